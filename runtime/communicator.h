@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "runtime/dtype.h"
+#include "runtime/stream.h"
+
+namespace strain {
+
+class Device;
+class Job;
+
+// Collectives over all ranks, on memory of the device. Every rank issues the same calls in the same order.
+// They are asynchronous: work on stream().
+class Communicator {
+ public:
+  virtual ~Communicator() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+  virtual const char* backend() const = 0;
+  virtual Stream& stream() = 0;
+
+  // `whole` holds size() shards. Each rank has filled its own, and receives the others.
+  virtual void all_gather(void* whole, int64_t shard_numel, DType dtype) = 0;
+
+  // `shard` receives the sum over ranks of this rank's shard of `whole`. It is either that part of `whole`
+  // or outside it. The rest of `whole` is left as it was.
+  virtual void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) = 0;
+
+  // Sums in place. All ranks receive the same bits.
+  virtual void all_reduce(void* data, int64_t numel, DType dtype) = 0;
+};
+
+// NCCL on a GPU; on the host MPI, or plain copies for a single rank. Every rank must call it. Ranks on
+// different kinds of device, or two on one GPU, throw JobFailed.
+std::unique_ptr<Communicator> connect(Job& job, Device& device);
+
+}  // namespace strain

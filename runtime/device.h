@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "runtime/stream.h"
+
+namespace strain {
+
+class Job;
+
+// Where a rank computes: one GPU, or its share of the host's cores.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // The CUDA ordinal among the GPUs that this process sees; nothing on the host.
+  virtual std::optional<int> cuda_ordinal() const = 0;
+
+  // For people: "cpu", or "NVIDIA A100 at 0000:07:00.0".
+  virtual std::string description() const = 0;
+
+  // The stream of LibTorch's operators: CUDA's default stream, or on the host the calling thread itself.
+  virtual Stream& compute() = 0;
+
+  // A stream that runs beside compute(): a CudaStream on a GPU, a HostStream on the host.
+  virtual std::unique_ptr<Stream> make_stream() = 0;
+
+  // Uninitialised, page-aligned host memory that this device's streams can copy to and from asynchronously.
+  virtual std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) = 0;
+};
+
+std::unique_ptr<Device> open_host_device();
+
+// This rank's GPU, made current on the calling thread, or the host where the job has none or `use_cpu` is
+// set. GPUs that were granted and cannot be used are an error. Involves no other rank.
+std::unique_ptr<Device> open_device(const Job& job, bool use_cpu);
+
+}  // namespace strain

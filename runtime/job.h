@@ -1,0 +1,51 @@
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strain {
+
+struct Identity {
+  int rank = 0;  // global
+  int size = 1;
+  int local_rank = 0;  // among the ranks of this node
+  int local_size = 1;
+  std::string host;
+};
+
+// Thrown on every rank once the cause has been printed, by one of them. Nothing remains but to exit.
+class JobFailed : public std::exception {
+ public:
+  const char* what() const noexcept override { return "the job failed"; }
+};
+
+// The ranks that were launched together.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  virtual const Identity& self() const = 0;
+
+  // Every rank gives some bytes and receives everyone's, in rank order. For set-up, not for each step.
+  virtual std::vector<std::string> exchange(std::string_view mine) = 0;
+
+  // Every rank runs `work`, which may take any time and involves no other rank. If it throws anywhere, the
+  // first cause is printed once and every rank throws JobFailed.
+  virtual void together(const std::function<void()>& work) = 0;
+
+  // For a failure that the other ranks cannot know of: prints it with the rank and host, and ends them all.
+  [[noreturn]] virtual void abort(std::string_view cause) = 0;
+};
+
+// Meets the other ranks through PMIx, or makes a job of one where no launcher started several. One of several
+// tasks that has no PMIx throws JobFailed.
+std::unique_ptr<Job> join_job();
+
+// A job of one, whatever the launcher.
+std::unique_ptr<Job> solitary_job();
+
+}  // namespace strain

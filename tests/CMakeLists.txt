@@ -1,0 +1,32 @@
+find_package(Catch2 REQUIRED)
+include(Catch)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+# Tests spend their time in the product; optimising their own code only slows the build.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+
+add_subdirectory(support)
+
+# strain_test(NAME SOURCES ... [LIBRARIES ...] [NEEDS targets...] [PROPERTIES ctest properties...])
+# Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out.
+function(strain_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;NEEDS;PROPERTIES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE strain_test_support ${arg_LIBRARIES})
+  if(arg_NEEDS)
+    add_dependencies(${name}_test ${arg_NEEDS})
+  endif()
+  catch_discover_tests(${name}_test TEST_SPEC "~[full]~[.]" TEST_PREFIX "${name}: "
+    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ${arg_PROPERTIES})
+  catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: "
+    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
+endfunction()
+
+add_subdirectory(unit)
+if(STRAIN_PLUGIN)
+  add_subdirectory(cluster)
+endif()
+if(STRAIN_TRAINER)
+  add_subdirectory(distributed)
+  add_subdirectory(oracle)
+  add_subdirectory(gpu)
+endif()

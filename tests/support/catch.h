@@ -1,0 +1,30 @@
+// One include for Catch2 2 (Debian 12) and 3.
+#pragma once
+
+#if __has_include(<catch2/catch_all.hpp>)
+#include <catch2/catch_all.hpp>
+#else
+#include <catch2/catch.hpp>
+#endif
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+namespace strain::test {
+
+#if __has_include(<catch2/catch_all.hpp>)
+using Catch::Approx;
+inline auto has(const std::string& text) { return Catch::Matchers::ContainsSubstring(text); }
+#else
+using Catch::Detail::Approx;
+inline auto has(const std::string& text) { return Catch::Matchers::Contains(text); }
+#endif
+
+// Ends the test case, which has a process to itself, and has CTest count it as skipped.
+[[noreturn]] inline void skip(const std::string& reason) {
+  std::printf("skipped: %s\n", reason.c_str());
+  std::exit(77);
+}
+
+}  // namespace strain::test

@@ -1,0 +1,8 @@
+if(STRAIN_PLUGIN)
+  add_subdirectory(spank)
+endif()
+if(STRAIN_TRAINER)
+  foreach(part runtime input config compute)
+    add_subdirectory(${part})
+  endforeach()
+endif()

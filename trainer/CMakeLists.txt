@@ -1,0 +1,3 @@
+foreach(part io hub text data config kernels ops models zero checkpoint cli)
+  add_subdirectory(${part})
+endforeach()
