@@ -1,0 +1,86 @@
+// The command line. A flag that a DeepSpeed configuration can also set is optional, so that "not given" shows.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/dtype.h"
+#include "trainer/data/summarization_format.h"
+
+namespace strain {
+
+struct ModelFlags {
+  std::string model_name_or_path;  // empty: random weights, in the shape of config_name
+  std::string config_name;         // empty: the model's
+  std::string tokenizer_name;      // empty: the model's
+  bool use_cpu = false;
+};
+
+// What resolve_settings reconciles with the configuration.
+struct EngineFlags {
+  std::string deepspeed;
+};
+
+enum class EvalStrategy { kNo, kSteps, kEpoch };
+
+struct TrainFlags {
+  ModelFlags model;
+  EngineFlags engine;
+  SummarizationFormat format;
+  std::string train_file;
+  std::string validation_file;  // empty: no evaluation
+  std::string output_dir;
+  bool overwrite_output_dir = false;
+  std::optional<int64_t> max_train_samples;
+  std::optional<int64_t> max_eval_samples;
+  double num_train_epochs = 3;
+  std::optional<int64_t> max_steps;  // wins over the epochs
+  uint64_t seed = 42;
+  bool no_shuffle = false;
+  double logging_steps = 500;  // below 1: that share of all steps
+  bool logging_first_step = false;
+  EvalStrategy eval_strategy = EvalStrategy::kNo;
+  std::optional<double> eval_steps;  // the default is logging_steps
+  bool eval_on_start = false;
+  int64_t per_device_eval_batch_size = 8;
+  std::vector<std::string> notes;  // for the user: flags that were accepted and have no effect
+};
+
+struct EvaluateFlags {
+  ModelFlags model;
+  SummarizationFormat format;
+  DType precision = DType::kFp32;
+  std::string validation_file;
+  std::optional<int64_t> max_eval_samples;
+  int64_t per_device_eval_batch_size = 8;
+  bool json = false;
+};
+
+struct GenerateFlags {
+  ModelFlags model;
+  DType precision = DType::kFp32;
+  std::vector<std::string> prompts;  // none: each line of standard input is one
+  std::string source_prefix;
+  int64_t max_source_length = 1024;
+  std::optional<int64_t> max_new_tokens;
+};
+
+struct TokenizeFlags {
+  std::string tokenizer_name;
+};
+
+// The answer to --help or --version.
+struct Printout {
+  std::string text;
+};
+
+using Flags = std::variant<TrainFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, Printout>;
+
+// Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
+// STRAIN_OFFLOAD.
+Flags parse_flags(int argc, const char* const* argv);
+
+}  // namespace strain

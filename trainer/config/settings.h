@@ -1,0 +1,51 @@
+// What a run does, once the flags and the DeepSpeed configuration are reconciled.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "runtime/dtype.h"
+
+namespace strain {
+
+enum class Offload { kNone, kCpu };
+
+struct ZeroSettings {
+  int stage = 0;
+  Offload optimizer = Offload::kNone;
+};
+
+struct BatchSettings {
+  int64_t micro_size = 8;    // records in one forward pass of one rank
+  int64_t accumulation = 1;  // micro-batches in a step
+  int64_t global_size = 8;   // micro_size x accumulation x ranks
+};
+
+struct AdamSettings {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  bool decoupled = true;  // AdamW; otherwise the decay joins the gradient
+  bool bias_correction = true;
+  // DeepSpeed's own optimizer decays every parameter; that of transformers spares norms and biases.
+  bool decay_everything = false;
+};
+
+// The learning rate of an update. Updates count from 1, and a skipped step is none.
+using Schedule = std::function<double(int64_t update, int64_t total_steps)>;
+
+struct Settings {
+  DType precision = DType::kFp32;
+  ZeroSettings zero;
+  BatchSettings batch;
+  AdamSettings adam;
+  double max_grad_norm = 1;  // 0 turns clipping off
+  Schedule schedule;
+  std::string schedule_name;
+  std::vector<std::string> notes;  // for the user: what was overridden, translated or has no effect here
+};
+
+}  // namespace strain

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+
+namespace strain {
+
+// The one order of records that all ranks follow, however many they are.
+class Sampler {
+ public:
+  // Each epoch has its own shuffle, the same on every platform. With no seed, the order is the file's.
+  Sampler(int64_t record_count, int64_t batch_size, std::optional<uint64_t> seed);
+
+  int64_t steps_per_epoch() const;
+
+  // The records of an optimizer step, which counts from 1. An epoch's last batch may be short.
+  std::vector<int64_t> records(int64_t step);
+};
+
+// This rank's part of a step's records, as exactly `micro_batches` lists of at most `micro_batch_size`; a
+// list may be empty. Records are dealt so that the ranks' token counts come out close.
+std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
+                                       int ranks, int64_t micro_batches, int64_t micro_batch_size);
+
+}  // namespace strain

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/summarization_format.h"
+#include "trainer/text/tokenizer.h"
+
+namespace strain {
+
+struct SummarizationData {
+  Dataset examples;                // never empty
+  std::vector<std::string> notes;  // for the user: records that were left out or cut
+};
+
+// The first `max_records` records of a JSON Lines file, tokenized on all of this rank's cores.
+SummarizationData read_summarization(const std::filesystem::path& file, const SummarizationFormat& format,
+                                     const Tokenizer& tokenizer, std::optional<int64_t> max_records);
+
+}  // namespace strain

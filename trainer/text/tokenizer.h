@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strain {
+
+// The tokenizer of a Hugging Face folder. Its ids are those of the `tokenizers` library. Thread-safe.
+class Tokenizer {
+ public:
+  explicit Tokenizer(const std::filesystem::path& folder);
+  ~Tokenizer();
+
+  // With special tokens added. Text is cut at the end so that all fit in `max_tokens`.
+  std::vector<int32_t> encode(std::string_view text, std::optional<int64_t> max_tokens = {}) const;
+
+  // Without special tokens.
+  std::string decode(std::span<const int32_t> ids) const;
+
+  // The highest id plus one.
+  int64_t vocabulary_size() const;
+
+  // The folder's files that make up the tokenizer, which an export copies.
+  const std::vector<std::filesystem::path>& files() const;
+
+ private:
+  struct Pipeline;
+  std::unique_ptr<const Pipeline> pipeline_;
+};
+
+}  // namespace strain
