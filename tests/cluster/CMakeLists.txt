@@ -1,0 +1,2 @@
+add_library(strain_test_cluster STATIC cluster.cpp)
+target_link_libraries(strain_test_cluster PUBLIC strain_test_support)

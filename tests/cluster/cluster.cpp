@@ -1,0 +1,54 @@
+#include "tests/cluster/cluster.h"
+
+#include <cstdio>
+
+namespace strain::test {
+
+std::string plugin_path() { return build_dir() / "lib/spank_strain.so"; }
+std::string strainctl_path() { return build_dir() / "bin/strainctl"; }
+
+Cluster::Cluster(const ClusterOptions& options) {
+  RunOptions settings;
+  settings.environment = {
+      {"CLUSTER_MODE", "netns"},
+      {"CLUSTER_GPUS", std::to_string(options.gpus)},
+      {"CLUSTER_CPUS", options.cpus ? std::to_string(*options.cpus) : ""},
+      {"CLUSTER_PIN", options.pinned ? "1" : "0"},
+      {"CLUSTER_CONF", options.slurm_conf},
+  };
+  settings.environment.insert(options.daemon_environment.begin(), options.daemon_environment.end());
+  const std::string plugstack = options.plugin ? "optional " + plugin_path() : "";
+  test::run_ok(script("up") + Command{std::to_string(options.nodes), plugstack}, settings);
+}
+
+Cluster::~Cluster() {
+  try {
+    test::run_ok(script("down"));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+  }
+}
+
+Outcome Cluster::run(const Command& command, const RunOptions& options) const {
+  return test::run(script("run") + command, options);
+}
+
+Outcome Cluster::run_ok(const Command& command, const RunOptions& options) const {
+  return test::run_ok(script("run") + command, options);
+}
+
+bool Cluster::any_node_drained() const {
+  return !run_ok({"sinfo", "--noheader", "--Node", "--states=drain,down,fail", "--format=%N"}).out.empty();
+}
+
+void Cluster::set_plugstack(const std::string& text) const { state_.write("plugstack.conf", text + "\n"); }
+
+std::string Cluster::node_log(int node) const {
+  return contents(state_ / ("log/n" + std::to_string(node) + ".log"));
+}
+
+Command Cluster::script(const std::string& verb) const {
+  return {source_dir() / "tests/cluster/cluster.sh", verb, state_.path()};
+}
+
+}  // namespace strain::test

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace strain::test {
+
+struct ClusterOptions {
+  int nodes = 2;            // node nI is host hostI at 10.77.0.I
+  int gpus = 4;             // fake ones on each node; a job sees them only if it asks Slurm for them
+  std::optional<int> cpus;  // cores that each node claims: 8, or its share if pinned
+  bool pinned = false;      // each node runs on its own share of the machine's cores
+  bool plugin = true;
+  std::string slurm_conf;  // more lines; each replaces the default with its key, and a bare "Key=" removes it
+  std::map<std::string, std::string> daemon_environment;
+};
+
+// A private Slurm with real daemons, up for the life of the object. Any number may exist at once.
+class Cluster {
+ public:
+  explicit Cluster(const ClusterOptions& options = {});
+  ~Cluster();
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+
+  // Runs a command, such as srun or sbatch, on the login host.
+  Outcome run(const Command& command, const RunOptions& options = {}) const;
+  Outcome run_ok(const Command& command, const RunOptions& options = {}) const;
+
+  // Whether Slurm has taken any node out of service.
+  bool any_node_drained() const;
+
+  // Replaces plugstack.conf; the next step obeys it.
+  void set_plugstack(const std::string& text) const;
+
+  // What slurmd and slurmstepd have logged on a node, counted from 1.
+  std::string node_log(int node) const;
+
+  // The folder with slurm.conf and the hosts file.
+  std::filesystem::path folder() const { return state_.path(); }
+
+ private:
+  Command script(const std::string& verb) const;
+
+  ScratchDir state_;
+};
+
+// The built plugin and strainctl.
+std::string plugin_path();
+std::string strainctl_path();
+
+}  // namespace strain::test
