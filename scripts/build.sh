@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Configures and builds $root/build. To be sourced after setup.sh.
+
+configure() {
+    set_up
+    # Paths relative to the checkout let every checkout share the compiler cache.
+    local ccache="env;CCACHE_DIR=${cache:?}/ccache;CCACHE_BASEDIR=${root:?};CCACHE_NOHASHDIR=1;ccache"
+    local options=(-S "$root" -B "$root/build" -G Ninja -DSTRAIN_TESTS=ON -DSTRAIN_WERROR=ON
+        "-DSTRAIN_PYTHON=${python:?}" "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" "-DCMAKE_CUDA_COMPILER_LAUNCHER=$ccache")
+    # CMake remembers what it found, so start afresh when the CUDA toolkit has come or gone.
+    local wanted stamp=$root/build/dev-options.txt
+    wanted="${options[*]} $(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH command -v nvcc || true)"
+    if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
+        cmake --fresh "${options[@]}" >&2
+        echo "$wanted" >"$stamp"
+    fi
+}
+
+# build TARGET...
+build() {
+    configure
+    cmake --build "$root/build" --parallel "$(nproc)" --target "$@" >&2
+}
+
+build_product() { build strain strainctl spank_strain; }

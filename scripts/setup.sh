@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Installs what a checkout needs. To be sourced, with $root set to the checkout.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/strain
+venv=$cache/venv
+python=$venv/bin/python
+
+say() { echo "dev: $*" >&2; }
+die() {
+    say "$@"
+    exit 1
+}
+
+missing_packages() {
+    local wanted
+    mapfile -t wanted < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
+    comm -23 <(printf '%s\n' "${wanted[@]}" | sort) \
+        <(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort)
+}
+
+install_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "this is not a Debian system; assuming that it has the equivalents of scripts/packages.txt"
+        return
+    fi
+    # SYSTEMD_OFFLINE keeps the packages from starting the system's own munged, slurmd and slurmctld.
+    local missing apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 apt-get -qq -o DPkg::Lock::Timeout=300)
+    mapfile -t missing < <(missing_packages)
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            die "there is no sudo here; have root run: apt-get install --no-install-recommends ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "installing these Debian packages, as root: ${missing[*]}"
+    "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists that are here"
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+install_python_packages() {
+    local requirements=$root/scripts/requirements.txt stamp=$venv/requirements.txt
+    ! cmp --silent "$requirements" "$stamp" || return 0
+    say "installing scripts/requirements.txt into $venv (the first time, torch makes that 3 GB to download)"
+    [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
+    local install=("$python" -m pip install --quiet --no-input --disable-pip-version-check)
+    # DeepSpeed comes as source, and its set-up imports torch.
+    "${install[@]}" --requirement <(grep -v '^deepspeed=' "$requirements") >&2
+    DS_ACCELERATOR=cpu "${install[@]}" --no-build-isolation --requirement "$requirements" >&2
+    cp "$requirements" "$stamp"
+}
+
+set_up() {
+    mkdir -p "$cache"
+    {
+        flock 9 # another checkout may be installing
+        install_packages
+        install_python_packages
+    } 9>"$cache/setup.lock"
+}
