@@ -1,3 +1,32 @@
 # The error type and the element types, for the libraries that need nothing else of the runtime.
 add_library(strain_base INTERFACE)
 target_link_libraries(strain_base INTERFACE fmt::fmt)
+
+add_library(strain_runtime STATIC
+  communicator.cpp device.cpp job.cpp launcher.cpp host/host_device.cpp host/host_stream.cpp host/pages.cpp)
+target_link_libraries(strain_runtime PUBLIC strain_base Threads::Threads)
+
+if(STRAIN_PMIX)
+  pkg_check_modules(PMIx REQUIRED IMPORTED_TARGET pmix)
+  target_sources(strain_runtime PRIVATE pmix/pmix_client.cpp pmix/pmix_job.cpp)
+  target_link_libraries(strain_runtime PRIVATE PkgConfig::PMIx)
+else()
+  target_sources(strain_runtime PRIVATE pmix/no_pmix.cpp)
+endif()
+
+if(STRAIN_MPI)
+  find_package(MPI REQUIRED COMPONENTS C)
+  pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
+  target_sources(strain_runtime PRIVATE mpi/mpi_communicator.cpp mpi/mpi_world.cpp mpi/sum.cpp)
+  target_compile_definitions(strain_runtime PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(strain_runtime PRIVATE MPI::MPI_C PkgConfig::Highway)
+else()
+  target_sources(strain_runtime PRIVATE mpi/no_mpi.cpp)
+endif()
+
+if(STRAIN_WITH_CUDA)
+  target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp nccl/nccl_communicator.cpp)
+  target_link_libraries(strain_runtime PUBLIC strain::cudart PRIVATE strain::nccl)
+else()
+  target_sources(strain_runtime PRIVATE cuda/no_cuda.cpp nccl/no_nccl.cpp)
+endif()

@@ -34,7 +34,8 @@ class Communicator {
 };
 
 // NCCL on a GPU; on the host MPI, or plain copies for a single rank. Every rank must call it. Ranks on
-// different kinds of device, or two on one GPU, throw JobFailed.
+// different kinds of device, or two on one GPU, throw JobFailed. `job` and `device` must outlive the result.
+// Its destructor waits for the other ranks, except during an exception: then it abandons its work.
 std::unique_ptr<Communicator> connect(Job& job, Device& device);
 
 }  // namespace strain

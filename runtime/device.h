@@ -22,6 +22,9 @@ class Device {
   // For people: "cpu", or "NVIDIA A100 at 0000:07:00.0".
   virtual std::string description() const = 0;
 
+  // What tells this GPU, or this MIG instance, from all others; empty on the host.
+  virtual std::string uuid() const = 0;
+
   // The stream of LibTorch's operators: CUDA's default stream, or on the host the calling thread itself.
   virtual Stream& compute() = 0;
 

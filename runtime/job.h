@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -23,29 +24,42 @@ class JobFailed : public std::exception {
   const char* what() const noexcept override { return "the job failed"; }
 };
 
+// How long ranks wait for each other. Slurm itself gives up on an exchange after 300 s.
+struct Patience {
+  std::chrono::milliseconds heartbeat = std::chrono::minutes(1);    // the longest silence of a rank at work
+  std::chrono::milliseconds exchange = std::chrono::minutes(4);     // for a rank that does not arrive
+  std::chrono::milliseconds collective = std::chrono::minutes(10);  // for a collective that makes no progress
+};
+
 // The ranks that were launched together.
 class Job {
  public:
   virtual ~Job() = default;
 
   virtual const Identity& self() const = 0;
+  virtual const Patience& patience() const = 0;
 
   // Every rank gives some bytes and receives everyone's, in rank order. For set-up, not for each step.
   virtual std::vector<std::string> exchange(std::string_view mine) = 0;
 
   // Every rank runs `work`, which may take any time and involves no other rank. If it throws anywhere, the
-  // first cause is printed once and every rank throws JobFailed.
+  // first cause is printed once and every rank throws JobFailed, but for a rank whose work is still running
+  // seconds later: that one exits with status 1.
   virtual void together(const std::function<void()>& work) = 0;
 
   // For a failure that the other ranks cannot know of: prints it with the rank and host, and ends them all.
+  // Any thread may call it.
   [[noreturn]] virtual void abort(std::string_view cause) = 0;
 };
 
 // Meets the other ranks through PMIx, or makes a job of one where no launcher started several. One of several
 // tasks that has no PMIx throws JobFailed.
-std::unique_ptr<Job> join_job();
+std::unique_ptr<Job> join_job(const Patience& patience = {});
 
 // A job of one, whatever the launcher.
 std::unique_ptr<Job> solitary_job();
+
+// Prints "strain: error: CAUSE" in one piece, after whatever waits in standard output.
+void print_error(std::string_view cause);
 
 }  // namespace strain

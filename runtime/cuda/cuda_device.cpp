@@ -1,0 +1,80 @@
+#include "runtime/cuda/cuda_device.h"
+
+#include <array>
+
+#include "runtime/cuda/cuda_stream.h"
+#include "runtime/error.h"
+#include "runtime/host/pages.h"
+#include "runtime/launcher.h"
+
+namespace strain {
+namespace {
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(int ordinal) : ordinal_(ordinal), compute_(default_cuda_stream(ordinal)) {
+    // This also makes the context, and so fails on a GPU that is broken or another process's alone.
+    check_cuda(cudaSetDevice(ordinal), fmt::format("open GPU {}", ordinal));
+    cudaDeviceProp properties{};
+    check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe the GPU");
+    std::array<char, 32> address{};
+    check_cuda(cudaDeviceGetPCIBusId(address.data(), address.size(), ordinal), "locate the GPU");
+    description_ = fmt::format("{} at {}", properties.name, address.data());
+    for (const char byte : properties.uuid.bytes)
+      uuid_ += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  }
+
+  std::optional<int> cuda_ordinal() const override { return ordinal_; }
+  std::string description() const override { return description_; }
+  std::string uuid() const override { return uuid_; }
+  Stream& compute() override { return *compute_; }
+  std::unique_ptr<Stream> make_stream() override { return make_cuda_stream(ordinal_); }
+
+  std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
+    const auto pages = allocate_pages(bytes);
+    if (!pages) return nullptr;
+    check_cuda(cudaHostRegister(pages.get(), bytes, cudaHostRegisterPortable),
+               fmt::format("pin {} MiB of host memory", bytes >> 20));
+    return {pages.get(), [pages](std::byte* start) { cudaHostUnregister(start); }};
+  }
+
+ private:
+  int ordinal_;
+  std::unique_ptr<CudaStream> compute_;
+  std::string description_;
+  std::string uuid_;
+};
+
+// As 1000 * major + 10 * minor; 0 where no driver is installed.
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+}  // namespace
+
+std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
+  const int driver = driver_version();
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  const bool absent = driver == 0 || status == cudaErrorNoDevice || status == cudaErrorStubLibrary;
+  if (absent && !required) return nullptr;
+  if (driver == 0) throw Error("this host has no NVIDIA driver.");
+  if (status == cudaErrorInsufficientDriver) {
+    throw Error("the NVIDIA driver serves CUDA {}.{}, and this strain was built for CUDA {}.", driver / 1000,
+                driver % 1000 / 10, CUDART_VERSION / 1000);
+  }
+  check_cuda(status, "list the GPUs");
+
+  // Where Slurm shows each task only its own GPU, this is 0. Two ranks on one GPU are caught when they
+  // connect.
+  int ordinal = local_rank % count;
+  if (const auto address = assigned_gpu()) {
+    check_cuda(cudaDeviceGetByPCIBusId(&ordinal, address->c_str()),
+               fmt::format("find STRAIN_GPU={} among the {} GPUs in sight", *address, count));
+  }
+  return std::make_unique<CudaDevice>(ordinal);
+}
+
+}  // namespace strain

@@ -1,0 +1,11 @@
+#include "runtime/cuda/cuda_device.h"
+#include "runtime/error.h"
+
+namespace strain {
+
+std::unique_ptr<Device> open_cuda_device(int, bool required) {
+  if (required) throw Error("this strain was built without CUDA.");
+  return nullptr;
+}
+
+}  // namespace strain

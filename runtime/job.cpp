@@ -1,0 +1,72 @@
+#include "runtime/job.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+
+#include "runtime/error.h"
+#include "runtime/launcher.h"
+#include "runtime/pmix/pmix_job.h"
+
+namespace strain {
+namespace {
+
+class SolitaryJob final : public Job {
+ public:
+  explicit SolitaryJob(const Patience& patience) : patience_(patience) {}
+
+  const Identity& self() const override { return self_; }
+  const Patience& patience() const override { return patience_; }
+  std::vector<std::string> exchange(std::string_view mine) override { return {std::string(mine)}; }
+
+  void together(const std::function<void()>& work) override {
+    try {
+      work();
+    } catch (const std::exception& failure) {
+      print_error(failure.what());
+      throw JobFailed();
+    }
+  }
+
+  [[noreturn]] void abort(std::string_view cause) override {
+    print_error(cause);
+    std::_Exit(1);
+  }
+
+ private:
+  Identity self_{.host = host_name()};
+  Patience patience_;
+};
+
+// Tasks that cannot meet cannot wait for each other, and a launcher may kill them all when one fails. So the
+// silent ones give the one that speaks some time.
+[[noreturn]] void refuse(const Launch& launch) {
+  if (launch.rank == 0) {
+    print_error(fmt::format("{} started {} tasks{}", launch.launcher, launch.size,
+                            built_with_pmix()
+                                ? " without PMIx, through which ranks meet. " + launch.remedy
+                                : ", but this strain was built to run as one. Start one task, or "
+                                  "build it with -DSTRAIN_PMIX=ON."));
+  } else {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+  }
+  throw JobFailed();
+}
+
+}  // namespace
+
+std::unique_ptr<Job> join_job(const Patience& patience) {
+  if (built_with_pmix() && pmix_offered()) return join_through_pmix(patience);
+  if (const auto launch = launch_of_several()) refuse(*launch);
+  return std::make_unique<SolitaryJob>(patience);
+}
+
+std::unique_ptr<Job> solitary_job() { return std::make_unique<SolitaryJob>(Patience{}); }
+
+void print_error(std::string_view cause) {
+  std::fflush(stdout);
+  const std::string line = fmt::format("strain: error: {}\n", cause);
+  std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+}  // namespace strain

@@ -1,0 +1,34 @@
+// What the launcher says of this process, in the environment.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace strain {
+
+// A launcher's claim that this process is one of several.
+struct Launch {
+  std::string launcher;  // for people: "srun"
+  int rank = 0;
+  int size = 1;
+  std::string remedy;  // how to start the same tasks with PMIx
+};
+
+// Nothing for a lone process, such as a batch script's own command in an allocation of many tasks.
+std::optional<Launch> launch_of_several();
+
+// Whether a PMIx server awaits this very process, and not a launcher of its own above it.
+bool pmix_offered();
+
+// Throws if RANK and WORLD_SIZE, which the plugin exports, say otherwise.
+void check_rank_variables(int rank, int size);
+
+// The name of a variable that gives this process GPUs.
+std::optional<std::string> gpu_grant();
+
+// The PCI address of the GPU that the plugin chose for this process.
+std::optional<std::string> assigned_gpu();
+
+std::string host_name();
+
+}  // namespace strain

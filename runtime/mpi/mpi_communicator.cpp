@@ -1,0 +1,148 @@
+#include "runtime/mpi/mpi_communicator.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "runtime/host/host_stream.h"
+#include "runtime/mpi/mpi_world.h"
+#include "runtime/mpi/sum.h"
+
+namespace strain {
+namespace {
+
+// A collective moves in rounds, each a chunk to and from every peer, with a few rounds under way at once.
+constexpr int64_t kRoundsInFlight = 2;
+
+// What one round of a reduce-scatter receives: small enough to be still in the cache when it is summed.
+constexpr int64_t kSumRoundBytes = 512 << 10;
+constexpr int64_t kGatherRoundBytes = 2048 << 10;
+
+// A buffer as one shard per rank, each cut into chunks. The last shards may be short or empty.
+template <class Byte>
+struct Shards {
+  Byte* start;
+  int64_t bytes;
+  int64_t shard_bytes;
+  int64_t chunk_bytes;
+
+  int64_t rounds() const { return (shard_bytes + chunk_bytes - 1) / chunk_bytes; }
+
+  std::span<Byte> chunk(int rank, int64_t round) const {
+    const int64_t end = std::min((rank + 1) * shard_bytes, bytes);
+    const int64_t first = std::min(rank * shard_bytes + round * chunk_bytes, end);
+    return {start + first, start + std::min(first + chunk_bytes, end)};
+  }
+};
+
+class MpiCommunicator final : public Communicator {
+ public:
+  explicit MpiCommunicator(const Job& job) : rank_(job.self().rank), size_(job.self().size), world_(job) {
+    stream_->run([this] { world_.start(); });
+    stream_->record().wait();
+  }
+
+  ~MpiCommunicator() override {
+    if (std::uncaught_exceptions() > 0) {
+      world_.abandon();
+    } else {
+      stream_->run(MpiWorld::finish);
+    }
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+  const char* backend() const override { return "mpi"; }
+  Stream& stream() override { return *stream_; }
+
+  void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
+    const int64_t shard_bytes = shard_numel * element_bytes(dtype);
+    stream_->run([=, this] {
+      gather("all-gather", static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
+    });
+  }
+
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
+    const int64_t shard_bytes = shard_numel * element_bytes(dtype);
+    stream_->run([=, this] {
+      reduce("reduce-scatter", static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
+             static_cast<std::byte*>(shard), dtype);
+    });
+  }
+
+  // Each element is summed by one rank, so all receive the same bits.
+  void all_reduce(void* data, int64_t numel, DType dtype) override {
+    auto* whole = static_cast<std::byte*>(data);
+    const int64_t bytes = numel * element_bytes(dtype);
+    const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
+    stream_->run([=, this] {
+      reduce("all-reduce", whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype);
+      gather("all-reduce", whole, bytes, shard_bytes);
+    });
+  }
+
+ private:
+  // Whole pages, and among many ranks not so few that the cost of a message dominates.
+  int64_t chunk_bytes(int64_t round_bytes) const {
+    return std::max<int64_t>(round_bytes / (size_ - 1) >> 12, 8) << 12;
+  }
+
+  // Calls post(round, peer, transfers) for every peer, and arrived(round) once those transfers are done.
+  template <class Post, class Arrived>
+  void pipeline(const char* operation, int64_t rounds, Post post, Arrived arrived) {
+    for (int64_t round = 0; round < rounds + kRoundsInFlight; ++round) {
+      Transfers& transfers = in_flight_[round % kRoundsInFlight];
+      if (round >= kRoundsInFlight) {
+        world_.wait(transfers, operation);
+        arrived(round - kRoundsInFlight);
+      }
+      // Each rank starts with its own neighbour, so that they do not all write to one.
+      for (int step = 1; step < size_ && round < rounds; ++step)
+        post(round, (rank_ + step) % size_, transfers);
+    }
+  }
+
+  void gather(const char* operation, std::byte* whole, int64_t bytes, int64_t shard_bytes) {
+    const Shards<std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kGatherRoundBytes)};
+    const auto post = [&](int64_t round, int peer, Transfers& transfers) {
+      MpiWorld::receive(shards.chunk(peer, round), peer, transfers);
+      MpiWorld::send(shards.chunk(rank_, round), peer, transfers);
+    };
+    pipeline(operation, shards.rounds(), post, [](int64_t) {});
+  }
+
+  void reduce(const char* operation, const std::byte* whole, int64_t bytes, int64_t shard_bytes,
+              std::byte* out, DType dtype) {
+    const Shards<const std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kSumRoundBytes)};
+    inboxes_.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
+    const auto inbox = [&](int64_t round, int peer) {
+      return std::span(inboxes_).subspan((round % kRoundsInFlight * size_ + peer) * shards.chunk_bytes,
+                                         shards.chunk(rank_, round).size());
+    };
+    const auto post = [&](int64_t round, int peer, Transfers& transfers) {
+      MpiWorld::receive(inbox(round, peer), peer, transfers);
+      MpiWorld::send(shards.chunk(peer, round), peer, transfers);
+    };
+    std::vector<const std::byte*> terms(size_);
+    pipeline(operation, shards.rounds(), post, [&](int64_t round) {
+      const auto mine = shards.chunk(rank_, round);
+      if (mine.empty()) return;
+      for (int rank = 0; rank < size_; ++rank)
+        terms[rank] = rank == rank_ ? mine.data() : inbox(round, rank).data();
+      sum_in_order(terms, out + round * shards.chunk_bytes, std::ssize(mine) / element_bytes(dtype), dtype);
+    });
+  }
+
+  int rank_;
+  int size_;
+  MpiWorld world_;
+  std::array<Transfers, kRoundsInFlight> in_flight_;
+  std::vector<std::byte> inboxes_;
+  std::unique_ptr<HostStream> stream_ = make_worker_stream();  // last, so that its thread ends first
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> connect_mpi(Job& job) { return std::make_unique<MpiCommunicator>(job); }
+
+}  // namespace strain

@@ -1,0 +1,90 @@
+#include "runtime/mpi/mpi_world.h"
+
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <thread>
+
+#include "runtime/error.h"
+
+namespace strain {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+void check(int status, const char* action) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> cause{};
+  int length = 0;
+  MPI_Error_string(status, cause.data(), &length);
+  throw Error("MPI could not {}: {}.", action, cause.data());
+}
+
+}  // namespace
+
+void MpiWorld::start() {
+  setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+  int provided = 0;
+  if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS) {
+    throw Error("MPI could not start.");
+  }
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (rank != self_.rank || size != self_.size) {
+    throw Error(
+        "MPI makes this rank {} of {}, and PMIx rank {} of {}. Build strain with an MPI that uses PMIx.",
+        rank, size, self_.rank, self_.size);
+  }
+  // By default the kernel adds up to 50 us to each of this thread's short sleeps.
+  prctl(PR_SET_TIMERSLACK, 1000UL);
+}
+
+void MpiWorld::finish() { MPI_Finalize(); }
+
+void MpiWorld::send(std::span<const std::byte> bytes, int peer, Transfers& transfers) {
+  if (bytes.empty()) return;
+  transfers.peers.push_back(peer);
+  check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                  &transfers.requests.emplace_back()),
+        "send");
+}
+
+void MpiWorld::receive(std::span<std::byte> bytes, int peer, Transfers& transfers) {
+  if (bytes.empty()) return;
+  transfers.peers.push_back(peer);
+  check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, MPI_COMM_WORLD,
+                  &transfers.requests.emplace_back()),
+        "receive");
+}
+
+// MPI's own waits spin, and this thread shares its cores with compute. It polls without a pause only for as
+// long as an active peer takes to answer. Then it sleeps for a fraction of the time waited so far, which
+// bounds both the delay that it adds and the number of times that it wakes.
+void MpiWorld::wait(Transfers& transfers, const char* operation) {
+  constexpr Clock::duration kSpin = 50us;
+  constexpr Clock::duration kLongestSleep = 1000us;
+  for (size_t i = 0; i < transfers.requests.size(); ++i) {
+    for (const auto start = Clock::now();;) {
+      if (abandoned_) throw Error("{} was abandoned.", operation);
+      int done = 0;
+      check(MPI_Test(&transfers.requests[i], &done, MPI_STATUS_IGNORE), "finish a transfer");
+      if (done != 0) break;
+      const auto waited = Clock::now() - start;
+      if (waited > patience_) {
+        throw Error("{} has waited {:g} s for rank {}, which has probably died or hangs.", operation,
+                    std::chrono::duration<double>(patience_).count(), transfers.peers[i]);
+      }
+      if (waited > kSpin) std::this_thread::sleep_for(std::min(waited / 4, kLongestSleep));
+    }
+  }
+  transfers.requests.clear();
+  transfers.peers.clear();
+}
+
+}  // namespace strain

@@ -1,0 +1,111 @@
+#include "runtime/mpi/sum.h"
+
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/mpi/sum.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace strain::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Terms = std::span<const std::byte* const>;
+
+// One vector's worth of bytes, or at the end of the buffers fewer, padded with zeros.
+template <class D>
+struct Piece {
+  using Lane = hn::TFromD<D>;
+  size_t offset;
+  size_t bytes;
+
+  HWY_INLINE hn::Vec<D> load(const std::byte* buffer) const {
+    if (bytes == hn::Lanes(D()) * sizeof(Lane))
+      return hn::LoadU(D(), reinterpret_cast<const Lane*>(buffer + offset));
+    Lane padded[hn::MaxLanes(D())] = {};
+    std::memcpy(padded, buffer + offset, bytes);
+    return hn::LoadU(D(), padded);
+  }
+
+  HWY_INLINE void store(hn::Vec<D> value, std::byte* buffer) const {
+    if (bytes == hn::Lanes(D()) * sizeof(Lane))
+      return hn::StoreU(value, D(), reinterpret_cast<Lane*>(buffer + offset));
+    Lane padded[hn::MaxLanes(D())];
+    hn::StoreU(value, D(), padded);
+    std::memcpy(buffer + offset, padded, bytes);
+  }
+};
+
+template <class D>
+HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<D> piece) {
+  auto total = piece.load(terms[0]);
+  for (const std::byte* term : terms.subspan(1)) total = hn::Add(total, piece.load(term));
+  piece.store(total, out);
+}
+
+using Words = hn::ScalableTag<uint32_t>;
+using Floats = hn::ScalableTag<float>;
+
+// A word holds two bf16 values, and each becomes a float by a shift or a mask, with no shuffle.
+HWY_INLINE hn::Vec<Floats> lower(hn::Vec<Words> pairs) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(pairs));
+}
+HWY_INLINE hn::Vec<Floats> upper(hn::Vec<Words> pairs) {
+  return hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), 0xffff0000)));
+}
+
+// To the lower half of each word. A NaN survives: one that comes of bf16 terms has no low bits to carry from.
+HWY_INLINE hn::Vec<Words> rounded(hn::Vec<Floats> value) {
+  const auto bits = hn::BitCast(Words(), value);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
+  return hn::ShiftRight<16>(hn::Add(hn::Add(bits, odd), hn::Set(Words(), 0x7fff)));
+}
+
+HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<Words> piece) {
+  const auto first = piece.load(terms[0]);
+  auto low = lower(first);
+  auto high = upper(first);
+  for (const std::byte* term : terms.subspan(1)) {
+    const auto pairs = piece.load(term);
+    low = hn::Add(low, lower(pairs));
+    high = hn::Add(high, upper(pairs));
+  }
+  piece.store(hn::Or(rounded(low), hn::ShiftLeft<16>(rounded(high))), out);
+}
+
+template <class D>
+void sum_pieces(Terms terms, std::byte* out, size_t bytes) {
+  const size_t step = hn::Lanes(D()) * sizeof(hn::TFromD<D>);
+  size_t offset = 0;
+  for (; offset + step <= bytes; offset += step) sum_piece(terms, out, Piece<D>{offset, step});
+  if (offset < bytes) sum_piece(terms, out, Piece<D>{offset, bytes - offset});
+}
+
+void sum(Terms terms, std::byte* out, size_t bytes, DType dtype) {
+  switch (dtype) {
+    case DType::kBf16:
+      return sum_pieces<Words>(terms, out, bytes);
+    case DType::kFp32:
+      return sum_pieces<Floats>(terms, out, bytes);
+    case DType::kFp64:
+      return sum_pieces<hn::ScalableTag<double>>(terms, out, bytes);
+  }
+}
+
+}  // namespace
+}  // namespace strain::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace strain {
+
+HWY_EXPORT(sum);
+
+void sum_in_order(std::span<const std::byte* const> terms, std::byte* out, int64_t numel, DType dtype) {
+  HWY_DYNAMIC_DISPATCH(sum)(terms, out, numel * element_bytes(dtype), dtype);
+}
+
+}  // namespace strain
+#endif

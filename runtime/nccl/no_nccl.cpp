@@ -1,0 +1,8 @@
+#include "runtime/error.h"
+#include "runtime/nccl/nccl_communicator.h"
+
+namespace strain {
+
+std::unique_ptr<Communicator> connect_nccl(Job&, int) { throw Error("this strain was built without CUDA."); }
+
+}  // namespace strain

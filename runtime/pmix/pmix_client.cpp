@@ -1,0 +1,116 @@
+#include "runtime/pmix/pmix_client.h"
+
+#include <pmix.h>
+
+#include <future>
+#include <memory>
+
+#include "runtime/error.h"
+#include "runtime/launcher.h"
+
+namespace strain {
+namespace {
+
+struct ReleaseValue {
+  void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
+};
+using Value = std::unique_ptr<pmix_value_t, ReleaseValue>;
+
+void check(pmix_status_t status, const char* action) {
+  if (status != PMIX_SUCCESS) throw Error("PMIx could not {}: {}.", action, PMIx_Error_string(status));
+}
+
+pmix_info_t flag(const char* key) {
+  pmix_info_t info{};
+  std::string_view(key).copy(info.key, PMIX_MAX_KEYLEN);
+  info.value.type = PMIX_BOOL;
+  info.value.data.flag = true;
+  return info;
+}
+
+// Null if there is none. Only what has already arrived counts: asking a remote server can hang under Slurm.
+Value get(const std::string& space, pmix_rank_t rank, const char* key) {
+  pmix_proc_t owner{.rank = rank};
+  space.copy(owner.nspace, PMIX_MAX_NSLEN);
+  const pmix_info_t immediate = flag(PMIX_IMMEDIATE);
+  pmix_value_t* value = nullptr;
+  return Value(PMIx_Get(&owner, key, &immediate, 1, &value) == PMIX_SUCCESS ? value : nullptr);
+}
+
+int get_count(const std::string& space, pmix_rank_t rank, const char* key) {
+  const Value value = get(space, rank, key);
+  if (value && value->type == PMIX_UINT16) return value->data.uint16;
+  if (value && value->type == PMIX_UINT32) return static_cast<int>(value->data.uint32);
+  throw Error("the launcher's PMIx server does not give {}.", key);
+}
+
+// Slurm ignores PMIX_TIMEOUT, so the deadline is kept here.
+void fence(std::chrono::milliseconds patience) {
+  using Promise = std::promise<pmix_status_t>;
+  static const pmix_info_t collect = flag(PMIX_COLLECT_DATA);
+  // The callback owns the promise, since it may come after the deadline.
+  auto* promise = new Promise;
+  auto outcome = promise->get_future();
+  const auto finish = [](pmix_status_t status, void* data) {
+    std::unique_ptr<Promise>(static_cast<Promise*>(data))->set_value(status);
+  };
+  const pmix_status_t started = PMIx_Fence_nb(nullptr, 0, &collect, 1, finish, promise);
+  if (started != PMIX_SUCCESS) finish(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, promise);
+  if (outcome.wait_for(patience) == std::future_status::timeout) {
+    throw Error(
+        "not every rank arrived within {:g} s. Look for a task that ended early or did not run strain.",
+        std::chrono::duration<double>(patience).count());
+  }
+  if (const pmix_status_t status = outcome.get(); status != PMIX_SUCCESS) {
+    throw Error("not every rank arrived (PMIx: {}). Look for a task that ended early or did not run strain.",
+                PMIx_Error_string(status));
+  }
+}
+
+}  // namespace
+
+PmixClient::PmixClient() {
+  pmix_proc_t process{};
+  if (const pmix_status_t status = PMIx_Init(&process, nullptr, 0); status != PMIX_SUCCESS) {
+    throw Error(
+        "cannot reach the launcher's PMIx server: {}. A container must see the server's folder; if PMIX_RANK "
+        "is "
+        "left over from another job, unset it.",
+        PMIx_Error_string(status));
+  }
+  namespace_ = process.nspace;
+  self_ = {.rank = static_cast<int>(process.rank),
+           .size = get_count(namespace_, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE),
+           .local_rank = get_count(namespace_, process.rank, PMIX_LOCAL_RANK),
+           .local_size = get_count(namespace_, PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE),
+           .host = host_name()};
+}
+
+PmixClient::~PmixClient() { PMIx_Finalize(nullptr, 0); }
+
+std::vector<std::string> PmixClient::exchange(std::string_view mine, std::chrono::milliseconds patience) {
+  if (self_.size == 1) return {std::string(mine)};
+
+  // Clients cache what they have read, so no key is used twice. The extra byte keeps a value from being
+  // empty.
+  const std::string key = fmt::format("strain.{}", exchanges_++);
+  std::string bytes = fmt::format("={}", mine);
+  pmix_value_t value{.type = PMIX_BYTE_OBJECT, .data = {.bo = {bytes.data(), bytes.size()}}};
+  check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "store a value");
+  check(PMIx_Commit(), "publish a value");
+  fence(patience);
+
+  std::vector<std::string> all;
+  all.reserve(self_.size);
+  for (int rank = 0; rank < self_.size; ++rank) {
+    // A fence can succeed without a rank that has died.
+    const Value theirs = get(namespace_, rank, key.c_str());
+    if (!theirs) throw Error("rank {} has ended early.", rank);
+    all.emplace_back(theirs->data.bo.bytes + 1, theirs->data.bo.size - 1);
+  }
+  return all;
+}
+
+void PmixClient::abort() { PMIx_Abort(1, "", nullptr, 0); }
+
+}  // namespace strain
