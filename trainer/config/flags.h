@@ -1,4 +1,5 @@
-// The command line. A flag that a DeepSpeed configuration can also set is optional, so that "not given" shows.
+// The command line. A flag that a DeepSpeed configuration can also set is optional, so that "not given"
+// shows.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/dtype.h"
+#include "trainer/config/settings.h"
 #include "trainer/data/summarization_format.h"
 
 namespace strain {
@@ -19,9 +21,33 @@ struct ModelFlags {
   bool use_cpu = false;
 };
 
+// A value that wins over the configuration's.
+template <class T>
+struct Override {
+  T value;
+  std::string origin;  // as the user wrote it: "--zero_stage 2"
+};
+
 // What resolve_settings reconciles with the configuration.
 struct EngineFlags {
   std::string deepspeed;
+  std::optional<Override<int>> zero_stage;
+  std::optional<Override<Offload>> offload;
+  std::optional<bool> bf16;
+  std::optional<bool> fp16;
+  bool tf32 = false;
+  bool gradient_checkpointing = false;
+  std::optional<int64_t> per_device_train_batch_size;
+  std::optional<int64_t> gradient_accumulation_steps;
+  std::optional<double> learning_rate;
+  std::optional<double> weight_decay;
+  std::optional<double> adam_beta1;
+  std::optional<double> adam_beta2;
+  std::optional<double> adam_epsilon;
+  std::optional<double> max_grad_norm;
+  std::optional<std::string> lr_scheduler_type;
+  std::optional<double> warmup_steps;  // below 1: that share of all steps
+  std::optional<double> warmup_ratio;
 };
 
 enum class EvalStrategy { kNo, kSteps, kEpoch };
@@ -57,6 +83,7 @@ struct EvaluateFlags {
   std::optional<int64_t> max_eval_samples;
   int64_t per_device_eval_batch_size = 8;
   bool json = false;
+  std::vector<std::string> notes;
 };
 
 struct GenerateFlags {
@@ -66,6 +93,7 @@ struct GenerateFlags {
   std::string source_prefix;
   int64_t max_source_length = 1024;
   std::optional<int64_t> max_new_tokens;
+  std::vector<std::string> notes;
 };
 
 struct TokenizeFlags {

@@ -4,17 +4,19 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/dtype.h"
 
 namespace strain {
 
-enum class Offload { kNone, kCpu };
+enum class Offload { kNone, kCpu, kNvme };
 
 struct ZeroSettings {
   int stage = 0;
   Offload optimizer = Offload::kNone;
+  Offload parameters = Offload::kNone;  // only at stage 3
 };
 
 struct BatchSettings {
@@ -37,13 +39,19 @@ struct AdamSettings {
 // The learning rate of an update. Updates count from 1, and a skipped step is none.
 using Schedule = std::function<double(int64_t update, int64_t total_steps)>;
 
+// Adam's beta1 and beta2 at an update.
+using BetaSchedule = std::function<std::pair<double, double>(int64_t update)>;
+
 struct Settings {
   DType precision = DType::kFp32;
+  bool tf32 = false;       // fp32 matrix products may use TensorFloat-32 on a GPU
+  bool recompute = false;  // gradient checkpointing
   ZeroSettings zero;
   BatchSettings batch;
   AdamSettings adam;
   double max_grad_norm = 1;  // 0 turns clipping off
   Schedule schedule;
+  BetaSchedule betas;  // always set; those of `adam`, unless the schedule cycles them
   std::string schedule_name;
   std::vector<std::string> notes;  // for the user: what was overridden, translated or has no effect here
 };

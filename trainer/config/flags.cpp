@@ -1,0 +1,195 @@
+#include "trainer/config/flags.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <array>
+
+#include "runtime/error.h"
+#include "trainer/config/options.h"
+#include "trainer/config/words.h"
+
+namespace strain {
+namespace config {
+namespace {
+
+struct Subcommand {
+  Command command;
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
+
+constexpr std::array kSubcommands = std::to_array<Subcommand>({
+    {kTrain, "train", "Train a model, on one rank or many",
+     R"(  strain train --task summarization --model_name_or_path google-t5/t5-small \
+      --train_file news.jsonl --source_prefix "summarize: " --output_dir out
+  srun -N2 --ntasks-per-node=4 --mpi=pmix --deepspeed=ds.json strain train ...)"},
+    {kEvaluate, "evaluate", "Print a model's loss and perplexity on a file",
+     "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
+    {kGenerate, "generate", "Print a model's answer to each prompt",
+     R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
+    {kTokenize, "tokenize", "Turn each line of input, a JSON string, into a JSON list of token ids",
+     R"(  echo '"Hello, world"' | strain tokenize --tokenizer_name google-t5/t5-small)"},
+});
+
+std::string overview() {
+  std::string text = "Multi-node training under Slurm\nUsage: strain COMMAND [FLAGS]\n\nCommands:\n";
+  for (const Subcommand& each : kSubcommands) text += fmt::format("  {:10}{}\n", each.name, each.summary);
+  return text + fmt::format(
+                    "\nExamples:\n{}\n\nstrain COMMAND --help lists a command's flags; strain --version "
+                    "prints the version.\n",
+                    kSubcommands.front().examples);
+}
+
+const Subcommand& find_subcommand(const std::string& word) {
+  std::vector<std::string> names;
+  for (const Subcommand& each : kSubcommands) {
+    if (word == each.name) return each;
+    names.emplace_back(each.name);
+  }
+  if (word == "plan")
+    throw Error("strain plan is not built yet. A short run, with --max_steps 1, shows what fits.");
+  if (word == "export")
+    throw Error(
+        "strain export is not built yet. The output folder of strain train is already a Hugging Face model.");
+  const auto likely = likely_name(word, names);
+  throw Error(
+      "\"{}\" is not a command. {}", excerpt(word),
+      likely ? fmt::format("Did you mean {}?", *likely) : fmt::format("Start with one of {}.", join(names)));
+}
+
+// Shows each flag under its first name alone.
+class Help : public CLI::Formatter {
+ public:
+  std::string make_option_name(const CLI::Option* option, bool /*positional*/) const override {
+    return option->get_name();
+  }
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return ' ' + option->get_type_name();
+  }
+};
+
+// "a_b c" as "--a_b,--a-b,--c".
+std::string spellings(std::string_view names) {
+  std::vector<std::string> all;
+  for (std::string name : split(names)) {
+    all.push_back("--" + name);
+    std::ranges::replace(name, '_', '-');
+    if (all.back() != "--" + name) all.push_back("--" + name);
+  }
+  return join(all, ",");
+}
+
+class Parser {
+ public:
+  explicit Parser(const Subcommand& subcommand)
+      : subcommand_(subcommand), app_(subcommand.summary, std::string("strain ") + subcommand.name) {
+    app_.allow_extras();
+    app_.formatter(std::make_shared<Help>());
+    app_.get_formatter()->column_width(36);
+    app_.get_help_ptr()->group("");
+    app_.footer(
+        fmt::format("Defaults are in brackets. Flags may be spelled with - for _, and a boolean may take "
+                    "true or false.\nSee strain(1).\n\nExamples:\n{}",
+                    subcommand.examples));
+    for (const Option& option : options()) {
+      if ((option.commands & subcommand.command) == 0) continue;
+      add(option.names, *option.value == '\0',
+          [this, &option](const Given& given) { option.apply(arguments_, given); })
+          ->description(option.help)
+          ->type_name(option.value)
+          ->group(option.group);
+    }
+    for (const ForeignOption& option : foreign_options()) {
+      if ((option.commands & subcommand.command) == 0) continue;
+      for (const std::string& name : split(option.names)) {
+        add(name, true, [this, &option](const Given& given) {
+          arguments_.train.notes.push_back(accept(option, given));
+        })->group("");
+      }
+    }
+  }
+
+  Flags parse(const std::vector<std::string>& words) {
+    // CLI11 takes its words in reverse, and would fill the empty value of "--flag=" from the next word.
+    std::vector<std::string> reversed;
+    for (const std::string& word : words) {
+      const bool empty_value = word.starts_with("--") && word.find('=') == word.size() - 1;
+      reversed.push_back(empty_value ? word.substr(0, word.size() - 1) : word);
+      if (empty_value) reversed.emplace_back();
+    }
+    std::ranges::reverse(reversed);
+    try {
+      app_.parse(reversed);
+    } catch (const CLI::CallForHelp&) {
+      return Printout{app_.help()};
+    } catch (const CLI::ArgumentMismatch&) {
+      throw Error("{} needs a value. See {} --help.", excerpt(words.back()), app_.get_name());
+    } catch (const CLI::ParseError& error) {
+      throw Error("{}. See {} --help.", error.what(), app_.get_name());
+    }
+    if (const auto extras = app_.remaining(); !extras.empty()) reject_extra(extras.front());
+    return finish(subcommand_.command, arguments_);
+  }
+
+ private:
+  // A repeated flag is applied each time, so the last value stands.
+  CLI::Option* add(std::string_view names, bool may_be_bare, const std::function<void(const Given&)>& apply) {
+    const std::string name = split(names).front();
+    names_.push_back(name);
+    const auto apply_each = [this, name, apply](const CLI::results_t& texts) {
+      for (const std::string& text : texts) {
+        if (text.starts_with("--") && app_.get_option_no_throw(text.substr(0, text.find('='))) != nullptr) {
+          throw Error("--{} needs a value, but {} follows it. Is a shell variable unset?", name,
+                      excerpt(text));
+        }
+        apply({"--" + name, text});
+      }
+      return true;
+    };
+    CLI::Option* option = app_.add_option(spellings(names), apply_each);
+    if (may_be_bare) option->expected(0, 1);
+    return option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  }
+
+  [[noreturn]] void reject_extra(const std::string& word) const {
+    const size_t start = word.find_first_not_of('-');
+    if (start == 0 || start == std::string::npos) {
+      throw Error("\"{}\" belongs to no flag. Put quotes around a value that has spaces, and see {} --help.",
+                  excerpt(word), app_.get_name());
+    }
+    const std::string flag = word.substr(0, word.find('='));
+    std::string name = flag.substr(std::min(start, flag.size()));
+    std::ranges::replace(name, '-', '_');
+    const bool elsewhere = std::ranges::any_of(options(), [&](const Option& option) {
+      return split(option.names).front() == name && (option.commands & subcommand_.command) == 0;
+    });
+    if (elsewhere) throw Error("{} is not for {}. Remove it.", flag, app_.get_name());
+    const auto likely = name == "lr" ? "learning_rate" : likely_name(name, names_);
+    throw Error(
+        "{} is not a flag of {}. {}", excerpt(flag), app_.get_name(),
+        likely ? fmt::format("Did you mean --{}?", *likely) : fmt::format("See {} --help.", app_.get_name()));
+  }
+
+  const Subcommand& subcommand_;
+  CLI::App app_;
+  Arguments arguments_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace
+}  // namespace config
+
+Flags parse_flags(int argc, const char* const* argv) {
+  if (argc < 2)
+    throw Error("no command given. Start with train, evaluate, generate or tokenize; see strain --help.");
+  const std::string first = argv[1];
+  if (first == "--version") return Printout{"strain " STRAIN_VERSION "\n"};
+  if (first == "help" && argc > 2) return config::Parser(config::find_subcommand(argv[2])).parse({"--help"});
+  if (first == "--help" || first == "-h" || first == "help") return Printout{config::overview()};
+  return config::Parser(config::find_subcommand(first)).parse({argv + 2, argv + argc});
+}
+
+}  // namespace strain

@@ -1,0 +1,182 @@
+#include "trainer/config/hjson.h"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include "runtime/error.h"
+#include "trainer/config/words.h"
+
+namespace strain::config {
+namespace {
+
+constexpr int kDeepestNesting = 64;
+constexpr char kEnd = '\0';
+
+class Parser {
+ public:
+  Parser(std::string_view text, std::string_view file) : rest_(text), file_(file) {}
+
+  Value document() {
+    skip_blanks();
+    if (rest_.empty()) fail("there are no settings. Write a JSON object, such as {\"train_batch_size\": 8}");
+    if (peek() == '[') fail("this is a list. Write a JSON object, such as {\"train_batch_size\": 8}");
+    Value root{.kind = Value::Kind::kObject, .line = line_};
+    read_children(root, take("{") ? '}' : kEnd, 1);
+    skip_blanks();
+    if (!rest_.empty())
+      fail("text follows the last closing brace. Remove it, or the brace that came too early");
+    return root;
+  }
+
+ private:
+  [[noreturn]] void fail(std::string_view problem) const {
+    throw Error("{}, line {}: {}.", file_, line_, problem);
+  }
+
+  char peek() const { return rest_.empty() ? kEnd : rest_.front(); }
+
+  std::string_view advance(size_t size) {
+    const std::string_view taken = rest_.substr(0, size);
+    rest_.remove_prefix(taken.size());
+    for (size_t i = 0; i < taken.size(); ++i) {
+      const char next = i + 1 < taken.size() ? taken[i + 1] : peek();
+      if (taken[i] == '\n' || (taken[i] == '\r' && next != '\n')) ++line_;
+    }
+    return taken;
+  }
+
+  bool take(std::string_view token) { return rest_.starts_with(token) && !advance(token.size()).empty(); }
+
+  std::string_view take_through(std::string_view closer, std::string_view what) {
+    const size_t end = rest_.find(closer);
+    if (end == std::string_view::npos)
+      fail(fmt::format("this {} never ends. Close it with {}", what, closer));
+    return advance(end + closer.size()).substr(0, end);
+  }
+
+  void skip_blanks() {
+    while (true) {
+      advance(rest_.find_first_not_of(" \t\r\n"));
+      if (take("#") || take("//")) {
+        advance(rest_.find_first_of("\r\n"));
+      } else if (take("/*")) {
+        take_through("*/", "comment");
+      } else {
+        return;
+      }
+    }
+  }
+
+  void read_children(Value& parent, char closer, int depth) {
+    if (depth > kDeepestNesting)
+      fail(fmt::format("more than {} levels of nesting. Flatten them", kDeepestNesting));
+    std::map<std::string, int> line_of_key;
+    for (skip_blanks(); closer == kEnd ? !rest_.empty() : !take({&closer, 1}); skip_blanks()) {
+      if (rest_.empty()) {
+        fail(fmt::format("the file ends, but the bracket opened on line {} is not closed. Add the missing {}",
+                         parent.line, closer));
+      }
+      Value& child = parent.children.emplace_back(Value{.line = line_});
+      if (parent.kind == Value::Kind::kObject) {
+        child.key = read_key();
+        const auto [first, is_new] = line_of_key.emplace(child.key, child.line);
+        if (!is_new) {
+          fail(fmt::format("duplicate key \"{}\", already given on line {}. Remove one of the two",
+                           excerpt(child.key), first->second));
+        }
+      }
+      read_value(child, depth);
+      skip_blanks();
+      take(",");
+    }
+  }
+
+  std::string read_key() {
+    const bool quoted = peek() == '"' || peek() == '\'';
+    if (rest_.starts_with("\u201C")) fail("a key is in typographic quotes. Use plain ones: \"");
+    std::string key = quoted ? read_quoted() : std::string(advance(rest_.find_first_of(":,{}[] \t\r\n")));
+    if (key.empty() && !quoted)
+      fail(fmt::format("found {} where a key should be. Check the brackets and commas", peek()));
+    skip_blanks();
+    if (!take(":")) fail(fmt::format("no colon after the key \"{}\". Write \"key\": value", excerpt(key)));
+    skip_blanks();
+    return key;
+  }
+
+  void read_value(Value& value, int depth) {
+    value.kind = Value::Kind::kScalar;
+    if (take("{")) {
+      value.kind = Value::Kind::kObject;
+      read_children(value, '}', depth + 1);
+    } else if (take("[")) {
+      value.kind = Value::Kind::kList;
+      read_children(value, ']', depth + 1);
+    } else if (take("'''")) {
+      value.text = trim(take_through("'''", "string"));
+    } else if (peek() == '"' || peek() == '\'') {
+      value.text = read_quoted();
+    } else {
+      value.text = read_bare();
+      if (value.text == "null") value.kind = Value::Kind::kNull;
+    }
+  }
+
+  // A number, true, false or null ends at punctuation or a comment; any other text runs to the end of the
+  // line.
+  std::string_view read_bare() {
+    if (rest_.empty() || std::string_view(",:]}").find(peek()) != std::string_view::npos) {
+      fail("a value is missing. Write one, or remove the key or the extra comma");
+    }
+    const size_t end = rest_.find_first_of(",]}#/\r\n");
+    const std::string_view word = trim(rest_.substr(0, end));
+    const bool lone_slash = end != std::string_view::npos && rest_[end] == '/' &&
+                            !rest_.substr(end).starts_with("//") && !rest_.substr(end).starts_with("/*");
+    const bool literal = word == "true" || word == "false" || word == "null" || to_number(word);
+    return trim(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
+  }
+
+  std::string read_quoted() {
+    const char quote = advance(1).front();
+    std::string text;
+    while (!take({&quote, 1})) {
+      if (rest_.empty() || peek() == '\n' || peek() == '\r') {
+        fail(fmt::format("a string is not closed. Add the missing {}", quote));
+      }
+      text += take("\\") ? read_escape() : std::string(advance(1));
+    }
+    return text;
+  }
+
+  std::string read_escape() {
+    constexpr std::string_view kLetters = "\"'\\/bfnrt";
+    constexpr std::string_view kMeanings = "\"'\\/\b\f\n\r\t";
+    if (const size_t index = kLetters.find(peek()); index != std::string_view::npos) {
+      advance(1);
+      return {kMeanings[index]};
+    }
+    unsigned code = 0;
+    if (!take("u") || rest_.size() < 4 ||
+        std::from_chars(rest_.data(), rest_.data() + 4, code, 16).ptr != rest_.data() + 4) {
+      fail(R"(a string has an unknown escape. Write a backslash as \\)");
+    }
+    // No setting has a name or a value outside ASCII, so such a character only ever shows in a message.
+    const std::string_view digits = advance(4);
+    return code < 0x80 ? std::string{static_cast<char>(code)} : fmt::format("\\u{}", digits);
+  }
+
+  std::string_view rest_;
+  std::string_view file_;
+  int line_ = 1;
+};
+
+}  // namespace
+
+const Value* Value::child(std::string_view name) const {
+  const auto found = std::ranges::find(children, name, &Value::key);
+  return found == children.end() ? nullptr : &*found;
+}
+
+Value parse_hjson(std::string_view text, std::string_view file) { return Parser(text, file).document(); }
+
+}  // namespace strain::config

@@ -1,0 +1,233 @@
+#include "trainer/config/key_report.h"
+
+#include <algorithm>
+#include <array>
+
+namespace strain::config {
+namespace {
+
+constexpr size_t kMostWarnings = 10;
+
+struct Feature {
+  const char* path;
+  const char* name;
+  bool is_degree = false;  // a number of ranks, which is on above 1
+};
+
+constexpr std::array kForeignMaths = std::to_array<Feature>({
+    {"amp", "Apex mixed precision"},
+    {"compression_training", "compression"},
+    {"curriculum_learning", "curriculum learning"},
+    {"data_efficiency", "curriculum sampling and token dropping"},
+    {"expert_parallel", "expert parallelism"},
+    {"optimizer.params.amsgrad", "AMSGrad"},
+    {"optimizer.params.maximize", "maximizing the loss"},
+    {"pipeline.stages", "pipeline parallelism", true},
+    {"progressive_layer_drop", "progressive layer dropping"},
+    {"quantize_training", "training with quantized weights"},
+    {"sequence_parallel_size", "sequence parallelism", true},
+    {"sparse_attention", "sparse attention"},
+    {"tensor_parallel.autotp_size", "tensor parallelism", true},
+    {"tensor_parallel.tp.tp_size", "tensor parallelism", true},
+    {"tensor_parallel.tp_size", "tensor parallelism", true},
+    {"weight_quantization", "training with quantized weights"},
+    {"zero_optimization.zenflow", "ZenFlow's delayed update"},
+    {"zero_optimization.zero_quantized_gradients", "training with quantized gradients"},
+    {"zero_optimization.zero_quantized_nontrainable_weights", "training with quantized weights"},
+    {"zero_optimization.zero_quantized_weights", "training with quantized weights"},
+});
+
+// Keys that tune DeepSpeed's own machinery or reporting, by section. Whatever lies below one goes with it.
+constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const char*>>({
+    {"",
+     "activation_checkpointing aio allgather_size autotuning checkpoint comet comms_config comms_logger "
+     "communication_data_type compile csv_monitor data_types dataloader_drop_last datastates "
+     "disable_allgather "
+     "dump_state eigenvalue elasticity flops_profiler fp32_allreduce gradient_predivide_factor "
+     "graph_harvesting "
+     "hybrid_engine log_level managed_gradient_accumulation memory_breakdown monitor_config nebula pipeline "
+     "prescale_gradients seq_parallel_communication_data_type sparse_gradients steps_per_print "
+     "tensor_parallel "
+     "tensorboard timers torch_autocast use_data_before_expert_parallelism vocabulary_size "
+     "wall_clock_breakdown "
+     "wandb zero_allow_untested_optimizer zero_force_ds_cpu_optimizer"},
+    {"bf16.",
+     "check_grad_overflow hysteresis immediate_grad_update initial_scale_power loss_scale loss_scale_window "
+     "min_loss_scale"},
+    {"fp16.",
+     "auto_cast consecutive_hysteresis fp16_master_weights_and_grads hysteresis initial_scale_power "
+     "loss_scale "
+     "loss_scale_window min_loss_scale"},
+    {"optimizer.",
+     "legacy_fusion params.foreach params.fp32_optimizer_states params.fused params.set_grad_none"},
+    {"zero_optimization.",
+     "allgather_bucket_size allgather_partitions allgather_sequential contiguous_gradients "
+     "cpu_offload_use_pin_memory elastic_checkpoint enable_sanity_checks gather_16bit_weights_on_model_save "
+     "ignore_unused_parameters leaf_module legacy_stage1 load_from_fp32_weights log_trace_cache_warnings "
+     "max_live_parameters max_reuse_distance memory_efficient_linear mics_hierarchical_params_gather "
+     "mics_shard_size model_persistence_threshold module_granularity_threshold overlap_comm "
+     "override_module_apply "
+     "param_persistence_threshold pipeline_loading_checkpoint prefetch_bucket_size reduce_bucket_size "
+     "reduce_scatter round_robin_gradients save_muon_momentum_buffer_in_memory stage3_allgather_sequential "
+     "stage3_gather_16bit_weights_on_model_save stage3_gather_fp16_weights_on_model_save "
+     "stage3_max_live_parameters stage3_max_reuse_distance stage3_model_persistence_threshold "
+     "stage3_module_granularity_threshold stage3_param_persistence_threshold stage3_prefetch_bucket_size "
+     "stage3_use_all_reduce_for_fetch_params sub_group_size use_all_reduce_for_fetch_params "
+     "use_multi_rank_bucket_allreduce zero_hpz_partition_size zeropp_loco_param"},
+    {"zero_optimization.offload_optimizer.",
+     "buffer_count cpuadam_cores_perc fast_init nvme_path pin_memory pipeline_read pipeline_write ratio "
+     "super_offload"},
+    {"zero_optimization.offload_param.", "buffer_count buffer_size max_in_cpu nvme_path pin_memory"},
+});
+
+// What the "enabled" switches in a section say, the outermost deciding; nothing if it has none.
+std::optional<bool> switched_on(const Value& section) {
+  if (const Value* enabled = section.child("enabled")) return to_boolean(enabled->text).value_or(false);
+  std::optional<bool> any;
+  for (const Value& child : section.children) {
+    if (const auto on = switched_on(child)) any = any.value_or(false) || *on;
+  }
+  return any;
+}
+
+bool is_on(const Entry& entry, const Feature& feature) {
+  if (!entry.is_set()) return false;
+  if (feature.is_degree) return entry.number(kCountOrZero) > 1;
+  const Value& value = *entry.value();
+  if (value.kind == Value::Kind::kObject) return switched_on(value).value_or(!value.children.empty());
+  return entry.boolean() == true;
+}
+
+bool is_comment(const std::string& key) {
+  return key.starts_with('_') || key.starts_with('#') || key.starts_with("//") || key.starts_with('$') ||
+         lower_case(key).starts_with("comment");
+}
+
+// Splits "a.b.c" into "a.b." and "c".
+std::pair<std::string, std::string> section_and_key(const std::string& path) {
+  const size_t start = path.rfind('.') + 1;
+  return {path.substr(0, start), path.substr(start)};
+}
+
+// Keys, with the neighbours of one section together: "a, b.{c, d}".
+class KeyList {
+ public:
+  void add(const std::string& section, const std::string& key) {
+    if (sections_.empty() || sections_.back().first != section) sections_.push_back({section, {}});
+    sections_.back().second.push_back(key);
+  }
+
+  std::string text() const {
+    std::vector<std::string> parts;
+    for (const auto& [section, keys] : sections_) {
+      const bool plain = section.empty() || keys.size() == 1;
+      parts.push_back(plain ? section + join(keys) : section + '{' + join(keys) + '}');
+    }
+    return join(parts);
+  }
+
+ private:
+  std::vector<std::pair<std::string, std::vector<std::string>>> sections_;
+};
+
+class KeyReport {
+ public:
+  explicit KeyReport(const ConfigFile& file) : file_(file) {
+    for (const auto& [section, keys] : kWithoutEffect) {
+      for (const std::string& key : split(keys)) idle_.insert(section + key);
+    }
+    for (const Feature& feature : kForeignMaths) idle_.insert(feature.path);
+    known_ = file.paths_read();
+    known_.insert(idle_.begin(), idle_.end());
+    for (const std::string& path : known_) {
+      for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', dot + 1)) {
+        sections_.insert(path.substr(0, dot));
+      }
+    }
+    known_.insert(sections_.begin(), sections_.end());
+    visit(file.root(), "", false);
+  }
+
+  std::vector<std::string> lines() const {
+    constexpr std::array kHeadings{"used", "translated", "without effect here"};
+    std::vector<std::string> lines;
+    for (const auto& [use, keys] : lists_) {
+      lines.push_back(
+          fmt::format("{}: {}: {}", file_.name(), kHeadings[static_cast<size_t>(use)], keys.text()));
+    }
+    lines.insert(lines.end(), warnings_.begin(), warnings_.end());
+    if (unknown_ > kMostWarnings) {
+      lines.push_back(
+          fmt::format("{}: {} more unknown keys have no effect. Is this a DeepSpeed configuration?",
+                      file_.name(), unknown_ - kMostWarnings));
+    }
+    return lines;
+  }
+
+ private:
+  void visit(const Value& object, const std::string& section, bool within_idle) {
+    for (const Value& value : object.children) {
+      const std::string path = section + value.key;
+      const bool known = known_.contains(path) && value.key.find('.') == std::string::npos;
+      const bool idle = within_idle || idle_.contains(path);
+      if (const ConfigFile::Verdict* verdict = file_.verdict_on(value)) {
+        const std::string remark = verdict->remark.empty() ? "" : " (" + verdict->remark + ')';
+        lists_[verdict->use].add(section, value.key + remark);
+      } else if (known && sections_.contains(path) && !value.children.empty()) {
+        visit(value, path + '.', idle);
+      } else if (known || within_idle || is_comment(value.key)) {
+        lists_[ConfigFile::Use::kNoEffect].add(section, excerpt(value.key));
+      } else if (++unknown_ <= kMostWarnings) {
+        warnings_.push_back(fmt::format("{}, line {}: warning: unknown key {} has no effect. {}",
+                                        file_.name(), value.line, excerpt(path), advice(section, value.key)));
+      }
+    }
+  }
+
+  // The very name in another section is likelier than a similar one in this, and that than one elsewhere.
+  std::string advice(const std::string& section, const std::string& key) const {
+    std::vector<std::string> neighbours;
+    std::vector<std::string> all;
+    std::map<std::string, std::string> home_of;
+    for (const std::string& path : known_) {
+      const auto [home, name] = section_and_key(path);
+      if (home == section) neighbours.push_back(name);
+      all.push_back(name);
+      if (!home_of.contains(name) || (home.starts_with(section) && !section.empty())) home_of[name] = home;
+    }
+    const std::string typed = section_and_key(key).second;
+    const auto neighbour = likely_name(typed, neighbours);
+    if (neighbour && !home_of.contains(typed)) return fmt::format("Did you mean {}?", *neighbour);
+    const auto name = likely_name(typed, all);
+    if (!name) return "Remove it, or see strain-config(5).";
+    const std::string& home = home_of.at(*name);
+    if (home.empty()) return fmt::format("Did you mean {} at the top level?", *name);
+    return fmt::format("Did you mean {} inside {}?", *name, home.substr(0, home.size() - 1));
+  }
+
+  const ConfigFile& file_;
+  std::set<std::string> idle_;
+  std::set<std::string> sections_;
+  std::set<std::string> known_;
+  std::map<ConfigFile::Use, KeyList> lists_;
+  std::vector<std::string> warnings_;
+  size_t unknown_ = 0;
+};
+
+}  // namespace
+
+void refuse_foreign_maths(const ConfigFile& file) {
+  for (const Feature& feature : kForeignMaths) {
+    const Entry entry = file.peek(feature.path);
+    if (is_on(entry, feature)) {
+      throw Error(
+          "{}, which asks for {}. That would change the result and is not built. Remove the key to train "
+          "without it.",
+          entry.quote(), feature.name);
+    }
+  }
+}
+
+std::vector<std::string> report_keys(const ConfigFile& file) { return KeyReport(file).lines(); }
+
+}  // namespace strain::config

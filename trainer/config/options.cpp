@@ -1,0 +1,302 @@
+#include "trainer/config/options.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+
+#include "runtime/error.h"
+#include "trainer/config/words.h"
+
+namespace strain::config {
+namespace {
+
+[[noreturn]] void reject(const Given& given, std::string_view expected) {
+  throw Error("{} is \"{}\". Make it {}.", given.flag, excerpt(given.text), expected);
+}
+
+double number(const Given& given, const Range& range) {
+  if (const auto value = to_number(given.text, range)) return *value;
+  reject(given, range.description);
+}
+
+int64_t count(const Given& given, const Range& range = kCount) {
+  return static_cast<int64_t>(number(given, range));
+}
+
+bool boolean(const Given& given) {
+  if (const auto value = to_boolean(given.text)) return *value;
+  reject(given, "true or false, or give the flag alone");
+}
+
+std::string name(const Given& given) {
+  if (given.text.empty()) reject(given, "a name or a path; is a shell variable unset?");
+  return given.text;
+}
+
+double steps_or_share(const Given& given, double lowest) {
+  const Range range{lowest, kLargestCount, false,
+                    "a whole number of steps, or a share of all steps between 0 and 1"};
+  const double value = number(given, range);
+  if (value > 1 && value != std::floor(value)) reject(given, range.description);
+  return value;
+}
+
+double interval(const Given& given) { return steps_or_share(given, kPositive.lowest); }
+
+// One of `built`; `unbuilt` are the choices that transformers or a later strain has.
+std::string choice(const Given& given, std::string_view built, std::string_view unbuilt = "") {
+  const auto among = [&](std::string_view words) { return std::ranges::count(split(words), given.text) > 0; };
+  if (among(built)) return given.text;
+  const std::string choices = join(split(built), " or ");
+  if (among(unbuilt)) throw Error("{} {} is not built yet. Use {}.", given.flag, given.text, choices);
+  reject(given, choices);
+}
+
+EvalStrategy eval_strategy(const Given& given) {
+  const std::string word = choice(given, "no steps epoch");
+  if (word == "no") return EvalStrategy::kNo;
+  return word == "steps" ? EvalStrategy::kSteps : EvalStrategy::kEpoch;
+}
+
+std::string scheduler(const Given& given) {
+  return choice(given, "linear cosine constant constant_with_warmup",
+                "cosine_with_restarts polynomial inverse_sqrt reduce_lr_on_plateau cosine_with_min_lr "
+                "cosine_warmup_with_min_lr warmup_stable_decay greedy");
+}
+
+std::optional<int64_t> step_limit(const Given& given) {
+  if (to_number(given.text) == -1) return std::nullopt;
+  return count(given);
+}
+
+Override<int> zero_stage(const Given& given) {
+  return {static_cast<int>(number(given, kStage)), given.flag + ' ' + given.text};
+}
+
+Override<Offload> offload(const Given& given) {
+  if (const auto device = to_offload(given.text)) return {*device, given.flag + ' ' + given.text};
+  reject(given, "none, cpu or nvme");
+}
+
+constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"};
+constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
+constexpr unsigned kWithData = kTrain | kEvaluate;
+constexpr unsigned kWithModel = kWithData | kGenerate;
+
+// The member of Arguments that a flag sets, and its value as an expression of `given`.
+#define SET(member, value) [](Arguments& arguments, const Given& given) { arguments.member = (value); }
+
+// clang-format off
+constexpr std::array kOptions = std::to_array<Option>({
+  {"model_name_or_path", "MODEL", kWithModel | kTokenize, "Model", "A Hugging Face model folder or hub name",
+   SET(train.model.model_name_or_path, name(given))},
+  {"config_name", "MODEL", kWithModel, "Model", "Where config.json is, if not with the model",
+   SET(train.model.config_name, name(given))},
+  {"tokenizer_name", "MODEL", kWithModel | kTokenize, "Model", "Where the tokenizer is, if not with the model",
+   SET(train.model.tokenizer_name, name(given))},
+
+  {"task", "TASK", kWithData, "Data", "What to learn: summarization (required)",
+   SET(task, choice(given, "summarization", "mlm clm sft"))},
+  {"train_file", "FILE", kTrain, "Data", "The training records (required)",
+   SET(train.train_file, name(given))},
+  {"validation_file", "FILE", kWithData, "Data", "The records to evaluate on",
+   SET(train.validation_file, name(given))},
+  {"prompt", "TEXT", kGenerate, "Data", "An input; may be repeated [each line of standard input]",
+   [](Arguments& arguments, const Given& given) { arguments.generate.prompts.push_back(given.text); }},
+  {"text_column", "NAME", kWithData, "Data", "The column of texts [the first]",
+   SET(train.format.text_column, given.text)},
+  {"summary_column", "NAME", kWithData, "Data", "The column of summaries [the second]",
+   SET(train.format.summary_column, given.text)},
+  {"source_prefix", "TEXT", kWithModel, "Data", "Put before each text, as in \"summarize: \"",
+   SET(train.format.source_prefix, given.text)},
+  {"max_source_length", "N", kWithModel, "Data", "Tokens kept of a text [1024]",
+   SET(train.format.max_source_length, count(given))},
+  {"max_target_length", "N", kWithData, "Data", "Tokens kept of a summary [128]",
+   SET(train.format.max_target_length, count(given))},
+  {"max_new_tokens", "N", kGenerate, "Data", "Tokens to generate at most [the model's limit, or 20]",
+   SET(generate.max_new_tokens, count(given))},
+  {"max_train_samples", "N", kTrain, "Data", "Train on the first N records only",
+   SET(train.max_train_samples, count(given))},
+  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on the first N records only",
+   SET(train.max_eval_samples, count(given))},
+  {"no_shuffle", "", kTrain, "Data", "Read the records in file order",
+   SET(train.no_shuffle, boolean(given))},
+  {"seed", "N", kTrain, "Data", "Seeds the order, dropout and random weights [42]",
+   SET(train.seed, count(given, kSeed))},
+
+  {"num_train_epochs", "X", kTrain, "Optimization", "Passes over the records [3]",
+   SET(train.num_train_epochs, number(given, kEpochs))},
+  {"max_steps", "N", kTrain, "Optimization", "Optimizer steps; wins over the epochs",
+   SET(train.max_steps, step_limit(given))},
+  {"per_device_train_batch_size", "N", kTrain, "Optimization", "Records in one rank's micro-batch [8]",
+   SET(train.engine.per_device_train_batch_size, count(given))},
+  {"gradient_accumulation_steps", "N", kTrain, "Optimization", "Micro-batches in a step [1]",
+   SET(train.engine.gradient_accumulation_steps, count(given))},
+  {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5]",
+   SET(train.engine.learning_rate, number(given, kNonNegative))},
+  {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, constant or constant_with_warmup [linear]",
+   SET(train.engine.lr_scheduler_type, scheduler(given))},
+  {"warmup_steps", "N", kTrain, "Optimization", "Warm-up steps; below 1, a share of all steps [0]",
+   SET(train.engine.warmup_steps, steps_or_share(given, 0))},
+  {"warmup_ratio", "X", kTrain, "Optimization", "The warm-up as a share of all steps [0]",
+   SET(train.engine.warmup_ratio, number(given, kShare))},
+  {"weight_decay", "X", kTrain, "Optimization", "AdamW's weight decay [0]",
+   SET(train.engine.weight_decay, number(given, kNonNegative))},
+  {"adam_beta1", "X", kTrain, "Optimization", "Decay of the gradient's mean [0.9]",
+   SET(train.engine.adam_beta1, number(given, kBeta))},
+  {"adam_beta2", "X", kTrain, "Optimization", "Decay of the gradient's mean square [0.999]",
+   SET(train.engine.adam_beta2, number(given, kBeta))},
+  {"adam_epsilon", "X", kTrain, "Optimization", "Added to Adam's denominator [1e-8]",
+   SET(train.engine.adam_epsilon, number(given, kPositive))},
+  {"max_grad_norm", "X", kTrain, "Optimization", "Clip the gradient to this norm; 0 for never [1]",
+   SET(train.engine.max_grad_norm, number(given, kNonNegative))},
+
+  {"deepspeed", "FILE", kTrain, "Engine", "A DeepSpeed configuration [that of srun --deepspeed]",
+   SET(train.engine.deepspeed, name(given))},
+  {"zero_stage", "N", kTrain, "Engine", "0, 1 or 2; overrides the configuration",
+   SET(train.engine.zero_stage, zero_stage(given))},
+  {"offload", "WHERE", kTrain, "Engine", "Optimizer offload, none or cpu; overrides the configuration",
+   SET(train.engine.offload, offload(given))},
+  {"bf16", "", kWithModel, "Engine", "Compute in bfloat16 [fp32]",
+   SET(train.engine.bf16, boolean(given))},
+  {"fp16", "", kWithModel, "", "",
+   SET(train.engine.fp16, boolean(given))},
+  {"tf32", "", kTrain, "Engine", "Allow TensorFloat-32 in a GPU's fp32 matrix products",
+   SET(train.engine.tf32, boolean(given))},
+  {"gradient_checkpointing activation_checkpointing", "", kTrain, "Engine", "Recompute activations, to save memory",
+   SET(train.engine.gradient_checkpointing, boolean(given))},
+  {"use_cpu no_cuda", "", kWithModel, "Engine", "Use the CPU even where there is a GPU",
+   SET(train.model.use_cpu, boolean(given))},
+
+  {"do_eval", "", kTrain, "Evaluation", "Insist on a --validation_file",
+   SET(do_eval, boolean(given))},
+  {"eval_strategy evaluation_strategy", "WHEN", kTrain, "Evaluation", "Evaluate while training: no, steps or epoch [no]",
+   SET(train.eval_strategy, eval_strategy(given))},
+  {"eval_steps", "N", kTrain, "Evaluation", "Steps between evaluations [--logging_steps]",
+   SET(train.eval_steps, interval(given))},
+  {"eval_on_start", "", kTrain, "Evaluation", "Evaluate before the first step",
+   SET(train.eval_on_start, boolean(given))},
+  {"per_device_eval_batch_size", "N", kWithData, "Evaluation", "Records that a rank evaluates at once [8]",
+   SET(train.per_device_eval_batch_size, count(given))},
+
+  {"output_dir", "DIR", kTrain, "Output", "Where the model and the metrics go (required)",
+   SET(train.output_dir, name(given))},
+  {"overwrite_output_dir", "", kTrain, "Output", "Replace an earlier run's output",
+   SET(train.overwrite_output_dir, boolean(given))},
+  {"logging_steps", "N", kTrain, "Output", "Steps between log lines; below 1, a share of all steps [500]",
+   SET(train.logging_steps, interval(given))},
+  {"logging_first_step", "", kTrain, "Output", "Log the first step too",
+   SET(train.logging_first_step, boolean(given))},
+  {"json", "", kEvaluate, "Output", "Print the result as one JSON object",
+   SET(json, boolean(given))},
+});
+// clang-format on
+
+#undef SET
+
+std::optional<Given> variable(const char* variable_name) {
+  const char* value = std::getenv(variable_name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return Given{variable_name, value};
+}
+
+template <class T>
+void add_plugin_override(std::optional<Override<T>>& flag, const char* variable_name,
+                         const char* plugin_option, Override<T> (*read)(const Given&),
+                         std::vector<std::string>& notes) {
+  const auto given = variable(variable_name);
+  if (!given) return;
+  const Override<T> plugin{read(*given).value,
+                           fmt::format("{}={} ({})", plugin_option, given->text, variable_name)};
+  if (!flag) {
+    flag = plugin;
+  } else if (flag->value != plugin.value) {
+    notes.push_back(flag->origin + " overrides " + plugin.origin);
+  }
+}
+
+void add_plugin_variables(EngineFlags& engine, std::vector<std::string>& notes) {
+  if (const auto file = variable("STRAIN_DEEPSPEED_CONFIG"); file && engine.deepspeed.empty()) {
+    engine.deepspeed = file->text;
+  }
+  add_plugin_override(engine.zero_stage, "STRAIN_ZERO_STAGE", "--deepspeed-zero", zero_stage, notes);
+  add_plugin_override(engine.offload, "STRAIN_OFFLOAD", "--deepspeed-offload", offload, notes);
+}
+
+void require(const std::string& value, std::string_view flag, std::string_view example) {
+  if (value.empty()) throw Error("{} is required. Add it, as in {} {}.", flag, flag, example);
+}
+
+void check_evaluation(const Arguments& arguments, TrainFlags& train) {
+  const bool wanted = arguments.do_eval || train.eval_on_start || train.eval_strategy != EvalStrategy::kNo;
+  if (wanted && train.validation_file.empty()) {
+    throw Error(
+        "--do_eval, --eval_strategy and --eval_on_start need records to evaluate on. Add --validation_file.");
+  }
+  if (train.eval_steps && train.eval_strategy != EvalStrategy::kSteps) {
+    train.notes.emplace_back("--eval_steps has no effect without --eval_strategy steps");
+  }
+  if (train.max_eval_samples && train.validation_file.empty()) {
+    train.notes.emplace_back("--max_eval_samples has no effect without --validation_file");
+  }
+}
+
+TrainFlags finish_train(Arguments& arguments) {
+  TrainFlags& train = arguments.train;
+  require(arguments.task, "--task", "summarization");
+  const ModelFlags& model = train.model;
+  if (model.model_name_or_path.empty() && (model.config_name.empty() || model.tokenizer_name.empty())) {
+    throw Error(
+        "there is no model to train. Give --model_name_or_path, or both --config_name and "
+        "--tokenizer_name to start from random weights.");
+  }
+  require(train.train_file, "--train_file", "train.jsonl");
+  require(train.output_dir, "--output_dir", "out");
+  check_evaluation(arguments, train);
+  if (train.engine.warmup_ratio > 0 && train.engine.warmup_steps > 0) {
+    train.notes.emplace_back("--warmup_ratio has no effect: --warmup_steps wins");
+  }
+  add_plugin_variables(train.engine, train.notes);
+  return train;
+}
+
+}  // namespace
+
+std::span<const Option> options() { return kOptions; }
+
+Flags finish(Command command, Arguments arguments) {
+  if (command == kTrain) return finish_train(arguments);
+  const TrainFlags& shared = arguments.train;
+  const ModelFlags& model = shared.model;
+  if (command == kTokenize) {
+    const std::string& tokenizer =
+        model.tokenizer_name.empty() ? model.model_name_or_path : model.tokenizer_name;
+    require(tokenizer, "--tokenizer_name", "google-t5/t5-small");
+    return TokenizeFlags{tokenizer};
+  }
+  require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
+  if (shared.engine.fp16 == true) throw Error("--fp16 is not built yet. Use --bf16, or neither for fp32.");
+  const DType precision = shared.engine.bf16 == true ? DType::kBf16 : DType::kFp32;
+  if (command == kGenerate) {
+    return GenerateFlags{model,
+                         precision,
+                         arguments.generate.prompts,
+                         shared.format.source_prefix,
+                         shared.format.max_source_length,
+                         arguments.generate.max_new_tokens,
+                         shared.notes};
+  }
+  require(arguments.task, "--task", "summarization");
+  require(shared.validation_file, "--validation_file", "validation.jsonl");
+  return EvaluateFlags{model,
+                       shared.format,
+                       precision,
+                       shared.validation_file,
+                       shared.max_eval_samples,
+                       shared.per_device_eval_batch_size,
+                       arguments.json,
+                       shared.notes};
+}
+
+}  // namespace strain::config

@@ -1,0 +1,58 @@
+// The table of flags, apart from the parser that finds them on a command line.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/config/flags.h"
+
+namespace strain::config {
+
+enum Command : unsigned { kTrain = 1, kEvaluate = 2, kGenerate = 4, kTokenize = 8 };
+
+// What the flags of any command can say. Those that `train` shares with the others land in `train`.
+struct Arguments {
+  TrainFlags train;
+  GenerateFlags generate;
+  std::string task;
+  bool json = false;
+  bool do_eval = false;
+};
+
+// A flag as it was given. A bare one has the text "true".
+struct Given {
+  std::string flag;  // with its dashes, or the name of a variable
+  std::string text;
+};
+
+struct Option {
+  const char* names;  // the first is documented; any others are older or newer names in transformers
+  const char* value;  // its placeholder in the help; empty for a boolean
+  unsigned commands;
+  const char* group;
+  const char* help;
+  void (*apply)(Arguments&, const Given&);
+};
+
+std::span<const Option> options();
+
+// Flags of transformers for which strain has no setting.
+struct ForeignOption {
+  const char* names;
+  const char* harmless;  // the values that are accepted with a note, or "*" for all; any other is refused
+  const char* remark;    // why a harmless value has no effect
+  const char* remedy;    // for a refused one
+  unsigned commands = kTrain | kEvaluate;
+};
+
+std::span<const ForeignOption> foreign_options();
+
+// Returns the note for a harmless value, and throws for any other.
+std::string accept(const ForeignOption& option, const Given& given);
+
+// Adds the plugin's variables, and checks the flags against each other.
+Flags finish(Command command, Arguments arguments);
+
+}  // namespace strain::config

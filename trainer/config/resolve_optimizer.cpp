@@ -1,0 +1,238 @@
+#include "trainer/config/resolve_optimizer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "trainer/config/schedules.h"
+
+namespace strain::config {
+namespace {
+
+constexpr double kTransformersRate = 5e-5;
+constexpr double kDeepSpeedRate = 1e-3;
+
+struct WarmupScheduler {
+  const char* name;
+  const char* transformers_name;  // of the schedule with the same shape
+  Decay decay;
+};
+
+constexpr std::array kWarmupSchedulers = std::to_array<WarmupScheduler>({
+    {"WarmupLR", "constant_with_warmup", Decay::kNone},
+    {"WarmupDecayLR", "linear", Decay::kLinear},
+    {"WarmupCosineLR", "cosine", Decay::kCosine},
+});
+
+// The "type" of the optimizer or the scheduler, which a section that says anything must have.
+Entry read_type(ConfigFile& file, const std::string& section, std::string_view example) {
+  Entry type = file.read(section + ".type");
+  const Entry whole = file.peek(section);
+  if (!type.is_set() && whole.present() && !whole.value()->children.empty()) {
+    throw Error(R"({} that names no type. Give it one, such as "type": "{}", or remove it.)", whole.quote(),
+                example);
+  }
+  return type;
+}
+
+// Returns the optimizer's learning rate.
+double resolve_adam(const EngineFlags& flags, ConfigFile& file, AdamSettings& adam) {
+  const Entry type = read_type(file, "optimizer", "AdamW");
+  const std::string name = lower_case(type.text().value_or("AdamW"));
+  if (name != "adam" && name != "adamw") {
+    throw Error(R"({}, an optimizer that is not built. Use "AdamW" or "Adam".)", type.quote());
+  }
+  if (const Entry clip = file.peek("optimizer.params.max_grad_norm"); clip.present()) {
+    throw Error("{}, but the optimizer does not clip. Set gradient_clipping at the top level instead.",
+                clip.quote());
+  }
+  const auto param = [&](const char* key) { return file.read(std::string("optimizer.params.") + key); };
+  const Entry betas = param("betas");
+  adam.beta1 = betas.element(0, 2).reconcile(kBeta, "--adam_beta1", flags.adam_beta1).value_or(adam.beta1);
+  adam.beta2 = betas.element(1, 2).reconcile(kBeta, "--adam_beta2", flags.adam_beta2).value_or(adam.beta2);
+  adam.epsilon =
+      param("eps").reconcile(kPositive, "--adam_epsilon", flags.adam_epsilon).value_or(adam.epsilon);
+  adam.bias_correction = param("bias_correction").boolean().value_or(true);
+  adam.decay_everything = type.is_set();
+
+  const Entry mode = param("adam_w_mode");
+  adam.decoupled = mode.boolean().value_or(true) || name == "adamw";
+  if (name == "adamw" && mode.boolean() == false) file.no_effect(mode, "the type is AdamW");
+
+  // DeepSpeed takes any word as true here, and torch.optim.AdamW brings its own default decay.
+  const Entry decay = param("weight_decay");
+  const bool torch_adam = to_boolean(param("torch_adam").text().value_or("false")).value_or(true);
+  const double default_decay = torch_adam && adam.decoupled && !decay.is_auto() ? 0.01 : 0;
+  adam.weight_decay =
+      decay.reconcile(kNonNegative, "--weight_decay", flags.weight_decay).value_or(default_decay);
+
+  const Entry rate = param("lr");
+  return rate.reconcile(kNonNegative, "--learning_rate", flags.learning_rate)
+      .value_or(type.is_set() && !rate.is_auto() ? kDeepSpeedRate : kTransformersRate);
+}
+
+struct WarmupFlag {
+  Warmup warmup;
+  std::string origin;  // empty if neither flag was given
+};
+
+WarmupFlag warmup_flag(const EngineFlags& flags) {
+  if (flags.warmup_ratio && flags.warmup_steps.value_or(0) == 0) {
+    return {{.share = *flags.warmup_ratio}, fmt::format("--warmup_ratio {}", *flags.warmup_ratio)};
+  }
+  if (!flags.warmup_steps) return {};
+  const double steps = *flags.warmup_steps;
+  return {steps < 1 ? Warmup{.share = steps} : Warmup{.steps = static_cast<int64_t>(steps)},
+          fmt::format("--warmup_steps {}", steps)};
+}
+
+class ScheduleResolver {
+ public:
+  ScheduleResolver(const EngineFlags& flags, ConfigFile& file, Settings& settings, double rate)
+      : flags_(flags),
+        file_(file),
+        settings_(settings),
+        rate_(rate),
+        warmup_(warmup_flag(flags)),
+        type_(read_type(file, "scheduler", "WarmupLR")) {}
+
+  void resolve() {
+    const auto name = type_.text();
+    if (!name) return from_flags();
+    if (const Entry start = param("last_batch_iteration");
+        start.is_set() && to_number(start.value()->text) != -1) {
+      start.reject("-1, or remove it: a schedule starts at its beginning");
+    }
+    for (const WarmupScheduler& scheduler : kWarmupSchedulers) {
+      if (lower_case(*name) == lower_case(scheduler.name)) return warmup_scheduler(scheduler);
+    }
+    if (lower_case(*name) == "onecycle") return one_cycle();
+    throw Error(
+        "{}, a scheduler that is not built. Use WarmupLR, WarmupDecayLR, WarmupCosineLR or OneCycle, or "
+        "remove the section and set --lr_scheduler_type.",
+        type_.quote());
+  }
+
+ private:
+  Entry param(const char* key) { return file_.read(std::string("scheduler.params.") + key); }
+
+  void from_flags() {
+    const std::string name = flags_.lr_scheduler_type.value_or("linear");
+    const auto* same = std::ranges::find(kWarmupSchedulers, name, &WarmupScheduler::transformers_name);
+    const bool constant = same == kWarmupSchedulers.end();
+    if (constant && !warmup_.origin.empty()) {
+      settings_.notes.push_back(
+          warmup_.origin + " has no effect on the constant schedule; constant_with_warmup has a warm-up");
+    }
+    settings_.schedule = constant ? transformers_schedule(rate_, {}, Decay::kNone)
+                                  : transformers_schedule(rate_, warmup_.warmup, same->decay);
+    settings_.schedule_name = name;
+  }
+
+  void warmup_scheduler(const WarmupScheduler& scheduler) {
+    if (flags_.lr_scheduler_type) {
+      const std::string flag = "--lr_scheduler_type " + *flags_.lr_scheduler_type;
+      if (*flags_.lr_scheduler_type != scheduler.transformers_name) type_.contradict(flag);
+      settings_.notes.push_back(fmt::format("{} is served by {} of {}", flag, scheduler.name, file_.name()));
+    }
+    DeepSpeedWarmup schedule{
+        .warmup = warmup_length(), .logarithmic = warms_logarithmically(), .decay = scheduler.decay};
+    if (scheduler.decay == Decay::kCosine) {
+      schedule.peak = rate_;
+      schedule.start = rate_ * param("warmup_min_ratio").number(kShare).value_or(0);
+      schedule.end = rate_ * param("cos_min_ratio").number(kShare).value_or(1e-4);
+    } else {
+      schedule.peak = warmup_peak(scheduler.decay);
+      schedule.start = schedule.end = param("warmup_min_lr").number(kNonNegative).value_or(0);
+    }
+    const Entry total = param("total_num_steps");
+    if (const auto steps = total.number(kCount)) schedule.total_steps = static_cast<int64_t>(*steps);
+    if (scheduler.decay == Decay::kNone) file_.no_effect(total, "WarmupLR does not decay");
+    settings_.schedule = schedule;
+    settings_.schedule_name = scheduler.name;
+  }
+
+  Warmup warmup_length() {
+    const Entry entry = param("warmup_num_steps");
+    const bool flagged = !warmup_.origin.empty();
+    const auto steps = entry.number(kCountOrZero);
+    if (!steps) return flagged || entry.is_auto() ? warmup_.warmup : Warmup{.steps = 1000};
+    const Warmup own{.steps = static_cast<int64_t>(*steps)};
+    if (flagged && (warmup_.warmup.steps != own.steps || warmup_.warmup.share > 0))
+      entry.contradict(warmup_.origin);
+    return own;
+  }
+
+  bool warms_logarithmically() {
+    const Entry entry = param("warmup_type");
+    const std::string type = lower_case(entry.text().value_or("log"));
+    if (type != "log" && type != "linear")
+      file_.translated(entry, "neither log nor linear, so log, as in DeepSpeed");
+    return type != "linear";
+  }
+
+  double warmup_peak(Decay decay) {
+    const Entry entry = param("warmup_max_lr");
+    const double absent = decay == Decay::kNone ? rate_ : kDeepSpeedRate;
+    const double peak = entry.reconcile(kNonNegative, "--learning_rate", flags_.learning_rate)
+                            .value_or(entry.is_auto() ? kTransformersRate : absent);
+    if (peak != rate_) replace_rate(fmt::format("the scheduler's warmup_max_lr, {}, sets the rate", peak));
+    return peak;
+  }
+
+  void replace_rate(std::string reason) {
+    file_.no_effect(file_.peek("optimizer.params.lr"), std::move(reason));
+  }
+
+  double required(const char* key) {
+    if (const auto number = param(key).number(kNonNegative)) return *number;
+    throw Error("{}, which needs a number for scheduler.params.{}. Add one.", type_.quote(), key);
+  }
+
+  void one_cycle() {
+    if (flags_.lr_scheduler_type) type_.contradict("--lr_scheduler_type " + *flags_.lr_scheduler_type);
+    if (warmup_.warmup.length(1) > 0) type_.contradict(warmup_.origin);
+    OneCycle cycle{.min_lr = required("cycle_min_lr"), .max_lr = required("cycle_max_lr")};
+    param("cycle_max_lr").reconcile(kNonNegative, "--learning_rate", flags_.learning_rate);
+    replace_rate("OneCycle sets the rate");
+    cycle.rise_steps = param("cycle_first_step_size").number(kCount).value_or(2000);
+    cycle.fall_steps = param("cycle_second_step_size").number(kCountOrZero).value_or(cycle.rise_steps);
+    cycle.rise_stairs = param("cycle_first_stair_count").number(kCountOrZero).value_or(0);
+    cycle.fall_stairs = param("cycle_second_stair_count").number(kCountOrZero).value_or(cycle.rise_stairs);
+    cycle.decay_steps = param("decay_step_size").number(kNonNegative).value_or(0);
+    cycle.lr_decay = param("decay_lr_rate").number(kNonNegative).value_or(0);
+    cycle.min_momentum = param("cycle_min_mom").number(kBeta).value_or(0.8);
+    cycle.max_momentum = param("cycle_max_mom").number(kBeta).value_or(0.9);
+    cycle.momentum_decay = param("decay_mom_rate").number(kNonNegative).value_or(0);
+    settings_.schedule = [cycle](int64_t update, int64_t) { return cycle.learning_rate(update); };
+    settings_.schedule_name = "OneCycle";
+    if (!param("cycle_momentum").boolean().value_or(true)) return;
+    if (flags_.adam_beta1 || flags_.adam_beta2) {
+      throw Error(
+          R"({}, which sets the betas, but so does the command line. Drop --adam_beta1 and --adam_beta2, )"
+          R"(or add "cycle_momentum": false.)",
+          type_.quote());
+    }
+    file_.no_effect(file_.peek("optimizer.params.betas"), "OneCycle sets them");
+    settings_.betas = [cycle](int64_t update) { return cycle.betas(update); };
+  }
+
+  const EngineFlags& flags_;
+  ConfigFile& file_;
+  Settings& settings_;
+  double rate_;
+  WarmupFlag warmup_;
+  Entry type_;
+};
+
+}  // namespace
+
+void resolve_optimizer(const EngineFlags& flags, ConfigFile& file, Settings& settings) {
+  const double rate = resolve_adam(flags, file, settings.adam);
+  settings.betas = [adam = settings.adam](int64_t) { return std::pair(adam.beta1, adam.beta2); };
+  settings.max_grad_norm = file.read("gradient_clipping")
+                               .reconcile(kNonNegative, "--max_grad_norm", flags.max_grad_norm)
+                               .value_or(1);
+  ScheduleResolver(flags, file, settings, rate).resolve();
+}
+
+}  // namespace strain::config

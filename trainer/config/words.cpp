@@ -1,0 +1,131 @@
+#include "trainer/config/words.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+namespace strain::config {
+namespace {
+
+// Insertions, deletions, replacements and swaps of neighbours.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      const size_t replace = cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      cost[i][j] = std::min({replace, cost[i - 1][j] + 1, cost[i][j - 1] + 1});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+}  // namespace
+
+std::optional<double> to_number(std::string_view text) {
+  text = trim(text);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double number = 0;
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, number);
+  if (error != std::errc() || stop != end || !std::isfinite(number)) return std::nullopt;
+  return number;
+}
+
+std::optional<double> to_number(std::string_view text, const Range& range) {
+  const auto number = to_number(text);
+  if (!number || *number < range.lowest || *number > range.highest) return std::nullopt;
+  if (range.whole && *number != std::floor(*number)) return std::nullopt;
+  return number;
+}
+
+std::optional<bool> to_boolean(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  for (const char* yes : {"true", "t", "yes", "y", "on", "1"}) {
+    if (word == yes) return true;
+  }
+  for (const char* no : {"false", "f", "no", "n", "off", "0"}) {
+    if (word == no) return false;
+  }
+  return std::nullopt;
+}
+
+std::optional<Offload> to_offload(std::string_view text) {
+  for (const Offload offload : {Offload::kNone, Offload::kCpu, Offload::kNvme}) {
+    if (lower_case(trim(text)) == name_of(offload)) return offload;
+  }
+  return std::nullopt;
+}
+
+const char* name_of(Offload offload) {
+  if (offload == Offload::kNone) return "none";
+  return offload == Offload::kCpu ? "cpu" : "nvme";
+}
+
+std::string_view trim(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t\r\n");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
+  }
+  return lower;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find(separator), text.size());
+    parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != &parts.front()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+std::string excerpt(std::string_view text) {
+  size_t size = std::min<size_t>(text.size(), 80);
+  while (size > 0 && size < text.size() && (text[size] & 0xC0) == 0x80) --size;  // keep characters whole
+  std::string line(text.substr(0, size));
+  std::ranges::replace_if(
+      line, [](unsigned char c) { return c < 0x20 || c == 0x7F; }, '?');
+  return size < text.size() ? line + "..." : line;
+}
+
+std::optional<std::string> likely_name(std::string_view typed, const std::vector<std::string>& names) {
+  std::string word = lower_case(trim(typed).substr(0, 80));
+  std::ranges::replace(word, '-', '_');
+  std::optional<std::string> best;
+  size_t least = std::min<size_t>(word.size() / 4, 3) + 2;
+  for (const std::string& name : names) {
+    const size_t distance = edit_distance(word, lower_case(name));
+    if (distance < least && distance < word.size()) {
+      least = distance;
+      best = name;
+    }
+  }
+  if (best || word.size() < 4) return best;
+  const auto longer = std::ranges::find_if(
+      names, [&](const std::string& name) { return name.find(word) != std::string::npos; });
+  return longer == names.end() ? best : *longer;
+}
+
+}  // namespace strain::config
