@@ -1,0 +1,188 @@
+"""What `strain train --task summarization --no_shuffle` does, done by DeepSpeed and transformers on the CPU.
+
+It is the benchmark's peer and the tests' oracle. Start it with mpirun, on one machine; it takes strain's flags and
+writes the same metrics.jsonl.
+"""
+
+import argparse
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import json
+import os
+import random
+import re
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# DeepSpeed reads this as it is imported.
+os.environ["DS_ACCELERATOR"] = "cpu"
+
+import deepspeed
+import torch
+import torch.distributed as dist
+import transformers
+
+IGNORED_LABEL = -100
+
+
+@dataclass(frozen=True)
+class Example:
+    source: list[int]
+    labels: list[int]
+
+
+def parse_flags(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model_name_or_path", required=True)
+    parser.add_argument("--config_name")
+    parser.add_argument("--train_file", type=Path, required=True, help='JSON Lines with "text" and "summary"')
+    parser.add_argument("--source_prefix", default="")
+    parser.add_argument("--max_source_length", type=int, default=1024)
+    parser.add_argument("--max_target_length", type=int, default=128)
+    parser.add_argument("--deepspeed", type=Path, required=True)
+    parser.add_argument("--max_steps", type=int, required=True)
+    parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--split_seed", type=int, help="deal each step's records at random: only rounding changes")
+    parser.add_argument("--torch_adam", action="store_true", help="spare the minutes that DeepSpeed's Adam compiles")
+    return parser.parse_args(arguments)
+
+
+def join_ranks(folder: Path) -> None:
+    """Forms the process group of mpirun's ranks, which meet in a folder that is new."""
+    rank, size = os.environ["OMPI_COMM_WORLD_RANK"], os.environ["OMPI_COMM_WORLD_SIZE"]
+    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_SIZE=size, GLOO_SOCKET_IFNAME="lo")
+    folder.mkdir(parents=True, exist_ok=True)
+    store = dist.FileStore(str(folder / "rendezvous"), int(size))
+    dist.init_process_group("gloo", store=store, rank=int(rank), world_size=int(size))
+    # DeepSpeed would compile and load this operator, but only its inference engine calls it.
+    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+
+
+@contextlib.contextmanager
+def compiler_cache() -> Iterator[None]:
+    """Keeps the operators that DeepSpeed compiles meanwhile, by kind of processor, since it uses -march=native."""
+    features = re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = cache / "strain/torch_extensions" / hashlib.sha256(features.encode()).hexdigest()[:12]
+    folder.mkdir(parents=True, exist_ok=True)
+    os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
+    with (folder / "users").open("w") as users:
+        # An interrupted build leaves a lock file behind, on which torch would wait for ever.
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for stale in folder.glob("*/lock"):
+                stale.unlink()
+        fcntl.flock(users, fcntl.LOCK_SH)
+        yield
+
+
+def make_engine(flags: argparse.Namespace) -> Any:
+    config = json.loads(flags.deepspeed.read_text())
+    if flags.torch_adam:
+        # torch's default decay is not DeepSpeed's.
+        config["optimizer"]["params"] = {"weight_decay": 0, **config["optimizer"]["params"], "torch_adam": True}
+        config["zero_force_ds_cpu_optimizer"] = False
+    model = transformers.T5ForConditionalGeneration.from_pretrained(
+        flags.model_name_or_path,
+        config=transformers.T5Config.from_pretrained(flags.config_name or flags.model_name_or_path),
+        attn_implementation="sdpa",
+    )
+    with compiler_cache():
+        engine, *_ = deepspeed.initialize(model=model.train(), model_parameters=model.parameters(), config=config)
+    return engine
+
+
+def read_examples(flags: argparse.Namespace) -> list[Example]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(flags.model_name_or_path)
+    with flags.train_file.open(encoding="utf-8") as lines:
+        records = [json.loads(line) for line in lines]
+    texts = [flags.source_prefix + record["text"] for record in records]
+    summaries = [record["summary"] for record in records]
+    sources = tokenizer(texts, max_length=flags.max_source_length, truncation=True).input_ids
+    labels = tokenizer(summaries, max_length=flags.max_target_length, truncation=True).input_ids
+    return [Example(*pair) for pair in zip(sources, labels, strict=True)]
+
+
+def global_batches(examples: list[Example], size: int) -> Iterator[list[Example]]:
+    """Epoch after epoch, in file order; an epoch's last batch may be short."""
+    return itertools.cycle(examples[start : start + size] for start in range(0, len(examples), size))
+
+
+def padded(rows: list[list[int]], filler: int) -> Any:
+    longest = max(map(len, rows))
+    return torch.tensor([row + [filler] * (longest - len(row)) for row in rows])
+
+
+def label_count(examples: list[Example]) -> int:
+    return sum(len(example.labels) for example in examples)
+
+
+def train_step(engine: Any, batch: list[Example]) -> float:
+    """Returns the mean loss per label over the global batch."""
+    accumulation = engine.gradient_accumulation_steps()
+    parts = dist.get_world_size() * accumulation
+    total = torch.zeros(())
+    for part in range(dist.get_rank(), parts, dist.get_world_size()):
+        share = batch[part::parts]
+        # With no records, a rank must still take part in the collectives; its weight is zero.
+        examples = share or batch[:1]
+        loss = engine(
+            input_ids=padded([example.source for example in examples], 0),
+            attention_mask=padded([[1] * len(example.source) for example in examples], 0),
+            labels=padded([example.labels for example in examples], IGNORED_LABEL),
+            use_cache=False,
+        ).loss.float() * (label_count(share) / label_count(batch))
+        engine.backward(loss * parts)  # DeepSpeed divides by the ranks and the micro-batches
+        engine.step()
+        total += loss.detach()
+    dist.all_reduce(total)
+    return float(total)
+
+
+def train(flags: argparse.Namespace) -> None:
+    engine = make_engine(flags)
+    examples = read_examples(flags)
+    steps_per_epoch = -(-len(examples) // engine.train_batch_size())
+    batches = global_batches(examples, engine.train_batch_size())
+    dealer = random.Random(flags.split_seed)
+    flags.output_dir.mkdir(parents=True, exist_ok=True)
+    with open(flags.output_dir / "metrics.jsonl" if dist.get_rank() == 0 else os.devnull, "w") as metrics:
+        for step, batch in enumerate(itertools.islice(batches, flags.max_steps), start=1):
+            if flags.split_seed is not None:
+                dealer.shuffle(batch)
+            start, learning_rate = time.time(), engine.get_lr()[0]
+            loss = train_step(engine, batch)
+            end, norm = time.time(), engine.get_global_grad_norm()
+            line = {
+                "step": step,
+                "epoch": step / steps_per_epoch,
+                "loss": loss,
+                "learning_rate": learning_rate,
+                "grad_norm": None if norm is None else float(norm),  # stage 0 in fp32 keeps none
+                "tokens": sum(len(example.source) for example in batch) + label_count(batch),
+                "step_seconds": end - start,
+                "time": end,
+            }
+            print(json.dumps(line), file=metrics, flush=True)
+
+
+def main(runs: list[list[str]]) -> None:
+    """Trains once for each list of flags."""
+    # DeepSpeed compiles with the ninja that was installed beside this Python.
+    os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
+    all_flags = [parse_flags(arguments) for arguments in runs]
+    join_ranks(all_flags[0].output_dir)
+    for flags in all_flags:
+        train(flags)
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main([sys.argv[1:]])
