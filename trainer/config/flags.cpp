@@ -7,7 +7,7 @@
 #include <array>
 
 #include "runtime/error.h"
-#include "trainer/config/options.h"
+#include "trainer/config/arguments.h"
 #include "trainer/config/words.h"
 
 namespace strain {
@@ -106,7 +106,7 @@ class Parser {
       if ((option.commands & subcommand.command) == 0) continue;
       for (const std::string& name : split(option.names)) {
         add(name, true, [this, &option](const Given& given) {
-          arguments_.train.notes.push_back(accept(option, given));
+          accept(option, given, arguments_.train.notes);
         })->group("");
       }
     }
@@ -150,7 +150,7 @@ class Parser {
       return true;
     };
     CLI::Option* option = app_.add_option(spellings(names), apply_each);
-    if (may_be_bare) option->expected(0, 1);
+    if (may_be_bare) option->expected(0, 1)->default_str("true");
     return option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
 

@@ -72,18 +72,25 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
 std::span<const ForeignOption> foreign_options() { return kForeignOptions; }
 
-std::string accept(const ForeignOption& option, const Given& given) {
+void accept(const ForeignOption& option, const Given& given, std::vector<std::string>& notes) {
   const auto matches = [&](const std::string& word) {
     const bool same_truth = (word == "true" || word == "false") && to_boolean(word) == to_boolean(given.text);
     return word == "*" || word == lower_case(given.text) || same_truth;
   };
-  if (std::ranges::any_of(split(option.harmless), matches)) {
-    return fmt::format("{} has no effect: {}", given.flag, option.remark);
+  if (std::ranges::none_of(split(option.harmless), matches)) {
+    // Where no value would do, the value is beside the point, and it may be a secret.
+    const bool show_value = *option.harmless != '\0' && given.text != "true";
+    throw Error("{}{} is not built yet. {}.", given.flag, show_value ? ' ' + excerpt(given.text) : "",
+                option.remedy);
   }
-  // Where no value would do, the value is beside the point, and it may be a secret.
-  const bool show_value = *option.harmless != '\0' && given.text != "true";
-  throw Error("{}{} is not built yet. {}.", given.flag, show_value ? ' ' + excerpt(given.text) : "",
-              option.remedy);
+  const std::string ending = fmt::format(": no effect; {}", option.remark);
+  const auto same =
+      std::ranges::find_if(notes, [&](const std::string& note) { return note.ends_with(ending); });
+  if (same == notes.end()) {
+    notes.push_back(given.flag + ending);
+  } else {
+    same->insert(same->size() - ending.size(), ", " + given.flag);
+  }
 }
 
 }  // namespace strain::config

@@ -58,6 +58,7 @@ class Parser {
   void skip_blanks() {
     while (true) {
       advance(rest_.find_first_not_of(" \t\r\n"));
+      if (take("\u00A0")) continue;  // no-break spaces come with text pasted from web pages
       if (take("#") || take("//")) {
         advance(rest_.find_first_of("\r\n"));
       } else if (take("/*")) {
@@ -94,10 +95,13 @@ class Parser {
 
   std::string read_key() {
     const bool quoted = peek() == '"' || peek() == '\'';
-    if (rest_.starts_with("\u201C")) fail("a key is in typographic quotes. Use plain ones: \"");
+
     std::string key = quoted ? read_quoted() : std::string(advance(rest_.find_first_of(":,{}[] \t\r\n")));
     if (key.empty() && !quoted)
       fail(fmt::format("found {} where a key should be. Check the brackets and commas", peek()));
+    if (!quoted && (key.find('"') != std::string::npos || key.starts_with("\u201C"))) {
+      fail(fmt::format("the key {} has a stray or typographic quote. Write it as \"key\"", excerpt(key)));
+    }
     skip_blanks();
     if (!take(":")) fail(fmt::format("no colon after the key \"{}\". Write \"key\": value", excerpt(key)));
     skip_blanks();
@@ -132,8 +136,13 @@ class Parser {
     const std::string_view word = trim(rest_.substr(0, end));
     const bool lone_slash = end != std::string_view::npos && rest_[end] == '/' &&
                             !rest_.substr(end).starts_with("//") && !rest_.substr(end).starts_with("/*");
-    const bool literal = word == "true" || word == "false" || word == "null" || to_number(word);
-    return trim(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
+    const std::string lower = lower_case(word);
+    const bool literal = lower == "true" || lower == "false" || word == "null" || to_number(word);
+    const std::string_view text = trim(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
+    if (text.find("\":") != std::string_view::npos) {
+      fail(fmt::format("the value {} swallows the next key. Add the missing comma or quotes", excerpt(text)));
+    }
+    return text;
   }
 
   std::string read_quoted() {

@@ -38,6 +38,10 @@ struct Option {
 
 std::span<const Option> options();
 
+// The values that a flag and a variable of the plugin can both give.
+Override<int> read_zero_stage(const Given& given);
+Override<Offload> read_offload(const Given& given);
+
 // Flags of transformers for which strain has no setting.
 struct ForeignOption {
   const char* names;
@@ -49,10 +53,7 @@ struct ForeignOption {
 
 std::span<const ForeignOption> foreign_options();
 
-// Returns the note for a harmless value, and throws for any other.
-std::string accept(const ForeignOption& option, const Given& given);
-
-// Adds the plugin's variables, and checks the flags against each other.
-Flags finish(Command command, Arguments arguments);
+// Notes a harmless value, on one line with the flags that have the same remark, and throws for any other.
+void accept(const ForeignOption& option, const Given& given, std::vector<std::string>& notes);
 
 }  // namespace strain::config

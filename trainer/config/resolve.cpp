@@ -53,7 +53,7 @@ Choice<int> read_stage(ConfigFile& file, const EngineFlags& flags) {
 }
 
 // `entry` is an offload section's device, or the switch that came before those sections.
-Choice<Offload> read_offload(const Entry& entry) {
+Choice<Offload> read_device(const Entry& entry) {
   if (!entry.path().ends_with(".device")) {
     return chosen_by(entry, entry.boolean() == true ? Offload::kCpu : Offload::kNone);
   }
@@ -68,7 +68,7 @@ ZeroChoice resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vector<
       file.read("zero_optimization.offload_optimizer.device", "zero_optimization.cpu_offload");
   const Entry parameters =
       file.read("zero_optimization.offload_param.device", "zero_optimization.cpu_offload_param");
-  ZeroChoice zero{stage, read_offload(optimizer), read_offload(parameters)};
+  ZeroChoice zero{stage, read_device(optimizer), read_device(parameters)};
   const auto announce = [&](const std::string& origin, const std::string& replaced) {
     if (!file.name().empty())
       notes.push_back(fmt::format("{} overrides {} of {}", origin, replaced, file.name()));

@@ -1,0 +1,112 @@
+#include "trainer/config/arguments.h"
+
+#include <cstdlib>
+
+#include "runtime/error.h"
+
+namespace strain::config {
+namespace {
+
+std::optional<Given> variable(const char* variable_name) {
+  const char* value = std::getenv(variable_name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return Given{variable_name, value};
+}
+
+template <class T>
+void add_plugin_override(std::optional<Override<T>>& flag, const char* variable_name,
+                         const char* plugin_option, Override<T> (*read)(const Given&),
+                         std::vector<std::string>& notes) {
+  const auto given = variable(variable_name);
+  if (!given) return;
+  const Override<T> plugin{read(*given).value,
+                           fmt::format("{}={} ({})", plugin_option, given->text, variable_name)};
+  if (!flag) {
+    flag = plugin;
+  } else if (flag->value != plugin.value) {
+    notes.push_back(flag->origin + " overrides " + plugin.origin);
+  }
+}
+
+void add_plugin_variables(EngineFlags& engine, std::vector<std::string>& notes) {
+  if (const auto file = variable("STRAIN_DEEPSPEED_CONFIG"); file && engine.deepspeed.empty()) {
+    engine.deepspeed = file->text;
+  }
+  add_plugin_override(engine.zero_stage, "STRAIN_ZERO_STAGE", "--deepspeed-zero", read_zero_stage, notes);
+  add_plugin_override(engine.offload, "STRAIN_OFFLOAD", "--deepspeed-offload", read_offload, notes);
+}
+
+void require(const std::string& value, std::string_view flag, std::string_view example) {
+  if (value.empty()) throw Error("{} is required. Add it, as in {} {}.", flag, flag, example);
+}
+
+void check_evaluation(const Arguments& arguments, TrainFlags& train) {
+  const bool wanted = arguments.do_eval || train.eval_on_start || train.eval_strategy != EvalStrategy::kNo;
+  if (wanted && train.validation_file.empty()) {
+    throw Error(
+        "--do_eval, --eval_strategy and --eval_on_start need records to evaluate on. Add --validation_file.");
+  }
+  if (train.eval_steps && train.eval_strategy != EvalStrategy::kSteps) {
+    train.notes.emplace_back("--eval_steps has no effect without --eval_strategy steps");
+  }
+  if (train.max_eval_samples && train.validation_file.empty()) {
+    train.notes.emplace_back("--max_eval_samples has no effect without --validation_file");
+  }
+}
+
+TrainFlags finish_train(Arguments& arguments) {
+  TrainFlags& train = arguments.train;
+  require(arguments.task, "--task", "summarization");
+  const ModelFlags& model = train.model;
+  if (model.model_name_or_path.empty() && (model.config_name.empty() || model.tokenizer_name.empty())) {
+    throw Error(
+        "there is no model to train. Give --model_name_or_path, or both --config_name and "
+        "--tokenizer_name to start from random weights.");
+  }
+  require(train.train_file, "--train_file", "train.jsonl");
+  require(train.output_dir, "--output_dir", "out");
+  check_evaluation(arguments, train);
+  if (train.engine.warmup_ratio > 0 && train.engine.warmup_steps > 0) {
+    train.notes.emplace_back("--warmup_ratio has no effect: --warmup_steps wins");
+  }
+  add_plugin_variables(train.engine, train.notes);
+  return train;
+}
+
+}  // namespace
+
+Flags finish(Command command, Arguments arguments) {
+  if (command == kTrain) return finish_train(arguments);
+  const TrainFlags& shared = arguments.train;
+  const ModelFlags& model = shared.model;
+  if (command == kTokenize) {
+    const std::string& tokenizer =
+        model.tokenizer_name.empty() ? model.model_name_or_path : model.tokenizer_name;
+    require(tokenizer, "--tokenizer_name", "google-t5/t5-small");
+    return TokenizeFlags{tokenizer};
+  }
+  require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
+  if (shared.engine.fp16 == true) throw Error("--fp16 is not built yet. Use --bf16, or neither for fp32.");
+  const DType precision = shared.engine.bf16 == true ? DType::kBf16 : DType::kFp32;
+  if (command == kGenerate) {
+    return GenerateFlags{model,
+                         precision,
+                         arguments.generate.prompts,
+                         shared.format.source_prefix,
+                         shared.format.max_source_length,
+                         arguments.generate.max_new_tokens,
+                         shared.notes};
+  }
+  require(arguments.task, "--task", "summarization");
+  require(shared.validation_file, "--validation_file", "validation.jsonl");
+  return EvaluateFlags{model,
+                       shared.format,
+                       precision,
+                       shared.validation_file,
+                       shared.max_eval_samples,
+                       shared.per_device_eval_batch_size,
+                       arguments.json,
+                       shared.notes};
+}
+
+}  // namespace strain::config
