@@ -1,5 +1,6 @@
 #include "runtime/job.h"
 
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -41,6 +42,7 @@ class SolitaryJob final : public Job {
 // Tasks that cannot meet cannot wait for each other, and a launcher may kill them all when one fails. So the
 // silent ones give the one that speaks some time.
 [[noreturn]] void refuse(const Launch& launch) {
+  fail_on_termination();
   if (launch.rank == 0) {
     print_error(fmt::format("{} started {} tasks{}", launch.launcher, launch.size,
                             built_with_pmix()
@@ -67,6 +69,10 @@ void print_error(std::string_view cause) {
   std::fflush(stdout);
   const std::string line = fmt::format("strain: error: {}\n", cause);
   std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+void fail_on_termination() {
+  std::signal(SIGTERM, [](int) { std::_Exit(1); });
 }
 
 }  // namespace strain

@@ -62,4 +62,8 @@ std::unique_ptr<Job> solitary_job();
 // Prints "strain: error: CAUSE" in one piece, after whatever waits in standard output.
 void print_error(std::string_view cause);
 
+// For a rank that is about to throw JobFailed. A launcher may send SIGTERM as soon as another has exited;
+// from now on that gives status 1 too, so that the job's status does not depend on who was quickest.
+void fail_on_termination();
+
 }  // namespace strain

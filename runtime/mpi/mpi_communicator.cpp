@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "runtime/host/host_stream.h"
 #include "runtime/mpi/mpi_world.h"
@@ -12,11 +11,12 @@ namespace strain {
 namespace {
 
 // A collective moves in rounds, each a chunk to and from every peer, with a few rounds under way at once.
-constexpr int64_t kRoundsInFlight = 2;
+constexpr int64_t kRoundsInFlight = 4;
 
-// What one round of a reduce-scatter receives: small enough to be still in the cache when it is summed.
-constexpr int64_t kSumRoundBytes = 512 << 10;
-constexpr int64_t kGatherRoundBytes = 2048 << 10;
+// What a rank receives in one round. Each message costs a handshake, but what is to be summed should still be
+// in the cache by then.
+constexpr int64_t kSumRoundBytes = 1 << 20;
+constexpr int64_t kGatherRoundBytes = 4 << 20;
 
 // A buffer as one shard per rank, each cut into chunks. The last shards may be short or empty.
 template <class Byte>
@@ -37,7 +37,7 @@ struct Shards {
 
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(const Job& job) : rank_(job.self().rank), size_(job.self().size), world_(job) {
+  explicit MpiCommunicator(Job& job) : rank_(job.self().rank), size_(job.self().size), world_(job) {
     stream_->run([this] { world_.start(); });
     stream_->record().wait();
   }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <thread>
 
 #include "runtime/error.h"
@@ -23,10 +24,25 @@ void check(int status, const char* action) {
   throw Error("MPI could not {}: {}.", action, cause.data());
 }
 
+bool has_fabric() {
+  return std::ranges::any_of(std::array{"/sys/class/infiniband", "/sys/class/cxi"}, [](const char* devices) {
+    std::error_code absent;
+    return !std::filesystem::is_empty(devices, absent) && !absent;
+  });
+}
+
 }  // namespace
 
-void MpiWorld::start() {
+// These are defaults: the user's own variables stay.
+MpiWorld::MpiWorld(Job& job) : self_(job.self()), patience_(job.patience().collective) {
+  // With more ranks than cores, every empty poll would otherwise give compute a whole time slice.
   setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
+  // Probing for fabrics takes 0.2 s, even where there are none.
+  const auto fabrics = job.exchange(has_fabric() ? "yes" : "no");
+  if (std::ranges::count(fabrics, "yes") == 0) setenv("OMPI_MCA_pml", "ob1", 0);
+}
+
+void MpiWorld::start() {
   int provided = 0;
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS) {
     throw Error("MPI could not start.");

@@ -19,10 +19,11 @@ struct Transfers {
 };
 
 // Messages of bytes between the ranks. Between two ranks they arrive in the order in which they were sent.
-// One thread makes every call but abandon().
+// One thread makes every call but the constructor and abandon().
 class MpiWorld {
  public:
-  explicit MpiWorld(const Job& job) : self_(job.self()), patience_(job.patience().collective) {}
+  // Every rank must call it.
+  explicit MpiWorld(Job& job);
 
   // Both wait for all ranks.
   void start();

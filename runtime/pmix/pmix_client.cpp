@@ -4,6 +4,7 @@
 
 #include <future>
 #include <memory>
+#include <sstream>
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
@@ -37,11 +38,10 @@ Value get(const std::string& space, pmix_rank_t rank, const char* key) {
   return Value(PMIx_Get(&owner, key, &immediate, 1, &value) == PMIX_SUCCESS ? value : nullptr);
 }
 
-int get_count(const std::string& space, pmix_rank_t rank, const char* key) {
-  const Value value = get(space, rank, key);
-  if (value && value->type == PMIX_UINT16) return value->data.uint16;
-  if (value && value->type == PMIX_UINT32) return static_cast<int>(value->data.uint32);
-  throw Error("the launcher's PMIx server does not give {}.", key);
+Value get_of_job(const std::string& space, const char* key, pmix_data_type_t type) {
+  Value value = get(space, PMIX_RANK_WILDCARD, key);
+  if (!value || value->type != type) throw Error("the launcher's PMIx server does not give {}.", key);
+  return value;
 }
 
 // Slurm ignores PMIX_TIMEOUT, so the deadline is kept here.
@@ -80,10 +80,15 @@ PmixClient::PmixClient() {
   }
   namespace_ = process.nspace;
   self_ = {.rank = static_cast<int>(process.rank),
-           .size = get_count(namespace_, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE),
-           .local_rank = get_count(namespace_, process.rank, PMIX_LOCAL_RANK),
-           .local_size = get_count(namespace_, PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE),
+           .size = static_cast<int>(get_of_job(namespace_, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32),
+           .local_size = 0,
            .host = host_name()};
+  // PMIX_LOCAL_RANK would serve only the first program of a task: the server forgets it when that one ends.
+  std::istringstream peers(get_of_job(namespace_, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
+  for (int peer = 0; peers >> peer; peers.ignore()) {
+    ++self_.local_size;
+    if (peer < self_.rank) ++self_.local_rank;
+  }
 }
 
 PmixClient::~PmixClient() { PMIx_Finalize(nullptr, 0); }

@@ -1,6 +1,7 @@
 #include "runtime/pmix/pmix_job.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <future>
 #include <thread>
@@ -54,8 +55,8 @@ class PmixJob final : public Job {
   }
 
   [[noreturn]] void abort(std::string_view cause) override {
-    // Where all ranks meet the same trouble, rank 0 ends the others before they repeat it.
-    if (self().rank != 0) std::this_thread::sleep_for(500ms);
+    // Where all ranks meet the same trouble, the lowest ends the others before they repeat it.
+    std::this_thread::sleep_for(300ms * std::bit_width(static_cast<unsigned>(self().rank)));
     print_error(self().size == 1 ? std::string(cause) : located(cause));
     if (self().size > 1) {
       // The call blocks until the server answers, which a broken one never does.
@@ -88,6 +89,7 @@ class PmixJob final : public Job {
         const std::string cause = first->substr(kFailed.size());
         print_error(std::ranges::count(reports, *first) == self().size ? cause : located(cause));
       }
+      fail_on_termination();
       exchange({});  // the first rank to exit may get the others killed, so none leaves before the message
       if (!ended(0s)) std::_Exit(1);
       return false;
