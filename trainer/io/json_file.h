@@ -2,11 +2,25 @@
 
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace strain {
 
+class TextReader;
+
 // A file that holds one JSON object. Errors give the line and column. `role` is as for read_text.
 nlohmann::json read_json_object(const std::filesystem::path& file, std::string_view role);
+
+// The object that starts at the cursor, which ends up just after it. `keys` gets its keys in the file's
+// order.
+nlohmann::json read_json_object(TextReader& text, std::vector<std::string>& keys);
+
+// Moves the cursor over white space. False at the end of the file.
+bool skip_json_space(TextReader& text);
+
+// Throws the error for a file whose JSON goes wrong at the cursor.
+[[noreturn]] void refuse_json(const TextReader& text, std::string_view cause);
 
 }  // namespace strain

@@ -1,0 +1,51 @@
+#include "trainer/io/output_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+#include "runtime/error.h"
+
+namespace strain {
+
+OutputFile::OutputFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      partial_(fmt::format("{}.{:08x}.partial", path_.string(), std::random_device()())),
+      descriptor_(open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail(errno);
+}
+
+OutputFile::~OutputFile() {
+  close(descriptor_);
+  unlink(partial_.c_str());
+}
+
+void OutputFile::append(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail(errno);
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+void OutputFile::commit() {
+  if (fsync(descriptor_) != 0 || rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
+  // The new name is durable once its folder is. A folder that may not be listed cannot be opened for that,
+  // and some network file systems do not sync folders at all.
+  const int folder = open((path_.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  const int error_number = fsync(folder) == 0 ? 0 : errno;
+  close(folder);
+  if (error_number != 0 && error_number != EINVAL) fail(error_number);
+}
+
+void OutputFile::fail(int error_number) const {
+  const bool is_full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
+  throw Error("{}: cannot write it: {}. {}", path_.string(), std::generic_category().message(error_number),
+              is_full ? "Free some space, or choose another folder." : "Check the path and its permissions.");
+}
+
+}  // namespace strain

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+namespace strain {
+
+// A file that appears under its name only once it is whole and on disk. Destroyed before commit(), it leaves
+// nothing behind. Several processes may write the same name at once: the last to commit wins.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // Where the bytes are until commit().
+  const std::filesystem::path& partial_path() const { return partial_; }
+
+  void append(std::span<const std::byte> bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail(int error_number) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  int descriptor_;
+};
+
+}  // namespace strain
