@@ -1,0 +1,2 @@
+add_library(strain_safetensors STATIC safetensors.cpp)
+target_link_libraries(strain_safetensors PUBLIC strain_io)
