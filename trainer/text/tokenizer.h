@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -11,6 +12,16 @@
 
 namespace strain {
 
+// A folder's tokenizer is the first of these that it has, and any of the settings files beside it.
+inline constexpr std::array kVocabularyFiles{"tokenizer.json", "spiece.model"};
+inline constexpr std::array kTokenizerSettingsFiles{"tokenizer_config.json", "special_tokens_map.json",
+                                                    "added_tokens.json"};
+
+struct Encoding {
+  std::vector<int32_t> ids;
+  bool was_cut = false;
+};
+
 // The tokenizer of a Hugging Face folder. Its ids are those of the `tokenizers` library. Thread-safe.
 class Tokenizer {
  public:
@@ -20,6 +31,9 @@ class Tokenizer {
   // With special tokens added. Text is cut at the end so that all fit in `max_tokens`.
   std::vector<int32_t> encode(std::string_view text, std::optional<int64_t> max_tokens = {}) const;
 
+  // The same, and whether anything was cut.
+  Encoding encode_within(std::string_view text, int64_t max_tokens) const;
+
   // Without special tokens.
   std::string decode(std::span<const int32_t> ids) const;
 
@@ -27,11 +41,12 @@ class Tokenizer {
   int64_t vocabulary_size() const;
 
   // The folder's files that make up the tokenizer, which an export copies.
-  const std::vector<std::filesystem::path>& files() const;
+  const std::vector<std::filesystem::path>& files() const { return files_; }
 
  private:
   struct Pipeline;
   std::unique_ptr<const Pipeline> pipeline_;
+  std::vector<std::filesystem::path> files_;
 };
 
 }  // namespace strain

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strain::text {
+
+// A view of one value in a tokenizer's description. Asking for a type that it does not have is an Error that
+// names the file and the key.
+class Spec {
+ public:
+  Spec(const nlohmann::json& value, const std::filesystem::path& file, std::string_view key = "")
+      : value_(&value), file_(&file), key_(key) {}
+
+  // Null where there is no such key or item. `key` must outlive the result.
+  Spec operator[](std::string_view key) const;
+  Spec item(size_t index) const;
+
+  bool is_null() const;
+  bool is_text() const;
+  const std::string& text() const;
+  std::string bytes() const;  // from base64, or a binary value
+  bool flag(bool if_null) const;
+  double number() const;
+  int32_t id() const;
+
+  // Null counts as empty.
+  std::vector<Spec> items() const;
+  std::vector<std::string> keys() const;
+
+  [[noreturn]] void refuse_damaged(std::string_view cause) const;
+
+  // For what is valid but not implemented: refuse_unknown("the model", "BPE").
+  [[noreturn]] void refuse_unknown(std::string_view kind, std::string_view name) const;
+
+ private:
+  void expect(bool is_right, const char* type) const;
+
+  const nlohmann::json* value_;
+  const std::filesystem::path* file_;
+  std::string_view key_;
+};
+
+// A JSON object and the file that it came from. It must outlive its views.
+struct SpecFile {
+  std::filesystem::path path;
+  std::shared_ptr<const nlohmann::json> value;
+
+  Spec root() const { return {*value, path}; }
+};
+
+SpecFile read_spec(const std::filesystem::path& file);
+
+}  // namespace strain::text
