@@ -41,34 +41,34 @@ constexpr std::array kForeignMaths = std::to_array<Feature>({
 constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const char*>>({
     {"",
      "activation_checkpointing aio allgather_size autotuning checkpoint comet comms_config comms_logger "
-     "communication_data_type compile csv_monitor data_types dataloader_drop_last datastates "
-     "disable_allgather "
+     "communication_data_type compile csv_monitor dataloader_drop_last datastates disable_allgather "
      "dump_state eigenvalue elasticity flops_profiler fp32_allreduce gradient_predivide_factor "
-     "graph_harvesting "
-     "hybrid_engine log_level managed_gradient_accumulation memory_breakdown monitor_config nebula pipeline "
-     "prescale_gradients seq_parallel_communication_data_type sparse_gradients steps_per_print "
-     "tensor_parallel "
-     "tensorboard timers torch_autocast use_data_before_expert_parallelism vocabulary_size "
-     "wall_clock_breakdown "
-     "wandb zero_allow_untested_optimizer zero_force_ds_cpu_optimizer"},
+     "graph_harvesting hybrid_engine log_level managed_gradient_accumulation memory_breakdown "
+     "monitor_config nebula prescale_gradients seq_parallel_communication_data_type sparse_gradients "
+     "steps_per_print tensorboard timers use_data_before_expert_parallelism vocabulary_size "
+     "wall_clock_breakdown wandb zero_allow_untested_optimizer zero_force_ds_cpu_optimizer"},
     {"bf16.",
-     "check_grad_overflow hysteresis immediate_grad_update initial_scale_power loss_scale loss_scale_window "
-     "min_loss_scale"},
+     "check_grad_overflow hysteresis immediate_grad_update initial_scale_power loss_scale "
+     "loss_scale_window min_loss_scale"},
     {"fp16.",
      "auto_cast consecutive_hysteresis fp16_master_weights_and_grads hysteresis initial_scale_power "
-     "loss_scale "
-     "loss_scale_window min_loss_scale"},
+     "loss_scale loss_scale_window min_loss_scale"},
     {"optimizer.",
      "legacy_fusion params.foreach params.fp32_optimizer_states params.fused params.set_grad_none"},
+    {"data_types.", "buffer_dtype param_dtype"},
+    {"pipeline.",
+     "activation_checkpoint_interval grad_partitioned partition pipe_partitioned seed_layers use_reentrant"},
+    {"tensor_parallel.", "tp.tp_grain_size tp_overlap_comm"},
+    {"torch_autocast.", "dtype lower_precision_safe_modules"},
     {"zero_optimization.",
      "allgather_bucket_size allgather_partitions allgather_sequential contiguous_gradients "
-     "cpu_offload_use_pin_memory elastic_checkpoint enable_sanity_checks gather_16bit_weights_on_model_save "
-     "ignore_unused_parameters leaf_module legacy_stage1 load_from_fp32_weights log_trace_cache_warnings "
-     "max_live_parameters max_reuse_distance memory_efficient_linear mics_hierarchical_params_gather "
-     "mics_shard_size model_persistence_threshold module_granularity_threshold overlap_comm "
-     "override_module_apply "
-     "param_persistence_threshold pipeline_loading_checkpoint prefetch_bucket_size reduce_bucket_size "
-     "reduce_scatter round_robin_gradients save_muon_momentum_buffer_in_memory stage3_allgather_sequential "
+     "cpu_offload_use_pin_memory elastic_checkpoint enable_sanity_checks "
+     "gather_16bit_weights_on_model_save ignore_unused_parameters leaf_module legacy_stage1 "
+     "load_from_fp32_weights log_trace_cache_warnings max_live_parameters max_reuse_distance "
+     "memory_efficient_linear mics_hierarchical_params_gather mics_shard_size model_persistence_threshold "
+     "module_granularity_threshold overlap_comm override_module_apply param_persistence_threshold "
+     "pipeline_loading_checkpoint prefetch_bucket_size reduce_bucket_size reduce_scatter "
+     "round_robin_gradients save_muon_momentum_buffer_in_memory stage3_allgather_sequential "
      "stage3_gather_16bit_weights_on_model_save stage3_gather_fp16_weights_on_model_save "
      "stage3_max_live_parameters stage3_max_reuse_distance stage3_model_persistence_threshold "
      "stage3_module_granularity_threshold stage3_param_persistence_threshold stage3_prefetch_bucket_size "
@@ -132,20 +132,18 @@ class KeyList {
 
 class KeyReport {
  public:
-  explicit KeyReport(const ConfigFile& file) : file_(file) {
+  explicit KeyReport(const ConfigFile& file) : file_(file), known_(file.paths_read()) {
     for (const auto& [section, keys] : kWithoutEffect) {
-      for (const std::string& key : split(keys)) idle_.insert(section + key);
+      for (const std::string& key : split(keys)) known_.insert(section + key);
     }
-    for (const Feature& feature : kForeignMaths) idle_.insert(feature.path);
-    known_ = file.paths_read();
-    known_.insert(idle_.begin(), idle_.end());
+    for (const Feature& feature : kForeignMaths) known_.insert(feature.path);
     for (const std::string& path : known_) {
       for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', dot + 1)) {
         sections_.insert(path.substr(0, dot));
       }
     }
     known_.insert(sections_.begin(), sections_.end());
-    visit(file.root(), "", false);
+    visit(file.root(), "");
   }
 
   std::vector<std::string> lines() const {
@@ -165,17 +163,17 @@ class KeyReport {
   }
 
  private:
-  void visit(const Value& object, const std::string& section, bool within_idle) {
+  void visit(const Value& object, const std::string& section) {
     for (const Value& value : object.children) {
       const std::string path = section + value.key;
       const bool known = known_.contains(path) && value.key.find('.') == std::string::npos;
-      const bool idle = within_idle || idle_.contains(path);
+
       if (const ConfigFile::Verdict* verdict = file_.verdict_on(value)) {
         const std::string remark = verdict->remark.empty() ? "" : " (" + verdict->remark + ')';
         lists_[verdict->use].add(section, value.key + remark);
       } else if (known && sections_.contains(path) && !value.children.empty()) {
-        visit(value, path + '.', idle);
-      } else if (known || within_idle || is_comment(value.key)) {
+        visit(value, path + '.');
+      } else if (known || is_comment(value.key)) {
         lists_[ConfigFile::Use::kNoEffect].add(section, excerpt(value.key));
       } else if (++unknown_ <= kMostWarnings) {
         warnings_.push_back(fmt::format("{}, line {}: warning: unknown key {} has no effect. {}",
@@ -196,7 +194,7 @@ class KeyReport {
       if (!home_of.contains(name) || (home.starts_with(section) && !section.empty())) home_of[name] = home;
     }
     const std::string typed = section_and_key(key).second;
-    const auto neighbour = likely_name(typed, neighbours);
+    const auto neighbour = likely_name(typed == "learning_rate" ? "lr" : typed, neighbours);
     if (neighbour && !home_of.contains(typed)) return fmt::format("Did you mean {}?", *neighbour);
     const auto name = likely_name(typed, all);
     if (!name) return "Remove it, or see strain-config(5).";
@@ -206,9 +204,8 @@ class KeyReport {
   }
 
   const ConfigFile& file_;
-  std::set<std::string> idle_;
-  std::set<std::string> sections_;
   std::set<std::string> known_;
+  std::set<std::string> sections_;
   std::map<ConfigFile::Use, KeyList> lists_;
   std::vector<std::string> warnings_;
   size_t unknown_ = 0;

@@ -173,8 +173,10 @@ class ScheduleResolver {
   double warmup_peak(Decay decay) {
     const Entry entry = param("warmup_max_lr");
     const double absent = decay == Decay::kNone ? rate_ : kDeepSpeedRate;
+    // For transformers, this key and the optimizer's lr are one setting.
+    const double automatic = file_.peek("optimizer.params.lr").is_set() ? rate_ : kTransformersRate;
     const double peak = entry.reconcile(kNonNegative, "--learning_rate", flags_.learning_rate)
-                            .value_or(entry.is_auto() ? kTransformersRate : absent);
+                            .value_or(entry.is_auto() ? automatic : absent);
     if (peak != rate_) replace_rate(fmt::format("the scheduler's warmup_max_lr, {}, sets the rate", peak));
     return peak;
   }

@@ -1,0 +1,3 @@
+strain_test(config
+  SOURCES command.cpp config_file_test.cpp flags_test.cpp reference_test.cpp
+  LIBRARIES strain_config nlohmann_json::nlohmann_json)

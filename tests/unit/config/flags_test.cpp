@@ -1,0 +1,216 @@
+#include <cstdlib>
+#include <set>
+
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+#include "tests/unit/config/command.h"
+#include "trainer/config/options.h"
+#include "trainer/config/words.h"
+
+namespace strain::test {
+namespace {
+
+using Mistakes = std::vector<std::pair<std::string, std::string>>;
+
+class Variable {
+ public:
+  Variable(const char* name, const char* value) : name_(name) { setenv(name, value, 1); }
+  ~Variable() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
+
+TEST_CASE("each flag of train reaches its field") {
+  const TrainFlags flags = train(
+      "--config_name c --tokenizer_name t --validation_file v --text_column a --summary_column b "
+      "--source_prefix p --max_source_length 11 --max_target_length 12 --max_train_samples 13 "
+      "--max_eval_samples 14 --no_shuffle --seed 15 --num_train_epochs 1.5 --max_steps 16 --use_cpu "
+      "--do_eval "
+      "--eval_strategy steps --eval_steps 17 --eval_on_start --per_device_eval_batch_size 18 "
+      "--overwrite_output_dir --logging_steps 0.25 --logging_first_step");
+  CHECK(lines({flags.model.model_name_or_path, flags.model.config_name, flags.model.tokenizer_name,
+               flags.train_file, flags.validation_file, flags.output_dir, flags.format.text_column,
+               flags.format.summary_column, flags.format.source_prefix}) == "m\nc\nt\nf\nv\no\na\nb\np");
+  CHECK(flags.format.max_source_length == 11);
+  CHECK(flags.format.max_target_length == 12);
+  CHECK(flags.max_train_samples == 13);
+  CHECK(flags.max_eval_samples == 14);
+  CHECK(flags.seed == 15);
+  CHECK(flags.num_train_epochs == 1.5);
+  CHECK(flags.max_steps == 16);
+  CHECK(flags.eval_strategy == EvalStrategy::kSteps);
+  CHECK(flags.eval_steps == 17);
+  CHECK(flags.per_device_eval_batch_size == 18);
+  CHECK(flags.logging_steps == 0.25);
+  CHECK((flags.no_shuffle && flags.model.use_cpu && flags.eval_on_start && flags.overwrite_output_dir &&
+         flags.logging_first_step));
+  CHECK(flags.notes.empty());
+}
+
+TEST_CASE("the flags alone make the settings") {
+  const TrainFlags flags = train(
+      "--bf16 --tf32 --gradient_checkpointing --zero_stage 2 --offload cpu --per_device_train_batch_size 3 "
+      "--gradient_accumulation_steps 5 --learning_rate 0.5 --weight_decay 0.1 --adam_beta1 0.7 --adam_beta2 "
+      "0.8 "
+      "--adam_epsilon 1e-6 --max_grad_norm 0 --lr_scheduler_type constant_with_warmup --warmup_ratio 0.1");
+  const Settings settings = resolve_settings(flags.engine, 2);
+  CHECK(settings.precision == DType::kBf16);
+  CHECK((settings.tf32 && settings.recompute));
+  CHECK(settings.zero.stage == 2);
+  CHECK(settings.zero.optimizer == Offload::kCpu);
+  CHECK(settings.batch.global_size == 30);
+  CHECK(settings.betas(9) == std::pair(0.7, 0.8));
+  CHECK(settings.adam.epsilon == 1e-6);
+  CHECK(settings.adam.weight_decay == 0.1);
+  CHECK_FALSE(settings.adam.decay_everything);
+  CHECK(settings.max_grad_norm == 0);
+  CHECK(settings.schedule(6, 100) == 0.25);
+  CHECK(settings.notes.empty());
+}
+
+TEST_CASE("flags are spelled with either dash and booleans are bare or have a value") {
+  for (const char* on : {"--no_shuffle", "--no-shuffle", "--no_shuffle True", "--no-shuffle=1",
+                         "--no_shuffle --seed 1", "--no_shuffle false --no_shuffle"}) {
+    INFO(on);
+    CHECK(train(on).no_shuffle);
+  }
+  for (const char* off : {"", "--no_shuffle False", "--no-shuffle=no", "--no_shuffle --no_shuffle 0"}) {
+    INFO(off);
+    CHECK_FALSE(train(off).no_shuffle);
+  }
+  CHECK(train("--max-steps=1e3").max_steps == 1000);
+  CHECK_FALSE(train("--max_steps -1").max_steps);
+  CHECK(train("--seed 010").seed == 10);
+}
+
+TEST_CASE("text reaches its flag unchanged") {
+  for (const std::string text : {"", "[a,b]", "{}", "-x", "a=", "--", "%%", "요약:"}) {
+    CHECK(train("--source_prefix " + text + " --bf16").format.source_prefix == text);
+    CHECK(train("--source_prefix=" + text + " --bf16").format.source_prefix == text);
+  }
+}
+
+TEST_CASE("a mistaken flag gets its cause and remedy") {
+  for (const auto& [flags, message] : Mistakes{
+           {"--learning_rat 1", "Did you mean --learning_rate?"},
+           {"--lr=1", "Did you mean --learning_rate?"},
+           {"--epochs 1", "Did you mean --num_train_epochs?"},
+           {"-bf16", "Did you mean --bf16?"},
+           {"--xyzzy", "See strain train --help"},
+           {"--json", "--json is not for strain train"},
+           {"stray", "\"stray\" belongs to no flag"},
+           {"--seed", "--seed needs a value"},
+           {"--output_dir --bf16", "--output_dir needs a value, but --bf16 follows it"},
+           {"--output_dir=", "is a shell variable unset?"},
+           {"--learning_rate nan", "a finite number"},
+           {"--learning_rate inf", "a finite number"},
+           {"--learning_rate 0,001", "a finite number"},
+           {"--weight_decay -0.1", "0 or more"},
+           {"--adam_beta2 1", "below 1"},
+           {"--adam_epsilon 0", "above 0"},
+           {"--per_device_train_batch_size 0", "from 1"},
+           {"--per_device_train_batch_size 2.5", "a whole number"},
+           {"--max_steps 1e30", "to 2147483647"},
+           {"--logging_steps 0", "a whole number of steps"},
+           {"--warmup_steps 1.5", "a whole number of steps"},
+           {"--bf16 maybe", "true or false"},
+           {"--zero_stage 4", "0, 1, 2 or 3"},
+           {"--offload disk", "none, cpu or nvme"},
+           {"--eval_strategy epoch", "Add --validation_file"},
+           {"--task translation", "Make it summarization"},
+       }) {
+    CHECK_THROWS_WITH(train(flags), has(message));
+  }
+  CHECK_THROWS_WITH(parse(""), has("no command"));
+  CHECK_THROWS_WITH(parse("trian"), has("Did you mean train?"));
+  CHECK_THROWS_WITH(parse("train"), has("--task is required"));
+  CHECK_THROWS_WITH(parse("evaluate --task summarization --model_name_or_path m"),
+                    has("--validation_file is required"));
+}
+
+TEST_CASE("what is not built is refused by name") {
+  for (const std::string flags :
+       {"--task mlm", "--task clm", "--task sft", "--resume_from_checkpoint c", "--dataset_name d",
+        "--max_seq_length 9", "--report_to wandb", "--optim adafactor", "--label_smoothing_factor 0.1",
+        "--push_to_hub", "--lr_scheduler_type polynomial", "--model_type bert",
+        "--validation_split_percentage 5"}) {
+    CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not built yet"));
+  }
+  CHECK_THROWS_WITH(parse("plan"), has("strain plan is not built yet"));
+  CHECK_THROWS_WITH(parse("export a b"), has("strain export is not built yet"));
+  CHECK_THROWS_WITH(parse("generate --model_name_or_path m --fp16"), has("--fp16 is not built yet"));
+  CHECK_THROWS_WITH(resolve_settings(train("--fp16").engine, 1), has("fp16 is not built yet"));
+  CHECK_THROWS_WITH(train("--hub_token secret"), !has("secret"));
+}
+
+TEST_CASE("a flag that cannot change the result gets a note") {
+  for (const std::string flags :
+       {"--do_train", "--trust_remote_code", "--run_name r", "--report_to none", "--save_steps 5",
+        "--local_rank -1", "--push_to_hub False", "--label_smoothing_factor 0", "--eval_steps 5",
+        "--warmup_ratio 0.1 --warmup_steps 2"}) {
+    CHECK_THAT(lines(train(flags).notes), has(config::split(flags).front()) && has("no effect"));
+  }
+  CHECK_THAT(train("--save_steps 5 --save_total_limit 1").notes.at(0),
+             has("--save_steps, --save_total_limit: no effect; checkpoints are not written yet"));
+}
+
+TEST_CASE("random weights need a configuration and a tokenizer") {
+  const std::string words = "train --task summarization --train_file f --output_dir o --config_name c";
+  CHECK_THROWS_WITH(parse(words), has("--tokenizer_name"));
+  CHECK(std::get<TrainFlags>(parse(words + " --tokenizer_name t")).model.model_name_or_path.empty());
+}
+
+TEST_CASE("the other commands get their flags") {
+  const auto evaluate =
+      std::get<EvaluateFlags>(parse("evaluate --task summarization --model_name_or_path m --validation_file "
+                                    "v --json --bf16 --max_eval_samples 3"));
+  CHECK((evaluate.json && evaluate.validation_file == "v" && evaluate.precision == DType::kBf16));
+  CHECK(evaluate.max_eval_samples == 3);
+  const auto generate = std::get<GenerateFlags>(
+      parse("generate --model_name_or_path m --prompt a,b --prompt c --max_new_tokens 4 --source_prefix p"));
+  CHECK(generate.prompts == std::vector<std::string>{"a,b", "c"});
+  CHECK(generate.max_new_tokens == 4);
+  CHECK(generate.source_prefix == "p");
+  CHECK(std::get<TokenizeFlags>(parse("tokenize --tokenizer_name t")).tokenizer_name == "t");
+  CHECK_THAT(std::get<Printout>(parse("--version")).text, has("strain 0."));
+  CHECK_THAT(std::get<Printout>(parse("--help")).text, has("tokenize"));
+}
+
+TEST_CASE("the plugin's variables are defaults that flags override") {
+  const Variable file("STRAIN_DEEPSPEED_CONFIG", "plugin.json");
+  const Variable stage("STRAIN_ZERO_STAGE", "2");
+  const Variable offload("STRAIN_OFFLOAD", "cpu");
+  CHECK(train("").engine.deepspeed == "plugin.json");
+  CHECK(train("--deepspeed own.json").engine.deepspeed == "own.json");
+
+  const Settings settings = configured(R"({"zero_optimization": {"stage": 3}})");
+  CHECK(settings.zero.stage == 2);
+  CHECK(settings.zero.optimizer == Offload::kCpu);
+  CHECK_THAT(lines(settings.notes), has("--deepspeed-zero=2 (STRAIN_ZERO_STAGE) overrides ZeRO stage 3"));
+  CHECK(configured("{}", "--zero_stage 1").zero.stage == 1);
+  CHECK_THAT(lines(train("--zero_stage 1").notes), has("--zero_stage 1 overrides --deepspeed-zero=2"));
+
+  const Variable bad("STRAIN_ZERO_STAGE", "two");
+  CHECK_THROWS_WITH(train(""), has("STRAIN_ZERO_STAGE is \"two\""));
+}
+
+TEST_CASE("the help and the man page list exactly the flags of the option table") {
+  std::set<std::string> in_table;
+  const std::string help = std::get<Printout>(parse("train --help")).text;
+  for (const config::Option& option : config::options()) {
+    if (*option.group == '\0') continue;
+    const std::string name = config::split(option.names).front();
+    in_table.insert(name);
+    CHECK((help.find("\n  --" + name + ' ') != std::string::npos) ==
+          ((option.commands & config::kTrain) != 0));
+  }
+  std::set<std::string> in_page;
+  for (const std::string& line : config::split(contents(source_dir() / "man/strain.1"), '\n')) {
+    if (line.starts_with(".It Fl -")) in_page.insert(config::split(line).at(2).substr(1));
+  }
+  CHECK(in_page == in_table);
+}
+
+}  // namespace
+}  // namespace strain::test
