@@ -16,6 +16,7 @@ struct Identity {
   int local_rank = 0;  // among the ranks of this node
   int local_size = 1;
   std::string host;
+  bool reused_task = false;  // an earlier program of this task has already used its PMIx server
 };
 
 // Thrown on every rank once the cause has been printed, by one of them. Nothing remains but to exit.

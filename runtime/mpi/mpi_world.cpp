@@ -33,8 +33,14 @@ bool has_fabric() {
 
 }  // namespace
 
-// These are defaults: the user's own variables stay.
 MpiWorld::MpiWorld(Job& job) : self_(job.self()), patience_(job.patience().collective) {
+  job.together([&] {
+    if (!self_.reused_task) return;
+    throw Error(
+        "MPI can start only once in a task, and an earlier program has used this one. Give each command an "
+        "srun or mpirun of its own.");
+  });
+  // These two are defaults: the user's own variables stay.
   // With more ranks than cores, every empty poll would otherwise give compute a whole time slice.
   setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
   // Probing for fabrics takes 0.2 s, even where there are none.

@@ -82,8 +82,9 @@ PmixClient::PmixClient() {
   self_ = {.rank = static_cast<int>(process.rank),
            .size = static_cast<int>(get_of_job(namespace_, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32),
            .local_size = 0,
-           .host = host_name()};
-  // PMIX_LOCAL_RANK would serve only the first program of a task: the server forgets it when that one ends.
+           .host = host_name(),
+           .reused_task = !get(namespace_, process.rank, PMIX_LOCAL_RANK)};
+  // The server forgets PMIX_LOCAL_RANK when the first program of a task ends, so it is derived.
   std::istringstream peers(get_of_job(namespace_, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
   for (int peer = 0; peers >> peer; peers.ignore()) {
     ++self_.local_size;

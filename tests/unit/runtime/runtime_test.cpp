@@ -1,0 +1,96 @@
+#include <future>
+#include <numeric>
+#include <thread>
+
+#include "runtime/device.h"
+#include "runtime/error.h"
+#include "runtime/host/host_stream.h"
+#include "runtime/job.h"
+#include "tests/support/catch.h"
+
+namespace strain::test {
+
+TEST_CASE("a worker stream keeps its order, and finishes its work before it ends") {
+  std::vector<int> done;
+  {
+    const auto stream = make_worker_stream();
+    for (int i = 0; i < 1000; ++i) stream->run([&done, i] { done.push_back(i); });
+  }
+  std::vector<int> expected(1000);
+  std::iota(expected.begin(), expected.end(), 0);
+  CHECK(done == expected);
+}
+
+TEST_CASE("an event holds back the stream that waits for it, and not the caller") {
+  std::promise<void> gate;
+  int source = 0;
+  int target = 0;
+  const auto first = make_worker_stream();
+  const auto second = make_worker_stream();
+  const Event before = first->record();
+  first->run([&] {
+    gate.get_future().wait();
+    source = 7;
+  });
+  second->wait(first->record());
+  second->copy(&target, &source, sizeof source);
+  const Event copied = second->record();
+  CHECK(before.passed());
+  CHECK_FALSE(copied.passed());
+  gate.set_value();
+  copied.wait();
+  CHECK(copied.passed());
+  CHECK(target == 7);
+}
+
+TEST_CASE("a failure drops later work and travels through events, which outlive their stream") {
+  bool ran = false;
+  Event before;
+  Event after;
+  {
+    const auto first = make_worker_stream();
+    const auto second = make_worker_stream();
+    first->run([] {});
+    before = first->record();
+    first->run([] { throw Error("broken"); });
+    first->run([&] { ran = true; });
+    second->wait(first->record());
+    second->run([&] { ran = true; });
+    after = second->record();
+  }
+  CHECK_NOTHROW(before.wait());
+  CHECK(after.passed());
+  CHECK_THROWS_WITH(after.wait(), "broken");
+  CHECK_THROWS_WITH(open_host_device()->compute().wait(after), "broken");
+  CHECK_FALSE(ran);
+}
+
+TEST_CASE("the host computes on the calling thread") {
+  const auto host = open_host_device();
+  std::thread::id worker;
+  dynamic_cast<HostStream&>(host->compute()).run([&] { worker = std::this_thread::get_id(); });
+  CHECK((worker == std::this_thread::get_id()));
+  CHECK(host->compute().record().passed());
+}
+
+TEST_CASE("pinned memory is page-aligned, and too much of it is a readable error") {
+  const auto host = open_host_device();
+  CHECK(reinterpret_cast<uintptr_t>(host->allocate_pinned(3).get()) % 4096 == 0);
+  CHECK_THROWS_WITH(host->allocate_pinned(int64_t{1} << 60), has("MiB of host memory"));
+}
+
+TEST_CASE("a GPU that was named and does not exist is an error, unless the CPU was asked for") {
+  const auto job = solitary_job();
+  const char* variable = GENERATE("STRAIN_GPU", "CUDA_VISIBLE_DEVICES");
+  setenv(variable, "GPU-of-no-such-name", 1);
+  CHECK_THROWS_WITH(open_device(*job, false), has("was given GPUs") && has("--use_cpu"));
+  CHECK(open_device(*job, true)->description() == "cpu");
+  unsetenv(variable);
+}
+
+TEST_CASE("hiding the GPUs chooses the host") {
+  setenv("CUDA_VISIBLE_DEVICES", GENERATE("", "-1"), 1);
+  CHECK_FALSE(open_device(*solitary_job(), false)->cuda_ordinal());
+}
+
+}  // namespace strain::test
