@@ -19,7 +19,7 @@ TrainFlags train(const std::string& flags) {
 
 Settings configured(const std::string& configuration, const std::string& flags, int ranks) {
   const ScratchDir folder;
-  EngineFlags engine = train(flags).engine;
+  EngineFlags engine = flags.empty() ? EngineFlags{} : train(flags).engine;
   engine.deepspeed = folder.write("ds.json", configuration);
   return resolve_settings(engine, ranks);
 }

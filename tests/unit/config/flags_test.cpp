@@ -184,7 +184,10 @@ TEST_CASE("the plugin's variables are defaults that flags override") {
   CHECK(train("").engine.deepspeed == "plugin.json");
   CHECK(train("--deepspeed own.json").engine.deepspeed == "own.json");
 
-  const Settings settings = configured(R"({"zero_optimization": {"stage": 3}})");
+  const ScratchDir folder;
+  EngineFlags engine = train("").engine;
+  engine.deepspeed = folder.write("ds.json", R"({"zero_optimization": {"stage": 3}})");
+  const Settings settings = resolve_settings(engine, 1);
   CHECK(settings.zero.stage == 2);
   CHECK(settings.zero.optimizer == Offload::kCpu);
   CHECK_THAT(lines(settings.notes), has("--deepspeed-zero=2 (STRAIN_ZERO_STAGE) overrides ZeRO stage 3"));

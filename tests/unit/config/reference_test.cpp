@@ -73,7 +73,7 @@ TEST_CASE("every flag of TrainingArguments is known and its default is accepted"
   REQUIRE(defaults.size() > 100);
   std::string all;
   for (const auto& [name, value] : defaults.items()) {
-    if (!value.is_null() && value != "") {
+    if (!value.is_null() && value.dump() != R"("")") {
       all += fmt::format("--{} {} ", name, value.is_string() ? value.get<std::string>() : value.dump());
       continue;
     }
