@@ -1,0 +1,26 @@
+pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
+
+# Everything that needs no part of Slurm.
+add_library(strain_launch STATIC
+  affinity.cpp command_line.cpp cpu_set.cpp environment.cpp gpus.cpp grant.cpp handoff.cpp machine.cpp
+  network.cpp options.cpp placement.cpp program.cpp rendezvous.cpp task.cpp text.cpp variables.cpp)
+target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC)
+target_compile_options(strain_launch PUBLIC -fstack-protector-strong)
+target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
+target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
+
+find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h")
+if(NOT SLURM_INCLUDE_DIR)
+  message(WARNING "slurm/spank.h was not found, so only strainctl is built. For the plugin, install Slurm's "
+                  "development package or set SLURM_INCLUDE_DIR.")
+  return()
+endif()
+
+add_library(spank_strain MODULE
+  plugin/client.cpp plugin/controller.cpp plugin/entry.cpp plugin/pmix.cpp plugin/reports.cpp plugin/stepd.cpp)
+target_include_directories(spank_strain SYSTEM PRIVATE ${SLURM_INCLUDE_DIR})
+target_link_libraries(spank_strain PRIVATE strain_launch Threads::Threads ${CMAKE_DL_LIBS})
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map)
+target_link_options(spank_strain PRIVATE LINKER:--version-script=${exports})
+set_target_properties(spank_strain PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
+install(TARGETS spank_strain LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT plugin)

@@ -1,0 +1,56 @@
+#include "spank/handoff.h"
+
+namespace strain::spank {
+
+// A field is NAME=SIZE:VALUE, so that a value may hold anything.
+std::string encode(const Handoff& handoff) {
+  OptionValues fields = handoff.options;
+  fields.insert({
+      {"address", handoff.rendezvous.address},
+      {"other-addresses", join(handoff.rendezvous.other_addresses, ",")},
+      {"port", std::to_string(handoff.rendezvous.port)},
+      {"node-ranks", join(handoff.rendezvous.node_ranks, ",")},
+      {"user-binds", handoff.user_binds ? "1" : "0"},
+      {"report-port", std::to_string(handoff.reports.port)},
+      {"report-token", handoff.reports.token},
+      {"refusal", handoff.refusal},
+  });
+  std::string text;
+  for (const auto& [name, value] : fields) {
+    text.append(name).append("=").append(std::to_string(value.size())).append(":").append(value);
+  }
+  return text;
+}
+
+Handoff decode(std::string_view text) {
+  constexpr int kMostNodes = 1 << 16, kLongestValue = 1 << 20, kLastPort = 65535;
+  const auto checked = [](auto value) {
+    if (!value) throw Refusal("the node cannot read what srun sent; do both have the same spank_strain.so?");
+    return *value;
+  };
+  OptionValues fields;
+  while (!text.empty()) {
+    const size_t equals = text.find('='), colon = text.find(':', equals);
+    const std::string_view digits =
+        colon == std::string_view::npos ? "" : text.substr(equals + 1, colon - equals - 1);
+    const size_t size = checked(
+        to_number(digits, 0, static_cast<int>(std::min<size_t>(kLongestValue, text.size() - colon - 1))));
+    fields[std::string(text.substr(0, equals))] = text.substr(colon + 1, size);
+    text.remove_prefix(colon + 1 + size);
+  }
+  Handoff handoff{
+      .rendezvous = {.address = fields["address"],
+                     .other_addresses = split(fields["other-addresses"], ","),
+                     .port = checked(to_number(fields["port"], 0, kLastPort)),
+                     .node_ranks = checked(to_numbers(fields["node-ranks"], kMostNodes))},
+      .user_binds = fields["user-binds"] == "1",
+      .reports = {checked(to_number(fields["report-port"], 0, kLastPort)), fields["report-token"]},
+      .refusal = fields["refusal"],
+  };
+  for (const OptionSpec& spec : kOptionSpecs) {
+    if (fields.contains(spec.name)) handoff.options[spec.name] = fields[spec.name];
+  }
+  return handoff;
+}
+
+}  // namespace strain::spank

@@ -1,0 +1,43 @@
+// What placement needs to know of a node, as plain data.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spank/cpu_set.h"
+#include "spank/text.h"
+
+namespace strain::spank {
+
+struct Core {
+  CpuSet cpus;
+  int numa = 0;  // the kernel's number of the node that holds this core's ordinary memory
+};
+
+struct Gpu {
+  std::string address;       // on the PCI bus: 0000:c1:00.0
+  std::string uuid;          // lower case, without "GPU-"; empty where unknown
+  std::optional<int> minor;  // the N of /dev/nvidiaN
+  // The CPUs around the GPU in widening circles, such as its cache, NUMA node and socket.
+  std::vector<CpuSet> circles;
+  Words nics;  // the nearest; several if they tie
+};
+
+struct Nic {
+  std::string name;
+  CpuSet cpus;  // those next to it
+};
+
+struct Machine {
+  std::vector<Core> cores;  // in hwloc's order, by which Slurm numbers them; withheld ones too
+  CpuSet allowed;           // without what a cgroup withholds from the process that read the machine
+  std::vector<Gpu> gpus;    // in PCI bus order
+  std::vector<Nic> nics;    // of the best kind present: a fabric, else RDMA over Ethernet, else any
+  bool is_this_host = false;
+};
+
+// Reads an XML file that hwloc exported, or this host if there is none. Throws Refusal.
+Machine read_machine(const std::string& xml_file = "");
+
+}  // namespace strain::spank

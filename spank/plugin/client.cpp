@@ -1,0 +1,161 @@
+#include "spank/plugin/client.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "spank/plugin/controller.h"
+#include "spank/plugin/pmix.h"
+#include "spank/program.h"
+
+namespace strain::spank {
+namespace {
+
+// How Slurm carries an option from sbatch or salloc to the sruns inside.
+constexpr const char* kInheritedOption = "SLURM_SPANK__SLURM_SPANK_OPTION_strain_deepspeed";
+
+Words own_arguments() {
+  Words words(1);
+  for (const char c : read_file("/proc/self/cmdline").value_or("")) {
+    if (c == '\0') {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  words.pop_back();
+  return words;
+}
+
+// task/affinity describes a task's binding in variables that an inner srun would take for --cpu-bind.
+bool binding_is_inherited() { return std::getenv("SLURM_CPU_BIND_VERBOSE") != nullptr; }
+
+bool asks_for_binding(const CommandLine& line) {
+  const std::string request =
+      line.value("cpu-bind").value_or(line.value("cpu_bind").value_or(own_variable("SLURM_CPU_BIND")));
+  return std::ranges::any_of(split(request, ","), [](const std::string& word) {
+    return word != "v" && word != "verbose" && word != "q" && word != "quiet";
+  });
+}
+
+bool asks_for_container(const CommandLine& line) {
+  const Words variables{"SLURM_CONTAINER", "PYXIS_CONTAINER_IMAGE", "PYXIS_CONTAINER_NAME",
+                        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
+                        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_name"};
+  return line.has_option_starting("container") || starts_container(line.command()) ||
+         std::ranges::any_of(variables, [](const auto& name) { return !own_variable(name).empty(); });
+}
+
+// srun sends every option that has been found to every node of every component, whatever --export says, and
+// spank_option_getopt finds one in the environment. A plain variable set this late reaches one component
+// only.
+void send_to_nodes(spank_t spank, const std::string& text) {
+  constexpr const char* kVariable = "_SLURM_SPANK_OPTION_strain_deepspeed_step";
+  spank_option option = to_spank(kHandoffOption);
+  char* found = nullptr;
+  setenv(kVariable, text.c_str(), 1);
+  const bool sent = spank_option_getopt(spank, &option, &found) == ESPANK_SUCCESS;
+  unsetenv(kVariable);
+  if (!sent) throw Refusal("this Slurm does not pass the step's details to its nodes; use `strainctl exec`");
+}
+
+}  // namespace
+
+Client::Client(spank_t spank, Settings settings, spank_opt_cb_f on_option)
+    : settings_(std::move(settings)), line_(own_arguments()), is_srun_(spank_context() == S_CTX_LOCAL) {
+  int index = 0;
+  for (const OptionSpec& spec : kOptionSpecs) {
+    spank_option option = to_spank(spec, on_option, index++);
+    spank_option_register(spank, &option);
+  }
+  if (is_srun_ && expects_option()) set_srun_defaults();
+  user_binds_ = asks_for_binding(line_);
+}
+
+bool Client::expects_option() const {
+  if (line_.value("interactive")) return false;  // salloc's shell
+  if (const auto typed = line_.value("deepspeed")) return *typed != "off";
+  const char* inherited = std::getenv(kInheritedOption);
+  return inherited == nullptr ? typed_an_option() : std::string_view(inherited) != "off";
+}
+
+void Client::set_srun_defaults() {
+  setenv("SLURM_KILL_BAD_EXIT", "1", 0);
+  if (!line_.value("mpi") && settings_.pmix != PmixDefault::kNever &&
+      (settings_.pmix == PmixDefault::kAlways || slurm_offers_pmix())) {
+    setenv("SLURM_MPI_TYPE", "pmix", 0);
+  }
+  if (binding_is_inherited()) {
+    for (const char* name :
+         {"SLURM_CPU_BIND", "SLURM_CPU_BIND_LIST", "SLURM_CPU_BIND_TYPE", "SLURM_CPU_BIND_VERBOSE"}) {
+      unsetenv(name);
+    }
+  }
+}
+
+void Client::take_option(int index, const char* value) {
+  const std::string name = kOptionSpecs.at(index).name;
+  // An inherited option without a value arrives as the text that printf makes of a null pointer.
+  const std::string text = value == nullptr || std::string_view(value) == "(null)" ? "" : value;
+  // A bare --deepspeed on srun keeps the file that sbatch was given.
+  if (name == "deepspeed" && text.empty() && values_.contains(name) && values_[name] != "off") return;
+  values_[name] = text;
+}
+
+void Client::check_options() {
+  const auto main = values_.find("deepspeed");
+  // The other options turn it on by themselves, but not when they are merely inherited.
+  const bool on =
+      main == values_.end() ? !values_.empty() && (typed_an_option() || !is_srun_) : main->second != "off";
+  if (!on) return;
+  if (const std::string& word = line_.detached_value(); !word.empty()) {
+    throw Refusal("--deepspeed takes its value after '=', or Slurm would run " + quote(word) +
+                  " as the program; write " + quote("--deepspeed=" + word));
+  }
+  parse_options(values_);
+  if (accepted_ == values_) return;
+  if (!accepted_) {
+    for (const auto& complaint : settings_.complaints) slurm_info("strain: warning: %s", complaint.c_str());
+  }
+  check_config();
+  accepted_ = values_;
+}
+
+void Client::check_config() {
+  const auto config = values_.find("deepspeed");
+  if (config == values_.end() || config->second.empty()) return;
+  Words folders{""};
+  if (const auto folder = line_.value("chdir")) folders.insert(folders.begin(), *folder);
+  if (config->second == own_variable(kInheritedOption)) folders.push_back(own_variable("SLURM_SUBMIT_DIR"));
+  try {
+    config->second = locate_config(config->second, folders);
+  } catch (const Refusal& refusal) {
+    if (is_srun_ && !asks_for_container(line_)) throw;
+    slurm_info("strain: warning: %s, unless %s", refusal.what(),
+               is_srun_ ? "the container has it" : "the job creates it");
+  }
+}
+
+void Client::hand_off(spank_t spank) {
+  if (!accepted_ || !runs_ranks(spank)) return;
+  StepId id;
+  spank_get_item(spank, S_JOB_ID, &id.job);
+  spank_get_item(spank, S_JOB_STEPID, &id.step);
+  const uint32_t first_job = to_number(own_variable("SLURM_JOB_ID")).value_or(id.job);
+
+  const bool keeps_going =
+      line_.value("kill-on-bad-exit").value_or(own_variable("SLURM_KILL_BAD_EXIT")) == "0";
+  listener_ = std::make_unique<ReportListener>(settings_.grace_seconds, [=] {
+    if (!keeps_going) kill_step({first_job, id.step});
+  });
+
+  Handoff handoff{.options = *accepted_, .user_binds = user_binds_, .reports = listener_->address()};
+  try {
+    handoff.rendezvous = find_rendezvous(id, first_job, parse_options(*accepted_), settings_);
+  } catch (const Refusal& refusal) {
+    // Were srun to exit here, the step and its allocation would stay behind.
+    handoff.refusal = refusal.what();
+  }
+  send_to_nodes(spank, encode(handoff));
+}
+
+}  // namespace strain::spank

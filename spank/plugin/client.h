@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "spank/command_line.h"
+#include "spank/plugin/reports.h"
+#include "spank/plugin/slurm_api.h"
+
+namespace strain::spank {
+
+// The plugin inside srun, sbatch or salloc. Its methods are in the order of Slurm's calls.
+class Client {
+ public:
+  Client(spank_t spank, Settings settings, spank_opt_cb_f on_option);
+
+  void take_option(int index, const char* value);
+
+  // Once for each component of a heterogeneous step. Nothing is allocated yet. Throws Refusal.
+  void check_options();
+
+  // In srun, when the step exists and no task has started.
+  void hand_off(spank_t spank);
+
+ private:
+  bool typed_an_option() const { return line_.has_option_starting("deepspeed"); }
+  bool expects_option() const;
+  void set_srun_defaults();
+  void check_config();
+
+  Settings settings_;
+  CommandLine line_;
+  bool is_srun_;
+  bool user_binds_ = false;
+  OptionValues values_;
+  std::optional<OptionValues> accepted_;  // set if the step is ours
+  std::unique_ptr<ReportListener> listener_;
+};
+
+}  // namespace strain::spank

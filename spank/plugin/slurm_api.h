@@ -1,0 +1,34 @@
+// Slurm's headers. The program that loads the plugin brings the functions, so nothing links libslurm.
+#pragma once
+
+#include <slurm/slurm.h>
+
+extern "C" {
+#include <slurm/spank.h>
+}
+
+#include "spank/options.h"
+
+namespace strain::spank {
+
+// The option that carries the Handoff. Only the nodes register it, so no user sees it in --help.
+inline constexpr OptionSpec kHandoffOption{"deepspeed-step", "", OptionSpec::kRequired, ""};
+
+inline spank_option to_spank(const OptionSpec& spec, spank_opt_cb_f callback = nullptr, int index = 0) {
+  return {const_cast<char*>(spec.name),
+          const_cast<char*>(spec.value),
+          const_cast<char*>(spec.help),
+          spec.argument,
+          index,
+          callback};
+}
+
+// Batch, interactive and extern steps have ids from the top of the range.
+inline bool runs_ranks(spank_t spank) {
+  constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
+  uint32_t step = kFirstSpecialStep;
+  spank_get_item(spank, S_JOB_STEPID, &step);
+  return step < kFirstSpecialStep;
+}
+
+}  // namespace strain::spank

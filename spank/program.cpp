@@ -1,0 +1,44 @@
+#include "spank/program.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+namespace strain::spank {
+
+bool mentions(const Words& command, const Words& programs) {
+  return std::ranges::any_of(split(join(command, " "), " \t\n;&|("), [&](const std::string& word) {
+    return std::ranges::count(programs, word.substr(word.rfind('/') + 1)) > 0;
+  });
+}
+
+bool starts_workers(const Words& command) {
+  return mentions(
+      command, {"torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"});
+}
+
+bool starts_container(const Words& command) {
+  return mentions(
+      command, {"apptainer", "singularity", "enroot", "shifter", "podman", "podman-hpc", "ch-run", "sarus"});
+}
+
+std::string locate_config(const std::string& config, const Words& folders) {
+  namespace fs = std::filesystem;
+  std::string problem;
+  for (const auto& folder : folders) {
+    std::error_code ignored;
+    const fs::path path = fs::absolute(fs::path(folder) / config, ignored);
+    const bool is_folder = fs::is_directory(path, ignored);
+    if (!is_folder && access(path.c_str(), R_OK) == 0) return path;
+    if (problem.empty()) problem = quote(path.string()) + ": " + std::strerror(is_folder ? EISDIR : errno);
+  }
+  // The shell expands "~" only at the start of a word.
+  const char* hint =
+      config.starts_with('~') ? "; write $HOME for ~ after --deepspeed=" : "; correct --deepspeed=CONFIG";
+  throw Refusal("cannot read the configuration file " + problem + hint);
+}
+
+}  // namespace strain::spank

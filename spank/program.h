@@ -1,0 +1,21 @@
+// What can be told from the command that a step runs.
+#pragma once
+
+#include <string>
+
+#include "spank/text.h"
+
+namespace strain::spank {
+
+// Whether any word, or any word of a shell line among them, names one of the programs.
+bool mentions(const Words& command, const Words& programs);
+
+// torchrun and its like, which start a worker for each GPU.
+bool starts_workers(const Words& command);
+
+bool starts_container(const Words& command);
+
+// The absolute path of the configuration file in the first of the folders that has it. Throws Refusal.
+std::string locate_config(const std::string& config, const Words& folders);
+
+}  // namespace strain::spank
