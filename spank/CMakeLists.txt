@@ -9,6 +9,13 @@ target_compile_options(strain_launch PUBLIC -fstack-protector-strong)
 target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
 target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
 
+add_executable(strainctl
+  strainctl/check.cpp strainctl/exec.cpp strainctl/main.cpp strainctl/map.cpp strainctl/plugstack.cpp
+  strainctl/slurm_tools.cpp)
+target_link_libraries(strainctl PRIVATE strain_launch)
+set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")
+install(TARGETS strainctl COMPONENT plugin)
+
 find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h")
 if(NOT SLURM_INCLUDE_DIR)
   message(WARNING "slurm/spank.h was not found, so only strainctl is built. For the plugin, install Slurm's "

@@ -65,11 +65,6 @@ bool is_program(const std::string& word) {
          });
 }
 
-bool looks_like_config(std::string word) {
-  std::ranges::transform(word, word.begin(), [](unsigned char c) { return std::tolower(c); });
-  return word == "off" || word.ends_with(".json") || word.ends_with(".hjson") || word.ends_with(".jsonc");
-}
-
 }  // namespace
 
 CommandLine::CommandLine(const Words& argv) {
@@ -99,7 +94,7 @@ size_t CommandLine::read_long(const Words& argv, size_t at) {
     return 1;
   }
   const std::string& next = argv[at + 1];
-  if (name == "deepspeed" && !next.starts_with('-') && looks_like_config(next)) detached_value_ = next;
+  if (name == "deepspeed" && !next.starts_with('-')) after_bare_option_ = next;
   const bool takes_next =
       known ? known->takes_value : !next.starts_with('-') && next != ":" && !is_program(next);
   options_.emplace_back(name, takes_next ? next : "");

@@ -17,8 +17,8 @@ class CommandLine {
   std::optional<std::string> value(const std::string& name) const;
   bool has_option_starting(const std::string& prefix) const;
 
-  // The word after a bare --deepspeed, if it looks meant as the option's value.
-  const std::string& detached_value() const { return detached_value_; }
+  // The word after a bare --deepspeed, unless it is an option.
+  const std::string& after_bare_option() const { return after_bare_option_; }
 
   // The programs and their arguments.
   const Words& command() const { return command_; }
@@ -29,7 +29,7 @@ class CommandLine {
   size_t read_short(const Words& argv, size_t at);
 
   std::vector<std::pair<std::string, std::string>> options_;
-  std::string detached_value_;
+  std::string after_bare_option_;
   Words command_;
 };
 

@@ -25,6 +25,15 @@ bool starts_container(const Words& command) {
       command, {"apptainer", "singularity", "enroot", "shifter", "podman", "podman-hpc", "ch-run", "sarus"});
 }
 
+void refuse_detached_value(const std::string& word) {
+  std::string lower = word;
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (lower == "off" || lower.ends_with(".json") || lower.ends_with(".hjson") || lower.ends_with(".jsonc")) {
+    throw Refusal("--deepspeed takes its value after '=', or " + quote(word) +
+                  " would be run as the program; write " + quote("--deepspeed=" + word));
+  }
+}
+
 std::string locate_config(const std::string& config, const Words& folders) {
   namespace fs = std::filesystem;
   std::string problem;

@@ -15,6 +15,9 @@ bool starts_workers(const Words& command);
 
 bool starts_container(const Words& command);
 
+// `word` follows a bare --deepspeed. Throws Refusal if it looks meant as the option's value.
+void refuse_detached_value(const std::string& word);
+
 // The absolute path of the configuration file in the first of the folders that has it. Throws Refusal.
 std::string locate_config(const std::string& config, const Words& folders);
 

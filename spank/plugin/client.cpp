@@ -107,10 +107,7 @@ void Client::check_options() {
   const bool on =
       main == values_.end() ? !values_.empty() && (typed_an_option() || !is_srun_) : main->second != "off";
   if (!on) return;
-  if (const std::string& word = line_.detached_value(); !word.empty()) {
-    throw Refusal("--deepspeed takes its value after '=', or Slurm would run " + quote(word) +
-                  " as the program; write " + quote("--deepspeed=" + word));
-  }
+  refuse_detached_value(line_.after_bare_option());
   parse_options(values_);
   if (accepted_ == values_) return;
   if (!accepted_) {

@@ -1,0 +1,137 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include "spank/program.h"
+#include "spank/strainctl/commands.h"
+#include "spank/strainctl/slurm_tools.h"
+#include "spank/task.h"
+
+namespace strain::spank {
+namespace {
+
+void warn(const std::string& text) { std::fprintf(stderr, "strainctl: warning: %s\n", text.c_str()); }
+
+// No variable tells where rank 0 is in an arbitrary or heterogeneous step, nor that a step is heterogeneous.
+Layout ask_layout(const Environment& slurm) {
+  if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return {{slurm.get("SLURMD_NODENAME"), {0}}};
+  const std::string step = slurm.get("SLURM_JOB_ID") + "." + slurm.get("SLURM_STEP_ID");
+  Layout layout;
+  for (const auto& line : split(ask_slurm({"sattach", "--layout", step}), "\n")) {
+    // Node 2 (n3), 2 task(s): 0 2
+    const Words head = split(line.substr(0, line.find(':')), " \t(),");
+    if (head.size() < 3 || head[0] != "Node") continue;
+    layout.push_back({head[2], {}});
+    for (const auto& rank : split(line.substr(line.find(':') + 1), " ")) {
+      layout.back().ranks.push_back(to_number(rank).value_or(-1));
+    }
+  }
+  return layout;
+}
+
+Rendezvous ask_rendezvous(const Environment& slurm, const Options& options) {
+  const Layout layout = ask_layout(slurm);
+  const std::string& name = first_rank_node(layout);
+  const std::string record = ask_slurm({"scontrol", "show", "node", name});
+  const NodeRecord node{name, field(record, "NodeHostName"), field(record, "NodeAddr")};
+  if (node.address.empty()) throw Refusal("`scontrol show node " + name + "` shows no NodeAddr");
+  // Each component has reserved ports of its own.
+  const bool one_component =
+      !is_heterogeneous(layout) && std::ssize(layout) == slurm.number("SLURM_STEP_NUM_NODES");
+  const int port =
+      choose_port(slurm.number("SLURM_JOB_ID"), slurm.number("SLURM_STEP_ID"),
+                  one_component ? slurm.get("SLURM_STEP_RESV_PORTS") : "", {}, ephemeral_ports());
+  Rendezvous rendezvous{
+      .address = node.address, .port = options.port.value_or(port), .node_ranks = rank_nodes(layout)};
+  // Every task must reach the same answer, and only those on that node know its other addresses.
+  if (slurm.number("SLURM_STEP_NUM_NODES") == 1) rendezvous.other_addresses = known_addresses(node, "");
+  return rendezvous;
+}
+
+// Without task/affinity, only the controller knows which cores are the job's.
+std::vector<int> ask_job_cores(const Environment& slurm, const Machine& machine) {
+  const std::string here = slurm.get("SLURMD_NODENAME");
+  int threads = 1;
+  if (!machine.cores.empty() && machine.cores[0].cpus.count() > 1) {
+    threads =
+        to_number(field(ask_slurm({"scontrol", "show", "node", here}), "ThreadsPerCore"), 1).value_or(1);
+  }
+  std::vector<int> cores;
+  for (const auto& line :
+       split(ask_slurm({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
+    if (std::ranges::count(expand_hosts(field(line, "Nodes")), here) == 0) continue;
+    for (const int cpu : to_numbers(field(line, "CPU_IDs"), kMaxCpus).value_or(std::vector<int>())) {
+      if (cpu % threads == 0) cores.push_back(cpu / threads);
+    }
+    break;
+  }
+  return cores;
+}
+
+Node survey_node(const Environment& slurm) {
+  Node node{.host_name = own_host_name(), .interfaces = own_interfaces()};
+  node.read_machine("");
+  if (slurm.get("SLURM_CPU_BIND_LIST").empty()) node.step_cores = ask_job_cores(slurm, node.machine);
+
+  // A task that Slurm has bound to some GPUs can tell the step's only if they are all that the node has.
+  const GpuList own = GpuList::from(slurm);
+  const size_t count = to_number(slurm.get("SLURM_GPUS_ON_NODE")).value_or(0);
+  if (own.ids.size() >= count) {
+    node.step_gpus = own;
+  } else if (!own.ids.empty() && count == node.machine.gpus.size()) {
+    for (size_t id = 0; id < count; ++id) node.step_gpus.ids.push_back(std::to_string(id));
+  }
+  return node;
+}
+
+Environment prepare(const Arguments& arguments, const Environment& slurm) {
+  Step step{.options = parse_options(arguments.options), .command = arguments.rest};
+  if (!step.options.config.empty()) {
+    try {
+      step.options.config = locate_config(step.options.config, {""});
+    } catch (const Refusal& refusal) {
+      if (!starts_container(step.command)) throw;
+      if (slurm.get("SLURM_PROCID") == "0")
+        warn(refusal.what() + std::string(", unless the container has it"));
+    }
+  }
+  // task/affinity turns its own choices into masks, and so also most of the user's, which then look the same.
+  const std::string bind_type = slurm.get("SLURM_CPU_BIND_TYPE");
+  step.user_binds =
+      !bind_type.empty() && (slurm.get("SLURM_CPU_BIND_LIST").empty() || !bind_type.ends_with("mask_cpu:"));
+  step.rendezvous = ask_rendezvous(slurm, step.options);
+  TaskPlan plan = prepare_task(step, survey_node(slurm), slurm);
+  if (plan.local_rank == 0) {
+    for (const Warning& warning : plan.warnings) warn(warning.text);
+  }
+  return std::move(plan.environment);
+}
+
+}  // namespace
+
+int exec_command(const Words& words) {
+  Arguments arguments = parse_arguments(words, {kOptionSpecs.begin(), kOptionSpecs.end()});
+  Environment environment(environ);
+  try {
+    if (arguments.rest.empty()) throw Refusal("exec needs a command: srun strainctl exec -- python train.py");
+    if (arguments.has("deepspeed")) refuse_detached_value(arguments.rest[0]);
+    if (arguments.get("deepspeed") != "off") environment = prepare(arguments, environment);
+  } catch (const RankRefusal&) {
+    throw;
+  } catch (const Refusal&) {
+    if (to_number(environment.get("SLURM_LOCALID")).value_or(0) == 0) throw;
+    sleep(1);  // the node's first task says it, unless this exit ends the step first
+    return 1;
+  }
+
+  Words entries;
+  for (const auto& [name, value] : environment.variables())
+    entries.emplace_back(name).append("=").append(value);
+  execvpe(arguments.rest[0].c_str(), to_argv(arguments.rest).data(), to_argv(entries).data());
+  throw Refusal("cannot run " + quote(arguments.rest[0]) + ": " + std::strerror(errno));
+}
+
+}  // namespace strain::spank

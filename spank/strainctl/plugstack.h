@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "spank/text.h"
+
+namespace strain::spank {
+
+struct StackEntry {
+  bool required = false;
+  std::string path;
+  Words arguments;
+};
+
+// The plugins of a plugstack.conf and the files that it includes, in order. A bare name is looked up in the
+// colon-separated `plugin_folders`.
+std::vector<StackEntry> read_plugstack(const std::string& file, const std::string& plugin_folders);
+
+// The Slurm release, such as "22.05", that a spank_strain.so was built for. Nothing for any other file.
+std::optional<std::string> built_for(const std::string& plugin);
+
+}  // namespace strain::spank
