@@ -1,0 +1,16 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
+
+add_library(strain_kernels STATIC
+  cpu/attention.cpp cpu/layers.cpp cpu/processor.cpp cpu/shard.cpp)
+target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highway)
+# By flag and not by path: at run time the OpenMP library is LibTorch's, so that there is one pool of threads.
+target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
+target_link_libraries(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
+# Each target is one more compilation; a processor without AVX2 gets the portable one.
+target_compile_definitions(strain_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+
+if(STRAIN_WITH_CUDA)
+  add_library(strain_cuda_kernels STATIC cuda/shard.cu)
+  target_link_libraries(strain_cuda_kernels PUBLIC strain::cudart)
+endif()

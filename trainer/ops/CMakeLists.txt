@@ -1,0 +1,2 @@
+add_library(strain_ops STATIC attention.cpp autograd.cpp layers.cpp loss.cpp plain.cpp product.cpp sequences.cpp)
+target_link_libraries(strain_ops PUBLIC strain_kernels LibTorch::cpu)

@@ -1,0 +1,244 @@
+#include "trainer/kernels/cpu/attention.h"
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "trainer/kernels/cpu/processor.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "trainer/kernels/cpu/attention.cpp"
+#include <hwy/foreach_target.h>
+
+#include "trainer/kernels/cpu/product-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strain::cpu::HWY_NAMESPACE {
+
+constexpr int64_t kTileRows = 48;
+
+struct Shape {
+  int64_t rows, columns;
+
+  // An odd number of cache lines, or a column of the panel would fall into a few cache sets.
+  int64_t stride() const { return (chunk_count(columns, kMostLanes) | 1) * kMostLanes; }
+};
+
+// Panels in this thread's scratch memory, valid until the next call. They hold whatever was there before.
+template <size_t kCount>
+std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
+  thread_local std::vector<float> memory;
+  size_t numel = kMostLanes;
+  for (const Shape& shape : shapes) numel += shape.rows * shape.stride();
+  if (memory.size() < numel) memory.resize(numel);
+  void* start = memory.data();
+  size_t room = numel * sizeof(float);
+  auto* next = static_cast<float*>(std::align(kMostLanes * sizeof(float), 1, start, room));
+  std::array<Panel, kCount> panels;
+  for (size_t i = 0; i < kCount; ++i) {
+    panels[i] = {next, shapes[i].stride()};
+    next += shapes[i].rows * shapes[i].stride();
+  }
+  return panels;
+}
+
+// One head of one sequence.
+template <class T>
+class Head {
+ public:
+  Head(const Attention& attention, int64_t task)
+      : attention_(attention),
+        task_(task),
+        head_(task % attention.heads),
+        width_(attention.head_width),
+        first_query_(attention.query_starts[task / attention.heads]),
+        queries_(attention.query_starts[task / attention.heads + 1] - first_query_),
+        first_key_(attention.key_starts[task / attention.heads]),
+        keys_(attention.key_starts[task / attention.heads + 1] - first_key_) {}
+
+  void forward(HeadRows out) const {
+    const Shape tile{kTileRows, width_};
+    const auto [k_t, v, q, p, o] =
+        scratch_panels({{width_, keys_}, {keys_, width_}, tile, {kTileRows, keys_}, tile});
+    read_transposed(attention_.keys, k_t);
+    read(attention_.values, first_key_, keys_, v);
+    for (int64_t first = 0; first < queries_; first += kTileRows) {
+      const int64_t rows = std::min(kTileRows, queries_ - first);
+      const int64_t keys = visible_keys(first + rows - 1);
+      read(attention_.queries, first_query_ + first, rows, q);
+      multiply({rows, keys, width_, as_is(q), k_t, p});
+      for (int64_t row = 0; row < rows; ++row) forward_row(first + row, keys, p[row]);
+      multiply({rows, width_, keys, as_is(p), v, o});
+      write(o, first_query_ + first, rows, out);
+    }
+  }
+
+  void backward(HeadRows dout, const AttentionGradients& gradients) const {
+    const Shape tile{kTileRows, width_}, scores{kTileRows, keys_}, whole{keys_, width_},
+        whole_t{width_, keys_};
+    const auto [k_t, v_t, k, dk, dv, q, d_o, dq, p, ds, spare] =
+        scratch_panels({whole_t, whole_t, whole, whole, whole, tile, tile, tile, scores, scores, {1, keys_}});
+    read_transposed(attention_.keys, k_t);
+    read_transposed(attention_.values, v_t);
+    read(attention_.keys, first_key_, keys_, k);
+    std::fill(dk[0], dk[keys_], 0.0F);
+    std::fill(dv[0], dv[keys_], 0.0F);
+    for (int64_t first = 0; first < queries_; first += kTileRows) {
+      const int64_t rows = std::min(kTileRows, queries_ - first);
+      const int64_t keys = visible_keys(first + rows - 1);
+      read(attention_.queries, first_query_ + first, rows, q);
+      read(dout, first_query_ + first, rows, d_o);
+      multiply({rows, keys, width_, as_is(q), k_t, p});
+      multiply({rows, keys, width_, as_is(d_o), v_t, ds});
+      for (int64_t row = 0; row < rows; ++row) {
+        backward_row(first + row, keys, p[row], ds[row], spare[0], gradients.bias);
+      }
+      multiply({keys, width_, rows, transposed(p), d_o, dv, true});
+      multiply({keys, width_, rows, transposed(ds), q, dk, true});
+      multiply({rows, width_, keys, as_is(ds), k, dq});
+      write(dq, first_query_ + first, rows, gradients.queries);
+    }
+    write(dk, first_key_, keys_, gradients.keys);
+    write(dv, first_key_, keys_, gradients.values);
+  }
+
+ private:
+  int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
+  int64_t visible_keys(int64_t query) const { return attention_.causal ? position_of(query) + 1 : keys_; }
+
+  // Where in table number `table` of the bias, or of its gradient, the query's first key is.
+  int64_t bias_start(int64_t table, int64_t query) const {
+    return table * (2 * attention_.bias_radius + 1) + attention_.bias_radius - position_of(query);
+  }
+
+  T* row_of(HeadRows rows, int64_t row) const {
+    return static_cast<T*>(rows.data) + row * rows.stride + head_ * width_;
+  }
+
+  void read(HeadRows from, int64_t first, int64_t rows, Panel to) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      const T* in = row_of(from, first + row);
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(load(in, part), to[row] + part.first); });
+    }
+  }
+
+  void read_transposed(HeadRows from, Panel to) const {
+    for (int64_t key = 0; key < keys_; ++key) {
+      const T* in = row_of(from, first_key_ + key);
+      for (int64_t i = 0; i < width_; ++i) to[i][key] = widen(in[i]);
+    }
+    for (int64_t i = 0; i < width_; ++i) std::fill(to[i] + keys_, to[i + 1], 0.0F);
+  }
+
+  void write(Panel from, int64_t first, int64_t rows, HeadRows to) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      T* out = row_of(to, first + row);
+      for_each_part(0, width_,
+                    [&](Part part) STRAIN_LOOP { store(load(from[row] + part.first), out, part); });
+    }
+  }
+
+  // Turns the first `keys` scores into the softmax's numerators, zero where the query cannot see, and returns
+  // the reciprocal of their sum.
+  HWY_INLINE float exponentiate(int64_t query, int64_t keys, float* scores) const {
+    const int64_t visible = visible_keys(query);
+    const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head_, query);
+    Vector highest = splat(kMinusInfinity);
+    for_each_part(0, visible, [&](Part part) STRAIN_LOOP {
+      Vector score = load(scores + part.first);
+      if (bias != nullptr) score = hn::Add(score, load(bias, part));
+      score = within(part, score, kMinusInfinity);
+      store(score, scores + part.first);
+      highest = hn::Max(highest, score);
+    });
+    const Vector peak = splat(max_of(highest));
+    Vector sum = zeros();
+    int64_t key = 0;
+    for (; key < visible; key += lanes()) {
+      const Vector power = exp_or_zero(hn::Sub(load(scores + key), peak));
+      store(power, scores + key);
+      sum = hn::Add(sum, power);
+    }
+    for (; key < keys; key += lanes()) store(zeros(), scores + key);
+    return 1 / sum_of(sum);
+  }
+
+  // From scores to probabilities after dropout.
+  void forward_row(int64_t query, int64_t keys, float* scores) const {
+    const Vector scale = splat(exponentiate(query, keys, scores));
+    const RowDropout drop(attention_.dropout, first_query_ + query, head_);
+    for (int64_t key = 0; key < keys; key += lanes()) {
+      store(drop(hn::Mul(load(scores + key), scale), key), scores + key);
+    }
+  }
+
+  // As forward_row, and turns the gradient of the result into that of the scores.
+  void backward_row(int64_t query, int64_t keys, float* scores, float* gradient, float* undropped,
+                    float* bias_gradients) const {
+    const Vector scale = splat(exponentiate(query, keys, scores));
+    const RowDropout drop(attention_.dropout, first_query_ + query, head_);
+    Vector sum = zeros();
+    for (int64_t key = 0; key < keys; key += lanes()) {
+      const Vector probability = hn::Mul(load(scores + key), scale);
+      const Vector kept = drop(probability, key);
+      const Vector weighted = hn::Mul(kept, load(gradient + key));
+      store(probability, undropped + key);
+      store(kept, scores + key);
+      store(weighted, gradient + key);
+      sum = hn::Add(sum, weighted);
+    }
+    const Vector mean = splat(sum_of(sum));
+    for (int64_t key = 0; key < keys; key += lanes()) {
+      store(hn::NegMulAdd(load(undropped + key), mean, load(gradient + key)), gradient + key);
+    }
+    if (attention_.bias == nullptr) return;
+    float* dbias = bias_gradients + bias_start(task_, query);
+    for_each_part(0, visible_keys(query), [&](Part part) STRAIN_LOOP {
+      store(hn::Add(load(dbias, part), load(gradient + part.first)), dbias, part);
+    });
+  }
+
+  const Attention& attention_;
+  int64_t task_, head_, width_;
+  int64_t first_query_, queries_, first_key_, keys_;
+};
+
+void attend_head(const Attention& attention, HeadRows out, int64_t task) {
+  with_type(attention.dtype, [&]<class T>(T) { Head<T>(attention, task).forward(out); });
+}
+
+void attend_head_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients,
+                          int64_t task) {
+  with_type(attention.dtype, [&]<class T>(T) { Head<T>(attention, task).backward(dout, gradients); });
+}
+
+}  // namespace strain::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace strain::cpu {
+namespace {
+
+int64_t task_count(const Attention& attention) {
+  return (std::ssize(attention.query_starts) - 1) * attention.heads;
+}
+
+}  // namespace
+
+HWY_EXPORT(attend_head);
+HWY_EXPORT(attend_head_backward);
+
+void attend(const Attention& attention, HeadRows out) {
+  for_each_chunk(task_count(attention), 1, [&](const Chunk& task) {
+    HWY_DYNAMIC_DISPATCH(attend_head)(attention, out, task.index);
+  });
+}
+
+void attend_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients) {
+  for_each_chunk(task_count(attention), 1, [&](const Chunk& task) {
+    HWY_DYNAMIC_DISPATCH(attend_head_backward)(attention, dout, gradients, task.index);
+  });
+}
+
+}  // namespace strain::cpu
+#endif

@@ -1,0 +1,36 @@
+// The row-wise layers of a transformer, each in one pass. Matrices are dense and row-major.
+#pragma once
+
+#include "runtime/dtype.h"
+#include "trainer/kernels/activation.h"
+#include "trainer/kernels/random.h"
+
+namespace strain::cpu {
+
+// The shape of a kernel's matrices, and the type of every array that is given as void*.
+struct Rows {
+  int64_t count, width;
+  DType dtype;
+};
+
+// y = x / sqrt(mean(x^2) + epsilon) * weight
+void rms_norm(const Rows& rows, const void* x, const void* weight, float epsilon, void* y);
+
+// Overwrites dx and dweight.
+void rms_norm_backward(const Rows& rows, const void* x, const void* weight, float epsilon, const void* dy,
+                       void* dx, float* dweight);
+
+// y = residual + dropout(x). `residual` may be null; that also makes it the backward pass.
+void dropout_add(const Rows& rows, const void* x, const void* residual, const Dropout& dropout, void* y);
+
+// y = dropout(activation(x)). `rows` is the shape of y; a gated x is twice as wide.
+void activate(const Rows& rows, const void* x, Activation activation, const Dropout& dropout, void* y);
+
+void activate_backward(const Rows& rows, const void* x, Activation activation, const Dropout& dropout,
+                       const void* dy, void* dx);
+
+// Returns the sum of the rows' cross-entropies. Unless `gradient_scale` is zero, the logits are overwritten
+// with that sum's gradient times the scale.
+double cross_entropy(const Rows& rows, void* logits, const int64_t* labels, float gradient_scale);
+
+}  // namespace strain::cpu

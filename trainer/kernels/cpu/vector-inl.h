@@ -1,0 +1,133 @@
+// What the Highway kernels share. They compute in fp32, whatever the arrays hold. Like every "-inl.h" file,
+// this one is compiled once per instruction set.
+#if defined(STRAIN_KERNELS_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRAIN_KERNELS_VECTOR_INL_H
+#undef STRAIN_KERNELS_VECTOR_INL_H
+#else
+#define STRAIN_KERNELS_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+// After highway.h.
+#include <hwy/contrib/math/math-inl.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "trainer/kernels/element.h"
+#include "trainer/kernels/random.h"
+
+// For the lambdas that are a kernel's inner loop.
+#define STRAIN_LOOP HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace strain::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::CappedTag<float, 16>;
+using Words = hn::RebindToUnsigned<Floats>;
+using Ints = hn::RebindToSigned<Floats>;
+using Halves = hn::Rebind<uint16_t, Floats>;
+using Vector = hn::Vec<Floats>;
+
+inline constexpr int64_t kMostLanes = 16;
+inline constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+
+HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
+HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(Floats(), values)); }
+HWY_INLINE float max_of(Vector values) { return hn::GetLane(hn::MaxOfLanes(Floats(), values)); }
+
+// The elements of a row that one vector covers: all its lanes, or fewer at the row's end.
+struct Part {
+  int64_t first, count;
+};
+
+template <class Body>
+HWY_INLINE void for_each_part(int64_t begin, int64_t end, Body body) {
+  for (; begin + lanes() <= end; begin += lanes()) body(Part{begin, lanes()});
+  if (begin < end) body(Part{begin, end - begin});
+}
+
+// `values`, with `filler` in the lanes past the part.
+HWY_INLINE Vector within(Part part, Vector values, float filler) {
+  if (part.count == lanes()) return values;
+  return hn::IfThenElse(hn::FirstN(Floats(), part.count), values, splat(filler));
+}
+
+HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats(), from); }
+
+HWY_INLINE Vector load(const Bf16* from) {
+  const auto halves = hn::LoadU(Halves(), reinterpret_cast<const uint16_t*>(from));
+  return hn::BitCast(Floats(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), halves)));
+}
+
+HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Floats(), to); }
+
+// As narrow() in element.h; Highway 1.0's own conversion truncates.
+HWY_INLINE void store(Vector values, Bf16* to) {
+  const Vector quiet = hn::BitCast(Floats(), hn::Set(Words(), 0x7fc00000));
+  const auto bits = hn::BitCast(Words(), hn::IfThenElse(hn::IsNaN(values), quiet, values));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Words(), 0x7fff)), odd));
+  hn::StoreU(hn::DemoteTo(Halves(), hn::BitCast(Ints(), rounded)), Halves(), reinterpret_cast<uint16_t*>(to));
+}
+
+// Lanes past the part are zero.
+template <class T>
+HWY_INLINE Vector load(const T* row, Part part) {
+  if (part.count == lanes()) return load(row + part.first);
+  T padded[kMostLanes] = {};
+  std::copy_n(row + part.first, part.count, padded);
+  return load(padded);
+}
+
+template <class T>
+HWY_INLINE void store(Vector values, T* row, Part part) {
+  if (part.count == lanes()) return store(values, row + part.first);
+  T padded[kMostLanes];
+  store(values, padded);
+  std::copy_n(padded, part.count, row + part.first);
+}
+
+// exp(x), but zero where that is far below fp32's rounding of 1. Such values would go on to make subnormal
+// products, which are slow. A NaN stays one.
+HWY_INLINE Vector exp_or_zero(Vector x) {
+  const Vector floor = splat(-40);
+  const auto negligible = hn::Lt(x, floor);
+  const Vector power = hn::Exp(Floats(), hn::IfThenElse(negligible, floor, x));
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::IfThenZeroElse(negligible, power));
+}
+
+// The dropout of one row: draw() of random.h, a vector of columns at a time.
+class RowDropout {
+ public:
+  RowDropout(const Dropout& dropout, int64_t row, uint64_t head = 0)
+      : key_(dropout.rate > 0 ? derive(dropout.key(row), head) : 0),
+        threshold_(dropout.threshold()),
+        scale_(dropout.kept_scale()) {}
+
+  HWY_INLINE Vector operator()(Vector values, int64_t first_column) const {
+    if (threshold_ == 0) return values;
+    const auto start = static_cast<uint32_t>(key_ + first_column);
+    auto x = hn::Mul(hn::Add(hn::Iota(Words(), 0), word(start)), word(kDrawMultipliers[0]));
+    x = hn::Mul(hn::Xor(hn::Xor(x, hn::ShiftRight<16>(x)), word(key_ >> 32)), word(kDrawMultipliers[1]));
+    x = hn::Mul(hn::Xor(x, hn::ShiftRight<15>(x)), word(kDrawMultipliers[2]));
+    const auto dropped = hn::Lt(hn::BitCast(Ints(), hn::ShiftRight<1>(x)), hn::Set(Ints(), threshold_));
+    return hn::IfThenZeroElse(hn::RebindMask(Floats(), dropped), hn::Mul(values, splat(scale_)));
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<Words> word(uint32_t value) { return hn::Set(Words(), value); }
+
+  uint64_t key_;
+  int32_t threshold_;
+  float scale_;
+};
+
+}  // namespace strain::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

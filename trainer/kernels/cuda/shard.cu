@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <cub/block/block_reduce.cuh>
+
+#include "trainer/kernels/cuda/shard.h"
+
+namespace strain::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+// Enough blocks to fill any GPU; each thread strides over the rest.
+unsigned blocks_for(int64_t numel) { return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, 4096); }
+
+__device__ int64_t first_index() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
+__device__ int64_t index_stride() { return int64_t{gridDim.x} * kThreads; }
+
+template <class Gradient, class Out>
+__global__ void adam_kernel(AdamStep step, AdamArrays arrays, const Gradient* gradient, Out* out) {
+  for (int64_t i = first_index(); i < arrays.numel; i += index_stride()) {
+    float weight = arrays.master[i], mean = arrays.mean[i], variance = arrays.variance[i];
+    adam_update(step, widen(gradient[i]), weight, mean, variance);
+    arrays.master[i] = weight;
+    arrays.mean[i] = mean;
+    arrays.variance[i] = variance;
+    narrow(weight, out[i]);
+  }
+}
+
+template <class T>
+__global__ void accumulate_kernel(float* sum, const T* values, int64_t numel, bool restart) {
+  for (int64_t i = first_index(); i < numel; i += index_stride()) {
+    sum[i] = widen(values[i]) + (restart ? 0.0F : sum[i]);
+  }
+}
+
+template <class T>
+__global__ void squared_norm_kernel(const T* values, int64_t numel, double* result) {
+  using Reduce = cub::BlockReduce<double, kThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  float sum = 0;
+  for (int64_t i = first_index(); i < numel; i += index_stride()) sum += widen(values[i]) * widen(values[i]);
+  const double block_sum = Reduce(storage).Sum(double{sum});
+  if (threadIdx.x == 0) atomicAdd(result, block_sum);
+}
+
+}  // namespace
+
+cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream) {
+  with_type(arrays.gradient_dtype, [&](auto gradient_type) {
+    const auto* gradient = static_cast<const decltype(gradient_type)*>(arrays.gradient);
+    with_type(arrays.weights_dtype, [&](auto out_type) {
+      auto* out = static_cast<decltype(out_type)*>(arrays.weights_out);
+      adam_kernel<<<blocks_for(arrays.numel), kThreads, 0, stream>>>(step, arrays, gradient, out);
+    });
+  });
+  return cudaGetLastError();
+}
+
+cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
+                       cudaStream_t stream) {
+  with_type(dtype, [&](auto type) {
+    const auto* typed = static_cast<const decltype(type)*>(values);
+    accumulate_kernel<<<blocks_for(numel), kThreads, 0, stream>>>(sum, typed, numel, restart);
+  });
+  return cudaGetLastError();
+}
+
+cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* result,
+                         cudaStream_t stream) {
+  if (const cudaError_t error = cudaMemsetAsync(result, 0, sizeof *result, stream)) return error;
+  with_type(dtype, [&](auto type) {
+    const auto* typed = static_cast<const decltype(type)*>(values);
+    squared_norm_kernel<<<blocks_for(numel), kThreads, 0, stream>>>(typed, numel, result);
+  });
+  return cudaGetLastError();
+}
+
+}  // namespace strain::cuda

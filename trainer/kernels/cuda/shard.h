@@ -1,0 +1,17 @@
+// The passes of cpu/shard.h, on device memory. Each is issued to `stream` and returns the launch's status.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "trainer/kernels/element.h"
+
+namespace strain::cuda {
+
+cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream);
+
+cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
+                       cudaStream_t stream);
+
+cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* result, cudaStream_t stream);
+
+}  // namespace strain::cuda

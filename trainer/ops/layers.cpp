@@ -1,0 +1,80 @@
+#include "trainer/ops/layers.h"
+
+#include <c10/core/GradMode.h>
+
+#include "trainer/kernels/cpu/layers.h"
+#include "trainer/ops/autograd.h"
+#include "trainer/ops/dtype.h"
+#include "trainer/ops/plain.h"
+#include "trainer/ops/product.h"
+
+namespace strain::ops {
+namespace {
+
+using Gradients = std::vector<at::Tensor>;
+
+cpu::Rows rows_of(const at::Tensor& x) {
+  TORCH_INTERNAL_ASSERT(x.is_contiguous());
+  return {x.size(0), x.size(1), dtype_of(x.scalar_type())};
+}
+
+at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
+
+}  // namespace
+
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type) {
+  return with_backward(table.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
+    table.grad.index_add_(0, ids, dy.to(at::kFloat));
+    return Gradients();
+  });
+}
+
+at::Tensor linear(const at::Tensor& x, const Weight& weight) {
+  return with_backward(product(x, weight.value.t()), x, [=](const at::Tensor& dy) {
+    add_weight_gradient(weight, dy, x);
+    return Gradients{product(dy, weight.value)};
+  });
+}
+
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
+  if (!x.is_cpu()) return plain::rms_norm(x, weight, epsilon);
+  const at::Tensor y = same_shape(x);
+  cpu::rms_norm(rows_of(x), x.data_ptr(), weight.value.data_ptr(), epsilon, y.data_ptr());
+  return with_backward(y, x, [=](const at::Tensor& dy) {
+    const at::Tensor dx = same_shape(x);
+    const at::Tensor dweight = x.new_empty({x.size(1)}, at::kFloat);
+    cpu::rms_norm_backward(rows_of(x), x.data_ptr(), weight.value.data_ptr(), epsilon, dy.data_ptr(),
+                           dx.data_ptr(), dweight.data_ptr<float>());
+    weight.grad.add_(dweight);
+    return Gradients{dx};
+  });
+}
+
+at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {
+  if (!x.is_cpu() || dropout.rate == 0) return plain::dropout_add(x, dropout, residual);
+  const at::Tensor y = same_shape(x);
+  const void* addend = residual.defined() ? residual.data_ptr() : nullptr;
+  cpu::dropout_add(rows_of(x), x.data_ptr(), addend, dropout, y.data_ptr());
+  const Gradients inputs = residual.defined() ? Gradients{x, residual} : Gradients{x};
+  return with_backward(y, inputs, [dropout, count = inputs.size()](const at::Tensor& dy) {
+    Gradients gradients{same_shape(dy), dy};
+    cpu::dropout_add(rows_of(dy), dy.data_ptr(), nullptr, dropout, gradients[0].data_ptr());
+    gradients.resize(count);
+    return gradients;
+  });
+}
+
+at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout) {
+  if (!x.is_cpu()) return plain::activate(x, activation, dropout);
+  const at::Tensor y = x.new_empty({x.size(0), activation.gated ? x.size(1) / 2 : x.size(1)});
+  cpu::activate(rows_of(y), x.data_ptr(), activation, dropout, y.data_ptr());
+  // A plain ReLU's slope shows in its output, which the next layer keeps anyway.
+  const at::Tensor kept = activation.function == Activation::kRelu && !activation.gated ? y.detach() : x;
+  return with_backward(y, x, [=](const at::Tensor& dy) {
+    const at::Tensor dx = same_shape(kept);
+    cpu::activate_backward(rows_of(dy), kept.data_ptr(), activation, dropout, dy.data_ptr(), dx.data_ptr());
+    return Gradients{dx};
+  });
+}
+
+}  // namespace strain::ops

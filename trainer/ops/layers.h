@@ -1,0 +1,26 @@
+// Differentiable layers over contiguous [rows, width] matrices. On the CPU each is one fused kernel; on a GPU
+// it is its definition in plain.h.
+#pragma once
+
+#include "trainer/kernels/activation.h"
+#include "trainer/kernels/random.h"
+#include "trainer/ops/weight.h"
+
+namespace strain::ops {
+
+// The table's rows at `ids`, as `type`. The table's gradient must be a sum.
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type);
+
+// x transpose(weight)
+at::Tensor linear(const at::Tensor& x, const Weight& weight);
+
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);
+
+// residual + dropout(x), where `residual` may be undefined. The dropout's keys must outlive the backward
+// pass.
+at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {});
+
+// dropout(activation(x))
+at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout);
+
+}  // namespace strain::ops

@@ -1,0 +1,52 @@
+#include "trainer/ops/product.h"
+
+#include <ATen/ops/mm.h>
+#include <c10/core/GradMode.h>
+
+#include "trainer/kernels/cpu/processor.h"
+#include "trainer/kernels/cpu/shard.h"
+#include "trainer/ops/dtype.h"
+
+namespace strain::ops {
+namespace {
+
+bool widening = !cpu::has_bf16_products();
+
+bool is_widened(const at::Tensor& operand) {
+  return widening && operand.is_cpu() && operand.scalar_type() == at::kBFloat16;
+}
+
+// In fp32 if the operands were widened, and otherwise in their type.
+at::Tensor unrounded_product(const at::Tensor& a, const at::Tensor& b) {
+  return is_widened(a) ? at::mm(a.to(at::kFloat), b.to(at::kFloat)) : at::mm(a, b);
+}
+
+}  // namespace
+
+at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
+  const at::NoGradGuard no_grad;
+  return unrounded_product(a, b).to(a.scalar_type());
+}
+
+void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {
+  const at::NoGradGuard no_grad;
+  at::Tensor grad = weight.grad;
+  if (grad.scalar_type() == x.scalar_type() && !is_widened(x)) {
+    weight.sums ? grad.addmm_(dy.t(), x) : at::mm_out(grad, dy.t(), x);
+    return;
+  }
+  const at::Tensor term = unrounded_product(dy.t(), x);
+  if (!weight.sums) {
+    grad.copy_(term);
+  } else if (grad.is_cpu()) {
+    // ATen would first make an fp32 copy of the term.
+    cpu::accumulate(grad.data_ptr<float>(), term.data_ptr(), dtype_of(term.scalar_type()), term.numel(),
+                    false);
+  } else {
+    grad.add_(term);
+  }
+}
+
+void widen_bf16_products(bool widen) { widening = widen; }
+
+}  // namespace strain::ops

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace strain {
+
+// A parameter as an op sees it. It is no leaf of autograd's graph: an op's backward pass puts the gradient
+// straight into `grad`, a view of the buffer that the ranks then reduce.
+struct Weight {
+  at::Tensor value;
+  at::Tensor grad;  // undefined outside training
+  // Several uses add up in `grad`, which is then fp32. Otherwise it is zero before its one use.
+  bool sums = false;
+};
+
+}  // namespace strain
