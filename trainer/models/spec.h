@@ -1,0 +1,47 @@
+// A model's parameters, as the engine and the checkpoints see them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace strain {
+
+// A tensor of a Hugging Face folder.
+struct TensorSpec {
+  std::string name;
+  std::vector<int64_t> shape;
+  float mean = 0, deviation = 0;     // of the normal distribution that a new model draws it from
+  std::vector<std::string> aliases;  // other names under which a folder may hold the same values
+
+  int64_t numel() const { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()); }
+};
+
+// What an op takes as one weight: a tensor, or several stacked along their first dimension, so that
+// projections of one input are one matrix product.
+struct ParamSpec {
+  std::vector<TensorSpec> tensors;
+  bool decay = true;  // false for norms and biases, which transformers spares
+
+  std::vector<int64_t> shape() const {
+    std::vector<int64_t> stacked = tensors.front().shape;
+    for (size_t i = 1; i < tensors.size(); ++i) stacked[0] += tensors[i].shape[0];
+    return stacked;
+  }
+};
+
+// Parameters that are gathered, reduced and updated together, as one flat buffer.
+struct UnitSpec {
+  std::vector<ParamSpec> params;
+  // Its gradient has several terms (tied weights, an embedding, the head's chunks). They add up in an fp32
+  // buffer that is open from the start of the forward pass.
+  bool tied = false;
+};
+
+// Gives a tensor's starting values from element `first` on.
+using WeightSource = std::function<void(const TensorSpec& tensor, int64_t first, std::span<float> values)>;
+
+}  // namespace strain
