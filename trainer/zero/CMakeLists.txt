@@ -1,0 +1,11 @@
+add_library(strain_zero STATIC
+  engine.cpp gradients.cpp optimizer.cpp parameters.cpp pass.cpp plan.cpp shard_math.cpp slot.cpp
+  tally.cpp)
+target_link_libraries(strain_zero PUBLIC strain_runtime LibTorch::cpu PRIVATE strain_kernels)
+
+if(STRAIN_WITH_CUDA)
+  target_sources(strain_zero PRIVATE shard_math_cuda.cpp)
+  target_link_libraries(strain_zero PRIVATE strain_cuda_kernels LibTorch::cuda)
+else()
+  target_sources(strain_zero PRIVATE shard_math_no_cuda.cpp)
+endif()

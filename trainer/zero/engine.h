@@ -1,0 +1,55 @@
+// ZeRO as an explicit schedule. Every rank walks the model's blocks and issues the same collectives at the
+// same points, whatever its data; the plan says which buffers they use.
+#pragma once
+
+#include "trainer/models/model.h"
+#include "trainer/zero/gradients.h"
+#include "trainer/zero/optimizer.h"
+#include "trainer/zero/tally.h"
+
+namespace strain {
+
+struct StepResult {
+  double loss;
+  double grad_norm;  // before clipping
+  double learning_rate;
+  bool skipped;  // the gradient was not finite, and nothing has changed
+};
+
+// Every rank must make the same calls.
+class Engine {
+ public:
+  // Involves no other rank, and reads only this rank's shard from `source`. The rest must outlive the engine.
+  Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
+         Communicator& communicator, const WeightSource& source);
+
+  // One optimizer step. A micro-batch is null where this rank has no records left for it. The update is still
+  // running on return: the next forward pass waits for each unit only when it gets there.
+  StepResult step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps);
+
+  // With every update in.
+  Parameters& parameters();
+
+  // One unit's flat fp32 state, on the host.
+  at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
+
+ private:
+  void run_micro_batch(const Batch* batch, bool first, bool last);
+  void publish_through(size_t unit);
+  void update(double grad_norm, double learning_rate);
+
+  const Model& model_;
+  const Plan& plan_;
+  const Settings& settings_;
+  Stream& compute_;
+  Communicator& communicator_;
+  Parameters parameters_;
+  Gradients gradients_;
+  Optimizer optimizer_;
+  Tally tally_;
+  std::vector<size_t> first_block_;  // of each unit
+  int64_t updates_ = 0;
+  size_t published_ = 0;  // the units before this one have their newest weights on the way to every rank
+};
+
+}  // namespace strain

@@ -1,0 +1,24 @@
+#include "trainer/zero/gradients.h"
+
+namespace strain {
+
+Gradients::Gradients(const Plan& plan, Device& device) : plan_(plan), compute_(device.compute()) {
+  for (const SlotPlan& slot : plan.gradient_slots)
+    slots_.emplace_back(device, Memory::kDevice, slot.numel, slot.dtype);
+}
+
+void Gradients::clear(size_t unit) {
+  lease(compute_, {&slot(unit)}, [&] { slot(unit).tensor().narrow(0, 0, plan_.units[unit].numel).zero_(); });
+}
+
+Slot& Gradients::seal(size_t unit) {
+  Slot& sum = slot(unit);
+  Slot& wire = slots_[plan_.units[unit].wire_slot];
+  if (&wire != &sum) {
+    lease(compute_, {&sum, &wire},
+          [&] { wire.tensor().narrow(0, 0, plan_.units[unit].numel).copy_(sum.tensor()); });
+  }
+  return wire;
+}
+
+}  // namespace strain

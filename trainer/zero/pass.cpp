@@ -1,0 +1,46 @@
+#include "trainer/zero/pass.h"
+
+#include <c10/core/AutogradState.h>
+#include <c10/core/GradMode.h>
+
+namespace strain {
+namespace {
+
+// An output that several blocks read, such as the encoder's, sums its gradient in fp32.
+void add_gradient(at::Tensor& sum, const at::Tensor& term) {
+  sum = sum.defined() ? sum.to(at::kFloat).add_(term) : term;
+}
+
+}  // namespace
+
+Pass::Pass(const Model& model, const Batch& batch, bool recompute)
+    : model_(model), batch_(batch), recompute_(recompute), stops_(model.blocks.size()) {
+  // Handing each block to autograd's GPU thread and back would only add latency.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+}
+
+void Pass::forward(size_t block, Weights weights) {
+  const bool deferred = recompute_ && block + 1 < stops_.size();
+  const at::AutoGradMode grad_mode(at::GradMode::is_enabled() && !deferred);
+  run(block, weights);
+}
+
+void Pass::backward(size_t block, Weights weights) {
+  if (!stops_[block].output.requires_grad()) run(block, weights);
+  const Stop stop = std::move(stops_[block]);
+  stop.output.backward(stop.gradient.defined() ? stop.gradient.to(stop.output.scalar_type()) : at::Tensor());
+  for (size_t i = 0; i < stop.inputs.size(); ++i) {
+    add_gradient(stops_[model_.blocks[block].inputs[i]].gradient, stop.inputs[i].grad());
+  }
+}
+
+void Pass::run(size_t block, Weights weights) {
+  Stop& stop = stops_[block];
+  stop.inputs.clear();
+  for (const size_t input : model_.blocks[block].inputs) {
+    stop.inputs.push_back(stops_[input].output.detach().requires_grad_(at::GradMode::is_enabled()));
+  }
+  stop.output = model_.blocks[block].forward(batch_, weights, stop.inputs);
+}
+
+}  // namespace strain
