@@ -1,0 +1,27 @@
+#include "trainer/checkpoint/export.h"
+
+#include "trainer/checkpoint/safetensors.h"
+
+namespace strain {
+
+void export_weights(Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
+                    const std::optional<std::filesystem::path>& file) {
+  std::vector<TensorShape> shapes;
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    for (const PlacedTensor& tensor : place_tensors(units[unit], plan.units[unit])) {
+      shapes.push_back({tensor.spec->name, tensor.spec->shape});
+    }
+  }
+  std::optional<TensorWriter> writer;
+  if (file) writer.emplace(*file, shapes);
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    const at::Tensor flat = engine.gather(unit, State::kMaster);
+    if (!writer) continue;
+    for (const auto& [spec, offset] : place_tensors(units[unit], plan.units[unit])) {
+      writer->append({flat.data_ptr<float>() + offset, static_cast<size_t>(spec->numel())});
+    }
+  }
+  if (writer) writer->commit();
+}
+
+}  // namespace strain

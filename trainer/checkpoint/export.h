@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "trainer/zero/engine.h"
+
+namespace strain {
+
+// Streams the fp32 master weights to a safetensors file, under their Hugging Face names, one unit at a time.
+// Every rank must call it, and one of them gives the file.
+void export_weights(Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
+                    const std::optional<std::filesystem::path>& file);
+
+}  // namespace strain

@@ -1,0 +1,27 @@
+// Every rank of `job` runs the command.
+#pragma once
+
+#include "runtime/job.h"
+#include "trainer/config/flags.h"
+
+namespace strain {
+
+void train(Job& job, const TrainFlags& flags);
+void evaluate(Job& job, const EvaluateFlags& flags);
+void generate(Job& job, const GenerateFlags& flags);
+void tokenize(Job& job, const TokenizeFlags& flags);
+
+// For work that the other ranks wait on. A failure ends the job on the spot: destructors on the way out would
+// wait for collectives that will never finish.
+template <class Work>
+void abort_on_failure(Job& job, const Work& work) {
+  try {
+    work();
+  } catch (const JobFailed&) {
+    throw;
+  } catch (const std::exception& error) {
+    job.abort(error.what());
+  }
+}
+
+}  // namespace strain

@@ -1,0 +1,50 @@
+#include <exception>
+
+#include "trainer/cli/commands.h"
+#include "trainer/cli/console.h"
+
+namespace strain {
+namespace {
+
+void run(Job& job, const Flags& flags) {
+  if (const auto* given = std::get_if<TrainFlags>(&flags)) train(job, *given);
+  if (const auto* given = std::get_if<EvaluateFlags>(&flags)) evaluate(job, *given);
+  if (const auto* given = std::get_if<GenerateFlags>(&flags)) generate(job, *given);
+  if (const auto* given = std::get_if<TokenizeFlags>(&flags)) tokenize(job, *given);
+  if (const auto* printout = std::get_if<Printout>(&flags)) write_output(printout->text);
+}
+
+void run(int argc, const char* const* argv) {
+  // A mistake in the flags waits until the ranks have met, so that only one of them reports it.
+  Flags flags;
+  std::exception_ptr mistake;
+  try {
+    flags = parse_flags(argc, argv);
+  } catch (const std::exception&) {
+    mistake = std::current_exception();
+  }
+  const bool distributed =
+      mistake || std::holds_alternative<TrainFlags>(flags) || std::holds_alternative<EvaluateFlags>(flags);
+  const std::unique_ptr<Job> job = distributed ? join_job() : solitary_job();
+  abort_on_failure(*job, [&] {
+    job->together([&] {
+      if (mistake) std::rethrow_exception(mistake);
+    });
+    run(*job, flags);
+  });
+}
+
+}  // namespace
+}  // namespace strain
+
+int main(int argc, char** argv) {
+  try {
+    strain::run(argc, argv);
+    return 0;
+  } catch (const strain::JobFailed&) {
+    return 1;
+  } catch (const std::exception& error) {
+    strain::print_error(error.what());
+    return 1;
+  }
+}

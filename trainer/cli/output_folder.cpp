@@ -1,0 +1,114 @@
+#include "trainer/cli/output_folder.h"
+
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "runtime/error.h"
+#include "trainer/io/file.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::ordered_json;
+
+constexpr const char* kMetrics = "metrics.jsonl";
+constexpr const char* kEvaluations = "eval.jsonl";
+constexpr const char* kResults = "train_results.json";
+constexpr const char* kWeights = "model.safetensors";
+
+// Left over from another model, any of these would be read as part of the new one.
+constexpr std::array kCompanions{"generation_config.json", "tokenizer.json",          "tokenizer_config.json",
+                                 "spiece.model",           "special_tokens_map.json", "added_tokens.json"};
+
+}  // namespace
+
+void RunTotals::add(const StepRecord& step) {
+  steps = step.step;
+  epochs = step.epoch;
+  tokens += step.tokens;
+  records += step.records;
+  seconds += step.seconds;
+  if (!std::isfinite(step.loss)) return;
+  loss_sum += step.loss;
+  ++finite_losses;
+}
+
+void OutputFolder::check(const fs::path& folder, bool overwrite) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw Error("{}: cannot make the output folder: {}. Give another --output_dir.", folder.string(),
+                error.message());
+  }
+  for (const char* name : {kWeights, "model.safetensors.index.json", "pytorch_model.bin", kMetrics}) {
+    if (overwrite || !fs::exists(folder / name)) continue;
+    throw Error(
+        "{}: the output folder already holds {}. Give another --output_dir, or --overwrite_output_dir to "
+        "replace what is there.",
+        folder.string(), name);
+  }
+  const fs::path probe = folder / ".strain-write-check";
+  write_file(probe, "");
+  fs::remove(probe);
+}
+
+OutputFolder::OutputFolder(fs::path folder) : folder_(std::move(folder)) {
+  write_file(folder_ / kMetrics, "");
+  fs::remove(folder_ / kEvaluations);
+  fs::remove(folder_ / kResults);
+}
+
+void OutputFolder::log_step(const StepRecord& record) {
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  append(kMetrics, ordered_json{{"step", record.step},
+                                {"epoch", record.epoch},
+                                {"loss", record.loss},
+                                {"learning_rate", record.learning_rate},
+                                {"grad_norm", record.grad_norm},
+                                {"tokens", record.tokens},
+                                {"step_seconds", record.seconds},
+                                {"time", now.count()}}
+                       .dump());
+}
+
+void OutputFolder::log_evaluation(int64_t step, double epoch, double loss) {
+  append(kEvaluations, ordered_json{{"step", step}, {"epoch", epoch}, {"loss", loss}}.dump());
+}
+
+fs::path OutputFolder::weights_file() const { return folder_ / kWeights; }
+
+void OutputFolder::finish(const Pretrained& pretrained, const RunTotals& totals, int64_t dataset_size) const {
+  write_file(folder_ / "config.json", pretrained.exported_config);
+  std::vector<fs::path> companions = pretrained.tokenizer.files();
+  if (const auto file = pretrained.generation_config()) companions.push_back(*file);
+  std::set<fs::path> stale(kCompanions.begin(), kCompanions.end());
+  for (const fs::path& file : companions) {
+    write_file(folder_ / file.filename(), read_bytes(file, "a file of the model"));
+    stale.erase(file.filename());
+  }
+  for (const fs::path& name : stale) fs::remove(folder_ / name);
+
+  const auto per_second = [&](int64_t count) { return static_cast<double>(count) / totals.seconds; };
+  const ordered_json results{{"epoch", totals.epochs},
+                             {"train_loss", totals.mean_loss()},
+                             {"train_runtime", totals.seconds},
+                             {"train_samples", dataset_size},
+                             {"train_samples_per_second", per_second(totals.records)},
+                             {"train_steps_per_second", per_second(totals.steps)},
+                             {"train_tokens_per_second", per_second(totals.tokens)}};
+  write_file(folder_ / kResults, results.dump(2) + "\n");
+}
+
+void OutputFolder::append(const char* name, const std::string& line) const {
+  if (!(std::ofstream(folder_ / name, std::ios::app) << line + '\n' << std::flush)) {
+    throw Error("{}: cannot append to it: {}. Check the folder's free space and quota.",
+                (folder_ / name).string(), std::strerror(errno));
+  }
+}
+
+}  // namespace strain

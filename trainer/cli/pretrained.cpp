@@ -1,0 +1,35 @@
+#include "trainer/cli/pretrained.h"
+
+#include "runtime/error.h"
+#include "trainer/checkpoint/load.h"
+#include "trainer/models/t5.h"
+#include "trainer/models/t5_units.h"
+
+namespace strain {
+
+Pretrained::Pretrained(ModelPaths where, uint64_t seed)
+    : files(std::move(where)), tokenizer(files.tokenizer) {
+  T5Config config = read_t5_config(files.config);
+  if (tokenizer.vocabulary_size() > config.vocab_size) {
+    throw Error(
+        "{}: the tokenizer has {} tokens, but \"vocab_size\" in {} is {}. Use the model's own tokenizer.",
+        files.tokenizer.string(), tokenizer.vocabulary_size(), files.config.string(), config.vocab_size);
+  }
+  std::shared_ptr<const TensorReader> reader;
+  if (files.weights) {
+    reader = std::make_shared<const TensorReader>(*files.weights);
+    // transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well.
+    config.own_head = config.own_head || stored_tensors_differ(*reader, t5::kEmbeddingName, t5::kHeadName);
+  }
+  model = make_t5(config);
+  weights = reader ? stored_weights(reader, model.units, model.unused_tensors) : random_weights(seed);
+  exported_config = exported_json(config);
+}
+
+std::optional<std::filesystem::path> Pretrained::generation_config() const {
+  const std::filesystem::path file =
+      files.weights.value_or(files.config.parent_path()) / "generation_config.json";
+  return std::filesystem::exists(file) ? std::optional(file) : std::nullopt;
+}
+
+}  // namespace strain

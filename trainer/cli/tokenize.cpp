@@ -1,0 +1,27 @@
+#include <nlohmann/json.hpp>
+
+#include "runtime/error.h"
+#include "trainer/cli/commands.h"
+#include "trainer/cli/console.h"
+#include "trainer/cli/input_lines.h"
+#include "trainer/cli/locate.h"
+#include "trainer/io/unicode.h"
+#include "trainer/text/tokenizer.h"
+
+namespace strain {
+
+void tokenize(Job& job, const TokenizeFlags& flags) {
+  const Tokenizer tokenizer(locate_model(job, {.tokenizer_name = flags.tokenizer_name}).tokenizer);
+  for_each_input_line([&](int64_t number, std::string_view line) {
+    if (without_leading_space(line).empty()) return;
+    const auto text = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    if (!text.is_string()) {
+      throw Error(
+          "standard input, line {}: {} is not a JSON string. Put each text in double quotes, as jq -R does.",
+          number, in_quotes(line));
+    }
+    write_output(nlohmann::json(tokenizer.encode(text.get_ref<const std::string&>())).dump() + '\n');
+  });
+}
+
+}  // namespace strain

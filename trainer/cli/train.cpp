@@ -1,0 +1,206 @@
+#include <chrono>
+#include <cmath>
+
+#include "runtime/error.h"
+#include "trainer/checkpoint/export.h"
+#include "trainer/cli/commands.h"
+#include "trainer/cli/held_out.h"
+#include "trainer/cli/libtorch.h"
+#include "trainer/cli/progress.h"
+#include "trainer/config/resolve.h"
+#include "trainer/data/sampler.h"
+#include "trainer/data/summarization.h"
+#include "trainer/kernels/random.h"
+#include "trainer/models/batch.h"
+
+namespace strain {
+namespace {
+
+// A bad batch passes; weights that have gone bad make every step fail.
+constexpr int kMostSkipsInARow = 10;
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+// As transformers reads --logging_steps and --eval_steps.
+int64_t interval(double steps_or_share, int64_t total_steps) {
+  const double steps =
+      steps_or_share < 1 ? steps_or_share * static_cast<double>(total_steps) : steps_or_share;
+  return std::max<int64_t>(1, std::llround(std::ceil(steps)));
+}
+
+// The constructor does all that can fail on the user's input, cheapest first, so that a mistake costs seconds
+// and leaves an earlier run's files as they were.
+class Training {
+ public:
+  Training(Job& job, const TrainFlags& flags) : job_(job), flags_(flags), console_(job) {
+    console_.notes(flags.notes);
+    job.together([&] {
+      settings_ = resolve_settings(flags.engine, job.self().size);
+      device_ = start_computing(job, flags.model.use_cpu, settings_.tf32);
+      if (leads()) OutputFolder::check(flags.output_dir, flags.overwrite_output_dir);
+    });
+    console_.notes(settings_.notes);
+    const ModelPaths paths = locate_model(job, flags.model);
+    job.together([&] { read_inputs(paths); });
+    console_.notes(train_.notes);
+    console_.notes(held_out_.notes);
+
+    communicator_ = connect(job, *device_);
+    plan_ = plan_training(model().units, settings_, job.self().size);
+    describe();
+    job.together([&] {
+      engine_ =
+          std::make_unique<Engine>(model(), plan_, settings_, *device_, *communicator_, pretrained_->weights);
+    });
+    job.together([&] {
+      if (leads()) folder_ = std::make_unique<OutputFolder>(flags.output_dir);
+    });
+  }
+
+  void run() {
+    Progress progress(console_, total_steps_);
+    if (flags_.eval_on_start) evaluate();
+    for (int64_t step = 1; step <= total_steps_; ++step) {
+      const StepRecord record = train_step(step);
+      totals_.add(record);
+      const bool logged = step % interval(flags_.logging_steps, total_steps_) == 0 ||
+                          (step == 1 && flags_.logging_first_step);
+      if (logged && folder_) folder_->log_step(record);
+      progress.show(record, totals_, logged);
+      check_recovery(record);
+      if (step < total_steps_ && evaluates_after(step)) evaluate();
+    }
+    save();
+    evaluate();
+  }
+
+ private:
+  bool leads() const { return job_.self().rank == 0; }
+  const Model& model() const { return pretrained_->model; }
+
+  void read_inputs(const ModelPaths& paths) {
+    pretrained_ = std::make_unique<Pretrained>(paths, flags_.seed);
+    const Tokenizer& tokenizer = pretrained_->tokenizer;
+    train_ = read_summarization(flags_.train_file, flags_.format, tokenizer, flags_.max_train_samples);
+    if (!flags_.validation_file.empty()) {
+      held_out_ =
+          read_summarization(flags_.validation_file, flags_.format, tokenizer, flags_.max_eval_samples);
+    }
+    sampler_ = std::make_unique<Sampler>(train_.examples.size(), settings_.batch.global_size,
+                                         flags_.no_shuffle ? std::nullopt : std::optional(flags_.seed));
+    const double steps_in_epochs = flags_.num_train_epochs * static_cast<double>(sampler_->steps_per_epoch());
+    total_steps_ = flags_.max_steps.value_or(std::llround(std::ceil(steps_in_epochs)));
+  }
+
+  void describe() const {
+    const BatchSettings& batch = settings_.batch;
+    const std::string& name = flags_.model.model_name_or_path;
+    console_.say("model   {}, {:.1f}M parameters, {}", name.empty() ? "new" : name,
+                 static_cast<double>(plan_.parameter_count) / 1e6, name_of(plan_.precision));
+    console_.say("ranks   {} on {}, collectives by {}", plan_.ranks, device_->description(),
+                 communicator_->backend());
+    console_.say("memory  ZeRO-{}: {:.0f} MiB a rank and activations{}", settings_.zero.stage,
+                 mebibytes(plan_.device_bytes()),
+                 plan_.offload ? fmt::format(", with {:.0f} MiB more offloaded to the host",
+                                             mebibytes(plan_.host_bytes()))
+                               : "");
+    console_.say("steps   {} of {} records ({} a micro-batch) from {}, schedule {}", total_steps_,
+                 batch.global_size, batch.micro_size, train_.examples.size(), settings_.schedule_name);
+  }
+
+  StepRecord train_step(int64_t step) {
+    const auto start = std::chrono::steady_clock::now();
+    const Dataset& data = train_.examples;
+    const std::vector<int64_t> records = sampler_->records(step);
+    int64_t labels = 0, tokens = 0;
+    for (const int64_t record : records) {
+      labels += std::ssize(data[record].target);
+      tokens += std::ssize(data[record].source) + std::ssize(data[record].target);
+    }
+    const BatchOptions options{.device = torch_device(*device_),
+                               .decoder_start_token = model().decoder_start_token,
+                               .loss_scale = 1 / static_cast<double>(labels),
+                               .dropout_key = derive(flags_.seed, step)};
+    std::vector<std::shared_ptr<const Batch>> micro_batches;
+    for (const std::vector<int64_t>& mine : deal(data, records, job_.self().rank, plan_.ranks,
+                                                 settings_.batch.accumulation, settings_.batch.micro_size)) {
+      micro_batches.push_back(mine.empty() ? nullptr
+                                           : std::make_shared<Batch>(make_batch(data, mine, options)));
+    }
+    const StepResult result = engine_->step(micro_batches, total_steps_);
+    return {.step = step,
+            .epoch = static_cast<double>(step) / static_cast<double>(sampler_->steps_per_epoch()),
+            .loss = result.loss,
+            .learning_rate = result.learning_rate,
+            .grad_norm = result.grad_norm,
+            .tokens = tokens,
+            .records = std::ssize(records),
+            .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+  }
+
+  void check_recovery(const StepRecord& record) {
+    skips_in_a_row_ = std::isfinite(record.grad_norm) ? 0 : skips_in_a_row_ + 1;
+    if (skips_in_a_row_ == 0) return;
+    console_.note(fmt::format("step {} is skipped: its gradient is not finite", record.step));
+    if (skips_in_a_row_ < std::min<int64_t>(kMostSkipsInARow, total_steps_)) return;
+    job_.together([&] {
+      throw Error(
+          "steps {} to {} all had a gradient that is not finite, so training stops. Lower the learning rate, "
+          "or "
+          "check the model's weights.",
+          record.step - skips_in_a_row_ + 1, record.step);
+    });
+  }
+
+  bool evaluates_after(int64_t step) const {
+    if (flags_.eval_strategy == EvalStrategy::kEpoch) return step % sampler_->steps_per_epoch() == 0;
+    return flags_.eval_strategy == EvalStrategy::kSteps &&
+           step % interval(flags_.eval_steps.value_or(flags_.logging_steps), total_steps_) == 0;
+  }
+
+  void evaluate() {
+    if (flags_.validation_file.empty()) return;
+    const double loss = held_out_loss(held_out_.examples, flags_.per_device_eval_batch_size, model(),
+                                      engine_->parameters(), *device_, *communicator_);
+    console_.say("held-out loss {:.4f} {}", loss,
+                 totals_.steps == 0 ? "before training" : fmt::format("after step {}", totals_.steps));
+    if (folder_) folder_->log_evaluation(totals_.steps, totals_.epochs, loss);
+  }
+
+  void save() {
+    export_weights(*engine_, model().units, plan_,
+                   folder_ ? std::optional(folder_->weights_file()) : std::nullopt);
+    job_.together([&] {
+      if (folder_) folder_->finish(*pretrained_, totals_, train_.examples.size());
+    });
+    console_.say("trained {} steps in {} at {:.0f} tokens/s, mean loss {:.4f}; the model is in {}",
+                 totals_.steps, clock_time(totals_.seconds),
+                 static_cast<double>(totals_.tokens) / totals_.seconds, totals_.mean_loss(),
+                 flags_.output_dir);
+  }
+
+  Job& job_;
+  const TrainFlags& flags_;
+  Console console_;
+  Settings settings_;
+  std::unique_ptr<Device> device_;
+  std::unique_ptr<Pretrained> pretrained_;
+  SummarizationData train_, held_out_;
+  std::unique_ptr<Sampler> sampler_;
+  int64_t total_steps_ = 0;
+  std::unique_ptr<Communicator> communicator_;
+  Plan plan_;
+  std::unique_ptr<Engine> engine_;
+  std::unique_ptr<OutputFolder> folder_;  // on the rank that writes
+  RunTotals totals_;
+  int skips_in_a_row_ = 0;
+};
+
+}  // namespace
+
+void train(Job& job, const TrainFlags& flags) {
+  Training training(job, flags);
+  abort_on_failure(job, [&] { training.run(); });
+}
+
+}  // namespace strain
