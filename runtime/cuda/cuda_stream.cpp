@@ -53,7 +53,9 @@ class CudaEvent final : public Event::State {
 
   bool passed() const override {
     pool_->select_gpu();
-    return cudaEventQuery(handle_) != cudaErrorNotReady;
+    if (cudaEventQuery(handle_) != cudaErrorNotReady) return true;
+    cudaGetLastError();  // lest the next kernel launch take "not ready" for its own error
+    return false;
   }
 
   void wait() const override {

@@ -1,0 +1,23 @@
+# Programs that the tests start as ranks.
+function(strain_rank_program name)
+  add_executable(${name} ${name}.cpp ${ARGN})
+  target_link_libraries(${name} PRIVATE strain_runtime)
+endfunction()
+
+strain_rank_program(rank_probe)
+strain_rank_program(collective_bench)
+if(STRAIN_WITH_CUDA)
+  strain_rank_program(collective_suite gpu_memory.cpp)
+else()
+  strain_rank_program(collective_suite no_gpu_memory.cpp)
+endif()
+target_compile_options(collective_suite PRIVATE -O2)
+
+if(STRAIN_PMIX AND STRAIN_MPI)
+  strain_test(distributed SOURCES mpirun_test.cpp NEEDS rank_probe collective_suite)
+  if(STRAIN_PLUGIN)
+    target_sources(distributed_test PRIVATE slurm_test.cpp)
+    target_link_libraries(distributed_test PRIVATE strain_test_cluster)
+    add_dependencies(distributed_test spank_strain)
+  endif()
+endif()

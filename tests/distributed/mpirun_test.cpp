@@ -1,0 +1,81 @@
+#include "tests/distributed/outcomes.h"
+#include "tests/support/launch.h"
+
+namespace strain::test {
+
+TEST_CASE("collectives give the sums in rank order, rounded once, on 1, 2 and 3 ranks") {
+  const Command suite = rank_program("collective_suite");
+  CHECK(run_ok(suite, on_cpus()).out == "passed: 1 x cpu, back end none\n");
+  for (const int ranks : {2, 3}) {
+    const Outcome outcome = run_ok(mpirun(ranks) + suite, on_cpus());
+    CHECK(outcome.out == "passed: " + std::to_string(ranks) + " x cpu, back end mpi\n");
+    CHECK(outcome.err.empty());
+  }
+}
+
+TEST_CASE("collectives move shards above 2 GiB", "[full]") {
+  CHECK_THAT(run_ok(mpirun(2) + rank_program("collective_suite") + Command{"--huge"}, on_cpus()).out,
+             has("passed"));
+}
+
+TEST_CASE("ranks meet under mpirun, and exchange before, during and after MPI") {
+  CHECK_THAT(run_ok(mpirun(1) + probe({"identity"})).out, has("0/1 local 0/1"));
+  CHECK_THAT(run_ok(mpirun(3) + probe({"identity"})).out, has("0/3 local 0/3") && has("2/3 local 2/3"));
+  CHECK(run_ok(mpirun(2) + probe({"exchanges"})).out == "exchanged\nexchanged\n");
+}
+
+TEST_CASE("a failure is printed once, with the rank unless all failed alike") {
+  CHECK(only_error(run(probe({"fail"}))) == "the disk is on fire.");
+  CHECK(only_error(run(mpirun(3) + probe({"fail"}))) == "the disk is on fire.");
+  for (const char* scenario : {"fail", "fail-beside-endless-work", "throw-midway"}) {
+    CAPTURE(scenario);
+    CHECK_THAT(only_error(run(mpirun(3) + probe({scenario, "2"}))),
+               has("rank 2 on ") && has(": the disk is on fire."));
+  }
+}
+
+TEST_CASE("mpirun ends when a rank dies or stalls between collectives") {
+  const Outcome died = run(mpirun(2) + probe({"die-midway", "1"}));
+  CHECK(died.status != 0);
+  CHECK(died.out.empty());
+  CHECK_THAT(only_error(run(mpirun(2) + probe({"stall-midway", "1"}))),
+             has("all-reduce has waited 3 s for rank 1"));
+}
+
+TEST_CASE("a task's second program is told that MPI cannot start again") {
+  const Command twice{"sh", "-c", R"("$0" identity >/dev/null && "$0" exchanges)"};
+  CHECK_THAT(only_error(run(mpirun(2) + twice + probe({}))), has("MPI can start only once in a task"));
+}
+
+TEST_CASE("rank variables that contradict PMIx are refused") {
+  CHECK_THAT(
+      only_error(run(mpirun(2) + probe({"identity"}), {.environment = {{"RANK", "0"}, {"WORLD_SIZE", "2"}}})),
+      has("RANK=0 and WORLD_SIZE=2, but PMIx makes this rank 1 of 2"));
+}
+
+TEST_CASE("a PMIx server that cannot be reached is an error, not a job of one") {
+  CHECK_THAT(
+      only_error(run(probe({"identity"}), {.environment = {{"PMIX_NAMESPACE", "gone"}, {"PMIX_RANK", "1"}}})),
+      has("cannot reach the launcher's PMIx server"));
+}
+
+TEST_CASE("torchrun's tasks refuse to become jobs of one") {
+  const Command torchrun{python(),
+                         "-m",
+                         "torch.distributed.run",
+                         "--nproc-per-node=2",
+                         "--standalone",
+                         "--local-addr=127.0.0.1",
+                         "--no-python"};
+  CHECK_THAT(only_error(run(torchrun + probe({"identity"}))), has("torchrun started 2 tasks without PMIx"));
+}
+
+TEST_CASE("the variables of other launchers without PMIx are recognised") {
+  const auto [rank, size] =
+      GENERATE(table<const char*, const char*>({{"PMI_RANK", "PMI_SIZE"}, {"RANK", "WORLD_SIZE"}}));
+  CHECK_THAT(only_error(run(probe({"identity"}), {.environment = {{rank, "0"}, {size, "4"}}})),
+             has("started 4 tasks without PMIx") && has("srun --mpi=pmix"));
+  CHECK_THAT(run_ok(probe({"identity"}), {.environment = {{rank, "0"}, {size, "1"}}}).out, has("0/1"));
+}
+
+}  // namespace strain::test

@@ -1,0 +1,93 @@
+#include "tests/cluster/cluster.h"
+#include "tests/distributed/outcomes.h"
+
+namespace strain::test {
+namespace {
+
+// Three tasks on two nodes.
+Command srun(const Command& options) { return Command{"srun", "-N2", "-n3"} + options; }
+
+// `script` has the command as "$@".
+Command shell(const std::string& script, const Command& command) {
+  return Command{"sh", "-c", script, "sh"} + command;
+}
+
+}  // namespace
+
+TEST_CASE("ranks meet under srun, with the plugin or with --mpi=pmix") {
+  const Cluster cluster;
+  for (const char* option : {"--deepspeed", "--mpi=pmix"}) {
+    CHECK(cluster.run_ok(srun({option, "-m", "cyclic"}) + probe({"identity"})).out ==
+          "0/3 local 0/2 on host1\n1/3 local 0/1 on host2\n2/3 local 1/2 on host1\n");
+  }
+  CHECK(cluster.run_ok(srun({"--mpi=pmix"}) + probe({"exchanges"})).out ==
+        "exchanged\nexchanged\nexchanged\n");
+  CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + rank_program("collective_suite"), on_cpus()).out,
+             has("passed: 3 x cpu"));
+}
+
+TEST_CASE("one task is a job of one, however large the allocation") {
+  const Cluster cluster;
+  const ScratchDir folder;
+  const Command identity = probe({"identity"});
+  CHECK(cluster.run_ok(Command{"salloc", "-N2", "-n4"} + identity).out == "0/1 local 0/1 on login\n");
+  CHECK_THAT(cluster.run_ok(Command{"salloc", "-N2", "-n4", "srun", "-N1", "-n1"} + identity).out,
+             has("0/1 local 0/1"));
+  cluster.run_ok(Command{"sbatch", "--wait", "-N2", "-n4", "--deepspeed", "-o", folder / "out",
+                         folder.write("job", "#!/bin/sh\n\"$@\"\n")} +
+                 identity);
+  CHECK(contents(folder / "out") == "0/1 local 0/1 on host1\n");
+  // As in an interactive step.
+  CHECK(cluster.run_ok(Command{"srun", "--mpi=pmix", "-wn1"} + shell(R"("$@" && "$@")", identity)).out ==
+        "0/1 local 0/1 on host1\n0/1 local 0/1 on host1\n");
+}
+
+TEST_CASE("srun's tasks without PMIx refuse to become jobs of one") {
+  const Cluster cluster;
+  for (const Command& options :
+       {Command{}, Command{"--mpi=pmi2", "-K"}, Command{"--deepspeed", "--mpi=none", "-K"}}) {
+    CHECK_THAT(only_error(cluster.run(srun(options) + probe({"identity"}))),
+               has("srun started 3 tasks without PMIx") && has("--mpi=pmix"));
+  }
+}
+
+TEST_CASE("a failure under srun is printed once and ends the step") {
+  const Cluster cluster;
+  CHECK(only_error(cluster.run(srun({"--mpi=pmix"}) + probe({"fail"}))) == "the disk is on fire.");
+  CHECK(only_error(cluster.run(srun({"--mpi=pmix", "-K"}) + probe({"fail", "2"}))) ==
+        "rank 2 on host2: the disk is on fire.");
+  for (const char* scenario : {"fail-beside-endless-work", "throw-midway"}) {
+    CHECK(only_error(cluster.run(srun({"--mpi=pmix"}) + probe({scenario, "2"}))) ==
+          "rank 2 on host2: the disk is on fire.");
+  }
+  CHECK_FALSE(cluster.any_node_drained());
+}
+
+TEST_CASE("set-up work may outlast Slurm's limit on a fence") {
+  const Cluster cluster;
+  const Outcome outcome = cluster.run_ok(srun({"--mpi=pmix"}) + probe({"work-long", "2"}),
+                                         {.environment = {{"SLURM_PMIX_TIMEOUT", "3"}}});
+  CHECK(outcome.out == "finished\nfinished\nfinished\n");
+}
+
+TEST_CASE("a rank that never arrives, or dies, does not hang the step") {
+  const Cluster cluster;
+  const Command two_nodes{"srun", "-N2", "--mpi=pmix"};
+  CHECK_THAT(
+      only_error(cluster.run(two_nodes + shell(R"([ $SLURM_PROCID = 1 ] || "$@")", probe({"impatient"})))),
+      has("not every rank arrived"));
+  const Outcome died = cluster.run(two_nodes + probe({"die-midway", "1"}));
+  CHECK(died.status != 0);
+  CHECK(died.out.empty());
+}
+
+TEST_CASE("GPUs that Slurm granted and that do not work are an error") {
+  const Cluster cluster;
+  const Command hidden = Command{"env", "CUDA_VISIBLE_DEVICES="} + probe({"device"});
+  CHECK_THAT(only_error(cluster.run(srun({"--mpi=pmix", "--gres=gpu:2"}) + hidden)),
+             has("was given GPUs") && has("--use_cpu"));
+  CHECK_THAT(cluster.run_ok(Command{"salloc", "--gres=gpu:2", "srun", "--gres=none"} + hidden).out,
+             has("cpu over none"));
+}
+
+}  // namespace strain::test

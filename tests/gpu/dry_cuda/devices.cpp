@@ -1,0 +1,141 @@
+// Eight A100s, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says.
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "tests/gpu/dry_cuda/dry_cuda.h"
+
+namespace {
+
+constexpr int kDevices = 8;
+
+thread_local int current_device = 0;
+thread_local cudaError_t last_error = cudaSuccess;
+
+cudaDeviceProp properties_of(int device) {
+  cudaDeviceProp p{};
+  std::snprintf(p.name, sizeof p.name, "dry run (A100 40GB)");
+  // The nodes of a test cluster may share a host name.
+  if (const char* node = std::getenv("SLURMD_NODENAME"))
+    std::snprintf(p.uuid.bytes, sizeof p.uuid.bytes - 1, "%s", node);
+  p.uuid.bytes[sizeof p.uuid.bytes - 1] = static_cast<char>(device);
+  p.pciBusID = device + 1;
+  p.major = 8;
+  p.totalGlobalMem = dry::kDeviceBytes;
+  p.multiProcessorCount = 108;
+  p.warpSize = 32;
+  p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = 1024;
+  p.maxThreadsDim[2] = 64;
+  p.maxThreadsPerMultiProcessor = 2048;
+  p.maxBlocksPerMultiProcessor = 32;
+  p.maxGridSize[0] = INT32_MAX;
+  p.maxGridSize[1] = p.maxGridSize[2] = 65535;
+  p.regsPerBlock = p.regsPerMultiprocessor = 65536;
+  p.sharedMemPerBlock = 48 << 10;
+  p.sharedMemPerBlockOptin = 163 << 10;
+  p.sharedMemPerMultiprocessor = 164 << 10;
+  p.l2CacheSize = 40 << 20;
+  return p;
+}
+
+size_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
+  switch (attribute) {
+    case cudaDevAttrComputeCapabilityMajor:
+      return p.major;
+    case cudaDevAttrMultiProcessorCount:
+      return p.multiProcessorCount;
+    case cudaDevAttrMaxGridDimX:
+      return p.maxGridSize[0];
+    case cudaDevAttrMaxThreadsPerMultiProcessor:
+      return p.maxThreadsPerMultiProcessor;
+    case cudaDevAttrMaxSharedMemoryPerBlock:
+      return p.sharedMemPerBlock;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      return p.sharedMemPerBlockOptin;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+      return p.sharedMemPerMultiprocessor;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+cudaError_t dry::fail(cudaError_t error) { return last_error = error; }
+
+SUCCEEDS(cuInit);
+SUCCEEDS(cuCtxSetCurrent);
+
+extern "C" {
+
+cudaError_t cudaPeekAtLastError() { return last_error; }
+cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
+
+cudaError_t cudaDriverGetVersion(int* driverVersion) {
+  *driverVersion = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = kDevices;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kDevices) return dry::fail(cudaErrorInvalidDevice);
+  current_device = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
+  *prop = properties_of(device);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
+  *value = static_cast<int>(attribute_of(properties_of(device), attr));
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
+  std::snprintf(pciBusId, len, "0000:%02x:00.0", device + 1);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* pciBusId) {
+  int bus = 0;
+  if (std::sscanf(pciBusId, "0000:%d:00.0", &bus) != 1 || bus < 1 || bus > kDevices)
+    return dry::fail(cudaErrorInvalidDevice);
+  *device = bus - 1;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr, unsigned, unsigned long long,
+                                             cudaDriverEntryPointQueryResult* driverStatus) {
+  *funcPtr = dlsym(RTLD_DEFAULT, symbol);
+  if (*funcPtr == nullptr) *funcPtr = reinterpret_cast<void*>(+[] { return CUDA_ERROR_NOT_SUPPORTED; });
+  if (driverStatus != nullptr) *driverStatus = cudaDriverEntryPointSuccess;
+  return cudaSuccess;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+  static auto* context = dry::new_handle<CUcontext>();
+  *pctx = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned* flags, int* active) {
+  *flags = 0;
+  *active = 1;
+  return CUDA_SUCCESS;
+}
+
+}  // extern "C"
