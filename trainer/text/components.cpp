@@ -1,7 +1,5 @@
 #include "trainer/text/components.h"
 
-#include <utility>
-
 #include "trainer/io/unicode.h"
 #include "trainer/text/unigram.h"
 
@@ -15,12 +13,12 @@ void split_at_spaces(Piece piece, const PieceSink& sink) {
   for (size_t at = 0; at < piece.text.size();) {
     const Character next = first_character(piece.text.substr(at));
     if (is_space(next.code)) {
-      if (at > start) sink({piece.text.substr(start, at - start), piece.is_first && start == 0});
+      if (at > start) sink({piece.text.substr(start, at - start)});
       start = at + next.bytes;
     }
     at += next.bytes;
   }
-  if (start < piece.text.size()) sink({piece.text.substr(start), piece.is_first && start == 0});
+  if (start < piece.text.size()) sink({piece.text.substr(start)});
 }
 
 // SentencePiece's convention: a space is written as a visible mark at the start of the next word.
@@ -44,7 +42,7 @@ class Metaspace {
     std::string word;
     const auto emit = [&] {
       if (word.empty()) return;
-      sink({word, std::exchange(piece.is_first, false)});
+      sink({word});
       word.clear();
     };
     if ((piece.is_first ? marks_first_ : marks_others_) && space_bytes(piece.text) == 0) word = mark_;
@@ -87,28 +85,39 @@ class Metaspace {
   bool marks_others_;
 };
 
-void keep_whole(Piece piece, const PieceSink& sink) { sink(piece); }
-
 std::string join_with_spaces(const std::vector<std::string_view>& tokens) {
   std::string text;
   for (size_t i = 0; i < tokens.size(); ++i) text.append(i == 0 ? "" : " ").append(tokens[i]);
   return text;
 }
 
+void add_steps(const Spec& spec, std::vector<PreTokenizer>& steps) {
+  const std::string& type = spec["type"].text();
+  if (type == "Sequence") {
+    for (const Spec& step : spec["pretokenizers"].items()) add_steps(step, steps);
+  } else if (type == "WhitespaceSplit") {
+    steps.emplace_back(split_at_spaces);
+  } else if (type == "Metaspace") {
+    // After a split, `tokenizers` tells the first word by offsets into the raw text, which are not kept here.
+    if (const Spec scheme = spec["prepend_scheme"];
+        !steps.empty() && scheme.is_text() && scheme.text() == "first") {
+      spec.refuse_unknown("a later pre-tokenizer with the prepend_scheme", "first");
+    }
+    steps.emplace_back(Metaspace(spec));
+  } else {
+    spec.refuse_unknown("the pre-tokenizer", type);
+  }
+  if (steps.size() > kMaxSteps) spec.refuse_damaged("its pre-tokenizer has more than 100 steps");
+}
+
 }  // namespace
 
 PreTokenizer make_pre_tokenizer(const Spec& spec) {
-  if (spec.is_null()) return keep_whole;
-  const std::string& type = spec["type"].text();
-  if (type == "WhitespaceSplit") return split_at_spaces;
-  if (type == "Metaspace") return Metaspace(spec);
-  if (type != "Sequence") spec.refuse_unknown("the pre-tokenizer", type);
-  PreTokenizer chain = keep_whole;
-  const std::vector<Spec> steps = spec["pretokenizers"].items();
-  if (steps.size() > kMaxSteps) spec.refuse_damaged("its pre-tokenizer has more than 100 steps");
-  for (const Spec& step : steps) {
-    chain = [earlier = std::move(chain), last = make_pre_tokenizer(step)](Piece piece,
-                                                                          const PieceSink& sink) {
+  std::vector<PreTokenizer> steps;
+  if (!spec.is_null()) add_steps(spec, steps);
+  PreTokenizer chain = [](Piece piece, const PieceSink& sink) { sink(piece); };
+  for (PreTokenizer& step : steps) {
+    chain = [earlier = std::move(chain), last = std::move(step)](Piece piece, const PieceSink& sink) {
       earlier(piece, [&](Piece part) { last(part, sink); });
     };
   }

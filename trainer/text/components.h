@@ -18,7 +18,7 @@ using Normalizer = std::function<std::string(std::string_view)>;
 
 struct Piece {
   std::string_view text;
-  bool is_first;  // it starts where the whole input does
+  bool is_first = false;  // it starts where the whole input does; only the first pre-tokenizer is told
 };
 
 // Hands a piece's parts, none of them empty, to the sink in order.
@@ -31,6 +31,7 @@ class Model {
   virtual ~Model() = default;
   virtual void encode(std::string_view word, std::vector<int32_t>& ids) const = 0;  // appends
   virtual std::optional<int32_t> id_of(std::string_view token) const = 0;
+  virtual std::optional<int32_t> unknown_id() const = 0;
   virtual const std::vector<std::string>& tokens() const = 0;
 };
 

@@ -32,14 +32,15 @@ class Replace {
                                   PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_NO_UTF_CHECK;
     std::string result;
     PCRE2_SIZE length = text.size() + 1;
-    int status = PCRE2_ERROR_NOMEMORY;
-    while (status == PCRE2_ERROR_NOMEMORY && length > result.size()) {
+    const auto substitute = [&] {
       result.resize(length);
-      status = pcre2_substitute(code_.get(), units(text), text.size(), 0, kOptions, nullptr, nullptr,
-                                units(content_), content_.size(),
-                                reinterpret_cast<PCRE2_UCHAR*>(result.data()), &length);
-      if (length == PCRE2_UNSET) break;
-    }
+      return pcre2_substitute(code_.get(), units(text), text.size(), 0, kOptions, nullptr, nullptr,
+                              units(content_), content_.size(), reinterpret_cast<PCRE2_UCHAR*>(result.data()),
+                              &length);
+    };
+    int status = substitute();
+    if (status == PCRE2_ERROR_NOMEMORY && length != PCRE2_UNSET)
+      status = substitute();  // at the size it asks
     if (status < 0) {
       throw Error("the tokenizer's pattern {} is too costly on the text {}. Simplify it in tokenizer.json.",
                   in_quotes(pattern_), in_quotes(text));

@@ -196,6 +196,7 @@ SpecFile convert_sentencepiece(const fs::path& model_file) {
                           {"precompiled_charsmap", json::binary({map.begin(), map.end()})}};
   }
   root["model"]["unk_id"] = model.unknown_id.value_or(0);
+  root["model"]["has_exact_scores"] = true;
   root["model"]["vocab"] = std::move(model.vocabulary);
   return {model_file, spec};
 }

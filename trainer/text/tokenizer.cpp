@@ -111,4 +111,6 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
 
 int64_t Tokenizer::vocabulary_size() const { return pipeline_->size; }
 
+std::optional<int32_t> Tokenizer::unknown_id() const { return pipeline_->model->unknown_id(); }
+
 }  // namespace strain

@@ -40,6 +40,9 @@ class Tokenizer {
   // The highest id plus one.
   int64_t vocabulary_size() const;
 
+  // The id that stands for text which the vocabulary cannot spell.
+  std::optional<int32_t> unknown_id() const;
+
   // The folder's files that make up the tokenizer, which an export copies.
   const std::vector<std::filesystem::path>& files() const { return files_; }
 

@@ -12,7 +12,7 @@ namespace strain::text {
 namespace {
 
 // `tokenizers` reads a number by rounding its digits to a double and then dividing by a power of ten, which
-// can be one bit off. That bit decides between spellings that would otherwise tie.
+// can be one bit off. That bit decides between spellings that would otherwise tie, as in "----------".
 double as_tokenizers_reads(double score) {
   std::array<char, 32> text{};
   const char* end = std::to_chars(text.begin(), text.end(), std::abs(score), std::chars_format::fixed).ptr;
@@ -26,13 +26,17 @@ double as_tokenizers_reads(double score) {
   return scale == 0 ? score : std::copysign(static_cast<double>(digits) / scale, score);
 }
 
+// SentencePiece's own search cannot serve. It adds scores in fp32, so it breaks ties differently: with T5's
+// vocabulary it spells "lll" and "a444" otherwise than `tokenizers`, and 22 of 93,591 distinct English words.
 class Unigram : public Model {
  public:
   explicit Unigram(const Spec& spec) : unknown_id_(spec["unk_id"].id()) {
     if (spec["byte_fallback"].flag(false)) spec.refuse_unknown("the setting", "byte_fallback");
+    const bool is_converted = spec["has_exact_scores"].flag(false);  // set by convert_sentencepiece
     for (const Spec& entry : spec["vocab"].items()) {
       tokens_.push_back(entry.item(0).text());
-      scores_.push_back(as_tokenizers_reads(entry.item(1).number()));
+      const double score = entry.item(1).number();
+      scores_.push_back(is_converted ? score : as_tokenizers_reads(score));
     }
     if (unknown_id_ >= std::ssize(tokens_)) spec.refuse_damaged("\"unk_id\" is outside the vocabulary");
     unknown_score_ = std::ranges::min(scores_) - 10;
@@ -72,6 +76,8 @@ class Unigram : public Model {
   }
 
   std::optional<int32_t> id_of(std::string_view token) const override { return trie_.find(token); }
+
+  std::optional<int32_t> unknown_id() const override { return unknown_id_; }
 
   const std::vector<std::string>& tokens() const override { return tokens_; }
 
