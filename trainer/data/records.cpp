@@ -28,6 +28,7 @@ class JsonRecords : public RecordReader {
       if (in_list_) refuse_json(text_, "the file ends inside the list of records");
       return false;
     }
+    if (in_list_ && text_.peek() == ']') refuse_json(text_, "a comma follows the last record");
     is_first_ = false;
     record.line = text_.line();
     record.values = read_json_object(text_, record.columns);

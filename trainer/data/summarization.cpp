@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <deque>
 #include <future>
 #include <thread>
@@ -158,6 +159,18 @@ EncodedPairs encode(const std::vector<TextPair>& pairs, const SummarizationForma
   return encoded;
 }
 
+int64_t unknown_percent(const Dataset& data, std::optional<int32_t> unknown_id) {
+  int64_t unknown = 0;
+  int64_t all = 0;
+  for (int64_t record = 0; record < data.size(); ++record) {
+    for (const std::span<const int32_t> side : {data[record].source, data[record].target}) {
+      unknown += std::ranges::count(side, unknown_id.value_or(-1));
+      all += std::ssize(side);
+    }
+  }
+  return 100 * unknown / all;
+}
+
 }  // namespace
 
 SummarizationData read_summarization(const std::filesystem::path& file, const SummarizationFormat& format,
@@ -195,6 +208,12 @@ SummarizationData read_summarization(const std::filesystem::path& file, const Su
   };
   note_cut(texts_cut, "texts", "--max_source_length", format.max_source_length);
   note_cut(summaries_cut, "summaries", "--max_target_length", format.max_target_length);
+  // A few are normal. Many mean a language or a script that the model was not made for.
+  if (const int64_t percent = unknown_percent(data.examples, tokenizer.unknown_id()); percent >= 2) {
+    data.notes.push_back(
+        fmt::format("{}: {}% of the tokens stand for characters that the tokenizer does not know",
+                    file.string(), percent));
+  }
   return data;
 }
 

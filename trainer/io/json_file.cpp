@@ -29,7 +29,6 @@ class Feed {
 
     char operator*() const { return feed->text_.peek(); }
     Iterator& operator++() { return *this; }
-    Iterator& operator--() { return *this; }  // std::advance names it, and never calls it
     bool operator==(const Iterator& /*end*/) const { return !feed->step(); }
 
     Feed* feed;
@@ -74,7 +73,7 @@ std::string_view plain_cause(std::string_view complaint) {
   for (const auto& [sign, cause] : kCauses) {
     if (complaint.find(sign) != std::string_view::npos) return cause;
   }
-  return "expected a value: a string in double quotes, a number, true, false, null, a list or an object";
+  return "expected a value, such as a string in double quotes; for NaN, Infinity or None, write null";
 }
 
 // Builds the value as the library does, but limits its depth and lets no key replace another.
@@ -149,7 +148,10 @@ json read_json_object(const std::filesystem::path& file, std::string_view role) 
 }
 
 json read_json_object(TextReader& text, std::vector<std::string>& keys) {
-  if (text.peek() != '{') refuse_json(text, "expected an object, which starts with '{'");
+  if (const char found = text.peek(); found != '{') {
+    const std::string other = (found & 0x80) == 0 ? in_quotes({&found, 1}) : "text";
+    refuse_json(text, fmt::format("expected an object, which starts with '{{', and found {}", other));
+  }
   keys.clear();
   json object;
   Builder builder(text, object, keys);
