@@ -1,0 +1,108 @@
+#include <nlohmann/json.hpp>
+
+#include "tests/support/catch.h"
+#include "tests/unit/input/fixtures.h"
+#include "trainer/io/file.h"
+#include "trainer/io/json_file.h"
+#include "trainer/io/output_file.h"
+
+namespace strain::test {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+
+TEST_CASE("text reads the same in UTF-8 and UTF-16, with or without a mark") {
+  // Long enough that characters of every length straddle the reader's chunks.
+  std::string text;
+  std::u16string wide;
+  for (int i = 0; i < 40'000; ++i) {
+    text += "aé한😀\r\n";
+    wide += u"aé한😀\r\n";
+  }
+  const ScratchDir dir;
+  for (const std::string& bytes : {text, "\uFEFF" + text, utf16(wide, false), utf16(wide, true),
+                                   utf16(u"\uFEFF" + wide, false), utf16(u"\uFEFF" + wide, true)}) {
+    CHECK((read_text(dir.write("a", bytes), "it") == text));
+  }
+  CHECK(read_text(dir.write("a", ""), "it").empty());
+  CHECK(read_text(dir.write("a", "\uFEFF"), "it").empty());
+}
+
+TEST_CASE("bytes that are not text are refused with their place or their format") {
+  const auto [bytes, message] = GENERATE(table<std::string, std::string>({
+      {"one\r\ntwo\rné caf\xE9 x", "a, line 3, column 7: the notes is not UTF-8 text: it has the byte 0xE9"},
+      {std::string(100'000, '\n') + "\xED\xA0\x80", "line 100001, column 1"},
+      {"cut \xED\x95", "line 1, column 5"},
+      {"ab\0c"s, "column 3"},
+      {utf16(u"a\n", false) + "\x3D\xD8x\0"s, "line 2, column 1"},
+      {"\xFF\xFE\0\0a\0\0\0"s, "Save it as UTF-8"},
+      {"\x1F\x8B\x08\0"s, "compressed with gzip"},
+      {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+  }));
+  const ScratchDir dir;
+  CHECK_THROWS_WITH(read_text(dir.write("a", bytes), "the notes"), has(message));
+}
+
+TEST_CASE("a file that cannot be read is named with the cause") {
+  const ScratchDir dir;
+  CHECK_THROWS_WITH(read_text(dir / "a", "the notes"),
+                    dir / "a" + ": cannot read the notes: No such file or directory. Check the path.");
+  CHECK_THROWS_WITH(read_text(dir.path(), "it"), has("it is a folder"));
+  fs::create_symlink("nowhere", dir / "link");
+  CHECK_THROWS_WITH(read_text(dir / "link", "it"), has("a link to a file that does not exist"));
+  fs::resize_file(dir.write("big", std::string(1 << 17, 'a')), kMaxTextBytes + 1);
+  CHECK_THROWS_WITH(read_text(dir / "big", "it"), has("larger than 64 MiB"));
+  CHECK_THROWS_WITH(read_bytes(dir / "big", "it"), has("larger than 64 MiB"));
+}
+
+TEST_CASE("a JSON file gives the value that the library's own parser does") {
+  const std::string text =
+      R"( {"a": [1, -2, 2.5e3, [], {}, [{"b": null}]], "c": {"a": "\ud83d\ude00"}, "d": true} )";
+  const ScratchDir dir;
+  CHECK(read_json_object(dir.write("a", text), "it").dump() == nlohmann::json::parse(text).dump());
+}
+
+TEST_CASE("broken JSON is refused with its line, column and a plain cause") {
+  const auto [text, place, cause] = GENERATE(table<std::string, std::string, std::string>({
+      {" \n", "line 2, column 1", "the file is empty"},
+      {"[1]", "line 1, column 1", "expected an object"},
+      {"{\r\n \"é\": 1,\r\n }", "line 3, column 2", "no comma before '}'"},
+      {"{\"é\" 'x'}", "line 1, column 6", "expected ':'"},
+      {"{\"a\": NaN}", "line 1, column 7", "expected a value"},
+      {"{\"a\": [1 {}]}", "line 1, column 10", "expected ',' or ']'"},
+      {"{\"a\": \"x\n}", "line 1, column 9", "the line ends inside a string"},
+      {R"({"a": "C:\data"})", "line 1, column 11", "write a backslash as"},
+      {R"({"a": "\ud83d"})", "line 1", "half of a character"},
+      {"{\"a\": 1e999}", "line 1", "a number is too large"},
+      {"{\"a\": 1", "line 1, column 8", "the file ends before"},
+      {"{\"a\": 1,\n \"a\": 2}", "line 2", "the key \"a\" appears twice"},
+      {"{} {}", "line 1, column 4", "more text follows"},
+      {"{\"a\":" + std::string(100'000, '['), "line 1, column 105", "more than 100 deep"},
+  }));
+  const ScratchDir dir;
+  CHECK_THROWS_WITH(read_json_object(dir.write("a", text), "it"), has(place) && has(cause));
+}
+
+TEST_CASE("a file is replaced whole or not at all") {
+  const ScratchDir dir;
+  const auto entries = [&] { return std::distance(fs::directory_iterator(dir.path()), {}); };
+  write_file(dir / "a", "old");
+  {
+    OutputFile abandoned(dir / "a");
+    abandoned.append(std::as_bytes(std::span("new")));
+    CHECK(contents(dir / "a") == "old");
+  }
+  CHECK(contents(dir / "a") == "old");
+  write_file(dir / "a", "new");
+  CHECK(contents(dir / "a") == "new");
+  CHECK(entries() == 1);
+
+  dir.write("folder/a", "");
+  CHECK_THROWS_WITH(write_file(dir / "folder", "x"), has("folder: cannot write it: Is a directory"));
+  CHECK_THROWS_WITH(write_file(dir / "none/a", "x"), has("No such file or directory"));
+  CHECK(entries() == 2);
+}
+
+}  // namespace
+}  // namespace strain::test

@@ -1,0 +1,57 @@
+#include "tests/unit/input/loopback_server.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <sstream>
+#include <stdexcept>
+
+namespace strain::test {
+
+LoopbackServer::LoopbackServer(std::function<HttpReply(const HttpRequest&)> answer)
+    : answer_(std::move(answer)), listener_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  if (bind(listener_, generic, size) != 0 || listen(listener_, 16) != 0 ||
+      getsockname(listener_, generic, &size) != 0) {
+    throw std::runtime_error("cannot listen on the loopback");
+  }
+  url_ = "http://127.0.0.1:" + std::to_string(ntohs(address.sin_port));
+  thread_ = std::thread([this] {
+    for (int connection = 0; (connection = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
+      serve(connection);
+      close(connection);
+    }
+  });
+}
+
+LoopbackServer::~LoopbackServer() {
+  shutdown(listener_, SHUT_RDWR);
+  thread_.join();
+  close(listener_);
+}
+
+void LoopbackServer::serve(int connection) const {
+  std::string text;
+  for (char byte = 0; !text.ends_with("\r\n\r\n"); text += byte) {
+    if (read(connection, &byte, 1) != 1) return;
+  }
+  HttpRequest request;
+  std::istringstream lines(text);
+  lines >> request.method >> request.path;
+  for (std::string line; std::getline(lines, line, '\r'); lines.ignore()) {
+    const size_t colon = line.find(": ");
+    if (colon != std::string::npos) request.headers[line.substr(0, colon)] = line.substr(colon + 2);
+  }
+
+  const HttpReply reply = answer_(request);
+  std::ostringstream out;
+  out << "HTTP/1.1 " << reply.status << " X\r\nConnection: close\r\nContent-Length: " << reply.body.size();
+  for (const auto& [name, value] : reply.headers) out << "\r\n" << name << ": " << value;
+  out << "\r\n\r\n" << (request.method == "HEAD" ? "" : reply.body.substr(0, reply.sent_bytes));
+  send(connection, out.view().data(), out.view().size(), MSG_NOSIGNAL);
+}
+
+}  // namespace strain::test
