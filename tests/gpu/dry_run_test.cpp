@@ -1,0 +1,204 @@
+// The GPU path's host code, under the stand-in device of dry_cuda/.
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "tests/cluster/cluster.h"
+#include "tests/distributed/outcomes.h"
+#include "tests/support/launch.h"
+
+namespace strain::test {
+namespace {
+
+using Totals = std::map<std::string, int64_t>;
+
+// The words before a program that put it under the dry run.
+Command dry() { return {"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/dry_cuda.so").string()}; }
+
+// A tiny T5's files, and runs of strain beside them.
+class Workplace : public ScratchDir {
+ public:
+  Workplace() { run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", path()}); }
+
+  std::string records() const { return *this / "records.jsonl"; }
+
+  Command strain(const Command& arguments) const {
+    return dry() + Command{"DRY_CUDA_TOTALS=" + write("totals", ""), build_dir() / "bin/strain"} + arguments;
+  }
+
+  Command train(const Command& flags) const {
+    return strain({"train", "--task=summarization", "--train_file", records(), "--output_dir", *this / "out",
+                   "--overwrite_output_dir"}) +
+           flags;
+  }
+
+  // Of the last run: one for each rank, in no order.
+  std::vector<Totals> totals() const {
+    std::vector<Totals> ranks;
+    std::istringstream lines(contents(*this / "totals"));
+    for (std::string line; std::getline(lines, line);) ranks.push_back(nlohmann::json::parse(line));
+    return ranks;
+  }
+
+  // What a third step of the tiny T5 adds to two, on one rank.
+  Totals one_step(const Command& flags) const {
+    const Command tiny = Command{"--config_name", path(), "--tokenizer_name", path()} + flags;
+    run_ok(train(tiny + Command{"--max_steps=2"}));
+    const Totals before = totals().at(0);
+    run_ok(train(tiny + Command{"--max_steps=3"}));
+    Totals added = totals().at(0);
+    for (const auto& [name, total] : before) added[name] -= total;
+    return added;
+  }
+};
+
+// The embedding, two bias tables and two final norms; 6 attentions, 4 gated networks and their 10 norms.
+constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 4 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
+constexpr int64_t kTinyUnits = 5;
+
+// The loss and each unit's squared norm, in fp64.
+constexpr int64_t tally_bytes(int64_t units) { return 8 * (1 + units); }
+
+// hwloc's description of a node with one core and the stand-in's last four GPUs.
+std::string node_with_gpus() {
+  constexpr const char* kSets = R"(cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
+  std::string gpus;
+  for (const int bus : {5, 6, 7, 8}) {
+    gpus += fmt::format(
+        R"(<object type="PCIDev" pci_busid="0000:0{}:00.0" pci_type="0302 [10de:20b0] [0000:0000] a1"/>)",
+        bus);
+  }
+  return fmt::format(R"(<?xml version="1.0"?>
+<topology version="2.0">
+<object type="Machine" os_index="0" {0}>
+<object type="NUMANode" os_index="0" {0}/>
+<object type="Core" os_index="0" {0}><object type="PU" os_index="0" {0}/></object>
+{1}
+</object>
+</topology>)",
+                     kSets, gpus);
+}
+
+}  // namespace
+
+TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5-small's size implies") {
+  constexpr int64_t kNumel = 60'506'624;
+  constexpr int64_t kUnits = 13;
+  constexpr int64_t kSteps = 3;
+  const Workplace work;
+  const Command model{"--model_name_or_path", "google-t5/t5-small"};
+  // The nodes cannot reach the hub, so this fills the cache.
+  run_ok(work.strain(Command{"generate", "--prompt=a", "--max_new_tokens=1"} + model));
+
+  const Cluster cluster;
+  const Outcome outcome = cluster.run_ok(
+      Command{"srun", "-N2", "--ntasks-per-node=1", "--gpus-per-node=1",
+              "--deepspeed=" + (source_dir() / "sbatch/ds.json").string()} +
+          work.train(model + Command{"--max_steps", std::to_string(kSteps), "--validation_file",
+                                     work.records(), "--max_eval_samples=2"}),
+      {.environment = {{"HF_HUB_OFFLINE", "1"}}});
+  CHECK_THAT(outcome.out, has("2 on dry run") && has("nccl"));
+  REQUIRE(work.totals().size() == 2);
+
+  constexpr int64_t kWholeBytes = 2 * kNumel;
+  constexpr int64_t kShardBytes = kWholeBytes / 2;
+  for (Totals& rank : work.totals()) {
+    CAPTURE(nlohmann::json(rank).dump());
+    CHECK(rank["reduce_scatter_bytes"] == kSteps * kWholeBytes);
+    // Once after loading and after each step, and in fp32 for the export.
+    CHECK(rank["all_gather_bytes"] == (1 + kSteps) * kWholeBytes + 4 * kNumel);
+    CHECK(rank["all_reduce_bytes"] == kSteps * tally_bytes(kUnits) + tally_bytes(0));
+    CHECK(rank["pinned_download_bytes"] == kSteps * (kShardBytes + tally_bytes(kUnits)) + tally_bytes(0));
+    // The rest is the batches.
+    CHECK(rank["pinned_upload_bytes"] > kSteps * kShardBytes);
+    CHECK(rank["pinned_upload_bytes"] < kSteps * (kShardBytes + 100'000));
+    // The shard as it is loaded, and its master weights for the export.
+    CHECK(rank["pageable_upload_bytes"] == kShardBytes + 4 * kNumel / 2);
+    // Each takes one product forward and two backward: 4 in an encoder layer, 7 in a decoder layer, and the
+    // head.
+    CHECK(rank["matrix_products"] == (kSteps * 3 + 1) * (6 * 4 + 6 * 7 + 1));
+    CHECK(rank["launches"] > kSteps * 500);
+    CHECK(rank["launches"] < kSteps * 1500);
+  }
+}
+
+TEST_CASE("a step moves each parameter once each way, and never stops a stream") {
+  struct Variant {
+    Command flags;
+    int64_t element_bytes;
+    int64_t reductions;
+    bool offload;
+  };
+  const Variant variant = GENERATE(
+      Variant{{"--zero_stage=2"}, 4, 1, false}, Variant{{"--zero_stage=2", "--offload=cpu"}, 4, 1, true},
+      Variant{{"--zero_stage=2", "--bf16", "--gradient_accumulation_steps=2"}, 2, 2, false},
+      Variant{{"--zero_stage=1", "--bf16", "--offload=cpu", "--gradient_accumulation_steps=2",
+               "--gradient_checkpointing"},
+              2,
+              1,
+              true});
+  Totals step = Workplace().one_step(variant.flags);
+  CAPTURE(variant.flags, nlohmann::json(step).dump());
+  const int64_t bytes = kTinyNumel * variant.element_bytes;
+  CHECK(step["reduce_scatter_bytes"] == variant.reductions * bytes);
+  CHECK(step["all_gather_bytes"] == bytes);
+  CHECK(step["collectives"] == (variant.reductions + 1) * kTinyUnits + 1);
+  CHECK(step["pinned_download_bytes"] == (variant.offload ? bytes : 0) + tally_bytes(kTinyUnits));
+  CHECK(step["pinned_upload_bytes"] / bytes == (variant.offload ? 1 : 0));
+  CHECK(step["pageable_upload_bytes"] + step["pageable_download_bytes"] == 0);
+  CHECK(step["stream_synchronisations"] == 0);
+  CHECK(step["stream_waits"] > 0);
+  CHECK(step["launches"] > 0);
+}
+
+TEST_CASE("evaluate and generate run on the GPU") {
+  const Workplace work;
+  run_ok(work.train({"--config_name", work.path(), "--tokenizer_name", work.path(), "--max_steps=1"}));
+  const Command model{"--model_name_or_path", work / "out"};
+  constexpr int64_t kProducts = 2 * 4 + 2 * 7 + 1;
+
+  run_ok(work.strain(Command{"evaluate", "--task=summarization", "--validation_file", work.records(),
+                             "--bf16", "--per_device_eval_batch_size=16"} +
+                     model));
+  Totals evaluation = work.totals().at(0);
+  CHECK(evaluation["matrix_products"] == 64 / 16 * kProducts);
+  CHECK(evaluation["all_reduce_bytes"] == tally_bytes(0));
+
+  // Each token is read back as 0, which does not end the text.
+  run_ok(work.strain(Command{"generate", "--prompt=ba de", "--max_new_tokens=3"} + model));
+  Totals generation = work.totals().at(0);
+  CHECK(generation["matrix_products"] > kProducts);
+  CHECK(generation["pinned_download_bytes"] + generation["pageable_download_bytes"] ==
+        3 * int64_t{sizeof(int64_t)});
+}
+
+TEST_CASE("a rank takes the GPU that the plugin names, or else its local rank's") {
+  const ScratchDir folder;
+  const Cluster cluster;
+  const Command srun{"srun", "-N1", "-n2", "--gpus-per-node=2"};
+  CHECK_THAT(cluster.run_ok(srun + Command{"--mpi=pmix"} + dry() + probe({"device"})).out,
+             has("0000:01:00.0 over nccl\ndry run (A100 40GB) at 0000:02:00.0"));
+  cluster.set_plugstack("required " + plugin_path() +
+                        " topology=" + folder.write("node.xml", node_with_gpus()));
+  CHECK_THAT(cluster.run_ok(srun + Command{"--deepspeed"} + dry() + probe({"device"})).out,
+             has("0000:05:00.0 over nccl\ndry run (A100 40GB) at 0000:06:00.0"));
+}
+
+TEST_CASE("ranks that would share a GPU, lack one, or name a missing one are refused") {
+  const auto on = [](const std::string& address) {
+    return dry() + Command{"STRAIN_GPU=" + address} + probe({"device"});
+  };
+  CHECK_THAT(only_error(run(mpirun(2) + on("0000:03:00.0"))),
+             has("rank 1 on") && has("and rank 0 would share"));
+  CHECK_THAT(only_error(run(mpirun(1) + on("0000:03:00.0") + Command{":", "-n", "1"} + probe({"device"}),
+                            on_cpus())),
+             has("this rank has no GPU, and rank 0 has one"));
+  CHECK_THAT(only_error(run(on("0000:c1:00.0"))), has("STRAIN_GPU=0000:c1:00.0") && has("--use_cpu"));
+}
+
+TEST_CASE("an asynchronous error of NCCL ends the job") {
+  CHECK_THAT(only_error(run(dry() + Command{"DRY_CUDA_NCCL_ERROR=1"} + probe({"idle"}))),
+             has("NCCL could not finish a collective"));
+}
+
+}  // namespace strain::test
