@@ -1,6 +1,6 @@
 #include "trainer/cli/held_out.h"
 
-#include <c10/core/GradMode.h>
+#include <ATen/core/grad_mode.h>
 
 #include "trainer/models/batch.h"
 #include "trainer/zero/pass.h"

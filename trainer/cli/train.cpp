@@ -121,13 +121,9 @@ class Training {
                                .decoder_start_token = model().decoder_start_token,
                                .loss_scale = 1 / static_cast<double>(labels),
                                .dropout_key = derive(flags_.seed, step)};
-    std::vector<std::shared_ptr<const Batch>> micro_batches;
-    for (const std::vector<int64_t>& mine : deal(data, records, job_.self().rank, plan_.ranks,
-                                                 settings_.batch.accumulation, settings_.batch.micro_size)) {
-      micro_batches.push_back(mine.empty() ? nullptr
-                                           : std::make_shared<Batch>(make_batch(data, mine, options)));
-    }
-    const StepResult result = engine_->step(micro_batches, total_steps_);
+    const auto mine = deal(data, records, job_.self().rank, plan_.ranks, settings_.batch.accumulation,
+                           settings_.batch.micro_size);
+    const StepResult result = engine_->step(make_micro_batches(data, mine, options), total_steps_);
     return {.step = step,
             .epoch = static_cast<double>(step) / static_cast<double>(sampler_->steps_per_epoch()),
             .loss = result.loss,

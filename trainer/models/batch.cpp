@@ -35,4 +35,15 @@ Batch make_batch(const Dataset& data, std::span<const int64_t> records, const Ba
           options.loss_scale};
 }
 
+std::vector<std::shared_ptr<const Batch>> make_micro_batches(const Dataset& data,
+                                                             std::span<const std::vector<int64_t>> lists,
+                                                             const BatchOptions& options) {
+  std::vector<std::shared_ptr<const Batch>> batches;
+  for (const std::vector<int64_t>& records : lists) {
+    batches.push_back(records.empty() ? nullptr
+                                      : std::make_shared<Batch>(make_batch(data, records, options)));
+  }
+  return batches;
+}
+
 }  // namespace strain

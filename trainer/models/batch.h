@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -34,5 +35,10 @@ struct BatchOptions {
 };
 
 Batch make_batch(const Dataset& data, std::span<const int64_t> records, const BatchOptions& options);
+
+// One for each list of records, and null for an empty list.
+std::vector<std::shared_ptr<const Batch>> make_micro_batches(const Dataset& data,
+                                                             std::span<const std::vector<int64_t>> lists,
+                                                             const BatchOptions& options);
 
 }  // namespace strain

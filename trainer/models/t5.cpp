@@ -1,6 +1,6 @@
 #include "trainer/models/t5.h"
 
-#include <c10/core/GradMode.h>
+#include <ATen/core/grad_mode.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "trainer/ops/layers.h"
 
-#include <c10/core/GradMode.h>
+#include <ATen/core/grad_mode.h>
 
 #include "trainer/kernels/cpu/layers.h"
 #include "trainer/ops/autograd.h"

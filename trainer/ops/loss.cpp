@@ -1,6 +1,6 @@
 #include "trainer/ops/loss.h"
 
-#include <c10/core/GradMode.h>
+#include <ATen/core/grad_mode.h>
 
 #include <algorithm>
 
@@ -13,7 +13,8 @@
 namespace strain::ops {
 namespace {
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, float gradient_scale) {
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
+                         std::optional<float> gradient_scale) {
   if (!logits.is_cpu()) return plain::cross_entropy(logits, labels, gradient_scale);
   const cpu::Rows rows{logits.size(0), logits.size(1), dtype_of(logits.scalar_type())};
   const double sum = cpu::cross_entropy(rows, logits.data_ptr(), labels.data_ptr<int64_t>(), gradient_scale);
@@ -29,7 +30,8 @@ at::Tensor run_chunks(const at::Tensor& x, const Weight& head, const at::Tensor&
   for (int64_t first = 0; first < x.size(0); first += chunk_rows) {
     const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + chunk_rows); };
     const at::Tensor logits = product(chunk(x), head.value.t());
-    loss.add_(cross_entropy(logits, chunk(labels), dx.defined() ? static_cast<float>(scale) : 0), scale);
+    loss.add_(cross_entropy(logits, chunk(labels), dx.defined() ? std::optional<float>(scale) : std::nullopt),
+              scale);
     if (!dx.defined()) continue;
     chunk(dx).copy_(product(logits, head.value));
     add_weight_gradient(head, logits, chunk(x));

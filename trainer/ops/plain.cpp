@@ -89,12 +89,13 @@ at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape)
   return to_rows(grid, *shape.queries);
 }
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, float gradient_scale) {
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
+                         std::optional<float> gradient_scale) {
   const at::Tensor columns = labels.unsqueeze(1);
   const at::Tensor log_probabilities = logits.log_softmax(1, at::kFloat);
   const at::Tensor of_labels = log_probabilities.gather(1, columns);
-  if (gradient_scale != 0) {
-    logits.copy_(log_probabilities.exp_().scatter_(1, columns, of_labels.expm1()).mul_(gradient_scale));
+  if (gradient_scale) {
+    logits.copy_(log_probabilities.exp_().scatter_(1, columns, of_labels.expm1()).mul_(*gradient_scale));
   }
   return of_labels.sum(at::kDouble).neg_();
 }

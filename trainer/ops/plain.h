@@ -18,6 +18,7 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);
 
 // As cpu::cross_entropy, with the sum as a scalar tensor.
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels, float gradient_scale);
+at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
+                         std::optional<float> gradient_scale);
 
 }  // namespace strain::ops::plain

@@ -1,7 +1,7 @@
 #include "trainer/ops/product.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/mm.h>
-#include <c10/core/GradMode.h>
 
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/cpu/shard.h"

@@ -1,7 +1,7 @@
 #include "trainer/zero/pass.h"
 
+#include <ATen/core/grad_mode.h>
 #include <c10/core/AutogradState.h>
-#include <c10/core/GradMode.h>
 
 namespace strain {
 namespace {

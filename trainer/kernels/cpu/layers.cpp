@@ -139,8 +139,8 @@ void activate_backward_chunk(const Rows& rows, const void* x, Activation activat
   });
 }
 
-double cross_entropy_chunk(const Rows& rows, void* logits, const int64_t* labels, float gradient_scale,
-                           const Chunk& chunk) {
+double cross_entropy_chunk(const Rows& rows, void* logits, const int64_t* labels,
+                           std::optional<float> gradient_scale, const Chunk& chunk) {
   std::vector<float> buffer(rows.width);
   float* powers = buffer.data();
   double loss = 0;
@@ -163,9 +163,9 @@ double cross_entropy_chunk(const Rows& rows, void* logits, const int64_t* labels
       total += sum_of(sum);
     }
     loss += std::log(total) + peak - widen(values[labels[row]]);
-    if (gradient_scale == 0) return;
+    if (!gradient_scale) return;
     powers[labels[row]] = static_cast<float>(powers[labels[row]] - total);
-    const Vector scale = splat(static_cast<float>(gradient_scale / total));
+    const Vector scale = splat(static_cast<float>(*gradient_scale / total));
     for_each_part(0, rows.width,
                   [&](Part part) STRAIN_LOOP { store(hn::Mul(load(powers, part), scale), values, part); });
   });
@@ -228,7 +228,8 @@ void activate_backward(const Rows& rows, const void* x, Activation activation, c
   run(HWY_DYNAMIC_DISPATCH(activate_backward_chunk), rows, x, activation, dropout, dy, dx);
 }
 
-double cross_entropy(const Rows& rows, void* logits, const int64_t* labels, float gradient_scale) {
+double cross_entropy(const Rows& rows, void* logits, const int64_t* labels,
+                     std::optional<float> gradient_scale) {
   return sum_over_chunks(rows.count, rows_per_chunk(rows), [&](const Chunk& chunk) {
     return HWY_DYNAMIC_DISPATCH(cross_entropy_chunk)(rows, logits, labels, gradient_scale, chunk);
   });

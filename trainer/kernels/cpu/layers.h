@@ -1,6 +1,8 @@
 // The row-wise layers of a transformer, each in one pass. Matrices are dense and row-major.
 #pragma once
 
+#include <optional>
+
 #include "runtime/dtype.h"
 #include "trainer/kernels/activation.h"
 #include "trainer/kernels/random.h"
@@ -29,8 +31,9 @@ void activate(const Rows& rows, const void* x, Activation activation, const Drop
 void activate_backward(const Rows& rows, const void* x, Activation activation, const Dropout& dropout,
                        const void* dy, void* dx);
 
-// Returns the sum of the rows' cross-entropies. Unless `gradient_scale` is zero, the logits are overwritten
+// Returns the sum of the rows' cross-entropies. Given a `gradient_scale`, the logits are overwritten
 // with that sum's gradient times the scale.
-double cross_entropy(const Rows& rows, void* logits, const int64_t* labels, float gradient_scale);
+double cross_entropy(const Rows& rows, void* logits, const int64_t* labels,
+                     std::optional<float> gradient_scale);
 
 }  // namespace strain::cpu

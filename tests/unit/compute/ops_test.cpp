@@ -1,0 +1,242 @@
+// Each op, fused and plain, against a definition in fp64 that shares no code with either.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/grad_mode.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/randn.h>
+
+#include <numbers>
+#include <numeric>
+
+#include "tests/unit/compute/instruction_sets.h"
+#include "tests/unit/compute/tensors.h"
+#include "trainer/ops/autograd.h"
+#include "trainer/ops/layers.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/plain.h"
+#include "trainer/ops/product.h"
+
+namespace strain::test {
+namespace {
+
+using Tensors = std::vector<at::Tensor>;
+using Op = std::function<at::Tensor(const Tensors& inputs, const Weight& weight)>;
+
+// Values that bf16 holds exactly, so that every precision starts from the same numbers.
+at::Tensor sample(at::IntArrayRef shape, double scale = 1) {
+  static const at::Generator generator = at::detail::createCPUGenerator(1);
+  return at::randn(shape, generator).mul(scale).to(at::kBFloat16).to(at::kDouble);
+}
+
+struct Case {
+  Tensors inputs;
+  at::Tensor weight = sample({1});
+  bool last_is_fp32 = false;
+};
+
+// The output, the weight's gradient and each input's.
+Tensors differentiate(const Op& op, const Case& given, at::ScalarType type) {
+  const at::ScalarType wide = type == at::kDouble ? type : at::kFloat;
+  Tensors inputs;
+  for (const at::Tensor& input : given.inputs) {
+    const bool stays_wide = given.last_is_fp32 && &input == &given.inputs.back();
+    inputs.push_back(input.to(stays_wide ? wide : type).detach().requires_grad_());
+  }
+  const Weight weight{given.weight.to(type), given.weight.new_zeros(given.weight.sizes(), wide), true};
+  const at::Tensor output = op(inputs, weight);
+  const at::Tensor upstream = at::arange(output.numel(), at::kDouble).cos().to(at::kBFloat16);
+  output.backward(upstream.to(output.scalar_type()).view(output.sizes()));
+  Tensors results{output, weight.grad};
+  for (const at::Tensor& input : inputs) results.push_back(input.grad());
+  return results;
+}
+
+// The bounds are a few roundings of each precision.
+void check(const Op& op, const Op& definition, const Case& given) {
+  const Tensors expected = differentiate(definition, given, at::kDouble);
+  for (const auto& [type, bound] : {std::pair{at::kFloat, 16 * 0x1p-24}, {at::kBFloat16, 4 * 0x1p-9}}) {
+    const Tensors found = differentiate(op, given, type);
+    for (size_t i = 0; i < found.size(); ++i) {
+      INFO("result " << i << " in " << type);
+      CHECK(relative_error(found[i], expected[i]) < bound);
+    }
+  }
+}
+
+void check_fused(const Op& op, const Op& definition, const Case& given) {
+  on_each_instruction_set([&] { check(op, definition, given); });
+}
+
+Dropout dropout_at(float rate) {
+  static const std::vector<uint64_t> keys = [] {
+    std::vector<uint64_t> all(1000);
+    std::iota(all.begin(), all.end(), 99);
+    return all;
+  }();
+  return {rate, keys.data(), 5};
+}
+
+at::Tensor mask_of(const Dropout& dropout, int64_t first_row, at::IntArrayRef shape, uint64_t head = 0) {
+  const at::Tensor mask = at::empty(shape, at::kDouble);
+  auto* next = mask.data_ptr<double>();
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    for (int64_t column = 0; column < shape[1]; ++column) {
+      const bool kept = draw(derive(dropout.key(first_row + row), head), column) >= dropout.threshold();
+      *next++ = kept ? 1 / (1 - double{dropout.rate}) : 0;
+    }
+  }
+  return mask;
+}
+
+at::Tensor attention_by_definition(const ops::AttentionInputs& in, const ops::AttentionShape& shape) {
+  const Tensors parts = in.keys_values.defined() ? in.keys_values.chunk(2, 1) : in.queries.chunk(3, 1);
+  const at::Tensor all_queries = in.keys_values.defined() ? in.queries : parts.front();
+  Tensors sequences;
+  for (int64_t s = 0; s < shape.queries->count(); ++s) {
+    Tensors heads;
+    for (int64_t head = 0; head < shape.heads; ++head) {
+      const auto select = [&](const at::Tensor& rows, const Sequences& side) {
+        return rows.slice(0, side.starts[s], side.starts[s + 1]).chunk(shape.heads, 1)[head];
+      };
+      at::Tensor scores =
+          select(all_queries, *shape.queries).mm(select(parts[parts.size() - 2], *shape.keys).t());
+      const at::Tensor positions = at::arange(scores.size(1), at::kLong);
+      const at::Tensor distance = positions.sub(positions.slice(0, -scores.size(0)).unsqueeze(1));
+      if (in.bias.defined()) scores = scores.add(in.bias[head].take(distance.add(in.bias.size(1) / 2)));
+      if (shape.causal) scores = scores.masked_fill(distance.gt(0), -INFINITY);
+      const at::Tensor mask = mask_of(shape.dropout, shape.queries->starts[s], scores.sizes(), head);
+      heads.push_back(scores.softmax(1).mul(mask).mm(select(parts.back(), *shape.keys)));
+    }
+    sequences.push_back(at::cat(heads, 1));
+  }
+  return at::cat(sequences);
+}
+
+}  // namespace
+
+TEST_CASE("A linear layer gives the same with bf16 operands widened or not") {
+  ops::widen_bf16_products(GENERATE(false, true));
+  const Op definition = [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); };
+  const Case given{{sample({37, 70})}, sample({45, 70})};
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); }, definition, given);
+
+  // A weight with one use has its gradient in its own precision, and overwritten.
+  const Weight once{given.weight.to(at::kBFloat16), given.weight.to(at::kBFloat16)};
+  const at::Tensor dy = sample({37, 45});
+  ops::add_weight_gradient(once, dy.to(at::kBFloat16), given.inputs[0].to(at::kBFloat16));
+  CHECK(relative_error(once.grad, dy.t().mm(given.inputs[0])) < 0x1p-8);
+}
+
+TEST_CASE("An embedding adds up the gradients of a repeated row") {
+  const at::Tensor ids = upload(std::array<int64_t, 5>{3, 0, 3, 6, 3}, at::kCPU);
+  check([&](const Tensors&, const Weight& w) { return ops::embed(w, ids, w.value.scalar_type()); },
+        [&](const Tensors&, const Weight& w) { return ops::tracked(w).index_select(0, ids); },
+        {{}, sample({7, 19})});
+}
+
+TEST_CASE("RMS norm matches its definition") {
+  const int64_t width = GENERATE(5, 531);
+  const Op definition = [](const Tensors& x, const Weight& w) {
+    return x[0].div(x[0].square().mean(1, true).add(0.25).sqrt()).mul(ops::tracked(w));
+  };
+  const Case given{{sample({150, width})}, sample({width})};
+  check_fused([](const Tensors& x, const Weight& w) { return ops::rms_norm(x[0], w, 0.25); }, definition,
+              given);
+  check([](const Tensors& x, const Weight& w) { return ops::plain::rms_norm(x[0], w, 0.25); }, definition,
+        given);
+}
+
+TEST_CASE("Dropout with a residual uses one mask in both directions") {
+  const Dropout dropout = dropout_at(0.3F);
+  const at::Tensor mask = mask_of(dropout, 0, {9, 37});
+  check_fused([&](const Tensors& x, const Weight&) { return ops::dropout_add(x[0], dropout, x[1]); },
+              [&](const Tensors& x, const Weight&) { return x[0].mul(mask).add(x[1]); },
+              {{sample({9, 37}), sample({9, 37})}});
+
+  const at::Tensor x = sample({100, 100});
+  const at::Tensor plain = ops::plain::dropout_add(x, dropout);
+  CHECK(plain.equal(ops::plain::dropout_add(x, dropout)));
+  CHECK(plain.eq(0).sum().item<double>() == Approx(3000).margin(230));  // five standard deviations
+}
+
+TEST_CASE("Activations match their definitions, far from zero too") {
+  const Activation activation{GENERATE(Activation::kRelu, Activation::kGeluTanh, Activation::kSilu),
+                              GENERATE(false, true)};
+  const Dropout dropout = dropout_at(GENERATE(0.0F, 0.2F));
+  const Op definition = [&](const Tensors& in, const Weight&) {
+    const at::Tensor x = in[0].slice(1, 0, 41);
+    const at::Tensor inner = x.add(x.pow(3), 0.044715).mul(std::sqrt(2 / std::numbers::pi));
+    const std::array values{x.relu(), x.mul(inner.tanh().add(1)).div(2), x.mul(x.sigmoid())};
+    const at::Tensor y = values.at(activation.function).mul(mask_of(dropout, 0, x.sizes()));
+    return activation.gated ? y.mul(in[0].slice(1, 41)) : y;
+  };
+  const Case given{{sample({11, activation.gated ? 82 : 41}, GENERATE(1, 300))}};
+  check_fused([&](const Tensors& x, const Weight&) { return ops::activate(x[0], activation, dropout); },
+              definition, given);
+  if (dropout.rate > 0) return;
+  check([&](const Tensors& x, const Weight&) { return ops::plain::activate(x[0], activation, dropout); },
+        definition, given);
+}
+
+TEST_CASE("Attention over packed sequences matches its definition") {
+  struct Layout {
+    std::vector<int64_t> queries, keys;  // no keys: self-attention
+    bool biased, causal;
+  };
+  const Layout layout =
+      GENERATE(Layout{{101, 1, 17}, {}, true, false}, Layout{{3, 97, 48}, {}, true, true},
+               Layout{{16, 16}, {}, true, false}, Layout{{5, 50, 2}, {33, 1, 70}, false, false},
+               Layout{{1}, {21}, true, true});
+  const bool self = layout.keys.empty();
+  const Sequences queries(layout.queries, at::kCPU), keys(self ? layout.queries : layout.keys, at::kCPU);
+  const ops::AttentionShape shape{2, &queries, &keys, layout.causal, dropout_at(GENERATE(0.0F, 0.2F))};
+  const int64_t width = shape.heads * GENERATE(7, 80);
+
+  Case given{.inputs = {sample({queries.rows(), self ? 3 * width : width}, 0.5)},
+             .last_is_fp32 = layout.biased};
+  if (!self) given.inputs.push_back(sample({keys.rows(), 2 * width}, 0.5));
+  if (layout.biased) given.inputs.push_back(sample({shape.heads, 2 * keys.longest - 1}));
+  const auto as_op = [&](auto attention) {
+    return [&, attention](const Tensors& x, const Weight&) {
+      return attention({x[0], self ? at::Tensor() : x[1], layout.biased ? x.back() : at::Tensor()}, shape);
+    };
+  };
+  check_fused(as_op(ops::attention), as_op(attention_by_definition), given);
+  if (shape.dropout.rate == 0) check(as_op(ops::plain::attention), as_op(attention_by_definition), given);
+}
+
+TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one chunk or several") {
+  constexpr int64_t kRows = 23, kVocabulary = 1237;
+  const at::Tensor labels = at::arange(kRows, at::kLong).mul(kVocabulary - 1).remainder(kVocabulary);
+  const int64_t most_logits = GENERATE(ops::kMostLogits, 5 * kVocabulary);
+  const auto loss_of = [&](const at::Tensor& logits) {
+    return logits.log_softmax(1).gather(1, labels.unsqueeze(1)).sum().neg();
+  };
+  check_fused(
+      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], w, labels, 0.3, most_logits); },
+      [&](const Tensors& x, const Weight& w) { return loss_of(x[0].mm(ops::tracked(w).t())).mul(0.3); },
+      {{sample({kRows, 20}, 0.3)}, sample({kVocabulary, 20})});
+
+  const at::Tensor exact = sample({kRows, kVocabulary}, 3).requires_grad_();
+  const at::Tensor logits = exact.detach().to(at::kFloat);
+  loss_of(exact).mul(0.25).backward();
+  CHECK(relative_error(ops::plain::cross_entropy(logits, labels, 0.25), loss_of(exact)) < 1e-6);
+  CHECK(relative_error(logits, exact.grad()) < 1e-6);
+}
+
+TEST_CASE("A NaN in the input of a fused op reaches its output") {
+  const Sequences rows(std::array<int64_t, 1>{20}, at::kCPU);
+  const at::Tensor x = sample({20, 24}).to(at::kFloat);
+  x[4][2].fill_(NAN);
+  const auto has_nan = [](const at::Tensor& values) { return values.isnan().any().item<bool>(); };
+  const at::NoGradGuard no_grad;
+  on_each_instruction_set([&] {
+    CHECK(has_nan(ops::attention({x}, {1, &rows, &rows})));
+    CHECK(has_nan(ops::activate(x, {Activation::kRelu}, {})));
+    CHECK(has_nan(ops::activate(x, {Activation::kGeluTanh}, {})));
+    CHECK(has_nan(ops::head_loss(x.new_ones({1, 24}), {x}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)));
+  });
+}
+
+}  // namespace strain::test

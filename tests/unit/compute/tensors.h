@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+namespace strain::test {
+
+// The error's norm as a share of the expected value's. NaN if either holds one.
+inline double relative_error(const at::Tensor& found, const at::Tensor& expected) {
+  const at::Tensor wide = expected.detach().to(at::kDouble);
+  const auto error = found.detach().to(at::kDouble).sub(wide).norm().item<double>();
+  return error == 0 ? 0 : error / wide.norm().item<double>();
+}
+
+}  // namespace strain::test

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <numeric>
+
+#include "runtime/job.h"
+#include "trainer/data/sampler.h"
+#include "trainer/models/batch.h"
+#include "trainer/zero/engine.h"
+
+namespace strain::test {
+
+// An engine on the host, with what it needs around it.
+class Trial {
+ public:
+  Trial(Communicator& communicator, Device& device, Model model, Settings settings,
+        const WeightSource& weights)
+      : rank_(communicator.rank()),
+        model_(std::move(model)),
+        settings_(std::move(settings)),
+        plan_(plan_training(model_.units, settings_, communicator.size())),
+        engine_(model_, plan_, settings_, device, communicator, weights) {}
+
+  // One step over all of `data`. With no key there is no dropout.
+  StepResult step(const Dataset& data, std::optional<uint64_t> dropout_key, double loss_factor = 1) {
+    std::vector<int64_t> records(data.size());
+    std::iota(records.begin(), records.end(), 0);
+    double labels = 0;
+    for (const int64_t record : records) labels += static_cast<double>(data[record].target.size());
+    const BatchOptions options{at::kCPU, model_.decoder_start_token, loss_factor / labels, dropout_key};
+    return engine_.step(make_micro_batches(data,
+                                           deal(data, records, rank_, plan_.ranks,
+                                                settings_.batch.accumulation, settings_.batch.micro_size),
+                                           options),
+                        1);
+  }
+
+  std::map<std::string, at::Tensor> tensors(State state) {
+    std::map<std::string, at::Tensor> all;
+    for (size_t unit = 0; unit < model_.units.size(); ++unit) {
+      const at::Tensor flat = engine_.gather(unit, state);
+      for (const auto& [spec, offset] : place_tensors(model_.units[unit], plan_.units[unit])) {
+        all[spec->name] = flat.narrow(0, offset, spec->numel());
+      }
+    }
+    return all;
+  }
+
+ private:
+  int rank_;
+  Model model_;
+  Settings settings_;
+  Plan plan_;
+  Engine engine_;
+};
+
+inline Settings constant_rate(double rate, double beta1) {
+  return {.schedule = [=](int64_t, int64_t) { return rate; },
+          .betas =
+              [=](int64_t) {
+                return std::pair{beta1, 0.95};
+              }};
+}
+
+}  // namespace strain::test
