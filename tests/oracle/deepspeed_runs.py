@@ -1,0 +1,11 @@
+"""Runs the peer once for each list of flags in a JSON argument. One launch pays for the imports once."""
+
+import json
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
+
+import peer
+
+peer.main(json.loads(sys.argv[1]))

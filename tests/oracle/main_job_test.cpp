@@ -1,0 +1,118 @@
+// sbatch/summarize.sbatch on a real two-node cluster.
+#include <algorithm>
+#include <sstream>
+#include <thread>
+
+#include "tests/cluster/cluster.h"
+#include "tests/oracle/training.h"
+#include "tests/support/catch.h"
+
+namespace strain::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct FinishedJob {
+  std::string state;
+  std::string log;
+};
+
+// The folder that the script expects.
+void write_inputs(const ScratchDir& folder) {
+  folder.write("ds.json", contents(source_dir() / "sbatch/ds.json"));
+  folder.write("train.jsonl", records(32));
+  folder.write("validation.jsonl", records(5));
+}
+
+// Slurm's time limit stops a job that hangs. (sbatch --wait would sleep for up to half a minute too long.)
+FinishedJob run_job(const Cluster& cluster, const ScratchDir& folder, const Command& flags) {
+  const std::string path = (build_dir() / "bin:").string() + std::getenv("PATH");
+  const Outcome submitted =
+      cluster.run_ok(Command{"sbatch", "--parsable", "--time=3", "--chdir", folder.path(), "--output=job.log",
+                             source_dir() / "sbatch/summarize.sbatch", "--use_cpu"} +
+                         flags,
+                     {.environment = {{"PATH", path}, {"HF_HUB_OFFLINE", "1"}}});
+  const Command query{"squeue", "--noheader", "--format=%T", "--jobs",
+                      std::to_string(std::stoi(submitted.out))};
+  while (!cluster.run_ok(query).out.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  return {cluster.run_ok(query + Command{"--states=all"}).out, contents(folder / "job.log")};
+}
+
+TEST_CASE("the example job fine-tunes t5-small across two nodes") {
+  // The nodes cannot reach the hub, so this fills the cache.
+  run_ok(strain("generate") + Command{"--model_name_or_path", kT5Small, "--prompt=a", "--max_new_tokens=1"});
+  const Cluster cluster({.gpus = 0, .pinned = true});
+  const ScratchDir folder;
+  write_inputs(folder);
+  const FinishedJob job =
+      run_job(cluster, folder, {"--max_steps=6", "--logging_steps=1", "--max_source_length=32"});
+  INFO(job.log);
+  REQUIRE(job.state == "COMPLETED\n");
+  CHECK_THAT(job.log, has("host1") && has("host2"));
+
+  const Curve curve = read_curve(folder / "summarizer");
+  REQUIRE(curve.size() == 6);
+  CHECK(curve.back().epoch == 3);  // so both ranks took their 8 records a step
+  CHECK(curve.back().loss < curve.front().loss);
+  CHECK(fs::exists(folder / "summarizer/model.safetensors"));
+  CHECK_FALSE(cluster.any_node_drained());
+}
+
+struct Mistake {
+  std::string file;                  // in the job's folder
+  std::optional<std::string> bytes;  // none: it is missing
+  std::string cause;                 // what the message must say besides the file's name
+};
+
+// Every line but the rank map, the list of keys used, and Slurm's account of which tasks ended.
+std::vector<std::string> complaints(const std::string& log) {
+  const auto routine = {"strain: rank=", "ds.json: used: ",    "first failure: rank ",
+                        ": task ",       "Terminating StepId", " CANCELLED AT "};
+  std::vector<std::string> found;
+  std::istringstream lines(log);
+  for (std::string line; std::getline(lines, line);) {
+    const auto in_line = [&](const char* words) { return line.find(words) != std::string::npos; };
+    if (std::ranges::none_of(routine, in_line)) found.push_back(line);
+  }
+  return found;
+}
+
+TEST_CASE("a missing or broken model, data file or configuration fails the job with one message") {
+  const ScratchDir original;
+  const std::string model = make_small_t5(original, 0);
+  const std::string weights = contents(model + "/model.safetensors");
+  const std::vector<Mistake> mistakes{
+      {"model", std::nullopt, "No such file"},
+      {"model/model.safetensors", std::nullopt, "has no weights"},
+      {"model/model.safetensors", weights.substr(0, weights.size() / 2), "not a whole safetensors file"},
+      {"model/config.json", "{\n\"d_model\": 48,\n", "line 3"},
+      {"train.jsonl", std::nullopt, "No such file"},
+      {"train.jsonl", records(2) + "{\"text\": \"cut sh\n" + records(2), "line 3"},
+      {"validation.jsonl", "{\"text\": \"no summary\"}\n", "no column \"summary\""},
+      {"ds.json", std::nullopt, "No such file"},
+      {"ds.json", "{\n\"bf16\": {\"enabled\": true}\n", "is not closed"},
+      {"ds.json", R"({"zero_optimization": {"stage": 7}})", "stage is 7"},
+  };
+
+  const Cluster cluster({.gpus = 0, .pinned = true});
+  for (const Mistake& mistake : mistakes) {
+    const ScratchDir folder;
+    write_inputs(folder);
+    fs::copy(model, folder / "model");
+    fs::remove_all(folder / mistake.file);
+    if (mistake.bytes) folder.write(mistake.file, *mistake.bytes);
+
+    const FinishedJob job = run_job(cluster, folder, {"--model_name_or_path", folder / "model"});
+    INFO(mistake.file << ":\n" << job.log);
+    CHECK(job.state == "FAILED\n");
+    const std::vector<std::string> messages = complaints(job.log);
+    CHECK(messages.size() == 1);
+    for (const std::string& message : messages) {
+      CHECK_THAT(message, has(fs::path(mistake.file).filename()) && has(mistake.cause));
+    }
+    REQUIRE_FALSE(cluster.any_node_drained());
+  }
+}
+
+}  // namespace
+}  // namespace strain::test
