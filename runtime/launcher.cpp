@@ -47,6 +47,12 @@ std::optional<Launch> torchrun() {
   return claim("torchrun", "RANK", "WORLD_SIZE", kReplaceLauncher);
 }
 
+// The plugin sets the same variables, but for as many ranks as the step has tasks.
+std::optional<Launch> deepspeed() {
+  if (!text("CROSS_SIZE") || number("WORLD_SIZE") == number("SLURM_STEP_NUM_TASKS")) return std::nullopt;
+  return claim("deepspeed", "RANK", "WORLD_SIZE", kReplaceLauncher);
+}
+
 std::optional<Launch> srun() {
   if (!in_srun_step()) return std::nullopt;
   return claim("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
@@ -59,7 +65,8 @@ std::optional<Launch> srun() {
 std::optional<Launch> launch_of_several() {
   // Launchers nest, and the variables of the outer ones are inherited: the likeliest innermost comes first.
   for (const auto& launch :
-       {torchrun(), claim("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", kReplaceLauncher), srun(),
+       {torchrun(), deepspeed(),
+        claim("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", kReplaceLauncher), srun(),
         claim("mpiexec", "PMI_RANK", "PMI_SIZE", kReplaceLauncher),
         claim("a launcher that sets RANK and WORLD_SIZE", "RANK", "WORLD_SIZE", kReplaceLauncher)}) {
     if (launch) return launch;
@@ -67,7 +74,7 @@ std::optional<Launch> launch_of_several() {
   return std::nullopt;
 }
 
-bool pmix_offered() { return text("PMIX_NAMESPACE") && text("PMIX_RANK") && !torchrun(); }
+bool pmix_offered() { return text("PMIX_NAMESPACE") && text("PMIX_RANK") && !torchrun() && !deepspeed(); }
 
 void check_rank_variables(int rank, int size) {
   const auto given_rank = text("RANK");

@@ -51,6 +51,22 @@ TEST_CASE("srun's tasks without PMIx refuse to become jobs of one") {
   }
 }
 
+TEST_CASE("DeepSpeed's launcher is refused, though its tasks inherit the step's PMIx", "[full]") {
+  const Cluster cluster;
+  // The part that starts a node's tasks. Its argument is {"localhost": [0, 1]} in base64.
+  const Command launcher{python(),
+                         "-m",
+                         "deepspeed.launcher.launch",
+                         "--world_info=eyJsb2NhbGhvc3QiOiBbMCwgMV19",
+                         "--no_python",
+                         "--no_local_rank"};
+  Outcome outcome = cluster.run(Command{"srun", "-n1", "--deepspeed"} + launcher + probe({"identity"}),
+                                {.environment = {{"DS_ACCELERATOR", "cpu"}}});
+  CHECK_THAT(outcome.out, !has("0/1"));
+  outcome.out.clear();  // the launcher's log
+  CHECK_THAT(only_error(outcome), has("deepspeed started 2 tasks without PMIx"));
+}
+
 TEST_CASE("a failure under srun is printed once and ends the step") {
   const Cluster cluster;
   CHECK(only_error(cluster.run(srun({"--mpi=pmix"}) + probe({"fail"}))) == "the disk is on fire.");

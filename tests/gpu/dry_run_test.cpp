@@ -114,8 +114,7 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
     CHECK(rank["pinned_upload_bytes"] < kSteps * (kShardBytes + 100'000));
     // The shard as it is loaded, and its master weights for the export.
     CHECK(rank["pageable_upload_bytes"] == kShardBytes + 4 * kNumel / 2);
-    // Each takes one product forward and two backward: 4 in an encoder layer, 7 in a decoder layer, and the
-    // head.
+    // An encoder layer has 4, a decoder layer 7 and the head 1: thrice in a step, once in the evaluation.
     CHECK(rank["matrix_products"] == (kSteps * 3 + 1) * (6 * 4 + 6 * 7 + 1));
     CHECK(rank["launches"] > kSteps * 500);
     CHECK(rank["launches"] < kSteps * 1500);

@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# ./dev gpu-check            compares one GPU with the CPU; needs only torch and the bundle
+# ./dev gpu-check --bundle   on a development machine, builds that bundle
+set -euo pipefail
+
+root=$(realpath "$(dirname "$0")/..")
+source "$root/scripts/setup.sh"
+
+readonly MOST_MIB=60
+build=$root/build-gpu
+bundle=$root/build-gpu-bundle
+
+find_python() {
+    local candidate
+    for candidate in ${STRAIN_PYTHON:-} "$python" python3 python; do
+        if "$candidate" -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2>/dev/null; then
+            python=$(command -v "$candidate")
+            return
+        fi
+    done
+    die "no Python here has torch; name one in STRAIN_PYTHON"
+}
+
+# What a bundle's programs depend on: the release of LibTorch and of its CUDA, and the sources.
+fingerprint() {
+    "$python" -c 'import torch; print("torch", *torch.__version__.split(".")[:2], "CUDA", str(torch.version.cuda)[:2])'
+    cd "$root"
+    find CMakeLists.txt cmake runtime trainer tests/distributed -type f -print0 | LC_ALL=C sort -z |
+        xargs -0 sha256sum | sha256sum
+}
+
+# The system's libraries that a program names, and those that they need, but for the C and C++ run times.
+small_libraries() {
+    local name path
+    while read -r name; do
+        [[ ! $name =~ ^(ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.|lib(torch|c10|cuda|nccl)) ]] || continue
+        path=$(ldd "$1" | awk -v name="$name" '$1 == name { print $3 }')
+        echo "$path"
+        small_libraries "$path"
+    done < <(objdump -p "$1" | awk '$1 == "NEEDED" { print $2 }')
+}
+
+# With no RPATH, the programs take LibTorch from whichever Python the check finds.
+compile() {
+    local launcher=
+    ! command -v ccache >/dev/null || launcher="env;CCACHE_DIR=$cache/ccache;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
+    cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_CUDA=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF -DSTRAIN_{TESTS,WERROR}=ON \
+        -DCMAKE_SKIP_BUILD_RPATH=ON "-DSTRAIN_PYTHON=$python" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" &&
+        cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target strain collective_suite
+}
+
+pack() {
+    local program mib
+    rm -rf "$bundle"
+    mkdir -p "$bundle"/{bin,lib}
+    for program in "$build/bin/strain" "$build/tests/bin/collective_suite"; do
+        strip -o "$bundle/bin/${program##*/}" "$program"
+        small_libraries "$program" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
+    done
+    mib=$(du --summarize --block-size=1M "$bundle" | cut -f1)
+    ((mib <= MOST_MIB)) || die "the bundle takes $mib MiB, and may take $MOST_MIB"
+    (fingerprint) >"$bundle/fingerprint"
+    say "$bundle ($mib MiB) is ready; copy it to the GPU host with the checkout"
+}
+
+case $* in
+--bundle)
+    set_up
+    compile >&2
+    pack
+    ;;
+"")
+    find_python
+    "$python" -c 'import torch; exit(not torch.cuda.is_available())' ||
+        die "the torch of $python sees no GPU, so nothing was checked"
+    if [[ ! -f $bundle/fingerprint || $(<"$bundle/fingerprint") != "$(fingerprint)" ]]; then
+        say "$bundle is missing, or is for other sources or another torch; building it"
+        compile >&2 || die "cannot build here; run ./dev gpu-check --bundle on a development machine, and copy the result"
+        pack
+    fi
+    exec "$python" -B "$root/tests/gpu/gpu_check.py" "$bundle"
+    ;;
+*) die "usage: ./dev gpu-check [--bundle]" ;;
+esac
