@@ -3,7 +3,7 @@
 set(STRAIN_WITH_CUDA OFF)
 if(STRAIN_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin)
-  if(CMAKE_CUDA_COMPILER AND TARGET LibTorch::cuda)
+  if(CMAKE_CUDA_COMPILER AND LibTorch_torch_cuda_LIBRARY)
     set(STRAIN_WITH_CUDA ON)
   elseif(NOT STRAIN_CUDA STREQUAL AUTO)
     message(FATAL_ERROR "STRAIN_CUDA=ON needs nvcc on the PATH and a LibTorch built with CUDA.")

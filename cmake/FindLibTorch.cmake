@@ -1,9 +1,9 @@
 # Finds LibTorch under LibTorch_ROOT, or else in the `torch` package of STRAIN_PYTHON. PyTorch's own
 # TorchConfig.cmake is not used: in a CUDA wheel it aborts when no toolkit is installed.
 #
-#   LibTorch::cpu          headers, libtorch_cpu and libc10
-#   LibTorch::cuda         libtorch_cuda and libc10_cuda, where they exist
-#   LibTorch_WHEELS_DIR    where a wheel's NVIDIA dependencies are, if it is a wheel
+#   LibTorch::cpu                headers, libtorch_cpu and libc10
+#   LibTorch_torch_cuda_LIBRARY  set for a CUDA build; the trainer loads it only when it has a GPU
+#   LibTorch_WHEELS_DIR          where a wheel's NVIDIA dependencies are, if it is a wheel
 find_program(STRAIN_PYTHON python3 DOC "The Python that holds torch; for the tests, transformers and deepspeed too")
 if(NOT LibTorch_ROOT AND STRAIN_PYTHON)
   execute_process(
@@ -12,7 +12,7 @@ if(NOT LibTorch_ROOT AND STRAIN_PYTHON)
 endif()
 
 find_path(LibTorch_INCLUDE_DIR ATen/core/Tensor.h HINTS ${_torch_package}/include)
-foreach(_name torch_cpu c10 torch_cuda c10_cuda)
+foreach(_name torch_cpu c10 torch_cuda)
   find_library(LibTorch_${_name}_LIBRARY ${_name} HINTS ${_torch_package}/lib)
 endforeach()
 
@@ -43,12 +43,5 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::cpu)
   # The wheel's libraries find their dependencies through their own RPATH, which the linker need not follow.
   target_link_options(LibTorch::cpu INTERFACE LINKER:--allow-shlib-undefined)
 
-  if(LibTorch_torch_cuda_LIBRARY)
-    # Nothing refers to libtorch_cuda by symbol: it registers its operators when it loads.
-    add_library(LibTorch::cuda INTERFACE IMPORTED)
-    target_link_libraries(LibTorch::cuda INTERFACE
-      -Wl,--push-state,--no-as-needed ${LibTorch_torch_cuda_LIBRARY} -Wl,--pop-state
-      ${LibTorch_c10_cuda_LIBRARY} LibTorch::cpu)
-  endif()
   get_filename_component(LibTorch_WHEELS_DIR ${LibTorch_INCLUDE_DIR}/../../nvidia ABSOLUTE)
 endif()

@@ -2,15 +2,16 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
-#include <malloc.h>
+#include <dlfcn.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <limits>
 #include <thread>
 
+#include "runtime/error.h"
 #include "trainer/kernels/cpu/processor.h"
+#include "trainer/ops/tensor_heap.h"
 
 namespace strain {
 namespace {
@@ -27,17 +28,26 @@ int thread_count(const Identity& self) {
   return std::clamp(bound ? CPU_COUNT(&allowed) : by_libtorch / self.local_size, 1, by_libtorch);
 }
 
-// Every step allocates the same activations. Left alone, glibc would return them to the kernel each time and
-// take a page fault for every page of them again.
-void keep_freed_memory() {
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+// It registers its operators as it loads. Linking it would cost a run on the CPU 300 MiB and a third of a
+// second.
+void load_cuda_operators() {
+  if (dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_GLOBAL) != nullptr) return;
+  throw Error("cannot load LibTorch's CUDA operators: {}. Use a LibTorch built with CUDA, or give --use_cpu.",
+              dlerror());
 }
 
 }  // namespace
 
+void set_libtorch_defaults() {
+  // oneDNN compiles code for each shape of matrix product and keeps 1024 of them, 700 MiB in all. A batch
+  // needs fewer than 64, and the next one has other shapes.
+  for (const char* cache : {"ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"})
+    setenv(cache, "64", /*overwrite=*/0);
+}
+
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, bool tf32) {
   std::unique_ptr<Device> device = open_device(job, use_cpu);
+  if (device->cuda_ordinal()) load_cuda_operators();
   const int threads = thread_count(job.self());
   at::set_num_threads(threads);
   cpu::set_thread_count(threads);
@@ -46,7 +56,7 @@ std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, bool tf32)
     // cuDNN's attention makes a plan for each new pair of lengths, and nearly every batch has one.
     at::globalContext().setSDPUseCuDNN(false);
   } else {
-    keep_freed_memory();
+    use_tensor_heap();
   }
   return device;
 }

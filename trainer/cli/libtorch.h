@@ -7,6 +7,9 @@
 
 namespace strain {
 
+// Settings that LibTorch takes from the environment. Call it before any thread exists.
+void set_libtorch_defaults();
+
 // Opens this rank's device, and sets up LibTorch, the kernels' threads and the allocator for it.
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, bool tf32);
 

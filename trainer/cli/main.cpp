@@ -2,6 +2,7 @@
 
 #include "trainer/cli/commands.h"
 #include "trainer/cli/console.h"
+#include "trainer/cli/libtorch.h"
 
 namespace strain {
 namespace {
@@ -38,6 +39,7 @@ void run(int argc, const char* const* argv) {
 }  // namespace strain
 
 int main(int argc, char** argv) {
+  strain::set_libtorch_defaults();
   try {
     strain::run(argc, argv);
     return 0;

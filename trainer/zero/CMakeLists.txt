@@ -5,7 +5,7 @@ target_link_libraries(strain_zero PUBLIC strain_runtime LibTorch::cpu PRIVATE st
 
 if(STRAIN_WITH_CUDA)
   target_sources(strain_zero PRIVATE shard_math_cuda.cpp)
-  target_link_libraries(strain_zero PRIVATE strain_cuda_kernels LibTorch::cuda)
+  target_link_libraries(strain_zero PRIVATE strain_cuda_kernels)
 else()
   target_sources(strain_zero PRIVATE shard_math_no_cuda.cpp)
 endif()

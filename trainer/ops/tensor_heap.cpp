@@ -1,0 +1,128 @@
+#include "trainer/ops/tensor_heap.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/impl/alloc_cpu.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "runtime/error.h"
+
+namespace strain {
+namespace {
+
+constexpr size_t kLeastBytes = 32 << 10;
+constexpr size_t kAlignmentBytes = 64;
+constexpr size_t kRegionBytes = size_t{1} << 30;  // of address space; only what is used takes memory
+
+// First fit, by address within a region and by age among regions, which keeps use packed at the start.
+class Heap {
+ public:
+  void* allocate(size_t bytes) {
+    bytes = (bytes + kAlignmentBytes - 1) / kAlignmentBytes * kAlignmentBytes;
+    const std::scoped_lock lock(mutex_);
+    for (size_t region = 0;; ++region) {
+      if (region == regions_.size()) grow(bytes);
+      auto& [base, reach, gaps] = regions_[region];
+      const auto gap = std::ranges::find_if(gaps, [&](const auto& entry) { return entry.second >= bytes; });
+      if (gap == gaps.end()) continue;
+      const auto [start, room] = *gap;
+      gaps.erase(gap);
+      if (room > bytes) gaps.emplace(start + bytes, room - bytes);
+      reach = std::max(reach, start + bytes);
+      in_use_[start] = {region, bytes};
+      return start;
+    }
+  }
+
+  // False if the memory is not this heap's.
+  bool release(void* memory) {
+    const std::scoped_lock lock(mutex_);
+    const auto block = in_use_.extract(static_cast<std::byte*>(memory));
+    if (!block) return false;
+    auto& gaps = regions_[block.mapped().region].gaps;
+    const auto gap = gaps.emplace(block.key(), block.mapped().bytes).first;
+    const auto join_next = [&](auto left) {
+      const auto right = std::next(left);
+      if (right == gaps.end() || left->first + left->second != right->first) return;
+      left->second += right->second;
+      gaps.erase(right);
+    };
+    join_next(gap);
+    if (gap != gaps.begin()) join_next(std::prev(gap));
+    return true;
+  }
+
+  int64_t touched_bytes() {
+    const std::scoped_lock lock(mutex_);
+    int64_t bytes = 0;
+    for (const Region& region : regions_) bytes += region.reach - region.base;
+    return bytes;
+  }
+
+ private:
+  struct Region {
+    std::byte* base;
+    std::byte* reach;
+    std::map<std::byte*, size_t> gaps;
+  };
+  struct Block {
+    size_t region, bytes;
+  };
+
+  void grow(size_t least_bytes) {
+    const size_t bytes = std::max(least_bytes, kRegionBytes);
+    void* memory =
+        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) {
+      throw Error(
+          "the host has no room for {} MiB more. Ask for more memory, or make the micro-batch smaller.",
+          bytes >> 20);
+    }
+    madvise(memory, bytes, MADV_HUGEPAGE);  // a hint: small pages work too
+    auto* base = static_cast<std::byte*>(memory);
+    regions_.push_back({base, base, {{base, bytes}}});
+  }
+
+  std::mutex mutex_;
+  std::vector<Region> regions_;
+  std::map<std::byte*, Block> in_use_;
+};
+
+// Never destroyed: LibTorch frees tensors from its own static destructors.
+Heap& heap() {
+  static auto* const one = new Heap;
+  return *one;
+}
+
+void release(void* memory) {
+  if (!heap().release(memory)) c10::free_cpu(memory);
+}
+
+class Allocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    void* memory = bytes < kLeastBytes ? c10::alloc_cpu(bytes) : heap().allocate(bytes);
+    return {memory, memory, &release, c10::Device(c10::kCPU)};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return &release; }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+}  // namespace
+
+void use_tensor_heap() {
+  static auto* const allocator = new Allocator;
+  c10::SetCPUAllocator(allocator, /*priority=*/1);
+}
+
+int64_t tensor_heap_bytes() { return heap().touched_bytes(); }
+
+}  // namespace strain

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+
+namespace strain {
+
+// Has LibTorch take large CPU tensors from a heap of their own, in huge pages, that is never given back.
+//
+// With malloc, each step either faults all of its activations in again, or, if told to keep them, sees them
+// fenced in by small objects that live long, and the process grows for as long as it trains.
+void use_tensor_heap();
+
+// How much of that heap has ever been in use.
+int64_t tensor_heap_bytes();
+
+}  // namespace strain
