@@ -17,6 +17,8 @@ struct ZeroSettings {
   int stage = 0;
   Offload optimizer = Offload::kNone;
   Offload parameters = Offload::kNone;  // only at stage 3
+  std::string optimizer_folder;         // for NVMe offload
+  std::string parameter_folder;
 };
 
 struct BatchSettings {
@@ -36,6 +38,16 @@ struct AdamSettings {
   bool decay_everything = false;
 };
 
+// DeepSpeed's, with its defaults.
+struct LossScaleSettings {
+  double initial = 65536;
+  bool dynamic = true;
+  int64_t window = 1000;  // clean steps before the scale doubles
+  int64_t hysteresis = 2;
+  bool consecutive_hysteresis = false;
+  double minimum = 1;
+};
+
 // The learning rate of an update. Updates count from 1, and a skipped step is none.
 using Schedule = std::function<double(int64_t update, int64_t total_steps)>;
 
@@ -49,7 +61,8 @@ struct Settings {
   ZeroSettings zero;
   BatchSettings batch;
   AdamSettings adam;
-  double max_grad_norm = 1;  // 0 turns clipping off
+  LossScaleSettings loss_scale;  // only with fp16
+  double max_grad_norm = 1;      // 0 turns clipping off
   Schedule schedule;
   BetaSchedule betas;  // always set; those of `adam`, unless the schedule cycles them
   std::string schedule_name;
