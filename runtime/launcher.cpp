@@ -39,8 +39,7 @@ std::optional<Launch> claim(const char* launcher, const char* rank_name, const c
 
 constexpr const char* kReplaceLauncher =
     "strain needs no launcher of its own: start one task per GPU with `srun --deepspeed`, `srun --mpi=pmix` "
-    "or "
-    "Open MPI's `mpirun`.";
+    "or Open MPI's `mpirun`.";
 
 std::optional<Launch> torchrun() {
   if (!text("TORCHELASTIC_RUN_ID")) return std::nullopt;
@@ -82,8 +81,7 @@ void check_rank_variables(int rank, int size) {
   if (!given_rank || !given_size || (number("RANK") == rank && number("WORLD_SIZE") == size)) return;
   throw Error(
       "RANK={} and WORLD_SIZE={}, but PMIx makes this rank {} of {}. Start strain directly from srun or "
-      "mpirun, "
-      "with no launcher in between, or unset the two variables.",
+      "mpirun, with no launcher in between, or unset the two variables.",
       *given_rank, *given_size, rank, size);
 }
 

@@ -40,12 +40,14 @@ small_libraries() {
     done < <(objdump -p "$1" | awk '$1 == "NEEDED" { print $2 }')
 }
 
-# With no RPATH, the programs take LibTorch from whichever Python the check finds.
+# compile [CMAKE OPTIONS]. With no RPATH, the programs take LibTorch from whichever Python the check finds.
 compile() {
     local launcher=
-    ! command -v ccache >/dev/null || launcher="env;CCACHE_DIR=$cache/ccache;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
-    cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_CUDA=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF -DSTRAIN_{TESTS,WERROR}=ON \
-        -DCMAKE_SKIP_BUILD_RPATH=ON "-DSTRAIN_PYTHON=$python" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" &&
+    if command -v ccache >/dev/null; then
+        launcher="env;CCACHE_DIR=$cache/ccache;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
+    fi
+    cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_{CUDA,TESTS}=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF \
+        -DCMAKE_SKIP_BUILD_RPATH=ON -DSTRAIN_PYTHON="$python" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" "$@" &&
         cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target strain collective_suite
 }
 
@@ -66,7 +68,7 @@ pack() {
 case $* in
 --bundle)
     set_up
-    compile >&2
+    compile -DSTRAIN_WERROR=ON >&2 # as ./dev build does, so that the compiler cache serves both
     pack
     ;;
 "")
@@ -75,7 +77,8 @@ case $* in
         die "the torch of $python sees no GPU, so nothing was checked"
     if [[ ! -f $bundle/fingerprint || $(<"$bundle/fingerprint") != "$(fingerprint)" ]]; then
         say "$bundle is missing, or is for other sources or another torch; building it"
-        compile >&2 || die "cannot build here; run ./dev gpu-check --bundle on a development machine, and copy the result"
+        compile >&2 ||
+            die "cannot build here; run ./dev gpu-check --bundle on a development machine, and copy the result"
         pack
     fi
     exec "$python" -B "$root/tests/gpu/gpu_check.py" "$bundle"

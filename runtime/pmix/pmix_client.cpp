@@ -74,8 +74,7 @@ PmixClient::PmixClient() {
   if (const pmix_status_t status = PMIx_Init(&process, nullptr, 0); status != PMIX_SUCCESS) {
     throw Error(
         "cannot reach the launcher's PMIx server: {}. A container must see the server's folder; if PMIX_RANK "
-        "is "
-        "left over from another job, unset it.",
+        "is left over from another job, unset it.",
         PMIx_Error_string(status));
   }
   namespace_ = process.nspace;
