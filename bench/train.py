@@ -18,7 +18,8 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import huggingface_hub
+from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 
 import package_descriptions
 from package_descriptions import Record
@@ -91,6 +92,7 @@ def train(trainer: str, precision: str, model: Path, workload: Workload, steps: 
             "bf16": {"enabled": precision == "bf16"},
             "zero_optimization": {"stage": 2, "offload_optimizer": {"device": "cpu"}},
             "optimizer": {"type": "AdamW", "params": {"lr": 3e-4}},
+            "scheduler": {"type": "WarmupLR", "params": {"warmup_min_lr": 3e-4, "warmup_max_lr": 3e-4}},  # constant
             "gradient_clipping": 1.0,
         }
         (folder / "ds.json").write_text(json.dumps(config))
@@ -162,8 +164,9 @@ def main() -> None:
     steps = WARM_UP_STEPS + flags.steps
 
     describe_machine()
+    disable_progress_bars()
     files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json", "spiece.model"]
-    model = Path(huggingface_hub.snapshot_download(MODEL, allow_patterns=files))
+    model = Path(snapshot_download(MODEL, allow_patterns=files))
     # The two take turns, so that a slow spell of the machine falls on both. On a CPU without bf16 instructions,
     # DeepSpeed is at its fastest in fp32.
     turns = [("strain", "bf16"), ("DeepSpeed", "bf16")] * flags.repeats + [("DeepSpeed", "fp32")] * flags.fp32_repeats
