@@ -15,6 +15,7 @@ add_executable(strainctl
 target_link_libraries(strainctl PRIVATE strain_launch)
 set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")
 install(TARGETS strainctl COMPONENT plugin)
+install(FILES ../man/strainctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT plugin)
 
 find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h")
 if(NOT SLURM_INCLUDE_DIR)
@@ -31,3 +32,4 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map)
 target_link_options(spank_strain PRIVATE LINKER:--version-script=${exports})
 set_target_properties(spank_strain PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
 install(TARGETS spank_strain LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT plugin)
+install(FILES ../man/spank_strain.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT plugin)

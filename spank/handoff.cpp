@@ -11,6 +11,7 @@ std::string encode(const Handoff& handoff) {
       {"port", std::to_string(handoff.rendezvous.port)},
       {"node-ranks", join(handoff.rendezvous.node_ranks, ",")},
       {"user-binds", handoff.user_binds ? "1" : "0"},
+      {"keeps-going", handoff.keeps_going ? "1" : "0"},
       {"report-port", std::to_string(handoff.reports.port)},
       {"report-token", handoff.reports.token},
       {"refusal", handoff.refusal},
@@ -44,6 +45,7 @@ Handoff decode(std::string_view text) {
                      .port = checked(to_number(fields["port"], 0, kLastPort)),
                      .node_ranks = checked(to_numbers(fields["node-ranks"], kMostNodes))},
       .user_binds = fields["user-binds"] == "1",
+      .keeps_going = fields["keeps-going"] == "1",
       .reports = {checked(to_number(fields["report-port"], 0, kLastPort)), fields["report-token"]},
       .refusal = fields["refusal"],
   };

@@ -17,6 +17,7 @@ struct Handoff {
   OptionValues options;
   Rendezvous rendezvous;
   bool user_binds = false;
+  bool keeps_going = false;  // a failed task does not end the step
   ReportAddress reports;
   std::string refusal;  // if there is one, the tasks fail with it
 };

@@ -151,14 +151,14 @@ Words nearest_nics(hwloc_obj_t gpu, const Objects& nics) {
 }
 
 // The UUID comes from an export made with the vendor's library, or from NVIDIA's kernel driver.
-void add_identity(Gpu& gpu, hwloc_obj_t device, bool is_this_host) {
+void add_identity(Gpu& gpu, hwloc_obj_t device) {
   for (hwloc_obj_t child = device->io_first_child; child != nullptr; child = child->next_sibling) {
     for (const char* key : {"NVIDIAUUID", "AMDUUID"}) {
       if (const char* uuid = hwloc_obj_get_info_by_name(child, key)) gpu.uuid = uuid;
     }
   }
   const std::string driver_file = "/proc/driver/nvidia/gpus/" + gpu.address + "/information";
-  for (const auto& line : split(is_this_host ? read_file(driver_file).value_or("") : "", "\n")) {
+  for (const auto& line : split(read_file(driver_file).value_or(""), "\n")) {
     if (line.starts_with("Device Minor:")) gpu.minor = to_number(split(line, " \t").back());
     // The driver shows question marks until something has used the GPU.
     if (line.starts_with("GPU UUID:") && !line.ends_with('?')) gpu.uuid = split(line, " \t").back();
@@ -197,7 +197,7 @@ Machine read_machine(const std::string& xml_file) {
     Gpu gpu{.address = pci_address(device),
             .circles = circles_around(device),
             .nics = nearest_nics(device, nics)};
-    add_identity(gpu, device, machine.is_this_host);
+    add_identity(gpu, device);
     machine.gpus.push_back(std::move(gpu));
   }
   return machine;

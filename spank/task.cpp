@@ -164,10 +164,12 @@ TaskPlan prepare_task(const Step& step, const Node& node, Environment environmen
   TaskPlan plan = plan_task(step, node, limits, std::move(environment));
   const std::string here = plan.environment.get("SLURMD_NODENAME") + ": ";
 
-  if (plan.binds && !bind_cpus(plan.placement.cpus)) {
+  // A recorded machine may have CPUs that this host lacks, and is then only mapped.
+  const bool binds = plan.binds && intersects(plan.placement.cpus, limits.host);
+  if (binds && !bind_cpus(plan.placement.cpus)) {
     plan.warnings.push_back({"binding", here + "the kernel refuses CPUs " + cpu_list(plan.placement.cpus) +
                                             ", so the task stays where Slurm put it"});
-  } else if (plan.binds && plan.placement.numa.size() == 1) {
+  } else if (binds && plan.placement.numa.size() == 1) {
     // With several nodes the kernel's default, memory local to the core, is already right.
     prefer_memory(plan.placement.numa[0]);
   }

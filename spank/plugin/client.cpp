@@ -13,6 +13,8 @@ namespace {
 // How Slurm carries an option from sbatch or salloc to the sruns inside.
 constexpr const char* kInheritedOption = "SLURM_SPANK__SLURM_SPANK_OPTION_strain_deepspeed";
 
+constexpr const char* kKillOnBadExit = "SLURM_KILL_BAD_EXIT";
+
 Words own_arguments() {
   Words words(1);
   for (const char c : read_file("/proc/self/cmdline").value_or("")) {
@@ -79,7 +81,11 @@ bool Client::expects_option() const {
 }
 
 void Client::set_srun_defaults() {
-  setenv("SLURM_KILL_BAD_EXIT", "1", 0);
+  // The plugin ends a failed step itself. Under a site's KillOnBadExit, slurmstepd would hold back every
+  // signal,
+  // SIGKILL too, until KillWait had passed.
+  overrides_kill_ = std::getenv(kKillOnBadExit) == nullptr;
+  setenv(kKillOnBadExit, "0", 0);
   if (!line_.value("mpi") && settings_.pmix != PmixDefault::kNever &&
       (settings_.pmix == PmixDefault::kAlways || slurm_offers_pmix())) {
     setenv("SLURM_MPI_TYPE", "pmix", 0);
@@ -102,6 +108,8 @@ void Client::take_option(int index, const char* value) {
 }
 
 void Client::check_options() {
+  // srun has read it by now, and the tasks must not inherit it.
+  if (overrides_kill_) unsetenv(kKillOnBadExit);
   const auto main = values_.find("deepspeed");
   // The other options turn it on by themselves, but not when they are merely inherited.
   const bool on =
@@ -134,18 +142,18 @@ void Client::check_config() {
 
 void Client::hand_off(spank_t spank) {
   if (!accepted_ || !runs_ranks(spank)) return;
-  StepId id;
-  spank_get_item(spank, S_JOB_ID, &id.job);
-  spank_get_item(spank, S_JOB_STEPID, &id.step);
+  const StepId id = step_id(spank);
   const uint32_t first_job = to_number(own_variable("SLURM_JOB_ID")).value_or(id.job);
 
-  const bool keeps_going =
-      line_.value("kill-on-bad-exit").value_or(own_variable("SLURM_KILL_BAD_EXIT")) == "0";
-  listener_ = std::make_unique<ReportListener>(settings_.grace_seconds, [=] {
-    if (!keeps_going) kill_step({first_job, id.step});
+  const bool keeps_going = line_.value("kill-on-bad-exit").value_or(own_variable(kKillOnBadExit)) == "0";
+  listener_ = std::make_unique<ReportListener>(settings_.grace_seconds, [=](int signal) {
+    if (!keeps_going) signal_step({first_job, id.step}, signal);
   });
 
-  Handoff handoff{.options = *accepted_, .user_binds = user_binds_, .reports = listener_->address()};
+  Handoff handoff{.options = *accepted_,
+                  .user_binds = user_binds_,
+                  .keeps_going = keeps_going,
+                  .reports = listener_->address()};
   try {
     handoff.rendezvous = find_rendezvous(id, first_job, parse_options(*accepted_), settings_);
   } catch (const Refusal& refusal) {

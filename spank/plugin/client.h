@@ -31,6 +31,7 @@ class Client {
   CommandLine line_;
   bool is_srun_;
   bool user_binds_ = false;
+  bool overrides_kill_ = false;
   OptionValues values_;
   std::optional<OptionValues> accepted_;  // set if the step is ours
   std::unique_ptr<ReportListener> listener_;

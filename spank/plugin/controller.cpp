@@ -1,10 +1,7 @@
 #include "spank/plugin/controller.h"
 
 #include <cerrno>
-#include <csignal>
 #include <memory>
-
-#include "spank/plugin/slurm_api.h"
 
 namespace strain::spank {
 namespace {
@@ -57,9 +54,9 @@ std::string load_reserved_ports(StepId id) {
   job_step_info_response_msg_t* raw = nullptr;
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
   slurm_step_id_t step = slurm_id(id);
-  slurm_get_job_steps(&step, &raw, SHOW_ALL);
+  slurm_get_job_steps(&step, &raw, SHOW_ALL | SHOW_LOCAL);
 #else
-  slurm_get_job_steps(0, id.job, id.step, &raw, SHOW_ALL);
+  slurm_get_job_steps(0, id.job, id.step, &raw, SHOW_ALL | SHOW_LOCAL);
 #endif
   const auto answer = own(raw, slurm_free_job_step_info_response_msg);
   return answer && answer->job_step_count > 0 ? text_of(answer->job_steps[0].resv_ports) : "";
@@ -86,14 +83,14 @@ Rendezvous find_rendezvous(StepId id, uint32_t first_job, const Options& options
           .node_ranks = rank_nodes(layout)};
 }
 
-void kill_step(StepId id) {
+void signal_step(StepId id, uint16_t signal) {
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
   slurm_step_id_t step = slurm_id(id);
-  slurm_kill_job_step(&step, SIGKILL, 0);
+  slurm_kill_job_step(&step, signal, 0);
 #elif SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
-  slurm_kill_job_step(id.job, id.step, SIGKILL, 0);
+  slurm_kill_job_step(id.job, id.step, signal, 0);
 #else
-  slurm_kill_job_step(id.job, id.step, SIGKILL);
+  slurm_kill_job_step(id.job, id.step, signal);
 #endif
 }
 

@@ -9,6 +9,8 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <utility>
 
 #include "spank/plugin/slurm_api.h"
 
@@ -17,6 +19,10 @@ namespace {
 
 // A datagram is TOKEN, TOPIC and TEXT, each on a line.
 constexpr size_t kLongestReport = 1400;
+constexpr int kConfirmationMs = 1000;
+
+// Ranks that fail together get this long to say why and to exit with a status of their own.
+constexpr int kSettleSeconds = 2;
 
 // Returns -1 on failure.
 int open_listening_socket(int& port) {
@@ -41,7 +47,7 @@ int open_listening_socket(int& port) {
 }  // namespace
 
 bool send_report(const std::string& host, const ReportAddress& to, const std::string& topic,
-                 const std::string& text, int wait_ms) {
+                 const std::string& text) {
   // slurmstepd sends as root, so it sends nothing that the user worded, and to no privileged port.
   if (to.port < IPPORT_RESERVED || to.token.size() > 64 ||
       to.token.find_first_not_of("0123456789") != std::string::npos) {
@@ -55,14 +61,14 @@ bool send_report(const std::string& host, const ReportAddress& to, const std::st
                 .events = POLLIN};
   const bool confirmed =
       sendto(sender.fd, datagram.data(), datagram.size(), 0, srun->ai_addr, srun->ai_addrlen) > 0 &&
-      poll(&sender, 1, wait_ms) == 1;
+      poll(&sender, 1, kConfirmationMs) == 1;
   close(sender.fd);
   freeaddrinfo(srun);
   return confirmed;
 }
 
-ReportListener::ReportListener(int grace_seconds, std::function<void()> end_step)
-    : grace_seconds_(grace_seconds), end_step_(std::move(end_step)) {
+ReportListener::ReportListener(int grace_seconds, std::function<void(int)> signal_step)
+    : grace_seconds_(grace_seconds), signal_step_(std::move(signal_step)) {
   std::array<uint64_t, 2> secret{};
   if (getrandom(secret.data(), sizeof secret, 0) != sizeof secret) return;
   stop_ = eventfd(0, EFD_CLOEXEC);
@@ -85,13 +91,15 @@ ReportListener::~ReportListener() {
 void ReportListener::listen() try {
   std::array<pollfd, 3> events{{{socket_, POLLIN}, {stop_, POLLIN}, {timer_, POLLIN}}};
   auto& [datagrams, stop, timer] = events;
+  bool terminated = false;
   while (stop.revents == 0 && (poll(events.data(), events.size(), -1) >= 0 || errno == EINTR)) {
     while (receive()) {
     }
-    if (timer.revents != 0 && stop.revents == 0) {
-      timer = {.fd = -1};
-      end_step_();
-    }
+    uint64_t expirations = 0;
+    if (timer.revents == 0 || stop.revents != 0 || read(timer_, &expirations, sizeof expirations) < 0)
+      continue;
+    signal_step_(terminated ? SIGKILL : SIGTERM);
+    if (!std::exchange(terminated, true)) start_timer(grace_seconds_);
   }
 } catch (const std::exception& error) {
   slurm_error("strain: %s", error.what());
@@ -111,14 +119,18 @@ bool ReportListener::receive() {
   if (topics_heard_.insert(fatal ? kFailureTopic : lines[1]).second) {
     if (fatal) {
       slurm_error("strain: %s", lines[2].c_str());
-      const itimerspec once{.it_value = {grace_seconds_, 1}};  // all zeros would disarm it
-      timerfd_settime(timer_, 0, &once, nullptr);
+      start_timer(kSettleSeconds);
     } else {
       slurm_info("strain: warning: %s", lines[2].c_str());
     }
   }
   sendto(socket_, "", 1, 0, generic, sender_size);
   return true;
+}
+
+void ReportListener::start_timer(int seconds) const {
+  const itimerspec once{.it_value = {seconds, 1}};  // all zeros would disarm it
+  timerfd_settime(timer_, 0, &once, nullptr);
 }
 
 }  // namespace strain::spank

@@ -1,6 +1,5 @@
 // Nodes tell srun what went wrong, in datagrams, so that the user hears it once however many nodes there are.
-// Nothing depends on their arrival: behind a firewall each node speaks for itself, and srun's own
-// --kill-on-bad-exit still ends the step.
+// Nothing depends on their arrival: behind a firewall each node speaks, and ends the step, for itself.
 #pragma once
 
 #include <functional>
@@ -17,15 +16,16 @@ namespace strain::spank {
 inline constexpr const char* kRefusalTopic = "refusal";
 inline constexpr const char* kFailureTopic = "failure";
 
-// Returns whether srun confirmed it within `wait_ms`. `host` is a numeric address.
+// Returns whether srun confirmed it within a second. `host` is a numeric address.
 bool send_report(const std::string& host, const ReportAddress& to, const std::string& topic,
-                 const std::string& text, int wait_ms);
+                 const std::string& text);
 
 // Prints, from a thread of srun, the first report of each topic and only the first refusal or failure.
 class ReportListener {
  public:
-  // `end_step` is called if the listener still exists `grace_seconds` after that refusal or failure.
-  ReportListener(int grace_seconds, std::function<void()> end_step);
+  // If the step outlives that refusal or failure, `signal_step` gets SIGTERM, and `grace_seconds` later
+  // SIGKILL.
+  ReportListener(int grace_seconds, std::function<void(int)> signal_step);
   ~ReportListener();
   ReportListener(const ReportListener&) = delete;
   ReportListener& operator=(const ReportListener&) = delete;
@@ -36,9 +36,10 @@ class ReportListener {
   void listen();
   // Returns false if no datagram is waiting.
   bool receive();
+  void start_timer(int seconds) const;
 
   int grace_seconds_;
-  std::function<void()> end_step_;
+  std::function<void(int)> signal_step_;
   ReportAddress address_;
   int socket_ = -1;
   int stop_ = -1;   // an eventfd

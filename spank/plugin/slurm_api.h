@@ -23,12 +23,19 @@ inline spank_option to_spank(const OptionSpec& spec, spank_opt_cb_f callback = n
           callback};
 }
 
-// Batch, interactive and extern steps have ids from the top of the range.
-inline bool runs_ranks(spank_t spank) {
-  constexpr uint32_t kFirstSpecialStep = 0xfffffff0;
-  uint32_t step = kFirstSpecialStep;
-  spank_get_item(spank, S_JOB_STEPID, &step);
-  return step < kFirstSpecialStep;
+struct StepId {
+  uint32_t job = 0;
+  uint32_t step = 0;
+};
+
+inline StepId step_id(spank_t spank) {
+  StepId id;
+  spank_get_item(spank, S_JOB_ID, &id.job);
+  spank_get_item(spank, S_JOB_STEPID, &id.step);
+  return id;
 }
+
+// Batch, interactive and extern steps have ids from the top of the range.
+inline bool runs_ranks(spank_t spank) { return step_id(spank).step < SLURM_MAX_NORMAL_STEP_ID; }
 
 }  // namespace strain::spank

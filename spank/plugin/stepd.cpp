@@ -3,14 +3,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 
+#include "spank/plugin/controller.h"
 #include "spank/plugin/reports.h"
 
 namespace strain::spank {
 namespace {
-
-constexpr int kConfirmationMs = 1000;
 
 Environment job_environment(spank_t spank) {
   char** entries = nullptr;
@@ -72,6 +72,7 @@ void Stepd::survey_node(spank_t spank) {
   try {
     Handoff handoff = decode(*handoff_text_);
     reports_ = handoff.reports;
+    keeps_going_ = handoff.keeps_going;
     if (!handoff.refusal.empty()) throw Refusal(handoff.refusal);
     step_.options = parse_options(handoff.options);
     step_.rendezvous = std::move(handoff.rendezvous);
@@ -108,8 +109,7 @@ void Stepd::start_task(spank_t spank) {
     if (plan.local_rank != 0) return;
     bool srun_listens = true;
     for (const auto& [topic, text] : plan.warnings) {
-      srun_listens =
-          srun_listens && send_report(srun_address(inherited), reports_, topic, text, kConfirmationMs);
+      srun_listens = srun_listens && send_report(srun_address(inherited), reports_, topic, text);
       if (!srun_listens) slurm_spank_log("strain: warning: %s", text.c_str());
     }
   } catch (const RankRefusal& refusal) {
@@ -122,7 +122,7 @@ void Stepd::start_task(spank_t spank) {
 // Slurm ignores what an `optional` plugin returns, so the task ends here.
 void Stepd::refuse(const Environment& environment, const std::string& text, bool whole_node) const {
   const std::string message = environment.get("SLURMD_NODENAME") + ": " + text;
-  if (!send_report(srun_address(environment), reports_, kRefusalTopic, message, kConfirmationMs)) {
+  if (!send_report(srun_address(environment), reports_, kRefusalTopic, message)) {
     if (!whole_node || environment.get("SLURM_LOCALID") == "0") {
       slurm_error("strain: %s", message.c_str());
     } else {
@@ -139,11 +139,12 @@ void Stepd::note_exit(spank_t spank) {
   failure_reported_ = true;
   const Environment environment = job_environment(spank);
   if (environment.get("SLURM_STEP_NUM_TASKS") == "1") return;
-  send_report(srun_address(environment), reports_, kFailureTopic,
-              "first failure: rank " + std::to_string(environment.number("SLURM_PROCID")) + " on node " +
-                  environment.get("SLURMD_NODENAME") + " (host " + node_.host_name + ") " +
-                  describe_exit(status),
-              0);
+  const std::string text = "rank " + std::to_string(environment.number("SLURM_PROCID")) + " on node " +
+                           environment.get("SLURMD_NODENAME") + " (host " + node_.host_name + ") " +
+                           describe_exit(status);
+  if (send_report(srun_address(environment), reports_, kFailureTopic, "first failure: " + text)) return;
+  slurm_error("strain: %s", text.c_str());
+  if (!keeps_going_) signal_step(step_id(spank), SIGKILL);
 }
 
 }  // namespace strain::spank

@@ -33,6 +33,7 @@ class Stepd {
   Step step_;
   Node node_;
   ReportAddress reports_;
+  bool keeps_going_ = false;
   bool failure_reported_ = false;
 };
 

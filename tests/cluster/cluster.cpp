@@ -37,6 +37,19 @@ Outcome Cluster::run_ok(const Command& command, const RunOptions& options) const
   return test::run_ok(script("run") + command, options);
 }
 
+Outcome Cluster::run_batch(const Command& sbatch, const RunOptions& options) const {
+  const char* submit_and_wait = R"sh(
+      job=$("$@") || exit
+      job=${job##* }
+      while [ -n "$(squeue --noheader --jobs="$job")" ]; do sleep 0.2; done
+      ! squeue --noheader --jobs="$job" --states=all --format=%T | grep -v COMPLETED)sh";
+  return run(Command{"sh", "-c", submit_and_wait, "sh"} + sbatch, options);
+}
+
+Outcome Cluster::run_on(int node, const Command& command) const {
+  return test::run_ok(script("on") + Command{"host" + std::to_string(node)} + command);
+}
+
 bool Cluster::any_node_drained() const {
   return !run_ok({"sinfo", "--noheader", "--Node", "--states=drain,down,fail", "--format=%N"}).out.empty();
 }

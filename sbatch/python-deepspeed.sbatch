@@ -1,0 +1,11 @@
+#!/bin/bash
+#SBATCH --job-name=deepspeed
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+
+# DeepSpeed, with no hostfile, ssh or mpi4py. Submit it from this folder. On GPUs, ask for one task for each:
+#
+#     sbatch --gpus-per-node=4 --ntasks-per-node=4 python-deepspeed.sbatch
+
+srun --deepspeed python python/train_deepspeed.py

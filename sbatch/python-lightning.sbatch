@@ -1,0 +1,11 @@
+#!/bin/bash
+#SBATCH --job-name=lightning
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+
+# Lightning. Submit it from this folder. On GPUs, ask for one task for each:
+#
+#     sbatch --gpus-per-node=4 --ntasks-per-node=4 python-lightning.sbatch
+
+srun --deepspeed python python/train_lightning.py

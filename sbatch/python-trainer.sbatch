@@ -1,0 +1,11 @@
+#!/bin/bash
+#SBATCH --job-name=trainer
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=1
+#SBATCH --exclusive
+
+# The Hugging Face Trainer. Submit it from this folder. On GPUs, ask for one task for each:
+#
+#     sbatch --gpus-per-node=4 --ntasks-per-node=4 python-trainer.sbatch
+
+srun --deepspeed python python/train_trainer.py
