@@ -5,7 +5,9 @@ cluster() { "${root:?}/tests/cluster/cluster.sh" "$@"; }
 
 # start_cluster STATE
 start_cluster() {
-    if [[ -z ${CLUSTER_MODE:-} ]] && ! unshare --map-current-user --net --uts --mount true 2>/dev/null; then
+    local namespaces=(--net --uts --mount)
+    ((EUID == 0)) || namespaces+=(--map-current-user)
+    if [[ -z ${CLUSTER_MODE:-} ]] && ! unshare "${namespaces[@]}" true 2>/dev/null; then
         say "namespaces are not allowed here, so the nodes will share this machine's name and address"
         local -x CLUSTER_MODE=loopback
     fi
