@@ -76,7 +76,7 @@ void generate(Job& job, const GenerateFlags& flags) {
     }
     if (ids.empty()) throw Error("prompt {} has no tokens. Give it some text.", count);
     std::string line =
-        pretrained.tokenizer.decode(pretrained.model.generate(parameters.weights(), ids, limit));
+        pretrained.tokenizer.readable(pretrained.model.generate(parameters.weights(), ids, limit));
     std::ranges::replace(line, '\n', ' ');
     console.say("{}", line);
   };

@@ -1,10 +1,12 @@
 #include "trainer/text/tokenizer.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <unordered_map>
 
 #include "runtime/error.h"
 #include "trainer/io/input_file.h"
+#include "trainer/io/json_file.h"
 #include "trainer/io/unicode.h"
 #include "trainer/text/added_tokens.h"
 #include "trainer/text/components.h"
@@ -13,6 +15,27 @@
 namespace strain {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+bool wants_spaces_cleaned(const fs::path& folder) {
+  const fs::path file = folder / "tokenizer_config.json";
+  return is_present(file) &&
+         read_json_object(file, "the tokenizer's settings")["clean_up_tokenization_spaces"] == true;
+}
+
+// What transformers does for clean_up_tokenization_spaces, in its order.
+void clean_spaces(std::string& text) {
+  for (const std::string_view spaced :
+       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"}) {
+    const std::string_view closed = without_trailing_space(spaced.substr(1));
+    for (size_t at = 0; (at = text.find(spaced, at)) != std::string::npos; at += closed.size()) {
+      text.replace(at, spaced.size(), closed);
+    }
+  }
+}
+
+}  // namespace
 
 struct Tokenizer::Pipeline {
   // The model comes first so that another family's tokenizer is refused by its best-known name.
@@ -64,6 +87,7 @@ Tokenizer::Tokenizer(const fs::path& folder) {
   const text::SpecFile spec =
       file.extension() == ".json" ? text::read_spec(file) : text::convert_sentencepiece(file);
   pipeline_ = std::make_unique<Pipeline>(spec.root());
+  cleans_spaces_ = wants_spaces_cleaned(folder);
 }
 
 Tokenizer::~Tokenizer() = default;
@@ -107,6 +131,12 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
     }
   }
   return pipeline_->decode(tokens);
+}
+
+std::string Tokenizer::readable(std::span<const int32_t> ids) const {
+  std::string text = decode(ids);
+  if (cleans_spaces_) clean_spaces(text);
+  return text;
 }
 
 int64_t Tokenizer::vocabulary_size() const { return pipeline_->size; }

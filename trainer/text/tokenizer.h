@@ -37,6 +37,9 @@ class Tokenizer {
   // Without special tokens.
   std::string decode(std::span<const int32_t> ids) const;
 
+  // As transformers decodes: the same, less the spaces before punctuation if the folder's settings say so.
+  std::string readable(std::span<const int32_t> ids) const;
+
   // The highest id plus one.
   int64_t vocabulary_size() const;
 
@@ -49,6 +52,7 @@ class Tokenizer {
  private:
   struct Pipeline;
   std::unique_ptr<const Pipeline> pipeline_;
+  bool cleans_spaces_ = false;
   std::vector<std::filesystem::path> files_;
 };
 
