@@ -30,3 +30,5 @@ if(STRAIN_WITH_CUDA)
 else()
   target_sources(strain_runtime PRIVATE cuda/no_cuda.cpp nccl/no_nccl.cpp)
 endif()
+
+add_subdirectory(disk)

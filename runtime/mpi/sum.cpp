@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "runtime/float16.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/mpi/sum.cpp"
 #include <hwy/foreach_target.h>
@@ -83,10 +85,21 @@ void sum_pieces(Terms terms, std::byte* out, size_t bytes) {
   if (offset < bytes) sum_piece(terms, out, Piece<D>{offset, bytes - offset});
 }
 
+// Not vectorised: fp16 is for GPUs, and on a CPU only serves to try a configuration out.
+void sum_fp16(Terms terms, std::byte* out, size_t numel) {
+  for (size_t i = 0; i < numel; ++i) {
+    float total = 0;
+    for (const std::byte* term : terms) total += widen(reinterpret_cast<const Fp16*>(term)[i]);
+    narrow(total, reinterpret_cast<Fp16*>(out)[i]);
+  }
+}
+
 void sum(Terms terms, std::byte* out, size_t bytes, DType dtype) {
   switch (dtype) {
     case DType::kBf16:
       return sum_pieces<Words>(terms, out, bytes);
+    case DType::kFp16:
+      return sum_fp16(terms, out, bytes / sizeof(Fp16));
     case DType::kFp32:
       return sum_pieces<Floats>(terms, out, bytes);
     case DType::kFp64:

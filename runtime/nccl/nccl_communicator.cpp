@@ -23,6 +23,8 @@ void check(ncclResult_t status, std::string_view action) {
 
 ncclDataType_t nccl_type(DType dtype) {
   switch (dtype) {
+    case DType::kFp16:
+      return ncclFloat16;
     case DType::kBf16:
       return ncclBfloat16;
     case DType::kFp32:

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <exception>
 
 #include "trainer/cli/commands.h"
@@ -40,6 +41,7 @@ void run(int argc, const char* const* argv) {
 
 int main(int argc, char** argv) {
   strain::set_libtorch_defaults();
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error with a message
   try {
     strain::run(argc, argv);
     return 0;

@@ -65,15 +65,19 @@ OutputFolder::OutputFolder(fs::path folder) : folder_(std::move(folder)) {
 
 void OutputFolder::log_step(const StepRecord& record) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  append(kMetrics, ordered_json{{"step", record.step},
-                                {"epoch", record.epoch},
-                                {"loss", record.loss},
-                                {"learning_rate", record.learning_rate},
-                                {"grad_norm", record.grad_norm},
-                                {"tokens", record.tokens},
-                                {"step_seconds", record.seconds},
-                                {"time", now.count()}}
-                       .dump());
+  ordered_json line{{"step", record.step},
+                    {"epoch", record.epoch},
+                    {"loss", record.loss},
+                    {"learning_rate", record.learning_rate},
+                    {"grad_norm", record.grad_norm},
+                    {"tokens", record.tokens},
+                    {"step_seconds", record.seconds},
+                    {"time", now.count()}};
+  if (record.loss_scale) {
+    line["loss_scale"] = *record.loss_scale;
+    line["skipped"] = record.skipped;
+  }
+  append(kMetrics, line.dump());
 }
 
 void OutputFolder::log_evaluation(int64_t step, double epoch, double loss) {

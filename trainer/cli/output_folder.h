@@ -15,6 +15,8 @@ struct StepRecord {
   int64_t tokens;   // of the global batch, both sides, without padding
   int64_t records;  // of the global batch
   double seconds;
+  bool skipped;
+  std::optional<double> loss_scale;  // with fp16
 };
 
 struct RunTotals {

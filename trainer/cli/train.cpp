@@ -16,9 +16,6 @@
 namespace strain {
 namespace {
 
-// A bad batch passes; weights that have gone bad make every step fail.
-constexpr int kMostSkipsInARow = 10;
-
 double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
 
 // As transformers reads --logging_steps and --eval_steps.
@@ -52,6 +49,7 @@ class Training {
       engine_ =
           std::make_unique<Engine>(model(), plan_, settings_, *device_, *communicator_, pretrained_->weights);
     });
+    for (const std::string& fallback : engine_->fallbacks()) console_.note(fallback);
     job.together([&] {
       if (leads()) folder_ = std::make_unique<OutputFolder>(flags.output_dir);
     });
@@ -67,7 +65,6 @@ class Training {
                           (step == 1 && flags_.logging_first_step);
       if (logged && folder_) folder_->log_step(record);
       progress.show(record, totals_, logged);
-      check_recovery(record);
       if (step < total_steps_ && evaluates_after(step)) evaluate();
     }
     save();
@@ -119,32 +116,37 @@ class Training {
     }
     const BatchOptions options{.device = torch_device(*device_),
                                .decoder_start_token = model().decoder_start_token,
-                               .loss_scale = 1 / static_cast<double>(labels),
+                               .loss_scale = engine_->loss_scale() / static_cast<double>(labels),
                                .dropout_key = derive(flags_.seed, step)};
     const auto mine = deal(data, records, job_.self().rank, plan_.ranks, settings_.batch.accumulation,
                            settings_.batch.micro_size);
     const StepResult result = engine_->step(make_micro_batches(data, mine, options), total_steps_);
-    return {.step = step,
-            .epoch = static_cast<double>(step) / static_cast<double>(sampler_->steps_per_epoch()),
-            .loss = result.loss,
-            .learning_rate = result.learning_rate,
-            .grad_norm = result.grad_norm,
-            .tokens = tokens,
-            .records = std::ssize(records),
-            .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count()};
+    if (result.skipped) report_skip(step, result);
+    return {
+        .step = step,
+        .epoch = static_cast<double>(step) / static_cast<double>(sampler_->steps_per_epoch()),
+        .loss = result.loss,
+        .learning_rate = result.learning_rate,
+        .grad_norm = result.grad_norm,
+        .tokens = tokens,
+        .records = std::ssize(records),
+        .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+        .skipped = result.skipped,
+        .loss_scale = settings_.precision == DType::kFp16 ? std::optional(result.loss_scale) : std::nullopt};
   }
 
-  void check_recovery(const StepRecord& record) {
-    skips_in_a_row_ = std::isfinite(record.grad_norm) ? 0 : skips_in_a_row_ + 1;
-    if (skips_in_a_row_ == 0) return;
-    console_.note(fmt::format("step {} is skipped: its gradient is not finite", record.step));
-    if (skips_in_a_row_ < std::min<int64_t>(kMostSkipsInARow, total_steps_)) return;
+  void report_skip(int64_t step, const StepResult& result) {
+    ++skips_;
+    const bool scaled = settings_.precision == DType::kFp16;
+    console_.note(
+        scaled ? fmt::format("step {} is skipped: it overflowed at loss scale {}", step, result.loss_scale)
+               : fmt::format("step {} is skipped: its gradient is not finite", step));
+    // With fp16 it is normal for the first steps to overflow.
+    if (!result.hopeless && (scaled || skips_ < total_steps_)) return;
     job_.together([&] {
-      throw Error(
-          "steps {} to {} all had a gradient that is not finite, so training stops. Lower the learning rate, "
-          "or "
-          "check the model's weights.",
-          record.step - skips_in_a_row_ + 1, record.step);
+      throw Error("step {}: the gradient is not finite step after step, so training stops. {}", step,
+                  scaled ? "Train in bf16, or lower the learning rate."
+                         : "Lower the learning rate, or check the model's weights.");
     });
   }
 
@@ -189,7 +191,7 @@ class Training {
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<OutputFolder> folder_;  // on the rank that writes
   RunTotals totals_;
-  int skips_in_a_row_ = 0;
+  int64_t skips_ = 0;
 };
 
 }  // namespace

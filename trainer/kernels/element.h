@@ -5,45 +5,18 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 
 #include "runtime/dtype.h"
-
-#ifdef __CUDACC__
-#define STRAIN_ELEMENT __host__ __device__ inline
-#else
-#define STRAIN_ELEMENT inline
-#endif
+#include "runtime/float16.h"
 
 namespace strain {
 
-struct Bf16 {
-  uint16_t bits;
-};
-
-// Calls `function` with a value of the C++ type that holds `dtype`, which is bf16 or fp32.
+// Calls `function` with a value of the C++ type that holds `dtype`, which is not fp64.
 template <class Function>
 auto with_type(DType dtype, Function function) {
-  return dtype == DType::kBf16 ? function(Bf16{}) : function(float{});
-}
-
-STRAIN_ELEMENT float widen(float value) { return value; }
-
-STRAIN_ELEMENT float widen(Bf16 value) {
-  const uint32_t bits = uint32_t{value.bits} << 16;
-  float wide = 0;
-  memcpy(&wide, &bits, sizeof wide);
-  return wide;
-}
-
-STRAIN_ELEMENT void narrow(float value, float& out) { out = value; }
-
-// Rounds to nearest even. The carry could turn a NaN into an infinity or a zero.
-STRAIN_ELEMENT void narrow(float value, Bf16& out) {
-  uint32_t bits = 0;
-  memcpy(&bits, &value, sizeof bits);
-  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
-  out.bits = is_nan ? 0x7fc0 : static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
+  return dtype == DType::kBf16   ? function(Bf16{})
+         : dtype == DType::kFp16 ? function(Fp16{})
+                                 : function(float{});
 }
 
 // One update's constants, with clipping, bias correction and either kind of decay folded in.

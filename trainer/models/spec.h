@@ -24,7 +24,8 @@ struct TensorSpec {
 // projections of one input are one matrix product.
 struct ParamSpec {
   std::vector<TensorSpec> tensors;
-  bool decay = true;  // false for norms and biases, which transformers spares
+  bool decay = true;    // false for norms and biases, which transformers spares
+  bool frozen = false;  // it gets no gradient and no decay, and so never changes
 
   std::vector<int64_t> shape() const {
     std::vector<int64_t> stacked = tensors.front().shape;

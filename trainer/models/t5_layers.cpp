@@ -58,8 +58,7 @@ at::Tensor Layers::decoder_layer(const at::Tensor& x, const at::Tensor& bias, co
   const at::Tensor queries = ops::linear(norm(y, cross[kCrossNorm]), cross[kCrossQueries]);
   const at::Tensor attended =
       ops::attention({queries, memory}, {config_.num_heads, &tokens_.sequences, &source, false, dropout()});
-  return feed_forward(ops::dropout_add(ops::linear(attended, cross[kCrossOut]), dropout(), y),
-                      weights.last(kFeedForwardParams));
+  return feed_forward(add_output(y, attended, cross[kCrossOut]), weights.last(kFeedForwardParams));
 }
 
 at::Tensor Layers::final_norm(const at::Tensor& x, const Weight& weight) {
@@ -79,6 +78,15 @@ at::Tensor Layers::norm(const at::Tensor& x, const Weight& weight) const {
   return ops::rms_norm(x, weight, config_.layer_norm_epsilon);
 }
 
+// How every sublayer ends.
+at::Tensor Layers::add_output(const at::Tensor& x, const at::Tensor& hidden, const Weight& out) {
+  at::Tensor sum = ops::dropout_add(ops::linear(hidden, out), dropout(), x);
+  if (sum.scalar_type() != at::kHalf) return sum;
+  // T5's activations outgrow fp16. Once one has, transformers holds them all 1000 below its largest value.
+  const at::Tensor limit = sum.isinf().any().to(at::kHalf).mul(-1000).add(65504);
+  return sum.clamp(limit.neg(), limit);
+}
+
 at::Tensor Layers::self_attention(const at::Tensor& x, const at::Tensor& bias, bool causal, Weights weights,
                                   at::Tensor* past) {
   ops::AttentionInputs inputs{
@@ -94,13 +102,13 @@ at::Tensor Layers::self_attention(const at::Tensor& x, const at::Tensor& bias, b
   const Sequences* keys = so_far ? &*so_far : &tokens_.sequences;
   const at::Tensor attended =
       ops::attention(inputs, {config_.num_heads, &tokens_.sequences, keys, causal, dropout()});
-  return ops::dropout_add(ops::linear(attended, weights[kSelfOut]), dropout(), x);
+  return add_output(x, attended, weights[kSelfOut]);
 }
 
 at::Tensor Layers::feed_forward(const at::Tensor& x, Weights weights) {
   const at::Tensor hidden = ops::activate(ops::linear(norm(x, weights[kFeedNorm]), weights[kFeedIn]),
                                           config_.activation, dropout());
-  return ops::dropout_add(ops::linear(hidden, weights[kFeedOut]), dropout(), x);
+  return add_output(x, hidden, weights[kFeedOut]);
 }
 
 }  // namespace strain::t5

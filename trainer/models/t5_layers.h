@@ -35,6 +35,7 @@ class Layers {
  private:
   Dropout dropout();
   at::Tensor norm(const at::Tensor& x, const Weight& weight) const;
+  at::Tensor add_output(const at::Tensor& x, const at::Tensor& hidden, const Weight& out);
   at::Tensor self_attention(const at::Tensor& x, const at::Tensor& bias, bool causal, Weights weights,
                             at::Tensor* past);
   at::Tensor feed_forward(const at::Tensor& x, Weights weights);

@@ -43,6 +43,7 @@ at::Tensor with_backward(const at::Tensor& output, at::TensorList inputs, Backwa
 }
 
 at::Tensor tracked(const Weight& weight) {
+  if (!weight.grad.defined()) return weight.value;
   return with_backward(weight.value.detach(), {}, [weight](const at::Tensor& gradient) {
     weight.grad.add_(gradient);
     return variable_list();

@@ -7,11 +7,23 @@
 namespace strain {
 
 constexpr c10::ScalarType scalar_type_of(DType dtype) {
-  return dtype == DType::kBf16 ? c10::kBFloat16 : dtype == DType::kFp32 ? c10::kFloat : c10::kDouble;
+  switch (dtype) {
+    case DType::kBf16:
+      return c10::kBFloat16;
+    case DType::kFp16:
+      return c10::kHalf;
+    case DType::kFp32:
+      return c10::kFloat;
+    default:
+      return c10::kDouble;
+  }
 }
 
 constexpr DType dtype_of(c10::ScalarType type) {
-  return type == c10::kBFloat16 ? DType::kBf16 : type == c10::kFloat ? DType::kFp32 : DType::kFp64;
+  for (const DType dtype : {DType::kBf16, DType::kFp16, DType::kFp32}) {
+    if (scalar_type_of(dtype) == type) return dtype;
+  }
+  return DType::kFp64;
 }
 
 }  // namespace strain

@@ -24,7 +24,7 @@ at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
 at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type) {
   return with_backward(table.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
-    table.grad.index_add_(0, ids, dy.to(at::kFloat));
+    if (table.grad.defined()) table.grad.index_add_(0, ids, dy.to(at::kFloat));
     return Gradients();
   });
 }
@@ -45,7 +45,7 @@ at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
     const at::Tensor dweight = x.new_empty({x.size(1)}, at::kFloat);
     cpu::rms_norm_backward(rows_of(x), x.data_ptr(), weight.value.data_ptr(), epsilon, dy.data_ptr(),
                            dx.data_ptr(), dweight.data_ptr<float>());
-    weight.grad.add_(dweight);
+    if (weight.grad.defined()) weight.grad.add_(dweight);
     return Gradients{dx};
   });
 }

@@ -13,7 +13,8 @@ namespace {
 bool widening = !cpu::has_bf16_products();
 
 bool is_widened(const at::Tensor& operand) {
-  return widening && operand.is_cpu() && operand.scalar_type() == at::kBFloat16;
+  const at::ScalarType type = operand.scalar_type();
+  return operand.is_cpu() && (type == at::kHalf || (widening && type == at::kBFloat16));
 }
 
 // In fp32 if the operands were widened, and otherwise in their type.
@@ -29,6 +30,7 @@ at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
 }
 
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {
+  if (!weight.grad.defined()) return;
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
   if (grad.scalar_type() == x.scalar_type() && !is_widened(x)) {

@@ -10,8 +10,9 @@ at::Tensor product(const at::Tensor& a, const at::Tensor& b);
 // Adds transpose(dy) x to the weight's gradient.
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x);
 
-// Whether bf16 operands on the CPU are widened to fp32 first. It starts true on a processor without bf16
-// instructions, where that is about three times faster; the result is the same but for the order of sums.
+// Whether bf16 operands on the CPU are widened to fp32 first, as fp16 ones always are. It starts true on a
+// processor without bf16 instructions, where that is about three times faster; the result is the same but for
+// the order of sums.
 void widen_bf16_products(bool widen);
 
 }  // namespace strain::ops

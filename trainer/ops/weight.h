@@ -8,7 +8,7 @@ namespace strain {
 // straight into `grad`, a view of the buffer that the ranks then reduce.
 struct Weight {
   at::Tensor value;
-  at::Tensor grad;  // undefined outside training
+  at::Tensor grad;  // undefined outside training, and for a frozen weight
   // Several uses add up in `grad`, which is then fp32. Otherwise it is zero before its one use.
   bool sums = false;
 };

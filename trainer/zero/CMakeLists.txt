@@ -1,7 +1,7 @@
 add_library(strain_zero STATIC
-  engine.cpp gradients.cpp optimizer.cpp parameters.cpp pass.cpp plan.cpp shard_math.cpp slot.cpp
-  tally.cpp)
-target_link_libraries(strain_zero PUBLIC strain_runtime LibTorch::cpu PRIVATE strain_kernels)
+  engine.cpp gradients.cpp loss_scaler.cpp optimizer.cpp parameters.cpp pass.cpp plan.cpp shard_math.cpp slot.cpp
+  store.cpp tally.cpp)
+target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels)
 
 if(STRAIN_WITH_CUDA)
   target_sources(strain_zero PRIVATE shard_math_cuda.cpp)

@@ -39,6 +39,7 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       gradients_(plan, device),
       optimizer_(plan, device, communicator, parameters_),
       tally_(device, communicator, std::ssize(plan.units)),
+      scaler_(settings),
       first_block_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     parameters_.attach_gradients(unit, gradients_.slot(unit).tensor());
@@ -51,17 +52,28 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
   const Tally::Totals totals = tally_.collect(&optimizer_.squared_norms());
-  const StepResult result{.loss = totals.loss,
-                          .grad_norm = std::sqrt(totals.others),
+  const double scale = scaler_.scale();
+  const bool overflowed = !std::isfinite(totals.others);
+  const StepResult result{.loss = totals.loss / scale,
+                          .grad_norm = std::sqrt(totals.others) / scale,
                           .learning_rate = settings_.schedule(updates_ + 1, total_steps),
-                          .skipped = !std::isfinite(totals.others)};
-  if (!result.skipped) update(result.grad_norm, result.learning_rate);
+                          .skipped = overflowed,
+                          .loss_scale = scale,
+                          .hopeless = !scaler_.update(overflowed)};
+  if (!result.skipped) update(result);
   return result;
 }
 
 Parameters& Engine::parameters() {
-  publish_through(plan_.units.size() - 1);
+  optimizer_.finish_through(plan_.units.size() - 1);
   return parameters_;
+}
+
+std::set<std::string> Engine::fallbacks() const {
+  std::set<std::string> all;
+  for (const auto& some : {parameters_.fallbacks(), optimizer_.fallbacks()})
+    all.insert(some.begin(), some.end());
+  return all;
 }
 
 void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
@@ -73,7 +85,7 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
   for (size_t block = 0; block < model_.blocks.size(); ++block) {
     const size_t unit = model_.blocks[block].unit;
     const bool tied = model_.units[unit].tied;
-    publish_through(unit);
+    fetch(block, 1);
     if (clear && tied && block == first_block_[unit]) gradients_.clear(unit);
     if (!pass) continue;
     lease(compute_, {&parameters_.slot(unit), tied ? &gradients_.slot(unit) : nullptr},
@@ -83,6 +95,7 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
 
   for (size_t block = model_.blocks.size(); block-- > 0;) {
     const size_t unit = model_.blocks[block].unit;
+    fetch(block, -1);
     if (clear && !model_.units[unit].tied) gradients_.clear(unit);
     if (pass) {
       lease(compute_, {&parameters_.slot(unit), &gradients_.slot(unit)},
@@ -92,23 +105,23 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
   }
 }
 
-// Later units follow as far as they are ready. Ranks may differ in how far that is, but not in the order.
-void Engine::publish_through(size_t unit) {
-  for (; published_ < plan_.units.size() && (published_ <= unit || optimizer_.can_deliver(published_));
-       ++published_) {
-    if (updates_ > 0) optimizer_.deliver(published_);
-    parameters_.all_gather(published_, communicator_);
+// The block's unit, and the next one so that it arrives while this block computes.
+void Engine::fetch(size_t block, int direction) {
+  for (const size_t unit : {model_.blocks[block].unit, next_unit(model_, block, direction)}) {
+    optimizer_.finish_through(unit);
+    parameters_.gather(unit, communicator_);
   }
 }
 
-void Engine::update(double grad_norm, double learning_rate) {
+void Engine::update(const StepResult& step) {
   // The 1e-6 is DeepSpeed's, and PyTorch's.
-  const double scale =
-      settings_.max_grad_norm > 0 ? std::min(1.0, settings_.max_grad_norm / (grad_norm + 1e-6)) : 1;
+  const double clip =
+      settings_.max_grad_norm > 0 ? std::min(1.0, settings_.max_grad_norm / (step.grad_norm + 1e-6)) : 1;
+  const auto with_decay = [&](double decay) {
+    return adam_step(settings_, updates_, step.learning_rate, clip / step.loss_scale, decay);
+  };
   ++updates_;
-  optimizer_.update(adam_step(settings_, updates_, learning_rate, scale, settings_.adam.weight_decay),
-                    adam_step(settings_, updates_, learning_rate, scale, 0));
-  published_ = 0;
+  optimizer_.begin_update(with_decay(settings_.adam.weight_decay), with_decay(0));
 }
 
 }  // namespace strain

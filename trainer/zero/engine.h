@@ -4,6 +4,7 @@
 
 #include "trainer/models/model.h"
 #include "trainer/zero/gradients.h"
+#include "trainer/zero/loss_scaler.h"
 #include "trainer/zero/optimizer.h"
 #include "trainer/zero/tally.h"
 
@@ -13,7 +14,9 @@ struct StepResult {
   double loss;
   double grad_norm;  // before clipping
   double learning_rate;
-  bool skipped;  // the gradient was not finite, and nothing has changed
+  bool skipped;  // the gradient was not finite, and no weight has changed
+  double loss_scale;
+  bool hopeless;  // so many steps were skipped that training cannot go on
 };
 
 // Every rank must make the same calls.
@@ -22,6 +25,9 @@ class Engine {
   // Involves no other rank, and reads only this rank's shard from `source`. The rest must outlive the engine.
   Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
          Communicator& communicator, const WeightSource& source);
+
+  // What the next step's batches must multiply their loss by.
+  double loss_scale() const { return scaler_.scale(); }
 
   // One optimizer step. A micro-batch is null where this rank has no records left for it. The update is still
   // running on return: the next forward pass waits for each unit only when it gets there.
@@ -33,10 +39,13 @@ class Engine {
   // One unit's flat fp32 state, on the host.
   at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
 
+  // For the user: where offload had to take a slower way.
+  std::set<std::string> fallbacks() const;
+
  private:
   void run_micro_batch(const Batch* batch, bool first, bool last);
-  void publish_through(size_t unit);
-  void update(double grad_norm, double learning_rate);
+  void fetch(size_t block, int direction);
+  void update(const StepResult& step);
 
   const Model& model_;
   const Plan& plan_;
@@ -47,9 +56,9 @@ class Engine {
   Gradients gradients_;
   Optimizer optimizer_;
   Tally tally_;
+  LossScaler scaler_;
   std::vector<size_t> first_block_;  // of each unit
   int64_t updates_ = 0;
-  size_t published_ = 0;  // the units before this one have their newest weights on the way to every rank
 };
 
 }  // namespace strain

@@ -2,10 +2,11 @@
 
 namespace strain {
 
-Gradients::Gradients(const Plan& plan, Device& device) : plan_(plan), compute_(device.compute()) {
-  for (const SlotPlan& slot : plan.gradient_slots)
-    slots_.emplace_back(device, Memory::kDevice, slot.numel, slot.dtype);
-}
+Gradients::Gradients(const Plan& plan, Device& device)
+    : plan_(plan),
+      compute_(device.compute()),
+      wire_(plan.gradients, device),
+      sums_(plan.gradient_sums, device) {}
 
 void Gradients::clear(size_t unit) {
   lease(compute_, {&slot(unit)}, [&] { slot(unit).tensor().narrow(0, 0, plan_.units[unit].numel).zero_(); });
@@ -13,7 +14,7 @@ void Gradients::clear(size_t unit) {
 
 Slot& Gradients::seal(size_t unit) {
   Slot& sum = slot(unit);
-  Slot& wire = slots_[plan_.units[unit].wire_slot];
+  Slot& wire = wire_.slot(unit);
   if (&wire != &sum) {
     lease(compute_, {&sum, &wire},
           [&] { wire.tensor().narrow(0, 0, plan_.units[unit].numel).copy_(sum.tensor()); });

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "trainer/zero/plan.h"
-#include "trainer/zero/slot.h"
+#include "trainer/zero/store.h"
 
 namespace strain {
 
@@ -10,8 +9,10 @@ class Gradients {
  public:
   Gradients(const Plan& plan, Device& device);
 
-  // Other units may have the same one.
-  Slot& slot(size_t unit) { return slots_[plan_.units[unit].gradient_slot]; }
+  // Where the backward pass puts the unit's gradient. Other units may have the same slot.
+  Slot& slot(size_t unit) {
+    return plan_.gradient_sums.numel[unit] > 0 ? sums_.slot(unit) : wire_.slot(unit);
+  }
 
   void clear(size_t unit);
 
@@ -21,7 +22,7 @@ class Gradients {
  private:
   const Plan& plan_;
   Stream& compute_;
-  std::vector<Slot> slots_;
+  Store wire_, sums_;
 };
 
 }  // namespace strain

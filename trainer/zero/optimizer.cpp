@@ -5,17 +5,10 @@
 namespace strain {
 namespace {
 
-constexpr auto kMaster = static_cast<int64_t>(State::kMaster);
-constexpr auto kMean = static_cast<int64_t>(State::kMean);
-constexpr auto kVariance = static_cast<int64_t>(State::kVariance);
-constexpr int64_t kSum = kVariance + 1;
-
 std::unique_ptr<ShardMath> math_for(const Plan& plan, const Device& device) {
   const std::optional<int> ordinal = device.cuda_ordinal();
   return ordinal && !plan.offload ? cuda_shard_math(*ordinal) : host_shard_math();
 }
-
-Memory shared_memory(const Plan& plan) { return plan.offload ? Memory::kPinned : Memory::kDevice; }
 
 }  // namespace
 
@@ -26,88 +19,114 @@ Optimizer::Optimizer(const Plan& plan, Device& device, Communicator& communicato
       parameters_(parameters),
       math_(math_for(plan, device)),
       transfer_(device.make_stream()),
-      squared_norms_(device, shared_memory(plan), std::ssize(plan.units), DType::kFp64) {
+      state_(plan.state, device),
+      reduced_(plan.reduced, device),
+      transit_(plan.transit, device),
+      squared_norms_(device, plan.offload ? Memory::kPinned : Memory::kDevice, std::ssize(plan.units),
+                     DType::kFp64),
+      updated_(plan.units.size()),
+      finished_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     const int64_t numel = plan.units[unit].shard_numel;
-    const int64_t arrays = plan.sum_shards ? kSum + 1 : kSum;
-    shards_.push_back(
-        {Slot(device, plan.offload ? Memory::kHost : Memory::kDevice, arrays * numel, DType::kFp32),
-         Slot(device, shared_memory(plan), numel, plan.precision)});
-    Slot& state = shards_.back().state;
-    lease(device.compute(), {&state, &parameters.slot(unit)}, [&] {
-      state.tensor()
-          .slice(0, 0, numel)
-          .copy_(parameters.slot(unit).tensor().narrow(0, first_element(unit), numel));
-      state.tensor().slice(0, numel).zero_();
+    const Parameters::Home home = parameters.read_shard(unit);
+    Slot& state = state_.slot(unit);
+    lease_here(device.compute(), {&state, &home.slot}, [&] {
+      state.tensor().slice(0, 0, numel).copy_(home.slot.tensor().narrow(0, home.first, numel));
+      state.tensor().slice(0, numel, plan.state.numel[unit]).zero_();
     });
+    state_.save(unit);
   }
 }
 
 void Optimizer::receive(size_t unit, Slot& wire, bool first, bool last) {
   const int64_t numel = plan_.units[unit].shard_numel;
-  Slot& mailbox = shards_[unit].mailbox;
-  // Collectives only reach the device's memory.
-  Slot& landing = plan_.offload ? wire : mailbox;
-  void* reduced = plan_.offload ? wire.address(first_element(unit)) : mailbox.address();
-  lease(communicator_.stream(), {&wire, &landing},
-        [&] { communicator_.reduce_scatter(wire.address(), reduced, numel, plan_.precision); });
-  if (plan_.offload) {
-    lease(*transfer_, {&wire, &mailbox},
-          [&] { transfer_->copy(mailbox.address(), reduced, mailbox.bytes()); });
-  }
-
-  lease(math_->stream(), {&mailbox, &shards_[unit].state, &squared_norms_}, [&] {
-    if (plan_.sum_shards)
-      math_->accumulate(array(unit, kSum), mailbox.address(), plan_.precision, numel, first);
-    if (!last) return;
-    auto* result = static_cast<double*>(squared_norms_.address()) + unit;
-    plan_.sum_shards ? math_->squared_norm(array(unit, kSum), DType::kFp32, numel, result)
-                     : math_->squared_norm(mailbox.address(), plan_.precision, numel, result);
+  Slot& gradient = plan_.sum_shards && !first ? reduced_.load(unit) : reduced_.slot(unit);
+  Slot& arrived = plan_.sum_shards ? transit_.slot(unit) : gradient;
+  reduce(unit, wire, arrived);
+  lease(math_->stream(), {&arrived, &gradient, &squared_norms_}, [&] {
+    if (plan_.sum_shards) {
+      math_->accumulate(static_cast<float*>(gradient.address()), arrived.address(), plan_.precision, numel,
+                        first);
+    }
+    if (last) {
+      math_->squared_norm(gradient.address(), plan_.reduced.dtype, numel,
+                          static_cast<double*>(squared_norms_.address()) + unit);
+    }
   });
+  reduced_.save(unit);
 }
 
-void Optimizer::update(const AdamStep& decayed, const AdamStep& undecayed) {
-  for (size_t unit = 0; unit < shards_.size(); ++unit) {
-    const int64_t numel = plan_.units[unit].shard_numel;
-    const int64_t border =
-        std::clamp<int64_t>(plan_.units[unit].decayed_numel - first_element(unit), 0, numel);
-    Slot* weights = plan_.offload ? nullptr : &parameters_.slot(unit);
-    lease(math_->stream(), {&shards_[unit].state, &shards_[unit].mailbox, weights}, [&] {
-      update_range(unit, decayed, 0, border);
-      update_range(unit, undecayed, border, numel);
-    });
+void Optimizer::reduce(size_t unit, Slot& wire, Slot& to) {
+  const int64_t numel = plan_.units[unit].shard_numel;
+  // Collectives only reach the device's memory.
+  void* landing = plan_.offload ? wire.address(first_element(unit)) : to.address();
+  lease(communicator_.stream(), {&wire, plan_.offload ? nullptr : &to},
+        [&] { communicator_.reduce_scatter(wire.address(), landing, numel, plan_.precision); });
+  if (!plan_.offload) return;
+  lease(*transfer_, {&wire, &to},
+        [&] { transfer_->copy(to.address(), landing, numel * element_bytes(plan_.precision)); });
+}
+
+void Optimizer::begin_update(const AdamStep& decayed, const AdamStep& undecayed) {
+  decayed_ = decayed;
+  undecayed_ = undecayed;
+  updated_ = finished_ = 0;
+  update_ahead_of(0);
+}
+
+void Optimizer::finish_through(size_t unit) {
+  for (; finished_ <= unit; ++finished_) {
+    update_ahead_of(finished_);
+    if (plan_.deliver)
+      parameters_.replace_shard(finished_, [&](Parameters::Home home) { deliver(finished_, home); });
   }
 }
 
-void Optimizer::update_range(size_t unit, const AdamStep& step, int64_t begin, int64_t end) {
-  if (begin == end) return;
-  void* mail = shards_[unit].mailbox.address(begin);
-  math_->adam(step, {.numel = end - begin,
-                     .master = array(unit, kMaster) + begin,
-                     .mean = array(unit, kMean) + begin,
-                     .variance = array(unit, kVariance) + begin,
-                     .gradient = plan_.sum_shards ? array(unit, kSum) + begin : mail,
-                     .gradient_dtype = plan_.sum_shards ? DType::kFp32 : plan_.precision,
-                     .weights_out =
-                         plan_.offload ? mail : parameters_.slot(unit).address(first_element(unit) + begin),
-                     .weights_dtype = plan_.precision});
+void Optimizer::update_ahead_of(size_t unit) {
+  for (; updated_ < plan_.units.size() && updated_ <= unit + kUpdatesAhead; ++updated_) {
+    if (plan_.deliver) {
+      update(updated_, {transit_.slot(updated_), 0});
+    } else {
+      parameters_.replace_shard(updated_, [&](Parameters::Home home) { update(updated_, home); });
+    }
+  }
 }
 
-bool Optimizer::can_deliver(size_t unit) const {
-  return !plan_.offload || shards_[unit].mailbox.last_use().passed();
+void Optimizer::update(size_t unit, Parameters::Home out) {
+  const int64_t numel = plan_.units[unit].shard_numel;
+  Slot& state = state_.load(unit);
+  Slot& gradient = reduced_.load(unit);
+  const auto update_range = [&](const AdamStep& step, int64_t begin, int64_t end) {
+    if (begin == end) return;
+    auto* master = static_cast<float*>(state.address(begin));
+    math_->adam(step, {.numel = end - begin,
+                       .master = master,
+                       .mean = master + numel,
+                       .variance = master + 2 * numel,
+                       .gradient = gradient.address(begin),
+                       .gradient_dtype = plan_.reduced.dtype,
+                       .weights_out = out.slot.address(out.first + begin),
+                       .weights_dtype = plan_.precision});
+  };
+  const int64_t border = std::clamp<int64_t>(plan_.units[unit].decayed_numel - first_element(unit), 0, numel);
+  lease(math_->stream(), {&state, &gradient, &out.slot}, [&] {
+    update_range(decayed_, 0, border);
+    update_range(undecayed_, border, numel);
+  });
+  state_.save(unit);
 }
 
-void Optimizer::deliver(size_t unit) {
-  if (!plan_.offload) return;
-  Slot& mailbox = shards_[unit].mailbox;
-  Slot& weights = parameters_.slot(unit);
-  lease(*transfer_, {&mailbox, &weights},
-        [&] { transfer_->copy(weights.address(first_element(unit)), mailbox.address(), mailbox.bytes()); });
+void Optimizer::deliver(size_t unit, Parameters::Home home) {
+  Slot& updated = transit_.slot(unit);
+  const int64_t bytes = plan_.units[unit].shard_numel * element_bytes(plan_.precision);
+  lease(*transfer_, {&updated, &home.slot},
+        [&] { transfer_->copy(home.slot.address(home.first), updated.address(), bytes); });
 }
 
 at::Tensor Optimizer::gather(size_t unit, State state) {
+  finish_through(unit);
   const int64_t numel = plan_.units[unit].shard_numel;
-  Slot& source = shards_[unit].state;
+  Slot& source = state_.load(unit);
   Slot whole(device_, Memory::kDevice, plan_.units[unit].numel, DType::kFp32);
   lease(device_.compute(), {&source, &whole}, [&] {
     const at::Tensor mine = source.tensor().narrow(0, static_cast<int64_t>(state) * numel, numel);
@@ -118,10 +137,6 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
   at::Tensor on_host;
   lease(device_.compute(), {&whole}, [&] { on_host = whole.tensor().cpu(); });
   return on_host;
-}
-
-float* Optimizer::array(size_t unit, int64_t index) const {
-  return static_cast<float*>(shards_[unit].state.address(index * plan_.units[unit].shard_numel));
 }
 
 }  // namespace strain

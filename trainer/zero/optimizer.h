@@ -7,8 +7,7 @@ namespace strain {
 
 enum class State { kMaster, kMean, kVariance };
 
-// This rank's shard of the fp32 master weights and Adam's moments, on the device or offloaded to the host.
-// Every call only issues work.
+// This rank's shard of the fp32 master weights and Adam's moments. Every call but gather() only issues work.
 class Optimizer {
  public:
   // The master weights start as this rank's shard of `parameters`, and so as already rounded.
@@ -18,31 +17,27 @@ class Optimizer {
   // unit's reductions in this step it is. Every rank must call it.
   void receive(size_t unit, Slot& wire, bool first, bool last);
 
-  // For each unit, in fp64, the squared norm of the shard that was last received.
+  // For each unit, in fp64, the squared norm of the step's reduced shard.
   Slot& squared_norms() { return squared_norms_; }
 
-  // Starts the update of every unit, in the order in which the next forward pass needs them. Parameters that
-  // are spared decay get `undecayed`.
-  void update(const AdamStep& decayed, const AdamStep& undecayed);
+  // Starts an update. It goes unit by unit, a little ahead of what finish_through() asks for, so that it
+  // overlaps the next forward pass. Parameters that are spared decay get `undecayed`.
+  void begin_update(const AdamStep& decayed, const AdamStep& undecayed);
 
-  // Whether deliver() would return without waiting.
-  bool can_deliver(size_t unit) const;
+  // Has the new weights of the units up to this one replace this rank's shards of the parameters.
+  void finish_through(size_t unit);
 
-  // After an update: has the new weights reach this rank's shard of the parameters.
-  void deliver(size_t unit);
-
-  // The whole unit's state, in fp32 on the host. Waits for it. Every rank must call it.
+  // The whole unit's newest state, in fp32 on the host. Every rank must call it.
   at::Tensor gather(size_t unit, State state);
 
- private:
-  struct Shard {
-    Slot state;    // master weights, mean, variance and, if the plan has one, the gradient's sum
-    Slot mailbox;  // the reduced gradient arrives here; under offload, the new weights also leave from here
-  };
+  std::vector<std::string> fallbacks() const { return state_.fallbacks(); }
 
+ private:
   int64_t first_element(size_t unit) const { return communicator_.rank() * plan_.units[unit].shard_numel; }
-  float* array(size_t unit, int64_t index) const;
-  void update_range(size_t unit, const AdamStep& step, int64_t begin, int64_t end);
+  void reduce(size_t unit, Slot& wire, Slot& to);
+  void update_ahead_of(size_t unit);
+  void update(size_t unit, Parameters::Home out);
+  void deliver(size_t unit, Parameters::Home home);
 
   const Plan& plan_;
   Device& device_;
@@ -50,8 +45,10 @@ class Optimizer {
   Parameters& parameters_;
   std::unique_ptr<ShardMath> math_;
   std::unique_ptr<Stream> transfer_;
-  std::vector<Shard> shards_;
+  Store state_, reduced_, transit_;
   Slot squared_norms_;
+  AdamStep decayed_{}, undecayed_{};
+  size_t updated_, finished_;  // how many units the latest update has come through
 };
 
 }  // namespace strain

@@ -8,18 +8,19 @@
 namespace strain {
 namespace {
 
-// Fills elements [begin, end) of a unit, through a buffer that stays in the cache.
-void load(const at::Tensor& flat, int64_t begin, int64_t end, std::span<const PlacedTensor> tensors,
+// Fills `shard` with a unit's elements from `begin` on, through a buffer that stays in the cache.
+void load(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
           const WeightSource& source) {
   constexpr int64_t kPieceNumel = 1 << 18;
   std::vector<float> piece;
-  flat.slice(0, begin, end).zero_();
+  shard.zero_();
   for (const auto& [spec, offset] : tensors) {
-    const int64_t last = std::min(end, offset + spec->numel());
+    const int64_t last = std::min(begin + shard.numel(), offset + spec->numel());
     for (int64_t first = std::max(begin, offset); first < last; first += kPieceNumel) {
       piece.resize(std::min(kPieceNumel, last - first));
       source(*spec, first - offset, piece);
-      flat.narrow(0, first, std::ssize(piece)).copy_(at::from_blob(piece.data(), {std::ssize(piece)}));
+      shard.narrow(0, first - begin, std::ssize(piece))
+          .copy_(at::from_blob(piece.data(), {std::ssize(piece)}));
     }
   }
 }
@@ -32,32 +33,62 @@ at::Tensor view_of(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape
 
 Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device& device, int shard,
                        const WeightSource& source)
-    : plan_(plan), weights_(specs.size()) {
+    : specs_(specs),
+      plan_(plan),
+      shard_(shard),
+      transfer_(device.make_stream()),
+      whole_(plan.weights, device),
+      shards_(plan.weight_shards, device),
+      weights_(specs.size()) {
   for (size_t u = 0; u < specs.size(); ++u) {
     const UnitPlan& unit = plan.units[u];
-    Slot& slot = slots_.emplace_back(device, Memory::kDevice, unit.numel, plan.precision);
-    lease(device.compute(), {&slot}, [&] {
-      load(slot.tensor(), shard * unit.shard_numel, (shard + 1) * unit.shard_numel,
-           place_tensors(specs[u], unit), source);
+    replace_shard(u, [&](Home home) {
+      lease_here(device.compute(), {&home.slot}, [&] {
+        load(home.slot.tensor().narrow(0, home.first, unit.shard_numel), first_element(u),
+             place_tensors(specs[u], unit), source);
+      });
     });
     for (size_t i = 0; i < specs[u].params.size(); ++i) {
-      weights_[u].push_back({view_of(slot.tensor(), unit.offsets[i], specs[u].params[i].shape())});
+      weights_[u].push_back({view_of(slot(u).tensor(), unit.offsets[i], specs[u].params[i].shape())});
     }
   }
 }
 
+void Parameters::gather(size_t unit, Communicator& communicator) {
+  if (whole_.holds(unit)) return;
+  const int64_t numel = plan_.units[unit].shard_numel;
+  Slot& whole = slot(unit);
+  if (apart()) {
+    Slot& shard = shards_.load(unit);
+    lease(*transfer_, {&shard, &whole}, [&] {
+      transfer_->copy(whole.address(first_element(unit)), shard.address(),
+                      numel * element_bytes(plan_.precision));
+    });
+  }
+  if (plan_.ranks > 1) {
+    lease(communicator.stream(), {&whole},
+          [&] { communicator.all_gather(whole.address(), numel, plan_.precision); });
+  }
+  whole_.save(unit);
+}
+
 void Parameters::attach_gradients(size_t unit, const at::Tensor& flat) {
   for (size_t i = 0; i < weights_[unit].size(); ++i) {
+    if (specs_[unit].params[i].frozen) continue;
     Weight& weight = weights_[unit][i];
     weight.grad = view_of(flat, plan_.units[unit].offsets[i], weight.value.sizes());
     weight.sums = plan_.units[unit].sums;
   }
 }
 
-void Parameters::all_gather(size_t unit, Communicator& communicator) {
-  lease(communicator.stream(), {&slots_[unit]}, [&] {
-    communicator.all_gather(slots_[unit].address(), plan_.units[unit].shard_numel, plan_.precision);
-  });
+Parameters::Home Parameters::read_shard(size_t unit) {
+  return apart() ? Home{shards_.load(unit), 0} : Home{slot(unit), first_element(unit)};
+}
+
+void Parameters::replace_shard(size_t unit, const std::function<void(Home)>& write) {
+  write(apart() ? Home{shards_.slot(unit), 0} : Home{slot(unit), first_element(unit)});
+  if (apart()) shards_.save(unit);
+  whole_.drop(unit);
 }
 
 }  // namespace strain

@@ -2,19 +2,29 @@
 
 #include "runtime/communicator.h"
 #include "trainer/ops/weight.h"
-#include "trainer/zero/plan.h"
-#include "trainer/zero/slot.h"
+#include "trainer/zero/store.h"
 
 namespace strain {
 
-// The weights that compute uses: a slot for each unit.
+// The weights that compute uses. Each rank owns a shard of every unit, and gathers the rest into a slot. A
+// unit always comes back to the same slot, so what the forward pass saved of it is valid again in the
+// backward pass.
 class Parameters {
  public:
-  // Loads shard number `shard` of each unit. The others are undefined until all_gather.
+  // Where a shard lives.
+  struct Home {
+    Slot& slot;
+    int64_t first;
+  };
+
+  // Loads shard number `shard` of each unit, and involves no other rank.
   Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device& device, int shard,
              const WeightSource& source);
 
-  Slot& slot(size_t unit) { return slots_[unit]; }
+  // Has the whole unit reach its slot, unless it is there already. Every rank must call it.
+  void gather(size_t unit, Communicator& communicator);
+
+  Slot& slot(size_t unit) { return whole_.slot(unit); }
 
   // Views of the slots, by unit and parameter.
   std::span<const std::vector<Weight>> weights() const { return weights_; }
@@ -22,12 +32,22 @@ class Parameters {
   // Gives the unit's weights their gradients, as views of `flat`.
   void attach_gradients(size_t unit, const at::Tensor& flat);
 
-  // Every rank must call it.
-  void all_gather(size_t unit, Communicator& communicator);
+  Home read_shard(size_t unit);
+
+  // write(home) issues the work that replaces this rank's shard.
+  void replace_shard(size_t unit, const std::function<void(Home)>& write);
+
+  std::vector<std::string> fallbacks() const { return shards_.fallbacks(); }
 
  private:
+  bool apart() const { return !plan_.weight_shards.empty(); }
+  int64_t first_element(size_t unit) const { return shard_ * plan_.units[unit].shard_numel; }
+
+  std::span<const UnitSpec> specs_;
   const Plan& plan_;
-  std::vector<Slot> slots_;
+  int shard_;
+  std::unique_ptr<Stream> transfer_;
+  Store whole_, shards_;
   std::vector<std::vector<Weight>> weights_;
 };
 

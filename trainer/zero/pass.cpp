@@ -13,6 +13,14 @@ void add_gradient(at::Tensor& sum, const at::Tensor& term) {
 
 }  // namespace
 
+size_t next_unit(const Model& model, size_t block, int direction) {
+  const size_t unit = model.blocks[block].unit;
+  for (; block < model.blocks.size(); block += direction) {
+    if (model.blocks[block].unit != unit) return model.blocks[block].unit;
+  }
+  return unit;
+}
+
 Pass::Pass(const Model& model, const Batch& batch, bool recompute)
     : model_(model), batch_(batch), recompute_(recompute), stops_(model.blocks.size()) {
   // Handing each block to autograd's GPU thread and back would only add latency.

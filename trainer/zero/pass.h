@@ -4,6 +4,9 @@
 
 namespace strain {
 
+// The unit that the blocks need next after this block's, going forward (1) or backward (-1); or else its own.
+size_t next_unit(const Model& model, size_t block, int direction);
+
 // One micro-batch on its way through the blocks. Each block has an autograd graph of its own, so the engine
 // gets a turn between any two, in both directions.
 class Pass {

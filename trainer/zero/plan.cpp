@@ -1,6 +1,10 @@
 #include "trainer/zero/plan.h"
 
 #include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "runtime/disk/scratch_file.h"
 
 namespace strain {
 namespace {
@@ -8,10 +12,12 @@ namespace {
 // A cache line of bf16. Matrix libraries fall back to slow kernels on less than 16 bytes.
 constexpr int64_t kAlignmentNumel = 32;
 
-// While one slot is being reduced, the backward pass fills the other.
-constexpr size_t kRingSlots = 2;
+// Ring sizes. Compute uses one slot while the other is gathered or reduced. A file's three are being read,
+// worked on and written.
+constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = kUpdatesAhead + 1;
 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
+int64_t total(const std::vector<int64_t>& values) { return std::reduce(values.begin(), values.end()); }
 
 int64_t numel_of(const ParamSpec& param) {
   int64_t numel = 0;
@@ -23,9 +29,10 @@ UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything) {
   UnitPlan unit{.offsets = std::vector<int64_t>(spec.params.size())};
   for (const bool decayed : {true, false}) {
     for (size_t i = 0; i < spec.params.size(); ++i) {
-      if ((spec.params[i].decay || decay_everything) != decayed) continue;
+      const ParamSpec& param = spec.params[i];
+      if ((!param.frozen && (param.decay || decay_everything)) != decayed) continue;
       unit.offsets[i] = unit.numel;
-      unit.numel += round_up(numel_of(spec.params[i]), kAlignmentNumel);
+      unit.numel += round_up(numel_of(param), kAlignmentNumel);
     }
     if (decayed) unit.decayed_numel = unit.numel;
   }
@@ -38,68 +45,117 @@ Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool d
   Plan plan{.ranks = ranks, .precision = precision};
   for (const UnitSpec& spec : units) {
     plan.units.push_back(lay_out(spec, ranks, decay_everything));
-    for (const ParamSpec& param : spec.params) plan.parameter_count += numel_of(param);
+    for (const ParamSpec& param : spec.params) plan.parameter_count += param.frozen ? 0 : numel_of(param);
   }
   return plan;
 }
 
-void assign_gradient_slots(std::span<const UnitSpec> specs, Plan& plan) {
-  auto& slots = plan.gradient_slots;
-  slots.assign(kRingSlots, {0, plan.precision});
-  size_t turn = 0;
-  const auto ring_slot = [&](int64_t numel) {
-    const size_t slot = turn++ % kRingSlots;
-    slots[slot].numel = std::max(slots[slot].numel, numel);
-    return slot;
-  };
-  const auto own_slot = [&](int64_t numel, DType dtype) {
-    slots.push_back({numel, dtype});
-    return slots.size() - 1;
-  };
+// Adds the next unit's array. A ring's slots come first; `turn` counts the units that are on it.
+void append(StorePlan& store, int64_t numel, size_t ring, size_t& turn) {
+  store.numel.push_back(numel);
+  store.slot.push_back(ring == kOwnSlots ? store.slot_numel.size() : turn++ % ring);
+  if (ring == kOwnSlots) store.slot_numel.push_back(0);
+  store.slot_numel[store.slot.back()] = std::max(store.slot_numel[store.slot.back()], numel);
+}
 
+// `arrays` for each of this rank's shards.
+StorePlan shards(const Plan& plan, StorePlan store, int64_t arrays, size_t ring) {
+  const int64_t block = store.folder.empty() ? 1 : ScratchFile::kBlockBytes / element_bytes(store.dtype);
+  store.slot_numel.resize(ring);
+  size_t turn = 0;
+  for (const UnitPlan& unit : plan.units)
+    append(store, round_up(arrays * unit.shard_numel, block), ring, turn);
+  return store;
+}
+
+StorePlan shards_at(const Plan& plan, Offload place, const std::string& folder, DType dtype,
+                    int64_t arrays = 1) {
+  if (place == Offload::kNvme)
+    return shards(plan, {.memory = Memory::kPinned, .dtype = dtype, .folder = folder}, arrays, kFileRing);
+  return shards(plan, {place == Offload::kCpu ? Memory::kPinned : Memory::kDevice, dtype}, arrays, kOwnSlots);
+}
+
+// Tied units are in use all through a pass, so they stay off the ring.
+void plan_weights(std::span<const UnitSpec> specs, size_t ring, Plan& plan) {
+  plan.weights = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(ring)};
+  size_t turn = 0;
+  for (size_t i = 0; i < specs.size(); ++i)
+    append(plan.weights, plan.units[i].numel, specs[i].tied ? kOwnSlots : ring, turn);
+}
+
+void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {
+  plan.gradients = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(kComputeRing)};
+  size_t turn = 0;
   for (size_t i = 0; i < specs.size(); ++i) {
     UnitPlan& unit = plan.units[i];
     unit.sums = specs[i].tied || !plan.reduce_each_micro_batch;
-    unit.gradient_slot = unit.sums ? own_slot(unit.numel, DType::kFp32) : ring_slot(unit.numel);
-    unit.wire_slot = unit.gradient_slot;
-    if (slots[unit.gradient_slot].dtype == plan.precision) continue;
-    unit.wire_slot = ring_slot(unit.numel);
+    // In fp32 a sum needs no rounding, and is reduced where it is.
+    const bool own_wire = unit.sums && plan.precision == DType::kFp32;
+    append(plan.gradients, unit.numel, own_wire ? kOwnSlots : kComputeRing, turn);
+    append(plan.gradient_sums, unit.sums && !own_wire ? unit.numel : 0, kOwnSlots, turn);
   }
 }
 
-int64_t optimizer_bytes(const Plan& plan) {
-  const int64_t fp32_arrays = plan.sum_shards ? 4 : 3;
-  int64_t bytes = 0;
-  for (const UnitPlan& unit : plan.units)
-    bytes += unit.shard_numel * (4 * fp32_arrays + element_bytes(plan.precision));
-  return bytes;
+void plan_optimizer(const ZeroSettings& zero, Plan& plan) {
+  plan.state = shards_at(plan, zero.optimizer, zero.optimizer_folder, DType::kFp32, 3);
+  plan.reduced =
+      shards_at(plan, zero.optimizer, zero.optimizer_folder, plan.sum_shards ? DType::kFp32 : plan.precision);
+  if (plan.sum_shards || plan.deliver)
+    plan.transit = shards(plan, {plan.reduced.memory, plan.precision}, 1, kTransitRing);
+  // Pinned memory is scarce, and only what the device copies needs it.
+  if (zero.optimizer != Offload::kCpu) return;
+  plan.state.memory = Memory::kHost;
+  if (plan.sum_shards) plan.reduced.memory = Memory::kHost;
+}
+
+template <class Measure>
+int64_t sum_over_stores(const Plan& plan, Measure measure) {
+  const std::array stores{&plan.weights, &plan.gradients, &plan.gradient_sums, &plan.weight_shards,
+                          &plan.state,   &plan.reduced,   &plan.transit};
+  return std::transform_reduce(stores.begin(), stores.end(), int64_t{0}, std::plus(), measure);
 }
 
 }  // namespace
 
+int64_t StorePlan::memory_bytes() const { return total(slot_numel) * element_bytes(dtype); }
+int64_t StorePlan::disk_bytes() const { return folder.empty() ? 0 : total(numel) * element_bytes(dtype); }
+
 int64_t Plan::device_bytes() const {
-  int64_t bytes = offload ? 0 : optimizer_bytes(*this);
-  for (const UnitPlan& unit : units) bytes += unit.numel * element_bytes(precision);
-  for (const SlotPlan& slot : gradient_slots) bytes += slot.numel * element_bytes(slot.dtype);
-  return bytes;
+  return sum_over_stores(
+      *this, [](auto* store) { return store->memory == Memory::kDevice ? store->memory_bytes() : 0; });
 }
 
-int64_t Plan::host_bytes() const { return offload ? optimizer_bytes(*this) : 0; }
+int64_t Plan::host_bytes() const {
+  return sum_over_stores(*this, [](auto* store) { return store->memory_bytes(); }) - device_bytes();
+}
+
+int64_t Plan::disk_bytes() const {
+  return sum_over_stores(*this, [](auto* store) { return store->disk_bytes(); });
+}
 
 Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks) {
+  const ZeroSettings& zero = settings.zero;
   Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything);
   // Stage 0 is served as stage 1, which moves no more bytes. Without accumulation, so is stage 1 as stage 2.
   const bool accumulates = settings.batch.accumulation > 1;
-  plan.reduce_each_micro_batch = settings.zero.stage >= 2 || !accumulates;
+  plan.reduce_each_micro_batch = zero.stage >= 2 || !accumulates;
   plan.sum_shards = plan.reduce_each_micro_batch && accumulates;
-  plan.offload = settings.zero.optimizer == Offload::kCpu;
+  plan.offload = zero.optimizer != Offload::kNone;
+  plan.deliver = plan.offload != (zero.stage == 3 && zero.parameters != Offload::kNone);
   plan.recompute = settings.recompute;
-  assign_gradient_slots(units, plan);
+
+  plan_weights(units, zero.stage == 3 ? kComputeRing : kOwnSlots, plan);
+  if (zero.stage == 3)
+    plan.weight_shards = shards_at(plan, zero.parameters, zero.parameter_folder, plan.precision);
+  plan_gradients(units, plan);
+  plan_optimizer(zero, plan);
   return plan;
 }
 
 Plan plan_inference(std::span<const UnitSpec> units, DType precision) {
-  return lay_out(units, precision, 1, false);
+  Plan plan = lay_out(units, precision, 1, false);
+  plan_weights(units, kOwnSlots, plan);
+  return plan;
 }
 
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan) {

@@ -5,11 +5,9 @@
 #include <initializer_list>
 
 #include "runtime/device.h"
-#include "runtime/dtype.h"
+#include "trainer/zero/plan.h"
 
 namespace strain {
-
-enum class Memory { kDevice, kHost, kPinned };
 
 at::Device torch_device(const Device& device);
 
@@ -48,6 +46,13 @@ void lease(Stream& stream, std::initializer_list<Slot*> slots, const Work& work)
   for (Slot* slot : slots) {
     if (slot != nullptr) slot->last_use_ = done;
   }
+}
+
+// The same, where `work` may also touch host memory from the calling thread.
+template <class Work>
+void lease_here(Stream& compute, std::initializer_list<Slot*> slots, const Work& work) {
+  for (const Slot* slot : slots) slot->last_use().wait();
+  lease(compute, slots, work);
 }
 
 }  // namespace strain

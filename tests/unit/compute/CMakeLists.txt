@@ -1,5 +1,31 @@
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
-strain_test(kernels SOURCES kernels_test.cpp LIBRARIES strain_kernels PkgConfig::Highway)
+# OpenMP threads that spin starve each other when tests share the cores.
+set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+strain_test(kernels SOURCES kernels_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
+strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
 strain_test(compute
-  SOURCES engine_test.cpp model_test.cpp ops_test.cpp
-  LIBRARIES strain_checkpoint strain_hub strain_io strain_models strain_text PkgConfig::Highway)
+  SOURCES model_test.cpp ops_test.cpp
+  LIBRARIES strain_checkpoint strain_hub strain_io strain_models strain_text PkgConfig::Highway ${patient})
+
+if(NOT STRAIN_MPI)
+  return()
+endif()
+# rough.cpp stands in for every call of make_worker_stream().
+set(delay_streams LINKER:--wrap=_ZN6strain18make_worker_streamEv)
+strain_test(engine SOURCES engine_test.cpp rough.cpp LIBRARIES strain_checkpoint strain_models ${patient})
+target_link_options(engine_test PRIVATE ${delay_streams})
+
+# The same tests, with the schedule and what runs on its streams compiled for ThreadSanitizer. A [full] test
+# builds it.
+get_target_property(watched strain_zero SOURCES)
+list(FILTER watched EXCLUDE REGEX cuda)
+list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/trainer/zero/)
+foreach(file runtime/communicator runtime/host/host_stream trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
+  list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
+endforeach()
+add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})
+target_compile_definitions(engine_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
+target_compile_options(engine_tsan PRIVATE -fsanitize=thread -g1)
+target_link_options(engine_tsan PRIVATE -fsanitize=thread ${delay_streams})
+target_link_libraries(engine_tsan PRIVATE strain_test_support strain_checkpoint strain_models PkgConfig::Highway)
+set_target_properties(engine_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -5,25 +5,31 @@
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/launch.h"
+#include "tests/unit/compute/rough.h"
 #include "tests/unit/compute/tensors.h"
 #include "tests/unit/compute/trial.h"
 #include "trainer/checkpoint/load.h"
 #include "trainer/models/t5.h"
+#include "trainer/models/t5_units.h"
 
 namespace strain::test {
 namespace {
 
-// No size is a multiple of a vector's or of the rank count.
-Model odd_t5(bool own_head) {
-  return make_t5({.vocab_size = 101,
-                  .d_model = 22,
-                  .d_kv = 7,
-                  .d_ff = 37,
-                  .num_layers = 3,
-                  .num_decoder_layers = 2,
-                  .num_heads = 5,
-                  .activation = {Activation::kGeluTanh, true},
-                  .own_head = own_head});
+// No size is a multiple of a vector's or of the rank count. An untied one also has some weights frozen.
+Model odd_t5(bool untied) {
+  Model model = make_t5({.vocab_size = 101,
+                         .d_model = 22,
+                         .d_kv = 7,
+                         .d_ff = 37,
+                         .num_layers = 3,
+                         .num_decoder_layers = 2,
+                         .num_heads = 5,
+                         .activation = {Activation::kGeluTanh, true},
+                         .own_head = untied});
+  model.units[0].params[t5::kEncoderBias].frozen = untied;
+  model.units[2].params[t5::kSelfNorm].frozen = untied;
+  model.units[2].params[t5::kSelfOut].frozen = untied;
+  return model;
 }
 
 Dataset random_records(int64_t count, unsigned seed) {
@@ -38,20 +44,50 @@ Dataset random_records(int64_t count, unsigned seed) {
   return data;
 }
 
-struct Outcomes {
-  std::vector<StepResult> steps;
-  std::vector<at::Tensor> states;  // what the master weights moved by, and both moments
-};
-
 at::Tensor flattened(Trial& trial, State state) {
   std::vector<at::Tensor> parts;
   for (const auto& [name, tensor] : trial.tensors(state)) parts.push_back(tensor);
   return at::cat(parts);
 }
 
+Settings settings_for(DType precision, int ranks, int64_t accumulation) {
+  Settings settings = constant_rate(1e-3, 0.8);
+  settings.precision = precision;
+  settings.loss_scale.initial = 256;
+  settings.batch = {12 / ranks / accumulation, accumulation, 12};
+  settings.adam.weight_decay = 0.5;
+  // Adam divides by the gradient's size, which without this would blow up the rounding of tiny ones.
+  settings.adam.epsilon = 1e-4;
+  settings.max_grad_norm = 0.5;
+  return settings;
+}
+
+std::vector<ZeroSettings> every_placement() {
+  const std::string folder = std::filesystem::temp_directory_path();
+  std::vector<ZeroSettings> all{{.stage = 0}};
+  for (const Offload optimizer : {Offload::kNone, Offload::kCpu, Offload::kNvme}) {
+    for (const int stage : {1, 2, 3}) all.push_back({stage, optimizer, Offload::kNone, folder});
+    for (const Offload parameters : {Offload::kCpu, Offload::kNvme})
+      all.push_back({3, optimizer, parameters, folder, folder});
+  }
+  return all;
+}
+
+// One process of the job, and the same process alone.
+struct Ranks {
+  std::unique_ptr<Job> job = join_job(), alone = solitary_job();
+  std::unique_ptr<Device> device = open_host_device();
+  std::unique_ptr<Communicator> all = poisoning(connect(*job, *device)), self = connect(*alone, *device);
+};
+
+struct Outcomes {
+  std::vector<StepResult> steps;
+  std::vector<at::Tensor> states;  // what the master weights moved by, and both moments
+};
+
 // With dropout, clipping and decay. The second batch is so short that ranks and micro-batches go without.
-Outcomes train(Communicator& communicator, Device& device, const Settings& settings, bool own_head) {
-  Trial trial(communicator, device, odd_t5(own_head), settings, random_weights(3));
+Outcomes train(Communicator& communicator, Device& device, const Settings& settings, bool untied) {
+  Trial trial(communicator, device, odd_t5(untied), settings, random_weights(3));
   const at::Tensor start = flattened(trial, State::kMaster);
   Outcomes outcomes;
   for (const unsigned records : {12, 2, 11})
@@ -59,17 +95,6 @@ Outcomes train(Communicator& communicator, Device& device, const Settings& setti
   outcomes.states = {flattened(trial, State::kMaster).sub(start), flattened(trial, State::kMean),
                      flattened(trial, State::kVariance)};
   return outcomes;
-}
-
-Settings settings_for(DType precision, int ranks, int64_t accumulation) {
-  Settings settings = constant_rate(1e-3, 0.8);
-  settings.precision = precision;
-  settings.batch = {12 / ranks / accumulation, accumulation, 12};
-  settings.adam.weight_decay = 0.5;
-  // Adam divides by the gradient's size, which without this would blow up the rounding of tiny ones.
-  settings.adam.epsilon = 1e-4;
-  settings.max_grad_norm = 0.5;
-  return settings;
 }
 
 void check_close(const Outcomes& found, const Outcomes& expected, double bound) {
@@ -82,89 +107,144 @@ void check_close(const Outcomes& found, const Outcomes& expected, double bound) 
     CHECK(relative_error(found.states[i], expected.states[i]) < bound);
 }
 
-// One process of the job, and the same process alone.
-struct Ranks {
-  std::unique_ptr<Job> job = join_job(), alone = solitary_job();
-  std::unique_ptr<Device> device = open_host_device();
-  std::unique_ptr<Communicator> all = connect(*job, *device), self = connect(*alone, *device);
-};
-
-void run_as_ranks(int ranks, const std::string& test) {
-  const Outcome outcome = run_ok(mpirun(ranks) + Command{build_dir() / "tests/bin/compute_test", test},
-                                 {{{"OMP_NUM_THREADS", "1"}}});
-  CHECK_THAT(outcome.out, has("All tests passed"));
-}
-
-}  // namespace
-
-TEST_CASE("as a rank: every plan", "[.]") {
+// Each placement, with and without accumulation, against one unsharded run. It meets every `stride`th mix of
+// precision, tying and recomputation, and a different one from its neighbours.
+void check_plans(size_t stride) {
   const Ranks ranks;
-  // The order of sums is all that differs. In bf16 that moves roundings, each worth 2^-9.
-  for (const auto& [precision, bound] : {std::pair{DType::kFp32, 1e-4}, {DType::kBf16, 2e-2}}) {
-    for (const bool own_head : {false, true}) {
-      const Outcomes expected = train(*ranks.self, *ranks.device, settings_for(precision, 1, 1), own_head);
-      for (int variant = 0; variant < 24; ++variant) {
-        Settings settings = settings_for(precision, ranks.all->size(), 1 + variant % 2);
-        settings.zero = {variant / 8, variant / 2 % 2 == 0 ? Offload::kNone : Offload::kCpu};
-        settings.recompute = variant / 4 % 2 == 1;
-        INFO(name_of(precision) << ", own head " << own_head << ", variant " << variant);
-        check_close(train(*ranks.all, *ranks.device, settings, own_head), expected, bound);
-      }
+  // The order of sums is all that differs. In 16 bits that moves roundings, each worth 2^-9 or 2^-12.
+  const std::array precisions{std::pair{DType::kFp32, 1e-4}, std::pair{DType::kBf16, 2e-2},
+                              std::pair{DType::kFp16, 5e-3}};
+  const std::vector<ZeroSettings> placements = every_placement();
+  for (size_t mix = 0; mix < 12; ++mix) {
+    const auto [precision, bound] = precisions.at(mix % 3);
+    const bool untied = mix / 3 % 2 == 1;
+    const Outcomes expected = train(*ranks.self, *ranks.device, settings_for(precision, 1, 1), untied);
+    for (size_t plan = 0; plan < 2 * placements.size(); ++plan) {
+      if ((5 * plan + mix + ranks.all->size()) % stride != 0) continue;
+      Settings settings = settings_for(precision, ranks.all->size(), plan % 2 == 0 ? 1 : 2);
+      settings.zero = placements[plan / 2];
+      settings.recompute = mix >= 6;
+      INFO(name_of(precision) << ", mix " << mix << ", plan " << plan);
+      check_close(train(*ranks.all, *ranks.device, settings, untied), expected, bound);
     }
   }
 }
 
+void run_as_ranks(int ranks, const std::string& test,
+                  const Command& program = {build_dir() / "tests/bin/engine_test"}) {
+  const RunOptions options{.environment = {{"OMP_NUM_THREADS", "1"}, {"TSAN_OPTIONS", "detect_deadlocks=0"}},
+                           .deadline = std::chrono::minutes(10)};
+  CHECK_THAT(run_ok(mpirun(ranks) + program + Command{test}, options).out, has("All tests passed"));
+}
+
+}  // namespace
+
+TEST_CASE("as a rank: each plan once", "[.]") { check_plans(12); }
+TEST_CASE("as a rank: each plan in every mix", "[.]") { check_plans(1); }
+
 TEST_CASE("as a rank: one bad gradient", "[.]") {
   const Ranks ranks;
-  Settings settings = settings_for(DType::kBf16, ranks.all->size(), 1);
-  settings.zero = {2, Offload::kCpu};
-  Trial disturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
-  Trial undisturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
-  const Dataset data = random_records(12, 1);
-  disturbed.step(data, 1);
-  undisturbed.step(data, 1);
-  CHECK(disturbed.step(data, 2, ranks.all->rank() == 1 ? INFINITY : 1).skipped);
-  CHECK_FALSE(disturbed.step(data, 3).skipped);
-  undisturbed.step(data, 3);
-  for (const State state : {State::kMaster, State::kMean, State::kVariance}) {
-    CHECK(flattened(disturbed, state).equal(flattened(undisturbed, state)));
+  for (const int stage : {2, 3}) {
+    Settings settings = settings_for(stage == 2 ? DType::kBf16 : DType::kFp16, ranks.all->size(), 1);
+    settings.zero = {stage, Offload::kCpu};
+    Trial disturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
+    Trial undisturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
+    const Dataset data = random_records(12, 1);
+    disturbed.step(data, 1);
+    undisturbed.step(data, 1);
+    // A factor of 1e9 is too much for fp16 alone.
+    const double bad_factor = ranks.all->rank() != 1 ? 1 : stage == 2 ? INFINITY : 1e9;
+    CHECK(disturbed.step(data, 2, bad_factor).skipped);
+    CHECK_FALSE(disturbed.step(data, 3).skipped);
+    undisturbed.step(data, 3);
+    for (const State state : {State::kMaster, State::kMean, State::kVariance}) {
+      CHECK(flattened(disturbed, state).equal(flattened(undisturbed, state)));
+    }
   }
 }
 
 TEST_CASE("No stage, offload, accumulation, recomputation or rank count changes the maths") {
-  run_as_ranks(GENERATE(1, 2, 3), "as a rank: every plan");
+  run_as_ranks(GENERATE(1, 2, 3), "as a rank: each plan once");
+}
+
+TEST_CASE("Nor does any combination of them", "[full]") {
+  run_as_ranks(GENERATE(1, 2, 3), "as a rank: each plan in every mix");
+}
+
+TEST_CASE("The schedule has no data race under ThreadSanitizer", "[full]") {
+  run_ok({"cmake", "--build", build_dir(), "--parallel", "2", "--target", "engine_tsan"},
+         {.deadline = std::chrono::minutes(15)});
+  // The sanitizer's fixed memory map does not survive every kernel's address randomisation.
+  run_as_ranks(2, "as a rank: each plan once", {"setarch", "-R", build_dir() / "tests/bin/engine_tsan"});
 }
 
 TEST_CASE("A gradient that is not finite on one rank makes all skip the step, without a trace") {
   run_as_ranks(2, "as a rank: one bad gradient");
 }
 
-TEST_CASE("Weight decay spares norms and biases unless it is told not to") {
+TEST_CASE("64 bf16 micro-batches add up as in fp32 at every stage") {
+  const Ranks ranks;
+  const Dataset one = random_records(1, 5);
+  Dataset copies;
+  while (copies.size() < 64) copies.append(one[0]);
+  // Each copy's gradient is exactly 1/64 of the record's. A bf16 sum of them would be off by several 2^-9.
+  const auto gradient = [&](const Dataset& data, int stage) {
+    Settings settings = constant_rate(0, 0);
+    settings.precision = DType::kBf16;
+    settings.zero.stage = stage;
+    settings.batch = {1, data.size(), data.size()};
+    settings.max_grad_norm = 0;
+    Trial trial(*ranks.self, *ranks.device, odd_t5(false), settings, random_weights(3));
+    trial.step(data, std::nullopt);
+    return flattened(trial, State::kMean);
+  };
+  const at::Tensor expected = gradient(one, 0);
+  for (const int stage : {0, 1, 2, 3}) CHECK(relative_error(gradient(copies, stage), expected) < 1e-5);
+}
+
+TEST_CASE("Decay spares norms and biases unless told not to, and a frozen weight never moves") {
   const Ranks ranks;
   Settings settings = settings_for(DType::kFp32, 1, 1);
   settings.adam.decay_everything = GENERATE(false, true);
-  Trial trial(*ranks.self, *ranks.device, odd_t5(true), settings, random_weights(3));
-  const auto before = trial.tensors(State::kMaster);
+  const Model model = odd_t5(true);
+  Trial trial(*ranks.self, *ranks.device, model, settings, random_weights(3));
+  const auto start = trial.tensors(State::kMaster);
   trial.step(random_records(2, 1), 1, /*loss_factor=*/0);
-  for (const auto& [name, after] : trial.tensors(State::kMaster)) {
-    const bool spared = !settings.adam.decay_everything &&
-                        (name.find("layer_norm") != name.npos || name.find("bias") != name.npos);
-    INFO(name);
-    CHECK(relative_error(after, before.at(name).mul(spared ? 1 : 1 - 1e-3 * 0.5)) < 1e-7);
+  const auto decayed = trial.tensors(State::kMaster);
+  trial.step(random_records(2, 1), 1);
+  const auto trained = trial.tensors(State::kMaster);
+  for (const UnitSpec& unit : model.units) {
+    for (const ParamSpec& param : unit.params) {
+      const std::string& name = param.tensors.front().name;
+      const bool norm_or_bias =
+          name.find("layer_norm") != std::string::npos || name.find("bias") != std::string::npos;
+      const bool spared = param.frozen || (norm_or_bias && !settings.adam.decay_everything);
+      INFO(name);
+      REQUIRE(relative_error(decayed.at(name), start.at(name).mul(spared ? 1 : 1 - 1e-3 * 0.5)) < 1e-7);
+      REQUIRE(trained.at(name).equal(start.at(name)) == param.frozen);
+    }
   }
 }
 
-TEST_CASE("The plan gives each rank its share of the optimizer, and stage 2 no room for whole gradients") {
+TEST_CASE("Each stage and offload takes its part of t5-small off the device") {
   const Model model = make_t5({});
-  Settings settings{.precision = DType::kBf16, .zero = {2, Offload::kCpu}, .batch = {.accumulation = 4}};
-  const Plan plan = plan_training(model.units, settings, 8);
-  REQUIRE(plan.parameter_count == 60'506'624);  // t5-small
-  // Master weights, two moments, the gradient's sum, and the bf16 mailbox.
-  CHECK(static_cast<double>(plan.host_bytes()) == Approx(60'506'624.0 * 18 / 8).epsilon(1e-4));
-  settings.zero.stage = 1;
-  // An fp32 sum for each of the 44M parameters outside the embedding.
-  CHECK(static_cast<double>(plan_training(model.units, settings, 8).device_bytes() - plan.device_bytes()) ==
-        Approx(4 * (60'506'624.0 - 32128 * 512)).epsilon(1e-3));
+  const auto plan = [&](const ZeroSettings& zero) {
+    return plan_training(model.units, {.precision = DType::kBf16, .zero = zero, .batch = {.accumulation = 4}},
+                         8);
+  };
+  constexpr int64_t kAll = 60'506'624, kEmbedding = int64_t{32128} * 512, kDecoderLayer = 4'195'840;
+  const auto near = [](int64_t found, int64_t expected) {
+    return std::abs(found - expected) < expected / 1000;
+  };
+  REQUIRE(plan({}).parameter_count == kAll);
+  // Stage 1 keeps an fp32 sum of every gradient, and stage 2 only of the tied embedding's.
+  CHECK(near(plan({1, Offload::kCpu}).device_bytes() - plan({2, Offload::kCpu}).device_bytes(),
+             4 * (kAll - kEmbedding)));
+  // Stage 3 keeps the weights of two layers.
+  CHECK(near(plan({2, Offload::kCpu}).device_bytes() - plan({3, Offload::kCpu, Offload::kCpu}).device_bytes(),
+             2 * (kAll - kEmbedding - 2 * kDecoderLayer)));
+  // Master weights, two moments, the gradient's sum and the bf16 weights, over 8 ranks.
+  CHECK(near(plan({3, Offload::kNvme, Offload::kNvme, "a", "b"}).disk_bytes(), 18 * kAll / 8));
 }
 
 }  // namespace strain::test

@@ -22,14 +22,18 @@ std::vector<T> normal_values(int64_t count, unsigned seed) {
   return values;
 }
 
-// The nearer of the two bf16 values around `value`, found by measuring.
-uint16_t nearest_even(float value) {
-  const auto below = static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16);
-  const auto above = static_cast<uint16_t>(below + 1);
-  if (std::isinf(value)) return below;
-  const double next = std::isinf(widen(Bf16{above})) ? 0x1p128 : std::abs(widen(Bf16{above}));
-  const double down = std::abs(value) - double{std::abs(widen(Bf16{below}))}, up = next - std::abs(value);
-  return down < up || (down == up && below % 2 == 0) ? below : above;
+template <class T>
+constexpr DType kDTypeOf = std::is_same_v<T, Bf16>   ? DType::kBf16
+                           : std::is_same_v<T, Fp16> ? DType::kFp16
+                                                     : DType::kFp32;
+
+// What a 16-bit format's bits stand for by IEEE 754's formula, which takes infinity for the next power of
+// two.
+double value_by_formula(uint16_t bits, int fraction_bits) {
+  const int exponent = bits >> fraction_bits, fraction = bits % (1 << fraction_bits);
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  return std::ldexp(fraction + (exponent == 0 ? 0 : 1 << fraction_bits),
+                    std::max(exponent, 1) - bias - fraction_bits);
 }
 
 std::vector<float> dropout_mask(int64_t rows, int64_t width, const Dropout& dropout) {
@@ -40,8 +44,8 @@ std::vector<float> dropout_mask(int64_t rows, int64_t width, const Dropout& drop
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("Vectorised Adam is the element maths that the CUDA kernel runs", "", float, Bf16) {
-  const DType dtype = std::is_same_v<TestType, Bf16> ? DType::kBf16 : DType::kFp32;
+TEMPLATE_TEST_CASE("Vectorised Adam is the element maths that the CUDA kernel runs", "", float, Bf16, Fp16) {
+  const DType dtype = kDTypeOf<TestType>;
   const AdamStep step{0.37F, 0.02F, 0.99F, 0.9F, 0.1F, 0.95F, 0.05F, 1e-3F, 0.3F, 1.7F};
   on_each_instruction_set([&] {
     auto master = normal_values<float>(kNumel + 1, 1), mean = normal_values<float>(kNumel, 2),
@@ -70,30 +74,40 @@ TEMPLATE_TEST_CASE("Vectorised Adam is the element maths that the CUDA kernel ru
   });
 }
 
-TEST_CASE("Every fp32 value near a bf16 boundary rounds to the nearest even, and a NaN stays one") {
-  std::vector<float> values;
-  for (uint32_t high = 0; high < 0x10000; ++high) {
-    for (const uint32_t low : {0, 1, 0x7fff, 0x8000, 0x8001, 0xffff})
-      values.push_back(std::bit_cast<float>(high << 16 | low));
+TEMPLATE_TEST_CASE("Every 16-bit value widens exactly, and its neighbours round to the nearest even", "",
+                   Bf16, Fp16) {
+  const int fraction_bits = std::is_same_v<TestType, Bf16> ? 7 : 10;
+  const int infinity = 0x8000 - (1 << fraction_bits);
+  std::vector<float> values{FLT_MAX, NAN, std::bit_cast<float>(0xffffffffU)};
+  std::vector<int> expected{infinity, -1, -1};  // -1 for any NaN
+  int64_t misread = 0;
+  for (int bits = 0; bits < infinity; ++bits) {
+    const double exact = value_by_formula(bits, fraction_bits);
+    misread += widen(TestType{static_cast<uint16_t>(bits | 0x8000)}) != -exact;
+    const auto tie = static_cast<float>((exact + value_by_formula(bits + 1, fraction_bits)) / 2);
+    values.insert(values.end(), {static_cast<float>(exact), std::nextafter(tie, 0.0F), tie,
+                                 -std::nextafter(tie, INFINITY)});
+    expected.insert(expected.end(), {bits, bits, bits + bits % 2, (bits + 1) | 0x8000});
   }
-  const auto is_right = [](float value, Bf16 rounded) {
-    return std::isnan(value) ? std::isnan(widen(rounded)) : rounded.bits == nearest_even(value);
+  CHECK(misread == 0);
+
+  const auto misrounded = [&](const std::vector<TestType>& found) {
+    int64_t wrong = 0;
+    for (size_t i = 0; i < found.size(); ++i)
+      wrong += (std::isnan(widen(found[i])) ? -1 : found[i].bits) != expected[i];
+    return wrong;
   };
-  CHECK(std::ranges::all_of(values, [&](float value) {
-    Bf16 rounded{};
-    narrow(value, rounded);
-    return is_right(value, rounded);
-  }));
+  std::vector<TestType> out(values.size());
+  for (size_t i = 0; i < values.size(); ++i) narrow(values[i], out[i]);
+  CHECK(misrounded(out) == 0);
   on_each_instruction_set([&] {
     // An update of size zero leaves only the rounding.
     std::vector<float> master = values, zeros(values.size()), mean = zeros, variance = zeros;
-    std::vector<Bf16> out(values.size());
+    out.assign(values.size(), {});
     cpu::adam({.weight_kept = 1, .epsilon = 1},
               {std::ssize(values), master.data(), mean.data(), variance.data(), zeros.data(), DType::kFp32,
-               out.data(), DType::kBf16});
-    int64_t wrong = 0;
-    for (size_t i = 0; i < values.size(); ++i) wrong += !is_right(master[i], out[i]);
-    CHECK(wrong == 0);
+               out.data(), kDTypeOf<TestType>});
+    CHECK(misrounded(out) == 0);
   });
 }
 

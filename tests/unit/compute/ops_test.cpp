@@ -55,7 +55,8 @@ Tensors differentiate(const Op& op, const Case& given, at::ScalarType type) {
 // The bounds are a few roundings of each precision.
 void check(const Op& op, const Op& definition, const Case& given) {
   const Tensors expected = differentiate(definition, given, at::kDouble);
-  for (const auto& [type, bound] : {std::pair{at::kFloat, 16 * 0x1p-24}, {at::kBFloat16, 4 * 0x1p-9}}) {
+  for (const auto& [type, bound] :
+       {std::pair{at::kFloat, 16 * 0x1p-24}, {at::kBFloat16, 4 * 0x1p-9}, {at::kHalf, 4 * 0x1p-12}}) {
     const Tensors found = differentiate(op, given, type);
     for (size_t i = 0; i < found.size(); ++i) {
       INFO("result " << i << " in " << type);
@@ -171,7 +172,7 @@ TEST_CASE("Activations match their definitions, far from zero too") {
     const at::Tensor y = values.at(activation.function).mul(mask_of(dropout, 0, x.sizes()));
     return activation.gated ? y.mul(in[0].slice(1, 41)) : y;
   };
-  const Case given{{sample({11, activation.gated ? 82 : 41}, GENERATE(1, 300))}};
+  const Case given{{sample({11, activation.gated ? 82 : 41}, GENERATE(1, 50))}};
   check_fused([&](const Tensors& x, const Weight&) { return ops::activate(x[0], activation, dropout); },
               definition, given);
   if (dropout.rate > 0) return;

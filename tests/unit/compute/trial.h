@@ -27,7 +27,8 @@ class Trial {
     std::iota(records.begin(), records.end(), 0);
     double labels = 0;
     for (const int64_t record : records) labels += static_cast<double>(data[record].target.size());
-    const BatchOptions options{at::kCPU, model_.decoder_start_token, loss_factor / labels, dropout_key};
+    const BatchOptions options{at::kCPU, model_.decoder_start_token,
+                               loss_factor * engine_.loss_scale() / labels, dropout_key};
     return engine_.step(make_micro_batches(data,
                                            deal(data, records, rank_, plan_.ranks,
                                                 settings_.batch.accumulation, settings_.batch.micro_size),

@@ -66,13 +66,33 @@ HWY_INLINE Vector load(const Bf16* from) {
 
 HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Floats(), to); }
 
-// As narrow() in element.h; Highway 1.0's own conversion truncates.
+// As narrow() in float16.h; Highway 1.0's own conversion truncates.
 HWY_INLINE void store(Vector values, Bf16* to) {
   const Vector quiet = hn::BitCast(Floats(), hn::Set(Words(), 0x7fc00000));
   const auto bits = hn::BitCast(Words(), hn::IfThenElse(hn::IsNaN(values), quiet, values));
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
   const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(Words(), 0x7fff)), odd));
   hn::StoreU(hn::DemoteTo(Halves(), hn::BitCast(Ints(), rounded)), Halves(), reinterpret_cast<uint16_t*>(to));
+}
+
+// Without conversion instructions, Highway 1.0 truncates and loses infinities.
+inline constexpr bool kConvertsFp16 = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+using Fp16s = hn::Rebind<hwy::float16_t, Floats>;
+
+HWY_INLINE Vector load(const Fp16* from) {
+  if (kConvertsFp16)
+    return hn::PromoteTo(Floats(), hn::LoadU(Fp16s(), reinterpret_cast<const hwy::float16_t*>(from)));
+  float wide[kMostLanes];
+  for (int64_t i = 0; i < lanes(); ++i) wide[i] = widen(from[i]);
+  return load(wide);
+}
+
+HWY_INLINE void store(Vector values, Fp16* to) {
+  if (kConvertsFp16)
+    return hn::StoreU(hn::DemoteTo(Fp16s(), values), Fp16s(), reinterpret_cast<hwy::float16_t*>(to));
+  float wide[kMostLanes];
+  store(values, wide);
+  for (int64_t i = 0; i < lanes(); ++i) narrow(wide[i], to[i]);
 }
 
 // Lanes past the part are zero.

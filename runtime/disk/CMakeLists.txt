@@ -1,0 +1,10 @@
+add_library(strain_disk STATIC scratch_file.cpp)
+target_link_libraries(strain_disk PUBLIC strain_base)
+
+if(STRAIN_URING)
+  pkg_check_modules(Uring REQUIRED IMPORTED_TARGET liburing)
+  target_sources(strain_disk PRIVATE uring.cpp)
+  target_link_libraries(strain_disk PRIVATE PkgConfig::Uring)
+else()
+  target_sources(strain_disk PRIVATE no_uring.cpp)
+endif()
