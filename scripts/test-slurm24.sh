@@ -19,6 +19,10 @@ if [[ ! -f $system/packages || $(<"$system/packages") != "${packages[*]}" ]]; th
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sed -n 1p)
     [[ -n $mirror ]] || die "apt knows no Debian mirror here; run apt-get update"
     say "installing Debian 13 with Slurm into $system (about 1 GB)"
+    command -v debootstrap >/dev/null || {
+        say "installing the Debian package debootstrap"
+        apt-get -qq install --yes --no-install-recommends debootstrap >&2
+    }
     [[ -x $system/usr/bin/apt-get ]] || debootstrap --variant=minbase trixie "$system" "$mirror" >&2
     printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$system/usr/sbin/policy-rc.d" # start no daemons
     chroot "$system" env DEBIAN_FRONTEND=noninteractive \

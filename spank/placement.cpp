@@ -40,9 +40,9 @@ class Dealer {
 
   // Divides the circle's free cores among the claims, the poorest first, as runs of neighbouring cores.
   void deal(const CpuSet& circle, const std::vector<Claim*>& claims) {
-    const auto outside =
-        std::ranges::stable_partition(free_, [&](auto* core) { return intersects(core->cpus, circle); });
-    for (auto left = outside.begin() - free_.begin(); left > 0; --left) {
+    const auto outside = std::stable_partition(free_.begin(), free_.end(),
+                                               [&](auto* core) { return intersects(core->cpus, circle); });
+    for (auto left = outside - free_.begin(); left > 0; --left) {
       Claim* poorest = *std::ranges::min_element(claims, {}, &Claim::due);
       if (poorest->due > quota_ || (poorest->due == quota_ && spare_ == 0)) break;
       if (poorest->due++ == quota_) --spare_;

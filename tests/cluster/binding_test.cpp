@@ -21,13 +21,17 @@ Machine real_machine() {
   return machine;
 }
 
+void skip_unless_plain_cores() {
+  const Machine machine = real_machine();
+  if (machine.cores[0].cpus != CpuSet(1) || machine.cores[1].cpus != CpuSet(2))
+    skip("needs cores without SMT");
+}
+
 // One node of the first two cores, with a GPU for each that hwloc is told lies next to the *other* core.
 struct CrossedNode {
   explicit CrossedNode(const std::string& task_plugin, bool plugin = true)
       : cluster(
             {.nodes = 1, .gpus = 2, .cpus = 2, .plugin = plugin, .slurm_conf = "TaskPlugin=" + task_plugin}) {
-    if (real_machine().cores[0].cpus != CpuSet(1) || real_machine().cores[1].cpus != CpuSet(2))
-      skip("needs cores without SMT");
     if (plugin) cluster.set_plugstack("optional " + plugin_path() + " topology=" + topology);
   }
 
@@ -67,6 +71,7 @@ struct GpuNodes {
 }  // namespace
 
 TEST_CASE("a rank moves off Slurm's default core to its GPU's, unless the user binds") {
+  skip_unless_plain_cores();
   const std::string task_plugin = GENERATE("task/none", "task/affinity");
   const CrossedNode node(task_plugin);
   const auto cpus = [&](const std::string& options) {
@@ -88,6 +93,7 @@ TEST_CASE("a rank moves off Slurm's default core to its GPU's, unless the user b
 }
 
 TEST_CASE("strainctl exec binds as the plugin does") {
+  skip_unless_plain_cores();
   const CrossedNode node(GENERATE("task/none", "task/affinity"), false);
   const auto step =
       probe(node.cluster,

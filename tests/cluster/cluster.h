@@ -37,6 +37,7 @@ class Cluster {
   Outcome run_batch(const Command& sbatch, const RunOptions& options = {}) const;
 
   // Runs a command on a node's host, outside Slurm. Nodes count from 1. Any status but 0 throws.
+  // Changing the host's network or mounts takes root.
   Outcome run_on(int node, const Command& command) const;
 
   // Whether Slurm has taken any node out of service.

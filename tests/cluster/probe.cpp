@@ -1,8 +1,12 @@
 #include "tests/cluster/probe.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <iterator>
 #include <sstream>
+
+#include "tests/support/catch.h"
 
 namespace strain::test {
 
@@ -55,6 +59,10 @@ ProbedStep probe_script(const Cluster& cluster, const Command& allocator, const 
     throw std::runtime_error("the batch job failed:\n" + contents(folder / "log"));
   }
   return {.tasks = program.tasks()};
+}
+
+void skip_unless_root() {
+  if (geteuid() != 0) skip("needs root, to change a host of the cluster");
 }
 
 Command words(const std::string& line) {

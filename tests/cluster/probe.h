@@ -46,6 +46,9 @@ ProbedStep probe(const Cluster& cluster, const Command& launcher, const RunOptio
 // The same for a shell script, in which $PROBE is the probe, run by `allocator`: salloc or sbatch.
 ProbedStep probe_script(const Cluster& cluster, const Command& allocator, const std::string& script);
 
+// Call it before starting a cluster, which a skipped test would leave running.
+void skip_unless_root();
+
 // A line's words, for commands that need no quotes.
 Command words(const std::string& line);
 

@@ -35,6 +35,7 @@ Command bare_container(const ScratchDir& image) {
   for (const char* folder : {"etc", "usr", "tmp", "var/tmp", "proc", "dev", "sys"})
     fs::create_directories(image / folder);
   for (const std::string link : {"bin", "lib", "lib64"}) fs::create_symlink("usr/" + link, image / link);
+  for (const std::string file : {"etc/passwd", "etc/group"}) image.write(file, contents("/" + file));
   // As root, Apptainer would ask for every capability, which a test has no need of.
   return {"--no-privs", "--bind", "/usr"};
 }
@@ -47,7 +48,7 @@ TEST_CASE("the Hugging Face Trainer trains across two nodes") { check_example("t
 TEST_CASE("Lightning trains across two nodes") { check_example("lightning"); }
 TEST_CASE("a torchrun line trains under one task a node") { check_example("torchrun"); }
 
-TEST_CASE("a task in Apptainer trains across two nodes, with --cleanenv") {
+TEST_CASE("a task in Apptainer trains across two nodes, with --cleanenv", "[full]") {
   const ScratchDir image;
   Command arguments = bare_container(image);
   if (python().empty()) skip("STRAIN_PYTHON was not given to CMake");

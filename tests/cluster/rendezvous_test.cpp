@@ -65,6 +65,15 @@ void add_second_network(const Cluster& cluster) {
   }
 }
 
+// Rank 3 of 4 ends by `death`. A step that had to wait for KillWait would pass the deadline.
+Outcome run_until(const Cluster& cluster, const std::string& options, const std::string& death,
+                  const std::string& others) {
+  return cluster.run(
+      words("srun -N2 --ntasks-per-node=2 --deepspeed " + options) +
+          Command{"sh", "-c", "if [ $RANK = 3 ]; then sleep 0.5; " + death + "; fi; " + others},
+      {.deadline = std::chrono::seconds(30)});
+}
+
 }  // namespace
 
 TEST_CASE("the variables are right in every layout") {
@@ -169,6 +178,7 @@ TEST_CASE("the user's port wins over the site's range, and a busy one is reporte
 }
 
 TEST_CASE("the network is chosen on each node, and MASTER_ADDR follows it where that can be known") {
+  skip_unless_root();
   const Cluster cluster;
   add_second_network(cluster);
   const auto network = [&](const Command& launcher, const RunOptions& options = {}) {
@@ -199,28 +209,26 @@ TEST_CASE("the network is chosen on each node, and MASTER_ADDR follows it where 
 
 TEST_CASE("a rank that dies is named, and ends the step even if the others ignore SIGTERM") {
   const Cluster cluster({.slurm_conf = "KillWait=40\nKillOnBadExit=1"});
-  const auto run_until = [&](const std::string& options, const std::string& death,
-                             const std::string& others) {
-    return cluster.run(
-        words("srun -N2 --ntasks-per-node=2 --deepspeed " + options) +
-            Command{"sh", "-c", "if [ $RANK = 3 ]; then sleep 0.5; " + death + "; fi; " + others},
-        {.deadline = std::chrono::seconds(30)});
-  };
-  const Outcome crash = run_until("", "kill -SEGV $$", "trap '' TERM; sleep 600");
+  const Outcome crash = run_until(cluster, "", "kill -SEGV $$", "trap '' TERM; sleep 600");
   CHECK(crash.status != 0);
   CHECK_THAT(crash.err, has("first failure: rank 3 on node n2 (host host2) was killed by signal 11"));
   CHECK(occurrences(crash.err, "first failure") == 1);
 
-  const Outcome error = run_until("", "exit 7", "sleep 600");
+  const Outcome error = run_until(cluster, "", "exit 7", "sleep 600");
   CHECK(error.status != 0);
   CHECK_THAT(error.err, has("first failure: rank 3 on node n2 (host host2) exited with status 7"));
 
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  CHECK(occurrences(run_until("-K0", "exit 7", "sleep 3.5; echo lived").out, "lived") == 3);
+  CHECK(occurrences(run_until(cluster, "-K0", "exit 7", "sleep 3.5; echo lived").out, "lived") == 3);
 
-  // A firewall between the nodes and srun.
+  CHECK_FALSE(cluster.any_node_drained());
+}
+
+TEST_CASE("nodes that a firewall keeps from srun speak, and end the step, themselves") {
+  skip_unless_root();
+  const Cluster cluster({.slurm_conf = "KillWait=40"});
   for (const int node : {1, 2}) cluster.run_on(node, words("ip rule add ipproto udp blackhole"));
-  const Outcome walled = run_until("", "kill -KILL $$", "trap '' TERM; sleep 600");
+  const Outcome walled = run_until(cluster, "", "kill -KILL $$", "trap '' TERM; sleep 600");
   CHECK(walled.status != 0);
   CHECK_THAT(walled.err,
              has("rank 3 on node n2 (host host2) was killed by signal 9") && !has("first failure"));

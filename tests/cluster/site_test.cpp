@@ -181,12 +181,6 @@ TEST_CASE("strainctl check passes a ready site, and says what to change on anoth
   CHECK(ready.status == 0);
   CHECK_THAT(ready.out, has("the plugin runs on 2 nodes") && has("Slurm reserves") && !has("warning"));
 
-  cluster.run_on(2, {"mount", "--bind", "/dev/null", plugin_path()});
-  const Outcome lacking = cluster.run(check);
-  CHECK(lacking.status == 1);
-  CHECK_THAT(lacking.out, has("no plugin on n2;"));
-  CHECK(cluster.run(check + words("--nodelist n1")).status == 0);
-
   cluster.set_plugstack("required " + plugin_path() +
                         " ports=40000-41000 prots=1\noptional /absent/spank_pyxis.so");
   const Outcome odd = cluster.run(check + words("--no-probe"));
@@ -196,4 +190,14 @@ TEST_CASE("strainctl check passes a ready site, and says what to change on anoth
 
   cluster.set_plugstack("");
   CHECK_THAT(cluster.run(check).out, has("does not list it"));
+}
+
+TEST_CASE("strainctl check names the nodes that lack the plugin") {
+  skip_unless_root();
+  const Cluster cluster;
+  cluster.run_on(2, {"mount", "--bind", "/dev/null", plugin_path()});
+  const Outcome lacking = cluster.run({strainctl_path(), "check"});
+  CHECK(lacking.status == 1);
+  CHECK_THAT(lacking.out, has("no plugin on n2;"));
+  CHECK(cluster.run({strainctl_path(), "check", "--nodelist", "n1"}).status == 0);
 }
