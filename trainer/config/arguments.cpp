@@ -73,6 +73,13 @@ TrainFlags finish_train(Arguments& arguments) {
   return train;
 }
 
+DType precision_of(const EngineFlags& flags) {
+  if (flags.fp16 != true) return flags.bf16 == true ? DType::kBf16 : DType::kFp32;
+  if (flags.bf16 == true)
+    throw Error("--fp16 and --bf16 are both given. A run has one precision: drop one of them.");
+  return DType::kFp16;
+}
+
 }  // namespace
 
 Flags finish(Command command, Arguments arguments) {
@@ -86,8 +93,7 @@ Flags finish(Command command, Arguments arguments) {
     return TokenizeFlags{tokenizer};
   }
   require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
-  if (shared.engine.fp16 == true) throw Error("--fp16 is not built yet. Use --bf16, or neither for fp32.");
-  const DType precision = shared.engine.bf16 == true ? DType::kBf16 : DType::kFp32;
+  const DType precision = precision_of(shared.engine);
   if (command == kGenerate) {
     return GenerateFlags{model,
                          precision,

@@ -51,8 +51,8 @@ constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const
      "check_grad_overflow hysteresis immediate_grad_update initial_scale_power loss_scale "
      "loss_scale_window min_loss_scale"},
     {"fp16.",
-     "auto_cast consecutive_hysteresis fp16_master_weights_and_grads hysteresis initial_scale_power "
-     "loss_scale loss_scale_window min_loss_scale"},
+     "auto_cast consecutive_hysteresis hysteresis initial_scale_power loss_scale "
+     "loss_scale_window min_loss_scale"},
     {"optimizer.",
      "legacy_fusion params.foreach params.fp32_optimizer_states params.fused params.set_grad_none"},
     {"data_types.", "buffer_dtype param_dtype"},

@@ -1,5 +1,8 @@
 #include "trainer/config/resolve.h"
 
+#include <cmath>
+#include <cstdlib>
+
 #include "trainer/config/config_file.h"
 #include "trainer/config/key_report.h"
 #include "trainer/config/resolve_optimizer.h"
@@ -8,39 +11,12 @@ namespace strain {
 namespace config {
 namespace {
 
-// A choice, and for messages the key or the flag that made it.
-template <class T>
-using Choice = Override<T>;
+// Whether a precision is on, and for messages the key or the flag that says so.
+using Switch = Override<bool>;
 
-struct ZeroChoice {
-  Choice<int> stage;
-  Choice<Offload> optimizer;
-  Choice<Offload> parameters;
-};
+constexpr Range kScalePower{0, 127, true, "a whole number from 0 to 127"};
 
-struct PrecisionChoice {
-  Choice<bool> bf16;
-  Choice<bool> fp16;
-};
-
-void refuse_unbuilt(const ZeroChoice& zero, const PrecisionChoice& precision) {
-  const auto refuse = [](bool wanted, const std::string& origin, const char* what, const char* remedy) {
-    if (wanted) throw Error("{}, but {} is not built yet. {}.", origin, what, remedy);
-  };
-  refuse(zero.stage.value == 3, zero.stage.origin, "ZeRO stage 3", "Pass --zero_stage 2");
-  refuse(zero.parameters.value != Offload::kNone, zero.parameters.origin, "parameter offload",
-         "Pass --zero_stage 2");
-  refuse(zero.optimizer.value == Offload::kNvme, zero.optimizer.origin, "NVMe offload", "Pass --offload cpu");
-  refuse(precision.fp16.value, precision.fp16.origin, "fp16",
-         "Turn it off, and pass --bf16 or train in fp32");
-}
-
-template <class T>
-Choice<T> chosen_by(const Entry& entry, T value) {
-  return {value, entry.present() ? entry.quote() : ""};
-}
-
-Choice<int> read_stage(ConfigFile& file, const EngineFlags& flags) {
+int read_stage(ConfigFile& file, const EngineFlags& flags) {
   const Entry section = file.peek("zero_optimization");
   const bool is_switch = section.is_set() && section.value()->kind == Value::Kind::kScalar;
   if (is_switch && !to_boolean(section.value()->text)) section.reject(R"(an object, such as {"stage": 2})");
@@ -49,81 +25,105 @@ Choice<int> read_stage(ConfigFile& file, const EngineFlags& flags) {
                               : static_cast<int>(entry.number(kStage).value_or(0));
   if (is_switch) file.translated(entry, fmt::format("stage {}", stage));
   if (flags.zero_stage && flags.zero_stage->value != stage) file.no_effect(entry, "overridden");
-  return chosen_by(entry, stage);
+  return stage;
 }
 
 // `entry` is an offload section's device, or the switch that came before those sections.
-Choice<Offload> read_device(const Entry& entry) {
-  if (!entry.path().ends_with(".device")) {
-    return chosen_by(entry, entry.boolean() == true ? Offload::kCpu : Offload::kNone);
-  }
+Offload read_device(const Entry& entry) {
+  if (!entry.path().ends_with(".device")) return entry.boolean() == true ? Offload::kCpu : Offload::kNone;
   const auto device = to_offload(entry.text().value_or("none"));
   if (!device) entry.reject(R"("none", "cpu" or "nvme")");
-  return chosen_by(entry, *device);
+  return *device;
 }
 
-ZeroChoice resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vector<std::string>& notes) {
-  const Choice<int> stage = read_stage(file, flags);
+std::string read_folder(ConfigFile& file, const std::string& section, Offload device) {
+  if (device != Offload::kNvme) return {};
+  const std::string path = file.read("zero_optimization." + section + ".nvme_path").text().value_or("");
+  if (!path.empty()) return path;
+  const char* temporary = std::getenv("TMPDIR");
+  return temporary != nullptr && *temporary != '\0' ? temporary : "/tmp";
+}
+
+ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vector<std::string>& notes) {
+  const int stage = read_stage(file, flags);
   const Entry optimizer =
       file.read("zero_optimization.offload_optimizer.device", "zero_optimization.cpu_offload");
   const Entry parameters =
       file.read("zero_optimization.offload_param.device", "zero_optimization.cpu_offload_param");
-  ZeroChoice zero{stage, read_device(optimizer), read_device(parameters)};
+  ZeroSettings zero{stage, read_device(optimizer), read_device(parameters)};
   const auto announce = [&](const std::string& origin, const std::string& replaced) {
     if (!file.name().empty())
       notes.push_back(fmt::format("{} overrides {} of {}", origin, replaced, file.name()));
   };
-  if (flags.zero_stage) {
-    if (flags.zero_stage->value != stage.value)
-      announce(flags.zero_stage->origin, fmt::format("ZeRO stage {}", stage.value));
-    zero.stage = *flags.zero_stage;
+  const auto override_device = [&](const char* what, const Entry& entry, Offload& device) {
+    if (!flags.offload || flags.offload->value == device) return;
+    announce(flags.offload->origin, fmt::format("{} offload \"{}\"", what, name_of(device)));
+    file.no_effect(entry, "overridden");
+    device = flags.offload->value;
+  };
+  if (flags.zero_stage && flags.zero_stage->value != stage) {
+    announce(flags.zero_stage->origin, fmt::format("ZeRO stage {}", stage));
+    zero.stage = flags.zero_stage->value;
   }
-  if (flags.offload) {
-    if (flags.offload->value != zero.optimizer.value) {
-      announce(flags.offload->origin, fmt::format("optimizer offload \"{}\"", name_of(zero.optimizer.value)));
-      file.no_effect(optimizer, "overridden");
-    }
-    zero.optimizer = *flags.offload;
-    if (zero.parameters.value != Offload::kNone) zero.parameters = *flags.offload;
-  }
-  if (zero.stage.value < 3) {
+  if (zero.stage < 3) {
     file.no_effect(parameters, "only stage 3 offloads parameters");
-    zero.parameters = {};
+    zero.parameters = Offload::kNone;
   }
+  override_device("optimizer", optimizer, zero.optimizer);
+  if (zero.parameters != Offload::kNone) override_device("parameter", parameters, zero.parameters);
+  zero.optimizer_folder = read_folder(file, "offload_optimizer", zero.optimizer);
+  zero.parameter_folder = read_folder(file, "offload_param", zero.parameters);
   return zero;
 }
 
-Choice<bool> reconcile_switch(const Entry& entry, const char* flag, std::optional<bool> given) {
+Switch reconcile_switch(const Entry& entry, const char* flag, std::optional<bool> given) {
   const auto own = entry.boolean();
   if (own && given && *own != *given) entry.contradict(fmt::format("{} {}", flag, *given));
-  return own ? chosen_by(entry, *own) : Choice<bool>{given.value_or(false), fmt::format("{} is given", flag)};
+  return own ? Switch{*own, entry.quote()} : Switch{given.value_or(false), fmt::format("{} is given", flag)};
 }
 
-PrecisionChoice resolve_precision(const EngineFlags& flags, ConfigFile& file) {
-  PrecisionChoice precision{
-      reconcile_switch(file.read("bf16.enabled", "bfloat16.enabled"), "--bf16", flags.bf16),
-      reconcile_switch(file.read("fp16.enabled"), "--fp16", flags.fp16)};
+DType resolve_precision(const EngineFlags& flags, ConfigFile& file) {
+  Switch bf16 = reconcile_switch(file.read("bf16.enabled", "bfloat16.enabled"), "--bf16", flags.bf16);
+  Switch fp16 = reconcile_switch(file.read("fp16.enabled"), "--fp16", flags.fp16);
   if (const Entry autocast = file.read("torch_autocast.enabled"); autocast.boolean() == true) {
     const Entry dtype = file.read("torch_autocast.dtype");
-    const std::string name = dtype.text().value_or(precision.bf16.value ? "bf16" : "fp16");
-    const bool bf16 = name.ends_with("bfloat16") || name == "bf16";
-    if (!bf16 && !name.ends_with("float16") && !name.ends_with("half") && name != "fp16") {
+    const std::string name = dtype.text().value_or(bf16.value ? "bf16" : "fp16");
+    if (name.ends_with("bfloat16") || name == "bf16") {
+      bf16 = reconcile_switch(autocast, "--bf16", flags.bf16);
+    } else if (name.ends_with("float16") || name.ends_with("half") || name == "fp16") {
+      fp16 = reconcile_switch(autocast, "--fp16", flags.fp16);
+    } else {
       dtype.reject(R"("bfloat16" or "float16")");
     }
-    (bf16 ? precision.bf16 : precision.fp16) =
-        reconcile_switch(autocast, bf16 ? "--bf16" : "--fp16", bf16 ? flags.bf16 : flags.fp16);
     file.translated(autocast, "16-bit compute with fp32 master weights");
   }
-  if (precision.bf16.value && precision.fp16.value) {
-    throw Error("{}, and {}. A run has one precision: turn one of them off.", precision.fp16.origin,
-                precision.bf16.origin);
+  if (bf16.value && fp16.value) {
+    throw Error("{}, and {}. A run has one precision: turn one of them off.", fp16.origin, bf16.origin);
   }
-  for (const char* path : {"bf16.bf16_master_weights_and_grads", "bf16.bf16_optimizer_states"}) {
+  for (const char* path : {"bf16.bf16_master_weights_and_grads", "bf16.bf16_optimizer_states",
+                           "fp16.fp16_master_weights_and_grads"}) {
     if (const Entry entry = file.read(path); entry.boolean() == true) file.translated(entry, "kept in fp32");
   }
   const Entry sums = file.read("data_types.grad_accum_dtype");
   if (sums.text().value_or("fp32") != "fp32") file.translated(sums, "kept in fp32");
-  return precision;
+  if (fp16.value) return DType::kFp16;
+  return bf16.value ? DType::kBf16 : DType::kFp32;
+}
+
+LossScaleSettings resolve_loss_scale(ConfigFile& file) {
+  const double fixed = file.read("fp16.loss_scale").number(kNonNegative).value_or(0);
+  if (fixed > 0) return {.initial = fixed, .dynamic = false};
+  LossScaleSettings scale;
+  if (const auto power = file.read("fp16.initial_scale_power").number(kScalePower)) {
+    scale.initial = std::exp2(*power);
+  }
+  if (const auto steps = file.read("fp16.loss_scale_window").number(kCount))
+    scale.window = std::llround(*steps);
+  if (const auto steps = file.read("fp16.hysteresis").number(kCountOrZero))
+    scale.hysteresis = std::llround(*steps);
+  scale.consecutive_hysteresis = file.read("fp16.consecutive_hysteresis").boolean() == true;
+  scale.minimum = file.read("fp16.min_loss_scale").number(kNonNegative).value_or(scale.minimum);
+  return scale;
 }
 
 // One of the three batch sizes, where the file or a flag gives it.
@@ -170,15 +170,12 @@ BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int rank
 Settings resolve_settings(const EngineFlags& flags, int ranks) {
   config::ConfigFile file(flags.deepspeed);
   Settings settings{.tf32 = flags.tf32, .recompute = flags.gradient_checkpointing};
-  const config::ZeroChoice zero = config::resolve_zero(flags, file, settings.notes);
+  settings.zero = config::resolve_zero(flags, file, settings.notes);
   config::resolve_optimizer(flags, file, settings);
   config::refuse_foreign_maths(file);
-  const config::PrecisionChoice precision = config::resolve_precision(flags, file);
+  settings.precision = config::resolve_precision(flags, file);
+  if (settings.precision == DType::kFp16) settings.loss_scale = config::resolve_loss_scale(file);
   settings.batch = config::resolve_batch(flags, file, ranks);
-  config::refuse_unbuilt(zero, precision);
-
-  settings.zero = {zero.stage.value, zero.optimizer.value, zero.parameters.value};
-  settings.precision = precision.bf16.value ? DType::kBf16 : DType::kFp32;
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));
   return settings;
 }

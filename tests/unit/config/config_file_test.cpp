@@ -162,16 +162,41 @@ TEST_CASE("what would change the maths is refused only when it is on") {
              has("without effect here: tensor_parallel.autotp_size, amp, compression_training"));
 }
 
-TEST_CASE("the remedy for a stage or an offload that is not built works") {
+TEST_CASE("the offload flag moves the parameters only where the file offloads them") {
   const std::string text =
-      "zero_optimization: {stage: 3, offload_optimizer: {device: 'nvme'}, offload_param: {device: 'cpu'}}";
-  check_refused({{text, "stage 3 is not built yet. Pass --zero_stage 2"},
-                 {text, "NVMe offload is not built yet. Pass --offload cpu", "--zero_stage 2"},
-                 {"torch_autocast: {enabled: true, dtype: 'float16'}", "fp16 is not built yet"}});
-  const Settings settings = configured(text, "--zero_stage 2 --offload cpu");
-  CHECK(settings.zero.optimizer == Offload::kCpu);
-  CHECK(settings.zero.parameters == Offload::kNone);
-  CHECK_THAT(lines(settings.notes), has("--offload cpu overrides optimizer offload \"nvme\""));
+      "aio: {block_size: 8}, zero_optimization: {stage: 3, stage3_max_live_parameters: 9, "
+      "offload_optimizer: {device: 'nvme', nvme_path: '/a'}, offload_param: {device: 'cpu', nvme_path: "
+      "'/b'}}";
+  const Settings plain = configured(text);
+  CHECK((plain.zero.optimizer == Offload::kNvme && plain.zero.parameters == Offload::kCpu));
+  CHECK(
+      plain.notes.back().ends_with("without effect here: aio, zero_optimization.stage3_max_live_parameters, "
+                                   "zero_optimization.offload_param.nvme_path"));
+
+  const Settings moved = configured(text, "--offload nvme");
+  CHECK(moved.zero.parameter_folder == "/b");
+  CHECK_THAT(lines(moved.notes), has("--offload nvme overrides parameter offload \"cpu\""));
+
+  const Settings lower = configured(text, "--zero_stage 2 --offload cpu");
+  CHECK((lower.zero.optimizer == Offload::kCpu && lower.zero.parameters == Offload::kNone));
+  CHECK_THAT(lines(lower.notes), has("--offload cpu overrides optimizer offload \"nvme\""));
+  CHECK(configured("{}", "--zero_stage 3 --offload cpu").zero.parameters == Offload::kNone);
+}
+
+TEST_CASE("the keys of the loss scale count only where they act") {
+  const std::string keys = "initial_scale_power: 4, min_loss_scale: 2}";
+  const Settings dynamic = configured("fp16: {enabled: 'auto', loss_scale: 0, " + keys, "--fp16");
+  CHECK((dynamic.loss_scale.dynamic && dynamic.loss_scale.initial == 16 && dynamic.loss_scale.minimum == 2));
+  CHECK_THAT(lines(dynamic.notes), !has("without effect"));
+
+  const Settings fixed = configured("fp16: {enabled: true, loss_scale: 128, " + keys);
+  CHECK((!fixed.loss_scale.dynamic && fixed.loss_scale.initial == 128));
+  CHECK_THAT(lines(fixed.notes), has("without effect here: fp16.{initial_scale_power, min_loss_scale}"));
+  CHECK_THAT(lines(configured("fp16: {loss_scale: 8}").notes), has("without effect here: fp16.loss_scale"));
+
+  CHECK(configured("torch_autocast: {enabled: true, dtype: 'float16'}").precision == DType::kFp16);
+  check_refused({{"fp16: {enabled: true, loss_scale_window: 0}", "from 1"},
+                 {"fp16: {enabled: true, initial_scale_power: 65536}", "from 0 to 127"}});
 }
 
 TEST_CASE("each key is reported as used or translated or without effect") {

@@ -139,8 +139,6 @@ TEST_CASE("what is not built is refused by name") {
   }
   CHECK_THROWS_WITH(parse("plan"), has("strain plan is not built yet"));
   CHECK_THROWS_WITH(parse("export a b"), has("strain export is not built yet"));
-  CHECK_THROWS_WITH(parse("generate --model_name_or_path m --fp16"), has("--fp16 is not built yet"));
-  CHECK_THROWS_WITH(resolve_settings(train("--fp16").engine, 1), has("fp16 is not built yet"));
   CHECK_THROWS_WITH(train("--hub_token secret"), !has("secret"));
 }
 
@@ -170,6 +168,8 @@ TEST_CASE("the other commands get their flags") {
   const auto generate = std::get<GenerateFlags>(
       parse("generate --model_name_or_path m --prompt a,b --prompt c --max_new_tokens 4 --source_prefix p"));
   CHECK(generate.prompts == std::vector<std::string>{"a,b", "c"});
+  CHECK(std::get<GenerateFlags>(parse("generate --model_name_or_path m --fp16")).precision == DType::kFp16);
+  CHECK_THROWS_WITH(parse("generate --model_name_or_path m --fp16 --bf16"), has("one precision"));
   CHECK(generate.max_new_tokens == 4);
   CHECK(generate.source_prefix == "p");
   CHECK(std::get<TokenizeFlags>(parse("tokenize --tokenizer_name t")).tokenizer_name == "t");
@@ -198,11 +198,23 @@ TEST_CASE("the plugin's variables are defaults that flags override") {
   CHECK_THROWS_WITH(train(""), has("STRAIN_ZERO_STAGE is \"two\""));
 }
 
+TEST_CASE("NVMe offload goes to the configured path or else to the temporary folder") {
+  const std::string text =
+      "zero_optimization: {stage: 3, offload_optimizer: {device: 'nvme', nvme_path: '/fast'}, "
+      "offload_param: {device: 'nvme'}}";
+  const ScratchDir folder;
+  const EngineFlags engine{.deepspeed = folder.write("ds.json", text)};
+  const Variable temporary("TMPDIR", "/job");
+  CHECK(resolve_settings(engine, 1).zero.optimizer_folder == "/fast");
+  CHECK(resolve_settings(engine, 1).zero.parameter_folder == "/job");
+  const Variable empty("TMPDIR", "");
+  CHECK(resolve_settings(train("--offload nvme").engine, 1).zero.optimizer_folder == "/tmp");
+}
+
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
   std::set<std::string> in_table;
   const std::string help = std::get<Printout>(parse("train --help")).text;
   for (const config::Option& option : config::options()) {
-    if (*option.group == '\0') continue;
     const std::string name = config::split(option.names).front();
     in_table.insert(name);
     CHECK((help.find("\n  --" + name + ' ') != std::string::npos) ==
