@@ -7,3 +7,8 @@ if(STRAIN_PMIX AND STRAIN_PLUGIN)
   strain_test(dry_run SOURCES dry_run_test.cpp LIBRARIES strain_test_cluster fmt::fmt nlohmann_json::nlohmann_json
     NEEDS dry_cuda rank_probe spank_strain strain)
 endif()
+
+if(STRAIN_PMIX)
+  strain_test(schedule SOURCES ordering.cpp schedule_test.cpp LIBRARIES fmt::fmt NEEDS dry_aten dry_cuda dry_pmix strain)
+  set_source_files_properties(ordering.cpp PROPERTIES COMPILE_OPTIONS -O1)
+endif()

@@ -2,27 +2,55 @@
 #include <cublasLt.h>
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/dry_cuda/trace.h"
+
+namespace {
+
+// ATen has a handle for each thread, and sets its stream before every call.
+thread_local cudaStream_t handle_stream = nullptr;
+
+cublasStatus_t multiply(cudaStream_t stream, const char* name) {
+  dry::count("matrix_products");
+  dry::trace_operator_kernel(stream, name);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // namespace
+
+#define MULTIPLIES(name)                                     \
+  DRY_ENTRY(name) { return multiply(handle_stream, #name); } \
+  static_assert(true)
 
 SUCCEEDS(cublasDestroy_v2);
 SUCCEEDS(cublasSetMathMode);
 SUCCEEDS(cublasSetPointerMode_v2);
-SUCCEEDS(cublasSetStream_v2);
 SUCCEEDS(cublasSetWorkspace_v2);
-COUNTS(cublasDotEx, "matrix_products");
-COUNTS(cublasGemmEx, "matrix_products");
-COUNTS(cublasGemmStridedBatchedEx, "matrix_products");
-COUNTS(cublasLtMatmul, "matrix_products");
-COUNTS(cublasSdot_v2, "matrix_products");
-COUNTS(cublasSgemm_v2, "matrix_products");
-COUNTS(cublasSgemmEx, "matrix_products");
-COUNTS(cublasSgemmStridedBatched, "matrix_products");
-COUNTS(cublasSgemv_v2, "matrix_products");
+MULTIPLIES(cublasDotEx);
+MULTIPLIES(cublasGemmEx);
+MULTIPLIES(cublasGemmStridedBatchedEx);
+MULTIPLIES(cublasSdot_v2);
+MULTIPLIES(cublasSgemm_v2);
+MULTIPLIES(cublasSgemmEx);
+MULTIPLIES(cublasSgemmStridedBatched);
+MULTIPLIES(cublasSgemv_v2);
 
 extern "C" {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   *handle = dry::new_handle<cublasHandle_t>();
   return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream_v2(cublasHandle_t, cudaStream_t streamId) {
+  handle_stream = streamId;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t, const void*, const void*,
+                              cublasLtMatrixLayout_t, const void*, cublasLtMatrixLayout_t, const void*,
+                              const void*, cublasLtMatrixLayout_t, void*, cublasLtMatrixLayout_t,
+                              const cublasLtMatmulAlgo_t*, void*, size_t, cudaStream_t stream) {
+  return multiply(stream, "cublasLtMatmul");
 }
 
 cublasStatus_t cublasGetMathMode(cublasHandle_t, cublasMath_t* mode) {

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace dry {
@@ -20,6 +21,10 @@ void count(std::string_view total, size_t amount = 1);
 
 // Whether all of the range lies in one allocation of the device.
 bool on_device(const void* start, size_t bytes = 1);
+bool is_pinned(const void* start);
+
+// The next copy to the host from `start` finds this value in every fp64 element, where others find zeros.
+void script_read_back(const void* start, double value);
 
 // Returns `error`, and keeps it for cudaGetLastError.
 cudaError_t fail(cudaError_t error);
@@ -31,6 +36,10 @@ Handle new_handle() {
   return reinterpret_cast<Handle>(last += 0x10);  // NOLINT(performance-no-int-to-ptr)
 }
 
+inline std::string number(const void* pointer) {
+  return std::to_string(reinterpret_cast<uintptr_t>(pointer));
+}
+
 }  // namespace dry
 
 // Entry points that ignore their arguments and succeed. The assembler name sidesteps the real declaration.
@@ -39,10 +48,4 @@ Handle new_handle() {
   int dry_##name()
 #define SUCCEEDS(name)          \
   DRY_ENTRY(name) { return 0; } \
-  static_assert(true)
-#define COUNTS(name, total) \
-  DRY_ENTRY(name) {         \
-    dry::count(total);      \
-    return 0;               \
-  }                         \
   static_assert(true)

@@ -1,7 +1,12 @@
-// A launch's shape is checked. Its arguments are opaque.
+// A launch's shape is checked. Its arguments are opaque, unless the kernel is one of strain's.
 #include <cuda.h>
 
+#include <mutex>
+#include <unordered_map>
+
 #include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/dry_cuda/trace.h"
+#include "trainer/kernels/element.h"
 
 namespace {
 
@@ -14,8 +19,55 @@ struct Configuration {
 
 thread_local Configuration pushed;
 
-cudaError_t launch(dim3 grid, dim3 block) {
+std::mutex names_mutex;
+
+// The mangled names of kernels, by their host functions.
+const char*& name_of(const void* function) {
+  static auto* names = new std::unordered_map<const void*, const char*>;
+  const std::scoped_lock lock(names_mutex);
+  return names->try_emplace(function, "unnamed").first->second;
+}
+
+template <class T>
+T argument(void** arguments, int index) {
+  return *static_cast<T*>(arguments[index]);
+}
+
+// Those of trainer/kernels/cuda/shard.cu; nothing for any other kernel.
+dry::Uses own_uses(std::string_view name, void** arguments) {
+  if (!name.starts_with("_ZN6strain")) return {};
+  const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
+  const auto array = [&](int index, size_t bytes, bool writes) {
+    return dry::Use{argument<void*>(arguments, index), bytes, writes};
+  };
+  if (has("adam_kernel")) {
+    const auto arrays = argument<strain::AdamArrays>(arguments, 1);
+    const size_t numel = arrays.numel;
+    return {{arrays.master, 4 * numel, true},
+            {arrays.mean, 4 * numel, true},
+            {arrays.variance, 4 * numel, true},
+            array(2, numel * element_bytes(arrays.gradient_dtype), false),
+            array(3, numel * element_bytes(arrays.weights_dtype), true)};
+  }
+  const size_t value_bytes = has("_kernelIfE") ? 4 : 2;  // <float>
+  if (has("accumulate_kernel")) {
+    const auto numel = argument<size_t>(arguments, 2);
+    return {array(0, 4 * numel, true), array(1, value_bytes * numel, false)};
+  }
+  if (has("squared_norm_kernel")) {
+    return {array(0, value_bytes * argument<size_t>(arguments, 1), false), array(2, sizeof(double), true)};
+  }
+  return {};
+}
+
+cudaError_t launch(const void* function, dim3 grid, dim3 block, void** arguments, cudaStream_t stream) {
   dry::count("launches");
+  const char* name = name_of(function);
+  const dry::Uses uses = own_uses(name, arguments);
+  uses.empty() ? dry::trace_operator_kernel(stream, name) : dry::trace(stream, "kernel", name, uses);
+  for (const dry::Use& use : uses) {
+    if (use.bytes > 0 && !dry::on_device(use.start, use.bytes)) return dry::fail(cudaErrorIllegalAddress);
+  }
   const auto within = [](size_t value, size_t most) { return value >= 1 && value <= most; };
   const bool valid = within(grid.x, INT32_MAX) && within(grid.y, 65535) && within(grid.z, 65535) &&
                      within(size_t{block.x} * block.y * block.z, 1024);
@@ -26,18 +78,20 @@ cudaError_t launch(dim3 grid, dim3 block) {
 
 SUCCEEDS(__cudaInitModule);
 SUCCEEDS(__cudaRegisterFatBinaryEnd);
-SUCCEEDS(__cudaRegisterFunction);
 SUCCEEDS(__cudaRegisterVar);
 SUCCEEDS(__cudaUnregisterFatBinary);
 SUCCEEDS(cudaFuncSetAttribute);
 SUCCEEDS(cuFuncSetAttribute);
 SUCCEEDS(cuModuleLoadData);
-COUNTS(cuLaunchKernel, "launches");
 
 extern "C" {
 
 // What nvcc emits for a file of kernels, and for <<<...>>>.
 void** __cudaRegisterFatBinary(void*) { return dry::new_handle<void**>(); }
+
+void __cudaRegisterFunction(void**, const void* function, char*, const char* name) {
+  name_of(function) = name;
+}
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, void* stream) {
   pushed = {grid, block, shared_bytes, stream};
@@ -52,21 +106,31 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared_b
   return cudaSuccess;
 }
 
-cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void*) {
-  *kernel = dry::new_handle<cudaKernel_t>();
+cudaError_t __cudaGetKernel(cudaKernel_t* kernel, void* function) {
+  *kernel = static_cast<cudaKernel_t>(function);
   return cudaSuccess;
 }
 
-cudaError_t __cudaLaunchKernel(cudaKernel_t, dim3 grid, dim3 block, void**, size_t, cudaStream_t) {
-  return launch(grid, block);
+cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void** args, size_t,
+                               cudaStream_t stream) {
+  return launch(kernel, grid, block, args, stream);
 }
 
-cudaError_t cudaLaunchKernel(const void*, dim3 gridDim, dim3 blockDim, void**, size_t, cudaStream_t) {
-  return launch(gridDim, blockDim);
+cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim, void** args, size_t,
+                             cudaStream_t stream) {
+  return launch(func, gridDim, blockDim, args, stream);
 }
 
-cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void*, void**) {
-  return launch(config->gridDim, config->blockDim);
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* func, void** args) {
+  return launch(func, config->gridDim, config->blockDim, args, config->stream);
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ, unsigned,
+                        CUstream hStream, void** kernelParams, void**) {
+  const cudaError_t status =
+      launch(f, {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, kernelParams, hStream);
+  return status == cudaSuccess ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void*) {

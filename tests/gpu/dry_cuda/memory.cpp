@@ -1,13 +1,15 @@
 // Device memory is reserved but unreadable, so host code that touches it crashes, as it would on a GPU.
-// Whatever is copied back from it is zero.
+// Whatever is copied back from it is zero, unless it was scripted.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <string>
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/dry_cuda/trace.h"
 
 namespace {
 
@@ -75,33 +77,51 @@ void count_transfer(const std::string& total, const void* host, size_t bytes) {
   dry::count((pinned_memory().holds(host, bytes) ? "pinned_" : "pageable_") + total, bytes);
 }
 
-cudaError_t copy(void* to, const void* from, size_t bytes) {
+// Only the thread that issues work sets and reads it.
+thread_local struct {
+  const void* start;
+  double value;
+} scripted;
+
+void read_back(void* to, const void* from, size_t bytes) {
+  std::memset(to, 0, bytes);
+  if (from != scripted.start) return;
+  std::fill_n(static_cast<double*>(to), bytes / sizeof(double), scripted.value);
+  scripted = {};
+}
+
+cudaError_t copy(void* to, const void* from, size_t bytes, cudaStream_t stream) {
   const bool to_device = dry::on_device(to);
   const bool from_device = dry::on_device(from);
   if ((to_device && !dry::on_device(to, bytes)) || (from_device && !dry::on_device(from, bytes))) {
     return dry::fail(cudaErrorInvalidValue);
   }
+  const char* direction = to_device == from_device ? "within" : to_device ? "upload" : "download";
+  dry::trace(stream, "copy", direction, {{from, bytes}, {to, bytes, true}});
   if (to_device && from_device) {
     dry::count("device_copy_bytes", bytes);
   } else if (to_device) {
     count_transfer("upload_bytes", from, bytes);
   } else if (from_device) {
     count_transfer("download_bytes", to, bytes);
-    std::memset(to, 0, bytes);
+    read_back(to, from, bytes);
   } else {
     std::memmove(to, from, bytes);
   }
   return cudaSuccess;
 }
 
-cudaError_t fill(void* start, size_t bytes) {
+cudaError_t fill(void* start, size_t bytes, cudaStream_t stream) {
   dry::count("launches");
+  dry::trace(stream, "kernel", "memset", {{start, bytes, true}});
   return bytes == 0 || dry::on_device(start, bytes) ? cudaSuccess : dry::fail(cudaErrorInvalidValue);
 }
 
 }  // namespace
 
 bool dry::on_device(const void* start, size_t bytes) { return device_memory().holds(start, bytes); }
+bool dry::is_pinned(const void* start) { return pinned_memory().holds(start); }
+void dry::script_read_back(const void* start, double value) { scripted = {start, value}; }
 
 SUCCEEDS(cudaMemcpyToSymbol);
 
@@ -115,7 +135,10 @@ cudaError_t cudaMalloc(void** devPtr, size_t size) {
   return allocate(device_memory(), devPtr, size, PROT_NONE);
 }
 
-cudaError_t cudaFree(void* devPtr) { return release(device_memory(), devPtr); }
+cudaError_t cudaFree(void* devPtr) {
+  cudaDeviceSynchronize();
+  return release(device_memory(), devPtr);
+}
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   *total = dry::kDeviceBytes;
@@ -146,16 +169,19 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   return cudaGetDevice(&attributes->device);
 }
 
-cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind, cudaStream_t) {
-  return copy(dst, src, count);
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind, cudaStream_t stream) {
+  return copy(dst, src, count, stream);
 }
 
 cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind) {
-  dry::count("stream_synchronisations");
-  return copy(dst, src, count);
+  const cudaError_t status = copy(dst, src, count, nullptr);
+  cudaStreamSynchronize(nullptr);
+  return status;
 }
 
-cudaError_t cudaMemset(void* devPtr, int, size_t count) { return fill(devPtr, count); }
-cudaError_t cudaMemsetAsync(void* devPtr, int, size_t count, cudaStream_t) { return fill(devPtr, count); }
+cudaError_t cudaMemset(void* devPtr, int, size_t count) { return fill(devPtr, count, nullptr); }
+cudaError_t cudaMemsetAsync(void* devPtr, int, size_t count, cudaStream_t stream) {
+  return fill(devPtr, count, stream);
+}
 
 }  // extern "C"

@@ -1,12 +1,14 @@
 // No peer is contacted. With DRY_CUDA_NCCL_ERROR set, the communicator reports a lost peer when asked for its
-// state.
+// state. DRY_CUDA_SUMS, such as "1 1 inf", gives what is read back from the first fp64 all-reduces.
 #include <nccl.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <string>
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/dry_cuda/trace.h"
 
 struct ncclComm {
   int ranks;
@@ -56,6 +58,20 @@ ncclResult_t collective(const char* total, const void* whole, const void* shard,
   return valid ? ncclSuccess : ncclInvalidArgument;
 }
 
+// The name holds all that ranks must agree on, as in "all_gather/2048/type9".
+void trace(const char* operation, size_t count, ncclDataType_t type, dry::Use sent, dry::Use received,
+           cudaStream_t stream) {
+  received.writes = true;
+  dry::trace(stream, "collective", operation + ("/" + std::to_string(count)) + "/type" + std::to_string(type),
+             {sent, received});
+}
+
+// Zero once the script has run out.
+double next_sum() {
+  static char* rest = std::getenv("DRY_CUDA_SUMS");
+  return rest == nullptr ? 0 : std::strtod(rest, &rest);
+}
+
 }  // namespace
 
 extern "C" {
@@ -66,8 +82,10 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
-  if (rank < 0 || rank >= nranks || !std::ranges::equal(commId.internal, the_id().internal))
-    return ncclInvalidArgument;
+  // Under the stand-in for PMIx, no rank 0 is there to send an id.
+  const bool has_id =
+      std::getenv("DRY_PMIX_SIZE") != nullptr || std::ranges::equal(commId.internal, the_id().internal);
+  if (rank < 0 || rank >= nranks || !has_id) return ncclInvalidArgument;
   *comm = new ncclComm{nranks, rank};
   return ncclSuccess;
 }
@@ -85,18 +103,25 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t* asyncError) {
 }
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
-                           ncclRedOp_t, ncclComm_t, cudaStream_t) {
-  return collective("all_reduce_bytes", sendbuff, recvbuff, count * element_bytes(datatype), {1, 0});
+                           ncclRedOp_t, ncclComm_t, cudaStream_t stream) {
+  const size_t bytes = count * element_bytes(datatype);
+  trace("all_reduce", count, datatype, {sendbuff, bytes}, {recvbuff, bytes}, stream);
+  if (datatype == ncclFloat64) dry::script_read_back(recvbuff, next_sum());
+  return collective("all_reduce_bytes", sendbuff, recvbuff, bytes, {1, 0});
 }
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
-                           ncclComm_t comm, cudaStream_t) {
-  return collective("all_gather_bytes", recvbuff, sendbuff, sendcount * element_bytes(datatype), *comm);
+                           ncclComm_t comm, cudaStream_t stream) {
+  const size_t bytes = sendcount * element_bytes(datatype);
+  trace("all_gather", sendcount, datatype, {sendbuff, bytes}, {recvbuff, bytes * comm->ranks}, stream);
+  return collective("all_gather_bytes", recvbuff, sendbuff, bytes, *comm);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
-                               ncclDataType_t datatype, ncclRedOp_t, ncclComm_t comm, cudaStream_t) {
-  return collective("reduce_scatter_bytes", sendbuff, recvbuff, recvcount * element_bytes(datatype), *comm);
+                               ncclDataType_t datatype, ncclRedOp_t, ncclComm_t comm, cudaStream_t stream) {
+  const size_t bytes = recvcount * element_bytes(datatype);
+  trace("reduce_scatter", recvcount, datatype, {sendbuff, bytes * comm->ranks}, {recvbuff, bytes}, stream);
+  return collective("reduce_scatter_bytes", sendbuff, recvbuff, bytes, *comm);
 }
 
 }  // extern "C"

@@ -1,0 +1,44 @@
+// Preloaded beside dry_cuda, this tells the trace which tensors ATen's kernels use, since their arguments are
+// opaque. An operator's new result shows only once another operator takes it.
+#include <ATen/core/Tensor.h>
+#include <ATen/core/function_schema.h>
+#include <ATen/core/ivalue.h>
+#include <ATen/record_function.h>
+
+#include "tests/gpu/dry_cuda/trace.h"
+
+namespace {
+
+// From the first element to the last, with any gaps.
+void add(dry::Uses& uses, const c10::IValue& value, bool writes) {
+  if (value.isList()) {
+    for (const c10::IValue& element : value.toListRef()) add(uses, element, writes);
+  }
+  if (!value.isTensor()) return;
+  const at::Tensor& tensor = value.toTensor();
+  if (!tensor.defined() || !tensor.is_cuda() || tensor.numel() == 0) return;
+  int64_t last = 0;
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) last += (tensor.size(axis) - 1) * tensor.stride(axis);
+  uses.push_back({tensor.const_data_ptr(), static_cast<size_t>((last + 1) * tensor.element_size()), writes});
+}
+
+std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& call) {
+  dry::Uses uses;
+  if (const auto schema = call.operator_schema()) {
+    for (size_t i = 0; i < call.inputs().size(); ++i) {
+      const c10::AliasInfo* alias = schema->arguments().at(i).alias_info();
+      add(uses, call.inputs()[i], alias != nullptr && alias->isWrite());
+    }
+  }
+  dry::enter_operator(std::move(uses));
+  return nullptr;
+}
+
+void leave(const at::RecordFunction&, at::ObserverContext*) { dry::leave_operator(); }
+
+[[gnu::constructor]] void observe_operators() {
+  at::addGlobalCallback(
+      at::RecordFunctionCallback(enter, leave).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
+}
+
+}  // namespace

@@ -1,0 +1,40 @@
+// What was asked of the GPU, in order, written to the file that DRY_CUDA_TRACE names. A line is
+//
+//     THREAD STREAM KIND NAME [r|w device|pinned|pageable ADDRESS BYTES]...
+//
+// The main thread and the default stream are 0. These kinds name an event:
+//
+//     record    the event now stands for the stream's work so far
+//     wait      the stream's later work comes after the event
+//     block     the thread does not go on until the event has passed
+//
+// These are work: kernel, copy, collective, and opaque for a kernel whose buffers are not known.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+namespace dry {
+
+struct Use {
+  const void* start;
+  size_t bytes;
+  bool writes = false;
+};
+
+using Uses = std::vector<Use>;
+
+void trace(cudaStream_t stream, std::string_view kind, std::string_view name, const Uses& uses = {});
+
+// The kernels that a thread launches use the tensors of the innermost ATen operator that it is in.
+void enter_operator(Uses tensors);
+void leave_operator();
+void trace_operator_kernel(cudaStream_t stream, std::string_view name);
+
+// How much work this thread has issued.
+size_t issued();
+
+}  // namespace dry

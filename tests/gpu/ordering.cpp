@@ -1,0 +1,94 @@
+#include "tests/gpu/ordering.h"
+
+#include <algorithm>
+#include <map>
+#include <sstream>
+#include <stdexcept>
+#include <tuple>
+
+namespace strain::test {
+namespace {
+
+// For each stream, the last line of the trace whose work is known to be over.
+using Clock = std::map<uint64_t, size_t>;
+
+void join(Clock& clock, const Clock& other) {
+  for (const auto& [stream, line] : other) clock[stream] = std::max(clock[stream], line);
+}
+
+// One stream's latest line to use a range in a way: start, end and whether it writes.
+using LastUses = std::map<std::tuple<uint64_t, uint64_t, bool>, size_t>;
+
+// The line of a use that conflicts with `use` and comes after line `over`, or else 0.
+size_t conflict(const LastUses& uses, const Use& use, size_t over) {
+  for (const auto& [range, line] : uses) {
+    const auto [start, end, writes] = range;
+    if (start >= use.start + use.bytes) break;
+    if (line > over && end > use.start && (writes || use.writes)) return line;
+  }
+  return 0;
+}
+
+std::string describe(const Trace& trace, size_t line) {
+  const Call& call = trace[line - 1];
+  return call.name + " (line " + std::to_string(line) + ", stream " + std::to_string(call.stream) + ")";
+}
+
+// With `one_host`, what any thread has waited for counts for all.
+std::string first_race_in(const std::string& memory, const Trace& trace, bool one_host) {
+  std::map<uint64_t, Clock> streams, threads;
+  std::map<std::string, Clock> events;
+  std::map<uint64_t, LastUses> last_uses;
+  for (size_t line = 1; line <= trace.size(); ++line) {
+    const Call& call = trace[line - 1];
+    Clock& host = threads[one_host ? 0 : call.thread];
+    if (call.kind == "block") {
+      join(host, events[call.name]);
+      continue;
+    }
+    Clock& clock = streams[call.stream];
+    join(clock, host);
+    clock[call.stream] = line;
+    if (call.kind == "wait") join(clock, events[call.name]);
+    if (call.kind == "record") events[call.name] = clock;
+    for (const Use& use : call.uses) {
+      if (use.memory != memory) continue;
+      for (const auto& [stream, uses] : last_uses) {
+        if (const size_t earlier = stream == call.stream ? 0 : conflict(uses, use, clock[stream]))
+          return describe(trace, line) + " may overtake " + describe(trace, earlier) + " in " + memory +
+                 " memory";
+      }
+      last_uses[call.stream][{use.start, use.start + use.bytes, use.writes}] = line;
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Trace parse_trace(const std::string& text) {
+  Trace trace;
+  std::istringstream lines(text);
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream words(line);
+    Call& call = trace.emplace_back();
+    words >> call.thread >> call.stream >> call.kind >> call.name;
+    while (words && !words.eof()) {
+      char access = 0;
+      Use& use = call.uses.emplace_back();
+      words >> access >> use.memory >> use.start >> use.bytes;
+      use.writes = access == 'w';
+    }
+    if (!words) throw std::runtime_error("not a line of a trace: " + line);
+  }
+  return trace;
+}
+
+// Pinned memory also passes through the host's worker threads, and the trace does not show how threads wait
+// for each other.
+std::string first_race(const Trace& trace) {
+  const std::string race = first_race_in("device", trace, /*one_host=*/false);
+  return race.empty() ? first_race_in("pinned", trace, /*one_host=*/true) : race;
+}
+
+}  // namespace strain::test

@@ -1,0 +1,33 @@
+// Reads the dry run's trace (see dry_cuda/trace.h), and finds work that it leaves in no order.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace strain::test {
+
+struct Use {
+  bool writes;
+  std::string memory;
+  uint64_t start;
+  uint64_t bytes;
+};
+
+struct Call {
+  uint64_t thread;
+  uint64_t stream;
+  std::string kind;
+  std::string name;
+  std::vector<Use> uses;
+};
+
+using Trace = std::vector<Call>;
+
+Trace parse_trace(const std::string& text);
+
+// Describes the first two pieces of work that touch the same device or pinned memory, one of them writing,
+// and that a GPU may run in either order. Empty if there are none.
+std::string first_race(const Trace& trace);
+
+}  // namespace strain::test

@@ -1,0 +1,247 @@
+// What a rank of a large job asks of its GPU, as the dry run traces it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "tests/gpu/ordering.h"
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace strain::test {
+namespace {
+
+constexpr int kSteps = 5, kSkippedStep = 3, kEvaluatedStep = 4;
+constexpr const char* kSums = "1 1 inf 1 1 1 1";  // read back after each step and evaluation
+constexpr int kMicroBatchSize = 2;
+constexpr int kAttentions = 6;  // two each: the encoder's, the decoder's and across
+
+struct Setup {
+  int stage;
+  std::string optimizer, parameters;  // where they are offloaded
+  std::string precision;
+  int accumulation = 1;
+  bool recompute = false;
+  int ranks = 8;
+};
+
+// Runs of a tiny T5 with dropout. An epoch is a full step and then one of three records: there, the first
+// three ranks have one unpadded record each, and the others none. Three records are held out, too.
+class Rehearsal {
+ public:
+  explicit Rehearsal(const Setup& setup) : setup_(setup) {
+    run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", folder_.path()});
+    set_in_model("dropout_rate", "0", "0.1");
+    folder_.write("ds.json",
+                  fmt::format(R"({{"fp16": {{"enabled": "auto", "hysteresis": 1}},
+        "zero_optimization": {{"stage": {1}, "offload_optimizer": {{"device": "{2}", "nvme_path": "{0}"}},
+                                             "offload_param": {{"device": "{3}", "nvme_path": "{0}"}}}}}})",
+                              folder_.path().string(), setup.stage, setup.optimizer, setup.parameters));
+  }
+
+  void set_in_model(const std::string& key, const std::string& old_value, const std::string& value) const {
+    std::string config = contents(folder_ / "config.json");
+    config.replace(config.find(key + "\": " + old_value) + key.size() + 3, old_value.size(), value);
+    folder_.write("config.json", config);
+  }
+
+  Trace trace_of(int rank) const {
+    const auto number = [](const char* flag, int value) { return fmt::format("--{}={}", flag, value); };
+    Command command{build_dir() / "bin/strain",
+                    "train",
+                    "--task=summarization",
+                    "--overwrite_output_dir",
+                    "--output_dir=" + folder_ / "out",
+                    "--deepspeed=" + folder_ / "ds.json",
+                    "--config_name=" + folder_ / "",
+                    "--tokenizer_name=" + folder_ / "",
+                    "--train_file=" + folder_ / "records.jsonl",
+                    "--validation_file=" + folder_ / "records.jsonl",
+                    "--logging_steps=1",
+                    "--eval_strategy=steps",
+                    "--max_eval_samples=3",
+                    number("max_steps", kSteps),
+                    number("eval_steps", kEvaluatedStep),
+                    number("max_train_samples", setup_.ranks * setup_.accumulation * kMicroBatchSize + 3),
+                    number("per_device_train_batch_size", kMicroBatchSize),
+                    number("gradient_accumulation_steps", setup_.accumulation)};
+    if (setup_.precision != "fp32") command.push_back("--" + setup_.precision);
+    if (setup_.recompute) command.emplace_back("--gradient_checkpointing");
+    const std::string preload =
+        fmt::format("{0}/dry_cuda.so:{0}/dry_aten.so:{0}/dry_pmix.so", (build_dir() / "tests/lib").string());
+    run_ok(command, {.environment = {{"LD_PRELOAD", preload},
+                                     {"PMIX_NAMESPACE", "dry"},
+                                     {"PMIX_RANK", std::to_string(rank)},
+                                     {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
+                                     {"DRY_CUDA_SUMS", kSums},
+                                     {"DRY_CUDA_TRACE", folder_ / "trace"}}});
+    return parse_trace(contents(folder_ / "trace"));
+  }
+
+  std::string metrics() const { return contents(folder_ / "out/metrics.jsonl"); }
+
+ private:
+  Setup setup_;
+  ScratchDir folder_;
+};
+
+using Calls = std::span<const Call>;
+
+bool is(const Call& call, const char* kind, const char* name = "") {
+  return call.kind == kind && call.name.find(name) != std::string::npos;
+}
+
+int count(Calls calls, const char* kind, const char* name = "") {
+  return static_cast<int>(
+      std::ranges::count_if(calls, [&](const Call& call) { return is(call, kind, name); }));
+}
+
+// A step, or an evaluation, ends with its all-reduce. So a step's update falls to the next one.
+Calls step_of(const Trace& trace, int step) {
+  std::vector<Trace::const_iterator> ends{trace.begin()};
+  for (auto call = trace.begin(); call != trace.end(); ++call) {
+    if (is(*call, "collective", "all_reduce")) ends.push_back(call + 1);
+  }
+  REQUIRE(ends.size() == 1 + kSteps + 2);
+  if (step > kEvaluatedStep) ++step;
+  return {ends[step - 1], ends[step]};
+}
+
+std::vector<std::string> collectives(const Trace& trace) {
+  std::vector<std::string> names;
+  for (const Call& call : trace) {
+    if (is(call, "collective")) names.push_back(call.name);
+  }
+  return names;
+}
+
+// The memory-efficient kernels and the flash ones.
+int fused_forward(Calls calls) {
+  return count(calls, "kernel", "fmha_cutlassF") + count(calls, "kernel", "flash_fwd_kernel");
+}
+int fused_backward(Calls calls) {
+  return count(calls, "kernel", "fmha_cutlassB") + count(calls, "kernel", "flash_bwd_dq_dk_dv");
+}
+
+void check_step(const Setup& setup, int rank, int step, Calls calls) {
+  CAPTURE(step);
+  const int micro_batches = step % 2 == 1 ? setup.accumulation : rank < 3 ? 1 : 0;
+  CHECK(fused_forward(calls) == micro_batches * kAttentions * (setup.recompute ? 2 : 1));
+  CHECK(fused_backward(calls) == micro_batches * kAttentions);
+  if (step == 1 || step == kEvaluatedStep + 1) return;  // the others are steady
+
+  CHECK(std::ranges::count_if(calls,
+                              [](const Call& call) { return is(call, "block") && call.thread == 0; }) == 1);
+  // CUDA may block on these unasked.
+  CHECK(std::ranges::none_of(calls, [](const Call& call) {
+    return std::ranges::any_of(call.uses, [](const Use& use) { return use.memory == "pageable"; });
+  }));
+  const bool updates = step != kSkippedStep + 1;
+  CHECK((count(calls, "kernel", "adam_kernel") > 0) == (updates && setup.optimizer == "none"));
+}
+
+void check(const Setup& setup, const std::vector<int>& ranks) {
+  CAPTURE(setup.stage, setup.optimizer, setup.parameters, setup.precision, setup.accumulation,
+          setup.recompute);
+  const Rehearsal rehearsal(setup);
+  std::vector<std::string> agreed;
+  for (const int rank : ranks) {
+    CAPTURE(rank);
+    const Trace trace = rehearsal.trace_of(rank);
+    CHECK(count(trace, "opaque") == 0);
+    CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+    for (int step = 1; step <= kSteps; ++step) check_step(setup, rank, step, step_of(trace, step));
+    if (agreed.empty()) agreed = collectives(trace);
+    CHECK(collectives(trace) == agreed);
+  }
+  if (setup.precision != "fp16") return;
+  CHECK_THAT(rehearsal.metrics(), has(R"("loss_scale":65536.0,"skipped":true})"
+                                      "\n"
+                                      R"({"step":4,)") &&
+                                      has(R"("loss_scale":32768.0,"skipped":false})"
+                                          "\n"
+                                          R"({"step":5,)"));
+}
+
+// Removes the waits that a stream issues for the first such work of the second step.
+Trace without_waits_for(Trace trace, const char* kind, const char* name) {
+  const Calls step = step_of(trace, 2);
+  const auto work = std::ranges::find_if(step, [&](const Call& call) { return is(call, kind, name); });
+  REQUIRE(work != step.end());
+  for (Call* call = &trace[&*work - trace.data() - 1]; call->stream != work->stream || !is(*call, "record");
+       --call) {
+    if (call->stream == work->stream && is(*call, "wait")) call->name = "nothing";
+  }
+  return trace;
+}
+
+}  // namespace
+
+// Stage, optimizer offload, precision, accumulation and recomputation meet in every pair of values.
+TEST_CASE(
+    "busy and idle ranks agree on collectives, order their streams, block once a step and fuse attention") {
+  check(GENERATE(values<Setup>({{0, "none", "none", "fp32", 1, false},
+                                {0, "cpu", "none", "bf16", 2, true},
+                                {0, "nvme", "none", "fp16", 2, false},
+                                {1, "none", "none", "bf16", 2, false},
+                                {1, "cpu", "none", "fp16", 1, true},
+                                {1, "nvme", "none", "fp32", 2, true},
+                                {2, "none", "none", "fp16", 2, true},
+                                {2, "cpu", "none", "fp32", 2, false},
+                                {2, "nvme", "none", "bf16", 1, false},
+                                {3, "none", "nvme", "bf16", 1, true},
+                                {3, "cpu", "none", "fp16", 2, false},
+                                {3, "nvme", "cpu", "fp32", 1, false}})),
+        {0, 7});
+}
+
+TEST_CASE("every setting holds to that", "[full]") {
+  const int stage = GENERATE(0, 1, 2, 3);
+  const char* optimizer = GENERATE("none", "cpu", "nvme");
+  const std::string parameters = GENERATE("none", "cpu", "nvme");
+  const char* precision = GENERATE("fp32", "bf16", "fp16");
+  const int accumulation = GENERATE(1, 2);
+  const bool recompute = GENERATE(false, true);
+  if (stage == 3 || parameters == "none")
+    check({stage, optimizer, parameters, precision, accumulation, recompute}, {0, 7});
+}
+
+TEST_CASE("all eight ranks agree, and so do ranks on different nodes") {
+  check({3, "none", "none", "fp16", 2}, {0, 1, 2, 3, 4, 5, 6, 7});
+  check({.stage = 3, .optimizer = "cpu", .parameters = "cpu", .precision = "tf32", .ranks = 24}, {0, 19});
+}
+
+TEST_CASE("the check of the streams' order fails without a wait that is needed") {
+  const Trace trace = Rehearsal({3, "none", "none", "bf16", 2}).trace_of(0);
+  REQUIRE(first_race(trace).empty());
+  CHECK_THAT(first_race(without_waits_for(trace, "collective", "all_gather")),
+             has("all_gather") && has("overtake within"));
+  CHECK_THAT(first_race(without_waits_for(trace, "collective", "reduce_scatter")),
+             Catch::Matchers::StartsWith("reduce_scatter"));
+  CHECK_THAT(first_race(without_waits_for(trace, "kernel", "accumulate_kernel")),
+             has("accumulate_kernel") && has("overtake reduce_scatter"));
+  CHECK_THAT(first_race(without_waits_for(trace, "kernel", "fmha_cutlassF")),
+             has("stream 0) may overtake all_gather"));
+}
+
+TEST_CASE("a thread's wait orders its later work, and another thread's only in pinned memory") {
+  const auto race = [](const char* memory, const char* between) {
+    return first_race(parse_trace(
+        fmt::format("0 1 copy a w {0} 100 8\n0 1 record e\n{1}0 2 copy b r {0} 107 8\n", memory, between)));
+  };
+  CHECK(race("pinned", "") == "b (line 3, stream 2) may overtake a (line 1, stream 1) in pinned memory");
+  CHECK(race("device", "0 0 block e\n").empty());
+  CHECK(race("pinned", "9 0 block e\n").empty());
+  CHECK_FALSE(race("device", "9 0 block e\n").empty());
+  CHECK_FALSE(race("device", "0 3 record e\n0 2 wait e\n").empty());
+}
+
+TEST_CASE("the check of attention sees the fall-back that heads of an odd width take") {
+  const Rehearsal rehearsal({2, "none", "none", "bf16"});
+  rehearsal.set_in_model("d_kv", "16", "5");
+  const Trace trace = rehearsal.trace_of(0);
+  CHECK(fused_forward(step_of(trace, 1)) == 0);
+}
+
+}  // namespace strain::test
