@@ -5,7 +5,7 @@ add_subdirectory(dry_cuda)
 
 if(STRAIN_PMIX AND STRAIN_PLUGIN)
   strain_test(dry_run SOURCES dry_run_test.cpp LIBRARIES strain_test_cluster fmt::fmt nlohmann_json::nlohmann_json
-    NEEDS dry_cuda rank_probe spank_strain strain)
+    NEEDS dry_cuda dry_pmix rank_probe spank_strain strain)
 endif()
 
 if(STRAIN_PMIX)

@@ -12,8 +12,15 @@ namespace {
 
 using Totals = std::map<std::string, int64_t>;
 
+std::string stand_in(const std::string& name) { return build_dir() / "tests/lib" / (name + ".so"); }
+
 // The words before a program that put it under the dry run.
-Command dry() { return {"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/dry_cuda.so").string()}; }
+Command dry() { return {"env", "LD_PRELOAD=" + stand_in("dry_cuda")}; }
+
+Command dry_rank_of_two() {
+  return {"env", "LD_PRELOAD=" + stand_in("dry_cuda") + ":" + stand_in("dry_pmix"), "PMIX_NAMESPACE=dry",
+          "PMIX_RANK=1", "DRY_PMIX_SIZE=2"};
+}
 
 // A tiny T5's files, and runs of strain beside them.
 class Workplace : public ScratchDir {
@@ -22,13 +29,14 @@ class Workplace : public ScratchDir {
 
   std::string records() const { return *this / "records.jsonl"; }
 
-  Command strain(const Command& arguments) const {
-    return dry() + Command{"DRY_CUDA_TOTALS=" + write("totals", ""), build_dir() / "bin/strain"} + arguments;
+  Command strain(const Command& arguments, const Command& under = dry()) const {
+    return under + Command{"DRY_CUDA_TOTALS=" + write("totals", ""), build_dir() / "bin/strain"} + arguments;
   }
 
-  Command train(const Command& flags) const {
+  Command train(const Command& flags, const Command& under = dry()) const {
     return strain({"train", "--task=summarization", "--train_file", records(), "--output_dir", *this / "out",
-                   "--overwrite_output_dir"}) +
+                   "--overwrite_output_dir"},
+                  under) +
            flags;
   }
 
@@ -40,12 +48,12 @@ class Workplace : public ScratchDir {
     return ranks;
   }
 
-  // What a third step of the tiny T5 adds to two, on one rank.
+  // What a third step of the tiny T5 adds to two, on one rank of two.
   Totals one_step(const Command& flags) const {
     const Command tiny = Command{"--config_name", path(), "--tokenizer_name", path()} + flags;
-    run_ok(train(tiny + Command{"--max_steps=2"}));
+    run_ok(train(tiny + Command{"--max_steps=2"}, dry_rank_of_two()));
     const Totals before = totals().at(0);
-    run_ok(train(tiny + Command{"--max_steps=3"}));
+    run_ok(train(tiny + Command{"--max_steps=3"}, dry_rank_of_two()));
     Totals added = totals().at(0);
     for (const auto& [name, total] : before) added[name] -= total;
     return added;
@@ -142,8 +150,8 @@ TEST_CASE("a step moves each parameter once each way, and never stops a stream")
   CHECK(step["reduce_scatter_bytes"] == variant.reductions * bytes);
   CHECK(step["all_gather_bytes"] == bytes);
   CHECK(step["collectives"] == (variant.reductions + 1) * kTinyUnits + 1);
-  CHECK(step["pinned_download_bytes"] == (variant.offload ? bytes : 0) + tally_bytes(kTinyUnits));
-  CHECK(step["pinned_upload_bytes"] / bytes == (variant.offload ? 1 : 0));
+  CHECK(step["pinned_download_bytes"] == (variant.offload ? bytes / 2 : 0) + tally_bytes(kTinyUnits));
+  CHECK(step["pinned_upload_bytes"] / (bytes / 2) == (variant.offload ? 1 : 0));
   CHECK(step["pageable_upload_bytes"] + step["pageable_download_bytes"] == 0);
   CHECK(step["stream_synchronisations"] == 0);
   CHECK(step["stream_waits"] > 0);
