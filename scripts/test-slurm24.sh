@@ -39,6 +39,7 @@ exec unshare --mount bash -ec '
     mount --bind "$system" "$system"
     cd "$system"
     mkdir -p source host
+    touch etc/hosts
     for folder in dev proc sys; do mount --rbind "/$folder" "$folder"; done
     mount --bind -o ro "$source" source
     pivot_root . host

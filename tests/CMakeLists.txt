@@ -6,6 +6,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0>")
 
 add_subdirectory(support)
 
+# Newer Catch2 would replace our SKIP_RETURN_CODE with its own.
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3.7.1)
+  set(own_skip_code SKIP_IS_FAILURE)
+endif()
+
 # strain_test(NAME SOURCES ... [LIBRARIES ...] [NEEDS targets...] [PROPERTIES ctest properties...])
 # Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out.
 function(strain_test name)
@@ -15,9 +20,9 @@ function(strain_test name)
   if(arg_NEEDS)
     add_dependencies(${name}_test ${arg_NEEDS})
   endif()
-  catch_discover_tests(${name}_test TEST_SPEC "~[full]~[.]" TEST_PREFIX "${name}: "
+  catch_discover_tests(${name}_test TEST_SPEC "~[full]~[.]" TEST_PREFIX "${name}: " ${own_skip_code}
     PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ${arg_PROPERTIES})
-  catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: "
+  catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: " ${own_skip_code}
     PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
 endfunction()
 

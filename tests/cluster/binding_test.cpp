@@ -112,7 +112,7 @@ TEST_CASE("two jobs on a node stay disjoint, and prefer their own memory") {
   for (const std::string& way : {std::string("--deepspeed"), strainctl_path() + " exec"}) {
     const Probe program;
     const std::string job = "srun -n1 " + way + " " + program.shell_line(2);
-    cluster.run_ok({"sh", "-c", job + "& " + job + "; wait"});
+    cluster.run_ok({"sh", "-c", twice_at_once(job)});
     const auto tasks = program.tasks();
     REQUIRE(tasks.size() == 2);
     CHECK_FALSE(intersects(*parse_cpu_list(tasks[0]["cpus"]), *parse_cpu_list(tasks[1]["cpus"])));
@@ -145,7 +145,7 @@ TEST_CASE("the map and the variables follow the GPUs that Slurm granted") {
   // A second step finds the first two GPUs taken.
   const Probe program;
   const std::string step = "srun -n2 --exact --gres=gpu:2 --deepspeed " + program.shell_line(4);
-  site.cluster.run_ok(words("salloc -N1 -n4 --gres=gpu:4 sh -c") + Command{step + "& " + step + "; wait"});
+  site.cluster.run_ok(words("salloc -N1 -n4 --gres=gpu:4 sh -c") + Command{twice_at_once(step)});
   const ProbedStep shared{.tasks = program.tasks()};
   CHECK(shared.all("LOCAL_RANK") == "0 1 0 1");
   CHECK(shared.all("STRAIN_GPU") == whole.all("STRAIN_GPU"));

@@ -52,6 +52,8 @@ void skip_unless_root();
 // A line's words, for commands that need no quotes.
 Command words(const std::string& line);
 
+inline std::string twice_at_once(const std::string& line) { return line + "& " + line + "; wait"; }
+
 int occurrences(const std::string& text, const std::string& part);
 
 // Writes the XML of a made-up machine into the folder, and returns its path. See topology.sh.

@@ -153,10 +153,8 @@ TEST_CASE("concurrent jobs, array tasks and steps on one node get different port
   const Cluster cluster({.nodes = 1, .slurm_conf = reserved ? "" : "MpiParams="});
   const Probe program;
   const std::string step = "srun --overlap --deepspeed " + program.shell_line(6);
-  REQUIRE(
-      cluster
-          .run_batch({"sbatch", "--output=/dev/null", "--array=1-3", "--wrap", step + "& " + step + "; wait"})
-          .status == 0);
+  REQUIRE(cluster.run_batch({"sbatch", "--output=/dev/null", "--array=1-3", "--wrap", twice_at_once(step)})
+              .status == 0);
   std::set<int> ports;
   for (const Task& task : program.tasks()) {
     check_layout({.tasks = {task}}, "1");
@@ -227,7 +225,7 @@ TEST_CASE("a rank that dies is named, and ends the step even if the others ignor
 TEST_CASE("nodes that a firewall keeps from srun speak, and end the step, themselves") {
   skip_unless_root();
   const Cluster cluster({.slurm_conf = "KillWait=40"});
-  for (const int node : {1, 2}) cluster.run_on(node, words("ip rule add ipproto udp blackhole"));
+  for (const int node : {1, 2}) cluster.run_on(node, words("ip rule add ipproto 17 blackhole"));
   const Outcome walled = run_until(cluster, "", "kill -KILL $$", "trap '' TERM; sleep 600");
   CHECK(walled.status != 0);
   CHECK_THAT(walled.err,

@@ -46,8 +46,9 @@ void try_odd_input(const Cluster& cluster, const std::string& plugin, const RunO
   const Command odd{"",          "-1",       "99999999999999999999", "%s%n",       "a b\nc",
                     "$(reboot)", "\xff\xfe", "1.2.3.4/33",           "/dev/zero/", std::string(100'000, 'x')};
   cluster.set_plugstack("optional " + plugin);
-  for (const std::string option : {"=", "-bind=", "-port=", "-iface=", "-zero=", "-offload="}) {
-    for (const auto& value : odd) check_srun({"srun", "--deepspeed" + option + value});
+  for (const auto& option : words("--deepspeed= --deepspeed-bind= --deepspeed-port= --deepspeed-iface= "
+                                  "--deepspeed-zero= --deepspeed-offload=")) {
+    for (const auto& value : odd) check_srun({"srun", option + value});
   }
   for (const std::string need : {"optional ", "required "}) {
     cluster.set_plugstack(need + plugin);
@@ -145,7 +146,8 @@ TEST_CASE("the site's settings are defaults, an unknown one is reported, and a s
   CHECK(step.all("cpus") == probe(cluster, words("srun -n2")).all("cpus"));
   CHECK(occurrences(step.outcome.err, "unknown setting 'colour'") == 1);
   const std::string log = cluster.node_log(1);
-  CHECK(occurrences(log, "strain") == 2);  // the prefix, and the man page's name
+  CHECK(occurrences(log, "strain: ") == 1);
+  CHECK_THAT(log, !has("SPANK"));
   CHECK_THAT(log, has("tasks=2 cores=2 gpus=0 master='10.77.0.1'") && has("unknown setting 'colour'"));
 }
 

@@ -41,8 +41,9 @@ TEST_CASE("every option in srun's help is read as srun reads it") {
     if (line.find("--") != 6) continue;
     const std::string option = line.substr(6, line.find_first_of("=[ ", 6) - 6);
     // srun itself says whether the option needs a value.
-    const bool needs_value =
-        run({"srun", option}, {{{"SLURM_CONF", conf}}}).err.find("requires an argument") != std::string::npos;
+    const std::string answer = run({"srun", option}, {{{"SLURM_CONF", conf}}}).err;
+    if (answer.find("unrecognized") != std::string::npos) continue;  // removed, but still in the help
+    const bool needs_value = answer.find("requires an argument") != std::string::npos;
     INFO(option);
     CHECK(is_sruns(option + (needs_value ? " sh" : " ./absent") + " --deepspeed") == needs_value);
     ++options;
