@@ -25,6 +25,9 @@ class Device {
   // What tells this GPU, or this MIG instance, from all others; empty on the host.
   virtual std::string uuid() const = 0;
 
+  // What can still be allocated on a GPU; nothing on the host.
+  virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
+
   // The stream of LibTorch's operators: CUDA's default stream, or on the host the calling thread itself.
   virtual Stream& compute() = 0;
 

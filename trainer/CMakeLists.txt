@@ -1,3 +1,3 @@
-foreach(part io hub text data config kernels ops models zero checkpoint cli)
+foreach(part io hub text data config kernels ops models zero memory checkpoint cli)
   add_subdirectory(${part})
 endforeach()

@@ -30,6 +30,12 @@ class CudaDevice final : public Device {
   Stream& compute() override { return *compute_; }
   std::unique_ptr<Stream> make_stream() override { return make_cuda_stream(ordinal_); }
 
+  std::optional<int64_t> free_bytes() const override {
+    size_t free = 0, total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total), "find the GPU's free memory");
+    return static_cast<int64_t>(free);
+  }
+
   std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
     const auto pages = allocate_pages(bytes);
     if (!pages) return nullptr;

@@ -7,6 +7,7 @@
 namespace strain {
 
 void train(Job& job, const TrainFlags& flags);
+void plan(Job& job, const PlanFlags& flags);
 void evaluate(Job& job, const EvaluateFlags& flags);
 void generate(Job& job, const GenerateFlags& flags);
 void tokenize(Job& job, const TokenizeFlags& flags);

@@ -24,6 +24,12 @@ std::filesystem::path locate(Job& job, const std::string& name, ModelParts parts
 
 }  // namespace
 
+std::filesystem::path locate_config(Job& job, const ModelFlags& flags) {
+  if (flags.config_name.ends_with(".json")) return flags.config_name;
+  return locate(job, flags.config_name.empty() ? flags.model_name_or_path : flags.config_name, {}) /
+         "config.json";
+}
+
 ModelPaths locate_model(Job& job, const ModelFlags& flags) {
   ModelPaths files;
   if (!flags.model_name_or_path.empty()) {
@@ -32,11 +38,7 @@ ModelPaths locate_model(Job& job, const ModelFlags& flags) {
     files.tokenizer = *files.weights;
     files.config = *files.weights / "config.json";
   }
-  if (flags.config_name.ends_with(".json")) {
-    files.config = flags.config_name;
-  } else if (!flags.config_name.empty()) {
-    files.config = locate(job, flags.config_name, {}) / "config.json";
-  }
+  if (!flags.config_name.empty()) files.config = locate_config(job, flags);
   if (!flags.tokenizer_name.empty()) files.tokenizer = locate(job, flags.tokenizer_name, {.tokenizer = true});
   return files;
 }

@@ -18,4 +18,7 @@ struct ModelPaths {
 // where the cache is not shared, and all ranks get the same commit. Every rank must call it.
 ModelPaths locate_model(Job& job, const ModelFlags& flags);
 
+// Just the file config.json, in the same way.
+std::filesystem::path locate_config(Job& job, const ModelFlags& flags);
+
 }  // namespace strain

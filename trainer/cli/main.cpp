@@ -10,6 +10,7 @@ namespace {
 
 void run(Job& job, const Flags& flags) {
   if (const auto* given = std::get_if<TrainFlags>(&flags)) train(job, *given);
+  if (const auto* given = std::get_if<PlanFlags>(&flags)) plan(job, *given);
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) evaluate(job, *given);
   if (const auto* given = std::get_if<GenerateFlags>(&flags)) generate(job, *given);
   if (const auto* given = std::get_if<TokenizeFlags>(&flags)) tokenize(job, *given);

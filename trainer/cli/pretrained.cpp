@@ -7,6 +7,10 @@
 
 namespace strain {
 
+bool has_own_head(const T5Config& config, const TensorReader& weights) {
+  return config.own_head || stored_tensors_differ(weights, t5::kEmbeddingName, t5::kHeadName);
+}
+
 Pretrained::Pretrained(ModelPaths where, uint64_t seed)
     : files(std::move(where)), tokenizer(files.tokenizer) {
   T5Config config = read_t5_config(files.config);
@@ -18,8 +22,7 @@ Pretrained::Pretrained(ModelPaths where, uint64_t seed)
   std::shared_ptr<const TensorReader> reader;
   if (files.weights) {
     reader = std::make_shared<const TensorReader>(*files.weights);
-    // transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well.
-    config.own_head = config.own_head || stored_tensors_differ(*reader, t5::kEmbeddingName, t5::kHeadName);
+    config.own_head = has_own_head(config, *reader);
   }
   model = make_t5(config);
   weights = reader ? stored_weights(reader, model.units, model.unused_tensors) : random_weights(seed);

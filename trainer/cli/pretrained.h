@@ -2,11 +2,16 @@
 
 #include <memory>
 
+#include "trainer/checkpoint/safetensors.h"
 #include "trainer/cli/locate.h"
 #include "trainer/models/model.h"
+#include "trainer/models/t5_config.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain {
+
+// transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well.
+bool has_own_head(const T5Config& config, const TensorReader& weights);
 
 // A model's files, opened and checked against each other. No weights are loaded yet.
 struct Pretrained {

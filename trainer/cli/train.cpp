@@ -6,6 +6,7 @@
 #include "trainer/cli/commands.h"
 #include "trainer/cli/held_out.h"
 #include "trainer/cli/libtorch.h"
+#include "trainer/cli/memory_check.h"
 #include "trainer/cli/progress.h"
 #include "trainer/config/resolve.h"
 #include "trainer/data/sampler.h"
@@ -44,6 +45,10 @@ class Training {
 
     communicator_ = connect(job, *device_);
     plan_ = plan_training(model().units, settings_, job.self().size);
+    if (!flags.no_memory_check) {
+      check_memory(job, *device_, model(), settings_, train_.examples, held_out_.examples,
+                   flags.per_device_eval_batch_size);
+    }
     describe();
     job.together([&] {
       engine_ =

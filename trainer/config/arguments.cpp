@@ -1,5 +1,6 @@
 #include "trainer/config/arguments.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "runtime/error.h"
@@ -73,6 +74,28 @@ TrainFlags finish_train(Arguments& arguments) {
   return train;
 }
 
+PlanFlags finish_plan(const Arguments& arguments) {
+  constexpr int kUsualRanksPerNode = 8;
+  PlanFlags plan = arguments.plan;
+  plan.train = arguments.train;
+  plan.json = arguments.json;
+  const ModelFlags& model = plan.train.model;
+  if (model.config_name.empty())
+    require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
+  if (plan.ranks_per_node > plan.world_size) {
+    throw Error(
+        "--ranks_per_node {} is more than --world_size {}, the ranks of all nodes. Raise --world_size.",
+        plan.ranks_per_node, plan.world_size);
+  }
+  if (plan.ranks_per_node == 0) plan.ranks_per_node = std::min(plan.world_size, kUsualRanksPerNode);
+  if (model.use_cpu && plan.gpu_memory_bytes) {
+    throw Error(
+        "--gpu_memory is given with --use_cpu. Drop one of them; --node_memory limits a run on the CPU.");
+  }
+  add_plugin_variables(plan.train.engine, plan.train.notes);
+  return plan;
+}
+
 DType precision_of(const EngineFlags& flags) {
   if (flags.fp16 != true) return flags.bf16 == true ? DType::kBf16 : DType::kFp32;
   if (flags.bf16 == true)
@@ -84,6 +107,7 @@ DType precision_of(const EngineFlags& flags) {
 
 Flags finish(Command command, Arguments arguments) {
   if (command == kTrain) return finish_train(arguments);
+  if (command == kPlan) return finish_plan(arguments);
   const TrainFlags& shared = arguments.train;
   const ModelFlags& model = shared.model;
   if (command == kTokenize) {

@@ -26,6 +26,9 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      R"(  strain train --task summarization --model_name_or_path google-t5/t5-small \
       --train_file news.jsonl --source_prefix "summarize: " --output_dir out
   srun -N2 --ntasks-per-node=4 --mpi=pmix --deepspeed=ds.json strain train ...)"},
+    {kPlan, "plan", "Print the memory that strain train would need, and what fits a GPU",
+     "  strain plan --model_name_or_path google-t5/t5-3b --deepspeed ds.json --world_size 8 --gpu_memory "
+     "40G"},
     {kEvaluate, "evaluate", "Print a model's loss and perplexity on a file",
      "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
     {kGenerate, "generate", "Print a model's answer to each prompt",
@@ -49,8 +52,6 @@ const Subcommand& find_subcommand(const std::string& word) {
     if (word == each.name) return each;
     names.emplace_back(each.name);
   }
-  if (word == "plan")
-    throw Error("strain plan is not built yet. A short run, with --max_steps 1, shows what fits.");
   if (word == "export")
     throw Error(
         "strain export is not built yet. The output folder of strain train is already a Hugging Face model.");
@@ -184,7 +185,8 @@ class Parser {
 
 Flags parse_flags(int argc, const char* const* argv) {
   if (argc < 2)
-    throw Error("no command given. Start with train, evaluate, generate or tokenize; see strain --help.");
+    throw Error(
+        "no command given. Start with train, plan, evaluate, generate or tokenize; see strain --help.");
   const std::string first = argv[1];
   if (first == "--version") return Printout{"strain " STRAIN_VERSION "\n"};
   if (first == "help" && argc > 2) return config::Parser(config::find_subcommand(argv[2])).parse({"--help"});

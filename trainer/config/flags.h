@@ -72,7 +72,17 @@ struct TrainFlags {
   std::optional<double> eval_steps;  // the default is logging_steps
   bool eval_on_start = false;
   int64_t per_device_eval_batch_size = 8;
+  bool no_memory_check = false;
   std::vector<std::string> notes;  // for the user: flags that were accepted and have no effect
+};
+
+struct PlanFlags {
+  TrainFlags train;  // of which only the model is required
+  int world_size = 1;
+  int ranks_per_node = 0;  // once parsed, from 1 to world_size
+  std::optional<int64_t> gpu_memory_bytes;
+  std::optional<int64_t> node_memory_bytes;
+  bool json = false;
 };
 
 struct EvaluateFlags {
@@ -105,7 +115,7 @@ struct Printout {
   std::string text;
 };
 
-using Flags = std::variant<TrainFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, Printout>;
+using Flags = std::variant<TrainFlags, PlanFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, Printout>;
 
 // Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
 // STRAIN_OFFLOAD.

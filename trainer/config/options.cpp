@@ -69,6 +69,21 @@ std::optional<int64_t> step_limit(const Given& given) {
   return count(given);
 }
 
+// In Slurm's units, all of them powers of 1024. A bare number is refused, since Slurm would read it as MiB.
+int64_t size_bytes(const Given& given) {
+  const std::string text = lower_case(given.text);
+  const size_t unit = text.find_first_of("mgt");
+  if (unit != std::string::npos) {
+    const std::string rest = text.substr(unit + 1);
+    const auto amount = to_number(trim(std::string_view(text).substr(0, unit)), Range{1e-3, 1e6, false, ""});
+    const int shift = 20 + 10 * static_cast<int>(std::string_view("mgt").find(text[unit]));
+    if (amount && (rest.empty() || rest == "b" || rest == "ib"))
+      return std::llround(std::ldexp(*amount, shift));
+  }
+  reject(given, "a size with M, G or T, such as 40G");
+}
+
+constexpr Range kRanks{1, 1 << 20, true, "a whole number from 1 to 1048576"};
 constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"};
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 constexpr unsigned kWithData = kTrain | kEvaluate;
@@ -158,6 +173,17 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.gradient_checkpointing, boolean(given))},
   {"use_cpu no_cuda", "", kWithModel, "Engine", "Use the CPU even where there is a GPU",
    SET(train.model.use_cpu, boolean(given))},
+  {"no_memory_check", "", kTrain, "Engine", "Start even if the plan does not fit the GPU or the job",
+   SET(train.no_memory_check, boolean(given))},
+
+  {"world_size", "N", kPlanAlone, "Machine", "Ranks in the job [1]",
+   SET(plan.world_size, static_cast<int>(count(given, kRanks)))},
+  {"ranks_per_node", "N", kPlanAlone, "Machine", "Ranks that share a node's memory [all, up to 8]",
+   SET(plan.ranks_per_node, static_cast<int>(count(given, kRanks)))},
+  {"gpu_memory", "SIZE", kPlanAlone, "Machine", "Find the cheapest settings for a GPU of this size, as in 40G",
+   SET(plan.gpu_memory_bytes, size_bytes(given))},
+  {"node_memory", "SIZE", kPlanAlone, "Machine", "Likewise for a node with this much memory",
+   SET(plan.node_memory_bytes, size_bytes(given))},
 
   {"do_eval", "", kTrain, "Evaluation", "Insist on a --validation_file",
    SET(do_eval, boolean(given))},
@@ -178,7 +204,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.logging_steps, interval(given))},
   {"logging_first_step", "", kTrain, "Output", "Log the first step too",
    SET(train.logging_first_step, boolean(given))},
-  {"json", "", kEvaluate, "Output", "Print the result as one JSON object",
+  {"json", "", kEvaluate | kPlanAlone, "Output", "Print the result as one JSON object",
    SET(json, boolean(given))},
 });
 // clang-format on

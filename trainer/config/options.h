@@ -10,11 +10,20 @@
 
 namespace strain::config {
 
-enum Command : unsigned { kTrain = 1, kEvaluate = 2, kGenerate = 4, kTokenize = 8 };
+// `plan` takes the flags of `train`, and some of its own.
+enum Command : unsigned {
+  kTrain = 1,
+  kEvaluate = 2,
+  kGenerate = 4,
+  kTokenize = 8,
+  kPlanAlone = 16,
+  kPlan = kTrain | kPlanAlone
+};
 
 // What the flags of any command can say. Those that `train` shares with the others land in `train`.
 struct Arguments {
   TrainFlags train;
+  PlanFlags plan;
   GenerateFlags generate;
   std::string task;
   bool json = false;

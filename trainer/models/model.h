@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "trainer/models/spec.h"
+#include "trainer/models/workload.h"
 #include "trainer/ops/weight.h"
 
 namespace strain {
@@ -35,6 +36,9 @@ struct Model {
   std::function<std::vector<int32_t>(std::span<const std::vector<Weight>>, std::span<const int32_t> prompt,
                                      int64_t max_new_tokens)>
       generate;
+
+  // An estimate of the most that a pass holds at one time, besides weights and their gradients.
+  std::function<double(const Workload&)> activation_bytes;
 
   int64_t vocabulary_size = 0;
   int32_t decoder_start_token = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "trainer/models/t5_layers.h"
+#include "trainer/models/t5_memory.h"
 #include "trainer/models/t5_units.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
@@ -121,6 +122,7 @@ Model make_t5(const T5Config& config) {
   return {.units = t5::units(config),
           .blocks = t5::blocks(shared),
           .generate = [shared](auto... arguments) { return t5::generate(*shared, arguments...); },
+          .activation_bytes = [shared](const Workload& work) { return t5::activation_bytes(*shared, work); },
           .vocabulary_size = config.vocab_size,
           .decoder_start_token = config.decoder_start_token_id,
           .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};

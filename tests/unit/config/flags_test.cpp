@@ -137,7 +137,6 @@ TEST_CASE("what is not built is refused by name") {
         "--validation_split_percentage 5"}) {
     CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not built yet"));
   }
-  CHECK_THROWS_WITH(parse("plan"), has("strain plan is not built yet"));
   CHECK_THROWS_WITH(parse("export a b"), has("strain export is not built yet"));
   CHECK_THROWS_WITH(train("--hub_token secret"), !has("secret"));
 }
@@ -177,6 +176,29 @@ TEST_CASE("the other commands get their flags") {
   CHECK_THAT(std::get<Printout>(parse("--help")).text, has("tokenize"));
 }
 
+TEST_CASE("plan takes the flags of train and needs only a model") {
+  const auto plan = [](const std::string& flags) {
+    return std::get<PlanFlags>(parse("plan --config_name c " + flags));
+  };
+  const PlanFlags flags =
+      plan("--task summarization --output_dir o --bf16 --world_size 16 --gpu_memory 40G --json");
+  CHECK(
+      (flags.train.engine.bf16 == true && flags.json && flags.world_size == 16 && flags.ranks_per_node == 8));
+  CHECK(flags.gpu_memory_bytes == int64_t{40} << 30);
+  CHECK(plan("--node_memory 1.5TiB").node_memory_bytes == int64_t{1536} << 30);
+  CHECK(plan("--node_memory 500mb").node_memory_bytes == 500 << 20);
+  for (const auto& [words, message] : Mistakes{{"--gpu_memory 40", "such as 40G"},
+                                               {"--gpu_memory 40Gx", "such as 40G"},
+                                               {"--gpu_memory G", "such as 40G"},
+                                               {"--gpu_memory 9G --use_cpu", "--node_memory"},
+                                               {"--world_size 0", "from 1"},
+                                               {"--ranks_per_node 2", "more than --world_size 1"}}) {
+    CHECK_THROWS_WITH(plan(words), has(message));
+  }
+  CHECK_THROWS_WITH(parse("plan"), has("--model_name_or_path is required"));
+  CHECK_THROWS_WITH(train("--world_size 2"), has("not for strain train"));
+}
+
 TEST_CASE("the plugin's variables are defaults that flags override") {
   const Variable file("STRAIN_DEEPSPEED_CONFIG", "plugin.json");
   const Variable stage("STRAIN_ZERO_STAGE", "2");
@@ -213,12 +235,12 @@ TEST_CASE("NVMe offload goes to the configured path or else to the temporary fol
 
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
   std::set<std::string> in_table;
-  const std::string help = std::get<Printout>(parse("train --help")).text;
+  const std::string help = std::get<Printout>(parse("plan --help")).text;
   for (const config::Option& option : config::options()) {
     const std::string name = config::split(option.names).front();
     in_table.insert(name);
     CHECK((help.find("\n  --" + name + ' ') != std::string::npos) ==
-          ((option.commands & config::kTrain) != 0));
+          ((option.commands & config::kPlan) != 0));
   }
   std::set<std::string> in_page;
   for (const std::string& line : config::split(contents(source_dir() / "man/strain.1"), '\n')) {

@@ -1,0 +1,135 @@
+#include <nlohmann/json.hpp>
+
+#include "trainer/cli/commands.h"
+#include "trainer/cli/console.h"
+#include "trainer/cli/pretrained.h"
+#include "trainer/config/resolve.h"
+#include "trainer/config/words.h"
+#include "trainer/memory/advice.h"
+#include "trainer/memory/request.h"
+#include "trainer/models/t5.h"
+
+namespace strain {
+namespace {
+
+using nlohmann::ordered_json;
+
+// The weights are never fetched, but have their say where they are at hand.
+T5Config read_shape(Job& job, const ModelFlags& flags) {
+  const std::filesystem::path file = locate_config(job, flags), folder = file.parent_path();
+  T5Config config = read_t5_config(file);
+  if (flags.config_name.empty() && (exists(folder / kWeightsFile) || exists(folder / kWeightsIndexFile))) {
+    config.own_head = has_own_head(config, TensorReader(folder));
+  }
+  return config;
+}
+
+// With no data to look at, the worst case: records of about the greatest length, with padding.
+Scenario scenario_of(const PlanFlags& flags) {
+  const TrainFlags& train = flags.train;
+  const auto full = [&](int64_t records) {
+    return BatchShape{records, train.format.max_source_length, train.format.max_target_length, records > 1};
+  };
+  const Settings settings = resolve_settings(train.engine, flags.world_size);
+  return {settings, flags.world_size, !train.model.use_cpu, full(settings.batch.micro_size),
+          full(train.validation_file.empty() ? 0 : train.per_device_eval_batch_size)};
+}
+
+class Report {
+ public:
+  Report(const PlanFlags& flags, const Model& model, const Scenario& scenario)
+      : flags_(flags), model_(model), scenario_(scenario), needs_(needs_of(model, scenario)) {
+    if (flags.gpu_memory_bytes) room_.gpu_bytes = room_on_gpu(*flags.gpu_memory_bytes);
+    if (flags.node_memory_bytes) {
+      room_.host_bytes = room_on_node(*flags.node_memory_bytes, scenario.on_gpu, flags.ranks_per_node);
+    }
+    if (has_limit()) cheapest_ = cheapest_fit(model, scenario, room_);
+  }
+
+  ordered_json json() const {
+    ordered_json all{{"parameters", needs_.parameter_count},
+                     {"world_size", flags_.world_size},
+                     {"ranks_per_node", flags_.ranks_per_node},
+                     {"device", scenario_.on_gpu ? "gpu" : "cpu"}};
+    all.update(json_of(scenario_));
+    if (!has_limit()) return all;
+    all["fits"] = fits(needs_, scenario_.on_gpu, room_);
+    all["cheapest"] = cheapest_ ? json_of(*cheapest_) : ordered_json();
+    return all;
+  }
+
+  void print(const Console& console) const {
+    const Settings& settings = scenario_.settings;
+    console.say("model     {:.1f}M parameters, {}", static_cast<double>(needs_.parameter_count) / 1e6,
+                name_of(settings.precision));
+    console.say("ranks     {} on {}, ZeRO-{}, optimizer offload {}, parameter offload {}", scenario_.ranks,
+                scenario_.on_gpu ? "GPUs" : "CPUs", settings.zero.stage,
+                config::name_of(settings.zero.optimizer), config::name_of(settings.zero.parameters));
+    console.say("batch     {} records: {} a micro-batch, of up to {} + {} tokens{}",
+                settings.batch.global_size, settings.batch.micro_size, scenario_.training.source_length,
+                scenario_.training.target_length, settings.recompute ? ", with gradient checkpointing" : "");
+    console.say("device    {} a rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
+                size_text(needs_.state_bytes), size_text(needs_.activation_bytes));
+    console.say("host      {} a rank", size_text(needs_.host_bytes));
+    console.say("disk      {} a rank", size_text(needs_.disk_bytes));
+    console.say("ask for   {}", request(scenario_));
+    if (!has_limit()) return;
+    console.say("fits      {}", fits(needs_, scenario_.on_gpu, room_) ? "yes" : "no");
+    if (cheapest_) {
+      console.say("cheapest  {}\n          {}", changes_between(settings, cheapest_->settings),
+                  request(*cheapest_));
+    } else {
+      console.say("cheapest  no stage or offload fits: use more ranks, or shorter records");
+    }
+  }
+
+ private:
+  bool has_limit() const { return flags_.gpu_memory_bytes || flags_.node_memory_bytes; }
+
+  std::string request(const Scenario& scenario) const {
+    const Needs needs = needs_of(model_, scenario);
+    const int ranks = flags_.ranks_per_node;
+    return fmt::format("--mem={} for {} rank{} a node{}",
+                       mem_option(node_bytes(needs, scenario.on_gpu, ranks)), ranks, ranks == 1 ? "" : "s",
+                       scenario.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs)) : "");
+  }
+
+  ordered_json json_of(const Scenario& scenario) const {
+    const Settings& settings = scenario.settings;
+    const Needs needs = needs_of(model_, scenario);
+    return {{"zero_stage", settings.zero.stage},
+            {"precision", name_of(settings.precision)},
+            {"offload_optimizer", config::name_of(settings.zero.optimizer)},
+            {"offload_param", config::name_of(settings.zero.parameters)},
+            {"gradient_checkpointing", settings.recompute},
+            {"micro_batch_size", settings.batch.micro_size},
+            {"gradient_accumulation_steps", settings.batch.accumulation},
+            {"train_batch_size", settings.batch.global_size},
+            {"device_bytes_per_rank", needs.device_bytes()},
+            {"activation_bytes_per_rank", needs.activation_bytes},
+            {"host_bytes_per_rank", needs.host_bytes},
+            {"disk_bytes_per_rank", needs.disk_bytes},
+            {"mem", mem_option(node_bytes(needs, scenario.on_gpu, flags_.ranks_per_node))}};
+  }
+
+  const PlanFlags& flags_;
+  const Model& model_;
+  const Scenario& scenario_;
+  Needs needs_;
+  Room room_;
+  std::optional<Scenario> cheapest_;
+};
+
+}  // namespace
+
+void plan(Job& job, const PlanFlags& flags) {
+  const Console console(job);
+  console.notes(flags.train.notes);
+  const Scenario scenario = scenario_of(flags);
+  console.notes(scenario.settings.notes);
+  const Model model = make_t5(read_shape(job, flags.train.model));
+  const Report report(flags, model, scenario);
+  flags.json ? console.say("{}", report.json().dump()) : report.print(console);
+}
+
+}  // namespace strain

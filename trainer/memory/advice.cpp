@@ -1,0 +1,75 @@
+#include "trainer/memory/advice.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "trainer/config/words.h"
+
+namespace strain {
+namespace {
+
+using enum Offload;
+
+// Stage 0 is served as stage 1.
+std::vector<ZeroSettings> placements(Offload slowest) {
+  if (slowest == kNone) return {{1}, {2}, {3}};
+  if (slowest == kCpu) return {{2, kCpu}, {3, kCpu}, {3, kCpu, kCpu}};
+  return {{2, kNvme}, {3, kNvme}, {3, kNvme, kNvme}};
+}
+
+std::optional<Scenario> cheapest_placement(const Model& model, const Scenario& trial, const Room& room) {
+  for (const Offload slowest : {kNone, kCpu, kNvme}) {
+    for (const bool recompute : {trial.settings.recompute, true}) {
+      for (const ZeroSettings& zero : placements(slowest)) {
+        Scenario placed = trial;
+        placed.settings.zero = zero;
+        placed.settings.recompute = recompute;
+        if (fits(needs_of(model, placed), placed.on_gpu, room)) return placed;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+int64_t least_factor(int64_t number) {
+  for (int64_t factor = 2; factor * factor <= number; ++factor) {
+    if (number % factor == 0) return factor;
+  }
+  return number;
+}
+
+}  // namespace
+
+std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted, const Room& room) {
+  for (Scenario trial = wanted;;) {
+    if (auto found = cheapest_placement(model, trial, room)) return found;
+    BatchSettings& batch = trial.settings.batch;
+    if (batch.micro_size == 1) return std::nullopt;
+    const int64_t factor = least_factor(batch.micro_size);
+    batch.micro_size /= factor;
+    batch.accumulation *= factor;
+    trial.training.records = std::min(trial.training.records, batch.micro_size);
+  }
+}
+
+std::string changes_between(const Settings& from, const Settings& to) {
+  std::string text =
+      fmt::format("--zero_stage {} --offload {}", to.zero.stage, config::name_of(to.zero.optimizer));
+  if (to.recompute) text += " --gradient_checkpointing";
+  if (to.batch.micro_size != from.batch.micro_size) {
+    text += fmt::format(" --per_device_train_batch_size {} --gradient_accumulation_steps {}",
+                        to.batch.micro_size, to.batch.accumulation);
+  }
+  // No flag turns parameter offload on, or off alone.
+  const bool offloaded = to.zero.parameters != kNone;
+  if (offloaded ? from.zero.parameters == kNone
+                : from.zero.parameters != kNone && to.zero.stage == 3 && to.zero.optimizer != kNone) {
+    text +=
+        fmt::format(R"(, with "offload_param": {{"device": "{}"}} in the configuration's zero_optimization)",
+                    config::name_of(to.zero.parameters));
+  }
+  return text;
+}
+
+}  // namespace strain

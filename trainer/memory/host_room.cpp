@@ -1,0 +1,87 @@
+#include "trainer/memory/host_room.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <fstream>
+#include <vector>
+
+#include "trainer/config/words.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// From a line such as "MemTotal:  1024 kB"; 0 if there is none.
+int64_t listed_bytes(const fs::path& file, std::string_view label) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(label)) return std::strtoll(line.c_str() + label.size(), nullptr, 10) << 10;
+  }
+  return 0;
+}
+
+int64_t slurm_number(const char* variable) {
+  const char* text = std::getenv(variable);
+  return std::llround(config::to_number(text == nullptr ? "" : text, config::kCount).value_or(0));
+}
+
+// 0 where Slurm sets no limit.
+int64_t slurm_grant_bytes() {
+  const int64_t per_node = slurm_number("SLURM_MEM_PER_NODE");
+  const int64_t mebibytes =
+      per_node > 0 ? per_node : slurm_number("SLURM_MEM_PER_CPU") * slurm_number("SLURM_CPUS_ON_NODE");
+  return std::min(mebibytes, INT64_MAX >> 20) << 20;
+}
+
+// The file that holds the limit of this process's cgroup, and of each one above. Some do not exist: a
+// container sees its own group as the root, under the host's name for it.
+std::vector<fs::path> cgroup_limit_files(const fs::path& root) {
+  std::vector<fs::path> files;
+  std::ifstream lines(root / "proc/self/cgroup");
+  for (std::string id, controllers, group;
+       std::getline(lines, id, ':') && std::getline(lines, controllers, ':') && std::getline(lines, group);) {
+    const bool unified = controllers.empty();
+    if (!unified && std::ranges::count(config::split(controllers, ','), "memory") == 0) continue;
+    fs::path folder = root / "sys/fs/cgroup" / controllers;
+    for (const fs::path& name : "." / fs::path(group).relative_path()) {
+      folder /= name;
+      files.push_back(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
+    }
+  }
+  return files;
+}
+
+int64_t process_limit_bytes(decltype(RLIMIT_AS) resource) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX));
+}
+
+}  // namespace
+
+HostRoom find_host_room(int node_ranks, const fs::path& root) {
+  HostRoom room;
+  const auto consider = [&](const char* name, int64_t limit_bytes, int sharers, std::string_view in_use) {
+    const int64_t left = limit_bytes / sharers - listed_bytes(root / "proc/self/status", in_use);
+    if (limit_bytes > 0 && left < room.bytes) room = {left, limit_bytes, name};
+  };
+  // Of what is resident, the pages of files can be dropped.
+  constexpr std::string_view kResident = "RssAnon:";
+  consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"), node_ranks, kResident);
+  consider("the job's --mem", slurm_grant_bytes(), node_ranks, kResident);
+  for (const fs::path& file : cgroup_limit_files(root)) {
+    int64_t limit_bytes = 0;  // and so it stays for "max"
+    std::ifstream(file) >> limit_bytes;
+    consider("the cgroup's limit", limit_bytes, node_ranks, kResident);
+  }
+  consider("ulimit -d", process_limit_bytes(RLIMIT_DATA), 1, "VmData:");
+  consider("ulimit -v", process_limit_bytes(RLIMIT_AS), 1, "VmSize:");
+  room.bytes = std::max<int64_t>(room.bytes, 0);
+  return room;
+}
+
+}  // namespace strain

@@ -1,0 +1,47 @@
+#include "trainer/memory/request.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace strain {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr int64_t kGiB = 1 << 30;
+
+// Allowances for the program and its libraries, for CUDA's context and for NCCL's buffers.
+constexpr int64_t kCpuProcessBytes = 256 * kMiB;
+constexpr int64_t kGpuProcessBytes = 2 * kGiB;
+constexpr int64_t kGpuContextBytes = 3 * kGiB / 2;
+
+// The estimate is good to one part in this many.
+constexpr int64_t kParts = 10;
+
+int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProcessBytes; }
+
+int64_t with_error(int64_t bytes) { return bytes + bytes / kParts; }
+
+}  // namespace
+
+int64_t gpu_bytes(const Needs& needs) { return with_error(needs.device_bytes()) + kGpuContextBytes; }
+
+int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks) {
+  const int64_t rank_bytes = with_error(resident_bytes(needs, on_gpu)) + process_bytes(on_gpu);
+  return std::min(rank_bytes, INT64_MAX / node_ranks) * node_ranks;
+}
+
+int64_t room_on_gpu(int64_t total_bytes) { return with_margin(total_bytes - kGpuContextBytes); }
+
+int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
+  return with_margin(total_bytes / node_ranks - process_bytes(on_gpu));
+}
+
+int64_t with_margin(int64_t free_bytes) { return free_bytes / (kParts + 1) * kParts; }
+
+std::string mem_option(int64_t bytes) {
+  const auto count = [&](int64_t unit) { return (bytes - 1) / unit + 1; };
+  return bytes < 8 * kGiB ? fmt::format("{}M", count(100 * kMiB) * 100) : fmt::format("{}G", count(kGiB));
+}
+
+}  // namespace strain

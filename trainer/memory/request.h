@@ -1,0 +1,24 @@
+// Between what a rank needs and the hardware to ask for lie the estimate's error and the process itself.
+#pragma once
+
+#include <string>
+
+#include "trainer/memory/needs.h"
+
+namespace strain {
+
+// The size of a GPU, and the memory of a node, that are sure to do.
+int64_t gpu_bytes(const Needs& needs);
+int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks);
+
+// Their inverses: the most that a rank's needs may be.
+int64_t room_on_gpu(int64_t total_bytes);
+int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
+
+// The same where the process has already taken its part.
+int64_t with_margin(int64_t free_bytes);
+
+// Rounded up, as Slurm's --mem takes it: "1300M", "48G".
+std::string mem_option(int64_t bytes);
+
+}  // namespace strain
