@@ -1,0 +1,5 @@
+strain_test(memory SOURCES host_room_test.cpp offload_test.cpp peak_test.cpp plan_test.cpp site.cpp
+  LIBRARIES strain_host_room strain_base nlohmann_json::nlohmann_json NEEDS strain)
+if(STRAIN_WITH_CUDA)
+  add_dependencies(memory_test dry_cuda)
+endif()

@@ -1,0 +1,140 @@
+// The plan against what runs take: resident memory on the CPU, and what ATen's allocator reserves on the dry
+// run's GPU.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <iterator>
+#include <sstream>
+
+#include "tests/memory/site.h"
+#include "tests/support/catch.h"
+#include "tests/support/launch.h"
+
+namespace strain::test {
+namespace {
+
+using nlohmann::json;
+
+struct Case {
+  int stage;
+  std::string optimizer, parameters, precision;
+  bool recompute;
+  int accumulation;
+  bool gated;  // the shape of T5 v1.1, which also has a head of its own
+};
+
+// Every pair of a stage, an optimizer offload and a precision, and each parameter offload.
+const std::array<Case, 12> kCases{{
+    {3, "nvme", "nvme", "bf16", true, 1, false},
+    {2, "cpu", "none", "fp16", false, 2, true},
+    {0, "none", "none", "fp32", false, 1, false},
+    {0, "cpu", "none", "bf16", true, 2, true},
+    {0, "nvme", "none", "fp16", false, 1, false},
+    {1, "none", "none", "fp16", true, 2, false},
+    {1, "cpu", "none", "fp32", true, 1, true},
+    {1, "nvme", "none", "bf16", false, 2, true},
+    {2, "none", "none", "bf16", false, 1, false},
+    {2, "nvme", "none", "fp32", true, 2, false},
+    {3, "none", "cpu", "fp32", false, 2, true},
+    {3, "cpu", "none", "fp16", true, 1, true},
+}};
+constexpr int kQuickCases = 3;
+
+enum class Where { kCpu, kGpu };
+
+struct Peak {
+  double planned, measured;  // MiB
+};
+
+double mebibytes(const json& bytes) { return bytes.get<double>() / (1 << 20); }
+
+// Of the largest rank.
+double resident_mebibytes(const Site& site, const Command& flags, int ranks = 1) {
+  const std::string file = site.write("peaks", "");
+  run_ok((ranks == 1 ? Command{} : mpirun(ranks)) +
+         Command{"time", "--format=%M", "--append", "--output", file} + site.train(flags));
+  std::istringstream peaks(contents(file));
+  return *std::max_element(std::istream_iterator<double>(peaks), {}) / 1024;
+}
+
+Peak peak_of(const Site& site, const Case& each, Where where, int ranks) {
+  const json zero{{"stage", each.stage},
+                  {"offload_optimizer", {{"device", each.optimizer}}},
+                  {"offload_param", {{"device", each.parameters}}}};
+  // A low loss scale, so that no update is skipped.
+  const json configuration{{"zero_optimization", zero},
+                           {"bf16", {{"enabled", each.precision == "bf16"}}},
+                           {"fp16", {{"enabled", each.precision == "fp16"}, {"loss_scale", 1}}},
+                           {"train_micro_batch_size_per_gpu", where == Where::kCpu ? 2 : 8},
+                           {"gradient_accumulation_steps", each.accumulation}};
+  const Command flags{site.configure(configuration),
+                      fmt::format("--gradient_checkpointing={}", each.recompute),
+                      fmt::format("--use_cpu={}", where == Where::kCpu), "--max_steps=2"};
+  const json plan = site.planned(flags + Command{"--world_size", std::to_string(ranks)});
+  const double device = mebibytes(plan.at("device_bytes_per_rank"));
+  if (where == Where::kCpu) {
+    return {device + mebibytes(plan.at("host_bytes_per_rank")), resident_mebibytes(site, flags, ranks)};
+  }
+  const std::string file = site.write("totals", "");
+  run_ok(dry_gpu() + Command{"DRY_CUDA_TOTALS=" + file} + site.train(flags));
+  return {device, mebibytes(json::parse(contents(file)).at("allocated_bytes_on_0"))};
+}
+
+// Returns the measured peak beyond the process's base, which is what a tiny model takes beyond its own plan.
+double check_peak(const Case& each, Where where, int ranks = 1) {
+  const json kind{{"feed_forward_proj", each.gated ? "gated-gelu" : "relu"},
+                  {"tie_word_embeddings", !each.gated}};
+  json shape = middling_shape();
+  shape.update(kind);
+  Site site(shape), tiny(kind);
+  site.write_records(32, where == Where::kCpu ? 256 : 512, where == Where::kCpu ? 64 : 128);
+  tiny.write_records(32, 16, 8);
+  const Peak base = peak_of(tiny, each, where, ranks), peak = peak_of(site, each, where, ranks);
+  const double measured = peak.measured - (base.measured - base.planned);
+  fmt::print(
+      "{} rank(s), stage {}, offload {} and {}, {}: planned {:.0f} MiB, measured {:.0f} beyond a base of "
+      "{:.0f}\n",
+      ranks, each.stage, each.optimizer, each.parameters, each.precision, peak.planned, measured,
+      base.measured - base.planned);
+  CHECK(measured == Approx(peak.planned).epsilon(0.1));
+  return measured;
+}
+
+TEST_CASE("a CPU rank's peak is within a tenth of the plan") {
+  for (int i = 0; i < kQuickCases; ++i) check_peak(kCases.at(i), Where::kCpu);
+}
+
+TEST_CASE("a GPU's peak is within a tenth of the plan") {
+  for (int i = 0; i < kQuickCases; ++i) check_peak(kCases.at(i), Where::kGpu);
+}
+
+TEST_CASE("peaks match the plan for every pair of stage and offload and precision", "[full]") {
+  const Where where = GENERATE(Where::kCpu, Where::kGpu);
+  for (size_t i = kQuickCases; i < kCases.size(); ++i) check_peak(kCases[i], where);
+}
+
+TEST_CASE("a rank's peak falls as planned when ranks are added", "[full]") {
+  const Case each{GENERATE(1, 3), "none", "none", "fp32", true, 1, false};
+  const double one = check_peak(each, Where::kCpu, 1), two = check_peak(each, Where::kCpu, 2);
+  CHECK(two < 0.8 * one);
+  CHECK(check_peak(each, Where::kCpu, 3) < 0.95 * two);
+}
+
+TEST_CASE("memory stays flat over 1000 steps of varying lengths", "[full]") {
+  const Site site(json{{"dropout_rate", 0.1}});
+  const Command settings =
+      GENERATE(Command{"--zero_stage=2", "--offload=cpu", "--bf16"},
+               Command{"--zero_stage=3", "--offload=nvme", "--fp16", "--gradient_checkpointing"});
+  const auto after = [&](const std::string& steps) {
+    return resident_mebibytes(site,
+                              settings + Command{"--use_cpu", "--no_shuffle=false", "--max_steps", steps});
+  };
+  const double early = after("100"), late = after("1000");
+  fmt::print("{:.1f} MiB after 100 steps, {:.1f} after 1000\n", early, late);
+  // Two huge pages, since a later batch may be the longest yet.
+  CHECK(late < early + 4);
+}
+
+}  // namespace
+}  // namespace strain::test

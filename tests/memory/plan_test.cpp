@@ -1,0 +1,123 @@
+// strain plan, and the check that strain train makes with it.
+#include <sstream>
+
+#include "tests/memory/site.h"
+#include "tests/support/catch.h"
+
+namespace strain::test {
+namespace {
+
+using nlohmann::json;
+
+json t5_3b() {
+  return json::parse(R"({"vocab_size": 32128, "d_model": 1024, "d_kv": 128, "num_heads": 32, "d_ff": 16384,
+      "num_layers": 24, "feed_forward_proj": "relu", "dropout_rate": 0.1})");
+}
+
+// The words of `text` from after `start` up to the end of the sentence or the line.
+Command words_after(const std::string& start, const std::string& text) {
+  REQUIRE_THAT(text, has(start));
+  const size_t first = text.find(start) + start.size();
+  std::istringstream stream(text.substr(first, text.find_first_of(".\n", first) - first));
+  return {std::istream_iterator<std::string>(stream), {}};
+}
+
+TEST_CASE("a plan needs only config.json and follows ZeRO's arithmetic") {
+  const Site site(t5_3b());
+  std::filesystem::remove(site / "tokenizer.json");
+  const auto planned = [&](const json& zero) {
+    const json configuration{{"train_batch_size", 256},
+                             {"train_micro_batch_size_per_gpu", "auto"},
+                             {"bf16", {{"enabled", "auto"}}},
+                             {"zero_optimization", zero}};
+    return json::parse(run_ok({build_dir() / "bin/strain", "plan", "--model_name_or_path", site.path(),
+                               "--json", "--world_size=8", "--bf16", "--per_device_train_batch_size=32",
+                               site.configure(configuration)})
+                           .out);
+  };
+  constexpr double kParameters = 2'851'598'336;  // as transformers counts them
+  const auto bytes_a_parameter = [&](const json& plan) {
+    return (plan.at("device_bytes_per_rank").get<double>() -
+            plan.at("activation_bytes_per_rank").get<double>()) /
+           kParameters;
+  };
+  // Two bytes of weight, two of gradient and twelve of optimizer state; a few whole units come on top.
+  const json sharded = planned({{"stage", 2}});
+  CHECK(sharded.at("parameters") == kParameters);
+  CHECK(bytes_a_parameter(sharded) == Approx(2 + 14.0 / 8 + 0.15).margin(0.15));
+  CHECK(bytes_a_parameter(planned({{"stage", 3}})) == Approx(16.0 / 8 + 0.15).margin(0.15));
+
+  const json offloaded = planned(
+      {{"stage", 3}, {"offload_optimizer", {{"device", "nvme"}}}, {"offload_param", {{"device", "cpu"}}}});
+  CHECK(offloaded.at("disk_bytes_per_rank").get<double>() == Approx(14 * kParameters / 8).epsilon(0.001));
+  CHECK(bytes_a_parameter(offloaded) < 0.3);
+  const json fixed = json::parse(R"({"zero_stage": 3, "precision": "bf16", "offload_optimizer": "nvme",
+      "offload_param": "cpu", "micro_batch_size": 32, "gradient_accumulation_steps": 1, "train_batch_size": 256})");
+  for (const auto& [name, value] : fixed.items()) CHECK(offloaded.at(name) == value);
+  CHECK_FALSE(std::filesystem::exists(site / "out"));
+}
+
+TEST_CASE("a smaller GPU gets dearer settings and they fit") {
+  const Site site(t5_3b());
+  const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=4"};
+  for (const auto& [limit, expected] : std::vector<std::pair<Command, std::string>>{
+           {{"--gpu_memory=80G"}, "--zero_stage 1 --offload none\n"},
+           {{"--gpu_memory=16G"}, "--zero_stage 3 --offload none --gradient_checkpointing\n"},
+           {{"--gpu_memory=10G"}, "--zero_stage 2 --offload cpu --gradient_checkpointing\n"},
+           {{"--gpu_memory=10G", "--node_memory=24G"},
+            "--zero_stage 2 --offload nvme --gradient_checkpointing\n"}}) {
+    const std::string text = run_ok(site.plan(run + limit)).out;
+    CHECK_THAT(text, has(expected));
+    CHECK(site.planned(run + limit + words_after("cheapest", text)).at("fits") == true);
+  }
+  const json tight = site.planned(run + Command{"--gpu_memory=2600M"});
+  CHECK(tight.at("fits") == false);
+  CHECK(tight.at("cheapest").at("offload_param") == "cpu");
+  CHECK(tight.at("cheapest").at("micro_batch_size") < 4);
+  CHECK(tight.at("cheapest").at("train_batch_size") == 16);
+  CHECK(site.planned(run + Command{"--gpu_memory=1G"}).at("cheapest").is_null());
+}
+
+TEST_CASE("the largest sizes give a plan at once") {
+  const std::string most = "2147483647";
+  const json plan = Site().planned({"--per_device_train_batch_size", most, "--max_source_length", most,
+                                    "--max_target_length", most, "--gpu_memory=80G"});
+  CHECK(plan.at("device_bytes_per_rank") > 1e15);
+  CHECK(plan.at("cheapest").is_null());
+}
+
+TEST_CASE("a run beyond the job's memory is refused with settings that fit") {
+  Site site(json{{"d_ff", 4096}});
+  site.write_records(8, 256, 64);
+  const Command run{"--use_cpu", "--max_steps=1"};
+  const auto within = [&](const std::string& mebibytes, const Command& flags) {
+    return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + site.train(run + flags);
+  };
+  const std::string message = refusal(test::run(within("250", {})));
+  CHECK_THAT(message, has("the job's --mem (250 MiB, with 1 rank on the node)"));
+  CHECK_FALSE(std::filesystem::exists(site / "out/metrics.jsonl"));
+
+  CHECK_THAT(run_ok(within("250", words_after("It fits with", message))).err, !has("warning"));
+  const std::string mem = words_after("--mem=", message).at(0);
+  CHECK_THAT(run_ok(within(mem.substr(0, mem.find('M')), {})).err, !has("warning"));
+  CHECK_THAT(run_ok(within("250", {"--no_memory_check"})).err, !has("warning"));
+
+  // One long record among many short ones.
+  const std::string longest = contents(site / "records.jsonl");
+  std::string lines = longest.substr(0, longest.find('\n') + 1);
+  for (int record = 0; record < 63; ++record)
+    lines += R"({"text": "ba", "summary": "ba"})"
+             "\n";
+  site.write("records.jsonl", lines);
+  CHECK_THAT(run_ok(within("250", {})).err,
+             has("warning: the longest records may not fit") && has("256 + 64"));
+}
+
+TEST_CASE("a run beyond the GPU's memory is refused before it allocates") {
+  const Site site(t5_3b());
+  const std::string message = refusal(run(dry_gpu() + site.train({"--bf16"})));
+  CHECK_THAT(message, has("on its GPU, and dry run") && has("GiB free"));
+}
+
+}  // namespace
+}  // namespace strain::test
