@@ -49,6 +49,18 @@ install_python_packages() {
     cp "$requirements" "$stamp"
 }
 
+# Debian 12 has no Apptainer. Where micromamba exists, the container tests get conda-forge's; elsewhere they skip.
+offer_apptainer() {
+    local prefix=$cache/apptainer
+    ! command -v apptainer >/dev/null || return 0
+    if [[ ! -x $prefix/bin/apptainer ]] && command -v micromamba >/dev/null; then
+        say "installing Apptainer from conda-forge into $prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge apptainer >&2 ||
+            say "that failed, so the container tests will be skipped"
+    fi
+    PATH=$PATH:$prefix/bin
+}
+
 set_up() {
     mkdir -p "$cache"
     {

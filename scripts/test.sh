@@ -26,5 +26,6 @@ log=$(mktemp)
 trap summarize EXIT
 
 build all
+offer_apptainer
 ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
     "${selection[@]}" "${options[@]}" </dev/null | tee "$log"
