@@ -5,7 +5,7 @@ project(strain VERSION 0.1.0 LANGUAGES C CXX
 option(STRAIN_PLUGIN "Build the SPANK plugin and strainctl" ON)
 option(STRAIN_TRAINER "Build the trainer (needs LibTorch)" ON)
 option(STRAIN_MPI "Collectives between CPU ranks, through MPI" ON)
-option(STRAIN_PMIX "Let ranks meet through PMIx; without it the trainer runs as one rank" ON)
+option(STRAIN_PMIX "Let ranks meet through PMIx; without it only ranks on GPUs can, under srun" ON)
 option(STRAIN_CURL "Download models by hub name; without it only the cache is read" ON)
 option(STRAIN_URING "Keep many requests in flight for NVMe offload, through liburing" ON)
 option(STRAIN_TESTS "Build the tests" OFF)

@@ -14,9 +14,32 @@ if(NOT STRAIN_WITH_CUDA)
   return()
 endif()
 
+# LibTorch keeps the flags that nvcc built it with as a string. Reading that needs neither Python nor a GPU.
+execute_process(
+  COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C grep --text --only-matching --max-count=1 --extended-regexp
+          "arch=compute_[0-9a-z]+,code=[0-9a-z_]+" ${LibTorch_torch_cuda_LIBRARY}
+  OUTPUT_VARIABLE _flags)
+string(REGEX MATCHALL "code=[a-z]+_[0-9]+" STRAIN_LIBTORCH_ARCHITECTURES "${_flags}")
+list(TRANSFORM STRAIN_LIBTORCH_ARCHITECTURES REPLACE "code=sm_([0-9]+)" "\\1-real")
+list(TRANSFORM STRAIN_LIBTORCH_ARCHITECTURES REPLACE "code=compute_([0-9]+)" "\\1-virtual")
+list(REMOVE_DUPLICATES STRAIN_LIBTORCH_ARCHITECTURES)
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE _known)
+  set(CMAKE_CUDA_ARCHITECTURES "")
+  foreach(_architecture IN LISTS STRAIN_LIBTORCH_ARCHITECTURES)
+    string(REGEX MATCH "^[0-9]+" _number ${_architecture})
+    if(_known MATCHES "sm_${_number}\n")
+      list(APPEND CMAKE_CUDA_ARCHITECTURES ${_architecture})
+    else()
+      message(WARNING "LibTorch has code for sm_${_number}, which ${CMAKE_CUDA_COMPILER} cannot compile for.")
+    endif()
+  endforeach()
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES all-major)
+  endif()
 endif()
+message(STATUS "GPU architectures: ${CMAKE_CUDA_ARCHITECTURES}")
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY None)
 enable_language(CUDA)

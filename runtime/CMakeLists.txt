@@ -3,12 +3,13 @@ add_library(strain_base INTERFACE)
 target_link_libraries(strain_base INTERFACE fmt::fmt)
 
 add_library(strain_runtime STATIC
-  communicator.cpp device.cpp job.cpp launcher.cpp host/host_device.cpp host/host_stream.cpp host/pages.cpp)
-target_link_libraries(strain_runtime PUBLIC strain_base Threads::Threads)
+  communicator.cpp device.cpp host_warnings.cpp job.cpp launcher.cpp meeting.cpp cuda/architectures.cpp
+  host/host_device.cpp host/host_stream.cpp host/pages.cpp tcp/connection.cpp tcp/hub.cpp tcp/tcp_job.cpp)
+target_link_libraries(strain_runtime PUBLIC strain_base Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
 if(STRAIN_PMIX)
   pkg_check_modules(PMIx REQUIRED IMPORTED_TARGET pmix)
-  target_sources(strain_runtime PRIVATE pmix/pmix_client.cpp pmix/pmix_job.cpp)
+  target_sources(strain_runtime PRIVATE pmix/pmix_job.cpp)
   target_link_libraries(strain_runtime PRIVATE PkgConfig::PMIx)
 else()
   target_sources(strain_runtime PRIVATE pmix/no_pmix.cpp)
@@ -27,6 +28,10 @@ endif()
 if(STRAIN_WITH_CUDA)
   target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp nccl/nccl_communicator.cpp)
   target_link_libraries(strain_runtime PUBLIC strain::cudart PRIVATE strain::nccl)
+  list(JOIN STRAIN_LIBTORCH_ARCHITECTURES " " _theirs)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " _ours)
+  set_source_files_properties(cuda/cuda_device.cpp PROPERTIES COMPILE_DEFINITIONS
+    "STRAIN_LIBTORCH_ARCHITECTURES=\"${_theirs}\";STRAIN_OWN_ARCHITECTURES=\"${_ours}\"")
 else()
   target_sources(strain_runtime PRIVATE cuda/no_cuda.cpp nccl/no_nccl.cpp)
 endif()

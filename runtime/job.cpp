@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 #include "runtime/launcher.h"
 #include "runtime/pmix/pmix_job.h"
+#include "runtime/tcp/tcp_job.h"
 
 namespace strain {
 namespace {
@@ -44,11 +45,11 @@ class SolitaryJob final : public Job {
 [[noreturn]] void refuse(const Launch& launch) {
   fail_on_termination();
   if (launch.rank == 0) {
-    print_error(fmt::format("{} started {} tasks{}", launch.launcher, launch.size,
-                            built_with_pmix()
-                                ? " without PMIx, through which ranks meet. " + launch.remedy
-                                : ", but this strain was built to run as one. Start one task, or "
-                                  "build it with -DSTRAIN_PMIX=ON."));
+    print_error(fmt::format(
+        "{} started {} tasks{}", launch.launcher, launch.size,
+        built_with_pmix() ? " without PMIx, through which ranks meet. " + launch.remedy
+                          : ", but this strain was built without PMIx. Start them with srun --deepspeed, or "
+                            "build it with -DSTRAIN_PMIX=ON."));
   } else {
     std::this_thread::sleep_for(std::chrono::seconds(2));
   }
@@ -59,8 +60,10 @@ class SolitaryJob final : public Job {
 
 std::unique_ptr<Job> join_job(const Patience& patience) {
   if (built_with_pmix() && pmix_offered()) return join_through_pmix(patience);
-  if (const auto launch = launch_of_several()) refuse(*launch);
-  return std::make_unique<SolitaryJob>(patience);
+  const auto launch = launch_of_several();
+  if (!launch) return std::make_unique<SolitaryJob>(patience);
+  if (const auto place = meeting_place(*launch)) return join_through_tcp(*launch, *place, patience);
+  refuse(*launch);
 }
 
 std::unique_ptr<Job> solitary_job() { return std::make_unique<SolitaryJob>(Patience{}); }

@@ -17,6 +17,7 @@ struct Identity {
   int local_size = 1;
   std::string host;
   bool reused_task = false;  // an earlier program of this task has already used its PMIx server
+  bool over_tcp = false;     // the ranks met without PMIx
 };
 
 // Thrown on every rank once the cause has been printed, by one of them. Nothing remains but to exit.
@@ -53,8 +54,8 @@ class Job {
   [[noreturn]] virtual void abort(std::string_view cause) = 0;
 };
 
-// Meets the other ranks through PMIx, or makes a job of one where no launcher started several. One of several
-// tasks that has no PMIx throws JobFailed.
+// Meets the other ranks through PMIx or else at MASTER_ADDR, or makes a job of one where no launcher started
+// several. One of several tasks that has neither throws JobFailed.
 std::unique_ptr<Job> join_job(const Patience& patience = {});
 
 // A job of one, whatever the launcher.

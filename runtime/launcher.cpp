@@ -54,9 +54,10 @@ std::optional<Launch> deepspeed() {
 
 std::optional<Launch> srun() {
   if (!in_srun_step()) return std::nullopt;
-  return claim("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
-               "Give srun the option --mpi=pmix, or --deepspeed and no other --mpi; `srun --mpi=list` shows "
-               "whether this Slurm has PMIx.");
+  return claim(
+      "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
+      "Give srun the option --deepspeed, or --mpi=pmix if `srun --mpi=list` shows it. Ranks on GPUs can "
+      "also meet at a MASTER_ADDR and MASTER_PORT that you export.");
 }
 
 }  // namespace
@@ -73,16 +74,27 @@ std::optional<Launch> launch_of_several() {
   return std::nullopt;
 }
 
+std::optional<MeetingPlace> meeting_place(const Launch& launch) {
+  const auto address = text("MASTER_ADDR");
+  const auto port = text("MASTER_PORT");
+  if (launch.launcher != "srun" || !address || !port) return std::nullopt;
+  return MeetingPlace{*address, *port, slurm_job_id().value_or("") + '.' + slurm_step_id().value_or("")};
+}
+
+std::optional<std::string> slurm_job_id() { return text("SLURM_JOB_ID"); }
+
+std::optional<std::string> slurm_step_id() { return in_srun_step() ? text("SLURM_STEP_ID") : std::nullopt; }
+
 bool pmix_offered() { return text("PMIX_NAMESPACE") && text("PMIX_RANK") && !torchrun() && !deepspeed(); }
 
-void check_rank_variables(int rank, int size) {
+void check_rank_variables(int rank, int size, const char* authority) {
   const auto given_rank = text("RANK");
   const auto given_size = text("WORLD_SIZE");
   if (!given_rank || !given_size || (number("RANK") == rank && number("WORLD_SIZE") == size)) return;
   throw Error(
-      "RANK={} and WORLD_SIZE={}, but PMIx makes this rank {} of {}. Start strain directly from srun or "
+      "RANK={} and WORLD_SIZE={}, but {} makes this rank {} of {}. Start strain directly from srun or "
       "mpirun, with no launcher in between, or unset the two variables.",
-      *given_rank, *given_size, rank, size);
+      *given_rank, *given_size, authority, rank, size);
 }
 
 std::optional<std::string> gpu_grant() {

@@ -17,11 +17,25 @@ struct Launch {
 // Nothing for a lone process, such as a batch script's own command in an allocation of many tasks.
 std::optional<Launch> launch_of_several();
 
+// Where srun's tasks can meet without PMIx.
+struct MeetingPlace {
+  std::string address;
+  std::string port;
+  std::string step;  // the same for all tasks that belong together
+};
+
+// From MASTER_ADDR and MASTER_PORT. Nothing under another launcher, which may itself listen there.
+std::optional<MeetingPlace> meeting_place(const Launch& launch);
+
+// Slurm's ids of this job and step.
+std::optional<std::string> slurm_job_id();
+std::optional<std::string> slurm_step_id();
+
 // Whether a PMIx server awaits this very process, and not a launcher of its own above it.
 bool pmix_offered();
 
 // Throws if RANK and WORLD_SIZE, which the plugin exports, say otherwise.
-void check_rank_variables(int rank, int size);
+void check_rank_variables(int rank, int size, const char* authority);
 
 // The name of a variable that gives this process GPUs.
 std::optional<std::string> gpu_grant();

@@ -1,3 +1,3 @@
-foreach(part io hub text data config kernels ops models zero memory checkpoint cli)
+foreach(part io hub text data config kernels ops models zero memory checkpoint selftest cli)
   add_subdirectory(${part})
 endforeach()

@@ -1,7 +1,12 @@
 #include "runtime/cuda/cuda_device.h"
 
+#include <nccl.h>
+
+#include <algorithm>
 #include <array>
 
+#include "runtime/abilities.h"
+#include "runtime/cuda/architectures.h"
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/error.h"
 #include "runtime/host/pages.h"
@@ -9,6 +14,22 @@
 
 namespace strain {
 namespace {
+
+// As 1000 * major + 10 * minor; 0 where no driver is installed.
+int driver_version() {
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  return version;
+}
+
+std::string release(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+
+// 86 for 8.6.
+int capability_of(int ordinal) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe the GPU");
+  return 10 * properties.major + properties.minor;
+}
 
 class CudaDevice final : public Device {
  public:
@@ -20,6 +41,8 @@ class CudaDevice final : public Device {
     std::array<char, 32> address{};
     check_cuda(cudaDeviceGetPCIBusId(address.data(), address.size(), ordinal), "locate the GPU");
     description_ = fmt::format("{} at {}", properties.name, address.data());
+    require_code_for(description_, capability_of(ordinal), STRAIN_LIBTORCH_ARCHITECTURES,
+                     STRAIN_OWN_ARCHITECTURES);
     for (const char byte : properties.uuid.bytes)
       uuid_ += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   }
@@ -51,13 +74,6 @@ class CudaDevice final : public Device {
   std::string uuid_;
 };
 
-// As 1000 * major + 10 * minor; 0 where no driver is installed.
-int driver_version() {
-  int version = 0;
-  cudaDriverGetVersion(&version);
-  return version;
-}
-
 }  // namespace
 
 std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
@@ -68,8 +84,11 @@ std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
   if (absent && !required) return nullptr;
   if (driver == 0) throw Error("this host has no NVIDIA driver.");
   if (status == cudaErrorInsufficientDriver) {
-    throw Error("the NVIDIA driver serves CUDA {}.{}, and this strain was built for CUDA {}.", driver / 1000,
-                driver % 1000 / 10, CUDART_VERSION / 1000);
+    throw Error(
+        "the NVIDIA driver serves CUDA {0}, and this strain was built for CUDA {1}. Update the driver, or "
+        "build "
+        "strain with the nvcc and the LibTorch of CUDA {2}, named by -DLibTorch_ROOT.",
+        release(driver), release(CUDART_VERSION), std::max(driver / 1000, 12));
   }
   check_cuda(status, "list the GPUs");
 
@@ -81,6 +100,20 @@ std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
                fmt::format("find STRAIN_GPU={} among the {} GPUs in sight", *address, count));
   }
   return std::make_unique<CudaDevice>(ordinal);
+}
+
+bool supports(const Device& device, DType precision) {
+  const auto ordinal = device.cuda_ordinal();
+  return !ordinal || precision != DType::kBf16 || capability_of(*ordinal) >= 80;
+}
+
+std::map<std::string, std::string> software_versions(const Device& device) {
+  if (!device.cuda_ordinal()) return {};
+  int nccl = 0;
+  ncclGetVersion(&nccl);
+  return {{"cuda", release(CUDART_VERSION)},
+          {"cuda_driver", release(driver_version())},
+          {"nccl", fmt::format("{}.{}.{}", nccl / 10000, nccl / 100 % 100, nccl % 100)}};
 }
 
 }  // namespace strain

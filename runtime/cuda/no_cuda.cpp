@@ -1,3 +1,4 @@
+#include "runtime/abilities.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/error.h"
 
@@ -7,5 +8,9 @@ std::unique_ptr<Device> open_cuda_device(int, bool required) {
   if (required) throw Error("this strain was built without CUDA.");
   return nullptr;
 }
+
+bool supports(const Device&, DType) { return true; }
+
+std::map<std::string, std::string> software_versions(const Device&) { return {}; }
 
 }  // namespace strain

@@ -35,6 +35,12 @@ bool has_fabric() {
 
 MpiWorld::MpiWorld(Job& job) : self_(job.self()), patience_(job.patience().collective) {
   job.together([&] {
+    if (self_.over_tcp) {
+      throw Error(
+          "several ranks on CPUs need PMIx for MPI, and srun started these without. Give srun the option "
+          "--mpi=pmix, or --deepspeed and no other --mpi; `srun --mpi=list` shows whether this Slurm has "
+          "PMIx.");
+    }
     if (!self_.reused_task) return;
     throw Error(
         "MPI can start only once in a task, and an earlier program has used this one. Give each command an "

@@ -43,6 +43,18 @@ ncclComm_t join(Job& job) {
   job.exchange({id.internal, job.self().rank == 0 ? sizeof id.internal : 0})
       .front()
       .copy(id.internal, sizeof id.internal);
+  // NCCL waits for ever for a rank that it cannot reach.
+  const std::jthread deadline([&job](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    const auto limit = job.patience().collective;
+    if (std::condition_variable_any().wait_for(lock, stop, limit, [&] { return stop.stop_requested(); }))
+      return;
+    job.abort(
+        fmt::format("NCCL has not connected the ranks in {:g} s. Check NCCL_SOCKET_IFNAME and the firewall; "
+                    "NCCL_DEBUG=INFO shows what it tries.",
+                    std::chrono::duration<double>(limit).count()));
+  });
   ncclComm_t comm = nullptr;
   check(ncclCommInitRank(&comm, job.self().size, id, job.self().rank), "connect the ranks");
   return comm;

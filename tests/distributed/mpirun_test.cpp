@@ -3,19 +3,17 @@
 
 namespace strain::test {
 
-TEST_CASE("collectives give the sums in rank order, rounded once, on 1, 2 and 3 ranks") {
-  const Command suite = rank_program("collective_suite");
-  CHECK(run_ok(suite, on_cpus()).out == "passed: 1 x cpu, back end none\n");
-  for (const int ranks : {2, 3}) {
-    const Outcome outcome = run_ok(mpirun(ranks) + suite, on_cpus());
-    CHECK(outcome.out == "passed: " + std::to_string(ranks) + " x cpu, back end mpi\n");
-    CHECK(outcome.err.empty());
-  }
+TEST_CASE("selftest passes alone and on two ranks, and says that it saw no GPU") {
+  const Outcome alone = run_ok(Command{"prlimit", "--memlock=65536"} + selftest(), on_cpus());
+  CHECK_THAT(alone.out, has("1 on cpu, collectives by none") &&
+                            has("selftest passed: all 23 checks hold on the CPU; no GPU was checked"));
+  CHECK_THAT(alone.err, has("the memlock limit is 64 KiB"));
+  CHECK_THAT(run_ok(mpirun(2) + selftest() + Command{"--use_cpu"}).out,
+             has("2 on cpu, collectives by mpi") && has("GB/s") && has("selftest passed"));
 }
 
 TEST_CASE("collectives move shards above 2 GiB", "[full]") {
-  CHECK_THAT(run_ok(mpirun(2) + rank_program("collective_suite") + Command{"--huge"}, on_cpus()).out,
-             has("passed"));
+  CHECK(run(mpirun(2) + rank_program("huge_shards")).status == 0);
 }
 
 TEST_CASE("ranks meet under mpirun, and exchange before, during and after MPI") {

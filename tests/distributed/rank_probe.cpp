@@ -73,6 +73,15 @@ void fail_beside_endless_work(Job& job, bool chosen) {
   });
 }
 
+void throw_beside_endless_work(Job&, bool chosen) {
+  if (chosen) throw Error("the disk is on fire.");
+  std::this_thread::sleep_for(1h);
+}
+
+void leave(Job& job, bool chosen) {
+  if (!chosen) print_all(job, "survived");
+}
+
 // Longer than any one exchange may take.
 void work_long(Job& job, bool chosen) {
   job.together([&] { std::this_thread::sleep_for(chosen ? job.patience().exchange + 1s : 0s); });
@@ -129,6 +138,8 @@ int main(int argc, char** argv) {
       {"exchanges", {exchanges}},
       {"fail", {fail}},
       {"fail-beside-endless-work", {fail_beside_endless_work, {.heartbeat = 200ms}}},
+      {"throw-beside-endless-work", {throw_beside_endless_work}},
+      {"leave", {leave}},
       {"work-long", {work_long, {.heartbeat = 200ms, .exchange = 4s}}},
       {"throw-midway", {throw_midway}},
       {"die-midway", {die_midway, {.collective = 3s}}},

@@ -7,6 +7,8 @@ namespace {
 // Three tasks on two nodes.
 Command srun(const Command& options) { return Command{"srun", "-N2", "-n3"} + options; }
 
+Command over_tcp(const Command& options = {}) { return srun({"--deepspeed", "--mpi=none"}) + options; }
+
 // `script` has the command as "$@".
 Command shell(const std::string& script, const Command& command) {
   return Command{"sh", "-c", script, "sh"} + command;
@@ -22,8 +24,8 @@ TEST_CASE("ranks meet under srun, with the plugin or with --mpi=pmix") {
   }
   CHECK(cluster.run_ok(srun({"--mpi=pmix"}) + probe({"exchanges"})).out ==
         "exchanged\nexchanged\nexchanged\n");
-  CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + rank_program("collective_suite"), on_cpus()).out,
-             has("passed: 3 x cpu"));
+  CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + selftest(), on_cpus()).out,
+             has("3 on cpu, collectives by mpi") && has("selftest passed"));
 }
 
 TEST_CASE("one task is a job of one, however large the allocation") {
@@ -44,11 +46,53 @@ TEST_CASE("one task is a job of one, however large the allocation") {
 
 TEST_CASE("srun's tasks without PMIx refuse to become jobs of one") {
   const Cluster cluster;
-  for (const Command& options :
-       {Command{}, Command{"--mpi=pmi2", "-K"}, Command{"--deepspeed", "--mpi=none", "-K"}}) {
+  for (const Command& options : {Command{}, Command{"--mpi=pmi2", "-K"}}) {
     CHECK_THAT(only_error(cluster.run(srun(options) + probe({"identity"}))),
                has("srun started 3 tasks without PMIx") && has("--mpi=pmix"));
   }
+}
+
+TEST_CASE("without PMIx the ranks meet at MASTER_ADDR, and fail together") {
+  const Cluster cluster;
+  const Outcome met = cluster.run_ok(over_tcp({"-m", "cyclic"}) + probe({"identity"}));
+  CHECK(met.out == "0/3 local 0/2 on host1\n1/3 local 0/1 on host2\n2/3 local 1/2 on host1\n");
+  CHECK_THAT(met.err, has("without PMIx, the ranks met over TCP at 10.77.0.1:"));
+  CHECK_THAT(only_error(cluster.run(over_tcp() + selftest(), on_cpus())),
+             has("several ranks on CPUs need PMIx") && has("--mpi=pmix"));
+
+  // -K0 leaves it to the ranks to end each other.
+  CHECK(only_error(cluster.run(over_tcp({"-K0"}) + probe({"fail"}))) == "the disk is on fire.");
+  for (const char* scenario : {"fail-beside-endless-work", "throw-beside-endless-work"}) {
+    CHECK(only_error(cluster.run(over_tcp({"-K0"}) + probe({scenario, "2"}))) ==
+          "rank 2 on host2: the disk is on fire.");
+  }
+  CHECK_THAT(only_error(cluster.run(over_tcp({"-K0"}) + probe({"leave", "2"}))),
+             has("rank 2 has ended early"));
+  const auto without = [&](const std::string& rank) {
+    return cluster.run(Command{"srun", "-N2", "--deepspeed", "--mpi=none"} +
+                       shell("[ $RANK = " + rank + R"( ] || "$@")", probe({"impatient"})));
+  };
+  CHECK_THAT(only_error(without("1")), has("not every rank arrived"));
+  CHECK_THAT(only_error(without("0")), has("rank 0 has not answered at 10.77.0.1:"));
+}
+
+TEST_CASE("the meeting over TCP turns away strangers and other jobs, and goes on") {
+  const Cluster cluster;
+  const ScratchDir folder;
+  // Before it joins, rank 1 plays a silent caller, a huge message, another job, and a second rank 0.
+  const std::string script = R"sh(
+    if [ $RANK = 1 ]; then
+      hub=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
+      until exec 7<>$hub; do sleep 0.1; done 2>/dev/null
+      exec 8<>$hub; printf 'h\177\377\377\377' >&8; cat <&8
+      SLURM_JOB_ID=999 "$@" 2>"$0/other-job"
+      SLURM_PROCID=0 "$@" 2>"$0/same-port"
+    fi
+    exec "$@")sh";
+  const Command two{"srun", "-N1", "-n2", "--deepspeed", "--mpi=none", "bash", "-c", script, folder.path()};
+  CHECK(cluster.run_ok(two + probe({"identity"})).out == "0/2 local 0/2 on host1\n1/2 local 1/2 on host1\n");
+  CHECK_THAT(contents(folder / "other-job"), has("another job's ranks meet at MASTER_ADDR"));
+  CHECK_THAT(contents(folder / "same-port"), has("cannot listen on MASTER_PORT"));
 }
 
 TEST_CASE("DeepSpeed's launcher is refused, though its tasks inherit the step's PMIx", "[full]") {

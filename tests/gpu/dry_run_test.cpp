@@ -179,6 +179,49 @@ TEST_CASE("evaluate and generate run on the GPU") {
         3 * int64_t{sizeof(int64_t)});
 }
 
+TEST_CASE("selftest fails every check on a GPU that computes nothing") {
+  const Outcome outcome = run(dry() + selftest());
+  CHECK(outcome.status == 1);
+  CHECK_THAT(outcome.out, has("collectives by nccl") && has("ok      Adam, offloaded"));
+  // The other three are the host's kernels.
+  CHECK_THAT(outcome.err, has("selftest FAILED: 23 of 26 checks"));
+}
+
+TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorded") {
+  const Workplace work;
+  const Cluster cluster;
+  const Command train = work.train({"--config_name", work.path(), "--tokenizer_name", work.path(),
+                                    "--max_steps=1", "--zero_stage=2", "--learning_rate=0.5"});
+  const Outcome outcome = cluster.run_ok(
+      Command{"srun", "-N2", "--gpus-per-node=1", "--deepspeed", "--mpi=none", "prlimit", "--memlock=65536"} +
+      train);
+  CHECK_THAT(outcome.out, has("2 on dry run") && has("nccl"));
+  CHECK_THAT(outcome.err, has("met over TCP") && has("on host1 and 1 more, the memlock limit is 64 KiB"));
+  run_ok(train + Command{"--use_cpu"});
+
+  nlohmann::json first, second;
+  std::istringstream(contents(work / "out/runs.jsonl")) >> first >> second;
+  CHECK(first["format"] == 1);
+  CHECK(first["job_id"] == "1");
+  CHECK(first["versions"].contains("nccl"));
+  CHECK(first["ranks"][1]["host"] == "host2");
+  CHECK(first["settings"]["zero_stage"] == 2);
+  CHECK(first["settings"]["train_batch_size"] == 16);
+  CHECK(first["settings"]["peak_learning_rate"] == 0.5);
+  CHECK(second["job_id"].is_null());
+  CHECK(second["ranks"].size() == 1);
+}
+
+TEST_CASE("an old driver, a GPU without code, and bf16 on a GPU without it get one message each") {
+  const auto error_with = [](const std::string& variable) {
+    return only_error(run(dry() + Command{variable, build_dir() / "bin/strain", "generate", "--bf16",
+                                          "--model_name_or_path=./absent"}));
+  };
+  CHECK_THAT(error_with("DRY_CUDA_DRIVER=11040"), has("driver serves CUDA 11.4") && has("Update the driver"));
+  CHECK_THAT(error_with("DRY_CUDA_CAPABILITY=35"), has("LibTorch has no code") && has("sm_35"));
+  CHECK_THAT(error_with("DRY_CUDA_CAPABILITY=75"), has("has no bf16") && has("--fp16"));
+}
+
 TEST_CASE("a rank takes the GPU that the plugin names, or else its local rank's") {
   const ScratchDir folder;
   const Cluster cluster;

@@ -14,7 +14,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const Console console(job);
   console.notes(flags.notes);
   std::unique_ptr<Device> device;
-  job.together([&] { device = start_computing(job, flags.model.use_cpu, /*tf32=*/false); });
+  job.together([&] { device = start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false); });
   const ModelPaths files = locate_model(job, flags.model);
 
   std::unique_ptr<Pretrained> pretrained;

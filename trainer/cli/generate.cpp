@@ -56,7 +56,8 @@ int64_t read_generation_config(const std::filesystem::path& file, const Console&
 void generate(Job& job, const GenerateFlags& flags) {
   const Console console(job);
   console.notes(flags.notes);
-  const std::unique_ptr<Device> device = start_computing(job, flags.model.use_cpu, /*tf32=*/false);
+  const std::unique_ptr<Device> device =
+      start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false);
   const Pretrained pretrained(locate_model(job, flags.model), 0);
   const auto config = pretrained.generation_config();
   const int64_t limit =

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "runtime/abilities.h"
 #include "runtime/error.h"
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/ops/tensor_heap.h"
@@ -45,8 +46,14 @@ void set_libtorch_defaults() {
     setenv(cache, "64", /*overwrite=*/0);
 }
 
-std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, bool tf32) {
+std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32) {
   std::unique_ptr<Device> device = open_device(job, use_cpu);
+  if (!supports(*device, precision)) {
+    throw Error(
+        "the {} has no bf16, which needs compute capability 8.0. Leave out --bf16 and the configuration's "
+        "\"bf16\" to use fp32, or train with --fp16.",
+        device->description());
+  }
   if (device->cuda_ordinal()) load_cuda_operators();
   const int threads = thread_count(job.self());
   at::set_num_threads(threads);

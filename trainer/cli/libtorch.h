@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime/device.h"
+#include "runtime/dtype.h"
 #include "runtime/job.h"
 
 namespace strain {
@@ -11,6 +12,6 @@ namespace strain {
 void set_libtorch_defaults();
 
 // Opens this rank's device, and sets up LibTorch, the kernels' threads and the allocator for it.
-std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, bool tf32);
+std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32);
 
 }  // namespace strain

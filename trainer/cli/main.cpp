@@ -14,6 +14,7 @@ void run(Job& job, const Flags& flags) {
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) evaluate(job, *given);
   if (const auto* given = std::get_if<GenerateFlags>(&flags)) generate(job, *given);
   if (const auto* given = std::get_if<TokenizeFlags>(&flags)) tokenize(job, *given);
+  if (const auto* given = std::get_if<SelftestFlags>(&flags)) run_selftest(job, *given);
   if (const auto* printout = std::get_if<Printout>(&flags)) write_output(printout->text);
 }
 
@@ -28,7 +29,9 @@ void run(int argc, const char* const* argv) {
   }
   const bool distributed =
       mistake || std::holds_alternative<TrainFlags>(flags) || std::holds_alternative<EvaluateFlags>(flags);
-  const std::unique_ptr<Job> job = distributed ? join_job() : solitary_job();
+  const std::unique_ptr<Job> job = std::holds_alternative<SelftestFlags>(flags) ? join_job(kSelftestPatience)
+                                   : distributed                                ? join_job()
+                                                                                : solitary_job();
   abort_on_failure(*job, [&] {
     job->together([&] {
       if (mistake) std::rethrow_exception(mistake);

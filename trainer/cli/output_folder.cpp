@@ -18,6 +18,7 @@ using nlohmann::ordered_json;
 
 constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kEvaluations = "eval.jsonl";
+constexpr const char* kStarts = "runs.jsonl";
 constexpr const char* kResults = "train_results.json";
 constexpr const char* kWeights = "model.safetensors";
 
@@ -62,6 +63,8 @@ OutputFolder::OutputFolder(fs::path folder) : folder_(std::move(folder)) {
   fs::remove(folder_ / kEvaluations);
   fs::remove(folder_ / kResults);
 }
+
+void OutputFolder::log_start(const std::string& record) const { append(kStarts, record); }
 
 void OutputFolder::log_step(const StepRecord& record) {
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();

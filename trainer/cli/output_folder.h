@@ -41,6 +41,7 @@ class OutputFolder {
   // Starts the logs afresh.
   explicit OutputFolder(std::filesystem::path folder);
 
+  void log_start(const std::string& record) const;  // earlier runs' records stay
   void log_step(const StepRecord& record);
   void log_evaluation(int64_t step, double epoch, double loss);
 

@@ -2,12 +2,14 @@
 #include <cmath>
 
 #include "runtime/error.h"
+#include "runtime/host_warnings.h"
 #include "trainer/checkpoint/export.h"
 #include "trainer/cli/commands.h"
 #include "trainer/cli/held_out.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/memory_check.h"
 #include "trainer/cli/progress.h"
+#include "trainer/cli/run_record.h"
 #include "trainer/config/resolve.h"
 #include "trainer/data/sampler.h"
 #include "trainer/data/summarization.h"
@@ -34,7 +36,7 @@ class Training {
     console_.notes(flags.notes);
     job.together([&] {
       settings_ = resolve_settings(flags.engine, job.self().size);
-      device_ = start_computing(job, flags.model.use_cpu, settings_.tf32);
+      device_ = start_computing(job, flags.model.use_cpu, settings_.precision, settings_.tf32);
       if (leads()) OutputFolder::check(flags.output_dir, flags.overwrite_output_dir);
     });
     console_.notes(settings_.notes);
@@ -43,6 +45,8 @@ class Training {
     console_.notes(train_.notes);
     console_.notes(held_out_.notes);
 
+    if (device_->cuda_ordinal() && job.self().size > 1)
+      console_.notes(host_warnings(job, /*for_any_job=*/false));
     communicator_ = connect(job, *device_);
     plan_ = plan_training(model().units, settings_, job.self().size);
     if (!flags.no_memory_check) {
@@ -55,8 +59,10 @@ class Training {
           std::make_unique<Engine>(model(), plan_, settings_, *device_, *communicator_, pretrained_->weights);
     });
     for (const std::string& fallback : engine_->fallbacks()) console_.note(fallback);
+    const std::string start = describe_start(job, *device_, *communicator_, flags, settings_, total_steps_);
     job.together([&] {
       if (leads()) folder_ = std::make_unique<OutputFolder>(flags.output_dir);
+      if (leads()) folder_->log_start(start);
     });
   }
 

@@ -110,6 +110,7 @@ Flags finish(Command command, Arguments arguments) {
   if (command == kPlan) return finish_plan(arguments);
   const TrainFlags& shared = arguments.train;
   const ModelFlags& model = shared.model;
+  if (command == kSelftest) return SelftestFlags{model.use_cpu};
   if (command == kTokenize) {
     const std::string& tokenizer =
         model.tokenizer_name.empty() ? model.model_name_or_path : model.tokenizer_name;

@@ -35,6 +35,8 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
     {kTokenize, "tokenize", "Turn each line of input, a JSON string, into a JSON list of token ids",
      R"(  echo '"Hello, world"' | strain tokenize --tokenizer_name google-t5/t5-small)"},
+    {kSelftest, "selftest", "Check the collectives, the kernels and training on these nodes",
+     "  srun -N2 --ntasks-per-node=4 --gpus-per-node=4 --deepspeed strain selftest"},
 });
 
 std::string overview() {

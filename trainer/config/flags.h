@@ -110,12 +110,17 @@ struct TokenizeFlags {
   std::string tokenizer_name;
 };
 
+struct SelftestFlags {
+  bool use_cpu = false;
+};
+
 // The answer to --help or --version.
 struct Printout {
   std::string text;
 };
 
-using Flags = std::variant<TrainFlags, PlanFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, Printout>;
+using Flags =
+    std::variant<TrainFlags, PlanFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, SelftestFlags, Printout>;
 
 // Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
 // STRAIN_OFFLOAD.

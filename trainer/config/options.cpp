@@ -171,7 +171,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.tf32, boolean(given))},
   {"gradient_checkpointing activation_checkpointing", "", kTrain, "Engine", "Recompute activations, to save memory",
    SET(train.engine.gradient_checkpointing, boolean(given))},
-  {"use_cpu no_cuda", "", kWithModel, "Engine", "Use the CPU even where there is a GPU",
+  {"use_cpu no_cuda", "", kWithModel | kSelftest, "Engine", "Use the CPU even where there is a GPU",
    SET(train.model.use_cpu, boolean(given))},
   {"no_memory_check", "", kTrain, "Engine", "Start even if the plan does not fit the GPU or the job",
    SET(train.no_memory_check, boolean(given))},

@@ -17,6 +17,7 @@ enum Command : unsigned {
   kGenerate = 4,
   kTokenize = 8,
   kPlanAlone = 16,
+  kSelftest = 32,
   kPlan = kTrain | kPlanAlone
 };
 

@@ -1,4 +1,5 @@
-// Eight A100s, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says.
+// Eight A100s, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says. DRY_CUDA_CAPABILITY=75
+// makes them older, and DRY_CUDA_DRIVER=11040 their driver.
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -15,6 +16,11 @@ constexpr int kDevices = 8;
 thread_local int current_device = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 
+int setting(const char* name, int usual) {
+  const char* given = std::getenv(name);
+  return given == nullptr ? usual : std::atoi(given);
+}
+
 cudaDeviceProp properties_of(int device) {
   cudaDeviceProp p{};
   std::snprintf(p.name, sizeof p.name, "dry run (A100 40GB)");
@@ -23,7 +29,8 @@ cudaDeviceProp properties_of(int device) {
     std::snprintf(p.uuid.bytes, sizeof p.uuid.bytes - 1, "%s", node);
   p.uuid.bytes[sizeof p.uuid.bytes - 1] = static_cast<char>(device);
   p.pciBusID = device + 1;
-  p.major = 8;
+  p.major = setting("DRY_CUDA_CAPABILITY", 80) / 10;
+  p.minor = setting("DRY_CUDA_CAPABILITY", 80) % 10;
   p.totalGlobalMem = dry::kDeviceBytes;
   p.multiProcessorCount = 108;
   p.warpSize = 32;
@@ -75,11 +82,13 @@ cudaError_t cudaPeekAtLastError() { return last_error; }
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
-  *driverVersion = CUDART_VERSION;
+  *driverVersion = setting("DRY_CUDA_DRIVER", CUDART_VERSION);
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  if (setting("DRY_CUDA_DRIVER", CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
+    return cudaErrorInsufficientDriver;
   *count = kDevices;
   return cudaSuccess;
 }

@@ -2,11 +2,14 @@
 #include <numeric>
 #include <thread>
 
+#include "runtime/cuda/architectures.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
 #include "runtime/host/host_stream.h"
+#include "runtime/host_warnings.h"
 #include "runtime/job.h"
 #include "tests/support/catch.h"
+#include "tests/support/files.h"
 
 namespace strain::test {
 
@@ -86,6 +89,38 @@ TEST_CASE("a GPU that was named and does not exist is an error, unless the CPU w
   CHECK_THROWS_WITH(open_device(*job, false), has("was given GPUs") && has("--use_cpu"));
   CHECK(open_device(*job, true)->description() == "cpu");
   unsetenv(variable);
+}
+
+TEST_CASE("machine code serves its own generation of GPUs, and virtual code all later ones") {
+  const std::string libtorch = "75-real 80-real 100-real 120-virtual";
+  for (const int capability : {75, 89, 103, 130})
+    CHECK_NOTHROW(require_code_for("GPU", capability, libtorch, "75"));
+  CHECK_NOTHROW(require_code_for("GPU", 90, "", "native"));
+  CHECK_THROWS_WITH(require_code_for("V100", 70, libtorch, "70"),
+                    has("LibTorch has no code for the V100 (sm_70)") && has("CUDA 12.6"));
+  CHECK_THROWS_WITH(require_code_for("H100", 90, libtorch, "90"), has("a later CUDA"));
+  for (const char* ours : {"86", "75-real 90-virtual"}) {
+    CHECK_THROWS_WITH(require_code_for("A100", 80, libtorch, ours), has("-DCMAKE_CUDA_ARCHITECTURES=80"));
+  }
+}
+
+TEST_CASE("an RDMA adapter that NCCL would pass over, and a missing /dev/shm, get a warning") {
+  const ScratchDir root;
+  const auto warnings = [&](bool across_nodes = true) {
+    const std::vector<std::string> all = local_warnings(root.path(), across_nodes);
+    return std::accumulate(all.begin(), all.end(), std::string());
+  };
+  CHECK_THAT(warnings(), has("/dev/shm holds 0 MiB") && !has("sockets"));
+  root.write("sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
+  CHECK_THAT(warnings(), has("NCCL would use sockets") && has("no port is active"));
+  CHECK_THAT(warnings(false), !has("sockets") && !has("memlock"));
+  root.write("sys/class/infiniband/mlx5_1/ports/1/state", "4: ACTIVE\n");
+  CHECK_THAT(warnings(), has("cannot open /dev/infiniband/uverbs"));
+  root.write("dev/infiniband/uverbs0", "");
+  CHECK_THAT(warnings(), !has("cannot open"));
+  setenv("NCCL_IB_DISABLE", "1", 1);
+  CHECK_THAT(warnings(), has("NCCL_IB_DISABLE is set"));
+  unsetenv("NCCL_IB_DISABLE");
 }
 
 TEST_CASE("hiding the GPUs chooses the host") {

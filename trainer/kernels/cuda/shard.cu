@@ -33,6 +33,20 @@ __global__ void accumulate_kernel(float* sum, const T* values, int64_t numel, bo
   }
 }
 
+// atomicAdd takes doubles only from sm_60 on, and the LibTorch of CUDA 12.6 begins at sm_50.
+__device__ void add_atomically(double* sum, double term) {
+#if __CUDA_ARCH__ >= 600
+  atomicAdd(sum, term);
+#else
+  auto* bits = reinterpret_cast<unsigned long long*>(sum);
+  for (unsigned long long guess = 0;;) {
+    const auto found = atomicCAS(bits, guess, same_bits<unsigned long long>(same_bits<double>(guess) + term));
+    if (found == guess) return;
+    guess = found;
+  }
+#endif
+}
+
 template <class T>
 __global__ void squared_norm_kernel(const T* values, int64_t numel, double* result) {
   using Reduce = cub::BlockReduce<double, kThreads>;
@@ -40,7 +54,7 @@ __global__ void squared_norm_kernel(const T* values, int64_t numel, double* resu
   float sum = 0;
   for (int64_t i = first_index(); i < numel; i += index_stride()) sum += widen(values[i]) * widen(values[i]);
   const double block_sum = Reduce(storage).Sum(double{sum});
-  if (threadIdx.x == 0) atomicAdd(result, block_sum);
+  if (threadIdx.x == 0) add_atomically(result, block_sum);
 }
 
 }  // namespace

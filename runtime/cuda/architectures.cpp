@@ -1,0 +1,41 @@
+#include "runtime/cuda/architectures.h"
+
+#include <charconv>
+#include <sstream>
+
+#include "runtime/error.h"
+
+namespace strain {
+namespace {
+
+// Machine code runs on later GPUs of its own generation, and virtual code on all later ones.
+bool covers(const std::string& architectures, int capability) {
+  std::istringstream words(architectures);
+  for (std::string word; words >> word;) {
+    int built = 0;
+    std::from_chars(word.data(), word.data() + word.size(), built);
+    if (built <= capability && (!word.ends_with("-real") || built / 10 == capability / 10)) return true;
+  }
+  return architectures.empty();
+}
+
+}  // namespace
+
+void require_code_for(const std::string& gpu, int capability, const std::string& of_libtorch,
+                      const std::string& of_ours) {
+  if (!covers(of_libtorch, capability)) {
+    throw Error(
+        "LibTorch has no code for the {} (sm_{}), only for {}. Build strain with {}, named by "
+        "-DLibTorch_ROOT.",
+        gpu, capability, of_libtorch,
+        capability < 75 ? "the LibTorch of CUDA 12.6" : "the LibTorch of a later CUDA");
+  }
+  if (!covers(of_ours, capability)) {
+    throw Error(
+        "this strain has no code for the {0} (sm_{1}), only for {2}. Build it with "
+        "-DCMAKE_CUDA_ARCHITECTURES={1}.",
+        gpu, capability, of_ours);
+  }
+}
+
+}  // namespace strain

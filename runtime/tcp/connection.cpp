@@ -1,0 +1,128 @@
+#include "runtime/tcp/connection.h"
+
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <memory>
+#include <thread>
+
+#include "runtime/error.h"
+
+namespace strain::tcp {
+namespace {
+
+using namespace std::chrono_literals;
+using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+constexpr size_t kHeaderBytes = 5;
+
+template <class Value>
+void set_option(const Socket& socket, int level, int option, Value value) {
+  setsockopt(socket.descriptor(), level, option, &value, sizeof value);
+}
+
+// With no `host`, the wildcard address.
+Addresses resolve(const char* host, const std::string& port, int family = AF_UNSPEC) {
+  uint16_t number = 0;
+  if (*std::from_chars(port.data(), port.data() + port.size(), number).ptr != '\0' || number == 0) {
+    throw Error("MASTER_PORT={} is no port. Set it to a number from 1 to 65535.", port);
+  }
+  const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_family = family, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int status = getaddrinfo(host, port.c_str(), &hints, &found)) {
+    throw Error("cannot resolve MASTER_ADDR={}: {}. Set it to an address of rank 0's node.",
+                host == nullptr ? "" : host, gai_strerror(status));
+  }
+  return {found, freeaddrinfo};
+}
+
+}  // namespace
+
+std::string Message::framed() const {
+  if (body.size() > kMostMessageBytes) {
+    throw Error("ranks can exchange at most {} bytes, and this one has {}.", kMostMessageBytes, body.size());
+  }
+  std::string frame(1, kind);
+  for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(body.size() >> shift);
+  return frame + body;
+}
+
+Socket::~Socket() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+Socket listen_at(const MeetingPlace& place) {
+  const Addresses any = resolve(nullptr, place.port, resolve(place.address.c_str(), place.port)->ai_family);
+  Socket listener(socket(any->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (bind(listener.descriptor(), any->ai_addr, any->ai_addrlen) != 0 ||
+      listen(listener.descriptor(), SOMAXCONN) != 0) {
+    throw Error("rank 0 cannot listen on MASTER_PORT={}: {}. Choose another, as with srun --deepspeed-port.",
+                place.port, std::strerror(errno));
+  }
+  return listener;
+}
+
+Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience) {
+  const Addresses addresses = resolve(place.address.c_str(), place.port);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  int cause = 0;
+  do {
+    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+      Socket attempt(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+      set_option(attempt, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = 5});  // connect() obeys it too
+      if (connect(attempt.descriptor(), address->ai_addr, address->ai_addrlen) == 0) return attempt;
+      cause = errno == EINPROGRESS ? ETIMEDOUT : errno;
+    }
+    std::this_thread::sleep_for(100ms);
+  } while (std::chrono::steady_clock::now() < deadline);
+  throw Error(
+      "rank 0 has not answered at {}:{} in {:g} s: {}. Check MASTER_ADDR, the firewall, and that its task "
+      "runs strain.",
+      place.address, place.port, std::chrono::duration<double>(patience).count(), std::strerror(cause));
+}
+
+Connection::Connection(Socket socket) : socket_(std::move(socket)) {
+  set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+  set_option(socket_, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = 60});
+}
+
+void Connection::send(std::string_view frames) const {
+  while (!frames.empty()) {
+    const ssize_t sent = ::send(descriptor(), frames.data(), frames.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return hang_up();
+    if (sent > 0) frames.remove_prefix(sent);
+  }
+}
+
+bool Connection::receive(size_t most_bytes) {
+  std::array<char, 16384> bytes{};
+  const ssize_t count = recv(descriptor(), bytes.data(), bytes.size(), 0);
+  if (count <= 0) return count < 0 && errno == EINTR;
+  received_.append(bytes.data(), count);
+  return announced_bytes() <= most_bytes;
+}
+
+std::optional<Message> Connection::take() {
+  const size_t length = announced_bytes();
+  if (received_.size() < kHeaderBytes + length) return std::nullopt;
+  Message message{static_cast<Message::Kind>(received_[0]), received_.substr(kHeaderBytes, length)};
+  received_.erase(0, kHeaderBytes + length);
+  return message;
+}
+
+void Connection::hang_up() const { shutdown(descriptor(), SHUT_RDWR); }
+
+size_t Connection::announced_bytes() const {
+  if (received_.size() < kHeaderBytes) return 0;
+  size_t length = 0;
+  for (size_t i = 1; i < kHeaderBytes; ++i) length = length << 8 | static_cast<unsigned char>(received_[i]);
+  return length;
+}
+
+}  // namespace strain::tcp

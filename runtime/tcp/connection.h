@@ -1,0 +1,79 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "runtime/launcher.h"
+
+namespace strain::tcp {
+
+inline constexpr size_t kMostMessageBytes = 1 << 20;
+
+struct Message {
+  enum Kind : char {
+    kHello = 'h',  // to the hub, first: "RANK " and the job's name
+    kValue = 'v',  // a rank's part of an exchange; the hub answers with everyone's
+    kFault = 'f',  // from the hub: why no exchange can succeed
+    kAbort = 'a',  // to the hub, and from it to all
+  };
+
+  Kind kind;
+  std::string body;
+
+  // The kind, the body's length in four bytes, and the body. Throws past kMostMessageBytes.
+  std::string framed() const;
+};
+
+class Socket {
+ public:
+  explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
+  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  Socket& operator=(Socket&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
+  ~Socket();
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+// On all of this host's addresses, since its own name may resolve to a loopback one. Accepting does not
+// block.
+Socket listen_at(const MeetingPlace& place);
+
+// Tries again and again, since the listener may start later.
+Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience);
+
+class Connection {
+ public:
+  explicit Connection(Socket socket);
+
+  int descriptor() const { return socket_.descriptor(); }
+
+  // A failure ends the connection, and so shows in receive().
+  void send(std::string_view frames) const;
+
+  // Blocks until some bytes come. False once the connection has ended, or the next message announces more
+  // than `most_bytes`.
+  bool receive(size_t most_bytes);
+
+  // The next message, if all of it has been received.
+  std::optional<Message> take();
+
+  // Also wakes a thread that is in receive().
+  void hang_up() const;
+
+ private:
+  size_t announced_bytes() const;
+
+  Socket socket_;
+  std::string received_;
+};
+
+}  // namespace strain::tcp

@@ -1,0 +1,61 @@
+#include <algorithm>
+
+#include "runtime/error.h"
+#include "runtime/host_warnings.h"
+#include "trainer/cli/commands.h"
+#include "trainer/cli/console.h"
+#include "trainer/cli/libtorch.h"
+#include "trainer/selftest/checks.h"
+
+namespace strain {
+namespace {
+
+// Prints one line for all ranks: what the first rank that failed has found, or else what this one has.
+bool holds_everywhere(Job& job, const selftest::Check& check) {
+  selftest::Finding finding{};
+  try {
+    finding = check.run();
+  } catch (const std::exception& failure) {
+    job.abort(fmt::format("selftest FAILED in \"{}\": {}", check.name, failure.what()));
+  }
+  const auto faults = job.exchange(
+      finding.holds ? ""
+                    : fmt::format("rank {} on {}: {}", job.self().rank, job.self().host, finding.detail));
+  const auto first = std::ranges::find_if_not(faults, &std::string::empty);
+  const auto failed = std::ssize(faults) - std::ranges::count(faults, "");
+  if (failed == 0) {
+    Console(job).say("ok      {:30}{}", check.name, finding.detail);
+  } else {
+    Console(job).say("FAILED  {:30}{} ({} of {} ranks fail)", check.name, *first, failed, faults.size());
+  }
+  return failed == 0;
+}
+
+}  // namespace
+
+void run_selftest(Job& job, const SelftestFlags& flags) {
+  const Console console(job);
+  std::unique_ptr<Device> device;
+  job.together([&] { device = start_computing(job, flags.use_cpu, DType::kFp32, /*tf32=*/false); });
+  console.notes(host_warnings(job, /*for_any_job=*/true));
+  const std::unique_ptr<Communicator> ranks = connect(job, *device);
+  console.say("ranks   {} on {}, collectives by {}", ranks->size(), device->description(), ranks->backend());
+  for (const auto& [name, version] : software_versions(*device)) console.say("        {} {}", name, version);
+  if (!supports(*device, DType::kBf16)) console.say("        this GPU has no bf16, so that is left out");
+
+  int checked = 0, failed = 0;
+  for (const auto& checks : {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
+                             selftest::op_checks(*device), selftest::training_checks(*device, *ranks)}) {
+    for (const selftest::Check& check : checks) {
+      ++checked;
+      if (!holds_everywhere(job, check)) ++failed;
+    }
+  }
+  job.together([&] {
+    if (failed > 0) throw Error("selftest FAILED: {} of {} checks do not hold.", failed, checked);
+  });
+  console.say("selftest passed: all {} checks hold{}", checked,
+              device->cuda_ordinal() ? "" : " on the CPU; no GPU was checked");
+}
+
+}  // namespace strain

@@ -1,0 +1,140 @@
+#include <array>
+#include <numeric>
+
+#include "trainer/ops/autograd.h"
+#include "trainer/ops/dtype.h"
+#include "trainer/ops/layers.h"
+#include "trainer/ops/loss.h"
+#include "trainer/ops/plain.h"
+#include "trainer/selftest/checks.h"
+#include "trainer/selftest/tensors.h"
+#include "trainer/zero/slot.h"
+
+namespace strain::selftest {
+namespace {
+
+constexpr int64_t kRows = 119, kWidth = 128, kVocabulary = 1237;
+
+// An op on the device, or its definition, which gets fp64 tensors on the host.
+using Op = std::function<at::Tensor(const at::Tensor& x, const Weight& weight, bool by_definition)>;
+
+// A sound device's roundings take a fraction of these.
+double bound_of(DType dtype) { return dtype == DType::kFp32 ? 1e-4 : dtype == DType::kFp16 ? 4e-3 : 3e-2; }
+
+// The output, the weight's gradient and the input's.
+std::array<at::Tensor, 3> both_passes(const Op& op, const at::Tensor& input, const at::Tensor& values,
+                                      DType dtype, at::Device side) {
+  const bool exact = dtype == DType::kFp64;
+  const at::Tensor x = input.to(scalar_type_of(dtype)).to(side).detach().requires_grad_();
+  const at::Tensor value = values.to(scalar_type_of(dtype)).to(side);
+  const Weight weight{value, value.new_zeros(value.sizes(), exact ? at::kDouble : at::kFloat), true};
+  const at::Tensor y = op(x, weight, exact);
+  y.backward(y.dim() == 0 ? y.new_ones({}) : noise(y.sizes(), 3).to(y.scalar_type()).to(side));
+  return {y, weight.grad, x.grad()};
+}
+
+Finding compare(const Device& device, const Op& op, const at::Tensor& input, const at::Tensor& weight) {
+  constexpr std::array kNames{"output", "weight's gradient", "input's gradient"};
+  const auto expected = both_passes(op, input, weight, DType::kFp64, at::kCPU);
+  WorstError worst;
+  for (const DType dtype : precisions(device)) {
+    const auto found = both_passes(op, input, weight, dtype, torch_device(device));
+    for (size_t i = 0; i < kNames.size(); ++i) {
+      worst.add(distance(found[i], expected[i]), bound_of(dtype),
+                fmt::format("the {} in {}", kNames[i], name_of(dtype)));
+    }
+  }
+  return worst.finding();
+}
+
+// Some come up twice.
+at::Tensor token_ids(at::Device side) {
+  std::vector<int64_t> ids(kRows);
+  for (int64_t row = 0; row < kRows; ++row) ids[row] = row % 100 * (kVocabulary - 1) / 99;
+  return upload(ids, side);
+}
+
+at::Tensor embedding(const at::Tensor& x, const Weight& table, bool by_definition) {
+  const at::Tensor ids = token_ids(x.device());
+  return x.add(by_definition ? ops::tracked(table).index_select(0, ids)
+                             : ops::embed(table, ids, x.scalar_type()));
+}
+
+at::Tensor linear(const at::Tensor& x, const Weight& weight, bool by_definition) {
+  return by_definition ? x.mm(ops::tracked(weight).t()) : ops::linear(x, weight);
+}
+
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definition) {
+  return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F);
+}
+
+at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
+  const at::Tensor labels = token_ids(x.device());
+  if (!by_definition) return ops::head_loss(x, head, labels, 0.5, 50 * kVocabulary);
+  return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5);
+}
+
+Op activation(Activation kind) {
+  return [=](const at::Tensor& x, const Weight&, bool by_definition) {
+    return (by_definition ? ops::plain::activate : ops::activate)(x, kind, {});
+  };
+}
+
+// The weight is the bias of self-attention, or the keys and values of cross-attention.
+Finding check_attention(const Device& device, bool cross, bool causal) {
+  constexpr std::array<int64_t, 3> kQueries{101, 1, 17}, kKeys{33, 70, 16};
+  const auto& lengths_of_keys = cross ? kKeys : kQueries;
+  std::optional<Sequences> queries, keys;  // the backward pass reads them
+  const Op op = [&](const at::Tensor& x, const Weight& weight, bool by_definition) {
+    const at::Tensor other = ops::tracked(weight);
+    const ops::AttentionInputs inputs =
+        cross ? ops::AttentionInputs{x, other}
+              : ops::AttentionInputs{x, {}, other.to(weight.grad.scalar_type())};
+    return (by_definition ? ops::plain::attention : ops::attention)(
+        inputs,
+        {2, &queries.emplace(kQueries, x.device()), &keys.emplace(lengths_of_keys, x.device()), causal});
+  };
+  return cross ? compare(device, op, noise({kRows, kWidth}, 1), noise({kRows, 2 * kWidth}, 2))
+               : compare(device, op, noise({kRows, 3 * kWidth}, 1), noise({2, 2 * kQueries[0] - 1}, 2));
+}
+
+// Each device draws its own masks, so only their properties can be checked.
+Finding check_dropout(const Device& device) {
+  std::vector<uint64_t> keys(kRows);
+  std::iota(keys.begin(), keys.end(), 1);
+  const Dropout half{0.5F, keys.data()};
+  const at::Tensor x =
+      noise({kRows, kWidth}, 1).fill_(1).to(torch_device(device), at::kFloat).requires_grad_();
+  const at::Tensor y = ops::dropout_add(x, half);
+  y.backward(x.detach());
+  const at::Tensor mask = y.detach().cpu();
+  if (!mask.equal(x.grad().cpu()) || !mask.equal(ops::dropout_add(x, half).detach().cpu())) {
+    return {false, "the same key gives another mask"};
+  }
+  const auto share = [&](int value) { return mask.eq(value).sum().item<double>() / (kRows * kWidth); };
+  return {std::abs(share(0) - 0.5) < 0.03 && std::abs(share(2) - 0.5) < 0.03,
+          fmt::format("{:.1f}% are dropped at a rate of 50%", 100 * share(0))};
+}
+
+}  // namespace
+
+std::vector<Check> op_checks(Device& device) {
+  const auto of = [&device](const Op& op, const std::vector<int64_t>& weight_shape) {
+    return [=, &device] {
+      return compare(device, op, noise({kRows, kWidth}, 1), noise(weight_shape, 2).div(4));
+    };
+  };
+  return {{"embedding", of(embedding, {kVocabulary, kWidth})},
+          {"linear", of(linear, {45, kWidth})},
+          {"RMS norm", of(rms_norm, {kWidth})},
+          {"ReLU", of(activation({Activation::kRelu}), {1})},
+          {"gated GELU", of(activation({Activation::kGeluTanh, true}), {1})},
+          {"gated SiLU", of(activation({Activation::kSilu, true}), {1})},
+          {"dropout", [&device] { return check_dropout(device); }},
+          {"self-attention", [&device] { return check_attention(device, false, false); }},
+          {"causal attention", [&device] { return check_attention(device, false, true); }},
+          {"cross-attention", [&device] { return check_attention(device, true, false); }},
+          {"head and loss", of(head_loss, {kVocabulary, kWidth})}};
+}
+
+}  // namespace strain::selftest
