@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ./dev gpu-check            compares one GPU with the CPU; needs only torch and the bundle
+# ./dev gpu-check            compares one GPU with the CPU, and strain with DeepSpeed; needs only torch and the bundle
 # ./dev gpu-check --bundle   on a development machine, builds that bundle
 set -euo pipefail
 
@@ -25,7 +25,7 @@ find_python() {
 fingerprint() {
     "$python" -c 'import torch; print("torch", *torch.__version__.split(".")[:2], "CUDA", str(torch.version.cuda)[:2])'
     cd "$root"
-    find CMakeLists.txt cmake runtime trainer tests/distributed -type f -print0 | LC_ALL=C sort -z |
+    find CMakeLists.txt cmake runtime trainer -type f -print0 | LC_ALL=C sort -z |
         xargs -0 sha256sum | sha256sum
 }
 
@@ -46,19 +46,29 @@ compile() {
     if command -v ccache >/dev/null; then
         launcher="env;CCACHE_DIR=$cache/ccache;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
     fi
-    cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_{CUDA,TESTS}=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF \
+    cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_CUDA=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF \
         -DCMAKE_SKIP_BUILD_RPATH=ON -DSTRAIN_PYTHON="$python" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" "$@" &&
-        cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target strain collective_suite
+        cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target strain
+}
+
+# DeepSpeed, and what it needs beyond torch and transformers, for whichever Python the GPU host has.
+collect_wheels() {
+    local version options=(--quiet --disable-pip-version-check --no-deps --constraint "$root/scripts/requirements.txt")
+    rm -rf "$bundle/wheels"
+    DS_ACCELERATOR=cpu "$python" -m pip wheel "${options[@]}" --no-build-isolation --wheel-dir "$bundle/wheels" deepspeed
+    for version in 3.{11..13}; do
+        "$python" -m pip download "${options[@]}" --dest "$bundle/wheels" --only-binary=:all: --python-version "$version" \
+            --platform={manylinux2014,manylinux_2_28}_"$(uname -m)" \
+            annotated-types einops hjson msgpack psutil py-cpuinfo pydantic pydantic-core typing-extensions typing-inspection
+    done
 }
 
 pack() {
-    local program mib
-    rm -rf "$bundle"
+    local mib
+    rm -rf "${bundle:?}"/{bin,lib,fingerprint}
     mkdir -p "$bundle"/{bin,lib}
-    for program in "$build/bin/strain" "$build/tests/bin/collective_suite"; do
-        strip -o "$bundle/bin/${program##*/}" "$program"
-        small_libraries "$program" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
-    done
+    strip -o "$bundle/bin/strain" "$build/bin/strain"
+    small_libraries "$build/bin/strain" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
     mib=$(du --summarize --block-size=1M "$bundle" | cut -f1)
     ((mib <= MOST_MIB)) || die "the bundle takes $mib MiB, and may take $MOST_MIB"
     (fingerprint) >"$bundle/fingerprint"
@@ -68,7 +78,8 @@ pack() {
 case $* in
 --bundle)
     set_up
-    compile -DSTRAIN_WERROR=ON >&2 # as ./dev build does, so that the compiler cache serves both
+    compile -DSTRAIN_{URING,WERROR}=ON >&2 # as ./dev build does, so that the compiler cache serves both
+    collect_wheels >&2
     pack
     ;;
 "")
@@ -77,7 +88,7 @@ case $* in
         die "the torch of $python sees no GPU, so nothing was checked"
     if [[ ! -f $bundle/fingerprint || $(<"$bundle/fingerprint") != "$(fingerprint)" ]]; then
         say "$bundle is missing, or is for other sources or another torch; building it"
-        compile >&2 ||
+        compile -DSTRAIN_URING="$(pkg-config --exists liburing && echo ON || echo OFF)" >&2 ||
             die "cannot build here; run ./dev gpu-check --bundle on a development machine, and copy the result"
         pack
     fi

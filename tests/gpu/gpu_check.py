@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +11,8 @@ from pathlib import Path
 
 import tiny_t5
 import torch
+from bundle import Bundle, CheckFailed, read_metrics
+from gpu_benchmark import Benchmark
 
 STEPS = 12
 RATE = 1e-3
@@ -20,15 +21,12 @@ RATE = 1e-3
 # 2e-6, and a 5% change of the learning rate by 4e-2.
 FP32_TOLERANCE = 1e-4
 
-# In bf16 each device's curve strays from the fp32 one. The tolerance is this many times the CPU's own largest error,
-# as measured in the same run; on the CPU, the unfused operators take up one of them.
-BF16_MARGIN = 4
+# In 16 bits each device's curve strays from the fp32 one. The tolerance is this many times the CPU's own largest
+# error, as measured in the same run; on the CPU, the unfused operators take up one of them.
+HALF_MARGIN = 4
+HALF_PRECISIONS = {"--bf16", "--fp16"}
 
 Curve = list[float]
-
-
-class CheckFailed(Exception):
-    pass
 
 
 def distance(curve: Curve, reference: Curve) -> float:
@@ -47,28 +45,20 @@ def require_close(curve: Curve, reference: Curve, tolerance: float) -> str:
 
 
 class Checks:
-    """Each public method is one check: it returns what it found, or raises CheckFailed."""
+    """A check returns what it found, or raises CheckFailed."""
 
-    def __init__(self, bundle: Path, work: Path) -> None:
-        self.bundle, self.work = bundle, work
+    def __init__(self, bundle: Bundle, work: Path) -> None:
+        self.work = work
         self.records = work / "records.jsonl"
         tiny_t5.write(work)
-        package = Path(torch.__file__).parent
-        folders = [package / "lib", *sorted(package.parent.glob("nvidia/*/lib")), bundle / "lib"]
-        self.library_path = ":".join(filter(None, [*map(str, folders), os.environ.get("LD_LIBRARY_PATH")]))
+        # The model is too small to gain from threads.
+        self.strain = partial(bundle.strain, OMP_NUM_THREADS="1")
         self.train = cache(self._train)
 
-    def _run(self, program: str, *arguments: object) -> str:
-        command = [str(self.bundle / "bin" / program), *map(str, arguments)]
-        # The model is too small to gain from threads.
-        environment = {**os.environ, "LD_LIBRARY_PATH": self.library_path, "OMP_NUM_THREADS": "1"}
-        try:
-            done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
-        except subprocess.TimeoutExpired as late:
-            raise CheckFailed(str(late)) from None
-        if done.returncode != 0:
-            raise CheckFailed(f"{' '.join(command)} ended with {done.returncode}\n{done.stdout}{done.stderr}".strip())
-        return done.stdout
+    def config(self, name: str, content: object) -> str:
+        """The flag for a DeepSpeed configuration."""
+        (self.work / name).write_text(json.dumps(content))
+        return f"--deepspeed={self.work / name}"
 
     def _train(self, *flags: str) -> Path:
         output = Path(tempfile.mkdtemp(dir=self.work))
@@ -84,23 +74,23 @@ class Checks:
             "zero_stage": 2,
             "logging_steps": 1,
         }
-        said = self._run("strain", "train", *(f"--{name}={value}" for name, value in given.items()), *flags)
+        said = self.strain("train", *(f"--{name}={value}" for name, value in given.items()), *flags)
         if "--use_cpu" not in flags and "nccl" not in said:
             raise CheckFailed(f"it did not run on the GPU\n{said}")
         return output
 
     def _curve(self, *flags: str) -> Curve:
         """The losses, then the gradient norms."""
-        steps = [json.loads(line) for line in (self.train(*flags) / "metrics.jsonl").read_text().splitlines()]
+        steps = read_metrics(self.train(*flags))
         if len(steps) != STEPS:
             raise CheckFailed(f"it logged {len(steps)} steps of {STEPS}")
         return [math.nan if step[name] is None else step[name] for name in ("loss", "grad_norm") for step in steps]
 
-    def collectives(self) -> str:
-        said = self._run("collective_suite").strip()
+    def selftest(self) -> str:
+        said = self.strain("selftest").strip()
         if "nccl" not in said:
-            raise CheckFailed(f"it did not run on the GPU: {said}")
-        return said
+            raise CheckFailed(f"it did not run on the GPU\n{said}")
+        return said.replace("\n", "\n  ")
 
     def sensitivity(self) -> str:
         error = distance(self._curve("--use_cpu", f"--learning_rate={RATE * 1.05}"), self._curve("--use_cpu"))
@@ -111,9 +101,9 @@ class Checks:
     def training(self, *flags: str) -> str:
         reference = self._curve("--use_cpu", *flags)
         tolerance = FP32_TOLERANCE
-        if "--bf16" in flags:
-            exact = self._curve("--use_cpu", *(flag for flag in flags if flag != "--bf16"))
-            tolerance = BF16_MARGIN * distance(reference, exact)
+        if HALF_PRECISIONS.intersection(flags):
+            exact = self._curve("--use_cpu", *(flag for flag in flags if flag not in HALF_PRECISIONS))
+            tolerance = HALF_MARGIN * distance(reference, exact)
         return require_close(self._curve(*flags), reference, tolerance)
 
     def evaluation(self) -> str:
@@ -121,7 +111,7 @@ class Checks:
 
         def loss(*device: str) -> float:
             model = ("--model_name_or_path", self.train(*device), "--validation_file", self.records)
-            result = json.loads(self._run("strain", "evaluate", "--task=summarization", "--json", *model, *device))
+            result = json.loads(self.strain("evaluate", "--task=summarization", "--json", *model, *device))
             return math.nan if result["loss"] is None else float(result["loss"])
 
         return require_close([loss()], [loss("--use_cpu")], FP32_TOLERANCE)
@@ -129,36 +119,51 @@ class Checks:
     def generation(self) -> str:
         model = self.train("--use_cpu", "--max_steps=200", "--learning_rate=3e-3")
         prompts = [f"--prompt={json.loads(line)['text']}" for line in self.records.read_text().splitlines()[:4]]
-        command = ("strain", "generate", "--model_name_or_path", model, *prompts)
-        on_gpu, on_cpu = self._run(*command), self._run(*command, "--use_cpu")
+        command = ("generate", "--model_name_or_path", model, *prompts)
+        on_gpu, on_cpu = self.strain(*command), self.strain(*command, "--use_cpu")
         if on_gpu != on_cpu or not on_cpu.split():
             raise CheckFailed(f"GPU {on_gpu!r}, CPU {on_cpu!r}")
         return f"the same {len(on_cpu.split())} words"
 
 
-def list_checks(checks: Checks) -> dict[str, Callable[[], str]]:
-    trainings = [
-        (),
-        ("--offload=cpu",),
-        ("--gradient_accumulation_steps=2", "--gradient_checkpointing"),
-        ("--bf16",),
-        ("--bf16", "--offload=cpu"),
-        ("--bf16", "--gradient_accumulation_steps=2"),
-    ]
+def list_checks(checks: Checks, benchmark: Benchmark) -> dict[str, Callable[[], str]]:
+    def parameters_on(device: str) -> tuple[str, ...]:
+        zero = {"stage": 3, "offload_param": {"device": device}, "offload_optimizer": {"device": device}}
+        return ("--zero_stage=3", checks.config(f"{device}.json", {"zero_optimization": zero}))
+
+    # At the usual first scale, the devices might not agree on which steps overflow.
+    fp16 = ("--fp16", checks.config("fp16.json", {"fp16": {"enabled": "auto", "initial_scale_power": 8}}))
+    accumulate = "--gradient_accumulation_steps=2"
+    trainings = {
+        "fp32": (),
+        "offload": ("--offload=cpu",),
+        "accumulation and recomputation": (accumulate, "--gradient_checkpointing"),
+        "stage 3": ("--zero_stage=3", accumulate),
+        "parameter offload": parameters_on("cpu"),
+        "NVMe offload": parameters_on("nvme"),
+        "bf16": ("--bf16",),
+        "bf16, offload": ("--bf16", "--offload=cpu"),
+        "bf16, accumulation": ("--bf16", accumulate),
+        "fp16": fp16,
+        "fp16, offload": (*fp16, "--offload=cpu"),
+    }
     return {
-        "collectives": checks.collectives,
+        "selftest": checks.selftest,
         "control: a learning rate 5% off, on the CPU": checks.sensitivity,
-        **{" ".join(("train", *flags)): partial(checks.training, *flags) for flags in trainings},
+        **{f"train, {name}": partial(checks.training, *flags) for name, flags in trainings.items()},
         "export and evaluate": checks.evaluation,
         "generate": checks.generation,
+        "t5-base, ZeRO-2, bf16": partial(benchmark.compare, "none"),
+        "t5-base, ZeRO-2, bf16, offload": partial(benchmark.compare, "cpu"),
     }
 
 
-def main(bundle: Path) -> int:
+def main(bundle: Bundle) -> int:
     print(f"{torch.cuda.get_device_name(0)}, torch {torch.__version__}")
+    os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # every run is one rank
     failures = 0
     with tempfile.TemporaryDirectory(prefix="strain-gpu-check-") as work:
-        checks = list_checks(Checks(bundle, Path(work)))
+        checks = list_checks(Checks(bundle, Path(work)), Benchmark(bundle, Path(work) / "benchmark"))
         for name, check in checks.items():
             try:
                 print(f"ok      {name}: {check()}", flush=True)
@@ -170,4 +175,4 @@ def main(bundle: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Bundle(Path(sys.argv[1]))))
