@@ -14,7 +14,8 @@ inline Command rank_program(const std::string& name) { return {build_dir() / "te
 
 inline Command probe(const Command& arguments) { return rank_program("rank_probe") + arguments; }
 
-inline Command selftest() { return {build_dir() / "bin/strain", "selftest"}; }
+// With one thread, since OpenMP's spin for long where tests share cores.
+inline Command selftest() { return {"env", "OMP_NUM_THREADS=1", build_dir() / "bin/strain", "selftest"}; }
 
 // Hides any real GPU.
 inline RunOptions on_cpus() { return {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}}; }
