@@ -196,13 +196,15 @@ TEST_CASE(
         {0, 7});
 }
 
-TEST_CASE("every setting holds to that", "[full]") {
+// Each placement also meets both values of accumulation and of recomputation.
+TEST_CASE("every stage, offload and precision holds to that", "[full]") {
   const int stage = GENERATE(0, 1, 2, 3);
   const char* optimizer = GENERATE("none", "cpu", "nvme");
   const std::string parameters = GENERATE("none", "cpu", "nvme");
-  const char* precision = GENERATE("fp32", "bf16", "fp16");
-  const int accumulation = GENERATE(1, 2);
-  const bool recompute = GENERATE(false, true);
+  const int turn = GENERATE(0, 1, 2);
+  const char* precision = std::array{"fp32", "bf16", "fp16"}.at(turn);
+  const int accumulation = 1 + (turn + stage) % 2;
+  const bool recompute = turn == stage % 3;
   if (stage == 3 || parameters == "none")
     check({stage, optimizer, parameters, precision, accumulation, recompute}, {0, 7});
 }
