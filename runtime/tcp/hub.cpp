@@ -111,9 +111,9 @@ class Hub {
 
   // Rank 0 hears last, since this thread ends with its process.
   void tell_all(const std::string& frames) const {
-    for (auto seat = seats_.rbegin(); seat != seats_.rend(); ++seat) {
-      if (seat->connection != nullptr) seat->connection->send(frames);
-    }
+    std::for_each(seats_.rbegin(), seats_.rend(), [&](const Seat& seat) {
+      if (seat.connection != nullptr) seat.connection->send(frames);
+    });
   }
 
   Socket listener_;
