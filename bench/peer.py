@@ -27,6 +27,7 @@ import deepspeed
 import torch
 import torch.distributed as dist
 import transformers
+from torch.nn.functional import cross_entropy
 
 IGNORED_LABEL = -100
 
@@ -49,6 +50,7 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--max_steps", type=int, required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
     parser.add_argument("--split_seed", type=int, help="deal each step's records at random: only rounding changes")
+    parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64: only rounding changes")
     parser.add_argument("--torch_adam", action="store_true", help="spare the minutes that DeepSpeed's Adam compiles")
     return parser.parse_args(arguments)
 
@@ -124,7 +126,7 @@ def label_count(examples: list[Example]) -> int:
     return sum(len(example.labels) for example in examples)
 
 
-def train_step(engine: Any, batch: list[Example]) -> float:
+def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
     """Returns the mean loss per label over the global batch."""
     accumulation = engine.gradient_accumulation_steps()
     parts = dist.get_world_size() * accumulation
@@ -133,12 +135,16 @@ def train_step(engine: Any, batch: list[Example]) -> float:
         share = batch[part::parts]
         # With no records, a rank must still take part in the collectives; its weight is zero.
         examples = share or batch[:1]
-        loss = engine(
+        labels = padded([example.labels for example in examples], IGNORED_LABEL)
+        output = engine(
             input_ids=padded([example.source for example in examples], 0),
             attention_mask=padded([[1] * len(example.source) for example in examples], 0),
-            labels=padded([example.labels for example in examples], IGNORED_LABEL),
+            labels=labels,
             use_cache=False,
-        ).loss.float() * (label_count(share) / label_count(batch))
+        )
+        mean = cross_entropy(output.logits.double().flatten(0, 1), labels.flatten()) if fp64_loss else output.loss
+        del output  # or the logits would stay through the backward pass
+        loss = mean.float() * (label_count(share) / label_count(batch))
         engine.backward(loss * parts)  # DeepSpeed divides by the ranks and the micro-batches
         engine.step()
         total += loss.detach()
@@ -158,7 +164,7 @@ def train(flags: argparse.Namespace) -> None:
             if flags.split_seed is not None:
                 dealer.shuffle(batch)
             start, learning_rate = time.time(), engine.get_lr()[0]
-            loss = train_step(engine, batch)
+            loss = train_step(engine, batch, flags.fp64_loss)
             end, norm = time.time(), engine.get_global_grad_norm()
             line = {
                 "step": step,

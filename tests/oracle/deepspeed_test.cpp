@@ -12,7 +12,6 @@ namespace {
 
 using nlohmann::json;
 
-constexpr size_t kSteps = 20;
 constexpr size_t kFirstSteps = 3;
 constexpr double kFp32Tolerance = 1e-4;
 
@@ -44,12 +43,15 @@ struct Oracle {
 
 class Comparison {
  public:
-  Comparison(const ScratchDir& scratch, const Command& model) : scratch_(scratch) {
+  Comparison(const ScratchDir& scratch, const Command& model, size_t steps = 20)
+      : scratch_(scratch), steps_(steps) {
     // 57 records: the tenth step of each epoch has three where the others have six.
     flags_ = model + Command{"--train_file", scratch.write("train.jsonl", records(57)),
                              "--source_prefix=summarize: ", "--max_source_length=32",
-                             "--max_steps=" + std::to_string(kSteps)};
+                             "--max_steps=" + std::to_string(steps)};
   }
+
+  size_t steps() const { return steps_; }
 
   Curve run_strain(const json& config) {
     const Command flags = next_run(config);
@@ -58,12 +60,15 @@ class Comparison {
   }
 
   // The spread is taken over runs that exact arithmetic would make equal: the same batches dealt to the ranks
-  // in other ways and, for bf16, the same run in fp32.
+  // in other ways, and the same run in more precision. For bf16 that is fp32. For fp32 it is a softmax in
+  // fp64: over T5's vocabulary torch's own is low by 1e-6 however the batch is dealt.
   Oracle run_deepspeed(const json& config, const Command& options) {
     std::vector<Command> runs{options + next_run(config)};
     for (const char* seed : {"1", "2"})
       runs.push_back(options + Command{"--split_seed", seed} + next_run(config));
-    if (json in_fp32 = config; in_fp32.erase("bf16") != 0) runs.push_back(options + next_run(in_fp32));
+    json in_fp32 = config;
+    const bool was_fp32 = in_fp32.erase("bf16") == 0;
+    runs.push_back(options + (was_fp32 ? Command{"--fp64_loss"} : Command{}) + next_run(in_fp32));
     run_ok(mpirun(2) + Command{python(), source_dir() / "tests/oracle/deepspeed_runs.py", json(runs).dump()},
            {.environment = {{"OMP_NUM_THREADS", "1"}}, .deadline = std::chrono::minutes(25)});
 
@@ -85,6 +90,7 @@ class Comparison {
   }
 
   const ScratchDir& scratch_;
+  size_t steps_;
   Command flags_;
   int run_count_ = 0;
 };
@@ -102,9 +108,9 @@ void check_against_deepspeed(Comparison comparison, json config, double wrong_be
                              const Command& peer_options) {
   const Curve curve = comparison.run_strain(config);
   const Oracle oracle = comparison.run_deepspeed(config, peer_options);
-  REQUIRE(curve.size() == kSteps);
-  REQUIRE(oracle.curve.size() == kSteps);
-  for (size_t i = 0; i < kSteps; ++i) {
+  REQUIRE(curve.size() == comparison.steps());
+  REQUIRE(oracle.curve.size() == comparison.steps());
+  for (size_t i = 0; i < comparison.steps(); ++i) {
     CAPTURE(i);
     CHECK(curve[i].step == oracle.curve[i].step);
     CHECK(curve[i].tokens == oracle.curve[i].tokens);
@@ -123,10 +129,10 @@ void check_against_deepspeed(Comparison comparison, json config, double wrong_be
 }
 
 // DeepSpeed's engine with torch's AdamW, since its own takes minutes to compile.
-void check_small_t5(const json& config, double wrong_beta2) {
+void check_small_t5(const json& config, double wrong_beta2, size_t steps = 20) {
   const ScratchDir scratch;
-  check_against_deepspeed({scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}}, config, wrong_beta2,
-                          {"--torch_adam"});
+  check_against_deepspeed({scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}, steps}, config,
+                          wrong_beta2, {"--torch_adam"});
 }
 
 void check_t5_small(const json& config, double wrong_beta2) {
@@ -143,6 +149,12 @@ TEST_CASE("a small T5 follows DeepSpeed in fp32, and not with a wrong beta2") {
 
 TEST_CASE("a small T5 follows DeepSpeed in bf16 with offload, and not with a wrong beta2") {
   check_small_t5(in_bf16_with_offload(configuration(1e-2)), 0.5);
+}
+
+TEST_CASE("a small T5 follows DeepSpeed for 100 steps at stages 1 to 3", "[full]") {
+  json config = configuration(3e-3);
+  config["zero_optimization"]["stage"] = GENERATE(1, 2, 3);
+  check_small_t5(config, 0.96, 100);
 }
 
 TEST_CASE("t5-small follows DeepSpeed in fp32, and not with a wrong beta2", "[full]") {
