@@ -38,7 +38,7 @@ Offload read_device(const Entry& entry) {
 
 std::string read_folder(ConfigFile& file, const std::string& section, Offload device) {
   if (device != Offload::kNvme) return {};
-  const std::string path = file.read("zero_optimization." + section + ".nvme_path").text().value_or("");
+  std::string path = file.read("zero_optimization." + section + ".nvme_path").text().value_or("");
   if (!path.empty()) return path;
   const char* temporary = std::getenv("TMPDIR");
   return temporary != nullptr && *temporary != '\0' ? temporary : "/tmp";

@@ -26,7 +26,7 @@ at::Tensor run_chunks(const at::Tensor& x, const Weight& head, const at::Tensor&
                       int64_t most_logits, const at::Tensor& dx) {
   const at::NoGradGuard no_grad;
   const int64_t chunk_rows = std::max<int64_t>(1, most_logits / head.value.size(0));
-  const at::Tensor loss = x.new_zeros({}, at::kDouble);
+  at::Tensor loss = x.new_zeros({}, at::kDouble);
   for (int64_t first = 0; first < x.size(0); first += chunk_rows) {
     const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + chunk_rows); };
     const at::Tensor logits = product(chunk(x), head.value.t());
