@@ -1,7 +1,7 @@
-"""What `strain train --task summarization --no_shuffle` does, done by DeepSpeed and transformers on the CPU.
+"""What `strain train --task summarization --no_shuffle` does, done by DeepSpeed and transformers.
 
 It is the benchmark's peer and the tests' oracle. Start it with mpirun, on one machine; it takes strain's flags and
-writes the same metrics.jsonl.
+writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR is cuda.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 # DeepSpeed reads this as it is imported.
-os.environ["DS_ACCELERATOR"] = "cpu"
+os.environ.setdefault("DS_ACCELERATOR", "cpu")
 
 import deepspeed
 import torch
@@ -30,6 +30,8 @@ import transformers
 from torch.nn.functional import cross_entropy
 
 IGNORED_LABEL = -100
+DEVICE = os.environ["DS_ACCELERATOR"]
+BACKEND = "nccl" if DEVICE == "cuda" else "gloo"
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,10 @@ def join_ranks(folder: Path) -> None:
     os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_SIZE=size, GLOO_SOCKET_IFNAME="lo")
     folder.mkdir(parents=True, exist_ok=True)
     store = dist.FileStore(str(folder / "rendezvous"), int(size))
-    dist.init_process_group("gloo", store=store, rank=int(rank), world_size=int(size))
+    dist.init_process_group(BACKEND, store=store, rank=int(rank), world_size=int(size))
     # DeepSpeed would compile and load this operator, but only its inference engine calls it.
     deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-    deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+    deepspeed.init_distributed(BACKEND, auto_mpi_discovery=False)
 
 
 @contextlib.contextmanager
@@ -119,7 +121,7 @@ def global_batches(examples: list[Example], size: int) -> Iterator[list[Example]
 
 def padded(rows: list[list[int]], filler: int) -> Any:
     longest = max(map(len, rows))
-    return torch.tensor([row + [filler] * (longest - len(row)) for row in rows])
+    return torch.tensor([row + [filler] * (longest - len(row)) for row in rows], device=DEVICE)
 
 
 def label_count(examples: list[Example]) -> int:
@@ -130,7 +132,7 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
     """Returns the mean loss per label over the global batch."""
     accumulation = engine.gradient_accumulation_steps()
     parts = dist.get_world_size() * accumulation
-    total = torch.zeros(())
+    total = torch.zeros((), device=DEVICE)
     for part in range(dist.get_rank(), parts, dist.get_world_size()):
         share = batch[part::parts]
         # With no records, a rank must still take part in the collectives; its weight is zero.
