@@ -36,10 +36,14 @@ def spread(times: list[float]) -> str:
 
 
 @contextlib.contextmanager
-def cluster(nodes: int, plugin: Path) -> Iterator[list[str]]:
+def cluster(nodes: int, plugin: Path, recorded: bool) -> Iterator[list[str]]:
     """Yields the words that run a command on the login host."""
-    with tempfile.TemporaryDirectory(prefix="strain-launch-") as state:
-        subprocess.run([CLUSTER, "up", state, str(nodes), f"optional {plugin}"], check=True)
+    with tempfile.TemporaryDirectory(prefix="strain-launch-") as folder:
+        state, line = f"{folder}/cluster", f"optional {plugin}"
+        if recorded:
+            output("lstopo-no-graphics", f"{folder}/node.xml")
+            line += f" topology={folder}/node.xml"
+        subprocess.run([CLUSTER, "up", state, str(nodes), line], check=True)
         try:
             yield [str(CLUSTER), "run", state]
         finally:
@@ -72,8 +76,8 @@ def controller_questions(login: list[str], nodes: int, option: str) -> int:
     return sum(map(int, counts))
 
 
-def report_launches(plugin: Path, sizes: list[int], repeats: int) -> None:
-    with cluster(max(sizes), plugin) as login:
+def report_launches(plugin: Path, sizes: list[int], repeats: int, recorded: bool) -> None:
+    with cluster(max(sizes), plugin, recorded) as login:
         if output(*login, "srun", WITH_PLUGIN, "printenv", "WORLD_SIZE").strip() != "1":
             raise SystemExit(f"{plugin} has no effect")
         print(f"Step launch in ms, median (quartiles) of {repeats}, on {len(os.sched_getaffinity(0))} CPUs")
@@ -102,11 +106,12 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder")
     parser.add_argument("--nodes", type=int, nargs="+", default=[2, 4, 8, 16, 32])
     parser.add_argument("--repeats", type=int, default=15)
+    parser.add_argument("--recorded", action="store_true", help="give the plugin its topology= setting")
     flags = parser.parse_args()
     if flags.repeats < 2:
         parser.error("--repeats must be at least 2")
     os.environ["LC_ALL"] = "C"  # bash writes EPOCHREALTIME with the locale's decimal point
-    report_launches(flags.build.resolve() / "lib/spank_strain.so", flags.nodes, flags.repeats)
+    report_launches(flags.build.resolve() / "lib/spank_strain.so", flags.nodes, flags.repeats, flags.recorded)
     report_placement(flags.build / "bin/strainctl", flags.repeats)
 
 

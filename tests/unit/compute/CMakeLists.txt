@@ -7,7 +7,7 @@ strain_test(compute
   SOURCES model_test.cpp ops_test.cpp
   LIBRARIES strain_checkpoint strain_hub strain_io strain_models strain_text PkgConfig::Highway ${patient})
 
-if(NOT STRAIN_MPI)
+if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()
 endif()
 # rough.cpp stands in for every call of make_worker_stream().
@@ -16,16 +16,19 @@ strain_test(engine SOURCES engine_test.cpp rough.cpp LIBRARIES strain_checkpoint
 target_link_options(engine_test PRIVATE ${delay_streams})
 
 # The same tests, with the schedule and what runs on its streams compiled for ThreadSanitizer. A [full] test
-# builds it.
+# builds it. Whatever hands data over by an atomic must be among them, or the sanitizer misses the order.
+pkg_check_modules(PMIx REQUIRED IMPORTED_TARGET pmix)
 get_target_property(watched strain_zero SOURCES)
 list(FILTER watched EXCLUDE REGEX cuda)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/trainer/zero/)
-foreach(file runtime/communicator runtime/host/host_stream trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
+foreach(file runtime/communicator runtime/meeting runtime/host/host_stream runtime/pmix/pmix_job
+             trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
   list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
 endforeach()
 add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})
 target_compile_definitions(engine_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
 target_compile_options(engine_tsan PRIVATE -fsanitize=thread -g1)
 target_link_options(engine_tsan PRIVATE -fsanitize=thread ${delay_streams})
-target_link_libraries(engine_tsan PRIVATE strain_test_support strain_checkpoint strain_models PkgConfig::Highway)
+target_link_libraries(engine_tsan PRIVATE
+  strain_test_support strain_checkpoint strain_models PkgConfig::Highway PkgConfig::PMIx)
 set_target_properties(engine_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

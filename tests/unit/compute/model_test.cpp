@@ -18,7 +18,7 @@ namespace {
 using nlohmann::json;
 
 at::Tensor stored(const TensorReader& reader, const std::string& name) {
-  const at::Tensor values = at::empty(reader.shapes().at(name)).view(-1);
+  at::Tensor values = at::empty(reader.shapes().at(name)).view(-1);
   reader.read(name, 0, {values.data_ptr<float>(), static_cast<size_t>(values.numel())});
   return values;
 }

@@ -79,7 +79,7 @@ Dropout dropout_at(float rate) {
 }
 
 at::Tensor mask_of(const Dropout& dropout, int64_t first_row, at::IntArrayRef shape, uint64_t head = 0) {
-  const at::Tensor mask = at::empty(shape, at::kDouble);
+  at::Tensor mask = at::empty(shape, at::kDouble);
   auto* next = mask.data_ptr<double>();
   for (int64_t row = 0; row < shape[0]; ++row) {
     for (int64_t column = 0; column < shape[1]; ++column) {
