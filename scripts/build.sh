@@ -9,7 +9,7 @@ configure() {
         "-DSTRAIN_PYTHON=${python:?}" "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" "-DCMAKE_CUDA_COMPILER_LAUNCHER=$ccache")
     # CMake remembers what it found, so start afresh when the CUDA toolkit has come or gone.
     local wanted stamp=$root/build/dev-options.txt
-    wanted="${options[*]} $(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH command -v nvcc || true)"
+    wanted="${options[*]} $(PATH=${CUDA_HOME:+$CUDA_HOME/bin:}$PATH nvcc --version 2>/dev/null || true)"
     if [[ ! -f $stamp || $(<"$stamp") != "$wanted" ]]; then
         cmake --fresh "${options[@]}" >&2
         echo "$wanted" >"$stamp"
