@@ -60,15 +60,13 @@ class Comparison {
   }
 
   // The spread is taken over runs that exact arithmetic would make equal: the same batches dealt to the ranks
-  // in other ways, and the same run in more precision. For bf16 that is fp32. For fp32 it is a softmax in
-  // fp64: over T5's vocabulary torch's own is low by 1e-6 however the batch is dealt.
+  // in other ways, and the same run with its softmax in fp64. Over T5's vocabulary, torch's softmax in fp32
+  // is low by 1e-6 however the batch is dealt.
   Oracle run_deepspeed(const json& config, const Command& options) {
     std::vector<Command> runs{options + next_run(config)};
     for (const char* seed : {"1", "2"})
       runs.push_back(options + Command{"--split_seed", seed} + next_run(config));
-    json in_fp32 = config;
-    const bool was_fp32 = in_fp32.erase("bf16") == 0;
-    runs.push_back(options + (was_fp32 ? Command{"--fp64_loss"} : Command{}) + next_run(in_fp32));
+    runs.push_back(options + Command{"--fp64_loss"} + next_run(config));
     run_ok(mpirun(2) + Command{python(), source_dir() / "tests/oracle/deepspeed_runs.py", json(runs).dump()},
            {.environment = {{"OMP_NUM_THREADS", "1"}}, .deadline = std::chrono::minutes(25)});
 
