@@ -1,6 +1,6 @@
 #include "trainer/checkpoint/export.h"
 
-#include "trainer/checkpoint/safetensors.h"
+#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 

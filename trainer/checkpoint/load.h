@@ -4,8 +4,8 @@
 #include <memory>
 #include <set>
 
-#include "trainer/checkpoint/safetensors.h"
 #include "trainer/models/spec.h"
+#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 

@@ -1,9 +1,8 @@
-add_executable(strain
-  console.cpp evaluate.cpp generate.cpp held_out.cpp input_lines.cpp libtorch.cpp locate.cpp main.cpp memory_check.cpp
-  output_folder.cpp plan.cpp pretrained.cpp progress.cpp run_record.cpp selftest.cpp tokenize.cpp train.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(strain ${sources})
 target_link_libraries(strain PRIVATE
-  strain_checkpoint strain_config strain_data strain_hub strain_memory strain_models strain_selftest strain_text
-  strain_zero ${CMAKE_DL_LIBS})
+  strain_checkpoint strain_config strain_convert strain_data strain_hub strain_memory strain_models strain_report
+  strain_selftest strain_text strain_zero ${CMAKE_DL_LIBS})
 set_source_files_properties(run_record.cpp PROPERTIES COMPILE_DEFINITIONS
   "STRAIN_VERSION=\"${PROJECT_VERSION}\";STRAIN_LIBTORCH_VERSION=\"${LibTorch_VERSION}\"")
 set_target_properties(strain PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

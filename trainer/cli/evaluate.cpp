@@ -1,12 +1,11 @@
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
-#include "trainer/cli/held_out.h"
+#include "trainer/cli/evaluation.h"
+#include "trainer/cli/inputs.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/pretrained.h"
-#include "trainer/data/summarization.h"
+#include "trainer/report/console.h"
 
 namespace strain {
 
@@ -18,29 +17,33 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const ModelPaths files = locate_model(job, flags.model);
 
   std::unique_ptr<Pretrained> pretrained;
-  SummarizationData data;
-  Plan plan;
-  std::unique_ptr<Parameters> parameters;
   job.together([&] {
-    pretrained = std::make_unique<Pretrained>(files, 0);
-    data = read_summarization(flags.validation_file, flags.format, pretrained->tokenizer,
-                              flags.max_eval_samples);
-    plan = plan_inference(pretrained->model.units, flags.precision);
-    parameters = std::make_unique<Parameters>(pretrained->model.units, plan, *device, 0, pretrained->weights);
+    pretrained = std::make_unique<Pretrained>(files, flags.model, flags.data.recipe.task, flags.seed);
   });
-  console.notes(data.notes);
+  console.notes(pretrained->notes);
+  const Model& model = pretrained->model;
+  const Inputs inputs =
+      load_inputs(job, flags.data, pretrained->tokenizer, {model.vocabulary_size, model.positions},
+                  /*training=*/false);
+  const Plan plan = plan_inference(model.units, flags.precision);
+  std::optional<Evaluator> evaluator;
+  std::optional<Parameters> parameters;
+  job.together([&] {
+    evaluator.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed);
+    parameters.emplace(model.units, plan, *device, 0, pretrained->weights);
+  });
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   abort_on_failure(job, [&] {
-    const double loss = held_out_loss(data.examples, flags.per_device_eval_batch_size, pretrained->model,
-                                      *parameters, *device, *communicator);
-    if (flags.json) {
-      const nlohmann::ordered_json result{
-          {"loss", loss}, {"perplexity", std::exp(loss)}, {"samples", data.examples.size()}};
-      console.say("{}", result.dump());
-    } else {
-      console.say("loss {:.4f}  perplexity {:.2f}  ({} records)", loss, std::exp(loss), data.examples.size());
+    nlohmann::ordered_json result;
+    std::string line;
+    for (const auto& [name, value] : evaluator->run(*parameters, *device, *communicator)) {
+      result[name] = value;
+      line += fmt::format("{} {:.4f}  ", name, value);
     }
+    result["samples"] = inputs.held_out->size();
+    flags.json ? console.say("{}", result.dump())
+               : console.say("{}({} records)", line, inputs.held_out->size());
   });
 }
 

@@ -5,11 +5,11 @@
 
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
 #include "trainer/cli/input_lines.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/pretrained.h"
 #include "trainer/io/json_file.h"
+#include "trainer/report/console.h"
 #include "trainer/zero/parameters.h"
 
 namespace strain {
@@ -58,22 +58,22 @@ void generate(Job& job, const GenerateFlags& flags) {
   console.notes(flags.notes);
   const std::unique_ptr<Device> device =
       start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false);
-  const Pretrained pretrained(locate_model(job, flags.model), 0);
+  const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, 0);
   const auto config = pretrained.generation_config();
-  const int64_t limit =
-      flags.max_new_tokens.value_or(config ? read_generation_config(*config, console) : kDefaultNewTokens);
+  const int64_t limit = flags.decoding.max_new_tokens.value_or(
+      config ? read_generation_config(*config, console) : kDefaultNewTokens);
   const Plan plan = plan_inference(pretrained.model.units, flags.precision);
   const Parameters parameters(pretrained.model.units, plan, *device, 0, pretrained.weights);
 
   int64_t count = 0;
   const auto answer = [&](std::string_view prompt) {
     ++count;
-    const std::string text = flags.source_prefix + std::string(prompt);
+    const std::string text = flags.recipe.source_prefix + std::string(prompt);
     std::vector<int32_t> ids = pretrained.tokenizer.encode(text);
-    if (std::ssize(ids) > flags.max_source_length) {
+    if (std::ssize(ids) > flags.recipe.max_source_length) {
       console.note(fmt::format("prompt {} was cut from {} tokens to --max_source_length {}", count,
-                               ids.size(), flags.max_source_length));
-      ids = pretrained.tokenizer.encode(text, flags.max_source_length);
+                               ids.size(), flags.recipe.max_source_length));
+      ids = pretrained.tokenizer.encode(text, flags.recipe.max_source_length);
     }
     if (ids.empty()) throw Error("prompt {} has no tokens. Give it some text.", count);
     std::string line =

@@ -1,7 +1,7 @@
 #include "trainer/cli/locate.h"
 
-#include "trainer/cli/console.h"
 #include "trainer/hub/hub.h"
+#include "trainer/report/console.h"
 
 namespace strain {
 namespace {

@@ -2,23 +2,26 @@
 #include <exception>
 
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
 #include "trainer/cli/libtorch.h"
+#include "trainer/report/console.h"
 
 namespace strain {
 namespace {
 
-void run(Job& job, const Flags& flags) {
-  if (const auto* given = std::get_if<TrainFlags>(&flags)) train(job, *given);
+int run(Job& job, const Flags& flags) {
+  if (const auto* given = std::get_if<TrainFlags>(&flags)) return train(job, *given);
   if (const auto* given = std::get_if<PlanFlags>(&flags)) plan(job, *given);
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) evaluate(job, *given);
   if (const auto* given = std::get_if<GenerateFlags>(&flags)) generate(job, *given);
+  if (const auto* given = std::get_if<ExportFlags>(&flags)) export_model(job, *given);
+  if (const auto* given = std::get_if<DownloadFlags>(&flags)) download(job, *given);
   if (const auto* given = std::get_if<TokenizeFlags>(&flags)) tokenize(job, *given);
   if (const auto* given = std::get_if<SelftestFlags>(&flags)) run_selftest(job, *given);
   if (const auto* printout = std::get_if<Printout>(&flags)) write_output(printout->text);
+  return 0;
 }
 
-void run(int argc, const char* const* argv) {
+int run(int argc, const char* const* argv) {
   // A mistake in the flags waits until the ranks have met, so that only one of them reports it.
   Flags flags;
   std::exception_ptr mistake;
@@ -32,12 +35,14 @@ void run(int argc, const char* const* argv) {
   const std::unique_ptr<Job> job = std::holds_alternative<SelftestFlags>(flags) ? join_job(kSelftestPatience)
                                    : distributed                                ? join_job()
                                                                                 : solitary_job();
+  int status = 1;
   abort_on_failure(*job, [&] {
     job->together([&] {
       if (mistake) std::rethrow_exception(mistake);
     });
-    run(*job, flags);
+    status = run(*job, flags);
   });
+  return status;
 }
 
 }  // namespace
@@ -47,8 +52,7 @@ int main(int argc, char** argv) {
   strain::set_libtorch_defaults();
   std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error with a message
   try {
-    strain::run(argc, argv);
-    return 0;
+    return strain::run(argc, argv);
   } catch (const strain::JobFailed&) {
     return 1;
   } catch (const std::exception& error) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "runtime/error.h"
-#include "trainer/cli/console.h"
 #include "trainer/memory/advice.h"
 #include "trainer/memory/host_room.h"
 #include "trainer/memory/request.h"
+#include "trainer/report/console.h"
 
 namespace strain {
 namespace {
@@ -16,21 +16,10 @@ struct Shapes {
 };
 
 Shapes shapes_of(const Dataset& data, int64_t batch_size, int ranks) {
-  if (data.size() == 0) return {};
   const int64_t records = std::min(batch_size, (data.size() + ranks - 1) / ranks);
-  Shapes shapes{{records}, {records}};
-  for (int64_t record = 0; record < data.size(); ++record) {
-    const int64_t source = std::ssize(data[record].source), target = std::ssize(data[record].target);
-    shapes.average.source_length += source;
-    shapes.average.target_length += target;
-    shapes.longest.source_length = std::max(shapes.longest.source_length, source);
-    shapes.longest.target_length = std::max(shapes.longest.target_length, target);
-  }
-  shapes.average.source_length /= data.size();
-  shapes.average.target_length /= data.size();
-  shapes.longest.padded = records > 1 && (shapes.average.source_length < shapes.longest.source_length ||
-                                          shapes.average.target_length < shapes.longest.target_length);
-  return shapes;
+  const auto [mean, longest] = data.census();
+  return {{records, mean.source, mean.target},
+          {records, longest.source, longest.target, records > 1 && mean.tokens() < longest.tokens()}};
 }
 
 class Check {
@@ -85,13 +74,13 @@ class Check {
 }  // namespace
 
 void check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                  const Dataset& training, const Dataset& held_out, int64_t evaluation_batch_size) {
+                  const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size) {
   std::string warning;
   job.together([&] {
     const int ranks = job.self().size;
     const bool on_gpu = device.cuda_ordinal().has_value();
     const Shapes steps = shapes_of(training, settings.batch.micro_size, ranks);
-    const Shapes evaluations = shapes_of(held_out, evaluation_batch_size, ranks);
+    const Shapes evaluations = held_out ? shapes_of(*held_out, evaluation_batch_size, ranks) : Shapes();
     const Scenario worst{settings, ranks, on_gpu, steps.longest, evaluations.longest};
     const Check check(job.self(), device, model);
     if (const auto text = check.shortfall({settings, ranks, on_gpu, steps.average, evaluations.average});

@@ -28,17 +28,6 @@ constexpr std::array kCompanions{"generation_config.json", "tokenizer.json",    
 
 }  // namespace
 
-void RunTotals::add(const StepRecord& step) {
-  steps = step.step;
-  epochs = step.epoch;
-  tokens += step.tokens;
-  records += step.records;
-  seconds += step.seconds;
-  if (!std::isfinite(step.loss)) return;
-  loss_sum += step.loss;
-  ++finite_losses;
-}
-
 void OutputFolder::check(const fs::path& folder, bool overwrite) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -83,32 +72,21 @@ void OutputFolder::log_step(const StepRecord& record) {
   append(kMetrics, line.dump());
 }
 
-void OutputFolder::log_evaluation(int64_t step, double epoch, double loss) {
-  append(kEvaluations, ordered_json{{"step", step}, {"epoch", epoch}, {"loss", loss}}.dump());
+void OutputFolder::log_evaluation(int64_t step, double epoch, const Scores& scores) {
+  ordered_json line{{"step", step}, {"epoch", epoch}};
+  for (const auto& [name, value] : scores) line[name] = value;
+  append(kEvaluations, line.dump());
 }
 
 fs::path OutputFolder::weights_file() const { return folder_ / kWeights; }
 
-void OutputFolder::finish(const Pretrained& pretrained, const RunTotals& totals, int64_t dataset_size) const {
-  write_file(folder_ / "config.json", pretrained.exported_config);
-  std::vector<fs::path> companions = pretrained.tokenizer.files();
-  if (const auto file = pretrained.generation_config()) companions.push_back(*file);
-  std::set<fs::path> stale(kCompanions.begin(), kCompanions.end());
-  for (const fs::path& file : companions) {
-    write_file(folder_ / file.filename(), read_bytes(file, "a file of the model"));
-    stale.erase(file.filename());
+void OutputFolder::finish(const Pretrained& pretrained) const {
+  std::set<std::string> stale(kCompanions.begin(), kCompanions.end());
+  for (const auto& [name, bytes] : pretrained.companions()) {
+    write_file(folder_ / name, bytes);
+    stale.erase(name);
   }
-  for (const fs::path& name : stale) fs::remove(folder_ / name);
-
-  const auto per_second = [&](int64_t count) { return static_cast<double>(count) / totals.seconds; };
-  const ordered_json results{{"epoch", totals.epochs},
-                             {"train_loss", totals.mean_loss()},
-                             {"train_runtime", totals.seconds},
-                             {"train_samples", dataset_size},
-                             {"train_samples_per_second", per_second(totals.records)},
-                             {"train_steps_per_second", per_second(totals.steps)},
-                             {"train_tokens_per_second", per_second(totals.tokens)}};
-  write_file(folder_ / kResults, results.dump(2) + "\n");
+  for (const std::string& name : stale) fs::remove(folder_ / name);
 }
 
 void OutputFolder::append(const char* name, const std::string& line) const {

@@ -1,13 +1,13 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
 #include "trainer/cli/pretrained.h"
 #include "trainer/config/resolve.h"
 #include "trainer/config/words.h"
 #include "trainer/memory/advice.h"
 #include "trainer/memory/request.h"
 #include "trainer/models/t5.h"
+#include "trainer/report/console.h"
 
 namespace strain {
 namespace {
@@ -28,11 +28,12 @@ T5Config read_shape(Job& job, const ModelFlags& flags) {
 Scenario scenario_of(const PlanFlags& flags) {
   const TrainFlags& train = flags.train;
   const auto full = [&](int64_t records) {
-    return BatchShape{records, train.format.max_source_length, train.format.max_target_length, records > 1};
+    return BatchShape{records, train.data.recipe.max_source_length, train.data.recipe.max_target_length,
+                      records > 1};
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   return {settings, flags.world_size, !train.model.use_cpu, full(settings.batch.micro_size),
-          full(train.validation_file.empty() ? 0 : train.per_device_eval_batch_size)};
+          full(train.data.holds_out() ? train.evaluation.per_device_eval_batch_size : 0)};
 }
 
 class Report {

@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 #include "trainer/checkpoint/load.h"
+#include "trainer/io/file.h"
 #include "trainer/models/t5.h"
 #include "trainer/models/t5_units.h"
 
@@ -11,7 +12,8 @@ bool has_own_head(const T5Config& config, const TensorReader& weights) {
   return config.own_head || stored_tensors_differ(weights, t5::kEmbeddingName, t5::kHeadName);
 }
 
-Pretrained::Pretrained(ModelPaths where, uint64_t seed)
+Pretrained::Pretrained(ModelPaths where, const ModelFlags& /*flags*/, std::optional<Task> /*task*/,
+                       uint64_t seed)
     : files(std::move(where)), tokenizer(files.tokenizer) {
   T5Config config = read_t5_config(files.config);
   if (tokenizer.vocabulary_size() > config.vocab_size) {
@@ -27,6 +29,14 @@ Pretrained::Pretrained(ModelPaths where, uint64_t seed)
   model = make_t5(config);
   weights = reader ? stored_weights(reader, model.units, model.unused_tensors) : random_weights(seed);
   exported_config = exported_json(config);
+}
+
+std::map<std::string, std::string> Pretrained::companions() const {
+  std::map<std::string, std::string> all{{"config.json", exported_config}};
+  std::vector<std::filesystem::path> copied = tokenizer.files();
+  if (const auto file = generation_config()) copied.push_back(*file);
+  for (const auto& file : copied) all[file.filename()] = read_bytes(file, "a file of the model");
+  return all;
 }
 
 std::optional<std::filesystem::path> Pretrained::generation_config() const {

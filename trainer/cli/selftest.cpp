@@ -3,8 +3,8 @@
 #include "runtime/error.h"
 #include "runtime/host_warnings.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
 #include "trainer/cli/libtorch.h"
+#include "trainer/report/console.h"
 #include "trainer/selftest/checks.h"
 
 namespace strain {

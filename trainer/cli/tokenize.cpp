@@ -2,10 +2,10 @@
 
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/console.h"
 #include "trainer/cli/input_lines.h"
 #include "trainer/cli/locate.h"
 #include "trainer/io/unicode.h"
+#include "trainer/report/console.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain {

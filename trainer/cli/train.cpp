@@ -5,16 +5,17 @@
 #include "runtime/host_warnings.h"
 #include "trainer/checkpoint/export.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/held_out.h"
+#include "trainer/cli/evaluation.h"
+#include "trainer/cli/inputs.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/memory_check.h"
-#include "trainer/cli/progress.h"
+#include "trainer/cli/output_folder.h"
 #include "trainer/cli/run_record.h"
 #include "trainer/config/resolve.h"
 #include "trainer/data/sampler.h"
-#include "trainer/data/summarization.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
+#include "trainer/report/reporter.h"
 
 namespace strain {
 namespace {
@@ -37,21 +38,26 @@ class Training {
     job.together([&] {
       settings_ = resolve_settings(flags.engine, job.self().size);
       device_ = start_computing(job, flags.model.use_cpu, settings_.precision, settings_.tf32);
-      if (leads()) OutputFolder::check(flags.output_dir, flags.overwrite_output_dir);
+      if (leads()) OutputFolder::check(flags.output_dir, flags.checkpoints.overwrite_output_dir);
     });
     console_.notes(settings_.notes);
     const ModelPaths paths = locate_model(job, flags.model);
-    job.together([&] { read_inputs(paths); });
-    console_.notes(train_.notes);
-    console_.notes(held_out_.notes);
+    job.together([&] {
+      pretrained_ = std::make_unique<Pretrained>(paths, flags.model, flags.data.recipe.task, flags.seed);
+    });
+    console_.notes(pretrained_->notes);
+    inputs_ =
+        load_inputs(job, flags.data, pretrained_->tokenizer, {model().vocabulary_size, model().positions},
+                    /*training=*/true);
+    job.together([&] { count_steps(); });
 
     if (device_->cuda_ordinal() && job.self().size > 1)
       console_.notes(host_warnings(job, /*for_any_job=*/false));
     communicator_ = connect(job, *device_);
     plan_ = plan_training(model().units, settings_, job.self().size);
     if (!flags.no_memory_check) {
-      check_memory(job, *device_, model(), settings_, train_.examples, held_out_.examples,
-                   flags.per_device_eval_batch_size);
+      check_memory(job, *device_, model(), settings_, *inputs_.train, inputs_.held_out.get(),
+                   flags.evaluation.per_device_eval_batch_size);
     }
     describe();
     job.together([&] {
@@ -63,38 +69,35 @@ class Training {
     job.together([&] {
       if (leads()) folder_ = std::make_unique<OutputFolder>(flags.output_dir);
       if (leads()) folder_->log_start(start);
+      const RunOutline outline{flags.output_dir, total_steps_, inputs_.train->size(), plan_.ranks};
+      if (leads()) reporter_.emplace(console_, flags.report, settings_, *device_, outline);
     });
   }
 
   void run() {
-    Progress progress(console_, total_steps_);
     if (flags_.eval_on_start) evaluate();
     for (int64_t step = 1; step <= total_steps_; ++step) {
       const StepRecord record = train_step(step);
       totals_.add(record);
-      const bool logged = step % interval(flags_.logging_steps, total_steps_) == 0 ||
-                          (step == 1 && flags_.logging_first_step);
+      const bool logged = step % interval(flags_.report.logging_steps, total_steps_) == 0 ||
+                          (step == 1 && flags_.report.logging_first_step);
       if (logged && folder_) folder_->log_step(record);
-      progress.show(record, totals_, logged);
+      if (reporter_) reporter_->step(record, totals_, logged);
       if (step < total_steps_ && evaluates_after(step)) evaluate();
     }
     save();
     evaluate();
+    if (reporter_) reporter_->finish(totals_);
   }
 
  private:
   bool leads() const { return job_.self().rank == 0; }
   const Model& model() const { return pretrained_->model; }
 
-  void read_inputs(const ModelPaths& paths) {
-    pretrained_ = std::make_unique<Pretrained>(paths, flags_.seed);
-    const Tokenizer& tokenizer = pretrained_->tokenizer;
-    train_ = read_summarization(flags_.train_file, flags_.format, tokenizer, flags_.max_train_samples);
-    if (!flags_.validation_file.empty()) {
-      held_out_ =
-          read_summarization(flags_.validation_file, flags_.format, tokenizer, flags_.max_eval_samples);
-    }
-    sampler_ = std::make_unique<Sampler>(train_.examples.size(), settings_.batch.global_size,
+  void count_steps() {
+    if (inputs_.held_out)
+      evaluator_.emplace(*inputs_.held_out, flags_.data.recipe, flags_.evaluation, *pretrained_, flags_.seed);
+    sampler_ = std::make_unique<Sampler>(inputs_.train->size(), settings_.batch.global_size,
                                          flags_.no_shuffle ? std::nullopt : std::optional(flags_.seed));
     const double steps_in_epochs = flags_.num_train_epochs * static_cast<double>(sampler_->steps_per_epoch());
     total_steps_ = flags_.max_steps.value_or(std::llround(std::ceil(steps_in_epochs)));
@@ -113,25 +116,18 @@ class Training {
                                              mebibytes(plan_.host_bytes()))
                                : "");
     console_.say("steps   {} of {} records ({} a micro-batch) from {}, schedule {}", total_steps_,
-                 batch.global_size, batch.micro_size, train_.examples.size(), settings_.schedule_name);
+                 batch.global_size, batch.micro_size, inputs_.train->size(), settings_.schedule_name);
   }
 
   StepRecord train_step(int64_t step) {
     const auto start = std::chrono::steady_clock::now();
-    const Dataset& data = train_.examples;
     const std::vector<int64_t> records = sampler_->records(step);
-    int64_t labels = 0, tokens = 0;
-    for (const int64_t record : records) {
-      labels += std::ssize(data[record].target);
-      tokens += std::ssize(data[record].source) + std::ssize(data[record].target);
-    }
-    const BatchOptions options{.device = torch_device(*device_),
-                               .decoder_start_token = model().decoder_start_token,
-                               .loss_scale = engine_->loss_scale() / static_cast<double>(labels),
-                               .dropout_key = derive(flags_.seed, step)};
-    const auto mine = deal(data, records, job_.self().rank, plan_.ranks, settings_.batch.accumulation,
-                           settings_.batch.micro_size);
-    const StepResult result = engine_->step(make_micro_batches(data, mine, options), total_steps_);
+    const Share share{job_.self().rank, plan_.ranks, settings_.batch.accumulation,
+                      settings_.batch.micro_size};
+    const uint64_t key = derive(flags_.seed, step);
+    const StepBatches batches = make_step(model(), *inputs_.train, records, share,
+                                          {torch_device(*device_), engine_->loss_scale(), ~key, key});
+    const StepResult result = engine_->step(batches.mine, total_steps_);
     if (result.skipped) report_skip(step, result);
     return {
         .step = step,
@@ -139,11 +135,12 @@ class Training {
         .loss = result.loss,
         .learning_rate = result.learning_rate,
         .grad_norm = result.grad_norm,
-        .tokens = tokens,
+        .tokens = batches.tokens,
         .records = std::ssize(records),
         .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
         .skipped = result.skipped,
-        .loss_scale = settings_.precision == DType::kFp16 ? std::optional(result.loss_scale) : std::nullopt};
+        .loss_scale = settings_.precision == DType::kFp16 ? std::optional(result.loss_scale) : std::nullopt,
+        .flops = batches.flops};
   }
 
   void report_skip(int64_t step, const StepResult& result) {
@@ -164,28 +161,22 @@ class Training {
   bool evaluates_after(int64_t step) const {
     if (flags_.eval_strategy == EvalStrategy::kEpoch) return step % sampler_->steps_per_epoch() == 0;
     return flags_.eval_strategy == EvalStrategy::kSteps &&
-           step % interval(flags_.eval_steps.value_or(flags_.logging_steps), total_steps_) == 0;
+           step % interval(flags_.eval_steps.value_or(flags_.report.logging_steps), total_steps_) == 0;
   }
 
   void evaluate() {
-    if (flags_.validation_file.empty()) return;
-    const double loss = held_out_loss(held_out_.examples, flags_.per_device_eval_batch_size, model(),
-                                      engine_->parameters(), *device_, *communicator_);
-    console_.say("held-out loss {:.4f} {}", loss,
-                 totals_.steps == 0 ? "before training" : fmt::format("after step {}", totals_.steps));
-    if (folder_) folder_->log_evaluation(totals_.steps, totals_.epochs, loss);
+    if (!evaluator_) return;
+    const Scores scores = evaluator_->run(engine_->parameters(), *device_, *communicator_);
+    if (reporter_) reporter_->evaluation(totals_, scores);
+    if (folder_) folder_->log_evaluation(totals_.steps, totals_.epochs, scores);
   }
 
   void save() {
     export_weights(*engine_, model().units, plan_,
                    folder_ ? std::optional(folder_->weights_file()) : std::nullopt);
     job_.together([&] {
-      if (folder_) folder_->finish(*pretrained_, totals_, train_.examples.size());
+      if (folder_) folder_->finish(*pretrained_);
     });
-    console_.say("trained {} steps in {} at {:.0f} tokens/s, mean loss {:.4f}; the model is in {}",
-                 totals_.steps, clock_time(totals_.seconds),
-                 static_cast<double>(totals_.tokens) / totals_.seconds, totals_.mean_loss(),
-                 flags_.output_dir);
   }
 
   Job& job_;
@@ -194,22 +185,25 @@ class Training {
   Settings settings_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<Pretrained> pretrained_;
-  SummarizationData train_, held_out_;
+  Inputs inputs_;
+  std::optional<Evaluator> evaluator_;
   std::unique_ptr<Sampler> sampler_;
   int64_t total_steps_ = 0;
   std::unique_ptr<Communicator> communicator_;
   Plan plan_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<OutputFolder> folder_;  // on the rank that writes
+  std::optional<Reporter> reporter_;      // likewise
   RunTotals totals_;
   int64_t skips_ = 0;
 };
 
 }  // namespace
 
-void train(Job& job, const TrainFlags& flags) {
+int train(Job& job, const TrainFlags& flags) {
   Training training(job, flags);
   abort_on_failure(job, [&] { training.run(); });
+  return 0;
 }
 
 }  // namespace strain

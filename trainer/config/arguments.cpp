@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "runtime/error.h"
+#include "trainer/config/values.h"
 
 namespace strain::config {
 namespace {
@@ -37,35 +38,27 @@ void add_plugin_variables(EngineFlags& engine, std::vector<std::string>& notes) 
   add_plugin_override(engine.offload, "STRAIN_OFFLOAD", "--deepspeed-offload", read_offload, notes);
 }
 
-void require(const std::string& value, std::string_view flag, std::string_view example) {
-  if (value.empty()) throw Error("{} is required. Add it, as in {} {}.", flag, flag, example);
-}
-
 void check_evaluation(const Arguments& arguments, TrainFlags& train) {
   const bool wanted = arguments.do_eval || train.eval_on_start || train.eval_strategy != EvalStrategy::kNo;
-  if (wanted && train.validation_file.empty()) {
+  if (wanted && !train.data.holds_out()) {
     throw Error(
         "--do_eval, --eval_strategy and --eval_on_start need records to evaluate on. Add --validation_file.");
   }
   if (train.eval_steps && train.eval_strategy != EvalStrategy::kSteps) {
     train.notes.emplace_back("--eval_steps has no effect without --eval_strategy steps");
   }
-  if (train.max_eval_samples && train.validation_file.empty()) {
-    train.notes.emplace_back("--max_eval_samples has no effect without --validation_file");
-  }
 }
 
 TrainFlags finish_train(Arguments& arguments) {
   TrainFlags& train = arguments.train;
-  require(arguments.task, "--task", "summarization");
   const ModelFlags& model = train.model;
-  if (model.model_name_or_path.empty() && (model.config_name.empty() || model.tokenizer_name.empty())) {
+  if (model.model_name_or_path.empty() &&
+      ((model.config_name + model.model_type).empty() || model.tokenizer_name.empty())) {
     throw Error(
-        "there is no model to train. Give --model_name_or_path, or both --config_name and "
-        "--tokenizer_name to start from random weights.");
+        "there is no model to train. Give --model_name_or_path, or --tokenizer_name with "
+        "--config_name or --model_type to start from random weights.");
   }
-  require(train.train_file, "--train_file", "train.jsonl");
-  require(train.output_dir, "--output_dir", "out");
+  require(!train.output_dir.empty(), "--output_dir", "out");
   check_evaluation(arguments, train);
   if (train.engine.warmup_ratio > 0 && train.engine.warmup_steps > 0) {
     train.notes.emplace_back("--warmup_ratio has no effect: --warmup_steps wins");
@@ -80,8 +73,8 @@ PlanFlags finish_plan(const Arguments& arguments) {
   plan.train = arguments.train;
   plan.json = arguments.json;
   const ModelFlags& model = plan.train.model;
-  if (model.config_name.empty())
-    require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
+  require(!(model.model_name_or_path + model.config_name + model.model_type).empty(), "--model_name_or_path",
+          "google-t5/t5-small");
   if (plan.ranks_per_node > plan.world_size) {
     throw Error(
         "--ranks_per_node {} is more than --world_size {}, the ranks of all nodes. Raise --world_size.",
@@ -106,38 +99,36 @@ DType precision_of(const EngineFlags& flags) {
 }  // namespace
 
 Flags finish(Command command, Arguments arguments) {
+  for (const auto check : {finish_data, finish_checkpoint, finish_report}) check(command, arguments);
   if (command == kTrain) return finish_train(arguments);
   if (command == kPlan) return finish_plan(arguments);
   const TrainFlags& shared = arguments.train;
   const ModelFlags& model = shared.model;
   if (command == kSelftest) return SelftestFlags{model.use_cpu};
+  if (command == kDownload) return DownloadFlags{model, shared.data};
+  if (command == kExport) {
+    if (arguments.operands.size() != 2) {
+      throw Error(
+          "strain export takes a checkpoint and a destination, as in strain export out/checkpoint-500 "
+          "model.");
+    }
+    return ExportFlags{arguments.operands[0], arguments.operands[1], arguments.dtype, model};
+  }
   if (command == kTokenize) {
     const std::string& tokenizer =
         model.tokenizer_name.empty() ? model.model_name_or_path : model.tokenizer_name;
-    require(tokenizer, "--tokenizer_name", "google-t5/t5-small");
+    require(!tokenizer.empty(), "--tokenizer_name", "google-t5/t5-small");
     return TokenizeFlags{tokenizer};
   }
-  require(model.model_name_or_path, "--model_name_or_path", "google-t5/t5-small");
+  require(!model.model_name_or_path.empty(), "--model_name_or_path", "google-t5/t5-small");
   const DType precision = precision_of(shared.engine);
   if (command == kGenerate) {
-    return GenerateFlags{model,
-                         precision,
-                         arguments.generate.prompts,
-                         shared.format.source_prefix,
-                         shared.format.max_source_length,
-                         arguments.generate.max_new_tokens,
-                         shared.notes};
+    return GenerateFlags{model,          shared.data.recipe, shared.evaluation.decoding,
+                         precision,      shared.seed,        arguments.prompts,
+                         arguments.json, shared.notes};
   }
-  require(arguments.task, "--task", "summarization");
-  require(shared.validation_file, "--validation_file", "validation.jsonl");
-  return EvaluateFlags{model,
-                       shared.format,
-                       precision,
-                       shared.validation_file,
-                       shared.max_eval_samples,
-                       shared.per_device_eval_batch_size,
-                       arguments.json,
-                       shared.notes};
+  return EvaluateFlags{model,       shared.data,    shared.evaluation, precision,
+                       shared.seed, arguments.json, shared.notes};
 }
 
 }  // namespace strain::config

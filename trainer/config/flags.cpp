@@ -33,6 +33,12 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
     {kGenerate, "generate", "Print a model's answer to each prompt",
      R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
+    {kExport, "export", "Turn a checkpoint, strain's or DeepSpeed's, into a Hugging Face folder",
+     "  strain export out/checkpoint-500 model --dtype bf16\n  strain export out "
+     "s3://bucket/models/summarizer"},
+    {kDownload, "download", "Fetch a model or a data set ahead, for nodes that have no network",
+     "  strain download --model_name_or_path google-t5/t5-base --dataset_name abisee/cnn_dailymail \\\n"
+     "      --dataset_config_name 3.0.0"},
     {kTokenize, "tokenize", "Turn each line of input, a JSON string, into a JSON list of token ids",
      R"(  echo '"Hello, world"' | strain tokenize --tokenizer_name google-t5/t5-small)"},
     {kSelftest, "selftest", "Check the collectives, the kernels and training on these nodes",
@@ -54,9 +60,6 @@ const Subcommand& find_subcommand(const std::string& word) {
     if (word == each.name) return each;
     names.emplace_back(each.name);
   }
-  if (word == "export")
-    throw Error(
-        "strain export is not built yet. The output folder of strain train is already a Hugging Face model.");
   const auto likely = likely_name(word, names);
   throw Error(
       "\"{}\" is not a command. {}", excerpt(word),
@@ -99,15 +102,15 @@ class Parser {
                     subcommand.examples));
     for (const Option& option : options()) {
       if ((option.commands & subcommand.command) == 0) continue;
-      add(option.names, *option.value == '\0',
-          [this, &option](const Given& given) { option.apply(arguments_, given); })
-          ->description(option.help)
-          ->type_name(option.value)
-          ->group(option.group);
+      CLI::Option* added = add(option.names, *option.value == '\0',
+                               [this, &option](const Given& given) { option.apply(arguments_, given); });
+      added->description(option.help)->type_name(option.value)->group(option.group);
+      if (std::string_view(option.value).ends_with("...")) added->expected(1, -1)->allow_extra_args();
     }
     for (const ForeignOption& option : foreign_options()) {
       if ((option.commands & subcommand.command) == 0) continue;
       for (const std::string& name : split(option.names)) {
+        if (app_.get_option_no_throw("--" + name) != nullptr) continue;
         add(name, true, [this, &option](const Given& given) {
           accept(option, given, arguments_.train.notes);
         })->group("");
@@ -133,7 +136,10 @@ class Parser {
     } catch (const CLI::ParseError& error) {
       throw Error("{}. See {} --help.", error.what(), app_.get_name());
     }
-    if (const auto extras = app_.remaining(); !extras.empty()) reject_extra(extras.front());
+    for (const std::string& extra : app_.remaining()) {
+      if (subcommand_.command != kExport || extra.starts_with('-')) reject_extra(extra);
+      arguments_.operands.push_back(extra);
+    }
     return finish(subcommand_.command, arguments_);
   }
 
@@ -186,9 +192,7 @@ class Parser {
 }  // namespace config
 
 Flags parse_flags(int argc, const char* const* argv) {
-  if (argc < 2)
-    throw Error(
-        "no command given. Start with train, plan, evaluate, generate or tokenize; see strain --help.");
+  if (argc < 2) throw Error("no command given. Start with one such as train; see strain --help.");
   const std::string first = argv[1];
   if (first == "--version") return Printout{"strain " STRAIN_VERSION "\n"};
   if (first == "help" && argc > 2) return config::Parser(config::find_subcommand(argv[2])).parse({"--help"});

@@ -9,8 +9,11 @@
 #include <vector>
 
 #include "runtime/dtype.h"
+#include "trainer/config/checkpoint_flags.h"
 #include "trainer/config/settings.h"
-#include "trainer/data/summarization_format.h"
+#include "trainer/data/recipe.h"
+#include "trainer/generate/decoding.h"
+#include "trainer/report/report_flags.h"
 
 namespace strain {
 
@@ -18,7 +21,12 @@ struct ModelFlags {
   std::string model_name_or_path;  // empty: random weights, in the shape of config_name
   std::string config_name;         // empty: the model's
   std::string tokenizer_name;      // empty: the model's
+  std::string model_type;          // for random weights in a family's default shape
+  std::string pad_token;           // these three are added where the tokenizer lacks them
+  std::vector<std::string> special_tokens;
+  std::vector<std::string> tokens;
   bool use_cpu = false;
+  std::optional<double> ddp_timeout;  // seconds
 };
 
 // A value that wins over the configuration's.
@@ -52,26 +60,27 @@ struct EngineFlags {
 
 enum class EvalStrategy { kNo, kSteps, kEpoch };
 
+struct EvaluationFlags {
+  int64_t per_device_eval_batch_size = 8;
+  bool predict_with_generate = false;
+  DecodingChoices decoding;
+};
+
 struct TrainFlags {
   ModelFlags model;
   EngineFlags engine;
-  SummarizationFormat format;
-  std::string train_file;
-  std::string validation_file;  // empty: no evaluation
+  DataFlags data;
+  CheckpointFlags checkpoints;
+  ReportFlags report;
+  EvaluationFlags evaluation;
   std::string output_dir;
-  bool overwrite_output_dir = false;
-  std::optional<int64_t> max_train_samples;
-  std::optional<int64_t> max_eval_samples;
   double num_train_epochs = 3;
   std::optional<int64_t> max_steps;  // wins over the epochs
   uint64_t seed = 42;
   bool no_shuffle = false;
-  double logging_steps = 500;  // below 1: that share of all steps
-  bool logging_first_step = false;
   EvalStrategy eval_strategy = EvalStrategy::kNo;
   std::optional<double> eval_steps;  // the default is logging_steps
   bool eval_on_start = false;
-  int64_t per_device_eval_batch_size = 8;
   bool no_memory_check = false;
   std::vector<std::string> notes;  // for the user: flags that were accepted and have no effect
 };
@@ -87,23 +96,35 @@ struct PlanFlags {
 
 struct EvaluateFlags {
   ModelFlags model;
-  SummarizationFormat format;
+  DataFlags data;
+  EvaluationFlags evaluation;
   DType precision = DType::kFp32;
-  std::string validation_file;
-  std::optional<int64_t> max_eval_samples;
-  int64_t per_device_eval_batch_size = 8;
+  uint64_t seed = 42;
   bool json = false;
   std::vector<std::string> notes;
 };
 
 struct GenerateFlags {
   ModelFlags model;
+  Recipe recipe;
+  DecodingChoices decoding;
   DType precision = DType::kFp32;
+  uint64_t seed = 42;
   std::vector<std::string> prompts;  // none: each line of standard input is one
-  std::string source_prefix;
-  int64_t max_source_length = 1024;
-  std::optional<int64_t> max_new_tokens;
+  bool json = false;
   std::vector<std::string> notes;
+};
+
+struct ExportFlags {
+  std::string checkpoint;
+  std::string out;
+  DType dtype = DType::kFp32;
+  ModelFlags model;  // for the configuration and the tokenizer that a DeepSpeed checkpoint lacks
+};
+
+struct DownloadFlags {
+  ModelFlags model;
+  DataFlags data;
 };
 
 struct TokenizeFlags {
@@ -119,8 +140,8 @@ struct Printout {
   std::string text;
 };
 
-using Flags =
-    std::variant<TrainFlags, PlanFlags, EvaluateFlags, GenerateFlags, TokenizeFlags, SelftestFlags, Printout>;
+using Flags = std::variant<TrainFlags, PlanFlags, EvaluateFlags, GenerateFlags, ExportFlags, DownloadFlags,
+                           TokenizeFlags, SelftestFlags, Printout>;
 
 // Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
 // STRAIN_OFFLOAD.

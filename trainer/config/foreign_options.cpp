@@ -10,7 +10,6 @@ namespace {
 
 constexpr const char* kAlready = "that is how strain runs";
 constexpr const char* kRemove = "Remove the flag";
-constexpr unsigned kWithModel = kTrain | kEvaluate | kGenerate;
 
 // clang-format off
 constexpr std::array kForeignOptions = std::to_array<ForeignOption>({

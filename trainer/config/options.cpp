@@ -5,52 +5,10 @@
 #include <cmath>
 
 #include "runtime/error.h"
-#include "trainer/config/words.h"
+#include "trainer/config/values.h"
 
 namespace strain::config {
 namespace {
-
-[[noreturn]] void reject(const Given& given, std::string_view expected) {
-  throw Error("{} is \"{}\". Make it {}.", given.flag, excerpt(given.text), expected);
-}
-
-double number(const Given& given, const Range& range) {
-  if (const auto value = to_number(given.text, range)) return *value;
-  reject(given, range.description);
-}
-
-int64_t count(const Given& given, const Range& range = kCount) {
-  return static_cast<int64_t>(number(given, range));
-}
-
-bool boolean(const Given& given) {
-  if (const auto value = to_boolean(given.text)) return *value;
-  reject(given, "true or false, or give the flag alone");
-}
-
-std::string name(const Given& given) {
-  if (given.text.empty()) reject(given, "a name or a path; is a shell variable unset?");
-  return given.text;
-}
-
-double steps_or_share(const Given& given, double lowest) {
-  const Range range{lowest, kLargestCount, false,
-                    "a whole number of steps, or a share of all steps between 0 and 1"};
-  const double value = number(given, range);
-  if (value > 1 && value != std::floor(value)) reject(given, range.description);
-  return value;
-}
-
-double interval(const Given& given) { return steps_or_share(given, kPositive.lowest); }
-
-// One of `built`; `unbuilt` are the choices that transformers or a later strain has.
-std::string choice(const Given& given, std::string_view built, std::string_view unbuilt = "") {
-  const auto among = [&](std::string_view words) { return std::ranges::count(split(words), given.text) > 0; };
-  if (among(built)) return given.text;
-  const std::string choices = join(split(built), " or ");
-  if (among(unbuilt)) throw Error("{} {} is not built yet. Use {}.", given.flag, given.text, choices);
-  reject(given, choices);
-}
 
 EvalStrategy eval_strategy(const Given& given) {
   const std::string word = choice(given, "no steps epoch");
@@ -83,48 +41,29 @@ int64_t size_bytes(const Given& given) {
   reject(given, "a size with M, G or T, such as 40G");
 }
 
+DType dtype(const Given& given) {
+  const std::string word = choice(given, "fp32 bf16 fp16");
+  return word == "fp32" ? DType::kFp32 : word == "bf16" ? DType::kBf16 : DType::kFp16;
+}
+
+constexpr Range kSeconds{1, 1e7, false, "a number of seconds from 1 to 10000000"};
 constexpr Range kRanks{1, 1 << 20, true, "a whole number from 1 to 1048576"};
 constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"};
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
-constexpr unsigned kWithData = kTrain | kEvaluate;
-constexpr unsigned kWithModel = kWithData | kGenerate;
-
-// The member of Arguments that a flag sets, and its value as an expression of `given`.
-#define SET(member, value) [](Arguments& arguments, const Given& given) { arguments.member = (value); }
 
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
-  {"model_name_or_path", "MODEL", kWithModel | kTokenize, "Model", "A Hugging Face model folder or hub name",
+  {"model_name_or_path", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "A Hugging Face model folder or hub name",
    SET(train.model.model_name_or_path, name(given))},
   {"config_name", "MODEL", kWithModel, "Model", "Where config.json is, if not with the model",
    SET(train.model.config_name, name(given))},
-  {"tokenizer_name", "MODEL", kWithModel | kTokenize, "Model", "Where the tokenizer is, if not with the model",
+  {"tokenizer_name", "MODEL", kWithModel | kTokenize | kDownload, "Model", "Where the tokenizer is, if not with the model",
    SET(train.model.tokenizer_name, name(given))},
 
-  {"task", "TASK", kWithData, "Data", "What to learn: summarization (required)",
-   SET(task, choice(given, "summarization", "mlm clm sft"))},
-  {"train_file", "FILE", kTrain, "Data", "The training records (required)",
-   SET(train.train_file, name(given))},
-  {"validation_file", "FILE", kWithData, "Data", "The records to evaluate on",
-   SET(train.validation_file, name(given))},
   {"prompt", "TEXT", kGenerate, "Data", "An input; may be repeated [each line of standard input]",
-   [](Arguments& arguments, const Given& given) { arguments.generate.prompts.push_back(given.text); }},
-  {"text_column", "NAME", kWithData, "Data", "The column of texts [the first]",
-   SET(train.format.text_column, given.text)},
-  {"summary_column", "NAME", kWithData, "Data", "The column of summaries [the second]",
-   SET(train.format.summary_column, given.text)},
-  {"source_prefix", "TEXT", kWithModel, "Data", "Put before each text, as in \"summarize: \"",
-   SET(train.format.source_prefix, given.text)},
-  {"max_source_length", "N", kWithModel, "Data", "Tokens kept of a text [1024]",
-   SET(train.format.max_source_length, count(given))},
-  {"max_target_length", "N", kWithData, "Data", "Tokens kept of a summary [128]",
-   SET(train.format.max_target_length, count(given))},
+   ADD(prompts, given.text)},
   {"max_new_tokens", "N", kGenerate, "Data", "Tokens to generate at most [the model's limit, or 20]",
-   SET(generate.max_new_tokens, count(given))},
-  {"max_train_samples", "N", kTrain, "Data", "Train on the first N records only",
-   SET(train.max_train_samples, count(given))},
-  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on the first N records only",
-   SET(train.max_eval_samples, count(given))},
+   SET(train.evaluation.decoding.max_new_tokens, count(given))},
   {"no_shuffle", "", kTrain, "Data", "Read the records in file order",
    SET(train.no_shuffle, boolean(given))},
   {"seed", "N", kTrain, "Data", "Seeds the order, dropout and random weights [42]",
@@ -175,6 +114,8 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.model.use_cpu, boolean(given))},
   {"no_memory_check", "", kTrain, "Engine", "Start even if the plan does not fit the GPU or the job",
    SET(train.no_memory_check, boolean(given))},
+  {"ddp_timeout", "SECONDS", kWithData, "Engine", "How long ranks wait for one that hangs [600]",
+   SET(train.model.ddp_timeout, number(given, kSeconds))},
 
   {"world_size", "N", kPlanAlone, "Machine", "Ranks in the job [1]",
    SET(plan.world_size, static_cast<int>(count(given, kRanks)))},
@@ -194,26 +135,29 @@ constexpr std::array kOptions = std::to_array<Option>({
   {"eval_on_start", "", kTrain, "Evaluation", "Evaluate before the first step",
    SET(train.eval_on_start, boolean(given))},
   {"per_device_eval_batch_size", "N", kWithData, "Evaluation", "Records that a rank evaluates at once [8]",
-   SET(train.per_device_eval_batch_size, count(given))},
+   SET(train.evaluation.per_device_eval_batch_size, count(given))},
 
   {"output_dir", "DIR", kTrain, "Output", "Where the model and the metrics go (required)",
    SET(train.output_dir, name(given))},
-  {"overwrite_output_dir", "", kTrain, "Output", "Replace an earlier run's output",
-   SET(train.overwrite_output_dir, boolean(given))},
-  {"logging_steps", "N", kTrain, "Output", "Steps between log lines; below 1, a share of all steps [500]",
-   SET(train.logging_steps, interval(given))},
-  {"logging_first_step", "", kTrain, "Output", "Log the first step too",
-   SET(train.logging_first_step, boolean(given))},
+  {"dtype", "TYPE", kExport, "Output", "fp32, bf16 or fp16 [fp32]",
+   SET(dtype, dtype(given))},
   {"json", "", kEvaluate | kPlanAlone, "Output", "Print the result as one JSON object",
    SET(json, boolean(given))},
 });
 // clang-format on
 
-#undef SET
-
 }  // namespace
 
-std::span<const Option> options() { return kOptions; }
+std::span<const Option> options() {
+  static const std::vector<Option> all = [] {
+    std::vector<Option> rows(kOptions.begin(), kOptions.end());
+    for (const auto table : {data_options(), checkpoint_options(), report_options()}) {
+      rows.insert(rows.end(), table.begin(), table.end());
+    }
+    return rows;
+  }();
+  return all;
+}
 
 Override<int> read_zero_stage(const Given& given) {
   return {static_cast<int>(number(given, kStage)), given.flag + ' ' + given.text};

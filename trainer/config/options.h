@@ -18,15 +18,21 @@ enum Command : unsigned {
   kTokenize = 8,
   kPlanAlone = 16,
   kSelftest = 32,
+  kExport = 64,
+  kDownload = 128,
   kPlan = kTrain | kPlanAlone
 };
+
+inline constexpr unsigned kWithData = kTrain | kEvaluate;
+inline constexpr unsigned kWithModel = kWithData | kGenerate;
 
 // What the flags of any command can say. Those that `train` shares with the others land in `train`.
 struct Arguments {
   TrainFlags train;
   PlanFlags plan;
-  GenerateFlags generate;
-  std::string task;
+  std::vector<std::string> prompts;
+  std::vector<std::string> operands;  // the words that follow no flag
+  DType dtype = DType::kFp32;
   bool json = false;
   bool do_eval = false;
 };
@@ -39,14 +45,23 @@ struct Given {
 
 struct Option {
   const char* names;  // the first is documented; any others are older or newer names in transformers
-  const char* value;  // its placeholder in the help; empty for a boolean
+  const char* value;  // its placeholder in the help; empty for a boolean; with "..." it takes several words
   unsigned commands;
   const char* group;
   const char* help;
   void (*apply)(Arguments&, const Given&);
 };
 
+// Every flag, those of the tables below included.
 std::span<const Option> options();
+
+// A topic's flags, and what checks them against each other once all are read.
+std::span<const Option> data_options();
+std::span<const Option> checkpoint_options();
+std::span<const Option> report_options();
+void finish_data(Command command, Arguments& arguments);
+void finish_checkpoint(Command command, Arguments& arguments);
+void finish_report(Command command, Arguments& arguments);
 
 // The values that a flag and a variable of the plugin can both give.
 Override<int> read_zero_stage(const Given& given);

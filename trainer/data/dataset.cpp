@@ -1,21 +1,28 @@
 #include "trainer/data/dataset.h"
 
+#include <algorithm>
+
 namespace strain {
 
-void Dataset::append(const Example& example) {
-  for (const std::span<const int32_t> side : {example.source, example.target}) {
-    tokens_.insert(tokens_.end(), side.begin(), side.end());
-    bounds_.push_back(std::ssize(tokens_));
+Census ExampleList::census() const {
+  Extent total, longest;
+  for (int64_t record = 0; record < size(); ++record) {
+    const auto [source, target] = extent(record);
+    total = {total.source + source, total.target + target};
+    longest = {std::max(longest.source, source), std::max(longest.target, target)};
   }
+  const int64_t count = std::max<int64_t>(size(), 1);
+  return {{total.source / count, total.target / count}, longest};
 }
 
-int64_t Dataset::size() const { return std::ssize(bounds_) / 2; }
+Extent ExampleList::extent(int64_t record) const {
+  return {std::ssize((*this)[record].source), std::ssize((*this)[record].target)};
+}
 
-Example Dataset::operator[](int64_t record) const {
-  const auto side = [&](int64_t index) {
-    return std::span(tokens_.data() + bounds_.at(index), tokens_.data() + bounds_.at(index + 1));
-  };
-  return {side(2 * record), side(2 * record + 1)};
+int64_t ExampleList::label_count(int64_t record, uint64_t /*draw*/) const {
+  const Example& example = (*this)[record];
+  return std::ssize(example.target) + std::ssize(example.labels) -
+         std::ranges::count(example.labels, kNoLabel);
 }
 
 }  // namespace strain

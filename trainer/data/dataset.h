@@ -1,29 +1,64 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 namespace strain {
 
+inline constexpr int32_t kNoLabel = -100;
+
+// A record as a model takes it. `source` is never empty, and just one of `target` and `labels` is.
 struct Example {
-  std::span<const int32_t> source;
-  std::span<const int32_t> target;
+  std::vector<int32_t> source;
+  std::vector<int32_t> target;  // for an encoder-decoder: what the decoder must write
+  // For the others: what each position of `source` must predict, or kNoLabel. For a causal model that is the
+  // token after it, so these are transformers' labels moved one place to the left.
+  std::vector<int32_t> labels;
+  std::vector<int64_t> lengths;  // where `source` is several sequences, packed; else empty
 };
 
-// Tokenized records, in file order. Neither side of an example is empty.
+// The sizes of an example's `source` and `target`.
+struct Extent {
+  int64_t source = 0;
+  int64_t target = 0;
+
+  int64_t tokens() const { return source + target; }
+};
+
+struct Census {
+  Extent mean, longest;
+};
+
+// Tokenized records, in file order. `draw` is the key of a task's random choices, such as which tokens to
+// mask.
 class Dataset {
  public:
-  void append(const Example& example);
+  virtual ~Dataset() = default;
 
-  int64_t size() const;
+  virtual int64_t size() const = 0;
+  virtual Census census() const = 0;
 
-  // Valid until the next append.
-  Example operator[](int64_t record) const;
+  // Every rank asks these two about every record of a step, so they are cheap.
+  virtual Extent extent(int64_t record) const = 0;
+  virtual int64_t label_count(int64_t record, uint64_t draw) const = 0;
+
+  virtual Example example(int64_t record, uint64_t draw) const = 0;
+};
+
+// Examples that are held in memory.
+class ExampleList : public Dataset {
+ public:
+  void append(Example example) { examples_.push_back(std::move(example)); }
+  const Example& operator[](int64_t record) const { return examples_.at(record); }
+
+  int64_t size() const override { return std::ssize(examples_); }
+  Census census() const override;
+  Extent extent(int64_t record) const override;
+  int64_t label_count(int64_t record, uint64_t draw) const override;
+  Example example(int64_t record, uint64_t /*draw*/) const override { return (*this)[record]; }
 
  private:
-  std::vector<int32_t> tokens_;
-  std::vector<int64_t> bounds_{0};
+  std::vector<Example> examples_;
 };
 
 }  // namespace strain

@@ -45,7 +45,7 @@ std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int6
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);
   }
-  const auto tokens = [&](int64_t record) { return data[record].source.size() + data[record].target.size(); };
+  const auto tokens = [&](int64_t record) { return data.extent(record).tokens(); };
   std::vector<int64_t> longest_first(records.begin(), records.end());
   std::ranges::stable_sort(longest_first, std::greater(), tokens);
 

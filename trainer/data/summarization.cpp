@@ -49,7 +49,7 @@ struct TextPair {
 // The text and summary of each record that has both.
 class PairReader {
  public:
-  PairReader(const std::filesystem::path& file, const SummarizationFormat& format, int64_t max_records)
+  PairReader(const std::filesystem::path& file, const Recipe& format, int64_t max_records)
       : file_(file),
         records_(open_records(file)),
         max_records_(max_records),
@@ -148,8 +148,7 @@ class PairReader {
 
 using EncodedPairs = std::vector<std::pair<Encoding, Encoding>>;
 
-EncodedPairs encode(const std::vector<TextPair>& pairs, const SummarizationFormat& format,
-                    const Tokenizer& tokenizer) {
+EncodedPairs encode(const std::vector<TextPair>& pairs, const Recipe& format, const Tokenizer& tokenizer) {
   EncodedPairs encoded;
   encoded.reserve(pairs.size());
   for (const auto& [text, summary] : pairs) {
@@ -159,11 +158,11 @@ EncodedPairs encode(const std::vector<TextPair>& pairs, const SummarizationForma
   return encoded;
 }
 
-int64_t unknown_percent(const Dataset& data, std::optional<int32_t> unknown_id) {
+int64_t unknown_percent(const ExampleList& data, std::optional<int32_t> unknown_id) {
   int64_t unknown = 0;
   int64_t all = 0;
   for (int64_t record = 0; record < data.size(); ++record) {
-    for (const std::span<const int32_t> side : {data[record].source, data[record].target}) {
+    for (const std::vector<int32_t>& side : {data[record].source, data[record].target}) {
       unknown += std::ranges::count(side, unknown_id.value_or(-1));
       all += std::ssize(side);
     }
@@ -173,7 +172,7 @@ int64_t unknown_percent(const Dataset& data, std::optional<int32_t> unknown_id) 
 
 }  // namespace
 
-SummarizationData read_summarization(const std::filesystem::path& file, const SummarizationFormat& format,
+SummarizationData read_summarization(const std::filesystem::path& file, const Recipe& format,
                                      const Tokenizer& tokenizer, std::optional<int64_t> max_records) {
   PairReader reader(file, format, max_records.value_or(INT64_MAX));
   SummarizationData data;

@@ -1,5 +1,5 @@
 add_library(strain_hub STATIC cache.cpp hub.cpp model_files.cpp)
-target_link_libraries(strain_hub PRIVATE strain_io strain_safetensors)
+target_link_libraries(strain_hub PRIVATE strain_io strain_tensors)
 if(STRAIN_CURL)
   find_package(CURL 7.61 REQUIRED)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "trainer/checkpoint/safetensors.h"
 #include "trainer/hub/model_files.h"
 #include "trainer/hub/remote.h"
+#include "trainer/tensors/safetensors.h"
 
 namespace strain::hub {
 

@@ -1,6 +1,6 @@
 #include "trainer/hub/model_files.h"
 
-#include "trainer/checkpoint/safetensors.h"
+#include "trainer/tensors/safetensors.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain::hub {

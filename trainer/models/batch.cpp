@@ -1,5 +1,6 @@
 #include "trainer/models/batch.h"
 
+#include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -19,13 +20,14 @@ Tokens make_tokens(std::span<const int64_t> ids, std::span<const int64_t> length
 
 }  // namespace
 
-Batch make_batch(const Dataset& data, std::span<const int64_t> records, const BatchOptions& options) {
+Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
+                 const BatchOptions& options) {
   std::vector<int64_t> source, source_lengths, target, target_lengths, labels;
   for (const int64_t record : records) {
-    const Example example = data[record];
+    const Example example = data.example(record, options.draw);
     source.insert(source.end(), example.source.begin(), example.source.end());
     source_lengths.push_back(std::ssize(example.source));
-    target.push_back(options.decoder_start_token);
+    target.push_back(model.decoder_start_token);
     target.insert(target.end(), example.target.begin(), example.target.end() - 1);
     target_lengths.push_back(std::ssize(example.target));
     labels.insert(labels.end(), example.target.begin(), example.target.end());
@@ -35,15 +37,21 @@ Batch make_batch(const Dataset& data, std::span<const int64_t> records, const Ba
           options.loss_scale};
 }
 
-std::vector<std::shared_ptr<const Batch>> make_micro_batches(const Dataset& data,
-                                                             std::span<const std::vector<int64_t>> lists,
-                                                             const BatchOptions& options) {
-  std::vector<std::shared_ptr<const Batch>> batches;
-  for (const std::vector<int64_t>& records : lists) {
-    batches.push_back(records.empty() ? nullptr
-                                      : std::make_shared<Batch>(make_batch(data, records, options)));
+StepBatches make_step(const Model& model, const Dataset& data, std::span<const int64_t> records,
+                      const Share& share, BatchOptions options) {
+  StepBatches step;
+  int64_t labels = 0;
+  for (const int64_t record : records) {
+    labels += data.label_count(record, options.draw);
+    step.tokens += data.extent(record).tokens();
   }
-  return batches;
+  options.loss_scale /= static_cast<double>(std::max<int64_t>(labels, 1));
+  for (const auto& some :
+       deal(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size)) {
+    step.mine.push_back(some.empty() ? nullptr
+                                     : std::make_shared<Batch>(make_batch(model, data, some, options)));
+  }
+  return step;
 }
 
 }  // namespace strain

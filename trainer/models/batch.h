@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
+#include "trainer/models/model.h"
 #include "trainer/ops/sequences.h"
 
 namespace strain {
@@ -27,18 +28,32 @@ struct Batch {
 
 struct BatchOptions {
   at::Device device;
-  int32_t decoder_start_token;
-  double loss_scale;
+  double loss_scale = 1;
+  uint64_t draw = 0;  // as for Dataset
   // A row's dropout follows from this, its record and its position: not from the rank or the micro-batch
   // that it lands in.
   std::optional<uint64_t> dropout_key;
 };
 
-Batch make_batch(const Dataset& data, std::span<const int64_t> records, const BatchOptions& options);
+Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
+                 const BatchOptions& options);
 
-// One for each list of records, and null for an empty list.
-std::vector<std::shared_ptr<const Batch>> make_micro_batches(const Dataset& data,
-                                                             std::span<const std::vector<int64_t>> lists,
-                                                             const BatchOptions& options);
+// A rank's place in a step.
+struct Share {
+  int rank = 0;
+  int ranks = 1;
+  int64_t micro_batches = 1;
+  int64_t micro_size = 1;
+};
+
+struct StepBatches {
+  std::vector<std::shared_ptr<const Batch>> mine;  // null where this rank has no records left
+  int64_t tokens = 0;                              // of all ranks
+  double flops = 0;                                // that the model needs for them, forward and backward
+};
+
+// Deals a step's records. The ranks' losses add up to options.loss_scale times the mean over all labels.
+StepBatches make_step(const Model& model, const Dataset& data, std::span<const int64_t> records,
+                      const Share& share, BatchOptions options);
 
 }  // namespace strain

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -41,6 +42,7 @@ struct Model {
   std::function<double(const Workload&)> activation_bytes;
 
   int64_t vocabulary_size = 0;
+  std::optional<int64_t> positions;  // the longest sequence that it was made for
   int32_t decoder_start_token = 0;
   std::set<std::string> unused_tensors;  // that some folders hold and no implementation reads
 };

@@ -26,13 +26,13 @@ struct Variant {
 };
 
 // Lengths differ, so that attention has padding to hide.
-Dataset random_records(int64_t count) {
+ExampleList random_records(int64_t count) {
   const auto tokens = [](uint64_t key, uint64_t most) {
     std::vector<int32_t> ids(1 + key % most);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int32_t>(derive(key, i) % kVocabulary);
     return ids;
   };
-  Dataset data;
+  ExampleList data;
   for (int64_t i = 0; i < count; ++i) data.append({tokens(derive(1, i), 40), tokens(derive(2, i), 9)});
   return data;
 }
@@ -62,13 +62,11 @@ std::vector<StepResult> train(const Variant& variant, const Dataset& data, Devic
   Engine engine(model, plan, settings, device, ranks, random_weights(1));
 
   const std::vector<int64_t> records = Sampler(data.size(), data.size(), std::nullopt).records(1);
-  const auto mine = deal(data, records, ranks.rank(), ranks.size(), variant.accumulation, micro_size);
-  double labels = 0;
-  for (const int64_t record : records) labels += static_cast<double>(data[record].target.size());
+  const Share share{ranks.rank(), ranks.size(), variant.accumulation, micro_size};
   std::vector<StepResult> steps(kSteps);
   for (StepResult& step : steps) {
-    const BatchOptions options{torch_device(device), model.decoder_start_token, engine.loss_scale() / labels};
-    step = engine.step(make_micro_batches(data, mine, options), kSteps);
+    step = engine.step(
+        make_step(model, data, records, share, {torch_device(device), engine.loss_scale()}).mine, kSteps);
   }
   return steps;
 }
@@ -106,7 +104,7 @@ std::vector<Check> training_checks(Device& device, Communicator& ranks) {
       {"ZeRO-2, bf16", DType::kBf16, {2}, 2},
       {"ZeRO-3, offload, bf16", DType::kBf16, {3, Offload::kCpu, Offload::kCpu}},
   }};
-  const Dataset data = random_records(std::clamp(2 * ranks.size(), 8, 256));
+  const ExampleList data = random_records(std::clamp(2 * ranks.size(), 8, 256));
   const std::vector<StepResult> expected = train_alone_on_host(data);
   std::vector<Check> checks;
   for (const Variant& variant : variants) {

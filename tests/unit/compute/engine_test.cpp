@@ -32,14 +32,14 @@ Model odd_t5(bool untied) {
   return model;
 }
 
-Dataset random_records(int64_t count, unsigned seed) {
+ExampleList random_records(int64_t count, unsigned seed) {
   std::mt19937 engine(seed);
   const auto tokens = [&](unsigned most) {
     std::vector<int32_t> ids(1 + engine() % most);
     for (int32_t& id : ids) id = static_cast<int32_t>(engine() % 101);
     return ids;
   };
-  Dataset data;
+  ExampleList data;
   while (data.size() < count) data.append({tokens(30), tokens(12)});
   return data;
 }
@@ -149,7 +149,7 @@ TEST_CASE("as a rank: one bad gradient", "[.]") {
     settings.zero = {stage, Offload::kCpu};
     Trial disturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
     Trial undisturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
-    const Dataset data = random_records(12, 1);
+    const ExampleList data = random_records(12, 1);
     disturbed.step(data, 1);
     undisturbed.step(data, 1);
     // A factor of 1e9 is too much for fp16 alone.
@@ -184,8 +184,8 @@ TEST_CASE("A gradient that is not finite on one rank makes all skip the step, wi
 
 TEST_CASE("64 bf16 micro-batches add up as in fp32 at every stage") {
   const Ranks ranks;
-  const Dataset one = random_records(1, 5);
-  Dataset copies;
+  const ExampleList one = random_records(1, 5);
+  ExampleList copies;
   while (copies.size() < 64) copies.append(one[0]);
   // Each copy's gradient is exactly 1/64 of the record's. A bf16 sum of them would be off by several 2^-9.
   const auto gradient = [&](const Dataset& data, int stage) {

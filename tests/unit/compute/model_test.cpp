@@ -24,13 +24,13 @@ at::Tensor stored(const TensorReader& reader, const std::string& name) {
 }
 
 // Of unequal lengths, with distances past the last bucket of the relative bias on both sides.
-Dataset sample_records(const Tokenizer& tokenizer) {
+ExampleList sample_records(const Tokenizer& tokenizer) {
   std::string report = "summarize:";
   for (int night = 1; night <= 9; ++night) {
     report += " On night " + std::to_string(night) + " the scheduler started " + std::to_string(night * 37) +
               " jobs, and no node was drained.";
   }
-  Dataset data;
+  ExampleList data;
   data.append(
       {tokenizer.encode(report), tokenizer.encode("The cluster ran for nine nights without a fault.")});
   data.append({tokenizer.encode("Repeat the report."), tokenizer.encode(report, 133)});
@@ -41,7 +41,7 @@ Dataset sample_records(const Tokenizer& tokenizer) {
 
 void check_against_transformers(const std::string& name) {
   const auto folder = fetch_model(name, {.weights = true, .tokenizer = true}, "", [](auto) {}).path;
-  const Dataset data = sample_records(Tokenizer(folder));
+  const ExampleList data = sample_records(Tokenizer(folder));
   REQUIRE(data[0].source.size() > 130);
   json batch;
   for (int64_t i = 0; i < data.size(); ++i) {

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "runtime/job.h"
-#include "trainer/data/sampler.h"
 #include "trainer/models/batch.h"
 #include "trainer/zero/engine.h"
 
@@ -25,15 +24,9 @@ class Trial {
   StepResult step(const Dataset& data, std::optional<uint64_t> dropout_key, double loss_factor = 1) {
     std::vector<int64_t> records(data.size());
     std::iota(records.begin(), records.end(), 0);
-    double labels = 0;
-    for (const int64_t record : records) labels += static_cast<double>(data[record].target.size());
-    const BatchOptions options{at::kCPU, model_.decoder_start_token,
-                               loss_factor * engine_.loss_scale() / labels, dropout_key};
-    return engine_.step(make_micro_batches(data,
-                                           deal(data, records, rank_, plan_.ranks,
-                                                settings_.batch.accumulation, settings_.batch.micro_size),
-                                           options),
-                        1);
+    const Share share{rank_, plan_.ranks, settings_.batch.accumulation, settings_.batch.micro_size};
+    const BatchOptions options{at::kCPU, loss_factor * engine_.loss_scale(), 0, dropout_key};
+    return engine_.step(make_step(model_, data, records, share, options).mine, 1);
   }
 
   std::map<std::string, at::Tensor> tensors(State state) {

@@ -30,21 +30,22 @@ TEST_CASE("each flag of train reaches its field") {
       "--eval_strategy steps --eval_steps 17 --eval_on_start --per_device_eval_batch_size 18 "
       "--overwrite_output_dir --logging_steps 0.25 --logging_first_step");
   CHECK(lines({flags.model.model_name_or_path, flags.model.config_name, flags.model.tokenizer_name,
-               flags.train_file, flags.validation_file, flags.output_dir, flags.format.text_column,
-               flags.format.summary_column, flags.format.source_prefix}) == "m\nc\nt\nf\nv\no\na\nb\np");
-  CHECK(flags.format.max_source_length == 11);
-  CHECK(flags.format.max_target_length == 12);
-  CHECK(flags.max_train_samples == 13);
-  CHECK(flags.max_eval_samples == 14);
+               flags.data.train_files.at(0), flags.data.validation_files.at(0), flags.output_dir,
+               flags.data.recipe.text_column, flags.data.recipe.summary_column,
+               flags.data.recipe.source_prefix}) == "m\nc\nt\nf\nv\no\na\nb\np");
+  CHECK(flags.data.recipe.max_source_length == 11);
+  CHECK(flags.data.recipe.max_target_length == 12);
+  CHECK(flags.data.max_train_samples == 13);
+  CHECK(flags.data.max_eval_samples == 14);
   CHECK(flags.seed == 15);
   CHECK(flags.num_train_epochs == 1.5);
   CHECK(flags.max_steps == 16);
   CHECK(flags.eval_strategy == EvalStrategy::kSteps);
   CHECK(flags.eval_steps == 17);
-  CHECK(flags.per_device_eval_batch_size == 18);
-  CHECK(flags.logging_steps == 0.25);
-  CHECK((flags.no_shuffle && flags.model.use_cpu && flags.eval_on_start && flags.overwrite_output_dir &&
-         flags.logging_first_step));
+  CHECK(flags.evaluation.per_device_eval_batch_size == 18);
+  CHECK(flags.report.logging_steps == 0.25);
+  CHECK((flags.no_shuffle && flags.model.use_cpu && flags.eval_on_start &&
+         flags.checkpoints.overwrite_output_dir && flags.report.logging_first_step));
   CHECK(flags.notes.empty());
 }
 
@@ -86,8 +87,8 @@ TEST_CASE("flags are spelled with either dash and booleans are bare or have a va
 
 TEST_CASE("text reaches its flag unchanged") {
   for (const std::string text : {"", "[a,b]", "{}", "-x", "a=", "--", "%%", "요약:"}) {
-    CHECK(train("--source_prefix " + text + " --bf16").format.source_prefix == text);
-    CHECK(train("--source_prefix=" + text + " --bf16").format.source_prefix == text);
+    CHECK(train("--source_prefix " + text + " --bf16").data.recipe.source_prefix == text);
+    CHECK(train("--source_prefix=" + text + " --bf16").data.recipe.source_prefix == text);
   }
 }
 
@@ -162,15 +163,15 @@ TEST_CASE("the other commands get their flags") {
   const auto evaluate =
       std::get<EvaluateFlags>(parse("evaluate --task summarization --model_name_or_path m --validation_file "
                                     "v --json --bf16 --max_eval_samples 3"));
-  CHECK((evaluate.json && evaluate.validation_file == "v" && evaluate.precision == DType::kBf16));
-  CHECK(evaluate.max_eval_samples == 3);
+  CHECK((evaluate.json && evaluate.data.validation_files.at(0) == "v" && evaluate.precision == DType::kBf16));
+  CHECK(evaluate.data.max_eval_samples == 3);
   const auto generate = std::get<GenerateFlags>(
       parse("generate --model_name_or_path m --prompt a,b --prompt c --max_new_tokens 4 --source_prefix p"));
   CHECK(generate.prompts == std::vector<std::string>{"a,b", "c"});
   CHECK(std::get<GenerateFlags>(parse("generate --model_name_or_path m --fp16")).precision == DType::kFp16);
   CHECK_THROWS_WITH(parse("generate --model_name_or_path m --fp16 --bf16"), has("one precision"));
-  CHECK(generate.max_new_tokens == 4);
-  CHECK(generate.source_prefix == "p");
+  CHECK(generate.decoding.max_new_tokens == 4);
+  CHECK(generate.recipe.source_prefix == "p");
   CHECK(std::get<TokenizeFlags>(parse("tokenize --tokenizer_name t")).tokenizer_name == "t");
   CHECK_THAT(std::get<Printout>(parse("--version")).text, has("strain 0."));
   CHECK_THAT(std::get<Printout>(parse("--help")).text, has("tokenize"));

@@ -28,7 +28,7 @@ struct DataFile {
 
   ScratchDir dir;
   Tokenizer tokenizer{tokenizer_folder()};
-  SummarizationFormat format{"text", "gist"};
+  Recipe format{Task::kSummarization, "text", "gist"};
   std::optional<int64_t> max_records;
   Strings notes;
 };
@@ -158,10 +158,8 @@ TEST_CASE("every order of three records is about as likely") {
 TEST_CASE("dealing gives each record to one rank, and the ranks about as many tokens") {
   std::mt19937 random(0);
   const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
-  const std::vector<int32_t> tokens(100);
-  Dataset data;
-  for (int i = 0; i < 200; ++i)
-    data.append({std::span(tokens).first(up_to(100)), std::span(tokens).first(1)});
+  ExampleList data;
+  for (int i = 0; i < 200; ++i) data.append({std::vector<int32_t>(up_to(100)), {0}});
   for (int trial = 0; trial < 300; ++trial) {
     const int ranks = up_to(5);
     const int micro_batches = up_to(4);

@@ -5,9 +5,9 @@
 #include <mutex>
 
 #include "tests/support/catch.h"
+#include "tests/unit/hub/loopback_server.h"
 #include "tests/unit/input/fixtures.h"
-#include "tests/unit/input/loopback_server.h"
-#include "trainer/checkpoint/safetensors.h"
+#include "trainer/tensors/safetensors.h"
 
 namespace strain::test {
 namespace {

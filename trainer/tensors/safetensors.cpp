@@ -1,4 +1,4 @@
-#include "trainer/checkpoint/safetensors.h"
+#include "trainer/tensors/safetensors.h"
 
 #include <algorithm>
 #include <array>

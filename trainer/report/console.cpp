@@ -1,4 +1,4 @@
-#include "trainer/cli/console.h"
+#include "trainer/report/console.h"
 
 #include <cerrno>
 #include <cstdio>

@@ -1,4 +1,4 @@
-#include "trainer/cli/progress.h"
+#include "trainer/report/progress.h"
 
 #include <cmath>
 

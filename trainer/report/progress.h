@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/cli/console.h"
-#include "trainer/cli/output_folder.h"
+#include "trainer/report/console.h"
+#include "trainer/report/records.h"
 
 namespace strain {
 

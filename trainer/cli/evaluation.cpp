@@ -1,4 +1,4 @@
-#include "trainer/cli/held_out.h"
+#include "trainer/cli/evaluation.h"
 
 #include <ATen/core/grad_mode.h>
 
@@ -8,12 +8,17 @@
 
 namespace strain {
 
-double held_out_loss(const Dataset& data, int64_t batch_size, const Model& model, Parameters& parameters,
-                     Device& device, Communicator& communicator) {
+Evaluator::Evaluator(const Dataset& data, const Recipe& /*recipe*/, const EvaluationFlags& flags,
+                     const Pretrained& pretrained, uint64_t seed)
+    : data_(data), flags_(flags), pretrained_(pretrained), seed_(seed) {}
+
+Scores Evaluator::run(Parameters& parameters, Device& device, Communicator& communicator) const {
+  const Dataset& data = data_;
+  const Model& model = pretrained_.model;
+  const int64_t batch_size = flags_.per_device_eval_batch_size;
   int64_t labels = 0;
-  for (int64_t record = 0; record < data.size(); ++record) labels += std::ssize(data[record].target);
-  const BatchOptions options{torch_device(device), model.decoder_start_token,
-                             1 / static_cast<double>(labels)};
+  for (int64_t record = 0; record < data.size(); ++record) labels += data.label_count(record, seed_);
+  const BatchOptions options{torch_device(device), 1 / static_cast<double>(labels), seed_};
 
   const at::NoGradGuard no_grad;
   Tally tally(device, communicator, 0);
@@ -27,7 +32,7 @@ double held_out_loss(const Dataset& data, int64_t batch_size, const Model& model
     std::optional<Batch> batch;
     std::optional<Pass> pass;
     if (!records.empty())
-      pass.emplace(model, batch.emplace(make_batch(data, records, options)), /*recompute=*/false);
+      pass.emplace(model, batch.emplace(make_batch(model, data, records, options)), /*recompute=*/false);
     for (size_t block = 0; block < model.blocks.size(); ++block) {
       const size_t unit = model.blocks[block].unit;
       for (const size_t needed : {unit, next_unit(model, block, 1)}) parameters.gather(needed, communicator);
@@ -37,7 +42,8 @@ double held_out_loss(const Dataset& data, int64_t batch_size, const Model& model
     }
     if (pass) tally.add_loss(pass->loss());
   }
-  return tally.collect(nullptr).loss;
+  const double loss = tally.collect(nullptr).loss;
+  return {{"loss", loss}, {"perplexity", std::exp(loss)}};
 }
 
 }  // namespace strain

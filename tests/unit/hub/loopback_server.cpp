@@ -1,4 +1,4 @@
-#include "tests/unit/input/loopback_server.h"
+#include "tests/unit/hub/loopback_server.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -1,0 +1,6 @@
+strain_test(hub SOURCES hub_test.cpp LIBRARIES strain_hub strain_io strain_tensors strain_text)
+if(STRAIN_CURL)
+  target_sources(hub_test PRIVATE download_test.cpp loopback_server.cpp)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+  target_link_libraries(hub_test PRIVATE OpenSSL::Crypto)
+endif()

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace strain {
+
+struct CheckpointFlags {
+  bool overwrite_output_dir = false;
+};
+
+}  // namespace strain

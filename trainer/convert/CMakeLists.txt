@@ -1,0 +1,1 @@
+add_library(strain_convert INTERFACE)

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace strain {
+
+// Settings of transformers' GenerationConfig that the user gave. They win over the model's own.
+struct DecodingChoices {
+  std::optional<int64_t> max_new_tokens, max_length, min_new_tokens, min_length;
+  std::optional<int64_t> num_beams, no_repeat_ngram_size, top_k;
+  std::optional<double> length_penalty, repetition_penalty, temperature, top_p;
+  std::optional<bool> do_sample, early_stopping;
+};
+
+}  // namespace strain

@@ -1,0 +1,18 @@
+#include "trainer/report/records.h"
+
+#include <cmath>
+
+namespace strain {
+
+void RunTotals::add(const StepRecord& step) {
+  steps = step.step;
+  epochs = step.epoch;
+  tokens += step.tokens;
+  records += step.records;
+  seconds += step.seconds;
+  if (!std::isfinite(step.loss)) return;
+  loss_sum += step.loss;
+  ++finite_losses;
+}
+
+}  // namespace strain
