@@ -19,12 +19,12 @@ std::vector<AddedToken> read_added_tokens(const Spec& list, const Model& model, 
   std::map<std::string, int32_t> new_ids;
   for (const Spec& entry : list.items()) {
     const std::string& content = entry["content"].text();
-    if (content.empty()) continue;
     const auto next_id = static_cast<int32_t>(model.tokens().size() + new_ids.size());
     const std::optional<int32_t> known_id = model.id_of(content);
     const bool is_special = entry["special"].flag(false);
     const bool is_normalized = entry["normalized"].flag(!is_special);
-    tokens.push_back({.content = is_normalized ? normalize(content) : content,
+    tokens.push_back({.content = content,
+                      .pattern = is_normalized && normalize ? normalize(content) : content,
                       .id = known_id ? *known_id : new_ids.try_emplace(content, next_id).first->second,
                       .is_special = is_special,
                       .is_normalized = is_normalized,
@@ -40,7 +40,7 @@ AddedTokenFinder::AddedTokenFinder(std::vector<AddedToken> tokens, bool in_norma
   std::erase_if(tokens_, [&](const AddedToken& token) { return token.is_normalized != in_normalized_text; });
   std::vector<std::string> contents;
   contents.reserve(tokens_.size());
-  for (const AddedToken& token : tokens_) contents.push_back(token.content);
+  for (const AddedToken& token : tokens_) contents.push_back(token.pattern);
   trie_ = Trie(contents);
 }
 
@@ -54,7 +54,7 @@ void AddedTokenFinder::split(Piece piece, std::vector<int32_t>& ids, const Piece
     const AddedToken* longest = nullptr;
     trie_.for_prefixes(text.substr(at), [&](size_t /*length*/, int32_t index) { longest = &tokens_[index]; });
     const size_t start = at;
-    at += longest == nullptr ? 1 : longest->content.size();
+    at += longest == nullptr ? 1 : longest->pattern.size();
     if (longest == nullptr) continue;
     if (longest->is_single_word && !stands_alone(text.substr(0, start), text.substr(at))) continue;
     const std::string_view between = text.substr(done, start - std::min(start, done));

@@ -11,7 +11,8 @@ namespace strain::text {
 
 // A token that is matched as a whole, before the model sees the text.
 struct AddedToken {
-  std::string content;  // normalized, if it is matched in normalized text
+  std::string content;
+  std::string pattern;  // the same, but normalized if it is matched in normalized text
   int32_t id;
   bool is_special;
   bool is_normalized;

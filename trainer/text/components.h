@@ -14,6 +14,7 @@
 
 namespace strain::text {
 
+// Empty where the text stays as it is.
 using Normalizer = std::function<std::string(std::string_view)>;
 
 struct Piece {

@@ -58,7 +58,8 @@ class Replace {
 }  // namespace
 
 Normalizer make_normalizer(const Spec& spec) {
-  const std::string type = spec.is_null() ? "Sequence" : spec["type"].text();
+  if (spec.is_null()) return {};
+  const std::string& type = spec["type"].text();
   if (type == "Replace") return Replace(spec);
   if (type == "Precompiled") return CharacterMap(spec["precompiled_charsmap"]);
   if (type == "Strip") {
@@ -71,6 +72,8 @@ Normalizer make_normalizer(const Spec& spec) {
   if (type != "Sequence") spec.refuse_unknown("the normalizer", type);
   std::vector<Normalizer> steps;
   for (const Spec& step : spec["normalizers"].items()) steps.push_back(make_normalizer(step));
+  std::erase(steps, nullptr);
+  if (steps.empty()) return {};
   return [steps = std::move(steps)](std::string_view input) {
     std::string text(input);
     for (const Normalizer& step : steps) text = step(text);

@@ -115,16 +115,7 @@ ModelProto read_model(const fs::path& file) {
   return model;
 }
 
-SpecFile read_if_present(const fs::path& file) {
-  return is_present(file) ? read_spec(file) : SpecFile{file, std::make_shared<json>()};
-}
-
-const std::string& content_of(const Spec& token) {
-  return (token.is_text() ? token : token["content"]).text();
-}
-
-// In the order that gives them their ids. A later entry for the same token overrides an earlier one.
-json added_tokens(const ModelProto& model, int32_t extra_ids, const SpecFile& config) {
+json added_tokens(const ModelProto& model, int32_t extra_ids) {
   std::map<std::string, bool> is_special;
   for (const std::string& piece : model.user_pieces) is_special[piece] = false;
   for (const std::string& piece : model.control_pieces) is_special[piece] = true;
@@ -133,33 +124,13 @@ json added_tokens(const ModelProto& model, int32_t extra_ids, const SpecFile& co
   for (const auto& [content, special] : is_special) {
     tokens.push_back({{"content", content}, {"special", special}, {"normalized", false}});
   }
-
-  const SpecFile special_map = read_if_present(config.path.parent_path() / "special_tokens_map.json");
-  for (const Spec& settings : {config.root(), special_map.root()}) {
-    for (const char* key : {"bos_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
-      if (!settings[key].is_null()) is_special[content_of(settings[key])] = true;
-    }
-    for (const Spec& token : settings["additional_special_tokens"].items())
-      is_special[content_of(token)] = true;
-  }
-
-  std::map<int64_t, json> by_id;
-  const SpecFile listed = read_if_present(config.path.parent_path() / "added_tokens.json");
-  for (const std::string& content : listed.root().keys()) {
-    by_id[listed.root()[content].id()] = {{"content", content}, {"special", is_special[content]}};
-  }
-  for (const std::string& id : config.root()["added_tokens_decoder"].keys()) {
-    by_id[std::strtoll(id.c_str(), nullptr, 10)] = config.value->at("added_tokens_decoder").at(id);
-  }
-  for (auto& [id, token] : by_id) tokens.push_back(std::move(token));
   return tokens;
 }
 
 }  // namespace
 
-SpecFile convert_sentencepiece(const fs::path& model_file) {
-  const SpecFile config = read_if_present(model_file.parent_path() / "tokenizer_config.json");
-  const Spec settings = config.root();
+SpecFile convert_sentencepiece(const fs::path& model_file, const Settings& all) {
+  const Spec settings = all.config().root();
   // Other families keep a spiece.model too, and put other steps around it.
   if (const Spec name = settings["tokenizer_class"]; !name.is_null() &&
                                                      !name.text().starts_with("T5Tokenizer") &&
@@ -190,7 +161,7 @@ SpecFile convert_sentencepiece(const fs::path& model_file) {
     "decoder": {"type": "Metaspace", "replacement": "▁"}})"));
   json& root = *spec;
   root["post_processor"]["special_tokens"]["end"]["ids"].push_back(end - model.vocabulary.begin());
-  root["added_tokens"] = added_tokens(model, extra_ids, config);
+  root["added_tokens"] = added_tokens(model, extra_ids);
   if (const std::string map = model.character_map.value_or(""); !map.empty()) {
     root["normalizer"] = {{"type", "Precompiled"},
                           {"precompiled_charsmap", json::binary({map.begin(), map.end()})}};

@@ -78,6 +78,11 @@ int32_t Spec::id() const {
 
 std::vector<Spec> Spec::items() const {
   expect(is_null() || value_->is_array(), "a list");
+  return values();
+}
+
+std::vector<Spec> Spec::values() const {
+  expect(is_null() || value_->is_structured(), "a list");
   std::vector<Spec> all;
   all.reserve(value_->size());
   for (const json& value : *value_) all.emplace_back(value, *file_, key_);
@@ -102,8 +107,8 @@ void Spec::refuse_damaged(std::string_view cause) const {
 }
 
 void Spec::refuse_unknown(std::string_view kind, std::string_view name) const {
-  throw Error("{}: strain does not implement {} {}. Use the tokenizer of a T5 model.", file_->string(), kind,
-              in_quotes(name));
+  throw Error("{}: strain does not implement {} {}. Set --tokenizer_name to another tokenizer.",
+              file_->string(), kind, in_quotes(name));
 }
 
 SpecFile read_spec(const std::filesystem::path& file) {

@@ -21,6 +21,9 @@ class Spec {
   Spec operator[](std::string_view key) const;
   Spec item(size_t index) const;
 
+  // Another value, blamed on the same file. It must outlive the result.
+  Spec with(const nlohmann::json& value) const { return {value, *file_, key_}; }
+
   bool is_null() const;
   bool is_text() const;
   const std::string& text() const;
@@ -32,6 +35,7 @@ class Spec {
   // Null counts as empty.
   std::vector<Spec> items() const;
   std::vector<std::string> keys() const;
+  std::vector<Spec> values() const;  // of a list or an object
 
   [[noreturn]] void refuse_damaged(std::string_view cause) const;
 
@@ -49,7 +53,7 @@ class Spec {
 // A JSON object and the file that it came from. It must outlive its views.
 struct SpecFile {
   std::filesystem::path path;
-  std::shared_ptr<const nlohmann::json> value;
+  std::shared_ptr<nlohmann::json> value;
 
   Spec root() const { return {*value, path}; }
 };

@@ -1,16 +1,13 @@
 #include "trainer/text/tokenizer.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
-#include <unordered_map>
+#include <utility>
 
 #include "runtime/error.h"
-#include "trainer/io/input_file.h"
-#include "trainer/io/json_file.h"
 #include "trainer/io/unicode.h"
-#include "trainer/text/added_tokens.h"
-#include "trainer/text/components.h"
-#include "trainer/text/sentencepiece.h"
+#include "trainer/text/description.h"
+#include "trainer/text/export.h"
+#include "trainer/text/pipeline.h"
 
 namespace strain {
 
@@ -18,10 +15,10 @@ namespace fs = std::filesystem;
 
 namespace {
 
-bool wants_spaces_cleaned(const fs::path& folder) {
-  const fs::path file = folder / "tokenizer_config.json";
-  return is_present(file) &&
-         read_json_object(file, "the tokenizer's settings")["clean_up_tokenization_spaces"] == true;
+// transformers leaves a BPE's spaces alone, since they are the text's own.
+bool wants_spaces_cleaned(const text::Description& description) {
+  return description.settings["clean_up_tokenization_spaces"].flag(false) &&
+         description.pipeline.root()["model"]["merges"].is_null();
 }
 
 // What transformers does for clean_up_tokenization_spaces, in its order.
@@ -35,60 +32,44 @@ void clean_spaces(std::string& text) {
   }
 }
 
+void require_utf8(std::string_view text) {
+  if (const size_t valid = valid_utf8_bytes(text); valid < text.size()) {
+    throw Error("the text is not UTF-8 after {}. Convert it to UTF-8.", in_quotes(text.substr(0, valid)));
+  }
+}
+
 }  // namespace
 
-struct Tokenizer::Pipeline {
-  // The model comes first so that another family's tokenizer is refused by its best-known name.
-  explicit Pipeline(const text::Spec& spec)
-      : model(text::make_model(spec["model"])),
-        normalize(text::make_normalizer(spec["normalizer"])),
-        pre_tokenize(text::make_pre_tokenizer(spec["pre_tokenizer"])),
-        frame(text::make_post_processor(spec["post_processor"])),
-        decode(text::make_decoder(spec["decoder"])),
-        added(text::read_added_tokens(spec["added_tokens"], *model, normalize)),
-        in_raw_text(added, false),
-        in_normalized_text(added, true),
-        size(std::ssize(model->tokens())) {
-    for (const text::AddedToken& token : added) {
-      added_by_id[token.id] = &token;
-      size = std::max<int64_t>(size, token.id + 1);
+struct Tokenizer::State {
+  explicit State(const text::Description& description)
+      : pipeline(description.pipeline.root()),
+        folder_size(std::ssize(pipeline.model->tokens())),
+        cleans_spaces(wants_spaces_cleaned(description)),
+        model_max_length(description.settings.model_max_length()),
+        chat_template(description.settings.chat_template()),
+        fingerprint(text::fingerprint_of(description, pipeline.added)),
+        exported(text::export_files(description, pipeline.added)),
+        files(description.files) {
+    for (const text::AddedToken& token : std::span(pipeline.added).first(description.own_added_tokens)) {
+      folder_size = std::max<int64_t>(folder_size, token.id + 1);
     }
-    const auto is_outside = [&](int32_t id) { return id >= size; };
-    if (std::ranges::any_of(frame.before, is_outside) || std::ranges::any_of(frame.after, is_outside)) {
-      spec.refuse_damaged("its template has an id outside the vocabulary");
-    }
+    const auto id = [&](size_t role) { return pipeline.id_of(description.roles.at(role)); };
+    roles = {id(0), id(1), id(2), id(3), id(4), id(5), id(6)};
   }
 
-  std::unique_ptr<text::Model> model;
-  text::Normalizer normalize;
-  text::PreTokenizer pre_tokenize;
-  text::PostProcessor frame;
-  text::Decoder decode;
-  std::vector<text::AddedToken> added;
-  text::AddedTokenFinder in_raw_text;
-  text::AddedTokenFinder in_normalized_text;
-  std::unordered_map<int32_t, const text::AddedToken*> added_by_id;
-  int64_t size;
+  text::Pipeline pipeline;
+  int64_t folder_size;
+  bool cleans_spaces;
+  std::optional<int64_t> model_max_length;
+  std::string chat_template;
+  std::string fingerprint;
+  std::vector<ExportedFile> exported;  // read now, since the folder may be gone or replaced when a run ends
+  std::vector<fs::path> files;
+  TokenRoles roles;
 };
 
-Tokenizer::Tokenizer(const fs::path& folder) {
-  const auto add_present = [&](const auto& names) {
-    for (const char* name : names) {
-      if (is_present(folder / name)) files_.push_back(folder / name);
-    }
-  };
-  add_present(kVocabularyFiles);
-  if (files_.empty()) {
-    throw Error("{}: no tokenizer here: neither {} nor {}. Set --tokenizer_name to a model that has one.",
-                folder.string(), kVocabularyFiles[0], kVocabularyFiles[1]);
-  }
-  add_present(kTokenizerSettingsFiles);
-  const fs::path& file = files_.front();
-  const text::SpecFile spec =
-      file.extension() == ".json" ? text::read_spec(file) : text::convert_sentencepiece(file);
-  pipeline_ = std::make_unique<Pipeline>(spec.root());
-  cleans_spaces_ = wants_spaces_cleaned(folder);
-}
+Tokenizer::Tokenizer(const fs::path& folder, const NewTokens& new_tokens)
+    : state_(std::make_unique<State>(text::Description(folder, new_tokens))) {}
 
 Tokenizer::~Tokenizer() = default;
 
@@ -97,50 +78,84 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<int6
 }
 
 Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) const {
-  const Pipeline& stages = *pipeline_;
-  if (const size_t valid = valid_utf8_bytes(text); valid < text.size()) {
-    throw Error("the text is not UTF-8 after {}. Convert it to UTF-8.", in_quotes(text.substr(0, valid)));
-  }
-  if (std::cmp_less(max_tokens, stages.frame.before.size() + stages.frame.after.size())) {
+  require_utf8(text);
+  if (std::cmp_less(max_tokens, ids_before().size() + ids_after().size())) {
     throw Error("a limit of {} tokens leaves no room for the special tokens. Raise it.", max_tokens);
   }
-  const size_t room = max_tokens - stages.frame.after.size();
-  std::vector<int32_t> ids = stages.frame.before;
-  const text::PieceSink on_word = [&](text::Piece word) {
-    if (ids.size() <= room) stages.model->encode(word.text, ids);
-  };
-  stages.in_raw_text.split({text, true}, ids, [&](text::Piece raw) {
-    stages.in_normalized_text.split({stages.normalize(raw.text), raw.is_first}, ids,
-                                    [&](text::Piece piece) { stages.pre_tokenize(piece, on_word); });
-  });
+  const size_t room = max_tokens - ids_after().size();
+  std::vector<int32_t> ids = ids_before();
+  state_->pipeline.encode(text, room, ids);
   const bool was_cut = ids.size() > room;
   if (was_cut) ids.resize(room);
-  ids.insert(ids.end(), stages.frame.after.begin(), stages.frame.after.end());
+  ids.insert(ids.end(), ids_after().begin(), ids_after().end());
   return {std::move(ids), was_cut};
 }
 
+std::vector<int32_t> Tokenizer::encode_bare(std::string_view text) const {
+  require_utf8(text);
+  std::vector<int32_t> ids;
+  state_->pipeline.encode(text, SIZE_MAX, ids);
+  return ids;
+}
+
+std::vector<int32_t> Tokenizer::encode_bare(std::string_view text, std::span<const size_t> places,
+                                            std::vector<TokenBoundary>& boundaries) const {
+  require_utf8(text);
+  return state_->pipeline.encode(text, places, boundaries);
+}
+
+const std::vector<int32_t>& Tokenizer::ids_before() const { return state_->pipeline.frame.before; }
+
+const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeline.frame.after; }
+
 // A model's embedding may have more rows than its tokenizer has tokens. Those ids stand for no text.
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
-  const std::vector<std::string>& vocabulary = pipeline_->model->tokens();
   std::vector<std::string_view> tokens;
   for (const int32_t id : ids) {
-    if (const auto added = pipeline_->added_by_id.find(id); added != pipeline_->added_by_id.end()) {
-      if (!added->second->is_special) tokens.emplace_back(added->second->content);
-    } else if (id >= 0 && id < std::ssize(vocabulary)) {
-      tokens.emplace_back(vocabulary[id]);
-    }
+    const text::AddedToken* added = state_->pipeline.added_token(id);
+    const std::string_view spelling = added == nullptr ? token(id) : added->pattern;
+    if (!spelling.empty() && !is_special(id)) tokens.push_back(spelling);
   }
-  return pipeline_->decode(tokens);
+  return state_->pipeline.decode(tokens);
 }
 
 std::string Tokenizer::readable(std::span<const int32_t> ids) const {
   std::string text = decode(ids);
-  if (cleans_spaces_) clean_spaces(text);
+  if (state_->cleans_spaces) clean_spaces(text);
   return text;
 }
 
-int64_t Tokenizer::vocabulary_size() const { return pipeline_->size; }
+int64_t Tokenizer::vocabulary_size() const { return state_->pipeline.size(); }
 
-std::optional<int32_t> Tokenizer::unknown_id() const { return pipeline_->model->unknown_id(); }
+int64_t Tokenizer::folder_vocabulary_size() const { return state_->folder_size; }
+
+std::optional<int32_t> Tokenizer::unknown_id() const { return state_->pipeline.model->unknown_id(); }
+
+const TokenRoles& Tokenizer::roles() const { return state_->roles; }
+
+bool Tokenizer::is_special(int32_t id) const {
+  const text::AddedToken* added = state_->pipeline.added_token(id);
+  return added != nullptr && added->is_special;
+}
+
+std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
+  return state_->pipeline.id_of(token);
+}
+
+std::string_view Tokenizer::token(int32_t id) const { return state_->pipeline.token(id); }
+
+std::optional<int64_t> Tokenizer::model_max_length() const { return state_->model_max_length; }
+
+const std::string& Tokenizer::chat_template() const { return state_->chat_template; }
+
+const std::string& Tokenizer::fingerprint() const { return state_->fingerprint; }
+
+std::vector<ExportedFile> Tokenizer::exported_files(std::string_view chat_template) const {
+  std::vector<ExportedFile> files = state_->exported;
+  if (!chat_template.empty()) text::replace_chat_template(files, chat_template);
+  return files;
+}
+
+const std::vector<fs::path>& Tokenizer::files() const { return state_->files; }
 
 }  // namespace strain

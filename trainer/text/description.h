@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/text/settings.h"
+#include "trainer/text/tokenizer.h"
+
+namespace strain::text {
+
+// A folder's tokenizer in one form, whichever files it came in.
+struct Description {
+  Description(const std::filesystem::path& folder, const NewTokens& new_tokens);
+
+  std::vector<std::filesystem::path> files;  // the vocabulary first
+  Settings settings;
+  SpecFile pipeline;  // as tokenizer.json, with every added token once, in the order that gives them ids
+  std::array<std::string, kRoleKeys.size()> roles;  // empty where there is none
+  size_t own_added_tokens = 0;                      // those after them are new
+  std::vector<std::string> new_special_tokens;      // that have no role
+  bool is_changed = false;                          // by the new tokens
+};
+
+}  // namespace strain::text

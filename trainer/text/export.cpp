@@ -1,0 +1,106 @@
+#include "trainer/text/export.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "trainer/io/file.h"
+
+namespace strain::text {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* kConfig = "tokenizer_config.json";
+constexpr const char* kPipeline = "tokenizer.json";
+constexpr const char* kTemplate = "chat_template.jinja";
+
+std::map<int32_t, json> entries_by_id(const Description& description, std::span<const AddedToken> added) {
+  std::map<int32_t, json> entries;
+  const json& listed = description.pipeline.value->at("added_tokens");
+  for (size_t i = 0; i < added.size(); ++i) entries[added[i].id] = listed.at(i);
+  return entries;
+}
+
+// Settings that rest on no default, since the model beside them may be of another family.
+json full_settings(const Description& description, const std::map<int32_t, json>& added) {
+  const Settings& settings = description.settings;
+  json config = *settings.config().value;
+  if (settings["tokenizer_class"].is_null()) {
+    config["tokenizer_class"] = settings.family() ? settings.family()->name : "PreTrainedTokenizerFast";
+  }
+  for (size_t i = 0; i < kRoleKeys.size(); ++i) {
+    if (!description.roles[i].empty()) config[kRoleKeys[i]] = description.roles[i];
+  }
+  config["added_tokens_decoder"] = json::object();
+  for (const auto& [id, entry] : added) config["added_tokens_decoder"][std::to_string(id)] = entry;
+  for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
+    if (!config.contains(key) || !config[key].is_array()) continue;
+    for (json& token : config[key]) token = std::string(content_of(settings.config().root().with(token)));
+  }
+  const json extra = config.value("extra_special_tokens", json());
+  const char* list =
+      extra.is_array() && !extra.empty() ? "extra_special_tokens" : "additional_special_tokens";
+  for (const std::string& token : description.new_special_tokens) config[list].push_back(token);
+  return config;
+}
+
+std::string pipeline_text(const Description& description, const std::map<int32_t, json>& added) {
+  json pipeline = *description.pipeline.value;
+  pipeline["added_tokens"] = json::array();
+  for (const auto& [id, entry] : added) pipeline["added_tokens"].emplace_back(entry)["id"] = id;
+  return pipeline.dump() + '\n';
+}
+
+void put(std::vector<ExportedFile>& files, const char* name, std::string bytes) {
+  std::erase_if(files, [&](const ExportedFile& file) { return file.name == name; });
+  files.push_back({name, std::move(bytes)});
+}
+
+}  // namespace
+
+std::vector<ExportedFile> export_files(const Description& description, std::span<const AddedToken> added) {
+  const auto& source = description.files.front().filename();
+  // Written as JSON, a Unigram model's scores would be read back a bit off.
+  const bool writes_pipeline = source == kPipeline ? description.is_changed : source != "spiece.model";
+  const bool writes_settings =
+      writes_pipeline || description.is_changed || description.settings["tokenizer_class"].is_null();
+  std::vector<ExportedFile> files;
+  for (const auto& file : description.files) {
+    const std::string name = file.filename();
+    if (writes_settings && (name == "special_tokens_map.json" || name == "added_tokens.json")) continue;
+    constexpr const char* kRole = "a file of the tokenizer";
+    files.push_back({name, name.ends_with(".model") ? read_bytes(file, kRole) : read_text(file, kRole)});
+  }
+  const std::map<int32_t, json> entries = entries_by_id(description, added);
+  if (writes_pipeline) put(files, kPipeline, pipeline_text(description, entries));
+  if (writes_settings) put(files, kConfig, full_settings(description, entries).dump(2) + '\n');
+  return files;
+}
+
+void replace_chat_template(std::vector<ExportedFile>& files, std::string_view chat_template) {
+  put(files, kTemplate, std::string(chat_template));
+  for (ExportedFile& file : files) {
+    if (file.name != kConfig) continue;
+    if (json config = json::parse(file.bytes); config.erase("chat_template") > 0)
+      file.bytes = config.dump(2) + '\n';
+  }
+}
+
+std::string fingerprint_of(const Description& description, std::span<const AddedToken> added) {
+  std::string all = json(description.roles).dump() + json(entries_by_id(description, added)).dump();
+  for (const char* stage : {"normalizer", "pre_tokenizer", "model", "post_processor"}) {
+    const json& pipeline = *description.pipeline.value;
+    all += pipeline.contains(stage) ? pipeline[stage].dump() : "null";
+  }
+  return digest_of(all);
+}
+
+std::string digest_of(std::string_view bytes) {
+  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a
+  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001B3;
+  return fmt::format("{:016x}", hash);
+}
+
+}  // namespace strain::text

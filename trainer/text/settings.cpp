@@ -1,0 +1,90 @@
+#include "trainer/text/settings.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "trainer/io/file.h"
+#include "trainer/io/input_file.h"
+
+namespace strain::text {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+SpecFile empty_spec(const fs::path& file) { return {file, std::make_shared<json>(json::object())}; }
+
+SpecFile read_if_present(const fs::path& file) {
+  return is_present(file) ? read_spec(file) : empty_spec(file);
+}
+
+const Family* find_family(std::string_view Family::*list, const std::string& word) {
+  const auto* const found = std::ranges::find_if(kFamilies, [&](const Family& each) {
+    return (each.*list).find(' ' + word + ' ') != std::string::npos;
+  });
+  return found == kFamilies.end() ? nullptr : found;
+}
+
+const Family* family_of_class(const std::string& name) {
+  return find_family(&Family::classes, name.substr(0, name.find("Tokenizer")));
+}
+
+const Family* family_of(const Spec& settings, const fs::path& vocabulary_file) {
+  if (const Spec name = settings["tokenizer_class"]; !name.is_null()) return family_of_class(name.text());
+  const SpecFile model = read_if_present(vocabulary_file.parent_path() / "config.json");
+  if (const Spec name = model.root()["tokenizer_class"]; name.is_text()) return family_of_class(name.text());
+  const std::string file = vocabulary_file.filename();
+  if (const Spec type = model.root()["model_type"]; type.is_text()) {
+    const Family* family = find_family(&Family::model_types, type.text());
+    if (family != nullptr && family->vocabulary_file == file) return family;
+  }
+  const auto* const found = std::ranges::find(kFamilies, file, &Family::vocabulary_file);
+  return found == kFamilies.end() ? nullptr : found;
+}
+
+}  // namespace
+
+const std::string& content_of(const Spec& token) {
+  return (token.is_text() ? token : token["content"]).text();
+}
+
+Settings::Settings(const fs::path& vocabulary_file) {
+  const fs::path folder = vocabulary_file.parent_path();
+  config_ = read_if_present(folder / "tokenizer_config.json");
+  listed_ = empty_spec(folder / "added_tokens.json");
+  if (!config_.value->contains("added_tokens_decoder")) {
+    config_.value->update(*read_if_present(folder / "special_tokens_map.json").value);
+    listed_ = read_if_present(listed_.path);
+  }
+  if ((*this)["split_special_tokens"].flag(false)) {
+    config_.root().refuse_unknown("the setting", "split_special_tokens");
+  }
+  family_ = family_of(config_.root(), vocabulary_file);
+}
+
+std::string Settings::role(std::string_view key) const {
+  if (config_.value->contains(key)) return (*this)[key].is_null() ? "" : content_of((*this)[key]);
+  if (family_ == nullptr) return "";
+  return std::string(family_->roles.at(std::ranges::find(kRoleKeys, key) - kRoleKeys.begin()));
+}
+
+std::optional<int64_t> Settings::model_max_length() const {
+  const Spec limit = (*this)[config_.value->contains("model_max_length") ? "model_max_length" : "max_len"];
+  // transformers writes 1e30 for none.
+  if (limit.is_null() || limit.number() < 1 || limit.number() > INT32_MAX) return std::nullopt;
+  return static_cast<int64_t>(limit.number());
+}
+
+std::string Settings::chat_template() const {
+  if (const fs::path file = config_.path.parent_path() / "chat_template.jinja"; is_present(file)) {
+    return read_text(file, "the chat template");
+  }
+  const Spec given = (*this)["chat_template"];
+  if (given.is_text()) return given.text();
+  for (const Spec& named : given.items()) {
+    if (named["name"].text() == "default") return named["template"].text();
+  }
+  return "";
+}
+
+}  // namespace strain::text

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "trainer/text/family.h"
+#include "trainer/text/spec.h"
+
+namespace strain::text {
+
+// What the files beside a vocabulary say, read as transformers reads them.
+class Settings {
+ public:
+  explicit Settings(const std::filesystem::path& vocabulary_file);
+
+  // tokenizer_config.json, with what older folders keep in special_tokens_map.json.
+  Spec operator[](std::string_view key) const { return config_.root()[key]; }
+  const SpecFile& config() const { return config_; }
+
+  // The older folders' added_tokens.json. Empty where "added_tokens_decoder" takes its place.
+  Spec listed_tokens() const { return listed_.root(); }
+
+  // Null for a class that kFamilies lacks, and for a tokenizer.json that nothing gives a class.
+  const Family* family() const { return family_; }
+
+  // The token with one of kRoleKeys, or nothing.
+  std::string role(std::string_view key) const;
+
+  std::optional<int64_t> model_max_length() const;
+  std::string chat_template() const;
+
+ private:
+  SpecFile config_;
+  SpecFile listed_;
+  const Family* family_ = nullptr;
+};
+
+// Settings give a token as a string, or as an object with its "content".
+const std::string& content_of(const Spec& token);
+
+}  // namespace strain::text
