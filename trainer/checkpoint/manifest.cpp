@@ -1,0 +1,128 @@
+#include "trainer/checkpoint/manifest.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "trainer/checkpoint/checksums.h"
+#include "trainer/io/file.h"
+#include "trainer/io/json_file.h"
+#include "trainer/io/unicode.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using nlohmann::ordered_json;
+
+constexpr int kFormat = 1;
+constexpr const char* kRole = "the checkpoint's manifest";
+constexpr const char* kSealKey = "manifest_crc32";
+
+// Calls visit(key, member) for each number of a RunState, const or not.
+template <class Run, class Visit>
+void for_each_number(Run& run, const Visit& visit) {
+  visit("step", run.totals.steps);
+  visit("max_steps", run.total_steps);
+  visit("updates", run.counters.updates);
+  visit("position", run.totals.records);
+  visit("epoch", run.totals.epochs);
+  visit("tokens", run.totals.tokens);
+  visit("seconds", run.totals.seconds);
+  visit("loss_sum", run.totals.loss_sum);
+  visit("finite_losses", run.totals.finite_losses);
+  visit("loss_scale", run.counters.loss_scale.scale);
+  visit("hysteresis_left", run.counters.loss_scale.hysteresis_left);
+  visit("clean_steps", run.counters.loss_scale.clean_steps);
+  visit("overflows_in_a_row", run.counters.loss_scale.overflows_in_a_row);
+  visit("train_batch_size", run.batch.global_size);
+  visit("per_device_train_batch_size", run.batch.micro_size);
+  visit("gradient_accumulation_steps", run.batch.accumulation);
+}
+
+// Of the text before the seal's own key. White space does not count, so line ends and indentation may change.
+uint32_t seal_of(std::string text) {
+  text.resize(std::min(text.size(), text.rfind(fmt::format("\"{}\"", kSealKey))));
+  std::erase_if(text,
+                [](char letter) { return std::string_view(" \t\r\n").find(letter) != std::string::npos; });
+  return checksum(text);
+}
+
+bool stays_inside(const fs::path& name) {
+  const std::string last = name.filename();
+  return (!name.has_parent_path() || name.parent_path() == kOptimizerFolder) && !last.empty() &&
+         last != "." && last != ".." && last.find('\0') == std::string::npos;
+}
+
+Manifest parse(const json& fields) {
+  Manifest manifest;
+  RunState& run = manifest.run;
+  for_each_number(run, [&](const char* key, auto& number) {
+    fields.at(key).get_to(number);
+    if (number < 0 && std::is_integral_v<std::decay_t<decltype(number)>>) throw Error("{} is negative", key);
+  });
+  if (run.batch.micro_size == 0 || run.batch.accumulation == 0 ||
+      run.batch.global_size / run.batch.micro_size < run.batch.accumulation) {
+    throw Error("its batch sizes disagree");
+  }
+  run.command = fields.at("command");
+  for (const json& fact : fields.at("facts"))
+    run.facts.push_back({fact.at("name"), fact.at("value"), fact.value("source", "")});
+  if (fields.at("chunk_bytes") != kChunkBytes) throw Error("chunk_bytes is not {}", kChunkBytes);
+  for (const json& entry : fields.at("files")) {
+    const StoredFile& file = manifest.files.emplace_back(
+        StoredFile{entry.at("name"), entry.at("bytes"), entry.at("crc32").get<std::vector<uint32_t>>()});
+    if (!stays_inside(file.name)) throw Error("{} is not a file of a checkpoint", in_quotes(file.name));
+    if (file.bytes < 0 || std::ssize(file.checksums) != chunk_count(file.bytes))
+      throw Error("the size and the checksums of {} disagree", in_quotes(file.name));
+  }
+  return manifest;
+}
+
+}  // namespace
+
+int64_t Manifest::bytes() const {
+  int64_t sum = 0;
+  for (const StoredFile& file : files) sum += file.bytes;
+  return sum;
+}
+
+Manifest read_manifest(const fs::path& checkpoint) {
+  const fs::path file = checkpoint / kManifestFile;
+  json fields = read_json_object(file, kRole);
+  const json format = fields["format"];
+  if (format.is_number_integer() && format > kFormat) {
+    throw NewerFormat("{}: the checkpoint has format {}, and this strain reads up to {}. Upgrade strain.",
+                      file.string(), format.dump(), kFormat);
+  }
+  try {
+    if (fields[kSealKey] != seal_of(read_text(file, kRole)))
+      throw Error("it does not match its own checksum");
+    return parse(fields);
+  } catch (const std::exception& flaw) {
+    throw Error("{}: {}.", file.string(), flaw.what());
+  }
+}
+
+void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
+  const RunState& run = manifest.run;
+  ordered_json fields{{"format", kFormat}};
+  for_each_number(run, [&](const char* key, auto number) { fields[key] = number; });
+  fields["command"] = run.command;
+  fields["facts"] = ordered_json::array();
+  for (const auto& [name, value, source] : run.facts) {
+    fields["facts"].push_back({{"name", name}, {"value", value}});
+    if (!source.empty()) fields["facts"].back()["source"] = source;
+  }
+  fields["chunk_bytes"] = kChunkBytes;
+  fields["files"] = ordered_json::array();
+  for (const auto& [name, bytes, checksums] : manifest.files)
+    fields["files"].push_back({{"name", name}, {"bytes", bytes}, {"crc32", checksums}});
+  // A path need not be UTF-8.
+  const auto text = [&] { return fields.dump(1, ' ', false, ordered_json::error_handler_t::replace) + '\n'; };
+  fields[kSealKey] = 0;
+  fields[kSealKey] = seal_of(text());
+  write_file(checkpoint / kManifestFile, text());
+}
+
+}  // namespace strain
