@@ -1,1 +1,1 @@
-strain_test(tensors SOURCES safetensors_test.cpp LIBRARIES strain_hub strain_io strain_tensors)
+strain_test(tensors SOURCES safetensors_test.cpp torch_file_test.cpp LIBRARIES strain_tensors)

@@ -4,13 +4,12 @@
 #include <cmath>
 
 #include "tests/support/catch.h"
-#include "tests/unit/input/fixtures.h"
+#include "tests/unit/tensors/fixtures.h"
 
 namespace strain::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Floats = std::vector<float>;
 
 std::string file_of(const std::string& header, const std::string& data) {
   const uint64_t length = header.size();
@@ -21,12 +20,6 @@ std::string entry(const std::string& name, const std::string& shape, const std::
                   const std::string& dtype = "F32") {
   return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":)" + shape + ",\"data_offsets\":" + offsets +
          "}";
-}
-
-Floats read(const TensorReader& reader, const std::string& name, int64_t first, size_t count) {
-  Floats values(count);
-  reader.read(name, first, values);
-  return values;
 }
 
 void save(const fs::path& file, const std::string& name, const Floats& values) {
@@ -136,11 +129,42 @@ TEST_CASE("a sharded model is read through an index that stays in its folder") {
   CHECK_THROWS_WITH(open_with("2"), has("weight_map"));
 }
 
-TEST_CASE("a folder without safetensors weights says what it has") {
+TEST_CASE("a folder's weights are safetensors where it has both kinds") {
   const ScratchDir dir;
+  CHECK_FALSE(has_weights(dir.path()));
   CHECK_THROWS_WITH(TensorReader(dir.path()), has("the folder has no weights"));
-  dir.write("pytorch_model.bin", "");
-  CHECK_THROWS_WITH(TensorReader(dir.path()), has("pytorch_model.bin") && has("save_pretrained"));
+  dir.write(kTorchWeightsFile, "");
+  CHECK(has_weights(dir.path()));
+  CHECK_THROWS_WITH(TensorReader(dir.path()), has(kTorchWeightsFile));
+  save(dir / kWeightsFile, "a", {1});
+  CHECK(TensorReader(dir.path()).path() == dir / kWeightsFile);
+}
+
+TEST_CASE("values are rounded to 16 bits as in torch") {
+  const ScratchDir dir;
+  oracle({"save_roundings", dir / "expected"});
+  const TensorReader expected(dir / "expected");
+  for (const std::string dtype : {"BF16", "F16"}) {
+    const StoredTensor& rounded = expected.tensors().at(dtype);
+    TensorWriter writer(dir / "a", {{"a", rounded.shape, dtype}, {"nan", {}, dtype}});
+    Floats values = read(expected, "wide " + dtype, 0, rounded.numel);
+    values.push_back(NAN);
+    writer.append(values);
+    writer.commit();
+    const TensorReader reader(dir / "a");
+    CHECK((stored(reader.tensors().at("a")) == stored(rounded)));
+    CHECK(std::isnan(read(reader, "nan", 0, 1)[0]));
+  }
+}
+
+TEST_CASE("a finite value that would round to infinity is refused by name") {
+  const ScratchDir dir;
+  TensorWriter fp16(dir / "a", {{"a", {1}, "F16"}, {"b", {2}, "F16"}});
+  fp16.append(Floats{std::nextafter(65520.F, 0.F)});
+  CHECK_THROWS_WITH(fp16.append(Floats{1, -65520}), has("\"b\" holds -65520, which is too large for fp16"));
+  TensorWriter bf16(dir / "b", {{"a", {2}, "BF16"}});
+  bf16.append(Floats{std::nextafter(0x1.ffp127F, 0.F)});
+  CHECK_THROWS_WITH(bf16.append(Floats{0x1.ffp127F}), has("too large for bf16"));
 }
 
 }  // namespace

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+#include "trainer/tensors/safetensors.h"
+
+namespace strain::test {
+
+using Floats = std::vector<float>;
+
+// Runs oracle.py, and returns what it prints.
+inline std::string oracle(const Command& arguments) {
+  return run_ok(Command{python(), source_dir() / "tests/unit/tensors/oracle.py"} + arguments).out;
+}
+
+inline Floats read(const TensorReader& reader, const std::string& name, int64_t first, size_t count) {
+  Floats values(count);
+  reader.read(name, first, values);
+  return values;
+}
+
+inline std::string stored(const StoredTensor& tensor, int64_t first, int64_t count) {
+  std::string bytes(count * stored_bytes(tensor.dtype), '\0');
+  tensor.read_stored(first, std::as_writable_bytes(std::span(bytes)));
+  return bytes;
+}
+
+inline std::string stored(const StoredTensor& tensor) { return stored(tensor, 0, tensor.numel); }
+
+}  // namespace strain::test
