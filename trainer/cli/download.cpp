@@ -1,10 +1,38 @@
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
+#include "trainer/cli/locate.h"
+#include "trainer/report/console.h"
 
 namespace strain {
+namespace {
 
-void download(Job& /*job*/, const DownloadFlags& /*flags*/) {
-  throw Error("strain download is not built yet.");
+template <class Paths>
+void show_files(const Console& console, const char* role, const Paths& files) {
+  for (const auto& file : files) console.say("{:11}{}", role, std::string(file));
+}
+
+}  // namespace
+
+void download(Job& job, const DownloadFlags& flags) {
+  const ModelFlags& model = flags.model;
+  const DataFlags& data = flags.data;
+  if ((model.model_name_or_path + model.config_name + model.tokenizer_name + data.dataset_name).empty() &&
+      data.train_files.empty() && data.validation_files.empty()) {
+    throw Error(
+        "there is nothing to download. Give --model_name_or_path, --tokenizer_name or --dataset_name.");
+  }
+  const Console console(job);
+  const ModelPaths paths = locate_model(job, model);
+  if (paths.weights) show_files(console, "model", std::array{*paths.weights});
+  if (!model.config_name.empty()) show_files(console, "config", std::array{paths.config});
+  if (!model.tokenizer_name.empty()) show_files(console, "tokenizer", std::array{paths.tokenizer});
+  if (!data.dataset_name.empty()) {
+    const DatasetFiles files = locate_dataset(job, data.dataset_name, data.dataset_config_name);
+    show_files(console, "train", files.train);
+    show_files(console, "validation", files.validation);
+  }
+  show_files(console, "train", locate_data_files(job, data.train_files));
+  show_files(console, "validation", locate_data_files(job, data.validation_files));
 }
 
 }  // namespace strain

@@ -1,10 +1,17 @@
-add_library(strain_hub STATIC cache.cpp hub.cpp model_files.cpp)
-target_link_libraries(strain_hub PRIVATE strain_io strain_tensors)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+pkg_check_modules(pugixml REQUIRED IMPORTED_TARGET pugixml)
+pkg_check_modules(yaml_cpp REQUIRED IMPORTED_TARGET yaml-cpp)
+
+add_library(strain_hub STATIC
+  cache.cpp dataset.cpp dataset_card.cpp dataset_layout.cpp digest.cpp environment.cpp glob.cpp hub.cpp hub_client.cpp
+  listing.cpp origin.cpp repository.cpp snapshot.cpp transfer.cpp upload.cpp url.cpp
+  s3/bucket.cpp s3/multipart.cpp s3/objects.cpp s3/settings.cpp s3/signature.cpp)
+target_link_libraries(strain_hub PRIVATE
+  strain_io strain_tensors OpenSSL::Crypto PkgConfig::pugixml PkgConfig::yaml_cpp Threads::Threads)
 if(STRAIN_CURL)
-  find_package(CURL 7.61 REQUIRED)
-  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-  target_sources(strain_hub PRIVATE download.cpp http.cpp remote.cpp)
-  target_link_libraries(strain_hub PRIVATE CURL::libcurl OpenSSL::Crypto)
+  find_package(CURL 7.62 REQUIRED)
+  target_sources(strain_hub PRIVATE http.cpp)
+  target_link_libraries(strain_hub PRIVATE CURL::libcurl)
 else()
-  target_sources(strain_hub PRIVATE no_download.cpp)
+  target_sources(strain_hub PRIVATE no_http.cpp)
 endif()

@@ -3,32 +3,25 @@
 #include <filesystem>
 #include <functional>
 #include <string>
-#include <string_view>
+
+#include "trainer/hub/listing.h"
 
 namespace strain::hub {
 
-// The value of the first of these environment variables that is not empty, or "".
-std::string variable(std::initializer_list<const char*> names);
-
-// HF_HOME, or its default.
-std::filesystem::path home_folder();
-
-// Whether the text is that many lower-case hexadecimal digits. A name from the hub goes into a path only if
-// so.
-bool is_hash(std::string_view text, size_t digits);
-
-constexpr size_t kSha1Digits = 40;
-constexpr size_t kSha256Digits = 64;
-
-// One model's part of the cache, laid out as huggingface_hub does it:
+// The part of the cache for one model or data set, laid out as huggingface_hub does it:
 //   blobs/HASH               the contents of a file
 //   snapshots/COMMIT/FILE    a link to its blob
 //   .no_exist/COMMIT/FILE    the hub has said that there is no such file
+//   trees/COMMIT.json        the list of all its files
 //   refs/main                the newest commit
 // Everything appears atomically, so any number of jobs may share it.
-class ModelCache {
+class Cache {
  public:
-  explicit ModelCache(const std::string& name);
+  // In Hugging Face's own cache. `kind` is "models" or "datasets".
+  static Cache of_repository(const std::string& kind, const std::string& name);
+
+  // Beside it, where Hugging Face keeps other programs' downloads.
+  static Cache of_asset(const std::string& name, const std::filesystem::path& subfolder);
 
   const std::string& name() const { return name_; }
   const std::filesystem::path& folder() const { return folder_; }
@@ -41,6 +34,10 @@ class ModelCache {
   std::string newest_commit() const;
   void set_newest_commit(const std::string& commit) const;
 
+  // Empty where there is none.
+  Listing listing(const std::string& commit) const;
+  void set_listing(const std::string& commit, const Listing& listing) const;
+
   // This only saves later requests, so a cache that cannot be written does without it.
   void set_absent(const std::string& commit, const std::string& file) const;
 
@@ -51,6 +48,9 @@ class ModelCache {
            const std::function<void()>& on_wait) const;
 
  private:
+  Cache(std::string name, std::filesystem::path folder)
+      : name_(std::move(name)), folder_(std::move(folder)) {}
+
   std::string name_;
   std::filesystem::path folder_;
 };

@@ -2,22 +2,17 @@
 
 #include <curl/curl.h>
 
-#include <algorithm>
 #include <array>
-#include <cctype>
 #include <exception>
 
 #include "runtime/error.h"
-#include "trainer/hub/cache.h"
+#include "trainer/hub/environment.h"
+#include "trainer/hub/url.h"
 
 namespace strain::hub {
 namespace {
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char byte) { return std::tolower(byte); });
-  return lower;
-}
+constexpr size_t kMostKeptBytes = 64 << 20;
 
 struct Exchange {
   CURL* curl;
@@ -25,28 +20,32 @@ struct Exchange {
   Response response;
   std::exception_ptr thrown;
 
-  void take_header(std::string_view line) {
+  bool take_header(std::string_view line) {
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
     if (line.starts_with("HTTP/")) response.headers.clear();  // those of a proxy
     const size_t colon = line.find(':');
-    if (colon == std::string_view::npos) return;
+    if (colon == std::string_view::npos) return true;
     std::string value(line.substr(colon + 1));
     value.erase(0, value.find_first_not_of(" \t"));
     value.erase(value.find_last_not_of(" \t\r\n") + 1);
-    response.headers[lower_case(line.substr(0, colon))] = value;
+    response.headers[ascii_lower_case(line.substr(0, colon))] = value;
+    return true;
   }
 
-  void take_body(std::string_view bytes) {
-    if (response.status == 200 || response.status == 206) request.on_body(response, bytes);
+  bool take_body(std::string_view bytes) {
+    if (request.on_body && (response.status == 200 || response.status == 206)) {
+      return request.on_body(response, bytes);
+    }
+    response.body += bytes;
+    return response.body.size() <= kMostKeptBytes;
   }
 };
 
-template <void (Exchange::*Take)(std::string_view)>
+template <bool (Exchange::*Take)(std::string_view)>
 size_t callback(char* bytes, size_t /*one*/, size_t count, void* context) {
   auto& exchange = *static_cast<Exchange*>(context);
   try {
-    (exchange.*Take)({bytes, count});
-    return count;
+    return (exchange.*Take)({bytes, count}) ? count : 0;
   } catch (...) {
     exchange.thrown = std::current_exception();
     return 0;
@@ -54,45 +53,60 @@ size_t callback(char* bytes, size_t /*one*/, size_t count, void* context) {
 }
 
 // libcurl itself reads none of these.
-void trust_site_authorities(CURL* curl) {
-  const std::string file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
+void trust_site_authorities(CURL* curl, const std::string& chosen) {
+  const std::string file =
+      !chosen.empty() ? chosen : variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
   const std::string folder = variable({"SSL_CERT_DIR"});
   if (!file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
   if (!folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
 }
 
+void set_method(CURL* curl, const Request& request) {
+  if (request.method == "HEAD") {
+    curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(request.silence_limit.count()));
+    return;
+  }
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method.c_str());
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.silence_limit.count()));
+  if (request.method != "PUT" && request.method != "POST") return;
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
+  curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, 1L << 19);
+}
+
+// Before libcurl 7.84, two threads may not start it at once.
+std::shared_ptr<void> open_handle() {
+  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  CURL* curl = started == CURLE_OK ? curl_easy_init() : nullptr;
+  if (curl == nullptr) throw Error("libcurl could not start. Set HF_HUB_OFFLINE=1 to read only the cache.");
+  return {curl, curl_easy_cleanup};
+}
+
 }  // namespace
 
-std::string Response::header(const std::string& name) const {
-  const auto found = headers.find(name);
-  return found == headers.end() ? "" : found->second;
-}
-
-HttpClient::HttpClient() : curl_(curl_easy_init(), curl_easy_cleanup) {
-  if (!curl_) throw Error("libcurl could not start. Set HF_HUB_OFFLINE=1 to read only the cache.");
-}
+bool can_send() { return true; }
 
 Response HttpClient::send(const Request& request) {
+  if (!curl_) curl_ = open_handle();
   CURL* curl = curl_.get();
   Exchange exchange{curl, request};
   std::array<char, CURL_ERROR_SIZE> detail{};
   curl_slist* list = nullptr;
-  for (const std::string& header : request.headers) list = curl_slist_append(list, header.c_str());
+  for (const auto& [name, value] : request.headers) {
+    list = curl_slist_append(list, fmt::format("{}: {}", name, value).c_str());
+  }
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(list, curl_slist_free_all);
 
   curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
+  curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "strain");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 1L << 19);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.connect_limit.count()));
-  if (request.on_body) {
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.silence_limit.count()));
-  } else {
-    curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(request.silence_limit.count()));
-  }
+  set_method(curl, request);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // or it outwaits a name server that never answers
 #endif
@@ -101,7 +115,7 @@ Response HttpClient::send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &callback<&Exchange::take_body>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
-  trust_site_authorities(curl);
+  trust_site_authorities(curl, request.authorities);
   const CURLcode code = curl_easy_perform(curl);
 
   const char* redirect = nullptr;
@@ -114,21 +128,7 @@ Response HttpClient::send(const Request& request) {
   if (code != CURLE_OK) response.failure = detail.front() != '\0' ? detail.data() : curl_easy_strerror(code);
   curl_easy_reset(curl);
   if (exchange.thrown) std::rethrow_exception(exchange.thrown);
-  return response;
-}
-
-std::string origin_of(std::string_view url) {
-  const std::string lower = lower_case(url);
-  if (!lower.starts_with("http://") && !lower.starts_with("https://")) return "";
-  const size_t start = lower.find("//") + 2;
-  const std::string authority = lower.substr(start, lower.find_first_of("/?#", start) - start);
-  return lower.substr(0, start) + authority.substr(authority.rfind('@') + 1);
-}
-
-std::string url_escaped(std::string_view text) {
-  const std::unique_ptr<char, void (*)(void*)> escaped(
-      curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free);
-  return escaped.get();
+  return std::move(response);
 }
 
 }  // namespace strain::hub

@@ -1,98 +1,91 @@
 #include "trainer/hub/hub.h"
 
-#include <strings.h>
+#include <nlohmann/json.hpp>
+#include <set>
 
-#include <algorithm>
-#include <cctype>
-
-#include "trainer/hub/download.h"
-#include "trainer/hub/model_files.h"
-#include "trainer/io/unicode.h"
+#include "trainer/hub/origin.h"
+#include "trainer/hub/url.h"
+#include "trainer/io/file.h"
+#include "trainer/io/json_file.h"
+#include "trainer/tensors/safetensors.h"
+#include "trainer/text/tokenizer.h"
 
 namespace strain {
 namespace {
 
-namespace fs = std::filesystem;
+using hub::Snapshot;
 
-bool is_name_part(std::string_view part) {
-  const auto is_word = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
-  return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
-         std::ranges::all_of(part, [&](char byte) { return is_word(byte) || byte == '-' || byte == '.'; }) &&
-         part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
+constexpr std::string_view kWordBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+
+// A module of the folder, and those that it imports from there. They are only ever copied.
+void gather_module(const Snapshot& snapshot, std::string_view start, std::set<std::string>& seen) {
+  constexpr size_t kMostModules = 100;
+  constexpr std::string_view kImport = "from .";
+  const std::string file = std::string(start.substr(0, start.find_first_not_of(kWordBytes))) + ".py";
+  if (file == ".py" || seen.size() == kMostModules || !seen.insert(file).second) return;
+  if (!snapshot.obtain(file)) return;
+  const std::string code = read_bytes(snapshot.folder / file, "the model's code");
+  for (size_t at = code.find(kImport); at != std::string::npos; at = code.find(kImport, at + 1)) {
+    gather_module(snapshot, std::string_view(code).substr(at + kImport.size()), seen);
+  }
 }
 
-// NAME or OWNER/NAME, by the hub's rules.
-bool is_hub_name(std::string_view name) {
-  const size_t slash = name.find('/');
-  return is_name_part(name.substr(0, slash)) &&
-         (slash == std::string_view::npos || is_name_part(name.substr(slash + 1)));
+// auto_map names classes as MODULE.CLASS, or as REPOSITORY--MODULE.CLASS.
+void gather_code(const Snapshot& snapshot) {
+  nlohmann::json config = read_json_object(snapshot.folder / "config.json", "the model's configuration");
+  std::set<std::string> seen;
+  for (const nlohmann::json& entry : config["auto_map"]) {
+    if (!entry.is_string()) continue;
+    const std::string name = entry;
+    const size_t dashes = name.find("--");
+    gather_module(snapshot, name.substr(dashes == std::string::npos ? 0 : dashes + 2), seen);
+  }
 }
 
-// The variable that forbids the network, or null.
-const char* offline_variable() {
-  for (const char* name : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
-    for (const char* yes : {"1", "on", "yes", "true"}) {
-      if (strcasecmp(hub::variable({name}).c_str(), yes) == 0) return name;
+std::string gather_tokenizer(const Snapshot& snapshot) {
+  for (const char* file : kTokenizerSettingsFiles) snapshot.obtain(file);
+  bool has_vocabulary = false;
+  for (const char* file : kVocabularyFiles) has_vocabulary |= snapshot.obtain(file);
+  return has_vocabulary ? "" : kVocabularyFiles.front();
+}
+
+std::string gather_weights(const Snapshot& snapshot) {
+  snapshot.obtain("generation_config.json");
+  for (const auto& [whole, index] :
+       {std::pair{kWeightsFile, kWeightsIndexFile}, {kTorchWeightsFile, kTorchWeightsIndexFile}}) {
+    if (snapshot.obtain(whole)) return "";
+    if (!snapshot.obtain(index)) continue;
+    for (const std::string& shard : shard_names(snapshot.folder / index)) {
+      if (!snapshot.obtain(shard)) return shard;
     }
+    return "";
   }
-  return nullptr;
+  return fmt::format("{} or {}", kWeightsFile, kTorchWeightsFile);
 }
 
-ModelFolder fetch_by_name(const std::string& name, ModelParts parts, const std::string& commit,
-                          const std::function<void(std::string_view)>& say) {
-  const hub::ModelCache cache(name);
-  const std::string cached = commit.empty() ? cache.newest_commit() : commit;
-  const std::string missing = hub::gather_files(cache.snapshot(cached), parts, [&](const std::string& file) {
-    return !cached.empty() && cache.has(cached, file);
-  });
-  const char* offline = offline_variable();
-  if (missing.empty() && (!commit.empty() || offline != nullptr || !hub::can_download())) {
-    return {cache.snapshot(cached), cached};
+// Optional files come first, so that a download that was interrupted does not pass for a whole one.
+std::string gather_model(const Snapshot& snapshot, ModelParts parts) {
+  const bool has_config = snapshot.obtain("config.json");
+  if (parts.weights || !parts.tokenizer) {
+    if (!has_config) return "config.json";
+    gather_code(snapshot);
   }
-  if (offline != nullptr) {
-    throw Error(
-        "{}: not a folder here, {} is set, and the cache ({}) lacks its {}. Check the path, or run `hf "
-        "download "
-        "{}` where there is a network.",
-        name, offline, cache.folder().parent_path().string(), missing, name);
-  }
-  const auto fall_back = [&](std::string_view cause) {
-    say(fmt::format("{}: using the cached copy (commit {:.7}), since {}", name, cached, cause));
-    return ModelFolder{cache.snapshot(cached), cached};
-  };
-  try {
-    const std::string fetched = hub::download(cache, parts, commit, missing.empty(), say);
-    if (commit.empty()) cache.set_newest_commit(fetched);
-    return {cache.snapshot(fetched), fetched};
-  } catch (const hub::HubError& error) {
-    if (!missing.empty()) throw;
-    return fall_back(error.cause());
-  } catch (const Error& error) {  // such as a site's read-only cache that is behind the hub
-    if (!missing.empty()) throw;
-    return fall_back(fmt::format("it could not be updated: {}", error.what()));
-  }
+  std::string missing = parts.tokenizer ? gather_tokenizer(snapshot) : "";
+  if (missing.empty() && parts.weights) missing = gather_weights(snapshot);
+  return missing;
 }
 
 }  // namespace
 
+bool is_s3_url(std::string_view name) { return hub::ascii_lower_case(name.substr(0, 5)) == "s3://"; }
+
 ModelFolder fetch_model(const std::string& name_or_path, ModelParts parts, const std::string& commit,
-                        const std::function<void(std::string_view)>& say) {
-  if (name_or_path.empty()) throw Error("the model's name is empty. Give a folder or a hub name.");
-  std::error_code error;
-  const fs::file_status status = fs::status(name_or_path, error);
-  if (fs::is_directory(status)) return {name_or_path, ""};
-  if (fs::exists(status)) {
-    throw Error("{}: this is a file, and a model is a folder. Name the folder that holds config.json.",
-                name_or_path);
-  }
-  if (!is_hub_name(name_or_path)) {
-    throw Error("{}: cannot open the model's folder: {}. Check the path, or give a hub name such as {}.",
-                name_or_path, error.message(), "google-t5/t5-small");
-  }
-  if (!commit.empty() && !hub::is_hash(commit, hub::kSha1Digits)) {
-    throw Error("{}: {} is not a commit. Give all 40 of its digits.", name_or_path, in_quotes(commit));
-  }
-  return fetch_by_name(name_or_path, parts, commit, say);
+                        const Say& say) {
+  const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel);
+  if (!origin) return {name_or_path, ""};
+  const auto gather = [&](const Snapshot& snapshot) { return gather_model(snapshot, parts); };
+  const std::string fetched = fetch_snapshot(*origin, commit, gather, say);
+  return {origin->cache.snapshot(fetched), fetched};
 }
 
 }  // namespace strain

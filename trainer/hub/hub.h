@@ -7,7 +7,10 @@
 
 namespace strain {
 
-// What is wanted of a model besides its config.json.
+// Receives lines for the user.
+using Say = std::function<void(std::string_view)>;
+
+// What is wanted of a model. Its config.json always is, unless just the tokenizer is wanted.
 struct ModelParts {
   bool weights = false;
   bool tokenizer = false;
@@ -18,10 +21,11 @@ struct ModelFolder {
   std::string commit;  // empty for a local folder
 };
 
-// The folder that `name_or_path` is, or else that hub name's snapshot in Hugging Face's cache, with what was
-// missing downloaded. An empty `commit` asks the hub for the newest; a given one that is cached needs no
-// network. `say` receives lines for the user.
+bool is_s3_url(std::string_view name);
+
+// The folder that `name_or_path` is, or else the cached snapshot of that hub name or s3:// prefix, with what
+// was missing downloaded. An empty `commit` asks for the newest; a given one that is cached needs no network.
 ModelFolder fetch_model(const std::string& name_or_path, ModelParts parts, const std::string& commit,
-                        const std::function<void(std::string_view)>& say);
+                        const Say& say);
 
 }  // namespace strain

@@ -212,7 +212,7 @@ TEST_CASE_METHOD(Hub, "when the hub is away the cached copy serves, with a note"
   std::promise<void> gave_up;
   SECTION("nothing listens") {
     set("HF_ENDPOINT", LoopbackServer(nullptr).url());
-    CHECK_THROWS_WITH(fetch("acme/other"), has("could not be fetched") && has("hf download acme/other"));
+    CHECK_THROWS_WITH(fetch("acme/other"), has("could not be fetched") && has("strain download"));
   }
   SECTION("it fails") {
     spoil = [](const HttpRequest&, HttpReply& reply) { reply = {503}; };

@@ -21,7 +21,7 @@ TEST_CASE_METHOD(PrivateCache, "offline, the cache is found by Hugging Face's va
   const std::string model = ".cache/huggingface/hub/models--acme--tiny/";
   const std::string snapshot = model + "snapshots/" + commit;
   home.write(model + "refs/main", commit + "\n");
-  for (const char* file : {"/config.json", "/spiece.model"}) home.write(snapshot + file, "");
+  for (const char* file : {"/config.json", "/spiece.model"}) home.write(snapshot + file, "{}");
   set("HF_HUB_OFFLINE", "True");
   set("HF_HOME", "");
   set("XDG_CACHE_HOME", "");

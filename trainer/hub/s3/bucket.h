@@ -1,0 +1,74 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "trainer/hub/listing.h"
+#include "trainer/hub/s3/signature.h"
+#include "trainer/hub/transfer.h"
+
+namespace strain::hub {
+
+struct S3Url {
+  std::string bucket;
+  std::string key;
+
+  // Of a name that starts with s3://.
+  static S3Url parse(const std::string& url);
+
+  // The key as the start of others: empty, or with a closing slash.
+  std::string prefix() const { return key.empty() || key.ends_with('/') ? key : key + '/'; }
+};
+
+// One request to a bucket.
+struct Call {
+  const char* method = "GET";
+  std::string key;
+  Query query;
+  std::string_view body;
+};
+
+// A connection to one bucket, for one thread. Its errors never hold a key or token. They are Unavailable
+// where the server is away or busy.
+class Bucket {
+ public:
+  enum class Haste { kHurried, kUsual, kPersistent };
+
+  Bucket(std::string name, AwsSettings settings, Haste haste);
+
+  // Another connection to the same bucket.
+  Bucket twin() const { return {name_, settings_, haste_}; }
+
+  void set_haste(Haste haste) { haste_ = haste; }
+
+  // Retries what may pass. Returns the last answer, whatever it is.
+  Response attempt(const Call& call);
+
+  // The same, but throws unless it succeeded. `action` goes into the error: "read", "write".
+  Response require(const Call& call, const char* action);
+
+  // Nothing where there is no such object, or where we may not know.
+  std::optional<ListedFile> describe(const std::string& key);
+
+  // The objects whose keys start with `prefix`, by key; unless `is_deep`, only those with no further slash.
+  Listing list(const std::string& prefix, bool is_deep);
+
+  // Creates `destination` once it is whole. Fails if the object is no longer the one that was listed.
+  void download(const std::string& key, const ListedFile& listed, const std::filesystem::path& destination);
+
+ private:
+  Retries retries() const;
+  Response send(const Call& call, const Request& request);
+  [[noreturn]] void refuse(const Response& response, const std::string& key, const char* action) const;
+
+  std::string name_;
+  AwsSettings settings_;
+  Haste haste_;
+  HttpClient client_;
+};
+
+// The text of an element just below the root of an answer's XML, or "".
+std::string answer_field(const Response& response, const char* name);
+
+}  // namespace strain::hub

@@ -1,0 +1,22 @@
+// A model's way to an s3:// prefix. One rank calls these.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/hub/hub.h"
+
+namespace strain {
+
+// Proves cheaply that the prefix can be written, and leaves nothing there. Unless `overwrite`, refuses one
+// that holds a model.
+void check_destination(const std::string& url, bool overwrite);
+
+// Copies `files`, which are relative to `folder`, below the prefix, and removes the weights and tokenizer
+// files of an earlier model there. The prefix has a config.json only while it holds a whole model. The folder
+// is only read.
+void upload_folder(const std::filesystem::path& folder, const std::vector<std::string>& files,
+                   const std::string& url, const Say& say);
+
+}  // namespace strain
