@@ -19,8 +19,11 @@ std::vector<AddedToken> read_added_tokens(const Spec& list, const Model& model, 
   std::map<std::string, int32_t> new_ids;
   for (const Spec& entry : list.items()) {
     const std::string& content = entry["content"].text();
-    const auto next_id = static_cast<int32_t>(model.tokens().size() + new_ids.size());
+    const auto next_id = static_cast<int32_t>(model.token_count() + new_ids.size());
     const std::optional<int32_t> known_id = model.id_of(content);
+    if (!known_id && next_id < std::ssize(model.tokens()) && !model.tokens()[next_id].empty()) {
+      list.refuse_damaged("its ids have gaps, so " + in_quotes(content) + " would get another token's");
+    }
     const bool is_special = entry["special"].flag(false);
     const bool is_normalized = entry["normalized"].flag(!is_special);
     tokens.push_back({.content = content,

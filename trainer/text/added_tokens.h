@@ -21,7 +21,7 @@ struct AddedToken {
   bool strips_right;
 };
 
-// The "added_tokens" of tokenizer.json. Those that the model lacks are numbered on from its last id.
+// The "added_tokens" of tokenizer.json. Those that the model lacks are numbered on from its count.
 std::vector<AddedToken> read_added_tokens(const Spec& list, const Model& model, const Normalizer& normalize);
 
 // Finds the added tokens that are matched in raw text, or those that are matched in normalized text.

@@ -33,7 +33,8 @@ class Model {
   virtual void encode(std::string_view word, std::vector<int32_t>& ids) const = 0;  // appends
   virtual std::optional<int32_t> id_of(std::string_view token) const = 0;
   virtual std::optional<int32_t> unknown_id() const = 0;
-  virtual const std::vector<std::string>& tokens() const = 0;
+  virtual const std::vector<std::string>& tokens() const = 0;  // by id; empty for an id that has none
+  virtual size_t token_count() const = 0;
 };
 
 // The special tokens that go around a text.
@@ -42,12 +43,15 @@ struct PostProcessor {
   std::vector<int32_t> after;
 };
 
-using Decoder = std::function<std::string(const std::vector<std::string_view>& tokens)>;
+using Decoder = std::function<std::string(std::vector<std::string> tokens)>;
 
 Normalizer make_normalizer(const Spec& spec);
 PreTokenizer make_pre_tokenizer(const Spec& spec);
 std::unique_ptr<Model> make_model(const Spec& spec);
 PostProcessor make_post_processor(const Spec& spec);
 Decoder make_decoder(const Spec& spec);
+
+// What transformers does for clean_up_tokenization_spaces: "it 's ." becomes "it's."
+void close_up_spaces(std::string& text);
 
 }  // namespace strain::text

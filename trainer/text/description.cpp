@@ -11,7 +11,7 @@
 #include "runtime/error.h"
 #include "trainer/io/input_file.h"
 #include "trainer/io/unicode.h"
-#include "trainer/text/sentencepiece.h"
+#include "trainer/text/convert.h"
 
 namespace strain::text {
 namespace {
@@ -33,7 +33,7 @@ std::vector<fs::path> find_files(const fs::path& folder) {
 
 SpecFile read_pipeline(const fs::path& file, const Settings& settings) {
   if (file.filename() == "tokenizer.json") return read_spec(file);
-  return convert_sentencepiece(file, settings);
+  return convert_vocabulary(file, settings);
 }
 
 // The "added_tokens" of tokenizer.json, with every key spelled out.
@@ -101,7 +101,7 @@ void add_own_tokens(TokenList& list, Description& description) {
   for (const Spec& token : root["added_tokens"].items()) list.set(token, false);
 
   for (size_t i = 0; i < kRoleKeys.size(); ++i) description.roles[i] = settings.role(kRoleKeys[i]);
-  if (settings.family() == nullptr && settings["tokenizer_class"].is_null()) guess_roles(list, description);
+  if (settings.family() == nullptr && settings.class_name().empty()) guess_roles(list, description);
   const std::vector<Spec> further = further_special_tokens(settings);
   std::set<std::string> special(description.roles.begin(), description.roles.end());
   for (const Spec& token : further) special.insert(content_of(token));

@@ -1,83 +1,98 @@
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
-
-#include "runtime/error.h"
-#include "trainer/io/unicode.h"
 #include "trainer/text/character_map.h"
+#include "trainer/text/characters.h"
 #include "trainer/text/components.h"
+#include "trainer/text/regex.h"
 
 namespace strain::text {
 namespace {
 
-PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+std::string without(bool (*is_unwanted)(char32_t), std::string_view text) {
+  std::string result;
+  result.reserve(text.size());
+  for_characters(text, [&](char32_t code, std::string_view bytes) {
+    if (!is_unwanted(code)) result += bytes;
+  });
+  return result;
+}
 
-class Replace {
+class BertNormalizer {
  public:
-  explicit Replace(const Spec& spec) : content_(spec["content"].text()) {
-    const bool is_literal = spec["pattern"]["Regex"].is_null();
-    pattern_ = spec["pattern"][is_literal ? "String" : "Regex"].text();
-    int error = 0;
-    PCRE2_SIZE offset = 0;
-    // In Oniguruma, which `tokenizers` uses, classes are Unicode's and ^ and $ match at every line.
-    const uint32_t options = PCRE2_UTF | (is_literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE);
-    code_.reset(pcre2_compile(units(pattern_), pattern_.size(), options, &error, &offset, nullptr),
-                pcre2_code_free);
-    if (!code_) spec.refuse_unknown("the regular expression", pattern_);
-    pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // where it fails, the interpreter serves
-  }
+  explicit BertNormalizer(const Spec& spec)
+      : cleans_(spec["clean_text"].flag(true)),
+        spaces_ideographs_(spec["handle_chinese_chars"].flag(true)),
+        lowers_(spec["lowercase"].flag(true)),
+        strips_accents_(spec["strip_accents"].flag(lowers_)) {}
 
-  std::string operator()(std::string_view text) const {
-    if (text.empty()) return "";
-    constexpr uint32_t kOptions = PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_LITERAL |
-                                  PCRE2_SUBSTITUTE_OVERFLOW_LENGTH | PCRE2_NO_UTF_CHECK;
-    std::string result;
-    PCRE2_SIZE length = text.size() + 1;
-    const auto substitute = [&] {
-      result.resize(length);
-      return pcre2_substitute(code_.get(), units(text), text.size(), 0, kOptions, nullptr, nullptr,
-                              units(content_), content_.size(), reinterpret_cast<PCRE2_UCHAR*>(result.data()),
-                              &length);
-    };
-    int status = substitute();
-    if (status == PCRE2_ERROR_NOMEMORY && length != PCRE2_UNSET)
-      status = substitute();  // at the size it asks
-    if (status < 0) {
-      throw Error("the tokenizer's pattern {} is too costly on the text {}. Simplify it in tokenizer.json.",
-                  in_quotes(pattern_), in_quotes(text));
-    }
-    result.resize(length);
-    return result;
+  std::string operator()(std::string_view input) const {
+    std::string text;
+    text.reserve(input.size());
+    for_characters(input, [&](char32_t code, std::string_view bytes) {
+      if (code >= ' ' && code < 0x7F) {
+        text += bytes.front();
+        return;
+      }
+      const bool is_line_space = code == '\t' || code == '\n' || code == '\r';
+      if (cleans_ && !is_line_space && (is_control(code) || code == 0xFFFD)) return;
+      if (spaces_ideographs_ && is_ideograph(code)) {
+        text.append(" ").append(bytes).append(" ");
+      } else {
+        text += cleans_ && is_space(code) ? " " : bytes;
+      }
+    });
+    if (strips_accents_) text = without(is_nonspacing_mark, normal_form(text, false, false));
+    return lowers_ ? lowercase(text) : text;
   }
 
  private:
-  std::string pattern_;
-  std::string content_;
-  std::shared_ptr<pcre2_code> code_;
+  bool cleans_;
+  bool spaces_ideographs_;
+  bool lowers_;
+  bool strips_accents_;
 };
+
+Normalizer make_sequence(const Spec& spec) {
+  std::vector<Normalizer> steps;
+  for (const Spec& each : spec["normalizers"].items()) {
+    if (Normalizer step = make_normalizer(each)) steps.push_back(std::move(step));
+  }
+  if (steps.empty()) return {};
+  return [steps = std::move(steps)](std::string_view input) {
+    std::string text(input);
+    for (const Normalizer& step : steps) text = step(text);
+    return text;
+  };
+}
 
 }  // namespace
 
 Normalizer make_normalizer(const Spec& spec) {
   if (spec.is_null()) return {};
   const std::string& type = spec["type"].text();
-  if (type == "Replace") return Replace(spec);
+  if (type == "Sequence") return make_sequence(spec);
+  if (type == "BertNormalizer") return BertNormalizer(spec);
   if (type == "Precompiled") return CharacterMap(spec["precompiled_charsmap"]);
-  if (type == "Strip") {
-    // Stripping the left would move the start of the input, which Metaspace may ask for.
-    if (spec["strip_left"].flag(false)) spec.refuse_unknown("the setting", "strip_left");
-    return [strips = spec["strip_right"].flag(false)](std::string_view text) {
-      return std::string(strips ? without_trailing_space(text) : text);
+  if (type == "Lowercase") return lowercase;
+  if (type == "StripAccents") return [](std::string_view text) { return without(is_mark, text); };
+  if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
+    return [is_composed = type.back() == 'C', is_compatible = type[2] == 'K'](std::string_view text) {
+      return normal_form(text, is_composed, is_compatible);
     };
   }
-  if (type != "Sequence") spec.refuse_unknown("the normalizer", type);
-  std::vector<Normalizer> steps;
-  for (const Spec& step : spec["normalizers"].items()) steps.push_back(make_normalizer(step));
-  std::erase(steps, nullptr);
-  if (steps.empty()) return {};
-  return [steps = std::move(steps)](std::string_view input) {
-    std::string text(input);
-    for (const Normalizer& step : steps) text = step(text);
-    return text;
+  if (type == "Replace") {
+    return [pattern = Regex(spec["pattern"]), content = spec["content"].text()](std::string_view text) {
+      return pattern.replace(text, content);
+    };
+  }
+  if (type == "Prepend") {
+    return [start = spec["prepend"].text()](std::string_view text) {
+      return text.empty() ? std::string() : std::string(start).append(text);
+    };
+  }
+  if (type != "Strip") spec.refuse_unknown("the normalizer", type);
+  // Stripping the left would move the start of the input, which Metaspace may ask for.
+  if (spec["strip_left"].flag(false)) spec.refuse_unknown("the setting", "strip_left");
+  return [strips = spec["strip_right"].flag(false)](std::string_view text) {
+    return std::string(strips ? without_trailing_space(text) : text);
   };
 }
 

@@ -2,19 +2,15 @@
 
 #include <cmath>
 #include <cstring>
-#include <map>
-#include <nlohmann/json.hpp>
 
 #include "runtime/error.h"
 #include "trainer/io/file.h"
-#include "trainer/io/input_file.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::text {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
 
 // Steps through the fields of one protocol-buffer message. SentencePiece's own interface does not give out a
 // model's character map.
@@ -67,109 +63,54 @@ class Fields {
   const fs::path& file_;
 };
 
-// The parts of sentencepiece_model.proto's ModelProto that T5 uses.
-struct ModelProto {
-  json vocabulary = json::array();
-  std::vector<std::string> control_pieces;
-  std::vector<std::string> user_pieces;
-  std::optional<size_t> unknown_id;
-  bool is_unigram = true;
-  std::optional<std::string> character_map;
-};
-
-void read_piece(Fields fields, ModelProto& model) {
+// Returns whether it is the unknown piece.
+bool read_piece(Fields fields, SentencePiece& piece) {
   constexpr uint64_t kUnknown = 2, kControl = 3, kUserDefined = 4;
-  std::string piece;
-  float score = 0;
+  constexpr size_t kMaxBytes = 4096;  // eight times the longest piece that the trainer makes
   uint64_t type = 0;
   while (fields.next()) {
-    if (fields.number == 1) piece = fields.bytes;
-    if (fields.number == 2 && fields.bytes.size() == sizeof score) {
-      std::memcpy(&score, fields.bytes.data(), sizeof score);
+    if (fields.number == 1) piece.text = fields.bytes;
+    if (fields.number == 2 && fields.bytes.size() == sizeof piece.score) {
+      std::memcpy(&piece.score, fields.bytes.data(), sizeof piece.score);
     }
     if (fields.number == 3) type = fields.integer;
   }
-  fields.require(valid_utf8_bytes(piece) == piece.size() && std::isfinite(score));
-  if (type == kUnknown) model.unknown_id = model.vocabulary.size();
-  if (type == kUnknown || type == kControl) model.control_pieces.push_back(piece);
-  if (type == kUserDefined) model.user_pieces.push_back(piece);
-  model.vocabulary.push_back(json::array({piece, score}));
-}
-
-ModelProto read_model(const fs::path& file) {
-  constexpr uint64_t kPiece = 1, kTrainerSpec = 2, kNormalizerSpec = 3;
-  const std::string bytes = read_bytes(file, "the tokenizer");
-  ModelProto model;
-  Fields fields(bytes, file);
-  while (fields.next()) {
-    if (fields.number == kPiece) read_piece(fields.inner(), model);
-    if (fields.number == kNormalizerSpec) model.character_map = "";
-    if (fields.number != kTrainerSpec && fields.number != kNormalizerSpec) continue;
-    for (Fields spec = fields.inner(); spec.next();) {
-      if (fields.number == kTrainerSpec && spec.number == 3) model.is_unigram = spec.integer == 1;
-      if (fields.number == kNormalizerSpec && spec.number == 2) model.character_map = spec.bytes;
-    }
-  }
-  // The normalizer follows the pieces, so a file that was cut between two pieces lacks it.
-  fields.require(model.unknown_id && model.character_map);
-  return model;
-}
-
-json added_tokens(const ModelProto& model, int32_t extra_ids) {
-  std::map<std::string, bool> is_special;
-  for (const std::string& piece : model.user_pieces) is_special[piece] = false;
-  for (const std::string& piece : model.control_pieces) is_special[piece] = true;
-  for (int32_t i = 0; i < extra_ids; ++i) is_special[fmt::format("<extra_id_{}>", i)] = true;
-  json tokens = json::array();
-  for (const auto& [content, special] : is_special) {
-    tokens.push_back({{"content", content}, {"special", special}, {"normalized", false}});
-  }
-  return tokens;
+  fields.require(piece.text.size() <= kMaxBytes && valid_utf8_bytes(piece.text) == piece.text.size() &&
+                 std::isfinite(piece.score));
+  piece.is_control = type == kUnknown || type == kControl;
+  piece.is_user_defined = type == kUserDefined;
+  return type == kUnknown;
 }
 
 }  // namespace
 
-SpecFile convert_sentencepiece(const fs::path& model_file, const Settings& all) {
-  const Spec settings = all.config().root();
-  // Other families keep a spiece.model too, and put other steps around it.
-  if (const Spec name = settings["tokenizer_class"]; !name.is_null() &&
-                                                     !name.text().starts_with("T5Tokenizer") &&
-                                                     !name.text().starts_with("MT5Tokenizer")) {
-    settings.refuse_unknown("the tokenizer class", name.text());
+SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::Type wanted) {
+  constexpr uint64_t kPiece = 1, kTrainerSpec = 2, kNormalizerSpec = 3;
+  const std::string bytes = read_bytes(file, "the tokenizer");
+  SentencePieceModel model;
+  uint64_t type = SentencePieceModel::kUnigram;
+  bool has_unknown = false, has_normalizer = false;
+  Fields fields(bytes, file);
+  while (fields.next()) {
+    if (fields.number == kPiece && read_piece(fields.inner(), model.pieces.emplace_back())) {
+      model.unknown_id = model.pieces.size() - 1;
+      has_unknown = true;
+    }
+    has_normalizer |= fields.number == kNormalizerSpec;
+    if (fields.number != kTrainerSpec && fields.number != kNormalizerSpec) continue;
+    for (Fields spec = fields.inner(); spec.next();) {
+      if (fields.number == kTrainerSpec && spec.number == 3) type = spec.integer;
+      if (fields.number == kNormalizerSpec && spec.number == 2) model.character_map = spec.bytes;
+    }
   }
-  ModelProto model = read_model(model_file);
-  if (!model.is_unigram) {
-    throw Error("{}: strain implements only Unigram models. Use the tokenizer of a T5.", model_file.string());
+  // The normalizer follows the pieces, so a file that was cut between two pieces lacks it.
+  fields.require(has_unknown && has_normalizer);
+  if (type != wanted) {
+    throw Error(
+        "{}: strain reads only a {} model under this name. Add the model's tokenizer.json to the folder.",
+        file.string(), wanted == SentencePieceModel::kBpe ? "BPE" : "Unigram");
   }
-
-  const int32_t extra_ids = settings["extra_ids"].is_null() ? 100 : settings["extra_ids"].id();
-  if (extra_ids > 100'000) settings.refuse_damaged("\"extra_ids\" is above 100000");
-  for (int32_t i = extra_ids - 1; i >= 0; --i) {
-    model.vocabulary.push_back(json::array({fmt::format("<extra_id_{}>", i), 0.0}));
-  }
-  const std::string end_token = settings["eos_token"].is_null() ? "</s>" : content_of(settings["eos_token"]);
-  const auto end =
-      std::ranges::find_if(model.vocabulary, [&](const json& entry) { return entry[0] == end_token; });
-  if (end == model.vocabulary.end())
-    settings.refuse_damaged("the model has no piece " + in_quotes(end_token));
-
-  const auto spec = std::make_shared<json>(json::parse(R"({
-    "pre_tokenizer": {"type": "Sequence",
-                      "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}]},
-    "post_processor": {"type": "TemplateProcessing",
-                       "single": [{"Sequence": {"id": "A"}}, {"SpecialToken": {"id": "end"}}]},
-    "decoder": {"type": "Metaspace", "replacement": "▁"}})"));
-  json& root = *spec;
-  root["post_processor"]["special_tokens"]["end"]["ids"].push_back(end - model.vocabulary.begin());
-  root["added_tokens"] = added_tokens(model, extra_ids);
-  if (const std::string map = model.character_map.value_or(""); !map.empty()) {
-    root["normalizer"] = {{"type", "Precompiled"},
-                          {"precompiled_charsmap", json::binary({map.begin(), map.end()})}};
-  }
-  root["model"]["unk_id"] = model.unknown_id.value_or(0);
-  root["model"]["has_exact_scores"] = true;
-  root["model"]["vocab"] = std::move(model.vocabulary);
-  return {model_file, spec};
+  return model;
 }
 
 }  // namespace strain::text

@@ -25,19 +25,9 @@ const Family* find_family(std::string_view Family::*list, const std::string& wor
   return found == kFamilies.end() ? nullptr : found;
 }
 
-const Family* family_of_class(const std::string& name) {
-  return find_family(&Family::classes, name.substr(0, name.find("Tokenizer")));
-}
-
-const Family* family_of(const Spec& settings, const fs::path& vocabulary_file) {
-  if (const Spec name = settings["tokenizer_class"]; !name.is_null()) return family_of_class(name.text());
-  const SpecFile model = read_if_present(vocabulary_file.parent_path() / "config.json");
-  if (const Spec name = model.root()["tokenizer_class"]; name.is_text()) return family_of_class(name.text());
-  const std::string file = vocabulary_file.filename();
-  if (const Spec type = model.root()["model_type"]; type.is_text()) {
-    const Family* family = find_family(&Family::model_types, type.text());
-    if (family != nullptr && family->vocabulary_file == file) return family;
-  }
+const Family* family_of_file(const std::string& file, const Spec& model_type) {
+  const Family* named = model_type.is_text() ? find_family(&Family::model_types, model_type.text()) : nullptr;
+  if (named != nullptr && named->vocabulary_file == file) return named;
   const auto* const found = std::ranges::find(kFamilies, file, &Family::vocabulary_file);
   return found == kFamilies.end() ? nullptr : found;
 }
@@ -59,7 +49,15 @@ Settings::Settings(const fs::path& vocabulary_file) {
   if ((*this)["split_special_tokens"].flag(false)) {
     config_.root().refuse_unknown("the setting", "split_special_tokens");
   }
-  family_ = family_of(config_.root(), vocabulary_file);
+  if (const Spec name = (*this)["tokenizer_class"]; !name.is_null()) class_name_ = name.text();
+  if (class_name_.empty()) {
+    const SpecFile model = read_if_present(folder / "config.json");
+    if (const Spec name = model.root()["tokenizer_class"]; name.is_text()) class_name_ = name.text();
+    family_ = family_of_file(vocabulary_file.filename(), model.root()["model_type"]);
+  }
+  if (!class_name_.empty()) {
+    family_ = find_family(&Family::classes, class_name_.substr(0, class_name_.find("Tokenizer")));
+  }
 }
 
 std::string Settings::role(std::string_view key) const {

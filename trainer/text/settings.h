@@ -23,6 +23,9 @@ class Settings {
   // The older folders' added_tokens.json. Empty where "added_tokens_decoder" takes its place.
   Spec listed_tokens() const { return listed_.root(); }
 
+  // Empty where neither the settings nor the model's config.json name one.
+  const std::string& class_name() const { return class_name_; }
+
   // Null for a class that kFamilies lacks, and for a tokenizer.json that nothing gives a class.
   const Family* family() const { return family_; }
 
@@ -35,6 +38,7 @@ class Settings {
  private:
   SpecFile config_;
   SpecFile listed_;
+  std::string class_name_;
   const Family* family_ = nullptr;
 };
 

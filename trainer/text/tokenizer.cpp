@@ -21,17 +21,6 @@ bool wants_spaces_cleaned(const text::Description& description) {
          description.pipeline.root()["model"]["merges"].is_null();
 }
 
-// What transformers does for clean_up_tokenization_spaces, in its order.
-void clean_spaces(std::string& text) {
-  for (const std::string_view spaced :
-       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"}) {
-    const std::string_view closed = without_trailing_space(spaced.substr(1));
-    for (size_t at = 0; (at = text.find(spaced, at)) != std::string::npos; at += closed.size()) {
-      text.replace(at, spaced.size(), closed);
-    }
-  }
-}
-
 void require_utf8(std::string_view text) {
   if (const size_t valid = valid_utf8_bytes(text); valid < text.size()) {
     throw Error("the text is not UTF-8 after {}. Convert it to UTF-8.", in_quotes(text.substr(0, valid)));
@@ -110,18 +99,18 @@ const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeli
 
 // A model's embedding may have more rows than its tokenizer has tokens. Those ids stand for no text.
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
-  std::vector<std::string_view> tokens;
+  std::vector<std::string> tokens;
   for (const int32_t id : ids) {
     const text::AddedToken* added = state_->pipeline.added_token(id);
     const std::string_view spelling = added == nullptr ? token(id) : added->pattern;
-    if (!spelling.empty() && !is_special(id)) tokens.push_back(spelling);
+    if (!spelling.empty() && !is_special(id)) tokens.emplace_back(spelling);
   }
-  return state_->pipeline.decode(tokens);
+  return state_->pipeline.decode(std::move(tokens));
 }
 
 std::string Tokenizer::readable(std::span<const int32_t> ids) const {
   std::string text = decode(ids);
-  if (state_->cleans_spaces) clean_spaces(text);
+  if (state_->cleans_spaces) text::close_up_spaces(text);
   return text;
 }
 

@@ -1,4 +1,4 @@
-#include "trainer/text/unigram.h"
+#include "trainer/text/models.h"
 
 #include <algorithm>
 #include <array>
@@ -32,7 +32,7 @@ class Unigram : public Model {
  public:
   explicit Unigram(const Spec& spec) : unknown_id_(spec["unk_id"].id()) {
     if (spec["byte_fallback"].flag(false)) spec.refuse_unknown("the setting", "byte_fallback");
-    const bool is_converted = spec["has_exact_scores"].flag(false);  // set by convert_sentencepiece
+    const bool is_converted = spec["has_exact_scores"].flag(false);  // set by convert_vocabulary
     for (const Spec& entry : spec["vocab"].items()) {
       tokens_.push_back(entry.item(0).text());
       const double score = entry.item(1).number();
@@ -80,6 +80,8 @@ class Unigram : public Model {
   std::optional<int32_t> unknown_id() const override { return unknown_id_; }
 
   const std::vector<std::string>& tokens() const override { return tokens_; }
+
+  size_t token_count() const override { return tokens_.size(); }
 
  private:
   std::vector<std::string> tokens_;

@@ -1,0 +1,195 @@
+#include "trainer/text/convert.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
+#include "trainer/io/file.h"
+#include "trainer/text/characters.h"
+#include "trainer/text/sentencepiece.h"
+
+namespace strain::text {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+// Without the spaces that end a line, and without the blank lines that end the file.
+std::vector<std::string> read_lines(const fs::path& file) {
+  std::string text = read_text(file, "the tokenizer");
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  std::vector<std::string> lines;
+  for (std::string_view rest = without_trailing_space(text); !rest.empty();) {
+    const size_t end = std::min(rest.find('\n'), rest.size());
+    lines.emplace_back(without_trailing_space(rest.substr(0, end)));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return lines;
+}
+
+// A post-processor that puts the tokens of two roles around a text. A null key stands for none.
+json frame(const json& ids, const Settings& settings, const char* before_key, const char* after_key) {
+  if (before_key == nullptr && after_key == nullptr) return nullptr;
+  json result{{"type", "TemplateProcessing"}};
+  const auto add_role = [&](const char* list, const char* key, int type) {
+    if (key == nullptr) return;
+    const std::string token = settings.role(key);
+    if (!ids.contains(token)) {
+      settings[key].refuse_damaged(fmt::format("the vocabulary lacks its {}, {}", key, in_quotes(token)));
+    }
+    result[list].push_back({{"SpecialToken", {{"id", token}, {"type_id", type}}}});
+    result["special_tokens"][token] = {
+        {"id", token}, {"ids", json::array({ids[token]})}, {"tokens", json::array({token})}};
+  };
+  for (const char* list : {"single", "pair"}) {
+    add_role(list, before_key, 0);
+    result[list].push_back({{"Sequence", {{"id", "A"}, {"type_id", 0}}}});
+    add_role(list, after_key, 0);
+  }
+  if (after_key == nullptr) add_role("pair", before_key, 1);
+  result["pair"].push_back({{"Sequence", {{"id", "B"}, {"type_id", 1}}}});
+  add_role("pair", after_key, 1);
+  return result;
+}
+
+json optional_frame(const json& ids, const Settings& settings) {
+  return frame(ids, settings, settings["add_bos_token"].flag(false) ? "bos_token" : nullptr,
+               settings["add_eos_token"].flag(false) ? "eos_token" : nullptr);
+}
+
+json added_token(const std::string& content, bool is_special) {
+  return {{"content", content}, {"special", is_special}, {"normalized", false}};
+}
+
+json added_pieces(const SentencePieceModel& model) {
+  json tokens = json::array();
+  for (const SentencePiece& piece : model.pieces) {
+    if (piece.is_control || piece.is_user_defined)
+      tokens.push_back(added_token(piece.text, piece.is_control));
+  }
+  return tokens;
+}
+
+json convert_bert(const fs::path& file, const Settings& settings) {
+  json root = json::parse(R"({
+    "normalizer": {"type": "BertNormalizer", "clean_text": true, "strip_accents": null},
+    "pre_tokenizer": {"type": "BertPreTokenizer"},
+    "model": {"type": "WordPiece", "continuing_subword_prefix": "##", "max_input_chars_per_word": 100, "vocab": {}},
+    "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": true}})");
+  json& normalizer = root["normalizer"];
+  normalizer["lowercase"] = settings["do_lower_case"].flag(true);
+  normalizer["handle_chinese_chars"] = settings["tokenize_chinese_chars"].flag(true);
+  if (const Spec strips = settings["strip_accents"]; !strips.is_null())
+    normalizer["strip_accents"] = strips.flag(false);
+  json& ids = root["model"]["vocab"];
+  int64_t id = 0;
+  for (const std::string& token : read_lines(file)) ids[token] = id++;
+  root["model"]["unk_token"] = settings.role("unk_token");
+  root["post_processor"] = frame(ids, settings, "cls_token", "sep_token");
+  return root;
+}
+
+json convert_byte_level(const fs::path& file, const Settings& settings) {
+  json bytes{{"type", "ByteLevel"}, {"trim_offsets", true}, {"use_regex", true}};
+  bytes["add_prefix_space"] = settings["add_prefix_space"].flag(false);
+  json root{{"pre_tokenizer", bytes}, {"decoder", bytes}, {"model", {{"type", "BPE"}}}};
+  json& ids = root["model"]["vocab"] = std::move(*read_spec(file).value);
+  std::vector<std::string> merges = read_lines(file.parent_path() / "merges.txt");
+  std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
+  root["model"]["merges"] = merges;
+  root["post_processor"] = settings.family()->name == "RobertaTokenizer"
+                               ? frame(ids, settings, "cls_token", "sep_token")
+                               : optional_frame(ids, settings);
+  if (settings.family()->name == "Qwen2Tokenizer") {
+    json split{{"type", "Split"}, {"behavior", "Isolated"}, {"invert", false}};
+    split["pattern"]["Regex"] = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
+                                R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+    bytes["use_regex"] = false;
+    root["normalizer"]["type"] = "NFC";
+    root["pre_tokenizer"] = {{"type", "Sequence"}, {"pretokenizers", {split, bytes}}};
+  }
+  return root;
+}
+
+// SentencePiece keeps no merges. Any two pieces that spell a third are one, ranked by the third's id.
+json merges_of(const SentencePieceModel& model) {
+  std::unordered_map<std::string_view, size_t> ids;
+  for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
+  json merges = json::array();
+  for (const SentencePiece& piece : model.pieces) {
+    const std::string_view text = piece.text;
+    for (size_t at = 1; at < text.size(); ++at) {
+      const std::string_view left = text.substr(0, at), right = text.substr(at);
+      if (ids.contains(left) && ids.contains(right)) merges.push_back(json::array({left, right}));
+    }
+  }
+  return merges;
+}
+
+json convert_llama(const fs::path& file, const Settings& settings) {
+  const SentencePieceModel model = read_sentencepiece(file, SentencePieceModel::kBpe);
+  if (!model.character_map.empty())
+    settings.config().root().refuse_unknown("a character map in", file.filename().string());
+  json root = json::parse(R"({
+    "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "split": false, "prepend_scheme": "never"},
+    "model": {"type": "BPE", "fuse_unk": true, "byte_fallback": true},
+    "decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+                                                 {"type": "ByteFallback"}, {"type": "Fuse"}]}})");
+  if (settings["add_prefix_space"].flag(true)) {
+    root["pre_tokenizer"]["prepend_scheme"] = settings["legacy"].flag(false) ? "always" : "first";
+    root["decoder"]["decoders"].push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+  }
+  json& ids = root["model"]["vocab"];
+  for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
+  root["model"]["merges"] = merges_of(model);
+  root["added_tokens"] = added_pieces(model);
+  root["post_processor"] = optional_frame(ids, settings);
+  return root;
+}
+
+json convert_t5(const fs::path& file, const Settings& settings) {
+  SentencePieceModel model = read_sentencepiece(file, SentencePieceModel::kUnigram);
+  const int32_t extra_ids = settings["extra_ids"].is_null() ? 100 : settings["extra_ids"].id();
+  if (extra_ids > 100'000) settings["extra_ids"].refuse_damaged("\"extra_ids\" is above 100000");
+  for (int32_t i = extra_ids - 1; i >= 0; --i) {
+    model.pieces.push_back({.text = fmt::format("<extra_id_{}>", i), .is_control = true});
+  }
+  json root = json::parse(R"({
+    "pre_tokenizer": {"type": "Sequence",
+                      "pretokenizers": [{"type": "WhitespaceSplit"}, {"type": "Metaspace", "replacement": "▁"}]},
+    "model": {"has_exact_scores": true},
+    "decoder": {"type": "Metaspace", "replacement": "▁"}})");
+  if (const std::string& map = model.character_map; !map.empty()) {
+    root["normalizer"] = {{"type", "Precompiled"},
+                          {"precompiled_charsmap", json::binary({map.begin(), map.end()})}};
+  }
+  json ids;
+  json& vocabulary = root["model"]["vocab"];
+  for (const SentencePiece& piece : model.pieces) {
+    ids[piece.text] = vocabulary.size();
+    vocabulary.push_back(json::array({piece.text, piece.score}));
+  }
+  root["model"]["unk_id"] = model.unknown_id;
+  root["added_tokens"] = added_pieces(model);
+  root["post_processor"] = frame(ids, settings, nullptr, "eos_token");
+  return root;
+}
+
+}  // namespace
+
+SpecFile convert_vocabulary(const fs::path& file, const Settings& settings) {
+  // Other classes keep files of these names too, and put other steps around them.
+  const std::string name = file.filename();
+  if (settings.family() == nullptr || settings.family()->vocabulary_file != name) {
+    settings.config().root().refuse_unknown(name + " with the tokenizer class", settings.class_name());
+  }
+  const auto convert = name == "vocab.txt"      ? convert_bert
+                       : name == "vocab.json"   ? convert_byte_level
+                       : name == "spiece.model" ? convert_t5
+                                                : convert_llama;
+  return {file, std::make_shared<json>(convert(file, settings))};
+}
+
+}  // namespace strain::text
