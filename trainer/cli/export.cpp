@@ -1,10 +1,107 @@
+#include <random>
+#include <utility>
+
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
+#include "trainer/cli/locate.h"
+#include "trainer/convert/companions.h"
+#include "trainer/convert/folder.h"
+#include "trainer/convert/shards.h"
+#include "trainer/hub/upload.h"
+#include "trainer/report/console.h"
 
 namespace strain {
+namespace {
 
-void export_model(Job& /*job*/, const ExportFlags& /*flags*/) {
-  throw Error("strain export is not built yet.");
+namespace fs = std::filesystem;
+
+// --config_name and --tokenizer_name override what is beside the weights; the model fills the gaps.
+CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
+  CompanionPlaces places{.folders = {beside}};
+  if (is_present(beside / "config.json")) places.config = beside / "config.json";
+  if (has_tokenizer(beside)) places.tokenizer = beside;
+  if (!flags.config_name.empty()) places.config = locate_config(job, flags);
+  if (!flags.tokenizer_name.empty()) {
+    places.tokenizer = fetch_model(flags.tokenizer_name, {.tokenizer = true}, "", say).path;
+    if (!has_tokenizer(*places.tokenizer)) {
+      throw Error("{}: the folder has no tokenizer. Correct --tokenizer_name.", places.tokenizer->string());
+    }
+  }
+  if (const std::string& name = flags.model_name_or_path; !name.empty()) {
+    const auto model = fetch_model(name, {}, "", say);
+    places.folders.push_back(model.path);
+    if (!places.config) places.config = model.path / "config.json";
+    if (!places.tokenizer && has_tokenizer(fetch_model(name, {.tokenizer = true}, model.commit, say).path)) {
+      places.tokenizer = model.path;
+    }
+  }
+  return places;
+}
+
+void report_companions(const CompanionPlaces& places, const fs::path& beside, const Console& console) {
+  if (places.config) console.say("config     {}", places.config->string());
+  if (places.tokenizer) console.say("tokenizer  {}", places.tokenizer->string());
+  if (places.config && places.tokenizer) return;
+  console.note(
+      fmt::format("{} has no {}, so the export has none, and transformers will need that. To include it, "
+                  "name the model that "
+                  "the run started from with --model_name_or_path.",
+                  beside.string(),
+                  places.config      ? "tokenizer"
+                  : places.tokenizer ? "config.json"
+                                     : "config.json or tokenizer"));
+}
+
+std::string megabytes(int64_t bytes) { return fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6); }
+
+fs::path temporary_folder() {
+  const char* parent = std::getenv("TMPDIR");
+  return fs::path(parent != nullptr && *parent != 0 ? parent : "/tmp") /
+         fmt::format("strain-export-{:08x}", std::random_device()());
+}
+
+void check_room(const fs::path& folder, int64_t bytes, const char* remedy) {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder, unknown);
+  if (unknown || space.capacity == 0 || std::cmp_less_equal(bytes, space.available)) return;
+  throw Error("{}: the export takes {}, and {} are free. Free some space, or {}.", folder.string(),
+              megabytes(bytes), megabytes(static_cast<int64_t>(space.available)), remedy);
+}
+
+}  // namespace
+
+void export_model(Job& job, const ExportFlags& flags) {
+  const Console console(job);
+  const auto note = [&](std::string_view text) { console.note(text); };
+  const bool uploads = is_s3_url(flags.out);
+  if (std::error_code absent; fs::equivalent(flags.checkpoint, flags.out, absent)) {
+    throw Error("{}: it is both the checkpoint and the destination. Name a new or empty folder.", flags.out);
+  }
+  if (uploads) check_destination(flags.out, /*overwrite=*/false);
+  const fs::path folder = uploads ? temporary_folder() : fs::path(flags.out);
+  StagedFolder out(folder);
+
+  const ExportSource source =
+      open_source(is_s3_url(flags.checkpoint)
+                      ? fetch_model(flags.checkpoint, {.weights = true, .tokenizer = true}, "", note).path
+                      : fs::path(flags.checkpoint),
+                  note);
+  console.say("weights    {}: {}", source.path.string(), source.kind);
+  const CompanionPlaces places = find_companions(job, flags.model, source.beside, note);
+  report_companions(places, source.beside, console);
+  const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
+  check_room(folder, bytes, uploads ? "set TMPDIR" : "choose another folder");
+
+  std::vector<std::string> files = write_companions(places, source.tensors, flags.dtype, out.stage(), note);
+  const auto weights = write_weights(source.tensors, flags.dtype, 50'000'000'000, out.stage());
+  files.insert(files.end(), weights.begin(), weights.end());
+  out.publish(weights.back());
+  if (uploads) {
+    upload_folder(folder, files, flags.out, note);  // a failure keeps the folder, and says where it is
+    fs::remove_all(folder);
+  }
+  console.say("exported   {}: {} tensors, {} in {}", flags.out, source.tensors.size(), megabytes(bytes),
+              name_of(flags.dtype));
 }
 
 }  // namespace strain

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace strain {
+
+// In alphabetical order.
+std::vector<std::string> names_in(const std::filesystem::path& folder);
+
+// A folder that gets its files all at once. They are written in a hidden folder within it, which goes away
+// with this object or, after a kill, with the next one.
+class StagedFolder {
+ public:
+  // Makes the folder. Refuses one that holds anything but hidden files, or that another process is filling.
+  explicit StagedFolder(std::filesystem::path folder);
+  ~StagedFolder();
+  StagedFolder(const StagedFolder&) = delete;
+  StagedFolder& operator=(const StagedFolder&) = delete;
+
+  const std::filesystem::path& stage() const { return stage_; }
+
+  // Moves what is on the stage into the folder, durably. The file that shows it to be whole is the `last`.
+  void publish(const std::string& last);
+
+ private:
+  void claim();
+  void check_empty() const;
+  void release() noexcept;
+  void check(std::error_code error) const;
+
+  std::filesystem::path folder_;
+  std::filesystem::path stage_;
+  bool is_new_ = false;
+  int descriptor_ = -1;
+};
+
+}  // namespace strain
