@@ -15,6 +15,8 @@ namespace strain {
 struct ChatEncoding {
   std::vector<int32_t> ids;     // whole: nothing is to be added to them
   std::vector<bool> is_answer;  // for each id; an answer includes the token that ends its turn
+  // Qwen3 writes reasoning only after the last user's message. These are the answers before it that had some.
+  int64_t answers_without_their_reasoning = 0;
 };
 
 // The values of --chat_template.
@@ -24,7 +26,8 @@ std::vector<std::string_view> chat_format_names();
 class ChatFormat {
  public:
   // One of chat_format_names(). An empty name picks the format that the tokenizer's own template writes. If
-  // there is none, that is an Error only once a conversation needs it, which a plain completion does not.
+  // there is none, that is an Error only once a conversation needs it: a plain completion never does, and
+  // with no template at all, Alpaca's and safe-rlhf's records get their own formats.
   ChatFormat(const Tokenizer& tokenizer, std::string_view name);
   ~ChatFormat();
 
@@ -40,7 +43,7 @@ class ChatFormat {
   // Empty where no format was found.
   std::string_view name() const;
 
-  // For Tokenizer::exported_files(): the Jinja text of a format that was named. Otherwise empty.
+  // For Tokenizer::exported_files(): the Jinja text of a named format. Empty where the model's own serves.
   std::string exported_template() const;
 
   // Changes with anything, the tokenizer's fingerprint aside, that affects encode().
@@ -51,7 +54,7 @@ class ChatFormat {
   std::unique_ptr<const State> state_;
 };
 
-// The tokens that a run in the named format adds: run C's gives a model the pad token that it lacks.
+// Adds what the named format needs and a tokenizer may lack: <|im_end|> and the like, or safe-rlhf's <pad>.
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view name);
 
 }  // namespace strain

@@ -15,6 +15,7 @@ struct Message {
   std::string content;
   std::string reasoning;  // an assistant's, before its content
   std::vector<ToolCall> tool_calls;
+  bool is_learned = true;  // false for an assistant's message that only belongs to the prompt
 };
 
 // One example for supervised fine-tuning. The model learns the assistant's messages.
@@ -31,7 +32,6 @@ struct Conversation {
   Kind kind = Kind::kMessages;
   std::string input;
   std::vector<std::string> tools;  // the JSON of each tool's definition
-  size_t first_learned = 0;        // assistant messages before this one belong to the prompt
 };
 
 }  // namespace strain

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace strain::text {
+
+// Porter's stem of a lower-case ASCII word of three letters or more, with NLTK's changes to his rules.
+std::string stem(std::string word);
+
+}  // namespace strain::text
