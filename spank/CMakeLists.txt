@@ -3,15 +3,16 @@ pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 # Everything that needs no part of Slurm.
 add_library(strain_launch STATIC
   affinity.cpp command_line.cpp cpu_set.cpp environment.cpp gpus.cpp grant.cpp handoff.cpp machine.cpp
-  network.cpp options.cpp placement.cpp program.cpp rendezvous.cpp task.cpp text.cpp variables.cpp)
+  network.cpp options.cpp pci.cpp placement.cpp program.cpp rendezvous.cpp task.cpp text.cpp topology.cpp
+  variables.cpp)
 target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC)
 target_compile_options(strain_launch PUBLIC -fstack-protector-strong)
 target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
 target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
 
 add_executable(strainctl
-  strainctl/check.cpp strainctl/exec.cpp strainctl/main.cpp strainctl/map.cpp strainctl/plugstack.cpp
-  strainctl/slurm_tools.cpp)
+  strainctl/answers.cpp strainctl/check.cpp strainctl/exec.cpp strainctl/main.cpp strainctl/map.cpp
+  strainctl/plugstack.cpp strainctl/slurm_tools.cpp strainctl/supervisor.cpp)
 target_link_libraries(strainctl PRIVATE strain_launch)
 set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")
 install(TARGETS strainctl COMPONENT plugin)

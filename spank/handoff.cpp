@@ -14,6 +14,7 @@ std::string encode(const Handoff& handoff) {
       {"keeps-going", handoff.keeps_going ? "1" : "0"},
       {"report-port", std::to_string(handoff.reports.port)},
       {"report-token", handoff.reports.token},
+      {"report-task-token", handoff.reports.task_token},
       {"refusal", handoff.refusal},
   });
   std::string text;
@@ -46,7 +47,8 @@ Handoff decode(std::string_view text) {
                      .node_ranks = checked(to_numbers(fields["node-ranks"], kMostNodes))},
       .user_binds = fields["user-binds"] == "1",
       .keeps_going = fields["keeps-going"] == "1",
-      .reports = {checked(to_number(fields["report-port"], 0, kLastPort)), fields["report-token"]},
+      .reports = {checked(to_number(fields["report-port"], 0, kLastPort)), fields["report-token"],
+                  fields["report-task-token"]},
       .refusal = fields["refusal"],
   };
   for (const OptionSpec& spec : kOptionSpecs) {

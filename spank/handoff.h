@@ -9,8 +9,9 @@ namespace strain::spank {
 
 // Where srun listens for the nodes' reports.
 struct ReportAddress {
-  int port = 0;       // UDP; 0 if srun does not listen
-  std::string token;  // known only to the step, so that nobody else can end it
+  int port = 0;            // UDP; 0 if srun does not listen
+  std::string token;       // known only to the step, so that nobody else can end it
+  std::string task_token;  // given to the tasks, whose variables end up in logs: it can only silence srun
 };
 
 struct Handoff {

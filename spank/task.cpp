@@ -1,5 +1,6 @@
 #include "spank/task.h"
 
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -112,7 +113,7 @@ class TaskPlanner {
 
   void check_cores() {
     constexpr int kLargeAllocation = 4;
-    const int step_cores = static_cast<int>(node_.step_cores.size()), job_cores = node_.job_core_count;
+    const int step_cores = node_.step_core_count, job_cores = node_.job_core_count;
     const bool confined =
         (step_cores > 0 && step_cores <= tasks_) ||
         (step_.user_binds && describe(node_.machine, plan_.placement.cpus, {}).threads == 1);
@@ -145,6 +146,10 @@ class TaskPlanner {
 };
 
 }  // namespace
+
+bool is_failure(int wait_status) {
+  return wait_status != 0 && !(WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == kStoppedStatus);
+}
 
 void Node::read_machine(const std::string& xml_file) {
   try {

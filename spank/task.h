@@ -13,6 +13,16 @@
 
 namespace strain::spank {
 
+// Any status but this and 0 is a task's failure. It is EX_TEMPFAIL, with which every rank of the trainer says
+// that it has saved its work and stopped.
+inline constexpr int kStoppedStatus = 75;
+
+// Ranks that fail together get this long to say why and to exit with a status of their own.
+inline constexpr int kSettleSeconds = 2;
+
+// Of what wait() gives.
+bool is_failure(int wait_status);
+
 // The same on every node.
 struct Step {
   Options options;
@@ -31,6 +41,7 @@ struct Node {
   std::string host_name;
   std::vector<Interface> interfaces;
   std::vector<int> step_cores;  // in Slurm's numbering; empty if unknown
+  int step_core_count = 0;      // 0 if Slurm does not confine the tasks to them
   int job_core_count = 0;
   GpuList step_gpus;
 

@@ -82,8 +82,7 @@ bool Client::expects_option() const {
 
 void Client::set_srun_defaults() {
   // The plugin ends a failed step itself. Under a site's KillOnBadExit, slurmstepd would hold back every
-  // signal,
-  // SIGKILL too, until KillWait had passed.
+  // signal, SIGKILL too, until KillWait had passed.
   overrides_kill_ = std::getenv(kKillOnBadExit) == nullptr;
   setenv(kKillOnBadExit, "0", 0);
   if (!line_.value("mpi") && settings_.pmix != PmixDefault::kNever &&
@@ -145,8 +144,11 @@ void Client::hand_off(spank_t spank) {
   const StepId id = step_id(spank);
   const uint32_t first_job = to_number(own_variable("SLURM_JOB_ID")).value_or(id.job);
 
-  const bool keeps_going = line_.value("kill-on-bad-exit").value_or(own_variable(kKillOnBadExit)) == "0";
-  listener_ = std::make_unique<ReportListener>(settings_.grace_seconds, [=](int signal) {
+  const auto typed = line_.value("kill-on-bad-exit");
+  const std::string kill_setting = typed.value_or(own_variable(kKillOnBadExit));
+  const bool keeps_going = kill_setting == "0";
+  const bool srun_kills = !keeps_going && (typed || !kill_setting.empty());
+  listener_ = std::make_unique<ReportListener>(settings_.grace_seconds, srun_kills, [=](int signal) {
     if (!keeps_going) signal_step({first_job, id.step}, signal);
   });
 

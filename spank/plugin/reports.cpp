@@ -7,22 +7,33 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
 #include <utility>
 
 #include "spank/plugin/slurm_api.h"
+#include "spank/task.h"
 
 namespace strain::spank {
 namespace {
 
-// A datagram is TOKEN, TOPIC and TEXT, each on a line.
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// A datagram is TOKEN, TOPIC and TEXT, each on a line. Its confirmation is one byte: the time to hold.
 constexpr size_t kLongestReport = 1400;
 constexpr int kConfirmationMs = 1000;
+constexpr std::chrono::milliseconds kHoldUnit = 100ms;
 
-// Ranks that fail together get this long to say why and to exit with a status of their own.
-constexpr int kSettleSeconds = 2;
+// Once srun's -K hears of an exit, every slurmstepd holds back all signals for KillWait. So under -K the
+// step is ended sooner than otherwise, while the nodes keep their tasks' exits to themselves.
+constexpr int kGraceUnderKillSeconds = 2;
+constexpr std::chrono::milliseconds kLongestHold = 3500ms;
+
+// A program that has explained its failure is gone by then, and a later failure is another's.
+constexpr std::chrono::seconds kExplanationLasts = 20s;
 
 // Returns -1 on failure.
 int open_listening_socket(int& port) {
@@ -46,35 +57,41 @@ int open_listening_socket(int& port) {
 
 }  // namespace
 
-bool send_report(const std::string& host, const ReportAddress& to, const std::string& topic,
-                 const std::string& text) {
+std::optional<std::chrono::milliseconds> send_report(const std::string& host, const ReportAddress& to,
+                                                     const std::string& topic, const std::string& text) {
   // slurmstepd sends as root, so it sends nothing that the user worded, and to no privileged port.
   if (to.port < IPPORT_RESERVED || to.token.size() > 64 ||
       to.token.find_first_not_of("0123456789") != std::string::npos) {
-    return false;
+    return std::nullopt;
   }
   const std::string datagram = (to.token + "\n" + topic + "\n" + text).substr(0, kLongestReport);
   const addrinfo wanted{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* srun = nullptr;
-  if (getaddrinfo(host.c_str(), std::to_string(to.port).c_str(), &wanted, &srun) != 0) return false;
+  if (getaddrinfo(host.c_str(), std::to_string(to.port).c_str(), &wanted, &srun) != 0) return std::nullopt;
   pollfd sender{.fd = socket(srun->ai_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
                 .events = POLLIN};
+  unsigned char hold = 0;
   const bool confirmed =
       sendto(sender.fd, datagram.data(), datagram.size(), 0, srun->ai_addr, srun->ai_addrlen) > 0 &&
-      poll(&sender, 1, kConfirmationMs) == 1;
+      poll(&sender, 1, kConfirmationMs) == 1 && recv(sender.fd, &hold, 1, 0) == 1;
   close(sender.fd);
   freeaddrinfo(srun);
-  return confirmed;
+  if (!confirmed) return std::nullopt;
+  return std::min(hold * kHoldUnit, kLongestHold);
 }
 
-ReportListener::ReportListener(int grace_seconds, std::function<void(int)> signal_step)
-    : grace_seconds_(grace_seconds), signal_step_(std::move(signal_step)) {
-  std::array<uint64_t, 2> secret{};
+ReportListener::ReportListener(int grace_seconds, bool kills_on_bad_exit,
+                               std::function<void(int)> signal_step)
+    : grace_seconds_(kills_on_bad_exit ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds),
+      kills_on_bad_exit_(kills_on_bad_exit),
+      signal_step_(std::move(signal_step)) {
+  std::array<uint64_t, 3> secret{};
   if (getrandom(secret.data(), sizeof secret, 0) != sizeof secret) return;
   stop_ = eventfd(0, EFD_CLOEXEC);
   timer_ = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
   if (stop_ < 0 || timer_ < 0) return;
   address_.token = std::to_string(secret[0]) + std::to_string(secret[1]);
+  address_.task_token = std::to_string(secret[2]);
   socket_ = open_listening_socket(address_.port);
   // The thread inherits srun's mask, so srun's signals still go to the thread that waits for them.
   if (socket_ >= 0) thread_ = std::thread([this] { listen(); });
@@ -113,19 +130,33 @@ bool ReportListener::receive() {
   const ssize_t size = recvfrom(socket_, bytes.data(), bytes.size(), 0, generic, &sender_size);
   if (size < 0) return false;
   const Words lines = split({bytes.data(), static_cast<size_t>(size)}, "\n");
-  if (lines.size() != 3 || lines[0] != address_.token) return true;
+  if (lines.size() != 3 || lines[0] != (lines[1] == kExplainedTopic ? address_.task_token : address_.token))
+    return true;
 
-  const bool fatal = lines[1] == kRefusalTopic || lines[1] == kFailureTopic;
-  if (topics_heard_.insert(fatal ? kFailureTopic : lines[1]).second) {
-    if (fatal) {
-      slurm_error("strain: %s", lines[2].c_str());
-      start_timer(kSettleSeconds);
-    } else {
-      slurm_info("strain: warning: %s", lines[2].c_str());
-    }
+  if (lines[1] == kExplainedTopic) {
+    explained_at_ = Clock::now();
+  } else if (lines[1] == kRefusalTopic || lines[1] == kFailureTopic) {
+    note_failure(lines[2]);
+  } else if (topics_heard_.insert(lines[1]).second) {
+    slurm_info("strain: warning: %s", lines[2].c_str());
   }
-  sendto(socket_, "", 1, 0, generic, sender_size);
+  const auto hold = static_cast<unsigned char>(time_to_hold() / kHoldUnit);
+  sendto(socket_, &hold, 1, 0, generic, sender_size);
   return true;
+}
+
+void ReportListener::note_failure(const std::string& text) {
+  if (failed_at_) return;
+  failed_at_ = Clock::now();
+  if (!explained_at_ || *failed_at_ - *explained_at_ > kExplanationLasts)
+    slurm_error("strain: %s", text.c_str());
+  start_timer(kills_on_bad_exit_ ? 0 : kSettleSeconds);
+}
+
+std::chrono::milliseconds ReportListener::time_to_hold() const {
+  if (!kills_on_bad_exit_ || !failed_at_) return 0ms;
+  return std::max(0ms,
+                  kLongestHold - std::chrono::ceil<std::chrono::milliseconds>(Clock::now() - *failed_at_));
 }
 
 void ReportListener::start_timer(int seconds) const {

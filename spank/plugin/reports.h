@@ -2,6 +2,7 @@
 // Nothing depends on their arrival: behind a firewall each node speaks, and ends the step, for itself.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <set>
@@ -16,16 +17,20 @@ namespace strain::spank {
 inline constexpr const char* kRefusalTopic = "refusal";
 inline constexpr const char* kFailureTopic = "failure";
 
-// Returns whether srun confirmed it within a second. `host` is a numeric address.
-bool send_report(const std::string& host, const ReportAddress& to, const std::string& topic,
-                 const std::string& text);
+// From a task, with the task token: it has told the user why it fails, and ends the step itself.
+inline constexpr const char* kExplainedTopic = "explained";
+
+// Nothing unless srun confirms it within a second. Otherwise how long srun must not hear of a task's exit, a
+// few seconds at most. `host` is a numeric address.
+std::optional<std::chrono::milliseconds> send_report(const std::string& host, const ReportAddress& to,
+                                                     const std::string& topic, const std::string& text);
 
 // Prints, from a thread of srun, the first report of each topic and only the first refusal or failure.
 class ReportListener {
  public:
   // If the step outlives that refusal or failure, `signal_step` gets SIGTERM, and `grace_seconds` later
-  // SIGKILL.
-  ReportListener(int grace_seconds, std::function<void(int)> signal_step);
+  // SIGKILL. With `kills_on_bad_exit`, srun's own -K is on.
+  ReportListener(int grace_seconds, bool kills_on_bad_exit, std::function<void(int)> signal_step);
   ~ReportListener();
   ReportListener(const ReportListener&) = delete;
   ReportListener& operator=(const ReportListener&) = delete;
@@ -36,9 +41,14 @@ class ReportListener {
   void listen();
   // Returns false if no datagram is waiting.
   bool receive();
+  void note_failure(const std::string& text);
+  std::chrono::milliseconds time_to_hold() const;
   void start_timer(int seconds) const;
 
   int grace_seconds_;
+  bool kills_on_bad_exit_;
+  std::optional<std::chrono::steady_clock::time_point> explained_at_;
+  std::optional<std::chrono::steady_clock::time_point> failed_at_;
   std::function<void(int)> signal_step_;
   ReportAddress address_;
   int socket_ = -1;

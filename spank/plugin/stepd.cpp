@@ -83,6 +83,7 @@ void Stepd::survey_node(spank_t spank) {
              .step_cores = allocated_cores(spank, S_STEP_ALLOC_CORES),
              .job_core_count = static_cast<int>(allocated_cores(spank, S_JOB_ALLOC_CORES).size()),
              .step_gpus = GpuList::from(job_environment(spank))};
+    node_.step_core_count = static_cast<int>(node_.step_cores.size());
     node_.read_machine(step_.settings.topology);
   } catch (const std::exception& error) {
     refusal_ = error.what();
@@ -104,12 +105,13 @@ void Stepd::start_task(spank_t spank) {
   const Environment inherited = job_environment(spank);
   if (!refusal_.empty()) refuse(inherited, refusal_, true);
   try {
-    const TaskPlan plan = prepare_task(step_, node_, inherited);
+    TaskPlan plan = prepare_task(step_, node_, inherited);
+    plan.environment.set("STRAIN_REPORTS", std::to_string(reports_.port) + ":" + reports_.task_token);
     apply_changes(spank, inherited, plan.environment);
     if (plan.local_rank != 0) return;
     bool srun_listens = true;
     for (const auto& [topic, text] : plan.warnings) {
-      srun_listens = srun_listens && send_report(srun_address(inherited), reports_, topic, text);
+      srun_listens = srun_listens && send_report(srun_address(inherited), reports_, topic, text).has_value();
       if (!srun_listens) slurm_spank_log("strain: warning: %s", text.c_str());
     }
   } catch (const RankRefusal& refusal) {
@@ -135,14 +137,18 @@ void Stepd::refuse(const Environment& environment, const std::string& text, bool
 void Stepd::note_exit(spank_t spank) {
   int status = 0;
   if (!active_ || failure_reported_) return;
-  if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS || status == 0) return;
+  if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS || !is_failure(status)) return;
   failure_reported_ = true;
   const Environment environment = job_environment(spank);
   if (environment.get("SLURM_STEP_NUM_TASKS") == "1") return;
   const std::string text = "rank " + std::to_string(environment.number("SLURM_PROCID")) + " on node " +
                            environment.get("SLURMD_NODENAME") + " (host " + node_.host_name + ") " +
                            describe_exit(status);
-  if (send_report(srun_address(environment), reports_, kFailureTopic, "first failure: " + text)) return;
+  if (const auto hold =
+          send_report(srun_address(environment), reports_, kFailureTopic, "first failure: " + text)) {
+    std::this_thread::sleep_for(*hold);
+    return;
+  }
   slurm_error("strain: %s", text.c_str());
   if (!keeps_going_) signal_step(step_id(spank), SIGKILL);
 }

@@ -4,10 +4,13 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <utility>
 
 #include "spank/program.h"
+#include "spank/strainctl/answers.h"
 #include "spank/strainctl/commands.h"
 #include "spank/strainctl/slurm_tools.h"
+#include "spank/strainctl/supervisor.h"
 #include "spank/task.h"
 
 namespace strain::spank {
@@ -15,12 +18,22 @@ namespace {
 
 void warn(const std::string& text) { std::fprintf(stderr, "strainctl: warning: %s\n", text.c_str()); }
 
+std::string step_name(const Environment& slurm) {
+  return slurm.get("SLURM_JOB_ID") + "." + slurm.get("SLURM_STEP_ID");
+}
+
+bool has_other_tasks(const Environment& slurm) { return to_number(slurm.get("SLURM_STEP_NUM_TASKS")) > 1; }
+
+// A task cannot see srun's -K0, but it inherits the variable that does the same.
+bool ends_on_failure(const Environment& slurm) {
+  return has_other_tasks(slurm) && slurm.get("SLURM_KILL_BAD_EXIT") != "0";
+}
+
 // No variable tells where rank 0 is in an arbitrary or heterogeneous step, nor that a step is heterogeneous.
-Layout ask_layout(const Environment& slurm) {
+Layout ask_layout(Answers& answers, const Environment& slurm) {
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return {{slurm.get("SLURMD_NODENAME"), {0}}};
-  const std::string step = slurm.get("SLURM_JOB_ID") + "." + slurm.get("SLURM_STEP_ID");
   Layout layout;
-  for (const auto& line : split(ask_slurm({"sattach", "--layout", step}), "\n")) {
+  for (const auto& line : split(answers.ask({"sattach", "--layout", step_name(slurm)}), "\n")) {
     // Node 2 (n3), 2 task(s): 0 2
     const Words head = split(line.substr(0, line.find(':')), " \t(),");
     if (head.size() < 3 || head[0] != "Node") continue;
@@ -32,10 +45,10 @@ Layout ask_layout(const Environment& slurm) {
   return layout;
 }
 
-Rendezvous ask_rendezvous(const Environment& slurm, const Options& options) {
-  const Layout layout = ask_layout(slurm);
+Rendezvous ask_rendezvous(Answers& answers, const Environment& slurm, const Options& options) {
+  const Layout layout = ask_layout(answers, slurm);
   const std::string& name = first_rank_node(layout);
-  const std::string record = ask_slurm({"scontrol", "show", "node", name});
+  const std::string record = answers.ask({"scontrol", "show", "node", name});
   const NodeRecord node{name, field(record, "NodeHostName"), field(record, "NodeAddr")};
   if (node.address.empty()) throw Refusal("`scontrol show node " + name + "` shows no NodeAddr");
   // Each component has reserved ports of its own.
@@ -52,16 +65,16 @@ Rendezvous ask_rendezvous(const Environment& slurm, const Options& options) {
 }
 
 // Without task/affinity, only the controller knows which cores are the job's.
-std::vector<int> ask_job_cores(const Environment& slurm, const Machine& machine) {
+std::vector<int> ask_job_cores(Answers& answers, const Environment& slurm, const Machine& machine) {
   const std::string here = slurm.get("SLURMD_NODENAME");
   int threads = 1;
   if (!machine.cores.empty() && machine.cores[0].cpus.count() > 1) {
     threads =
-        to_number(field(ask_slurm({"scontrol", "show", "node", here}), "ThreadsPerCore"), 1).value_or(1);
+        to_number(field(answers.ask({"scontrol", "show", "node", here}), "ThreadsPerCore"), 1).value_or(1);
   }
   std::vector<int> cores;
   for (const auto& line :
-       split(ask_slurm({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
+       split(answers.ask({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
     if (std::ranges::count(expand_hosts(field(line, "Nodes")), here) == 0) continue;
     for (const int cpu : to_numbers(field(line, "CPU_IDs"), kMaxCpus).value_or(std::vector<int>())) {
       if (cpu % threads == 0) cores.push_back(cpu / threads);
@@ -71,10 +84,32 @@ std::vector<int> ask_job_cores(const Environment& slurm, const Machine& machine)
   return cores;
 }
 
-Node survey_node(const Environment& slurm) {
+// From a list such as "8(x2),4", which follows the job's nodes. 0 if this node is not among them.
+int job_cpus_here(const Environment& slurm) {
+  const Words nodes = expand_hosts(slurm.get("SLURM_JOB_NODELIST"));
+  auto position = std::ranges::find(nodes, slurm.get("SLURMD_NODENAME")) - nodes.begin();
+  for (const std::string& run : split(slurm.get("SLURM_JOB_CPUS_PER_NODE"), ",")) {
+    const Words numbers = split(run, "(x)");
+    position -= numbers.size() == 2 ? to_number(numbers[1]).value_or(1) : 1;
+    if (position < 0 && !numbers.empty()) return to_number(numbers[0]).value_or(0);
+  }
+  return 0;
+}
+
+void count_cores(Node& node, const Environment& slurm) {
+  const int threads = node.machine.cores.empty() ? 1 : static_cast<int>(node.machine.cores[0].cpus.count());
+  const int step_cpus = to_number(slurm.get("SLURM_CPUS_ON_NODE")).value_or(0);
+  const bool confined = !slurm.get("SLURM_CPU_BIND_LIST").empty() ||
+                        std::cmp_less_equal(node.machine.allowed.count(), step_cpus);
+  node.step_core_count = confined ? (step_cpus + threads - 1) / threads : 0;
+  node.job_core_count = job_cpus_here(slurm) / threads;
+}
+
+Node survey_node(Answers& answers, const Environment& slurm) {
   Node node{.host_name = own_host_name(), .interfaces = own_interfaces()};
   node.read_machine("");
-  if (slurm.get("SLURM_CPU_BIND_LIST").empty()) node.step_cores = ask_job_cores(slurm, node.machine);
+  if (slurm.get("SLURM_CPU_BIND_LIST").empty()) node.step_cores = ask_job_cores(answers, slurm, node.machine);
+  count_cores(node, slurm);
 
   // A task that Slurm has bound to some GPUs can tell the step's only if they are all that the node has.
   const GpuList own = GpuList::from(slurm);
@@ -87,7 +122,7 @@ Node survey_node(const Environment& slurm) {
   return node;
 }
 
-Environment prepare(const Arguments& arguments, const Environment& slurm) {
+Environment prepare(Answers& answers, const Arguments& arguments, const Environment& slurm) {
   Step step{.options = parse_options(arguments.options), .command = arguments.rest};
   if (!step.options.config.empty()) {
     try {
@@ -102,8 +137,8 @@ Environment prepare(const Arguments& arguments, const Environment& slurm) {
   const std::string bind_type = slurm.get("SLURM_CPU_BIND_TYPE");
   step.user_binds =
       !bind_type.empty() && (slurm.get("SLURM_CPU_BIND_LIST").empty() || !bind_type.ends_with("mask_cpu:"));
-  step.rendezvous = ask_rendezvous(slurm, step.options);
-  TaskPlan plan = prepare_task(step, survey_node(slurm), slurm);
+  step.rendezvous = ask_rendezvous(answers, slurm, step.options);
+  TaskPlan plan = prepare_task(step, survey_node(answers, slurm), slurm);
   if (plan.local_rank == 0) {
     for (const Warning& warning : plan.warnings) warn(warning.text);
   }
@@ -115,18 +150,30 @@ Environment prepare(const Arguments& arguments, const Environment& slurm) {
 int exec_command(const Words& words) {
   Arguments arguments = parse_arguments(words, {kOptionSpecs.begin(), kOptionSpecs.end()});
   Environment environment(environ);
+  std::optional<Answers> answers;
+  hold_failure_signal();
   try {
     if (arguments.rest.empty()) throw Refusal("exec needs a command: srun strainctl exec -- python train.py");
     if (arguments.has("deepspeed")) refuse_detached_value(arguments.rest[0]);
-    if (arguments.get("deepspeed") != "off") environment = prepare(arguments, environment);
-  } catch (const RankRefusal&) {
+    if (arguments.get("deepspeed") != "off") {
+      answers.emplace(step_name(environment) + " " + environment.get("SLURMD_NODENAME"));
+      environment = prepare(*answers, arguments, environment);
+    }
+  } catch (const Refusal& refusal) {
+    answers.reset();
+    const bool whole_node = dynamic_cast<const RankRefusal*>(&refusal) == nullptr;
+    if (whole_node && to_number(environment.get("SLURM_LOCALID")).value_or(0) != 0) {
+      sleep(1);  // the node's first task says it, unless this exit ends the step first
+      return 1;
+    }
+    if (ends_on_failure(environment)) announce_failure(step_name(environment));
     throw;
-  } catch (const Refusal&) {
-    if (to_number(environment.get("SLURM_LOCALID")).value_or(0) == 0) throw;
-    sleep(1);  // the node's first task says it, unless this exit ends the step first
-    return 1;
   }
 
+  // All that follows is the child's.
+  if (answers && has_other_tasks(environment))
+    fork_supervised(step_name(environment), ends_on_failure(environment), *answers);
+  release_failure_signal();
   Words entries;
   for (const auto& [name, value] : environment.variables())
     entries.emplace_back(name).append("=").append(value);

@@ -186,6 +186,11 @@ TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
   const auto one_core = probe_script(cluster, words("salloc -N2 --exclusive"),
                                      "srun --ntasks-per-node=2 -c1 --deepspeed $PROBE");
   CHECK(occurrences(one_core.outcome.err, "give srun --cpus-per-task=4") == 1);
+  // As in a cgroup of the step's two cores.
+  const auto by_exec =
+      probe_script(cluster, words("salloc -N1 --exclusive"),
+                   "HWLOC_SYNTHETIC='core:2 pu:1' srun -n2 -c1 " + strainctl_path() + " exec $PROBE");
+  CHECK(occurrences(by_exec.outcome.err, "give srun --cpus-per-task=4") == 1);
 
   const std::string four = "-N1 -n4 -c2 --deepspeed ";
   const auto hidden =

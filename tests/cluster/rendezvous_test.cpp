@@ -65,15 +65,6 @@ void add_second_network(const Cluster& cluster) {
   }
 }
 
-// Rank 3 of 4 ends by `death`. A step that had to wait for KillWait would pass the deadline.
-Outcome run_until(const Cluster& cluster, const std::string& options, const std::string& death,
-                  const std::string& others) {
-  return cluster.run(
-      words("srun -N2 --ntasks-per-node=2 --deepspeed " + options) +
-          Command{"sh", "-c", "if [ $RANK = 3 ]; then sleep 0.5; " + death + "; fi; " + others},
-      {.deadline = std::chrono::seconds(30)});
-}
-
 }  // namespace
 
 TEST_CASE("the variables are right in every layout") {
@@ -205,52 +196,11 @@ TEST_CASE("the network is chosen on each node, and MASTER_ADDR follows it where 
   CHECK_THAT(absent.err, has("ib0 10.88.0."));
 }
 
-TEST_CASE("a rank that dies is named, and ends the step even if the others ignore SIGTERM") {
-  const Cluster cluster({.slurm_conf = "KillWait=40\nKillOnBadExit=1"});
-  const Outcome crash = run_until(cluster, "", "kill -SEGV $$", "trap '' TERM; sleep 600");
-  CHECK(crash.status != 0);
-  CHECK_THAT(crash.err, has("first failure: rank 3 on node n2 (host host2) was killed by signal 11"));
-  CHECK(occurrences(crash.err, "first failure") == 1);
-
-  const Outcome error = run_until(cluster, "", "exit 7", "sleep 600");
-  CHECK(error.status != 0);
-  CHECK_THAT(error.err, has("first failure: rank 3 on node n2 (host host2) exited with status 7"));
-
-  cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  CHECK(occurrences(run_until(cluster, "-K0", "exit 7", "sleep 3.5; echo lived").out, "lived") == 3);
-
-  CHECK_FALSE(cluster.any_node_drained());
-}
-
-TEST_CASE("nodes that a firewall keeps from srun speak, and end the step, themselves") {
-  skip_unless_root();
-  const Cluster cluster({.slurm_conf = "KillWait=40"});
-  for (const int node : {1, 2}) cluster.run_on(node, words("ip rule add ipproto 17 blackhole"));
-  const Outcome walled = run_until(cluster, "", "kill -KILL $$", "trap '' TERM; sleep 600");
-  CHECK(walled.status != 0);
-  CHECK_THAT(walled.err,
-             has("rank 3 on node n2 (host host2) was killed by signal 9") && !has("first failure"));
-  CHECK(occurrences(cluster.run(words("srun -w n2 -n2 --gres=gpu:1 --deepspeed true")).err,
-                    "2 tasks but 1 GPU") == 1);
-  CHECK_FALSE(cluster.any_node_drained());
-}
-
-TEST_CASE("a cancelled job keeps Slurm's KillWait to save its work") {
-  const Cluster cluster({.slurm_conf = "KillWait=60"});
-  cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  const ScratchDir files;
-  const std::string rank =
-      "if [ $RANK = 1 ]; then sleep 0.5; scancel $SLURM_JOB_ID; exec sleep 60; fi; "
-      "trap 'trap \"\" TERM; sleep 3; touch \"$0\"; exit' TERM; sleep 60 & wait";
-  cluster.run(words("srun -N2 --deepspeed sh -c") + Command{rank, files / "saved"});
-  CHECK(std::filesystem::exists(files / "saved"));
-}
-
 TEST_CASE("calls to the controller do not grow with the node count") {
   const Cluster cluster({.nodes = 6});
   const auto calls = [&](const std::string& options) {
     cluster.run_ok(words("sdiag --reset"));
-    cluster.run_ok(words("srun " + options + " true"));
+    cluster.run_ok(words("srun " + options + " sleep 1"));
     // Slurm's own traffic, such as registrations and completions, does grow; questions are what a plugin
     // adds.
     return std::stoi(
@@ -262,4 +212,7 @@ TEST_CASE("calls to the controller do not grow with the node count") {
   };
   CHECK(calls("-N2 --deepspeed") - calls("-N2 --mpi=pmix") == 3);
   CHECK(calls("-N6 --deepspeed") - calls("-N6 --mpi=pmix") == 3);
+  // Without the plugin, they grow with the nodes but not with the tasks.
+  const std::string exec = " " + strainctl_path() + " exec";
+  CHECK(calls("-N2 -n8" + exec) == calls("-N2 -n2" + exec));
 }

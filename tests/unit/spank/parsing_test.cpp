@@ -81,7 +81,7 @@ TEST_CASE("the handoff carries any text, and a damaged one is read or refused") 
   const Handoff sent{.options = {{"deepspeed", "/a=3:b\n\xff"}, {"deepspeed-map", ""}},
                      .rendezvous = {"fd00::1", {"10.0.0.1", "10.1.0.1"}, 20000, {1, 2, 0}},
                      .user_binds = true,
-                     .reports = {40000, "123"}};
+                     .reports = {40000, "123", "45"}};
   const std::string text = encode(sent);
   CHECK(decode(text).options == sent.options);
   CHECK(encode(decode("newer=2:ok" + text)) == text);

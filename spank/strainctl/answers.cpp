@@ -1,0 +1,84 @@
+#include "spank/strainctl/answers.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "spank/strainctl/slurm_tools.h"
+
+namespace strain::spank {
+namespace {
+
+// Commands and answers are each followed by a NUL, and one more ends the whole.
+constexpr std::string_view kEnd("\0", 1);
+
+// Anyone can take or call such a name.
+bool is_own_user(int connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+void limit_wait(int connection, int option, int seconds) {
+  const timeval limit{.tv_sec = seconds};
+  setsockopt(connection, SOL_SOCKET, option, &limit, sizeof limit);
+}
+
+std::string fetch(const sockaddr* address, socklen_t size) {
+  const int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  limit_wait(connection, SO_SNDTIMEO, 5);
+  limit_wait(connection, SO_RCVTIMEO, 60);
+  // The first task may have the name and not yet listen.
+  for (int tries = 0; connect(connection, address, size) != 0 && errno == ECONNREFUSED && tries < 20; ++tries)
+    usleep(5000);
+  std::string text;
+  std::array<char, 4096> bytes{};
+  for (ssize_t count = 0;
+       is_own_user(connection) && (count = read(connection, bytes.data(), bytes.size())) > 0;) {
+    text.append(bytes.data(), count);
+  }
+  close(connection);
+  return text;
+}
+
+}  // namespace
+
+Answers::Answers(const std::string& name) {
+  // An abstract name, which leaves nothing behind. The number is that of the format.
+  sockaddr_un address{.sun_family = AF_UNIX};
+  ("strainctl 1 " + std::to_string(geteuid()) + " " + name)
+      .copy(address.sun_path + 1, sizeof address.sun_path - 1);
+  const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+  listener_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (bind(listener_, generic, sizeof address) == 0 && listen(listener_, SOMAXCONN) == 0) return;
+  close(listener_);
+  listener_ = -1;
+
+  const std::string text = fetch(generic, sizeof address);
+  const Words parts = split(text, kEnd);
+  if (!text.ends_with(std::string(2, '\0'))) return;
+  for (size_t i = 0; i + 1 < parts.size(); i += 2) known_[parts[i]] = parts[i + 1];
+}
+
+Answers::~Answers() { close(listener_); }
+
+const std::string& Answers::ask(const Words& command) {
+  const std::string line = join(command, " ");
+  if (!known_.contains(line)) known_.emplace(line, ask_slurm(command) + "\n");  // and so never empty
+  return known_.at(line);
+}
+
+void Answers::serve() const {
+  std::string text;
+  for (const auto& [command, answer] : known_) text.append(command).append(kEnd).append(answer).append(kEnd);
+  text += kEnd;
+  const int connection = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+  limit_wait(connection, SO_SNDTIMEO, 1);
+  if (is_own_user(connection)) send(connection, text.data(), text.size(), MSG_NOSIGNAL);
+  close(connection);
+}
+
+}  // namespace strain::spank

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "spank/text.h"
+
+namespace strain::spank {
+
+// What Slurm's commands say of a step, asked once for all its tasks on a node. The first task to come takes a
+// socket's name, and hands its answers to the others there. A task that gets none asks for itself.
+class Answers {
+ public:
+  // `name` tells the step and node from all others. Waits for the first task, unless this is it.
+  explicit Answers(const std::string& name);
+  ~Answers();
+  Answers(const Answers&) = delete;
+  Answers& operator=(const Answers&) = delete;
+
+  // As ask_slurm.
+  const std::string& ask(const Words& command);
+
+  // Readable when a task waits to be served; -1 in all but the first.
+  int descriptor() const { return listener_; }
+  void serve() const;
+
+ private:
+  int listener_ = -1;
+  std::map<std::string, std::string> known_;
+};
+
+}  // namespace strain::spank
