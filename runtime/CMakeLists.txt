@@ -4,7 +4,9 @@ target_link_libraries(strain_base INTERFACE fmt::fmt)
 
 add_library(strain_runtime STATIC
   communicator.cpp device.cpp host_warnings.cpp job.cpp launcher.cpp meeting.cpp cuda/architectures.cpp
-  host/host_device.cpp host/host_stream.cpp host/pages.cpp tcp/connection.cpp tcp/hub.cpp tcp/tcp_job.cpp)
+  host/host_device.cpp host/host_stream.cpp host/pages.cpp tcp/connection.cpp tcp/hub.cpp tcp/tcp_job.cpp
+  tcp/route.cpp watch/attendance.cpp watch/floor.cpp watch/roll_call.cpp watch/switchboard.cpp watch/verdict.cpp
+  watch/watch.cpp)
 target_link_libraries(strain_runtime PUBLIC strain_base Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
 
 if(STRAIN_PMIX)

@@ -1,14 +1,17 @@
 #include "runtime/job.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
 #include "runtime/pmix/pmix_job.h"
 #include "runtime/tcp/tcp_job.h"
+#include "runtime/watch/watch.h"
 
 namespace strain {
 namespace {
@@ -19,6 +22,15 @@ class SolitaryJob final : public Job {
 
   const Identity& self() const override { return self_; }
   const Patience& patience() const override { return patience_; }
+
+  Watch& watch() override {
+    std::call_once(watching_, [this] {
+      watch_ = std::make_unique<Watch>(self_, patience_, [] {});
+      watch_->start(true);
+    });
+    return *watch_;
+  }
+
   std::vector<std::string> exchange(std::string_view mine) override { return {std::string(mine)}; }
 
   void together(const std::function<void()>& work) override {
@@ -38,6 +50,8 @@ class SolitaryJob final : public Job {
  private:
   Identity self_{.host = host_name()};
   Patience patience_;
+  std::once_flag watching_;  // most jobs of one wait for nothing, and need no thread
+  std::unique_ptr<Watch> watch_;
 };
 
 // Tasks that cannot meet cannot wait for each other, and a launcher may kill them all when one fails. So the
@@ -58,6 +72,16 @@ class SolitaryJob final : public Job {
 
 }  // namespace
 
+Patience Patience::of(std::chrono::milliseconds deadline) {
+  using namespace std::chrono_literals;
+  constexpr Patience kUsual;
+  deadline = std::max<std::chrono::milliseconds>(deadline, 2s);  // a GPU's progress is read once a second
+  return {.heartbeat = std::clamp<std::chrono::milliseconds>(deadline, 10s, kUsual.heartbeat),
+          .exchange = std::min(deadline, kUsual.exchange),
+          .collective = deadline,
+          .connect = std::max<std::chrono::milliseconds>(deadline, 1min)};
+}
+
 std::unique_ptr<Job> join_job(const Patience& patience) {
   if (built_with_pmix() && pmix_offered()) return join_through_pmix(patience);
   const auto launch = launch_of_several();
@@ -72,6 +96,7 @@ void print_error(std::string_view cause) {
   std::fflush(stdout);
   const std::string line = fmt::format("strain: error: {}\n", cause);
   std::fwrite(line.data(), 1, line.size(), stderr);
+  tell_plugin_of_error();
 }
 
 void fail_on_termination() {

@@ -10,6 +10,8 @@
 
 namespace strain {
 
+class Watch;
+
 struct Identity {
   int rank = 0;  // global
   int size = 1;
@@ -31,15 +33,23 @@ struct Patience {
   std::chrono::milliseconds heartbeat = std::chrono::minutes(1);    // the longest silence of a rank at work
   std::chrono::milliseconds exchange = std::chrono::minutes(4);     // for a rank that does not arrive
   std::chrono::milliseconds collective = std::chrono::minutes(10);  // for a collective that makes no progress
+  std::chrono::milliseconds connect =
+      std::chrono::minutes(10);  // for MPI or NCCL to start, once all are there
+
+  // All of them from the one number that a user sets.
+  static Patience of(std::chrono::milliseconds deadline);
 };
 
-// The ranks that were launched together.
+// The ranks that were launched together. A rank that exits without destroying it has died, to the others.
 class Job {
  public:
   virtual ~Job() = default;
 
   virtual const Identity& self() const = 0;
   virtual const Patience& patience() const = 0;
+
+  // What keeps the deadlines. Whoever waits for other ranks, or keeps them waiting for a reason, tells it.
+  virtual Watch& watch() = 0;
 
   // Every rank gives some bytes and receives everyone's, in rank order. For set-up, not for each step.
   virtual std::vector<std::string> exchange(std::string_view mine) = 0;
@@ -61,7 +71,8 @@ std::unique_ptr<Job> join_job(const Patience& patience = {});
 // A job of one, whatever the launcher.
 std::unique_ptr<Job> solitary_job();
 
-// Prints "strain: error: CAUSE" in one piece, after whatever waits in standard output.
+// Prints "strain: error: CAUSE" in one piece, after whatever waits in standard output. The plugin then
+// names no "first failure" of its own.
 void print_error(std::string_view cause);
 
 // For a rank that is about to throw JobFailed. A launcher may send SIGTERM as soon as another has exited;

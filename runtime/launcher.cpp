@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "runtime/error.h"
+#include "runtime/tcp/route.h"
 
 namespace strain {
 namespace {
@@ -110,6 +111,24 @@ std::optional<std::string> gpu_grant() {
 }
 
 std::optional<std::string> assigned_gpu() { return text("STRAIN_GPU"); }
+
+std::vector<std::string> hosts_that_all_reach() {
+  std::vector<std::string> hosts;
+  for (const char* name : {"MASTER_ADDR", "SLURM_LAUNCH_NODE_IPADDR"}) {
+    if (const auto host = text(name)) hosts.push_back(*host);
+  }
+  hosts.push_back(host_name());
+  return hosts;
+}
+
+// The datagram is one of those of spank/plugin/reports.h.
+void tell_plugin_of_error() {
+  const auto srun = text("SLURM_LAUNCH_NODE_IPADDR");
+  const std::string reports = text("STRAIN_REPORTS").value_or("");
+  const size_t colon = reports.find(':');
+  if (!srun || colon == std::string::npos) return;
+  tcp::send_datagram(*srun, reports.substr(0, colon), reports.substr(colon + 1) + "\nexplained\n-");
+}
 
 std::string host_name() {
   std::array<char, 256> name{};

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace strain {
 
@@ -42,6 +43,12 @@ std::optional<std::string> gpu_grant();
 
 // The PCI address of the GPU that the plugin chose for this process.
 std::optional<std::string> assigned_gpu();
+
+// Names or addresses, the likeliest to lie on the job's own network first.
+std::vector<std::string> hosts_that_all_reach();
+
+// Tells the plugin in srun, if there is one, that the user has been told why the step is about to fail.
+void tell_plugin_of_error();
 
 std::string host_name();
 

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <optional>
+
 #include "runtime/job.h"
 
 namespace strain {
+
+// Time enough for another rank to report a failure and end the job.
+inline constexpr std::chrono::seconds kHoldBack(15);
 
 // A way for ranks to reach each other, which is all that a Job of several needs.
 class Meeting {
@@ -14,8 +19,10 @@ class Meeting {
 
   virtual const Identity& self() const = 0;
 
-  // Everyone's bytes, in rank order. Throws if a rank has gone, or has not come within `patience`.
-  virtual std::vector<std::string> exchange(std::string_view mine, std::chrono::milliseconds patience) = 0;
+  // Everyone's bytes, in rank order. Throws if a rank has gone. If some have not come within `patience`, the
+  // lowest rank that has throws an error that names them, and the others do after kHoldBack.
+  virtual std::vector<std::string> exchange(std::string_view mine,
+                                            std::optional<std::chrono::milliseconds> patience) = 0;
 
   // Has every rank ended. Any thread may call it, and it may never return.
   virtual void abort() = 0;

@@ -18,6 +18,11 @@ constexpr int64_t kRoundsInFlight = 4;
 constexpr int64_t kSumRoundBytes = 1 << 20;
 constexpr int64_t kGatherRoundBytes = 4 << 20;
 
+constexpr const char* kAdvice = "Check the network between the nodes.";
+constexpr Operation kAllGather{"all-gather", kAdvice};
+constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
+constexpr Operation kAllReduce{"all-reduce", kAdvice};
+
 // A buffer as one shard per rank, each cut into chunks. The last shards may be short or empty.
 template <class Byte>
 struct Shards {
@@ -46,7 +51,7 @@ class MpiCommunicator final : public Communicator {
     if (std::uncaught_exceptions() > 0) {
       world_.abandon();
     } else {
-      stream_->run(MpiWorld::finish);
+      stream_->run([this] { world_.finish(); });
     }
   }
 
@@ -58,14 +63,16 @@ class MpiCommunicator final : public Communicator {
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_->run([=, this] {
-      gather("all-gather", static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
+      const Waiting waiting(world_.lane(), kAllGather);
+      gather(static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
     });
   }
 
   void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_->run([=, this] {
-      reduce("reduce-scatter", static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
+      const Waiting waiting(world_.lane(), kReduceScatter);
+      reduce(static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
              static_cast<std::byte*>(shard), dtype);
     });
   }
@@ -76,8 +83,9 @@ class MpiCommunicator final : public Communicator {
     const int64_t bytes = numel * element_bytes(dtype);
     const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
     stream_->run([=, this] {
-      reduce("all-reduce", whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype);
-      gather("all-reduce", whole, bytes, shard_bytes);
+      const Waiting waiting(world_.lane(), kAllReduce);
+      reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype);
+      gather(whole, bytes, shard_bytes);
     });
   }
 
@@ -89,11 +97,11 @@ class MpiCommunicator final : public Communicator {
 
   // Calls post(round, peer, transfers) for every peer, and arrived(round) once those transfers are done.
   template <class Post, class Arrived>
-  void pipeline(const char* operation, int64_t rounds, Post post, Arrived arrived) {
+  void pipeline(int64_t rounds, Post post, Arrived arrived) {
     for (int64_t round = 0; round < rounds + kRoundsInFlight; ++round) {
       Transfers& transfers = in_flight_[round % kRoundsInFlight];
       if (round >= kRoundsInFlight) {
-        world_.wait(transfers, operation);
+        world_.wait(transfers);
         arrived(round - kRoundsInFlight);
       }
       // Each rank starts with its own neighbour, so that they do not all write to one.
@@ -102,17 +110,16 @@ class MpiCommunicator final : public Communicator {
     }
   }
 
-  void gather(const char* operation, std::byte* whole, int64_t bytes, int64_t shard_bytes) {
+  void gather(std::byte* whole, int64_t bytes, int64_t shard_bytes) {
     const Shards<std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kGatherRoundBytes)};
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
-      MpiWorld::receive(shards.chunk(peer, round), peer, transfers);
-      MpiWorld::send(shards.chunk(rank_, round), peer, transfers);
+      world_.receive(shards.chunk(peer, round), peer, transfers);
+      world_.send(shards.chunk(rank_, round), peer, transfers);
     };
-    pipeline(operation, shards.rounds(), post, [](int64_t) {});
+    pipeline(shards.rounds(), post, [](int64_t) {});
   }
 
-  void reduce(const char* operation, const std::byte* whole, int64_t bytes, int64_t shard_bytes,
-              std::byte* out, DType dtype) {
+  void reduce(const std::byte* whole, int64_t bytes, int64_t shard_bytes, std::byte* out, DType dtype) {
     const Shards<const std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kSumRoundBytes)};
     inboxes_.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
     const auto inbox = [&](int64_t round, int peer) {
@@ -120,11 +127,11 @@ class MpiCommunicator final : public Communicator {
                                          shards.chunk(rank_, round).size());
     };
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
-      MpiWorld::receive(inbox(round, peer), peer, transfers);
-      MpiWorld::send(shards.chunk(peer, round), peer, transfers);
+      world_.receive(inbox(round, peer), peer, transfers);
+      world_.send(shards.chunk(peer, round), peer, transfers);
     };
     std::vector<const std::byte*> terms(size_);
-    pipeline(operation, shards.rounds(), post, [&](int64_t round) {
+    pipeline(shards.rounds(), post, [&](int64_t round) {
       const auto mine = shards.chunk(rank_, round);
       if (mine.empty()) return;
       for (int rank = 0; rank < size_; ++rank)

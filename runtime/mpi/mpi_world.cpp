@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "runtime/error.h"
+#include "runtime/watch/watch.h"
 
 namespace strain {
 namespace {
@@ -16,13 +17,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-void check(int status, const char* action) {
-  if (status == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> cause{};
-  int length = 0;
-  MPI_Error_string(status, cause.data(), &length);
-  throw Error("MPI could not {}: {}.", action, cause.data());
-}
+constexpr Operation kStart{"MPI's start", "Check the network between the nodes, and Open MPI's settings.",
+                           true};
+constexpr Operation kFinish{"MPI's end", "Check the network between the nodes.", true};
 
 bool has_fabric() {
   return std::ranges::any_of(std::array{"/sys/class/infiniband", "/sys/class/cxi"}, [](const char* devices) {
@@ -33,7 +30,7 @@ bool has_fabric() {
 
 }  // namespace
 
-MpiWorld::MpiWorld(Job& job) : self_(job.self()), patience_(job.patience().collective) {
+MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
   job.together([&] {
     if (self_.over_tcp) {
       throw Error(
@@ -54,7 +51,19 @@ MpiWorld::MpiWorld(Job& job) : self_(job.self()), patience_(job.patience().colle
   if (std::ranges::count(fabrics, "yes") == 0) setenv("OMPI_MCA_pml", "ob1", 0);
 }
 
+Lane& MpiWorld::lane() const { return watch_.lane(kCollectives); }
+
+void MpiWorld::check(int status, const char* action) const {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> cause{};
+  int length = 0;
+  MPI_Error_string(status, cause.data(), &length);
+  watch_.fail(Trouble::kConsequence,
+              watch_.located(fmt::format("MPI could not {}: {}.", action, cause.data())));
+}
+
 void MpiWorld::start() {
+  const Waiting waiting(lane(), kStart);
   int provided = 0;
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS) {
     throw Error("MPI could not start.");
@@ -73,46 +82,43 @@ void MpiWorld::start() {
   prctl(PR_SET_TIMERSLACK, 1000UL);
 }
 
-void MpiWorld::finish() { MPI_Finalize(); }
+void MpiWorld::finish() {
+  const Waiting waiting(lane(), kFinish);
+  MPI_Finalize();
+}
 
 void MpiWorld::send(std::span<const std::byte> bytes, int peer, Transfers& transfers) {
   if (bytes.empty()) return;
-  transfers.peers.push_back(peer);
   check(MPI_Isend(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, MPI_COMM_WORLD,
-                  &transfers.requests.emplace_back()),
+                  &transfers.emplace_back()),
         "send");
 }
 
 void MpiWorld::receive(std::span<std::byte> bytes, int peer, Transfers& transfers) {
   if (bytes.empty()) return;
-  transfers.peers.push_back(peer);
   check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, MPI_COMM_WORLD,
-                  &transfers.requests.emplace_back()),
+                  &transfers.emplace_back()),
         "receive");
 }
 
 // MPI's own waits spin, and this thread shares its cores with compute. It polls without a pause only for as
 // long as an active peer takes to answer. Then it sleeps for a fraction of the time waited so far, which
 // bounds both the delay that it adds and the number of times that it wakes.
-void MpiWorld::wait(Transfers& transfers, const char* operation) {
+void MpiWorld::wait(Transfers& transfers) {
   constexpr Clock::duration kSpin = 50us;
   constexpr Clock::duration kLongestSleep = 1000us;
-  for (size_t i = 0; i < transfers.requests.size(); ++i) {
+  for (MPI_Request& request : transfers) {
     for (const auto start = Clock::now();;) {
-      if (abandoned_) throw Error("{} was abandoned.", operation);
+      if (abandoned_) throw Error("a collective was abandoned.");
       int done = 0;
-      check(MPI_Test(&transfers.requests[i], &done, MPI_STATUS_IGNORE), "finish a transfer");
+      check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "finish a transfer");
       if (done != 0) break;
       const auto waited = Clock::now() - start;
-      if (waited > patience_) {
-        throw Error("{} has waited {:g} s for rank {}, which has probably died or hangs.", operation,
-                    std::chrono::duration<double>(patience_).count(), transfers.peers[i]);
-      }
       if (waited > kSpin) std::this_thread::sleep_for(std::min(waited / 4, kLongestSleep));
     }
   }
-  transfers.requests.clear();
-  transfers.peers.clear();
+  transfers.clear();
+  lane().move();
 }
 
 }  // namespace strain

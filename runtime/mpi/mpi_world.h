@@ -3,20 +3,17 @@
 #include <mpi.h>
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <span>
 #include <vector>
 
 #include "runtime/job.h"
+#include "runtime/watch/attendance.h"
 
 namespace strain {
 
 // Sends and receives that are waited for as one.
-struct Transfers {
-  std::vector<MPI_Request> requests;
-  std::vector<int> peers;
-};
+using Transfers = std::vector<MPI_Request>;
 
 // Messages of bytes between the ranks. Between two ranks they arrive in the order in which they were sent.
 // One thread makes every call but the constructor and abandon().
@@ -27,21 +24,27 @@ class MpiWorld {
 
   // Both wait for all ranks.
   void start();
-  static void finish();
+  void finish();
 
   // Each message is below 2 GiB. An empty one is left out.
-  static void send(std::span<const std::byte> bytes, int peer, Transfers& transfers);
-  static void receive(std::span<std::byte> bytes, int peer, Transfers& transfers);
+  void send(std::span<const std::byte> bytes, int peer, Transfers& transfers);
+  void receive(std::span<std::byte> bytes, int peer, Transfers& transfers);
 
-  // Empties `transfers`, sleeping while nothing moves. Throws, naming `operation`, once patience runs out.
-  void wait(Transfers& transfers, const char* operation);
+  // Empties `transfers`, sleeping while nothing moves.
+  void wait(Transfers& transfers);
+
+  // Where a collective shows that it is under way, for the deadline.
+  Lane& lane() const;
 
   // Makes wait() throw from now on.
   void abandon() { abandoned_ = true; }
 
  private:
+  // A transfer fails when a peer has, so that failure gets the first word.
+  void check(int status, const char* action) const;
+
   Identity self_;
-  std::chrono::milliseconds patience_;
+  Watch& watch_;
   std::atomic<bool> abandoned_ = false;
 };
 

@@ -2,16 +2,23 @@
 
 #include <pmix.h>
 
+#include <algorithm>
 #include <future>
 #include <memory>
+#include <numeric>
 #include <sstream>
+#include <thread>
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
 #include "runtime/meeting.h"
+#include "runtime/watch/verdict.h"
 
 namespace strain {
 namespace {
+
+using namespace std::chrono_literals;
+using Promise = std::promise<pmix_status_t>;
 
 struct ReleaseValue {
   void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
@@ -30,10 +37,15 @@ pmix_info_t flag(const char* key) {
   return info;
 }
 
+pmix_proc_t process_of(const std::string& space, pmix_rank_t rank) {
+  pmix_proc_t process{.rank = rank};
+  space.copy(process.nspace, PMIX_MAX_NSLEN);
+  return process;
+}
+
 // Null if there is none. Only what has already arrived counts: asking a remote server can hang under Slurm.
 Value get(const std::string& space, pmix_rank_t rank, const char* key) {
-  pmix_proc_t owner{.rank = rank};
-  space.copy(owner.nspace, PMIX_MAX_NSLEN);
+  const pmix_proc_t owner = process_of(space, rank);
   const pmix_info_t immediate = flag(PMIX_IMMEDIATE);
   pmix_value_t* value = nullptr;
   return Value(PMIx_Get(&owner, key, &immediate, 1, &value) == PMIX_SUCCESS ? value : nullptr);
@@ -45,27 +57,42 @@ Value get_of_job(const std::string& space, const char* key, pmix_data_type_t typ
   return value;
 }
 
-// Slurm ignores PMIX_TIMEOUT, so the deadline is kept here.
-void fence(std::chrono::milliseconds patience) {
-  using Promise = std::promise<pmix_status_t>;
+// A callback owns its promise, since it may come after the deadline.
+void fulfil(pmix_status_t status, void* promise) {
+  std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
+}
+
+std::future<pmix_status_t> start_fence() {
   static const pmix_info_t collect = flag(PMIX_COLLECT_DATA);
-  // The callback owns the promise, since it may come after the deadline.
   auto* promise = new Promise;
   auto outcome = promise->get_future();
-  const auto finish = [](pmix_status_t status, void* data) {
-    std::unique_ptr<Promise>(static_cast<Promise*>(data))->set_value(status);
-  };
-  const pmix_status_t started = PMIx_Fence_nb(nullptr, 0, &collect, 1, finish, promise);
-  if (started != PMIX_SUCCESS) finish(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, promise);
-  if (outcome.wait_for(patience) == std::future_status::timeout) {
-    throw Error(
-        "not every rank arrived within {:g} s. Look for a task that ended early or did not run strain.",
-        std::chrono::duration<double>(patience).count());
+  const pmix_status_t started = PMIx_Fence_nb(nullptr, 0, &collect, 1, fulfil, promise);
+  if (started != PMIX_SUCCESS) fulfil(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, promise);
+  return outcome;
+}
+
+// Those of `ranks` whose servers do not show within seconds that they have published `key`. The requests may
+// outlast the call, and point into `key`.
+std::vector<int> without_key(const std::string& space, const std::string& key,
+                             const std::vector<int>& ranks) {
+  std::vector<std::future<pmix_status_t>> outcomes;
+  for (const int rank : ranks) {
+    auto* promise = new Promise;
+    outcomes.push_back(promise->get_future());
+    const pmix_proc_t owner = process_of(space, rank);
+    const auto finish = [](pmix_status_t status, pmix_value_t*, void* data) { fulfil(status, data); };
+    const pmix_status_t started = PMIx_Get_nb(&owner, key.c_str(), nullptr, 0, finish, promise);
+    if (started != PMIX_SUCCESS) fulfil(started, promise);
   }
-  if (const pmix_status_t status = outcome.get(); status != PMIX_SUCCESS) {
-    throw Error("not every rank arrived (PMIx: {}). Look for a task that ended early or did not run strain.",
-                PMIx_Error_string(status));
+  const auto deadline = std::chrono::steady_clock::now() + 2s;
+  std::vector<int> absent;
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    if (outcomes[i].wait_until(deadline) == std::future_status::timeout ||
+        outcomes[i].get() != PMIX_SUCCESS) {
+      absent.push_back(ranks[i]);
+    }
   }
+  return absent;
 }
 
 // This process's connection to its PMIx server. It keeps to put, fence, get and abort, which are all that
@@ -76,11 +103,16 @@ class PmixClient final : public Meeting {
   ~PmixClient() override { PMIx_Finalize(nullptr, 0); }
 
   const Identity& self() const override { return self_; }
-  std::vector<std::string> exchange(std::string_view mine, std::chrono::milliseconds patience) override;
+  std::vector<std::string> exchange(std::string_view mine,
+                                    std::optional<std::chrono::milliseconds> patience) override;
   void abort() override { PMIx_Abort(1, "", nullptr, 0); }
 
  private:
+  void expect_all(const std::future<pmix_status_t>& fence, std::chrono::milliseconds patience) const;
+  std::string host_of(int rank) const;
+
   std::string namespace_;
+  std::string key_;  // of the last exchange
   Identity self_;
   int64_t exchanges_ = 0;
 };
@@ -107,24 +139,55 @@ PmixClient::PmixClient() {
   }
 }
 
-std::vector<std::string> PmixClient::exchange(std::string_view mine, std::chrono::milliseconds patience) {
+std::string PmixClient::host_of(int rank) const {
+  const Value name = get(namespace_, rank, PMIX_HOSTNAME);
+  return name && name->type == PMIX_STRING ? name->data.string : "";
+}
+
+// Slurm ignores PMIX_TIMEOUT, so the deadline is kept here. Nor does a fence tell who is missing from it.
+void PmixClient::expect_all(const std::future<pmix_status_t>& fence,
+                            std::chrono::milliseconds patience) const {
+  const auto ended = [&](auto within) { return fence.wait_for(within) == std::future_status::ready; };
+  if (ended(patience)) return;
+  // Only a rank that may be the lowest to have come asks after all the others.
+  const std::vector<int> lower{0, self_.rank / 2, self_.rank - 1};
+  if (self_.rank > 0 && without_key(namespace_, key_, lower).size() < lower.size() && ended(kHoldBack))
+    return;
+  std::vector<int> others(self_.size);
+  std::iota(others.begin(), others.end(), 0);
+  std::erase(others, self_.rank);
+  std::vector<RankOnHost> absent;
+  for (const int rank : without_key(namespace_, key_, others)) absent.push_back({rank, host_of(rank)});
+  const bool speaks = !absent.empty() && std::ranges::count_if(absent, [&](const auto& one) {
+                                           return one.rank < self_.rank;
+                                         }) == self_.rank;
+  if (!ended(speaks ? 0s : kHoldBack)) throw Error("{}", describe_absence(absent, patience));
+}
+
+std::vector<std::string> PmixClient::exchange(std::string_view mine,
+                                              std::optional<std::chrono::milliseconds> patience) {
   if (self_.size == 1) return {std::string(mine)};
 
   // Clients cache what they have read, so no key is used twice. The extra byte keeps a value from being
   // empty.
-  const std::string key = fmt::format("strain.{}", exchanges_++);
+  key_ = fmt::format("strain.{}", exchanges_++);
   std::string bytes = fmt::format("={}", mine);
   pmix_value_t value{.type = PMIX_BYTE_OBJECT, .data = {.bo = {bytes.data(), bytes.size()}}};
-  check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "store a value");
+  check(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "store a value");
   check(PMIx_Commit(), "publish a value");
-  fence(patience);
+  auto fence = start_fence();
+  if (patience) expect_all(fence, *patience);
+  if (const pmix_status_t status = fence.get(); status != PMIX_SUCCESS) {
+    throw Error("not every rank arrived (PMIx: {}). Look for a task that ended early or did not run strain.",
+                PMIx_Error_string(status));
+  }
 
   std::vector<std::string> all;
   all.reserve(self_.size);
   for (int rank = 0; rank < self_.size; ++rank) {
     // A fence can succeed without a rank that has died.
-    const Value theirs = get(namespace_, rank, key.c_str());
-    if (!theirs) throw Error("rank {} has ended early.", rank);
+    const Value theirs = get(namespace_, rank, key_.c_str());
+    if (!theirs) throw Error("{} has ended early.", name_ranks({{rank, host_of(rank)}}));
     all.emplace_back(theirs->data.bo.bytes + 1, theirs->data.bo.size - 1);
   }
   return all;

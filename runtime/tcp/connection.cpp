@@ -2,22 +2,22 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
 #include <charconv>
 #include <cstring>
-#include <memory>
 #include <thread>
 
 #include "runtime/error.h"
+#include "runtime/tcp/route.h"
 
 namespace strain::tcp {
 namespace {
 
 using namespace std::chrono_literals;
-using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
 constexpr size_t kHeaderBytes = 5;
 
@@ -41,6 +41,26 @@ Addresses resolve(const char* host, const std::string& port, int family = AF_UNS
   return {found, freeaddrinfo};
 }
 
+// Without a descriptor on failure, whose cause is in errno.
+Socket listen_on(const addrinfo& address) {
+  Socket listener(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (listener.descriptor() < 0) return listener;
+  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  const bool listens = bind(listener.descriptor(), address.ai_addr, address.ai_addrlen) == 0 &&
+                       listen(listener.descriptor(), SOMAXCONN) == 0;
+  return listens ? std::move(listener) : Socket();
+}
+
+// A port in the ephemeral range that nothing listens on can be given to the caller itself.
+bool reaches_itself(const Socket& socket) {
+  sockaddr_storage near{};
+  sockaddr_storage far{};
+  socklen_t size = sizeof near;
+  getsockname(socket.descriptor(), reinterpret_cast<sockaddr*>(&near), &size);
+  getpeername(socket.descriptor(), reinterpret_cast<sockaddr*>(&far), &size);
+  return std::memcmp(&near, &far, size) == 0;
+}
+
 }  // namespace
 
 std::string Message::framed() const {
@@ -56,12 +76,19 @@ Socket::~Socket() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
+std::string Socket::port() const {
+  sockaddr_in6 address{};  // both families keep the port in the same place
+  socklen_t size = sizeof address;
+  getsockname(descriptor_, reinterpret_cast<sockaddr*>(&address), &size);
+  return std::to_string(ntohs(address.sin6_port));
+}
+
+void Socket::shut_down() const { shutdown(descriptor_, SHUT_RDWR); }
+
 Socket listen_at(const MeetingPlace& place) {
   const Addresses any = resolve(nullptr, place.port, resolve(place.address.c_str(), place.port)->ai_family);
-  Socket listener(socket(any->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (bind(listener.descriptor(), any->ai_addr, any->ai_addrlen) != 0 ||
-      listen(listener.descriptor(), SOMAXCONN) != 0) {
+  Socket listener = listen_on(*any);
+  if (listener.descriptor() < 0) {
     throw Error("rank 0 cannot listen on MASTER_PORT={}: {}. Choose another, as with srun --deepspeed-port.",
                 place.port, std::strerror(errno));
   }
@@ -71,13 +98,16 @@ Socket listen_at(const MeetingPlace& place) {
 Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience) {
   const Addresses addresses = resolve(place.address.c_str(), place.port);
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  int cause = 0;
+  int cause = ECONNREFUSED;
   do {
     for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
       Socket attempt(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
       set_option(attempt, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = 5});  // connect() obeys it too
-      if (connect(attempt.descriptor(), address->ai_addr, address->ai_addrlen) == 0) return attempt;
-      cause = errno == EINPROGRESS ? ETIMEDOUT : errno;
+      if (connect(attempt.descriptor(), address->ai_addr, address->ai_addrlen) != 0) {
+        cause = errno == EINPROGRESS ? ETIMEDOUT : errno;
+      } else if (!reaches_itself(attempt)) {
+        return attempt;
+      }
     }
     std::this_thread::sleep_for(100ms);
   } while (std::chrono::steady_clock::now() < deadline);
@@ -87,9 +117,47 @@ Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience) {
       place.address, place.port, std::chrono::duration<double>(patience).count(), std::strerror(cause));
 }
 
+Socket listen_on_free_port(const std::string& address) {
+  const Addresses own = look_up(address, "0", AI_NUMERICHOST);
+  Socket listener = own ? listen_on(*own) : Socket();
+  if (listener.descriptor() < 0) throw Error("cannot listen on {}: {}.", address, std::strerror(errno));
+  return listener;
+}
+
+Socket start_dialling(const std::string& address, const std::string& port) {
+  const Addresses theirs = look_up(address, port, AI_NUMERICHOST);
+  if (!theirs) return Socket();
+  Socket attempt(socket(theirs->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const bool started =
+      connect(attempt.descriptor(), theirs->ai_addr, theirs->ai_addrlen) == 0 || errno == EINPROGRESS;
+  return started ? std::move(attempt) : Socket();
+}
+
+void make_room_for_sockets(size_t count) {
+  constexpr size_t kFew = 64;
+  if (rlimit files{}; count > kFew && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+std::optional<Connection> accept_from(const Socket& listener) {
+  Socket socket(accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (socket.descriptor() >= 0) return Connection(std::move(socket));
+  // The caller stays in the queue, so that poll() would return at once for ever.
+  if (errno == EMFILE || errno == ENFILE) std::this_thread::sleep_for(100ms);
+  return std::nullopt;
+}
+
 Connection::Connection(Socket socket) : socket_(std::move(socket)) {
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option(socket_, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = 60});
+}
+
+int Connection::connect_error() const {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(descriptor(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
 }
 
 void Connection::send(std::string_view frames) const {
@@ -103,7 +171,7 @@ void Connection::send(std::string_view frames) const {
 bool Connection::receive(size_t most_bytes) {
   std::array<char, 16384> bytes{};
   const ssize_t count = recv(descriptor(), bytes.data(), bytes.size(), 0);
-  if (count <= 0) return count < 0 && errno == EINTR;
+  if (count <= 0) return count < 0 && (errno == EINTR || errno == EAGAIN);
   received_.append(bytes.data(), count);
   return announced_bytes() <= most_bytes;
 }
@@ -115,8 +183,6 @@ std::optional<Message> Connection::take() {
   received_.erase(0, kHeaderBytes + length);
   return message;
 }
-
-void Connection::hang_up() const { shutdown(descriptor(), SHUT_RDWR); }
 
 size_t Connection::announced_bytes() const {
   if (received_.size() < kHeaderBytes) return 0;

@@ -17,7 +17,14 @@ struct Message {
     kHello = 'h',  // to the hub, first: "RANK " and the job's name
     kValue = 'v',  // a rank's part of an exchange; the hub answers with everyone's
     kFault = 'f',  // from the hub: why no exchange can succeed
-    kAbort = 'a',  // to the hub, and from it to all
+    kAbort = 'a',  // to the hub, and from it to all; or straight to a rank
+    kWho = 'w',    // to the hub: which ranks have not given their part; it answers with their numbers
+
+    // From rank to rank, for the watch. A kValue answers each but the last.
+    kInquiry = 'i',
+    kClaim = 'c',
+    kLink = 'l',
+    kFarewell = 'z',
   };
 
   Kind kind;
@@ -38,6 +45,10 @@ class Socket {
   ~Socket();
 
   int descriptor() const { return descriptor_; }
+  std::string port() const;
+
+  // Also wakes a thread that waits on it.
+  void shut_down() const;
 
  private:
   int descriptor_;
@@ -50,11 +61,24 @@ Socket listen_at(const MeetingPlace& place);
 // Tries again and again, since the listener may start later.
 Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience);
 
+// These two take numeric addresses. Accepting does not block.
+Socket listen_on_free_port(const std::string& address);
+
+// Does not wait: poll for POLLOUT, and ask Connection::connect_error(). Without a descriptor if it has failed
+// already, for want of a route, say.
+Socket start_dialling(const std::string& address, const std::string& port);
+
+// Raises the limit on open files, usually 1024, if this many more may not fit.
+void make_room_for_sockets(size_t count);
+
 class Connection {
  public:
   explicit Connection(Socket socket);
 
   int descriptor() const { return socket_.descriptor(); }
+
+  // An errno, or 0.
+  int connect_error() const;
 
   // A failure ends the connection, and so shows in receive().
   void send(std::string_view frames) const;
@@ -67,7 +91,7 @@ class Connection {
   std::optional<Message> take();
 
   // Also wakes a thread that is in receive().
-  void hang_up() const;
+  void hang_up() const { socket_.shut_down(); }
 
  private:
   size_t announced_bytes() const;
@@ -75,5 +99,8 @@ class Connection {
   Socket socket_;
   std::string received_;
 };
+
+// For a listener that poll() has found ready. Nothing if the caller has gone, or no descriptor is left.
+std::optional<Connection> accept_from(const Socket& listener);
 
 }  // namespace strain::tcp

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <charconv>
@@ -30,7 +28,7 @@ class Hub {
       for (size_t i = 1; i < watched.size(); ++i) {
         peer = watched[i].revents == 0 || hear(*peer) ? std::next(peer) : drop(peer);
       }
-      if (watched.front().revents != 0) accept_one();
+      if (watched.front().revents != 0 && listener_.descriptor() >= 0) accept_one();
       finish_exchange();
     }
   }
@@ -48,9 +46,7 @@ class Hub {
   };
 
   void accept_one() {
-    Socket socket(accept4(listener_.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (socket.descriptor() < 0) return;
-    peers_.push_back({Connection(std::move(socket))});
+    if (auto connection = accept_from(listener_)) peers_.push_back({std::move(*connection)});
     if (peers_.size() > seats_.size() + kMostStrangers) drop(std::ranges::find(peers_, nullptr, &Peer::seat));
   }
 
@@ -67,6 +63,8 @@ class Hub {
         if (message->kind != Message::kHello || !admit(peer, message->body)) return false;
       } else if (message->kind == Message::kValue && message->body.size() <= kMostMessageBytes) {
         peer.seat->value = message->framed();
+      } else if (message->kind == Message::kWho) {
+        peer.connection.send(Message{Message::kWho, absent_ranks()}.framed());
       } else if (message->kind == Message::kAbort) {
         tell_all(Message{Message::kAbort}.framed());
       } else {
@@ -91,6 +89,14 @@ class Hub {
     peer.seat->connection = &peer.connection;
     if (std::ranges::none_of(seats_, vacant)) listener_ = Socket();
     return true;
+  }
+
+  std::string absent_ranks() const {
+    std::string ranks;
+    for (size_t rank = 0; rank < seats_.size(); ++rank) {
+      if (!seats_[rank].value) ranks += fmt::format("{} ", rank);
+    }
+    return ranks;
   }
 
   void finish_exchange() {
@@ -125,11 +131,7 @@ class Hub {
 }  // namespace
 
 std::jthread start_hub(Socket listener, std::string job_name, int size) {
-  // Each rank takes a descriptor, and the usual soft limit is 1024.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  make_room_for_sockets(size);
   return std::jthread(
       [listener = std::move(listener), job_name = std::move(job_name),
        size](const std::stop_token& stop) mutable { Hub(std::move(listener), job_name, size).serve(stop); });

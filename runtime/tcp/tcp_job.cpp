@@ -1,22 +1,32 @@
 #include "runtime/tcp/tcp_job.h"
 
 #include <algorithm>
+#include <bit>
 #include <condition_variable>
 #include <cstdlib>
 #include <mutex>
+#include <sstream>
 
 #include "runtime/error.h"
 #include "runtime/meeting.h"
 #include "runtime/tcp/hub.h"
+#include "runtime/watch/verdict.h"
 
 namespace strain {
 namespace {
 
+using namespace std::chrono_literals;
 using tcp::Message;
 
 // The number is that of the protocol.
 std::string job_name(const Launch& launch, const MeetingPlace& place) {
-  return fmt::format("of {} in step {}, strain 1", launch.size, place.step);
+  return fmt::format("of {} in step {}, strain 2", launch.size, place.step);
+}
+
+// If rank 0 is absent, all the others find that at the same moment, and cannot agree on who is to say so.
+tcp::Socket dial_in_turn(int rank, const MeetingPlace& place, std::chrono::milliseconds patience) {
+  const int turn = std::bit_width(static_cast<unsigned>(rank) / 2);
+  return tcp::dial(place, patience + turn * kHoldBack);
 }
 
 class TcpMeeting final : public Meeting {
@@ -25,7 +35,7 @@ class TcpMeeting final : public Meeting {
       : self_{.rank = launch.rank, .size = launch.size, .host = host_name(), .over_tcp = true},
         hub_(launch.rank == 0 ? tcp::start_hub(tcp::listen_at(place), job_name(launch, place), launch.size)
                               : std::jthread()),
-        connection_(tcp::dial(place, patience)) {
+        connection_(dial_in_turn(launch.rank, place, patience)) {
     send({Message::kHello, fmt::format("{} {}", launch.rank, job_name(launch, place))});
   }
 
@@ -38,15 +48,20 @@ class TcpMeeting final : public Meeting {
     self_.local_rank = static_cast<int>(std::count(hosts.begin(), hosts.begin() + self_.rank, self_.host));
   }
 
-  std::vector<std::string> exchange(std::string_view mine, std::chrono::milliseconds patience) override {
+  std::vector<std::string> exchange(std::string_view mine,
+                                    std::optional<std::chrono::milliseconds> patience) override {
     send({Message::kValue, std::string(mine)});
     std::unique_lock lock(mutex_);
     const auto complete = [&] { return std::ssize(values_) == self_.size; };
-    if (!heard_.wait_for(lock, patience, [&] { return complete() || !fault_.empty(); })) {
-      throw Error(
-          "not every rank arrived within {:g} s. Look for a task that ended early or did not run strain.",
-          std::chrono::duration<double>(patience).count());
+    const auto ended = [&] { return complete() || !fault_.empty(); };
+    if (patience && !heard_.wait_for(lock, *patience + (self_.rank == 0 ? 0s : kHoldBack), ended)) {
+      lock.unlock();
+      send({Message::kWho});
+      lock.lock();
+      heard_.wait_for(lock, 2s, [&] { return ended() || !absent_.empty(); });
+      if (!ended()) throw Error("{}", describe_absence(absent_, *patience));
     }
+    heard_.wait(lock, ended);
     if (!complete()) throw Error("{}", fault_);
     return std::exchange(values_, {});
   }
@@ -73,6 +88,10 @@ class TcpMeeting final : public Meeting {
       while (auto message = connection_.take()) {
         if (message->kind == Message::kAbort) std::_Exit(1);
         if (message->kind == Message::kFault) fault_ = message->body;
+        if (message->kind == Message::kWho) {
+          std::istringstream ranks(message->body);
+          for (int rank = 0; ranks >> rank;) absent_.push_back({rank, ""});
+        }
         if (message->kind == Message::kValue && std::ssize(values_) < self_.size)
           values_.push_back(message->body);
       }
@@ -87,8 +106,9 @@ class TcpMeeting final : public Meeting {
   std::jthread hub_;
   tcp::Connection connection_;
   std::mutex sending_;
-  std::mutex mutex_;  // guards the next three
+  std::mutex mutex_;  // guards the next four
   std::vector<std::string> values_;
+  std::vector<RankOnHost> absent_;
   std::string fault_;
   bool ended_ = false;
   std::condition_variable heard_;

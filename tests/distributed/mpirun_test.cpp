@@ -27,7 +27,7 @@ TEST_CASE("a failure is printed once, with the rank unless all failed alike") {
   CHECK(only_error(run(mpirun(3) + probe({"fail"}))) == "the disk is on fire.");
   for (const char* scenario : {"fail", "fail-beside-endless-work", "throw-midway"}) {
     CAPTURE(scenario);
-    CHECK_THAT(only_error(run(mpirun(3) + probe({scenario, "2"}))),
+    CHECK_THAT(only_error(run(mpirun(3) + probe({scenario, "2"}), quick_heartbeats())),
                has("rank 2 on ") && has(": the disk is on fire."));
   }
 }
@@ -36,7 +36,7 @@ TEST_CASE("mpirun ends when a rank dies or stalls between collectives") {
   const Outcome died = run(mpirun(2) + probe({"die-midway", "1"}));
   CHECK(died.status != 0);
   CHECK(died.out.empty());
-  CHECK_THAT(only_error(run(mpirun(2) + probe({"stall-midway", "1"}))),
+  CHECK_THAT(only_error(run(mpirun(2) + probe({"stall-midway", "1", "3"}))),
              has("all-reduce has waited 3 s for rank 1"));
 }
 

@@ -20,8 +20,10 @@ inline Command selftest() { return {"env", "OMP_NUM_THREADS=1", build_dir() / "b
 // Hides any real GPU.
 inline RunOptions on_cpus() { return {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}}; }
 
-// Requires that the job failed in an orderly way with exactly one message, and returns that.
-inline std::string only_error(const Outcome& outcome) {
+inline RunOptions quick_heartbeats() { return {.environment = {{"HEARTBEAT_MS", "200"}}}; }
+
+// Requires that the job failed with exactly one message, and returns that. The status may be a signal's.
+inline std::string only_message(const Outcome& outcome) {
   INFO(outcome.out << outcome.err);
   constexpr std::string_view kPrefix = "strain: error: ";
   std::vector<std::string> errors;
@@ -29,10 +31,17 @@ inline std::string only_error(const Outcome& outcome) {
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(kPrefix)) errors.push_back(line.substr(kPrefix.size()));
   }
-  CHECK(outcome.status == 1);
+  CHECK(outcome.status != 0);
   CHECK(outcome.out.empty());
   REQUIRE(errors.size() == 1);
   return errors.front();
+}
+
+// The same, for a job that failed in an orderly way.
+inline std::string only_error(const Outcome& outcome) {
+  INFO(outcome.err);
+  CHECK(outcome.status == 1);
+  return only_message(outcome);
 }
 
 }  // namespace strain::test

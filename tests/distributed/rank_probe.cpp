@@ -1,12 +1,15 @@
-// A rank that acts out one scenario: rank_probe SCENARIO [RANK], where RANK is the one that misbehaves.
+// A rank that acts out one scenario: rank_probe SCENARIO [RANK [SECONDS]], where RANK is the one that
+// misbehaves and SECONDS the deadline.
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <thread>
 
 #include "runtime/communicator.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
+#include "runtime/watch/watch.h"
 #include "tests/distributed/rank_main.h"
 
 namespace strain::test {
@@ -82,23 +85,46 @@ void leave(Job& job, bool chosen) {
   if (!chosen) print_all(job, "survived");
 }
 
-// Longer than any one exchange may take.
+// Longer than the deadline, and than Slurm lets one exchange take.
 void work_long(Job& job, bool chosen) {
-  job.together([&] { std::this_thread::sleep_for(chosen ? job.patience().exchange + 1s : 0s); });
+  job.together([&] { std::this_thread::sleep_for(chosen ? 5s : 0s); });
   print_all(job, "finished");
 }
 
-// The chosen rank meets `mishap` with a collective behind it, while the others wait in the next one.
-void among_collectives(Job& job, bool chosen, void (*mishap)()) {
-  const auto host = open_host_device();
-  double value = 1;
-  const auto communicator = connect(job, *host);
-  for (int i = 0; i < 2; ++i) {
-    communicator->all_reduce(&value, 1, DType::kFp64);
-    communicator->stream().record().wait();
-    if (chosen) mishap();
-  }
+void fail_late_beside_endless_work(Job& job, bool chosen) {
+  job.together([&] {
+    std::this_thread::sleep_for(chosen ? 16s : 1h);
+    throw Error("the disk is on fire.");
+  });
+}
+
+void stop_at_work(Job& job, bool chosen) {
+  job.together([&] {
+    if (chosen) std::raise(SIGSTOP);
+  });
   fmt::print("survived\n");
+}
+
+void miss_exchange(Job& job, bool chosen) {
+  if (chosen) std::this_thread::sleep_for(1h);
+  print_all(job, "survived");
+}
+
+// The chosen rank meets `mishap` with a collective behind it, while the others wait in the next one. As in
+// training, SIGTERM ends no rank.
+void among_collectives(Job& job, bool chosen, const std::function<void()>& mishap) {
+  std::signal(SIGTERM, [](int) {});
+  std::unique_ptr<Device> device;
+  job.together([&] { device = open_device(job, false); });
+  double value = 1;
+  const auto communicator = connect(job, *device);
+  for (int i = 0; i < 2; ++i) {
+    if (chosen && i == 1) mishap();
+    // The stand-in for a GPU checks buffers, so it is given none.
+    communicator->all_reduce(&value, device->cuda_ordinal() ? 0 : 1, DType::kFp64);
+    communicator->stream().record().wait();
+  }
+  print_all(job, "survived");
 }
 
 // On a GPU, with nothing to do but be ended.
@@ -120,33 +146,55 @@ void stall_midway(Job& job, bool chosen) {
   among_collectives(job, chosen, [] { std::this_thread::sleep_for(1h); });
 }
 
+void stop_midway(Job& job, bool chosen) {
+  among_collectives(job, chosen, [] { std::raise(SIGSTOP); });
+}
+
+void work_midway(Job& job, bool chosen) {
+  among_collectives(job, chosen, [&] {
+    const Busy busy(job.watch());
+    std::this_thread::sleep_for(5s);
+  });
+}
+
+// Runs the shell line in $MISHAP.
+void script_midway(Job& job, bool chosen) {
+  among_collectives(job, chosen, [] {
+    if (std::system("eval \"$MISHAP\"") != 0) throw Error("$MISHAP has failed.");
+  });
+}
+
 }  // namespace
 }  // namespace strain::test
 
 int main(int argc, char** argv) {
   using namespace strain::test;
-  struct Scenario {
-    void (*act)(strain::Job&, bool chosen);
-    strain::Patience patience;
-  };
-  // Only what runs into a limit gets a short one, so that a busy machine fails no other test.
-  const std::map<std::string, Scenario> scenarios{
-      {"identity", {identity}},
-      {"impatient", {identity, {.exchange = 2s}}},
-      {"device", {device}},
-      {"idle", {idle}},
-      {"exchanges", {exchanges}},
-      {"fail", {fail}},
-      {"fail-beside-endless-work", {fail_beside_endless_work, {.heartbeat = 200ms}}},
-      {"throw-beside-endless-work", {throw_beside_endless_work}},
-      {"leave", {leave}},
-      {"work-long", {work_long, {.heartbeat = 200ms, .exchange = 4s}}},
-      {"throw-midway", {throw_midway}},
-      {"die-midway", {die_midway, {.collective = 3s}}},
-      {"stall-midway", {stall_midway, {.collective = 3s}}}};
+  const std::map<std::string, void (*)(strain::Job&, bool chosen)> scenarios{
+      {"identity", identity},
+      {"device", device},
+      {"idle", idle},
+      {"exchanges", exchanges},
+      {"fail", fail},
+      {"fail-beside-endless-work", fail_beside_endless_work},
+      {"fail-late-beside-endless-work", fail_late_beside_endless_work},
+      {"throw-beside-endless-work", throw_beside_endless_work},
+      {"leave", leave},
+      {"work-long", work_long},
+      {"stop-at-work", stop_at_work},
+      {"miss-exchange", miss_exchange},
+      {"throw-midway", throw_midway},
+      {"die-midway", die_midway},
+      {"stall-midway", stall_midway},
+      {"stop-midway", stop_midway},
+      {"work-midway", work_midway},
+      {"script-midway", script_midway}};
   if (argc < 2 || !scenarios.contains(argv[1])) return 2;
-  const Scenario& scenario = scenarios.at(argv[1]);
-  return rank_main(scenario.patience, [&](strain::Job& job) {
-    scenario.act(job, argc < 3 || argv[2] == std::to_string(job.self().rank));
+  auto patience = strain::Patience::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
+  // Two limits that no deadline makes short enough for a test.
+  if (const char* ms = std::getenv("HEARTBEAT_MS"))
+    patience.heartbeat = std::chrono::milliseconds(std::stoi(ms));
+  if (const char* ms = std::getenv("CONNECT_MS")) patience.connect = std::chrono::milliseconds(std::stoi(ms));
+  return rank_main(patience, [&](strain::Job& job) {
+    scenarios.at(argv[1])(job, argc < 3 || argv[2] == std::to_string(job.self().rank));
   });
 }

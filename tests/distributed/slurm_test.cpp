@@ -63,16 +63,16 @@ TEST_CASE("without PMIx the ranks meet at MASTER_ADDR, and fail together") {
   // -K0 leaves it to the ranks to end each other.
   CHECK(only_error(cluster.run(over_tcp({"-K0"}) + probe({"fail"}))) == "the disk is on fire.");
   for (const char* scenario : {"fail-beside-endless-work", "throw-beside-endless-work"}) {
-    CHECK(only_error(cluster.run(over_tcp({"-K0"}) + probe({scenario, "2"}))) ==
+    CHECK(only_error(cluster.run(over_tcp({"-K0"}) + probe({scenario, "2"}), quick_heartbeats())) ==
           "rank 2 on host2: the disk is on fire.");
   }
   CHECK_THAT(only_error(cluster.run(over_tcp({"-K0"}) + probe({"leave", "2"}))),
-             has("rank 2 has ended early"));
+             has("rank 2 on host2 has ended early"));
   const auto without = [&](const std::string& rank) {
     return cluster.run(Command{"srun", "-N2", "--deepspeed", "--mpi=none"} +
-                       shell("[ $RANK = " + rank + R"( ] || "$@")", probe({"impatient"})));
+                       shell("[ $RANK = " + rank + R"( ] || "$@")", probe({"identity", "-", "2"})));
   };
-  CHECK_THAT(only_error(without("1")), has("not every rank arrived"));
+  CHECK_THAT(only_error(without("1")), has("has waited 2 s for rank 1."));
   CHECK_THAT(only_error(without("0")), has("rank 0 has not answered at 10.77.0.1:"));
 }
 
@@ -117,7 +117,7 @@ TEST_CASE("a failure under srun is printed once and ends the step") {
   CHECK(only_error(cluster.run(srun({"--mpi=pmix", "-K"}) + probe({"fail", "2"}))) ==
         "rank 2 on host2: the disk is on fire.");
   for (const char* scenario : {"fail-beside-endless-work", "throw-midway"}) {
-    CHECK(only_error(cluster.run(srun({"--mpi=pmix"}) + probe({scenario, "2"}))) ==
+    CHECK(only_error(cluster.run(srun({"--mpi=pmix"}) + probe({scenario, "2"}), quick_heartbeats())) ==
           "rank 2 on host2: the disk is on fire.");
   }
   CHECK_FALSE(cluster.any_node_drained());
@@ -125,20 +125,10 @@ TEST_CASE("a failure under srun is printed once and ends the step") {
 
 TEST_CASE("set-up work may outlast Slurm's limit on a fence") {
   const Cluster cluster;
-  const Outcome outcome = cluster.run_ok(srun({"--mpi=pmix"}) + probe({"work-long", "2"}),
-                                         {.environment = {{"SLURM_PMIX_TIMEOUT", "3"}}});
+  const Outcome outcome =
+      cluster.run_ok(srun({"--mpi=pmix"}) + probe({"work-long", "2"}),
+                     {.environment = {{"SLURM_PMIX_TIMEOUT", "3"}, {"HEARTBEAT_MS", "200"}}});
   CHECK(outcome.out == "finished\nfinished\nfinished\n");
-}
-
-TEST_CASE("a rank that never arrives, or dies, does not hang the step") {
-  const Cluster cluster;
-  const Command two_nodes{"srun", "-N2", "--mpi=pmix"};
-  CHECK_THAT(
-      only_error(cluster.run(two_nodes + shell(R"([ $SLURM_PROCID = 1 ] || "$@")", probe({"impatient"})))),
-      has("not every rank arrived"));
-  const Outcome died = cluster.run(two_nodes + probe({"die-midway", "1"}));
-  CHECK(died.status != 0);
-  CHECK(died.out.empty());
 }
 
 TEST_CASE("GPUs that Slurm granted and that do not work are an error") {

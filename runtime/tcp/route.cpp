@@ -1,0 +1,77 @@
+#include "runtime/tcp/route.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <poll.h>
+
+#include <array>
+#include <optional>
+
+#include "runtime/tcp/connection.h"
+
+namespace strain::tcp {
+namespace {
+
+// Nothing for one that no other host can use as it is.
+std::optional<std::string> network_address(const sockaddr* address, socklen_t size) {
+  std::array<char, NI_MAXHOST> buffer{};
+  if (getnameinfo(address, size, buffer.data(), buffer.size(), nullptr, 0, NI_NUMERICHOST) != 0)
+    return std::nullopt;
+  std::string text = buffer.data();
+  if (text.starts_with("127.") || text == "::1" || text.starts_with("fe80:")) return std::nullopt;
+  return text;
+}
+
+// Connecting a datagram socket only chooses a route.
+Socket aim_at(const addrinfo& address) {
+  Socket aimed(socket(address.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return connect(aimed.descriptor(), address.ai_addr, address.ai_addrlen) == 0 ? std::move(aimed) : Socket();
+}
+
+std::optional<std::string> source_towards(const addrinfo& destination) {
+  sockaddr_storage source{};
+  socklen_t size = sizeof source;
+  auto* generic = reinterpret_cast<sockaddr*>(&source);
+  if (getsockname(aim_at(destination).descriptor(), generic, &size) != 0) return std::nullopt;
+  return network_address(generic, size);
+}
+
+std::optional<std::string> first_interface() {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0) return std::nullopt;
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(all, freeifaddrs);
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    if (one->ifa_addr == nullptr || (one->ifa_flags & IFF_RUNNING) == 0) continue;
+    if (auto address = network_address(one->ifa_addr, sizeof(sockaddr_in6))) return address;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Addresses look_up(const std::string& host, const std::string& port, int flags) {
+  const addrinfo hints{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  return {getaddrinfo(host.c_str(), port.c_str(), &hints, &found) == 0 ? found : nullptr, freeaddrinfo};
+}
+
+std::string own_address_towards(const std::vector<std::string>& hosts) {
+  for (const std::string& host : hosts) {
+    const Addresses addresses = look_up(host, "9", 0);
+    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+      if (const auto source = source_towards(*address)) return *source;
+    }
+  }
+  return first_interface().value_or("127.0.0.1");
+}
+
+void send_datagram(const std::string& address, const std::string& port, const std::string& bytes) {
+  constexpr int kMomentMs = 500;
+  const Addresses theirs = look_up(address, port, AI_NUMERICHOST);
+  if (!theirs) return;
+  const Socket aimed = aim_at(*theirs);
+  pollfd answer{aimed.descriptor(), POLLIN};
+  if (send(answer.fd, bytes.data(), bytes.size(), 0) > 0) poll(&answer, 1, kMomentMs);
+}
+
+}  // namespace strain::tcp

@@ -1,0 +1,54 @@
+// Which of the ranks that have something to report gets to speak, so that the user hears one cause.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+
+namespace strain {
+
+// From the likeliest to be the first cause to the least.
+enum class Trouble {
+  kDeath,        // another rank has gone
+  kOwn,          // this rank has failed, or has found who hangs
+  kConsequence,  // a transfer has failed, probably because of one of the above
+};
+
+// The least claim wins. Clocks that differ can change which one that is, but not that all ranks agree on it.
+struct Claim {
+  Trouble trouble;
+  int64_t time_us;
+  int rank;
+
+  auto operator<=>(const Claim&) const = default;
+
+  std::string encoded() const;
+  static std::optional<Claim> decode(const std::string& text);
+};
+
+// A rank shows its claim to all the others, and speaks unless it has seen a better one. One that has seen a
+// better one claims nothing more, so of any two ranks that can reach each other only one speaks.
+class Floor {
+ public:
+  explicit Floor(int rank) : rank_(rank) {}
+
+  // Keeps the better of this claim and an earlier one. An empty message stands for one that is to follow.
+  void claim(Trouble trouble, std::string message);
+
+  void consider(const std::optional<Claim>& theirs);
+
+  std::optional<Claim> own_claim() const;
+  bool yielded() const;
+  std::string message() const;
+
+ private:
+  int rank_;
+  mutable std::mutex mutex_;
+  std::optional<Claim> claim_;
+  std::string message_;
+  bool yielded_ = false;
+};
+
+}  // namespace strain

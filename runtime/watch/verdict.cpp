@@ -1,0 +1,98 @@
+#include "runtime/watch/verdict.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+namespace strain {
+namespace {
+
+constexpr size_t kMostHostsNamed = 8;
+constexpr const char* kHowToWaitLonger = "If nothing is wrong, raise --ddp_timeout.";
+
+double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
+
+// "0-1,5"
+std::string runs_of(const std::vector<int>& ranks) {
+  std::string text;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ",", ranks[first]);
+    if (last > first) text += fmt::format("-{}", ranks[last]);
+  }
+  return text;
+}
+
+bool has_joined(const Overdue& overdue, const Presence& rank) {
+  return rank.standing && rank.standing->joined[overdue.lane] >= overdue.number;
+}
+
+// Why a rank has not joined. Ranks that fail to answer sort first, since they may hold up the others.
+std::pair<int, std::string> reason_for(const Presence& rank) {
+  if (rank.ended) return {0, "ended"};
+  if (!rank.standing) return {1, "no answer: stopped, frozen or cut off"};
+  if (rank.standing->waits_in.empty()) return {2, "running, but not there"};
+  return {3, fmt::format("waiting in {}", rank.standing->waits_in)};
+}
+
+}  // namespace
+
+std::string name_ranks(const std::vector<RankOnHost>& ranks) {
+  std::vector<std::string> hosts;
+  std::map<std::string, std::vector<int>> by_host;
+  for (const auto& [rank, host] : ranks) {
+    if (by_host[host].empty()) hosts.push_back(host);
+    by_host[host].push_back(rank);
+  }
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  size_t left = ranks.size();
+  for (size_t i = 0; i < std::min(hosts.size(), kMostHostsNamed); ++i) {
+    if (i > 0) text += i + 1 == hosts.size() ? " and " : ", ";
+    text += runs_of(by_host[hosts[i]]) + (hosts[i].empty() ? "" : " on " + hosts[i]);
+    left -= by_host[hosts[i]].size();
+  }
+  return left == 0 ? text : fmt::format("{} and {} more", text, left);
+}
+
+std::string describe_absence(const std::vector<RankOnHost>& absent, std::chrono::milliseconds waited) {
+  return fmt::format(
+      "the ranks' meeting has waited {:g} s for {}. Look for a task that ended early or did not run strain. "
+      "{}",
+      seconds(waited), absent.empty() ? "a rank that has not arrived" : name_ranks(absent), kHowToWaitLonger);
+}
+
+std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<Presence>& ranks) {
+  auto least = std::chrono::milliseconds::max();
+  for (const Presence& rank : ranks) {
+    if (!rank.standing) return std::nullopt;
+    least = std::min(least, rank.standing->since_busy);
+  }
+  return least;
+}
+
+bool all_have_joined(const Overdue& overdue, const std::vector<Presence>& ranks) {
+  return std::ranges::all_of(ranks, [&](const Presence& rank) { return has_joined(overdue, rank); });
+}
+
+std::string describe_hang(const Overdue& overdue, const std::vector<Presence>& ranks) {
+  const std::string start =
+      fmt::format("{} has waited {:g} s", overdue.operation.name, seconds(overdue.waited));
+  if (all_have_joined(overdue, ranks)) {
+    return fmt::format("{}{}. {} {}", start,
+                       ranks.empty() ? " for the other ranks" : ", though every rank has joined it",
+                       overdue.operation.advice, kHowToWaitLonger);
+  }
+  std::map<std::pair<int, std::string>, std::vector<RankOnHost>> by_reason;
+  for (int rank = 0; rank < std::ssize(ranks); ++rank) {
+    if (!has_joined(overdue, ranks[rank]))
+      by_reason[reason_for(ranks[rank])].push_back({rank, ranks[rank].host});
+  }
+  std::string who;
+  for (const auto& [reason, group] : by_reason) {
+    who += fmt::format("{} for {} ({})", who.empty() ? "" : ", and", name_ranks(group), reason.second);
+  }
+  return fmt::format("{}{}. {}", start, who, kHowToWaitLonger);
+}
+
+}  // namespace strain

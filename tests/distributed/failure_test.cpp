@@ -1,0 +1,143 @@
+// Every way in which a rank can fail the others, on a real cluster.
+#include <regex>
+
+#include "tests/cluster/probe.h"
+#include "tests/distributed/outcomes.h"
+
+namespace strain::test {
+namespace {
+
+// Ranks 0 and 1 on host1, and 2 and 3 on host2.
+Command srun(const std::string& options) { return words("srun -N2 --ntasks-per-node=2 " + options); }
+
+// Nothing but strain and the plugin ends a step before the test gives up.
+Cluster patient_cluster() { return Cluster({.slurm_conf = "KillWait=120"}); }
+
+const RunOptions kSoon{.deadline = std::chrono::seconds(60)};
+
+RunOptions with_mishap(const std::string& line) { return {{{"MISHAP", line}}, "", kSoon.deadline}; }
+
+}  // namespace
+
+TEST_CASE("a rank that is killed is named, and the step ends within 10 s") {
+  const Cluster cluster = patient_cluster();
+  const ScratchDir folder;
+  for (const std::string way : {"--mpi=pmix", "--deepspeed"}) {
+    const Outcome outcome = cluster.run(srun(way) + probe({"script-midway", "2"}),
+                                        with_mishap("touch " + folder / "death" + "; kill -KILL $PPID"));
+    const auto since =
+        std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(folder / "death");
+    CHECK(since < std::chrono::seconds(10));
+    CHECK_THAT(only_message(outcome), has("rank 2 on host2 has died"));
+    CHECK(occurrences(outcome.err, "first failure: rank 2 on node n2 (host host2) was killed by signal 9") ==
+          (way == "--deepspeed" ? 1 : 0));
+  }
+  CHECK_FALSE(cluster.any_node_drained());
+}
+
+TEST_CASE("ranks that fail at once give one message, and the plugin adds none") {
+  const Cluster cluster = patient_cluster();
+  for (const Command& scenario :
+       {Command{"throw-midway"}, Command{"throw-midway", "3"}, Command{"fail", "3"}}) {
+    const Outcome outcome = cluster.run(srun("--deepspeed") + probe(scenario), kSoon);
+    const char* rank = scenario.size() == 1 ? "[0-3] on host[12]" : "3 on host2";
+    CHECK(std::regex_match(only_error(outcome),
+                           std::regex("rank " + std::string(rank) + ": the disk is on fire.")));
+    CHECK_THAT(outcome.err, !has("first failure"));
+  }
+}
+
+TEST_CASE("a rank that returns early is named without waiting for the deadline") {
+  CHECK_THAT(only_error(patient_cluster().run(srun("--mpi=pmix") + probe({"leave", "3"}), kSoon)),
+             has("rank 3 on host2 has ended early"));
+}
+
+TEST_CASE("ranks that never arrive are named") {
+  const Cluster cluster = patient_cluster();
+  const auto without = [&](const std::string& ranks) {
+    const Command unless{"sh", "-c",
+                         "case $SLURM_PROCID in [" + ranks + R"(]) sleep 600 ;; *) exec "$@" ;; esac)", "sh"};
+    return only_error(cluster.run(srun("--mpi=pmix") + unless + probe({"identity", "-", "3"}), kSoon));
+  };
+  CHECK_THAT(without("3"), has("the ranks' meeting has waited 3 s for rank 3 on n2."));
+  CHECK_THAT(without("01"), has("for ranks 0-1 on n1."));
+}
+
+TEST_CASE("a hang names the operation and who has not joined it") {
+  const Cluster cluster = patient_cluster();
+  const auto message = [&](const std::string& way, const std::string& scenario, const std::string& rank) {
+    const Outcome outcome = cluster.run(srun(way) + probe({scenario, rank, "3"}), kSoon);
+    CHECK_THAT(outcome.err, !has("first failure"));
+    return only_message(outcome);
+  };
+  CHECK_THAT(message("--deepspeed", "stall-midway", "2"),
+             has("all-reduce has waited 3 s for rank 2 on host2 (running, but not there)."));
+  CHECK_THAT(message("--mpi=pmix", "stop-midway", "3"),
+             has("all-reduce has waited 3 s for rank 3 on host2 (no answer: stopped"));
+}
+
+TEST_CASE("a hang in an exchange is named alike, with or without PMIx, and also if it is rank 0's",
+          "[full]") {
+  const Cluster cluster = patient_cluster();
+  for (const char* way : {"--mpi=pmix", "--deepspeed --mpi=none"}) {
+    CAPTURE(way);
+    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"miss-exchange", "3", "3"}), kSoon)),
+               has("an exchange between the ranks has waited 3 s for rank 3 on host2 (running"));
+    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"stop-at-work", "0", "3"}), kSoon)),
+               has("an exchange between the ranks has waited 3 s for rank 0 on host1 (no answer"));
+  }
+}
+
+TEST_CASE("a cut link names the ranks beyond it") {
+  skip_unless_root();
+  const Outcome outcome = patient_cluster().run(srun("--mpi=pmix") + probe({"script-midway", "3", "3"}),
+                                                with_mishap("ip route add blackhole 10.77.0.1"));
+  CHECK_THAT(only_message(outcome), has("all-reduce has waited 3 s for ranks 2-3 on host2 (no answer"));
+}
+
+TEST_CASE("a node that drops off the network ends the step", "[full]") {
+  skip_unless_root();
+  const Outcome outcome = Cluster().run(srun("--deepspeed") + probe({"script-midway", "3", "3"}),
+                                        with_mishap("ip link set eth0 down"));
+  CHECK_THAT(only_message(outcome), has("all-reduce has waited 3 s for ranks 2-3 on host2 (no answer"));
+}
+
+TEST_CASE("slow work that a rank owns up to outlasts the deadline") {
+  const Cluster cluster;
+  CHECK(occurrences(cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"})).out, "finished") ==
+        4);
+  CHECK(occurrences(cluster.run_ok(srun("--mpi=pmix") + probe({"work-midway", "2", "2"})).out, "survived") ==
+        4);
+}
+
+TEST_CASE("a job that Slurm suspends has not been waiting meanwhile", "[full]") {
+  const Cluster cluster;
+  // setsid and the double fork take the second half out of the step, and so out of the signal's reach.
+  const std::string line =
+      "(setsid sh -c 'scontrol suspend $SLURM_JOB_ID; sleep 12; scontrol resume $SLURM_JOB_ID' &); sleep 4";
+  const Outcome outcome =
+      cluster.run_ok(srun("--mpi=pmix") + probe({"script-midway", "2", "8"}), with_mishap(line));
+  CHECK(outcome.seconds > 12);
+  CHECK(occurrences(outcome.out, "survived") == 4);
+}
+
+TEST_CASE("a failure late in long work does not wait for the next heartbeat", "[full]") {
+  // Rounds come after 5, 15 and 35 s, and the failure after 16.
+  const Outcome outcome = Cluster().run(srun("--mpi=pmix") + probe({"fail-late-beside-endless-work", "2"}));
+  CHECK(only_error(outcome) == "rank 2 on host2: the disk is on fire.");
+  CHECK(outcome.seconds < 30);
+}
+
+TEST_CASE("ranks that cannot call each other say so, and still keep their deadline", "[full]") {
+  skip_unless_root();
+  const Cluster cluster = patient_cluster();
+  // Host 2 takes calls at an address that host 1 has no route to.
+  cluster.run_on(2, words("ip address add 10.99.0.2/24 dev eth0"));
+  const RunOptions astray{{{"MASTER_ADDR", "10.99.0.2"}}, "", kSoon.deadline};
+  const Outcome slow = cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"}), astray);
+  CHECK(occurrences(slow.err, "warning: host1 cannot connect to host2 at 10.99.0.2") == 1);
+  CHECK_THAT(only_message(cluster.run(srun("--mpi=pmix") + probe({"miss-exchange", "2", "2"}), astray)),
+             has("an exchange between the ranks has waited 12 s for the other ranks."));
+}
+
+}  // namespace strain::test

@@ -1,0 +1,52 @@
+// NCCL's failures, with the real host code over a stand-in GPU on each of two nodes.
+#include "tests/cluster/probe.h"
+#include "tests/distributed/outcomes.h"
+
+namespace strain::test {
+namespace {
+
+// Rank 1 is the one that misbehaves, and the deadline is 3 s. See stuck_nccl.cpp for the modes.
+std::string message_of(const Cluster& cluster, const std::string& mode, const std::string& scenario,
+                       const std::string& mishap = "true") {
+  const std::string folder = build_dir() / "tests/lib/";
+  const Command env{"env", "LD_PRELOAD=" + folder + "stuck_nccl.so:" + folder + "dry_cuda.so",
+                    "STUCK_NCCL=" + mode, "CONNECT_MS=6000", "MISHAP=" + mishap};
+  return only_message(cluster.run(words("srun -N2 --mpi=pmix") + env + probe({scenario, "1", "3"}),
+                                  {.deadline = std::chrono::seconds(60)}));
+}
+
+}  // namespace
+
+TEST_CASE("a collective that is stuck on the GPU names the rank that has not issued it") {
+  CHECK_THAT(message_of(Cluster(), "run", "stall-midway"),
+             has("all-reduce has waited 3 s for rank 1 on host2 (running, but not there)"));
+}
+
+TEST_CASE("NCCL's error about a peer yields to that peer's own failure") {
+  const Cluster cluster;
+  CHECK_THAT(message_of(cluster, "error", "stall-midway"),
+             has("rank 0 on host1: NCCL could not finish a collective"));
+  CHECK(message_of(cluster, "error", "throw-midway") == "rank 1 on host2: the disk is on fire.");
+  CHECK_THAT(message_of(cluster, "error", "die-midway"), has("rank 1 on host2 has died"));
+}
+
+TEST_CASE("NCCL has a deadline wherever it can wait", "[full]") {
+  const Cluster cluster;
+  CHECK_THAT(
+      message_of(cluster, "start", "script-midway"),
+      has("NCCL's start has waited 6 s, though every rank has joined it") && has("NCCL_SOCKET_IFNAME"));
+  CHECK_THAT(message_of(cluster, "issue", "stop-midway"),
+             has("all-reduce has waited 3 s for rank 1 on host2 (no answer"));
+  CHECK_THAT(
+      message_of(cluster, "run", "script-midway"),
+      has("all-reduce has waited 3 s, though every rank has joined it. A GPU or the network is stuck"));
+}
+
+TEST_CASE("two ranks that Slurm gives one GPU are refused, by name") {
+  const Command dry{"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/dry_cuda.so").string(),
+                    "STRAIN_GPU=0000:01:00.0"};
+  CHECK_THAT(only_error(Cluster().run(words("srun -N2 -n3 -m cyclic --mpi=pmix") + dry + probe({"device"}))),
+             has("rank 2 on host1: this rank and rank 0 would share"));
+}
+
+}  // namespace strain::test
