@@ -35,7 +35,7 @@ class Workplace : public ScratchDir {
 
   Command train(const Command& flags, const Command& under = dry()) const {
     return strain({"train", "--task=summarization", "--train_file", records(), "--output_dir", *this / "out",
-                   "--overwrite_output_dir"},
+                   "--overwrite_output_dir", "--save_strategy=no"},
                   under) +
            flags;
   }
@@ -64,8 +64,8 @@ class Workplace : public ScratchDir {
 constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 4 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
 constexpr int64_t kTinyUnits = 5;
 
-// The loss and each unit's squared norm, in fp64.
-constexpr int64_t tally_bytes(int64_t units) { return 8 * (1 + units); }
+// The loss, each unit's squared norm and five votes, in fp64.
+constexpr int64_t tally_bytes(int64_t units) { return 8 * (1 + units + 5); }
 
 // hwloc's description of a node with one core and the stand-in's last four GPUs.
 std::string node_with_gpus() {

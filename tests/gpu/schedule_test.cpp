@@ -52,6 +52,7 @@ class Rehearsal {
                     "train",
                     "--task=summarization",
                     "--overwrite_output_dir",
+                    "--save_strategy=no",
                     "--output_dir=" + folder_ / "out",
                     "--deepspeed=" + folder_ / "ds.json",
                     "--config_name=" + folder_ / "",

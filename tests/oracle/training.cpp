@@ -15,7 +15,8 @@ using nlohmann::json;
 Command strain(const std::string& command) { return {build_dir() / "bin/strain", command, "--use_cpu"}; }
 
 Command strain_train() {
-  return strain("train") + Command{"--task=summarization", "--no_shuffle", "--logging_steps=1"};
+  return strain("train") +
+         Command{"--task=summarization", "--no_shuffle", "--logging_steps=1", "--save_strategy=no"};
 }
 
 std::string records(int count) {

@@ -4,7 +4,7 @@
 
 namespace strain {
 
-void export_weights(Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
+void export_weights(Job& job, Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
                     const std::optional<std::filesystem::path>& file) {
   std::vector<TensorShape> shapes;
   for (size_t unit = 0; unit < units.size(); ++unit) {
@@ -13,15 +13,17 @@ void export_weights(Engine& engine, std::span<const UnitSpec> units, const Plan&
     }
   }
   std::optional<TensorWriter> writer;
-  if (file) writer.emplace(*file, shapes);
   for (size_t unit = 0; unit < units.size(); ++unit) {
     const at::Tensor flat = engine.gather(unit, State::kMaster);
-    if (!writer) continue;
-    for (const auto& [spec, offset] : place_tensors(units[unit], plan.units[unit])) {
-      writer->append({flat.data_ptr<float>() + offset, static_cast<size_t>(spec->numel())});
-    }
+    job.together([&] {
+      if (!file) return;
+      if (!writer) writer.emplace(*file, shapes);
+      for (const auto& [spec, offset] : place_tensors(units[unit], plan.units[unit])) {
+        writer->append({flat.data_ptr<float>() + offset, static_cast<size_t>(spec->numel())});
+      }
+      if (unit + 1 == units.size()) writer->commit();
+    });
   }
-  if (writer) writer->commit();
 }
 
 }  // namespace strain

@@ -3,13 +3,15 @@
 #include <filesystem>
 #include <optional>
 
+#include "runtime/job.h"
 #include "trainer/zero/engine.h"
 
 namespace strain {
 
 // Streams the fp32 master weights to a safetensors file, under their Hugging Face names, one unit at a time.
-// Every rank must call it, and one of them gives the file.
-void export_weights(Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
+// Every rank must call it, and one of them gives the file. The others wait for its disk for as long as it
+// takes.
+void export_weights(Job& job, Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
                     const std::optional<std::filesystem::path>& file);
 
 }  // namespace strain

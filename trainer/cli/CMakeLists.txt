@@ -9,4 +9,5 @@ set_target_properties(strain PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 install(TARGETS strain COMPONENT trainer)
 install(FILES ${PROJECT_SOURCE_DIR}/man/strain.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT trainer)
-install(FILES ${PROJECT_SOURCE_DIR}/man/strain-config.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5 COMPONENT trainer)
+install(FILES ${PROJECT_SOURCE_DIR}/man/strain-checkpoint.5 ${PROJECT_SOURCE_DIR}/man/strain-config.5
+  DESTINATION ${CMAKE_INSTALL_MANDIR}/man5 COMPONENT trainer)

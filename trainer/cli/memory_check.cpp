@@ -63,6 +63,10 @@ class Check {
                        mem_option(node_bytes(needs, scenario.on_gpu, self_.local_size)));
   }
 
+  int64_t spare_host_bytes(const Scenario& scenario) const {
+    return with_margin(room_.host_bytes) - resident_bytes(needs_of(model_, scenario), scenario.on_gpu);
+  }
+
  private:
   const Identity& self_;
   const Device& device_;
@@ -73,9 +77,11 @@ class Check {
 
 }  // namespace
 
-void check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                  const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size) {
+int64_t check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
+                     const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size,
+                     bool enforce) {
   std::string warning;
+  int64_t spare_bytes = 0;
   job.together([&] {
     const int ranks = job.self().size;
     const bool on_gpu = device.cuda_ordinal().has_value();
@@ -83,6 +89,8 @@ void check_memory(Job& job, const Device& device, const Model& model, const Sett
     const Shapes evaluations = held_out ? shapes_of(*held_out, evaluation_batch_size, ranks) : Shapes();
     const Scenario worst{settings, ranks, on_gpu, steps.longest, evaluations.longest};
     const Check check(job.self(), device, model);
+    spare_bytes = check.spare_host_bytes(worst);
+    if (!enforce) return;
     if (const auto text = check.shortfall({settings, ranks, on_gpu, steps.average, evaluations.average});
         !text.empty()) {
       throw Error("{}. {} --no_memory_check starts regardless.", text, check.remedy(worst));
@@ -94,6 +102,7 @@ void check_memory(Job& job, const Device& device, const Model& model, const Sett
   const std::vector<std::string> warnings = job.exchange(warning);
   const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
   if (first != warnings.end()) Console(job).note(*first);
+  return spare_bytes;
 }
 
 }  // namespace strain

@@ -7,9 +7,11 @@
 
 namespace strain {
 
-// Before the engine allocates. Fails the job if a batch of average records would not fit the GPU or the job's
-// memory, and warns if only one of the longest would not. Every rank must call it.
-void check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                  const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size);
+// Before the engine allocates. With `enforce`, fails the job if a batch of average records would not fit the
+// GPU or the job's memory, and warns if only one of the longest would not. Returns what those leave this rank
+// of the host's memory. Every rank must call it.
+int64_t check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
+                     const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size,
+                     bool enforce);
 
 }  // namespace strain

@@ -5,6 +5,8 @@
 
 #include "runtime/abilities.h"
 #include "runtime/launcher.h"
+#include "trainer/checkpoint/checksums.h"
+#include "trainer/io/input_file.h"
 
 namespace strain {
 namespace {
@@ -53,15 +55,6 @@ Json inputs(const TrainFlags& flags) {
           {"no_shuffle", flags.no_shuffle}};
 }
 
-// A long run is sampled.
-double peak_rate(const Schedule& schedule, int64_t total_steps) {
-  double peak = 0;
-  for (int64_t update = 1; update <= total_steps; update += 1 + update / 100'000) {
-    peak = std::max(peak, schedule(update, total_steps));
-  }
-  return peak;
-}
-
 Json resolved(const Settings& settings, int64_t total_steps) {
   const AdamSettings& adam = settings.adam;
   return {{"precision", name_of(settings.precision)},
@@ -83,14 +76,31 @@ Json resolved(const Settings& settings, int64_t total_steps) {
           {"decay_all_parameters", adam.decay_everything},
           {"max_grad_norm", settings.max_grad_norm},
           {"schedule", settings.schedule_name},
-          {"peak_learning_rate", peak_rate(settings.schedule, total_steps)},
+          {"peak_learning_rate", peak_of(settings.schedule, total_steps).rate},
           {"initial_loss_scale", settings.precision == DType::kFp16 ? settings.loss_scale.initial : 1}};
 }
 
 }  // namespace
 
+std::string describe_build() {
+  InputFile program("/proc/self/exe", "this program");
+  std::string sums;
+  for (std::string piece; !(piece = program.read(1 << 20)).empty();) sums += std::to_string(checksum(piece));
+  return fmt::format("{} ({:08x}) with LibTorch {}", STRAIN_VERSION, checksum(sums), STRAIN_LIBTORCH_VERSION);
+}
+
+// A long run is sampled.
+Peak peak_of(const Schedule& schedule, int64_t total_steps) {
+  Peak peak;
+  for (int64_t update = 1; update <= total_steps; update += 1 + update / 100'000) {
+    if (const double rate = schedule(update, total_steps); rate > peak.rate) peak = {rate, update};
+  }
+  return peak;
+}
+
 std::string describe_start(Job& job, const Device& device, const Communicator& communicator,
-                           const TrainFlags& flags, const Settings& settings, int64_t total_steps) {
+                           const TrainFlags& flags, const Settings& settings, int64_t total_steps,
+                           const Origin& origin) {
   Json versions{{"strain", STRAIN_VERSION}, {"libtorch", STRAIN_LIBTORCH_VERSION}};
   for (const auto& [name, version] : software_versions(device)) versions[name] = version;
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
@@ -99,6 +109,8 @@ std::string describe_start(Job& job, const Device& device, const Communicator& c
                   {"versions", versions},
                   {"job_id", or_null(slurm_job_id())},
                   {"step_id", or_null(slurm_step_id())},
+                  {"resumed_from", origin.checkpoint ? Json(origin.checkpoint->folder.string()) : Json()},
+                  {"first_step", origin.step() + 1},
                   {"collectives", communicator.backend()},
                   {"ranks", rank_map(job, device)},
                   {"inputs", inputs(flags)},

@@ -1,9 +1,24 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
+#include <string>
+
 namespace strain {
 
+enum class SaveStrategy { kNo, kSteps, kEpoch };
+
 struct CheckpointFlags {
+  SaveStrategy save_strategy = SaveStrategy::kSteps;
+  double save_steps = 500;  // below 1: that share of all steps
+  std::optional<double> save_minutes;
+  std::optional<int64_t> save_total_limit;
+  bool save_in_background = true;  // where there is room
+  std::string
+      resume_from_checkpoint;  // a checkpoint, or a folder of them; empty: the output folder's, if any
+  bool accept_changes = false;
   bool overwrite_output_dir = false;
+  std::string export_to;  // an s3:// prefix
 };
 
 }  // namespace strain

@@ -5,10 +5,53 @@
 namespace strain::config {
 namespace {
 
+// What --resume_from_checkpoint holds for "true", until --output_dir is known.
+constexpr std::string_view kOutputFolder{"\0", 1};
+
+SaveStrategy save_strategy(const Given& given) {
+  const std::string word = choice(given, "no steps epoch", "best");
+  if (word == "no") return SaveStrategy::kNo;
+  return word == "steps" ? SaveStrategy::kSteps : SaveStrategy::kEpoch;
+}
+
+// To transformers, 0 and below are no limit.
+std::optional<int64_t> total_limit(const Given& given) {
+  if (to_number(given.text).value_or(1) <= 0 || given.text == "None") return std::nullopt;
+  return count(given);
+}
+
+std::string checkpoint(const Given& given) {
+  const std::string word = lower_case(given.text);
+  if (word == "false" || word == "none") return {};
+  return word == "true" ? std::string(kOutputFolder) : name(given);
+}
+
+std::string destination(const Given& given) {
+  if (!given.text.starts_with("s3://")) reject(given, "s3://BUCKET/PREFIX; a folder goes in --output_dir");
+  return given.text;
+}
+
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
-  {"overwrite_output_dir", "", kTrain, "Output", "Replace an earlier run's output",
+  {"overwrite_output_dir", "", kTrain, "Output", "Start afresh over an earlier run, unless the job was requeued",
    SET(train.checkpoints.overwrite_output_dir, boolean(given))},
+  {"export_to", "URL", kTrain, "Output", "Upload the finished model to this s3:// prefix",
+   SET(train.checkpoints.export_to, destination(given))},
+
+  {"save_strategy", "WHEN", kTrain, "Checkpoints", "Save by steps or epoch, and at the end; or no [steps]",
+   SET(train.checkpoints.save_strategy, save_strategy(given))},
+  {"save_steps", "N", kTrain, "Checkpoints", "Steps between checkpoints; below 1, a share of all steps [500]",
+   SET(train.checkpoints.save_steps, interval(given))},
+  {"save_minutes", "X", kTrain, "Checkpoints", "Also save once this long has passed without a checkpoint",
+   SET(train.checkpoints.save_minutes, number(given, kPositive))},
+  {"save_total_limit", "N", kTrain, "Checkpoints", "Keep only the newest N checkpoints [all]",
+   SET(train.checkpoints.save_total_limit, total_limit(given))},
+  {"save_in_background", "", kTrain, "Checkpoints", "Write from a copy, if the host has room for one [true]",
+   SET(train.checkpoints.save_in_background, boolean(given))},
+  {"resume_from_checkpoint", "DIR", kTrain, "Checkpoints", "Resume from this one [the newest whole one in --output_dir]",
+   SET(train.checkpoints.resume_from_checkpoint, checkpoint(given))},
+  {"accept_changes", "", kTrain, "Checkpoints", "Resume although the model, the data or a setting has changed",
+   SET(train.checkpoints.accept_changes, boolean(given))},
 });
 // clang-format on
 
@@ -16,6 +59,9 @@ constexpr std::array kOptions = std::to_array<Option>({
 
 std::span<const Option> checkpoint_options() { return kOptions; }
 
-void finish_checkpoint(Command /*command*/, Arguments& /*arguments*/) {}
+void finish_checkpoint(Command /*command*/, Arguments& arguments) {
+  std::string& checkpoint = arguments.train.checkpoints.resume_from_checkpoint;
+  if (checkpoint == kOutputFolder) checkpoint = arguments.train.output_dir;
+}
 
 }  // namespace strain::config

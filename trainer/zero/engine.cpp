@@ -47,11 +47,12 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
   for (size_t block = model.blocks.size(); block-- > 0;) first_block_[model.blocks[block].unit] = block;
 }
 
-StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps) {
+StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
+                        const std::function<Votes()>& vote) {
   for (size_t i = 0; i < micro_batches.size(); ++i) {
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
-  const Tally::Totals totals = tally_.collect(&optimizer_.squared_norms());
+  const Tally::Totals totals = tally_.collect(&optimizer_.squared_norms(), vote ? vote() : Votes{});
   const double scale = scaler_.scale();
   const bool overflowed = !std::isfinite(totals.others);
   const StepResult result{.loss = totals.loss / scale,
@@ -59,7 +60,8 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
                           .learning_rate = settings_.schedule(updates_ + 1, total_steps),
                           .skipped = overflowed,
                           .loss_scale = scale,
-                          .hopeless = !scaler_.update(overflowed)};
+                          .hopeless = !scaler_.update(overflowed),
+                          .votes = totals.votes};
   if (!result.skipped) update(result);
   return result;
 }
@@ -67,6 +69,13 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
 Parameters& Engine::parameters() {
   optimizer_.finish_through(plan_.units.size() - 1);
   return parameters_;
+}
+
+void Engine::restore(const EngineCounters& counters, const StateSources& sources) {
+  updates_ = counters.updates;
+  scaler_.restore(counters.loss_scale);
+  for (size_t unit = 0; unit < plan_.units.size(); ++unit)
+    optimizer_.restore(unit, place_tensors(model_.units[unit], plan_.units[unit]), sources);
 }
 
 std::set<std::string> Engine::fallbacks() const {

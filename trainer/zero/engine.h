@@ -17,6 +17,7 @@ struct StepResult {
   bool skipped;  // the gradient was not finite, and no weight has changed
   double loss_scale;
   bool hopeless;  // so many steps were skipped that training cannot go on
+  Votes votes;
 };
 
 // Every rank must make the same calls.
@@ -31,13 +32,22 @@ class Engine {
 
   // One optimizer step. A micro-batch is null where this rank has no records left for it. The update is still
   // running on return: the next forward pass waits for each unit only when it gets there.
-  StepResult step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps);
+  // `vote` is asked as late in the step as can be.
+  StepResult step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
+                  const std::function<Votes()>& vote = {});
 
   // With every update in.
   Parameters& parameters();
 
   // One unit's flat fp32 state, on the host.
   at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
+
+  // What a checkpoint holds of this rank. Neither involves another rank, and the copy is only issued.
+  EngineCounters counters() const { return {updates_, scaler_.state()}; }
+  void copy_shard(size_t unit, State state, Slot& to) { optimizer_.copy_shard(unit, state, to); }
+
+  // Their inverse, before the first step, for an engine whose own source was that of State::kMaster.
+  void restore(const EngineCounters& counters, const StateSources& sources);
 
   // For the user: where offload had to take a slower way.
   std::set<std::string> fallbacks() const;

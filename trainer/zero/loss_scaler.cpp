@@ -13,28 +13,32 @@ constexpr int64_t kMostOverflowsInARow = 10;
 LossScaler::LossScaler(const Settings& settings)
     : settings_(settings.precision == DType::kFp16 ? settings.loss_scale
                                                    : LossScaleSettings{.initial = 1, .dynamic = false}),
-      scale_(settings_.initial),
-      hysteresis_left_(settings_.hysteresis) {}
+      state_{.scale = settings_.initial, .hysteresis_left = settings_.hysteresis} {}
+
+void LossScaler::restore(const LossScaleState& state) {
+  state_ = state;
+  if (!settings_.dynamic) state_.scale = settings_.initial;
+}
 
 bool LossScaler::update(bool overflowed) {
-  overflows_in_a_row_ = overflowed ? overflows_in_a_row_ + 1 : 0;
-  if (!settings_.dynamic) return overflows_in_a_row_ < kMostOverflowsInARow;
+  auto& [scale, hysteresis_left, clean_steps, overflows_in_a_row] = state_;
+  overflows_in_a_row = overflowed ? overflows_in_a_row + 1 : 0;
+  if (!settings_.dynamic) return overflows_in_a_row < kMostOverflowsInARow;
 
-  const int64_t step = steps_++;
   if (!overflowed) {
-    const int64_t clean_before = step - last_overflow_ - 1;
-    const bool doubles = clean_before > 0 && clean_before % settings_.window == 0;
-    if (doubles) scale_ *= 2;
-    if (doubles || settings_.consecutive_hysteresis) hysteresis_left_ = settings_.hysteresis;
+    const bool doubles = clean_steps > 0 && clean_steps % settings_.window == 0;
+    if (doubles) scale *= 2;
+    if (doubles || settings_.consecutive_hysteresis) hysteresis_left = settings_.hysteresis;
+    ++clean_steps;
     return true;
   }
-  last_overflow_ = step;
-  if (hysteresis_left_ > 1) {
-    --hysteresis_left_;
+  clean_steps = 0;
+  if (hysteresis_left > 1) {
+    --hysteresis_left;
     return true;
   }
-  if (scale_ <= settings_.minimum) return false;
-  scale_ = std::max(scale_ / 2, settings_.minimum);
+  if (scale <= settings_.minimum) return false;
+  scale = std::max(scale / 2, settings_.minimum);
   return true;
 }
 

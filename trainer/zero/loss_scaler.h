@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/config/settings.h"
+#include "trainer/zero/state.h"
 
 namespace strain {
 
@@ -10,7 +11,11 @@ class LossScaler {
  public:
   explicit LossScaler(const Settings& settings);
 
-  double scale() const { return scale_; }
+  double scale() const { return state_.scale; }
+  const LossScaleState& state() const { return state_; }
+
+  // A fixed scale stays as it is.
+  void restore(const LossScaleState& state);
 
   // After each step. False once the run cannot recover: the scale would have to fall below its minimum, or it
   // is fixed and too many steps in a row have overflowed.
@@ -18,11 +23,7 @@ class LossScaler {
 
  private:
   LossScaleSettings settings_;
-  double scale_;
-  int64_t hysteresis_left_;
-  int64_t steps_ = 0;
-  int64_t last_overflow_ = -1;
-  int64_t overflows_in_a_row_ = 0;
+  LossScaleState state_;
 };
 
 }  // namespace strain

@@ -139,4 +139,27 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
   return on_host;
 }
 
+// Behind all of the updates on their stream, so that the next forward pass does not wait for it.
+void Optimizer::copy_shard(size_t unit, State state, Slot& to) {
+  finish_through(plan_.units.size() - 1);
+  const int64_t numel = plan_.units[unit].shard_numel;
+  Slot& source = state_.load(unit);
+  lease(math_->stream(), {&source, &to}, [&] {
+    math_->stream().copy(to.address(), source.address(static_cast<int64_t>(state) * numel),
+                         numel * element_bytes(DType::kFp32));
+  });
+}
+
+void Optimizer::restore(size_t unit, std::span<const PlacedTensor> tensors, const StateSources& sources) {
+  const int64_t numel = plan_.units[unit].shard_numel;
+  Slot& slot = state_.slot(unit);
+  lease_here(device_.compute(), {&slot}, [&] {
+    for (const State state : kStates) {
+      load_shard(slot.tensor().narrow(0, static_cast<int64_t>(state) * numel, numel), first_element(unit),
+                 tensors, sources[index_of(state)]);
+    }
+  });
+  state_.save(unit);
+}
+
 }  // namespace strain

@@ -2,12 +2,14 @@
 
 #include "trainer/zero/parameters.h"
 #include "trainer/zero/shard_math.h"
+#include "trainer/zero/state.h"
 
 namespace strain {
 
-enum class State { kMaster, kMean, kVariance };
+using StateSources = std::array<WeightSource, kStates.size()>;
 
-// This rank's shard of the fp32 master weights and Adam's moments. Every call but gather() only issues work.
+// This rank's shard of the fp32 master weights and Adam's moments. Every call but gather() and restore() only
+// issues work.
 class Optimizer {
  public:
   // The master weights start as this rank's shard of `parameters`, and so as already rounded.
@@ -29,6 +31,12 @@ class Optimizer {
 
   // The whole unit's newest state, in fp32 on the host. Every rank must call it.
   at::Tensor gather(size_t unit, State state);
+
+  // This rank's shard of it, into host memory that is pinned if the optimizer works on a GPU.
+  void copy_shard(size_t unit, State state, Slot& to);
+
+  // Replaces this rank's shards of the unit, exactly. Only before the first update.
+  void restore(size_t unit, std::span<const PlacedTensor> tensors, const StateSources& sources);
 
   std::vector<std::string> fallbacks() const { return state_.fallbacks(); }
 

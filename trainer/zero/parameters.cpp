@@ -8,9 +8,15 @@
 namespace strain {
 namespace {
 
-// Fills `shard` with a unit's elements from `begin` on, through a buffer that stays in the cache.
-void load(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
-          const WeightSource& source) {
+at::Tensor view_of(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape) {
+  return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
+}
+
+}  // namespace
+
+// Through a buffer that stays in the cache.
+void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
+                const WeightSource& source) {
   constexpr int64_t kPieceNumel = 1 << 18;
   std::vector<float> piece;
   shard.zero_();
@@ -25,12 +31,6 @@ void load(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> 
   }
 }
 
-at::Tensor view_of(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape) {
-  return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
-}
-
-}  // namespace
-
 Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device& device, int shard,
                        const WeightSource& source)
     : specs_(specs),
@@ -44,8 +44,8 @@ Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device
     const UnitPlan& unit = plan.units[u];
     replace_shard(u, [&](Home home) {
       lease_here(device.compute(), {&home.slot}, [&] {
-        load(home.slot.tensor().narrow(0, home.first, unit.shard_numel), first_element(u),
-             place_tensors(specs[u], unit), source);
+        load_shard(home.slot.tensor().narrow(0, home.first, unit.shard_numel), first_element(u),
+                   place_tensors(specs[u], unit), source);
       });
     });
     for (size_t i = 0; i < specs[u].params.size(); ++i) {

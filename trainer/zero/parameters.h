@@ -6,6 +6,10 @@
 
 namespace strain {
 
+// Fills `shard` with a unit's elements from `begin` on.
+void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
+                const WeightSource& source);
+
 // The weights that compute uses. Each rank owns a shard of every unit, and gathers the rest into a slot. A
 // unit always comes back to the same slot, so what the forward pass saved of it is valid again in the
 // backward pass.

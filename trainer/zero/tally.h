@@ -1,9 +1,8 @@
 #pragma once
 
-#include <vector>
-
 #include "runtime/communicator.h"
 #include "trainer/zero/slot.h"
+#include "trainer/zero/votes.h"
 
 namespace strain {
 
@@ -13,6 +12,7 @@ class Tally {
   struct Totals {
     double loss;
     double others;
+    Votes votes;
   };
 
   Tally(Device& device, Communicator& communicator, int64_t other_count);
@@ -21,14 +21,14 @@ class Tally {
 
   // Adds up `others` (fp64; null where the count is 0) of all ranks as well, and starts afresh. Every rank
   // must call it, and all get the same bits.
-  Totals collect(Slot* others);
+  Totals collect(Slot* others, const Votes& votes = {});
 
  private:
   void clear();
 
   Stream& compute_;
   Communicator& communicator_;
-  Slot on_device_;  // the loss, then the others
+  Slot on_device_;  // the loss, the others and the votes
   Slot on_host_;
 };
 

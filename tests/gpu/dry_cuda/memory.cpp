@@ -10,6 +10,7 @@
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
 #include "tests/gpu/dry_cuda/trace.h"
+#include "trainer/zero/votes.h"
 
 namespace {
 
@@ -86,7 +87,9 @@ thread_local struct {
 void read_back(void* to, const void* from, size_t bytes) {
   std::memset(to, 0, bytes);
   if (from != scripted.start) return;
-  std::fill_n(static_cast<double*>(to), bytes / sizeof(double), scripted.value);
+  // No rank votes to save or to stop.
+  std::fill_n(static_cast<double*>(to), bytes / sizeof(double) - std::tuple_size_v<strain::Votes>,
+              scripted.value);
   scripted = {};
 }
 

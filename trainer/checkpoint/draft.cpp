@@ -1,0 +1,148 @@
+#include "trainer/checkpoint/draft.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <sstream>
+#include <thread>
+#include <utility>
+
+#include "trainer/checkpoint/housekeeping.h"
+#include "trainer/io/file.h"
+#include "trainer/tensors/safetensors.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr const char* kRemedy =
+    "Free some space or raise the quota, and run the same command again: the earlier checkpoints are whole.";
+
+void make_folder(const fs::path& folder, int rank) {
+  std::error_code error;
+  fs::create_directory(folder, error);
+  if (error)
+    throw Error("{}: cannot make the folder for shard {}: {}. {}", folder.string(), rank, error.message(),
+                kRemedy);
+}
+
+// A file of which other nodes write other ranges. With O_DSYNC, Linux's NFS client sends just the bytes that
+// it is given, where it would otherwise round them out to whole pages. It also keeps dirty pages from piling
+// up against the job's memory limit.
+class SharedFile {
+ public:
+  SharedFile(fs::path path, int rank)
+      : path_(std::move(path)),
+        rank_(rank),
+        descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_DSYNC | O_CLOEXEC, 0666)) {
+    if (descriptor_ < 0) fail();
+  }
+  ~SharedFile() { close(descriptor_); }
+  SharedFile(const SharedFile&) = delete;
+  SharedFile& operator=(const SharedFile&) = delete;
+
+  void write_at(int64_t offset, std::span<const std::byte> bytes) const {
+    while (!bytes.empty()) {
+      const ssize_t count =
+          pwrite(descriptor_, bytes.data(), std::min<size_t>(bytes.size(), 4 * kChunkBytes), offset);
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) fail();
+      bytes = bytes.subspan(count);
+      offset += count;
+    }
+  }
+
+ private:
+  [[noreturn]] void fail() const {
+    const std::string cause = std::generic_category().message(errno);
+    throw Error("{}: cannot write shard {} to it: {}. {}", path_.string(), rank_, cause, kRemedy);
+  }
+
+  fs::path path_;
+  int rank_;
+  int descriptor_;
+};
+
+// By listing the folder: an NFS client would remember for a while that a name was not there.
+int count_receipts(const fs::path& folder) {
+  return static_cast<int>(std::count_if(fs::directory_iterator(folder), fs::directory_iterator(),
+                                        [](const fs::path& file) { return !file.has_extension(); }));
+}
+
+}  // namespace
+
+Draft::Draft(const Layout& layout, fs::path staging, int rank)
+    : layout_(layout), folder_(std::move(staging)), rank_(rank) {}
+
+void Draft::write(size_t unit, State state, const float* shard) {
+  if (receipt_.empty()) {
+    for (const fs::path& folder : {folder_, folder_ / kOptimizerFolder}) make_folder(folder, rank_);
+  }
+  const UnitFiles& files = layout_.units[unit];
+  const std::string& name = files.names[index_of(state)];
+  const SharedFile file(folder_ / name, rank_);
+  const auto put = [&](int64_t offset, std::span<const std::byte> bytes) {
+    file.write_at(offset, bytes);
+    for (const Piece& piece : pieces_of(offset, bytes))
+      receipt_ += fmt::format("{} {} {} {}\n", name, piece.offset, piece.bytes, piece.checksum);
+  };
+  if (rank_ == 0) put(0, std::as_bytes(std::span(files.header)));
+  for (const Stretch& stretch : files.mine)
+    put(stretch.file_offset_bytes, std::as_bytes(std::span(shard + stretch.shard_first, stretch.numel)));
+}
+
+void Draft::hand_in() const {
+  make_folder(receipts_folder(folder_), rank_);
+  write_file(receipts_folder(folder_) / std::to_string(rank_), receipt_);
+}
+
+void Draft::complete(int ranks, const RunState& run, const Companions& companions,
+                     const std::atomic<bool>& abandoned) const {
+  Manifest manifest{run, collect_receipts(ranks, abandoned)};
+  // One that loses writes must be found out now, and not at the resume, when the good checkpoints have been
+  // pruned.
+  const StoredFile& sample = *std::ranges::min_element(manifest.files, {}, &StoredFile::bytes);
+  if (const auto damage = ranks > 1 ? find_damage(folder_, {&sample, 1}) : std::nullopt) {
+    throw Error(
+        "{} This file system does not keep what several nodes write to one file. Give an --output_dir on NFS "
+        "or a parallel file system.",
+        *damage);
+  }
+  const auto add = [&](const std::string& name, std::string_view bytes) {
+    write_file(folder_ / name, bytes);
+    manifest.files.push_back(
+        join_pieces(name, std::ssize(bytes), pieces_of(0, std::as_bytes(std::span(bytes)))));
+  };
+  add(kWeightsIndexFile, layout_.index);
+  for (const auto& [name, bytes] : companions) add(name, bytes);
+  flush_to_disk(folder_ / kOptimizerFolder);
+  write_manifest(folder_, manifest);
+}
+
+std::vector<StoredFile> Draft::collect_receipts(int ranks, const std::atomic<bool>& abandoned) const {
+  const fs::path receipts = receipts_folder(folder_);
+  for (auto pause = 1ms; count_receipts(receipts) < ranks; pause = std::min(2 * pause, 100ms)) {
+    if (abandoned) throw Error("{}: not every rank has written its shards.", folder_.string());
+    std::this_thread::sleep_for(pause);
+  }
+  std::map<std::string, std::vector<Piece>> pieces;
+  for (int rank = 0; rank < ranks; ++rank) {
+    std::istringstream lines(read_text(receipts / std::to_string(rank), "a rank's checksums"));
+    Piece piece;
+    for (std::string name; lines >> name >> piece.offset >> piece.bytes >> piece.checksum;)
+      pieces[name].push_back(piece);
+  }
+  std::vector<StoredFile> stored;
+  for (const State state : kStates) {
+    for (const UnitFiles& files : layout_.units) {
+      const std::string& name = files.names[index_of(state)];
+      stored.push_back(join_pieces(name, files.bytes, std::move(pieces[name])));
+    }
+  }
+  return stored;
+}
+
+}  // namespace strain

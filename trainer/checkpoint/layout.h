@@ -1,0 +1,42 @@
+// Where a unit's elements lie in a checkpoint's files. The files are the same whatever the ranks, the stage
+// and the offload; only who writes which bytes differs.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "trainer/zero/plan.h"
+#include "trainer/zero/state.h"
+
+namespace strain {
+
+// How the names of a state's files begin.
+std::string file_prefix(State state);
+
+// A run of elements that are neighbours both in a shard and in a file.
+struct Stretch {
+  int64_t shard_first;  // the element
+  int64_t numel;
+  int64_t file_offset_bytes;
+};
+
+// Each State has one such file for the unit.
+struct UnitFiles {
+  std::array<std::string, kStates.size()> names;
+  std::string header;
+  int64_t bytes = 0;
+  std::vector<Stretch> mine;  // this rank's, in the order of the file
+};
+
+struct Layout {
+  Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank);
+
+  // Of all the tensors' files.
+  int64_t bytes() const;
+
+  std::vector<UnitFiles> units;
+  std::string index;  // the text of model.safetensors.index.json
+};
+
+}  // namespace strain

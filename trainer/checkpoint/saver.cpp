@@ -1,0 +1,123 @@
+#include "trainer/checkpoint/saver.h"
+
+#include <algorithm>
+
+#include "trainer/checkpoint/housekeeping.h"
+
+namespace strain {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+
+int64_t Saver::snapshot_bytes(const Plan& plan) {
+  int64_t numel = 0;
+  for (const UnitPlan& unit : plan.units) numel += unit.shard_numel;
+  return numel * std::ssize(kStates) * element_bytes(DType::kFp32);
+}
+
+Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const Layout& layout,
+             const Companions& companions, SaverOptions options)
+    : job_(job),
+      device_(device),
+      engine_(engine),
+      plan_(plan),
+      layout_(layout),
+      companions_(companions),
+      options_(std::move(options)) {
+  if (!options_.in_background) return;
+  for (const UnitPlan& unit : plan.units) {
+    for (size_t state = 0; state < kStates.size(); ++state)
+      snapshot_.push_back(make_buffer(unit.shard_numel));
+  }
+}
+
+Saver::~Saver() { abandoned_ = true; }
+
+void Saver::save(const RunState& run) {
+  draft_ = std::make_shared<Draft>(layout_, staging_folder(options_.output, run.totals.steps, options_.token),
+                                   job_.self().rank);
+  if (options_.in_background) {
+    return issue(run, [&](size_t unit, State state) -> Slot& {
+      return snapshot_[unit * kStates.size() + index_of(state)];
+    });
+  }
+  together([&] {
+    Slot only = make_buffer(std::ranges::max(plan_.units, {}, &UnitPlan::shard_numel).shard_numel);
+    issue(run, [&](size_t, State) -> Slot& { return only; });
+    written_.wait();
+  });
+  together([&] { done_.wait(); });
+}
+
+// In two rounds, since the first rank would wait for ever for the receipt of one that has failed.
+void Saver::finish() {
+  if (!options_.in_background) return;
+  together([&] { written_.wait(); });
+  together([&] { done_.wait(); });
+}
+
+bool Saver::failed() const {
+  try {
+    if (!busy()) done_.wait();
+    return false;
+  } catch (const std::exception&) {
+    return true;
+  }
+}
+
+void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>& buffer) {
+  const auto start = Clock::now();
+  const size_t units = plan_.units.size(), rank = job_.self().rank;
+  for (size_t turn = 0; turn < units; ++turn) {
+    // Ranks start at different files, so that they do not queue for one.
+    const size_t unit = (turn + rank * units / plan_.ranks) % units;
+    for (const State state : kStates) {
+      Slot& slot = buffer(unit, state);
+      engine_.copy_shard(unit, state, slot);
+      lease(*writer_, {&slot}, [&] {
+        writer_->run([this, draft = draft_, unit, state, shard = static_cast<const float*>(slot.address())] {
+          if (abandoned_) throw JobFailed();
+          draft->write(unit, state, shard);
+        });
+      });
+    }
+  }
+  writer_->run([draft = draft_] { draft->hand_in(); });
+  written_ = writer_->record();
+  writer_->run([this, draft = draft_, run, rank, start] {
+    if (rank == 0) publish_draft(*draft, run);
+    seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
+  });
+  done_ = writer_->record();
+}
+
+void Saver::publish_draft(const Draft& draft, const RunState& run) const {
+  draft.complete(plan_.ranks, run, companions_, abandoned_);
+  options_.before_publishing();
+  publish(draft.folder(), run.totals.steps);
+  std::error_code left_for_the_next_start;
+  fs::remove_all(receipts_folder(draft.folder()), left_for_the_next_start);
+  if (options_.limit) prune(options_.output, run.totals.steps, *options_.limit);
+}
+
+// Only what a GPU copies to has to be pinned.
+Slot Saver::make_buffer(int64_t numel) const {
+  return {device_, device_.cuda_ordinal() && !plan_.offload ? Memory::kPinned : Memory::kHost, numel,
+          DType::kFp32};
+}
+
+// A save that fails gives its space back. Every rank tries, since the first to exit may get the others
+// killed.
+void Saver::together(const std::function<void()>& work) {
+  try {
+    job_.together(work);
+  } catch (const JobFailed&) {
+    abandoned_ = true;
+    std::error_code left_for_the_next_start;
+    for (const fs::path& folder : {draft_->folder(), receipts_folder(draft_->folder())})
+      fs::remove_all(folder, left_for_the_next_start);
+    throw;
+  }
+}
+
+}  // namespace strain

@@ -1,0 +1,42 @@
+#include "trainer/checkpoint/stored_state.h"
+
+#include <fmt/ranges.h>
+
+#include "trainer/checkpoint/layout.h"
+#include "trainer/tensors/safetensors.h"
+
+namespace strain {
+
+WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<const UnitSpec> units) {
+  std::map<std::string, std::shared_ptr<const TensorReader>> readers;
+  for (const StoredFile& file : checkpoint.manifest.files) {
+    if (!file.name.starts_with(file_prefix(state)) || !file.name.ends_with(".safetensors")) continue;
+    const auto reader = std::make_shared<const TensorReader>(checkpoint.folder / file.name);
+    for (const auto& [name, shape] : reader->shapes()) readers[name] = reader;
+  }
+  const auto refuse = [&](const std::string& name, const std::string& there, const std::string& here) {
+    throw Error(
+        "{}: the tensor \"{}\" {} there, and {} in this model, so the run cannot resume. Give the run's own "
+        "model, or another --output_dir.",
+        checkpoint.folder.string(), name, there, here);
+  };
+  const auto of_shape = [](const std::vector<int64_t>& shape) {
+    return fmt::format("has the shape {}", shape);
+  };
+  auto unclaimed = readers;
+  for (const UnitSpec& unit : units) {
+    for (const ParamSpec& param : unit.params) {
+      for (const TensorSpec& tensor : param.tensors) {
+        if (unclaimed.erase(tensor.name) == 0) refuse(tensor.name, "is missing", of_shape(tensor.shape));
+        const auto& shape = readers[tensor.name]->shapes().at(tensor.name);
+        if (shape != tensor.shape) refuse(tensor.name, of_shape(shape), of_shape(tensor.shape));
+      }
+    }
+  }
+  if (!unclaimed.empty()) refuse(unclaimed.begin()->first, "is stored", "has no place");
+  return [readers = std::move(readers)](const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    readers.at(tensor.name)->read(tensor.name, first, values);
+  };
+}
+
+}  // namespace strain

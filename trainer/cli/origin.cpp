@@ -1,0 +1,169 @@
+#include "trainer/cli/origin.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "trainer/checkpoint/checksums.h"
+#include "trainer/checkpoint/guard.h"
+#include "trainer/config/resolve.h"
+#include "trainer/io/input_file.h"
+#include "trainer/report/console.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// All ranks get the first one's answer, since their views of a network file system may differ.
+std::string ask_first(Job& job, const std::function<std::string()>& question) {
+  std::string answer;
+  job.together([&] {
+    if (job.self().rank == 0) answer = question();
+  });
+  return job.exchange(answer).front();
+}
+
+Checkpoint inspect_together(Job& job, const fs::path& folder) {
+  Checkpoint checkpoint;
+  job.together([&] { checkpoint = inspect_checkpoint(folder, job.self().rank, job.self().size); });
+  const std::vector<std::string> findings = job.exchange(checkpoint.damage.value_or(""));
+  if (const auto first = std::ranges::find_if_not(findings, &std::string::empty); first != findings.end())
+    checkpoint.damage = *first;
+  return checkpoint;
+}
+
+std::optional<Checkpoint> newest_in(Job& job, const fs::path& folder) {
+  std::istringstream listed(
+      ask_first(job, [&] { return fmt::format("{}", fmt::join(checkpoint_steps(folder), " ")); }));
+  const std::vector<int64_t> steps(std::istream_iterator<int64_t>(listed), {});
+  try {
+    return newest_whole_checkpoint(
+        folder, steps, [&](const fs::path& each) { return inspect_together(job, each); },
+        [&](const std::string& text) { Console(job).note(text); });
+  } catch (const Error& none_is_whole) {
+    job.together([&] { throw Error("{}", none_is_whole.what()); });
+    throw;
+  }
+}
+
+// Whether this very command has already started from the checkpoint that it names, and has saved since.
+bool has_moved_on(const fs::path& output) {
+  for (const int64_t step : checkpoint_steps(output)) {
+    try {
+      return read_manifest(output / checkpoint_name(step)).run.command == command_digest();
+    } catch (const Error&) {
+      continue;  // it is named when its turn comes
+    }
+  }
+  return false;
+}
+
+bool same_folder(const fs::path& first, const fs::path& second) {
+  std::error_code absent;
+  return fs::equivalent(first, second, absent);
+}
+
+Checkpoint open_named(Job& job, const fs::path& named) {
+  const bool single =
+      !ask_first(job, [&] {
+         if (is_checkpoint(named)) return "single";
+         if (std::error_code absent; fs::is_directory(named, absent) && !checkpoint_steps(named).empty())
+           return "";
+         throw Error(
+             "{}: {}. Give --resume_from_checkpoint a checkpoint that strain wrote; to train on from a "
+             "model's weights alone, give it as --model_name_or_path.",
+             named.string(),
+             is_present(named) ? "it neither is nor holds a checkpoint" : "there is no such folder");
+       }).empty();
+  if (!single) return newest_in(job, named).value();
+  Checkpoint checkpoint = inspect_together(job, named);
+  job.together([&] {
+    if (checkpoint.damage)
+      throw Error("{} is damaged: {} Name another checkpoint.", named.string(), *checkpoint.damage);
+  });
+  return checkpoint;
+}
+
+bool operator==(const BatchSettings& first, const BatchSettings& second) {
+  return first.micro_size == second.micro_size && first.accumulation == second.accumulation &&
+         first.global_size == second.global_size;
+}
+
+// Nothing where the settings do not suit so many ranks.
+std::optional<Settings> try_to_resolve(const EngineFlags& flags, int64_t ranks) {
+  try {
+    return resolve_settings(flags, static_cast<int>(ranks));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::string command_digest() {
+  std::ifstream arguments("/proc/self/cmdline");
+  std::string text;
+  std::getline(arguments, text, '\0');  // the program may be called by any path
+  text.assign(std::istreambuf_iterator<char>(arguments), {});
+  return fmt::format("{:08x}", checksum(text));
+}
+
+Origin find_origin(Job& job, const TrainFlags& flags) {
+  const Console console(job);
+  const fs::path output = flags.output_dir, named = flags.checkpoints.resume_from_checkpoint;
+  const bool requeued = !job.exchange(slurm_restart_count() > 0 ? "requeued" : "").front().empty();
+  const bool overwrite = flags.checkpoints.overwrite_output_dir && !requeued;
+  if (flags.checkpoints.overwrite_output_dir && requeued)
+    console.note("the job was requeued, so --overwrite_output_dir is not obeyed");
+  if (named.empty() && overwrite) return {.overwrites = true};
+
+  const bool moved_on = !named.empty() && !overwrite &&
+                        !ask_first(job, [&] { return has_moved_on(output) ? "yes" : ""; }).empty();
+  if (named.empty() || moved_on) {
+    Origin origin{.checkpoint = newest_in(job, output)};
+    origin.in_output = origin.checkpoint.has_value();
+    if (moved_on && !same_folder(named, output)) {
+      console.note(
+          fmt::format("this command has saved since it started from {}, and goes on from there; "
+                      "--overwrite_output_dir goes back again",
+                      named.string()));
+    }
+    return origin;
+  }
+
+  Origin origin{.checkpoint = open_named(job, named), .chosen = !same_folder(named, output)};
+  origin.in_output =
+      !ask_first(job, [&] {
+         if (same_folder(origin.checkpoint->folder / "..", output) ||
+             same_folder(origin.checkpoint->folder.parent_path(), output))
+           return "yes";
+         if (overwrite || checkpoint_steps(output).empty()) return "";
+         throw Error(
+             "{}: the output folder has checkpoints of its own. Leave out --resume_from_checkpoint to go on "
+             "from them, or give another --output_dir, or --overwrite_output_dir.",
+             output.string());
+       }).empty();
+  origin.overwrites = overwrite && !origin.in_output;
+  return origin;
+}
+
+ResumedSettings resolve_for(const Origin& origin, const EngineFlags& flags, int ranks) {
+  if (origin.checkpoint) {
+    const BatchSettings& saved = origin.checkpoint->manifest.run.batch;
+    const int64_t saved_ranks = saved.global_size / (saved.micro_size * saved.accumulation);
+    if (auto then = try_to_resolve(flags, saved_ranks); then && then->batch == saved) {
+      BatchSettings& batch = then->batch;
+      const int64_t share = (batch.global_size + ranks - 1) / ranks;
+      batch.accumulation = (share + batch.micro_size - 1) / batch.micro_size;
+      batch.micro_size = (share + batch.accumulation - 1) / batch.accumulation;
+      return {*then, saved};
+    }
+  }
+  Settings settings = resolve_settings(flags, ranks);
+  return {settings, settings.batch};
+}
+
+}  // namespace strain

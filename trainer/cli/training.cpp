@@ -1,0 +1,157 @@
+#include "trainer/cli/training.h"
+
+#include <chrono>
+
+#include "runtime/host_warnings.h"
+#include "trainer/checkpoint/export.h"
+#include "trainer/checkpoint/stored_state.h"
+#include "trainer/cli/memory_check.h"
+#include "trainer/cli/run_record.h"
+#include "trainer/kernels/random.h"
+#include "trainer/models/batch.h"
+
+namespace strain {
+namespace {
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+Training::Training(const Setup& setup)
+    : setup_(setup),
+      state_(setup.start),
+      sampler_(setup.inputs.train->size(), setup.settings.batch.global_size,
+               setup.flags.no_shuffle ? std::nullopt : std::optional(setup.flags.seed)) {
+  Job& job = setup.job;
+  const TrainFlags& flags = setup.flags;
+  const Inputs& inputs = setup.inputs;
+  job.together([&] {
+    if (inputs.held_out)
+      evaluator_.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *setup.pretrained,
+                         flags.seed);
+  });
+  if (setup.device->cuda_ordinal() && job.self().size > 1)
+    setup.console.notes(host_warnings(job, /*for_any_job=*/false));
+  communicator_ = connect(job, *setup.device);
+  plan_ = plan_training(model().units, setup.settings, job.self().size);
+  spare_host_bytes_ =
+      check_memory(job, *setup.device, model(), setup.settings, *inputs.train, inputs.held_out.get(),
+                   flags.evaluation.per_device_eval_batch_size, !flags.no_memory_check);
+  describe();
+  job.together([&] { load(); });
+  for (const std::string& fallback : engine_->fallbacks()) setup.console.note(fallback);
+}
+
+void Training::begin() {
+  const TrainFlags& flags = setup_.flags;
+  const std::string start = describe_start(setup_.job, *setup_.device, *communicator_, flags, setup_.settings,
+                                           state_.total_steps, setup_.origin);
+  setup_.on_first_rank([&] {
+    setup_.folder->begin(setup_.origin, evaluator_ && setup_.timeline->evaluates_after(state_.totals.steps));
+    setup_.folder->log_start(start);
+    const RunOutline outline{flags.output_dir, state_.total_steps, setup_.inputs.train->size(), plan_.ranks,
+                             state_.totals};
+    reporter_.emplace(setup_.console, flags.report, setup_.settings, *setup_.device, outline);
+  });
+}
+
+Votes Training::step(const std::function<Votes()>& vote) {
+  const auto start = std::chrono::steady_clock::now();
+  const Settings& settings = setup_.settings;
+  const int64_t step = state_.totals.steps + 1;
+  const std::vector<int64_t> records = sampler_.records(step);
+  const Share share{setup_.job.self().rank, plan_.ranks, settings.batch.accumulation,
+                    settings.batch.micro_size};
+  const uint64_t key = derive(setup_.flags.seed, step);
+  const StepBatches batches = make_step(model(), *setup_.inputs.train, records, share,
+                                        {torch_device(*setup_.device), engine_->loss_scale(), ~key, key});
+  const StepResult result = engine_->step(batches.mine, state_.total_steps, vote);
+  const StepRecord record{
+      .step = step,
+      .epoch = setup_.timeline->epoch_after(step),
+      .loss = result.loss,
+      .learning_rate = result.learning_rate,
+      .grad_norm = result.grad_norm,
+      .tokens = batches.tokens,
+      .records = std::ssize(records),
+      .seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(),
+      .skipped = result.skipped,
+      .loss_scale = settings.precision == DType::kFp16 ? std::optional(result.loss_scale) : std::nullopt,
+      .flops = batches.flops};
+  state_.totals.add(record);
+  state_.counters = engine_->counters();
+  if (result.skipped) report_skip(result);
+  const bool logged = setup_.timeline->logs_after(step);
+  if (logged && setup_.folder) setup_.folder->log_step(record);
+  if (reporter_) reporter_->step(record, state_.totals, logged);
+  return result.votes;
+}
+
+void Training::evaluate_if_due() {
+  const RunTotals& totals = state_.totals;
+  if (!evaluator_ || !setup_.timeline->evaluates_after(totals.steps)) return;
+  const Scores scores = evaluator_->run(engine_->parameters(), *setup_.device, *communicator_);
+  if (reporter_) reporter_->evaluation(totals, scores);
+  if (setup_.folder) setup_.folder->log_evaluation(totals.steps, totals.epochs, scores);
+}
+
+void Training::finish() {
+  export_weights(setup_.job, *engine_, model().units, plan_,
+                 setup_.folder ? std::optional(setup_.folder->weights_file()) : std::nullopt);
+  setup_.on_first_rank([&] { setup_.folder->write_companions(setup_.companions); });
+  evaluate_if_due();
+  setup_.on_first_rank([&] {
+    reporter_.value().finish(state_.totals);
+    setup_.folder->mark_finished();
+  });
+}
+
+void Training::describe() const {
+  const Console& console = setup_.console;
+  const Settings& settings = setup_.settings;
+  const std::string& name = setup_.flags.model.model_name_or_path;
+  console.say("model   {}, {:.1f}M parameters, {}", name.empty() ? "new" : name,
+              static_cast<double>(plan_.parameter_count) / 1e6, name_of(plan_.precision));
+  console.say("ranks   {} on {}, collectives by {}", plan_.ranks, setup_.device->description(),
+              communicator_->backend());
+  console.say("memory  ZeRO-{}: {:.0f} MiB a rank and activations{}", settings.zero.stage,
+              mebibytes(plan_.device_bytes()),
+              plan_.offload
+                  ? fmt::format(", with {:.0f} MiB more offloaded to the host", mebibytes(plan_.host_bytes()))
+                  : "");
+  console.say("steps   {} of {} records ({} a micro-batch) from {}, schedule {}", state_.total_steps,
+              settings.batch.global_size, settings.batch.micro_size, setup_.inputs.train->size(),
+              settings.schedule_name);
+  if (setup_.origin.checkpoint)
+    console.say("resume  after step {}, from {}", state_.totals.steps,
+                setup_.origin.checkpoint->folder.string());
+}
+
+void Training::load() {
+  const std::optional<Checkpoint>& checkpoint = setup_.origin.checkpoint;
+  StateSources sources{setup_.pretrained->weights};
+  if (checkpoint) {
+    for (const State state : kStates)
+      sources[index_of(state)] = stored_state(*checkpoint, state, model().units);
+  }
+  engine_ = std::make_unique<Engine>(model(), plan_, setup_.settings, *setup_.device, *communicator_,
+                                     sources[index_of(State::kMaster)]);
+  if (checkpoint) engine_->restore(state_.counters, sources);
+}
+
+void Training::report_skip(const StepResult& result) const {
+  const int64_t step = state_.totals.steps;
+  const bool scaled = setup_.settings.precision == DType::kFp16;
+  setup_.console.note(
+      scaled ? fmt::format("step {} is skipped: it overflowed at loss scale {}", step, result.loss_scale)
+             : fmt::format("step {} is skipped: its gradient is not finite", step));
+  // With fp16 it is normal for the first steps to overflow.
+  if (!result.hopeless && (scaled || !done() || state_.counters.updates > 0)) return;
+  setup_.job.together([&] {
+    throw Error("step {}: the gradient is not finite step after step, so training stops. {}", step,
+                scaled ? "Train in bf16, or lower the learning rate."
+                       : "Lower the learning rate, or check the model's weights.");
+  });
+}
+
+}  // namespace strain
