@@ -28,6 +28,9 @@ class Device {
   // What can still be allocated on a GPU; nothing on the host.
   virtual std::optional<int64_t> free_bytes() const { return std::nullopt; }
 
+  // What is in use on a GPU, by any process; nothing on the host.
+  virtual std::optional<int64_t> used_bytes() const { return std::nullopt; }
+
   // The stream of LibTorch's operators: CUDA's default stream, or on the host the calling thread itself.
   virtual Stream& compute() = 0;
 

@@ -31,6 +31,17 @@ int capability_of(int ordinal) {
   return 10 * properties.major + properties.minor;
 }
 
+struct MemoryBytes {
+  int64_t free;
+  int64_t used;
+};
+
+MemoryBytes memory_now() {
+  size_t free = 0, total = 0;
+  check_cuda(cudaMemGetInfo(&free, &total), "find the GPU's free memory");
+  return {static_cast<int64_t>(free), static_cast<int64_t>(total - free)};
+}
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int ordinal) : ordinal_(ordinal), compute_(default_cuda_stream(ordinal)) {
@@ -53,11 +64,8 @@ class CudaDevice final : public Device {
   Stream& compute() override { return *compute_; }
   std::unique_ptr<Stream> make_stream() override { return make_cuda_stream(ordinal_); }
 
-  std::optional<int64_t> free_bytes() const override {
-    size_t free = 0, total = 0;
-    check_cuda(cudaMemGetInfo(&free, &total), "find the GPU's free memory");
-    return static_cast<int64_t>(free);
-  }
+  std::optional<int64_t> free_bytes() const override { return memory_now().free; }
+  std::optional<int64_t> used_bytes() const override { return memory_now().used; }
 
   std::shared_ptr<std::byte> allocate_pinned(int64_t bytes) override {
     const auto pages = allocate_pages(bytes);
