@@ -56,7 +56,7 @@ bool is_short(std::string_view word) {
 }
 
 // Only the first rule whose suffix fits is tried.
-void apply(std::span<const Rule> rules, int least_measure, std::string& word) {
+void apply_first(std::span<const Rule> rules, int least_measure, std::string& word) {
   const auto rule = std::ranges::find_if(rules, [&](const Rule& each) { return word.ends_with(each.from); });
   if (rule == rules.end() || measure(word, rule->from.size()) < least_measure) return;
   word.replace(word.size() - rule->from.size(), rule->from.size(), rule->to);
@@ -81,15 +81,15 @@ void remove_tense(std::string& word) {
 std::string stem(std::string word) {
   const Rule* const irregular = std::ranges::find(kIrregular, word, &Rule::from);
   if (irregular != std::end(kIrregular)) return std::string(irregular->to);
-  word.size() == 4 && word.ends_with("ies") ? word.pop_back() : apply(kPlurals, 0, word);
+  word.size() == 4 && word.ends_with("ies") ? word.pop_back() : apply_first(kPlurals, 0, word);
   remove_tense(word);
   if (word.size() > 2 && word.back() == 'y' && shape_of(word)[word.size() - 2] == 'c') word.back() = 'i';
 
   if (word.ends_with("alli") && measure(word, 4) > 0) word.resize(word.size() - 2);
-  word.ends_with("logi") && measure(word, 3) > 0 ? word.pop_back() : apply(kDoubleSuffixes, 1, word);
-  apply(kDerivations, 1, word);
+  word.ends_with("logi") && measure(word, 3) > 0 ? word.pop_back() : apply_first(kDoubleSuffixes, 1, word);
+  apply_first(kDerivations, 1, word);
   const bool ends_in_ion = word.ends_with("sion") || word.ends_with("tion");
-  ends_in_ion&& measure(word, 3) > 1 ? word.resize(word.size() - 3) : apply(kEndings, 2, word);
+  ends_in_ion&& measure(word, 3) > 1 ? word.resize(word.size() - 3) : apply_first(kEndings, 2, word);
 
   if (word.ends_with('e') && measure(word, 1) > 0 && !is_short(word.substr(0, word.size() - 1)))
     word.pop_back();

@@ -55,7 +55,7 @@ Statement parse_if(Tokens& tokens, int depth) {
   return [=](Run& run) { (condition(run).is_true() ? then : otherwise)(run); };
 }
 
-void bind(const std::vector<std::string>& names, const Value& item, Run& run) {
+void name_item(const std::vector<std::string>& names, const Value& item, Run& run) {
   run.charge(kStatementWork);
   if (names.size() > 1 && item.list().size() != names.size()) throw Error("a loop cannot unpack its item");
   for (size_t i = 0; i < names.size(); ++i)
@@ -88,12 +88,12 @@ Statement parse_for(Tokens& tokens, int depth) {
     const size_t outer = run.variables.size();
     List items;
     for (const Value& item : source(run).items()) {
-      bind(names, item, run);
+      name_item(names, item, run);
       if (!filter || filter(run).is_true()) items.push_back(item);
       run.variables.resize(outer);
     }
     for (int64_t index = 0; index < std::ssize(items); ++index) {
-      bind(names, items[index], run);
+      name_item(names, items[index], run);
       run.variables.emplace_back("loop", loop_state(items, index));
       body(run);
       run.variables.resize(outer);
