@@ -9,12 +9,6 @@
 
 namespace strain {
 
-// What the records must fit.
-struct ModelLimits {
-  int64_t vocabulary_size = 0;
-  std::optional<int64_t> positions;
-};
-
 struct Inputs {
   std::unique_ptr<Dataset> train;     // null unless `training`
   std::unique_ptr<Dataset> held_out;  // null where there are no such records

@@ -59,7 +59,8 @@ Votes Training::step(const std::function<Votes()>& vote) {
   const auto start = std::chrono::steady_clock::now();
   const Settings& settings = setup_.settings;
   const int64_t step = state_.totals.steps + 1;
-  const std::vector<int64_t> records = sampler_.records(step);
+  const std::vector<int64_t> records =
+      sampler_.records_from(state_.totals.records, settings.batch.global_size);
   const Share share{setup_.job.self().rank, plan_.ranks, settings.batch.accumulation,
                     settings.batch.micro_size};
   const uint64_t key = derive(setup_.flags.seed, step);

@@ -1,5 +1,7 @@
 #include <array>
+#include <cstdlib>
 
+#include "runtime/error.h"
 #include "trainer/config/values.h"
 
 namespace strain::config {
@@ -11,51 +13,122 @@ Task task(const Given& given) {
   return word == "mlm" ? Task::kMlm : word == "clm" ? Task::kClm : Task::kSft;
 }
 
+constexpr Range kPercentage{0, 99.999, false, "a number from 0 to below 100"};
+constexpr Range kProbability{kPositive.lowest, 1, false, "a number above 0, up to 1"};
+
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
   {"task", "TASK", kWithData, "Data", "What to learn: summarization, mlm, clm or sft (required)",
    SET(train.data.recipe.task, task(given))},
-  {"train_file", "FILE", kTrain, "Data", "The training records (required)",
+  {"train_file", "FILE...", kTrain | kDownload, "Data", "The training records: files or patterns",
    ADD(train.data.train_files, name(given))},
-  {"validation_file", "FILE", kWithData, "Data", "The records to evaluate on",
+  {"validation_file", "FILE...", kWithData | kDownload, "Data", "The records to evaluate on",
    ADD(train.data.validation_files, name(given))},
-  {"text_column", "NAME", kWithData, "Data", "The column of texts [the first]",
-   SET(train.data.recipe.text_column, given.text)},
-  {"summary_column", "NAME", kWithData, "Data", "The column of summaries [the second]",
-   SET(train.data.recipe.summary_column, given.text)},
-  {"source_prefix", "TEXT", kWithModel, "Data", "Put before each text, as in \"summarize: \"",
-   SET(train.data.recipe.source_prefix, given.text)},
-  {"max_source_length", "N", kWithModel, "Data", "Tokens kept of a text [1024]",
-   SET(train.data.recipe.max_source_length, count(given))},
-  {"max_target_length", "N", kWithData, "Data", "Tokens kept of a summary [128]",
-   SET(train.data.recipe.max_target_length, count(given))},
-  {"max_train_samples", "N", kTrain, "Data", "Train on the first N records only",
-   SET(train.data.max_train_samples, count(given))},
-  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on the first N records only",
-   SET(train.data.max_eval_samples, count(given))},
-  {"max_seq_length block_size", "N", kWithData, "Data", "Tokens in a sequence, for mlm, clm and sft",
-   SET(train.data.recipe.max_seq_length, count(given))},
-  {"chat_template", "NAME", kWithModel, "Data", "The chat format [the model's own]",
-   SET(train.data.recipe.chat_template, name(given))},
   {"dataset_name", "NAME", kWithData | kDownload, "Data", "A data set on the hub, in place of files",
    SET(train.data.dataset_name, name(given))},
   {"dataset_config_name", "NAME", kWithData | kDownload, "Data", "Which of its configurations",
    SET(train.data.dataset_config_name, name(given))},
+  {"validation_split_percentage", "X", kTrain, "Data", "Held out of the training records [mlm, clm: 5; else 0]",
+   SET(train.data.validation_split_percentage, number(given, kPercentage))},
+  {"max_train_samples", "N", kTrain, "Data", "Train on the first N records or blocks only",
+   SET(train.data.max_train_samples, count(given))},
+  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on the first N only",
+   SET(train.data.max_eval_samples, count(given))},
+  {"data_cache_dir", "FOLDER", kWithData, "Data", "Where tokenized data is kept [$HF_HOME/strain-tokens]",
+   SET(train.data.cache_folder, name(given))},
+  {"overwrite_cache", "", kWithData, "Data", "Tokenize again, though the cache has the result",
+   SET(train.data.overwrite_cache, boolean(given))},
+  {"preprocessing_num_workers", "N", kWithData, "Data", "The most threads that tokenize [one for each core]",
+   SET(train.data.workers, count(given))},
+
+  {"text_column", "NAME", kWithData, "Task", "The column of texts [mlm, clm: text; else the first]",
+   SET(train.data.recipe.text_column, given.text)},
+  {"summary_column", "NAME", kWithData, "Task", "The column of summaries [the second]",
+   SET(train.data.recipe.summary_column, given.text)},
+  {"source_prefix", "TEXT", kWithModel, "Task", "Put before each text, as in \"summarize: \"",
+   SET(train.data.recipe.source_prefix, given.text)},
+  {"max_source_length", "N", kWithModel, "Task", "Tokens kept of a text [1024]",
+   SET(train.data.recipe.max_source_length, count(given))},
+  {"max_target_length", "N", kWithData, "Task", "Tokens kept of a summary [128]",
+   SET(train.data.recipe.max_target_length, count(given))},
+  {"val_max_target_length", "N", kWithData, "Task", "Tokens kept of a held-out summary [--max_target_length]",
+   SET(train.data.recipe.val_max_target_length, count(given))},
+  {"max_seq_length block_size", "N", kWithData, "Task", "Tokens in a sequence [clm: the model's; else up to 1024]",
+   SET(train.data.recipe.max_seq_length, count(given))},
+  {"line_by_line", "", kWithData, "Task", "mlm, clm: each text is an example, not joined into blocks",
+   SET(train.data.recipe.line_by_line, boolean(given))},
+  {"keep_linebreaks", "", kWithData, "Task", "A text file's lines keep their line breaks [for clm]",
+   SET(train.data.recipe.keep_linebreaks, boolean(given))},
+  {"no_keep_linebreaks", "", kWithData, "Task", "They do not",
+   SET(train.data.recipe.keep_linebreaks, !boolean(given))},
+  {"mlm_probability", "X", kWithData, "Task", "The share of tokens that mlm predicts [0.15]",
+   SET(train.data.recipe.mlm_probability, number(given, kProbability))},
+  {"chat_template", "NAME", kWithModel, "Task", "The chat format [the model's own]",
+   SET(train.data.recipe.chat_template, name(given))},
+  {"packing", "", kTrain, "Task", "sft: fill each sequence with several examples",
+   SET(train.data.recipe.packing, boolean(given))},
 });
 // clang-format on
+
+void note_other_tasks_flags(const Recipe& recipe, std::vector<std::string>& notes) {
+  const Recipe usual;
+  std::vector<std::string> idle;
+  const auto check = [&](const char* flag, bool is_given, bool applies) {
+    if (is_given && !applies) idle.emplace_back(flag);
+  };
+  const bool summarizes = recipe.task == Task::kSummarization;
+  check("--text_column", !recipe.text_column.empty(), recipe.task != Task::kSft);
+  check("--summary_column", !recipe.summary_column.empty(), summarizes);
+  check("--source_prefix", !recipe.source_prefix.empty(), summarizes);
+  check("--max_source_length", recipe.max_source_length != usual.max_source_length, summarizes);
+  check("--max_target_length", recipe.max_target_length != usual.max_target_length, summarizes);
+  check("--val_max_target_length", recipe.val_max_target_length.has_value(), summarizes);
+  check("--line_by_line", recipe.line_by_line, recipe.models_language());
+  check("--keep_linebreaks", recipe.keep_linebreaks.has_value(), recipe.models_language());
+  check("--mlm_probability", recipe.mlm_probability != usual.mlm_probability, recipe.task == Task::kMlm);
+  check("--chat_template", !recipe.chat_template.empty(), recipe.task == Task::kSft);
+  check("--packing", recipe.packing, recipe.task == Task::kSft);
+  if (!idle.empty()) notes.push_back(join(idle) + ": no effect on this --task");
+  if (summarizes && recipe.max_seq_length) {
+    throw Error(
+        "--max_seq_length is not for summarization. Give --max_source_length and --max_target_length.");
+  }
+}
+
+void check_sources(Command command, const DataFlags& data, std::vector<std::string>& notes) {
+  if (data.dataset_name.empty()) {
+    if (command == kTrain) require(!data.train_files.empty(), "--train_file", "train.jsonl");
+    if (command == kEvaluate)
+      require(!data.validation_files.empty(), "--validation_file", "validation.jsonl");
+    if (!data.dataset_config_name.empty())
+      notes.emplace_back("--dataset_config_name has no effect without --dataset_name");
+  } else if (!(command == kTrain ? data.train_files : data.validation_files).empty()) {
+    throw Error("--dataset_name and {} both give the records. Drop one of them.",
+                command == kTrain ? "--train_file" : "--validation_file");
+  }
+  if (data.validation_split_percentage > 0 && !data.validation_files.empty()) {
+    notes.emplace_back("--validation_split_percentage has no effect: --validation_file wins");
+  }
+  if (data.max_eval_samples && !data.holds_out()) {
+    notes.emplace_back("--max_eval_samples has no effect without --validation_file");
+  }
+}
 
 }  // namespace
 
 std::span<const Option> data_options() { return kOptions; }
 
 void finish_data(Command command, Arguments& arguments) {
+  TrainFlags& train = arguments.train;
+  DataFlags& data = train.data;
+  data.must_evaluate = command == kEvaluate || arguments.do_eval || train.eval_on_start ||
+                       train.eval_strategy != EvalStrategy::kNo;
   if (command != kTrain && command != kEvaluate) return;
-  const DataFlags& data = arguments.train.data;
   require(data.recipe.task.has_value(), "--task", "summarization");
-  if (command == kTrain) require(!data.train_files.empty(), "--train_file", "train.jsonl");
-  if (command == kEvaluate) require(data.holds_out(), "--validation_file", "validation.jsonl");
-  if (data.max_eval_samples && !data.holds_out()) {
-    arguments.train.notes.emplace_back("--max_eval_samples has no effect without --validation_file");
+  check_sources(command, data, train.notes);
+  note_other_tasks_flags(data.recipe, train.notes);
+  if (const char* folder = std::getenv("STRAIN_DATA_CACHE"); folder && data.cache_folder.empty()) {
+    data.cache_folder = folder;
   }
 }
 

@@ -1,72 +1,38 @@
 #include "trainer/data/records.h"
 
-#include <algorithm>
-#include <array>
-#include <cctype>
-
 #include "runtime/error.h"
+#include "trainer/data/files/column_names.h"
 #include "trainer/io/json_file.h"
-#include "trainer/io/text_reader.h"
+#include "trainer/io/unicode.h"
 
 namespace strain {
-namespace {
 
-// JSON objects that follow each other, as in JSON Lines, or that are the items of one list.
-class JsonRecords : public RecordReader {
- public:
-  explicit JsonRecords(TextReader text) : text_(std::move(text)), in_list_(take('[')) {}
-
-  bool next(Record& record) override {
-    if (in_list_ && take(']')) {
-      in_list_ = false;
-      if (skip_json_space(text_)) refuse_json(text_, "more text follows the list of records");
-    }
-    if (in_list_ && !is_first_ && !take(',')) refuse_json(text_, "expected ',' or ']' after a record");
-    // Files that were joined with cat keep their byte-order marks.
-    if (take('\xEF') && !(take('\xBB') && take('\xBF'))) refuse_json(text_, "expected an object");
-    if (!skip_json_space(text_)) {
-      if (in_list_) refuse_json(text_, "the file ends inside the list of records");
-      return false;
-    }
-    if (in_list_ && text_.peek() == ']') refuse_json(text_, "a comma follows the last record");
-    is_first_ = false;
-    record.line = text_.line();
-    record.values = read_json_object(text_, record.columns);
-    return true;
+const nlohmann::json* Record::find(const std::string& name) const {
+  if (const auto exact = values.find(name); exact != values.end()) return &*exact;
+  std::vector<std::string> alike;
+  std::ranges::copy_if(
+      columns, std::back_inserter(alike),
+      [wanted = folded(name)](const std::string& column) { return folded(column) == wanted; });
+  if (alike.size() > 1) {
+    throw Error("the column {} could be any of {}. Rename the others.", in_quotes(name), listed(alike));
   }
+  return alike.empty() ? nullptr : &values[alike.front()];
+}
 
- private:
-  bool take(char wanted) {
-    if (!skip_json_space(text_) || text_.peek() != wanted) return false;
-    text_.advance();
-    return true;
+Record decode(const RecordSource& source, RawRecord raw) {
+  Record record{raw.start.line, source.columns};
+  if (source.columns.empty()) {
+    TextReader text(std::move(raw.bytes), raw.start, source.name, kDataRole);
+    record.values = read_json_object(text, record.columns);
+    return record;
   }
-
-  TextReader text_;
-  bool in_list_;
-  bool is_first_ = true;
-};
-
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kOtherFormats{{
-    {".csv", "CSV"},
-    {".tsv", "TSV"},
-    {".txt", "plain text"},
-    {".parquet", "Parquet"},
-    {".arrow", "Arrow"},
-}};
-
-}  // namespace
-
-std::unique_ptr<RecordReader> open_records(const std::filesystem::path& file) {
-  std::string extension = file.extension();
-  std::ranges::transform(extension, extension.begin(), [](unsigned char byte) { return std::tolower(byte); });
-  for (const auto& [ending, format] : kOtherFormats) {
-    if (extension == ending) {
-      throw Error("{}: strain does not read {} files. Convert it to JSON Lines, named *.jsonl.",
-                  file.string(), format);
-    }
+  size_t start = 0;
+  for (const std::string& column : source.columns) {
+    const size_t end = std::min(raw.bytes.find('\0', start), raw.bytes.size());
+    record.values[column] = raw.bytes.substr(start, end - start);
+    start = end + 1;
   }
-  return std::make_unique<JsonRecords>(TextReader(file, "the data file"));
+  return record;
 }
 
 }  // namespace strain

@@ -1,31 +1,25 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <memory>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
+#include "trainer/data/files/record_reader.h"
+
 namespace strain {
 
-// One row of a data file, whatever its format.
+// One row of a data file, whatever its format. Errors about it lack the file and the line.
 struct Record {
   int64_t line = 0;                  // where it starts
   std::vector<std::string> columns;  // in the file's order
   nlohmann::json values = nlohmann::json::object();
+
+  // The column of that name, or else the one that differs only in case and spacing. Null if there is none.
+  const nlohmann::json* find(const std::string& name) const;
 };
 
-// Streams a data file: memory does not grow with the file's size.
-class RecordReader {
- public:
-  virtual ~RecordReader() = default;
-
-  // False after the last record.
-  virtual bool next(Record& record) = 0;
-};
-
-// Picks the reader for the file's format, or refuses the format by name.
-std::unique_ptr<RecordReader> open_records(const std::filesystem::path& file);
+// Throws, with the file and the line, where the bytes are not valid JSON.
+Record decode(const RecordSource& source, RawRecord raw);
 
 }  // namespace strain

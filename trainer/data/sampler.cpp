@@ -1,40 +1,62 @@
 #include "trainer/data/sampler.h"
 
 #include <algorithm>
-#include <numeric>
+#include <bit>
 #include <queue>
-#include <random>
+#include <utility>
 
 #include "runtime/error.h"
+#include "trainer/kernels/random.h"
 
 namespace strain {
+namespace {
+
+// A shuffle that is never stored. A Feistel network permutes all numbers of some width, and is applied until
+// the result is below `count`. Narrow networks favour some orders, hence the least width.
+int64_t shuffled(int64_t index, int64_t count, uint64_t key) {
+  constexpr int kRounds = 8;
+  constexpr int kLeastHalfBits = 4;
+  const int half_bits =
+      std::max(kLeastHalfBits, (static_cast<int>(std::bit_width<uint64_t>(count - 1)) + 1) / 2);
+  const uint64_t mask = (uint64_t{1} << half_bits) - 1;
+  uint64_t number = index;
+  do {
+    uint64_t left = number >> half_bits;
+    uint64_t right = number & mask;
+    for (int round = 0; round < kRounds; ++round) {
+      left = std::exchange(right, left ^ (derive(derive(key, round), right) & mask));
+    }
+    number = left << half_bits | right;
+  } while (number >= static_cast<uint64_t>(count));
+  return static_cast<int64_t>(number);
+}
+
+}  // namespace
 
 Sampler::Sampler(int64_t record_count, int64_t batch_size, std::optional<uint64_t> seed)
-    : batch_size_(batch_size), seed_(seed) {
+    : record_count_(record_count), batch_size_(batch_size), seed_(seed) {
   if (record_count < 1 || batch_size < 1) {
     throw Error("cannot draw batches of {} from {} records.", batch_size, record_count);
   }
-  order_.resize(record_count);
 }
 
-int64_t Sampler::steps_per_epoch() const { return (std::ssize(order_) - 1) / batch_size_ + 1; }
+int64_t Sampler::steps_per_epoch() const { return (record_count_ - 1) / batch_size_ + 1; }
 
-std::vector<int64_t> Sampler::records(int64_t step) {
+std::vector<int64_t> Sampler::records(int64_t step) const {
   if (step < 1) throw Error("there is no step {}: steps count from 1.", step);
-  if (const int64_t epoch = (step - 1) / steps_per_epoch(); epoch != epoch_) order_epoch(epoch);
-  const auto first = order_.begin() + (step - 1) % steps_per_epoch() * batch_size_;
-  return {first, first + std::min<int64_t>(batch_size_, order_.end() - first)};
+  const int64_t epoch = (step - 1) / steps_per_epoch();
+  return records_from(epoch * record_count_ + (step - 1) % steps_per_epoch() * batch_size_, batch_size_);
 }
 
-void Sampler::order_epoch(int64_t epoch) {
-  epoch_ = epoch;
-  std::iota(order_.begin(), order_.end(), 0);
-  if (!seed_) return;
-  // The standard fixes what seed_seq and mt19937_64 produce, but not what std::shuffle does with it.
-  std::seed_seq words{*seed_, *seed_ >> 32, static_cast<uint64_t>(epoch)};
-  std::mt19937_64 random(words);
-  for (size_t count = order_.size(); count > 1; --count)
-    std::swap(order_[count - 1], order_[random() % count]);
+std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) const {
+  // Masks and dropout derive their keys from the seed itself.
+  const uint64_t key = derive(~seed_.value_or(0), position / record_count_);
+  const int64_t first = position % record_count_;
+  std::vector<int64_t> records;
+  for (int64_t index = first; index < record_count_ && index - first < count; ++index) {
+    records.push_back(seed_ ? shuffled(index, record_count_, key) : index);
+  }
+  return records;
 }
 
 // Ranks wait for each other after every micro-batch. So each round takes the longest records that are left,

@@ -18,15 +18,16 @@ class Sampler {
   int64_t steps_per_epoch() const;
 
   // The records of an optimizer step, which counts from 1. An epoch's last batch may be short.
-  std::vector<int64_t> records(int64_t step);
+  std::vector<int64_t> records(int64_t step) const;
+
+  // The next `count` records, or those that are left of the epoch. `position` is how many have been drawn, in
+  // this epoch and all before it.
+  std::vector<int64_t> records_from(int64_t position, int64_t count) const;
 
  private:
-  void order_epoch(int64_t epoch);
-
+  int64_t record_count_;
   int64_t batch_size_;
   std::optional<uint64_t> seed_;
-  int64_t epoch_ = -1;  // the one that `order_` is for
-  std::vector<int64_t> order_;
 };
 
 // This rank's part of a step's records, as exactly `micro_batches` lists of at most `micro_batch_size`; a

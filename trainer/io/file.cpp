@@ -7,10 +7,10 @@
 namespace strain {
 namespace {
 
-void check_size(const InputFile& file, int64_t bytes) {
+void check_size(const std::filesystem::path& file, std::string_view role, int64_t bytes) {
   if (bytes > kMaxTextBytes) {
     throw Error("{}: cannot read {}: the file is larger than {} MiB. Check that it is the right one.",
-                file.path().string(), file.role(), kMaxTextBytes >> 20);
+                file.string(), role, kMaxTextBytes >> 20);
   }
 }
 
@@ -18,18 +18,20 @@ void check_size(const InputFile& file, int64_t bytes) {
 
 std::string read_text(const std::filesystem::path& file, std::string_view role) {
   TextReader reader(file, role);
-  check_size(reader.file(), reader.file().size_bytes());
+  std::error_code unknown;  // as a pipe's size is
+  if (const auto bytes = file_size(file, unknown); !unknown)
+    check_size(file, role, static_cast<int64_t>(bytes));
   std::string text;
   for (; !reader.at_end(); reader.advance()) {
     text += reader.peek();
-    check_size(reader.file(), std::ssize(text));  // a pipe's size is not known ahead
+    check_size(file, role, std::ssize(text));
   }
   return text;
 }
 
 std::string read_bytes(const std::filesystem::path& file, std::string_view role) {
   InputFile input(file, role);
-  check_size(input, input.size_bytes());
+  check_size(file, role, input.size_bytes());
   std::string bytes = input.read(input.size_bytes());
   input.refuse_foreign_format(bytes);
   return bytes;

@@ -24,8 +24,11 @@ constexpr std::array kForeignFormats{
     ForeignFormat{"\x28\xb5\x2f\xfd", "compressed with zstd", "Unpack it with unzstd."},
     ForeignFormat{"\375\067zXZ", "compressed with xz", "Unpack it with unxz."},
     ForeignFormat{"BZh91AY", "compressed with bzip2", "Unpack it with bunzip2."},
-    ForeignFormat{"PK\x03\x04", "a zip archive", "Unpack or convert it."},
-    ForeignFormat{"PAR1", "a Parquet file", "Convert it to JSON Lines."},
+    ForeignFormat{"PK\x03\x04", "a zip archive or a workbook", "Unpack it, or save it as CSV."},
+    ForeignFormat{"PAR1\x15", "a Parquet file", "Check that it is the right one."},
+    ForeignFormat{"ARROW1", "an Arrow file", "Save it as Parquet."},
+    ForeignFormat{"\xff\xff\xff\xff", "an Arrow stream", "Save it as Parquet, with Dataset.to_parquet."},
+    ForeignFormat{"\xd0\xcf\x11\xe0", "an Excel or Word document", "Save it as CSV or text."},
 };
 
 }  // namespace
@@ -33,7 +36,7 @@ constexpr std::array kForeignFormats{
 InputFile::InputFile(std::filesystem::path path, std::string_view role)
     : path_(std::move(path)), role_(role), file_(std::fopen(path_.c_str(), "rbe")) {
   struct stat status {};
-  if (!file_ || fstat(fileno(file_.get()), &status) != 0) fail(errno);
+  if (!file_ || fstat(descriptor(), &status) != 0) fail(errno);
   if (S_ISDIR(status.st_mode)) fail(EISDIR);
   size_bytes_ = status.st_size;
 }
@@ -52,7 +55,7 @@ std::string InputFile::read(size_t count) {
 
 void InputFile::read_at(int64_t offset, std::span<std::byte> bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = pread(fileno(file_.get()), bytes.data(), bytes.size(), offset);
+    const ssize_t count = pread(descriptor(), bytes.data(), bytes.size(), offset);
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail(errno);
     if (count == 0) {

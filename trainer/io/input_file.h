@@ -20,6 +20,8 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   const std::string& role() const { return role_; }
 
+  int descriptor() const { return fileno(file_.get()); }
+
   // 0 for a pipe.
   int64_t size_bytes() const { return size_bytes_; }
 

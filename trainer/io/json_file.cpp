@@ -45,7 +45,7 @@ class Feed {
 
   [[noreturn]] void refuse_size() const {
     throw Error("{}, line {}: {} has a JSON object of more than {} MiB. Check that it is the right file.",
-                text_.file().path().string(), text_.line(), text_.file().role(), kMaxTextBytes >> 20);
+                text_.name(), text_.line(), text_.role(), kMaxTextBytes >> 20);
   }
 
   TextReader& text_;
@@ -147,11 +147,21 @@ json read_json_object(const std::filesystem::path& file, std::string_view role) 
   return object;
 }
 
-json read_json_object(TextReader& text, std::vector<std::string>& keys) {
+void expect_json_object(const TextReader& text) {
   if (const char found = text.peek(); found != '{') {
     const std::string other = (found & 0x80) == 0 ? in_quotes({&found, 1}) : "text";
     refuse_json(text, fmt::format("expected an object, which starts with '{{', and found {}", other));
   }
+}
+
+void refuse_json_object(TextReader& text) {
+  std::vector<std::string> keys;
+  read_json_object(text, keys);
+  refuse_json(text, "the brackets do not match");
+}
+
+json read_json_object(TextReader& text, std::vector<std::string>& keys) {
+  expect_json_object(text);
   keys.clear();
   json object;
   Builder builder(text, object, keys);
@@ -170,8 +180,8 @@ bool skip_json_space(TextReader& text) {
 }
 
 void refuse_json(const TextReader& text, std::string_view cause) {
-  throw Error("{}, line {}, column {}: {} is not valid JSON: {}. Correct the file.",
-              text.file().path().string(), text.line(), text.column(), text.file().role(), cause);
+  throw Error("{}, line {}, column {}: {} is not valid JSON: {}. Correct the file.", text.name(), text.line(),
+              text.column(), text.role(), cause);
 }
 
 }  // namespace strain

@@ -17,6 +17,12 @@ nlohmann::json read_json_object(const std::filesystem::path& file, std::string_v
 // order.
 nlohmann::json read_json_object(TextReader& text, std::vector<std::string>& keys);
 
+// Throws unless an object starts at the cursor.
+void expect_json_object(const TextReader& text);
+
+// For an object at the cursor that is known to be broken: throws the error that says where and how.
+[[noreturn]] void refuse_json_object(TextReader& text);
+
 // Moves the cursor over white space. False at the end of the file.
 bool skip_json_space(TextReader& text);
 

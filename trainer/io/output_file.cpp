@@ -7,8 +7,6 @@
 #include <random>
 #include <system_error>
 
-#include "runtime/error.h"
-
 namespace strain {
 
 OutputFile::OutputFile(std::filesystem::path path)
@@ -33,8 +31,23 @@ void OutputFile::append(std::span<const std::byte> bytes) {
 
 void OutputFile::commit() {
   if (fsync(descriptor_) != 0 || rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
-  // The new name is durable once its folder is. A folder that may not be listed cannot be opened for that,
-  // and some network file systems do not sync folders at all.
+  sync_folder();
+}
+
+bool OutputFile::commit_if_new() {
+  if (fsync(descriptor_) != 0) fail(errno);
+  // Some file systems have no hard links.
+  if (link(partial_.c_str(), path_.c_str()) != 0) {
+    if (errno == EEXIST || access(path_.c_str(), F_OK) == 0) return false;
+    if (rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
+  }
+  sync_folder();
+  return true;
+}
+
+// A new name is durable once its folder is. A folder that may not be listed cannot be opened for that, and
+// some network file systems do not sync folders at all.
+void OutputFile::sync_folder() const {
   const int folder = open((path_.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
   const int error_number = fsync(folder) == 0 ? 0 : errno;
@@ -44,8 +57,9 @@ void OutputFile::commit() {
 
 void OutputFile::fail(int error_number) const {
   const bool is_full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
-  throw Error("{}: cannot write it: {}. {}", path_.string(), std::generic_category().message(error_number),
-              is_full ? "Free some space, or choose another folder." : "Check the path and its permissions.");
+  throw WriteError(
+      "{}: cannot write it: {}. {}", path_.string(), std::generic_category().message(error_number),
+      is_full ? "Free some space, or choose another folder." : "Check the path and its permissions.");
 }
 
 }  // namespace strain

@@ -4,7 +4,13 @@
 #include <filesystem>
 #include <span>
 
+#include "runtime/error.h"
+
 namespace strain {
+
+struct WriteError : Error {
+  using Error::Error;
+};
 
 // A file that appears under its name only once it is whole and on disk. Destroyed before commit(), it leaves
 // nothing behind. Several processes may write the same name at once: the last to commit wins.
@@ -23,7 +29,11 @@ class OutputFile {
   void append(std::span<const std::byte> bytes);
   void commit();
 
+  // Replaces no file: false if the name is taken, and commit() may then still be called.
+  bool commit_if_new();
+
  private:
+  void sync_folder() const;
   [[noreturn]] void fail(int error_number) const;
 
   std::filesystem::path path_;

@@ -10,9 +10,14 @@ constexpr size_t kChunkBytes = 1 << 16;
 
 }  // namespace
 
-TextReader::TextReader(const std::filesystem::path& file, std::string_view role)
-    : file_(file, role), undecoded_(file_.read(kChunkBytes)) {
-  file_.refuse_foreign_format(undecoded_);
+TextReader::TextReader(const std::filesystem::path& file, std::string_view role, Gzip gzip)
+    : name_(file), role_(role) {
+  InputFile& input = file_.emplace(file, role);
+  undecoded_ = input.read(kChunkBytes);
+  if (gzip == Gzip::kUnpack && is_gzip(undecoded_)) {
+    undecoded_ = gunzip_.emplace(std::move(undecoded_)).read(input, kChunkBytes);
+  }
+  input.refuse_foreign_format(undecoded_);
   // With no mark, UTF-16 shows in the zero half of a first character that is ASCII.
   const bool has_unit = undecoded_.size() >= 2;
   if (undecoded_.starts_with("\xFF\xFE") || (has_unit && undecoded_[1] == 0)) {
@@ -20,11 +25,42 @@ TextReader::TextReader(const std::filesystem::path& file, std::string_view role)
   } else if (undecoded_.starts_with("\xFE\xFF") || (has_unit && undecoded_[0] == 0)) {
     encoding_ = Encoding::kUtf16Big;
   }
-  if (!at_end() && text_.starts_with("\uFEFF")) next_ = 3;
+  take_mark();
+}
+
+TextReader::TextReader(std::string piece, TextPlace start, std::string name, std::string_view role)
+    : name_(std::move(name)), role_(role), text_(std::move(piece)), place_(start) {}
+
+bool TextReader::take_line_break() {
+  const bool had_return = take('\r');
+  return take('\n') || had_return;
+}
+
+void TextReader::take_mark() {
+  constexpr std::string_view kMark = "\uFEFF";
+  if (!at_end() && std::string_view(text_).substr(next_).starts_with(kMark)) next_ += kMark.size();
+}
+
+std::string_view TextReader::take_run(char stop, char other_stop) {
+  if (at_end()) return {};
+  const std::string_view rest = std::string_view(text_).substr(next_);
+  size_t count = 0;
+  int64_t characters = 0;
+  for (const char byte : rest) {
+    if (byte == stop || byte == other_stop || byte == '\n' || byte == '\r') break;
+    characters += (byte & 0xC0) != 0x80 ? 1 : 0;
+    ++count;
+  }
+  if (count > 0) previous_ = rest[count - 1];
+  next_ += count;
+  place_.column += characters;
+  return rest.substr(0, count);
 }
 
 bool TextReader::refill() {
-  if (undecoded_.size() < kChunkBytes) undecoded_ += file_.read(kChunkBytes);
+  if (file_ && undecoded_.size() < kChunkBytes) {
+    undecoded_ += gunzip_ ? gunzip_->read(*file_, kChunkBytes) : file_->read(kChunkBytes);
+  }
   text_.clear();
   next_ = 0;
   if (undecoded_.empty()) return false;
@@ -36,8 +72,8 @@ bool TextReader::refill() {
   }
   if (text_.empty()) {
     throw Error("{}, line {}, column {}: {} is not {} text: it has the byte 0x{:02X}. Save it as UTF-8.",
-                file_.path().string(), line_, column_, file_.role(),
-                encoding_ == Encoding::kUtf8 ? "UTF-8" : "UTF-8 or UTF-16", uint8_t(undecoded_.front()));
+                name_, line(), column(), role_, encoding_ == Encoding::kUtf8 ? "UTF-8" : "UTF-8 or UTF-16",
+                uint8_t(undecoded_.front()));
   }
   return true;
 }

@@ -2,20 +2,34 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "trainer/io/gzip.h"
 #include "trainer/io/input_file.h"
 
 namespace strain {
+
+// Counted from 1. Columns count characters.
+struct TextPlace {
+  int64_t line = 1;
+  int64_t column = 1;
+};
 
 // A cursor over a text file of any size, which it presents as valid UTF-8 with no byte-order mark. The file
 // may be UTF-8 or UTF-16. Bytes that are neither are an error once the cursor reaches them.
 class TextReader {
  public:
-  TextReader(const std::filesystem::path& file, std::string_view role);
+  enum class Gzip { kRefuse, kUnpack };
 
-  const InputFile& file() const { return file_; }
+  TextReader(const std::filesystem::path& file, std::string_view role, Gzip gzip = Gzip::kRefuse);
+
+  // Over a piece that an earlier reader took from the file at `start`.
+  TextReader(std::string piece, TextPlace start, std::string name, std::string_view role);
+
+  const std::string& name() const { return name_; }
+  const std::string& role() const { return role_; }
 
   bool at_end() { return next_ == text_.size() && !refill(); }
 
@@ -24,17 +38,34 @@ class TextReader {
   void advance() {
     const char byte = text_[next_++];
     if (byte == '\r' || byte == '\n') {
-      line_ += byte == '\r' || previous_ != '\r' ? 1 : 0;
-      column_ = 1;
+      place_.line += byte == '\r' || previous_ != '\r' ? 1 : 0;
+      place_.column = 1;
     } else if ((byte & 0xC0) != 0x80) {
-      ++column_;
+      ++place_.column;
     }
     previous_ = byte;
   }
 
-  // Where the cursor is, counted from 1. Columns count characters.
-  int64_t line() const { return line_; }
-  int64_t column() const { return column_; }
+  // Moves over `wanted`, if that is what comes next.
+  bool take(char wanted) {
+    if (at_end() || peek() != wanted) return false;
+    advance();
+    return true;
+  }
+
+  // Moves over LF, CR LF or CR.
+  bool take_line_break();
+
+  // Moves over a byte-order mark, of which files that were joined with cat have several.
+  void take_mark();
+
+  // Moves up to the next line break, `stop` or `other_stop`, and returns the bytes before it. They are valid
+  // until the next call, and may be fewer: there are none only at a stop or at the end of the file.
+  std::string_view take_run(char stop = '\n', char other_stop = '\n');
+
+  TextPlace place() const { return place_; }
+  int64_t line() const { return place_.line; }
+  int64_t column() const { return place_.column; }
 
  private:
   enum class Encoding { kUtf8, kUtf16Little, kUtf16Big };
@@ -42,14 +73,16 @@ class TextReader {
   bool refill();
   void decode_utf16();
 
-  InputFile file_;
+  std::string name_;
+  std::string role_;
+  std::optional<InputFile> file_;
+  std::optional<Gunzip> gunzip_;
   Encoding encoding_ = Encoding::kUtf8;
   std::string undecoded_;
   std::string text_;
   size_t next_ = 0;
   char previous_ = 0;
-  int64_t line_ = 1;
-  int64_t column_ = 1;
+  TextPlace place_;
 };
 
 }  // namespace strain

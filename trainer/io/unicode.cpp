@@ -51,6 +51,8 @@ size_t first_grapheme_bytes(std::string_view text) {
   return end;
 }
 
+char32_t lower_case(char32_t code) { return utf8proc_tolower(static_cast<int32_t>(code)); }
+
 bool is_space(char32_t code) {
   if (code <= 0x85) return code == ' ' || (code >= '\t' && code <= '\r') || code == 0x85;
   const utf8proc_category_t category = utf8proc_category(static_cast<int32_t>(code));

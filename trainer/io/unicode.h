@@ -23,6 +23,8 @@ size_t valid_utf8_bytes(std::string_view text);
 // The length of the first extended grapheme cluster: what a reader takes for one character.
 size_t first_grapheme_bytes(std::string_view text);
 
+char32_t lower_case(char32_t code);
+
 // Unicode's White_Space property.
 bool is_space(char32_t code);
 

@@ -1,1 +1,9 @@
-strain_test(input SOURCES data_test.cpp io_test.cpp LIBRARIES strain_data strain_hub strain_io strain_text)
+strain_test(input
+  SOURCES cache_test.cpp files_test.cpp io_test.cpp sample.cpp sampler_test.cpp sft_test.cpp tasks_test.cpp
+  LIBRARIES strain_data strain_hub strain_io strain_text)
+if(TARGET strain_parquet)
+  target_sources(input_test PRIVATE parquet_test.cpp)
+  # A program looks for the module in the lib folder beside its own.
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+  file(CREATE_LINK ../../lib/strain ${PROJECT_BINARY_DIR}/tests/lib/strain SYMBOLIC)
+endif()

@@ -1,109 +1,128 @@
-"""What Hugging Face's libraries make of the files that strain reads and writes: oracle.py COMMAND ARGUMENT..."""
+"""What datasets, transformers and pyarrow make of the files that strain reads: oracle.py COMMAND ARGUMENT..."""
 
+import datetime
+import decimal
 import json
-import random
+import math
 import sys
+import tempfile
 from pathlib import Path
 
-# Each is a way in which tokenizers have been seen to differ. The escapes are invisible or look like something else.
-FRAGMENTS = [
-    *["the", "summarize:", "Straße", "naïve", "1,024", "don't", "lll", "a444", "----------", "ggggg", "{", "\\", "~"],
-    *[" ", " ", " ", "  ", "\t", "\n", "\r\n", "▁", "▁▁", "\xa0", "\x85", "\u2003", "\u2028", "\u3000", "\u200b"],
-    *["\0", "\x01", "\x1c", "\x7f", "\xad", "\ufeff", "\ufffd", "\u0600", "\u200d", "\ufe0f"],
-    *["\u0301", "\u0323\u0307", "e\u0301", "ª", "²", "½", "…", "™", "\ufb01", "\uff21", "\uff76\uff9e", "\u212b"],
-    *["한국어", "ㅋㅋ", "\u1112\u1161\u11ab", "漢字", "ไทย\u0e33", "क्षि", "مرحبا", "Ⓐ", "_"],
-    *["😀", "👍🏽", "👩\u200d👧", "🇰🇷", "1\ufe0f\u20e3"],
-    *["</s>", "<pad>", "<unk>", "<extra_id_0>", "<extra_id_10>", "<extra_id_1", "<", "<sep>", "[L]", "[R]", "word"],
-]
-ADDED_TOKENS = [
-    {"content": "<sep>", "special": True, "normalized": False},
-    {"content": "[L]", "lstrip": True, "normalized": False},
-    {"content": "[R]", "rstrip": True},
-    {"content": "word", "single_word": True},
-    {"content": "\ufb01the"},
-    {"content": "한국"},
-    {"content": "한국어"},
-]
+
+def language_examples(file, length, masked_tokenizer, causal_tokenizer):
+    """The ids that the steps of run_mlm.py, with and without --line_by_line, and of run_clm.py give."""
+    import datasets
+    from transformers import AutoTokenizer
+
+    length = int(length)
+
+    def blocks(batch):
+        ids = [each for text in batch["input_ids"] for each in text]
+        return {"input_ids": [ids[at : at + length] for at in range(0, len(ids) - length + 1, length)]}
+
+    def examples(kind, tokenizer, part, cache):
+        def encode(batch):
+            if kind != "lines":
+                return {"input_ids": tokenizer(batch["text"]).input_ids}
+            lines = [line for line in batch["text"] if line and not line.isspace()]
+            return {"input_ids": tokenizer(lines, truncation=True, max_length=length).input_ids}
+
+        reader = {"path": "text", "keep_linebreaks": kind == "clm"} if file.endswith(".txt") else {"path": "json"}
+        raw = datasets.load_dataset(**reader, data_files=file, split=part, cache_dir=cache)
+        encoded = raw.map(encode, batched=True, remove_columns=raw.column_names)
+        return list((encoded if kind == "lines" else encoded.map(blocks, batched=True))["input_ids"])
+
+    datasets.config.HF_HUB_OFFLINE = True
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
+    masked, causal = map(AutoTokenizer.from_pretrained, (masked_tokenizer, causal_tokenizer))
+    parts = {"validation": "train[:5%]", "train": "train[5%:]"}
+    with tempfile.TemporaryDirectory() as cache:
+        result = {
+            kind: {name: examples(kind, tokenizer, part, cache) for name, part in parts.items()}
+            for kind, tokenizer in {"mlm": masked, "lines": masked, "clm": causal}.items()
+        }
+    json.dump(result, sys.stdout)
 
 
-def awkward_texts():
-    chance = random.Random(0)
-    mixed = ["".join(chance.choices(FRAGMENTS, k=chance.randint(2, 10))) for _ in range(3000)]
-    runs = [start + letter * count for start in ("", "1") for letter in "0134.-=_*glx" for count in range(2, 20)]
-    return ["", *FRAGMENTS, *mixed, *runs]
+def chat_examples(file, folder):
+    """Each record's ids, and as labels those from each generation prompt to the end of its turn."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+
+    def ids_of(messages, **options):
+        return tokenizer.apply_chat_template(messages, return_dict=False, **options)
+
+    result = []
+    for line in Path(file).read_text("utf-8").splitlines():
+        messages = json.loads(line)["messages"]
+        ids = ids_of(messages)
+        labels = [-100] * len(ids)
+        for turn, message in enumerate(messages):
+            if message["role"] == "assistant":
+                start = len(ids_of(messages[:turn], add_generation_prompt=True))
+                end = ids.index(tokenizer.eos_token_id, start) + 1
+                labels[start:end] = ids[start:end]
+        result.append([ids, labels])
+    json.dump(result, sys.stdout)
 
 
-def print_cases(tokenizer, texts):
-    """One list of [text, ids, decoded ids, ids within 6 tokens]."""
-    whole = [each.ids for each in tokenizer.encode_batch_fast(texts)]
-    tokenizer.enable_truncation(6)
-    cut = [each.ids for each in tokenizer.encode_batch_fast(texts)]
-    cases = list(zip(texts, whole, tokenizer.decode_batch(whole), cut, strict=True))
-    json.dump({"size": tokenizer.get_vocab_size(), "cases": cases}, sys.stdout)
-
-
-def encode(folder, *text_files):
-    from tokenizers import Tokenizer
-
-    lines = [line for file in text_files for line in Path(file).read_text("utf-8").split("\n")]
-    print_cases(Tokenizer.from_file(f"{folder}/tokenizer.json"), lines or awkward_texts())
-
-
-def encode_variant(folder, output, prepend_scheme, first_step):
-    """Saves the tokenizer with added tokens and the stages that other versions of transformers write."""
-    from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers, pre_tokenizers
-
-    tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
-    steps = [normalizers.Strip(left=False, right=True), normalizers.Replace(Regex(" {2,}"), "▁")]
-    tokenizer.normalizer = normalizers.Sequence([tokenizer.normalizer, *steps, normalizers.Replace(".", "$0 ..")])
-    marks = pre_tokenizers.Metaspace(prepend_scheme=prepend_scheme, split=first_step != "unsplit")
-    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-        [pre_tokenizers.WhitespaceSplit(), marks] if first_step == "spaces" else [marks]
-    )
-    tokenizer.decoder = decoders.Metaspace(prepend_scheme=prepend_scheme)
-    tokenizer.add_tokens([AddedToken(**settings) for settings in ADDED_TOKENS])
-    tokenizer.save(f"{output}/tokenizer.json")
-    encode(output)
-
-
-def encode_with_transformers(folder):
-    from transformers import T5Tokenizer
-
-    print_cases(T5Tokenizer.from_pretrained(folder).backend_tokenizer, awkward_texts())
-
-
-def save_every_half(file):
+def as_json(scalar):
+    """An Arrow value as strain presents it."""
     import numpy
-    from safetensors.numpy import save_file
+    import pyarrow
 
-    halves = numpy.arange(1 << 16, dtype=numpy.uint16).view(numpy.float16)
-    with numpy.errstate(invalid="ignore"):
-        save_file({"fp16": halves, "fp32": halves.astype(numpy.float32), "positions": numpy.arange(3)}, file)
-
-
-def describe_tensors(file):
-    from safetensors import safe_open
-
-    with safe_open(file, "numpy") as tensors:
-        print(sorted(tensors.metadata().items()))
-        for name in sorted(tensors.keys()):
-            print(name, tensors.get_tensor(name).tolist())
-
-
-def download(name, *files):
-    from huggingface_hub import hf_hub_download
-
-    for file in files:
-        print(Path(hf_hub_download(name, file)).read_text(), end="")
+    if not scalar.is_valid:
+        return None
+    if isinstance(scalar, pyarrow.StructScalar):
+        return {name: as_json(item) for name, item in scalar.items()}
+    if isinstance(scalar, pyarrow.ListScalar):
+        return [as_json(item) for item in scalar.values]
+    value = scalar.as_py()
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return {"bytes": len(value)}
+    if isinstance(value, float):
+        shortest = float(str(numpy.float32(value))) if scalar.type == pyarrow.float32() else value
+        return shortest if math.isfinite(value) else None
+    return value if isinstance(value, int | str) else scalar.cast(pyarrow.string()).as_py()
 
 
-def inspect_cache(name):
-    from huggingface_hub import _CACHED_NO_EXIST, scan_cache_dir, try_to_load_from_cache
+def read_parquet(folder):
+    import pyarrow.parquet
 
-    report = scan_cache_dir()
-    (repository,) = report.repos
-    is_absent = try_to_load_from_cache(name, "added_tokens.json") is _CACHED_NO_EXIST
-    print(repository.repo_id, list(repository.refs), repository.nb_files, report.warnings, is_absent)
+    tables = {file.name: pyarrow.parquet.read_table(file) for file in Path(folder).glob("*.parquet")}
+    json.dump({name: [as_json(row) for row in table.to_struct_array()] for name, table in tables.items()}, sys.stdout)
+
+
+def write_parquet(folder):
+    import pyarrow
+    import pyarrow.parquet
+
+    rows = range(1, 301)
+    texts = [f'row {row} "é\\\n\t한😀' if row % 7 else None for row in rows]
+    table = pyarrow.table(
+        {
+            "text": texts,
+            "large": pyarrow.array(texts, pyarrow.large_string()),
+            "kind": pyarrow.array(["ab"[row % 2] for row in rows]).dictionary_encode(),
+            "words": [["a", str(row)][: 3 - row % 4] for row in rows],
+            "messages": [[{"role": "user", "content": text}] * (row % 3) for row, text in enumerate(texts)],
+            "input_ids": pyarrow.array([[row, -100] for row in rows], pyarrow.list_(pyarrow.int16(), 2)),
+            "count": pyarrow.array([2**64 - row for row in rows], pyarrow.uint64()),
+            "score": [row / 7 if row % 5 else math.nan for row in rows],
+            "good": [row % 2 == 0 for row in rows],
+            "price": [decimal.Decimal(row) / 4 for row in rows],
+            "day": [datetime.date(2020, 1, 1 + row % 28) for row in rows],
+            "image": [b"\xff\xd8" * row for row in rows],
+        }
+    )
+    for codec in ("none", "snappy", "gzip", "zstd", "lz4", "brotli"):
+        options = {"compression": codec, "row_group_size": 200, "write_page_checksum": True}
+        pyarrow.parquet.write_table(table, f"{folder}/{codec}.parquet", **options)
+    read_parquet(folder)
 
 
 if __name__ == "__main__":

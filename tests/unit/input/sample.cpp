@@ -1,0 +1,77 @@
+#include "tests/unit/input/sample.h"
+
+#include <array>
+#include <random>
+
+#include "runtime/job.h"
+#include "tests/support/process.h"
+#include "trainer/data/loader.h"
+#include "trainer/hub/hub.h"
+
+namespace strain::test {
+namespace {
+
+// A job of one that lets errors through, where a real one prints them.
+class BareJob : public Job {
+ public:
+  const Identity& self() const override { return self_; }
+  const Patience& patience() const override { return patience_; }
+  std::vector<std::string> exchange(std::string_view mine) override { return {std::string(mine)}; }
+  void together(const std::function<void()>& work) override { work(); }
+  [[noreturn]] void abort(std::string_view /*cause*/) override { std::abort(); }
+
+ private:
+  Identity self_;
+  Patience patience_;
+};
+
+}  // namespace
+
+std::filesystem::path tokenizer_of(const std::string& model) {
+  return fetch_model(model, {.tokenizer = true}, "", [](std::string_view) {}).path;
+}
+
+std::string ask_oracle(const Strings& arguments) {
+  return run_ok(Command{python(), source_dir() / "tests/unit/input/oracle.py"} + arguments).out;
+}
+
+std::string gzipped(const std::string& bytes) {
+  const ScratchDir dir;
+  return run_ok({"gzip", "-c", dir.write("plain", bytes)}).out;
+}
+
+std::string prose(int lines) {
+  constexpr std::array kWords{"the",   "council", "met",   "on",      "Tuesday",
+                              "naïve", "1,024",   "don't", "bridges", "."};
+  std::mt19937 random(0);
+  std::string text;
+  for (int line = 0; line < lines; ++line) {
+    for (auto words = random() % 12; words > 0; --words)
+      text.append(" ").append(kWords[random() % kWords.size()]);
+    text += '\n';
+  }
+  return text;
+}
+
+Sample::Sample(const std::string& model, Recipe how)
+    : tokenizer(tokenizer_of(model)), recipe(std::move(how)) {}
+
+std::unique_ptr<Dataset> Sample::load() {
+  BareJob job;
+  said.clear();
+  SplitLoader loader(job, flags, dir / "cache", [&](std::string_view line) { said.emplace_back(line); });
+  const Split split(selection, recipe, tokenizer, limits);
+  std::unique_ptr<TokenFile> file = loader.load(split);
+  notes = split.notes(*file);
+  for (std::string& note : notes) note.erase(0, split.name().size() + 2);
+  serial = file->serial();
+  fingerprint = file->fingerprint();
+  return split.dataset(std::move(file));
+}
+
+std::unique_ptr<Dataset> Sample::load(const std::string& bytes, const std::string& name) {
+  selection.files = {dir.write(name, bytes)};
+  return load();
+}
+
+}  // namespace strain::test

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tests/support/files.h"
+#include "trainer/data/split.h"
+
+namespace strain::test {
+
+using Strings = std::vector<std::string>;
+using Ids = std::vector<int32_t>;
+
+inline constexpr const char* kT5 = "google-t5/t5-small";
+inline constexpr const char* kBert = "google-bert/bert-base-cased";
+inline constexpr const char* kGpt2 = "openai-community/gpt2";
+inline constexpr const char* kSmol = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+// The folder of a model's tokenizer.
+std::filesystem::path tokenizer_of(const std::string& model);
+
+// What oracle.py prints.
+std::string ask_oracle(const Strings& arguments);
+
+std::string gzipped(const std::string& bytes);
+
+// Lines of random words, some of them blank.
+std::string prose(int lines);
+
+// Data files in a scratch folder, on their way through a private cache.
+struct Sample {
+  Sample(const std::string& model, Recipe how);
+
+  // Of `selection`. Sets `notes`, without the names before them.
+  std::unique_ptr<Dataset> load();
+
+  // The same, of one new file.
+  std::unique_ptr<Dataset> load(const std::string& bytes, const std::string& name = "train.jsonl");
+
+  ScratchDir dir;
+  Tokenizer tokenizer;
+  Recipe recipe;
+  Selection selection;
+  ModelLimits limits{tokenizer.vocabulary_size()};
+  DataFlags flags;
+  Strings notes;
+  Strings said;  // by the loader
+  std::string serial;
+  std::string fingerprint;
+};
+
+}  // namespace strain::test

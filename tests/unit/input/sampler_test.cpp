@@ -1,0 +1,101 @@
+#include "trainer/data/sampler.h"
+
+#include <map>
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "tests/support/catch.h"
+
+namespace strain::test {
+namespace {
+
+using Records = std::vector<int64_t>;
+
+Records first_records(int64_t count) {
+  Records records(count);
+  std::iota(records.begin(), records.end(), 0);
+  return records;
+}
+
+TEST_CASE("without a seed, batches follow the file and the short one is kept") {
+  Sampler sampler(5, 2, std::nullopt);
+  CHECK(sampler.steps_per_epoch() == 3);
+  CHECK(sampler.records(2) == Records{2, 3});
+  CHECK(sampler.records(3) == Records{4});
+  CHECK(sampler.records(4) == Records{0, 1});
+}
+
+TEST_CASE("each epoch is its own shuffle, whatever the batch size and the step it starts from") {
+  Sampler whole(100, 100, 42);
+  Sampler pieces(100, 30, 42);
+  Records second;
+  for (int64_t step = 5; step <= 8; ++step)
+    std::ranges::copy(pieces.records(step), std::back_inserter(second));
+  CHECK(whole.records(1) != second);
+  CHECK(whole.records(2) == second);
+  CHECK(Sampler(100, 100, 43).records(2) != second);
+  CHECK(Sampler(100, 100, 42 + (1ULL << 32)).records(2) != second);
+  CHECK(std::ranges::is_permutation(second, first_records(100)));
+}
+
+TEST_CASE("records are drawn from any position, up to the end of its epoch") {
+  const Sampler sampler(10, 4, 7);
+  CHECK(sampler.records_from(14, 4) == sampler.records(5));
+  CHECK(sampler.records_from(18, 4) == sampler.records(6));
+  CHECK(sampler.records_from(19, INT64_MAX) == Records{sampler.records(6).back()});
+  CHECK(Sampler(10, 4, std::nullopt).records_from(27, 5) == Records{7, 8, 9});
+}
+
+TEST_CASE("a shuffle of any size is a permutation, and takes no memory") {
+  for (const int64_t count : {1, 2, 255, 256, 257, 1024, 1025, 5000}) {
+    Records order = Sampler(count, count, 1).records(1);
+    std::ranges::sort(order);
+    CHECK((order == first_records(count)));
+  }
+  constexpr int64_t kMany = 3'000'000'000'000;
+  const Records drawn = Sampler(kMany, 4000, 1).records(1);
+  CHECK(std::set(drawn.begin(), drawn.end()).size() == 4000);
+  CHECK(std::ranges::max(drawn) < kMany);
+  const auto in_first_half = std::ranges::count_if(drawn, [](int64_t record) { return record < kMany / 2; });
+  CHECK(std::abs(in_first_half - 2000) < 127);  // 4 standard deviations
+}
+
+TEST_CASE("every order of three records is about as likely") {
+  Sampler sampler(3, 3, 0);
+  std::map<Records, int> counts;
+  for (int64_t epoch = 1; epoch <= 6000; ++epoch) ++counts[sampler.records(epoch)];
+  CHECK(counts.size() == 6);
+  for (const auto& [order, count] : counts) CHECK(std::abs(count - 1000) < 100);  // 3.5 standard deviations
+}
+
+TEST_CASE("dealing gives each record to one rank, and the ranks about as many tokens") {
+  std::mt19937 random(0);
+  const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
+  ExampleList data;
+  for (int i = 0; i < 200; ++i) data.append({std::vector<int32_t>(up_to(100)), {0}});
+  for (int trial = 0; trial < 300; ++trial) {
+    const int ranks = up_to(5);
+    const int micro_batches = up_to(4);
+    const int size = up_to(8);
+    const int room = ranks * micro_batches * size;
+    const Records records = first_records(trial % 2 == 0 ? room : up_to(room));
+    Records dealt;
+    std::vector<size_t> loads(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      const std::vector<Records> mine = deal(data, records, rank, ranks, micro_batches, size);
+      REQUIRE(std::ssize(mine) == micro_batches);
+      for (const Records& micro_batch : mine) {
+        REQUIRE(std::ssize(micro_batch) <= size);
+        for (const int64_t record : micro_batch) loads[rank] += data[record].source.size() + 1;
+        dealt.insert(dealt.end(), micro_batch.begin(), micro_batch.end());
+      }
+    }
+    REQUIRE(std::ranges::is_permutation(dealt, records));
+    REQUIRE(std::ranges::max(loads) - std::ranges::min(loads) <= 101);  // the longest record
+  }
+  CHECK_THROWS_WITH(deal(data, first_records(5), 0, 2, 1, 2), has("do not fit"));
+}
+
+}  // namespace
+}  // namespace strain::test

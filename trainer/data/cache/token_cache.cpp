@@ -1,0 +1,149 @@
+#include "trainer/data/cache/token_cache.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+
+#include "runtime/error.h"
+#include "trainer/data/files/record_reader.h"
+#include "trainer/io/file.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+constexpr const char* kRemedy = "Set --data_cache_dir or STRAIN_DATA_CACHE";
+constexpr int64_t kLargeFileBytes = 32 << 20;
+
+fs::path spare_folder() {
+  const char* temporary = std::getenv("TMPDIR");
+  return fs::path(temporary && *temporary ? temporary : "/tmp") / fmt::format("strain-tokens-{}", geteuid());
+}
+
+// Anyone can make a folder of that name in /tmp.
+bool is_own(const fs::path& folder) {
+  struct stat status {};
+  return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+std::error_code make_writable(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error && access(folder.c_str(), W_OK | X_OK) != 0) error.assign(errno, std::generic_category());
+  return error;
+}
+
+// Those of jobs that were killed while they wrote.
+void remove_stale_partials(const fs::path& folder) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    const fs::path& path = entry.path();
+    if (path.extension() != ".partial" || path.stem().stem().extension() != ".tokens") continue;
+    const auto written = entry.last_write_time(error);
+    if (!error && written < fs::file_time_type::clock::now() - 24h) fs::remove(path, error);
+  }
+}
+
+std::unique_ptr<TokenFile> try_open(const fs::path& path) {
+  try {
+    return std::make_unique<TokenFile>(path);
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+TokenCache::TokenCache(fs::path folder, bool is_chosen) : folder_(std::move(folder)), is_chosen_(is_chosen) {}
+
+std::unique_ptr<TokenFile> TokenCache::find(const std::string& key, std::span<const std::string> trusted,
+                                            bool takes_others) {
+  for (const fs::path& folder : folders()) {
+    const fs::path path = folder / (key + ".tokens");
+    if (access(path.c_str(), R_OK) != 0) continue;
+    std::unique_ptr<TokenFile> file = try_open(path);
+    if (file && std::ranges::count(trusted, file->serial()) > 0) return file;
+    if (!takes_others) continue;
+    if (file && file->matches_checksum()) return file;
+    notes.push_back(fmt::format("{} is damaged, so the data is tokenized again", path.string()));
+  }
+  return nullptr;
+}
+
+std::unique_ptr<TokenFile> TokenCache::build(const std::string& key,
+                                             const std::function<std::vector<DataNote>(TokenWriter&)>& fill) {
+  const fs::path path = writable_folder() / (key + ".tokens");
+  remove_stale_partials(path.parent_path());
+  try {
+    TokenWriter writer(path);
+    OutputFile& output = writer.finish(fill(writer));
+    if (!output.commit_if_new()) {
+      std::unique_ptr<TokenFile> rival = try_open(path);
+      const std::string fingerprint = TokenFile(output.partial_path()).fingerprint();
+      if (rival && rival->fingerprint() == fingerprint && rival->matches_checksum()) return rival;
+      output.commit();
+    }
+  } catch (const WriteError& error) {
+    throw Error("{} {} to move the token cache.", error.what(), kRemedy);
+  }
+  return std::make_unique<TokenFile>(path);
+}
+
+std::string TokenCache::content_digest(const fs::path& file) {
+  const InputFile input(file, kDataRole);
+  const std::string mark = change_mark(file);
+  Digest name;
+  name.add_field(fs::absolute(file).string());
+  name.add_field(mark);
+  const std::string memo = name.hex() + ".digest";
+  // A file that was written just now may change again within one tick of its clock.
+  std::error_code error;
+  const bool is_kept = input.size_bytes() >= kLargeFileBytes &&
+                       fs::last_write_time(file, error) < fs::file_time_type::clock::now() - 1min;
+  for (const fs::path& folder : is_kept ? folders() : std::vector<fs::path>()) {
+    std::string known;
+    if (std::ifstream(folder / memo) >> known && known.size() == Digest::kDigits) return known;
+  }
+  Digest digest;
+  digest.add_file(input, input.size_bytes());
+  try {
+    if (is_kept && change_mark(file) == mark) write_file(writable_folder() / memo, digest.hex());
+  } catch (const Error&) {
+    // A cache that is only read does without.
+  }
+  return digest.hex();
+}
+
+std::vector<fs::path> TokenCache::folders() const {
+  if (is_chosen_ || !is_own(spare_folder())) return {folder_};
+  return {folder_, spare_folder()};
+}
+
+const fs::path& TokenCache::writable_folder() {
+  if (!writable_.empty()) return writable_;
+  const std::error_code error = make_writable(folder_);
+  if (!error) return writable_ = folder_;
+  const std::string cause =
+      fmt::format("{}: cannot write the token cache: {}", folder_.string(), error.message());
+  const fs::path spare = spare_folder();
+  if (!is_chosen_) mkdir(spare.c_str(), S_IRWXU);
+  if (is_chosen_ || !is_own(spare)) throw Error("{}. {} to a folder that you can write.", cause, kRemedy);
+  notes.push_back(fmt::format("{}, so it is in {}. {} to move it", cause, spare.string(), kRemedy));
+  return writable_ = spare;
+}
+
+std::string change_mark(const fs::path& file) {
+  struct stat status {};
+  if (stat(file.c_str(), &status) != 0) return "";
+  return fmt::format("{} {} {}.{} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                     status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+}  // namespace strain

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/data/cache/token_format.h"
+#include "trainer/io/mapped_file.h"
+
+namespace strain {
+
+// Examples as they are stored. Thread-safe.
+class TokenFile {
+ public:
+  // Throws if the file cannot be read or its layout is wrong. That takes a few reads, whatever its size.
+  explicit TokenFile(const std::filesystem::path& path);
+
+  // Reads all of it.
+  bool matches_checksum() const;
+
+  int64_t size() const { return footer_.examples; }
+  Census census() const;
+  TokenEntry entry(int64_t record) const;
+  Example example(int64_t record) const;
+
+  const std::vector<DataNote>& notes() const { return notes_; }
+  std::string fingerprint() const { return {footer_.fingerprint.begin(), footer_.fingerprint.end()}; }
+  std::string serial() const { return {footer_.serial.begin(), footer_.serial.end()}; }
+
+ private:
+  void read(int64_t offset_bytes, std::span<std::byte> bytes) const;
+  void require(bool is_sound) const;
+
+  InputFile file_;
+  MappedFile mapped_;
+  TokenFooter footer_;
+  std::vector<DataNote> notes_;
+};
+
+}  // namespace strain

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "trainer/data/cache/token_format.h"
+#include "trainer/io/output_file.h"
+
+namespace strain {
+
+// Writes a token file in constant memory.
+class TokenWriter {
+ public:
+  explicit TokenWriter(const std::filesystem::path& path);
+
+  int64_t size() const { return footer_.examples; }
+
+  void append(const Example& example, int64_t label_candidates);
+
+  // The whole file, for the caller to commit.
+  OutputFile& finish(std::span<const DataNote> notes);
+
+ private:
+  void put(std::span<const std::byte> bytes);
+  void flush();
+
+  OutputFile file_;
+  OutputFile entries_;  // wait here until all tokens are written
+  std::vector<std::byte> pending_;
+  std::vector<TokenEntry> pending_entries_;
+  Digest digest_;
+  int64_t size_bytes_ = 0;
+  TokenFooter footer_;
+};
+
+}  // namespace strain

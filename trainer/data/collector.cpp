@@ -1,0 +1,92 @@
+#include "trainer/data/collector.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace strain {
+
+Collector::Collector(const Recipe& recipe, const Tokenizer& tokenizer, std::optional<int64_t> max_examples,
+                     TokenWriter& writer)
+    : recipe_(recipe),
+      objective_(recipe, tokenizer),
+      unknown_id_(tokenizer.unknown_id().value_or(-1)),
+      max_examples_(max_examples.value_or(INT64_MAX)),
+      writer_(writer) {
+  if (recipe.joins_texts()) joiner_.emplace(recipe.max_seq_length.value());
+}
+
+bool Collector::add(const SourcedRecord& from, Encoded encoded) {
+  std::vector<Example>& examples = encoded.examples;
+  items_ += std::max<int64_t>(
+      std::ssize(examples) + std::ranges::count(encoded.remarks, kLeftOut, &Remark::verb), 1);
+  examples_ += std::ssize(examples);
+  for (const Remark& remark : encoded.remarks) {
+    Tally& tally = tallies_[remark];
+    if (tally.count++ == 0)
+      tally = {1, from.source->place(from.raw.start.line), static_cast<int64_t>(from.file)};
+  }
+  for (const Example& example : examples) {
+    tokens_ += std::ssize(example.source) + std::ssize(example.target);
+    unknown_tokens_ +=
+        std::ranges::count(example.source, unknown_id_) + std::ranges::count(example.target, unknown_id_);
+  }
+
+  if (joiner_) {
+    write(joiner_->add(examples.empty() ? std::span<const int32_t>() : examples.front().source));
+  } else if (recipe_.packing) {
+    std::ranges::move(examples, std::back_inserter(unpacked_));
+    if (std::ssize(unpacked_) >= kGroupSize) write_packs();
+  } else {
+    write(examples);
+  }
+  return !is_full();
+}
+
+std::vector<DataNote> Collector::finish() {
+  if (recipe_.packing) write_packs();
+  std::vector<DataNote> notes;
+  if (items_ == 0) notes.push_back({"there are no records"});
+  for (const auto& [remark, tally] : tallies_) {
+    notes.push_back({fmt::format("{} {} of {} {}, the first on {}", remark.verb, tally.count, items_,
+                                 remark.rest, tally.first_place),
+                     tally.first_file});
+  }
+  if (joiner_ && joiner_->tokens_left_out() > 0 && !is_full()) {
+    notes.push_back({fmt::format("left out {} of {} tokens that fill no whole block of {} (--max_seq_length)",
+                                 joiner_->tokens_left_out(), tokens_, recipe_.max_seq_length.value_or(0))});
+  }
+  if (unlabelled_ > 0) {
+    notes.push_back({fmt::format("left out {} of {} examples that have no token to predict", unlabelled_,
+                                 unlabelled_ + writer_.size())});
+  }
+  if (recipe_.packing && examples_ > 0) {
+    notes.push_back({fmt::format("packed {} examples into {} of up to {} tokens", examples_, writer_.size(),
+                                 recipe_.max_seq_length.value_or(0))});
+  }
+  // A few are normal. Many mean a language or a script that the model was not made for.
+  if (const int64_t percent = 100 * unknown_tokens_ / std::max<int64_t>(tokens_, 1); percent >= 2) {
+    notes.push_back(
+        {fmt::format("{}% of the tokens stand for characters that the tokenizer does not know", percent)});
+  }
+  return notes;
+}
+
+void Collector::write(const std::vector<Example>& examples) {
+  for (const Example& example : examples) {
+    if (is_full()) return;
+    const int64_t candidates = objective_.candidates(example);
+    if (candidates == 0) {
+      ++unlabelled_;
+    } else {
+      writer_.append(example, candidates);
+    }
+  }
+}
+
+void Collector::write_packs() {
+  write(pack(std::exchange(unpacked_, {}), recipe_.max_seq_length.value_or(0)));
+}
+
+}  // namespace strain

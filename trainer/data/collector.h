@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "trainer/data/cache/token_writer.h"
+#include "trainer/data/files/record_stream.h"
+#include "trainer/data/tasks/encoder.h"
+#include "trainer/data/tasks/grouping.h"
+#include "trainer/data/tasks/objective.h"
+
+namespace strain {
+
+// Takes the encoded records in order: joins or packs them, writes the examples, and counts what the user
+// should know of.
+class Collector {
+ public:
+  Collector(const Recipe& recipe, const Tokenizer& tokenizer, std::optional<int64_t> max_examples,
+            TokenWriter& writer);
+
+  // False once there are enough examples.
+  bool add(const SourcedRecord& from, Encoded encoded);
+
+  // After the last record.
+  std::vector<DataNote> finish();
+
+ private:
+  struct Tally {
+    int64_t count = 0;
+    std::string first_place;
+    int64_t first_file = 0;
+  };
+
+  bool is_full() const { return writer_.size() >= max_examples_; }
+  void write(const std::vector<Example>& examples);
+  void write_packs();
+
+  const Recipe& recipe_;
+  Objective objective_;
+  int32_t unknown_id_;
+  int64_t max_examples_;
+  TokenWriter& writer_;
+  std::optional<Joiner> joiner_;
+  std::vector<Example> unpacked_;
+  std::map<Remark, Tally> tallies_;
+  int64_t items_ = 0;  // records, but one that holds several examples counts as those
+  int64_t examples_ = 0;
+  int64_t tokens_ = 0;
+  int64_t unknown_tokens_ = 0;
+  int64_t unlabelled_ = 0;
+};
+
+}  // namespace strain

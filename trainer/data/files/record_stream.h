@@ -1,0 +1,41 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "trainer/data/files/record_reader.h"
+
+namespace strain {
+
+// A raw record, and which of several files it is from.
+struct SourcedRecord {
+  RawRecord raw;
+  std::shared_ptr<const RecordSource> source;
+  size_t file = 0;
+};
+
+// The records of several files, one after the other. The files must outlive this.
+class RecordStream {
+ public:
+  RecordStream(std::span<const std::filesystem::path> files, ReadingHints hints)
+      : files_(files), hints_(std::move(hints)) {}
+
+  // False after the last.
+  bool next(SourcedRecord& record);
+
+  // The readers' notes so far, each with the first file that it is about.
+  const std::map<std::string, size_t>& notes() const { return notes_; }
+
+ private:
+  std::span<const std::filesystem::path> files_;
+  ReadingHints hints_;
+  size_t file_ = 0;
+  std::unique_ptr<RecordReader> reader_;
+  std::shared_ptr<const RecordSource> source_;
+  std::map<std::string, size_t> notes_;
+};
+
+}  // namespace strain

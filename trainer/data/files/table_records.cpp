@@ -1,0 +1,181 @@
+#include "trainer/data/files/table_records.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "runtime/error.h"
+#include "trainer/data/files/column_names.h"
+#include "trainer/data/files/table_rows.h"
+#include "trainer/io/unicode.h"
+
+namespace strain {
+namespace {
+
+constexpr size_t kSampleRows = 40;
+constexpr size_t kMaxTitleRows = 10;
+
+// One way to read a file's first rows.
+struct Layout {
+  char separator = ',';
+  size_t title_rows = 0;
+  bool names_wanted = false;  // the header has a column that the task looks for
+  bool has_columns = false;   // more than one
+  bool is_even = false;       // most rows are as wide as the header
+
+  auto merit() const {
+    return std::tuple(names_wanted, is_even && has_columns, is_even && names_wanted, has_columns,
+                      kMaxTitleRows - title_rows);
+  }
+};
+
+bool fits(const Row& row, size_t width) {
+  return row.fields.size() >= width &&
+         std::all_of(row.fields.begin() + static_cast<ptrdiff_t>(width), row.fields.end(),
+                     [](const std::string& field) { return without_leading_space(field).empty(); });
+}
+
+// Up to the last field that is filled.
+size_t used_width(const Row& row) {
+  size_t width = row.fields.size();
+  while (without_leading_space(row.fields[width - 1]).empty()) --width;
+  return width;
+}
+
+std::vector<Row> sample(const std::filesystem::path& file, char separator) {
+  std::vector<Row> rows;
+  TableRows reader(open_data_text(file), separator);
+  try {
+    for (Row row; rows.size() < kSampleRows && reader.next(row);) rows.push_back(row);
+  } catch (const Error&) {
+    // A wrong separator makes faults of its own, and a real one is met again when the records are read.
+    rows.push_back({.fields = {"?"}});
+  }
+  return rows;
+}
+
+// The header is the first row that names a wanted column, or else the first with more than a first field.
+Layout try_separator(const std::filesystem::path& file, char separator, const ReadingHints& hints) {
+  const std::vector<Row> rows = sample(file, separator);
+  if (rows.empty()) return {separator};
+  const std::span top(rows.data(), std::min(rows.size(), kMaxTitleRows + 1));
+  const auto names_wanted = [&](const Row& row) {
+    return std::ranges::any_of(row.fields, [&](const auto& name) { return is_among(name, hints.columns); });
+  };
+  auto header = std::ranges::find_if(top, names_wanted);
+  // Below a row that is just as wide, the name is more likely a value.
+  const auto rivals = [&](const Row& row) {
+    return row.filled() > 1 && row.filled() >= header->filled() && used_width(row) == used_width(*header);
+  };
+  if (header == top.end() || std::any_of(top.begin(), header, rivals)) {
+    header = std::ranges::find_if(top, [](const Row& row) { return used_width(row) > 1; });
+  }
+  if (header == top.end()) header = top.begin();
+
+  const size_t width = used_width(*header);
+  const auto body = std::span(rows).subspan(header - top.begin() + 1);
+  const size_t even = std::ranges::count_if(body, [&](const Row& row) { return fits(row, width); });
+  // In a single column, one row that splits shows that the separator is only punctuation.
+  return {separator, static_cast<size_t>(header - top.begin()), names_wanted(*header), width > 1,
+          width > 1 ? 2 * even >= body.size() : even == body.size()};
+}
+
+Layout find_layout(const std::filesystem::path& file, const ReadingHints& hints) {
+  std::vector<Layout> layouts;
+  // Of equals, the first wins.
+  for (const char separator : std::string_view(format_ending(file) == ".tsv" ? "\t\n,;|" : "\n,;\t|")) {
+    layouts.push_back(try_separator(file, separator, hints));
+  }
+  return *std::ranges::max_element(layouts, {}, &Layout::merit);
+}
+
+class TableRecords : public RecordReader {
+ public:
+  TableRecords(const std::filesystem::path& file, const Layout& layout)
+      : rows_(open_data_text(file), layout.separator), separator_(layout.separator) {
+    source.name = file;
+    for (size_t i = 0; i <= layout.title_rows; ++i) {
+      if (!rows_.next(header_)) return;
+    }
+    if (layout.title_rows > 0) {
+      notes.push_back(fmt::format("line {} is the header; what is above it is not read", header_.line));
+    }
+    header_.fields.resize(used_width(header_));
+    name_columns();
+  }
+
+  bool next(RawRecord& record) override {
+    do {
+      if (!rows_.next(row_)) return false;
+    } while (repeats_header());
+    const size_t width = header_.fields.size();
+    if (!fits(row_, width)) refuse_width();
+    record = {{.line = row_.line}};
+    for (size_t i = first_named_; i < width; ++i) {
+      const std::string_view field = row_.fields[i];
+      if (i > first_named_) record.bytes += '\0';
+      record.bytes += is_padded_ ? without_trailing_space(without_leading_space(field)) : field;
+    }
+    return true;
+  }
+
+ private:
+  void name_columns() {
+    std::set<std::string> seen;
+    for (const std::string& field : header_.fields) {
+      std::string name(without_trailing_space(without_leading_space(field)));
+      // pandas writes its index first, with no name.
+      if (name.empty() && source.columns.empty()) {
+        ++first_named_;
+        continue;
+      }
+      if (name.empty()) name = fmt::format("column {}", first_named_ + source.columns.size() + 1);
+      if (!seen.insert(name).second) {
+        throw Error("{}, line {}: the header has the column {} twice. Rename one.", source.name, header_.line,
+                    in_quotes(name));
+      }
+      source.columns.push_back(std::move(name));
+    }
+    is_padded_ =
+        header_.fields.size() > 1 && std::all_of(header_.fields.begin() + 1, header_.fields.end(),
+                                                 [](const auto& name) { return name.starts_with(' '); });
+  }
+
+  // As where files were joined with cat.
+  bool repeats_header() {
+    if (source.columns.size() < 2 || !fits(row_, header_.fields.size()) ||
+        !std::equal(header_.fields.begin(), header_.fields.end(), row_.fields.begin())) {
+      return false;
+    }
+    if (!std::exchange(has_repeats_, true)) {
+      notes.push_back(
+          fmt::format("rows that repeat the header are not read, the first on line {}", row_.line));
+    }
+    return true;
+  }
+
+  [[noreturn]] void refuse_width() const {
+    const size_t width = header_.fields.size();
+    throw Error("{}, line {}: the row has {} {}, and the header on line {} has {}. {}", source.name,
+                row_.line, row_.fields.size(), row_.fields.size() == 1 ? "field" : "fields", header_.line,
+                width,
+                row_.fields.size() < width
+                    ? "Complete the row, or put a text that has line breaks in double quotes."
+                    : fmt::format("Put a text that has {} in double quotes.", in_quotes({&separator_, 1})));
+  }
+
+  TableRows rows_;
+  char separator_;
+  Row header_, row_;
+  size_t first_named_ = 0;
+  bool is_padded_ = false;  // with spaces after the separators, to go by the header
+  bool has_repeats_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<RecordReader> open_table(const std::filesystem::path& file, const ReadingHints& hints) {
+  return std::make_unique<TableRecords>(file, find_layout(file, hints));
+}
+
+}  // namespace strain

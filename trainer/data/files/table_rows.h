@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "trainer/io/text_reader.h"
+
+namespace strain {
+
+struct Row {
+  int64_t line = 0;
+  std::vector<std::string> fields;
+
+  // How many fields hold more than spaces.
+  size_t filled() const;
+};
+
+// Splits CSV as RFC 4180 does, with any separator and any line ends. Blank rows are passed over.
+class TableRows {
+ public:
+  // The separator '\n' makes each row one field.
+  TableRows(TextReader text, char separator) : text_(std::move(text)), separator_(separator) {}
+
+  // False after the last.
+  bool next(Row& row);
+
+ private:
+  void read_field(std::string& field);
+  void read_quoted(std::string& field);
+  void read_plain(std::string& field);
+  void append(std::string& field, std::string_view bytes);
+  bool at_field_end();
+
+  TextReader text_;
+  char separator_;
+  int64_t row_line_ = 0;
+  size_t row_bytes_ = 0;
+};
+
+}  // namespace strain

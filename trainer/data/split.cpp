@@ -1,0 +1,112 @@
+#include "trainer/data/split.h"
+
+#include "runtime/error.h"
+#include "trainer/data/tasks/objective.h"
+#include "trainer/kernels/random.h"
+
+namespace strain {
+namespace {
+
+class CachedDataset : public Dataset {
+ public:
+  CachedDataset(std::unique_ptr<TokenFile> file, Objective objective)
+      : file_(std::move(file)), objective_(std::move(objective)) {}
+
+  int64_t size() const override { return file_->size(); }
+  Census census() const override { return file_->census(); }
+
+  Extent extent(int64_t record) const override {
+    const TokenEntry entry = file_->entry(record);
+    return {entry.source, entry.target};
+  }
+
+  int64_t label_count(int64_t record, uint64_t draw) const override {
+    return objective_.label_count(file_->entry(record).label_candidates, key(record, draw));
+  }
+
+  Example example(int64_t record, uint64_t draw) const override {
+    Example example = file_->example(record);
+    objective_.add_labels(example, key(record, draw));
+    return example;
+  }
+
+ private:
+  // Dropout derives its keys from the same two.
+  static uint64_t key(int64_t record, uint64_t draw) { return derive(~draw, record); }
+
+  std::unique_ptr<TokenFile> file_;
+  Objective objective_;
+};
+
+const char* remedy_for_none(const Recipe& recipe) {
+  if (recipe.task == Task::kSummarization) return "Check the file, --text_column and --summary_column";
+  if (recipe.task == Task::kSft) return "Check the file, or raise --max_seq_length";
+  return recipe.line_by_line ? "Check the file and --text_column"
+                             : "Check the file, or lower --max_seq_length";
+}
+
+}  // namespace
+
+Split::Split(Selection selection, Recipe recipe, const Tokenizer& tokenizer, const ModelLimits& limits)
+    : selection_(std::move(selection)),
+      recipe_(std::move(recipe)),
+      tokenizer_(tokenizer),
+      vocabulary_size_(limits.vocabulary_size) {
+  if (recipe_.task != Task::kSummarization) {
+    recipe_.max_seq_length = sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
+  }
+  if (!selection_.is_held_out) recipe_.val_max_target_length.reset();
+  recipe_.max_target_length = recipe_.val_max_target_length.value_or(recipe_.max_target_length);
+  recipe_.packing = recipe_.packing && recipe_.task == Task::kSft && !selection_.is_held_out;
+}
+
+std::string Split::name() const {
+  const size_t others = selection_.files.size() - 1;
+  std::string name = selection_.files.front().string();
+  if (others > 0) name += fmt::format(" and {} more {}", others, others == 1 ? "file" : "files");
+  return selection_.is_held_out && selection_.held_out_percent > 0 ? name + ", held-out part" : name;
+}
+
+std::string Split::key(TokenCache& cache) const {
+  Digest digest;
+  digest.add_field(kTokenMagic);
+  digest.add_field(STRAIN_VERSION);
+  digest.add_field(tokenizer_.fingerprint());
+  digest.add_field(make_encoder(recipe_, tokenizer_)->settings());
+  digest.add_field(fmt::format("{} {} {} {}", vocabulary_size_, selection_.held_out_percent,
+                               selection_.held_out_percent > 0 && selection_.is_held_out,
+                               selection_.max_samples.value_or(0)));
+  for (const std::filesystem::path& file : selection_.files) {
+    digest.add_field(format_ending(file));
+    digest.add_field(cache.content_digest(file));
+  }
+  return digest.hex();
+}
+
+std::vector<DataNote> Split::tokenize(const Workers& workers, TokenWriter& writer) const {
+  return tokenize_records(selection_, recipe_, tokenizer_, vocabulary_size_, workers, writer);
+}
+
+std::vector<std::string> Split::notes(const TokenFile& file) const {
+  std::vector<std::string> notes;
+  for (const DataNote& note : file.notes()) notes.push_back(name() + ": " + located(note));
+  return notes;
+}
+
+std::unique_ptr<Dataset> Split::dataset(std::unique_ptr<TokenFile> file) const {
+  if (file->size() > 0)
+    return std::make_unique<CachedDataset>(std::move(file), Objective(recipe_, tokenizer_));
+  std::string causes;
+  for (const DataNote& note : file->notes()) causes += (causes.empty() ? "" : "; ") + located(note);
+  const bool is_part = selection_.is_held_out && selection_.held_out_percent > 0;
+  throw Error(
+      "{}: there is nothing to {} on: {}. {}.", name(), selection_.is_held_out ? "evaluate" : "train", causes,
+      is_part ? "Raise --validation_split_percentage, or give --validation_file" : remedy_for_none(recipe_));
+}
+
+std::string Split::located(const DataNote& note) const {
+  if (note.file < 0 || selection_.files.size() == 1) return note.text;
+  return fmt::format("{} (in {})", note.text, selection_.files.at(note.file).string());
+}
+
+}  // namespace strain

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "trainer/data/cache/token_cache.h"
+#include "trainer/data/tokenizing.h"
+
+namespace strain {
+
+// The examples to train on, or those to evaluate on, and all that they are made from.
+class Split {
+ public:
+  // Reads no file. The tokenizer must outlive this.
+  Split(Selection selection, Recipe recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
+
+  const std::vector<std::filesystem::path>& files() const { return selection_.files; }
+  const Recipe& recipe() const { return recipe_; }
+
+  // For messages: "train.jsonl", or "a.csv and 2 more files".
+  std::string name() const;
+
+  // In the cache. It depends on the files' contents, and not on where they lie.
+  std::string key(TokenCache& cache) const;
+
+  // Appends the examples, and returns what the user should know of them.
+  std::vector<DataNote> tokenize(const Workers& workers, TokenWriter& writer) const;
+
+  // The file's notes, with the names that the data files have now.
+  std::vector<std::string> notes(const TokenFile& file) const;
+
+  // Throws if the file has no examples.
+  std::unique_ptr<Dataset> dataset(std::unique_ptr<TokenFile> file) const;
+
+ private:
+  std::string located(const DataNote& note) const;
+
+  Selection selection_;
+  Recipe recipe_;  // with the lengths that hold for these records and this model
+  const Tokenizer& tokenizer_;
+  int64_t vocabulary_size_;
+};
+
+}  // namespace strain

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/data/dataset.h"
+#include "trainer/data/files/record_reader.h"
+#include "trainer/data/recipe.h"
+#include "trainer/text/tokenizer.h"
+
+namespace strain {
+
+struct Record;
+
+// What was done to a record. The user is told with a count between the two: "cut 3 of 80 texts to 512
+// tokens".
+struct Remark {
+  std::string verb;
+  std::string rest;
+
+  auto operator<=>(const Remark&) const = default;
+};
+
+inline constexpr const char* kLeftOut = "left out";
+
+struct Encoded {
+  std::vector<Example> examples;  // for mlm and clm, their labels are added as they are drawn
+  std::vector<Remark> remarks;
+};
+
+// Turns records into tokens, for one task.
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+
+  virtual ReadingHints hints() const = 0;
+
+  // Changes with whatever affects the examples, the tokenizer aside.
+  virtual std::string settings() const = 0;
+
+  // Shown the first record before any is encoded. Returns a note on any columns that it has picked.
+  virtual std::optional<std::string> pick_columns(const Record& /*first*/) { return std::nullopt; }
+
+  // Thread-safe. An Error lacks the file and the line.
+  virtual Encoded encode(const Record& record) const = 0;
+};
+
+// The recipe is a fitted one, and the tokenizer outlives the result.
+std::unique_ptr<Encoder> summarization_encoder(const Recipe& recipe, const Tokenizer& tokenizer);
+std::unique_ptr<Encoder> language_encoder(const Recipe& recipe, const Tokenizer& tokenizer);
+std::unique_ptr<Encoder> sft_encoder(const Recipe& recipe, const Tokenizer& tokenizer);
+
+}  // namespace strain

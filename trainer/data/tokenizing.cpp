@@ -1,0 +1,168 @@
+#include "trainer/data/tokenizing.h"
+
+#include <cmath>
+
+#include "runtime/error.h"
+#include "trainer/data/collector.h"
+#include "trainer/data/records.h"
+
+namespace strain {
+namespace {
+
+// Enough to be worth a turn at the file, and little enough to share out a small one.
+constexpr size_t kBatchBytes = 1 << 17;
+
+// A failure comes after the records, and counts only if they are all needed.
+struct Batch {
+  std::vector<SourcedRecord> records;
+  std::vector<Encoded> encoded;
+  std::exception_ptr failure;
+};
+
+// Gives `use` the decoded record, and its errors a place.
+template <class Use>
+auto with_record(const RecordSource& source, RawRecord raw, const Use& use) {
+  const Record record = decode(source, std::move(raw));
+  try {
+    return use(record);
+  } catch (const Error& error) {
+    throw Error("{}, {}: {}", source.name, source.place(record.line), error.what());
+  }
+}
+
+int64_t count_records(const Selection& selection, const ReadingHints& hints) {
+  SourcedRecord record;
+  try {
+    int64_t count = 0;
+    for (RecordStream stream(selection.files, hints); stream.next(record);) ++count;
+    return count;
+  } catch (const Error&) {
+    // The cause may be in an earlier record, which only decoding shows.
+    for (RecordStream stream(selection.files, hints); stream.next(record);)
+      decode(*record.source, record.raw);
+    throw;
+  }
+}
+
+void check_ids(const Example& example, int64_t vocabulary_size) {
+  for (const auto* ids : {&example.source, &example.target, &example.labels}) {
+    for (const int32_t id : *ids) {
+      if ((id >= 0 && id < vocabulary_size) || (id == kNoLabel && ids == &example.labels)) continue;
+      throw Error("the token id {} is not in the model's vocabulary of {}. Use the model's own tokenizer.",
+                  id, vocabulary_size);
+    }
+  }
+}
+
+class Tokenizing {
+ public:
+  Tokenizing(const Selection& selection, const Recipe& recipe, const Tokenizer& tokenizer,
+             int64_t vocabulary_size, TokenWriter& writer)
+      : encoder_(make_encoder(recipe, tokenizer)),
+        vocabulary_size_(vocabulary_size),
+        stream_(selection.files, encoder_->hints()),
+        collector_(recipe, tokenizer, recipe.models_language() ? selection.max_samples : std::nullopt,
+                   writer) {
+    if (!recipe.models_language()) records_left_ = selection.max_samples.value_or(INT64_MAX);
+    if (selection.held_out_percent > 0) divide(selection);
+  }
+
+  std::vector<DataNote> run(const Workers& workers) {
+    workers.run([&]() -> Workers::Piece {
+      const auto batch = std::make_shared<Batch>(read());
+      if (batch->records.empty() && !batch->failure) return nullptr;
+      return [this, batch] {
+        encode(*batch);
+        return [this, batch] { return collect(*batch); };
+      };
+    });
+    for (const auto& [text, file] : stream_.notes()) notes_.push_back({text, static_cast<int64_t>(file)});
+    std::ranges::move(collector_.finish(), std::back_inserter(notes_));
+    return notes_;
+  }
+
+ private:
+  // As `datasets` slices "train[:5%]": to the nearest record, and a half to the even one.
+  void divide(const Selection& selection) {
+    const int64_t total = count_records(selection, encoder_->hints());
+    const int64_t held_out = std::llrint(selection.held_out_percent * static_cast<double>(total) / 100);
+    if (selection.is_held_out) {
+      records_left_ = std::min(records_left_, held_out);
+    } else if (held_out > 0) {
+      SourcedRecord skipped;
+      for (int64_t i = 0; i < held_out; ++i) stream_.next(skipped);
+      notes_.push_back(
+          {fmt::format("the first {} of {} records are held out (--validation_split_percentage {})", held_out,
+                       total, selection.held_out_percent)});
+    }
+  }
+
+  Batch read() {
+    Batch batch;
+    try {
+      SourcedRecord record;
+      for (size_t bytes = 0; bytes < kBatchBytes && records_left_ > 0 && stream_.next(record);
+           --records_left_) {
+        if (std::exchange(is_first_, false)) pick_columns(record);
+        bytes += sizeof record + record.raw.bytes.size();
+        batch.records.push_back(std::move(record));
+      }
+    } catch (const Error&) {
+      batch.failure = std::current_exception();
+      records_left_ = 0;
+    }
+    return batch;
+  }
+
+  void pick_columns(const SourcedRecord& first) {
+    const auto pick = [&](const Record& record) { return encoder_->pick_columns(record); };
+    if (const auto note = with_record(*first.source, first.raw, pick)) notes_.push_back({*note});
+  }
+
+  void encode(Batch& batch) const {
+    const auto encode_checked = [&](const Record& record) {
+      Encoded encoded = encoder_->encode(record);
+      for (const Example& example : encoded.examples) check_ids(example, vocabulary_size_);
+      return encoded;
+    };
+    try {
+      for (auto& [raw, source, file] : batch.records) {
+        batch.encoded.push_back(with_record(*source, {raw.start, std::move(raw.bytes)}, encode_checked));
+      }
+    } catch (const Error&) {
+      batch.failure = std::current_exception();
+    }
+  }
+
+  bool collect(Batch& batch) {
+    for (size_t i = 0; i < batch.encoded.size(); ++i) {
+      if (!collector_.add(batch.records[i], std::move(batch.encoded[i]))) return false;
+    }
+    if (batch.failure) std::rethrow_exception(batch.failure);
+    return true;
+  }
+
+  std::unique_ptr<Encoder> encoder_;
+  int64_t vocabulary_size_;
+  RecordStream stream_;
+  int64_t records_left_ = INT64_MAX;
+  bool is_first_ = true;
+  Collector collector_;
+  std::vector<DataNote> notes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> make_encoder(const Recipe& recipe, const Tokenizer& tokenizer) {
+  if (recipe.models_language()) return language_encoder(recipe, tokenizer);
+  return recipe.task == Task::kSft ? sft_encoder(recipe, tokenizer)
+                                   : summarization_encoder(recipe, tokenizer);
+}
+
+std::vector<DataNote> tokenize_records(const Selection& selection, const Recipe& recipe,
+                                       const Tokenizer& tokenizer, int64_t vocabulary_size,
+                                       const Workers& workers, TokenWriter& writer) {
+  return Tokenizing(selection, recipe, tokenizer, vocabulary_size, writer).run(workers);
+}
+
+}  // namespace strain
