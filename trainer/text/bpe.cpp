@@ -106,7 +106,8 @@ class Bpe final : public MappedModel {
     for (int32_t rank = 0; rank < std::ssize(entries); ++rank) {
       if (entries[rank].is_text() && entries[rank].text().starts_with("#version")) continue;
       const auto [left, right] = halves_of(entries[rank]);
-      merges_.set(known(left), known(right), {rank, known(std::string(left).append(right))});
+      const int32_t left_id = known(left), right_id = known(right);
+      merges_.set(left_id, right_id, {rank, known(std::string(left).append(right))});
     }
   }
 

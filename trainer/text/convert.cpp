@@ -30,14 +30,14 @@ std::vector<std::string> read_lines(const fs::path& file) {
 }
 
 // A post-processor that puts the tokens of two roles around a text. A null key stands for none.
-json frame(const json& ids, const Settings& settings, const char* before_key, const char* after_key) {
+json frame(const fs::path& file, const json& ids, const Settings& settings, const char* before_key, const char* after_key) {
   if (before_key == nullptr && after_key == nullptr) return nullptr;
   json result{{"type", "TemplateProcessing"}};
   const auto add_role = [&](const char* list, const char* key, int type) {
     if (key == nullptr) return;
     const std::string token = settings.role(key);
     if (!ids.contains(token)) {
-      settings[key].refuse_damaged(fmt::format("the vocabulary lacks its {}, {}", key, in_quotes(token)));
+      Spec(ids, file).refuse_damaged(fmt::format("the vocabulary lacks its {}, {}", key, in_quotes(token)));
     }
     result[list].push_back({{"SpecialToken", {{"id", token}, {"type_id", type}}}});
     result["special_tokens"][token] = {
@@ -54,8 +54,8 @@ json frame(const json& ids, const Settings& settings, const char* before_key, co
   return result;
 }
 
-json optional_frame(const json& ids, const Settings& settings) {
-  return frame(ids, settings, settings["add_bos_token"].flag(false) ? "bos_token" : nullptr,
+json optional_frame(const fs::path& file, const json& ids, const Settings& settings) {
+  return frame(file, ids, settings, settings["add_bos_token"].flag(false) ? "bos_token" : nullptr,
                settings["add_eos_token"].flag(false) ? "eos_token" : nullptr);
 }
 
@@ -87,7 +87,7 @@ json convert_bert(const fs::path& file, const Settings& settings) {
   int64_t id = 0;
   for (const std::string& token : read_lines(file)) ids[token] = id++;
   root["model"]["unk_token"] = settings.role("unk_token");
-  root["post_processor"] = frame(ids, settings, "cls_token", "sep_token");
+  root["post_processor"] = frame(file, ids, settings, "cls_token", "sep_token");
   return root;
 }
 
@@ -100,8 +100,8 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
   std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
   root["model"]["merges"] = merges;
   root["post_processor"] = settings.family()->name == "RobertaTokenizer"
-                               ? frame(ids, settings, "cls_token", "sep_token")
-                               : optional_frame(ids, settings);
+                               ? frame(file, ids, settings, "cls_token", "sep_token")
+                               : optional_frame(file, ids, settings);
   if (settings.family()->name == "Qwen2Tokenizer") {
     json split{{"type", "Split"}, {"behavior", "Isolated"}, {"invert", false}};
     split["pattern"]["Regex"] = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
@@ -131,7 +131,7 @@ json merges_of(const SentencePieceModel& model) {
 json convert_llama(const fs::path& file, const Settings& settings) {
   const SentencePieceModel model = read_sentencepiece(file, SentencePieceModel::kBpe);
   if (!model.character_map.empty())
-    settings.config().root().refuse_unknown("a character map in", file.filename().string());
+    Spec(json(), file).refuse_unknown("in a BPE model the setting", "precompiled_charsmap");
   json root = json::parse(R"({
     "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "split": false, "prepend_scheme": "never"},
     "model": {"type": "BPE", "fuse_unk": true, "byte_fallback": true},
@@ -145,7 +145,7 @@ json convert_llama(const fs::path& file, const Settings& settings) {
   for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
   root["model"]["merges"] = merges_of(model);
   root["added_tokens"] = added_pieces(model);
-  root["post_processor"] = optional_frame(ids, settings);
+  root["post_processor"] = optional_frame(file, ids, settings);
   return root;
 }
 
@@ -173,7 +173,7 @@ json convert_t5(const fs::path& file, const Settings& settings) {
   }
   root["model"]["unk_id"] = model.unknown_id;
   root["added_tokens"] = added_pieces(model);
-  root["post_processor"] = frame(ids, settings, nullptr, "eos_token");
+  root["post_processor"] = frame(file, ids, settings, nullptr, "eos_token");
   return root;
 }
 
@@ -183,7 +183,7 @@ SpecFile convert_vocabulary(const fs::path& file, const Settings& settings) {
   // Other classes keep files of these names too, and put other steps around them.
   const std::string name = file.filename();
   if (settings.family() == nullptr || settings.family()->vocabulary_file != name) {
-    settings.config().root().refuse_unknown(name + " with the tokenizer class", settings.class_name());
+    Spec(json(), file).refuse_unknown("this file with the tokenizer class", settings.class_name());
   }
   const auto convert = name == "vocab.txt"      ? convert_bert
                        : name == "vocab.json"   ? convert_byte_level

@@ -1,1 +1,3 @@
-strain_test(text SOURCES tokenizer_test.cpp LIBRARIES strain_hub strain_io strain_text)
+strain_test(text
+  SOURCES chat_test.cpp conversation_test.cpp refusal_test.cpp rouge_test.cpp tokenizer_test.cpp
+  LIBRARIES strain_data strain_hub strain_io strain_text)

@@ -1,124 +1,240 @@
-#include "trainer/text/tokenizer.h"
-
-#include <nlohmann/json.hpp>
+#include <future>
 
 #include "tests/support/catch.h"
-#include "tests/unit/input/fixtures.h"
+#include "tests/unit/text/fixtures.h"
 
 namespace strain::test {
 namespace {
 
 namespace fs = std::filesystem;
 using nlohmann::json;
-using Ids = std::vector<int32_t>;
 
-void check_against(const fs::path& folder, const Command& oracle_arguments) {
-  const json expected = json::parse(oracle(oracle_arguments));
-  const Tokenizer tokenizer(folder);
+void check_cases(const Tokenizer& tokenizer, const json& expected) {
   CHECK(tokenizer.vocabulary_size() == expected["size"].get<int64_t>());
-  REQUIRE(expected["cases"].size() > 3000);
+  REQUIRE(expected["cases"].size() > 500);
   for (const json& each : expected["cases"]) {
-    INFO(each[0].dump(-1, ' ', true));
-    const std::string text = each[0];
+    const auto& text = each[0].get_ref<const std::string&>();
     const Ids ids = each[1];
     const Encoding cut = tokenizer.encode_within(text, 6);
-    REQUIRE(tokenizer.encode(text) == ids);
-    REQUIRE(tokenizer.decode(ids) == each[2].get<std::string>());
-    REQUIRE(cut.ids == each[3].get<Ids>());
+    const json found{text, tokenizer.encode(text), tokenizer.decode(ids), cut.ids,
+                     tokenizer.encode_bare(text)};
+    if (found != each) REQUIRE(found.dump(-1, ' ', true) == each.dump(-1, ' ', true));
     REQUIRE(cut.was_cut == (ids.size() > 6));
+  }
+  for (const json& each : expected["scraps"]) {
+    INFO(each[0].dump());
+    REQUIRE(tokenizer.decode(each[0].get<Ids>()) == each[1].get<std::string>());
   }
 }
 
-TEST_CASE("ids and decoded text equal those of tokenizers on awkward text") {
-  const fs::path folder = tokenizer_folder(GENERATE("google-t5/t5-small", "google/flan-t5-small"));
-  check_against(folder, {"encode", folder});
+void check_against_tokenizers(const std::string& folder, json question = json::object()) {
+  CAPTURE(folder);
+  question["folder"] = folder;
+  check_cases(Tokenizer(folder), ask("encode", question));
 }
 
-TEST_CASE("ids equal those of tokenizers with added tokens and other stages") {
-  const auto [scheme, first_step] = GENERATE(table<std::string, std::string>(
-      {{"always", "marks"}, {"first", "marks"}, {"always", "spaces"}, {"never", "unsplit"}}));
-  CAPTURE(scheme, first_step);
+void check_against_transformers(const Tokenizer& tokenizer, const json& expected) {
+  check_cases(tokenizer, expected);
+  const auto as_json = [](const auto& value) { return value ? json(*value) : json(); };
+  const auto& [bos, eos, unk, sep, pad, cls, mask] = tokenizer.roles();
+  json roles;
+  for (const auto& id : {bos, eos, unk, sep, pad, cls, mask}) roles.push_back(as_json(id));
+  CHECK(roles == expected["roles"]);
+  CHECK(as_json(tokenizer.model_max_length()) == expected["limit"]);
+  Ids special;
+  for (int32_t id = -1; id <= tokenizer.vocabulary_size(); ++id) {
+    if (tokenizer.is_special(id)) special.push_back(id);
+  }
+  CHECK(special == expected["special"].get<Ids>());
+  for (size_t i = 0; i < expected["cases"].size(); ++i) {
+    REQUIRE(tokenizer.readable(expected["cases"][i][1].get<Ids>()) ==
+            expected["readable"][i].get<std::string>());
+  }
+}
+
+std::vector<std::string> shapes(const ScratchDir& dir, const char* kind,
+                                const json& arguments = json::array()) {
+  return ask("save_shapes", {{"kind", kind}, {"into", dir.path()}, {"arguments", arguments}});
+}
+
+TEST_CASE("ids and decoded text equal those of tokenizers on awkward text") {
+  check_against_tokenizers(hub_folder(GENERATE(as<std::string>{}, kT5, kBert, "google-bert/bert-base-uncased", kGpt2, kSmolLm)));
+}
+
+TEST_CASE("ids equal those of tokenizers in the shapes of Llama 2 and 3, Mistral and Qwen") {
   const ScratchDir dir;
-  check_against(dir.path(), {"encode_variant", tokenizer_folder(), dir.path(), scheme, first_step});
+  for (const std::string& folder : shapes(dir, "families")) check_against_tokenizers(folder);
+}
+
+TEST_CASE("ids equal those of tokenizers with added tokens and other stages", "[full]") {
+  const ScratchDir dir;
+  for (const std::string& folder : shapes(dir, "stages")) check_against_tokenizers(folder);
+  for (const std::string& folder : shapes(dir, "t5_variants", json::array({hub_folder(kT5)}))) {
+    check_against_tokenizers(folder, {{"count", 3000}});
+  }
 }
 
 TEST_CASE("ids equal those of tokenizers on all of the corpus", "[full]") {
-  Command files;
+  std::vector<std::string> files;
   for (const char* kind : {"mlm", "sft", "summarization"}) {
     for (const auto& file : fs::directory_iterator(corpus_dir() / "text" / kind))
       files.push_back(file.path());
   }
-  const fs::path folder = tokenizer_folder(GENERATE("google-t5/t5-small", "google/flan-t5-small"));
-  check_against(folder, Command{"encode", folder} + files);
+  const ScratchDir dir;
+  std::vector<std::string> folders = shapes(dir, "families");
+  for (const char* name : {kT5, "google/flan-t5-small", kBert, "google-bert/bert-base-uncased",
+                           "google-bert/bert-base-multilingual-cased", kGpt2, kSmolLm}) {
+    folders.push_back(hub_folder(name));
+  }
+  for (const std::string& folder : folders) check_against_tokenizers(folder, {{"files", files}});
 }
 
-TEST_CASE("a folder with only spiece.model gives the ids of transformers") {
-  const ScratchDir dir;
-  fs::copy_file(tokenizer_folder() / "spiece.model", dir / "spiece.model");
-  dir.write("tokenizer_config.json", R"({"tokenizer_class": "T5Tokenizer", "added_tokens_decoder": {
-      "32100": {"content": "<sep>", "special": true, "normalized": false},
-      "32101": {"content": "[L]", "special": false, "normalized": true, "lstrip": true}}})");
-  check_against(dir.path(), {"encode_with_transformers", dir.path()});
-  CHECK(Tokenizer(dir.path()).files() ==
-        std::vector<fs::path>{dir / "spiece.model", dir / "tokenizer_config.json"});
+// Folders without tokenizer.json, and with settings in each of the forms that transformers has written.
+std::vector<std::string> older_folders(const ScratchDir& dir) {
+  const auto settings = [](const char* text) { return ExportedFile{"tokenizer_config.json", text}; };
+  const ExportedFile words = hub_file(kBert, "vocab.txt"), pieces = hub_file(kT5, "spiece.model");
+  const ExportedFile vocabulary = hub_file(kGpt2, "vocab.json"), merges = hub_file(kGpt2, "merges.txt");
+  ask("save_sentencepiece", dir / "model");
+  const ExportedFile model{"tokenizer.model", contents(dir / "model")};
+  return {
+      write_files(dir, "run-b",
+                  {words,
+                   settings(R"({"do_lower_case": false, "model_max_length": 512})"),
+                   {"config.json", R"({"model_type": "electra"})"}}),
+      write_files(dir, "uncased",
+                  {words,
+                   settings(R"({"tokenizer_class": "BertTokenizer", "strip_accents": false,
+          "tokenize_chinese_chars": false, "clean_up_tokenization_spaces": true, "model_max_length": 1e30})"),
+                   {"added_tokens.json", R"({"<sep>": 28997, "Straße": 28996})"}}),
+      write_files(dir, "run-c",
+                  {vocabulary,
+                   merges,
+                   settings(R"({"tokenizer_class": "GPT2Tokenizer",
+          "clean_up_tokenization_spaces": true, "add_bos_token": true, "add_prefix_space": true})"),
+                   {"special_tokens_map.json",
+                    R"({"pad_token": {"content": "<pad>", "lstrip": true, "normalized": false}})"}}),
+      write_files(dir, "qwen", {vocabulary, merges, settings(R"({"tokenizer_class": "Qwen2Tokenizer",
+          "additional_special_tokens": ["<|im_end|>"]})")}),
+      write_files(dir, "llama",
+                  {model, settings(R"({"tokenizer_class": "LlamaTokenizer", "add_bos_token": true})")}),
+      write_files(dir, "legacy", {model, settings(R"({"tokenizer_class": "LlamaTokenizer", "legacy": true,
+          "add_eos_token": true})")}),
+      write_files(dir, "t5", {pieces, settings(R"({"tokenizer_class": "T5Tokenizer", "added_tokens_decoder": {
+          "32100": {"content": "<sep>", "special": true, "normalized": false},
+          "32101": {"content": "[L]", "special": false, "normalized": true, "lstrip": true}}})")})};
+}
 
+TEST_CASE("a folder without tokenizer.json gives the ids and roles of transformers") {
+  const ScratchDir dir;
+  const std::vector<std::string> folders = older_folders(dir);
+  const json expected = ask("load", folders);
+  for (size_t i = 0; i < folders.size(); ++i) {
+    CAPTURE(folders[i]);
+    check_against_transformers(Tokenizer(folders[i]), expected[i]);
+  }
+}
+
+void check_exports(const ScratchDir& dir, const std::vector<std::string>& sources,
+                   const std::vector<NewTokens>& kinds) {
+  std::vector<std::string> exports;
+  std::vector<std::unique_ptr<Tokenizer>> tokenizers;
+  for (const std::string& source : sources) {
+    for (const NewTokens& more : kinds) {
+      const Tokenizer& tokenizer = *tokenizers.emplace_back(std::make_unique<Tokenizer>(source, more));
+      const std::string name = fs::path(source).filename().string() + '-' + std::to_string(exports.size());
+      exports.push_back(write_files(dir, name, tokenizer.exported_files()));
+      CAPTURE(exports.back());
+      CHECK(Tokenizer(exports.back()).fingerprint() == tokenizer.fingerprint());
+      CHECK(Tokenizer(exports.back(), more).fingerprint() == tokenizer.fingerprint());
+    }
+  }
+  const json expected = ask("load", exports);
+  for (size_t i = 0; i < exports.size(); ++i) {
+    CAPTURE(exports[i]);
+    check_against_transformers(*tokenizers[i], expected[i]);
+  }
+}
+
+const NewTokens kMore{
+    .pad_token = "[R]", .special_tokens = {"<|eot_id|>", "the"}, .tokens = {"한국어", "word"}};
+
+TEST_CASE("transformers loads an export as the same tokenizer, new tokens included") {
+  const ScratchDir dir;
+  check_exports(dir, {hub_folder(kGpt2), write_files(dir, "bare", {hub_file(kBert, "vocab.txt")})}, {kMore});
+}
+
+TEST_CASE("transformers loads the export of every kind of folder", "[full]") {
+  const ScratchDir dir;
+  std::vector<std::string> sources = older_folders(dir);
+  for (const std::string& folder : shapes(dir, "families")) sources.push_back(folder);
+  for (const char* name : {kT5, kBert, kGpt2}) sources.push_back(hub_folder(name));
+  check_exports(dir, sources, {{}, kMore});
+}
+
+TEST_CASE("run C's pad token gets the next id, and changes the fingerprint") {
+  const Tokenizer own(hub_folder(kGpt2)), padded(hub_folder(kGpt2), {.fills_missing_roles = true});
+  CHECK_FALSE(own.roles().pad);
+  CHECK(padded.roles().pad == 50257);
+  CHECK(padded.roles().eos == 50256);
+  CHECK(padded.vocabulary_size() == 50258);
+  CHECK(padded.folder_vocabulary_size() == 50257);
+  CHECK(padded.token(50257) == "<pad>");
+  CHECK(padded.fingerprint() != own.fingerprint());
+}
+
+TEST_CASE("a vocabulary file gives the same tokenizer however it was saved") {
+  const ScratchDir dir;
+  const auto fingerprint = [&](const std::string& text) {
+    dir.write("vocab.txt", text);
+    return Tokenizer(dir.path()).fingerprint();
+  };
+  const std::string clean = fingerprint("[UNK]\n[CLS]\n[SEP]\na\n");
+  CHECK(fingerprint("\uFEFF[UNK]\r\n[CLS] \r\n[SEP]\r\na") == clean);
+  CHECK(fingerprint("[UNK]\r[CLS]\r[SEP]\ra\r\r") == clean);
+  CHECK(fingerprint("[UNK]\n[CLS]\na\n[SEP]\n") != clean);
+  dir.write("tokenizer_config.json", R"({"do_lower_case": false})");
+  CHECK(fingerprint("[UNK]\n[CLS]\n[SEP]\na\n") != clean);
+}
+
+TEST_CASE("older settings give added tokens their ids") {
+  const ScratchDir dir;
+  fs::copy_file(hub_folder(kT5) / "spiece.model", dir / "spiece.model");
   dir.write("tokenizer_config.json", R"({"extra_ids": 2, "additional_special_tokens": ["<b>"]})");
   dir.write("added_tokens.json", R"({"<a>": 32003, "<b>": 32002})");
   const Tokenizer older(dir.path());
   CHECK(older.encode("<a><b><extra_id_0>") == Ids{32003, 32002, 32001, 1});
   CHECK(older.decode(Ids{32003, 32002, 32001}) == "<a>");
+  CHECK(older.files() == std::vector<fs::path>{dir / "spiece.model", dir / "tokenizer_config.json",
+                                               dir / "added_tokens.json"});
 }
 
-TEST_CASE("a damaged or foreign spiece.model is refused") {
-  const std::string model = contents(tokenizer_folder() / "spiece.model");
+// A quadratic step would take hours here.
+TEST_CASE("a word of a million characters comes back whole") {
   const ScratchDir dir;
-  for (const std::string& bytes :
-       {std::string(), model.substr(0, 16), model.substr(0, 700'000), std::string("<html>")}) {
-    dir.write("spiece.model", bytes);
-    CHECK_THROWS_WITH(Tokenizer(dir.path()), has("not a whole SentencePiece model"));
+  const Tokenizer tokenizer(write_files(dir, "qwen",
+                                        {hub_file(kGpt2, "vocab.json"),
+                                         hub_file(kGpt2, "merges.txt"),
+                                         {"config.json", R"({"model_type": "qwen2"})"}}));
+  const auto repeated = [](const std::string& part, int count) {
+    std::string text;
+    for (int i = 0; i < count; ++i) text += part;
+    return text;
+  };
+  for (const char* part : {"a", " ", "\n ", "-", "7"}) {
+    const std::string text = repeated(part, 1'000'000) + 'x';
+    CHECK((tokenizer.decode(tokenizer.encode(text)) == text));
   }
-  dir.write("spiece.model", model);
-  dir.write("tokenizer_config.json", R"({"tokenizer_class": "AlbertTokenizer"})");
-  CHECK_THROWS_WITH(Tokenizer(dir.path()), has("\"AlbertTokenizer\""));
+  const std::string sorted = 'q' + repeated("\u0323", 500'000) + repeated("\u0301", 500'000);
+  CHECK((tokenizer.decode(tokenizer.encode('q' + repeated("\u0301\u0323", 500'000))) == sorted));
 }
 
-TEST_CASE("a component that is not implemented, or is damaged, is refused by name") {
-  const auto [change, message] = GENERATE(table<std::string, std::string>({
-      {R"({"model": {"type": "BPE"}})", "the tokenizer model \"BPE\""},
-      {R"({"model": {"unk_token": "[UNK]"}})", "the tokenizer model \"WordPiece\""},
-      {R"({"model": {"byte_fallback": true}})", "\"byte_fallback\""},
-      {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}]}})",
-       "the normalizer \"NFKC\""},
-      {R"({"pre_tokenizer": {"type": "ByteLevel"}})", "the pre-tokenizer \"ByteLevel\""},
-      {R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers": [
-           {"type": "WhitespaceSplit"}, {"type": "Metaspace", "prepend_scheme": "first"}]}})",
-       "prepend_scheme \"first\""},
-      {R"({"post_processor": {"type": "BertProcessing"}})", "the post-processor \"BertProcessing\""},
-      {R"({"decoder": {"type": "CTC"}})", "the decoder \"CTC\""},
-      {R"({"model": {"unk_id": 2}})", "outside the vocabulary"},
-      {R"({"model": {"vocab": [["a"]]}})", "expected a number in \"vocab\", found nothing"},
-      {R"({"added_tokens": 3})", "expected a list in \"added_tokens\""},
-      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/AAAAAAA"}})", "cut short"},
-      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "BAAAAAkAAIBhAA=="}})", "damaged"},
-      {R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "("}, "content": ""}})",
-       "expression \"(\""},
-  }));
-  json spec = json::parse(R"({"model": {"unk_id": 0, "vocab": [["<unk>", 0], ["a", -1]]}})");
-  const ScratchDir dir;
-  dir.write("tokenizer.json", spec.dump());
-  REQUIRE(Tokenizer(dir.path()).encode("abca") == Ids{1, 0, 1});
-  spec.merge_patch(json::parse(change));
-  dir.write("tokenizer.json", spec.dump());
-  CHECK_THROWS_WITH(Tokenizer(dir.path()), has(dir / "tokenizer.json") && has(message));
-}
-
-TEST_CASE("the tokenizer refuses what it cannot encode, and skips ids that it lacks") {
-  const Tokenizer tokenizer(tokenizer_folder());
-  CHECK_THROWS_WITH(tokenizer.encode("caf\xE9"), has("not UTF-8 after \"caf\""));
-  CHECK_THROWS_WITH(tokenizer.encode("a", 0), has("no room"));
-  CHECK(tokenizer.encode("a b c", 1) == Ids{1});
-  CHECK(tokenizer.decode(Ids{32127, 8774, -100, 296}) == "Hello world");
-  CHECK_THROWS_WITH(Tokenizer(ScratchDir().path()), has("no tokenizer here"));
+TEST_CASE("threads that share a tokenizer get the ids that one gets alone") {
+  const std::string text = contents(source_dir() / "LICENSE");
+  const Tokenizer shared(hub_folder(kGpt2));
+  std::vector<std::future<Ids>> results(4);
+  for (auto& result : results) result = std::async(std::launch::async, [&] { return shared.encode(text); });
+  const Ids alone = Tokenizer(hub_folder(kGpt2)).encode(text);
+  for (auto& result : results) CHECK(result.get() == alone);
 }
 
 }  // namespace

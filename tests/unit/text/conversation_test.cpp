@@ -1,0 +1,108 @@
+#include "trainer/data/conversation.h"
+
+#include <sstream>
+
+#include "tests/support/catch.h"
+#include "tests/unit/text/fixtures.h"
+#include "trainer/data/records.h"
+#include "trainer/text/chat.h"
+
+namespace strain::test {
+namespace {
+
+using nlohmann::json;
+
+// "user:a | assistant:b", with a ! after a message that is not learned.
+std::string outline(const std::string& record) {
+  std::string text;
+  for (const Conversation& conversation : conversations_of({.values = json::parse(record)})) {
+    for (const std::string& tool : conversation.tools) text += tool + ' ';
+    for (const Message& message : conversation.messages) {
+      text += message.role + ':' + (message.reasoning.empty() ? "" : '(' + message.reasoning + ')') +
+              message.content;
+      for (const ToolCall& call : message.tool_calls) text += '@' + call.name + call.arguments;
+      text += message.role == "assistant" && !message.is_learned ? "! " : " ";
+    }
+    text += '[' + conversation.input + ']';
+  }
+  return text;
+}
+
+TEST_CASE("each form of record becomes messages") {
+  const auto [record, wanted] = GENERATE(table<std::string, std::string>({
+      {R"({"input": "a", "answer": "b", "dialogue": null})", "user:a assistant:b []"},
+      {R"({"dialogue": ["a", "b", "c", "d"]})", "user:a assistant:b user:c assistant:d []"},
+      {R"({"prompt": "a", "completion": 7, "id": 1})", "user:a assistant:7 []"},
+      {R"({"question": "a", "context": "c", "answer": "b"})", "user:a assistant:b [c]"},
+      {R"({"instruction": "a", "context": "c", "response": "b"})", "user:a assistant:b [c]"},
+      {R"({"instruction": "a", "input": null, "output": "b", "system": "s", "history": [["q", "r"]]})",
+       "system:s user:q assistant:r user:a assistant:b []"},
+      {R"({"instruction": "a", "instances": [{"input": "1", "output": "b"}, {"input": "2", "output": "c"}]})",
+       "user:a assistant:b [1]user:a assistant:c [2]"},
+      {R"({"conversations": [{"from": "human", "value": "a"}, {"from": "function_call", "value": "{\"name\": \"f\"}"},
+                             {"from": "observation", "value": "o"}, {"from": "GPT", "value": "b"}], "tools": ""})",
+       "user:a assistant:@f{} tool:o assistant:b []"},
+      {R"({"prompt": "a", "messages": [{"role": "assistant", "content": "x", "weight": 0},
+                                       {"role": "assistant", "content": "b", "tool_calls": null}]})",
+       "assistant:x! assistant:b []"},
+      {R"({"tools": "[{\"z\": 1, \"a\": 2}]", "messages": [{"role": "assistant", "content": [
+           {"type": "reasoning", "value": "r"}, {"type": "text", "text": "a"}, "b",
+           {"type": "tool_call", "value": "{\"name\": \"f\", \"arguments\": {\"z\": 1, \"a\": 2}}"}]}]})",
+       R"({"z":1,"a":2} assistant:(r)ab@f{"z":1,"a":2} [])"},
+      {R"({"messages": [{"role": "assistant", "content": null,
+                         "tool_calls": [{"function": {"name": "f", "arguments": "{\"x\": 1}"}}]}]})",
+       R"(assistant:@f{"x": 1} [])"},
+  }));
+  CHECK(outline(record) == wanted);
+}
+
+TEST_CASE("a record that is no conversation is refused, with the place in it") {
+  const auto [record, message] = GENERATE(table<std::string, std::string>({
+      {R"({"prompt": "a", "chosen": "b", "completion": null})",
+       R"(it has "chosen", "completion" (null), "prompt")"},
+      {R"({"instruction": "a"})", "\"output\" is missing"},
+      {R"({"input": "a", "answer": ["b"]})", "\"answer\" should be a text"},
+      {R"({"input": "a", "answer": "b", "dialogue": ["a", "b"]})", "both"},
+      {R"({"messages": "hello"})", "\"messages\" should be a list"},
+      {R"({"messages": []})", "no answer"},
+      {R"({"messages": [{"role": "user", "content": "a"}]})", "no answer"},
+      {R"({"messages": ["a"]})", "\"messages[0]\" should be an object"},
+      {R"({"messages": [{"role": "narrator", "content": "a"}]})", R"("messages[0].role" is "narrator")"},
+      {R"({"messages": [{"role": "assistant"}]})", "\"messages[0].content\" is missing"},
+      {R"({"messages": [{"role": "assistant", "content": "a", "weight": 0.5}]})", "neither 0 nor 1"},
+      {R"({"messages": [{"role": "user", "content": [{"type": "image"}]}]})", "the type \"image\""},
+      {R"({"messages": [{"role": "assistant", "tool_calls": [3]}]})", "no \"name\""},
+      {R"({"system": "s", "messages": [{"role": "system", "content": "t"}]})", "differs"},
+      {R"({"prompt": "a", "completion": "b", "tools": "[{"})", "\"tools\" is not JSON"},
+  }));
+  CHECK_THROWS_WITH(outline(record), has(message));
+}
+
+TEST_CASE("every conversation of the corpus has answers to learn") {
+  const auto [name, count] = GENERATE(table<std::string, int>({{"alpaca-style-rasbt.json", 1100},
+                                                               {"messages-multiturn.jsonl", 128},
+                                                               {"messages-typed-parts.jsonl", 50},
+                                                               {"self-instruct-seed-tasks.jsonl", 175},
+                                                               {"sharegpt-fastchat-dummy.json", 500}}));
+  std::istringstream file(contents(corpus_dir() / "text/sft" / name));
+  json records = name.ends_with(".json") ? json::parse(file) : json::array();
+  for (std::string line; std::getline(file, line);) records.push_back(json::parse(line));
+  const Tokenizer tokenizer(hub_folder(kSmolLm));
+  const ChatFormat chat(tokenizer, name.starts_with("messages-typed") ? "qwen3" : "");
+  int found = 0;
+  for (const json& record : records) {
+    for (const Conversation& conversation : conversations_of({.values = record})) {
+      const ChatEncoding encoding = chat.encode(conversation);
+      int64_t learned_ends = 0;
+      for (size_t i = 0; i < encoding.ids.size(); ++i) {
+        learned_ends += encoding.is_answer[i] && encoding.ids[i] == chat.end_of_turn_id() ? 1 : 0;
+      }
+      REQUIRE(learned_ends == std::ranges::count(conversation.messages, "assistant", &Message::role));
+      ++found;
+    }
+  }
+  CHECK(found == count);
+}
+
+}  // namespace
+}  // namespace strain::test

@@ -1,0 +1,112 @@
+"""What Hugging Face's libraries and rouge-score make of a question: oracle.py COMMAND < JSON > JSON"""
+
+import importlib.metadata
+import json
+import random
+import sys
+from pathlib import Path
+
+import shapes
+from tokenizers import Tokenizer
+
+ROLES = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"]
+
+
+def cases_of(tokenizer, texts):
+    """Each is [text, ids, decoded ids, ids within 6 tokens, bare ids]. `scraps` are ids that no text gives."""
+    whole = [each.ids for each in tokenizer.encode_batch_fast(texts)]
+    bare = [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+    tokenizer.enable_truncation(6)
+    cut = [each.ids for each in tokenizer.encode_batch_fast(texts)]
+    tokenizer.no_truncation()
+    chance = random.Random(0)
+    scraps = [chance.choices(range(min(limit, tokenizer.get_vocab_size())), k=6) for limit in [300, 10**6] * 150]
+    return {
+        "size": tokenizer.get_vocab_size(),
+        "cases": list(zip(texts, whole, tokenizer.decode_batch(whole), cut, bare, strict=True)),
+        "scraps": list(zip(scraps, tokenizer.decode_batch(scraps), strict=True)),
+    }
+
+
+def save_shapes(question):
+    """Saves the tokenizers of shapes.KIND(ARGUMENTS), and returns their folders."""
+    folders = []
+    for name, tokenizer in getattr(shapes, question["kind"])(*question.get("arguments", [])).items():
+        folder = Path(question["into"], name)
+        folder.mkdir()
+        tokenizer.save(str(folder / "tokenizer.json"))
+        folders.append(str(folder))
+    return folders
+
+
+def save_sentencepiece(file):
+    Path(file).write_bytes(shapes.sentencepiece_bpe())
+
+
+def encode(question):
+    """With `tokenizers`, on the lines of the files or else on awkward texts."""
+    lines = [line for file in question.get("files", []) for line in Path(file).read_text("utf-8").split("\n")]
+    texts = lines or shapes.awkward_texts(question.get("count", 1000))
+    return cases_of(Tokenizer.from_file(question["folder"] + "/tokenizer.json"), texts)
+
+
+def load(folders):
+    """With transformers."""
+    from transformers import AutoTokenizer
+
+    answers = []
+    for folder in folders:
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        answer = cases_of(tokenizer.backend_tokenizer, shapes.awkward_texts(300))
+        answer["roles"] = [getattr(tokenizer, f"{role}_token_id") for role in ROLES]
+        answer["special"] = sorted(index for index, token in tokenizer.added_tokens_decoder.items() if token.special)
+        answer["limit"] = tokenizer.model_max_length if tokenizer.model_max_length < 1e20 else None
+        answer["readable"] = tokenizer.decode([case[1] for case in answer["cases"]], skip_special_tokens=True)
+        answers.append(answer)
+    return answers
+
+
+def template_folder(_):
+    """Where TRL keeps its copies of real models' chat templates."""
+    return str(importlib.metadata.distribution("trl").locate_file("trl/chat_templates"))
+
+
+def apply_template(tokenizer, template, record):
+    settings = {"tools": record.get("tools"), "chat_template": template, "date_string": "26 Jul 2024"}
+    asks = record["messages"][-1]["role"] == "user"
+    try:
+        text = tokenizer.apply_chat_template(record["messages"], add_generation_prompt=asks, tokenize=False, **settings)
+    except Exception:
+        return None
+    answer = {"text": text, "ids": tokenizer(text, add_special_tokens=False)["input_ids"]}
+    if not asks and "endgeneration" in (template or tokenizer.chat_template):
+        masked = tokenizer.apply_chat_template(record["messages"], return_assistant_tokens_mask=True, **settings)
+        answer["mask"] = masked["assistant_masks"]
+    return answer
+
+
+def chat(question):
+    """For each [folder, template or None] and each record, apply_chat_template's result, or None if it fails."""
+    from transformers import AutoTokenizer
+
+    loaded = {folder: AutoTokenizer.from_pretrained(folder) for folder in dict(question["models"])}
+    return [
+        [apply_template(loaded[folder], template, record) for record in question["records"]]
+        for folder, template in question["models"]
+    ]
+
+
+def rouge(question):
+    from nltk.stem.porter import PorterStemmer
+    from rouge_score.rouge_scorer import RougeScorer
+
+    scorer = RougeScorer(["rouge1", "rouge2", "rougeL", "rougeLsum"], use_stemmer=True)
+    scores = [scorer.score(reference, prediction).values() for prediction, reference in question["pairs"]]
+    return {
+        "scores": [[score.fmeasure for score in each] for each in scores],
+        "stems": list(map(PorterStemmer().stem, question["words"])),
+    }
+
+
+if __name__ == "__main__":
+    json.dump(globals()[sys.argv[1]](json.load(sys.stdin)), sys.stdout)
