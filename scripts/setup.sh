@@ -49,14 +49,14 @@ install_python_packages() {
     cp "$requirements" "$stamp"
 }
 
-# Debian 12 has no Apptainer. Where micromamba exists, the container tests get conda-forge's; elsewhere they skip.
-offer_apptainer() {
-    local prefix=$cache/apptainer
-    ! command -v apptainer >/dev/null || return 0
-    if [[ ! -x $prefix/bin/apptainer ]] && command -v micromamba >/dev/null; then
-        say "installing Apptainer from conda-forge into $prefix"
-        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge apptainer >&2 ||
-            say "that failed, so the container tests will be skipped"
+# offer PROGRAM PACKAGE: one that Debian 12 lacks. Where micromamba exists, its tests get conda-forge's; elsewhere they skip.
+offer() {
+    local prefix=$cache/$2
+    ! command -v "$1" >/dev/null || return 0
+    if [[ ! -x $prefix/bin/$1 ]] && command -v micromamba >/dev/null; then
+        say "installing $2 from conda-forge into $prefix"
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$2" >&2 ||
+            say "that failed, so the tests that need $1 will be skipped"
     fi
     PATH=$PATH:$prefix/bin
 }

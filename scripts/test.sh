@@ -26,6 +26,7 @@ log=$(mktemp)
 trap summarize EXIT
 
 build all
-offer_apptainer
+offer apptainer apptainer
+offer weed seaweedfs
 ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
     "${selection[@]}" "${options[@]}" </dev/null | tee "$log"

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numbers>
@@ -14,25 +15,30 @@ namespace {
 
 constexpr const char* kRemedy = "Use the config.json that belongs to these weights.";
 
-// Returns the name under which the tensor is read, and strikes all of its names from `unclaimed`.
-std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::set<std::string>& unclaimed) {
+// Returns the name under which the tensor is read, and strikes all of its names from `unclaimed`. Empty for a
+// tensor that may be absent, and is.
+std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::optional<int64_t> stored_tokens,
+                  std::set<std::string>& unclaimed) {
   const std::string file = reader.path().string();
   std::vector<std::string> names{tensor.name};
   names.insert(names.end(), tensor.aliases.begin(), tensor.aliases.end());
   std::erase_if(names, [&](const std::string& name) { return unclaimed.erase(name) == 0; });
   if (names.empty()) {
+    if (tensor.may_be_absent) return {};
     throw Error("{}: there is no tensor \"{}\", which the model's configuration calls for. {}", file,
                 tensor.name, kRemedy);
   }
-  if (const auto& shape = reader.shapes().at(names[0]); shape != tensor.shape) {
+  std::vector<int64_t> expected = tensor.shape;
+  if (tensor.by_token) expected[0] = stored_tokens.value_or(expected[0]);
+  if (const auto& shape = reader.shapes().at(names[0]); shape != expected) {
     throw Error("{}: the tensor \"{}\" has the shape {}, but the model's configuration gives {}. {}", file,
-                names[0], shape, tensor.shape, kRemedy);
+                names[0], shape, expected, kRemedy);
   }
   for (const std::string& alias : std::span(names).subspan(1)) {
     if (!stored_tensors_differ(reader, names[0], alias)) continue;
     throw Error(
         "{}: \"{}\" and \"{}\" are one tied weight in this model, but their stored values differ. Save the "
-        "model with only the one that is right.",
+        "model with only the one that is right, or set \"tie_word_embeddings\" to false.",
         file, names[0], alias);
   }
   return names[0];
@@ -44,39 +50,100 @@ double standard_normal(uint64_t key) {
   return radius * std::cos(2 * std::numbers::pi * static_cast<uint32_t>(key) * 0x1p-32);
 }
 
-}  // namespace
-
-WeightSource stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
-                            const std::set<std::string>& unused) {
-  std::set<std::string> unclaimed;
-  for (const auto& [name, shape] : reader->shapes()) {
-    if (!unused.contains(name)) unclaimed.insert(name);
-  }
-  std::map<std::string, std::string> stored_names;
-  for (const UnitSpec& unit : units) {
-    for (const ParamSpec& param : unit.params) {
-      for (const TensorSpec& tensor : param.tensors)
-        stored_names[tensor.name] = claim(*reader, tensor, unclaimed);
+std::vector<float> mean_row(const TensorReader& reader, const std::string& name, int64_t width) {
+  const int64_t rows = reader.shapes().at(name)[0], piece_rows = std::max<int64_t>(1, (1 << 18) / width);
+  std::vector<double> sums(width);
+  std::vector<float> piece;
+  for (int64_t first = 0; first < rows; first += piece_rows) {
+    piece.resize(std::min(piece_rows, rows - first) * width);
+    reader.read(name, first * width, piece);
+    for (size_t row = 0; row < piece.size(); row += width) {
+      for (int64_t i = 0; i < width; ++i) sums[i] += piece[row + i];
     }
   }
-  if (!unclaimed.empty()) {
-    throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}",
-                reader->path().string(), *unclaimed.begin(), unclaimed.size(), kRemedy);
-  }
-  return [reader = std::move(reader), stored_names](const TensorSpec& tensor, int64_t first,
-                                                    std::span<float> values) {
-    reader->read(stored_names.at(tensor.name), first, values);
-  };
+  std::vector<float> mean(width);
+  for (int64_t i = 0; i < width; ++i) mean[i] = static_cast<float>(sums[i] / static_cast<double>(rows));
+  return mean;
 }
+
+// Reads on past the end of a table that has grown. Only a rank that gets there reads the whole table.
+class Source {
+ public:
+  Source(std::shared_ptr<const TensorReader> reader, std::map<std::string, std::string> stored_names,
+         uint64_t seed)
+      : reader_(std::move(reader)), stored_names_(std::move(stored_names)), fresh_(random_weights(seed)) {}
+
+  void operator()(const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    const std::string& name = stored_names_.at(tensor.name);
+    if (name.empty()) return fresh_(tensor, first, values);
+    const int64_t stored = std::clamp(TensorSpec{name, reader_->shapes().at(name)}.numel() - first,
+                                      int64_t{0}, std::ssize(values));
+    if (stored > 0) reader_->read(name, first, values.first(stored));
+    if (stored == std::ssize(values)) return;
+    std::vector<float>& mean = means_[name];
+    if (mean.empty()) mean = mean_row(*reader_, name, tensor.numel() / tensor.shape[0]);
+    for (int64_t i = stored; i < std::ssize(values); ++i) values[i] = mean[(first + i) % std::ssize(mean)];
+  }
+
+ private:
+  std::shared_ptr<const TensorReader> reader_;
+  std::map<std::string, std::string> stored_names_;
+  WeightSource fresh_;
+  std::map<std::string, std::vector<float>> means_;
+};
+
+std::string counted(const std::vector<std::string>& names) {
+  return names.size() == 1 ? names[0] : fmt::format("{} and {} more", names[0], names.size() - 1);
+}
+
+}  // namespace
 
 WeightSource random_weights(uint64_t seed) {
   return [seed](const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    if (!tensor.values.empty()) {
+      std::copy_n(tensor.values.begin() + first, values.size(), values.begin());
+      return;
+    }
     uint64_t key = seed;
     for (const unsigned char letter : tensor.name) key = derive(key, letter);
+    const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
     for (float& value : values) {
-      value = static_cast<float>(tensor.mean + tensor.deviation * standard_normal(derive(key, first++)));
+      const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, first));
+      value = first >= padding && first < padding + width ? 0 : static_cast<float>(drawn);
+      ++first;
     }
   };
+}
+
+StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
+                             const Leeway& leeway) {
+  const std::string file = reader->path().string();
+  std::set<std::string> unclaimed;
+  std::vector<std::string> unused, absent;
+  for (const auto& [name, shape] : reader->shapes()) {
+    leeway.unused.contains(name) ? unused.push_back(name) : void(unclaimed.insert(name));
+  }
+  std::map<std::string, std::string> names;
+  for (const UnitSpec& unit : units) {
+    for (const ParamSpec& param : unit.params) {
+      for (const TensorSpec& tensor : param.tensors) {
+        names[tensor.name] = claim(*reader, tensor, leeway.stored_tokens, unclaimed);
+        if (names[tensor.name].empty()) absent.push_back(tensor.name);
+      }
+    }
+  }
+  if (!unclaimed.empty()) {
+    throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}", file,
+                *unclaimed.begin(), unclaimed.size(), kRemedy);
+  }
+  StoredWeights weights{Source(std::move(reader), std::move(names), leeway.seed)};
+  if (!unused.empty())
+    weights.notes.push_back(
+        fmt::format("{}: left out, as the model has no use for them: {}", file, counted(unused)));
+  if (!absent.empty())
+    weights.notes.push_back(
+        fmt::format("{}: not stored, so they start as in a new model: {}", file, counted(absent)));
+  return weights;
 }
 
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second) {

@@ -9,13 +9,25 @@
 
 namespace strain {
 
-// Throws unless the files hold every tensor of `units` in its shape, with aliases that agree, and nothing
-// else but the `unused`.
-WeightSource stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
-                            const std::set<std::string>& unused);
-
 // Drawn as the specs say. A value depends on the seed, the tensor's name and the position alone.
 WeightSource random_weights(uint64_t seed);
+
+struct StoredWeights {
+  WeightSource source;
+  std::vector<std::string> notes;  // for the user: tensors that were left out, and those that start afresh
+};
+
+struct Leeway {
+  std::set<std::string> unused;  // tensors that the files may have in excess
+  // If the vocabulary has grown, its size in the files. The new tokens' rows are the mean of the old.
+  std::optional<int64_t> stored_tokens;
+  uint64_t seed = 0;  // for tensors that may be absent
+};
+
+// Throws unless the files hold every tensor of `units` in its shape, with aliases that agree, and nothing
+// else.
+StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
+                             const Leeway& leeway);
 
 // Whether both are stored, and differ in shape or in a value.
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second);

@@ -32,6 +32,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
     evaluator.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed);
     parameters.emplace(model.units, plan, *device, 0, pretrained->weights);
   });
+  console.notes(evaluator->notes());
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   abort_on_failure(job, [&] {

@@ -1,4 +1,4 @@
-#include <fmt/ranges.h>
+#include "trainer/generate/generate.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -8,48 +8,87 @@
 #include "trainer/cli/input_lines.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/pretrained.h"
-#include "trainer/io/json_file.h"
+#include "trainer/kernels/random.h"
 #include "trainer/report/console.h"
-#include "trainer/zero/parameters.h"
+#include "trainer/text/chat.h"
 
 namespace strain {
 namespace {
 
-using nlohmann::json;
+// From a prompt to the model's input, and from its tokens to the answer.
+class Prompter {
+ public:
+  Prompter(const GenerateFlags& flags, const Pretrained& pretrained, const Console& console)
+      : flags_(flags), pretrained_(pretrained), console_(console) {
+    if (pretrained.model.objective == Objective::kMasked) {
+      throw Error(
+          "{}: a masked language model does not generate text. strain evaluate --task mlm measures one.",
+          flags.model.model_name_or_path);
+    }
+    DecodingChoices choices = flags.decoding;
+    if (choices.task == "sft" || !flags.recipe.chat_template.empty())
+      chat_.emplace(pretrained.tokenizer, flags.recipe.chat_template);
+    // Training's tasks need no settings of their own.
+    const bool trained_for =
+        choices.task == "sft" || choices.task == "clm" || choices.task == "summarization";
+    if (trained_for && !tasks().has(choices.task)) choices.task.clear();
+    decoding_ = pretrained.decoding(choices);
+    if (chat_ && chat_->end_of_turn_id()) decoding_.end_tokens.push_back(*chat_->end_of_turn_id());
+    console.notes(decoding_.notes);
+    if (flags.decoding.task.empty() && !chat_ && !pretrained.tokenizer.chat_template().empty()) {
+      console.note("prompts are continued as plain text; --task sft puts them in the model's chat format");
+    }
+  }
 
-constexpr int64_t kDefaultNewTokens = 20;
+  const Decoding& decoding() const { return decoding_; }
 
-// The model's own limit on new tokens. Its other settings are reported unless they change nothing.
-int64_t read_generation_config(const std::filesystem::path& file, const Console& console) {
-  const json config = read_json_object(file, "the generation configuration");
-  const json neutral{{"num_beams", 1},
-                     {"do_sample", false},
-                     {"min_length", 0},
-                     {"min_new_tokens", 0},
-                     {"repetition_penalty", 1},
-                     {"no_repeat_ngram_size", 0},
-                     {"bad_words_ids", nullptr},
-                     {"suppress_tokens", nullptr},
-                     {"forced_bos_token_id", nullptr},
-                     {"forced_eos_token_id", nullptr}};
-  std::vector<std::string> unheeded;
-  for (const auto& [key, value] : neutral.items()) {
-    if (config.contains(key) && !config[key].is_null() && config[key] != value) unheeded.push_back(key);
+  std::vector<int32_t> encode(std::string_view prompt, int64_t number) const {
+    std::string text = flags_.recipe.source_prefix + std::string(prompt);
+    if (flags_.recipe.source_prefix.empty() && !text.starts_with(decoding_.prefix))
+      text.insert(0, decoding_.prefix);
+    if (number == 1) mention_task(text);
+    const Tokenizer& tokenizer = pretrained_.tokenizer;
+    std::vector<int32_t> ids =
+        chat_ ? chat_->generation_prompt({.messages = {{"user", text}}}) : tokenizer.encode(text);
+    const int64_t most = flags_.recipe.max_source_length;
+    if (pretrained_.model.objective == Objective::kSeq2Seq && std::ssize(ids) > most) {
+      console_.note(fmt::format("prompt {} was cut from {} tokens to --max_source_length {}", number,
+                                ids.size(), most));
+      ids = tokenizer.encode(text, most);
+    }
+    if (ids.empty()) throw Error("prompt {} has no tokens. Give it some text.", number);
+    return ids;
   }
-  if (!unheeded.empty()) {
-    console.note(fmt::format("{}: decoding is greedy, so these have no effect: {}", file.string(),
-                             fmt::join(unheeded, ", ")));
+
+  std::string line(std::vector<int32_t> ids) const {
+    if (std::ranges::count(decoding_.end_tokens, ids.back()) > 0) ids.pop_back();
+    std::string text = pretrained_.tokenizer.readable(ids);
+    if (flags_.json)
+      return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    std::ranges::replace_if(
+        text, [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+    return text;
   }
-  // max_length counts the decoder's start token.
-  for (const auto& [key, counted] : {std::pair{"max_new_tokens", 0}, {"max_length", 1}}) {
-    if (!config.contains(key) || config[key].is_null()) continue;
-    if (config[key].is_number_unsigned() && config[key] > counted)
-      return config[key].get<int64_t>() - counted;
-    throw Error("{}: \"{}\" is {}; it must be a whole number above {}. Correct the file.", file.string(), key,
-                config[key].dump(), counted);
+
+ private:
+  Fields tasks() const { return pretrained_.config.child("task_specific_params"); }
+
+  void mention_task(std::string_view text) const {
+    if (!flags_.decoding.task.empty()) return;
+    for (const std::string& task : tasks().keys()) {
+      const std::string prefix = tasks().child(task).text("prefix", "");
+      if (prefix.empty() || !text.starts_with(prefix)) continue;
+      console_.note(
+          fmt::format("the model has settings of its own for such prompts; --task {} uses them", task));
+    }
   }
-  return kDefaultNewTokens;
-}
+
+  const GenerateFlags& flags_;
+  const Pretrained& pretrained_;
+  const Console& console_;
+  std::optional<ChatFormat> chat_;
+  Decoding decoding_;
+};
 
 }  // namespace
 
@@ -58,28 +97,19 @@ void generate(Job& job, const GenerateFlags& flags) {
   console.notes(flags.notes);
   const std::unique_ptr<Device> device =
       start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false);
-  const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, 0);
-  const auto config = pretrained.generation_config();
-  const int64_t limit = flags.decoding.max_new_tokens.value_or(
-      config ? read_generation_config(*config, console) : kDefaultNewTokens);
+  const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, flags.seed);
+  console.notes(pretrained.notes);
+  const Prompter prompter(flags, pretrained, console);
   const Plan plan = plan_inference(pretrained.model.units, flags.precision);
-  const Parameters parameters(pretrained.model.units, plan, *device, 0, pretrained.weights);
+  Parameters parameters(pretrained.model.units, plan, *device, 0, pretrained.weights);
+  const std::unique_ptr<Communicator> communicator = connect(job, *device);
+  Inference inference(pretrained.model, parameters, *device, *communicator);
 
-  int64_t count = 0;
+  int64_t number = 0;
   const auto answer = [&](std::string_view prompt) {
-    ++count;
-    const std::string text = flags.recipe.source_prefix + std::string(prompt);
-    std::vector<int32_t> ids = pretrained.tokenizer.encode(text);
-    if (std::ssize(ids) > flags.recipe.max_source_length) {
-      console.note(fmt::format("prompt {} was cut from {} tokens to --max_source_length {}", count,
-                               ids.size(), flags.recipe.max_source_length));
-      ids = pretrained.tokenizer.encode(text, flags.recipe.max_source_length);
-    }
-    if (ids.empty()) throw Error("prompt {} has no tokens. Give it some text.", count);
-    std::string line =
-        pretrained.tokenizer.readable(pretrained.model.generate(parameters.weights(), ids, limit));
-    std::ranges::replace(line, '\n', ' ');
-    console.say("{}", line);
+    const TokenLists ids{prompter.encode(prompt, ++number)};
+    const std::array keys{derive(flags.seed, number)};
+    console.say("{}", prompter.line(continue_prompts(inference, prompter.decoding(), ids, keys)[0]));
   };
   for (const std::string& prompt : flags.prompts) answer(prompt);
   if (flags.prompts.empty()) for_each_input_line([&](int64_t, std::string_view line) { answer(line); });

@@ -12,6 +12,7 @@
 #include "runtime/abilities.h"
 #include "runtime/error.h"
 #include "trainer/kernels/cpu/processor.h"
+#include "trainer/ops/flash.h"
 #include "trainer/ops/tensor_heap.h"
 
 namespace strain {
@@ -60,6 +61,7 @@ std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType prec
   cpu::set_thread_count(threads);
   if (device->cuda_ordinal()) {
     at::globalContext().setAllowTF32CuBLAS(tf32);
+    ops::allow_flash_attention(supports(*device, DType::kBf16));
     // cuDNN's attention makes a plan for each new pair of lengths, and nearly every batch has one.
     at::globalContext().setSDPUseCuDNN(false);
   } else {

@@ -1,12 +1,13 @@
 #include <nlohmann/json.hpp>
 
+#include "runtime/error.h"
+#include "trainer/cli/blueprint.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/pretrained.h"
+#include "trainer/cli/locate.h"
 #include "trainer/config/resolve.h"
 #include "trainer/config/words.h"
 #include "trainer/memory/advice.h"
 #include "trainer/memory/request.h"
-#include "trainer/models/t5.h"
 #include "trainer/report/console.h"
 
 namespace strain {
@@ -14,21 +15,40 @@ namespace {
 
 using nlohmann::ordered_json;
 
-// The weights are never fetched, but have their say where they are at hand.
-T5Config read_shape(Job& job, const ModelFlags& flags) {
-  const std::filesystem::path file = locate_config(job, flags), folder = file.parent_path();
-  T5Config config = read_t5_config(file);
-  if (flags.config_name.empty() && (exists(folder / kWeightsFile) || exists(folder / kWeightsIndexFile))) {
-    config.own_head = has_own_head(config, TensorReader(folder));
+// The weights are never fetched, but have their say where they are at hand. The tokenizer is needed only
+// where the flags may have made it larger than the configuration knows.
+Model read_model(Job& job, const TrainFlags& train) {
+  const ModelFlags& flags = train.model;
+  const bool has_config = !flags.model_name_or_path.empty() || !flags.config_name.empty();
+  const std::filesystem::path file = has_config ? locate_config(job, flags) : "";
+  std::optional<TensorReader> weights;
+  if (has_config && flags.config_name.empty() && has_weights(file.parent_path()))
+    weights.emplace(file.parent_path());
+
+  std::optional<Tokenizer> tokenizer;
+  const NewTokens added = new_tokens(flags);
+  const bool adds = !added.pad_token.empty() || !added.special_tokens.empty() || !added.tokens.empty();
+  const auto at_hand = [&](const char* name) { return has_config && exists(file.parent_path() / name); };
+  if (adds || !flags.tokenizer_name.empty() ||
+      (added.fills_missing_roles && std::ranges::any_of(kVocabularyFiles, at_hand))) {
+    const std::string& name = flags.tokenizer_name.empty() ? flags.model_name_or_path : flags.tokenizer_name;
+    if (name.empty()) throw Error("tokens can only be added to a tokenizer. Give --tokenizer_name.");
+    tokenizer.emplace(locate_model(job, {.tokenizer_name = name}).tokenizer, added);
   }
-  return config;
+  return make_blueprint(file, flags, train.data.recipe.task, weights ? &*weights : nullptr,
+                        tokenizer ? &*tokenizer : nullptr)
+      .model;
 }
 
 // With no data to look at, the worst case: records of about the greatest length, with padding.
-Scenario scenario_of(const PlanFlags& flags) {
+Scenario scenario_of(const PlanFlags& flags, const Model& model) {
   const TrainFlags& train = flags.train;
+  const Recipe& recipe = train.data.recipe;
   const auto full = [&](int64_t records) {
-    return BatchShape{records, train.data.recipe.max_source_length, train.data.recipe.max_target_length,
+    if (model.objective == Objective::kSeq2Seq)
+      return BatchShape{records, recipe.max_source_length, recipe.max_target_length, records > 1};
+    return BatchShape{records,
+                      recipe.max_seq_length.value_or(std::min<int64_t>(1024, model.positions.value())), 0,
                       records > 1};
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
@@ -66,9 +86,11 @@ class Report {
     console.say("ranks     {} on {}, ZeRO-{}, optimizer offload {}, parameter offload {}", scenario_.ranks,
                 scenario_.on_gpu ? "GPUs" : "CPUs", settings.zero.stage,
                 config::name_of(settings.zero.optimizer), config::name_of(settings.zero.parameters));
-    console.say("batch     {} records: {} a micro-batch, of up to {} + {} tokens{}",
-                settings.batch.global_size, settings.batch.micro_size, scenario_.training.source_length,
-                scenario_.training.target_length, settings.recompute ? ", with gradient checkpointing" : "");
+    console.say(
+        "batch     {} records: {} a micro-batch, of up to {}{} tokens{}", settings.batch.global_size,
+        settings.batch.micro_size, scenario_.training.source_length,
+        scenario_.training.target_length > 0 ? fmt::format(" + {}", scenario_.training.target_length) : "",
+        settings.recompute ? ", with gradient checkpointing" : "");
     console.say("device    {} a rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
                 size_text(needs_.state_bytes), size_text(needs_.activation_bytes));
     console.say("host      {} a rank", size_text(needs_.host_bytes));
@@ -126,9 +148,9 @@ class Report {
 void plan(Job& job, const PlanFlags& flags) {
   const Console console(job);
   console.notes(flags.train.notes);
-  const Scenario scenario = scenario_of(flags);
+  const Model model = read_model(job, flags.train);
+  const Scenario scenario = scenario_of(flags, model);
   console.notes(scenario.settings.notes);
-  const Model model = make_t5(read_shape(job, flags.train.model));
   const Report report(flags, model, scenario);
   flags.json ? console.say("{}", report.json().dump()) : report.print(console);
 }

@@ -1,48 +1,92 @@
 #include "trainer/cli/pretrained.h"
 
-#include "runtime/error.h"
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
 #include "trainer/checkpoint/load.h"
+#include "trainer/cli/blueprint.h"
 #include "trainer/io/file.h"
-#include "trainer/models/t5.h"
-#include "trainer/models/t5_units.h"
+#include "trainer/text/chat.h"
 
 namespace strain {
+namespace {
 
-bool has_own_head(const T5Config& config, const TensorReader& weights) {
-  return config.own_head || stored_tensors_differ(weights, t5::kEmbeddingName, t5::kHeadName);
+namespace fs = std::filesystem;
+
+constexpr const char* kGenerationConfig = "generation_config.json";
+
+// Where the files are that go with the configuration. Empty for --model_type.
+fs::path home_of(const ModelPaths& files) {
+  return files.weights.value_or(files.config.empty() ? "" : fs::absolute(files.config).parent_path());
 }
 
-Pretrained::Pretrained(ModelPaths where, const ModelFlags& /*flags*/, std::optional<Task> /*task*/,
-                       uint64_t seed)
-    : files(std::move(where)), tokenizer(files.tokenizer) {
-  T5Config config = read_t5_config(files.config);
-  if (tokenizer.vocabulary_size() > config.vocab_size) {
-    throw Error(
-        "{}: the tokenizer has {} tokens, but \"vocab_size\" in {} is {}. Use the model's own tokenizer.",
-        files.tokenizer.string(), tokenizer.vocabulary_size(), files.config.string(), config.vocab_size);
+bool has_file(const fs::path& home, const char* name) { return !home.empty() && fs::exists(home / name); }
+
+std::optional<Fields> generation_config(const fs::path& home) {
+  if (!has_file(home, kGenerationConfig)) return std::nullopt;
+  return Fields::read(home / kGenerationConfig, "the generation configuration");
+}
+
+}  // namespace
+
+Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, std::optional<Task> task, uint64_t seed)
+    : files(std::move(where)),
+      tokenizer(files.tokenizer, new_tokens(flags)),
+      chat_template(flags.chat_template) {
+  const auto reader = files.weights ? std::make_shared<const TensorReader>(*files.weights) : nullptr;
+  Blueprint blueprint = make_blueprint(files.config, flags, task, reader.get(), &tokenizer);
+  config = blueprint.config;
+  model = std::move(blueprint.model);
+  if (!reader) {
+    weights = random_weights(seed);
+    return;
   }
-  std::shared_ptr<const TensorReader> reader;
-  if (files.weights) {
-    reader = std::make_shared<const TensorReader>(*files.weights);
-    config.own_head = has_own_head(config, *reader);
-  }
-  model = make_t5(config);
-  weights = reader ? stored_weights(reader, model.units, model.unused_tensors) : random_weights(seed);
-  exported_config = exported_json(config);
+  StoredWeights stored =
+      stored_weights(reader, model.units, {model.unused_tensors, blueprint.stored_tokens, seed});
+  weights = std::move(stored.source);
+  notes = std::move(stored.notes);
+  if (!blueprint.stored_tokens) return;
+  notes.push_back(fmt::format(
+      "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
+      model.vocabulary_size, *blueprint.stored_tokens));
 }
 
 std::map<std::string, std::string> Pretrained::companions() const {
-  std::map<std::string, std::string> all{{"config.json", exported_config}};
-  std::vector<std::filesystem::path> copied = tokenizer.files();
-  if (const auto file = generation_config()) copied.push_back(*file);
-  for (const auto& file : copied) all[file.filename()] = read_bytes(file, "a file of the model");
+  std::map<std::string, std::string> all{{"config.json", config.dump()}};
+  std::optional<ChatFormat> chat;
+  if (!chat_template.empty()) chat.emplace(tokenizer, chat_template);
+  for (auto& [name, bytes] : tokenizer.exported_files(chat ? chat->exported_template() : ""))
+    all[name] = std::move(bytes);
+  const fs::path home = home_of(files);
+  const auto copy = [&](const fs::path& file) {
+    all[file.filename()] = read_bytes(file, "a file of the model");
+  };
+  if (has_file(home, kGenerationConfig)) copy(home / kGenerationConfig);
+  // A model that has learnt a chat format must stop at the end of its turn.
+  if (const std::optional<int32_t> end_of_turn = chat ? chat->end_of_turn_id() : std::nullopt) {
+    std::vector<int32_t> ends = decoding({}).end_tokens;
+    if (std::ranges::count(ends, *end_of_turn) == 0) {
+      ends.push_back(*end_of_turn);
+      Fields generation = generation_config(home).value_or(Fields(""));
+      generation.set("eos_token_id", fmt::format("{}", ends));
+      all[kGenerationConfig] = generation.dump();
+    }
+  }
+  // transformers needs the code that "auto_map" names. To strain it is only text.
+  if (!config.has("auto_map") || home.empty()) return all;
+  for (const fs::directory_entry& entry : fs::directory_iterator(home)) {
+    if (entry.path().extension() == ".py" && entry.is_regular_file()) copy(entry.path());
+  }
   return all;
 }
 
-std::optional<std::filesystem::path> Pretrained::generation_config() const {
-  const std::filesystem::path file =
-      files.weights.value_or(files.config.parent_path()) / "generation_config.json";
-  return std::filesystem::exists(file) ? std::optional(file) : std::nullopt;
+Decoding Pretrained::decoding(const DecodingChoices& choices) const {
+  const std::optional<Fields> generation = generation_config(home_of(files));
+  Decoding resolved =
+      resolve_decoding(choices, config, generation ? &*generation : nullptr, model.vocabulary_size);
+  if (resolved.end_tokens.empty() && tokenizer.roles().eos) resolved.end_tokens = {*tokenizer.roles().eos};
+  return resolved;
 }
 
 }  // namespace strain

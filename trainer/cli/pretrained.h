@@ -1,17 +1,13 @@
 #pragma once
 
-#include <memory>
+#include <map>
 
 #include "trainer/cli/locate.h"
+#include "trainer/models/fields.h"
 #include "trainer/models/model.h"
-#include "trainer/models/t5_config.h"
-#include "trainer/tensors/safetensors.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain {
-
-// transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well.
-bool has_own_head(const T5Config& config, const TensorReader& weights);
 
 // A model's files, opened and checked against each other. No weights are loaded yet.
 struct Pretrained {
@@ -22,14 +18,15 @@ struct Pretrained {
   // the like. Those of the model are read now, so call it once and early.
   std::map<std::string, std::string> companions() const;
 
-  // Where the model has one.
-  std::optional<std::filesystem::path> generation_config() const;
+  // The model's way of generating, with the user's choices.
+  Decoding decoding(const DecodingChoices& choices) const;
 
   ModelPaths files;
   Tokenizer tokenizer;
+  Fields config{""};  // of the trained model
   Model model;
   WeightSource weights;
-  std::string exported_config;     // the text of config.json for the trained model
+  std::string chat_template;       // as named by the user
   std::vector<std::string> notes;  // for the user
 };
 

@@ -99,7 +99,9 @@ DType precision_of(const EngineFlags& flags) {
 }  // namespace
 
 Flags finish(Command command, Arguments arguments) {
-  for (const auto check : {finish_data, finish_checkpoint, finish_report}) check(command, arguments);
+  for (const auto check : {finish_data, finish_decoding, finish_checkpoint, finish_report})
+    check(command, arguments);
+  arguments.train.model.chat_template = arguments.train.data.recipe.chat_template;
   if (command == kTrain) return finish_train(arguments);
   if (command == kPlan) return finish_plan(arguments);
   const TrainFlags& shared = arguments.train;
@@ -112,7 +114,8 @@ Flags finish(Command command, Arguments arguments) {
           "strain export takes a checkpoint and a destination, as in strain export out/checkpoint-500 "
           "model.");
     }
-    return ExportFlags{arguments.operands[0], arguments.operands[1], arguments.dtype, model};
+    return ExportFlags{arguments.operands[0], arguments.operands[1], arguments.exporting.dtype,
+                       arguments.exporting.max_shard_size, model};
   }
   if (command == kTokenize) {
     const std::string& tokenizer =

@@ -25,6 +25,8 @@ struct ModelFlags {
   std::string pad_token;           // these three are added where the tokenizer lacks them
   std::vector<std::string> special_tokens;
   std::vector<std::string> tokens;
+  std::string chat_template;  // the recipe's: a format can add tokens, and goes into an export
+  std::vector<std::pair<std::string, std::string>> config_overrides;
   bool use_cpu = false;
   std::optional<double> ddp_timeout;  // seconds
 };
@@ -62,7 +64,7 @@ enum class EvalStrategy { kNo, kSteps, kEpoch };
 
 struct EvaluationFlags {
   int64_t per_device_eval_batch_size = 8;
-  bool predict_with_generate = false;
+  std::optional<bool> predict_with_generate;
   DecodingChoices decoding;
 };
 
@@ -119,6 +121,7 @@ struct ExportFlags {
   std::string checkpoint;
   std::string out;
   DType dtype = DType::kFp32;
+  int64_t max_shard_size = 50'000'000'000;  // bytes
   ModelFlags model;  // for the configuration and the tokenizer that a DeepSpeed checkpoint lacks
 };
 

@@ -41,6 +41,32 @@ int64_t size_bytes(const Given& given) {
   reject(given, "a size with M, G or T, such as 40G");
 }
 
+// As transformers reads it: powers of 1000, and a bare number is bytes.
+int64_t file_bytes(const Given& given) {
+  const std::string text = lower_case(given.text);
+  const size_t unit = text.size() > 2 && text.ends_with('b')
+                          ? std::string_view("kmgt").find(text[text.size() - 2])
+                          : std::string::npos;
+  const bool bare = unit == std::string::npos;
+  const auto amount =
+      to_number(trim(std::string_view(text).substr(0, text.size() - (bare ? 0 : 2))), kPositive);
+  const double bytes = amount.value_or(0) * (bare ? 1 : std::pow(1000, unit + 1));
+  if (bytes < 1 || bytes > 1e18) reject(given, "a size in bytes, or with KB, MB, GB or TB, such as 5GB");
+  return std::llround(bytes);
+}
+
+// Values are JSON's or Python's.
+void add_overrides(Arguments& arguments, const Given& given) {
+  for (const std::string& pair : split(name(given), ',')) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) reject(given, "a list such as n_layer=4,resid_pdrop=0");
+    std::string value(trim(std::string_view(pair).substr(equals + 1)));
+    if (value == "True" || value == "False") value = lower_case(value);
+    arguments.train.model.config_overrides.emplace_back(trim(std::string_view(pair).substr(0, equals)),
+                                                        value == "None" ? "null" : value);
+  }
+}
+
 DType dtype(const Given& given) {
   const std::string word = choice(given, "fp32 bf16 fp16");
   return word == "fp32" ? DType::kFp32 : word == "bf16" ? DType::kBf16 : DType::kFp16;
@@ -55,18 +81,24 @@ constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 
 constexpr std::array kOptions = std::to_array<Option>({
   {"model_name_or_path", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "A Hugging Face model folder or hub name",
    SET(train.model.model_name_or_path, name(given))},
-  {"config_name", "MODEL", kWithModel, "Model", "Where config.json is, if not with the model",
+  {"config_name", "MODEL", kWithModel | kDownload | kExport, "Model", "Where config.json is, if not with the model",
    SET(train.model.config_name, name(given))},
-  {"tokenizer_name", "MODEL", kWithModel | kTokenize | kDownload, "Model", "Where the tokenizer is, if not with the model",
+  {"tokenizer_name", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "Where the tokenizer is, if not with the model",
    SET(train.model.tokenizer_name, name(given))},
+  {"model_type", "TYPE", kTrain, "Model", "Start from random weights, in this family's default shape",
+   SET(train.model.model_type, name(given))},
+  {"config_overrides", "LIST", kTrain, "Model", "Changes to config.json, as in n_layer=4,resid_pdrop=0",
+   add_overrides},
+  {"pad_token", "TEXT", kTrain, "Model", "The pad token; the embedding grows if it is new",
+   SET(train.model.pad_token, name(given))},
+  {"add_special_tokens", "TEXT...", kTrain, "Model", "Special tokens to add; the embedding grows",
+   ADD(train.model.special_tokens, name(given))},
+  {"add_tokens", "TEXT...", kTrain, "Model", "Ordinary tokens to add; the embedding grows",
+   ADD(train.model.tokens, name(given))},
 
-  {"prompt", "TEXT", kGenerate, "Data", "An input; may be repeated [each line of standard input]",
-   ADD(prompts, given.text)},
-  {"max_new_tokens", "N", kGenerate, "Data", "Tokens to generate at most [the model's limit, or 20]",
-   SET(train.evaluation.decoding.max_new_tokens, count(given))},
   {"no_shuffle", "", kTrain, "Data", "Read the records in file order",
    SET(train.no_shuffle, boolean(given))},
-  {"seed", "N", kTrain, "Data", "Seeds the order, dropout and random weights [42]",
+  {"seed", "N", kWithModel, "Data", "Seeds the order, masks, dropout, random weights and sampling [42]",
    SET(train.seed, count(given, kSeed))},
 
   {"num_train_epochs", "X", kTrain, "Optimization", "Passes over the records [3]",
@@ -140,8 +172,10 @@ constexpr std::array kOptions = std::to_array<Option>({
   {"output_dir", "DIR", kTrain, "Output", "Where the model and the metrics go (required)",
    SET(train.output_dir, name(given))},
   {"dtype", "TYPE", kExport, "Output", "fp32, bf16 or fp16 [fp32]",
-   SET(dtype, dtype(given))},
-  {"json", "", kEvaluate | kPlanAlone, "Output", "Print the result as one JSON object",
+   SET(exporting.dtype, dtype(given))},
+  {"max_shard_size", "SIZE", kExport, "Output", "The largest file of weights, as in 5GB [50GB]",
+   SET(exporting.max_shard_size, file_bytes(given))},
+  {"json", "", kEvaluate | kPlanAlone | kGenerate, "Output", "Print each result as one line of JSON",
    SET(json, boolean(given))},
 });
 // clang-format on
@@ -151,7 +185,7 @@ constexpr std::array kOptions = std::to_array<Option>({
 std::span<const Option> options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> rows(kOptions.begin(), kOptions.end());
-    for (const auto table : {data_options(), checkpoint_options(), report_options()}) {
+    for (const auto table : {data_options(), decoding_options(), checkpoint_options(), report_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     return rows;

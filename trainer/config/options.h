@@ -32,7 +32,7 @@ struct Arguments {
   PlanFlags plan;
   std::vector<std::string> prompts;
   std::vector<std::string> operands;  // the words that follow no flag
-  DType dtype = DType::kFp32;
+  ExportFlags exporting;
   bool json = false;
   bool do_eval = false;
 };
@@ -57,9 +57,11 @@ std::span<const Option> options();
 
 // A topic's flags, and what checks them against each other once all are read.
 std::span<const Option> data_options();
+std::span<const Option> decoding_options();
 std::span<const Option> checkpoint_options();
 std::span<const Option> report_options();
 void finish_data(Command command, Arguments& arguments);
+void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);
 void finish_report(Command command, Arguments& arguments);
 

@@ -2,8 +2,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace strain {
+
+class Fields;
 
 // Settings of transformers' GenerationConfig that the user gave. They win over the model's own.
 struct DecodingChoices {
@@ -11,6 +15,35 @@ struct DecodingChoices {
   std::optional<int64_t> num_beams, no_repeat_ngram_size, top_k;
   std::optional<double> length_penalty, repetition_penalty, temperature, top_p;
   std::optional<bool> do_sample, early_stopping;
+  std::string task;  // a key of the model's "task_specific_params"
+
+  bool operator==(const DecodingChoices&) const = default;
 };
+
+// GenerationConfig, with its defaults.
+struct Decoding {
+  // A limit on the tokens that are generated, or on those and the ones that they follow.
+  struct Length {
+    int64_t tokens = 0;
+    bool counts_start = false;
+
+    int64_t after(int64_t start_tokens) const { return tokens - (counts_start ? start_tokens : 0); }
+  };
+  enum class Stopping { kHeuristic, kEarly, kNever };
+
+  Length most{20}, least;
+  int64_t num_beams = 1, no_repeat_ngram_size = 0, top_k = 50;
+  double length_penalty = 1, repetition_penalty = 1, temperature = 1, top_p = 1, min_p = 0;
+  bool do_sample = false;
+  Stopping stopping = Stopping::kHeuristic;
+  std::vector<int32_t> end_tokens, suppressed_tokens;
+  std::string prefix;              // that the task puts before a prompt
+  std::vector<std::string> notes;  // for the user: the model's settings that have no effect
+};
+
+// The user's choices win over the task's settings, and those over generation_config.json. Where there is no
+// such file, `generation` is null, and its keys may be in config.json.
+Decoding resolve_decoding(const DecodingChoices& choices, const Fields& config, const Fields* generation,
+                          int64_t vocabulary_size);
 
 }  // namespace strain

@@ -3,7 +3,7 @@
 namespace strain {
 
 struct Activation {
-  enum Function { kRelu, kGeluTanh, kSilu };
+  enum Function { kRelu, kGeluTanh, kSilu, kGelu };
 
   Function function = kRelu;
   bool gated = false;  // the function of a row's first half multiplies its second half

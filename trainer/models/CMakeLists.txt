@@ -1,2 +1,7 @@
-add_library(strain_models STATIC batch.cpp t5.cpp t5_config.cpp t5_layers.cpp t5_memory.cpp t5_units.cpp)
-target_link_libraries(strain_models PUBLIC strain_ops strain_data PRIVATE strain_io)
+add_library(strain_fields STATIC fields.cpp)
+target_link_libraries(strain_fields PUBLIC strain_base PRIVATE strain_io)
+
+add_library(strain_models STATIC
+  batch.cpp bert.cpp continuation.cpp dimensions.cpp families.cpp gpt2.cpp llama.cpp rope.cpp scope.cpp specs.cpp t5.cpp
+  t5_config.cpp t5_units.cpp)
+target_link_libraries(strain_models PUBLIC strain_data strain_fields strain_ops)

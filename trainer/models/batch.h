@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -16,14 +17,37 @@ struct Tokens {
   Sequences sequences;
   at::Tensor ids;                      // int64 [rows], on the device
   std::vector<uint64_t> dropout_keys;  // one a row; none outside training
+  at::Tensor later_positions;          // where the rows continue sequences of earlier passes
+
+  const at::Tensor& positions() const {
+    return later_positions.defined() ? later_positions : sequences.positions();
+  }
+};
+
+// What a model's last block gives.
+enum class Goal {
+  kLoss,    // as ops::head_loss
+  kScores,  // as ops::head_scores
+  kLogits,  // [predicting rows, vocabulary]
+};
+
+// What generation keeps from one pass for the next.
+struct Past {
+  Sequences keys;       // the sequences so far, with this pass's tokens
+  Sequences by_prompt;  // this pass's rows, for attending to their prompts
+  at::Tensor order;  // the rows that `keys` takes from the kept ones and then this pass's; undefined at first
+  std::map<size_t, at::Tensor> own, crossed;  // keys and values, by block
 };
 
 // One micro-batch, never empty.
 struct Batch {
   Tokens source;
-  Tokens target;  // the decoder's input: the start token, and every label but the last
-  at::Tensor labels;
-  double loss_scale;  // the loss is this times the sum over the labels
+  std::optional<Tokens> target;  // an encoder-decoder's: the start token, and every label but the last
+  at::Tensor predicting_rows;    // undefined where all rows are
+  at::Tensor labels;             // one for each predicting row
+  double loss_scale = 1;         // the loss is this times the sum over the labels
+  Goal goal = Goal::kLoss;
+  Past* past = nullptr;
 };
 
 struct BatchOptions {
@@ -49,7 +73,7 @@ struct Share {
 struct StepBatches {
   std::vector<std::shared_ptr<const Batch>> mine;  // null where this rank has no records left
   int64_t tokens = 0;                              // of all ranks
-  double flops = 0;                                // that the model needs for them, forward and backward
+  double flops = 0;                                // for those, judging by this rank's
 };
 
 // Deals a step's records. The ranks' losses add up to options.loss_scale times the mean over all labels.

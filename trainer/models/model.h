@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "trainer/models/dimensions.h"
 #include "trainer/models/spec.h"
-#include "trainer/models/workload.h"
 #include "trainer/ops/weight.h"
 
 namespace strain {
@@ -19,32 +19,34 @@ struct Batch;
 // One for each of a unit's parameters.
 using Weights = std::span<const Weight>;
 
+using Earlier = std::span<const at::Tensor>;
+
+enum class Objective { kSeq2Seq, kMasked, kCausal };
+
 // A function of the batch, one unit's weights and the outputs of earlier blocks. Run twice, it gives the
 // same.
 struct Block {
   size_t unit;
   std::vector<size_t> inputs;  // blocks
-  std::function<at::Tensor(const Batch&, Weights, std::span<const at::Tensor> inputs)> forward;
+  std::function<at::Tensor(const Batch&, Weights, Earlier)> forward;
 };
 
 struct Model {
   // In the order of their first use. Only a tied unit may serve more than one block.
   std::vector<UnitSpec> units;
-  // The last gives the batch's share of the loss.
+  // The last gives what the batch's goal asks for.
   std::vector<Block> blocks;
+  // While generating, those before it run only once: the encoder.
+  size_t first_decoding_block = 0;
 
-  // Greedy decoding, up to the end-of-sequence token or the limit, given every unit's weights.
-  std::function<std::vector<int32_t>(std::span<const std::vector<Weight>>, std::span<const int32_t> prompt,
-                                     int64_t max_new_tokens)>
-      generate;
-
-  // An estimate of the most that a pass holds at one time, besides weights and their gradients.
-  std::function<double(const Workload&)> activation_bytes;
-
+  Objective objective = Objective::kSeq2Seq;
+  Dimensions dimensions;
   int64_t vocabulary_size = 0;
   std::optional<int64_t> positions;  // the longest sequence that it was made for
   int32_t decoder_start_token = 0;
-  std::set<std::string> unused_tensors;  // that some folders hold and no implementation reads
+  std::set<std::string> unused_tensors;  // that some folders hold and this model has no use for
+
+  double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };
 
 }  // namespace strain

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,8 +15,12 @@ namespace strain {
 struct TensorSpec {
   std::string name;
   std::vector<int64_t> shape;
-  float mean = 0, deviation = 0;     // of the normal distribution that a new model draws it from
-  std::vector<std::string> aliases;  // other names under which a folder may hold the same values
+  float mean = 0, deviation = 0;       // of the normal distribution that a new model draws it from
+  std::vector<std::string> aliases;    // other names under which a folder may hold the same values
+  std::vector<float> values;           // if not empty, what a new model has in place of random ones
+  std::optional<int64_t> padding_row;  // which a new model has as zeros
+  bool by_token = false;               // it has a row for each token, and grows with the vocabulary
+  bool may_be_absent = false;          // from a folder; it then starts as in a new model
 
   int64_t numel() const { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()); }
 };

@@ -1,131 +1,144 @@
 #include "trainer/models/t5.h"
 
-#include <ATen/core/grad_mode.h>
-
 #include <algorithm>
+#include <cmath>
 
-#include "trainer/models/t5_layers.h"
-#include "trainer/models/t5_memory.h"
+#include "trainer/models/scope.h"
 #include "trainer/models/t5_units.h"
-#include "trainer/ops/layers.h"
-#include "trainer/ops/loss.h"
 
 namespace strain {
 namespace t5 {
 namespace {
 
-using Inputs = std::span<const at::Tensor>;
+using Config = T5Config;
 
-constexpr size_t kRoot = 0;
-static_assert(kEmbedding == 0, "the head is the first parameter of its unit, whichever unit that is");
-
-size_t encoder_unit(int64_t layer) { return 1 + layer; }
-size_t decoder_unit(const T5Config& config, int64_t layer) { return 1 + config.num_layers + layer; }
-size_t head_unit(const T5Config& config) {
-  return config.own_head ? decoder_unit(config, config.num_decoder_layers) : kRoot;
+// Near distances have a bucket each; farther ones share buckets that widen logarithmically. The arithmetic is
+// fp32 in transformers' order, since some distances fall exactly on a bucket's edge.
+int64_t bucket_of(int64_t key_minus_query, bool bidirectional, const T5Config& config) {
+  const int64_t buckets = config.relative_attention_num_buckets / (bidirectional ? 2 : 1);
+  const int64_t first = bidirectional && key_minus_query > 0 ? buckets : 0;
+  const int64_t distance = bidirectional ? std::abs(key_minus_query) : std::max<int64_t>(-key_minus_query, 0);
+  const int64_t exact = buckets / 2;
+  if (distance < exact) return first + distance;
+  const double range =
+      std::log(static_cast<double>(config.relative_attention_max_distance) / static_cast<double>(exact));
+  const float share =
+      std::log(static_cast<float>(distance) / static_cast<float>(exact)) / static_cast<float>(range);
+  return first +
+         std::min(exact + static_cast<int64_t>(share * static_cast<float>(buckets - exact)), buckets - 1);
 }
 
-std::vector<Block> blocks(const std::shared_ptr<const T5Config>& config) {
-  std::vector<Block> list;
-  const Tokens Batch::*side = &Batch::source;
-  // Appends a block that works on `side`, and returns its index.
-  const auto add = [&](size_t unit, std::vector<size_t> inputs, auto body) {
-    const size_t index = list.size();
-    list.push_back({unit, std::move(inputs), [=](const Batch& batch, Weights weights, Inputs in) {
-                      return body(Layers(*config, batch.*side, index), batch, weights, in);
-                    }});
-    return index;
+// The attention bias for every distance that occurs.
+at::Tensor relative_bias(const Config& c, const Scope& scope, const Weight& table, bool bidirectional) {
+  std::vector<int64_t> buckets;
+  for (int64_t distance = 1 - scope.reach(); distance < scope.reach(); ++distance) {
+    buckets.push_back(bucket_of(distance, bidirectional, c));
+  }
+  return ops::embed(table, upload(buckets, table.value.device()), at::kFloat).t().contiguous();
+}
+
+at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
+  return scope.drop(ops::embed(w[kEmbedding], scope.tokens().ids, w[kEmbedding].value.scalar_type()),
+                    c.dropout_rate);
+}
+
+at::Tensor norm(const Config& c, const at::Tensor& x, const Weight& weight) {
+  return ops::rms_norm(x, weight, c.layer_norm_epsilon);
+}
+
+// How every sublayer ends.
+at::Tensor add_output(const Config& c, Scope& scope, const at::Tensor& x, const at::Tensor& hidden,
+                      const Weight& out) {
+  at::Tensor sum = scope.drop(ops::linear(hidden, out), c.dropout_rate, x);
+  if (sum.scalar_type() != at::kHalf) return sum;
+  // T5's activations outgrow fp16. Once one has, transformers holds them all 1000 below its largest value.
+  const at::Tensor limit = sum.isinf().any().to(at::kHalf).mul(-1000).add(65504);
+  return sum.clamp(limit.neg(), limit);
+}
+
+// T5 does not scale its scores.
+at::Tensor self_attention(const Config& c, Scope& scope, Weights w, Earlier in, bool causal) {
+  const at::Tensor projected = ops::linear(norm(c, in[0], w[kSelfNorm]), w[kSelfQueriesKeysValues]);
+  const at::Tensor attended = scope.self_attention(
+      {.queries = projected, .bias = in[1]},
+      {.heads = c.num_heads, .causal = causal, .dropout = scope.dropout(c.dropout_rate)});
+  return add_output(c, scope, in[0], attended, w[kSelfOut]);
+}
+
+at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weights w) {
+  const at::Tensor hidden = ops::activate(ops::linear(norm(c, x, w[kFeedNorm]), w[kFeedIn]), c.activation,
+                                          scope.dropout(c.dropout_rate));
+  return add_output(c, scope, x, hidden, w[kFeedOut]);
+}
+
+// Of the layer before and the bias.
+at::Tensor encoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
+  return feed_forward(c, scope, self_attention(c, scope, w, in, /*causal=*/false),
+                      w.last(kFeedForwardParams));
+}
+
+// Of the layer before, the bias and the encoder's output.
+at::Tensor decoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
+  const at::Tensor x = self_attention(c, scope, w, in, /*causal=*/true);
+  const Weights cross = w.subspan(kSelfAttentionParams);
+  const at::Tensor attended =
+      scope.cross_attention(ops::linear(norm(c, x, cross[kCrossNorm]), cross[kCrossQueries]),
+                            [&] { return ops::linear(in[2], cross[kCrossKeysValues]); },
+                            {.heads = c.num_heads, .dropout = scope.dropout(c.dropout_rate)});
+  return feed_forward(c, scope, add_output(c, scope, x, attended, cross[kCrossOut]),
+                      w.last(kFeedForwardParams));
+}
+
+at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
+  static_assert(kEmbedding == 0, "the head is the first parameter of its unit, whichever unit that is");
+  return scope.predict(c.scale_decoder_outputs ? in[0].mul(1 / std::sqrt(c.d_model)) : in[0], {w.front()});
+}
+
+void add_blocks(Model& model, const Config& config) {
+  constexpr size_t kRoot = 0;
+  BlockList blocks(model, config);
+  size_t unit = kRoot;
+  const auto stack = [&](int64_t layers, auto layer, RootParam table, RootParam gain,
+                         std::vector<size_t> inputs) {
+    const size_t bias = blocks.add(kRoot, {}, [=](const Config& c, Scope& scope, Weights w, Earlier) {
+      return relative_bias(c, scope, w[table], /*bidirectional=*/table == kEncoderBias);
+    });
+    inputs.insert(inputs.begin(), {blocks.add(kRoot, {}, embed), bias});
+    for (int64_t i = 0; i < layers; ++i) inputs[0] = blocks.add(++unit, inputs, layer);
+    return blocks.add(kRoot, {inputs[0]}, [=](const Config& c, Scope& scope, Weights w, Earlier in) {
+      return scope.drop(norm(c, in[0], w[gain]), c.dropout_rate);
+    });
   };
-  const auto embed = [](Layers t5, const Batch&, Weights w, Inputs) { return t5.embed(w[kEmbedding]); };
-
-  size_t bias = add(kRoot, {}, [](Layers t5, const Batch& batch, Weights w, Inputs) {
-    return t5.relative_bias(w[kEncoderBias], batch.source.sequences.longest, /*bidirectional=*/true);
-  });
-  size_t x = add(kRoot, {}, embed);
-  for (int64_t layer = 0; layer < config->num_layers; ++layer) {
-    x = add(encoder_unit(layer), {x, bias},
-            [](Layers t5, const Batch&, Weights w, Inputs in) { return t5.encoder_layer(in[0], in[1], w); });
-  }
-  const size_t encoded = add(kRoot, {x}, [](Layers t5, const Batch&, Weights w, Inputs in) {
-    return t5.final_norm(in[0], w[kEncoderNorm]);
-  });
-
-  side = &Batch::target;
-  bias = add(kRoot, {}, [](Layers t5, const Batch& batch, Weights w, Inputs) {
-    return t5.relative_bias(w[kDecoderBias], batch.target.sequences.longest, /*bidirectional=*/false);
-  });
-  x = add(kRoot, {}, embed);
-  for (int64_t layer = 0; layer < config->num_decoder_layers; ++layer) {
-    x = add(decoder_unit(*config, layer), {x, bias, encoded},
-            [](Layers t5, const Batch& batch, Weights w, Inputs in) {
-              return t5.decoder_layer(in[0], in[1], Layers::memory_for(in[2], w), batch.source.sequences, w);
-            });
-  }
-  x = add(kRoot, {x}, [](Layers t5, const Batch&, Weights w, Inputs in) {
-    return t5.final_norm(in[0], w[kDecoderNorm]);
-  });
-  add(head_unit(*config), {x}, [](Layers t5, const Batch& batch, Weights w, Inputs in) {
-    return ops::head_loss(t5.head_input(in[0]), w.front(), batch.labels, batch.loss_scale);
-  });
-  return list;
-}
-
-Tokens one_sequence(std::span<const int32_t> ids, at::Device device) {
-  return {Sequences(std::array{std::ssize(ids)}, device),
-          upload(std::vector<int64_t>(ids.begin(), ids.end()), device)};
-}
-
-at::Tensor encode(const T5Config& config, std::span<const std::vector<Weight>> units, const Tokens& source) {
-  Layers t5(config, source, 0);
-  const at::Tensor bias = t5.relative_bias(units[kRoot][kEncoderBias], source.sequences.longest, true);
-  at::Tensor x = t5.embed(units[kRoot][kEmbedding]);
-  for (int64_t layer = 0; layer < config.num_layers; ++layer)
-    x = t5.encoder_layer(x, bias, units[encoder_unit(layer)]);
-  return t5.final_norm(x, units[kRoot][kEncoderNorm]);
-}
-
-std::vector<int32_t> generate(const T5Config& config, std::span<const std::vector<Weight>> units,
-                              std::span<const int32_t> prompt, int64_t max_new_tokens) {
-  const at::NoGradGuard no_grad;
-  const Weights root = units[kRoot];
-  const at::Device device = root[kEmbedding].value.device();
-  const Tokens source = one_sequence(prompt, device);
-  const at::Tensor encoded = encode(config, units, source);
-  std::vector<at::Tensor> memory, past(config.num_decoder_layers);
-  for (int64_t layer = 0; layer < config.num_decoder_layers; ++layer) {
-    memory.push_back(Layers::memory_for(encoded, units[decoder_unit(config, layer)]));
-  }
-
-  std::vector<int32_t> generated;
-  for (int32_t token = config.decoder_start_token_id; std::ssize(generated) < max_new_tokens;) {
-    const Tokens latest = one_sequence({&token, 1}, device);
-    Layers t5(config, latest, 0);
-    const at::Tensor bias = t5.relative_bias(root[kDecoderBias], std::ssize(generated) + 1, false);
-    at::Tensor x = t5.embed(root[kEmbedding]);
-    for (int64_t layer = 0; layer < config.num_decoder_layers; ++layer) {
-      x = t5.decoder_layer(x, bias, memory[layer], source.sequences, units[decoder_unit(config, layer)],
-                           &past[layer]);
-    }
-    x = t5.head_input(t5.final_norm(x, root[kDecoderNorm]));
-    token = ops::linear(x, units[head_unit(config)].front()).argmax().item<int32_t>();
-    generated.push_back(token);
-    if (std::ranges::count(config.eos_token_ids, token) > 0) break;
-  }
-  return generated;
+  const size_t encoded = stack(config.num_layers, encoder_layer, kEncoderBias, kEncoderNorm, {});
+  blocks.start_decoder();
+  const size_t decoded =
+      stack(config.num_decoder_layers, decoder_layer, kDecoderBias, kDecoderNorm, {encoded});
+  blocks.add(config.own_head ? ++unit : kRoot, {decoded}, head);
 }
 
 }  // namespace
 }  // namespace t5
 
 Model make_t5(const T5Config& config) {
-  const auto shared = std::make_shared<const T5Config>(config);
-  return {.units = t5::units(config),
-          .blocks = t5::blocks(shared),
-          .generate = [shared](auto... arguments) { return t5::generate(*shared, arguments...); },
-          .activation_bytes = [shared](const Workload& work) { return t5::activation_bytes(*shared, work); },
-          .vocabulary_size = config.vocab_size,
-          .decoder_start_token = config.decoder_start_token_id,
-          .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};
+  Model model{.units = t5::units(config),
+              .dimensions = {.layers = config.num_layers,
+                             .decoder_layers = config.num_decoder_layers,
+                             .vocabulary = config.vocab_size,
+                             .width = config.d_model,
+                             .hidden = config.d_ff,
+                             .heads = config.num_heads,
+                             .key_heads = config.num_heads,
+                             .head_width = config.d_kv,
+                             .activation = config.activation,
+                             .learned_bias = true,
+                             .drops_outputs = config.dropout_rate > 0,
+                             .drops_hidden = config.dropout_rate > 0,
+                             .clamps_fp16 = true},
+              .vocabulary_size = config.vocab_size,
+              .decoder_start_token = config.decoder_start_token_id,
+              .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};
+  t5::add_blocks(model, config);
+  return model;
 }
 
 }  // namespace strain

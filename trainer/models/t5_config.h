@@ -1,11 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <string>
-#include <vector>
 
 #include "trainer/kernels/activation.h"
+#include "trainer/models/fields.h"
 
 namespace strain {
 
@@ -27,14 +25,10 @@ struct T5Config {
   bool scale_decoder_outputs = true;
   bool own_head = false;  // lm_head is a weight of its own, not the embedding
   int32_t decoder_start_token_id = 0;
-  std::vector<int32_t> eos_token_ids{1};
-
-  std::string json;  // the whole file, for the keys that only transformers reads
 };
 
-T5Config read_t5_config(const std::filesystem::path& file);
-
-// config.json for a folder of this model's fp32 weights.
-std::string exported_json(const T5Config& config);
+// transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well: whether
+// their `head_differs` from the embedding. Leaves in `fields` what an export must say.
+T5Config read_t5_config(Fields& fields, bool head_differs);
 
 }  // namespace strain

@@ -12,7 +12,7 @@ class Specs {
   explicit Specs(const T5Config& config) : c_(config), inner_(config.num_heads * config.d_kv) {}
 
   UnitSpec root() const {
-    TensorSpec embedding = matrix(kEmbeddingName, c_.vocab_size, c_.d_model, 1);
+    TensorSpec embedding = table(kEmbeddingName);
     embedding.aliases = {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"};
     if (!c_.own_head) embedding.aliases.emplace_back(kHeadName);
     return {{{{embedding}},
@@ -51,11 +51,17 @@ class Specs {
     return unit;
   }
 
-  UnitSpec head() const { return {{{{matrix(kHeadName, c_.vocab_size, c_.d_model, 1)}}}, /*tied=*/true}; }
+  UnitSpec head() const { return {{{{table(kHeadName)}}}, /*tied=*/true}; }
 
  private:
   TensorSpec matrix(const std::string& name, int64_t rows, int64_t columns, int64_t fan_in) const {
     return {name, {rows, columns}, 0, c_.initializer_factor / std::sqrt(static_cast<float>(fan_in))};
+  }
+
+  TensorSpec table(const std::string& name) const {
+    TensorSpec tensor = matrix(name, c_.vocab_size, c_.d_model, 1);
+    tensor.by_token = true;
+    return tensor;
   }
 
   TensorSpec projection(const std::string& name, int64_t width) const {

@@ -5,7 +5,7 @@
 
 namespace strain::ops {
 
-// Scores are not scaled. For the bias and the causal mask, a sequence's queries are at the positions of its
+// For the bias and the causal mask, a sequence's queries are at the positions of its
 // last keys. The sequences must outlive the backward pass.
 struct AttentionShape {
   int64_t heads;
@@ -13,18 +13,23 @@ struct AttentionShape {
   const Sequences* keys;
   bool causal = false;
   Dropout dropout;
+  int64_t group = 1;   // how many of the queries' heads share one head of the keys and values
+  float scale = 1;     // of the scores, before the bias
+  int64_t window = 0;  // unless 0, a causal query sees only this many keys
 };
 
 // The projections as they come from their linear layers, so that neither pass has to split or join them.
 struct AttentionInputs {
-  at::Tensor queries;      // [query rows, width]; or [rows, 3 x width], with the keys and values
-  at::Tensor keys_values;  // [key rows, 2 x width]; or undefined
+  at::Tensor queries;      // [query rows, width]; or with the keys and values after them in each row
+  at::Tensor keys_values;  // [key rows, 2 x width / group]; or undefined
   // Undefined, or fp32 [heads, 2 x radius + 1]: what a score gains, at radius + key position - query
   // position.
   at::Tensor bias;
+  // Or else fp32 [heads], which gets no gradient: what a causal score loses for each place of distance (ALiBi).
+  at::Tensor slopes;
 
   // Views of the queries, keys and values.
-  std::vector<at::Tensor> split() const;
+  std::vector<at::Tensor> split(int64_t group) const;
 };
 
 // [query rows, width]

@@ -20,34 +20,59 @@ cpu::Rows rows_of(const at::Tensor& x) {
 
 at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
+at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
+  const at::Tensor y = same_shape(x);
+  const cpu::Norm norm{weight.value.data_ptr(), bias.value.defined() ? bias.value.data_ptr() : nullptr, epsilon};
+  cpu::normalize(rows_of(x), x.data_ptr(), norm, y.data_ptr());
+  return with_backward(y, x, [=](const at::Tensor& dy) {
+    const at::Tensor dx = same_shape(x);
+    const at::Tensor dweight = x.new_empty({x.size(1)}, at::kFloat);
+    cpu::normalize_backward(rows_of(x), x.data_ptr(), norm, dy.data_ptr(), dx.data_ptr(), dweight.data_ptr<float>());
+    if (weight.grad.defined()) weight.grad.add_(dweight);
+    add_bias_gradient(bias, dy);
+    return Gradients{dx};
+  });
+}
+
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward) {
+  const at::NoGradGuard no_grad;
+  if (!x.is_cpu()) return plain::rotated(x, turns, heads, backward);
+  at::Tensor y = same_shape(x);
+  const cpu::Rotation rotation{heads, turns.size(2), turns[0].data_ptr<float>(), turns[1].data_ptr<float>(), backward};
+  cpu::rotate(rows_of(x), x.data_ptr(), rotation, y.data_ptr());
+  return y;
+}
+
 }  // namespace
 
-at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type) {
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type, std::optional<int64_t> padding) {
   return with_backward(table.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
-    if (table.grad.defined()) table.grad.index_add_(0, ids, dy.to(at::kFloat));
+    if (!table.grad.defined()) return Gradients();
+    const at::Tensor counted = padding ? dy.masked_fill(ids.eq(*padding).unsqueeze(1), 0) : dy;
+    table.grad.index_add_(0, ids, counted.to(at::kFloat));
     return Gradients();
   });
 }
 
-at::Tensor linear(const at::Tensor& x, const Weight& weight) {
-  return with_backward(product(x, weight.value.t()), x, [=](const at::Tensor& dy) {
+at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
+  return with_backward(product(x, weight.value.t(), bias.value), x, [=](const at::Tensor& dy) {
     add_weight_gradient(weight, dy, x);
+    add_bias_gradient(bias, dy);
     return Gradients{product(dy, weight.value)};
   });
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  if (!x.is_cpu()) return plain::rms_norm(x, weight, epsilon);
-  const at::Tensor y = same_shape(x);
-  cpu::rms_norm(rows_of(x), x.data_ptr(), weight.value.data_ptr(), epsilon, y.data_ptr());
-  return with_backward(y, x, [=](const at::Tensor& dy) {
-    const at::Tensor dx = same_shape(x);
-    const at::Tensor dweight = x.new_empty({x.size(1)}, at::kFloat);
-    cpu::rms_norm_backward(rows_of(x), x.data_ptr(), weight.value.data_ptr(), epsilon, dy.data_ptr(),
-                           dx.data_ptr(), dweight.data_ptr<float>());
-    if (weight.grad.defined()) weight.grad.add_(dweight);
-    return Gradients{dx};
-  });
+  return x.is_cpu() ? normalize(x, weight, {}, epsilon) : plain::rms_norm(x, weight, epsilon);
+}
+
+at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
+  return (x.is_cpu() ? normalize : plain::layer_norm)(x, weight, bias, epsilon);
+}
+
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads) {
+  return with_backward(rotated(x, turns, heads, false), x,
+                       [=](const at::Tensor& dy) { return Gradients{rotated(dy, turns, heads, true)}; });
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {

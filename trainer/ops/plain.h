@@ -8,13 +8,22 @@
 
 namespace strain::ops::plain {
 
+// Before ATen draws a mask: a block that is computed again for its backward pass must draw the same.
+void seed(const Dropout& dropout, at::Device device);
+
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);
+
+at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon);
+
+// ops::rotate, or its inverse, outside autograd.
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward);
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {});
 
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout);
 
-// Pads to the longest sequence: ATen's kernels take a learned bias or packed lengths, but not both.
+// Flash attention where that serves. Otherwise it pads to the longest sequence: ATen's kernels take a learned
+// bias or packed lengths, but not both.
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);
 
 // As cpu::cross_entropy, with the sum as a scalar tensor.

@@ -1,6 +1,7 @@
 #include "trainer/ops/product.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/addmm.h>
 #include <ATen/ops/mm.h>
 
 #include "trainer/kernels/cpu/processor.h"
@@ -18,19 +19,21 @@ bool is_widened(const at::Tensor& operand) {
 }
 
 // In fp32 if the operands were widened, and otherwise in their type.
-at::Tensor unrounded_product(const at::Tensor& a, const at::Tensor& b) {
-  return is_widened(a) ? at::mm(a.to(at::kFloat), b.to(at::kFloat)) : at::mm(a, b);
+at::Tensor unrounded_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {}) {
+  const at::ScalarType type = is_widened(a) ? at::kFloat : a.scalar_type();
+  return bias.defined() ? at::addmm(bias.to(type), a.to(type), b.to(type)) : at::mm(a.to(type), b.to(type));
 }
 
 }  // namespace
 
-at::Tensor product(const at::Tensor& a, const at::Tensor& b) {
+at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
-  return unrounded_product(a, b).to(a.scalar_type());
+  return unrounded_product(a, b, bias).to(a.scalar_type());
 }
 
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {
   if (!weight.grad.defined()) return;
+  if (!weight.grad.is_contiguous()) return add_weight_gradient(weight.transposed(), x, dy);
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
   if (grad.scalar_type() == x.scalar_type() && !is_widened(x)) {
@@ -47,6 +50,11 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   } else {
     grad.add_(term);
   }
+}
+
+void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {
+  const at::NoGradGuard no_grad;
+  if (bias.grad.defined()) bias.grad.add_(dy.sum(0));
 }
 
 void widen_bf16_products(bool widen) { widening = widen; }

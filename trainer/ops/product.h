@@ -5,10 +5,14 @@
 
 namespace strain::ops {
 
-at::Tensor product(const at::Tensor& a, const at::Tensor& b);
+// `bias`, if defined, is added to each row.
+at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
 
 // Adds transpose(dy) x to the weight's gradient.
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x);
+
+// Adds the sum of dy's rows to the gradient, if the bias has one.
+void add_bias_gradient(const Weight& bias, const at::Tensor& dy);
 
 // Whether bf16 operands on the CPU are widened to fp32 first, as fp16 ones always are. It starts true on a
 // processor without bf16 instructions, where that is about three times faster; the result is the same but for

@@ -26,13 +26,12 @@ class Heap {
     const std::scoped_lock lock(mutex_);
     for (size_t region = 0;; ++region) {
       if (region == regions_.size()) grow(bytes);
-      auto& [base, reach, gaps] = regions_[region];
+      Gaps& gaps = regions_[region];
       const auto gap = std::ranges::find_if(gaps, [&](const auto& entry) { return entry.second >= bytes; });
       if (gap == gaps.end()) continue;
       const auto [start, room] = *gap;
       gaps.erase(gap);
       if (room > bytes) gaps.emplace(start + bytes, room - bytes);
-      reach = std::max(reach, start + bytes);
       in_use_[start] = {region, bytes};
       return start;
     }
@@ -43,7 +42,7 @@ class Heap {
     const std::scoped_lock lock(mutex_);
     const auto block = in_use_.extract(static_cast<std::byte*>(memory));
     if (!block) return false;
-    auto& gaps = regions_[block.mapped().region].gaps;
+    Gaps& gaps = regions_[block.mapped().region];
     const auto gap = gaps.emplace(block.key(), block.mapped().bytes).first;
     const auto join_next = [&](auto left) {
       const auto right = std::next(left);
@@ -56,19 +55,8 @@ class Heap {
     return true;
   }
 
-  int64_t touched_bytes() {
-    const std::scoped_lock lock(mutex_);
-    int64_t bytes = 0;
-    for (const Region& region : regions_) bytes += region.reach - region.base;
-    return bytes;
-  }
-
  private:
-  struct Region {
-    std::byte* base;
-    std::byte* reach;
-    std::map<std::byte*, size_t> gaps;
-  };
+  using Gaps = std::map<std::byte*, size_t>;  // of one region
   struct Block {
     size_t region, bytes;
   };
@@ -83,12 +71,11 @@ class Heap {
           bytes >> 20);
     }
     madvise(memory, bytes, MADV_HUGEPAGE);  // a hint: small pages work too
-    auto* base = static_cast<std::byte*>(memory);
-    regions_.push_back({base, base, {{base, bytes}}});
+    regions_.push_back({{static_cast<std::byte*>(memory), bytes}});
   }
 
   std::mutex mutex_;
-  std::vector<Region> regions_;
+  std::vector<Gaps> regions_;
   std::map<std::byte*, Block> in_use_;
 };
 
@@ -122,7 +109,5 @@ void use_tensor_heap() {
   static auto* const allocator = new Allocator;
   c10::SetCPUAllocator(allocator, /*priority=*/1);
 }
-
-int64_t tensor_heap_bytes() { return heap().touched_bytes(); }
 
 }  // namespace strain

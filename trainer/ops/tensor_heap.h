@@ -10,7 +10,4 @@ namespace strain {
 // fenced in by small objects that live long, and the process grows for as long as it trains.
 void use_tensor_heap();
 
-// How much of that heap has ever been in use.
-int64_t tensor_heap_bytes();
-
 }  // namespace strain

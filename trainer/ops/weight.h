@@ -11,6 +11,9 @@ struct Weight {
   at::Tensor grad;  // undefined outside training, and for a frozen weight
   // Several uses add up in `grad`, which is then fp32. Otherwise it is zero before its one use.
   bool sums = false;
+
+  // For a matrix that is stored as [in, out].
+  Weight transposed() const { return {value.t(), grad.defined() ? grad.t() : grad, sums}; }
 };
 
 }  // namespace strain

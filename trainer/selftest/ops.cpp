@@ -70,7 +70,7 @@ at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definitio
 
 at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x.device());
-  if (!by_definition) return ops::head_loss(x, head, labels, 0.5, 50 * kVocabulary);
+  if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50 * kVocabulary);
   return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5);
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 // An output that several blocks read, such as the encoder's, sums its gradient in fp32.
 void add_gradient(at::Tensor& sum, const at::Tensor& term) {
-  sum = sum.defined() ? sum.to(at::kFloat).add_(term) : term;
+  if (term.defined()) sum = sum.defined() ? sum.to(at::kFloat).add_(term) : term;
 }
 
 }  // namespace
@@ -34,6 +34,8 @@ void Pass::forward(size_t block, Weights weights) {
 }
 
 void Pass::backward(size_t block, Weights weights) {
+  // Some blocks give constants, such as the angles of rotary positions.
+  if (block + 1 < stops_.size() && !stops_[block].gradient.defined()) return;
   if (!stops_[block].output.requires_grad()) run(block, weights);
   const Stop stop = std::move(stops_[block]);
   stop.output.backward(stop.gradient.defined() ? stop.gradient.to(stop.output.scalar_type()) : at::Tensor());
@@ -46,7 +48,9 @@ void Pass::run(size_t block, Weights weights) {
   Stop& stop = stops_[block];
   stop.inputs.clear();
   for (const size_t input : model_.blocks[block].inputs) {
-    stop.inputs.push_back(stops_[input].output.detach().requires_grad_(at::GradMode::is_enabled()));
+    const at::Tensor& earlier = stops_[input].output;  // undefined where generation skipped its block
+    stop.inputs.push_back(earlier.defined() ? earlier.detach().requires_grad_(at::GradMode::is_enabled())
+                                            : earlier);
   }
   stop.output = model_.blocks[block].forward(batch_, weights, stop.inputs);
 }

@@ -3,9 +3,7 @@ pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 strain_test(kernels SOURCES kernels_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(compute
-  SOURCES model_test.cpp ops_test.cpp
-  LIBRARIES strain_checkpoint strain_hub strain_io strain_models strain_text PkgConfig::Highway ${patient})
+strain_test(ops SOURCES ops_test.cpp LIBRARIES strain_ops PkgConfig::Highway ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()

@@ -4,7 +4,9 @@
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/full.h>
 #include <ATen/ops/randn.h>
+#include <ATen/ops/stack.h>
 
 #include <numbers>
 #include <numeric>
@@ -91,23 +93,28 @@ at::Tensor mask_of(const Dropout& dropout, int64_t first_row, at::IntArrayRef sh
 }
 
 at::Tensor attention_by_definition(const ops::AttentionInputs& in, const ops::AttentionShape& shape) {
-  const Tensors parts = in.keys_values.defined() ? in.keys_values.chunk(2, 1) : in.queries.chunk(3, 1);
-  const at::Tensor all_queries = in.keys_values.defined() ? in.queries : parts.front();
+  const int64_t width = in.queries.size(1) / (shape.group + 2) * shape.group;
+  const Tensors parts = (in.keys_values.defined() ? in.keys_values : in.queries.slice(1, width)).chunk(2, 1);
+  const at::Tensor all_queries = in.keys_values.defined() ? in.queries : in.queries.slice(1, 0, width);
   Tensors sequences;
   for (int64_t s = 0; s < shape.queries->count(); ++s) {
     Tensors heads;
     for (int64_t head = 0; head < shape.heads; ++head) {
-      const auto select = [&](const at::Tensor& rows, const Sequences& side) {
-        return rows.slice(0, side.starts[s], side.starts[s + 1]).chunk(shape.heads, 1)[head];
+      const auto select = [&](const at::Tensor& rows, const Sequences& side, int64_t shared_by) {
+        return rows.slice(0, side.starts()[s], side.starts()[s + 1])
+            .chunk(shape.heads / shared_by, 1)[head / shared_by];
       };
-      at::Tensor scores =
-          select(all_queries, *shape.queries).mm(select(parts[parts.size() - 2], *shape.keys).t());
+      at::Tensor scores = select(all_queries, *shape.queries, 1)
+                              .mm(select(parts[0], *shape.keys, shape.group).t())
+                              .mul(shape.scale);
       const at::Tensor positions = at::arange(scores.size(1), at::kLong);
       const at::Tensor distance = positions.sub(positions.slice(0, -scores.size(0)).unsqueeze(1));
       if (in.bias.defined()) scores = scores.add(in.bias[head].take(distance.add(in.bias.size(1) / 2)));
+      if (in.slopes.defined()) scores = scores.sub(distance.abs().mul(in.slopes[head].to(at::kDouble)));
+      if (shape.window > 0) scores = scores.masked_fill(distance.le(-shape.window), -INFINITY);
       if (shape.causal) scores = scores.masked_fill(distance.gt(0), -INFINITY);
-      const at::Tensor mask = mask_of(shape.dropout, shape.queries->starts[s], scores.sizes(), head);
-      heads.push_back(scores.softmax(1).mul(mask).mm(select(parts.back(), *shape.keys)));
+      const at::Tensor mask = mask_of(shape.dropout, shape.queries->starts()[s], scores.sizes(), head);
+      heads.push_back(scores.softmax(1).mul(mask).mm(select(parts[1], *shape.keys, shape.group)));
     }
     sequences.push_back(at::cat(heads, 1));
   }
@@ -121,6 +128,15 @@ TEST_CASE("A linear layer gives the same with bf16 operands widened or not") {
   const Op definition = [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); };
   const Case given{{sample({37, 70})}, sample({45, 70})};
   check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); }, definition, given);
+
+  const Case with_bias{given.inputs, sample({45})};
+  const auto matrix = [&](const Weight& bias) { return given.weight.to(bias.value.scalar_type()); };
+  check([&](const Tensors& x, const Weight& b) { return ops::linear(x[0], {matrix(b)}, b); },
+        [&](const Tensors& x, const Weight& b) { return x[0].mm(matrix(b).t()).add(ops::tracked(b)); },
+        with_bias);
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w.transposed()); },
+        [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w)); },
+        {given.inputs, sample({70, 45})});
 
   // A weight with one use has its gradient in its own precision, and overwritten.
   const Weight once{given.weight.to(at::kBFloat16), given.weight.to(at::kBFloat16)};
@@ -148,6 +164,49 @@ TEST_CASE("RMS norm matches its definition") {
         given);
 }
 
+TEST_CASE("Layer norm matches its definition") {
+  const int64_t width = GENERATE(5, 531);
+  // The weight's two rows are the gain and the bias.
+  const Op definition = [](const Tensors& x, const Weight& w) {
+    const at::Tensor centred = x[0].sub(x[0].mean(1, true)), both = ops::tracked(w);
+    return centred.div(centred.square().mean(1, true).add(0.25).sqrt()).mul(both[0]).add(both[1]);
+  };
+  const auto as_op = [](auto norm) {
+    return [=](const Tensors& x, const Weight& w) {
+      return norm(x[0], {w.value[0], w.grad[0], true}, {w.value[1], w.grad[1], true}, 0.25);
+    };
+  };
+  const Case given{{sample({150, width}).add(1).to(at::kBFloat16).to(at::kDouble)}, sample({2, width})};
+  check_fused(as_op(ops::layer_norm), definition, given);
+  // On the CPU, ATen sums the rows of this gradient in 16 bits.
+  check(as_op(ops::plain::layer_norm), definition, {{given.inputs[0].slice(0, 0, 4)}, given.weight});
+}
+
+TEST_CASE("Rotary positions turn the first heads, and leave the rest") {
+  const int64_t half = GENERATE(3, 40);
+  const at::Tensor angles = sample({9, half}, 3),
+                   turns = at::stack({angles.cos(), angles.sin()}).to(at::kFloat);
+  const Op definition = [&](const Tensors& x, const Weight&) {
+    Tensors halves = x[0].chunk(6, 1);
+    for (const size_t first : {0, 2}) {
+      const at::Tensor a = halves[first], b = halves[first + 1];
+      halves[first] = a.mul(angles.cos()).sub(b.mul(angles.sin()));
+      halves[first + 1] = a.mul(angles.sin()).add(b.mul(angles.cos()));
+    }
+    return at::cat(halves, 1);
+  };
+  const Case given{{sample({9, 6 * half})}};
+  check_fused([&](const Tensors& x, const Weight&) { return ops::rotate(x[0], turns, 2); }, definition,
+              given);
+  check(
+      [&](const Tensors& x, const Weight&) {
+        return ops::with_backward(
+            ops::plain::rotated(x[0].detach(), turns, 2, false), x[0],
+            [&](const at::Tensor& dy) { return Tensors{ops::plain::rotated(dy, turns, 2, true)}; });
+      },
+      definition, given);
+}
+
 TEST_CASE("Dropout with a residual uses one mask in both directions") {
   const Dropout dropout = dropout_at(0.3F);
   const at::Tensor mask = mask_of(dropout, 0, {9, 37});
@@ -162,13 +221,15 @@ TEST_CASE("Dropout with a residual uses one mask in both directions") {
 }
 
 TEST_CASE("Activations match their definitions, far from zero too") {
-  const Activation activation{GENERATE(Activation::kRelu, Activation::kGeluTanh, Activation::kSilu),
-                              GENERATE(false, true)};
+  const Activation activation{
+      GENERATE(Activation::kRelu, Activation::kGeluTanh, Activation::kSilu, Activation::kGelu),
+      GENERATE(false, true)};
   const Dropout dropout = dropout_at(GENERATE(0.0F, 0.2F));
   const Op definition = [&](const Tensors& in, const Weight&) {
     const at::Tensor x = in[0].slice(1, 0, 41);
     const at::Tensor inner = x.add(x.pow(3), 0.044715).mul(std::sqrt(2 / std::numbers::pi));
-    const std::array values{x.relu(), x.mul(inner.tanh().add(1)).div(2), x.mul(x.sigmoid())};
+    const std::array values{x.relu(), x.mul(inner.tanh().add(1)).div(2), x.mul(x.sigmoid()),
+                            x.mul(x.div(std::numbers::sqrt2).erf().add(1)).div(2)};
     const at::Tensor y = values.at(activation.function).mul(mask_of(dropout, 0, x.sizes()));
     return activation.gated ? y.mul(in[0].slice(1, 41)) : y;
   };
@@ -197,7 +258,7 @@ TEST_CASE("Attention over packed sequences matches its definition") {
   Case given{.inputs = {sample({queries.rows(), self ? 3 * width : width}, 0.5)},
              .last_is_fp32 = layout.biased};
   if (!self) given.inputs.push_back(sample({keys.rows(), 2 * width}, 0.5));
-  if (layout.biased) given.inputs.push_back(sample({shape.heads, 2 * keys.longest - 1}));
+  if (layout.biased) given.inputs.push_back(sample({shape.heads, 2 * keys.longest() - 1}));
   const auto as_op = [&](auto attention) {
     return [&, attention](const Tensors& x, const Weight&) {
       return attention({x[0], self ? at::Tensor() : x[1], layout.biased ? x.back() : at::Tensor()}, shape);
@@ -205,6 +266,47 @@ TEST_CASE("Attention over packed sequences matches its definition") {
   };
   check_fused(as_op(ops::attention), as_op(attention_by_definition), given);
   if (shape.dropout.rate == 0) check(as_op(ops::plain::attention), as_op(attention_by_definition), given);
+}
+
+TEST_CASE("Causal attention with shared keys, a window or ALiBi matches its definition") {
+  // With keys of their own, the queries are a generation's next tokens.
+  const bool generating = GENERATE(false, true), alibi = GENERATE(false, true);
+  const Sequences keys(std::array<int64_t, 3>{300, 1, 17}, at::kCPU),
+      next(std::array<int64_t, 3>{1, 1, 1}, at::kCPU);
+  const ops::AttentionShape shape{.heads = 6,
+                                  .queries = generating ? &next : &keys,
+                                  .keys = &keys,
+                                  .causal = true,
+                                  .dropout = dropout_at(0),
+                                  .group = alibi ? 1 : 3,
+                                  .scale = 0.3F,
+                                  .window = alibi ? 0 : GENERATE(0, 21)};
+  const int64_t width = shape.heads * 10, key_width = width / shape.group;
+  const Case given{generating ? Tensors{sample({3, width}), sample({keys.rows(), 2 * key_width})}
+                              : Tensors{sample({keys.rows(), width + 2 * key_width})}};
+  // Small, or slope x position would take up fp32's last bits in the plain op.
+  const at::Tensor slopes = alibi ? at::arange(1, 7, at::kFloat).div(210) : at::Tensor();
+  const auto as_op = [&](auto attention) {
+    return [&, attention](const Tensors& x, const Weight&) {
+      return attention({x[0], generating ? x[1] : at::Tensor(), {}, slopes}, shape);
+    };
+  };
+  check_fused(as_op(ops::attention), as_op(attention_by_definition), given);
+  check(as_op(ops::plain::attention), as_op(attention_by_definition), given);
+}
+
+TEST_CASE("ALiBi in extra columns is right in bf16 for BTLM's steepest slope at its full length") {
+  const Sequences keys(std::array<int64_t, 1>{8192}, at::kCPU), next(std::array<int64_t, 1>{3}, at::kCPU);
+  const ops::AttentionShape shape{.heads = 1,
+                                  .queries = &next,
+                                  .keys = &keys,
+                                  .causal = true,
+                                  .dropout = dropout_at(0),
+                                  .scale = 1 / 80.0F};
+  const at::Tensor queries = sample({3, 80}, 3), rest = sample({8192, 160}, 3), slope = at::full({1}, 0.8409);
+  CHECK(relative_error(
+            ops::plain::attention({queries.to(at::kBFloat16), rest.to(at::kBFloat16), {}, slope}, shape),
+            attention_by_definition({queries, rest, {}, slope}, shape)) < 4 * 0x1p-9);
 }
 
 TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one chunk or several") {
@@ -215,7 +317,7 @@ TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one 
     return logits.log_softmax(1).gather(1, labels.unsqueeze(1)).sum().neg();
   };
   check_fused(
-      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], w, labels, 0.3, most_logits); },
+      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], {w}, labels, 0.3, most_logits); },
       [&](const Tensors& x, const Weight& w) { return loss_of(x[0].mm(ops::tracked(w).t())).mul(0.3); },
       {{sample({kRows, 20}, 0.3)}, sample({kVocabulary, 20})});
 
@@ -236,7 +338,9 @@ TEST_CASE("A NaN in the input of a fused op reaches its output") {
     CHECK(has_nan(ops::attention({x}, {1, &rows, &rows})));
     CHECK(has_nan(ops::activate(x, {Activation::kRelu}, {})));
     CHECK(has_nan(ops::activate(x, {Activation::kGeluTanh}, {})));
-    CHECK(has_nan(ops::head_loss(x.new_ones({1, 24}), {x}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)));
+    CHECK(has_nan(ops::activate(x, {Activation::kGelu}, {})));
+    CHECK(
+        has_nan(ops::head_loss(x.new_ones({1, 24}), {{x}}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)));
   });
 }
 

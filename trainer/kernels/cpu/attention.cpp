@@ -42,67 +42,80 @@ std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
   return panels;
 }
 
-// One head of one sequence.
+// One head of one sequence's keys and values, with the queries' heads that share it.
 template <class T>
-class Head {
+class Group {
  public:
-  Head(const Attention& attention, int64_t task)
+  Group(const Attention& attention, int64_t task)
       : attention_(attention),
-        task_(task),
-        head_(task % attention.heads),
+        sequence_(task / attention.key_heads),
+        key_head_(task % attention.key_heads),
+        size_(attention.heads / attention.key_heads),
         width_(attention.head_width),
-        first_query_(attention.query_starts[task / attention.heads]),
-        queries_(attention.query_starts[task / attention.heads + 1] - first_query_),
-        first_key_(attention.key_starts[task / attention.heads]),
-        keys_(attention.key_starts[task / attention.heads + 1] - first_key_) {}
+        first_query_(attention.query_starts[sequence_]),
+        queries_(attention.query_starts[sequence_ + 1] - first_query_),
+        first_key_(attention.key_starts[sequence_]),
+        keys_(attention.key_starts[sequence_ + 1] - first_key_) {}
 
   void forward(HeadRows out) const {
     const Shape tile{kTileRows, width_};
     const auto [k_t, v, q, p, o] =
         scratch_panels({{width_, keys_}, {keys_, width_}, tile, {kTileRows, keys_}, tile});
     read_transposed(attention_.keys, k_t);
-    read(attention_.values, first_key_, keys_, v);
-    for (int64_t first = 0; first < queries_; first += kTileRows) {
-      const int64_t rows = std::min(kTileRows, queries_ - first);
-      const int64_t keys = visible_keys(first + rows - 1);
-      read(attention_.queries, first_query_ + first, rows, q);
-      multiply({rows, keys, width_, as_is(q), k_t, p});
-      for (int64_t row = 0; row < rows; ++row) forward_row(first + row, keys, p[row]);
-      multiply({rows, width_, keys, as_is(p), v, o});
-      write(o, first_query_ + first, rows, out);
+    read(attention_.values, whole(), 1, v);
+    for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
+      const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
+      read(attention_.queries, at, attention_.scale, q);
+      multiply({at.rows, keys, width_, as_is(q), k_t, p});
+      for (int64_t row = 0; row < at.rows; ++row) forward_row(at.head, at.first + row - first_query_, keys, p[row]);
+      multiply({at.rows, width_, keys, as_is(p), v, o});
+      write(o, at, 1, out);
     }
   }
 
   void backward(HeadRows dout, const AttentionGradients& gradients) const {
-    const Shape tile{kTileRows, width_}, scores{kTileRows, keys_}, whole{keys_, width_},
-        whole_t{width_, keys_};
+    const Shape tile{kTileRows, width_}, scores{kTileRows, keys_}, all{keys_, width_}, all_t{width_, keys_};
     const auto [k_t, v_t, k, dk, dv, q, d_o, dq, p, ds, spare] =
-        scratch_panels({whole_t, whole_t, whole, whole, whole, tile, tile, tile, scores, scores, {1, keys_}});
+        scratch_panels({all_t, all_t, all, all, all, tile, tile, tile, scores, scores, {1, keys_}});
     read_transposed(attention_.keys, k_t);
     read_transposed(attention_.values, v_t);
-    read(attention_.keys, first_key_, keys_, k);
+    read(attention_.keys, whole(), 1, k);
     std::fill(dk[0], dk[keys_], 0.0F);
     std::fill(dv[0], dv[keys_], 0.0F);
-    for (int64_t first = 0; first < queries_; first += kTileRows) {
-      const int64_t rows = std::min(kTileRows, queries_ - first);
-      const int64_t keys = visible_keys(first + rows - 1);
-      read(attention_.queries, first_query_ + first, rows, q);
-      read(dout, first_query_ + first, rows, d_o);
-      multiply({rows, keys, width_, as_is(q), k_t, p});
-      multiply({rows, keys, width_, as_is(d_o), v_t, ds});
-      for (int64_t row = 0; row < rows; ++row) {
-        backward_row(first + row, keys, p[row], ds[row], spare[0], gradients.bias);
+    for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
+      const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
+      read(attention_.queries, at, attention_.scale, q);
+      read(dout, at, 1, d_o);
+      multiply({at.rows, keys, width_, as_is(q), k_t, p});
+      multiply({at.rows, keys, width_, as_is(d_o), v_t, ds});
+      for (int64_t row = 0; row < at.rows; ++row) {
+        backward_row(at.head, at.first + row - first_query_, keys, p[row], ds[row], spare[0], gradients.bias);
       }
-      multiply({keys, width_, rows, transposed(p), d_o, dv, true});
-      multiply({keys, width_, rows, transposed(ds), q, dk, true});
-      multiply({rows, width_, keys, as_is(ds), k, dq});
-      write(dq, first_query_ + first, rows, gradients.queries);
+      multiply({keys, width_, at.rows, transposed(p), d_o, dv, true});
+      multiply({keys, width_, at.rows, transposed(ds), q, dk, true});
+      multiply({at.rows, width_, keys, as_is(ds), k, dq});
+      write(dq, at, attention_.scale, gradients.queries);
     }
-    write(dk, first_key_, keys_, gradients.keys);
-    write(dv, first_key_, keys_, gradients.values);
+    write(dk, whole(), 1, gradients.keys);
+    write(dv, whole(), 1, gradients.values);
   }
 
  private:
+  // Some rows of one head.
+  struct Tile {
+    int64_t head, first, rows;
+  };
+
+  Tile whole() const { return {key_head_, first_key_, keys_}; }
+  Tile first_tile() const { return {key_head_ * size_, first_query_, std::min(kTileRows, queries_)}; }
+
+  // Without rows after the last.
+  Tile tile_after(Tile at) const {
+    const int64_t left = first_query_ + queries_ - at.first - at.rows;
+    if (left > 0) return {at.head, at.first + at.rows, std::min(kTileRows, left)};
+    return {at.head + 1, first_query_, (at.head + 1) % size_ == 0 ? 0 : first_tile().rows};
+  }
+
   int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
   int64_t visible_keys(int64_t query) const { return attention_.causal ? position_of(query) + 1 : keys_; }
 
@@ -111,38 +124,38 @@ class Head {
     return table * (2 * attention_.bias_radius + 1) + attention_.bias_radius - position_of(query);
   }
 
-  T* row_of(HeadRows rows, int64_t row) const {
-    return static_cast<T*>(rows.data) + row * rows.stride + head_ * width_;
+  T* row_of(HeadRows rows, Tile tile, int64_t row) const {
+    return static_cast<T*>(rows.data) + (tile.first + row) * rows.stride + tile.head * width_;
   }
 
-  void read(HeadRows from, int64_t first, int64_t rows, Panel to) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      const T* in = row_of(from, first + row);
-      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(load(in, part), to[row] + part.first); });
+  void read(HeadRows from, Tile tile, float scale, Panel to) const {
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      const T* in = row_of(from, tile, row);
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(hn::Mul(load(in, part), splat(scale)), to[row] + part.first); });
     }
   }
 
   void read_transposed(HeadRows from, Panel to) const {
     for (int64_t key = 0; key < keys_; ++key) {
-      const T* in = row_of(from, first_key_ + key);
+      const T* in = row_of(from, whole(), key);
       for (int64_t i = 0; i < width_; ++i) to[i][key] = widen(in[i]);
     }
     for (int64_t i = 0; i < width_; ++i) std::fill(to[i] + keys_, to[i + 1], 0.0F);
   }
 
-  void write(Panel from, int64_t first, int64_t rows, HeadRows to) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      T* out = row_of(to, first + row);
-      for_each_part(0, width_,
-                    [&](Part part) STRAIN_LOOP { store(load(from[row] + part.first), out, part); });
+  void write(Panel from, Tile tile, float scale, HeadRows to) const {
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      T* out = row_of(to, tile, row);
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(hn::Mul(load(from[row] + part.first), splat(scale)), out, part); });
     }
   }
 
   // Turns the first `keys` scores into the softmax's numerators, zero where the query cannot see, and returns
   // the reciprocal of their sum.
-  HWY_INLINE float exponentiate(int64_t query, int64_t keys, float* scores) const {
+  HWY_INLINE float exponentiate(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const int64_t visible = visible_keys(query);
-    const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head_, query);
+    if (attention_.window > 0) std::fill_n(scores, std::max<int64_t>(visible - attention_.window, 0), kMinusInfinity);
+    const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head, query);
     Vector highest = splat(kMinusInfinity);
     for_each_part(0, visible, [&](Part part) STRAIN_LOOP {
       Vector score = load(scores + part.first);
@@ -164,19 +177,19 @@ class Head {
   }
 
   // From scores to probabilities after dropout.
-  void forward_row(int64_t query, int64_t keys, float* scores) const {
-    const Vector scale = splat(exponentiate(query, keys, scores));
-    const RowDropout drop(attention_.dropout, first_query_ + query, head_);
+  void forward_row(int64_t head, int64_t query, int64_t keys, float* scores) const {
+    const Vector scale = splat(exponentiate(head, query, keys, scores));
+    const RowDropout drop(attention_.dropout, first_query_ + query, head);
     for (int64_t key = 0; key < keys; key += lanes()) {
       store(drop(hn::Mul(load(scores + key), scale), key), scores + key);
     }
   }
 
   // As forward_row, and turns the gradient of the result into that of the scores.
-  void backward_row(int64_t query, int64_t keys, float* scores, float* gradient, float* undropped,
+  void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient, float* undropped,
                     float* bias_gradients) const {
-    const Vector scale = splat(exponentiate(query, keys, scores));
-    const RowDropout drop(attention_.dropout, first_query_ + query, head_);
+    const Vector scale = splat(exponentiate(head, query, keys, scores));
+    const RowDropout drop(attention_.dropout, first_query_ + query, head);
     Vector sum = zeros();
     for (int64_t key = 0; key < keys; key += lanes()) {
       const Vector probability = hn::Mul(load(scores + key), scale);
@@ -191,25 +204,25 @@ class Head {
     for (int64_t key = 0; key < keys; key += lanes()) {
       store(hn::NegMulAdd(load(undropped + key), mean, load(gradient + key)), gradient + key);
     }
-    if (attention_.bias == nullptr) return;
-    float* dbias = bias_gradients + bias_start(task_, query);
+    if (bias_gradients == nullptr) return;
+    float* dbias = bias_gradients + bias_start(sequence_ * attention_.heads + head, query);
     for_each_part(0, visible_keys(query), [&](Part part) STRAIN_LOOP {
       store(hn::Add(load(dbias, part), load(gradient + part.first)), dbias, part);
     });
   }
 
   const Attention& attention_;
-  int64_t task_, head_, width_;
+  int64_t sequence_, key_head_, size_, width_;
   int64_t first_query_, queries_, first_key_, keys_;
 };
 
-void attend_head(const Attention& attention, HeadRows out, int64_t task) {
-  with_type(attention.dtype, [&]<class T>(T) { Head<T>(attention, task).forward(out); });
+void attend_group(const Attention& attention, HeadRows out, int64_t task) {
+  with_type(attention.dtype, [&]<class T>(T) { Group<T>(attention, task).forward(out); });
 }
 
-void attend_head_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients,
+void attend_group_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients,
                           int64_t task) {
-  with_type(attention.dtype, [&]<class T>(T) { Head<T>(attention, task).backward(dout, gradients); });
+  with_type(attention.dtype, [&]<class T>(T) { Group<T>(attention, task).backward(dout, gradients); });
 }
 
 }  // namespace strain::cpu::HWY_NAMESPACE
@@ -220,23 +233,23 @@ namespace strain::cpu {
 namespace {
 
 int64_t task_count(const Attention& attention) {
-  return (std::ssize(attention.query_starts) - 1) * attention.heads;
+  return (std::ssize(attention.query_starts) - 1) * attention.key_heads;
 }
 
 }  // namespace
 
-HWY_EXPORT(attend_head);
-HWY_EXPORT(attend_head_backward);
+HWY_EXPORT(attend_group);
+HWY_EXPORT(attend_group_backward);
 
 void attend(const Attention& attention, HeadRows out) {
   for_each_chunk(task_count(attention), 1, [&](const Chunk& task) {
-    HWY_DYNAMIC_DISPATCH(attend_head)(attention, out, task.index);
+    HWY_DYNAMIC_DISPATCH(attend_group)(attention, out, task.index);
   });
 }
 
 void attend_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients) {
   for_each_chunk(task_count(attention), 1, [&](const Chunk& task) {
-    HWY_DYNAMIC_DISPATCH(attend_head_backward)(attention, dout, gradients, task.index);
+    HWY_DYNAMIC_DISPATCH(attend_group_backward)(attention, dout, gradients, task.index);
   });
 }
 

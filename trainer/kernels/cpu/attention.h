@@ -1,4 +1,4 @@
-// Attention over packed sequences, with a learned relative bias and dropout. Scores exist for one tile of
+// Attention over packed sequences, with a relative bias and dropout. Scores exist for one tile of
 // queries at a time and are computed again in the backward pass, so memory is linear in the length.
 #pragma once
 
@@ -19,10 +19,12 @@ struct HeadRows {
 // bias and the causal mask, a sequence's queries are at the positions of its last keys.
 struct Attention {
   DType dtype;
-  int64_t heads, head_width;
+  int64_t heads, key_heads, head_width;  // each head of the keys and values serves heads / key_heads queries
   std::span<const int64_t> query_starts, key_starts;
   HeadRows queries, keys, values;
+  float scale = 1;  // of the scores, before the bias
   bool causal = false;
+  int64_t window = 0;  // unless 0, a causal query sees only this many keys
   // Null, or [heads, 2 x radius + 1]: what a score gains, at radius + key position - query position.
   const float* bias = nullptr;
   int64_t bias_radius = 0;
@@ -31,7 +33,7 @@ struct Attention {
 
 struct AttentionGradients {
   HeadRows queries, keys, values;  // overwritten
-  float* bias;                     // [sequences, heads, 2 x radius + 1], added to
+  float* bias;                     // null, or [sequences, heads, 2 x radius + 1], added to
 };
 
 void attend(const Attention& attention, HeadRows out);

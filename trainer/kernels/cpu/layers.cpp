@@ -22,48 +22,81 @@ void for_each_row(const Rows& rows, const Chunk& chunk, Body body) {
   });
 }
 
+// What takes a row to its normalised form, (x - mean) * scale.
+struct Moments {
+  float mean, scale;
+};
+
 template <class T>
-HWY_INLINE float inverse_rms(const T* x, int64_t width, float epsilon) {
-  Vector squares = zeros();
+HWY_INLINE Moments moments_of(const T* x, int64_t width, const Norm& norm) {
+  Vector sum = zeros(), squares = zeros();
+  if (norm.bias != nullptr) for_each_part(0, width, [&](Part part) STRAIN_LOOP { sum = hn::Add(sum, load(x, part)); });
+  const float mean = sum_of(sum) / static_cast<float>(width);
   for_each_part(0, width, [&](Part part) STRAIN_LOOP {
-    const Vector value = load(x, part);
+    const Vector value = within(part, hn::Sub(load(x, part), splat(mean)), 0);
     squares = hn::MulAdd(value, value, squares);
   });
-  return 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + epsilon);
+  return {mean, 1 / std::sqrt(sum_of(squares) / static_cast<float>(width) + norm.epsilon)};
 }
 
-void rms_norm_chunk(const Rows& rows, const void* x, const void* weight, float epsilon, void* y,
-                    const Chunk& chunk) {
+template <class T>
+HWY_INLINE Vector normalized(const T* x, Part part, Moments moments) {
+  return hn::Mul(hn::Sub(load(x, part), splat(moments.mean)), splat(moments.scale));
+}
+
+void normalize_chunk(const Rows& rows, const void* x, const Norm& norm, void* y, const Chunk& chunk) {
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(x) + row * rows.width;
-    T* out = static_cast<T*>(y) + row * rows.width;
-    const Vector scale = splat(inverse_rms(in, rows.width, epsilon));
+    const Moments moments = moments_of(in, rows.width, norm);
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
-      store(hn::Mul(hn::Mul(load(in, part), scale), load(static_cast<const T*>(weight), part)), out, part);
+      Vector value = hn::Mul(normalized(in, part, moments), load(static_cast<const T*>(norm.weight), part));
+      if (norm.bias != nullptr) value = hn::Add(value, load(static_cast<const T*>(norm.bias), part));
+      store(value, static_cast<T*>(y) + row * rows.width, part);
     });
   });
 }
 
-// With n the normalised row and g = dy * weight: dx = (g - n * mean(g * n)) / rms. Adds to dweight.
-void rms_norm_backward_chunk(const Rows& rows, const void* x, const void* weight, float epsilon,
-                             const void* dy, void* dx, float* dweight, const Chunk& chunk) {
+// With n the normalised row and g = dy * weight: dx = (g - n * mean(g * n)) * scale, where layer norm also takes
+// mean(g) from g. Adds to dweight.
+void normalize_backward_chunk(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
+                              float* dweight, const Chunk& chunk) {
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(x) + row * rows.width;
     const T* upstream = static_cast<const T*>(dy) + row * rows.width;
-    const T* gain = static_cast<const T*>(weight);
-    const Vector scale = splat(inverse_rms(in, rows.width, epsilon));
-    Vector dot = zeros();
+    const T* gain = static_cast<const T*>(norm.weight);
+    const Moments moments = moments_of(in, rows.width, norm);
+    Vector dot = zeros(), sum = zeros();
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
-      const Vector product = hn::Mul(load(upstream, part), hn::Mul(load(in, part), scale));
+      const Vector product = hn::Mul(load(upstream, part), normalized(in, part, moments));
       store(hn::Add(load(dweight, part), product), dweight, part);
       dot = hn::MulAdd(product, load(gain, part), dot);
+      sum = hn::MulAdd(load(upstream, part), load(gain, part), sum);
     });
-    const Vector along = hn::Mul(scale, splat(sum_of(dot) / static_cast<float>(rows.width)));
+    const Vector along = splat(sum_of(dot) / static_cast<float>(rows.width));
+    const Vector mean = splat(norm.bias != nullptr ? sum_of(sum) / static_cast<float>(rows.width) : 0);
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
-      const Vector g = hn::Mul(load(upstream, part), load(gain, part));
-      store(hn::Mul(hn::NegMulAdd(load(in, part), along, g), scale), static_cast<T*>(dx) + row * rows.width,
-            part);
+      const Vector g = hn::MulSub(load(upstream, part), load(gain, part), mean);
+      store(hn::Mul(hn::NegMulAdd(normalized(in, part, moments), along, g), splat(moments.scale)),
+            static_cast<T*>(dx) + row * rows.width, part);
     });
+  });
+}
+
+void rotate_chunk(const Rows& rows, const void* x, const Rotation& rotation, void* y, const Chunk& chunk) {
+  for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
+    const T* in = static_cast<const T*>(x) + row * rows.width;
+    T* out = static_cast<T*>(y) + row * rows.width;
+    const int64_t half = rotation.half, turned = 2 * half * rotation.heads;
+    for (int64_t head = 0; head < turned; head += 2 * half) {
+      for_each_part(0, half, [&](Part part) STRAIN_LOOP {
+        const Vector cosine = load(rotation.cosines + row * half, part);
+        const Vector sine = hn::Mul(load(rotation.sines + row * half, part), splat(rotation.backward ? -1 : 1));
+        const Vector a = load(in + head, part), b = load(in + head + half, part);
+        store(hn::NegMulAdd(b, sine, hn::Mul(a, cosine)), out + head, part);
+        store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), out + head + half, part);
+      });
+    }
+    std::copy(in + turned, in + rows.width, out + turned);
   });
 }
 
@@ -80,6 +113,21 @@ void dropout_add_chunk(const Rows& rows, const void* x, const void* residual, co
   });
 }
 
+// x * P(normal < x). The tail is a Chebyshev fit of erfc with a relative error of 1.2e-7 (Numerical Recipes, 6.2).
+HWY_INLINE Vector gelu(Vector x, Vector& slope) {
+  const Vector one = splat(1), exponent = hn::Mul(hn::Mul(x, x), splat(-0.5F));
+  const Vector t = hn::Div(one, hn::MulAdd(hn::Abs(x), splat(0.35355339F), one));
+  Vector fit = zeros();
+  for (const float coefficient : {0.17087277F, -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F, -0.18628806F,
+                                  0.09678418F, 0.37409196F, 1.00002368F, -1.26551223F}) {
+    fit = hn::MulAdd(fit, t, splat(coefficient));
+  }
+  const Vector tail = hn::Mul(hn::Mul(t, splat(0.5F)), exp_or_zero(hn::Add(exponent, fit)));
+  const Vector below = hn::IfThenElse(hn::Lt(x, zeros()), tail, hn::Sub(one, tail));
+  slope = hn::MulAdd(hn::Mul(x, splat(0.39894228F)), exp_or_zero(exponent), below);
+  return hn::Mul(x, below);
+}
+
 // Returns f(x) and sets `slope` to f'(x). SiLU and the tanh form of GELU are both x * sigmoid(u(x)).
 HWY_INLINE Vector evaluate(Activation::Function function, Vector x, Vector& slope) {
   const Vector one = splat(1);
@@ -88,6 +136,7 @@ HWY_INLINE Vector evaluate(Activation::Function function, Vector x, Vector& slop
     slope = hn::IfThenZeroElse(off, one);
     return hn::IfThenZeroElse(off, x);
   }
+  if (function == Activation::kGelu) return gelu(x, slope);
   Vector u = x;
   Vector du = one;
   if (function == Activation::kGeluTanh) {
@@ -190,29 +239,33 @@ void run(Kernel kernel, const Rows& rows, const Arguments&... arguments) {
 
 }  // namespace
 
-HWY_EXPORT(rms_norm_chunk);
-HWY_EXPORT(rms_norm_backward_chunk);
+HWY_EXPORT(normalize_chunk);
+HWY_EXPORT(normalize_backward_chunk);
+HWY_EXPORT(rotate_chunk);
 HWY_EXPORT(dropout_add_chunk);
 HWY_EXPORT(activate_chunk);
 HWY_EXPORT(activate_backward_chunk);
 HWY_EXPORT(cross_entropy_chunk);
 
-void rms_norm(const Rows& rows, const void* x, const void* weight, float epsilon, void* y) {
-  run(HWY_DYNAMIC_DISPATCH(rms_norm_chunk), rows, x, weight, epsilon, y);
+void normalize(const Rows& rows, const void* x, const Norm& norm, void* y) {
+  run(HWY_DYNAMIC_DISPATCH(normalize_chunk), rows, x, norm, y);
 }
 
-void rms_norm_backward(const Rows& rows, const void* x, const void* weight, float epsilon, const void* dy,
-                       void* dx, float* dweight) {
+void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx, float* dweight) {
   const int64_t chunk_rows = std::max<int64_t>(32, rows_per_chunk(rows));
   const int64_t chunks = chunk_count(rows.count, chunk_rows);
   std::vector<float> parts(chunks * rows.width);
   for_each_chunk(rows.count, chunk_rows, [&](const Chunk& chunk) {
     float* part = &parts[chunk.index * rows.width];
-    HWY_DYNAMIC_DISPATCH(rms_norm_backward_chunk)(rows, x, weight, epsilon, dy, dx, part, chunk);
+    HWY_DYNAMIC_DISPATCH(normalize_backward_chunk)(rows, x, norm, dy, dx, part, chunk);
   });
   for (int64_t index = 0; index < chunks; ++index) {
     accumulate(dweight, &parts[index * rows.width], DType::kFp32, rows.width, index == 0);
   }
+}
+
+void rotate(const Rows& rows, const void* x, const Rotation& rotation, void* y) {
+  run(HWY_DYNAMIC_DISPATCH(rotate_chunk), rows, x, rotation, y);
 }
 
 void dropout_add(const Rows& rows, const void* x, const void* residual, const Dropout& dropout, void* y) {

@@ -15,12 +15,27 @@ struct Rows {
   DType dtype;
 };
 
-// y = x / sqrt(mean(x^2) + epsilon) * weight
-void rms_norm(const Rows& rows, const void* x, const void* weight, float epsilon, void* y);
+// y = x / sqrt(mean(x^2) + epsilon) * weight. With a bias it is layer norm: x less its mean, and the bias added.
+struct Norm {
+  const void* weight;
+  const void* bias;
+  float epsilon;
+};
 
-// Overwrites dx and dweight.
-void rms_norm_backward(const Rows& rows, const void* x, const void* weight, float epsilon, const void* dy,
-                       void* dx, float* dweight);
+void normalize(const Rows& rows, const void* x, const Norm& norm, void* y);
+
+// Overwrites dx and dweight. The bias's gradient is the sum of dy's rows.
+void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx, float* dweight);
+
+// Rotary positions: in each of a row's first `heads` heads, elements i and i + half turn by the row's angle i.
+struct Rotation {
+  int64_t heads, half;
+  const float *cosines, *sines;  // [rows, half]
+  bool backward;
+};
+
+// The rest of the row is copied.
+void rotate(const Rows& rows, const void* x, const Rotation& rotation, void* y);
 
 // y = residual + dropout(x). `residual` may be null; that also makes it the backward pass.
 void dropout_add(const Rows& rows, const void* x, const void* residual, const Dropout& dropout, void* y);

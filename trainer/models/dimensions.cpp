@@ -1,4 +1,4 @@
-#include "trainer/models/t5_memory.h"
+#include "trainer/models/dimensions.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/ops/loss.h"
 
-namespace strain::t5 {
+namespace strain {
 namespace {
 
 constexpr double kFp32Bytes = 4;
@@ -26,21 +26,22 @@ struct Cost {
 // The parts of a pass. A length is that of one record.
 class Costs {
  public:
-  Costs(const T5Config& config, const Workload& work)
-      : config_(config),
+  Costs(const Dimensions& model, const Workload& work)
+      : model_(model),
         work_(work),
         records_(static_cast<double>(work.batch.records)),
-        width_(static_cast<double>(config.d_model)),
-        inner_(static_cast<double>(config.num_heads * config.d_kv)),
+        width_(static_cast<double>(model.width)),
+        inner_(static_cast<double>(model.heads * model.head_width)),
+        key_inner_(static_cast<double>(model.key_heads * model.head_width)),
         element_(static_cast<double>(element_bytes(work.precision))),
-        mask_(work.on_gpu && work.training && config.dropout_rate > 0 ? 1 : 0) {}
+        mask_(work.on_gpu && work.training ? 1 : 0) {}
 
   // What one block hands to the next.
   double output(double length) const { return records_ * length * width_ * element_; }
 
   // These three leave out what they hand on.
-  Cost encoder_layer(double source) const {
-    return self_attention(source, /*causal=*/false) + Cost{output(source)} + feed_forward(source);
+  Cost layer(double source) const {
+    return self_attention(source, model_.causal) + Cost{output(source)} + feed_forward(source);
   }
 
   Cost decoder_layer(double source, double target) const {
@@ -48,8 +49,9 @@ class Costs {
            Cost{0, product(records_ * source, width_, 2 * inner_)} + feed_forward(target);
   }
 
-  Cost head(double target) const {
-    const auto vocabulary = static_cast<double>(config_.vocab_size);
+  Cost head(double length) const {
+    const double target = length * model_.labelled_share;
+    const auto vocabulary = static_cast<double>(model_.vocabulary);
     const double rows = std::min(records_ * target, std::max(1.0, std::floor(ops::kMostLogits / vocabulary)));
     const double logits = rows * vocabulary;
     // ATen's softmax gives fp32, and from bf16 it makes an fp32 copy first.
@@ -75,54 +77,64 @@ class Costs {
   // The norm's result, and the mask of the dropout before the residual sum. In fp16, also that sum before it
   // is clamped.
   double sublayer(double length) const {
-    return (work_.precision == DType::kFp16 ? 2 : 1) * output(length) + records_ * length * width_ * mask_;
+    return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(length) +
+           (model_.drops_outputs ? records_ * length * width_ * mask_ : 0);
   }
 
   Cost attention(double queries, double keys) const {
     const double query_bytes = records_ * queries * inner_ * element_;
-    const double key_bytes = records_ * keys * inner_ * element_;
-    // On a GPU the result is kept twice, with and without padding, and the gradients pass through both forms.
-    const double copies = work_.on_gpu && work_.batch.padded ? 2 : 1;
-    return {sublayer(queries) + (1 + copies) * query_bytes + 2 * key_bytes,
+    // Off the flash kernel, a GPU repeats shared keys for each head and keeps the result with and without
+    // padding.
+    const bool on_grid = work_.on_gpu && (model_.learned_bias || work_.precision == DType::kFp32);
+    const double key_bytes = records_ * keys * (on_grid ? inner_ : key_inner_) * element_;
+    const double copies = on_grid && work_.batch.padded ? 2 : 1;
+    const double normed = model_.copies_heads ? query_bytes + key_bytes : 0;
+    // ALiBi makes the heads eight columns wider, and the result is kept in both widths.
+    const double widened =
+        work_.on_gpu && model_.alibi ? query_bytes * (1 + 32 / static_cast<double>(model_.head_width)) : 0;
+    return {sublayer(queries) + (1 + copies) * query_bytes + 2 * key_bytes + normed + widened,
             copies * 2 * (query_bytes + key_bytes)};
   }
 
   Cost self_attention(double length, bool causal) const {
     const double offsets = bias_matrix(length) * (work_.batch.padded && !causal ? records_ : 1);
-    return attention(length, length) + Cost{offsets, product(records_ * length, width_, 3 * inner_)};
+    return attention(length, length) +
+           Cost{offsets, product(records_ * length, width_, inner_ + 2 * key_inner_)};
   }
 
   // ATen takes the position bias whole: one of these, or one for each record where it also hides padding.
   double bias_matrix(double length) const {
-    return work_.on_gpu ? static_cast<double>(config_.num_heads) * length * length * element_ : 0;
+    return work_.on_gpu && model_.learned_bias
+               ? static_cast<double>(model_.heads) * length * length * element_
+               : 0;
   }
 
   Cost feed_forward(double length) const {
-    const auto hidden = static_cast<double>(config_.d_ff);
+    const auto hidden = static_cast<double>(model_.hidden);
     const double cells = records_ * length * hidden;
-    const bool gated = config_.activation.gated;
+    const bool gated = model_.activation.gated;
     const double inputs = gated ? 2 : 1;
-    const bool plain_relu = !gated && config_.activation.function == Activation::kRelu;
-    double kept = plain_relu ? 1 + mask_ : inputs + 1;
+    const bool plain_relu = !gated && model_.activation.function == Activation::kRelu;
+    const double mask = model_.drops_hidden ? mask_ : 0;
+    double kept = plain_relu ? 1 + mask : inputs + 1;
     if (work_.on_gpu && gated) ++kept;
-    return {sublayer(length) + cells * (kept * element_ + mask_),
+    return {sublayer(length) + cells * (kept * element_ + mask),
             inputs * cells * element_ + product(records_ * length, width_, inputs * hidden)};
   }
 
-  const T5Config& config_;
+  const Dimensions& model_;
   const Workload& work_;
-  double records_, width_, inner_;
+  double records_, width_, inner_, key_inner_;
   double element_, mask_;  // bytes for each element
 };
 
 }  // namespace
 
-double activation_bytes(const T5Config& config, const Workload& work) {
+double activation_bytes(const Dimensions& model, const Workload& work) {
   if (work.batch.records == 0) return 0;
-  const Costs costs(config, work);
+  const Costs costs(model, work);
   const auto source = static_cast<double>(work.batch.source_length);
   const auto target = static_cast<double>(work.batch.target_length);
-  const Cost encoder = costs.encoder_layer(source), decoder = costs.decoder_layer(source, target);
 
   // A stack's outputs are those of its embedding, its layers and its final norm.
   const bool keeps_all = work.training && !work.recompute;
@@ -131,10 +143,35 @@ double activation_bytes(const T5Config& config, const Workload& work) {
     return Cost{(count + 2) * costs.output(length) + (keeps_all ? count * layer.kept : 0),
                 keeps_all ? layer.passing : layer.peak()};
   };
-  const Cost encoding = stack(config.num_layers, source, encoder);
-  const Cost decoding = stack(config.num_decoder_layers, target, decoder) + costs.head(target);
+  const Cost encoding = stack(model.layers, source, costs.layer(source));
+  const Cost decoding =
+      model.decoder_layers == 0
+          ? costs.head(source)
+          : stack(model.decoder_layers, target, costs.decoder_layer(source, target)) + costs.head(target);
   const double peak = std::max(encoding.peak(), encoding.kept + decoding.peak());
   return (peak + costs.bias_gradient(std::max(source, target))) * kAllocatorGaps;
 }
 
-}  // namespace strain::t5
+// A multiply-add is two operations, and the backward pass has two products for each of the forward pass.
+constexpr double kFlopsPerProduct = 6;
+
+double sequence_flops(const Dimensions& model, int64_t source_length, int64_t target_length) {
+  const auto real = [](int64_t value) { return static_cast<double>(value); };
+  const double width = real(model.width), inner = real(model.heads * model.head_width);
+  const auto attention = [&](double queries, double keys, bool causal) {
+    return 2 * width * (queries * inner + keys * real(model.key_heads * model.head_width)) +
+           (causal ? 1 : 2) * queries * keys * inner;
+  };
+  const double feed_forward = (model.activation.gated ? 3 : 2) * width * real(model.hidden);
+  const double source = real(source_length), target = real(target_length);
+  return kFlopsPerProduct *
+         (real(model.layers) * (attention(source, source, model.causal) + source * feed_forward) +
+          real(model.decoder_layers) *
+              (attention(target, target, true) + attention(target, source, false) + target * feed_forward));
+}
+
+double label_flops(const Dimensions& model) {
+  return kFlopsPerProduct * static_cast<double>(model.vocabulary * model.width);
+}
+
+}  // namespace strain

@@ -1,0 +1,4 @@
+strain_test(models
+  SOURCES families_test.cpp loading_test.cpp search_test.cpp
+  LIBRARIES strain_checkpoint strain_generate strain_hub strain_io strain_text
+  PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)

@@ -1,0 +1,227 @@
+// GPT-2, and BTLM, which adds ALiBi, a gated network and the factors of muP.
+#include <ATen/ops/cat.h>
+#include <fmt/core.h>
+
+#include <bit>
+#include <cmath>
+
+#include "trainer/models/families.h"
+#include "trainer/models/scope.h"
+#include "trainer/models/specs.h"
+
+namespace strain {
+namespace {
+
+struct Config {
+  int64_t vocabulary, width, hidden, layers, heads, positions;
+  Activation activation;
+  float dropout, embedding_dropout, attention_dropout, epsilon;
+  double deviation;
+  bool tied, scale_by_layer;
+  float score_scale;
+  double embedding_scale = 1, logit_scale = 1, width_scale = 1;
+  bool alibi = false;
+  double stretch = 1;                    // of ALiBi's positions
+  std::optional<double> trained_length;  // past which they stretch with the sequence
+};
+
+// Early revisions have the keys without "mup_". Left out, each would give a wrong model with no error.
+void read_btlm(const Fields& fields, Config& c) {
+  const auto factor = [&](const std::string& key, double fallback = 1) {
+    return fields.real(key, fallback, 1e-9, 1e9);
+  };
+  c.embedding_scale = factor("mup_embeddings_scale", factor("embeddings_scale"));
+  c.width_scale = factor("mup_width_scale", factor("width_scale"));
+  c.logit_scale = fields.has("mup_output_alpha") || fields.has("mup_width_scale")
+                      ? factor("mup_output_alpha") * c.width_scale
+                      : factor("output_logits_scale");
+  if (fields.flag("mup_scale_qk_dot_by_d", fields.flag("scale_qk_dot_by_d", false)))
+    c.score_scale *= c.score_scale;
+
+  const std::string placing = fields.text("position_embedding_type", "learned");
+  if (placing != "learned" && placing != "alibi")
+    fields.refuse("position_embedding_type", "learned or alibi");
+  c.alibi = placing == "alibi";
+  if (!c.alibi) return;
+  const Fields scaling = fields.child("alibi_scaling");
+  scaling.require("type", R"("linear")");
+  c.stretch = scaling.real("factor", 1, 1, 1e6);
+  if (!scaling.has("factor") && scaling.has("train_seq_len"))
+    c.trained_length = scaling.real("train_seq_len", 1, 1, 1e9);
+  // On a GPU a position is two 8-bit digits.
+  constexpr double kMostAlibiPositions = 65'000;
+  c.positions = static_cast<int64_t>(
+      c.trained_length ? kMostAlibiPositions
+                       : std::min(static_cast<double>(c.positions) * c.stretch, kMostAlibiPositions));
+}
+
+Config read_config(const Fields& fields) {
+  const bool btlm = fields.text("model_type", "") == "btlm";
+  const int64_t width = fields.integer("n_embd", 768, 1, kMostWidth),
+                heads = read_divisor(fields, "n_head", 12, width);
+  const std::string function = fields.text("activation_function", "gelu_new");
+  Config c{.vocabulary = fields.integer("vocab_size", 50257, 2, kMostTokens),
+           .width = width,
+           .hidden = fields.integer("n_inner", 4 * width, 1, 4 * kMostWidth),
+           .layers = fields.integer("n_layer", 12, 1, kMostLayers),
+           .heads = heads,
+           .positions = fields.integer("n_positions", 1024, 1, kMostPositions),
+           .activation = btlm && function == "swiglu"
+                             ? Activation{Activation::kSilu, true}
+                             : Activation{activation_named(function, fields, "activation_function")},
+           .dropout = read_dropout(fields, "resid_pdrop", 0.1),
+           .embedding_dropout = read_dropout(fields, "embd_pdrop", 0.1),
+           .attention_dropout = read_dropout(fields, "attn_pdrop", 0.1),
+           .epsilon = static_cast<float>(fields.real("layer_norm_epsilon", 1e-5, 0, 1)),
+           .deviation = fields.real("initializer_range", 0.02, 0, 1000),
+           .tied = fields.flag("tie_word_embeddings", true),
+           .scale_by_layer = fields.flag("scale_attn_by_inverse_layer_idx", false),
+           .score_scale = fields.flag("scale_attn_weights", true) ? usual_scale(width / heads) : 1};
+  if (btlm) read_btlm(fields, c);
+  return c;
+}
+
+// Those of the power of two below, and then every other one of the next power.
+std::vector<float> alibi_slopes(int64_t heads) {
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
+  std::vector<float> slopes(heads);
+  for (int64_t head = 0; head < heads; ++head) {
+    const int64_t half_steps = head < power ? 2 * (head + 1) : 2 * (head - power) + 1;
+    slopes[head] =
+        static_cast<float>(std::exp2(-4 * static_cast<double>(half_steps) / static_cast<double>(power)));
+  }
+  return slopes;
+}
+
+// A name that is followed by a gap stands for a weight and its bias.
+enum RootParam { kWords, kPlaces, kFinalNorm, kOwnHead = 4 };
+enum LayerParam {
+  kAttentionNorm,
+  kQueriesKeysValues = 2,
+  kAttentionOut = 4,
+  kFeedNorm = 6,
+  kFeedOut = 8,
+  kFeedIn = 10,
+  kFeedGate = 12
+};
+
+void add_norm(UnitSpec& unit, const Config& c, const std::string& name) {
+  unit.params.insert(unit.params.end(), {norm_weight(name, c.width), biases({{name, c.width}})});
+}
+
+UnitSpec root_unit(const Config& c) {
+  const ParamSpec slopes{.tensors = {{.name = "transformer.relative_pe.slopes",
+                                      .shape = {c.heads, 1},
+                                      .values = alibi_slopes(c.heads),
+                                      .may_be_absent = true}},
+                         .frozen = true};
+  UnitSpec unit{
+      {{{token_table("transformer.wte", c.vocabulary, c.width, c.deviation)}},
+       c.alibi ? slopes : ParamSpec{{matrix("transformer.wpe", c.positions, c.width, c.deviation)}}},
+      /*tied=*/true};
+  add_norm(unit, c, "transformer.ln_f");
+  if (c.tied) {
+    unit.params[kWords].tensors[0].aliases = {"lm_head.weight"};
+  } else {
+    unit.params.push_back({{token_table("lm_head", c.vocabulary, c.width, c.deviation)}});
+  }
+  return unit;
+}
+
+UnitSpec layer_unit(const Config& c, const std::string& at) {
+  UnitSpec unit;
+  const double inward = c.deviation * std::sqrt(c.width_scale), outward = inward / std::sqrt(2 * c.layers);
+  const auto add_dense = [&](const std::string& name, int64_t in, int64_t out, double deviation) {
+    unit.params.insert(unit.params.end(),
+                       {{{matrix(at + name, in, out, deviation)}}, biases({{at + name, out}})});
+  };
+  add_norm(unit, c, at + "ln_1");
+  add_dense("attn.c_attn", c.width, 3 * c.width, inward);
+  add_dense("attn.c_proj", c.width, c.width, outward);
+  add_norm(unit, c, at + "ln_2");
+  add_dense("mlp.c_proj", c.hidden, c.width, outward);
+  add_dense("mlp.c_fc", c.width, c.hidden, inward);
+  if (c.activation.gated) add_dense("mlp.c_fc2", c.width, c.hidden, inward);
+  return unit;
+}
+
+// The matrices are stored as [in, out].
+at::Tensor dense(const at::Tensor& x, Weights w, size_t param) {
+  return ops::linear(x, w[param].transposed(), w[param + 1]);
+}
+
+at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, size_t param) {
+  return ops::layer_norm(x, w[param], w[param + 1], c.epsilon);
+}
+
+at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
+
+at::Tensor slopes(const Config& c, Scope& scope, Weights w, Earlier) {
+  const double stretch =
+      c.trained_length ? std::max(1.0, static_cast<double>(scope.reach()) / *c.trained_length) : c.stretch;
+  return w[kPlaces].value.flatten().to(at::kFloat).div(stretch);
+}
+
+at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
+  const at::ScalarType type = w[kWords].value.scalar_type();
+  at::Tensor x = ops::embed(w[kWords], scope.tokens().ids, type);
+  if (!c.alibi) x = x.add(ops::embed(w[kPlaces], scope.tokens().positions(), type));
+  return scope.drop(scaled(x, c.embedding_scale), c.embedding_dropout);
+}
+
+// Of the layer before, and ALiBi's slopes.
+at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in, int64_t index) {
+  const at::Tensor attended =
+      scope.self_attention({.queries = dense(norm(c, in[0], w, kAttentionNorm), w, kQueriesKeysValues),
+                            .slopes = c.alibi ? in[1].detach() : at::Tensor()},
+                           {.heads = c.heads,
+                            .causal = true,
+                            .dropout = scope.dropout(c.attention_dropout),
+                            .scale = c.score_scale / static_cast<float>(c.scale_by_layer ? index + 1 : 1)});
+  const at::Tensor x = scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]);
+  const at::Tensor normed = norm(c, x, w, kFeedNorm);
+  at::Tensor hidden = dense(normed, w, kFeedIn);
+  if (c.activation.gated) hidden = at::cat({dense(normed, w, kFeedGate), hidden}, 1);
+  return scope.drop(dense(ops::activate(hidden, c.activation, {}), w, kFeedOut), c.dropout, x);
+}
+
+at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
+  return scope.predict(scaled(norm(c, scope.predicting(in[0]), w, kFinalNorm), c.logit_scale),
+                       {w[c.tied ? kWords : kOwnHead]});
+}
+
+}  // namespace
+
+Model make_gpt2(const Fields& fields) {
+  const Config c = read_config(fields);
+  Model model{.units = {root_unit(c)},
+              .objective = Objective::kCausal,
+              .dimensions = {.layers = c.layers,
+                             .vocabulary = c.vocabulary,
+                             .width = c.width,
+                             .hidden = c.hidden,
+                             .heads = c.heads,
+                             .key_heads = c.heads,
+                             .head_width = c.width / c.heads,
+                             .activation = c.activation,
+                             .causal = true,
+                             .alibi = c.alibi,
+                             .drops_outputs = c.dropout > 0},
+              .vocabulary_size = c.vocabulary,
+              .positions = c.positions};
+  BlockList blocks(model, c);
+  std::vector<size_t> inputs{blocks.add(0, {}, embed)};
+  if (c.alibi) inputs.push_back(blocks.add(0, {}, slopes));
+  for (int64_t i = 0; i < c.layers; ++i) {
+    const std::string at = fmt::format("h.{}.", i);
+    model.units.push_back(layer_unit(c, "transformer." + at));
+    for (const std::string& mask : {at + "attn.bias", at + "attn.masked_bias"})
+      model.unused_tensors.insert({mask, "transformer." + mask});
+    inputs[0] = blocks.add(1 + i, inputs, [i](auto&&... arguments) { return layer(arguments..., i); });
+  }
+  blocks.add(0, {inputs[0]}, head);
+  allow_spelling(model.units, "transformer.", "");
+  return model;
+}
+
+}  // namespace strain

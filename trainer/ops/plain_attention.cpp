@@ -1,0 +1,121 @@
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/constant_pad_nd.h>
+#include <ATen/ops/scaled_dot_product_attention.h>
+#include <ATen/ops/stack.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "trainer/ops/flash.h"
+#include "trainer/ops/plain.h"
+
+namespace strain::ops::plain {
+namespace {
+
+constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
+
+// ATen's fast kernels want heads of a whole number of these.
+constexpr int64_t kAlignedColumns = 8;
+
+// Each is [rows, heads, head width].
+struct Heads {
+  at::Tensor queries, keys, values;
+};
+
+at::Tensor widened(const at::Tensor& heads, int64_t columns) { return at::constant_pad_nd(heads, {0, columns}); }
+
+// Puts ALiBi into eight more columns of the queries and keys, so that no [queries, keys] bias exists. Within a
+// row, softmax cannot tell -slope x distance from slope x key position. That position is two digits, which any
+// 16-bit type holds exactly, and the slope is three ever smaller parts.
+Heads with_slopes(const Heads& in, const at::Tensor& slopes, const AttentionShape& shape) {
+  const at::ScalarType type = in.queries.scalar_type();
+  const at::Tensor whole = slopes.div(shape.scale), coarse = whole.to(type), middle = whole.sub(coarse).to(type);
+  const at::Tensor fine = whole.sub(coarse).sub(middle).to(type);
+  const at::Tensor& positions = shape.keys->positions();
+  const at::Tensor low = positions.remainder(256), high = positions.sub(low);
+  const at::Tensor of_heads = widened(at::stack({coarse, middle, fine, coarse, middle, fine}, 1), 2);
+  const at::Tensor of_rows = widened(at::stack({high, high, high, low, low, low}, 1).to(type), 2).unsqueeze(1);
+  const auto append = [](const at::Tensor& heads, const at::Tensor& more) {
+    return at::cat({heads, more.expand({heads.size(0), heads.size(1), kAlignedColumns})}, 2);
+  };
+  return {append(in.queries, of_heads), append(in.keys, of_rows), widened(in.values, kAlignedColumns)};
+}
+
+// To [sequences, heads, longest, head width].
+at::Tensor to_grid(const at::Tensor& rows, const Sequences& sequences) {
+  const at::Tensor& row_of_cell = sequences.grid().row_of_cell;
+  const at::Tensor cells = row_of_cell.defined() ? rows.index_select(0, row_of_cell) : rows;
+  return cells.unflatten(0, {sequences.count(), sequences.longest()}).transpose(1, 2);
+}
+
+at::Tensor to_rows(const at::Tensor& grid, const Sequences& sequences) {
+  const at::Tensor& cell_of_row = sequences.grid().cell_of_row;
+  const at::Tensor cells = grid.transpose(1, 2).flatten(0, 1);
+  return cell_of_row.defined() ? cells.index_select(0, cell_of_row) : cells;
+}
+
+// True where a causal query may not see the key, in a shape that broadcasts to the scores'. Padding comes last, so
+// this hides it too.
+at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
+  const auto places = [&](const Sequences* side) { return at::arange(side->longest(), at::device(device).dtype(at::kLong)); };
+  at::Tensor ahead = places(shape.keys).sub(places(shape.queries).view({1, 1, -1, 1}));
+  if (shape.keys != shape.queries) {
+    std::vector<int64_t> earlier_keys(shape.keys->count());
+    for (int64_t i = 0; i < shape.keys->count(); ++i) earlier_keys[i] = shape.keys->length(i) - shape.queries->length(i);
+    ahead = ahead.sub(upload(earlier_keys, device).view({-1, 1, 1, 1}));
+  }
+  return shape.window > 0 ? ahead.gt(0).logical_or(ahead.le(-shape.window)) : ahead.gt(0);
+}
+
+// What is added to the scores, in a shape that broadcasts to theirs; nothing where that is nothing.
+std::optional<at::Tensor> score_offsets(const AttentionInputs& inputs, const AttentionShape& shape) {
+  const int64_t queries = shape.queries->longest(), keys = shape.keys->longest();
+  const at::Tensor hidden = shape.causal ? causal_mask(shape, inputs.queries.device()) : shape.keys->grid().is_padding;
+  if (!inputs.bias.defined() && !hidden.defined()) return std::nullopt;
+
+  at::Tensor offsets;
+  if (inputs.bias.defined()) {
+    // Each query's row is a window of the table, one place further left than the row before.
+    const at::Tensor windows =
+        inputs.bias.unfold(1, keys, 1).narrow(1, inputs.bias.size(1) / 2 - keys + 1, queries);
+    offsets = windows.flip(1).to(inputs.queries.scalar_type()).unsqueeze(0);
+  } else {
+    offsets = inputs.queries.new_zeros({1, 1, 1, keys});
+  }
+  return (hidden.defined() ? offsets.masked_fill(hidden, kMinusInfinity) : offsets).contiguous();
+}
+
+at::Tensor padded_attention(const Heads& in, const AttentionInputs& inputs, const AttentionShape& shape) {
+  // Only the flash kernel shares keys between heads.
+  const auto for_each_head = [&](const at::Tensor& rows) {
+    return to_grid(rows.unsqueeze(2).expand({-1, -1, shape.group, -1}).flatten(1, 2), *shape.keys);
+  };
+  const bool windowed = shape.window > 0 && shape.window < shape.keys->longest();
+  const bool triangular = shape.causal && shape.keys == shape.queries && !windowed && !inputs.bias.defined();
+  const at::Tensor grid = at::scaled_dot_product_attention(
+      to_grid(in.queries, *shape.queries), for_each_head(in.keys), for_each_head(in.values),
+      triangular ? std::nullopt : score_offsets(inputs, shape), shape.dropout.rate, triangular, shape.scale);
+  return to_rows(grid, *shape.queries);
+}
+
+}  // namespace
+
+at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {
+  const std::vector<at::Tensor> parts = inputs.split(shape.group);
+  const int64_t width = parts[0].size(1) / shape.heads;
+  const auto by_head = [&](const at::Tensor& rows) {
+    const at::Tensor heads = rows.unflatten(1, {-1, width});
+    return width % kAlignedColumns == 0 ? heads : widened(heads, kAlignedColumns - width % kAlignedColumns);
+  };
+  Heads heads{by_head(parts[0]), by_head(parts[1]), by_head(parts[2])};
+  if (inputs.slopes.defined()) heads = with_slopes(heads, inputs.slopes, shape);
+
+  seed(shape.dropout, inputs.queries.device());
+  const bool flash = inputs.queries.is_cuda() && shape.keys == shape.queries && !inputs.bias.defined() &&
+                     flash_serves(inputs.queries.scalar_type(), heads.queries.size(2));
+  const at::Tensor out = flash ? flash_attention(heads.queries, heads.keys, heads.values, shape) : padded_attention(heads, inputs, shape);
+  return (out.size(2) == width ? out : out.narrow(2, 0, width)).flatten(1).contiguous();
+}
+
+}  // namespace strain::ops::plain

@@ -1,0 +1,41 @@
+#include "trainer/zero/inference.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include <algorithm>
+
+#include "trainer/zero/pass.h"
+
+namespace strain {
+
+at::Tensor Inference::run(const Batch* batch, size_t first_block) {
+  const at::NoGradGuard no_grad;
+  std::optional<Pass> pass;
+  if (batch != nullptr) pass.emplace(model_, *batch, /*recompute=*/false);
+  for (size_t block = first_block; block < model_.blocks.size(); ++block) {
+    const size_t unit = model_.blocks[block].unit;
+    for (const size_t needed : {unit, next_unit(model_, block, 1)}) parameters_.gather(needed, communicator_);
+    if (!pass) continue;
+    lease(device_.compute(), {&parameters_.slot(unit)},
+          [&] { pass->forward(block, parameters_.weights()[unit]); });
+  }
+  return pass ? pass->loss() : at::Tensor();
+}
+
+std::vector<double> Inference::sum(std::span<const double> values) {
+  if (ranks() == 1) return {values.begin(), values.end()};
+  Slot on_host(device_, Memory::kPinned, std::ssize(values), DType::kFp64);
+  Slot on_device(device_, Memory::kDevice, std::ssize(values), DType::kFp64);
+  auto* numbers = static_cast<double*>(on_host.address());
+  std::ranges::copy(values, numbers);
+  Stream& stream = communicator_.stream();
+  lease(stream, {&on_host, &on_device}, [&] {
+    stream.copy(on_device.address(), numbers, on_host.bytes());
+    communicator_.all_reduce(on_device.address(), std::ssize(values), DType::kFp64);
+    stream.copy(numbers, on_device.address(), on_host.bytes());
+  });
+  on_host.last_use().wait();
+  return {numbers, numbers + values.size()};
+}
+
+}  // namespace strain

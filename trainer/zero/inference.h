@@ -1,0 +1,32 @@
+#pragma once
+
+#include "trainer/models/model.h"
+#include "trainer/zero/parameters.h"
+
+namespace strain {
+
+// Forward passes without gradients, over weights at any stage. Every rank must make the same calls.
+class Inference {
+ public:
+  Inference(const Model& model, Parameters& parameters, Device& device, Communicator& communicator)
+      : model_(model), parameters_(parameters), device_(device), communicator_(communicator) {}
+
+  const Model& model() const { return model_; }
+  at::Device device() const { return torch_device(device_); }
+  int rank() const { return communicator_.rank(); }
+  int ranks() const { return communicator_.size(); }
+
+  // The last block's output. A rank that has no batch still helps to gather the weights, and gets nothing.
+  at::Tensor run(const Batch* batch, size_t first_block = 0);
+
+  // Each of `values` summed over the ranks, which all get the same bits.
+  std::vector<double> sum(std::span<const double> values);
+
+ private:
+  const Model& model_;
+  Parameters& parameters_;
+  Device& device_;
+  Communicator& communicator_;
+};
+
+}  // namespace strain
