@@ -4,7 +4,7 @@ pkg_check_modules(yaml_cpp REQUIRED IMPORTED_TARGET yaml-cpp)
 
 add_library(strain_hub STATIC
   cache.cpp dataset.cpp dataset_card.cpp dataset_layout.cpp digest.cpp environment.cpp glob.cpp hub.cpp hub_client.cpp
-  listing.cpp origin.cpp repository.cpp snapshot.cpp transfer.cpp upload.cpp url.cpp
+  listing.cpp model_code.cpp origin.cpp repository.cpp snapshot.cpp transfer.cpp upload.cpp url.cpp
   s3/bucket.cpp s3/multipart.cpp s3/objects.cpp s3/settings.cpp s3/signature.cpp)
 target_link_libraries(strain_hub PRIVATE
   strain_io strain_tensors OpenSSL::Crypto PkgConfig::pugixml PkgConfig::yaml_cpp Threads::Threads)

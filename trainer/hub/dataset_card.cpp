@@ -2,6 +2,7 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "runtime/error.h"
@@ -14,7 +15,8 @@ namespace {
 constexpr size_t kMostEntries = 1'000'000;  // YAML's aliases let a short file name any number
 
 // What stands between two lines of dashes at the start, on the lines that it has in the file.
-std::string front_matter(const std::string& text) {
+std::string front_matter(std::string text) {
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::istringstream lines(text);
   std::string yaml;
   bool is_open = false;

@@ -53,13 +53,12 @@ void upload_file(Bucket& bucket, const InputFile& file, const std::string& key) 
 
 }  // namespace
 
-void check_destination(const std::string& url, bool overwrite) {
+void check_destination(const std::string& url, bool overwrite, std::string_view remedy) {
   const S3Url parts = parse_destination(url);
   Bucket bucket(parts.bucket, hub::read_aws_settings(), Bucket::Haste::kUsual);
   const std::string key = parts.prefix() + kConfig;
   if (!overwrite && bucket.describe(key)) {
-    throw Error("{}: a model is already there. Give another prefix, or --overwrite_output_dir to replace it.",
-                url);
+    throw Error("{}: a model is already there. {}", url, remedy);
   }
   // It takes the right to write, and is dropped with no object made.
   const hub::MultipartUpload trial(bucket, key);

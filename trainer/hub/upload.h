@@ -10,8 +10,10 @@
 namespace strain {
 
 // Proves cheaply that the prefix can be written, and leaves nothing there. Unless `overwrite`, refuses one
-// that holds a model.
-void check_destination(const std::string& url, bool overwrite);
+// that holds a model, with that `remedy`.
+void check_destination(
+    const std::string& url, bool overwrite,
+    std::string_view remedy = "Give another prefix, or --overwrite_output_dir to replace it.");
 
 // Copies `files`, which are relative to `folder`, below the prefix, and removes the weights and tokenizer
 // files of an earlier model there. The prefix has a config.json only while it holds a whole model. The folder

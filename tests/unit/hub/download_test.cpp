@@ -1,24 +1,20 @@
 #include <fmt/format.h>
-#include <openssl/evp.h>
 
 #include <future>
 #include <mutex>
+#include <set>
 
 #include "tests/support/catch.h"
+#include "tests/unit/hub/fixtures.h"
+#include "tests/unit/hub/hub_hash.h"
 #include "tests/unit/hub/loopback_server.h"
-#include "tests/unit/input/fixtures.h"
 #include "trainer/tensors/safetensors.h"
+#include "trainer/text/tokenizer.h"
 
 namespace strain::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string digest(const std::string& bytes, const EVP_MD* kind) {
-  std::vector<unsigned char> hash(EVP_MD_size(kind));
-  EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, kind, nullptr);
-  return fmt::format("{:02x}", fmt::join(hash, ""));
-}
 
 // Answers as huggingface.co does: "tiny" has been renamed "acme/tiny", small files are behind a relative
 // redirect, and weights are on another server. Tests change its members only between fetches.
@@ -60,12 +56,8 @@ class Hub : public PrivateCache {
     if (!is_resolve && !path.starts_with("/bytes/")) return {401, {{"X-Error-Code", "RepoNotFound"}}};
     if (!files.contains(file)) return {404, {{"X-Error-Code", "EntryNotFound"}, {"X-Repo-Commit", commit}}};
     const std::string& bytes = files[file];
-    const bool is_large = file.ends_with(".safetensors");
-    const std::string etag =
-        '"' +
-        (is_large ? digest(bytes, EVP_sha256())
-                  : digest(fmt::format("blob {}{}", bytes.size(), '\0') + bytes, EVP_sha1())) +
-        '"';
+    const bool is_large = file.ends_with(".safetensors") || file.ends_with(".bin");
+    const std::string etag = '"' + hub_hash(bytes, is_large) + '"';
     if (!is_resolve) {
       const std::string& range = request.headers.at("Range");
       return {range.empty() ? 200 : 206,
@@ -196,6 +188,44 @@ TEST_CASE_METHOD(Hub, "sharded weights are fetched by their index, which cannot 
   files[kWeightsIndexFile] = R"({"weight_map": {"a": "../../1.safetensors"}})";
   CHECK(fetch().commit != commit);
   CHECK_THAT(said, has("using the cached copy") && has("not a plain file"));
+}
+
+TEST_CASE_METHOD(Hub, "pytorch_model.bin and its shards are fetched only where there are no safetensors") {
+  files[kTorchWeightsFile] = "pickle";
+  CHECK_FALSE(fs::exists(fetch().path / kTorchWeightsFile));
+  commit.assign(40, 'b');
+  files.erase(kWeightsFile);
+  CHECK(contents(fetch().path / kTorchWeightsFile) == "pickle");
+  commit.assign(40, 'c');
+  files.erase(kTorchWeightsFile);
+  files[kTorchWeightsIndexFile] = R"({"weight_map": {"a": "1.bin", "b": "2.bin"}})";
+  files.insert({{"1.bin", "one"}, {"2.bin", "two"}});
+  const fs::path folder = fetch().path;
+  CHECK(contents_of({folder / "1.bin", folder / "2.bin"}) == "onetwo");
+  set("HF_HUB_OFFLINE", "1");
+  CHECK(fetch().path == folder);
+}
+
+TEST_CASE_METHOD(Hub, "the code that auto_map names comes with the model, and no other") {
+  files["config.json"] = R"({"auto_map": {"AutoConfig": "acme/tiny--configuration_x.XConfig",
+      "AutoModel": "modeling_x.XModel", "Gone": "gone.X", "Outside": "../../x.X", "Odd": 7}})";
+  files["tokenizer_config.json"] = R"({"auto_map": {"AutoTokenizer": [null, "words.XTokenizer"]}})";
+  files["modeling_x.py"] = "from .layers import X\nfrom ..other import Y\n";
+  files["layers.py"] = "from .modeling_x import XModel\n";
+  for (const char* name : {"configuration_x.py", "words.py", "other.py", "x.py"}) files[name] = "pass\n";
+  std::set<std::string> code;
+  for (const fs::path& file : fs::directory_iterator(fetch().path)) {
+    if (file.extension() == ".py") code.insert(file.filename());
+  }
+  CHECK(code == std::set<std::string>{"configuration_x.py", "layers.py", "modeling_x.py", "words.py"});
+}
+
+TEST_CASE_METHOD(Hub, "a tokenizer is fetched in any of its forms, and needs no config.json") {
+  files = {{GENERATE(from_range(kVocabularyFiles)), "words"}};
+  for (const char* name : kTokenizerSettingsFiles) files[name] = "{}";
+  const fs::path folder = fetch_model("acme/tiny", {.tokenizer = true}, "", say).path;
+  for (const auto& [name, bytes] : files) CHECK(contents(folder / name) == bytes);
+  CHECK_THROWS_WITH(fetch(), has("acme/tiny: it has no config.json"));
 }
 
 TEST_CASE_METHOD(Hub, "an unknown or restricted name is refused after one request") {

@@ -1,5 +1,5 @@
 #include "tests/support/catch.h"
-#include "tests/unit/input/fixtures.h"
+#include "tests/unit/hub/fixtures.h"
 
 namespace strain::test {
 namespace {

@@ -45,6 +45,16 @@ void LoopbackServer::serve(int connection) const {
     const size_t colon = line.find(": ");
     if (colon != std::string::npos) request.headers[line.substr(0, colon)] = line.substr(colon + 2);
   }
+  if (request.headers.contains("Expect")) {
+    constexpr std::string_view kGoOn = "HTTP/1.1 100 Continue\r\n\r\n";
+    send(connection, kGoOn.data(), kGoOn.size(), MSG_NOSIGNAL);
+  }
+  if (request.headers.contains("Content-Length"))
+    request.body.resize(std::stoul(request.headers["Content-Length"]));
+  if (!request.body.empty() &&
+      recv(connection, request.body.data(), request.body.size(), MSG_WAITALL) != std::ssize(request.body)) {
+    return;
+  }
 
   const HttpReply reply = answer_(request);
   std::ostringstream out;

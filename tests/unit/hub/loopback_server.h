@@ -11,6 +11,7 @@ struct HttpRequest {
   std::string method;
   std::string path;
   std::map<std::string, std::string> headers;
+  std::string body;
 };
 
 struct HttpReply {

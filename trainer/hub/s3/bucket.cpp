@@ -98,7 +98,7 @@ std::optional<ListedFile> Bucket::describe(const std::string& key) {
 
 Listing Bucket::list(const std::string& prefix, bool is_deep) {
   Listing listing;
-  Call call{.query = {{"list-type", "2"}, {"prefix", prefix}}};
+  Call call{.query = {{"list-type", "2"}, {"max-keys", "1000"}, {"prefix", prefix}}};
   if (!is_deep) call.query["delimiter"] = "/";
   for (std::set<std::string> tokens;;) {
     const Response response = attempt(call);

@@ -1,0 +1,159 @@
+#include <fmt/format.h>
+
+#include <random>
+
+#include "tests/support/catch.h"
+#include "tests/unit/hub/fixtures.h"
+#include "trainer/hub/dataset.h"
+#include "trainer/hub/glob.h"
+
+namespace strain::test {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+class Folders : public PrivateCache {
+ public:
+  std::string make(const Names& files, const std::string& yaml = "") {
+    const std::string name = fmt::format("set{}/", ++count_);
+    for (const std::string& file : files) home.write(name + file, "{}");
+    if (!yaml.empty()) home.write(name + "README.md", "---\n" + yaml + "\n---\n# A data set\n---\n");
+    return (home.path() / name).parent_path();
+  }
+
+  // As oracle.py prints them.
+  std::string splits(const std::string& folder, const std::string& config = "") {
+    const DatasetFiles found = fetch_dataset(folder, config, {}, "", say);
+    std::string text;
+    for (const std::vector<fs::path>& files : {found.train, found.validation}) {
+      Names names;
+      for (const fs::path& file : files) names.push_back(file.lexically_relative(folder));
+      text += fmt::format("{}|", fmt::join(names, " "));
+    }
+    return text + '\n';
+  }
+
+ private:
+  int count_ = 0;
+};
+
+Names random_files(std::mt19937& random) {
+  const auto any = [&](const Names& words) { return words[random() % words.size()]; };
+  const bool by_folder = random() % 2 == 0;
+  Names files{by_folder ? "train/first.json" : "train.json"};
+  for (int count = 0; count < 8; ++count) {
+    const std::string word =
+        any({"", "my_", "a", "2", "x-"}) +
+        any({"train", "training", "dev", "val", "valid", "validation", "test", "eval", "data"}) +
+        any({"", "", "_1", "s", "-b", "7", " c"});
+    const std::string parent = any({"", "", "en/", ".hidden/", "__cache/", "a/b/"});
+    files.push_back(parent + word + (by_folder ? "/part" : "") + any({".json", ".jsonl", ".json.gz"}));
+  }
+  return files;
+}
+
+TEST_CASE_METHOD(Folders, "splits hold the files that datasets puts in them, in its order") {
+  const Names files{"a/train-0.csv", "a/train-1.csv", "a/dev.csv", "b/x.csv", "b/deep/y.csv", "z.csv"};
+  const std::string two = R"(configs:
+- config_name: 1.0.0
+  data_dir: a
+- config_name: "b"
+  default: true
+  data_files:
+  - split: train
+    path: [z.csv, "b/**", "none/*"]
+  - split: validation
+    path: ./a/d[a-e]?.csv)";
+  std::vector<std::pair<std::string, std::string>> sets{
+      {make({"only.jsonl", "more/rest.jsonl", "dataset_infos.json", ".gitattributes", "LICENSE"}), ""},
+      {make({"data/train-00001-of-00002-ab.json", "data/train-00000-of-00002-cd.json", "train.json",
+             "data/validation-00000-of-00001.json", "data/extra_1-00000-of-00001.json"}),
+       "default"},
+      {make({"train.csv", "valid.csv", "test.csv", "trainer.csv"}), ""},
+      {make({"train/a.txt", "train/dev.txt", "dev/train.txt"}), ""},
+      {make({"a.csv", "b.csv", "c.json"}), ""},
+      {make(files, two), ""},
+      {make(files, "configs:\n- config_name: a\n  data_dir: a\n- config_name: b\n  data_dir: b"), "a"},
+      {make(files, "configs:\n- config_name: one\n  data_files: a/train-*"), ""},
+      {make(files, "configs:\n- config_name: default\n  data_dir: b\n  data_files: ['**/y.csv', '**/x.csv']"),
+       ""},
+      {make(files, "license: mit"), ""}};
+  std::mt19937 random(1);
+  for (int count = 0; count < 30; ++count) sets.emplace_back(make(random_files(random)), "");
+  Command command{"split_files"};
+  std::string ours;
+  for (const auto& [folder, config] : sets) {
+    command.push_back(fmt::format("{}:{}", folder, config));
+    ours += splits(folder, config);
+  }
+  set("HF_HUB_OFFLINE", "1");
+  CHECK(ours == oracle(command));
+  CHECK(splits(make(files, two), "1.0.0") == "a/train-0.csv a/train-1.csv|a/dev.csv|\n");
+  CHECK_THAT(said, has("leaving out \"c.json\""));
+}
+
+TEST_CASE_METHOD(Folders, "a card is read however it was saved") {
+  const std::string folder = make({"a.json", "b.json"});
+  for (const char* card :
+       {"\xEF\xBB\xBF---\r\nconfigs:\r\n- config_name: x\r\n  data_files: b.json\r\n---\r\n",
+        "---\rconfigs:\r- config_name: x\r  data_files: b.json\r---\r",
+        "\n--- \nconfigs: [{config_name: x, data_files: {train: b.json}}]\n---"}) {
+    home.write("set1/README.md", card);
+    CHECK(splits(folder) == "b.json||\n");
+  }
+}
+
+TEST_CASE_METHOD(Folders, "a data set that cannot be read as it is meant is refused with the reason") {
+  const auto refusal = [&](const Names& files, const std::string& yaml = "", const std::string& config = "") {
+    try {
+      return splits(make(files, yaml), config);
+    } catch (const std::exception& error) {
+      return std::string(error.what());
+    }
+  };
+  CHECK_THAT(refusal({"set1.py", "urls.txt"}), has("the script set1.py, and strain runs no code"));
+  const std::string two = "configs:\n- config_name: a\n- config_name: b";
+  CHECK_THAT(refusal({"x.json"}, two),
+             has(R"(no default configuration. Set --dataset_config_name to one of: "a", "b")"));
+  CHECK_THAT(refusal({"x.json"}, two, "c"), has(R"(no configuration "c")"));
+  CHECK_THAT(refusal({"x.json"}, "", "c"), has(R"(one of: "default")"));
+  CHECK_THAT(refusal({"test.json", "dev.json"}), has(R"(no split "train", only "validation", "test")"));
+  CHECK_THAT(refusal({"train/data-00000-of-00001.arrow", "train/state.json"}), has("in .arrow files"));
+  CHECK_THAT(refusal({"train.jsonl.zst"}), has("in .zst files"));
+  CHECK_THAT(refusal({"cat.png"}), has("no JSON Lines, JSON, CSV, TSV, text or Parquet file"));
+  CHECK_THAT(refusal({"x.csv"}, "configs:\n- config_name: a\n  header: null"), has(R"(the option "header")"));
+  CHECK_THAT(refusal({"x.csv"}, "configs:\n- config_name: a\n  sep: '|'"), has(R"(the option "sep")"));
+  CHECK(refusal({"x.tsv"}, "configs:\n- config_name: a\n  sep: \"\\t\"") == "x.tsv||\n");
+  CHECK_THAT(refusal({"x.json"}, "license: mit\nconfigs:\n- data_dir: a"),
+             has("README.md, line 4: an entry of configs has no config_name"));
+  CHECK_THAT(refusal({"x.json"}, "configs: [a"), has("README.md, line") && has("Correct its YAML"));
+  CHECK_THAT(refusal({"x.json"}, "configs: " + std::string(100'000, '[')), has("Correct its YAML"));
+  for (const std::string path : {"../set2/x.json", "/etc/x.json", "https://example.org/x.json", "y.json"}) {
+    CHECK_THAT(refusal({"x.json"}, "configs:\n- config_name: a\n  data_files: " + path),
+               has("no such data file"));
+  }
+  CHECK_THROWS_WITH(splits(home.write("one.json", "")), has("Give a file as --train_file"));
+  CHECK_THROWS_WITH(fetch_dataset(make({"train.json"}), "", {.train = false}, "", say),
+                    has(R"(no split "validation")"));
+}
+
+TEST_CASE("a glob's stars stay within a name, and two stand for any folders") {
+  CHECK(hub::matches_glob("a/*.json", "a/b.json"));
+  CHECK_FALSE(hub::matches_glob("a/*.json", "a/b/c.json"));
+  CHECK(hub::matches_glob("a/**/c.json", "a/c.json"));
+  CHECK(hub::matches_glob("a/**/c.json", "a/b/b/c.json"));
+  CHECK_FALSE(hub::matches_glob("a/**", "a"));
+  CHECK_FALSE(hub::matches_glob("*", ".hidden"));
+  CHECK(hub::matches_glob(".h*", ".hidden"));
+  std::string stars;
+  std::string folders;
+  for (int count = 0; count < 200; ++count) {
+    stars += "**/";
+    folders += "a/";
+  }
+  CHECK_FALSE(hub::matches_glob(stars + "x", folders + "y"));
+}
+
+}  // namespace
+}  // namespace strain::test

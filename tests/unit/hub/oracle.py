@@ -1,0 +1,43 @@
+"""What Hugging Face's libraries make of caches and data sets: oracle.py COMMAND ARGUMENT..."""
+
+import sys
+from pathlib import Path
+
+
+def download(name, *files):
+    from huggingface_hub import hf_hub_download
+
+    for file in files:
+        print(Path(hf_hub_download(name, file)).read_text(), end="")
+
+
+def inspect_cache(name):
+    from huggingface_hub import _CACHED_NO_EXIST, scan_cache_dir, try_to_load_from_cache
+
+    report = scan_cache_dir()
+    (repository,) = report.repos
+    is_absent = try_to_load_from_cache(name, "added_tokens.json") is _CACHED_NO_EXIST
+    print(repository.repo_id, list(repository.refs), repository.nb_files, report.warnings, is_absent)
+
+
+def list_cached_dataset(name):
+    from huggingface_hub import get_cached_repo_tree, snapshot_download
+
+    folder = snapshot_download(name, repo_type="dataset", allow_patterns=["3.0.0/train-*"])
+    print(len(get_cached_repo_tree(name, repo_type="dataset")), len(list(Path(folder).glob("3.0.0/*"))))
+
+
+def split_files(*folders_and_configs):
+    """A line for each FOLDER:CONFIG, with the files of its train and validation splits."""
+    from datasets import load_dataset_builder
+
+    for argument in folders_and_configs:
+        folder, config = argument.split(":")
+        files = load_dataset_builder(folder, config or None).config.data_files
+        for split in ("train", "validation"):
+            print(*(Path(file).relative_to(Path(folder).resolve()) for file in files.get(split, [])), end="|")
+        print()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
