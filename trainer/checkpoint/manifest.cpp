@@ -29,6 +29,7 @@ void for_each_number(Run& run, const Visit& visit) {
   visit("epoch", run.totals.epochs);
   visit("tokens", run.totals.tokens);
   visit("seconds", run.totals.seconds);
+  visit("flops", run.totals.flops);
   visit("loss_sum", run.totals.loss_sum);
   visit("finite_losses", run.totals.finite_losses);
   visit("loss_scale", run.counters.loss_scale.scale);

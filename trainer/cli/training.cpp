@@ -49,8 +49,9 @@ void Training::begin() {
   setup_.on_first_rank([&] {
     setup_.folder->begin(setup_.origin, evaluator_ && setup_.timeline->evaluates_after(state_.totals.steps));
     setup_.folder->log_start(start);
-    const RunOutline outline{flags.output_dir, state_.total_steps, setup_.inputs.train->size(), plan_.ranks,
-                             state_.totals};
+    const RunOutline outline{
+        flags.output_dir, state_.total_steps, setup_.inputs.train->size(),
+        plan_.ranks,      state_.totals,      evaluator_ ? setup_.inputs.held_out->size() : 0};
     reporter_.emplace(setup_.console, flags.report, setup_.settings, *setup_.device, outline);
   });
 }
@@ -91,8 +92,10 @@ Votes Training::step(const std::function<Votes()>& vote) {
 void Training::evaluate_if_due() {
   const RunTotals& totals = state_.totals;
   if (!evaluator_ || !setup_.timeline->evaluates_after(totals.steps)) return;
+  const auto start = std::chrono::steady_clock::now();
   const Scores scores = evaluator_->run(engine_->parameters(), *setup_.device, *communicator_);
-  if (reporter_) reporter_->evaluation(totals, scores);
+  const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+  if (reporter_) reporter_->evaluation(totals, scores, took.count());
   if (setup_.folder) setup_.folder->log_evaluation(totals.steps, totals.epochs, scores);
 }
 

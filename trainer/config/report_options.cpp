@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "trainer/config/values.h"
@@ -5,12 +6,41 @@
 namespace strain::config {
 namespace {
 
+// One word of --report_to, which may list several monitors.
+void add_monitors(Arguments& arguments, const Given& given) {
+  ReportFlags& report = arguments.train.report;
+  std::string words = lower_case(given.text);
+  std::ranges::replace(words, ',', ' ');
+  if (trim(words).empty()) reject(given, "tensorboard, csv, wandb, all or none; is a shell variable unset?");
+  for (const std::string& word : split(words)) {
+    if (word.empty()) continue;
+    choice(
+        {given.flag, word}, "tensorboard csv wandb all none",
+        "azure_ml clearml codecarbon comet_ml dagshub dvclive flyte kubeflow mlflow neptune swanlab trackio");
+    const auto is_on = [&](bool was_on, const char* name) {
+      return word != "none" && (was_on || word == name || word == "all");
+    };
+    report.tensorboard = is_on(report.tensorboard, "tensorboard");
+    report.csv = is_on(report.csv, "csv");
+    report.wandb = is_on(report.wandb, "wandb");
+  }
+}
+
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
   {"logging_steps", "N", kTrain, "Output", "Steps between log lines; below 1, a share of all steps [500]",
    SET(train.report.logging_steps, interval(given))},
   {"logging_first_step", "", kTrain, "Output", "Log the first step too",
    SET(train.report.logging_first_step, boolean(given))},
+  {"disable_tqdm", "", kTrain, "Output", "On a terminal too, print lines and no progress bar",
+   SET(train.report.disable_tqdm, boolean(given))},
+  {"report_to", "NAME...", kTrain, "Output", "Monitors: tensorboard, csv, wandb, all or none [none]", add_monitors},
+  {"run_name", "NAME", kTrain, "Output", "The run's name in TensorBoard and wandb",
+   SET(train.report.run_name, given.text)},
+  {"logging_dir", "DIR", kTrain, "Output", "Where TensorBoard's file goes [runs in the output folder]",
+   SET(train.report.logging_dir, name(given))},
+  {"project", "NAME", kTrain, "Output", "The project in wandb [WANDB_PROJECT, or huggingface]",
+   SET(train.report.project, name(given))},
 });
 // clang-format on
 

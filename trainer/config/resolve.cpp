@@ -5,6 +5,7 @@
 
 #include "trainer/config/config_file.h"
 #include "trainer/config/key_report.h"
+#include "trainer/config/resolve_monitors.h"
 #include "trainer/config/resolve_optimizer.h"
 
 namespace strain {
@@ -176,6 +177,7 @@ Settings resolve_settings(const EngineFlags& flags, int ranks) {
   settings.precision = config::resolve_precision(flags, file);
   if (settings.precision == DType::kFp16) settings.loss_scale = config::resolve_loss_scale(file);
   settings.batch = config::resolve_batch(flags, file, ranks);
+  settings.monitors = config::resolve_monitors(file, settings.notes);
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));
   return settings;
 }

@@ -54,6 +54,16 @@ using Schedule = std::function<double(int64_t update, int64_t total_steps)>;
 // Adam's beta1 and beta2 at an update.
 using BetaSchedule = std::function<std::pair<double, double>(int64_t update)>;
 
+// What the configuration's monitor blocks turn on.
+struct MonitorSettings {
+  std::string tensorboard_folder;  // empty: off
+  std::string csv_folder;          // likewise
+  bool wandb = false;
+  std::string wandb_project;
+  std::string wandb_team;
+  std::string wandb_group;
+};
+
 struct Settings {
   DType precision = DType::kFp32;
   bool tf32 = false;       // fp32 matrix products may use TensorFloat-32 on a GPU
@@ -66,6 +76,7 @@ struct Settings {
   Schedule schedule;
   BetaSchedule betas;  // always set; those of `adam`, unless the schedule cycles them
   std::string schedule_name;
+  MonitorSettings monitors;
   std::vector<std::string> notes;  // for the user: what was overridden, translated or has no effect here
 };
 

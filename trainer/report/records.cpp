@@ -10,6 +10,7 @@ void RunTotals::add(const StepRecord& step) {
   tokens += step.tokens;
   records += step.records;
   seconds += step.seconds;
+  flops += step.flops;
   if (!std::isfinite(step.loss)) return;
   loss_sum += step.loss;
   ++finite_losses;

@@ -30,6 +30,7 @@ struct RunTotals {
   double seconds = 0;  // in steps, without evaluation
   double loss_sum = 0;
   int64_t finite_losses = 0;
+  double flops = 0;
 
   void add(const StepRecord& step);
   double mean_loss() const { return loss_sum / static_cast<double>(finite_losses); }

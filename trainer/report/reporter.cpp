@@ -1,37 +1,115 @@
 #include "trainer/report/reporter.h"
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
-#include "trainer/io/file.h"
+#include "trainer/report/hardware.h"
 
 namespace strain {
+namespace {
 
-Reporter::Reporter(const Console& console, const ReportFlags& /*flags*/, const Settings& /*settings*/,
-                   const Device& /*device*/, RunOutline run)
-    : console_(console), run_(std::move(run)), progress_(console, run_.total_steps) {}
+constexpr double kSecondsBetweenLines = 30;
+constexpr double kSecondsBetweenBars = 0.2;
 
-void Reporter::step(const StepRecord& record, const RunTotals& totals, bool logged) {
-  progress_.show(record, totals, logged);
+Point point_of(const Progress& progress) {
+  const StepRecord& record = progress.record;
+  Scores values{{"epoch", record.epoch},
+                {"loss", record.loss},
+                {"learning_rate", record.learning_rate},
+                {"grad_norm", record.grad_norm},
+                {"tokens", static_cast<double>(record.tokens)},
+                {"step_seconds", record.seconds},
+                {"tokens_per_second", progress.speed.tokens_per_second},
+                {"memory_bytes", static_cast<double>(progress.memory_bytes)}};
+  if (const std::optional<double> share = progress.speed.share_of_peak) values.emplace_back("mfu", *share);
+  if (record.loss_scale) {
+    values.emplace_back("loss_scale", *record.loss_scale);
+    values.emplace_back("skipped", record.skipped ? 1 : 0);
+  }
+  return {kTraining, record.step, std::move(values)};
 }
 
-void Reporter::evaluation(const RunTotals& totals, const Scores& scores) {
-  console_.say("held-out loss {:.4f} {}", scores.front().second,
+std::string text_of(const Scores& scores) {
+  std::string text;
+  for (const auto& [name, value] : scores)
+    text += fmt::format("{}{} {:.4f}", text.empty() ? "" : ", ", name, value);
+  return text;
+}
+
+}  // namespace
+
+Reporter::Reporter(const Console& console, const ReportFlags& flags, const Settings& settings,
+                   const Device& device, RunOutline run)
+    : console_(console),
+      device_(device),
+      run_(std::move(run)),
+      peak_flops_(peak_flops(device.description(), settings.precision, settings.tf32)),
+      has_bar_(!flags.disable_tqdm && terminal_columns()),
+      monitors_(console, flags, settings.monitors, run_.output_dir, run_.done.steps),
+      warm_(run_.done),
+      logged_(run_.done),
+      shown_(run_.done) {
+  if (run_.done.steps < run_.total_steps) remove_results(run_.output_dir);
+}
+
+Reporter::~Reporter() { console_.show_status(""); }
+
+void Reporter::step(const StepRecord& record, const RunTotals& totals, bool logged) {
+  const bool is_first = record.step == run_.done.steps + 1;
+  const bool is_due =
+      is_first || record.step == run_.total_steps ||
+      totals.seconds - shown_.seconds >= (has_bar_ ? kSecondsBetweenBars : kSecondsBetweenLines);
+  if (!logged && !is_due) return;
+  const Progress progress = measure(record, totals, logged ? logged_ : has_bar_ ? warm_ : shown_);
+  if (logged || !has_bar_) console_.say("{}", progress_line(progress));
+  if (logged) {
+    monitors_.add(point_of(progress));
+    logged_ = totals;
+  }
+  if (has_bar_) console_.show_status(progress_bar(progress, terminal_columns().value_or(0)));
+  if (is_first) warm_ = totals;
+  shown_ = totals;
+}
+
+void Reporter::evaluation(const RunTotals& totals, const Scores& scores, double seconds) {
+  console_.say("held-out {} {}", text_of(scores),
                totals.steps == 0 ? "before training" : fmt::format("after step {}", totals.steps));
+  Point point{kEvaluation, totals.steps, {{"epoch", totals.epochs}}};
+  point.values.insert(point.values.end(), scores.begin(), scores.end());
+  monitors_.add(point);
+  evaluation_ = {totals.steps, scores, run_.held_out_records, seconds};
 }
 
 void Reporter::finish(const RunTotals& totals) {
-  const auto per_second = [&](int64_t count) { return static_cast<double>(count) / totals.seconds; };
-  const nlohmann::ordered_json results{{"epoch", totals.epochs},
-                                       {"train_loss", totals.mean_loss()},
-                                       {"train_runtime", totals.seconds},
-                                       {"train_samples", run_.records},
-                                       {"train_samples_per_second", per_second(totals.records)},
-                                       {"train_steps_per_second", per_second(totals.steps)},
-                                       {"train_tokens_per_second", per_second(totals.tokens)}};
-  write_file(run_.output_dir / "train_results.json", results.dump(2) + "\n");
-  console_.say("trained {} steps in {} at {:.0f} tokens/s, mean loss {:.4f}; the model is in {}",
-               totals.steps, clock_time(totals.seconds), per_second(totals.tokens), totals.mean_loss(),
-               run_.output_dir.string());
+  console_.show_status("");
+  if (evaluation_ && evaluation_->step != totals.steps) evaluation_.reset();
+  write_results(run_.output_dir, totals, run_.records, evaluation_);
+  monitors_.finish();
+  console_.say("trained {} step{} ({:.2f} epochs, {} tokens) in {}, mean loss {:.4f}", totals.steps,
+               totals.steps == 1 ? "" : "s", totals.epochs, totals.tokens, clock_time(totals.seconds),
+               totals.mean_loss());
+  console_.say("speed   {:.1f} records/s, {}", static_cast<double>(totals.records) / totals.seconds,
+               speed_text(speed_between({}, totals), ", "));
+  console_.say("memory  up to {} {}", memory_text(std::max(most_memory_bytes_, memory_bytes(device_))),
+               device_.cuda_ordinal() ? "on the first rank's GPU" : "in the first rank");
+  console_.say("the model is in {}", run_.output_dir.string());
+}
+
+Speed Reporter::speed_between(const RunTotals& earlier, const RunTotals& later) const {
+  const double seconds = later.seconds - earlier.seconds;
+  Speed speed{static_cast<double>(later.tokens - earlier.tokens) / seconds};
+  if (const double flops = later.flops - earlier.flops; peak_flops_ && flops > 0) {
+    speed.share_of_peak = flops / seconds / (*peak_flops_ * run_.ranks);
+  }
+  return speed;
+}
+
+Progress Reporter::measure(const StepRecord& record, const RunTotals& totals, const RunTotals& since) {
+  const int64_t bytes = memory_bytes(device_);
+  most_memory_bytes_ = std::max(most_memory_bytes_, bytes);
+  const double step_seconds =
+      (totals.seconds - warm_.seconds) / static_cast<double>(totals.steps - warm_.steps);
+  return {record, run_.total_steps, speed_between(since, totals), bytes,
+          step_seconds * static_cast<double>(run_.total_steps - record.step)};
 }
 
 }  // namespace strain

@@ -1,0 +1,154 @@
+#include "trainer/report/event_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <optional>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include "runtime/launcher.h"
+#include "trainer/report/log_file.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The fields of TensorFlow's Event, Summary and Summary.Value messages.
+constexpr protozero::pbf_tag_type kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5;
+constexpr protozero::pbf_tag_type kValue = 1;
+constexpr protozero::pbf_tag_type kTag = 1, kSimpleValue = 2;
+
+constexpr std::string_view kFileStart = "events.out.tfevents.";
+constexpr size_t kLengthBytes = 8;
+constexpr size_t kChecksumBytes = 4;
+
+std::string little_endian(uint64_t number, size_t size) {
+  std::string bytes;
+  for (size_t index = 0; index < size; ++index) bytes += static_cast<char>(number >> (8 * index));
+  return bytes;
+}
+
+// CRC-32C, masked as TFRecord has it.
+std::string with_checksum(std::string bytes) {
+  uint32_t sum = ~0U;
+  for (const unsigned char byte : bytes) {
+    sum ^= byte;
+    for (int bit = 0; bit < 8; ++bit) sum = (sum >> 1) ^ ((sum & 1) * 0x82F63B78U);
+  }
+  return bytes += little_endian(std::rotr(~sum, 15) + 0xA282EAD8U, kChecksumBytes);
+}
+
+std::string record_of(std::string_view event) {
+  return with_checksum(little_endian(event.size(), kLengthBytes)) + with_checksum(std::string(event));
+}
+
+// Takes it off the front. Nothing where the log ends, or a crash cut it short.
+std::optional<std::string_view> take_event(std::string_view& log) {
+  constexpr size_t kFrameBytes = kLengthBytes + 2 * kChecksumBytes;
+  if (log.size() < kFrameBytes) return std::nullopt;
+  uint64_t size = 0;
+  for (size_t index = kLengthBytes; index-- > 0;) size = size << 8 | static_cast<unsigned char>(log[index]);
+  const std::string_view event = log.substr(kLengthBytes + kChecksumBytes, size);
+  if (!log.starts_with(record_of(event))) return std::nullopt;
+  log.remove_prefix(kFrameBytes + size);
+  return event;
+}
+
+// Its section and step; nothing for an event without figures.
+std::optional<Point> place_of(std::string_view event) {
+  protozero::pbf_reader message(event.data(), event.size());
+  if (!message.next(kStep)) return std::nullopt;
+  const int64_t step = message.get_int64();
+  for (const protozero::pbf_tag_type field : {kSummary, kValue}) {
+    if (!message.next(field)) return std::nullopt;
+    message = message.get_message();
+  }
+  if (!message.next(kTag)) return std::nullopt;
+  return Point{message.get_string().starts_with(kSectionNames[kEvaluation]) ? kEvaluation : kTraining, step};
+}
+
+double now_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+// Oldest first. There are two only after a crash between writing the one and removing the other.
+std::vector<fs::path> files_of(const fs::path& folder, const std::string& run_id) {
+  std::vector<fs::path> files;
+  std::error_code absent;
+  for (const fs::path& file : fs::directory_iterator(folder, absent)) {
+    const std::string name = file.filename();
+    if (name.starts_with(kFileStart) && name.ends_with('.' + run_id)) files.push_back(file);
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+class EventFile : public Monitor {
+ public:
+  // A TensorBoard that is watching never rereads a file, so what is kept goes into a new one.
+  EventFile(const fs::path& folder, const std::string& run_id, int64_t done_steps)
+      : file_(folder / fmt::format("{}{}.{}.{}", kFileStart, static_cast<int64_t>(now_seconds()), host_name(),
+                                   run_id)) {
+    std::string version;
+    protozero::pbf_writer event(version);
+    event.add_double(kWallTime, now_seconds());
+    event.add_string(kFileVersion, "brain.Event:2");
+    const std::vector<fs::path> earlier = files_of(folder, run_id);
+    const bool resumes = done_steps > 0 && !earlier.empty();
+    start_log(file_,
+              record_of(version) + (resumes ? records_until(read_log(earlier.back()), done_steps) : ""));
+    for (const fs::path& file : earlier) {
+      if (file != file_) fs::remove(file);
+    }
+  }
+
+  void add(const Point& point) override {
+    if (point.step <= last_steps_[point.section]) return;
+    last_steps_[point.section] = point.step;
+    std::string bytes;
+    {
+      protozero::pbf_writer event(bytes);
+      event.add_double(kWallTime, now_seconds());
+      event.add_int64(kStep, point.step);
+      protozero::pbf_writer summary(event, kSummary);
+      for (const auto& [name, number] : point.values) {
+        protozero::pbf_writer value(summary, kValue);
+        value.add_string(kTag, fmt::format("{}/{}", kSectionNames[point.section], name));
+        value.add_float(kSimpleValue, static_cast<float>(number));
+      }
+    }
+    append_to_log(file_, record_of(bytes));
+  }
+
+ private:
+  std::string records_until(std::string_view log, int64_t last_step) {
+    std::string kept;
+    while (const std::optional<std::string_view> event = take_event(log)) {
+      const std::optional<Point> place = place_of(*event);
+      if (!place || place->step > last_step) continue;
+      kept += record_of(*event);
+      last_steps_[place->section] = place->step;
+    }
+    return kept;
+  }
+
+  fs::path file_;
+  std::array<int64_t, kSectionNames.size()> last_steps_{-1, -1};
+};
+
+}  // namespace
+
+std::unique_ptr<Monitor> open_event_file(const fs::path& folder, const std::string& run_id,
+                                         int64_t done_steps) {
+  return std::make_unique<EventFile>(folder, run_id, done_steps);
+}
+
+void remove_event_file(const fs::path& folder, const std::string& run_id) {
+  for (const fs::path& file : files_of(folder, run_id)) fs::remove(file);
+}
+
+}  // namespace strain

@@ -1,0 +1,127 @@
+#include "trainer/report/monitors.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "trainer/report/csv_files.h"
+#include "trainer/report/event_file.h"
+#include "trainer/report/run_identity.h"
+#include "trainer/report/wandb.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+std::string first_given(std::initializer_list<std::string> choices) {
+  const auto* found =
+      std::ranges::find_if(choices, [](const std::string& choice) { return !choice.empty(); });
+  return found == choices.end() ? "" : *found;
+}
+
+// TensorBoard names a run after its folder.
+fs::path events_folder(const ReportFlags& flags, const fs::path& output_dir) {
+  const std::string chosen = first_given({flags.logging_dir, variable("TENSORBOARD_LOGGING_DIR")});
+  if (!chosen.empty()) return chosen;
+  std::string name = flags.run_name;
+  std::ranges::replace(name, '/', '_');
+  return name.find_first_not_of('.') == std::string::npos ? output_dir / "runs" : output_dir / "runs" / name;
+}
+
+bool is_same(const fs::path& first, const fs::path& second) {
+  std::error_code ignored;
+  return fs::weakly_canonical(fs::absolute(first) / "", ignored) / "" ==
+         fs::weakly_canonical(fs::absolute(second) / "", ignored) / "";
+}
+
+WandbRun wandb_run(const ReportFlags& flags, const MonitorSettings& settings, const fs::path& events) {
+  // The last two are the defaults of DeepSpeed and of transformers.
+  return {.project = first_given({flags.project, settings.wandb_project, variable("WANDB_PROJECT"),
+                                  flags.wandb ? "huggingface" : "deepspeed"}),
+          .entity = first_given({settings.wandb_team, variable("WANDB_ENTITY")}),
+          .group = first_given({settings.wandb_group, variable("WANDB_RUN_GROUP")}),
+          .name = first_given({flags.run_name, variable("WANDB_NAME")}),
+          .events = events};
+}
+
+}  // namespace
+
+Monitors::Monitors(const Console& console, const ReportFlags& flags, const MonitorSettings& settings,
+                   const fs::path& output_dir, int64_t done_steps)
+    : console_(console) {
+  const bool has_wandb = flags.wandb || settings.wandb;
+  std::vector<fs::path> event_folders;
+  if (flags.tensorboard || has_wandb) event_folders.push_back(events_folder(flags, output_dir));
+  const std::string& configured = settings.tensorboard_folder;
+  if (!configured.empty() && (event_folders.empty() || !is_same(configured, event_folders.front()))) {
+    event_folders.emplace_back(configured);
+  }
+  if (event_folders.empty() && !flags.logging_dir.empty())
+    console.note("--logging_dir has no effect without --report_to tensorboard or wandb");
+  if (event_folders.empty() && !flags.run_name.empty())
+    console.note("--run_name has no effect without --report_to tensorboard or wandb");
+  if (!has_wandb && !flags.project.empty()) console.note("--project has no effect without --report_to wandb");
+  if (flags.csv)
+    open("CSV", output_dir / "metrics.csv", [&] { return open_csv_files(output_dir, "", done_steps); });
+  if (event_folders.empty() && settings.csv_folder.empty()) {
+    if (done_steps == 0) forget_identity(output_dir);
+    return;
+  }
+
+  const RunIdentity run = identify_run(output_dir, done_steps > 0);
+  std::optional<WandbRun> wandb;
+  if (has_wandb) wandb = wandb_run(flags, settings, event_folders.front());
+  if (!attempt("the monitors", [&] { save_identity(output_dir, run.id, wandb); })) return;
+  if (const fs::path folder = settings.csv_folder; !folder.empty()) {
+    // Other runs may share it.
+    open("CSV", folder / fmt::format("metrics-{}.csv", run.id),
+         [&] { return open_csv_files(folder, '-' + run.id, done_steps); });
+  }
+  for (const fs::path& folder : event_folders) {
+    const bool is_open = open("TensorBoard", folder, [&] {
+      if (!run.replaced_id.empty()) remove_event_file(folder, run.replaced_id);
+      return open_event_file(folder, run.id, done_steps);
+    });
+    if (!wandb || folder != wandb->events) continue;
+    if (!is_open) console.note("going on without wandb, which reads TensorBoard's file");
+    if (is_open) open("wandb", "project " + wandb->project, [&] { return start_wandb(output_dir); });
+  }
+}
+
+void Monitors::add(const Point& point) {
+  for_each([&](Monitor& monitor) { monitor.add(point); });
+}
+
+void Monitors::finish() {
+  for_each([](Monitor& monitor) { monitor.finish(); });
+  monitors_.clear();
+}
+
+bool Monitors::attempt(const std::string& name, const std::function<void()>& work) const {
+  try {
+    work();
+    return true;
+  } catch (const std::exception& error) {
+    console_.note(fmt::format("going on without {}: {}", name, error.what()));
+    return false;
+  }
+}
+
+bool Monitors::open(const std::string& name, const std::string& place,
+                    const std::function<std::unique_ptr<Monitor>()>& make) {
+  const bool is_open = attempt(name, [&] { monitors_.push_back({name, make()}); });
+  if (is_open) console_.say("report  {}: {}", name, place);
+  return is_open;
+}
+
+void Monitors::for_each(const std::function<void(Monitor&)>& work) {
+  std::erase_if(monitors_,
+                [&](const Named& each) { return !attempt(each.name, [&] { work(*each.monitor); }); });
+}
+
+}  // namespace strain

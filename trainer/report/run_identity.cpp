@@ -1,0 +1,62 @@
+#include "trainer/report/run_identity.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "runtime/error.h"
+#include "runtime/launcher.h"
+#include "trainer/io/file.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::ordered_json;
+
+constexpr const char* kFile = "report.json";
+constexpr int kFormat = 1;
+
+std::string text_of(const ordered_json& saved, const char* key) {
+  return saved.contains(key) && saved[key].is_string() ? saved[key].get<std::string>() : "";
+}
+
+bool is_requeued(const std::string& saved_job) {
+  return saved_job == slurm_job_id() && std::getenv("SLURM_RESTART_COUNT") != nullptr;
+}
+
+}  // namespace
+
+RunIdentity identify_run(const fs::path& output_dir, bool resumes) {
+  const auto saved =
+      ordered_json::parse(std::ifstream(output_dir / kFile), nullptr, /*allow_exceptions=*/false);
+  std::string id = text_of(saved, "id");
+  if (id.find_first_not_of("0123456789abcdef") != std::string::npos)
+    id.clear();  // it goes into names of files
+  if (!id.empty() && (resumes || is_requeued(text_of(saved, "job_id")))) return {id};
+  std::random_device random;
+  return {fmt::format("{:08x}{:04x}", random(), random() & 0xFFFF), id};
+}
+
+void save_identity(const fs::path& output_dir, const std::string& id, const std::optional<WandbRun>& wandb) {
+  ordered_json saved{{"format", kFormat}, {"id", id}, {"job_id", slurm_job_id().value_or("")}};
+  if (wandb) {
+    // The output folder may be moved, and the events with it if they are inside.
+    const fs::path inside = fs::relative(wandb->events, output_dir);
+    const bool is_inside = !inside.empty() && *inside.begin() != "..";
+    saved["wandb"] = {{"project", wandb->project},
+                      {"entity", wandb->entity},
+                      {"group", wandb->group},
+                      {"name", wandb->name},
+                      {"events", (is_inside ? inside : fs::absolute(wandb->events)).string()}};
+  }
+  write_file(output_dir / kFile, saved.dump(2, ' ', false, ordered_json::error_handler_t::replace) + '\n');
+}
+
+void forget_identity(const fs::path& output_dir) {
+  std::error_code absent;
+  fs::remove(output_dir / kFile, absent);
+}
+
+}  // namespace strain
