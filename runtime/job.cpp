@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <mutex>
 #include <thread>
@@ -93,9 +92,7 @@ std::unique_ptr<Job> join_job(const Patience& patience) {
 std::unique_ptr<Job> solitary_job() { return std::make_unique<SolitaryJob>(Patience{}); }
 
 void print_error(std::string_view cause) {
-  std::fflush(stdout);
-  const std::string line = fmt::format("strain: error: {}\n", cause);
-  std::fwrite(line.data(), 1, line.size(), stderr);
+  write_error_line(cause);
   tell_plugin_of_error();
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 
 #include "runtime/error.h"
@@ -119,6 +120,12 @@ std::vector<std::string> hosts_that_all_reach() {
   }
   hosts.push_back(host_name());
   return hosts;
+}
+
+void write_error_line(std::string_view cause) {
+  std::fflush(stdout);
+  const std::string line = fmt::format("strain: error: {}\n", cause);
+  std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
 // The datagram is one of those of spank/plugin/reports.h.

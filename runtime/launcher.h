@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace strain {
@@ -46,6 +47,9 @@ std::optional<std::string> assigned_gpu();
 
 // Names or addresses, the likeliest to lie on the job's own network first.
 std::vector<std::string> hosts_that_all_reach();
+
+// What print_error() prints, without a word to the plugin.
+void write_error_line(std::string_view cause);
 
 // Tells the plugin in srun, if there is one, that the user has been told why the step is about to fail.
 void tell_plugin_of_error();

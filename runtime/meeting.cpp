@@ -85,13 +85,19 @@ class MeetingJob final : public Job {
   bool link_ranks() {
     const auto cards = meeting_->exchange(watch_.card(), patience_.exchange);
     const Reply reply = watch_.link(cards);
-    const Card next = Card::decode(cards[(self().rank + 1) % self().size]);
+    const int next_rank = (self().rank + 1) % self().size;
+    const Card next = Card::decode(cards[next_rank]);
     const std::string problem =
         reply.answer ? ""
                      : fmt::format("{} cannot connect to {} at {}", self().host, next.host, next.address);
-    // A rank that refuses the call has probably died since it gave its card, and will not come.
-    const auto problems = meeting_->exchange(
-        problem, reply.ended ? 5s : std::max<std::chrono::milliseconds>(patience_.exchange, 20s));
+    auto heard = std::async(std::launch::async, [&] {
+      return meeting_->exchange(problem, std::max<std::chrono::milliseconds>(patience_.exchange, 20s));
+    });
+    // A firewall refuses a call just as a dead rank does, but then the rank comes all the same.
+    if (reply.ended && heard.wait_for(5s) == std::future_status::timeout) {
+      watch_.fail(Trouble::kDeath, describe_death(name_ranks({{next_rank, next.host}})));
+    }
+    const auto problems = heard.get();
     const auto first = std::ranges::find_if(problems, [](const auto& one) { return !one.empty(); });
     if (first != problems.end() && self().rank == 0) {
       fmt::print(

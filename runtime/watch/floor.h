@@ -11,7 +11,7 @@ namespace strain {
 
 // From the likeliest to be the first cause to the least.
 enum class Trouble {
-  kDeath,        // another rank has gone
+  kDeath,        // another rank has gone without a word
   kOwn,          // this rank has failed, or has found who hangs
   kConsequence,  // a transfer has failed, probably because of one of the above
 };

@@ -62,6 +62,10 @@ std::string describe_absence(const std::vector<RankOnHost>& absent, std::chrono:
       seconds(waited), absent.empty() ? "a rank that has not arrived" : name_ranks(absent), kHowToWaitLonger);
 }
 
+std::string describe_death(const std::string& name) {
+  return name + " has died: it was killed, crashed or ran out of memory.";
+}
+
 std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<Presence>& ranks) {
   auto least = std::chrono::milliseconds::max();
   for (const Presence& rank : ranks) {

@@ -21,6 +21,8 @@ std::string name_ranks(const std::vector<RankOnHost>& ranks);
 // For a meeting that `absent` have not come to. It may be empty, if they cannot be known.
 std::string describe_absence(const std::vector<RankOnHost>& absent, std::chrono::milliseconds waited);
 
+std::string describe_death(const std::string& name);
+
 struct Overdue {
   Operation operation;
   LaneName lane;

@@ -87,9 +87,7 @@ void Watch::note_parting(const std::string& name, const std::optional<std::strin
     const std::scoped_lock lock(mutex_);
     leaver_ = {name, *standing};
   } else if (!standing_down_ && !mourner_.joinable()) {
-    mourner_ = std::jthread([this, name] {
-      fail(Trouble::kDeath, name + " has died: it was killed, crashed or ran out of memory.");
-    });
+    mourner_ = std::jthread([this, name] { fail(Trouble::kDeath, describe_death(name)); });
   }
 }
 
@@ -117,7 +115,7 @@ void Watch::check(LaneName name, Timer& timer) {
   const std::optional<Leaver> leaver = leaver_;
   lock.unlock();
   if (leaver && leaver->standing.joined[name] < wait.number) {
-    fail(Trouble::kDeath,
+    fail(Trouble::kOwn,
          fmt::format("{} has ended early, without joining {}.", leaver->name, wait.operation->name));
   }
 
@@ -166,12 +164,17 @@ std::vector<Card> Watch::reachable() const {
   return cards;
 }
 
-void Watch::wait_for_the_floor() {
-  if (!all_linked_) {
-    std::this_thread::sleep_for(300ms * std::bit_width(static_cast<unsigned>(self_.rank)));
-    return;
+void Watch::wait_for_the_floor(Trouble trouble) {
+  if (trouble == Trouble::kDeath) {
+    // Time for the launcher to hear of it first. Slurm's PMIx may kill the step a second after it.
+    std::this_thread::sleep_for(300ms);
+  } else {
+    const milliseconds turn =
+        all_linked_ ? turn_of(self_.rank) : 300ms * std::bit_width(static_cast<unsigned>(self_.rank));
+    // A consequence waits for its cause to show.
+    std::this_thread::sleep_for(trouble == Trouble::kConsequence ? turn + 1s : turn);
   }
-  std::this_thread::sleep_for(turn_of(self_.rank));
+  if (!all_linked_) return;
   if (const auto claim = floor_.own_claim(); claim && !floor_.yielded()) {
     const std::vector<Reply> replies = call(reachable(), {Message::kClaim, claim->encoded()}, kAnswerLimit);
     for (const Reply& reply : replies) floor_.consider(Claim::decode(reply.answer.value_or("")));
@@ -186,12 +189,10 @@ void Watch::wait_for_the_floor() {
 void Watch::fail(Trouble trouble, std::string message) {
   floor_.claim(trouble, std::move(message));
   while (failing_.exchange(true)) std::this_thread::sleep_for(1h);
-  if (self_.size > 1) {
-    // A consequence waits for its cause to show. A death waits for the launcher, which knows the signal.
-    if (trouble != Trouble::kOwn) std::this_thread::sleep_for(trouble == Trouble::kDeath ? 500ms : 1s);
-    wait_for_the_floor();
-  }
-  print_error(floor_.message());
+  if (self_.size > 1) wait_for_the_floor(trouble);
+  // Only the plugin knows the signal that killed a rank, so of a death it has its say too.
+  const auto claim = floor_.own_claim();
+  (claim && claim->trouble == Trouble::kDeath ? write_error_line : print_error)(floor_.message());
   if (self_.size > 1) {
     // Only the launcher can end a stopped rank, but it may be out of reach.
     std::packaged_task<void()> request(end_job_);

@@ -59,7 +59,7 @@ class Watch : public Attendance {
   void keep_time(const std::stop_token& stop);
   void check(LaneName name, Timer& timer);
   std::vector<Presence> inquire(std::chrono::milliseconds patience);
-  void wait_for_the_floor();
+  void wait_for_the_floor(Trouble trouble);
   std::vector<Card> reachable() const;
 
   Identity self_;

@@ -93,7 +93,7 @@ TEST_CASE("strainctl exec ends the step when a rank dies, without -K") {
   CHECK(occurrences(refused.err, "2 tasks but 1 GPU") == 1);
 }
 
-TEST_CASE("strainctl exec passes input and signals on, each once, and can be told to keep going") {
+TEST_CASE("strainctl exec passes input and signals on, each once, and can be told to keep going", "[full]") {
   const Cluster cluster({.plugin = false});
   const std::string counts = R"(
       trap 'echo signal' USR1; read -r line; echo "$line"; sleep 1

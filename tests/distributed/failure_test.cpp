@@ -17,6 +17,12 @@ const RunOptions kSoon{.deadline = std::chrono::seconds(60)};
 
 RunOptions with_mishap(const std::string& line) { return {{{"MISHAP", line}}, "", kSoon.deadline}; }
 
+// Ranks that only meet, unless `cases` of a shell's `case RANK in` have them do something else.
+Outcome run_with(const std::string& cases, const std::string& deadline) {
+  const Command shell{"sh", "-c", "case $SLURM_PROCID in " + cases + R"( ;; *) exec "$@" ;; esac)", "sh"};
+  return patient_cluster().run(srun("--mpi=pmix") + shell + probe({"identity", "-", deadline}), kSoon);
+}
+
 }  // namespace
 
 TEST_CASE("a rank that is killed is named, and the step ends within 10 s") {
@@ -52,15 +58,19 @@ TEST_CASE("a rank that returns early is named without waiting for the deadline")
              has("rank 3 on host2 has ended early"));
 }
 
-TEST_CASE("ranks that never arrive are named") {
-  const Cluster cluster = patient_cluster();
-  const auto without = [&](const std::string& ranks) {
-    const Command unless{"sh", "-c",
-                         "case $SLURM_PROCID in [" + ranks + R"(]) sleep 600 ;; *) exec "$@" ;; esac)", "sh"};
-    return only_error(cluster.run(srun("--mpi=pmix") + unless + probe({"identity", "-", "3"}), kSoon));
-  };
-  CHECK_THAT(without("3"), has("the ranks' meeting has waited 3 s for rank 3 on n2."));
-  CHECK_THAT(without("01"), has("for ranks 0-1 on n1."));
+TEST_CASE("a rank that never arrives is named") {
+  CHECK_THAT(only_error(run_with("3) sleep 600", "3")),
+             has("the ranks' meeting has waited 3 s for rank 3 on n2."));
+}
+
+TEST_CASE("the lowest rank that arrives speaks for a missing node", "[full]") {
+  CHECK_THAT(only_error(run_with("[01]) sleep 600", "3")), has("for ranks 0-1 on n1."));
+}
+
+TEST_CASE("a rank that dies while it waits for the others to arrive ends the step", "[full]") {
+  const Outcome outcome = run_with(R"(3) exec timeout -s KILL 4 "$@" ;; 0) sleep 6; exec "$@")", "600");
+  CHECK(outcome.status != 0);
+  CHECK_THAT(outcome.err, has("n2: task 3: Killed"));
 }
 
 TEST_CASE("a hang names the operation and who has not joined it") {
@@ -88,7 +98,7 @@ TEST_CASE("a hang in an exchange is named alike, with or without PMIx, and also 
   }
 }
 
-TEST_CASE("a cut link names the ranks beyond it") {
+TEST_CASE("a cut link names the ranks beyond it", "[full]") {
   skip_unless_root();
   const Outcome outcome = patient_cluster().run(srun("--mpi=pmix") + probe({"script-midway", "3", "3"}),
                                                 with_mishap("ip route add blackhole 10.77.0.1"));
@@ -102,12 +112,9 @@ TEST_CASE("a node that drops off the network ends the step", "[full]") {
   CHECK_THAT(only_message(outcome), has("all-reduce has waited 3 s for ranks 2-3 on host2 (no answer"));
 }
 
-TEST_CASE("slow work that a rank owns up to outlasts the deadline") {
-  const Cluster cluster;
-  CHECK(occurrences(cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"})).out, "finished") ==
-        4);
-  CHECK(occurrences(cluster.run_ok(srun("--mpi=pmix") + probe({"work-midway", "2", "2"})).out, "survived") ==
-        4);
+TEST_CASE("a busy rank may keep a collective waiting past the deadline") {
+  CHECK(occurrences(Cluster().run_ok(srun("--mpi=pmix") + probe({"work-midway", "2", "2"})).out,
+                    "survived") == 4);
 }
 
 TEST_CASE("a job that Slurm suspends has not been waiting meanwhile", "[full]") {

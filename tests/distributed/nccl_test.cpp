@@ -42,7 +42,7 @@ TEST_CASE("NCCL has a deadline wherever it can wait", "[full]") {
       has("all-reduce has waited 3 s, though every rank has joined it. A GPU or the network is stuck"));
 }
 
-TEST_CASE("two ranks that Slurm gives one GPU are refused, by name") {
+TEST_CASE("two ranks that Slurm gives one GPU are refused, by name", "[full]") {
   const Command dry{"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/dry_cuda.so").string(),
                     "STRAIN_GPU=0000:01:00.0"};
   CHECK_THAT(only_error(Cluster().run(words("srun -N2 -n3 -m cyclic --mpi=pmix") + dry + probe({"device"}))),

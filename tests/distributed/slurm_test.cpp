@@ -123,10 +123,10 @@ TEST_CASE("a failure under srun is printed once and ends the step") {
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-TEST_CASE("set-up work may outlast Slurm's limit on a fence") {
+TEST_CASE("set-up work may outlast the deadline, and Slurm's limit on a fence") {
   const Cluster cluster;
   const Outcome outcome =
-      cluster.run_ok(srun({"--mpi=pmix"}) + probe({"work-long", "2"}),
+      cluster.run_ok(srun({"--mpi=pmix"}) + probe({"work-long", "2", "2"}),
                      {.environment = {{"SLURM_PMIX_TIMEOUT", "3"}, {"HEARTBEAT_MS", "200"}}});
   CHECK(outcome.out == "finished\nfinished\nfinished\n");
 }
