@@ -21,19 +21,16 @@ class CachedDataset : public Dataset {
   }
 
   int64_t label_count(int64_t record, uint64_t draw) const override {
-    return objective_.label_count(file_->entry(record).label_candidates, key(record, draw));
+    return objective_.label_count(file_->entry(record).label_candidates, derive(draw, record));
   }
 
   Example example(int64_t record, uint64_t draw) const override {
     Example example = file_->example(record);
-    objective_.add_labels(example, key(record, draw));
+    objective_.add_labels(example, derive(draw, record));
     return example;
   }
 
  private:
-  // Dropout derives its keys from the same two.
-  static uint64_t key(int64_t record, uint64_t draw) { return derive(~draw, record); }
-
   std::unique_ptr<TokenFile> file_;
   Objective objective_;
 };

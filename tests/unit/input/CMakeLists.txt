@@ -1,6 +1,8 @@
 strain_test(input
-  SOURCES cache_test.cpp files_test.cpp io_test.cpp sample.cpp sampler_test.cpp sft_test.cpp tasks_test.cpp
-  LIBRARIES strain_data strain_hub strain_io strain_text)
+  SOURCES cache_test.cpp files_test.cpp io_test.cpp program_test.cpp sample.cpp sampler_test.cpp sft_test.cpp
+          tasks_test.cpp
+  LIBRARIES strain_config strain_data strain_hub strain_io strain_runtime strain_text
+  NEEDS strain)
 if(TARGET strain_parquet)
   target_sources(input_test PRIVATE parquet_test.cpp)
   # A program looks for the module in the lib folder beside its own.

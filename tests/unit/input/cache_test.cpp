@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <fstream>
 #include <future>
 #include <set>
 #include <thread>
@@ -178,6 +179,27 @@ TEST_CASE_METHOD(ScratchDir, "a large file's digest is remembered until the file
   save("b");
   CHECK(cache.content_digest(*this / "big") != std::string(32, '0'));
   CHECK(cache.content_digest(*this / "big") != first);
+}
+
+TEST_CASE("memory does not grow with the data, while it is tokenized or when all of it is drawn") {
+  Sample sample(kGpt2, {.task = Task::kClm, .max_seq_length = 4});
+  sample.flags.workers = 2;
+  const std::string piece = gzipped(prose(20'000));
+  const auto peak_kib = [&](int pieces) {
+    std::string bytes;
+    for (int i = 0; i < pieces; ++i) bytes += piece;
+    const auto data = sample.load(bytes, "a.txt.gz");
+    for (int64_t record = 0; record < data->size(); ++record) data->example(record, 0);
+    const std::string status = contents("/proc/self/status");
+    return std::stol(status.substr(status.find("VmHWM:") + 6));
+  };
+  std::ofstream("/proc/self/clear_refs") << 5;  // forgets the peak of loading the tokenizer
+  const int64_t small = peak_kib(2);
+  const int64_t large = peak_kib(30);
+  uintmax_t cached_bytes = 0;
+  for (const auto& entry : fs::directory_iterator(sample.dir / "cache")) cached_bytes += entry.file_size();
+  REQUIRE(cached_bytes > 48 << 20);
+  CHECK(large - small < 16 << 10);
 }
 
 TEST_CASE("workers use the cores of the node's other ranks, and hold few pieces at a time") {

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "tests/support/catch.h"
-#include "tests/unit/input/fixtures.h"
 #include "tests/unit/input/sample.h"
+#include "tests/unit/input/utf16.h"
 #include "trainer/data/files/file_list.h"
 #include "trainer/data/files/record_stream.h"
 #include "trainer/data/records.h"
@@ -152,10 +152,13 @@ TEST_CASE_METHOD(Files, "a table's punctuation is not taken for its structure") 
   CHECK(read("text;gist\na, b;c\nd, e;f\n", "a.csv") == Strings{"a, b|c", "d, e|f"});
   CHECK(read("text\tgist\n\"Go,\" he said\t\"x\"\n5\" nails\ty\n", "a.tsv") ==
         Strings{"\"Go,\" he said|x", "5\" nails|y"});
+  CHECK(read("News, of Monday\ntext,gist\na,b\n", "a.csv") == Strings{"a|b"});
   wanted = {"text"};
   CHECK(read("text\na, b\n\"c, \"\"d\"\"\"\ne; f\n", "a.csv") == Strings{"a, b", "c, \"d\"", "e; f"});
   CHECK(read("Reviews\ntext\na\n", "a.csv") == Strings{"a"});
   CHECK(read("kind,body\ntext,a\n", "a.csv") == Strings{"missing"});
+  hinted = false;
+  CHECK(read("text\na; b\n\"c, d\"\ne\nf | g\n", "a.csv") == Strings{"a; b", "c, d", "e", "f | g"});
 }
 
 TEST_CASE_METHOD(Files, "a broken table is refused with its line and the cause") {

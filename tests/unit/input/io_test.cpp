@@ -1,7 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"
-#include "tests/unit/input/fixtures.h"
+#include "tests/support/files.h"
+#include "tests/unit/input/utf16.h"
 #include "trainer/io/file.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/output_file.h"

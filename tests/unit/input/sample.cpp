@@ -14,15 +14,15 @@ namespace {
 // A job of one that lets errors through, where a real one prints them.
 class BareJob : public Job {
  public:
-  const Identity& self() const override { return self_; }
-  const Patience& patience() const override { return patience_; }
-  std::vector<std::string> exchange(std::string_view mine) override { return {std::string(mine)}; }
+  const Identity& self() const override { return real_->self(); }
+  const Patience& patience() const override { return real_->patience(); }
+  Watch& watch() override { return real_->watch(); }
+  std::vector<std::string> exchange(std::string_view mine) override { return real_->exchange(mine); }
   void together(const std::function<void()>& work) override { work(); }
   [[noreturn]] void abort(std::string_view /*cause*/) override { std::abort(); }
 
  private:
-  Identity self_;
-  Patience patience_;
+  std::unique_ptr<Job> real_ = solitary_job();
 };
 
 }  // namespace

@@ -42,6 +42,11 @@ size_t used_width(const Row& row) {
   return width;
 }
 
+size_t wanted_names(const Row& row, const ReadingHints& hints) {
+  return std::ranges::count_if(row.fields,
+                               [&](const std::string& name) { return is_among(name, hints.columns); });
+}
+
 std::vector<Row> sample(const std::filesystem::path& file, char separator) {
   std::vector<Row> rows;
   TableRows reader(open_data_text(file), separator);
@@ -54,30 +59,35 @@ std::vector<Row> sample(const std::filesystem::path& file, char separator) {
   return rows;
 }
 
-// The header is the first row that names a wanted column, or else the first with more than a first field.
+// The layout whose header is rows[title_rows].
+Layout judge(std::span<const Row> rows, char separator, size_t title_rows, const ReadingHints& hints) {
+  const size_t width = used_width(rows[title_rows]);
+  const std::span body = rows.subspan(title_rows + 1);
+  const size_t even = std::ranges::count_if(body, [&](const Row& row) { return fits(row, width); });
+  // In a single column, one row that splits shows that the separator is only punctuation.
+  return {separator, title_rows, wanted_names(rows[title_rows], hints) > 0, width > 1,
+          width > 1 ? 2 * even >= body.size() : even == body.size()};
+}
+
+// The header is the first row that names a wanted column. Failing that, it is the first with more than a
+// first field, if the rows below bear it out.
 Layout try_separator(const std::filesystem::path& file, char separator, const ReadingHints& hints) {
   const std::vector<Row> rows = sample(file, separator);
   if (rows.empty()) return {separator};
   const std::span top(rows.data(), std::min(rows.size(), kMaxTitleRows + 1));
-  const auto names_wanted = [&](const Row& row) {
-    return std::ranges::any_of(row.fields, [&](const auto& name) { return is_among(name, hints.columns); });
-  };
-  auto header = std::ranges::find_if(top, names_wanted);
-  // Below a row that is just as wide, the name is more likely a value.
+  const auto named = std::ranges::find_if(top, [&](const Row& row) { return wanted_names(row, hints) > 0; });
+  // Below a row that is just as wide, a single name is more likely a value.
   const auto rivals = [&](const Row& row) {
-    return row.filled() > 1 && row.filled() >= header->filled() && used_width(row) == used_width(*header);
+    return row.filled() > 1 && row.filled() >= named->filled() && used_width(row) == used_width(*named);
   };
-  if (header == top.end() || std::any_of(top.begin(), header, rivals)) {
-    header = std::ranges::find_if(top, [](const Row& row) { return used_width(row) > 1; });
+  if (named != top.end() && (wanted_names(*named, hints) > 1 || std::none_of(top.begin(), named, rivals))) {
+    return judge(rows, separator, named - top.begin(), hints);
   }
-  if (header == top.end()) header = top.begin();
-
-  const size_t width = used_width(*header);
-  const auto body = std::span(rows).subspan(header - top.begin() + 1);
-  const size_t even = std::ranges::count_if(body, [&](const Row& row) { return fits(row, width); });
-  // In a single column, one row that splits shows that the separator is only punctuation.
-  return {separator, static_cast<size_t>(header - top.begin()), names_wanted(*header), width > 1,
-          width > 1 ? 2 * even >= body.size() : even == body.size()};
+  const size_t wide =
+      std::ranges::find_if(top, [](const Row& row) { return used_width(row) > 1; }) - top.begin();
+  const bool has_title =
+      wide < top.size() && wide + 1 < rows.size() && judge(rows, separator, wide, hints).is_even;
+  return judge(rows, separator, has_title ? wide : 0, hints);
 }
 
 Layout find_layout(const std::filesystem::path& file, const ReadingHints& hints) {

@@ -23,7 +23,7 @@ endif()
 add_library(strain_parquet MODULE module.cpp)
 target_include_directories(strain_parquet SYSTEM PRIVATE ${arrow_headers})
 target_link_libraries(strain_parquet PRIVATE strain_io ${arrow_libraries})
-target_link_options(strain_parquet PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_link_options(strain_parquet PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(strain_parquet PROPERTIES
   PREFIX "" OUTPUT_NAME parquet LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/strain
   CXX_VISIBILITY_PRESET hidden INSTALL_RPATH_USE_LINK_PATH ON)
