@@ -166,8 +166,8 @@ TEST_CASE("t5-small follows DeepSpeed in bf16 with offload, and not with a wrong
 TEST_CASE("a published T5 run's configuration trains t5-small unchanged") {
   const ScratchDir scratch;
   run_ok(mpirun(2) + strain_train() +
-         Command{"--deepspeed", source_dir() / "tests/reference/run-a.ds.json", "--model_name_or_path",
-                 kT5Small, "--train_file", scratch.write("train.jsonl", records(4)), "--num_train_epochs=8",
+         Command{"--deepspeed", source_dir() / "sbatch/run-a.ds.json", "--model_name_or_path", kT5Small,
+                 "--train_file", scratch.write("train.jsonl", records(4)), "--num_train_epochs=8",
                  "--output_dir", scratch / "out"});
   const Curve curve = read_curve(scratch / "out");
   REQUIRE(curve.size() == 8);  // two records a rank make a step an epoch

@@ -1,4 +1,12 @@
 #define CATCH_CONFIG_RUNNER
-#include "tests/support/catch.h"
+#include <cstdlib>
 
-int main(int argc, char** argv) { return Catch::Session().run(argc, argv); }
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+
+int main(int argc, char** argv) {
+  // Tests neither fill the user's token cache nor find what another build left there.
+  static const strain::test::ScratchDir tokens;
+  setenv("STRAIN_DATA_CACHE", tokens.path().c_str(), /*overwrite=*/1);
+  return Catch::Session().run(argc, argv);
+}

@@ -16,10 +16,6 @@ void download(Job& job, const DownloadFlags& flags);
 void run_selftest(Job& job, const SelftestFlags& flags);
 void tokenize(Job& job, const TokenizeFlags& flags);
 
-// A self-test gives its verdict soon, also where a rank hangs.
-inline constexpr Patience kSelftestPatience{std::chrono::seconds(10), std::chrono::minutes(1),
-                                            std::chrono::minutes(1)};
-
 // For work that the other ranks wait on. A failure ends the job on the spot: destructors on the way out would
 // wait for collectives that will never finish.
 template <class Work>

@@ -15,7 +15,8 @@ Evaluator::Evaluator(const Dataset& data, const Recipe& recipe, const Evaluation
   if (recipe.task != Task::kSummarization || flags.predict_with_generate != true) return;
   DecodingChoices choices = flags.decoding;
   // As in transformers' summarization script. The limit counts the start token.
-  choices.max_length = choices.max_length.value_or(std::max<int64_t>(2, recipe.max_target_length));
+  choices.max_length = choices.max_length.value_or(
+      std::max<int64_t>(2, recipe.val_max_target_length.value_or(recipe.max_target_length)));
   decoding_ = pretrained.decoding(choices);
 }
 

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <csignal>
 #include <exception>
 
@@ -21,6 +22,19 @@ int run(Job& job, const Flags& flags) {
   return 0;
 }
 
+std::unique_ptr<Job> join(const ModelFlags& flags) {
+  if (!flags.ddp_timeout) return join_job();
+  return join_job(Patience::of(std::chrono::milliseconds(std::llround(1000 * *flags.ddp_timeout))));
+}
+
+std::unique_ptr<Job> job_for(const Flags& flags) {
+  if (const auto* given = std::get_if<TrainFlags>(&flags)) return join(given->model);
+  if (const auto* given = std::get_if<EvaluateFlags>(&flags)) return join(given->model);
+  // A self-test gives its verdict soon, also where a rank hangs.
+  if (std::holds_alternative<SelftestFlags>(flags)) return join_job(Patience::of(std::chrono::minutes(1)));
+  return solitary_job();
+}
+
 int run(int argc, const char* const* argv) {
   // A mistake in the flags waits until the ranks have met, so that only one of them reports it.
   Flags flags;
@@ -30,11 +44,7 @@ int run(int argc, const char* const* argv) {
   } catch (const std::exception&) {
     mistake = std::current_exception();
   }
-  const bool distributed =
-      mistake || std::holds_alternative<TrainFlags>(flags) || std::holds_alternative<EvaluateFlags>(flags);
-  const std::unique_ptr<Job> job = std::holds_alternative<SelftestFlags>(flags) ? join_job(kSelftestPatience)
-                                   : distributed                                ? join_job()
-                                                                                : solitary_job();
+  const std::unique_ptr<Job> job = mistake ? join_job() : job_for(flags);
   int status = 1;
   abort_on_failure(*job, [&] {
     job->together([&] {

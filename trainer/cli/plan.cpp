@@ -47,9 +47,7 @@ Scenario scenario_of(const PlanFlags& flags, const Model& model) {
   const auto full = [&](int64_t records) {
     if (model.objective == Objective::kSeq2Seq)
       return BatchShape{records, recipe.max_source_length, recipe.max_target_length, records > 1};
-    return BatchShape{records,
-                      recipe.max_seq_length.value_or(std::min<int64_t>(1024, model.positions.value())), 0,
-                      records > 1};
+    return BatchShape{records, sequence_length(recipe, model.positions, std::nullopt), 0, records > 1};
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   return {settings, flags.world_size, !train.model.use_cpu, full(settings.batch.micro_size),

@@ -30,6 +30,7 @@ Training::Training(const Setup& setup)
       evaluator_.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *setup.pretrained,
                          flags.seed);
   });
+  if (evaluator_) setup.console.notes(evaluator_->notes());
   if (setup.device->cuda_ordinal() && job.self().size > 1)
     setup.console.notes(host_warnings(job, /*for_any_job=*/false));
   communicator_ = connect(job, *setup.device);

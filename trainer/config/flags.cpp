@@ -29,7 +29,7 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
     {kPlan, "plan", "Print the memory that strain train would need, and what fits a GPU",
      "  strain plan --model_name_or_path google-t5/t5-3b --deepspeed ds.json --world_size 8 --gpu_memory "
      "40G"},
-    {kEvaluate, "evaluate", "Print a model's loss and perplexity on a file",
+    {kEvaluate, "evaluate", "Print a model's loss, accuracy or ROUGE on a file",
      "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
     {kGenerate, "generate", "Print a model's answer to each prompt",
      R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
@@ -110,7 +110,6 @@ class Parser {
     for (const ForeignOption& option : foreign_options()) {
       if ((option.commands & subcommand.command) == 0) continue;
       for (const std::string& name : split(option.names)) {
-        if (app_.get_option_no_throw("--" + name) != nullptr) continue;
         add(name, true, [this, &option](const Given& given) {
           accept(option, given, arguments_.train.notes);
         })->group("");

@@ -16,21 +16,15 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"trust_remote_code", "*", "strain runs no code from a model's folder", "", kWithModel},
   {"do_train", "true", "strain train always trains", "Use strain evaluate", kTrain},
   {"do_eval", "true", "strain evaluate always evaluates", kRemove, kEvaluate},
-  {"seed", "*", "nothing here is random", "", kEvaluate | kGenerate},
-  {"run_name project trackio_space_id trackio_bucket_id trackio_static_space_id logging_dir", "*",
-   "metrics go to metrics.jsonl in the output folder", ""},
-  {"report_to", "none", "metrics go to metrics.jsonl in the output folder",
-   "Use --report_to none, and read metrics.jsonl in the output folder"},
-  {"save_steps save_total_limit save_strategy save_only_model save_on_each_node ignore_data_skip "
-   "restore_callback_states_from_checkpoint", "*",
-   "checkpoints are not written yet, and only the final model is saved", ""},
-  {"log_level log_level_replica log_on_each_node disable_tqdm logging_nan_inf_filter skip_memory_metrics "
+  {"trackio_space_id trackio_bucket_id trackio_static_space_id", "*", "strain does not report to trackio", ""},
+  {"log_level log_level_replica log_on_each_node logging_nan_inf_filter skip_memory_metrics "
    "include_num_input_tokens_seen include_tokens_per_second", "*", "strain has one form of log", ""},
+  {"restore_callback_states_from_checkpoint", "*", "strain has no callbacks", ""},
   {"dataloader_num_workers dataloader_pin_memory no_dataloader_pin_memory dataloader_persistent_workers "
-   "dataloader_prefetch_factor dataloader_multiprocessing_context dataloader_in_order preprocessing_num_workers "
-   "overwrite_cache remove_unused_columns no_remove_unused_columns length_column_name pad_to_max_length "
+   "dataloader_prefetch_factor dataloader_multiprocessing_context dataloader_in_order streaming "
+   "remove_unused_columns no_remove_unused_columns length_column_name pad_to_max_length "
    "use_fast_tokenizer", "*", "strain has its own data loader and tokenizer", ""},
-  {"ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ddp_backend ddp_timeout "
+  {"ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ddp_backend "
    "local_rank", "*", "strain finds its ranks and runs its collectives itself", ""},
   {"torch_compile torch_compile_backend torch_compile_mode use_liger_kernel liger_kernel_config use_cache "
    "torch_empty_cache_steps gradient_checkpointing_kwargs activation_checkpointing_kwargs "
@@ -43,26 +37,17 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"auto_find_batch_size bf16_full_eval fp16_full_eval dataloader_drop_last do_predict enable_jit_checkpoint "
    "full_determinism group_by_length sortish_sampler load_best_model_at_end push_to_hub adafactor "
    "label_smoothing_factor eval_delay", "false 0.0", kAlready, kRemove},
-  {"predict_with_generate", "false", kAlready, "Remove the flag; strain generate writes summaries"},
-  {"num_beams generation_num_beams", "1", "decoding is greedy", "Remove the flag to decode greedily", kWithModel},
-  {"do_sample", "false", "decoding is greedy", "Remove the flag to decode greedily", kGenerate},
+  {"save_only_model save_on_each_node ignore_data_skip", "false", kAlready, kRemove},
   {"optim", "adamw_torch adamw_torch_fused", "the optimizer is strain's own AdamW", "Remove the flag to use AdamW"},
   {"logging_strategy", "steps", kAlready, "Use --logging_steps"},
   {"train_sampling_strategy", "random", kAlready, "Remove the flag; --no_shuffle reads in file order"},
-  {"model_type", "t5", "config.json gives the type", "Give a T5 model with --model_name_or_path or --config_name"},
   {"model_revision", "main", kAlready, "Download that revision, and give its folder", kWithModel},
-  {"resume_from_checkpoint", "false", "no checkpoint is read",
-   "Give a finished run's folder as --model_name_or_path to train on from its weights"},
-  {"dataset_name dataset_config_name", "", "", "Save the records to a file, and give --train_file or --validation_file"},
-  {"validation_split_percentage", "", "", "Give --validation_file"},
-  {"max_seq_length block_size", "", "", "Summarization takes --max_source_length and --max_target_length"},
-  {"val_max_target_length", "", "", "Use --max_target_length"},
   {"data_seed", "", "", "Use --seed"},
   {"fsdp fsdp_config parallelism_config accelerator_config", "", "", "Use --zero_stage to shard"},
   {"cache_dir", "", "", "Set HF_HOME", kWithModel},
   {"token hub_token", "", "", "Set HF_TOKEN", kWithModel},
   {"lr_scheduler_kwargs optim_args optim_target_modules neftune_noise_alpha include_for_metrics label_names debug "
-   "test_file max_predict_samples lang forced_bos_token resize_position_embeddings generation_max_length "
+   "test_file max_predict_samples lang forced_bos_token resize_position_embeddings "
    "generation_config", "", "", kRemove},
 });
 // clang-format on
@@ -79,7 +64,7 @@ void accept(const ForeignOption& option, const Given& given, std::vector<std::st
   if (std::ranges::none_of(split(option.harmless), matches)) {
     // Where no value would do, the value is beside the point, and it may be a secret.
     const bool show_value = *option.harmless != '\0' && given.text != "true";
-    throw Error("{}{} is not built yet. {}.", given.flag, show_value ? ' ' + excerpt(given.text) : "",
+    throw Error("{}{} is not built. {}.", given.flag, show_value ? ' ' + excerpt(given.text) : "",
                 option.remedy);
   }
   const std::string ending = fmt::format(": no effect; {}", option.remark);

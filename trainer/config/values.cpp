@@ -42,7 +42,7 @@ std::string choice(const Given& given, std::string_view built, std::string_view 
   const auto among = [&](std::string_view words) { return std::ranges::count(split(words), given.text) > 0; };
   if (among(built)) return given.text;
   const std::string choices = join(split(built), " or ");
-  if (among(unbuilt)) throw Error("{} {} is not built yet. Use {}.", given.flag, given.text, choices);
+  if (among(unbuilt)) throw Error("{} {} is not built. Use {}.", given.flag, given.text, choices);
   reject(given, choices);
 }
 

@@ -1,3 +1,6 @@
+#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+
 #include <array>
 #include <numeric>
 
@@ -68,6 +71,23 @@ at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definitio
   return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F);
 }
 
+// The weight's two rows are the gain and the bias.
+at::Tensor layer_norm(const at::Tensor& x, const Weight& both, bool by_definition) {
+  const auto row = [&](int64_t index) { return Weight{both.value[index], both.grad[index], true}; };
+  return (by_definition ? ops::plain::layer_norm : ops::layer_norm)(x, row(0), row(1), 0.125F);
+}
+
+// Of the first of two heads.
+at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
+  const at::Tensor angles = noise({kRows, kWidth / 4}, 4).mul(3), cosines = angles.cos(),
+                   sines = angles.sin();
+  if (!by_definition) return ops::rotate(x, at::stack({cosines, sines}).to(x.device(), at::kFloat), 1);
+  const std::vector<at::Tensor> part = x.chunk(4, 1);
+  return at::cat({part[0].mul(cosines).sub(part[1].mul(sines)), part[0].mul(sines).add(part[1].mul(cosines)),
+                  part[2], part[3]},
+                 1);
+}
+
 at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x.device());
   if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50 * kVocabulary);
@@ -98,6 +118,17 @@ Finding check_attention(const Device& device, bool cross, bool causal) {
                : compare(device, op, noise({kRows, 3 * kWidth}, 1), noise({2, 2 * kQueries[0] - 1}, 2));
 }
 
+// With no learned bias: what a GPU gives to the flash kernel.
+Finding check_packed_attention(const Device& device, ops::AttentionShape shape, bool alibi) {
+  std::optional<Sequences> sequences;
+  const Op op = [&](const at::Tensor& x, const Weight&, bool by_definition) {
+    shape.queries = shape.keys = &sequences.emplace(std::array<int64_t, 3>{101, 1, 17}, x.device());
+    const at::Tensor slopes = alibi ? upload(std::array{0.8F, 0.01F}, x.device()) : at::Tensor();
+    return (by_definition ? ops::plain::attention : ops::attention)({.queries = x, .slopes = slopes}, shape);
+  };
+  return compare(device, op, noise({kRows, kWidth + 2 * kWidth / shape.group}, 1), noise({1}, 2));
+}
+
 // Each device draws its own masks, so only their properties can be checked.
 Finding check_dropout(const Device& device) {
   std::vector<uint64_t> keys(kRows);
@@ -124,17 +155,27 @@ std::vector<Check> op_checks(Device& device) {
       return compare(device, op, noise({kRows, kWidth}, 1), noise(weight_shape, 2).div(4));
     };
   };
-  return {{"embedding", of(embedding, {kVocabulary, kWidth})},
-          {"linear", of(linear, {45, kWidth})},
-          {"RMS norm", of(rms_norm, {kWidth})},
-          {"ReLU", of(activation({Activation::kRelu}), {1})},
-          {"gated GELU", of(activation({Activation::kGeluTanh, true}), {1})},
-          {"gated SiLU", of(activation({Activation::kSilu, true}), {1})},
-          {"dropout", [&device] { return check_dropout(device); }},
-          {"self-attention", [&device] { return check_attention(device, false, false); }},
-          {"causal attention", [&device] { return check_attention(device, false, true); }},
-          {"cross-attention", [&device] { return check_attention(device, true, false); }},
-          {"head and loss", of(head_loss, {kVocabulary, kWidth})}};
+  const auto packed = [&device](const ops::AttentionShape& shape, bool alibi = false) {
+    return [=, &device] { return check_packed_attention(device, shape, alibi); };
+  };
+  return {
+      {"embedding", of(embedding, {kVocabulary, kWidth})},
+      {"linear", of(linear, {45, kWidth})},
+      {"RMS norm", of(rms_norm, {kWidth})},
+      {"layer norm", of(layer_norm, {2, kWidth})},
+      {"rotary positions", of(rotation, {1})},
+      {"GELU", of(activation({Activation::kGelu}), {1})},
+      {"ReLU", of(activation({Activation::kRelu}), {1})},
+      {"gated GELU", of(activation({Activation::kGeluTanh, true}), {1})},
+      {"gated SiLU", of(activation({Activation::kSilu, true}), {1})},
+      {"dropout", [&device] { return check_dropout(device); }},
+      {"self-attention", [&device] { return check_attention(device, false, false); }},
+      {"causal attention", [&device] { return check_attention(device, false, true); }},
+      {"cross-attention", [&device] { return check_attention(device, true, false); }},
+      {"packed attention", packed({.heads = 2, .scale = 0.3F})},
+      {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
+      {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},
+      {"head and loss", of(head_loss, {kVocabulary, kWidth})}};
 }
 
 }  // namespace strain::selftest

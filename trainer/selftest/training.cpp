@@ -7,7 +7,7 @@
 #include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
-#include "trainer/models/t5.h"
+#include "trainer/models/families.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/zero/engine.h"
 
@@ -17,38 +17,59 @@ namespace {
 constexpr int64_t kSteps = 4;
 constexpr int64_t kVocabulary = 96;
 
+// Activations are smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
+Model tiny_model(const std::string& type) {
+  Fields fields("the self-test's model");
+  fields.set("model_type", type);
+  const auto set = [&](std::initializer_list<const char*> keys, std::string_view value) {
+    for (const char* key : keys) fields.set(key, value);
+  };
+  set({"vocab_size"}, std::to_string(kVocabulary));
+  set({"d_model", "hidden_size", "n_embd"}, "64");
+  set({"d_kv", "head_dim"}, "16");
+  set({"d_ff", "intermediate_size", "n_inner"}, "128");
+  set({"num_layers", "num_hidden_layers", "n_layer", "num_key_value_heads"}, "2");
+  set({"num_heads", "num_attention_heads", "n_head"}, "4");
+  set({"feed_forward_proj"}, "gated-gelu");
+  if (type == "btlm") set({"position_embedding_type"}, "alibi");
+  if (type == "btlm") set({"activation_function"}, "swiglu");
+  return make_model(fields, [](const auto&, const auto&) { return false; });
+}
+
 struct Variant {
   const char* name;
   DType precision = DType::kFp32;
   ZeroSettings zero;
   int64_t accumulation = 1;
   bool recompute = false;
+  const char* model_type = "t5";
 };
 
 // Lengths differ, so that attention has padding to hide.
-ExampleList random_records(int64_t count) {
+ExampleList random_records(int64_t count, Objective objective) {
   const auto tokens = [](uint64_t key, uint64_t most) {
     std::vector<int32_t> ids(1 + key % most);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int32_t>(derive(key, i) % kVocabulary);
     return ids;
   };
   ExampleList data;
-  for (int64_t i = 0; i < count; ++i) data.append({tokens(derive(1, i), 40), tokens(derive(2, i), 9)});
+  for (int64_t i = 0; i < count; ++i) {
+    Example example{tokens(derive(1, i), 40)};
+    if (objective == Objective::kSeq2Seq) example.target = tokens(derive(2, i), 9);
+    // Few labels, so that four steps teach something.
+    for (size_t place = 0; example.target.empty() && place < example.source.size(); ++place) {
+      example.labels.push_back(place % 2 == 0 ? example.source[place] % 4 : kNoLabel);
+    }
+    data.append(example);
+  }
   return data;
 }
 
-// Every step is over all of `data`, so that the loss falls by far more than any tolerance.
-std::vector<StepResult> train(const Variant& variant, const Dataset& data, Device& device,
+// Every step is over all the records, so that the loss falls by far more than any tolerance.
+std::vector<StepResult> train(const Variant& variant, int64_t record_count, Device& device,
                               Communicator& ranks) {
-  // The activation is smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
-  const Model model = make_t5({.vocab_size = kVocabulary,
-                               .d_model = 64,
-                               .d_kv = 16,
-                               .d_ff = 128,
-                               .num_layers = 2,
-                               .num_decoder_layers = 2,
-                               .num_heads = 4,
-                               .activation = {Activation::kGeluTanh, true}});
+  const Model model = tiny_model(variant.model_type);
+  const ExampleList data = random_records(record_count, model.objective);
   const int64_t parts = ranks.size() * variant.accumulation, micro_size = (data.size() + parts - 1) / parts;
   const Settings settings{.precision = variant.precision,
                           .recompute = variant.recompute,
@@ -71,10 +92,10 @@ std::vector<StepResult> train(const Variant& variant, const Dataset& data, Devic
   return steps;
 }
 
-std::vector<StepResult> train_alone_on_host(const Dataset& data) {
+std::vector<StepResult> train_alone_on_host(const char* model_type, int64_t record_count) {
   const auto job = solitary_job();
   const auto host = open_host_device();
-  return train({}, data, *host, *connect(*job, *host));
+  return train({.model_type = model_type}, record_count, *host, *connect(*job, *host));
 }
 
 Finding compare(const std::vector<StepResult>& found, const std::vector<StepResult>& expected,
@@ -96,21 +117,24 @@ Finding compare(const std::vector<StepResult>& found, const std::vector<StepResu
 }  // namespace
 
 std::vector<Check> training_checks(Device& device, Communicator& ranks) {
-  const std::array<Variant, 6> variants{{
+  const std::array<Variant, 9> variants{{
       {"ZeRO-0"},
       {"ZeRO-2, offload", DType::kFp32, {2, Offload::kCpu}, 2},
       {"ZeRO-3, recomputation", DType::kFp32, {3}, 1, true},
       {"ZeRO-1, fp16", DType::kFp16, {1}},
       {"ZeRO-2, bf16", DType::kBf16, {2}, 2},
       {"ZeRO-3, offload, bf16", DType::kBf16, {3, Offload::kCpu, Offload::kCpu}},
+      {"BERT, fp16", DType::kFp16, {2, Offload::kCpu}, 1, false, "bert"},
+      {"BTLM, bf16", DType::kBf16, {2}, 1, true, "btlm"},
+      {"Qwen3, bf16", DType::kBf16, {3}, 1, false, "qwen3"},
   }};
-  const ExampleList data = random_records(std::clamp(2 * ranks.size(), 8, 256));
-  const std::vector<StepResult> expected = train_alone_on_host(data);
+  const int64_t records = std::clamp(2 * ranks.size(), 8, 256);
   std::vector<Check> checks;
   for (const Variant& variant : variants) {
     if (!supports(device, variant.precision)) continue;
     checks.push_back({fmt::format("train: {}", variant.name), [=, &device, &ranks] {
-                        return compare(train(variant, data, device, ranks), expected, variant.precision);
+                        return compare(train(variant, records, device, ranks),
+                                       train_alone_on_host(variant.model_type, records), variant.precision);
                       }});
   }
   return checks;

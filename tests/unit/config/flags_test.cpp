@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <map>
 #include <set>
 
 #include "tests/support/catch.h"
@@ -119,6 +120,8 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
            {"--zero_stage 4", "0, 1, 2 or 3"},
            {"--offload disk", "none, cpu or nvme"},
            {"--eval_strategy epoch", "Add --validation_file"},
+           {"--config_overrides n_layer", "such as n_layer=4"},
+           {"--task clm --predict_with_generate", "is for --task summarization"},
            {"--task translation", "Make it summarization"},
        }) {
     CHECK_THROWS_WITH(train(flags), has(message));
@@ -131,26 +134,22 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
 }
 
 TEST_CASE("what is not built is refused by name") {
-  for (const std::string flags :
-       {"--task mlm", "--task clm", "--task sft", "--resume_from_checkpoint c", "--dataset_name d",
-        "--max_seq_length 9", "--report_to wandb", "--optim adafactor", "--label_smoothing_factor 0.1",
-        "--push_to_hub", "--lr_scheduler_type polynomial", "--model_type bert",
-        "--validation_split_percentage 5"}) {
-    CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not built yet"));
+  for (const std::string flags : {"--save_only_model", "--optim adafactor", "--label_smoothing_factor 0.1",
+                                  "--push_to_hub", "--lr_scheduler_type polynomial"}) {
+    CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not built"));
   }
-  CHECK_THROWS_WITH(parse("export a b"), has("strain export is not built yet"));
   CHECK_THROWS_WITH(train("--hub_token secret"), !has("secret"));
 }
 
 TEST_CASE("a flag that cannot change the result gets a note") {
   for (const std::string flags :
-       {"--do_train", "--trust_remote_code", "--run_name r", "--report_to none", "--save_steps 5",
-        "--local_rank -1", "--push_to_hub False", "--label_smoothing_factor 0", "--eval_steps 5",
-        "--warmup_ratio 0.1 --warmup_steps 2"}) {
+       {"--do_train", "--trust_remote_code", "--streaming", "--local_rank -1", "--push_to_hub False",
+        "--label_smoothing_factor 0", "--eval_steps 5", "--warmup_ratio 0.1 --warmup_steps 2"}) {
     CHECK_THAT(lines(train(flags).notes), has(config::split(flags).front()) && has("no effect"));
   }
-  CHECK_THAT(train("--save_steps 5 --save_total_limit 1").notes.at(0),
-             has("--save_steps, --save_total_limit: no effect; checkpoints are not written yet"));
+  CHECK_THAT(train("--ddp_backend nccl --local_rank 1").notes.at(0),
+             has("--ddp_backend, --local_rank: no effect"));
+  CHECK_THAT(lines(train("--num_beams 4").notes), has("no effect without --predict_with_generate"));
 }
 
 TEST_CASE("random weights need a configuration and a tokenizer") {
@@ -172,6 +171,13 @@ TEST_CASE("the other commands get their flags") {
   CHECK_THROWS_WITH(parse("generate --model_name_or_path m --fp16 --bf16"), has("one precision"));
   CHECK(generate.decoding.max_new_tokens == 4);
   CHECK(generate.recipe.source_prefix == "p");
+  CHECK(evaluate.evaluation.predict_with_generate == true);
+  CHECK(std::get<ExportFlags>(parse("export a b --max_shard_size 1.5GB")).max_shard_size == 1'500'000'000);
+  CHECK_THROWS_WITH(parse("export a"), has("a checkpoint and a destination"));
+  const ModelFlags model = train("--add_tokens a,b c --config_overrides x=True,y=None,z=1e-5").model;
+  CHECK(model.tokens == std::vector<std::string>{"a,b", "c"});
+  CHECK(model.config_overrides ==
+        decltype(model.config_overrides){{"x", "true"}, {"y", "null"}, {"z", "1e-5"}});
   CHECK(std::get<TokenizeFlags>(parse("tokenize --tokenizer_name t")).tokenizer_name == "t");
   CHECK_THAT(std::get<Printout>(parse("--version")).text, has("strain 0."));
   CHECK_THAT(std::get<Printout>(parse("--help")).text, has("tokenize"));
@@ -235,13 +241,14 @@ TEST_CASE("NVMe offload goes to the configured path or else to the temporary fol
 }
 
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
+  std::map<std::string, unsigned> commands;
+  for (const config::Option& option : config::options())
+    commands[config::split(option.names).front()] |= option.commands;
   std::set<std::string> in_table;
   const std::string help = std::get<Printout>(parse("plan --help")).text;
-  for (const config::Option& option : config::options()) {
-    const std::string name = config::split(option.names).front();
+  for (const auto& [name, takers] : commands) {
     in_table.insert(name);
-    CHECK((help.find("\n  --" + name + ' ') != std::string::npos) ==
-          ((option.commands & config::kPlan) != 0));
+    CHECK((help.find("\n  --" + name + ' ') != std::string::npos) == ((takers & config::kPlan) != 0));
   }
   std::set<std::string> in_page;
   for (const std::string& line : config::split(contents(source_dir() / "man/strain.1"), '\n')) {

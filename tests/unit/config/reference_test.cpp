@@ -201,7 +201,7 @@ TEST_CASE("through overflows the scale and the rate are those of DeepSpeed's eng
 }
 
 TEST_CASE("the three reference runs resolve") {
-  const Settings a = configured(reference_text("run-a.ds.json"), "", 8);
+  const Settings a = configured(contents(source_dir() / "sbatch/run-a.ds.json"), "", 8);
   CHECK(a.precision == DType::kBf16);
   CHECK(a.zero.stage == 0);
   CHECK(a.batch.global_size == 16);
@@ -209,11 +209,12 @@ TEST_CASE("the three reference runs resolve") {
   CHECK_THAT(lines(a.notes),
              has("optimizer.params.lr (the scheduler's warmup_max_lr, 0.001, sets the rate)"));
 
-  const Settings b = configured(reference_text("run-b.ds.json"));
+  const Settings b = configured(contents(source_dir() / "sbatch/run-b.ds.json"));
   CHECK(b.precision == DType::kFp16);
   CHECK(b.loss_scale.dynamic);
 
-  const Settings c = configured(reference_text("run-c.ds.json"), "--lr_scheduler_type cosine", 8);
+  const Settings c =
+      configured(contents(source_dir() / "sbatch/run-c.ds.json"), "--lr_scheduler_type cosine", 8);
   CHECK(c.zero.stage == 2);
   CHECK(c.batch.accumulation == 1);
   CHECK(c.schedule_name == "cosine");
