@@ -144,7 +144,7 @@ std::vector<Fact> facts_of_launch(const TrainFlags& flags) {
           fact("--eval_steps", flags.eval_steps.value_or(flags.report.logging_steps)),
           fact("--eval_on_start", flags.eval_on_start),
           fact("--per_device_eval_batch_size", flags.evaluation.per_device_eval_batch_size),
-          fact("--predict_with_generate", flags.evaluation.predict_with_generate),
+          fact("--predict_with_generate", flags.evaluation.predict_with_generate == true),
           fact("--save_strategy", kStrategies.at(static_cast<size_t>(saving.save_strategy))),
           fact("--save_steps", saving.save_steps),
           fact("--save_minutes", saving.save_minutes.value_or(0)),

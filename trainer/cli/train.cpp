@@ -5,6 +5,7 @@
 #include "trainer/cli/checkpoints.h"
 #include "trainer/cli/commands.h"
 #include "trainer/hub/upload.h"
+#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {
