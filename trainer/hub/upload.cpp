@@ -46,6 +46,23 @@ std::vector<std::string> earlier_model_files(Bucket& bucket, const std::string& 
   return names;
 }
 
+// Without a config.json there is no earlier model, and nothing that is ours to remove.
+void clear_the_way(Bucket& bucket, const std::string& prefix, const std::vector<std::string>& names,
+                   const std::string& url, const Say& say) {
+  const std::vector<std::string> earlier = earlier_model_files(bucket, prefix);
+  const bool has_model = std::ranges::count(earlier, kConfig) > 0;
+  for (const std::string& name : earlier) {
+    if (std::ranges::count(names, name) > 0) continue;
+    if (!has_model) {
+      throw Error("{}: its {} would be read as part of this model. Remove that, or give another prefix.", url,
+                  name);
+    }
+    say(fmt::format("{}: removing {}, which an earlier model left", url, name));
+    bucket.require({"DELETE", prefix + name}, "remove");
+  }
+  if (has_model) bucket.require({"DELETE", prefix + kConfig}, "remove");
+}
+
 void upload_file(Bucket& bucket, const InputFile& file, const std::string& key) {
   if (file.size_bytes() > hub::kPartBytes) return hub::MultipartUpload(bucket, key).send(file);
   bucket.require({"PUT", key, {}, hub::read_part(file, 0, file.size_bytes())}, "write");
@@ -77,14 +94,7 @@ void upload_folder(const fs::path& folder, const std::vector<std::string>& files
                   static_cast<double>(total_bytes) / 1e6, url));
 
   Bucket bucket(parts.bucket, hub::read_aws_settings(), Bucket::Haste::kPersistent);
-  const auto remove = [&](const std::string& name) { bucket.require({"DELETE", prefix + name}, "remove"); };
-  const std::vector<std::string> earlier = earlier_model_files(bucket, prefix);
-  if (std::ranges::count(earlier, kConfig) > 0) remove(kConfig);
-  for (const std::string& name : earlier) {
-    if (std::ranges::count(names, name) > 0) continue;
-    say(fmt::format("{}: removing {}, which an earlier model left", url, name));
-    remove(name);
-  }
+  clear_the_way(bucket, prefix, names, url, say);
   for (const std::string& name : names)
     upload_file(bucket, InputFile(folder / name, "a file to upload"), prefix + name);
 } catch (const Error& error) {

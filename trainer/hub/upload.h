@@ -16,8 +16,8 @@ void check_destination(
     std::string_view remedy = "Give another prefix, or --overwrite_output_dir to replace it.");
 
 // Copies `files`, which are relative to `folder`, below the prefix, and removes the weights and tokenizer
-// files of an earlier model there. The prefix has a config.json only while it holds a whole model. The folder
-// is only read.
+// files of an earlier model there. The prefix has no config.json while files are sent. The folder is only
+// read.
 void upload_folder(const std::filesystem::path& folder, const std::vector<std::string>& files,
                    const std::string& url, const Say& say);
 

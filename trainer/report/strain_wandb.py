@@ -46,8 +46,9 @@ def start_run(folder: Path, report: dict[str, Any], imported: str) -> Any:
     # wandb would load these to watch their writers too, which costs seconds and hundreds of megabytes.
     sys.modules.update(dict.fromkeys(["torch", "tensorflow", "tensorboardX"]))  # type: ignore[arg-type]
     import wandb
+    from wandb.integration.tensorboard import patch
 
-    wandb.tensorboard.patch(root_logdir=imported, save=False)
+    patch(root_logdir=imported, save=False)
     run = wandb.init(
         id=os.environ.get("WANDB_RUN_ID") or report["id"],
         resume="allow",

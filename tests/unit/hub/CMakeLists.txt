@@ -2,8 +2,12 @@ strain_test(hub
   SOURCES aws_test.cpp hub_test.cpp layout_test.cpp
   LIBRARIES strain_hub strain_io strain_tensors strain_text)
 if(STRAIN_CURL)
-  target_sources(hub_test PRIVATE
-    dataset_hub.cpp dataset_test.cpp download_test.cpp loopback_server.cpp s3_faults_test.cpp s3_test.cpp seaweed.cpp)
   find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-  target_link_libraries(hub_test PRIVATE OpenSSL::Crypto)
+  add_library(strain_test_servers STATIC dataset_hub.cpp loopback_server.cpp seaweed.cpp)
+  target_link_libraries(strain_test_servers PUBLIC strain_test_support strain_hub strain_io OpenSSL::Crypto)
+  target_sources(hub_test PRIVATE dataset_test.cpp download_test.cpp s3_faults_test.cpp s3_test.cpp)
+  target_link_libraries(hub_test PRIVATE strain_test_servers)
+  if(STRAIN_MPI)
+    strain_test(sources SOURCES command_test.cpp LIBRARIES strain_test_servers NEEDS strain)
+  endif()
 endif()

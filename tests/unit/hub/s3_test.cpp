@@ -57,6 +57,11 @@ void check_models(Seaweed& store) {
   CHECK_FALSE(fs::exists(second / "tokenizer.json"));
   CHECK(store.stored(prefix + "notes.txt") == "mine");
   CHECK(store.fetch(url, first.commit).path == first.path);
+
+  store.store("words/vocab.txt", "mine");
+  CHECK_THROWS_WITH(upload_folder(folder, {"config.json"}, "s3://lab/words", store.say),
+                    has("its vocab.txt would be read"));
+  CHECK(store.stored("words/vocab.txt") == "mine");
 }
 
 void check_data(Seaweed& store) {

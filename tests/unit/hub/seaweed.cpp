@@ -60,6 +60,8 @@ Seaweed::Seaweed() {
                   "-ip=127.0.0.1",
                   "-ip.bind=127.0.0.1",
                   "-master.telemetry=false",
+                  "-master.raftHashicorp",
+                  "-master.electionTimeout=1s",
                   "-master.volumeSizeLimitMB=256",
                   "-volume.max=64",
                   "-volume.minFreeSpace=0",

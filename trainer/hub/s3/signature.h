@@ -1,5 +1,5 @@
-// AWS Signature Version 4. libcurl has its own, but what that signs depends on the release: 7.88 neither
-// sorts a query nor hashes an uploaded body, and later ones escape some paths twice.
+// AWS Signature Version 4. libcurl has its own, but that of 7.88 signs a query and a path as they are
+// spelled, not in their canonical form, and what later releases sign differs from one to the next.
 #pragma once
 
 #include <ctime>

@@ -1,0 +1,111 @@
+// The strain program, with a hub and an S3 server.
+#include <fmt/core.h>
+
+#include "tests/support/catch.h"
+#include "tests/support/launch.h"
+#include "tests/unit/hub/dataset_hub.h"
+#include "tests/unit/hub/seaweed.h"
+
+namespace strain::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string strain() { return build_dir() / "bin/strain"; }
+
+// Asked of the real hub, so before any fixture hides it.
+std::string t5_tokenizer() {
+  return fetch_model("google-t5/t5-small", {.tokenizer = true}, "", [](std::string_view) {}).path;
+}
+
+std::string articles(int count) {
+  std::string lines;
+  for (int index = 0; index < count; ++index) {
+    lines += fmt::format(R"({{"article": "The council met {} times.", "highlights": "It met.", "id": "a"}})"
+                         "\n",
+                         index);
+  }
+  return lines;
+}
+
+Command training(PrivateCache& place, const std::string& tokenizer) {
+  place.set("STRAIN_DATA_CACHE", place.home / "tokens");
+  place.set("OMP_NUM_THREADS", "1");
+  const std::string config = place.home.write(
+      "tiny.json",
+      R"({"model_type": "t5", "vocab_size": 32128, "d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1,
+                       "num_heads": 2, "decoder_start_token_id": 0})");
+  return {strain(),
+          "train",
+          "--task=summarization",
+          "--use_cpu",
+          "--config_name",
+          config,
+          "--tokenizer_name",
+          tokenizer,
+          "--max_steps=2",
+          "--logging_steps=1",
+          "--save_strategy=no",
+          "--output_dir",
+          place.home / "out"};
+}
+
+size_t count_of(const std::string& text, const std::string& part) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
+TEST_CASE("what strain download fetches serves a job with no network, whose first rank alone reports") {
+  const std::string tokenizer = t5_tokenizer();
+  DatasetHub hub("jsonl");
+  for (auto& [path, bytes] : hub.files) {
+    if (path.ends_with(".jsonl")) bytes = articles(path.find("train-") == std::string::npos ? 3 : 5);
+  }
+  const Command names{"--dataset_name=acme/news", "--dataset_config_name=3.0.0"};
+  CHECK_THAT(run({strain(), "download"}).err, has("there is nothing to download"));
+  const std::string printed = run_ok(Command{strain(), "download"} + names).out;
+  CHECK(count_of(printed, "/3.0.0/train-0000") == 3);
+  CHECK(count_of(printed, "/3.0.0/validation-0000") == 1);
+  hub.take_log();
+
+  hub.set("HF_HUB_OFFLINE", "1");
+  const Outcome outcome = run_ok(mpirun(2) + training(hub, tokenizer) + names +
+                                 Command{"--do_eval", "--report_to", "csv", "tensorboard"});
+  CHECK(hub.take_log().empty());
+  for (const char* once : {"step 1/2", "step 2/2", "held-out loss", "trained 2 steps", "report  CSV"}) {
+    CHECK(count_of(outcome.out, once) == 1);
+  }
+  CHECK_THAT(contents(hub.home / "out/all_results.json"),
+             has("\"train_samples\": 15,") && has("\"eval_samples\": 3,"));
+  CHECK(count_of(contents(hub.home / "out/metrics.csv"), "\n") == 3);
+  CHECK(std::distance(fs::directory_iterator(hub.home / "out/runs"), {}) == 1);
+}
+
+TEST_CASE("a run reads from S3 and ends there, and one that may not write stops before it trains") {
+  const std::string tokenizer = t5_tokenizer();
+  Seaweed store;
+  store.store("news/part-0.jsonl", articles(4));
+  store.store("news/part-1.jsonl", articles(5));
+  const Command train = training(store, tokenizer) + Command{"--export_to=s3://lab/tuned"};
+  store.sign_in_as("reader");
+  const Outcome refused = run(train + Command{"--train_file=s3://lab/news/part-0.jsonl"});
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.out + refused.err, has("cannot write it") && !has("step 1") && !has("hush"));
+
+  store.sign_in_as("writer");
+  const Outcome trained = run_ok(mpirun(2) + train + Command{"--train_file=s3://lab/news/part-*"});
+  CHECK_THAT(trained.out + trained.err + contents(store.home / "out/runs.jsonl"), !has("hush"));
+  CHECK_THAT(contents(store.home / "out/train_results.json"), has("\"train_samples\": 9,"));
+  CHECK((store.stored("tuned/model.safetensors") == contents(store.home / "out/model.safetensors")));
+  const auto evaluation_of = [&](const std::string& model) {
+    const std::string printed = run_ok({strain(), "evaluate", "--task=summarization", "--use_cpu", "--json",
+                                        "--model_name_or_path", model, "--validation_file=s3://lab/news"})
+                                    .out;
+    return printed.substr(0, printed.find(','));
+  };
+  CHECK(evaluation_of("s3://lab/tuned") == evaluation_of(store.home / "out"));
+}
+
+}  // namespace
+}  // namespace strain::test
