@@ -51,6 +51,7 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--deepspeed", type=Path, required=True)
     parser.add_argument("--max_steps", type=int, required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--save_steps", type=int, help="write a checkpoint of DeepSpeed's own this often")
     parser.add_argument("--split_seed", type=int, help="deal each step's records at random: only rounding changes")
     parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64: only rounding changes")
     parser.add_argument("--torch_adam", action="store_true", help="spare the minutes that DeepSpeed's Adam compiles")
@@ -179,6 +180,8 @@ def train(flags: argparse.Namespace) -> None:
                 "time": end,
             }
             print(json.dumps(line), file=metrics, flush=True)
+            if flags.save_steps and step % flags.save_steps == 0:
+                engine.save_checkpoint(str(flags.output_dir))
 
 
 def main(runs: list[list[str]]) -> None:

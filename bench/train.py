@@ -81,7 +81,9 @@ def workloads(steps: int) -> dict[str, Workload]:
     }
 
 
-def train(trainer: str, precision: str, model: Path, workload: Workload, steps: int, dropout: bool = True) -> Run:
+def train(
+    trainer: str, precision: str, model: Path, workload: Workload, steps: int, dropout: bool = True, save_steps: int = 0
+) -> Run:
     with tempfile.TemporaryDirectory(prefix="strain-bench-") as name:
         folder = Path(name)
         package_descriptions.write_records(folder / "train.jsonl", workload.records)
@@ -99,6 +101,10 @@ def train(trainer: str, precision: str, model: Path, workload: Workload, steps: 
         flags = [f"--model_name_or_path={model}", f"--config_name={folder}", "--deepspeed=ds.json"]
         flags += ["--train_file=train.jsonl", "--source_prefix=summarize: ", "--output_dir=out"]
         flags += ["--max_source_length=512", "--max_target_length=150", f"--max_steps={steps}"]
+        if save_steps:
+            flags.append(f"--save_steps={save_steps}")
+        elif trainer == "strain":
+            flags.append("--save_strategy=no")
         command = [*MPIRUN, "time", "--format=%M", "--append", "--output=peaks", *TRAINERS[trainer], *flags]
 
         launch_time = time.time()
@@ -152,6 +158,12 @@ def describe_machine() -> None:
     print(f"{MODEL}, {RANKS} ranks of one core, ZeRO-2, optimizer offloaded; timed with dropout on")
 
 
+def fetch_model() -> Path:
+    disable_progress_bars()
+    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json", "spiece.model"]
+    return Path(snapshot_download(MODEL, allow_patterns=files))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench train", description=__doc__)
     parser.add_argument("--steps", type=int, default=4, help=f"timed steps in a run, after {WARM_UP_STEPS} more")
@@ -164,9 +176,7 @@ def main() -> None:
     steps = WARM_UP_STEPS + flags.steps
 
     describe_machine()
-    disable_progress_bars()
-    files = ["config.json", "generation_config.json", "model.safetensors", "tokenizer*.json", "spiece.model"]
-    model = Path(snapshot_download(MODEL, allow_patterns=files))
+    model = fetch_model()
     # The two take turns, so that a slow spell of the machine falls on both. On a CPU without bf16 instructions,
     # DeepSpeed is at its fastest in fp32.
     turns = [("strain", "bf16"), ("DeepSpeed", "bf16")] * flags.repeats + [("DeepSpeed", "fp32")] * flags.fp32_repeats

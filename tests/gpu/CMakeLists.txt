@@ -8,6 +8,10 @@ if(STRAIN_PMIX AND STRAIN_PLUGIN)
     NEEDS dry_cuda dry_pmix rank_probe spank_strain strain)
 endif()
 
+if(TARGET strain_test_runs)
+  strain_test(dry_checkpoint SOURCES checkpoint_test.cpp ordering.cpp LIBRARIES strain_test_runs NEEDS dry_aten dry_cuda)
+endif()
+
 if(STRAIN_PMIX)
   strain_test(schedule SOURCES ordering.cpp schedule_test.cpp LIBRARIES fmt::fmt NEEDS dry_aten dry_cuda dry_pmix strain)
   set_source_files_properties(ordering.cpp PROPERTIES COMPILE_OPTIONS -O1)

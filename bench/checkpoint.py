@@ -1,0 +1,66 @@
+"""Trains t5-small with strain and with DeepSpeed, and compares how long a checkpoint holds each of them up.
+
+Every step has the same records, so whatever a step takes beyond the usual is the checkpoint's doing. strain's files are
+on the disk, with checksums, when it is done; DeepSpeed leaves its own in the page cache.
+"""
+
+import argparse
+import itertools
+import statistics
+from dataclasses import dataclass
+
+import package_descriptions
+import train
+
+TARGET = 1 / 5
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one checkpoint, in seconds."""
+
+    standstill: float  # between the end of its step and the start of the next
+    pause: float  # by which that next step ends late: work that is left to another thread counts too
+    lost: float  # by which the last step before the next checkpoint ends late
+
+
+def costs(run: train.Run, period: int) -> tuple[float, list[Cost]]:
+    """The usual step's time, from the steps before the first checkpoint, and each checkpoint's cost."""
+    ends = [line["time"] for line in run.metrics]
+    usual = statistics.median(b - a for a, b in itertools.pairwise(ends[train.WARM_UP_STEPS - 1 : period]))
+    found = []
+    for saved in range(period - 1, len(ends) - period, period):
+        late = ends[saved + 1] - ends[saved]
+        standstill = late - run.metrics[saved + 1]["step_seconds"]
+        found.append(Cost(standstill, late - usual, ends[saved + period] - ends[saved] - period * usual))
+    return usual, found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench checkpoint", description=__doc__)
+    parser.add_argument("--checkpoints", type=int, default=5, help="that are timed in a run")
+    parser.add_argument("--period", type=int, default=8, help="steps from one to the next")
+    flags = parser.parse_args()
+    if flags.checkpoints < 1 or flags.period <= train.WARM_UP_STEPS:
+        parser.error(f"there must be a checkpoint, and more than {train.WARM_UP_STEPS} steps in a period")
+
+    train.describe_machine()
+    model = train.fetch_model()
+    workload = train.Workload("one batch", 2, package_descriptions.split()[0][: 2 * train.RANKS])
+    steps = (flags.checkpoints + 1) * flags.period
+    row = "  {:<12}{:>8}{:>14}{:>10}{:>16}{:>14}".format
+    print("\n" + row("", "step s", "standstill s", "pause s", "range", "all lost s"))
+    pauses = {}
+    for trainer in train.TRAINERS:
+        usual, found = costs(train.train(trainer, "bf16", model, workload, steps, save_steps=flags.period), flags.period)
+        each = [cost.pause for cost in found]
+        pauses[trainer] = statistics.median(each)
+        standstill = statistics.median(cost.standstill for cost in found)
+        lost = statistics.median(cost.lost for cost in found)
+        spread = f"{min(each):.2f} to {max(each):.2f}"
+        print(row(trainer, f"{usual:.2f}", f"{standstill:.3f}", f"{pauses[trainer]:.3f}", spread, f"{lost:.2f}"))
+    print(f"  strain's pause is {pauses['strain'] / pauses['DeepSpeed']:.2f} of DeepSpeed's; the target is {TARGET:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+// What saving and resuming ask of a GPU, as the dry run traces it.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "tests/checkpoint/runs.h"
+#include "tests/gpu/ordering.h"
+#include "tests/support/catch.h"
+
+namespace strain::test {
+namespace {
+
+constexpr int kRanks = 2;
+
+// One for each rank.
+std::vector<Trace> traces_of(const Runs& runs, const std::string& output, const Command& flags) {
+  const std::string preload =
+      fmt::format("LD_PRELOAD={0}/dry_cuda.so:{0}/dry_aten.so", (build_dir() / "tests/lib").string());
+  runs.train_ok(kRanks, output, Command{"--use_cpu=false"} + flags,
+                {"sh", "-c", R"(DRY_CUDA_TRACE="$0$PMIX_RANK" exec env "$@")", runs / "trace", preload});
+  std::vector<Trace> traces(kRanks);
+  for (int rank = 0; rank < kRanks; ++rank)
+    traces[rank] = parse_trace(contents(runs / fmt::format("trace{}", rank)));
+  return traces;
+}
+
+std::vector<std::string> collectives(const Trace& trace) {
+  std::vector<std::string> names;
+  for (const Call& call : trace) {
+    if (call.kind == "collective") names.push_back(fmt::format("{} from thread {}", call.name, call.thread));
+  }
+  return names;
+}
+
+// How often the training thread waits for the device in each step, which ends with its all-reduce.
+std::vector<int> waits_by_step(const Trace& trace) {
+  std::vector<int> waits{0};
+  for (const Call& call : trace) {
+    if (call.kind == "block" && call.thread == 0) ++waits.back();
+    if (call.kind == "collective" && call.name.starts_with("all_reduce")) waits.push_back(0);
+  }
+  return {waits.begin() + 1, waits.end() - 1};
+}
+
+TEST_CASE("saving and resuming order their streams, add no collective, and in the background no wait") {
+  const auto [engine, in_background] =
+      GENERATE(table<Command, bool>({{{"--zero_stage=2", "--bf16"}, true},
+                                     {{"--zero_stage=3"}, false},
+                                     {{"--zero_stage=3", "--offload=cpu", "--fp16"}, true},
+                                     {{"--zero_stage=1", "--offload=nvme", "--bf16"}, false}}));
+  CAPTURE(engine, in_background);
+  const Runs runs;
+  const Command flags =
+      engine + Command{"--save_steps=2", fmt::format("--save_in_background={}", in_background)};
+  const auto plain = traces_of(runs, "plain", engine + Command{"--max_steps=5", "--save_strategy=no"});
+  const auto saving = traces_of(runs, "out", flags + Command{"--max_steps=5"});
+  const auto resuming = traces_of(runs, "out", flags + Command{"--max_steps=10"});
+  CHECK(runs.checkpoints("out") == std::vector<int64_t>{2, 4, 5, 6, 8, 10});
+  for (int rank = 0; rank < kRanks; ++rank) {
+    CAPTURE(rank);
+    for (const Trace* trace : {&saving[rank], &resuming[rank]}) {
+      CHECK_THAT(first_race(*trace), Catch::Matchers::Equals(""));
+      CHECK(collectives(*trace) == collectives(plain[0]));
+      if (in_background) CHECK(waits_by_step(*trace) == std::vector(4, 1));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace strain::test
