@@ -34,4 +34,6 @@ if [[ $(newest_checkpoint) == "$before" ]]; then
     echo "No new checkpoint (status $status), so the job is not requeued." >&2
     exit "$status"
 fi
-scontrol requeue "$SLURM_JOB_ID"
+# The plain id of an array's last task would name the whole array.
+task=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}
+scontrol requeue "${task:-$SLURM_JOB_ID}"

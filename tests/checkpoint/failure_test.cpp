@@ -104,7 +104,7 @@ TEST_CASE("a disk that fills fails the job with one message, and costs no checkp
   CHECK(runs.metrics("out").size() == 12);
 }
 
-TEST_CASE("a save, a load or a final model that outlasts the deadline does not trip it") {
+TEST_CASE("a save, a load or a final model that outlasts the deadline does not trip it", "[full]") {
   const Runs runs;
   const auto slow = [&](int rank, const char* call, const char* text) {
     return runs.with({.rank = rank, .call = call, .text = text, .action = "sleep", .milliseconds = 7000});

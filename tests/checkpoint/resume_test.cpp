@@ -55,6 +55,42 @@ TEST_CASE("a resumed run is bit for bit the unbroken one, through fp16's skipped
   CHECK_THAT(lines[6].exact, has(R"("skipped":false)"));
 }
 
+TEST_CASE("resuming is bit for bit with frozen and stacked weights, and with masks drawn at each step") {
+  const auto [task, config] = GENERATE(table<std::string, std::string>(
+      {{"clm",
+        R"({"model_type": "btlm", "vocab_size": 96, "n_embd": 42, "n_layer": 2, "n_head": 6, "n_inner": 53, "n_positions": 32,
+                   "activation_function": "swiglu", "position_embedding_type": "alibi", "bos_token_id": 1, "eos_token_id": 1})"},
+       {"mlm",
+        R"({"model_type": "bert", "vocab_size": 96, "hidden_size": 42, "num_hidden_layers": 2, "num_attention_heads": 3,
+                   "intermediate_size": 53, "max_position_embeddings": 32})"}}));
+  CAPTURE(task);
+  Runs runs;
+  runs.write("config.json", config);
+  runs.write("tokenizer_config.json",
+             R"({"eos_token": "</s>", "pad_token": "<pad>", "mask_token": "<unk>"})");
+  runs.task = {"--task", task, "--max_seq_length=32"};
+  check_bit_for_bit(runs, 1, {"--bf16", "--zero_stage=3"}, {8});
+}
+
+TEST_CASE("saving and resuming take no more memory than training, but for a copy that has room") {
+  const Runs runs;
+  runs.replace("config.json", "\"d_model\": 64", "\"d_model\": 256");
+  runs.replace("config.json", "\"d_ff\": 128", "\"d_ff\": 2048");
+  const auto peak_mib = [&](const std::string& output, const Command& flags) {
+    runs.train_ok(
+        1, output,
+        Command{"--save_steps=1", "--max_steps=2", "--max_train_samples=2", "--bf16", "--zero_stage=3"} +
+            flags,
+        {"time", "--format=%M", "--output", runs / "peak"});
+    return std::stod(contents(runs / "peak")) / 1024;
+  };
+  const double training = peak_mib("plain", {"--save_strategy=no"});
+  const double background = peak_mib("out", {});
+  const double checkpoint = static_cast<double>(read_manifest(runs / "out/checkpoint-2").bytes()) / (1 << 20);
+  CHECK(background - training == Approx(checkpoint).epsilon(0.25));
+  CHECK(peak_mib("out", {"--max_steps=4", "--save_in_background=false"}) - training < checkpoint / 8);
+}
+
 TEST_CASE("resuming is bit for bit at every stage, offload and precision", "[full]") {
   const int stage = GENERATE(1, 2, 3);
   const int turn = GENERATE(0, 1, 2);

@@ -31,15 +31,22 @@ Runs::Runs() {
 }
 
 Command Runs::flags(const std::string& output) const {
-  return {"--task=summarization",   "--use_cpu",
-          "--config_name",          path(),
-          "--tokenizer_name",       path(),
-          "--train_file",           *this / "records.jsonl",
-          "--max_source_length=24", "--per_device_train_batch_size=6",
-          "--learning_rate=0.003",  "--warmup_steps=2",
-          "--weight_decay=0.1",     "--max_steps=12",
-          "--save_steps=4",         "--logging_steps=1",
-          "--output_dir",           *this / output};
+  return task + Command{"--use_cpu",
+                        "--config_name",
+                        path(),
+                        "--tokenizer_name",
+                        path(),
+                        "--train_file",
+                        *this / "records.jsonl",
+                        "--per_device_train_batch_size=6",
+                        "--learning_rate=0.003",
+                        "--warmup_steps=2",
+                        "--weight_decay=0.1",
+                        "--max_steps=12",
+                        "--save_steps=4",
+                        "--logging_steps=1",
+                        "--output_dir",
+                        *this / output};
 }
 
 Command Runs::command(const std::string& output, const Command& more, const Command& under) const {

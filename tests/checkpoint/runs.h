@@ -38,6 +38,9 @@ class Runs : public ScratchDir {
  public:
   Runs();
 
+  // The flags that depend on the model.
+  Command task{"--task=summarization", "--max_source_length=24"};
+
   // Without the program: 12 steps of 6 records a rank, a checkpoint every 4. Later flags win.
   Command flags(const std::string& output) const;
 

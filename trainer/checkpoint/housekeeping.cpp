@@ -29,6 +29,7 @@ bool is_doomed(std::string_view name) {
 
 std::optional<Manifest> removable(const fs::path& checkpoint) {
   if (fs::is_symlink(checkpoint) || fs::is_symlink(checkpoint / kOptimizerFolder)) return std::nullopt;
+  if (access(checkpoint.c_str(), W_OK) != 0) return std::nullopt;
   try {
     return read_manifest(checkpoint);
   } catch (const Error&) {

@@ -25,7 +25,7 @@ void publish(const std::filesystem::path& staging, int64_t step);
 std::string set_aside(const std::filesystem::path& checkpoint, std::string_view why);
 
 // Removes the files that its manifest lists, and then the folder if that leaves it empty. Does nothing, and
-// returns false, for a symbolic link or a manifest that cannot be read.
+// returns false, for a symbolic link, a write-protected folder or a manifest that cannot be read.
 bool remove_checkpoint(const std::filesystem::path& checkpoint);
 
 // Keeps the checkpoint of `step` and the newest before it, `limit` in all.

@@ -136,7 +136,6 @@ std::vector<Fact> facts_of_launch(const TrainFlags& flags) {
           fact("--tokenizer_name", given(flags.model.tokenizer_name)),
           fact("--dataset_name", given(flags.data.dataset_name)),
           fact("--validation_file", flags.data.holds_out() ? "given" : "absent"),
-          fact("--no_memory_check", flags.no_memory_check),
           fact("--max_steps", flags.max_steps.value_or(-1)),
           fact("--num_train_epochs", flags.num_train_epochs),
           fact("--logging_steps", flags.report.logging_steps),

@@ -166,7 +166,7 @@ void OutputFolder::write_companions(const Companions& companions) const {
   for (const auto& [name, bytes] : companions) write_file(folder_ / name, bytes);
   // Left over from another model, any of these would be read as part of the new one.
   std::vector<std::string> stale(kTokenizerFiles.begin(), kTokenizerFiles.end());
-  stale.insert(stale.end(), {kGenerationConfig, kWeightsIndexFile});
+  stale.emplace_back(kGenerationConfig);
   for (const std::string& name : stale) {
     if (!companions.contains(name)) fs::remove(folder_ / name);
   }

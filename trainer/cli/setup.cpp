@@ -20,6 +20,11 @@ std::vector<Fact> joined(std::vector<Fact> first, const std::vector<Fact>& secon
   return first;
 }
 
+void inherit(const char* name, const std::vector<Fact>& from, std::vector<Fact>& to) {
+  const auto old = std::ranges::find(from, name, &Fact::name);
+  if (old != from.end()) *std::ranges::find(to, name, &Fact::name) = *old;
+}
+
 // Such a model is the run's own product, and its weights are not read.
 bool is_product_of_run(const TrainFlags& flags, const Checkpoint& checkpoint) {
   const fs::path model = flags.model.model_name_or_path;
@@ -54,6 +59,8 @@ Setup::Setup(Job& its_job, const TrainFlags& its_flags) : job(its_job), flags(it
   job.together([&] {
     timeline.emplace(flags, inputs.train->size(), settings.batch.global_size, start.totals);
     of_inputs = facts_of_inputs(flags, companions, pretrained->model.units, pretrained->weights, inputs);
+    if (origin.checkpoint && is_product_of_run(flags, *origin.checkpoint))
+      inherit(kStartingWeights, start.facts, of_inputs);
   });
   start.total_steps = timeline->total_steps();
   start.command = command_digest();
@@ -116,7 +123,6 @@ void Setup::compare_with_checkpoint(const std::vector<Fact>& of_inputs) {
   std::vector<std::string> changes;
   for (const auto& [name, was, is] :
        differences(saved.facts, joined(of_inputs, facts_of_settings(settings, saved.total_steps)))) {
-    if (name == kStartingWeights && is_product_of_run(flags, checkpoint)) continue;
     if (name == kPrecision) start.counters.loss_scale = LossScaler(settings).state();
     changes.push_back(fmt::format("{} was {}, and is now {}", name, was, is));
   }

@@ -1,0 +1,34 @@
+#include "tests/checkpoint/runs.h"
+#include "tests/support/catch.h"
+#include "tests/unit/hub/seaweed.h"
+
+namespace strain::test {
+namespace {
+
+TEST_CASE("--export_to checks its destination before training, and uploads the model after it") {
+  Seaweed store;
+  const Runs runs;
+  const Command upload{"--export_to=s3://lab/model", "--max_steps=2"};
+  store.sign_in_as("reader");
+  CHECK(errors(runs.train(2, "out", upload)).size() == 1);
+  CHECK(runs.files("out").empty());
+
+  store.sign_in_as("writer");
+  runs.train_ok(2, "out", upload);
+  CHECK((store.stored("model/model.safetensors") == contents(runs / "out/model.safetensors")));
+  CHECK(store.stored("model/config.json") == contents(runs / "out/config.json"));
+  CHECK_THAT(runs.train(1, "other", upload).err, has("a model is already there"));
+
+  // So a finished run makes up for an upload that has failed.
+  CHECK_THAT(runs.train_ok(1, "out", upload + Command{"--export_to=s3://lab/again"}).out,
+             has("already finished"));
+  CHECK((store.stored("again/model.safetensors") == contents(runs / "out/model.safetensors")));
+}
+
+TEST_CASE("--export_to takes no folder") {
+  const Runs runs;
+  CHECK_THAT(runs.train(1, "out", {"--export_to", runs / "folder"}).err, has("s3://BUCKET/PREFIX"));
+}
+
+}  // namespace
+}  // namespace strain::test
