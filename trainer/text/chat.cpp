@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "runtime/error.h"
+#include "trainer/io/digest.h"
 #include "trainer/io/unicode.h"
 #include "trainer/text/chat_writer.h"
-#include "trainer/text/export.h"
 
 namespace strain {
 namespace {
@@ -106,7 +106,8 @@ struct ChatFormat::State {
     std::optional<std::string_view> separator = format.name == kSafeRlhf ? " " : "\n\n";
     if (format.name == "alpaca" && !is_fitted) separator.reset();
     const jinja::Fields variables = text::chat_variables(conversation, asks_for_answer, tokenizer, separator);
-    const bool is_framed = format.is_framed && !is_fitted;
+    // A named format is exported, and so must give the ids that its template will.
+    const bool is_framed = format.is_framed && !is_fitted && !is_named;
     Written written{format, writer.write(variables, is_framed)};
     if (is_framed) written.first_ids = tokenizer.ids_before();
     if (own && is_fitted && !is_named) require_same(*own, variables, written);
@@ -205,9 +206,13 @@ std::string ChatFormat::exported_template() const {
 
 std::string ChatFormat::fingerprint() const {
   const std::optional<ChatWriter>& chosen = state_->chosen;
-  return text::digest_of(fmt::format("{}\n{}\n{}{}{}{}", state_->is_named, state_->tokenizer.chat_template(),
-                                     chosen ? chosen->source() : "", state_->plain.source(),
-                                     state_->alpaca.source(), state_->safe_rlhf.source()));
+  Digest digest;
+  digest.add_field(state_->is_named ? "named" : "picked");
+  digest.add_field(state_->tokenizer.chat_template());
+  digest.add_field(chosen ? chosen->source() : "");
+  for (const ChatWriter* writer : {&state_->plain, &state_->alpaca, &state_->safe_rlhf})
+    digest.add_field(writer->source());
+  return digest.hex();
 }
 
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view name) {

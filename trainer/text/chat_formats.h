@@ -26,7 +26,7 @@ struct Format {
   bool has_tool_role = false;
   bool has_tools = false;
   bool has_reasoning = false;
-  bool is_framed = false;  // it is encoded as ordinary text is, with whatever the tokenizer puts first
+  bool is_framed = false;  // it starts with what the tokenizer puts before ordinary text
 };
 
 std::span<const Format> formats();

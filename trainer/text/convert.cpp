@@ -30,7 +30,8 @@ std::vector<std::string> read_lines(const fs::path& file) {
 }
 
 // A post-processor that puts the tokens of two roles around a text. A null key stands for none.
-json frame(const fs::path& file, const json& ids, const Settings& settings, const char* before_key, const char* after_key) {
+json frame(const fs::path& file, const json& ids, const Settings& settings, const char* before_key,
+           const char* after_key) {
   if (before_key == nullptr && after_key == nullptr) return nullptr;
   json result{{"type", "TemplateProcessing"}};
   const auto add_role = [&](const char* list, const char* key, int type) {

@@ -1,10 +1,9 @@
 #include "trainer/text/export.h"
 
-#include <fmt/format.h>
-
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "trainer/io/digest.h"
 #include "trainer/io/file.h"
 
 namespace strain::text {
@@ -89,18 +88,14 @@ void replace_chat_template(std::vector<ExportedFile>& files, std::string_view ch
 }
 
 std::string fingerprint_of(const Description& description, std::span<const AddedToken> added) {
-  std::string all = json(description.roles).dump() + json(entries_by_id(description, added)).dump();
+  Digest digest;
+  digest.add_field(json(description.roles).dump());
+  digest.add_field(json(entries_by_id(description, added)).dump());
+  const json& pipeline = *description.pipeline.value;
   for (const char* stage : {"normalizer", "pre_tokenizer", "model", "post_processor"}) {
-    const json& pipeline = *description.pipeline.value;
-    all += pipeline.contains(stage) ? pipeline[stage].dump() : "null";
+    digest.add_field(pipeline.contains(stage) ? pipeline[stage].dump() : "null");
   }
-  return digest_of(all);
-}
-
-std::string digest_of(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001B3;
-  return fmt::format("{:016x}", hash);
+  return digest.hex();
 }
 
 }  // namespace strain::text

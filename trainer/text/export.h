@@ -19,7 +19,4 @@ void replace_chat_template(std::vector<ExportedFile>& files, std::string_view ch
 // The same for a description and for that of its export.
 std::string fingerprint_of(const Description& description, std::span<const AddedToken> added);
 
-// Sixteen hex digits. It tells accidents apart, and is no defence against forgery.
-std::string digest_of(std::string_view bytes);
-
 }  // namespace strain::text

@@ -29,8 +29,12 @@ std::string in_pcre2_syntax(const Spec& spec) {
     const bool is_negated = letter == 'S' || letter == 'W';
     std::string members;
     if (letter == 's' || letter == 'S') members = R"(\t-\r\x{85}\p{Z})";
-    if (letter == 'w' || letter == 'W') members = R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc})";
-    if (letter == 'h' || letter == 'H') spec.refuse_unknown("the regular expression", pattern);
+    if (letter == 'w' || letter == 'W') {
+      members = std::string(R"(\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}Ⓐ-ⓩ🄰-🅉🅐-🅩🅰-🆉)") + (is_in_class ? "" : "²³¹¼-¾");
+    }
+    if (std::string_view(is_in_class ? "hHW" : "hHbB").find(letter) != std::string_view::npos) {
+      spec.refuse_unknown("the regular expression", pattern);
+    }
     if (members.empty() || (is_in_class && is_negated)) {
       result += {'\\', letter};
     } else {

@@ -5,6 +5,7 @@
 
 #include "trainer/io/file.h"
 #include "trainer/io/input_file.h"
+#include "trainer/io/json_file.h"
 
 namespace strain::text {
 namespace {
@@ -14,8 +15,9 @@ using nlohmann::json;
 
 SpecFile empty_spec(const fs::path& file) { return {file, std::make_shared<json>(json::object())}; }
 
-SpecFile read_if_present(const fs::path& file) {
-  return is_present(file) ? read_spec(file) : empty_spec(file);
+SpecFile read_if_present(const fs::path& file, std::string_view role = "the tokenizer's settings") {
+  return is_present(file) ? SpecFile{file, std::make_shared<json>(read_json_object(file, role))}
+                          : empty_spec(file);
 }
 
 const Family* find_family(std::string_view Family::*list, const std::string& word) {
@@ -51,7 +53,7 @@ Settings::Settings(const fs::path& vocabulary_file) {
   }
   if (const Spec name = (*this)["tokenizer_class"]; !name.is_null()) class_name_ = name.text();
   if (class_name_.empty()) {
-    const SpecFile model = read_if_present(folder / "config.json");
+    const SpecFile model = read_if_present(folder / "config.json", "the model's configuration");
     if (const Spec name = model.root()["tokenizer_class"]; name.is_text()) class_name_ = name.text();
     family_ = family_of_file(vocabulary_file.filename(), model.root()["model_type"]);
   }

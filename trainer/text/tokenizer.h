@@ -107,7 +107,7 @@ class Tokenizer {
   // The folder's Jinja text, or nothing.
   const std::string& chat_template() const;
 
-  // Sixteen hex digits that change with anything that affects ids or roles. An export has the same.
+  // A digest that changes with anything that affects ids or roles. An export has the same.
   const std::string& fingerprint() const;
 
   // What a folder must hold for transformers to load this tokenizer, new tokens included. It should hold no

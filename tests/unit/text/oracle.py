@@ -4,6 +4,8 @@ import importlib.metadata
 import json
 import random
 import sys
+import zlib
+from array import array
 from pathlib import Path
 
 import shapes
@@ -44,10 +46,21 @@ def save_sentencepiece(file):
 
 
 def encode(question):
-    """With `tokenizers`, on the lines of the files or else on awkward texts."""
-    lines = [line for file in question.get("files", []) for line in Path(file).read_text("utf-8").split("\n")]
-    texts = lines or shapes.awkward_texts(question.get("count", 1000))
-    return cases_of(Tokenizer.from_file(question["folder"] + "/tokenizer.json"), texts)
+    """With `tokenizers`, on awkward texts."""
+    tokenizer = Tokenizer.from_file(question["folder"] + "/tokenizer.json")
+    return cases_of(tokenizer, shapes.awkward_texts(question["count"]))
+
+
+def around_each_character(setting):
+    return shapes.around_each_character(setting)
+
+
+def encode_in_bulk(question):
+    """For each text, a checksum of its ids and of their decoded text."""
+    tokenizer = Tokenizer.from_file(question["folder"] + "/tokenizer.json")
+    ids = [each.ids for each in tokenizer.encode_batch_fast(question["texts"])]
+    pairs = zip(ids, tokenizer.decode_batch(ids), strict=True)
+    return [zlib.crc32(array("i", each).tobytes() + text.encode()) for each, text in pairs]
 
 
 def load(folders):

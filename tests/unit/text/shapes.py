@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import unicodedata
 from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -38,6 +39,13 @@ def awkward_texts(count=3000):
     mixed = ["".join(chance.choices(FRAGMENTS, k=chance.randint(2, 10))) for _ in range(count)]
     runs = [start + letter * length for start in ("", "1") for letter in "0134.-=_*glx " for length in range(2, 20)]
     return ["", *FRAGMENTS, *mixed, *runs]
+
+
+def around_each_character(setting):
+    """`setting` with each character of Python's version of Unicode for its @, 16 to a text."""
+    known = [chr(code) for code in range(0x110000) if unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co")]
+    parts = [setting.replace("@", character) for character in known]
+    return [" ".join(parts[start : start + 16]) for start in range(0, len(parts), 16)]
 
 
 def training_text():
@@ -113,7 +121,11 @@ def stages():
     base = mistral()
     spaces = normalizers.Replace(" ", "▁")
     normal = [normalizers.NFD(), normalizers.NFKC(), normalizers.NFKD(), normalizers.Lowercase()]
-    normal += [normalizers.StripAccents(), normalizers.Replace(Regex(r"\s*"), "e"), normalizers.Replace(Regex(r"\W"), "")]
+    normal += [
+        normalizers.StripAccents(),
+        normalizers.Replace(Regex(r"\s*"), "e"),
+        normalizers.Replace(Regex(r"\W"), ""),
+    ]
     normal += [normalizers.BertNormalizer(False, False, True, False), normalizers.BertNormalizer(strip_accents=False)]
     splits = [pre_tokenizers.Whitespace(), pre_tokenizers.Digits(False), pre_tokenizers.ByteLevel(True)]
     splits += [pre_tokenizers.Punctuation(behavior) for behavior in BEHAVIORS]

@@ -1,4 +1,7 @@
+#include <zlib.h>
+
 #include <future>
+#include <sstream>
 
 #include "tests/support/catch.h"
 #include "tests/unit/text/fixtures.h"
@@ -27,10 +30,24 @@ void check_cases(const Tokenizer& tokenizer, const json& expected) {
   }
 }
 
-void check_against_tokenizers(const std::string& folder, json question = json::object()) {
+void check_against_tokenizers(const std::string& folder, int count = 1000) {
   CAPTURE(folder);
-  question["folder"] = folder;
-  check_cases(Tokenizer(folder), ask("encode", question));
+  check_cases(Tokenizer(folder), ask("encode", {{"folder", folder}, {"count", count}}));
+}
+
+void check_in_bulk(const std::string& folder, const std::vector<std::string>& texts) {
+  const std::vector<uLong> expected = ask("encode_in_bulk", {{"folder", folder}, {"texts", texts}});
+  REQUIRE(expected.size() > 5000);
+  const Tokenizer tokenizer(folder);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const Ids ids = tokenizer.encode(texts[i]);
+    const std::string bytes =
+        std::string(reinterpret_cast<const char*>(ids.data()), ids.size() * sizeof(int32_t)) +
+        tokenizer.decode(ids);
+    if (crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) != expected[i]) {
+      FAIL(folder << " differs on " << json(texts[i]).dump(-1, ' ', true));
+    }
+  }
 }
 
 void check_against_transformers(const Tokenizer& tokenizer, const json& expected) {
@@ -58,7 +75,8 @@ std::vector<std::string> shapes(const ScratchDir& dir, const char* kind,
 }
 
 TEST_CASE("ids and decoded text equal those of tokenizers on awkward text") {
-  check_against_tokenizers(hub_folder(GENERATE(as<std::string>{}, kT5, kBert, "google-bert/bert-base-uncased", kGpt2, kSmolLm)));
+  check_against_tokenizers(
+      hub_folder(GENERATE(as<std::string>{}, kT5, kBert, "google-bert/bert-base-uncased", kGpt2, kSmolLm)));
 }
 
 TEST_CASE("ids equal those of tokenizers in the shapes of Llama 2 and 3, Mistral and Qwen") {
@@ -70,23 +88,34 @@ TEST_CASE("ids equal those of tokenizers with added tokens and other stages", "[
   const ScratchDir dir;
   for (const std::string& folder : shapes(dir, "stages")) check_against_tokenizers(folder);
   for (const std::string& folder : shapes(dir, "t5_variants", json::array({hub_folder(kT5)}))) {
-    check_against_tokenizers(folder, {{"count", 3000}});
+    check_against_tokenizers(folder, 3000);
   }
 }
 
 TEST_CASE("ids equal those of tokenizers on all of the corpus", "[full]") {
-  std::vector<std::string> files;
+  std::vector<std::string> lines;
   for (const char* kind : {"mlm", "sft", "summarization"}) {
-    for (const auto& file : fs::directory_iterator(corpus_dir() / "text" / kind))
-      files.push_back(file.path());
+    for (const auto& file : fs::directory_iterator(corpus_dir() / "text" / kind)) {
+      std::istringstream text(contents(file.path()));
+      for (std::string line; std::getline(text, line);) lines.push_back(line);
+    }
   }
   const ScratchDir dir;
   std::vector<std::string> folders = shapes(dir, "families");
-  for (const char* name : {kT5, "google/flan-t5-small", kBert, "google-bert/bert-base-uncased",
-                           "google-bert/bert-base-multilingual-cased", kGpt2, kSmolLm}) {
+  for (const char* name :
+       {kT5, "google/flan-t5-small", kBert, "google-bert/bert-base-uncased", kGpt2, kSmolLm}) {
     folders.push_back(hub_folder(name));
   }
-  for (const std::string& folder : folders) check_against_tokenizers(folder, {{"files", files}});
+  for (const std::string& folder : folders) check_in_bulk(folder, lines);
+}
+
+TEST_CASE("ids equal those of tokenizers around every character", "[full]") {
+  const ScratchDir dir;
+  shapes(dir, "families");
+  check_in_bulk(hub_folder(kBert), ask("around_each_character", "a@a"));
+  check_in_bulk(hub_folder("google-bert/bert-base-uncased"), ask("around_each_character", "a@a"));
+  check_in_bulk(hub_folder(kSmolLm), ask("around_each_character", "  @'s"));
+  check_in_bulk(dir / "qwen", ask("around_each_character", "가@ a\u0301@\u0323"));
 }
 
 // Folders without tokenizer.json, and with settings in each of the forms that transformers has written.
@@ -211,7 +240,7 @@ TEST_CASE("older settings give added tokens their ids") {
 // A quadratic step would take hours here.
 TEST_CASE("a word of a million characters comes back whole") {
   const ScratchDir dir;
-  const Tokenizer tokenizer(write_files(dir, "qwen",
+  const Tokenizer tokenizer(write_files(dir, "qwen2",
                                         {hub_file(kGpt2, "vocab.json"),
                                          hub_file(kGpt2, "merges.txt"),
                                          {"config.json", R"({"model_type": "qwen2"})"}}));

@@ -27,7 +27,9 @@ Expression negation(const Expression& inner) {
 Expression weighed(const Expression& inner) {
   return [inner](Scope& scope) {
     Value value = inner(scope);
-    scope.charge(value.weight() + (value.is(Value::Type::kList) ? 32 * std::ssize(value.list()) : 32));
+    const int64_t shallow = value.is(Value::Type::kList) ? 32 * std::ssize(value.list()) : 32;
+    scope.charge(shallow +
+                 value.weight() / (value.is(Value::Type::kText) ? 1 : 64));  // parts are shared, not copied
     return value;
   };
 }
@@ -108,7 +110,13 @@ Expression parse_subscript(Tokens& tokens, const Expression& whole) {
     return tokens.sees(":") || tokens.sees("]") ? constant(nullptr) : parse_expression(tokens);
   };
   const Expression start = bound();
-  if (tokens.take("]")) return [=](Scope& scope) { return item_of(whole(scope), start(scope)); };
+  if (tokens.take("]")) {
+    return [=](Scope& scope) {
+      const Value all = whole(scope);
+      if (all.is(Value::Type::kText)) scope.charge(all.weight());
+      return item_of(all, start(scope));
+    };
+  }
   tokens.expect(":");
   const Expression stop = bound();
   tokens.take(":");
