@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <random>
 #include <utility>
 
@@ -42,14 +44,20 @@ void report_companions(const CompanionPlaces& places, const fs::path& beside, co
   if (places.config) console.say("config     {}", places.config->string());
   if (places.tokenizer) console.say("tokenizer  {}", places.tokenizer->string());
   if (places.config && places.tokenizer) return;
+  std::string missing = places.config ? "tokenizer" : "config.json";
+  if (!places.config && !places.tokenizer) missing += " or tokenizer";
   console.note(
-      fmt::format("{} has no {}, so the export has none, and transformers will need that. To include it, "
-                  "name the model that "
-                  "the run started from with --model_name_or_path.",
-                  beside.string(),
-                  places.config      ? "tokenizer"
-                  : places.tokenizer ? "config.json"
-                                     : "config.json or tokenizer"));
+      fmt::format("{} has no {}, so the export has none. For a whole model, name the one that the run "
+                  "started from with --model_name_or_path.",
+                  beside.string(), missing));
+}
+
+// Every rank's file stays open, and there may be more than the usual 1024.
+void allow_many_open_files() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 std::string megabytes(int64_t bytes) { return fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6); }
@@ -77,10 +85,12 @@ void export_model(Job& job, const ExportFlags& flags) {
   if (std::error_code absent; fs::equivalent(flags.checkpoint, flags.out, absent)) {
     throw Error("{}: it is both the checkpoint and the destination. Name a new or empty folder.", flags.out);
   }
-  if (uploads) check_destination(flags.out, /*overwrite=*/false);
+  if (uploads)
+    check_destination(flags.out, /*overwrite=*/false, "An export replaces nothing: give another prefix.");
   const fs::path folder = uploads ? temporary_folder() : fs::path(flags.out);
   StagedFolder out(folder);
 
+  allow_many_open_files();
   const ExportSource source =
       open_source(is_s3_url(flags.checkpoint)
                       ? fetch_model(flags.checkpoint, {.weights = true, .tokenizer = true}, "", note).path
@@ -93,7 +103,7 @@ void export_model(Job& job, const ExportFlags& flags) {
   check_room(folder, bytes, uploads ? "set TMPDIR" : "choose another folder");
 
   std::vector<std::string> files = write_companions(places, source.tensors, flags.dtype, out.stage(), note);
-  const auto weights = write_weights(source.tensors, flags.dtype, 50'000'000'000, out.stage());
+  const auto weights = write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage());
   files.insert(files.end(), weights.begin(), weights.end());
   out.publish(weights.back());
   if (uploads) {

@@ -4,10 +4,10 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <set>
-#include <sstream>
 
 #include "runtime/error.h"
 #include "trainer/convert/folder.h"
+#include "trainer/hub/model_code.h"
 #include "trainer/io/file.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/unicode.h"
@@ -56,8 +56,7 @@ void update_vocab_size(json& config, std::span<const JoinedTensor> tensors, cons
   if (rows.size() != 1 || size == config.end() || !size->is_number() || *size == *rows.begin()) return;
   note(
       fmt::format("the embedding has {} rows, so \"vocab_size\" is set to that instead of {}. If the run "
-                  "added tokens, the "
-                  "tokenizer must be the run's own: see --tokenizer_name.",
+                  "added tokens, the tokenizer must be the run's own: see --tokenizer_name.",
                   *rows.begin(), size->dump()));
   *size = *rows.begin();
 }
@@ -74,35 +73,6 @@ json exported_config(const fs::path& file, std::span<const JoinedTensor> tensors
   for (json& part : config) update_dtype(part, dtype);  // such as "text_config"
   update_vocab_size(config, tensors, note);
   return config;
-}
-
-bool is_module_name(std::string_view name) {
-  const auto is_letter = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_' || letter == '-';
-  };
-  return !name.empty() && std::ranges::all_of(name, is_letter);
-}
-
-// An entry is "module.Class", a list of those, or "repository--module.Class" for code that is kept elsewhere.
-void add_mapped_modules(const json& settings, std::vector<std::string>& modules) {
-  for (const json& entry : settings.value("auto_map", json())) {
-    for (const json& target : entry) {
-      const std::string text = target.is_string() ? target.get<std::string>() : "--";
-      if (text.find("--") == std::string::npos) modules.push_back(text.substr(0, text.rfind('.')));
-    }
-  }
-}
-
-// transformers follows "from .module import", and so do we.
-void add_imported_modules(const std::string& code, std::vector<std::string>& modules) {
-  std::istringstream lines(code);
-  for (std::string line; std::getline(lines, line);) {
-    std::string from, module, import;
-    std::istringstream(line) >> from >> module >> import;
-    if (from == "from" && import == "import" && module.size() > 1 && module[0] == '.') {
-      modules.push_back(module.substr(1));
-    }
-  }
 }
 
 class Copier {
@@ -134,20 +104,15 @@ class Copier {
     }
   }
 
-  void copy_code(std::vector<std::string> modules, std::span<const fs::path> sources, const Note& note) {
-    std::set<std::string> seen;
-    for (size_t i = 0; i < modules.size(); ++i) {
-      const std::string name = modules[i] + ".py";
-      if (!seen.insert(name).second) continue;
-      if (is_module_name(modules[i]) && copy(name, sources)) {
-        add_imported_modules(read_bytes(folder_ / name, "the model's code"), modules);
-      } else {
-        note(
-            fmt::format("the model's code needs {}, which is not beside it. transformers will not load the "
-                        "export without it: name the model that has it with --model_name_or_path.",
-                        in_quotes(name)));
-      }
-    }
+  void copy_code(const json& settings, std::span<const fs::path> sources, const Note& note) {
+    gather_code(settings, [&](const std::string& name) -> std::optional<fs::path> {
+      if (copy(name, sources)) return folder_ / name;
+      note(
+          fmt::format("the model's \"auto_map\" needs {}, which is not beside it. To include it, name the "
+                      "model that has it with --model_name_or_path.",
+                      in_quotes(name)));
+      return std::nullopt;
+    });
   }
 
   std::vector<std::string> names() const { return {names_.begin(), names_.end()}; }
@@ -169,23 +134,21 @@ std::vector<std::string> write_companions(const CompanionPlaces& places,
                                           std::span<const JoinedTensor> tensors, DType dtype,
                                           const fs::path& folder, const Note& note) {
   Copier copier(folder);
-  std::vector<std::string> modules;
   std::vector<fs::path> sources = places.folders;
   if (places.config) {
     const json config = exported_config(*places.config, tensors, dtype, note);
     copier.write(kConfigFile, config.dump(2) + '\n');
-    add_mapped_modules(config, modules);
     sources.insert(sources.begin(), places.config->parent_path());
+    copier.copy_code(config, sources, note);
   }
   for (const char* name : kSettingsFiles) copier.copy(name, sources);
   if (places.tokenizer) {
     copier.copy_tokenizer(*places.tokenizer);
+    sources.insert(sources.begin(), *places.tokenizer);
     if (const fs::path settings = *places.tokenizer / kTokenizerConfigFile; is_present(settings)) {
-      add_mapped_modules(read_json_object(settings, "the tokenizer's settings"), modules);
+      copier.copy_code(read_json_object(settings, "the tokenizer's settings"), sources, note);
     }
-    sources.push_back(*places.tokenizer);
   }
-  copier.copy_code(std::move(modules), sources, note);
   return copier.names();
 }
 

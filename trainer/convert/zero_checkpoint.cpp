@@ -71,7 +71,9 @@ void add_alias(Tensors& tensors, const std::string& alias, const std::string& na
 // Returns the names that have no values anywhere.
 std::vector<std::string> add_module(Tensors& tensors, const TorchFile& model, bool is_stage_3) {
   std::set<std::string_view> buffers;
-  for (const Pickled* name : model.root().at("buffer_names").items) buffers.insert(name->text);
+  for (const Pickled* name : model.root().at("buffer_names").items) {
+    if (std::ssize(name->text) <= kMaxTensorNameBytes) buffers.insert(name->text);
+  }
   std::vector<StoredTensor> rest;
   std::vector<std::string> lost;
   std::map<std::tuple<int64_t, std::vector<int64_t>, std::vector<int64_t>>, std::string> places;
@@ -107,6 +109,9 @@ bool excludes_frozen(const TorchFile& model, int64_t stage) {
 ZeroCheckpoint read_zero_checkpoint(const std::filesystem::path& folder) {
   const ZeroFiles files(folder);
   const TorchFile model(files.model_file(0), kRole);
+  if (!model.root().at("ds_autoep_layers").items.empty() || !model.root().at("autoep_layers").items.empty()) {
+    refuse_parallelism(model.path(), "expert");
+  }
   ZeroCheckpoint result;
   Tensors tensors;
   const auto add = [&](std::vector<JoinedTensor> more) {

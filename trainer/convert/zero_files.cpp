@@ -29,6 +29,13 @@ const char* other_parallelism(const std::string& name) {
 
 }  // namespace
 
+void refuse_parallelism(const fs::path& file, const char* kind) {
+  throw Error(
+      "{}: this checkpoint was saved with {} parallelism, and strain joins only ZeRO's partitions. Convert "
+      "it with the framework that trained it.",
+      file.string(), kind);
+}
+
 std::optional<std::string> latest_tag(const fs::path& folder) {
   const fs::path file = folder / "latest";
   if (std::error_code ignored; !is_present(file) || fs::is_directory(file, ignored)) return std::nullopt;
@@ -49,15 +56,15 @@ bool ZeroFiles::is_one(const fs::path& file) { return is_rank_file(file.filename
 bool ZeroFiles::are_in(const fs::path& folder) { return std::ranges::any_of(names_in(folder), is_rank_file); }
 
 ZeroFiles::ZeroFiles(fs::path folder) : folder_(std::move(folder)) {
+  if (is_present(folder_ / "offloaded_tensors")) {
+    throw Error(
+        "{}: the optimizer was offloaded to NVMe, so its fp32 weights are not in the ranks' files. Load the "
+        "checkpoint in DeepSpeed, and call save_16bit_model.",
+        folder_.string());
+  }
   for (const std::string& name : names_in(folder_)) {
     if (!is_rank_file(name)) continue;
-    if (const char* kind = other_parallelism(name)) {
-      throw Error(
-          "{}: this checkpoint was saved with {} parallelism, and strain joins only ZeRO's partitions. "
-          "Convert "
-          "it with the framework that trained it.",
-          (folder_ / name).string(), kind);
-    }
+    if (const char* kind = other_parallelism(name)) refuse_parallelism(folder_ / name, kind);
     is_stage_3_ |= name.starts_with("zero_pp_rank_") && name.ends_with(kModelSuffix);
     is_bf16_ |= name.starts_with("bf16_");
     optimizer_files_ += name.ends_with(kOptimizerSuffix) ? 1 : 0;

@@ -3,8 +3,12 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace strain {
+
+// For a checkpoint whose weights are split by more than ZeRO. `kind` is "expert", for example.
+[[noreturn]] void refuse_parallelism(const std::filesystem::path& file, const char* kind);
 
 // The name in the folder's `latest` file, such as global_step100, if it has one.
 std::optional<std::string> latest_tag(const std::filesystem::path& folder);
@@ -16,7 +20,7 @@ class ZeroFiles {
   static bool is_one(const std::filesystem::path& file);
   static bool are_in(const std::filesystem::path& folder);
 
-  // Refuses the kinds of checkpoint in which data parallelism is not all that splits the weights.
+  // Refuses the kinds of checkpoint that, by their files' names, cannot be exported.
   explicit ZeroFiles(std::filesystem::path folder);
 
   // Stage 3 has a model file for each rank. The others have one in all.

@@ -62,17 +62,6 @@ bool is_stage_2(const Pickled& stage) {
   return stage.integer == 2 || stage.at(0).integer == 2 || stage.at(1).text == "gradients";
 }
 
-std::shared_ptr<const StoredTensor> flat_weights(const TorchFile& file, const Pickled& value) {
-  if (value.is_none()) {
-    throw Error(
-        "{}: the fp32 weights were offloaded to NVMe, and are not in this file. Load the checkpoint in "
-        "DeepSpeed, "
-        "and save it with the optimizer on the CPU.",
-        file.path().string());
-  }
-  return std::make_shared<StoredTensor>(file.tensor(value, "a partition of the weights"));
-}
-
 }  // namespace
 
 ZeroPartitions::ZeroPartitions(const ZeroFiles& files) {
@@ -91,7 +80,9 @@ ZeroPartitions::ZeroPartitions(const ZeroFiles& files) {
       stage_ = files.is_stage_3() ? 3 : is_stage_2(state.at("zero_stage")) ? 2 : 1;
     }
     Flats& own = flats_.emplace_back();
-    for (const Pickled* flat : flats.items) own.push_back(flat_weights(file, *flat));
+    for (const Pickled* flat : flats.items) {
+      own.push_back(std::make_shared<StoredTensor>(file.tensor(*flat, "a partition of the weights")));
+    }
     const auto is_alike = [&](const auto& flat) { return flat->dtype == flats_[0][0]->dtype; };
     if (count != ranks || own.size() != flats_[0].size() || !std::ranges::all_of(own, is_alike)) {
       throw Error("{}: it does not belong with rank 0's file: its ranks, groups or precision differ. {}",

@@ -92,24 +92,24 @@ void check_version(const fs::path& file, const json& metadata) {
 
 }  // namespace
 
-StoredTensors read_safetensors(const fs::path& path) {
-  const auto file = std::make_shared<InputFile>(path, "the weights");
-  const std::string text = read_header(*file);
+StoredTensors read_safetensors(const fs::path& file) {
+  const auto input = std::make_shared<InputFile>(file, "the weights");
+  const std::string text = read_header(*input);
   const json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) refuse_damaged(path, "its header is not valid JSON");
+  if (!header.is_object()) refuse_damaged(file, "its header is not valid JSON");
   const int64_t start = kLengthBytes + std::ssize(text);
   StoredTensors tensors;
   std::vector<std::pair<int64_t, int64_t>> extents;
   for (const auto& [name, fields] : header.get_ref<const json::object_t&>()) {
     if (name == "__metadata__") {
-      check_version(path, fields);
+      check_version(file, fields);
       continue;
     }
-    const auto [dtype, shape, numel, begin, end] = parse_entry(path, name, fields);
+    const auto [dtype, shape, numel, begin, end] = parse_entry(file, name, fields);
     extents.emplace_back(begin, end);
-    tensors[name] = {file, name, dtype, shape, numel, start + std::min(begin, file->size_bytes())};
+    tensors[name] = {input, name, dtype, shape, numel, start + std::min(begin, input->size_bytes())};
   }
-  check_extents(*file, std::move(extents), start);
+  check_extents(*input, std::move(extents), start);
   return tensors;
 }
 
