@@ -12,7 +12,7 @@ namespace strain::test {
 using Floats = std::vector<float>;
 
 // Runs oracle.py, and returns what it prints.
-inline std::string oracle(const Command& arguments) {
+inline std::string tensor_oracle(const Command& arguments) {
   return run_ok(Command{python(), source_dir() / "tests/unit/tensors/oracle.py"} + arguments).out;
 }
 

@@ -138,5 +138,26 @@ def save_bad_torch_files(folder):
                     archive.writestr(name, contents)
 
 
+def save_vast_view(file):
+    import torch
+
+    torch.save({"vast": torch.ones(1).expand(1 << 48)}, file)
+
+
+def load_models(*pairs):
+    """For each folder and file: the model's dtype, whether its head is tied, and how it differs from the file."""
+    import torch
+    import transformers
+    from safetensors.torch import load_file
+
+    for folder, file in zip(pairs[::2], pairs[1::2], strict=True):
+        family = getattr(transformers, transformers.AutoConfig.from_pretrained(folder).architectures[0])
+        model, report = family.from_pretrained(folder, output_loading_info=True)
+        expected = load_file(file)
+        wrong = [name for name, got in model.state_dict().items() if not torch.equal(got, expected[name].to(got.dtype))]
+        tied = model.get_output_embeddings().weight is model.get_input_embeddings().weight
+        print(model.dtype, "tied" if tied else "untied", wrong + sorted(report["missing_keys"]))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

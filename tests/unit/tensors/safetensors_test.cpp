@@ -35,7 +35,7 @@ TEST_CASE("the safetensors library reads what is written in pieces") {
   writer.append(Floats{4, 5, 6, 7});
   CHECK_FALSE(fs::exists(dir / "model.safetensors"));
   writer.commit();
-  CHECK(oracle({"describe_tensors", dir / "model.safetensors"}) ==
+  CHECK(tensor_oracle({"describe_tensors", dir / "model.safetensors"}) ==
         "[('format', 'pt'), ('strain_format', '1')]\n"
         "a [6.0, 7.0]\nempty []\nscalar 5.0\nz [[1.0, 2.0], [3.0, 4.0]]\n");
 
@@ -62,7 +62,7 @@ TEST_CASE("a writer that gets too few or too many values leaves no file") {
 
 TEST_CASE("every fp16 value widens as in NumPy") {
   const ScratchDir dir;
-  oracle({"save_every_half", dir / "a"});
+  tensor_oracle({"save_every_half", dir / "a"});
   const TensorReader reader(dir / "a");
   const auto is_same = [](float a, float b) {
     return std::isnan(a) ? std::isnan(b) : std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b);
@@ -142,7 +142,7 @@ TEST_CASE("a folder's weights are safetensors where it has both kinds") {
 
 TEST_CASE("values are rounded to 16 bits as in torch") {
   const ScratchDir dir;
-  oracle({"save_roundings", dir / "expected"});
+  tensor_oracle({"save_roundings", dir / "expected"});
   const TensorReader expected(dir / "expected");
   for (const std::string dtype : {"BF16", "F16"}) {
     const StoredTensor& rounded = expected.tensors().at(dtype);

@@ -60,7 +60,7 @@ int count_refused_mutations(const ScratchDir& dir, const std::string& whole, int
 
 TEST_CASE("any range of the tensors that torch saves is read, in both of its formats") {
   const ScratchDir dir;
-  oracle({"save_torch_files", dir.path()});
+  tensor_oracle({"save_torch_files", dir.path()});
   const TensorReader expected(dir / "expected.safetensors");
   REQUIRE(expected.shapes().size() == 54);
   for (const char* name : {"zip2.bin", "zip5.bin", "legacy2.bin", "legacy5.bin", ""}) {
@@ -79,7 +79,7 @@ TEST_CASE("any range of the tensors that torch saves is read, in both of its for
 
 TEST_CASE("a torch file runs no code, and one that is not plain tensors is refused with the cause") {
   const ScratchDir dir;
-  oracle({"save_bad_torch_files", dir.path()});
+  tensor_oracle({"save_bad_torch_files", dir.path()});
   const std::string zip = contents(dir / "zip.bin");
   const std::string legacy = contents(dir / "legacy.bin");
   dir.write("cut-zip.bin", zip.substr(0, zip.size() / 2));

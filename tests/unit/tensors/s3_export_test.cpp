@@ -1,0 +1,27 @@
+#include "tests/unit/hub/seaweed.h"
+#include "tests/unit/tensors/exporting.h"
+
+namespace strain::test {
+namespace {
+
+TEST_CASE("an export goes to a bucket and comes back from it") {
+  Seaweed store;
+  const ScratchDir dir;
+  const ScratchDir temporary;
+  store.set("TMPDIR", temporary.path());
+  dir.write("model/config.json", "{}");
+  dir.write("model/vocab.txt", "words");
+  TensorWriter writer(dir / "model/model.safetensors", {{"a", {1}}, {"b", {1}}});
+  writer.append(Floats{1, 2});
+  writer.commit();
+
+  export_ok({dir / "model", "s3://lab/model", "--max_shard_size=4"});
+  CHECK(store.stored("model/vocab.txt") == "words");
+  CHECK_THAT(refused_export(dir / "model", "s3://lab/model"), has("An export replaces nothing"));
+  CHECK(std::filesystem::is_empty(temporary.path()));
+  export_ok({"s3://lab/model", dir / "back"});
+  CHECK(read(TensorReader(dir / "back"), "b", 0, 1) == Floats{2});
+}
+
+}  // namespace
+}  // namespace strain::test
