@@ -52,14 +52,18 @@ def main() -> None:
     print("\n" + row("", "step s", "standstill s", "pause s", "range", "all lost s"))
     pauses = {}
     for trainer in train.TRAINERS:
-        usual, found = costs(train.train(trainer, "bf16", model, workload, steps, save_steps=flags.period), flags.period)
+        usual, found = costs(
+            train.train(trainer, "bf16", model, workload, steps, save_steps=flags.period), flags.period
+        )
         each = [cost.pause for cost in found]
         pauses[trainer] = statistics.median(each)
         standstill = statistics.median(cost.standstill for cost in found)
         lost = statistics.median(cost.lost for cost in found)
         spread = f"{min(each):.2f} to {max(each):.2f}"
         print(row(trainer, f"{usual:.2f}", f"{standstill:.3f}", f"{pauses[trainer]:.3f}", spread, f"{lost:.2f}"))
-    print(f"  strain's pause is {pauses['strain'] / pauses['DeepSpeed']:.2f} of DeepSpeed's; the target is {TARGET:.2f}")
+    print(
+        f"  strain's pause is {pauses['strain'] / pauses['DeepSpeed']:.2f} of DeepSpeed's; the target is {TARGET:.2f}"
+    )
 
 
 if __name__ == "__main__":

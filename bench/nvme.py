@@ -77,7 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="strain-bench-", dir=options.folder) as name:
         flags = prepare(Path(name), 1 + options.steps)
         plan = json.loads(subprocess.check_output([STRAIN, "plan", "--json", *flags], stderr=subprocess.DEVNULL))
-        readings, peak_mib = watch([STRAIN, "train", *flags])
+        readings, peak_mib = watch([STRAIN, "train", "--save_strategy=no", *flags])
         steps = [json.loads(line) for line in Path(name, "out/metrics.jsonl").read_text().splitlines()]
     if not steps[-1]["loss"] < steps[0]["loss"]:
         sys.exit("The loss did not fall")

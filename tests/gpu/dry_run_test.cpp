@@ -67,6 +67,9 @@ constexpr int64_t kTinyUnits = 5;
 // The loss, each unit's squared norm and five votes, in fp64.
 constexpr int64_t tally_bytes(int64_t units) { return 8 * (1 + units + 5); }
 
+// An evaluation's loss, hits and labels.
+constexpr int64_t kScoreBytes = 24;
+
 // hwloc's description of a node with one core and the stand-in's last four GPUs.
 std::string node_with_gpus() {
   constexpr const char* kSets = R"(cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
@@ -115,8 +118,8 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
     CHECK(rank["reduce_scatter_bytes"] == kSteps * kWholeBytes);
     // Once after loading and after each step, and in fp32 for the export.
     CHECK(rank["all_gather_bytes"] == (1 + kSteps) * kWholeBytes + 4 * kNumel);
-    CHECK(rank["all_reduce_bytes"] == kSteps * tally_bytes(kUnits) + tally_bytes(0));
-    CHECK(rank["pinned_download_bytes"] == kSteps * (kShardBytes + tally_bytes(kUnits)) + tally_bytes(0));
+    CHECK(rank["all_reduce_bytes"] == kSteps * tally_bytes(kUnits) + kScoreBytes);
+    CHECK(rank["pinned_download_bytes"] == kSteps * (kShardBytes + tally_bytes(kUnits)) + kScoreBytes);
     // The rest is the batches.
     CHECK(rank["pinned_upload_bytes"] > kSteps * kShardBytes);
     CHECK(rank["pinned_upload_bytes"] < kSteps * (kShardBytes + 100'000));
@@ -165,18 +168,19 @@ TEST_CASE("evaluate and generate run on the GPU") {
   constexpr int64_t kProducts = 2 * 4 + 2 * 7 + 1;
 
   run_ok(work.strain(Command{"evaluate", "--task=summarization", "--validation_file", work.records(),
-                             "--bf16", "--per_device_eval_batch_size=16"} +
+                             "--predict_with_generate=false", "--bf16", "--per_device_eval_batch_size=16"} +
                      model));
   Totals evaluation = work.totals().at(0);
   CHECK(evaluation["matrix_products"] == 64 / 16 * kProducts);
-  CHECK(evaluation["all_reduce_bytes"] == tally_bytes(0));
+  CHECK(evaluation["pinned_download_bytes"] + evaluation["pageable_download_bytes"] ==
+        2 * int64_t{sizeof(double)});
 
-  // Each token is read back as 0, which does not end the text.
+  // The logits are read back as zeros, which give a token that does not end the text.
   run_ok(work.strain(Command{"generate", "--prompt=ba de", "--max_new_tokens=3"} + model));
   Totals generation = work.totals().at(0);
   CHECK(generation["matrix_products"] > kProducts);
   CHECK(generation["pinned_download_bytes"] + generation["pageable_download_bytes"] ==
-        3 * int64_t{sizeof(int64_t)});
+        3 * 96 * int64_t{sizeof(float)});
 }
 
 TEST_CASE("selftest fails every check on a GPU that computes nothing") {
@@ -184,7 +188,7 @@ TEST_CASE("selftest fails every check on a GPU that computes nothing") {
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.out, has("collectives by nccl") && has("ok      Adam, offloaded"));
   // The other three are the host's kernels.
-  CHECK_THAT(outcome.err, has("selftest FAILED: 23 of 26 checks"));
+  CHECK_THAT(outcome.err, has("selftest FAILED: 32 of 35 checks"));
 }
 
 TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorded") {

@@ -47,7 +47,7 @@ class Benchmark:
         ]
 
     def _strain(self, output: Path, *flags: str) -> None:
-        fixed = ("train", "--task=summarization", "--no_shuffle", "--logging_steps=1")
+        fixed = ("train", "--task=summarization", "--no_shuffle", "--logging_steps=1", "--save_strategy=no")
         self.bundle.strain(*fixed, *self.data, *flags, f"--output_dir={output}")
 
     @cached_property

@@ -111,7 +111,9 @@ class Checks:
 
         def loss(*device: str) -> float:
             model = ("--model_name_or_path", self.train(*device), "--validation_file", self.records)
-            result = json.loads(self.strain("evaluate", "--task=summarization", "--json", *model, *device))
+            result = json.loads(
+                self.strain("evaluate", "--task=summarization", "--json", "--max_length=8", *model, *device)
+            )
             return math.nan if result["loss"] is None else float(result["loss"])
 
         return require_close([loss()], [loss("--use_cpu")], FP32_TOLERANCE)

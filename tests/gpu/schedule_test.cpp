@@ -46,11 +46,19 @@ class Rehearsal {
     folder_.write("config.json", config);
   }
 
+  // Of two layers. It learns each text by itself.
+  void use_causal_model(const std::string& keys) {
+    folder_.write(
+        "config.json",
+        "{" + keys + R"(, "vocab_size": 96, "n_embd": 64, "n_head": 4, "n_layer": 2, "hidden_size": 64,
+        "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2})");
+    task_ = {"--task=clm", "--line_by_line"};
+  }
+
   Trace trace_of(int rank) const {
     const auto number = [](const char* flag, int value) { return fmt::format("--{}={}", flag, value); };
     Command command{build_dir() / "bin/strain",
                     "train",
-                    "--task=summarization",
                     "--overwrite_output_dir",
                     "--save_strategy=no",
                     "--output_dir=" + folder_ / "out",
@@ -71,12 +79,12 @@ class Rehearsal {
     if (setup_.recompute) command.emplace_back("--gradient_checkpointing");
     const std::string preload =
         fmt::format("{0}/dry_cuda.so:{0}/dry_aten.so:{0}/dry_pmix.so", (build_dir() / "tests/lib").string());
-    run_ok(command, {.environment = {{"LD_PRELOAD", preload},
-                                     {"PMIX_NAMESPACE", "dry"},
-                                     {"PMIX_RANK", std::to_string(rank)},
-                                     {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
-                                     {"DRY_CUDA_SUMS", kSums},
-                                     {"DRY_CUDA_TRACE", folder_ / "trace"}}});
+    run_ok(command + task_, {.environment = {{"LD_PRELOAD", preload},
+                                             {"PMIX_NAMESPACE", "dry"},
+                                             {"PMIX_RANK", std::to_string(rank)},
+                                             {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
+                                             {"DRY_CUDA_SUMS", kSums},
+                                             {"DRY_CUDA_TRACE", folder_ / "trace"}}});
     return parse_trace(contents(folder_ / "trace"));
   }
 
@@ -85,6 +93,7 @@ class Rehearsal {
  private:
   Setup setup_;
   ScratchDir folder_;
+  Command task_{"--task=summarization"};
 };
 
 using Calls = std::span<const Call>;
@@ -240,11 +249,27 @@ TEST_CASE("a thread's wait orders its later work, and another thread's only in p
   CHECK_FALSE(race("device", "0 3 record e\n0 2 wait e\n").empty());
 }
 
-TEST_CASE("the check of attention sees the fall-back that heads of an odd width take") {
+TEST_CASE("heads of an odd width stay on the fused kernels") {
   const Rehearsal rehearsal({2, "none", "none", "bf16"});
   rehearsal.set_in_model("d_kv", "16", "5");
   const Trace trace = rehearsal.trace_of(0);
-  CHECK(fused_forward(step_of(trace, 1)) == 0);
+  CHECK(fused_forward(step_of(trace, 1)) == kAttentions);
+}
+
+TEST_CASE("causal models order their streams too, and in 16 bits all their attention is flash attention") {
+  const std::string precision = GENERATE("bf16", "fp32");
+  Rehearsal rehearsal({3, "cpu", "none", precision, 1, true});
+  rehearsal.use_causal_model(
+      GENERATE(R"("model_type": "btlm", "position_embedding_type": "alibi", "activation_function": "swiglu")",
+               R"("model_type": "mistral", "sliding_window": 5)", R"("model_type": "qwen3", "head_dim": 6)"));
+  const Trace trace = rehearsal.trace_of(0);
+  CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+  const Calls step = step_of(trace, 3);
+  CHECK(fused_forward(step) == 2 * 2);
+  CHECK(fused_backward(step) == 2);
+  CHECK(count(step, "kernel", "flash_fwd_kernel") == (precision == "bf16" ? 2 * 2 : 0));
+  CHECK(std::ranges::count_if(step, [](const Call& call) { return is(call, "block") && call.thread == 0; }) ==
+        1);
 }
 
 }  // namespace strain::test

@@ -36,7 +36,9 @@ KINDS = {
     "bert untied": STACK | {"tie_word_embeddings": False, "hidden_act": "relu"},
     "gpt2": GPT2,
     "gpt2 untied": GPT2 | {"tie_word_embeddings": False, "scale_attn_by_inverse_layer_idx": True},
-    "btlm": GPT2 | MUP | {"activation_function": "swiglu", "position_embedding_type": "alibi", "layer_norm_epsilon": 1e-5},
+    "btlm": GPT2
+    | MUP
+    | {"activation_function": "swiglu", "position_embedding_type": "alibi", "layer_norm_epsilon": 1e-5},
     "llama": LLAMA | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 3},
     "llama linear": rope("linear") | {"tie_word_embeddings": True},
     "llama dynamic": rope("dynamic") | {"max_position_embeddings": 40},
@@ -108,7 +110,9 @@ def write_tiny(kind, settings, out):
 
     source = random_ids(61, 2, 17)
     some = [[token if i % 3 else -100 for i, token in enumerate(ids)] for ids in random_ids(61, 2, 17)]
-    (out / "batch.json").write_text(json.dumps({"source": source, "labels": random_ids(9, 30, 1) if kind == "t5" else some}))
+    (out / "batch.json").write_text(
+        json.dumps({"source": source, "labels": random_ids(9, 30, 1) if kind == "t5" else some})
+    )
     write_gradients(out, out)
     if kind != "bert":
         write_texts(model.eval(), out)

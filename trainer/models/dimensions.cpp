@@ -118,8 +118,10 @@ class Costs {
     const double mask = model_.drops_hidden ? mask_ : 0;
     double kept = plain_relu ? 1 + mask : inputs + 1;
     if (work_.on_gpu && gated) ++kept;
+    // On a GPU a gate's two gradients exist apart before they are joined.
     return {sublayer(length) + cells * (kept * element_ + mask),
-            inputs * cells * element_ + product(records_ * length, width_, inputs * hidden)};
+            (work_.on_gpu ? inputs : 1) * inputs * cells * element_ +
+                product(records_ * length, width_, inputs * hidden)};
   }
 
   const Dimensions& model_;

@@ -22,7 +22,8 @@ uint32_t variable(const char* name) {
 std::string last_put;
 
 std::string said_by(pmix_rank_t rank) {
-  const bool uuid = last_put.size() == 33 && last_put.find_first_not_of("0123456789abcdef", 1) > 32;
+  // A stand-in GPU's UUID is zeros and its ordinal.
+  const bool uuid = last_put.size() == 33 && last_put.substr(1, 30) == std::string(30, '0');
   return uuid && rank != variable("PMIX_RANK") ? last_put + std::to_string(rank) : last_put;
 }
 
