@@ -36,7 +36,7 @@ Outcome on_small_disk(const Runs& runs, const std::string& size, const std::stri
 }
 
 TEST_CASE("ranks with different flags, configurations, data or builds fail with one message") {
-  const Runs runs;
+  Runs runs;
   const std::string host = host_name();
   const auto with_flag = [&](const std::string& flag) {
     return the_error(runs.train(3, "out", {}, on_rank_1("set -- \"$@\" " + flag)));
@@ -45,16 +45,21 @@ TEST_CASE("ranks with different flags, configurations, data or builds fail with 
              has("--save_steps is 5 for rank 1 on " + host + ", and 4 for rank 0"));
   CHECK_THAT(with_flag("--deepspeed=" + runs.write("ds.json", R"({"zero_optimization": {"stage": 3}})")),
              has("the ZeRO stage is 3 for rank 1 on " + host));
-  runs.write("stale.jsonl", contents(runs / "records.jsonl"));
-  runs.replace("stale.jsonl", "\"summary\": \"", "\"summary\": \"ba ");
-  CHECK_THAT(with_flag("--train_file=" + runs / "stale.jsonl"),
-             has("the training data") && has("stale.jsonl") && has("rank 1 on " + host));
 
   fs::permissions(runs.write("other-strain", contents(build_dir() / "bin/strain") + '\0'),
                   fs::perms::owner_all);
   CHECK_THAT(
       the_error(runs.train(2, "out", {}, on_rank_1("shift; set -- " + runs / "other-strain" + " \"$@\""))),
       has("the build of strain") && has("rank 1 on " + host));
+
+  // The second rank's node has a stale copy.
+  runs.write("node0/records.jsonl", contents(runs.train_file));
+  runs.write("node1/records.jsonl", contents(runs.train_file));
+  runs.replace("node1/records.jsonl", "\"summary\": \"", "\"summary\": \"ba ");
+  runs.train_file = "records.jsonl";
+  CHECK_THAT(
+      the_error(runs.train(2, "out", {}, {"sh", "-c", R"(cd "$0$PMIX_RANK" && exec "$@")", runs / "node"})),
+      has("records.jsonl") && has("rank 1 on " + host));
 }
 
 TEST_CASE("an output folder that a rank does not share is refused, unless nothing is to be saved") {

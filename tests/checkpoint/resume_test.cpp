@@ -139,7 +139,7 @@ TEST_CASE("fewer ranks accumulate, and the files do not depend on who wrote them
 }
 
 TEST_CASE("a change to the maths stops a resume and shows both values, until it is accepted") {
-  const Runs runs;
+  Runs runs;
   runs.train_ok(1, "finished");
   runs.train_ok(1, "model", {"--max_steps=1"});
   runs.copy_cut_short("finished", "out", 4);
@@ -161,8 +161,9 @@ TEST_CASE("a change to the maths stops a resume and shows both values, until it 
              has("the starting weights was random, and is now digest") && has("linear") && has("cosine"));
   runs.write("other.jsonl", contents(runs / "records.jsonl"));
   runs.replace("other.jsonl", "\"summary\": \"", "\"summary\": \"ba ");
-  CHECK_THAT(refusal({"--train_file", runs / "other.jsonl"}),
-             has("the training data") && has("records.jsonl") && has("other.jsonl"));
+  runs.train_file = runs / "other.jsonl";
+  CHECK_THAT(refusal({}), has("the training data") && has("records.jsonl") && has("other.jsonl"));
+  runs.train_file = runs / "records.jsonl";
   runs.replace("config.json", "\"d_ff\": 128", "\"d_ff\": 96");
   CHECK_THAT(refusal({}), has("d_ff was 128, and is now 96"));
   CHECK_THAT(refusal({"--accept_changes"}), has("has the shape [128, 64] there, and has the shape [96, 64]"));
@@ -174,12 +175,10 @@ TEST_CASE("a change to the maths stops a resume and shows both values, until it 
 }
 
 TEST_CASE("the same records in another file are the same data") {
-  const Runs runs;
+  Runs runs;
   runs.train_ok(1, "out", {"--max_steps=4"});
-  CHECK_THAT(
-      runs.train_ok(1, "out", {"--train_file", runs.write("moved.jsonl", contents(runs / "records.jsonl"))})
-          .out,
-      has("after step 4"));
+  runs.train_file = runs.write("moved.jsonl", contents(runs / "records.jsonl"));
+  CHECK_THAT(runs.train_ok(1, "out").out, has("after step 4"));
 }
 
 TEST_CASE("a new batch size goes on from the same record, to the end of the same epoch") {
@@ -224,13 +223,14 @@ TEST_CASE("a signal to one rank or all has every rank save the same step and sto
 
 TEST_CASE("the stored checkpoint of format 1 resumes, with the losses that its writer went on to") {
   const fs::path stored = source_dir() / "tests/checkpoint/format-1";
-  const Runs runs;
+  Runs runs;
+  runs.train_file = stored / "records.jsonl";
   runs.write("unbroken/metrics.jsonl", contents(stored / "later-steps.jsonl"));
   runs.train_ok(
       1, "out",
       {"--resume_from_checkpoint", stored / "checkpoint-3", "--config_name", stored / "checkpoint-3",
-       "--tokenizer_name", stored / "checkpoint-3", "--train_file", stored / "records.jsonl", "--no_shuffle",
-       "--per_device_train_batch_size=2", "--max_steps=6", "--learning_rate=0.1", "--accept_changes"});
+       "--tokenizer_name", stored / "checkpoint-3", "--no_shuffle", "--per_device_train_batch_size=2",
+       "--max_steps=6", "--learning_rate=0.1", "--accept_changes"});
   CHECK(distance(runs.metrics("out"), runs.metrics("unbroken")) < kTolerance);
 }
 

@@ -37,7 +37,7 @@ Command Runs::flags(const std::string& output) const {
                         "--tokenizer_name",
                         path(),
                         "--train_file",
-                        *this / "records.jsonl",
+                        train_file,
                         "--per_device_train_batch_size=6",
                         "--learning_rate=0.003",
                         "--warmup_steps=2",

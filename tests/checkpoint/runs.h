@@ -38,6 +38,8 @@ class Runs : public ScratchDir {
  public:
   Runs();
 
+  std::string train_file = *this / "records.jsonl";
+
   // The flags that depend on the model.
   Command task{"--task=summarization", "--max_source_length=24"};
 
