@@ -135,7 +135,7 @@ TEST_CASE("with no signal, a run saves ahead of its time limit, also one that wa
   CHECK_THAT(job.log(), !has("DUE TO TIME LIMIT"));
 }
 
-TEST_CASE("a plain script's run saves when the job is cancelled") {
+TEST_CASE("a plain script's run saves when the job is cancelled", "[full]") {
   const ScratchDir scripts;
   const LongJob job(
       {"--nodes=2", scripts.write("plain.sbatch", "#!/bin/sh\nsrun --deepspeed strain train \"$@\"\n")});

@@ -43,12 +43,7 @@ std::vector<int> waits_by_step(const Trace& trace) {
   return {waits.begin() + 1, waits.end() - 1};
 }
 
-TEST_CASE("saving and resuming order their streams, add no collective, and in the background no wait") {
-  const auto [engine, in_background] =
-      GENERATE(table<Command, bool>({{{"--zero_stage=2", "--bf16"}, true},
-                                     {{"--zero_stage=3"}, false},
-                                     {{"--zero_stage=3", "--offload=cpu", "--fp16"}, true},
-                                     {{"--zero_stage=1", "--offload=nvme", "--bf16"}, false}}));
+void check(const Command& engine, bool in_background) {
   CAPTURE(engine, in_background);
   const Runs runs;
   const Command flags =
@@ -65,6 +60,16 @@ TEST_CASE("saving and resuming order their streams, add no collective, and in th
       if (in_background) CHECK(waits_by_step(*trace) == std::vector(4, 1));
     }
   }
+}
+
+TEST_CASE("saving and resuming order their streams, and add no collective and no wait") {
+  check({"--zero_stage=2", "--bf16"}, true);
+}
+
+TEST_CASE("so it is with offload, and direct saves keep the order too", "[full]") {
+  check({"--zero_stage=3"}, false);
+  check({"--zero_stage=3", "--offload=cpu", "--fp16"}, true);
+  check({"--zero_stage=1", "--offload=nvme", "--bf16"}, false);
 }
 
 }  // namespace
