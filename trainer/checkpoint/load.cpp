@@ -139,10 +139,10 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
   StoredWeights weights{Source(std::move(reader), std::move(names), leeway.seed)};
   if (!unused.empty())
     weights.notes.push_back(
-        fmt::format("{}: left out, as the model has no use for them: {}", file, counted(unused)));
+        fmt::format("stored tensors that the model has no use for are left out: {}", counted(unused)));
   if (!absent.empty())
     weights.notes.push_back(
-        fmt::format("{}: not stored, so they start as in a new model: {}", file, counted(absent)));
+        fmt::format("tensors that are not stored start as in a new model: {}", counted(absent)));
   return weights;
 }
 

@@ -87,9 +87,9 @@ thread_local struct {
 void read_back(void* to, const void* from, size_t bytes) {
   std::memset(to, 0, bytes);
   if (from != scripted.start) return;
-  // No rank votes to save or to stop.
-  std::fill_n(static_cast<double*>(to), bytes / sizeof(double) - std::tuple_size_v<strain::Votes>,
-              scripted.value);
+  // No rank votes to save or to stop. Sums with no room for votes are not a step's.
+  const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::Votes>;
+  std::fill_n(static_cast<double*>(to), count > votes ? count - votes : count, scripted.value);
   scripted = {};
 }
 
