@@ -1,3 +1,5 @@
+#include <csignal>
+
 #include "runtime/launcher.h"
 #include "tests/checkpoint/runs.h"
 #include "tests/support/catch.h"
@@ -81,17 +83,23 @@ TEST_CASE("checkpoints that will not fit the disk are refused at the start, with
       on_small_disk(runs, "9m", R"("$@" --max_steps=6 && "$@")", train + Command{"--save_total_limit=2"});
   INFO(limited.err);
   CHECK(limited.status == 0);
+  const Command endless =
+      runs.command("disk/out", {"--max_steps=1000000"}, runs.with(signal_at_step(1, SIGUSR1)));
+  const Outcome warned = on_small_disk(runs, "300m", "\"$@\"", endless);
+  CHECK(warned.status == kStopped);
+  CHECK_THAT(warned.err, has("warning: ") && has("250000 checkpoints"));
 }
 
 TEST_CASE("a disk that fills fails the job with one message, and costs no checkpoint") {
   const Runs runs;
   const Command mode = GENERATE(Command{}, Command{"--save_in_background=false"});
   // Someone else takes the space while the second save is about to start.
-  const Command train =
-      mpirun(2) +
-      runs.command(
-          "disk/out", mode,
-          runs.with({.call = "write", .text = "metrics.jsonl", .count = 8, .action = "19", .victim = 0}));
+  const Command train = mpirun(2) + runs.command("disk/out", mode,
+                                                 runs.with({.call = "write",
+                                                            .text = "metrics.jsonl",
+                                                            .count = 8,
+                                                            .action = std::to_string(SIGSTOP),
+                                                            .victim = 0}));
   const Outcome outcome = on_small_disk(runs, "10m", R"sh(
       "$@" &
       until [ -e fault/fired ] && grep -q ') T ' "/proc/$(cat fault/pid0)/stat"; do sleep 0.05; done

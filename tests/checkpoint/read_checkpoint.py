@@ -1,4 +1,4 @@
-"""Reads a checkpoint as strain-checkpoint(5) says, and compares it with a model: read_checkpoint.py CHECKPOINT MODEL."""
+"""Reads a checkpoint as strain-checkpoint(5) says, and compares it with a model; takes the two folders."""
 
 import json
 import re

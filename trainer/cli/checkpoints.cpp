@@ -19,6 +19,9 @@ constexpr double kGuessedBytesPerSecond = 200e6;
 // For the ranks to exit, and the batch script to requeue the job.
 constexpr double kLeavingSeconds = 15;
 
+// A run that has room for so many is more likely to be stopped, or tidied up after, than to fill the disk.
+constexpr int64_t kPlentyOfCheckpoints = 100;
+
 std::atomic<bool> signalled = false;
 
 double seconds_since(std::chrono::steady_clock::time_point start) {
@@ -42,7 +45,10 @@ Checkpoints::Checkpoints(const Setup& setup, Training& training)
       save_seconds_(static_cast<double>(layout_.bytes()) / kGuessedBytesPerSecond) {
   setup.on_first_rank([&] {
     check_space();
-    if (!setup.folder_is_shared || !limit_.emplace().unknown()) return;
+    if (!setup.folder_is_shared) return;
+    // A guess alone must not cost a short job most of its time.
+    save_seconds_ = std::min(save_seconds_, limit_.emplace().seconds_left() / 10);
+    if (!limit_->unknown()) return;
     setup.console.note(
         "warning: squeue does not tell when this job ends, so the run cannot save ahead of that. Give sbatch "
         "--signal=USR1@300.");
@@ -91,9 +97,7 @@ bool Checkpoints::after_step(const Votes& sums) {
   unannounced_ = step;
   if (stops || training_.done()) saver_->finish();
   announce();
-  if (stops)
-    setup_.console.say("stopped after step {} of {}; the same command resumes", step,
-                       training_.state().total_steps);
+  if (stops) setup_.console.say("stopped after step {}; the same command resumes", step);
   return stops;
 }
 
@@ -106,8 +110,8 @@ void Checkpoints::check_space() const {
   const fs::path output = setup_.flags.output_dir;
   int64_t beside_weights = 0;
   for (const auto& [name, bytes] : setup_.companions) beside_weights += std::ssize(bytes);
-  const int64_t each = layout_.bytes() + beside_weights,
-                model = layout_.bytes() / std::ssize(kStates) + beside_weights;
+  const int64_t each = layout_.bytes() + beside_weights;
+  const int64_t model = layout_.bytes() / std::ssize(kStates) + beside_weights;
   std::error_code unknown;
   const fs::space_info space = fs::space(output, unknown);
   if (unknown || space.capacity == 0) return;
@@ -126,12 +130,14 @@ void Checkpoints::check_space() const {
   }
   if (room >= model && (room - model) / each >= ahead) return;
   const int64_t more_fit = std::max<int64_t>(0, room - model) / each;
-  throw Error(
+  const std::string shortfall = fmt::format(
       "{}: {} checkpoint{} of {} at a time and the model of {} do not fit the {} that is free. Free some "
       "space, or give {}.",
       output.string(), ahead, ahead == 1 ? "" : "s", size_text(each), size_text(model), size_text(room),
       more_fit > 0 && there + more_fit > 1 ? fmt::format("--save_total_limit {}", there + more_fit - 1)
                                            : "another --output_dir");
+  if (flags_.save_total_limit || more_fit < kPlentyOfCheckpoints) throw Error("{}", shortfall);
+  setup_.console.note("warning: " + shortfall);
 }
 
 // A run that saves only as it ends has nothing to overlap.
@@ -140,13 +146,10 @@ bool Checkpoints::choose_background() const {
   const int64_t copy_bytes = Saver::snapshot_bytes(training_.plan());
   const bool fits = flags_.save_in_background && copy_bytes <= training_.spare_host_bytes();
   const bool all_fit = std::ranges::count(setup_.job.exchange(fits ? "fits" : ""), "") == 0;
-  setup_.console.say("saves   {} each, {}", size_text(layout_.bytes()),
-                     all_fit
-                         ? fmt::format("in the background from a copy of {} a rank", size_text(copy_bytes))
-                     : flags_.save_in_background
-                         ? fmt::format("while training waits: the host has no room for a copy of {} a rank",
-                                       size_text(copy_bytes))
-                         : "while training waits");
+  const std::string copy = fmt::format("a copy of {} a rank", size_text(copy_bytes));
+  std::string way = all_fit ? "in the background from " + copy : "while training waits";
+  if (!all_fit && flags_.save_in_background) way += ": the host has no room for " + copy;
+  setup_.console.say("saves   {} each, {}", size_text(layout_.bytes()), way);
   return all_fit;
 }
 
