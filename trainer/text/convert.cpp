@@ -97,7 +97,12 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
   bytes["add_prefix_space"] = settings["add_prefix_space"].flag(false);
   json root{{"pre_tokenizer", bytes}, {"decoder", bytes}, {"model", {{"type", "BPE"}}}};
   json& ids = root["model"]["vocab"] = std::move(*read_spec(file).value);
-  std::vector<std::string> merges = read_lines(file.parent_path() / "merges.txt");
+  const fs::path merges_file = file.parent_path() / "merges.txt";
+  std::vector<std::string> merges = read_lines(merges_file);
+  // Each token but the bytes and the special ones comes of a merge.
+  if (merges.empty() || 2 * merges.size() + 2000 < ids.size()) {
+    Spec(ids, merges_file).refuse_damaged("it has too few merges for vocab.json");
+  }
   std::erase_if(merges, [](const std::string& line) { return line.empty() || line.starts_with("#version"); });
   root["model"]["merges"] = merges;
   root["post_processor"] = settings.family()->name == "RobertaTokenizer"

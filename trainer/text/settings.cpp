@@ -15,7 +15,7 @@ using nlohmann::json;
 
 SpecFile empty_spec(const fs::path& file) { return {file, std::make_shared<json>(json::object())}; }
 
-SpecFile read_if_present(const fs::path& file, std::string_view role = "the tokenizer's settings") {
+SpecFile read_if_present(const fs::path& file, std::string_view role = "the tokenizer's settings file") {
   return is_present(file) ? SpecFile{file, std::make_shared<json>(read_json_object(file, role))}
                           : empty_spec(file);
 }

@@ -90,6 +90,8 @@ TEST_CASE("bare vocabulary files that cannot serve are refused") {
   CHECK_THROWS_WITH(size_of({{"vocab.txt", ""}}), has("vocab.txt") && has("lacks its cls_token"));
   CHECK_THROWS_WITH(size_of({{"vocab.txt", "caf\xE9\n"}}), has("vocab.txt, line 1"));
   CHECK_THROWS_WITH(size_of({{"vocab.json", R"({"a": 0})"}}), has("merges.txt"));
+  CHECK_THROWS_WITH(size_of({{"vocab.json", R"({"a": 0})"}, {"merges.txt", ""}}), has("too few merges"));
+  CHECK_THROWS_WITH(size_of({hub_file(kGpt2, "vocab.json"), {"merges.txt", "Ġ t\n"}}), has("too few merges"));
   CHECK_THROWS_WITH(
       size_of({words, {"tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})"}}),
       has("\"BertJapaneseTokenizer\""));

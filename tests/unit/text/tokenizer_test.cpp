@@ -50,8 +50,8 @@ void check_in_bulk(const std::string& folder, const std::vector<std::string>& te
   }
 }
 
-void check_against_transformers(const Tokenizer& tokenizer, const json& expected) {
-  check_cases(tokenizer, expected);
+void check_roles(const Tokenizer& tokenizer, const json& expected) {
+  CHECK(tokenizer.vocabulary_size() == expected["size"].get<int64_t>());
   const auto as_json = [](const auto& value) { return value ? json(*value) : json(); };
   const auto& [bos, eos, unk, sep, pad, cls, mask] = tokenizer.roles();
   json roles;
@@ -63,6 +63,11 @@ void check_against_transformers(const Tokenizer& tokenizer, const json& expected
     if (tokenizer.is_special(id)) special.push_back(id);
   }
   CHECK(special == expected["special"].get<Ids>());
+}
+
+void check_against_transformers(const Tokenizer& tokenizer, const json& expected) {
+  check_roles(tokenizer, expected);
+  check_cases(tokenizer, expected);
   for (size_t i = 0; i < expected["cases"].size(); ++i) {
     REQUIRE(tokenizer.readable(expected["cases"][i][1].get<Ids>()) ==
             expected["readable"][i].get<std::string>());
@@ -142,7 +147,7 @@ std::vector<std::string> older_folders(const ScratchDir& dir) {
           "clean_up_tokenization_spaces": true, "add_bos_token": true, "add_prefix_space": true})"),
                    {"special_tokens_map.json",
                     R"({"pad_token": {"content": "<pad>", "lstrip": true, "normalized": false}})"}}),
-      write_files(dir, "qwen", {vocabulary, merges, settings(R"({"tokenizer_class": "Qwen2Tokenizer",
+      write_files(dir, "qwen2", {vocabulary, merges, settings(R"({"tokenizer_class": "Qwen2Tokenizer",
           "additional_special_tokens": ["<|im_end|>"]})")}),
       write_files(dir, "llama",
                   {model, settings(R"({"tokenizer_class": "LlamaTokenizer", "add_bos_token": true})")}),
@@ -196,8 +201,15 @@ TEST_CASE("transformers loads the export of every kind of folder", "[full]") {
   const ScratchDir dir;
   std::vector<std::string> sources = older_folders(dir);
   for (const std::string& folder : shapes(dir, "families")) sources.push_back(folder);
-  for (const char* name : {kT5, kBert, kGpt2}) sources.push_back(hub_folder(name));
+  for (const char* name : {kBert, kGpt2}) sources.push_back(hub_folder(name));
   check_exports(dir, sources, {{}, kMore});
+
+  // transformers builds stages of its own around a T5's tokenizer.json, so `tokenizers` judges its ids.
+  const Tokenizer t5(hub_folder(kT5), kMore);
+  const std::string exported = write_files(dir, "t5-export", t5.exported_files());
+  CHECK(Tokenizer(exported).fingerprint() == t5.fingerprint());
+  check_roles(t5, ask("load", json::array({exported}))[0]);
+  check_against_tokenizers(exported);
 }
 
 TEST_CASE("run C's pad token gets the next id, and changes the fingerprint") {
