@@ -25,7 +25,7 @@ std::string job_name(const Launch& launch, const MeetingPlace& place) {
 
 // If rank 0 is absent, all the others find that at the same moment, and cannot agree on who is to say so.
 tcp::Socket dial_in_turn(int rank, const MeetingPlace& place, std::chrono::milliseconds patience) {
-  const int turn = std::bit_width(static_cast<unsigned>(rank) / 2);
+  const auto turn = std::bit_width(static_cast<unsigned>(rank) / 2);
   return tcp::dial(place, patience + turn * 5s);
 }
 

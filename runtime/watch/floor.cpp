@@ -29,7 +29,7 @@ void Floor::claim(Trouble trouble, std::string message) {
 
 void Floor::consider(const std::optional<Claim>& theirs) {
   const std::scoped_lock lock(mutex_);
-  if (theirs && theirs->rank != rank_ && (!claim_ || *theirs < *claim_)) yielded_ = true;
+  if (theirs && theirs->rank != rank_ && (!claim_ || theirs->order() < claim_->order())) yielded_ = true;
 }
 
 std::optional<Claim> Floor::own_claim() const {

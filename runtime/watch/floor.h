@@ -1,11 +1,11 @@
 // Which of the ranks that have something to report gets to speak, so that the user hears one cause.
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <tuple>
 
 namespace strain {
 
@@ -22,7 +22,7 @@ struct Claim {
   int64_t time_us;
   int rank;
 
-  auto operator<=>(const Claim&) const = default;
+  auto order() const { return std::tuple(trouble, time_us, rank); }
 
   std::string encoded() const;
   static std::optional<Claim> decode(const std::string& text);
