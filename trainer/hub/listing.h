@@ -23,10 +23,10 @@ constexpr size_t kMostListedFiles = 200'000;
 bool is_plain_path(std::string_view path);
 
 // Adds the files of one page of the hub's tree. False if the text is no such page.
-bool add_tree_page(std::string_view json, Listing& listing);
+bool add_tree_page(std::string_view text, Listing& listing);
 
 // The "sha" of the hub's description of a repository, or "".
-std::string described_commit(std::string_view json);
+std::string described_commit(std::string_view text);
 
 // In the format of huggingface_hub's trees/COMMIT.json. A file that is absent, damaged or of another version
 // reads as empty.

@@ -45,7 +45,7 @@ class Repository : public Source {
     Listing listing;
     std::set<std::string> asked;
     for (std::string query = "?recursive=true"; !query.empty();) {
-      const Response page = hub_.ask("GET", api_url("/tree/" + commit + query), false);
+      const Response page = hub_.ask("GET", api_url(fmt::format("/tree/{}{}", commit, query)), false);
       if (!page.succeeded()) refuse(page, "list of files");
       if (!asked.insert(query).second || !add_tree_page(page.body, listing)) {
         fail(fmt::format("{} gives no valid list of its files", hub_.origin()), kCheckMirror);

@@ -86,7 +86,7 @@ void upload_folder(const fs::path& folder, const std::vector<std::string>& files
   const S3Url parts = parse_destination(url);
   const std::string prefix = parts.prefix();
   std::vector<std::string> names = files;
-  std::ranges::stable_partition(names, [](const std::string& name) { return name != kConfig; });
+  std::stable_partition(names.begin(), names.end(), [](const std::string& name) { return name != kConfig; });
   int64_t total_bytes = 0;
   for (const std::string& name : names)
     total_bytes += InputFile(folder / name, "a file to upload").size_bytes();

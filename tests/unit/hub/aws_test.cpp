@@ -63,11 +63,12 @@ TEST_CASE_METHOD(PrivateCache, "AWS's variables win over its credentials file, a
       "credentials",
       "\xEF\xBB\xBF# keys\r\n[default]\r\naws_access_key_id=A\r\naws_secret_access_key = a/+=\r\n\r\n"
       "[lab] ; ours\r\n  AWS_ACCESS_KEY_ID = L\r\n  aws_secret_access_key = l\r\n  aws_session_token = t==");
-  home.write("config",
-             "[default]\nregion = eu-west-1\naws_access_key_id = B\nendpoint_url = http://general/\n"
-             "[profile  \"lab\"]\ns3 =\n  addressing_style = path\n  region = nested\nservices = "
-             "local\nmax_attempts=2\n"
-             "[services local]\nec2 =\n  endpoint_url = http://ec2\ns3 =\n  endpoint_url = http://s3\n");
+  home.write(
+      "config",
+      "[default]\nregion = 'eu-west-1'  # ours\naws_access_key_id = B\nendpoint_url = http://general/\n"
+      "[profile  \"lab\"]\ns3 =\n  addressing_style = path\n  region = nested\nservices = "
+      "local\nmax_attempts=2\n"
+      "[services local]\nec2 =\n  endpoint_url = http://ec2\ns3 =\n  endpoint_url = http://s3\n");
   const auto summary = [] {
     const auto [keys, region, endpoint, style, authorities, attempts] = read_aws_settings();
     return std::vector{keys.access_key, keys.secret_key, keys.session_token,      region,

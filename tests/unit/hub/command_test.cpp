@@ -82,7 +82,7 @@ TEST_CASE("what strain download fetches serves a job with no network, whose firs
   CHECK(std::distance(fs::directory_iterator(hub.home / "out/runs"), {}) == 1);
 }
 
-TEST_CASE("a run reads from S3 and ends there, and one that may not write stops before it trains") {
+TEST_CASE("a run reads from S3 and ends there, and one that may not write stops before it trains", "[full]") {
   const std::string tokenizer = t5_tokenizer();
   Seaweed store;
   store.store("news/part-0.jsonl", articles(4));

@@ -75,6 +75,7 @@ Seaweed::Seaweed() {
   for (const char* part : {"s3", "filer", "master", "volume"}) {
     for (const char* kind : {"port", "port.grpc"})
       command.push_back(fmt::format("-{}.{}={}", part, kind, ports[next++]));
+    server_.sockets.push_back(fmt::format("/tmp/seaweedfs-{}-grpc-{}.sock", part, ports[next - 1]));
   }
   server_.id = start(command, home / "weed");
   set("AWS_ENDPOINT_URL", "http://127.0.0.1:" + ports[0]);
@@ -93,6 +94,7 @@ Seaweed::Seaweed() {
 
 Seaweed::Server::~Server() {
   if (id > 0 && waitpid(id, nullptr, WNOHANG) == 0 && kill(id, SIGKILL) == 0) waitpid(id, nullptr, 0);
+  for (const std::string& socket : sockets) unlink(socket.c_str());
 }
 
 void Seaweed::sign_in_as(const std::string& user) {

@@ -24,6 +24,7 @@ class Seaweed : public PrivateCache {
   struct Server {
     ~Server();
     pid_t id = 0;
+    std::vector<std::string> sockets;  // that it makes outside its folder
   };
 
   std::string filer_;

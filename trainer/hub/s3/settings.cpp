@@ -22,6 +22,15 @@ std::string trimmed(std::string_view text) {
   return std::string(without_trailing_space(without_leading_space(text)));
 }
 
+// Without a comment after it or quotes around it, as people also write them for a shell.
+std::string bare_value(std::string_view text) {
+  for (const char* comment : {" #", " ;", "\t#", "\t;"}) text = text.substr(0, text.find(comment));
+  std::string value = trimmed(text);
+  const bool is_quoted =
+      value.size() > 1 && value.front() == value.back() && (value.front() == '"' || value.front() == '\'');
+  return is_quoted ? value.substr(1, value.size() - 2) : value;
+}
+
 // "profile lab" for [ profile  "lab" ].
 std::string section_name(std::string heading) {
   std::erase_if(heading, [](char byte) { return byte == '"' || byte == '\''; });
@@ -57,7 +66,7 @@ Sections read_sections(const std::filesystem::path& file) {
                   file.string(), number);
     }
     const std::string key = ascii_lower_case(trimmed(line.substr(0, equals)));
-    const std::string value = trimmed(line.substr(equals + 1));
+    const std::string value = bare_value(line.substr(equals + 1));
     const size_t indent = raw.find_first_not_of(" \t");
     if (indent <= parent_indent) parent.clear();
     (*section)[parent + key] = value;
