@@ -19,6 +19,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 
 import package_descriptions
 from package_descriptions import Record
@@ -142,7 +143,7 @@ def compare(task: str, file: Path, repeats: int) -> None:
         seconds = [run.seconds for run in each]
         timing = f"{statistics.median(seconds):.1f} ({min(seconds):.1f} to {max(seconds):.1f})"
         size, peak = file.stat().st_size / 2**20, max(run.peak_mib for run in each)
-        print(f"| {task} | {size:.0f} | {name} | {timing} | {peak:.0f} |", flush=True)
+        print(f"| {task} | {size:.1f} | {name} | {timing} | {peak:.0f} |", flush=True)
 
 
 def main() -> None:
@@ -152,6 +153,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--text", type=Path, help="a text file to repeat, in place of the package descriptions")
     options = parser.parse_args()
+    disable_progress_bars()
     records, _ = package_descriptions.split()
     if options.text:
         lines = filter(str.strip, options.text.read_text("utf-8").split("\n"))

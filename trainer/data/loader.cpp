@@ -19,12 +19,6 @@ std::vector<std::string> cores_of_node(Job& job) {
   return masks;
 }
 
-std::string change_marks(const Split& split) {
-  std::string marks;
-  for (const std::filesystem::path& file : split.files()) marks += change_mark(file) + '\n';
-  return marks;
-}
-
 int64_t size_bytes(const Split& split) {
   int64_t bytes = 0;
   for (const std::filesystem::path& file : split.files()) bytes += static_cast<int64_t>(file_size(file));
@@ -44,18 +38,21 @@ SplitLoader::SplitLoader(Job& job, const DataFlags& flags, const std::filesystem
 
 std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   std::unique_ptr<TokenFile> file;
-  std::string key;
+  std::string mark;
   const auto take_turn = [&](bool is_mine) {
     job_.together([&] {
-      if (is_mine && !file) file = find_or_build(split, key);
+      if (!is_mine || file) return;
+      mark = split.key(change_mark);
+      file = find_or_build(split, mark);
     });
   };
   for (const bool is_mine : {job_.self().rank == 0, job_.self().local_rank == 0}) {
     take_turn(is_mine);
-    const std::vector<std::string> found = job_.exchange(file ? key + file->serial() : "");
-    key = found.front().substr(0, Digest::kDigits);
-    for (const std::string& each : found) {
-      if (!each.empty()) trusted_.push_back(each.substr(Digest::kDigits));
+    constexpr size_t kDigits = Digest::kDigits;
+    for (const std::string& each : job_.exchange(file ? mark + keys_[mark] + file->serial() : "")) {
+      if (each.empty()) continue;
+      keys_.emplace(each.substr(0, kDigits), each.substr(kDigits, kDigits));
+      trusted_.push_back(each.substr(2 * kDigits));
     }
   }
   take_turn(true);
@@ -63,16 +60,16 @@ std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   const std::string first = job_.exchange(file->fingerprint()).front();
   job_.together([&] {
     if (file->fingerprint() == first) return;
-    throw Error("{}: the records differ from those of rank 0. Give every node the same files.", split.name());
+    throw Error("{}: the examples differ from those of rank 0. Give every rank the same files and flags.",
+                split.name());
   });
   return file;
 }
 
-// `key` is the first rank's, where that is known. With it, a rank that shares the cache reads no data file.
-std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, std::string& key) {
-  if (auto file = key.empty() ? nullptr : cache_.find(key, trusted_, /*takes_others=*/false)) return file;
-  const std::string marks = change_marks(split);
-  key = split.key(cache_);
+std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const std::string& mark) {
+  std::string& key = keys_[mark];
+  if (key.empty())
+    key = split.key([&](const std::filesystem::path& path) { return cache_.content_digest(path); });
   std::unique_ptr<TokenFile> file = cache_.find(key, trusted_, !overwrites_);
   if (!file) {
     if (size_bytes(split) >= kNotableBytes) {
@@ -81,7 +78,7 @@ std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, std::s
     }
     file = cache_.build(key, [&](TokenWriter& writer) {
       std::vector<DataNote> notes = split.tokenize(workers_, writer);
-      if (change_marks(split) == marks) return notes;
+      if (split.key(change_mark) == mark) return notes;
       throw Error("{}: the data changed while it was read. Run again once it is written.", split.name());
     });
   }

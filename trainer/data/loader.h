@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "runtime/job.h"
+#include "trainer/data/cache/token_cache.h"
 #include "trainer/data/split.h"
 
 namespace strain {
@@ -22,14 +24,15 @@ class SplitLoader {
   std::unique_ptr<TokenFile> load(const Split& split);
 
  private:
-  std::unique_ptr<TokenFile> find_or_build(const Split& split, std::string& key);
+  std::unique_ptr<TokenFile> find_or_build(const Split& split, const std::string& mark);
 
   Job& job_;
   bool overwrites_;
   Say say_;
   TokenCache cache_;
   Workers workers_;
-  std::vector<std::string> trusted_;  // the serials of files that a rank has built or checked
+  std::map<std::string, std::string> keys_;  // by a split's mark, which takes no reading of its files
+  std::vector<std::string> trusted_;         // the serials of files that a rank has built or checked
 };
 
 }  // namespace strain

@@ -64,7 +64,7 @@ std::string Split::name() const {
   return selection_.is_held_out && selection_.held_out_percent > 0 ? name + ", held-out part" : name;
 }
 
-std::string Split::key(TokenCache& cache) const {
+std::string Split::key(const std::function<std::string(const std::filesystem::path&)>& describe) const {
   Digest digest;
   digest.add_field(kTokenMagic);
   digest.add_field(STRAIN_VERSION);
@@ -75,7 +75,7 @@ std::string Split::key(TokenCache& cache) const {
                                selection_.max_samples.value_or(0)));
   for (const std::filesystem::path& file : selection_.files) {
     digest.add_field(format_ending(file));
-    digest.add_field(cache.content_digest(file));
+    digest.add_field(describe(file));
   }
   return digest.hex();
 }

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "trainer/data/cache/token_cache.h"
+#include "trainer/data/cache/token_file.h"
 #include "trainer/data/tokenizing.h"
 
 namespace strain {
@@ -16,13 +17,12 @@ class Split {
   Split(Selection selection, Recipe recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
 
   const std::vector<std::filesystem::path>& files() const { return selection_.files; }
-  const Recipe& recipe() const { return recipe_; }
 
   // For messages: "train.jsonl", or "a.csv and 2 more files".
   std::string name() const;
 
-  // In the cache. It depends on the files' contents, and not on where they lie.
-  std::string key(TokenCache& cache) const;
+  // A digest of the settings and of what `describe` says of each file, but not of where the files lie.
+  std::string key(const std::function<std::string(const std::filesystem::path&)>& describe) const;
 
   // Appends the examples, and returns what the user should know of them.
   std::vector<DataNote> tokenize(const Workers& workers, TokenWriter& writer) const;

@@ -9,6 +9,7 @@
 
 #include "tests/support/catch.h"
 #include "tests/unit/input/sample.h"
+#include "trainer/data/cache/token_cache.h"
 
 namespace strain::test {
 namespace {

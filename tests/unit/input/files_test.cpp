@@ -152,6 +152,7 @@ TEST_CASE_METHOD(Files, "a table's punctuation is not taken for its structure") 
   CHECK(read("text;gist\na, b;c\nd, e;f\n", "a.csv") == Strings{"a, b|c", "d, e|f"});
   CHECK(read("text\tgist\n\"Go,\" he said\t\"x\"\n5\" nails\ty\n", "a.tsv") ==
         Strings{"\"Go,\" he said|x", "5\" nails|y"});
+  CHECK(read("text, gist\n a , \" b\"\n", "a.csv") == Strings{" a | b"});
   CHECK(read("News, of Monday\ntext,gist\na,b\n", "a.csv") == Strings{"a|b"});
   wanted = {"text"};
   CHECK(read("text\na, b\n\"c, \"\"d\"\"\"\ne; f\n", "a.csv") == Strings{"a, b", "c, \"d\"", "e; f"});

@@ -69,8 +69,9 @@ TrainFlags parsed(Strings words) {
 TEST_CASE_METHOD(Program, "a job tokenizes once, and again only for a rank that cannot see the result") {
   dir.write("0.csv", table(0, 20));
   dir.write("1.csv", table(1, 20));
-  // Rank 1 is given other records, which it would notice only by reading them.
-  CHECK(train_samples("--train_file $PMIX_RANK.csv", mpirun(2)) == 20);
+  dir.write("copy0.csv", table(0, 20));
+  dir.write("copy1.csv", table(0, 20));
+  CHECK(train_samples("--train_file copy$PMIX_RANK.csv", mpirun(2)) == 20);
   CHECK(files_in("cache") == 1);
   CHECK(last.err.find("texts are from") != std::string::npos);
   CHECK(last.err.find("texts are from") == last.err.rfind("texts are from"));
@@ -79,9 +80,9 @@ TEST_CASE_METHOD(Program, "a job tokenizes once, and again only for a rank that 
   CHECK(files_in("cache0") == 1);
   CHECK(files_in("cache1") == 1);
 
-  const Outcome differing = train("--train_file $PMIX_RANK.csv --data_cache_dir own$PMIX_RANK", mpirun(2));
+  const Outcome differing = train("--train_file $PMIX_RANK.csv", mpirun(2));
   CHECK(differing.status == 1);
-  CHECK_THAT(differing.err, has("rank 1") && has("1.csv: the records differ from those of rank 0"));
+  CHECK_THAT(differing.err, has("rank 1") && has("1.csv: the examples differ from those of rank 0"));
 }
 
 TEST_CASE_METHOD(Program, "records come from several files and patterns, and some can be held out") {

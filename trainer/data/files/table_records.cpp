@@ -122,9 +122,8 @@ class TableRecords : public RecordReader {
     if (!fits(row_, width)) refuse_width();
     record = {{.line = row_.line}};
     for (size_t i = first_named_; i < width; ++i) {
-      const std::string_view field = row_.fields[i];
       if (i > first_named_) record.bytes += '\0';
-      record.bytes += is_padded_ ? without_trailing_space(without_leading_space(field)) : field;
+      record.bytes += row_.fields[i];
     }
     return true;
   }
@@ -146,15 +145,17 @@ class TableRecords : public RecordReader {
       }
       source.columns.push_back(std::move(name));
     }
-    is_padded_ =
-        header_.fields.size() > 1 && std::all_of(header_.fields.begin() + 1, header_.fields.end(),
-                                                 [](const auto& name) { return name.starts_with(' '); });
+    const auto is_padded = [](const std::string& name) { return name.starts_with(' '); };
+    if (header_.fields.size() > 1 && std::ranges::all_of(std::span(header_.fields).subspan(1), is_padded)) {
+      rows_.skip_padding();
+    }
   }
 
   // As where files were joined with cat.
   bool repeats_header() {
     if (source.columns.size() < 2 || !fits(row_, header_.fields.size()) ||
-        !std::equal(header_.fields.begin(), header_.fields.end(), row_.fields.begin())) {
+        !std::ranges::equal(header_.fields, std::span(row_.fields).first(header_.fields.size()), {},
+                            without_leading_space, without_leading_space)) {
       return false;
     }
     if (!std::exchange(has_repeats_, true)) {
@@ -178,7 +179,6 @@ class TableRecords : public RecordReader {
   char separator_;
   Row header_, row_;
   size_t first_named_ = 0;
-  bool is_padded_ = false;  // with spaces after the separators, to go by the header
   bool has_repeats_ = false;
 };
 

@@ -22,6 +22,7 @@ bool TableRows::next(Row& row) {
     row_bytes_ = 0;
     do {
       row_bytes_ += sizeof(std::string);
+      while (skips_padding_ && !row.fields.empty() && text_.take(' ')) continue;
       read_field(row.fields.emplace_back());
     } while (!text_.take_line_break() && text_.take(separator_));
   } while (row.filled() == 0);

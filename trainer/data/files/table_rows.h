@@ -25,6 +25,9 @@ class TableRows {
   // False after the last.
   bool next(Row& row);
 
+  // From now on, spaces after a separator are not part of the field.
+  void skip_padding() { skips_padding_ = true; }
+
  private:
   void read_field(std::string& field);
   void read_quoted(std::string& field);
@@ -34,6 +37,7 @@ class TableRows {
 
   TextReader text_;
   char separator_;
+  bool skips_padding_ = false;
   int64_t row_line_ = 0;
   size_t row_bytes_ = 0;
 };
