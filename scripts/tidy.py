@@ -17,8 +17,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RECENT_SECONDS = 4 * 3600
-# GCC's warning options are not all Clang's.
-TIDY = ["clang-tidy", "-p", str(ROOT / "build"), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+# Before version 22 it also walks the system's headers, which takes three times as long. GCC's warning options are not
+# all Clang's.
+TIDY = ["clang-tidy-22", "-p", str(ROOT / "build"), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,13 @@ def content_hash(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
+@functools.cache
+def settings() -> list[str]:
+    return [subprocess.check_output([*TIDY, ask], cwd=ROOT, text=True) for ask in ("--version", "--dump-config")]
+
+
 def fingerprint(unit: Unit) -> str:
-    settings = [subprocess.check_output([*TIDY, ask, unit.source], text=True) for ask in ("--version", "--dump-config")]
-    parts = [*settings, *TIDY, *unit.command, *(f"{file} {content_hash(file)}" for file in unit.inputs)]
+    parts = [*settings(), *TIDY, *unit.command, *(f"{file} {content_hash(file)}" for file in unit.inputs)]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 
@@ -96,7 +101,7 @@ def main() -> int:
     arguments.passes.mkdir(parents=True, exist_ok=True)
 
     database = json.loads((ROOT / "build/compile_commands.json").read_text())
-    # Clang 14 cannot parse the CUDA toolkit's device headers, so .cu files are left to nvcc's warnings.
+    # Clang does not take nvcc's options, so .cu files are left to nvcc's warnings.
     entries = {entry["file"]: entry for entry in database if not entry["file"].endswith(".cu")}
     changed = None if arguments.full else changed_files()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -33,7 +33,7 @@ TEST_CASE("generated text and its ROUGE are those of transformers, also from wei
                         "--validation_file",
                         articles,
                         "--source_prefix=summarize: ",
-                        "--generation_max_length=16",
+                        "--generation_max_length=28",
                         "--num_beams=2"};
   const ScratchDir out;
   run_ok(mpirun(3) + strain_train() + scoring +

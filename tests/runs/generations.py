@@ -25,7 +25,7 @@ answer = {"task": summary(records[0], **task | {"max_length": 45})}
 scorer = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=True)
 for record in records:
     reference = tokenizer.decode(tokenizer(record["summary"]).input_ids, skip_special_tokens=True)
-    for name, score in scorer.score(reference, summary(record, max_length=16, num_beams=2)).items():
+    for name, score in scorer.score(reference, summary(record, max_length=28, num_beams=2)).items():
         answer[name] = answer.get(name, 0) + 100 * score.fmeasure / len(records)
 
 model = AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
