@@ -20,7 +20,7 @@ get_target_property(watched strain_zero SOURCES)
 list(FILTER watched EXCLUDE REGEX cuda)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/trainer/zero/)
 foreach(file runtime/communicator runtime/meeting runtime/host/host_stream runtime/pmix/pmix_job
-             trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
+             runtime/watch/switchboard runtime/watch/watch trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
   list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
 endforeach()
 add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})

@@ -175,7 +175,16 @@ TEST_CASE("The schedule has no data race under ThreadSanitizer", "[full]") {
   run_ok({"cmake", "--build", build_dir(), "--parallel", "2", "--target", "engine_tsan"},
          {.deadline = std::chrono::minutes(15)});
   // The sanitizer's fixed memory map does not survive every kernel's address randomisation.
-  run_as_ranks(2, "as a rank: each plan once", {"setarch", "-R", build_dir() / "tests/bin/engine_tsan"});
+  const Command sanitized{"setarch", "-R", build_dir() / "tests/bin/engine_tsan"};
+  run_as_ranks(2, "as a rank: each plan once", sanitized);
+
+  // It does find one if the collectives do not wait for the optimizer.
+  const Outcome hasty = run(mpirun(2) + sanitized + Command{"as a rank: each plan once"},
+                            {{{"OMP_NUM_THREADS", "1"},
+                              {"TSAN_OPTIONS", "detect_deadlocks=0 halt_on_error=1"},
+                              {"ROUGH_DROPS_A_WAIT", "1"}}});
+  CHECK(hasty.status != 0);
+  CHECK_THAT(hasty.err, has("ThreadSanitizer: data race"));
 }
 
 TEST_CASE("A gradient that is not finite on one rank makes all skip the step, without a trace") {

@@ -1,6 +1,7 @@
 #include "tests/unit/compute/rough.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <random>
 #include <thread>
@@ -12,11 +13,15 @@ namespace {
 
 class SleepyStream final : public HostStream {
  public:
-  SleepyStream(std::unique_ptr<HostStream> inner, unsigned seed) : inner_(std::move(inner)), random_(seed) {}
+  SleepyStream(std::unique_ptr<HostStream> inner, unsigned seed)
+      : inner_(std::move(inner)),
+        random_(seed),
+        impatient_(seed == 1 && std::getenv("ROUGH_DROPS_A_WAIT") != nullptr) {}
 
   Event record() override { return inner_->record(); }
 
   void run(std::function<void()> work) override {
+    if (impatient_ && std::strstr(work.target_type().name(), "HostStream4wait") != nullptr) return;
     // Now and then for longer than a block takes.
     const std::chrono::microseconds delay(random_() % 24 == 0 ? random_() % 3000 : 0);
     inner_->run([delay, work = std::move(work)] {
@@ -28,6 +33,7 @@ class SleepyStream final : public HostStream {
  private:
   std::unique_ptr<HostStream> inner_;
   std::minstd_rand random_;
+  bool impatient_;  // the first stream, that of the collectives, then waits for no other
 };
 
 class Poisoning final : public Communicator {
