@@ -73,7 +73,7 @@ Step join_word_pieces(const Spec& spec) {
   return [prefix = spec["prefix"].text(), cleans = spec["cleanup"].flag(true)](Tokens& tokens) {
     for (std::string& token : tokens) {
       if (&token != tokens.data())
-        token = token.starts_with(prefix) ? token.substr(prefix.size()) : ' ' + token;
+        token.starts_with(prefix) ? token.erase(0, prefix.size()) : token.insert(0, " ");
       if (!cleans) continue;
       close_up_spaces(token);
       replace_all(token, " do not", " don't");
