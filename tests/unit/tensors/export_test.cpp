@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "tests/unit/tensors/exporting.h"
@@ -46,6 +47,24 @@ void save_zeros(const ScratchDir& dir, const std::string& name, int64_t numel) {
 }
 
 float value_in(const std::string& folder) { return read(TensorReader(folder), "wte.weight", 0, 1)[0]; }
+
+TEST_CASE("a checkpoint that training wrote is exported as one file, with its companions") {
+  const ScratchDir dir;
+  const fs::path checkpoint = source_dir() / "tests/checkpoint/format-1/checkpoint-3";
+  CHECK_THAT(export_ok({checkpoint, dir.path()}).out, has("strain's checkpoint of step 3"));
+  Names expected = names_in(checkpoint);
+  std::erase_if(expected, [](const std::string& name) {
+    return name.starts_with("model") || name == kManifestFile || name == kOptimizerFolder;
+  });
+  expected.emplace_back(kWeightsFile);
+  std::ranges::sort(expected);
+  CHECK(names_in(dir.path()) == expected);
+  const TensorReader saved(checkpoint);
+  const TensorReader exported(dir.path());
+  REQUIRE(exported.shapes() == saved.shapes());
+  for (const auto& [name, tensor] : exported.tensors())
+    CHECK((stored(tensor) == stored(saved.tensors().at(name))));
+}
 
 TEST_CASE("a run exports its newest whole checkpoint, or its model once it has finished") {
   const ScratchDir dir;
