@@ -88,31 +88,28 @@ TEST_CASE_METHOD(Files, "a file's only record is not taken for a wrapper of its 
 TEST_CASE_METHOD(Files, "broken or ambiguous JSON is refused with its line and the cause") {
   const std::string good = "{\"text\": \"a\", \"gist\": \"b\"}\n";
   const std::string packed = gzipped(good);
-  for (const auto& [bytes, message] : Cases{
-           {good + "{\"text\": \"a\n" + good,
-            "line 2, column 12: the data file is not valid JSON: the line ends"},
-           {good + "{\"text\": \"a\"\n" + good, "the object starts on line 2"},
-           {good + " {\"text\": [1}}", "line 2, column 13"},
-           {good + "{\"text\": \"caf\xE9\"}", "line 2, column 14: the data file is not UTF-8"},
-           {good + "\"a\"", "line 2, column 1: the data file is not valid JSON: expected an object"},
-           {good + "{\"text\": \"a",
-            "line 2, column 12: the data file is not valid JSON: the file ends inside"},
-           {"[" + good + good + "]",
-            "line 2, column 1: the data file is not valid JSON: expected ',' or ']'"},
-           {"[" + good + ",", "the file ends inside the list"},
-           {"[" + good + ",]", "a comma follows the last record"},
-           {"# made today\n" + good, "and found \"#\""},
-           {"[" + good + "]" + good, "more text follows"},
-           {"{\"data\": [" + good + "," + good, "the file ends inside the list"},
-           {"{\"data\": [" + good + "], \"more\": \"cut", "the file ends inside a string"},
-           {"{\"train\": [" + good + "], \"test\": [" + good + "]}",
-            "any of the lists \"train\" and \"test\""},
-           {R"({"text": ["a", "b"], "gist": ["c", "d"]})", "one object of lists"},
-           {"{\"a\":" + std::string(100'000, '['), "more than 100 deep"},
-           {packed.substr(0, packed.size() - 3), "the gzip data ends early"},
-           {packed + good, "the gzip data is damaged"},
-           {"\x28\xb5\x2f\xfd", "compressed with zstd"},
-       }) {
+  const Cases cases{
+      {good + "{\"text\": \"a\n" + good, "line 2, column 12: the data file is not valid JSON: the line ends"},
+      {good + "{\"text\": \"a\"\n" + good, "the object starts on line 2"},
+      {good + " {\"text\": [1}}", "line 2, column 13"},
+      {good + "{\"text\": \"caf\xE9\"}", "line 2, column 14: the data file is not UTF-8"},
+      {good + "\"a\"", "line 2, column 1: the data file is not valid JSON: expected an object"},
+      {good + "{\"text\": \"a", "line 2, column 12: the data file is not valid JSON: the file ends inside"},
+      {"[" + good + good + "]", "line 2, column 1: the data file is not valid JSON: expected ',' or ']'"},
+      {"[" + good + ",", "the file ends inside the list"},
+      {"[" + good + ",]", "a comma follows the last record"},
+      {"# made today\n" + good, "and found \"#\""},
+      {"[" + good + "]" + good, "more text follows"},
+      {"{\"data\": [" + good + "," + good, "the file ends inside the list"},
+      {"{\"data\": [" + good + "], \"more\": \"cut", "the file ends inside a string"},
+      {"{\"train\": [" + good + "], \"test\": [" + good + "]}", "any of the lists \"train\" and \"test\""},
+      {R"({"text": ["a", "b"], "gist": ["c", "d"]})", "one object of lists"},
+      {"{\"a\":" + std::string(100'000, '['), "more than 100 deep"},
+      {packed.substr(0, packed.size() - 3), "the gzip data ends early"},
+      {packed + good, "the gzip data is damaged"},
+      {"\x28\xb5\x2f\xfd", "compressed with zstd"},
+  };
+  for (const auto& [bytes, message] : cases) {
     CHECK_THROWS_WITH(read(bytes, "a.jsonl"), has(dir / "a.jsonl") && has(message));
   }
   CHECK_THROWS_WITH(read(R"({"Text": 1, "TEXT": 2})", "a.jsonl"),
@@ -124,22 +121,22 @@ TEST_CASE_METHOD(Files, "a table reads the same however it was saved") {
   const std::string rows = "\"un café, \"\"noir\"\"; ou\",1\n\"two\nlines\",b c\n";
   const std::string semicolons = "\"un café, \"\"noir\"\"; ou\";1\n\"two\nlines\";b c\n";
   const std::string tabs = "text\tgist\nun café, \"noir\"; ou\t1\n\"two\nlines\"\tb c\n";
-  for (const auto& [bytes, note] : Cases{
-           {"text,gist\n" + rows, ""},
-           {"\uFEFF\"text\",\"gist\"\r\n\"un café, \"\"noir\"\"; ou\",\"1\"\r\n\"two\r\nlines\",b c", ""},
-           {"\n Text ,GIST\n\n,\n" + rows + " \n,,\n", ""},
-           {"text;gist\n" + semicolons, ""},
-           {tabs, ""},
-           {utf16(u"\uFEFFtext\tgist\r\nun café, \"noir\"; ou\t1\r\n\"two\nlines\"\tb c\r\n", false), ""},
-           {"text, gist\n\"un café, \"\"noir\"\"; ou\", 1\n\"two\nlines\", \"b c\"\n", ""},
-           {",text,gist,\n0,\"un café, \"\"noir\"\"; ou\",1,\n1,\"two\nlines\",b c,\n", ""},
-           {gzipped("text,gist\n" + rows), ""},
-           {"Export,\nof Monday\n\ntext,gist\n" + rows, "line 4 is the header; what is above it is not read"},
-           {"News, of Monday\ntext;gist\n" + semicolons,
-            "line 2 is the header; what is above it is not read"},
-           {"sep=;\ntext;gist\n" + semicolons, "line 2 is the header; what is above it is not read"},
-           {"text,gist\ntext,gist\n" + rows, "rows that repeat the header are not read, the first on line 2"},
-       }) {
+  const Cases cases{
+      {"text,gist\n" + rows, ""},
+      {"\uFEFF\"text\",\"gist\"\r\n\"un café, \"\"noir\"\"; ou\",\"1\"\r\n\"two\r\nlines\",b c", ""},
+      {"\n Text ,GIST\n\n,\n" + rows + " \n,,\n", ""},
+      {"text;gist\n" + semicolons, ""},
+      {tabs, ""},
+      {utf16(u"\uFEFFtext\tgist\r\nun café, \"noir\"; ou\t1\r\n\"two\nlines\"\tb c\r\n", false), ""},
+      {"text, gist\n\"un café, \"\"noir\"\"; ou\", 1\n\"two\nlines\", \"b c\"\n", ""},
+      {",text,gist,\n0,\"un café, \"\"noir\"\"; ou\",1,\n1,\"two\nlines\",b c,\n", ""},
+      {gzipped("text,gist\n" + rows), ""},
+      {"Export,\nof Monday\n\ntext,gist\n" + rows, "line 4 is the header; what is above it is not read"},
+      {"News, of Monday\ntext;gist\n" + semicolons, "line 2 is the header; what is above it is not read"},
+      {"sep=;\ntext;gist\n" + semicolons, "line 2 is the header; what is above it is not read"},
+      {"text,gist\ntext,gist\n" + rows, "rows that repeat the header are not read, the first on line 2"},
+  };
+  for (const auto& [bytes, note] : cases) {
     for (const char* name : {"a.csv", "a.tsv", "a.txt"}) {
       CAPTURE(bytes, name, hinted);
       CHECK(read(bytes, name) == Strings{"un café, \"noir\"; ou|1", "two\nlines|b c"});
@@ -164,15 +161,16 @@ TEST_CASE_METHOD(Files, "a table's punctuation is not taken for its structure") 
 
 TEST_CASE_METHOD(Files, "a broken table is refused with its line and the cause") {
   hinted = GENERATE(true, false);
-  for (const auto& [rows, message] : Cases{
-           {"a,b,c\n",
-            "line 2: the row has 3 fields, and the header on line 1 has 2. Put a text that has \",\" in"},
-           {"a,b\n\"c\nd\",e\nf\n", "line 5: the row has 1 field"},
-           {"a,b\n\"c,d\ne,f\n", "line 3: a quote opens a field and is never closed"},
-           {"\"a \"b\" c\",d\n", "line 2, column 5: text follows the quote that closes a field"},
-           {"\"a,b\nc,\"d\"\n", "line 3, column 4: text follows the quote that closes a field from line 2"},
-           {"a,b\ncaf\xE9,c\n", "line 3, column 4: the data file is not UTF-8"},
-       }) {
+  const Cases cases{
+      {"a,b,c\n",
+       "line 2: the row has 3 fields, and the header on line 1 has 2. Put a text that has \",\" in"},
+      {"a,b\n\"c\nd\",e\nf\n", "line 5: the row has 1 field"},
+      {"a,b\n\"c,d\ne,f\n", "line 3: a quote opens a field and is never closed"},
+      {"\"a \"b\" c\",d\n", "line 2, column 5: text follows the quote that closes a field"},
+      {"\"a,b\nc,\"d\"\n", "line 3, column 4: text follows the quote that closes a field from line 2"},
+      {"a,b\ncaf\xE9,c\n", "line 3, column 4: the data file is not UTF-8"},
+  };
+  for (const auto& [rows, message] : cases) {
     CAPTURE(rows, hinted);
     CHECK_THROWS_WITH(read("text,gist\n" + rows, "a.csv"), has(dir / "a.csv") && has(message));
   }

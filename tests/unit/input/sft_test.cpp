@@ -21,7 +21,7 @@ struct Chats : Sample {
     REQUIRE(data->size() == std::ssize(expected));
     for (int64_t i = 0; i < data->size(); ++i) {
       auto [ids, labels] = expected[i];
-      std::ranges::rotate(labels, labels.begin() + 1);
+      std::rotate(labels.begin(), labels.begin() + 1, labels.end());
       REQUIRE(data->example(i, 0).source == ids);
       REQUIRE(data->example(i, 0).labels == labels);
       REQUIRE(data->label_count(i, 0) == std::ssize(labels) - std::ranges::count(labels, kNoLabel));

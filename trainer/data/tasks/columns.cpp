@@ -45,7 +45,8 @@ std::optional<std::vector<int32_t>> read_numbers(const Record& record, const std
   std::vector<int32_t> numbers;
   numbers.reserve(value->size());
   for (const json& item : *value) {
-    const double number = item.is_number() ? item.get<double>() : item.is_boolean() ? item.get<bool>() : NAN;
+    double number = item.is_number() ? item.get<double>() : std::nan("");
+    if (item.is_boolean()) number = item.get<bool>() ? 1 : 0;
     if (number != std::floor(number) || std::abs(number) > INT32_MAX) {
       throw Error("column {} holds {}, which is no token id. Correct the record.", in_quotes(column),
                   in_quotes(item.dump()));

@@ -20,7 +20,9 @@ struct Remark {
   std::string verb;
   std::string rest;
 
-  auto operator<=>(const Remark&) const = default;
+  bool operator<(const Remark& other) const {
+    return verb != other.verb ? verb < other.verb : rest < other.rest;
+  }
 };
 
 inline constexpr const char* kLeftOut = "left out";

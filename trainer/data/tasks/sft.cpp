@@ -87,9 +87,10 @@ class SftEncoder : public Encoder {
 
  private:
   void add(Labelled whole, Encoded& result) const {
-    auto& [ids, labels] = whole;
+    std::vector<int32_t> ids = std::move(whole.ids);
+    std::vector<int32_t> labels = std::move(whole.labels);
     // Nothing comes before the first token to predict it.
-    const auto has_labels = [&labels = labels] {
+    const auto has_labels = [&] {
       return labels.size() > 1 &&
              std::any_of(labels.begin() + 1, labels.end(), [](int32_t id) { return id != kNoLabel; });
     };
