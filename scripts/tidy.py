@@ -17,9 +17,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RECENT_SECONDS = 4 * 3600
-# Before version 22 it also walks the system's headers, which takes three times as long. GCC's warning options are not
-# all Clang's.
-TIDY = ["clang-tidy-22", "-p", str(ROOT / "build"), "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+# GCC's warning options are not all Clang's, and libstdc++ 12 calls what it has deprecated.
+UNHEEDED = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
+# Before version 22 it also walks the system's headers, which takes three times as long.
+TIDY = ["clang-tidy-22", "-p", str(ROOT / "build"), "--quiet", *UNHEEDED]
 
 
 @dataclass(frozen=True)
