@@ -1,6 +1,7 @@
 #include "trainer/checkpoint/saver.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "trainer/checkpoint/housekeeping.h"
 
@@ -28,6 +29,12 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
   for (const UnitPlan& unit : plan.units) {
     for (size_t state = 0; state < kStates.size(); ++state)
       snapshot_.push_back(make_buffer(unit.shard_numel));
+  }
+  // Fresh pages cost several times the copy, so the first save should not be the first to touch them.
+  for (Slot& slot : snapshot_) {
+    lease(*writer_, {&slot}, [&] {
+      writer_->run([start = slot.address(), bytes = slot.bytes()] { std::memset(start, 0, bytes); });
+    });
   }
 }
 
