@@ -71,7 +71,10 @@ TEST_CASE("--overwrite_output_dir starts afresh, but not on a requeue or after a
 TEST_CASE("a run that died before its first checkpoint starts again, and another's output is refused") {
   const Runs runs;
   REQUIRE(runs.train(1, "out", {}, runs.with(signal_at_step(3, SIGKILL))).status == 128 + SIGKILL);
+  const Fault in_set_up{.call = "rename", .text = ".strain-unfinished", .action = std::to_string(SIGKILL)};
+  REQUIRE(runs.train(1, "out", {}, runs.with(in_set_up)).status == 128 + SIGKILL);
   runs.train_ok(1, "out", {"--save_strategy=no"});
+  CHECK(runs.files("out", ".partial").empty());
   CHECK(runs.metrics("out").size() == 12);
   CHECK(runs.checkpoints("out").empty());
   CHECK_THAT(runs.train(1, "out").err, has("already holds model.safetensors"));

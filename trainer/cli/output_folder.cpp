@@ -53,13 +53,11 @@ void keep_through(const fs::path& log, int64_t step) {
   std::ofstream(log, std::ios::app) << '\n';
 }
 
-// What an OutputFile for a model's file leaves when its process is killed.
+// What an OutputFile leaves when its process is killed.
 bool is_partial(const fs::path& file) {
-  const fs::path meant = file.stem().stem();
   const std::string tag = file.stem().extension();
   return file.extension() == ".partial" && tag.size() == 9 &&
-         tag.find_first_not_of("0123456789abcdef", 1) == std::string::npos &&
-         (meant == kWeightsFile || meant.extension() == ".json");
+         tag.find_first_not_of("0123456789abcdef", 1) == std::string::npos;
 }
 
 }  // namespace
