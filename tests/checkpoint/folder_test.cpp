@@ -54,7 +54,7 @@ TEST_CASE("a run goes back to an older checkpoint once, and keeps the later ones
              has("neither is nor holds a checkpoint"));
 }
 
-TEST_CASE("--overwrite_output_dir starts afresh, but not on a requeue or after a mistake") {
+TEST_CASE("the flag --overwrite_output_dir starts afresh, but not on a requeue or after a mistake") {
   const Runs runs;
   runs.train_ok(1, "finished");
   runs.copy_cut_short("finished", "out", 8);

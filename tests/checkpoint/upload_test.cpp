@@ -5,7 +5,7 @@
 namespace strain::test {
 namespace {
 
-TEST_CASE("--export_to checks its destination before training, and uploads the model after it") {
+TEST_CASE("the flag --export_to checks its destination before training, and uploads the model after it") {
   Seaweed store;
   const Runs runs;
   const Command upload{"--export_to=s3://lab/model", "--max_steps=2"};
@@ -25,7 +25,7 @@ TEST_CASE("--export_to checks its destination before training, and uploads the m
   CHECK((store.stored("again/model.safetensors") == contents(runs / "out/model.safetensors")));
 }
 
-TEST_CASE("--export_to takes no folder") {
+TEST_CASE("the flag --export_to takes no folder") {
   const Runs runs;
   CHECK_THAT(runs.train(1, "out", {"--export_to", runs / "folder"}).err, has("s3://BUCKET/PREFIX"));
 }

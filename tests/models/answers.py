@@ -75,7 +75,11 @@ def write_gradients(folder, out):
     kind = json.loads((folder / "config.json").read_text())["model_type"]
     for name, dtype in (("fp32", torch.float32), ("exact", torch.float64)):
         model = class_of(kind).from_pretrained(folder).to(dtype).eval()
-        loss = model(input_ids=source.clamp(min=0), attention_mask=source >= 0, labels=labels).loss
+        own_loss, logits = model(input_ids=source.clamp(min=0), attention_mask=source >= 0, labels=labels)[:2]
+        # transformers takes a causal loss in fp32 whatever the model's type, which puts gpt2's gradients 0.7% off.
+        logits, targets = (logits, labels) if kind in ("t5", "bert") else (logits[:, :-1], labels[:, 1:])
+        loss = torch.nn.functional.cross_entropy(logits[targets >= 0].double(), targets[targets >= 0])
+        assert abs(own_loss / loss - 1) < 1e-5
         loss.backward()
         tensors = {key: value.grad.float() for key, value in model.named_parameters() if value.grad is not None}
         save_file(tensors | {"loss": loss.detach().float().reshape(1)}, out / f"{name}.safetensors")

@@ -152,6 +152,7 @@ class KeyReport {
   std::vector<std::string> lines() const {
     constexpr std::array kHeadings{"used", "translated", "without effect here"};
     std::vector<std::string> lines;
+    lines.reserve(lists_.size());
     for (const auto& [use, keys] : lists_) {
       lines.push_back(
           fmt::format("{}: {}: {}", file_.name(), kHeadings[static_cast<size_t>(use)], keys.text()));

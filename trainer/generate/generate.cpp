@@ -50,6 +50,7 @@ TokenLists continue_prompts(Inference& inference, const Decoding& decoding, cons
                             std::span<const uint64_t> keys) {
   const Model& model = inference.model();
   std::vector<Search> searches;
+  searches.reserve(prompts.size());
   for (size_t i = 0; i < prompts.size(); ++i)
     searches.push_back(start_search(model, decoding, prompts[i], keys[i]));
   std::optional<Continuation> continuation;
@@ -62,6 +63,7 @@ TokenLists continue_prompts(Inference& inference, const Decoding& decoding, cons
     if (busy) choose(searches, logits, *continuation);
   }
   TokenLists results;
+  results.reserve(searches.size());
   for (const Search& search : searches) results.push_back(search.result());
   return results;
 }

@@ -8,18 +8,18 @@
 namespace strain {
 namespace {
 
-using nlohmann::json;
+using Json = nlohmann::json;
 
-bool within(const json& value, double least, double most) {
+bool within(const Json& value, double least, double most) {
   return value.is_number() && value.get<double>() >= least && value.get<double>() <= most;
 }
 
-bool whole_within(const json& value, int64_t least, int64_t most) {
+bool whole_within(const Json& value, int64_t least, int64_t most) {
   return value.is_number_integer() && within(value, static_cast<double>(least), static_cast<double>(most));
 }
 
-std::string text_of(const json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+std::string text_of(const Json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ Fields Fields::read(const std::filesystem::path& file, std::string_view role) {
 }
 
 Fields::Fields(std::string origin)
-    : origin_(std::move(origin)), object_(std::make_shared<json>(json::object())) {}
+    : origin_(std::move(origin)), object_(std::make_shared<Json>(Json::object())) {}
 
 std::vector<std::string> Fields::keys() const {
   std::vector<std::string> all;
@@ -44,14 +44,14 @@ bool Fields::has_null(const std::string& key) const { return object_->contains(k
 std::string Fields::shown(const std::string& key) const { return text_of(at(key)); }
 
 int64_t Fields::integer(const std::string& key, int64_t fallback, int64_t least, int64_t most) const {
-  const json value = has(key) ? at(key) : json(fallback);
+  const Json value = has(key) ? at(key) : Json(fallback);
   if (!whole_within(value, least, most))
     refuse(key, fmt::format("a whole number from {} to {}", least, most));
   return value.get<int64_t>();
 }
 
 double Fields::real(const std::string& key, double fallback, double least, double most) const {
-  const json value = has(key) ? at(key) : json(fallback);
+  const Json value = has(key) ? at(key) : Json(fallback);
   if (!within(value, least, most)) refuse(key, fmt::format("a number from {} to {}", least, most));
   return value.get<double>();
 }
@@ -69,7 +69,7 @@ std::string Fields::text(const std::string& key, const std::string& fallback) co
 // Null iterates as an empty list, and a lone value as a list of one.
 std::vector<int32_t> Fields::ids(const std::string& key, int64_t vocabulary_size) const {
   std::vector<int32_t> all;
-  for (const json& id : at(key)) {
+  for (const Json& id : at(key)) {
     if (!whole_within(id, 0, vocabulary_size - 1))
       refuse(key, fmt::format("made of ids below {}", vocabulary_size));
     all.push_back(id.get<int32_t>());
@@ -79,7 +79,7 @@ std::vector<int32_t> Fields::ids(const std::string& key, int64_t vocabulary_size
 
 std::vector<std::string> Fields::texts(const std::string& key) const {
   std::vector<std::string> all;
-  for (const json& item : at(key)) {
+  for (const Json& item : at(key)) {
     if (!item.is_string()) refuse(key, "a list of strings");
     all.push_back(item.get<std::string>());
   }
@@ -94,17 +94,17 @@ Fields Fields::child(const std::string& key) const {
   return inner;
 }
 
-bool Fields::is_at_most(const std::string& key, std::string_view text) const {
-  return !has(key) || at(key) == json::parse(text);
+bool Fields::is_at_most(const std::string& key, std::string_view json) const {
+  return !has(key) || at(key) == Json::parse(json);
 }
 
-void Fields::require(const std::string& key, std::string_view text) const {
-  if (is_at_most(key, text)) return;
+void Fields::require(const std::string& key, std::string_view json) const {
+  if (is_at_most(key, json)) return;
   throw Error(
       "{}: \"{}{}\" is {:.200}, and strain implements only {}. Train this model with its own Python under "
       "srun "
       "--deepspeed.",
-      origin_, prefix_, key, shown(key), text);
+      origin_, prefix_, key, shown(key), json);
 }
 
 void Fields::refuse(const std::string& key, std::string_view expected) const {
@@ -113,14 +113,14 @@ void Fields::refuse(const std::string& key, std::string_view expected) const {
 }
 
 void Fields::set(const std::string& key, std::string_view value) {
-  const json parsed = json::parse(value, nullptr, /*allow_exceptions=*/false);
-  (*object_)[key] = parsed.is_discarded() ? json(value) : parsed;
+  const Json parsed = Json::parse(value, nullptr, /*allow_exceptions=*/false);
+  (*object_)[key] = parsed.is_discarded() ? Json(value) : parsed;
 }
 
 std::string Fields::dump() const { return text_of(*object_, 2) + '\n'; }
 
-const json& Fields::at(const std::string& key) const {
-  static const json absent;
+const Json& Fields::at(const std::string& key) const {
+  static const Json absent;
   asked_->insert(key);
   const auto found = object_->find(key);
   return found == object_->end() ? absent : *found;

@@ -26,7 +26,7 @@ std::string first_given(std::initializer_list<std::string> choices) {
 
 // TensorBoard names a run after its folder.
 fs::path events_folder(const ReportFlags& flags, const fs::path& output_dir) {
-  const std::string chosen = first_given({flags.logging_dir, variable("TENSORBOARD_LOGGING_DIR")});
+  std::string chosen = first_given({flags.logging_dir, variable("TENSORBOARD_LOGGING_DIR")});
   if (!chosen.empty()) return chosen;
   std::string name = flags.run_name;
   std::ranges::replace(name, '/', '_');

@@ -4,7 +4,7 @@
 namespace strain::test {
 namespace {
 
-TEST_CASE("--report_to takes a list, separate words, all and none") {
+TEST_CASE("the flag --report_to takes a list, separate words, all and none") {
   const auto monitors = [](const std::string& words) {
     const ReportFlags report = train(words).report;
     return std::string(report.tensorboard ? "t" : "") + (report.csv ? "c" : "") + (report.wandb ? "w" : "");

@@ -1,12 +1,14 @@
 #include "trainer/kernels/cpu/processor.h"
 
-#include <omp.h>
 #include <sys/auxv.h>
 
 #include <algorithm>
 #include <atomic>
 #include <numeric>
 #include <vector>
+
+// Not from omp.h: each compiler has its own, and the linter may have none.
+extern "C" int omp_get_max_threads();
 
 namespace strain::cpu {
 namespace {
