@@ -73,12 +73,13 @@ def content_hash(file: Path) -> str:
 
 
 @functools.cache
-def settings() -> list[str]:
-    return [subprocess.check_output([*TIDY, ask], cwd=ROOT, text=True) for ask in ("--version", "--dump-config")]
+def settings(folder: Path) -> list[str]:
+    return [subprocess.check_output([*TIDY, ask], cwd=folder, text=True) for ask in ("--version", "--dump-config")]
 
 
 def fingerprint(unit: Unit) -> str:
-    parts = [*settings(), *TIDY, *unit.command, *(f"{file} {content_hash(file)}" for file in unit.inputs)]
+    contents = (f"{file} {content_hash(file)}" for file in unit.inputs)
+    parts = [*settings(unit.source.parent), *TIDY, *unit.command, *contents]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 

@@ -29,7 +29,7 @@ constexpr const char* kGenerationConfig = "generation_config.json";
 // Present from a run's start to its end. With it, a model in the folder is one that the user has given up.
 constexpr const char* kUnfinished = ".strain-unfinished";
 
-const fs::path& made(const fs::path& folder) {
+fs::path made(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {

@@ -292,6 +292,7 @@ TEST_CASE("a template that is unknown, or only resembles a known one, is an erro
 
 TEST_CASE("Jinja's white space, scopes and expressions are read as transformers reads them") {
   const std::vector<std::string> sources{
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): long templates span lines.
       "  {% if true %}\n a \n  {% endif %}\r\n\n{{ 1 }}\n {#- c #}\n {%+ if 1 +%}\nb{% endif -%} \n c {{- 2 "
       "-}} \n\n",
       "{% set x = 1 %}{% for i in range(3) %}{{ x }}{% set x = i + 5 %}{{ x }}{% endfor %}{{ x }}",
