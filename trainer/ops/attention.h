@@ -25,7 +25,8 @@ struct AttentionInputs {
   // Undefined, or fp32 [heads, 2 x radius + 1]: what a score gains, at radius + key position - query
   // position.
   at::Tensor bias;
-  // Or else fp32 [heads], which gets no gradient: what a causal score loses for each place of distance (ALiBi).
+  // Or else fp32 [heads], which gets no gradient: what a causal score loses for each place of distance
+  // (ALiBi).
   at::Tensor slopes;
 
   // Views of the queries, keys and values.

@@ -15,7 +15,8 @@ constexpr int64_t kWidestHead = 192;
 void allow_flash_attention(bool allowed) { has_kernel = allowed; }
 
 bool flash_serves(at::ScalarType type, int64_t head_width) {
-  return has_kernel && (type == at::kBFloat16 || type == at::kHalf) && head_width % 8 == 0 && head_width <= kWidestHead;
+  return has_kernel && (type == at::kBFloat16 || type == at::kHalf) && head_width % 8 == 0 &&
+         head_width <= kWidestHead;
 }
 
 at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
@@ -25,7 +26,8 @@ at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, co
   const auto reach = [&](int64_t keys_aside) { return windowed ? std::optional(keys_aside) : std::nullopt; };
   return std::get<0>(at::_flash_attention_forward(
       queries, keys, values, sequences.bounds(), sequences.bounds(), sequences.longest(), sequences.longest(),
-      shape.dropout.rate, shape.causal, /*return_debug_mask=*/false, shape.scale, reach(shape.window - 1), reach(0)));
+      shape.dropout.rate, shape.causal, /*return_debug_mask=*/false, shape.scale, reach(shape.window - 1),
+      reach(0)));
 }
 
 }  // namespace strain::ops

@@ -1,5 +1,5 @@
-// Flash attention over packed sequences, with no padding. LibTorch offers that only as a private operator, and
-// this is the one file that names one.
+// Flash attention over packed sequences, with no padding. LibTorch offers that only as a private operator,
+// and this is the one file that names one.
 #pragma once
 
 #include "trainer/ops/attention.h"

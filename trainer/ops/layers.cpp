@@ -22,12 +22,14 @@ at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
 at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
   const at::Tensor y = same_shape(x);
-  const cpu::Norm norm{weight.value.data_ptr(), bias.value.defined() ? bias.value.data_ptr() : nullptr, epsilon};
+  const cpu::Norm norm{weight.value.data_ptr(), bias.value.defined() ? bias.value.data_ptr() : nullptr,
+                       epsilon};
   cpu::normalize(rows_of(x), x.data_ptr(), norm, y.data_ptr());
   return with_backward(y, x, [=](const at::Tensor& dy) {
     const at::Tensor dx = same_shape(x);
     const at::Tensor dweight = x.new_empty({x.size(1)}, at::kFloat);
-    cpu::normalize_backward(rows_of(x), x.data_ptr(), norm, dy.data_ptr(), dx.data_ptr(), dweight.data_ptr<float>());
+    cpu::normalize_backward(rows_of(x), x.data_ptr(), norm, dy.data_ptr(), dx.data_ptr(),
+                            dweight.data_ptr<float>());
     if (weight.grad.defined()) weight.grad.add_(dweight);
     add_bias_gradient(bias, dy);
     return Gradients{dx};
@@ -38,14 +40,16 @@ at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, 
   const at::NoGradGuard no_grad;
   if (!x.is_cpu()) return plain::rotated(x, turns, heads, backward);
   at::Tensor y = same_shape(x);
-  const cpu::Rotation rotation{heads, turns.size(2), turns[0].data_ptr<float>(), turns[1].data_ptr<float>(), backward};
+  const cpu::Rotation rotation{heads, turns.size(2), turns[0].data_ptr<float>(), turns[1].data_ptr<float>(),
+                               backward};
   cpu::rotate(rows_of(x), x.data_ptr(), rotation, y.data_ptr());
   return y;
 }
 
 }  // namespace
 
-at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type, std::optional<int64_t> padding) {
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type,
+                 std::optional<int64_t> padding) {
   return with_backward(table.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
     if (!table.grad.defined()) return Gradients();
     const at::Tensor counted = padding ? dy.masked_fill(ids.eq(*padding).unsqueeze(1), 0) : dy;

@@ -9,7 +9,8 @@
 namespace strain::ops {
 
 // The table's rows at `ids`, as `type`. The table's gradient must be a sum, and its `padding` row gets none.
-at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type, std::optional<int64_t> padding = {});
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type,
+                 std::optional<int64_t> padding = {});
 
 // x transpose(weight) + bias, which may be left out.
 at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias = {});
@@ -18,8 +19,8 @@ at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon);
 
-// Rotary positions for the first `heads` heads of each row. `turns` is fp32 [2, rows, head width / 2]: the cosines,
-// then the sines. It gets no gradient.
+// Rotary positions for the first `heads` heads of each row. `turns` is fp32 [2, rows, head width / 2]: the
+// cosines, then the sines. It gets no gradient.
 at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads);
 
 // residual + dropout(x), where `residual` may be undefined. The dropout's keys must outlive the backward

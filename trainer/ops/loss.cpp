@@ -21,7 +21,8 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
   return logits.new_full({}, sum, at::kDouble);
 }
 
-// Calls use(logits, chunk) for as many rows at a time as `most_logits` allows. chunk(t) gives those rows of t.
+// Calls use(logits, chunk) for as many rows at a time as `most_logits` allows. chunk(t) gives those rows of
+// t.
 template <class Use>
 void for_each_chunk(const at::Tensor& x, const Head& head, int64_t most_logits, const Use& use) {
   const at::NoGradGuard no_grad;
@@ -34,7 +35,8 @@ void for_each_chunk(const at::Tensor& x, const Head& head, int64_t most_logits, 
 
 }  // namespace
 
-at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale, int64_t most_logits) {
+at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
+                     int64_t most_logits) {
   const at::Tensor dx = x.new_empty(x.sizes()), loss = x.new_zeros({}, at::kDouble);
   for_each_chunk(x, head, most_logits, [&](const at::Tensor& logits, const auto& chunk) {
     loss.add_(cross_entropy(logits, chunk(labels), scale), scale);

@@ -28,7 +28,9 @@ at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& b
 
 at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward) {
   const int64_t half = turns.size(2);
-  const auto halves = [&](const at::Tensor& rows) { return rows.narrow(1, 0, heads * 2 * half).unflatten(1, {heads, 2, half}); };
+  const auto halves = [&](const at::Tensor& rows) {
+    return rows.narrow(1, 0, heads * 2 * half).unflatten(1, {heads, 2, half});
+  };
   const at::Tensor sines = turns[1].unsqueeze(1), in = halves(x);
   at::Tensor y = x.clone();
   const at::Tensor out = halves(y).mul_(turns[0].view({-1, 1, 1, half}));
@@ -46,9 +48,10 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Te
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout) {
   const std::vector<at::Tensor> parts = activation.gated ? x.chunk(2, 1) : std::vector{x};
   const Activation::Function function = activation.function;
-  const at::Tensor y = function == Activation::kRelu   ? parts[0].relu()
-                       : function == Activation::kSilu ? at::silu(parts[0])
-                       : at::gelu(parts[0], function == Activation::kGeluTanh ? "tanh" : "none");
+  const at::Tensor y = function == Activation::kRelu ? parts[0].relu()
+                       : function == Activation::kSilu
+                           ? at::silu(parts[0])
+                           : at::gelu(parts[0], function == Activation::kGeluTanh ? "tanh" : "none");
   return dropout_add(activation.gated ? y.mul(parts[1]) : y, dropout);
 }
 

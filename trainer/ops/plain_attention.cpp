@@ -23,19 +23,23 @@ struct Heads {
   at::Tensor queries, keys, values;
 };
 
-at::Tensor widened(const at::Tensor& heads, int64_t columns) { return at::constant_pad_nd(heads, {0, columns}); }
+at::Tensor widened(const at::Tensor& heads, int64_t columns) {
+  return at::constant_pad_nd(heads, {0, columns});
+}
 
-// Puts ALiBi into eight more columns of the queries and keys, so that no [queries, keys] bias exists. Within a
-// row, softmax cannot tell -slope x distance from slope x key position. That position is two digits, which any
-// 16-bit type holds exactly, and the slope is three ever smaller parts.
+// Puts ALiBi into eight more columns of the queries and keys, so that no [queries, keys] bias exists. Within
+// a row, softmax cannot tell -slope x distance from slope x key position. That position is two digits, which
+// any 16-bit type holds exactly, and the slope is three ever smaller parts.
 Heads with_slopes(const Heads& in, const at::Tensor& slopes, const AttentionShape& shape) {
   const at::ScalarType type = in.queries.scalar_type();
-  const at::Tensor whole = slopes.div(shape.scale), coarse = whole.to(type), middle = whole.sub(coarse).to(type);
+  const at::Tensor whole = slopes.div(shape.scale), coarse = whole.to(type),
+                   middle = whole.sub(coarse).to(type);
   const at::Tensor fine = whole.sub(coarse).sub(middle).to(type);
   const at::Tensor& positions = shape.keys->positions();
   const at::Tensor low = positions.remainder(256), high = positions.sub(low);
   const at::Tensor of_heads = widened(at::stack({coarse, middle, fine, coarse, middle, fine}, 1), 2);
-  const at::Tensor of_rows = widened(at::stack({high, high, high, low, low, low}, 1).to(type), 2).unsqueeze(1);
+  const at::Tensor of_rows =
+      widened(at::stack({high, high, high, low, low, low}, 1).to(type), 2).unsqueeze(1);
   const auto append = [](const at::Tensor& heads, const at::Tensor& more) {
     return at::cat({heads, more.expand({heads.size(0), heads.size(1), kAlignedColumns})}, 2);
   };
@@ -55,14 +59,17 @@ at::Tensor to_rows(const at::Tensor& grid, const Sequences& sequences) {
   return cell_of_row.defined() ? cells.index_select(0, cell_of_row) : cells;
 }
 
-// True where a causal query may not see the key, in a shape that broadcasts to the scores'. Padding comes last, so
-// this hides it too.
+// True where a causal query may not see the key, in a shape that broadcasts to the scores'. Padding comes
+// last, so this hides it too.
 at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
-  const auto places = [&](const Sequences* side) { return at::arange(side->longest(), at::device(device).dtype(at::kLong)); };
+  const auto places = [&](const Sequences* side) {
+    return at::arange(side->longest(), at::device(device).dtype(at::kLong));
+  };
   at::Tensor ahead = places(shape.keys).sub(places(shape.queries).view({1, 1, -1, 1}));
   if (shape.keys != shape.queries) {
     std::vector<int64_t> earlier_keys(shape.keys->count());
-    for (int64_t i = 0; i < shape.keys->count(); ++i) earlier_keys[i] = shape.keys->length(i) - shape.queries->length(i);
+    for (int64_t i = 0; i < shape.keys->count(); ++i)
+      earlier_keys[i] = shape.keys->length(i) - shape.queries->length(i);
     ahead = ahead.sub(upload(earlier_keys, device).view({-1, 1, 1, 1}));
   }
   return shape.window > 0 ? ahead.gt(0).logical_or(ahead.le(-shape.window)) : ahead.gt(0);
@@ -71,7 +78,8 @@ at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
 // What is added to the scores, in a shape that broadcasts to theirs; nothing where that is nothing.
 std::optional<at::Tensor> score_offsets(const AttentionInputs& inputs, const AttentionShape& shape) {
   const int64_t queries = shape.queries->longest(), keys = shape.keys->longest();
-  const at::Tensor hidden = shape.causal ? causal_mask(shape, inputs.queries.device()) : shape.keys->grid().is_padding;
+  const at::Tensor hidden =
+      shape.causal ? causal_mask(shape, inputs.queries.device()) : shape.keys->grid().is_padding;
   if (!inputs.bias.defined() && !hidden.defined()) return std::nullopt;
 
   at::Tensor offsets;
@@ -114,7 +122,8 @@ at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape)
   seed(shape.dropout, inputs.queries.device());
   const bool flash = inputs.queries.is_cuda() && shape.keys == shape.queries && !inputs.bias.defined() &&
                      flash_serves(inputs.queries.scalar_type(), heads.queries.size(2));
-  const at::Tensor out = flash ? flash_attention(heads.queries, heads.keys, heads.values, shape) : padded_attention(heads, inputs, shape);
+  const at::Tensor out = flash ? flash_attention(heads.queries, heads.keys, heads.values, shape)
+                               : padded_attention(heads, inputs, shape);
   return (out.size(2) == width ? out : out.narrow(2, 0, width)).flatten(1).contiguous();
 }
 

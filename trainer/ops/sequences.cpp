@@ -9,7 +9,8 @@ namespace {
 
 template <class T>
 at::Tensor upload_as(at::ScalarType type, std::span<const T> values, at::Device device) {
-  const at::Tensor host = at::empty({std::ssize(values)}, at::TensorOptions(type).pinned_memory(device.is_cuda()));
+  const at::Tensor host =
+      at::empty({std::ssize(values)}, at::TensorOptions(type).pinned_memory(device.is_cuda()));
   std::ranges::copy(values, host.data_ptr<T>());
   return host.to(device, type, /*non_blocking=*/true);
 }
@@ -53,7 +54,11 @@ const at::Tensor& Sequences::bounds() const {
   return bounds_;
 }
 
-at::Tensor upload(std::span<const int64_t> values, at::Device device) { return upload_as(at::kLong, values, device); }
-at::Tensor upload(std::span<const float> values, at::Device device) { return upload_as(at::kFloat, values, device); }
+at::Tensor upload(std::span<const int64_t> values, at::Device device) {
+  return upload_as(at::kLong, values, device);
+}
+at::Tensor upload(std::span<const float> values, at::Device device) {
+  return upload_as(at::kFloat, values, device);
+}
 
 }  // namespace strain

@@ -10,7 +10,8 @@ namespace strain {
 // Sequences packed end to end as the rows of one matrix, so that no op but attention meets their lengths.
 class Sequences {
  public:
-  // For an attention kernel that needs [count, longest] cells. All undefined where the rows already are those.
+  // For an attention kernel that needs [count, longest] cells. All undefined where the rows already are
+  // those.
   struct Grid {
     at::Tensor row_of_cell;  // any row, for a cell that is padding
     at::Tensor cell_of_row;

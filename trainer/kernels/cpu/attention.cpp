@@ -67,7 +67,8 @@ class Group {
       const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
       read(attention_.queries, at, attention_.scale, q);
       multiply({at.rows, keys, width_, as_is(q), k_t, p});
-      for (int64_t row = 0; row < at.rows; ++row) forward_row(at.head, at.first + row - first_query_, keys, p[row]);
+      for (int64_t row = 0; row < at.rows; ++row)
+        forward_row(at.head, at.first + row - first_query_, keys, p[row]);
       multiply({at.rows, width_, keys, as_is(p), v, o});
       write(o, at, 1, out);
     }
@@ -131,7 +132,9 @@ class Group {
   void read(HeadRows from, Tile tile, float scale, Panel to) const {
     for (int64_t row = 0; row < tile.rows; ++row) {
       const T* in = row_of(from, tile, row);
-      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(hn::Mul(load(in, part), splat(scale)), to[row] + part.first); });
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP {
+        store(hn::Mul(load(in, part), splat(scale)), to[row] + part.first);
+      });
     }
   }
 
@@ -146,7 +149,9 @@ class Group {
   void write(Panel from, Tile tile, float scale, HeadRows to) const {
     for (int64_t row = 0; row < tile.rows; ++row) {
       T* out = row_of(to, tile, row);
-      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(hn::Mul(load(from[row] + part.first), splat(scale)), out, part); });
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP {
+        store(hn::Mul(load(from[row] + part.first), splat(scale)), out, part);
+      });
     }
   }
 
@@ -154,7 +159,8 @@ class Group {
   // the reciprocal of their sum.
   HWY_INLINE float exponentiate(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const int64_t visible = visible_keys(query);
-    if (attention_.window > 0) std::fill_n(scores, std::max<int64_t>(visible - attention_.window, 0), kMinusInfinity);
+    if (attention_.window > 0)
+      std::fill_n(scores, std::max<int64_t>(visible - attention_.window, 0), kMinusInfinity);
     const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head, query);
     Vector highest = splat(kMinusInfinity);
     for_each_part(0, visible, [&](Part part) STRAIN_LOOP {
@@ -186,8 +192,8 @@ class Group {
   }
 
   // As forward_row, and turns the gradient of the result into that of the scores.
-  void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient, float* undropped,
-                    float* bias_gradients) const {
+  void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient,
+                    float* undropped, float* bias_gradients) const {
     const Vector scale = splat(exponentiate(head, query, keys, scores));
     const RowDropout drop(attention_.dropout, first_query_ + query, head);
     Vector sum = zeros();
@@ -221,7 +227,7 @@ void attend_group(const Attention& attention, HeadRows out, int64_t task) {
 }
 
 void attend_group_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients,
-                          int64_t task) {
+                           int64_t task) {
   with_type(attention.dtype, [&]<class T>(T) { Group<T>(attention, task).backward(dout, gradients); });
 }
 

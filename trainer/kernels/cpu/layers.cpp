@@ -30,7 +30,8 @@ struct Moments {
 template <class T>
 HWY_INLINE Moments moments_of(const T* x, int64_t width, const Norm& norm) {
   Vector sum = zeros(), squares = zeros();
-  if (norm.bias != nullptr) for_each_part(0, width, [&](Part part) STRAIN_LOOP { sum = hn::Add(sum, load(x, part)); });
+  if (norm.bias != nullptr)
+    for_each_part(0, width, [&](Part part) STRAIN_LOOP { sum = hn::Add(sum, load(x, part)); });
   const float mean = sum_of(sum) / static_cast<float>(width);
   for_each_part(0, width, [&](Part part) STRAIN_LOOP {
     const Vector value = within(part, hn::Sub(load(x, part), splat(mean)), 0);
@@ -56,8 +57,8 @@ void normalize_chunk(const Rows& rows, const void* x, const Norm& norm, void* y,
   });
 }
 
-// With n the normalised row and g = dy * weight: dx = (g - n * mean(g * n)) * scale, where layer norm also takes
-// mean(g) from g. Adds to dweight.
+// With n the normalised row and g = dy * weight: dx = (g - n * mean(g * n)) * scale, where layer norm also
+// takes mean(g) from g. Adds to dweight.
 void normalize_backward_chunk(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
                               float* dweight, const Chunk& chunk) {
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
@@ -90,7 +91,8 @@ void rotate_chunk(const Rows& rows, const void* x, const Rotation& rotation, voi
     for (int64_t head = 0; head < turned; head += 2 * half) {
       for_each_part(0, half, [&](Part part) STRAIN_LOOP {
         const Vector cosine = load(rotation.cosines + row * half, part);
-        const Vector sine = hn::Mul(load(rotation.sines + row * half, part), splat(rotation.backward ? -1 : 1));
+        const Vector sine =
+            hn::Mul(load(rotation.sines + row * half, part), splat(rotation.backward ? -1 : 1));
         const Vector a = load(in + head, part), b = load(in + head + half, part);
         store(hn::NegMulAdd(b, sine, hn::Mul(a, cosine)), out + head, part);
         store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), out + head + half, part);
@@ -113,13 +115,14 @@ void dropout_add_chunk(const Rows& rows, const void* x, const void* residual, co
   });
 }
 
-// x * P(normal < x). The tail is a Chebyshev fit of erfc with a relative error of 1.2e-7 (Numerical Recipes, 6.2).
+// x * P(normal < x). The tail is a Chebyshev fit of erfc with a relative error of 1.2e-7 (Numerical
+// Recipes, 6.2).
 HWY_INLINE Vector gelu(Vector x, Vector& slope) {
   const Vector one = splat(1), exponent = hn::Mul(hn::Mul(x, x), splat(-0.5F));
   const Vector t = hn::Div(one, hn::MulAdd(hn::Abs(x), splat(0.35355339F), one));
   Vector fit = zeros();
-  for (const float coefficient : {0.17087277F, -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F, -0.18628806F,
-                                  0.09678418F, 0.37409196F, 1.00002368F, -1.26551223F}) {
+  for (const float coefficient : {0.17087277F, -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F,
+                                  -0.18628806F, 0.09678418F, 0.37409196F, 1.00002368F, -1.26551223F}) {
     fit = hn::MulAdd(fit, t, splat(coefficient));
   }
   const Vector tail = hn::Mul(hn::Mul(t, splat(0.5F)), exp_or_zero(hn::Add(exponent, fit)));
@@ -251,7 +254,8 @@ void normalize(const Rows& rows, const void* x, const Norm& norm, void* y) {
   run(HWY_DYNAMIC_DISPATCH(normalize_chunk), rows, x, norm, y);
 }
 
-void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx, float* dweight) {
+void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
+                        float* dweight) {
   const int64_t chunk_rows = std::max<int64_t>(32, rows_per_chunk(rows));
   const int64_t chunks = chunk_count(rows.count, chunk_rows);
   std::vector<float> parts(chunks * rows.width);

@@ -15,7 +15,8 @@ struct Rows {
   DType dtype;
 };
 
-// y = x / sqrt(mean(x^2) + epsilon) * weight. With a bias it is layer norm: x less its mean, and the bias added.
+// y = x / sqrt(mean(x^2) + epsilon) * weight. With a bias it is layer norm: x less its mean, and the bias
+// added.
 struct Norm {
   const void* weight;
   const void* bias;
@@ -25,9 +26,11 @@ struct Norm {
 void normalize(const Rows& rows, const void* x, const Norm& norm, void* y);
 
 // Overwrites dx and dweight. The bias's gradient is the sum of dy's rows.
-void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx, float* dweight);
+void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
+                        float* dweight);
 
-// Rotary positions: in each of a row's first `heads` heads, elements i and i + half turn by the row's angle i.
+// Rotary positions: in each of a row's first `heads` heads, elements i and i + half turn by the row's angle
+// i.
 struct Rotation {
   int64_t heads, half;
   const float *cosines, *sines;  // [rows, half]
