@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,10 @@ constexpr size_t kDeviceBytes = size_t{40} << 30;
 // Adds to a total. At exit the totals are appended, as a line of JSON, to the file that DRY_CUDA_TOTALS
 // names.
 void count(std::string_view total, size_t amount = 1);
+
+using Totals = std::map<std::string, size_t, std::less<>>;
+Totals totals();
+std::string json_line(const Totals& totals);
 
 // Whether all of the range lies in one allocation of the device.
 bool on_device(const void* start, size_t bytes = 1);

@@ -1,6 +1,5 @@
 #include <cstdlib>
 #include <fstream>
-#include <map>
 #include <mutex>
 #include <string>
 
@@ -11,7 +10,7 @@ namespace {
 
 struct Ledger {
   std::mutex mutex;
-  std::map<std::string, size_t, std::less<>> totals;
+  Totals totals;
 };
 
 // Never destroyed: other libraries call in from their own static destructors.
@@ -22,20 +21,28 @@ Ledger& ledger() {
 
 [[gnu::destructor]] void write_totals() {
   const char* file = std::getenv("DRY_CUDA_TOTALS");
-  const std::scoped_lock lock(ledger().mutex);
-  if (file == nullptr || ledger().totals.empty()) return;
-  std::string line;
-  for (const auto& [name, total] : ledger().totals) {
-    line += (line.empty() ? "{\"" : ", \"") + name + "\": " + std::to_string(total);
-  }
-  std::ofstream(file, std::ios::app) << line + "}\n";
+  if (file != nullptr && !totals().empty()) std::ofstream(file, std::ios::app) << json_line(totals());
 }
 
 }  // namespace
 
 void count(std::string_view total, size_t amount) {
   const std::scoped_lock lock(ledger().mutex);
-  ledger().totals[std::string(total)] += amount;
+  auto known = ledger().totals.find(total);
+  if (known == ledger().totals.end()) known = ledger().totals.emplace(total, 0).first;
+  known->second += amount;
+}
+
+Totals totals() {
+  const std::scoped_lock lock(ledger().mutex);
+  return ledger().totals;
+}
+
+std::string json_line(const Totals& totals) {
+  std::string line;
+  for (const auto& [name, total] : totals)
+    line += (line.empty() ? "\"" : ", \"") + name + "\": " + std::to_string(total);
+  return "{" + line + "}\n";
 }
 
 }  // namespace dry

@@ -102,6 +102,7 @@ cudaError_t copy(void* to, const void* from, size_t bytes, cudaStream_t stream) 
   const char* direction = to_device == from_device ? "within" : to_device ? "upload" : "download";
   dry::trace(stream, "copy", direction, {{from, bytes}, {to, bytes, true}});
   if (to_device && from_device) {
+    dry::count("device_copies");
     dry::count("device_copy_bytes", bytes);
   } else if (to_device) {
     count_transfer("upload_bytes", from, bytes);

@@ -74,6 +74,10 @@ double next_sum() {
 
 }  // namespace
 
+SUCCEEDS(ncclCommFinalize);
+SUCCEEDS(ncclGroupEnd);
+SUCCEEDS(ncclGroupStart);
+
 extern "C" {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
@@ -122,6 +126,20 @@ ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recv
   const size_t bytes = recvcount * element_bytes(datatype);
   trace("reduce_scatter", recvcount, datatype, {sendbuff, bytes * comm->ranks}, {recvbuff, bytes}, stream);
   return collective("reduce_scatter_bytes", sendbuff, recvbuff, bytes, *comm);
+}
+
+// The rest is for torch.distributed.
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t*) {
+  return ncclCommInitRank(comm, nranks, commId, rank);
+}
+
+ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int, ncclComm_t,
+                       cudaStream_t stream) {
+  const size_t bytes = count * element_bytes(datatype);
+  trace("broadcast", count, datatype, {buff, bytes}, {buff, bytes}, stream);
+  return collective("broadcast_bytes", buff, buff, bytes, {1, 0});
 }
 
 }  // extern "C"

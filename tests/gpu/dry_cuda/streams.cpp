@@ -35,9 +35,27 @@ cudaError_t block_on(const void* event) {
   return cudaSuccess;
 }
 
+// The stream's own handle serves as an event.
+cudaError_t block_on_stream(cudaStream_t stream) {
+  dry::count("stream_synchronisations");
+  dry::trace(stream, "record", dry::number(stream));
+  return block_on(stream);
+}
+
+cudaError_t block_on_event(cudaEvent_t event) {
+  dry::count("event_synchronisations");
+  return block_on(event);
+}
+
+// A thread that launches no kernels, such as an optimizer's on the CPU, can wait without starving the GPU.
+void count_waiting_call() {
+  dry::count(dry::has_launched_kernels() ? "waits_of_launching_threads" : "waits_of_other_threads");
+}
+
 }  // namespace
 
 SUCCEEDS(cudaEventDestroy);
+SUCCEEDS(cudaEventElapsedTime);
 SUCCEEDS(cudaStreamDestroy);
 SUCCEEDS(cudaThreadExchangeStreamCaptureMode);
 
@@ -71,20 +89,19 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   return cudaSuccess;
 }
 
-// The stream's own handle serves as an event.
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  dry::count("stream_synchronisations");
-  dry::trace(stream, "record", dry::number(stream));
-  return block_on(stream);
+  count_waiting_call();
+  return block_on_stream(stream);
 }
 
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) { return block_on_stream(stream); }
 
 cudaError_t cudaDeviceSynchronize() {
+  count_waiting_call();
   std::unique_lock lock(state().mutex);
   const std::set<cudaStream_t> streams = state().streams;
   lock.unlock();
-  for (cudaStream_t stream : streams) cudaStreamSynchronize(stream);
+  for (cudaStream_t stream : streams) block_on_stream(stream);
   return cudaSuccess;
 }
 
@@ -106,8 +123,8 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  dry::count("event_synchronisations");
-  return block_on(event);
+  count_waiting_call();
+  return block_on_event(event);
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -118,7 +135,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   queries = {dry::issued(), queries.issued == dry::issued() ? queries.in_a_row + 1 : 1};
   if (queries.in_a_row < kQueriesThatBlock) return dry::fail(cudaErrorNotReady);
   lock.unlock();
-  return cudaEventSynchronize(event);
+  return block_on_event(event);
 }
 
 }  // extern "C"

@@ -13,6 +13,7 @@ namespace {
 
 thread_local std::vector<Uses> operators;
 thread_local size_t work_count = 0;
+thread_local bool launched = false;
 
 FILE* trace_file() {
   static const char* name = std::getenv("DRY_CUDA_TRACE");
@@ -24,6 +25,7 @@ FILE* trace_file() {
 
 void trace(cudaStream_t stream, std::string_view kind, std::string_view name, const Uses& uses) {
   if (!uses.empty()) ++work_count;
+  launched = launched || kind == "kernel" || kind == "opaque";
   if (trace_file() == nullptr) return;
   std::string line = std::to_string(gettid() == getpid() ? 0 : gettid()) + " " + number(stream);
   line.append(" ").append(kind).append(" ").append(name);
@@ -44,5 +46,6 @@ void trace_operator_kernel(cudaStream_t stream, std::string_view name) {
 }
 
 size_t issued() { return work_count; }
+bool has_launched_kernels() { return launched; }
 
 }  // namespace dry

@@ -36,5 +36,6 @@ void trace_operator_kernel(cudaStream_t stream, std::string_view name);
 
 // How much work this thread has issued.
 size_t issued();
+bool has_launched_kernels();
 
 }  // namespace dry

@@ -1,0 +1,55 @@
+// Preloaded before dry_cuda, this appends a line of JSON to the file DRY_CUDA_STEPS at the end of each
+// training step: the totals so far, the clocks, and the peaks of ATen's allocator. A step of strain ends with
+// its one all-reduce in fp64. Any other program calls dry_end_step(), first before it uses NCCL.
+#include <c10/core/CachingDeviceAllocator.h>
+#include <dlfcn.h>
+#include <nccl.h>
+
+#include <cstdlib>
+#include <ctime>
+#include <fstream>
+
+#include "tests/gpu/dry_cuda/dry_cuda.h"
+
+namespace {
+
+bool program_ends_steps = false;
+
+size_t nanoseconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return time.tv_sec * size_t{1'000'000'000} + time.tv_nsec;
+}
+
+void write_step() {
+  const char* file = std::getenv("DRY_CUDA_STEPS");
+  if (file == nullptr) return;
+  int device = 0;
+  cudaGetDevice(&device);
+  const auto memory =
+      c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(static_cast<c10::DeviceIndex>(device));
+  dry::Totals totals = dry::totals();
+  totals["peak_allocated_bytes"] = memory.allocated_bytes.front().peak;
+  totals["peak_reserved_bytes"] = memory.reserved_bytes.front().peak;
+  totals["clock_ns"] = nanoseconds(CLOCK_MONOTONIC);
+  totals["processor_ns"] = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+  std::ofstream(file, std::ios::app) << dry::json_line(totals);
+}
+
+}  // namespace
+
+extern "C" {
+
+void dry_end_step() {
+  program_ends_steps = true;
+  write_step();
+}
+
+ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  static const auto next = reinterpret_cast<decltype(&ncclAllReduce)>(dlsym(RTLD_NEXT, "ncclAllReduce"));
+  if (datatype == ncclFloat64 && !program_ends_steps) write_step();
+  return next(sendbuff, recvbuff, count, datatype, op, comm, stream);
+}
+
+}  // extern "C"
