@@ -9,10 +9,13 @@ import itertools
 import statistics
 from dataclasses import dataclass
 
-import package_descriptions
-import train
+import results
+import trainers
+import workloads
 
 TARGET = 1 / 5
+WARM_UP_STEPS = 2
+SETTING = trainers.SETTINGS["zero2-offload-bf16"]
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,10 @@ class Cost:
     lost: float  # by which the last step before the next checkpoint ends late
 
 
-def costs(run: train.Run, period: int) -> tuple[float, list[Cost]]:
+def costs(run: trainers.Run, period: int) -> tuple[float, list[Cost]]:
     """The usual step's time, from the steps before the first checkpoint, and each checkpoint's cost."""
     ends = [line["time"] for line in run.metrics]
-    usual = statistics.median(b - a for a, b in itertools.pairwise(ends[train.WARM_UP_STEPS - 1 : period]))
+    usual = statistics.median(b - a for a, b in itertools.pairwise(ends[WARM_UP_STEPS - 1 : period]))
     found = []
     for saved in range(period - 1, len(ends) - period, period):
         late = ends[saved + 1] - ends[saved]
@@ -41,20 +44,18 @@ def main() -> None:
     parser.add_argument("--checkpoints", type=int, default=5, help="that are timed in a run")
     parser.add_argument("--period", type=int, default=8, help="steps from one to the next")
     flags = parser.parse_args()
-    if flags.checkpoints < 1 or flags.period <= train.WARM_UP_STEPS:
-        parser.error(f"there must be a checkpoint, and more than {train.WARM_UP_STEPS} steps in a period")
+    if flags.checkpoints < 1 or flags.period <= WARM_UP_STEPS:
+        parser.error(f"there must be a checkpoint, and more than {WARM_UP_STEPS} steps in a period")
 
-    train.describe_machine()
-    model = train.fetch_model()
-    workload = train.Workload("one batch", 2, package_descriptions.split()[0][: 2 * train.RANKS])
+    print(results.describe_machine(), f"t5-small, {SETTING.name}", sep="\n")
+    workload = workloads.real_text(workloads.MODELS["t5"], steps=1, micro_batch_size=2)
     steps = (flags.checkpoints + 1) * flags.period
     row = "  {:<12}{:>8}{:>14}{:>10}{:>16}{:>14}".format
     print("\n" + row("", "step s", "standstill s", "pause s", "range", "all lost s"))
     pauses = {}
-    for trainer in train.TRAINERS:
-        usual, found = costs(
-            train.train(trainer, "bf16", model, workload, steps, save_steps=flags.period), flags.period
-        )
+    for trainer in ("strain", "DeepSpeed"):
+        run = trainers.launch(trainers.Job(trainer, SETTING, workload, steps, save_steps=flags.period))
+        usual, found = costs(run, flags.period)
         each = [cost.pause for cost in found]
         pauses[trainer] = statistics.median(each)
         standstill = statistics.median(cost.standstill for cost in found)

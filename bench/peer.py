@@ -1,4 +1,4 @@
-"""What `strain train --task summarization --no_shuffle` does, done by DeepSpeed and transformers.
+"""What `strain train --no_shuffle` does, done by DeepSpeed and transformers.
 
 It is the benchmark's peer and the tests' oracle. Start it with mpirun, on one machine; it takes strain's flags and
 writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR is cuda.
@@ -16,7 +16,6 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,25 +28,33 @@ import torch.distributed as dist
 import transformers
 from torch.nn.functional import cross_entropy
 
-IGNORED_LABEL = -100
+from masking import IGNORED_LABEL
+from peer_data import TASKS, Data, Example
+from peer_ddp import DdpEngine
+
 DEVICE = os.environ["DS_ACCELERATOR"]
 BACKEND = "nccl" if DEVICE == "cuda" else "gloo"
-
-
-@dataclass(frozen=True)
-class Example:
-    source: list[int]
-    labels: list[int]
+MODEL_CLASSES = {
+    "summarization": transformers.AutoModelForSeq2SeqLM,
+    "mlm": transformers.AutoModelForMaskedLM,
+    "sft": transformers.AutoModelForCausalLM,
+}
 
 
 def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--task", choices=TASKS, default="summarization")
     parser.add_argument("--model_name_or_path", required=True)
     parser.add_argument("--config_name")
-    parser.add_argument("--train_file", type=Path, required=True, help='JSON Lines with "text" and "summary"')
+    parser.add_argument(
+        "--train_file", type=Path, required=True, help="JSON Lines: text, summary; or prompt, completion"
+    )
     parser.add_argument("--source_prefix", default="")
     parser.add_argument("--max_source_length", type=int, default=1024)
     parser.add_argument("--max_target_length", type=int, default=128)
+    parser.add_argument("--max_seq_length", type=int, default=1024)
+    parser.add_argument("--line_by_line", action="store_true", help="mlm needs it: texts are never joined")
+    parser.add_argument("--validation_split_percentage", choices=["0"], help="no record is ever held out")
     parser.add_argument("--deepspeed", type=Path, required=True)
     parser.add_argument("--max_steps", type=int, required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
@@ -55,7 +62,13 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--split_seed", type=int, help="deal each step's records at random: only rounding changes")
     parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64: only rounding changes")
     parser.add_argument("--torch_adam", action="store_true", help="spare the minutes that DeepSpeed's Adam compiles")
-    return parser.parse_args(arguments)
+    parser.add_argument("--ddp", action="store_true", help="plain DistributedDataParallel in place of DeepSpeed")
+    flags = parser.parse_args(arguments)
+    if flags.task == "mlm" and not flags.line_by_line:
+        parser.error("--task mlm needs --line_by_line")
+    if flags.task == "sft" and flags.fp64_loss:
+        parser.error("--fp64_loss is not for --task sft")
+    return flags
 
 
 def join_ranks(folder: Path) -> None:
@@ -78,6 +91,8 @@ def compiler_cache() -> Iterator[None]:
     folder = cache / "strain/torch_extensions" / hashlib.sha256(features.encode()).hexdigest()[:12]
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder)
+    # DeepSpeed compiles with the ninja that was installed beside this Python.
+    os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
     with (folder / "users").open("w") as users:
         # An interrupted build leaves a lock file behind, on which torch would wait for ever.
         with contextlib.suppress(BlockingIOError):
@@ -88,36 +103,27 @@ def compiler_cache() -> Iterator[None]:
         yield
 
 
+def load_model(flags: argparse.Namespace) -> Any:
+    shape = transformers.AutoConfig.from_pretrained(flags.config_name or flags.model_name_or_path)
+    shape.use_cache = False
+    if getattr(shape, "activation_function", None) == "gelu_new":
+        shape.activation_function = "gelu_pytorch_tanh"  # the same function, as one operator instead of eight
+    options = {"config": shape, "attn_implementation": "sdpa", "dtype": torch.float32}
+    return MODEL_CLASSES[flags.task].from_pretrained(flags.model_name_or_path, **options).train()
+
+
 def make_engine(flags: argparse.Namespace) -> Any:
     config = json.loads(flags.deepspeed.read_text())
+    model = load_model(flags)
+    if flags.ddp:
+        return DdpEngine(model, config)
     if flags.torch_adam:
         # torch's default decay is not DeepSpeed's.
         config["optimizer"]["params"] = {"weight_decay": 0, **config["optimizer"]["params"], "torch_adam": True}
         config["zero_force_ds_cpu_optimizer"] = False
-    model = transformers.T5ForConditionalGeneration.from_pretrained(
-        flags.model_name_or_path,
-        config=transformers.T5Config.from_pretrained(flags.config_name or flags.model_name_or_path),
-        attn_implementation="sdpa",
-    )
     with compiler_cache():
-        engine, *_ = deepspeed.initialize(model=model.train(), model_parameters=model.parameters(), config=config)
+        engine, *_ = deepspeed.initialize(model=model, model_parameters=model.parameters(), config=config)
     return engine
-
-
-def read_examples(flags: argparse.Namespace) -> list[Example]:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(flags.model_name_or_path)
-    with flags.train_file.open(encoding="utf-8") as lines:
-        records = [json.loads(line) for line in lines]
-    texts = [flags.source_prefix + record["text"] for record in records]
-    summaries = [record["summary"] for record in records]
-    sources = tokenizer(texts, max_length=flags.max_source_length, truncation=True).input_ids
-    labels = tokenizer(summaries, max_length=flags.max_target_length, truncation=True).input_ids
-    return [Example(*pair) for pair in zip(sources, labels, strict=True)]
-
-
-def global_batches(examples: list[Example], size: int) -> Iterator[list[Example]]:
-    """Epoch after epoch, in file order; an epoch's last batch may be short."""
-    return itertools.cycle(examples[start : start + size] for start in range(0, len(examples), size))
 
 
 def padded(rows: list[list[int]], filler: int) -> Any:
@@ -126,7 +132,17 @@ def padded(rows: list[list[int]], filler: int) -> Any:
 
 
 def label_count(examples: list[Example]) -> int:
-    return sum(len(example.labels) for example in examples)
+    return sum(example.label_count for example in examples)
+
+
+def mean_loss(engine: Any, examples: list[Example], fp64: bool = False) -> Any:
+    labels = padded([example.labels for example in examples], IGNORED_LABEL)
+    output = engine(
+        input_ids=padded([example.source for example in examples], 0),
+        attention_mask=padded([[1] * len(example.source) for example in examples], 0),
+        labels=labels,
+    )
+    return cross_entropy(output.logits.double().flatten(0, 1), labels.flatten()) if fp64 else output.loss
 
 
 def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
@@ -138,16 +154,7 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
         share = batch[part::parts]
         # With no records, a rank must still take part in the collectives; its weight is zero.
         examples = share or batch[:1]
-        labels = padded([example.labels for example in examples], IGNORED_LABEL)
-        output = engine(
-            input_ids=padded([example.source for example in examples], 0),
-            attention_mask=padded([[1] * len(example.source) for example in examples], 0),
-            labels=labels,
-            use_cache=False,
-        )
-        mean = cross_entropy(output.logits.double().flatten(0, 1), labels.flatten()) if fp64_loss else output.loss
-        del output  # or the logits would stay through the backward pass
-        loss = mean.float() * (label_count(share) / label_count(batch))
+        loss = mean_loss(engine, examples, fp64_loss).float() * (label_count(share) / label_count(batch))
         engine.backward(loss * parts)  # DeepSpeed divides by the ranks and the micro-batches
         engine.step()
         total += loss.detach()
@@ -157,9 +164,9 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
 
 def train(flags: argparse.Namespace) -> None:
     engine = make_engine(flags)
-    examples = read_examples(flags)
-    steps_per_epoch = -(-len(examples) // engine.train_batch_size())
-    batches = global_batches(examples, engine.train_batch_size())
+    data = Data(flags)
+    steps_per_epoch = -(-len(data.examples) // engine.train_batch_size())
+    batches = data.global_batches(engine.train_batch_size())
     dealer = random.Random(flags.split_seed)
     flags.output_dir.mkdir(parents=True, exist_ok=True)
     with open(flags.output_dir / "metrics.jsonl" if dist.get_rank() == 0 else os.devnull, "w") as metrics:
@@ -175,7 +182,7 @@ def train(flags: argparse.Namespace) -> None:
                 "loss": loss,
                 "learning_rate": learning_rate,
                 "grad_norm": None if norm is None else float(norm),  # stage 0 in fp32 keeps none
-                "tokens": sum(len(example.source) for example in batch) + label_count(batch),
+                "tokens": data.token_count(batch),
                 "step_seconds": end - start,
                 "time": end,
             }
@@ -186,8 +193,6 @@ def train(flags: argparse.Namespace) -> None:
 
 def main(runs: list[list[str]]) -> None:
     """Trains once for each list of flags."""
-    # DeepSpeed compiles with the ninja that was installed beside this Python.
-    os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
     all_flags = [parse_flags(arguments) for arguments in runs]
     join_ranks(all_flags[0].output_dir)
     for flags in all_flags:

@@ -14,10 +14,11 @@ import deepspeed
 import torch
 
 
-def on_ranks(count: int, work: Callable[[], None]) -> None:
+def on_ranks(count: int, work: Callable[[], None], start: Callable[[int], None] = lambda rank: None) -> None:
     """Forks the ranks, so that they share this process's imports. Call it before torch has started a thread."""
 
     def run(rank: int, meeting: Path) -> None:
+        start(rank)
         os.environ.update(OMPI_COMM_WORLD_RANK=str(rank), OMPI_COMM_WORLD_SIZE=str(count))
         torch.set_num_threads(1)
         peer.join_ranks(meeting)

@@ -5,7 +5,6 @@ function(strain_rank_program name)
 endfunction()
 
 strain_rank_program(rank_probe)
-strain_rank_program(collective_bench)
 strain_rank_program(huge_shards)
 target_link_libraries(huge_shards PRIVATE strain_selftest)
 

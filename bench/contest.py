@@ -1,0 +1,63 @@
+"""What comes before any timing: the check that both sides do the same work, and the search for the peer's best."""
+
+import itertools
+import sys
+from dataclasses import replace
+
+from trainers import SETTINGS, Job, Run, Setting, run_quickly
+from workloads import Model, Workload, full_length, real_text
+
+LOSS_TOLERANCE = 0.02  # transformers may round the loss itself to bf16, whose values are up to 0.8% apart
+SAMPLE_STEPS = 3
+# Stage 0 in bf16 takes a hidden optimizer step as it starts, so its later losses are not quite comparable.
+COMPARED = SETTINGS["zero2-bf16"]
+CANDIDATES = [SETTINGS[f"zero{name}-bf16"] for name in ("0", "1", "2", "2-offload", "3")]
+
+
+def sample(model: Model) -> Workload:
+    return replace(real_text(model, SAMPLE_STEPS, micro_batch_size=1), max_tokens=32)
+
+
+def peer_run(setting: Setting, workload: Workload, steps: int) -> Run:
+    return run_quickly(Job("DeepSpeed", setting, workload, steps, dropout=False))
+
+
+def compare(title: str, theirs: Run, setting: Setting, workload: Workload) -> None:
+    """Has strain take the same steps, without dropout, and exits unless losses and token counts agree."""
+    ours = run_quickly(Job("strain", setting, workload, len(theirs.metrics), dropout=False))
+    losses = (" ".join(f"{line['loss']:.4f}" for line in run.metrics) for run in (ours, theirs))
+    print("  loss without dropout, {}: strain {}, DeepSpeed {}".format(title, *losses), flush=True)
+    for mine, other in zip(ours.metrics, theirs.metrics, strict=True):
+        if mine["tokens"] != other["tokens"] or not abs(mine["loss"] / other["loss"] - 1) <= LOSS_TOLERANCE:
+            sys.exit(f"The two are not doing the same work:\nstrain    {mine}\nDeepSpeed {other}")
+
+
+def fastest(title: str, seconds: dict[Setting, float]) -> Setting:
+    print(
+        f"  DeepSpeed, {title}:", ", ".join(f"{each.name} {took:.2f} s" for each, took in seconds.items()), flush=True
+    )
+    return min(seconds, key=seconds.__getitem__)
+
+
+def best_step_seconds(run: Run) -> float:
+    return min(late["time"] - early["time"] for early, late in itertools.pairwise(run.metrics))
+
+
+def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs: Setting | None) -> Setting:
+    """Returns the peer's fastest setting, unless one is given. Also warms the page cache and DeepSpeed's operators.
+
+    Stages differ in the work that they do for each parameter, so short records tell them apart, and with less noise.
+    Precisions differ in the products, so they meet at full length.
+    """
+    short = sample(model)
+    runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in ([COMPARED] if theirs else CANDIDATES)}
+    compare(f"{SAMPLE_STEPS} short steps", runs[COMPARED], ours, short)
+    first_steps = {}
+    if theirs is None:
+        stage = fastest("a short step", {setting: best_step_seconds(run) for setting, run in runs.items()})
+        runs = {each: peer_run(each, full_length(model, 1), 1) for each in (stage, replace(stage, precision="fp32"))}
+        theirs = fastest("a full step", {setting: run.metrics[0]["step_seconds"] for setting, run in runs.items()})
+        first_steps["full"] = runs[theirs]
+    for name, workload in workloads.items():
+        compare(f"step 1 of {name}", first_steps.get(name) or peer_run(theirs, workload, 1), ours, workload)
+    return theirs
