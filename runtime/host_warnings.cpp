@@ -84,12 +84,9 @@ std::vector<std::string> local_warnings(const fs::path& root, bool across_nodes)
   return warnings;
 }
 
-std::vector<std::string> host_warnings(Job& job, bool for_any_job) {
-  const Identity& self = job.self();
-  std::string report = self.host;
-  for (const std::string& warning : local_warnings("/", for_any_job || self.local_size < self.size)) {
-    report += '\n' + warning;
-  }
+std::vector<std::string> gather_warnings(Job& job, const std::vector<std::string>& mine) {
+  std::string report = job.self().host;
+  for (const std::string& warning : mine) report += '\n' + warning;
   std::map<std::string, std::set<std::string>> hosts_of;
   for (const std::string& theirs : job.exchange(report)) {
     std::istringstream lines(theirs);
@@ -105,6 +102,10 @@ std::vector<std::string> host_warnings(Job& job, bool for_any_job) {
                                    warning));
   }
   return warnings;
+}
+
+std::vector<std::string> host_warnings(Job& job, bool for_any_job) {
+  return gather_warnings(job, local_warnings("/", for_any_job || job.self().local_size < job.self().size));
 }
 
 }  // namespace strain

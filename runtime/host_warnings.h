@@ -12,8 +12,11 @@ class Job;
 // Of this process and of the /sys and /dev under `root`. The network matters only `across_nodes`.
 std::vector<std::string> local_warnings(const std::filesystem::path& root, bool across_nodes);
 
-// Every rank's, each once and with its hosts. Every rank must call it. With `for_any_job`, also those that
-// would only concern a job on more nodes than this one.
+// Every rank's warnings of one line, each once and with its hosts. Every rank must call it.
+std::vector<std::string> gather_warnings(Job& job, const std::vector<std::string>& mine);
+
+// Those of all the hosts, gathered. With `for_any_job`, also those that would only concern a job on more
+// nodes than this one.
 std::vector<std::string> host_warnings(Job& job, bool for_any_job);
 
 }  // namespace strain

@@ -48,6 +48,17 @@ class Workplace : public ScratchDir {
     return ranks;
   }
 
+  // Of the last run, less the check of the kernels that each rank starts with.
+  std::vector<Totals> totals_of_work(const Command& precision = {}) const {
+    std::vector<Totals> ranks = totals();
+    REQUIRE_THAT(run(strain(Command{"generate", "--model_name_or_path=./absent"} + precision)).err,
+                 has("absent"));
+    for (const Totals check = totals().at(0); const auto& [name, total] : check) {
+      for (Totals& rank : ranks) rank[name] -= total;
+    }
+    return ranks;
+  }
+
   // What a third step of the tiny T5 adds to two, on one rank of two.
   Totals one_step(const Command& flags) const {
     const Command tiny = Command{"--config_name", path(), "--tokenizer_name", path()} + flags;
@@ -113,7 +124,7 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
 
   constexpr int64_t kWholeBytes = 2 * kNumel;
   constexpr int64_t kShardBytes = kWholeBytes / 2;
-  for (Totals& rank : work.totals()) {
+  for (Totals& rank : work.totals_of_work({"--bf16"})) {
     CAPTURE(nlohmann::json(rank).dump());
     CHECK(rank["reduce_scatter_bytes"] == kSteps * kWholeBytes);
     // Once after loading and after each step, and in fp32 for the export.
@@ -170,17 +181,31 @@ TEST_CASE("evaluate and generate run on the GPU") {
   run_ok(work.strain(Command{"evaluate", "--task=summarization", "--validation_file", work.records(),
                              "--predict_with_generate=false", "--bf16", "--per_device_eval_batch_size=16"} +
                      model));
-  Totals evaluation = work.totals().at(0);
+  Totals evaluation = work.totals_of_work({"--bf16"}).at(0);
   CHECK(evaluation["matrix_products"] == 64 / 16 * kProducts);
   CHECK(evaluation["pinned_download_bytes"] + evaluation["pageable_download_bytes"] ==
         2 * int64_t{sizeof(double)});
 
   // The logits are read back as zeros, which give a token that does not end the text.
   run_ok(work.strain(Command{"generate", "--prompt=ba de", "--max_new_tokens=3"} + model));
-  Totals generation = work.totals().at(0);
+  Totals generation = work.totals_of_work().at(0);
   CHECK(generation["matrix_products"] > kProducts);
   CHECK(generation["pinned_download_bytes"] + generation["pageable_download_bytes"] ==
         3 * 96 * int64_t{sizeof(float)});
+}
+
+TEST_CASE("STRAIN_PLAIN_KERNELS switches kernels off by name, and refuses a name that it does not know") {
+  const Workplace work;
+  const auto train_with = [&](const std::string& names) {
+    return run(
+        work.train({"--config_name", work.path(), "--tokenizer_name", work.path(), "--max_steps=1"},
+                   dry() + Command{"STRAIN_PLAIN_KERNELS=" + names, "DRY_CUDA_TRACE=" + work / "trace"}));
+  };
+  REQUIRE(train_with("loss, optimizer").status == 0);
+  CHECK_THAT(contents(work / "trace"), has("8Activate") && !has("CrossEntropy") && !has("adam_kernel"));
+  REQUIRE(train_with("all").status == 0);
+  CHECK_THAT(contents(work / "trace"), has("fmha_cutlassB") && !has("_ZN6strain"));
+  CHECK_THAT(only_error(train_with("loss,adam")), has(R"(no kernel "adam")") && has("optimizer"));
 }
 
 TEST_CASE("selftest fails every check on a GPU that computes nothing") {

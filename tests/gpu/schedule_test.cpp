@@ -55,7 +55,8 @@ class Rehearsal {
     task_ = {"--task=clm", "--line_by_line"};
   }
 
-  Trace trace_of(int rank) const {
+  // `faulty` is part of the name of a kernel that gives wrong results.
+  Trace trace_of(int rank, const std::string& faulty = "no such kernel") {
     const auto number = [](const char* flag, int value) { return fmt::format("--{}={}", flag, value); };
     Command command{build_dir() / "bin/strain",
                     "train",
@@ -79,20 +80,23 @@ class Rehearsal {
     if (setup_.recompute) command.emplace_back("--gradient_checkpointing");
     const std::string preload =
         fmt::format("{0}/dry_cuda.so:{0}/dry_aten.so:{0}/dry_pmix.so", (build_dir() / "tests/lib").string());
-    run_ok(command + task_, {.environment = {{"LD_PRELOAD", preload},
-                                             {"PMIX_NAMESPACE", "dry"},
-                                             {"PMIX_RANK", std::to_string(rank)},
-                                             {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
-                                             {"DRY_CUDA_SUMS", kSums},
-                                             {"DRY_CUDA_TRACE", folder_ / "trace"}}});
+    outcome_ = run_ok(command + task_, {.environment = {{"LD_PRELOAD", preload},
+                                                        {"PMIX_NAMESPACE", "dry"},
+                                                        {"PMIX_RANK", std::to_string(rank)},
+                                                        {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
+                                                        {"DRY_CUDA_SUMS", kSums},
+                                                        {"DRY_CUDA_FAULTY", faulty},
+                                                        {"DRY_CUDA_TRACE", folder_ / "trace"}}});
     return parse_trace(contents(folder_ / "trace"));
   }
 
+  const std::string& messages() const { return outcome_.err; }
   std::string metrics() const { return contents(folder_ / "out/metrics.jsonl"); }
 
  private:
   Setup setup_;
   ScratchDir folder_;
+  Outcome outcome_;
   Command task_{"--task=summarization"};
 };
 
@@ -154,7 +158,7 @@ void check_step(const Setup& setup, int rank, int step, Calls calls) {
 void check(const Setup& setup, const std::vector<int>& ranks) {
   CAPTURE(setup.stage, setup.optimizer, setup.parameters, setup.precision, setup.accumulation,
           setup.recompute);
-  const Rehearsal rehearsal(setup);
+  Rehearsal rehearsal(setup);
   std::vector<std::string> agreed;
   for (const int rank : ranks) {
     CAPTURE(rank);
@@ -249,8 +253,31 @@ TEST_CASE("a thread's wait orders its later work, and another thread's only in p
   CHECK_FALSE(race("device", "0 3 record e\n0 2 wait e\n").empty());
 }
 
+TEST_CASE("a kernel that is wrong at start-up is reported, and ATen's operators take its place") {
+  const std::array<std::pair<std::string, std::string>, 5> kernels{{{"dropout", "DropoutAdd"},
+                                                                    {"activation", "8Activate"},
+                                                                    {"rotation", "6Rotate"},
+                                                                    {"loss", "CrossEntropy"},
+                                                                    {"optimizer", "adam_kernel"}}};
+  const auto [name, faulty] = GENERATE_COPY(from_range(kernels));
+  Rehearsal rehearsal({2, "none", "none", "bf16"});
+  if (name == "rotation") rehearsal.use_causal_model(R"("model_type": "llama")");
+  const Trace sound = rehearsal.trace_of(0);
+  CHECK_THAT(rehearsal.messages(), !has("fused"));
+  const Trace trace = rehearsal.trace_of(0, faulty);
+  CHECK_THAT(rehearsal.messages(), has("the fused " + name + " kernel is off by"));
+  CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+
+  const Calls with = step_of(sound, 3), without = step_of(trace, 3);
+  CHECK(count(with, "kernel", faulty.c_str()) > 0);
+  for (const auto& [other, symbol] : kernels)
+    CHECK(count(without, "kernel", symbol.c_str()) ==
+          (other == name ? 0 : count(with, "kernel", symbol.c_str())));
+  CHECK(count(without, "kernel") > count(with, "kernel"));
+}
+
 TEST_CASE("heads of an odd width stay on the fused kernels") {
-  const Rehearsal rehearsal({2, "none", "none", "bf16"});
+  Rehearsal rehearsal({2, "none", "none", "bf16"});
   rehearsal.set_in_model("d_kv", "16", "5");
   const Trace trace = rehearsal.trace_of(0);
   CHECK(fused_forward(step_of(trace, 1)) == kAttentions);

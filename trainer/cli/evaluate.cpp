@@ -14,6 +14,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   console.notes(flags.notes);
   std::unique_ptr<Device> device;
   job.together([&] { device = start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false); });
+  console.notes(vet_kernels(job, *device, flags.precision));
   const ModelPaths files = locate_model(job, flags.model);
 
   std::unique_ptr<Pretrained> pretrained;

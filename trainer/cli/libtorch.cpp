@@ -3,17 +3,22 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 #include <thread>
 
 #include "runtime/abilities.h"
 #include "runtime/error.h"
+#include "runtime/host_warnings.h"
 #include "trainer/kernels/cpu/processor.h"
-#include "trainer/ops/flash.h"
+#include "trainer/kernels/switches.h"
+#include "trainer/ops/private_operators.h"
 #include "trainer/ops/tensor_heap.h"
+#include "trainer/selftest/vetting.h"
 
 namespace strain {
 namespace {
@@ -38,6 +43,20 @@ void load_cuda_operators() {
               dlerror());
 }
 
+void switch_off_named_kernels() {
+  const char* names = std::getenv("STRAIN_PLAIN_KERNELS");
+  std::istringstream list(names == nullptr ? "" : names);
+  for (std::string name; std::getline(list >> std::ws, name, ',');) {
+    if (name != "all" && std::ranges::count(kKernelNames, name) == 0) {
+      throw Error("STRAIN_PLAIN_KERNELS: there is no kernel \"{}\". Give \"all\", or some of {}.", name,
+                  fmt::join(kKernelNames, ","));
+    }
+    for (size_t i = 0; i < kKernelNames.size(); ++i) {
+      if (name == "all" || name == kKernelNames[i]) set_fused(static_cast<Kernel>(i), false);
+    }
+  }
+}
+
 }  // namespace
 
 void set_libtorch_defaults() {
@@ -48,6 +67,7 @@ void set_libtorch_defaults() {
 }
 
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32) {
+  switch_off_named_kernels();
   std::unique_ptr<Device> device = open_device(job, use_cpu);
   if (!supports(*device, precision)) {
     throw Error(
@@ -68,6 +88,14 @@ std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType prec
     use_tensor_heap();
   }
   return device;
+}
+
+std::vector<std::string> vet_kernels(Job& job, Device& device, DType precision) {
+  std::vector<std::string> mine;
+  job.together([&] {
+    if (device.cuda_ordinal()) mine = selftest::vet_kernels(device, precision);
+  });
+  return gather_warnings(job, mine);
 }
 
 }  // namespace strain

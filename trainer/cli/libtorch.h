@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "runtime/device.h"
 #include "runtime/dtype.h"
@@ -13,5 +15,9 @@ void set_libtorch_defaults();
 
 // Opens this rank's device, and sets up LibTorch, the kernels' threads and the allocator for it.
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32);
+
+// Checks a GPU's fused kernels, and returns warnings of those that it has switched off. Every rank must call
+// it.
+std::vector<std::string> vet_kernels(Job& job, Device& device, DType precision);
 
 }  // namespace strain

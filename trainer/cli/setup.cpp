@@ -53,6 +53,7 @@ Setup::Setup(Job& its_job, const TrainFlags& its_flags) : job(its_job), flags(it
       check_destination(saving.export_to, saving.overwrite_output_dir || origin.in_output);
   });
   console.notes(settings.notes);
+  console.notes(vet_kernels(job, *device, settings.precision));
   read_inputs();
 
   std::vector<Fact> of_inputs;

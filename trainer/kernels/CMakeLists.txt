@@ -2,7 +2,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 
 add_library(strain_kernels STATIC
-  cpu/attention.cpp cpu/layers.cpp cpu/processor.cpp cpu/shard.cpp)
+  switches.cpp cpu/attention.cpp cpu/norm.cpp cpu/processor.cpp cpu/rows.cpp cpu/shard.cpp)
 target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highway)
 # By flag and not by path: at run time the OpenMP library is LibTorch's, so that there is one pool of threads.
 target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
@@ -11,6 +11,8 @@ target_link_libraries(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
 target_compile_definitions(strain_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
 
 if(STRAIN_WITH_CUDA)
-  add_library(strain_cuda_kernels STATIC cuda/shard.cu)
+  add_library(strain_cuda_kernels STATIC cuda/rows.cu cuda/shard.cu)
   target_link_libraries(strain_cuda_kernels PUBLIC strain::cudart)
+else()
+  add_library(strain_cuda_kernels STATIC cuda/no_rows.cpp)
 endif()

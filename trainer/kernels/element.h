@@ -8,6 +8,7 @@
 
 #include "runtime/dtype.h"
 #include "runtime/float16.h"
+#include "trainer/kernels/activation.h"
 
 namespace strain {
 
@@ -17,6 +18,31 @@ auto with_type(DType dtype, Function function) {
   return dtype == DType::kBf16   ? function(Bf16{})
          : dtype == DType::kFp16 ? function(Fp16{})
                                  : function(float{});
+}
+
+// The tanh form of GELU is x * sigmoid(kGeluLinear * x + kGeluCubic * x^3).
+inline constexpr float kGeluLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
+inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
+inline constexpr float kNormalPeak = 0.39894228F;  // 1 / sqrt(2 pi)
+
+// Returns f(x) and sets `slope` to f'(x).
+STRAIN_ELEMENT float evaluate(Activation::Function function, float x, float& slope) {
+  if (function == Activation::kRelu) {
+    slope = x <= 0 ? 0.0F : 1.0F;
+    return x <= 0 ? 0.0F : x;
+  }
+  if (function == Activation::kGelu) {
+    const float below = 0.5F + 0.5F * erff(x * 0.70710678F);
+    slope = below + x * kNormalPeak * expf(-0.5F * x * x);
+    return x * below;
+  }
+  const bool silu = function == Activation::kSilu;
+  const float u = silu ? x : x * (kGeluLinear + kGeluCubic * x * x);
+  const float du = silu ? 1 : kGeluLinear + 3 * kGeluCubic * x * x;
+  const float small = expf(-fabsf(u)), upper = 1 / (1 + small), lower = small * upper;
+  const float sigmoid = u < 0 ? lower : upper;
+  slope = sigmoid + x * du * upper * lower;
+  return x * sigmoid;
 }
 
 // One update's constants, with clipping, bias correction and either kind of decay folded in.

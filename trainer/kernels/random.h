@@ -4,10 +4,12 @@
 
 #include <cstdint>
 
+#include "runtime/float16.h"
+
 namespace strain {
 
 // A new key from a key and a number: SplitMix64's output function.
-constexpr uint64_t derive(uint64_t key, uint64_t number) {
+STRAIN_ELEMENT constexpr uint64_t derive(uint64_t key, uint64_t number) {
   key += (number + 1) * 0x9e3779b97f4a7c15;
   key = (key ^ (key >> 30)) * 0xbf58476d1ce4e5b9;
   key = (key ^ (key >> 27)) * 0x94d049bb133111eb;
@@ -18,21 +20,22 @@ constexpr uint64_t derive(uint64_t key, uint64_t number) {
 struct Dropout {
   float rate = 0;
   const uint64_t* row_keys = nullptr;
-  uint64_t site = 0;  // tells apart the places in a model that drop from the same rows
+  uint64_t site = 0;                       // tells apart the places in a model that drop from the same rows
+  const uint64_t* gpu_row_keys = nullptr;  // the same keys, where the rows are on a GPU
 
   uint64_t key(int64_t row) const { return derive(row_keys[row], site); }
-  float kept_scale() const { return 1 / (1 - rate); }
-  int32_t threshold() const { return static_cast<int32_t>(static_cast<double>(rate) * 0x1p31); }
+  STRAIN_ELEMENT float kept_scale() const { return 1 / (1 - rate); }
+  STRAIN_ELEMENT int32_t threshold() const { return static_cast<int32_t>(rate * 0x1p31F); }
 };
 
-inline constexpr uint32_t kDrawMultipliers[] = {0x9e3779b1, 0x7feb352d, 0x846ca68b};
+inline constexpr uint32_t kDrawFirst = 0x9e3779b1, kDrawSecond = 0x7feb352d, kDrawThird = 0x846ca68b;
 
 // Uniform in [0, 2^31). An element is dropped if its draw is below the threshold. Everything is 32 bits wide,
 // so that a whole vector of columns takes three multiplications.
-constexpr int32_t draw(uint64_t key, uint32_t column) {
-  uint32_t x = (column + static_cast<uint32_t>(key)) * kDrawMultipliers[0];
-  x = (x ^ (x >> 16) ^ static_cast<uint32_t>(key >> 32)) * kDrawMultipliers[1];
-  x = (x ^ (x >> 15)) * kDrawMultipliers[2];
+STRAIN_ELEMENT constexpr int32_t draw(uint64_t key, uint32_t column) {
+  uint32_t x = (column + static_cast<uint32_t>(key)) * kDrawFirst;
+  x = (x ^ (x >> 16) ^ static_cast<uint32_t>(key >> 32)) * kDrawSecond;
+  x = (x ^ (x >> 15)) * kDrawThird;
   return static_cast<int32_t>(x >> 1);
 }
 

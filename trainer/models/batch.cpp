@@ -22,7 +22,8 @@ class Side {
 
   int64_t rows() const { return std::ssize(ids_); }
   Tokens tokens() && {
-    return {Sequences(lengths_, options_.device), upload(ids_, options_.device), std::move(keys_)};
+    return {Sequences(lengths_, options_.device), upload(ids_, options_.device),
+            DropoutKeys(std::move(keys_), options_.device)};
   }
 
  private:

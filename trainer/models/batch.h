@@ -8,6 +8,7 @@
 
 #include "trainer/data/dataset.h"
 #include "trainer/models/model.h"
+#include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/sequences.h"
 
 namespace strain {
@@ -15,9 +16,9 @@ namespace strain {
 // One side of a micro-batch.
 struct Tokens {
   Sequences sequences;
-  at::Tensor ids;                      // int64 [rows], on the device
-  std::vector<uint64_t> dropout_keys;  // one a row; none outside training
-  at::Tensor later_positions;          // where the rows continue sequences of earlier passes
+  at::Tensor ids;              // int64 [rows], on the device
+  DropoutKeys dropout_keys;    // none outside training
+  at::Tensor later_positions;  // where the rows continue sequences of earlier passes
 
   const at::Tensor& positions() const {
     return later_positions.defined() ? later_positions : sequences.positions();

@@ -135,8 +135,9 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in) {
                                                     .scale = usual_scale(c.width / c.heads)});
   const at::Tensor x =
       norm(c, scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]), w, kAttentionNorm);
-  const at::Tensor hidden = ops::activate(dense(x, w, kFeedIn), c.activation, {});
-  return norm(c, scope.drop(dense(hidden, w, kFeedOut), c.dropout, x), w, kFeedNorm);
+  const at::Tensor fed =
+      ops::activate_linear(dense(x, w, kFeedIn), c.activation, {}, w[kFeedOut], w[kFeedOut + 1]);
+  return norm(c, scope.drop(fed, c.dropout, x), w, kFeedNorm);
 }
 
 at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
@@ -158,7 +159,6 @@ Model make_bert(const Fields& fields) {
                              .key_heads = c.heads,
                              .head_width = c.width / c.heads,
                              .activation = c.activation,
-                             .drops_outputs = c.dropout > 0,
                              .labelled_share = 0.15},
               .vocabulary_size = c.vocabulary,
               .positions = c.positions,

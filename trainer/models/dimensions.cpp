@@ -33,38 +33,37 @@ class Costs {
         width_(static_cast<double>(model.width)),
         inner_(static_cast<double>(model.heads * model.head_width)),
         key_inner_(static_cast<double>(model.key_heads * model.head_width)),
-        element_(static_cast<double>(element_bytes(work.precision))),
-        mask_(work.on_gpu && work.training ? 1 : 0) {}
+        element_(static_cast<double>(element_bytes(work.precision))) {}
 
   // What one block hands to the next.
   double output(double length) const { return records_ * length * width_ * element_; }
 
   // These three leave out what they hand on.
   Cost layer(double source) const {
-    return self_attention(source, model_.causal) + Cost{output(source)} + feed_forward(source);
+    return self_attention(source) + Cost{output(source)} + feed_forward(source);
   }
 
   Cost decoder_layer(double source, double target) const {
-    return self_attention(target, /*causal=*/true) + Cost{2 * output(target)} + attention(target, source) +
+    return self_attention(target) + Cost{2 * output(target)} + attention(target, source) +
            Cost{0, product(records_ * source, width_, 2 * inner_)} + feed_forward(target);
   }
 
   Cost head(double length) const {
     const double target = length * model_.labelled_share;
     const auto vocabulary = static_cast<double>(model_.vocabulary);
-    const double rows = std::min(records_ * target, std::max(1.0, std::floor(ops::kMostLogits / vocabulary)));
-    const double logits = rows * vocabulary;
-    // ATen's softmax gives fp32, and from bf16 it makes an fp32 copy first.
-    const double copies = work_.precision == DType::kBf16 ? 2 : 1;
-    const double probabilities = work_.on_gpu ? copies * logits * kFp32Bytes : 0;
-    // A 16-bit term of the weight's gradient exists whole before it joins the fp32 sum.
-    const double term = work_.training && element_ < kFp32Bytes ? vocabulary * width_ * element_ : 0;
-    return {2 * output(target),
-            logits * element_ + std::max({probabilities, term, product(rows, width_, vocabulary)})};
+    const double rows = std::min(records_ * target,
+                                 static_cast<double>(ops::head_chunk_rows(model_.vocabulary, model_.width)));
+    return {2 * output(target), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
-  // It is too large for any block that the GPU's allocator has cached, and so comes on top of all else.
-  double bias_gradient(double length) const { return work_.training ? records_ * bias_matrix(length) : 0; }
+  // ATen takes the position bias whole: one matrix for a stack, or one for each record where it also hides
+  // padding. Its gradient comes for each record, and adds up over the layers in fp32.
+  Cost bias(double length, bool causal) const {
+    if (!work_.on_gpu || !model_.learned_bias) return {};
+    const double one = static_cast<double>(model_.heads) * length * length;
+    const double cells = work_.batch.padded && !causal ? records_ * one : one;
+    return {cells * element_, work_.training ? records_ * one * element_ + cells * kFp32Bytes : 0};
+  }
 
  private:
   // The fp32 copies of both operands and the result, where the processor lacks products in this precision.
@@ -74,11 +73,9 @@ class Costs {
     return widened && !work_.on_gpu ? (rows * in + in * out + rows * out) * kFp32Bytes : 0;
   }
 
-  // The norm's result, and the mask of the dropout before the residual sum. In fp16, also that sum before it
-  // is clamped.
+  // The norm's result. In fp16, also the residual sum before it is clamped.
   double sublayer(double length) const {
-    return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(length) +
-           (model_.drops_outputs ? records_ * length * width_ * mask_ : 0);
+    return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(length);
   }
 
   Cost attention(double queries, double keys) const {
@@ -96,38 +93,23 @@ class Costs {
             copies * 2 * (query_bytes + key_bytes)};
   }
 
-  Cost self_attention(double length, bool causal) const {
-    const double offsets = bias_matrix(length) * (work_.batch.padded && !causal ? records_ : 1);
-    return attention(length, length) +
-           Cost{offsets, product(records_ * length, width_, inner_ + 2 * key_inner_)};
+  Cost self_attention(double length) const {
+    return attention(length, length) + Cost{0, product(records_ * length, width_, inner_ + 2 * key_inner_)};
   }
 
-  // ATen takes the position bias whole: one of these, or one for each record where it also hides padding.
-  double bias_matrix(double length) const {
-    return work_.on_gpu && model_.learned_bias
-               ? static_cast<double>(model_.heads) * length * length * element_
-               : 0;
-  }
-
+  // Only the activation's input is kept. The backward pass adds its gradient, and the output's.
   Cost feed_forward(double length) const {
     const auto hidden = static_cast<double>(model_.hidden);
-    const double cells = records_ * length * hidden;
-    const bool gated = model_.activation.gated;
-    const double inputs = gated ? 2 : 1;
-    const bool plain_relu = !gated && model_.activation.function == Activation::kRelu;
-    const double mask = model_.drops_hidden ? mask_ : 0;
-    double kept = plain_relu ? 1 + mask : inputs + 1;
-    if (work_.on_gpu && gated) ++kept;
-    // On a GPU a gate's two gradients exist apart before they are joined.
-    return {sublayer(length) + cells * (kept * element_ + mask),
-            (work_.on_gpu ? inputs : 1) * inputs * cells * element_ +
-                product(records_ * length, width_, inputs * hidden)};
+    const double bytes = records_ * length * hidden * element_;
+    const double inputs = model_.activation.gated ? 2 : 1;
+    return {sublayer(length) + inputs * bytes,
+            (work_.training ? inputs + 1 : 1) * bytes + product(records_ * length, width_, inputs * hidden)};
   }
 
   const Dimensions& model_;
   const Workload& work_;
   double records_, width_, inner_, key_inner_;
-  double element_, mask_;  // bytes for each element
+  double element_;  // bytes for each element
 };
 
 }  // namespace
@@ -151,7 +133,9 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
           ? costs.head(source)
           : stack(model.decoder_layers, target, costs.decoder_layer(source, target)) + costs.head(target);
   const double peak = std::max(encoding.peak(), encoding.kept + decoding.peak());
-  return (peak + costs.bias_gradient(std::max(source, target))) * kAllocatorGaps;
+  // These are too large for any block that the GPU's allocator has cached, and so come on top of all else.
+  const double biases = costs.bias(source, model.causal).peak() + costs.bias(target, /*causal=*/true).peak();
+  return (peak + biases) * kAllocatorGaps;
 }
 
 // A multiply-add is two operations, and the backward pass has two products for each of the forward pass.

@@ -18,8 +18,6 @@ struct Dimensions {
   bool learned_bias = false;  // in self-attention
   bool copies_heads = false;  // for a norm of the queries and keys
   bool alibi = false;
-  bool drops_outputs = false;  // of the sublayers
-  bool drops_hidden = false;   // inside the feed-forward network
   bool clamps_fp16 = false;
   double labelled_share = 1;  // of the rows that reach the head
 };
@@ -36,7 +34,7 @@ struct BatchShape {
 struct Workload {
   BatchShape batch;
   DType precision = DType::kFp32;
-  bool on_gpu = false;  // the plain ops run, which keep more than the CPU's fused ones
+  bool on_gpu = false;  // where attention is ATen's
   bool training = true;
   bool recompute = false;
 };

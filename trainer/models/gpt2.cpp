@@ -182,7 +182,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in, int64_t i
   const at::Tensor normed = norm(c, x, w, kFeedNorm);
   at::Tensor hidden = dense(normed, w, kFeedIn);
   if (c.activation.gated) hidden = at::cat({dense(normed, w, kFeedGate), hidden}, 1);
-  return scope.drop(dense(ops::activate(hidden, c.activation, {}), w, kFeedOut), c.dropout, x);
+  return scope.drop(ops::activate_linear(hidden, c.activation, {}, w[kFeedOut].transposed(), w[kFeedOut + 1]),
+                    c.dropout, x);
 }
 
 at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
@@ -205,8 +206,7 @@ Model make_gpt2(const Fields& fields) {
                              .head_width = c.width / c.heads,
                              .activation = c.activation,
                              .causal = true,
-                             .alibi = c.alibi,
-                             .drops_outputs = c.dropout > 0},
+                             .alibi = c.alibi},
               .vocabulary_size = c.vocabulary,
               .positions = c.positions};
   BlockList blocks(model, c);

@@ -142,7 +142,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights weights, Earlier in, int
                                          .scale = usual_scale(c.head_width),
                                          .window = window});
   const at::Tensor x = in[0].add(dense(attended, c.output_bias));
-  return x.add(dense(ops::activate(dense(norm(x), c.feed_biases), c.activation, {}), c.feed_biases));
+  const at::Tensor hidden = dense(norm(x), c.feed_biases);
+  return x.add(ops::activate_linear(hidden, c.activation, {}, next[0], c.feed_biases ? next[1] : Weight()));
 }
 
 // Of the unit that has the head first, and the final norm second.

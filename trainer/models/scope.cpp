@@ -8,9 +8,10 @@ namespace strain {
 
 float usual_scale(int64_t head_width) { return static_cast<float>(1 / std::sqrt(head_width)); }
 
-Dropout Scope::dropout(float rate) {
-  if (tokens_.dropout_keys.empty()) return {};
-  return {rate, tokens_.dropout_keys.data(), (block_ << 8) + sites_++};
+Dropout Scope::dropout(float rate) { return tokens_.dropout_keys.at(rate, (block_ << 8) + sites_++); }
+
+at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const {
+  return ops::shared_bias(bias, {.queries = &tokens_.sequences, .keys = &keys(), .causal = causal}, type);
 }
 
 at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const {

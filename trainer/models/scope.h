@@ -29,6 +29,9 @@ class Scope {
     return ops::dropout_add(x, dropout(rate), residual);
   }
 
+  // For the self-attention of all layers over these tokens.
+  at::Tensor shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const;
+
   // Each row of inputs.queries has the keys and values too. The shape's sequences are filled in here.
   at::Tensor self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const;
 

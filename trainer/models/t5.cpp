@@ -34,7 +34,9 @@ at::Tensor relative_bias(const Config& c, const Scope& scope, const Weight& tabl
   for (int64_t distance = 1 - scope.reach(); distance < scope.reach(); ++distance) {
     buckets.push_back(bucket_of(distance, bidirectional, c));
   }
-  return ops::embed(table, upload(buckets, table.value.device()), at::kFloat).t().contiguous();
+  const at::Tensor by_distance = ops::embed(table, upload(buckets, table.value.device()), at::kFloat);
+  return scope.shared_bias(by_distance.t().contiguous(), /*causal=*/!bidirectional,
+                           table.value.scalar_type());
 }
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
@@ -47,9 +49,8 @@ at::Tensor norm(const Config& c, const at::Tensor& x, const Weight& weight) {
 }
 
 // How every sublayer ends.
-at::Tensor add_output(const Config& c, Scope& scope, const at::Tensor& x, const at::Tensor& hidden,
-                      const Weight& out) {
-  at::Tensor sum = scope.drop(ops::linear(hidden, out), c.dropout_rate, x);
+at::Tensor add_output(const Config& c, Scope& scope, const at::Tensor& x, const at::Tensor& output) {
+  at::Tensor sum = scope.drop(output, c.dropout_rate, x);
   if (sum.scalar_type() != at::kHalf) return sum;
   // T5's activations outgrow fp16. Once one has, transformers holds them all 1000 below its largest value.
   const at::Tensor limit = sum.isinf().any().to(at::kHalf).mul(-1000).add(65504);
@@ -62,13 +63,13 @@ at::Tensor self_attention(const Config& c, Scope& scope, Weights w, Earlier in, 
   const at::Tensor attended = scope.self_attention(
       {.queries = projected, .bias = in[1]},
       {.heads = c.num_heads, .causal = causal, .dropout = scope.dropout(c.dropout_rate)});
-  return add_output(c, scope, in[0], attended, w[kSelfOut]);
+  return add_output(c, scope, in[0], ops::linear(attended, w[kSelfOut]));
 }
 
 at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weights w) {
-  const at::Tensor hidden = ops::activate(ops::linear(norm(c, x, w[kFeedNorm]), w[kFeedIn]), c.activation,
-                                          scope.dropout(c.dropout_rate));
-  return add_output(c, scope, x, hidden, w[kFeedOut]);
+  const at::Tensor hidden = ops::linear(norm(c, x, w[kFeedNorm]), w[kFeedIn]);
+  return add_output(c, scope, x,
+                    ops::activate_linear(hidden, c.activation, scope.dropout(c.dropout_rate), w[kFeedOut]));
 }
 
 // Of the layer before and the bias.
@@ -85,7 +86,7 @@ at::Tensor decoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
       scope.cross_attention(ops::linear(norm(c, x, cross[kCrossNorm]), cross[kCrossQueries]),
                             [&] { return ops::linear(in[2], cross[kCrossKeysValues]); },
                             {.heads = c.num_heads, .dropout = scope.dropout(c.dropout_rate)});
-  return feed_forward(c, scope, add_output(c, scope, x, attended, cross[kCrossOut]),
+  return feed_forward(c, scope, add_output(c, scope, x, ops::linear(attended, cross[kCrossOut])),
                       w.last(kFeedForwardParams));
 }
 
@@ -131,8 +132,6 @@ Model make_t5(const T5Config& config) {
                              .head_width = config.d_kv,
                              .activation = config.activation,
                              .learned_bias = true,
-                             .drops_outputs = config.dropout_rate > 0,
-                             .drops_hidden = config.dropout_rate > 0,
                              .clamps_fp16 = true},
               .vocabulary_size = config.vocab_size,
               .decoder_start_token = config.decoder_start_token_id,

@@ -4,12 +4,15 @@
 #include <ATen/ops/arange.h>
 
 #include "trainer/kernels/cpu/attention.h"
+#include "trainer/kernels/switches.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/plain.h"
 
 namespace strain::ops {
 namespace {
+
+bool is_tiled(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kAttention); }
 
 cpu::HeadRows head_rows(const at::Tensor& matrix) { return {matrix.data_ptr(), matrix.stride(0)}; }
 
@@ -70,8 +73,12 @@ std::vector<at::Tensor> AttentionInputs::split(int64_t group) const {
   return {queries, halves[0], halves[1]};
 }
 
+at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
+  return is_tiled(bias) ? bias : plain::score_offsets(bias, shape, type);
+}
+
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {
-  if (!inputs.queries.is_cpu()) return plain::attention(inputs, shape);
+  if (!is_tiled(inputs.queries)) return plain::attention(inputs, shape);
   const at::Tensor table = bias_table(inputs, shape);
   const cpu::Attention problem = describe(inputs, shape, table);
   const at::Tensor out =

@@ -23,7 +23,7 @@ struct AttentionInputs {
   at::Tensor queries;      // [query rows, width]; or with the keys and values after them in each row
   at::Tensor keys_values;  // [key rows, 2 x width / group]; or undefined
   // Undefined, or fp32 [heads, 2 x radius + 1]: what a score gains, at radius + key position - query
-  // position.
+  // position. Or what shared_bias() has made of that.
   at::Tensor bias;
   // Or else fp32 [heads], which gets no gradient: what a causal score loses for each place of distance
   // (ALiBi).
@@ -32,6 +32,10 @@ struct AttentionInputs {
   // Views of the queries, keys and values.
   std::vector<at::Tensor> split(int64_t group) const;
 };
+
+// A bias in the form that is cheapest for all the layers of this shape and type. ATen's kernels take it as a
+// whole matrix, which they would otherwise each make and keep.
+at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type);
 
 // [query rows, width]
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);

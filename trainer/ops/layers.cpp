@@ -2,9 +2,9 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "trainer/kernels/cpu/layers.h"
+#include "trainer/kernels/cpu/norm.h"
 #include "trainer/ops/autograd.h"
-#include "trainer/ops/dtype.h"
+#include "trainer/ops/dispatch.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
 
@@ -13,17 +13,11 @@ namespace {
 
 using Gradients = std::vector<at::Tensor>;
 
-cpu::Rows rows_of(const at::Tensor& x) {
-  TORCH_INTERNAL_ASSERT(x.is_contiguous());
-  return {x.size(0), x.size(1), dtype_of(x.scalar_type())};
-}
-
 at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
 at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
   const at::Tensor y = same_shape(x);
-  const cpu::Norm norm{weight.value.data_ptr(), bias.value.defined() ? bias.value.data_ptr() : nullptr,
-                       epsilon};
+  const cpu::Norm norm{weight.value.data_ptr(), address(bias.value), epsilon};
   cpu::normalize(rows_of(x), x.data_ptr(), norm, y.data_ptr());
   return with_backward(y, x, [=](const at::Tensor& dy) {
     const at::Tensor dx = same_shape(x);
@@ -36,14 +30,37 @@ at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bi
   });
 }
 
+bool normalizes(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kNorm); }
+
 at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward) {
   const at::NoGradGuard no_grad;
-  if (!x.is_cpu()) return plain::rotated(x, turns, heads, backward);
+  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, turns, heads, backward);
   at::Tensor y = same_shape(x);
-  const cpu::Rotation rotation{heads, turns.size(2), turns[0].data_ptr<float>(), turns[1].data_ptr<float>(),
-                               backward};
-  cpu::rotate(rows_of(x), x.data_ptr(), rotation, y.data_ptr());
+  const float* cosines = turns.const_data_ptr<float>();
+  run_beside(x, Rotate{rows_of(x), x.data_ptr(), heads, turns.size(2), cosines, cosines + turns.stride(0),
+                       backward, y.data_ptr()});
   return y;
+}
+
+at::Tensor dropped(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {}) {
+  at::Tensor y = same_shape(x);
+  run_beside(x, DropoutAdd{rows_of(x), x.data_ptr(), address(residual), dropout, y.data_ptr()});
+  return y;
+}
+
+at::Tensor activated(const at::Tensor& x, Activation activation, const Dropout& dropout) {
+  at::Tensor y = x.new_empty({x.size(0), activation.gated ? x.size(1) / 2 : x.size(1)});
+  run_beside(x, Activate{rows_of(y), x.data_ptr(), activation, dropout, y.data_ptr()});
+  return y;
+}
+
+// Returns dx, and writes the output again if `y` is defined.
+at::Tensor activated_backward(const at::Tensor& x, Activation activation, const Dropout& dropout,
+                              const at::Tensor& dy, const at::Tensor& y = {}) {
+  at::Tensor dx = same_shape(x);
+  run_beside(
+      x, Activate{rows_of(dy), x.data_ptr(), activation, dropout, address(y), dy.data_ptr(), dx.data_ptr()});
+  return dx;
 }
 
 }  // namespace
@@ -67,11 +84,11 @@ at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias)
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return x.is_cpu() ? normalize(x, weight, {}, epsilon) : plain::rms_norm(x, weight, epsilon);
+  return normalizes(x) ? normalize(x, weight, {}, epsilon) : plain::rms_norm(x, weight, epsilon);
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
-  return (x.is_cpu() ? normalize : plain::layer_norm)(x, weight, bias, epsilon);
+  return (normalizes(x) ? normalize : plain::layer_norm)(x, weight, bias, epsilon);
 }
 
 at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads) {
@@ -80,28 +97,33 @@ at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads) {
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {
-  if (!x.is_cpu() || dropout.rate == 0) return plain::dropout_add(x, dropout, residual);
-  const at::Tensor y = same_shape(x);
-  const void* addend = residual.defined() ? residual.data_ptr() : nullptr;
-  cpu::dropout_add(rows_of(x), x.data_ptr(), addend, dropout, y.data_ptr());
+  if (!is_fused(Kernel::kDropout) || dropout.rate == 0) return plain::dropout_add(x, dropout, residual);
   const Gradients inputs = residual.defined() ? Gradients{x, residual} : Gradients{x};
-  return with_backward(y, inputs, [dropout, count = inputs.size()](const at::Tensor& dy) {
-    Gradients gradients{same_shape(dy), dy};
-    cpu::dropout_add(rows_of(dy), dy.data_ptr(), nullptr, dropout, gradients[0].data_ptr());
-    gradients.resize(count);
-    return gradients;
-  });
+  return with_backward(dropped(x, dropout, residual), inputs,
+                       [dropout, count = inputs.size()](const at::Tensor& dy) {
+                         Gradients gradients{dropped(dy, dropout), dy};
+                         gradients.resize(count);
+                         return gradients;
+                       });
 }
 
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout) {
-  if (!x.is_cpu()) return plain::activate(x, activation, dropout);
-  const at::Tensor y = x.new_empty({x.size(0), activation.gated ? x.size(1) / 2 : x.size(1)});
-  cpu::activate(rows_of(y), x.data_ptr(), activation, dropout, y.data_ptr());
-  // A plain ReLU's slope shows in its output, which the next layer keeps anyway.
-  const at::Tensor kept = activation.function == Activation::kRelu && !activation.gated ? y.detach() : x;
+  if (!is_fused(Kernel::kActivation)) return plain::activate(x, activation, dropout);
+  return with_backward(activated(x, activation, dropout), x, [=](const at::Tensor& dy) {
+    return Gradients{activated_backward(x, activation, dropout, dy)};
+  });
+}
+
+at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
+                           const Weight& weight, const Weight& bias) {
+  if (!is_fused(Kernel::kActivation)) return linear(plain::activate(x, activation, dropout), weight, bias);
+  const at::Tensor y = product(activated(x, activation, dropout), weight.value.t(), bias.value);
   return with_backward(y, x, [=](const at::Tensor& dy) {
-    const at::Tensor dx = same_shape(kept);
-    cpu::activate_backward(rows_of(dy), kept.data_ptr(), activation, dropout, dy.data_ptr(), dx.data_ptr());
+    // The kernel reads the gradient of the linear layer's input, and writes that input over it.
+    const at::Tensor hidden = product(dy, weight.value);
+    const at::Tensor dx = activated_backward(x, activation, dropout, hidden, hidden);
+    add_weight_gradient(weight, dy, hidden);
+    add_bias_gradient(bias, dy);
     return Gradients{dx};
   });
 }

@@ -1,5 +1,5 @@
-// Differentiable layers over contiguous [rows, width] matrices. On the CPU each is one fused kernel; on a GPU
-// it is its definition in plain.h.
+// Differentiable layers over contiguous [rows, width] matrices. Each is one fused kernel, unless that is
+// switched off: then it is its definition in plain.h. On a GPU the norms are always ATen's.
 #pragma once
 
 #include "trainer/kernels/activation.h"
@@ -29,5 +29,9 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Te
 
 // dropout(activation(x))
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout);
+
+// linear(activate(x)), which keeps only x for the backward pass.
+at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
+                           const Weight& weight, const Weight& bias = {});
 
 }  // namespace strain::ops

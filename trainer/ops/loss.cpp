@@ -2,58 +2,70 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include <algorithm>
-
-#include "trainer/kernels/cpu/layers.h"
 #include "trainer/ops/autograd.h"
-#include "trainer/ops/dtype.h"
+#include "trainer/ops/dispatch.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
 
 namespace strain::ops {
 namespace {
 
-at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
-                         std::optional<float> gradient_scale) {
-  if (!logits.is_cpu()) return plain::cross_entropy(logits, labels, gradient_scale);
-  const cpu::Rows rows{logits.size(0), logits.size(1), dtype_of(logits.scalar_type())};
-  const double sum = cpu::cross_entropy(rows, logits.data_ptr(), labels.data_ptr<int64_t>(), gradient_scale);
-  return logits.new_full({}, sum, at::kDouble);
+// Vocabularies have odd sizes, and a GPU's fast kernels want rows that start at a multiple of this.
+constexpr int64_t kAlignedColumns = 64;
+
+void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::optional<float> gradient_scale,
+                   const at::Tensor& losses) {
+  if (!is_fused(Kernel::kLoss)) {
+    losses.copy_(plain::cross_entropy(logits, labels, gradient_scale));
+    return;
+  }
+  run_beside(logits, CrossEntropy{.rows = {logits.size(0), logits.size(1), dtype_of(logits.scalar_type())},
+                                  .logits = logits.data_ptr(),
+                                  .stride = logits.stride(0),
+                                  .labels = labels.const_data_ptr<int64_t>(),
+                                  .differentiates = gradient_scale.has_value(),
+                                  .gradient_scale = gradient_scale.value_or(0),
+                                  .losses = losses.data_ptr<double>()});
 }
 
-// Calls use(logits, chunk) for as many rows at a time as `most_logits` allows. chunk(t) gives those rows of
-// t.
+// Calls use(logits, chunk) for some rows at a time. chunk(t) gives those rows of t.
 template <class Use>
-void for_each_chunk(const at::Tensor& x, const Head& head, int64_t most_logits, const Use& use) {
+void for_each_chunk(const at::Tensor& x, const Head& head, std::optional<int64_t> chunk_rows,
+                    const Use& use) {
   const at::NoGradGuard no_grad;
-  const int64_t chunk_rows = std::max<int64_t>(1, most_logits / head.weight.value.size(0));
-  for (int64_t first = 0; first < x.size(0); first += chunk_rows) {
-    const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + chunk_rows); };
-    use(product(chunk(x), head.weight.value.t(), head.bias.value), chunk);
+  const int64_t vocabulary = head.weight.value.size(0);
+  const int64_t most = std::min(chunk_rows.value_or(head_chunk_rows(vocabulary, x.size(1))), x.size(0));
+  const int64_t alignment = x.is_cpu() ? 1 : kAlignedColumns;
+  const at::Tensor room = x.new_empty({most, (vocabulary + alignment - 1) / alignment * alignment});
+  for (int64_t first = 0; first < x.size(0); first += most) {
+    const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + most); };
+    const at::Tensor logits = room.slice(0, 0, x.size(0) - first).narrow(1, 0, vocabulary);
+    write_product(logits, chunk(x), head.weight.value.t(), head.bias.value);
+    use(logits, chunk);
   }
 }
 
 }  // namespace
 
 at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
-                     int64_t most_logits) {
-  const at::Tensor dx = x.new_empty(x.sizes()), loss = x.new_zeros({}, at::kDouble);
-  for_each_chunk(x, head, most_logits, [&](const at::Tensor& logits, const auto& chunk) {
-    loss.add_(cross_entropy(logits, chunk(labels), scale), scale);
-    chunk(dx).copy_(product(logits, head.weight.value));
+                     std::optional<int64_t> chunk_rows) {
+  const at::Tensor dx = x.new_empty(x.sizes()), losses = x.new_empty({x.size(0)}, at::kDouble);
+  for_each_chunk(x, head, chunk_rows, [&](const at::Tensor& logits, const auto& chunk) {
+    cross_entropy(logits, chunk(labels), scale, chunk(losses));
+    write_product(chunk(dx), logits, head.weight.value);
     add_weight_gradient(head.weight, logits, chunk(x));
     add_bias_gradient(head.bias, logits);
   });
-  return with_backward(loss, x, [dx](const at::Tensor&) { return std::vector{dx}; });
+  return with_backward(losses.sum().mul_(scale), x, [dx](const at::Tensor&) { return std::vector{dx}; });
 }
 
 at::Tensor head_scores(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale) {
-  at::Tensor scores = x.new_zeros({2}, at::kDouble);
-  for_each_chunk(x, head, kMostLogits, [&](const at::Tensor& logits, const auto& chunk) {
-    scores[0].add_(cross_entropy(logits, chunk(labels), std::nullopt), scale);
-    scores[1].add_(logits.argmax(1).eq(chunk(labels)).sum(at::kDouble), scale);
+  const at::Tensor scores = x.new_empty({2, x.size(0)}, at::kDouble);
+  for_each_chunk(x, head, std::nullopt, [&](const at::Tensor& logits, const auto& chunk) {
+    cross_entropy(logits, chunk(labels), std::nullopt, chunk(scores[0]));
+    chunk(scores[1]).copy_(logits.argmax(1).eq(chunk(labels)));
   });
-  return scores;
+  return scores.sum(1).mul_(scale);
 }
 
 }  // namespace strain::ops

@@ -63,7 +63,7 @@ at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
   if (gradient_scale) {
     logits.copy_(log_probabilities.exp_().scatter_(1, columns, of_labels.expm1()).mul_(*gradient_scale));
   }
-  return of_labels.sum(at::kDouble).neg_();
+  return of_labels.squeeze(1).neg();
 }
 
 }  // namespace strain::ops::plain

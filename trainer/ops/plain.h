@@ -1,5 +1,5 @@
-// The fused ops as plain ATen expressions. These are what a GPU runs, and what the CPU kernels are tested
-// against. Dropout here draws ATen's own masks, from a seed that the first row's key gives.
+// The fused ops as plain ATen expressions: what the kernels are checked against, and what takes the place of
+// one that is switched off. Dropout here draws ATen's own masks, from a seed that the first row's key gives.
 #pragma once
 
 #include "trainer/kernels/activation.h"
@@ -22,11 +22,14 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Te
 
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout);
 
+// ops::shared_bias: what is added to the scores, in a shape that broadcasts to theirs.
+at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type);
+
 // Flash attention where that serves. Otherwise it pads to the longest sequence: ATen's kernels take a learned
 // bias or packed lengths, but not both.
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);
 
-// As cpu::cross_entropy, with the sum as a scalar tensor.
+// Returns the rows' losses, as the kernel CrossEntropy gives them.
 at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
                          std::optional<float> gradient_scale);
 

@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <limits>
 
-#include "trainer/ops/flash.h"
 #include "trainer/ops/plain.h"
+#include "trainer/ops/private_operators.h"
 
 namespace strain::ops::plain {
 namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-// ATen's fast kernels want heads of a whole number of these.
+// ATen's fast kernels want rows of a whole number of these.
 constexpr int64_t kAlignedColumns = 8;
 
 // Each is [rows, heads, head width].
@@ -25,6 +25,11 @@ struct Heads {
 
 at::Tensor widened(const at::Tensor& heads, int64_t columns) {
   return at::constant_pad_nd(heads, {0, columns});
+}
+
+at::Tensor aligned(const at::Tensor& rows) {
+  const int64_t over = rows.size(-1) % kAlignedColumns;
+  return over == 0 ? rows : widened(rows, kAlignedColumns - over);
 }
 
 // Puts ALiBi into eight more columns of the queries and keys, so that no [queries, keys] bias exists. Within
@@ -75,23 +80,18 @@ at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
   return shape.window > 0 ? ahead.gt(0).logical_or(ahead.le(-shape.window)) : ahead.gt(0);
 }
 
-// What is added to the scores, in a shape that broadcasts to theirs; nothing where that is nothing.
-std::optional<at::Tensor> score_offsets(const AttentionInputs& inputs, const AttentionShape& shape) {
-  const int64_t queries = shape.queries->longest(), keys = shape.keys->longest();
-  const at::Tensor hidden =
-      shape.causal ? causal_mask(shape, inputs.queries.device()) : shape.keys->grid().is_padding;
-  if (!inputs.bias.defined() && !hidden.defined()) return std::nullopt;
+// Undefined where every query sees every key.
+at::Tensor hidden_keys(const AttentionShape& shape, at::Device device) {
+  return shape.causal ? causal_mask(shape, device) : shape.keys->grid().is_padding;
+}
 
-  at::Tensor offsets;
-  if (inputs.bias.defined()) {
-    // Each query's row is a window of the table, one place further left than the row before.
-    const at::Tensor windows =
-        inputs.bias.unfold(1, keys, 1).narrow(1, inputs.bias.size(1) / 2 - keys + 1, queries);
-    offsets = windows.flip(1).to(inputs.queries.scalar_type()).unsqueeze(0);
-  } else {
-    offsets = inputs.queries.new_zeros({1, 1, 1, keys});
-  }
-  return (hidden.defined() ? offsets.masked_fill(hidden, kMinusInfinity) : offsets).contiguous();
+std::optional<at::Tensor> mask_of(const AttentionInputs& inputs, const AttentionShape& shape) {
+  const at::Tensor& bias = inputs.bias;
+  if (bias.defined())
+    return bias.dim() == 2 ? score_offsets(bias, shape, inputs.queries.scalar_type()) : bias;
+  const at::Tensor hidden = hidden_keys(shape, inputs.queries.device());
+  if (!hidden.defined()) return std::nullopt;
+  return inputs.queries.new_zeros(hidden.sizes()).masked_fill_(hidden, kMinusInfinity);
 }
 
 at::Tensor padded_attention(const Heads& in, const AttentionInputs& inputs, const AttentionShape& shape) {
@@ -103,19 +103,27 @@ at::Tensor padded_attention(const Heads& in, const AttentionInputs& inputs, cons
   const bool triangular = shape.causal && shape.keys == shape.queries && !windowed && !inputs.bias.defined();
   const at::Tensor grid = at::scaled_dot_product_attention(
       to_grid(in.queries, *shape.queries), for_each_head(in.keys), for_each_head(in.values),
-      triangular ? std::nullopt : score_offsets(inputs, shape), shape.dropout.rate, triangular, shape.scale);
+      triangular ? std::nullopt : mask_of(inputs, shape), shape.dropout.rate, triangular, shape.scale);
   return to_rows(grid, *shape.queries);
 }
 
 }  // namespace
 
+at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
+  const int64_t queries = shape.queries->longest(), keys = shape.keys->longest();
+  // Each query's row is a window of the table, one place further left than the row before.
+  const at::Tensor windows = bias.unfold(1, keys, 1).narrow(1, bias.size(1) / 2 - keys + 1, queries);
+  at::Tensor offsets = windows.flip(1).to(type).unsqueeze(0);
+  if (const at::Tensor hidden = hidden_keys(shape, bias.device()); hidden.defined())
+    offsets = offsets.masked_fill(hidden, kMinusInfinity);
+  // ATen would make a copy with aligned rows in each layer.
+  return aligned(offsets).contiguous().narrow(3, 0, keys);
+}
+
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {
   const std::vector<at::Tensor> parts = inputs.split(shape.group);
   const int64_t width = parts[0].size(1) / shape.heads;
-  const auto by_head = [&](const at::Tensor& rows) {
-    const at::Tensor heads = rows.unflatten(1, {-1, width});
-    return width % kAlignedColumns == 0 ? heads : widened(heads, kAlignedColumns - width % kAlignedColumns);
-  };
+  const auto by_head = [&](const at::Tensor& rows) { return aligned(rows.unflatten(1, {-1, width})); };
   Heads heads{by_head(parts[0]), by_head(parts[1]), by_head(parts[2])};
   if (inputs.slopes.defined()) heads = with_slopes(heads, inputs.slopes, shape);
 

@@ -1,34 +1,83 @@
 #include "trainer/ops/product.h"
 
+#include <ATen/Context.h>
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/add.h>
 #include <ATen/ops/addmm.h>
 #include <ATen/ops/mm.h>
+#include <ATen/ops/sum.h>
 
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/cpu/shard.h"
 #include "trainer/ops/dtype.h"
+#include "trainer/ops/private_operators.h"
 
 namespace strain::ops {
 namespace {
 
+// oneDNN compiles code for each shape, which a product of fewer multiplications does not repay.
+constexpr int64_t kLeastForOneDnn = int64_t{1} << 26;
+
+// With a side longer than this, as a vocabulary is, it gains nothing.
+constexpr int64_t kLongestForOneDnn = 1 << 14;
+
+// A part of a gradient that is still in the cache when it joins the sum.
+constexpr int64_t kTermNumel = int64_t{1} << 21;
+
 bool widening = !cpu::has_bf16_products();
 
-bool is_widened(const at::Tensor& operand) {
+// The type that products of this operand are made in.
+at::ScalarType working_type(const at::Tensor& operand) {
   const at::ScalarType type = operand.scalar_type();
-  return operand.is_cpu() && (type == at::kHalf || (widening && type == at::kBFloat16));
+  return operand.is_cpu() && (type == at::kHalf || (widening && type == at::kBFloat16)) ? at::kFloat : type;
 }
 
-// In fp32 if the operands were widened, and otherwise in their type.
+bool suits_onednn(const at::Tensor& a, const at::Tensor& b) {
+  static const bool faster = cpu::is_slow_under_mkl() && at::hasMKLDNN();
+  return faster && a.is_cpu() && a.scalar_type() == at::kFloat && a.numel() * b.size(1) >= kLeastForOneDnn &&
+         std::max({a.size(0), a.size(1), b.size(1)}) <= kLongestForOneDnn;
+}
+
+// out = a b + addend, all of one type. The addend is undefined, a row, or `out` itself.
+void multiply(at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
+  if (suits_onednn(a, b)) {
+    addend.defined() ? at::add_out(out, addend, onednn_product(a, b)) : out.copy_(onednn_product(a, b));
+  } else {
+    addend.defined() ? at::addmm_out(out, addend, a, b) : at::mm_out(out, a, b);
+  }
+}
+
 at::Tensor unrounded_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {}) {
-  const at::ScalarType type = is_widened(a) ? at::kFloat : a.scalar_type();
-  return bias.defined() ? at::addmm(bias.to(type), a.to(type), b.to(type)) : at::mm(a.to(type), b.to(type));
+  const at::ScalarType type = working_type(a);
+  at::Tensor out = a.new_empty({a.size(0), b.size(1)}, type);
+  multiply(out, a.to(type), b.to(type), bias.defined() ? bias.to(type) : bias);
+  return out;
+}
+
+// Of 16-bit operands, to an fp32 sum. No library of the CPU does that in one call.
+void add_product_on_cpu(const at::Tensor& sum, const at::Tensor& a, const at::Tensor& b) {
+  const int64_t rows = std::max<int64_t>(kTermNumel / sum.size(1), 256);
+  const at::Tensor right = b.to(working_type(b));
+  for (int64_t first = 0; first < sum.size(0); first += rows) {
+    const at::Tensor term = unrounded_product(a.slice(0, first, first + rows), right);
+    cpu::accumulate(sum[first].data_ptr<float>(), term.data_ptr(), dtype_of(term.scalar_type()), term.numel(),
+                    /*restart=*/false);
+  }
 }
 
 }  // namespace
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
-  return unrounded_product(a, b, bias).to(a.scalar_type());
+  if (working_type(a) != a.scalar_type() || suits_onednn(a, b))
+    return unrounded_product(a, b, bias).to(a.scalar_type());
+  return bias.defined() ? at::addmm(bias, a, b) : at::mm(a, b);
+}
+
+void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
+  const at::NoGradGuard no_grad;
+  if (working_type(a) == a.scalar_type()) return multiply(out, a, b, bias);
+  out.copy_(unrounded_product(a, b, bias));
 }
 
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {
@@ -36,25 +85,17 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   if (!weight.grad.is_contiguous()) return add_weight_gradient(weight.transposed(), x, dy);
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
-  if (grad.scalar_type() == x.scalar_type() && !is_widened(x)) {
-    weight.sums ? grad.addmm_(dy.t(), x) : at::mm_out(grad, dy.t(), x);
-    return;
-  }
-  const at::Tensor term = unrounded_product(dy.t(), x);
-  if (!weight.sums) {
-    grad.copy_(term);
-  } else if (grad.is_cpu()) {
-    // ATen would first make an fp32 copy of the term.
-    cpu::accumulate(grad.data_ptr<float>(), term.data_ptr(), dtype_of(term.scalar_type()), term.numel(),
-                    false);
-  } else {
-    grad.add_(term);
-  }
+  if (!weight.sums) return write_product(grad, dy.t(), x);
+  if (grad.scalar_type() == x.scalar_type()) return multiply(grad, dy.t(), x, grad);
+  if (grad.is_cpu()) return add_product_on_cpu(grad, dy.t(), x);
+  at::addmm_out(grad, grad, dy.t(), x, at::kFloat);
 }
 
 void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {
+  if (!bias.grad.defined()) return;
   const at::NoGradGuard no_grad;
-  if (bias.grad.defined()) bias.grad.add_(dy.sum(0));
+  at::Tensor grad = bias.grad;
+  bias.sums ? grad.add_(dy.sum(0)) : at::sum_out(grad, dy, 0);
 }
 
 void widen_bf16_products(bool widen) { widening = widen; }

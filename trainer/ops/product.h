@@ -8,6 +8,9 @@ namespace strain::ops {
 // `bias`, if defined, is added to each row.
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
 
+// The same into `out`, whose rows may have gaps between them on a GPU.
+void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
+
 // Adds transpose(dy) x to the weight's gradient.
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x);
 

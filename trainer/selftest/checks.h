@@ -11,6 +11,7 @@
 #include "runtime/abilities.h"
 #include "runtime/communicator.h"
 #include "runtime/device.h"
+#include "trainer/kernels/element.h"
 
 namespace strain::selftest {
 
@@ -42,6 +43,15 @@ inline std::vector<DType> precisions(const Device& device) {
   if (!supports(device, DType::kBf16)) return {DType::kFp32, DType::kFp16};
   return {DType::kFp32, DType::kBf16, DType::kFp16};
 }
+
+// For an op's result, relatively. A sound device's roundings take a fraction of it.
+constexpr double bound_of(DType dtype) {
+  return dtype == DType::kFp32 ? 1e-4 : dtype == DType::kFp16 ? 4e-3 : 3e-2;
+}
+
+// Every term of it counts.
+inline constexpr AdamStep kSampleStep{0.5F,   0.125F, 0.9375F, 0.75F, 0.25F,
+                                      0.875F, 0.125F, 0.01F,   0.25F, 1.5F};
 
 // Keeps the first error that is past its bound, as a NaN always is, or else the one that comes closest.
 class WorstError {

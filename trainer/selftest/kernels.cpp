@@ -22,14 +22,15 @@ class Kernels {
         math_(side.is_cpu() ? host_shard_math() : cuda_shard_math(side.index())) {}
 
   Finding adam() {
-    constexpr AdamStep kStep{0.5F, 0.125F, 0.9375F, 0.75F, 0.25F, 0.875F, 0.125F, 0.01F, 0.25F, 1.5F};
     const at::Tensor gradient = noise(kNumel, 1), weight = noise(kNumel, 2), mean = noise(kNumel, 3);
     const at::Tensor variance = noise(kNumel, 4).abs();
-    const at::Tensor slope = gradient.mul(kStep.gradient_scale).add(weight, kStep.coupled_decay);
-    const at::Tensor new_mean = mean.lerp(slope, kStep.one_minus_beta1);
-    const at::Tensor new_variance = variance.lerp(slope.square(), kStep.one_minus_beta2);
-    const at::Tensor scale = new_variance.sqrt().mul(kStep.denominator_correction).add(kStep.epsilon);
-    const at::Tensor new_weight = weight.mul(kStep.weight_kept).addcdiv(new_mean, scale, -kStep.step_size);
+    const at::Tensor slope = gradient.mul(kSampleStep.gradient_scale).add(weight, kSampleStep.coupled_decay);
+    const at::Tensor new_mean = mean.lerp(slope, kSampleStep.one_minus_beta1);
+    const at::Tensor new_variance = variance.lerp(slope.square(), kSampleStep.one_minus_beta2);
+    const at::Tensor scale =
+        new_variance.sqrt().mul(kSampleStep.denominator_correction).add(kSampleStep.epsilon);
+    const at::Tensor new_weight =
+        weight.mul(kSampleStep.weight_kept).addcdiv(new_mean, scale, -kSampleStep.step_size);
 
     WorstError worst;
     for (const DType dtype : precisions(device_)) {
@@ -37,7 +38,7 @@ class Kernels {
         const at::Tensor master = put(weight), first = put(mean), second = put(variance);
         const at::Tensor in = put(gradient, gradient_dtype), out = put(weight, dtype);
         launch([&] {
-          math_->adam(kStep,
+          math_->adam(kSampleStep,
                       {kNumel, master.data_ptr<float>(), first.data_ptr<float>(), second.data_ptr<float>(),
                        in.data_ptr(), gradient_dtype, out.data_ptr(), dtype});
         });

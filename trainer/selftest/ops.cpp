@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "trainer/ops/autograd.h"
+#include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
@@ -20,9 +21,6 @@ constexpr int64_t kRows = 119, kWidth = 128, kVocabulary = 1237;
 
 // An op on the device, or its definition, which gets fp64 tensors on the host.
 using Op = std::function<at::Tensor(const at::Tensor& x, const Weight& weight, bool by_definition)>;
-
-// A sound device's roundings take a fraction of these.
-double bound_of(DType dtype) { return dtype == DType::kFp32 ? 1e-4 : dtype == DType::kFp16 ? 4e-3 : 3e-2; }
 
 // The output, the weight's gradient and the input's.
 std::array<at::Tensor, 3> both_passes(const Op& op, const at::Tensor& input, const at::Tensor& values,
@@ -90,7 +88,7 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
 
 at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x.device());
-  if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50 * kVocabulary);
+  if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50);
   return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5);
 }
 
@@ -129,11 +127,12 @@ Finding check_packed_attention(const Device& device, ops::AttentionShape shape, 
   return compare(device, op, noise({kRows, kWidth + 2 * kWidth / shape.group}, 1), noise({1}, 2));
 }
 
-// Each device draws its own masks, so only their properties can be checked.
+// By its properties, since ATen draws other masks than the kernel.
 Finding check_dropout(const Device& device) {
   std::vector<uint64_t> keys(kRows);
   std::iota(keys.begin(), keys.end(), 1);
-  const Dropout half{0.5F, keys.data()};
+  const DropoutKeys on_device(keys, torch_device(device));
+  const Dropout half = on_device.at(0.5F, 0);
   const at::Tensor x =
       noise({kRows, kWidth}, 1).fill_(1).to(torch_device(device), at::kFloat).requires_grad_();
   const at::Tensor y = ops::dropout_add(x, half);

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "trainer/kernels/switches.h"
+
 namespace strain {
 namespace {
 
-std::unique_ptr<ShardMath> math_for(const Plan& plan, const Device& device) {
+std::unique_ptr<ShardMath> math_for(const Plan& plan, Device& device) {
   const std::optional<int> ordinal = device.cuda_ordinal();
-  return ordinal && !plan.offload ? cuda_shard_math(*ordinal) : host_shard_math();
+  if (ordinal && plan.offload) return host_shard_math();
+  if (!is_fused(Kernel::kOptimizer)) return plain_shard_math(device);
+  return ordinal ? cuda_shard_math(*ordinal) : host_shard_math();
 }
 
 }  // namespace

@@ -22,4 +22,7 @@ class ShardMath {
 std::unique_ptr<ShardMath> host_shard_math();
 std::unique_ptr<ShardMath> cuda_shard_math(int ordinal);
 
+// As ATen expressions, on the device's compute stream.
+std::unique_ptr<ShardMath> plain_shard_math(Device& device);
+
 }  // namespace strain

@@ -31,6 +31,9 @@ bool is_pinned(const void* start);
 // The next copy to the host from `start` finds this value in every fp64 element, where others find zeros.
 void script_read_back(const void* start, double value);
 
+// The next copy to the host, from anywhere, finds NaNs.
+void spoil_read_back();
+
 // Returns `error`, and keeps it for cudaGetLastError.
 cudaError_t fail(cudaError_t error);
 

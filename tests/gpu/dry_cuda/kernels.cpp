@@ -1,12 +1,14 @@
 // A launch's shape is checked. Its arguments are opaque, unless the kernel is one of strain's.
 #include <cuda.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <unordered_map>
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
 #include "tests/gpu/dry_cuda/trace.h"
 #include "trainer/kernels/element.h"
+#include "trainer/kernels/rows.h"
 
 namespace {
 
@@ -33,13 +35,55 @@ T argument(void** arguments, int index) {
   return *static_cast<T*>(arguments[index]);
 }
 
-// Those of trainer/kernels/cuda/shard.cu; nothing for any other kernel.
+// Those of trainer/kernels/cuda/rows.cu.
+dry::Uses row_uses(std::string_view name, void** arguments) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
+  const auto rows = argument<strain::Rows>(arguments, 0);
+  const size_t count = rows.count, element = element_bytes(rows.dtype), bytes = count * rows.width * element;
+  dry::Uses uses;
+  const auto add = [&](const void* start, size_t size, bool writes) {
+    if (start != nullptr) uses.push_back({start, size, writes});
+  };
+  const auto add_keys = [&](const strain::Dropout& dropout) {
+    if (dropout.rate > 0) uses.push_back({dropout.gpu_row_keys, 8 * count, false});
+  };
+  if (has("DropoutAdd")) {
+    const auto k = argument<strain::DropoutAdd>(arguments, 0);
+    uses = {{k.x, bytes, false}, {k.y, bytes, true}};
+    add(k.residual, bytes, false);
+    add_keys(k.dropout);
+  } else if (has("Activate")) {
+    const auto k = argument<strain::Activate>(arguments, 0);
+    const size_t input_bytes = k.activation.gated ? 2 * bytes : bytes;
+    uses = {{k.x, input_bytes, false}};
+    add(k.y, bytes, true);
+    add(k.dy, bytes, false);
+    add(k.dx, input_bytes, true);
+    add_keys(k.dropout);
+  } else if (has("Rotate")) {
+    const auto k = argument<strain::Rotate>(arguments, 0);
+    const size_t turn_bytes = 4 * count * k.half;
+    uses = {{k.x, bytes, false},
+            {k.y, bytes, true},
+            {k.cosines, turn_bytes, false},
+            {k.sines, turn_bytes, false}};
+  } else {
+    const auto k = argument<strain::CrossEntropy>(arguments, 0);
+    uses = {{k.logits, count * k.stride * element, true},
+            {k.labels, 8 * count, false},
+            {k.losses, 8 * count, true}};
+  }
+  return uses;
+}
+
+// Those of trainer/kernels/cuda; nothing for any other kernel.
 dry::Uses own_uses(std::string_view name, void** arguments) {
   if (!name.starts_with("_ZN6strain")) return {};
   const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
   const auto array = [&](int index, size_t bytes, bool writes) {
     return dry::Use{argument<void*>(arguments, index), bytes, writes};
   };
+  if (has("row_kernel")) return row_uses(name, arguments);
   if (has("adam_kernel")) {
     const auto arrays = argument<strain::AdamArrays>(arguments, 1);
     const size_t numel = arrays.numel;
@@ -64,6 +108,9 @@ cudaError_t launch(const void* function, dim3 grid, dim3 block, void** arguments
   dry::count("launches");
   const char* name = name_of(function);
   const dry::Uses uses = own_uses(name, arguments);
+  static const char* const faulty = std::getenv("DRY_CUDA_FAULTY");
+  if (faulty != nullptr && std::string_view(name).find(faulty) != std::string_view::npos)
+    dry::spoil_read_back();
   uses.empty() ? dry::trace_operator_kernel(stream, name) : dry::trace(stream, "kernel", name, uses);
   for (const dry::Use& use : uses) {
     if (use.bytes > 0 && !dry::on_device(use.start, use.bytes)) return dry::fail(cudaErrorIllegalAddress);

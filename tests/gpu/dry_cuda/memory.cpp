@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "tests/gpu/dry_cuda/dry_cuda.h"
 #include "tests/gpu/dry_cuda/trace.h"
@@ -83,9 +84,10 @@ thread_local struct {
   const void* start;
   double value;
 } scripted;
+thread_local bool spoilt = false;
 
 void read_back(void* to, const void* from, size_t bytes) {
-  std::memset(to, 0, bytes);
+  std::memset(to, std::exchange(spoilt, false) ? 0xff : 0, bytes);
   if (from != scripted.start) return;
   // No rank votes to save or to stop. Sums with no room for votes are not a step's.
   const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::Votes>;
@@ -126,6 +128,7 @@ cudaError_t fill(void* start, size_t bytes, cudaStream_t stream) {
 bool dry::on_device(const void* start, size_t bytes) { return device_memory().holds(start, bytes); }
 bool dry::is_pinned(const void* start) { return pinned_memory().holds(start); }
 void dry::script_read_back(const void* start, double value) { scripted = {start, value}; }
+void dry::spoil_read_back() { spoilt = true; }
 
 SUCCEEDS(cudaMemcpyToSymbol);
 

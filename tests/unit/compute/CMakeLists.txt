@@ -1,9 +1,9 @@
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 # OpenMP threads that spin starve each other when tests share the cores.
 set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
-strain_test(kernels SOURCES kernels_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
+strain_test(kernels SOURCES kernels_test.cpp row_bodies_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(ops SOURCES ops_test.cpp LIBRARIES strain_ops PkgConfig::Highway ${patient})
+strain_test(ops SOURCES ops_test.cpp vetting_test.cpp LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()
@@ -20,7 +20,8 @@ get_target_property(watched strain_zero SOURCES)
 list(FILTER watched EXCLUDE REGEX cuda)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/trainer/zero/)
 foreach(file runtime/communicator runtime/meeting runtime/host/host_stream runtime/pmix/pmix_job
-             runtime/watch/switchboard runtime/watch/watch trainer/kernels/cpu/layers trainer/kernels/cpu/shard)
+             runtime/watch/switchboard runtime/watch/watch trainer/kernels/cpu/norm trainer/kernels/cpu/rows
+             trainer/kernels/cpu/shard)
   list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
 endforeach()
 add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})

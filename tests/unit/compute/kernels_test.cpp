@@ -1,10 +1,10 @@
 #include <bit>
 #include <numeric>
-#include <random>
 
 #include "tests/unit/compute/instruction_sets.h"
-#include "trainer/kernels/cpu/layers.h"
+#include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/processor.h"
+#include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/cpu/shard.h"
 
 namespace strain::test {
@@ -12,20 +12,6 @@ namespace {
 
 // Past one chunk of work, and no whole number of vectors.
 constexpr int64_t kNumel = 70'001;
-
-template <class T>
-std::vector<T> normal_values(int64_t count, unsigned seed) {
-  std::mt19937 engine(seed);
-  std::normal_distribution<float> normal;
-  std::vector<T> values(count);
-  for (T& value : values) narrow(normal(engine), value);
-  return values;
-}
-
-template <class T>
-constexpr DType kDTypeOf = std::is_same_v<T, Bf16>   ? DType::kBf16
-                           : std::is_same_v<T, Fp16> ? DType::kFp16
-                                                     : DType::kFp32;
 
 // What a 16-bit format's bits stand for by IEEE 754's formula, which takes infinity for the next power of
 // two.
@@ -38,7 +24,7 @@ double value_by_formula(uint16_t bits, int fraction_bits) {
 
 std::vector<float> dropout_mask(int64_t rows, int64_t width, const Dropout& dropout) {
   std::vector<float> mask(rows * width, 1);
-  cpu::dropout_add({rows, width, DType::kFp32}, mask.data(), nullptr, dropout, mask.data());
+  cpu::run(DropoutAdd{{rows, width, DType::kFp32}, mask.data(), nullptr, dropout, mask.data()});
   return mask;
 }
 

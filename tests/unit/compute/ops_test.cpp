@@ -13,6 +13,7 @@
 
 #include "tests/unit/compute/instruction_sets.h"
 #include "tests/unit/compute/tensors.h"
+#include "trainer/kernels/switches.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
@@ -145,6 +146,13 @@ TEST_CASE("A linear layer gives the same with bf16 operands widened or not") {
   CHECK(relative_error(once.grad, dy.t().mm(given.inputs[0])) < 0x1p-8);
 }
 
+TEST_CASE("Products that are large enough for oneDNN, or for several terms, match their definition") {
+  ops::widen_bf16_products(GENERATE(false, true));
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); },
+        [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); },
+        {{sample({33, 1500})}, sample({1501, 1500})});
+}
+
 TEST_CASE("An embedding adds up the gradients of a repeated row") {
   const at::Tensor ids = upload(std::array<int64_t, 5>{3, 0, 3, 6, 3}, at::kCPU);
   check([&](const Tensors&, const Weight& w) { return ops::embed(w, ids, w.value.scalar_type()); },
@@ -236,6 +244,10 @@ TEST_CASE("Activations match their definitions, far from zero too") {
   const Case given{{sample({11, activation.gated ? 82 : 41}, GENERATE(1, 50))}};
   check_fused([&](const Tensors& x, const Weight&) { return ops::activate(x[0], activation, dropout); },
               definition, given);
+  check_fused(
+      [&](const Tensors& x, const Weight& w) { return ops::activate_linear(x[0], activation, dropout, w); },
+      [&](const Tensors& x, const Weight& w) { return definition(x, w).mm(ops::tracked(w).t()); },
+      {given.inputs, sample({7, 41}, 0.01)});
   if (dropout.rate > 0) return;
   check([&](const Tensors& x, const Weight&) { return ops::plain::activate(x[0], activation, dropout); },
         definition, given);
@@ -266,6 +278,14 @@ TEST_CASE("Attention over packed sequences matches its definition") {
   };
   check_fused(as_op(ops::attention), as_op(attention_by_definition), given);
   if (shape.dropout.rate == 0) check(as_op(ops::plain::attention), as_op(attention_by_definition), given);
+  if (shape.dropout.rate > 0 || !layout.biased) return;
+  set_fused(Kernel::kAttention, false);
+  check(as_op([](ops::AttentionInputs inputs, const ops::AttentionShape& its_shape) {
+          inputs.bias = ops::shared_bias(inputs.bias, its_shape, inputs.queries.scalar_type());
+          return ops::attention(inputs, its_shape);
+        }),
+        as_op(attention_by_definition), given);
+  set_fused(Kernel::kAttention, true);
 }
 
 TEST_CASE("Causal attention with shared keys, a window or ALiBi matches its definition") {
@@ -312,19 +332,19 @@ TEST_CASE("ALiBi in extra columns is right in bf16 for BTLM's steepest slope at 
 TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one chunk or several") {
   constexpr int64_t kRows = 23, kVocabulary = 1237;
   const at::Tensor labels = at::arange(kRows, at::kLong).mul(kVocabulary - 1).remainder(kVocabulary);
-  const int64_t most_logits = GENERATE(ops::kMostLogits, 5 * kVocabulary);
+  const int64_t chunk_rows = GENERATE(kRows + 1, 5);
   const auto loss_of = [&](const at::Tensor& logits) {
     return logits.log_softmax(1).gather(1, labels.unsqueeze(1)).sum().neg();
   };
   check_fused(
-      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], {w}, labels, 0.3, most_logits); },
+      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], {w}, labels, 0.3, chunk_rows); },
       [&](const Tensors& x, const Weight& w) { return loss_of(x[0].mm(ops::tracked(w).t())).mul(0.3); },
       {{sample({kRows, 20}, 0.3)}, sample({kVocabulary, 20})});
 
   const at::Tensor exact = sample({kRows, kVocabulary}, 3).requires_grad_();
   const at::Tensor logits = exact.detach().to(at::kFloat);
   loss_of(exact).mul(0.25).backward();
-  CHECK(relative_error(ops::plain::cross_entropy(logits, labels, 0.25), loss_of(exact)) < 1e-6);
+  CHECK(relative_error(ops::plain::cross_entropy(logits, labels, 0.25).sum(), loss_of(exact)) < 1e-6);
   CHECK(relative_error(logits, exact.grad()) < 1e-6);
 }
 

@@ -1,6 +1,7 @@
 #include "trainer/kernels/cpu/attention.h"
 
 #include <array>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -43,7 +44,7 @@ std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
 }
 
 // One head of one sequence's keys and values, with the queries' heads that share it.
-template <class T>
+template <class T, bool kPaired>
 class Group {
  public:
   Group(const Attention& attention, int64_t task)
@@ -62,14 +63,15 @@ class Group {
     const auto [k_t, v, q, p, o] =
         scratch_panels({{width_, keys_}, {keys_, width_}, tile, {kTileRows, keys_}, tile});
     read_transposed(attention_.keys, k_t);
-    read(attention_.values, whole(), 1, v);
+    read(attention_.values, whole(), v);
+    as_right<kPaired>(v, keys_, width_, v);
     for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
       const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
-      read(attention_.queries, at, attention_.scale, q);
-      multiply({at.rows, keys, width_, as_is(q), k_t, p});
+      read(attention_.queries, at, q);
+      multiply<kPaired>({at.rows, keys, width_, as_left<kPaired>(q, at.rows, width_, q), k_t, p});
       for (int64_t row = 0; row < at.rows; ++row)
         forward_row(at.head, at.first + row - first_query_, keys, p[row]);
-      multiply({at.rows, width_, keys, as_is(p), v, o});
+      multiply<kPaired>({at.rows, width_, keys, as_left<kPaired>(p, at.rows, keys, p), v, o});
       write(o, at, 1, out);
     }
   }
@@ -80,24 +82,27 @@ class Group {
         scratch_panels({all_t, all_t, all, all, all, tile, tile, tile, scores, scores, {1, keys_}});
     read_transposed(attention_.keys, k_t);
     read_transposed(attention_.values, v_t);
-    read(attention_.keys, whole(), 1, k);
+    read(attention_.keys, whole(), k);
+    as_right<kPaired>(k, keys_, width_, k);
     std::fill(dk[0], dk[keys_], 0.0F);
     std::fill(dv[0], dv[keys_], 0.0F);
     for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
-      const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
-      read(attention_.queries, at, attention_.scale, q);
-      read(dout, at, 1, d_o);
-      multiply({at.rows, keys, width_, as_is(q), k_t, p});
-      multiply({at.rows, keys, width_, as_is(d_o), v_t, ds});
-      for (int64_t row = 0; row < at.rows; ++row) {
+      const int64_t rows = at.rows, keys = visible_keys(at.first + rows - 1 - first_query_);
+      read(attention_.queries, at, q);
+      read(dout, at, d_o);
+      multiply<kPaired>({rows, keys, width_, as_left<kPaired>(q, rows, width_, dq), k_t, p});
+      multiply<kPaired>({rows, keys, width_, as_left<kPaired>(d_o, rows, width_, dq), v_t, ds});
+      for (int64_t row = 0; row < rows; ++row) {
         backward_row(at.head, at.first + row - first_query_, keys, p[row], ds[row], spare[0], gradients.bias);
       }
-      multiply({keys, width_, at.rows, transposed(p), d_o, dv, true});
-      multiply({keys, width_, at.rows, transposed(ds), q, dk, true});
-      multiply({at.rows, width_, keys, as_is(ds), k, dq});
+      multiply<kPaired>({keys, width_, rows, as_left_transposed<kPaired>(p, rows, keys, p),
+                         as_right<kPaired>(d_o, rows, width_, d_o), dv, true});
+      multiply<kPaired>({keys, width_, rows, as_left_transposed<kPaired>(ds, rows, keys, p),
+                         as_right<kPaired>(q, rows, width_, q), dk, true});
+      multiply<kPaired>({rows, width_, keys, as_left<kPaired>(ds, rows, keys, ds), k, dq});
       write(dq, at, attention_.scale, gradients.queries);
     }
-    write(dk, whole(), 1, gradients.keys);
+    write(dk, whole(), attention_.scale, gradients.keys);
     write(dv, whole(), 1, gradients.values);
   }
 
@@ -129,21 +134,26 @@ class Group {
     return static_cast<T*>(rows.data) + (tile.first + row) * rows.stride + tile.head * width_;
   }
 
-  void read(HeadRows from, Tile tile, float scale, Panel to) const {
+  void read(HeadRows from, Tile tile, Panel to) const {
     for (int64_t row = 0; row < tile.rows; ++row) {
       const T* in = row_of(from, tile, row);
-      for_each_part(0, width_, [&](Part part) STRAIN_LOOP {
-        store(hn::Mul(load(in, part), splat(scale)), to[row] + part.first);
-      });
+      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(load(in, part), to[row] + part.first); });
     }
   }
 
+  // As a right operand.
   void read_transposed(HeadRows from, Panel to) const {
+    const int64_t depth = kPaired ? chunk_count(width_, 2) : width_;
     for (int64_t key = 0; key < keys_; ++key) {
       const T* in = row_of(from, whole(), key);
-      for (int64_t i = 0; i < width_; ++i) to[i][key] = widen(in[i]);
+      if constexpr (kPaired) {
+        for (int64_t i = 0; i < width_ / 2; ++i) std::memcpy(to[i] + key, in + 2 * i, sizeof(float));
+        if (width_ % 2 != 0) to[depth - 1][key] = same_bits<float>(uint32_t{in[width_ - 1].bits});
+      } else {
+        for (int64_t i = 0; i < width_; ++i) to[i][key] = widen(in[i]);
+      }
     }
-    for (int64_t i = 0; i < width_; ++i) std::fill(to[i] + keys_, to[i + 1], 0.0F);
+    for (int64_t i = 0; i < depth; ++i) std::fill(to[i] + keys_, to[i + 1], 0.0F);
   }
 
   void write(Panel from, Tile tile, float scale, HeadRows to) const {
@@ -162,9 +172,10 @@ class Group {
     if (attention_.window > 0)
       std::fill_n(scores, std::max<int64_t>(visible - attention_.window, 0), kMinusInfinity);
     const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head, query);
+    const Vector scale = splat(attention_.scale);
     Vector highest = splat(kMinusInfinity);
     for_each_part(0, visible, [&](Part part) STRAIN_LOOP {
-      Vector score = load(scores + part.first);
+      Vector score = hn::Mul(load(scores + part.first), scale);
       if (bias != nullptr) score = hn::Add(score, load(bias, part));
       score = within(part, score, kMinusInfinity);
       store(score, scores + part.first);
@@ -222,13 +233,20 @@ class Group {
   int64_t first_query_, queries_, first_key_, keys_;
 };
 
+template <class Use>
+void with_group(const Attention& attention, int64_t task, Use use) {
+  if (attention.dtype == DType::kBf16 && has_bf16_products())
+    return use(Group<Bf16, kCanPair>(attention, task));
+  with_type(attention.dtype, [&]<class T>(T) { use(Group<T, false>(attention, task)); });
+}
+
 void attend_group(const Attention& attention, HeadRows out, int64_t task) {
-  with_type(attention.dtype, [&]<class T>(T) { Group<T>(attention, task).forward(out); });
+  with_group(attention, task, [&](const auto& group) { group.forward(out); });
 }
 
 void attend_group_backward(const Attention& attention, HeadRows dout, const AttentionGradients& gradients,
                            int64_t task) {
-  with_type(attention.dtype, [&]<class T>(T) { Group<T>(attention, task).backward(dout, gradients); });
+  with_group(attention, task, [&](const auto& group) { group.backward(dout, gradients); });
 }
 
 }  // namespace strain::cpu::HWY_NAMESPACE

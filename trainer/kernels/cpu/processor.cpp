@@ -28,6 +28,14 @@ bool has_bf16_products() {
 #endif
 }
 
+bool is_slow_under_mkl() {
+#if defined(__x86_64__)
+  return !__builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 void set_thread_count(int threads) { thread_count = threads; }
 
 void for_each_chunk(int64_t total, int64_t chunk_size, const std::function<void(const Chunk&)>& work) {

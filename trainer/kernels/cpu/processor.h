@@ -1,6 +1,7 @@
 // The cores that this rank computes on.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 
@@ -8,6 +9,9 @@ namespace strain::cpu {
 
 // Without bf16 dot-product instructions, a bf16 matrix product is emulated at a third of fp32's speed.
 bool has_bf16_products();
+
+// MKL, which LibTorch takes for fp32 products, keeps its fast code for Intel's processors.
+bool is_slow_under_mkl();
 
 // For the kernels called from any thread. The default is OpenMP's.
 void set_thread_count(int threads);
@@ -19,6 +23,9 @@ struct Chunk {
 constexpr int64_t chunk_count(int64_t total, int64_t chunk_size) {
   return (total + chunk_size - 1) / chunk_size;
 }
+
+// How many rows make a chunk that is worth a thread's while.
+constexpr int64_t rows_per_chunk(int64_t width) { return std::max<int64_t>(4, (1 << 15) / width); }
 
 // Cuts [0, total) into chunks and runs them on the rank's threads. The cuts do not depend on the thread
 // count, so neither does a sum of the chunks' results. `work` must not throw.

@@ -1,5 +1,6 @@
-#include "trainer/ops/flash.h"
+#include "trainer/ops/private_operators.h"
 
+#include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_flash_attention_forward.h>
 
 namespace strain::ops {
@@ -28,6 +29,14 @@ at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, co
       queries, keys, values, sequences.bounds(), sequences.bounds(), sequences.longest(), sequences.longest(),
       shape.dropout.rate, shape.causal, /*return_debug_mask=*/false, shape.scale, reach(shape.window - 1),
       reach(0)));
+}
+
+at::Tensor onednn_product(const at::Tensor& a, const at::Tensor& b) {
+  static const auto linear = c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_linear_pointwise", "");
+  // No bias, and no function after it.
+  torch::jit::Stack stack{a, b.t(), c10::IValue(), "none", c10::List<std::optional<at::Scalar>>(), ""};
+  linear.callBoxed(stack);
+  return stack.front().toTensor();
 }
 
 }  // namespace strain::ops

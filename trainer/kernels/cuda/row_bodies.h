@@ -1,0 +1,175 @@
+// What one team of threads does to one row. On a GPU the team is a block; the tests run the same code on the
+// host's threads, against the CPU's kernels.
+//
+// A team has `member` and `size`, and max(x) and sum(x), which all members call and which give all the same.
+// A member moves N elements at a time.
+#pragma once
+
+#include "trainer/kernels/element.h"
+#include "trainer/kernels/rows.h"
+
+#ifdef __CUDACC__
+#define STRAIN_BODY __device__ __forceinline__
+#else
+#define STRAIN_BODY inline
+#endif
+
+namespace strain::cuda {
+
+// The most that a thread moves in one instruction.
+inline constexpr size_t kPackBytes = 16;
+
+template <class T, int N>
+struct alignas(N == 1 ? sizeof(T) : kPackBytes) Pack {
+  T at[N];
+};
+
+template <class T, int N>
+STRAIN_BODY Pack<float, N> load(const void* array, int64_t first) {
+  const auto pack = *reinterpret_cast<const Pack<T, N>*>(static_cast<const T*>(array) + first);
+  Pack<float, N> values;
+  for (int i = 0; i < N; ++i) values.at[i] = widen(pack.at[i]);
+  return values;
+}
+
+template <class T, int N>
+STRAIN_BODY void store(const Pack<float, N>& values, void* array, int64_t first) {
+  Pack<T, N> pack;
+  for (int i = 0; i < N; ++i) narrow(values.at[i], pack.at[i]);
+  *reinterpret_cast<Pack<T, N>*>(static_cast<T*>(array) + first) = pack;
+}
+
+class RowDropout {
+ public:
+  STRAIN_BODY RowDropout(const Dropout& dropout, int64_t row)
+      : key_(dropout.rate > 0 ? derive(derive(dropout.gpu_row_keys[row], dropout.site), 0) : 0),
+        threshold_(dropout.threshold()),
+        scale_(dropout.kept_scale()) {}
+
+  STRAIN_BODY float operator()(float value, int column) const {
+    if (threshold_ == 0) return value;
+    return draw(key_, column) < threshold_ ? 0.0F : value * scale_;
+  }
+
+ private:
+  uint64_t key_;
+  int32_t threshold_;
+  float scale_;
+};
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const DropoutAdd& k, int64_t row, const Team& team) {
+  const RowDropout drop(k.dropout, row);
+  for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
+    const int64_t first = row * k.rows.width + column;
+    Pack<float, N> values = load<T, N>(k.x, first), residual{};
+    if (k.residual != nullptr) residual = load<T, N>(k.residual, first);
+    for (int i = 0; i < N; ++i) values.at[i] = drop(values.at[i], column + i) + residual.at[i];
+    store<T>(values, k.y, first);
+  }
+}
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const Activate& k, int64_t row, const Team& team) {
+  const RowDropout drop(k.dropout, row);
+  const bool gated = k.activation.gated;
+  for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
+    const int64_t out = row * k.rows.width + column, in = gated ? out + row * k.rows.width : out;
+    Pack<float, N> x = load<T, N>(k.x, in), gate{}, dy{}, y;
+    if (gated) gate = load<T, N>(k.x, in + k.rows.width);
+    if (k.dy != nullptr) dy = load<T, N>(k.dy, out);
+    for (int i = 0; i < N; ++i) {
+      float slope = 0;
+      const float value = evaluate(k.activation.function, x.at[i], slope);
+      const float factor = gated ? gate.at[i] : 1.0F, upstream = drop(dy.at[i], column + i);
+      y.at[i] = drop(value * factor, column + i);
+      x.at[i] = upstream * factor * slope;
+      gate.at[i] = upstream * value;
+    }
+    if (k.y != nullptr) store<T>(y, k.y, out);
+    if (k.dy != nullptr) store<T>(x, k.dx, in);
+    if (k.dy != nullptr && gated) store<T>(gate, k.dx, in + k.rows.width);
+  }
+}
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const Rotate& k, int64_t row, const Team& team) {
+  const auto half = static_cast<int>(k.half), pairs = static_cast<int>(k.heads) * half;
+  const int64_t start = row * k.rows.width;
+  for (int pair = team.member * N; pair < pairs; pair += team.size * N) {
+    const int angle = pair % half, column = 2 * pair - angle;
+    const auto cosines = load<float, N>(k.cosines, row * half + angle);
+    const auto sines = load<float, N>(k.sines, row * half + angle);
+    auto a = load<T, N>(k.x, start + column), b = load<T, N>(k.x, start + column + half);
+    for (int i = 0; i < N; ++i) {
+      const float sine = k.backward ? -sines.at[i] : sines.at[i], first = a.at[i];
+      a.at[i] = first * cosines.at[i] - b.at[i] * sine;
+      b.at[i] = first * sine + b.at[i] * cosines.at[i];
+    }
+    store<T>(a, k.y, start + column);
+    store<T>(b, k.y, start + column + half);
+  }
+  for (int column = 2 * pairs + team.member * N; column < k.rows.width; column += team.size * N)
+    store<T>(load<T, N>(k.x, start + column), k.y, start + column);
+}
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
+  const int64_t start = row * k.stride, label = k.labels[row];
+  // Before the reductions, after which another member may overwrite it.
+  const float of_label = load<T, 1>(k.logits, start + label).at[0];
+  const auto logits_at = [&](int column) {
+    Pack<float, N> logits = load<T, N>(k.logits, start + column);
+    for (int i = 0; i < N; ++i) logits.at[i] = column + i < k.rows.width ? logits.at[i] : -INFINITY;
+    return logits;
+  };
+
+  // One pass finds both: the sum is of powers relative to the highest logit so far.
+  float highest = -FLT_MAX, sum = 0;
+  for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
+    const Pack<float, N> logits = logits_at(column);
+    const float before = highest;
+    for (int i = 0; i < N; ++i) highest = fmaxf(highest, logits.at[i]);
+    sum *= expf(before - highest);
+    for (int i = 0; i < N; ++i) sum += expf(logits.at[i] - highest);
+  }
+  const float peak = team.max(highest), total = team.sum(sum * expf(highest - peak));
+  if (team.member == 0) k.losses[row] = logf(total) + (peak - of_label);
+  if (!k.differentiates) return;
+
+  const float scale = k.gradient_scale / total;
+  for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
+    Pack<float, N> values = logits_at(column);
+    for (int i = 0; i < N; ++i)
+      values.at[i] = (expf(values.at[i] - peak) - (column + i == label ? total : 0.0F)) * scale;
+    store<T>(values, k.logits, start + column);
+  }
+}
+
+// Whether every pack of the kernel's rows would be aligned.
+inline bool aligned(const Rows& rows, int64_t numel, std::initializer_list<const void*> arrays) {
+  auto bits = static_cast<uintptr_t>(numel * element_bytes(rows.dtype));
+  for (const void* array : arrays) bits |= reinterpret_cast<uintptr_t>(array);
+  return bits % kPackBytes == 0;
+}
+
+inline bool packs(const DropoutAdd& k) { return aligned(k.rows, k.rows.width, {k.x, k.residual, k.y}); }
+inline bool packs(const Activate& k) { return aligned(k.rows, k.rows.width, {k.x, k.y, k.dy, k.dx}); }
+inline bool packs(const CrossEntropy& k) { return aligned(k.rows, k.stride, {k.logits}); }
+inline bool packs(const Rotate& k) {
+  return aligned(k.rows, k.rows.width | k.half, {k.x, k.y, k.cosines, k.sines});
+}
+
+// Calls use(kernel, T{}, std::integral_constant<int, N>{}) with the arguments that run_row needs.
+template <class Use>
+void specialize(const RowKernel& any, Use use) {
+  const auto for_kernel = [&](const auto& kernel) {
+    with_type(kernel.rows.dtype, [&](auto type) {
+      using Whole = std::integral_constant<int, kPackBytes / sizeof type>;
+      packs(kernel) ? use(kernel, type, Whole{}) : use(kernel, type, std::integral_constant<int, 1>{});
+    });
+  };
+  std::visit(for_kernel, any);
+}
+
+}  // namespace strain::cuda

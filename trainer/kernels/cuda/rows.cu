@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "trainer/kernels/cuda/row_bodies.h"
+#include "trainer/kernels/cuda/rows.h"
+
+namespace strain::cuda {
+namespace {
+
+constexpr int kWarp = 32, kMostThreads = 512;
+
+// A block of whole warps.
+struct Team {
+  int member, size;
+
+  template <class Join>
+  __device__ float reduce(float value, Join join) const {
+    __shared__ float of_warps[kMostThreads / kWarp];
+    for (int apart = kWarp / 2; apart > 0; apart /= 2)
+      value = join(value, __shfl_xor_sync(~0U, value, apart));
+    __syncthreads();  // the reduction before has been read
+    if (member % kWarp == 0) of_warps[member / kWarp] = value;
+    __syncthreads();
+    value = of_warps[0];
+    for (int warp = 1; warp < size / kWarp; ++warp) value = join(value, of_warps[warp]);
+    return value;
+  }
+
+  __device__ float max(float value) const {
+    return reduce(value, [](float a, float b) { return fmaxf(a, b); });
+  }
+  __device__ float sum(float value) const {
+    return reduce(value, [](float a, float b) { return a + b; });
+  }
+};
+
+template <class Kernel, class T, int N>
+__global__ void __launch_bounds__(kMostThreads) row_kernel(const Kernel kernel) {
+  run_row<T, N>(kernel, blockIdx.x, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
+}
+
+template <class T, int N, class Kernel>
+void launch(const Kernel& kernel) {
+  if (kernel.rows.count == 0) return;
+  const int64_t warps = (kernel.rows.width + N * kWarp - 1) / (N * kWarp);
+  const auto threads = static_cast<unsigned>(std::min<int64_t>(warps * kWarp, kMostThreads));
+  row_kernel<Kernel, T, N><<<static_cast<unsigned>(kernel.rows.count), threads>>>(kernel);
+}
+
+}  // namespace
+
+void run(const RowKernel& any) {
+  specialize(any, [](const auto& kernel, auto type, auto count) {
+    launch<decltype(type), decltype(count)::value>(kernel);
+  });
+  if (const cudaError_t error = cudaGetLastError())
+    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
+}
+
+}  // namespace strain::cuda

@@ -1,0 +1,25 @@
+// From tensors to the kernels of their device.
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/cuda/rows.h"
+#include "trainer/kernels/switches.h"
+#include "trainer/ops/dtype.h"
+
+namespace strain::ops {
+
+inline Rows rows_of(const at::Tensor& x) {
+  TORCH_INTERNAL_ASSERT(x.is_contiguous());
+  return {x.size(0), x.size(1), dtype_of(x.scalar_type())};
+}
+
+// Null for an undefined tensor.
+inline void* address(const at::Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
+
+inline void run_beside(const at::Tensor& x, const RowKernel& kernel) {
+  x.is_cpu() ? cpu::run(kernel) : cuda::run(kernel);
+}
+
+}  // namespace strain::ops

@@ -1,0 +1,165 @@
+#include "trainer/selftest/vetting.h"
+
+#include <ATen/ops/stack.h>
+
+#include "trainer/kernels/switches.h"
+#include "trainer/ops/dropout_keys.h"
+#include "trainer/ops/dtype.h"
+#include "trainer/ops/layers.h"
+#include "trainer/ops/loss.h"
+#include "trainer/selftest/checks.h"
+#include "trainer/selftest/tensors.h"
+#include "trainer/zero/shard_math.h"
+#include "trainer/zero/slot.h"
+
+namespace strain::selftest {
+namespace {
+
+using Tensors = std::vector<at::Tensor>;
+
+constexpr int64_t kRows = 5;
+
+// Rows that move in packs, and rows that cannot. Each is more than a block's threads take at once.
+constexpr std::array<int64_t, 2> kWidths{4160, 522};
+
+// Each function gives the results of one kernel, or of its definition.
+class Trials {
+ public:
+  Trials(Device& device, DType precision) : device_(device), precision_(precision) {}
+
+  Tensors dropout(int64_t width, bool fused) const {
+    const at::Tensor x = leaf(width, 1), residual = leaf(width, 2);
+    const DropoutKeys keys = keys_on(x.device());
+    return both_passes(
+        x, fused ? ops::dropout_add(x, keys.at(kRate, 0), residual) : x.mul(mask(width)).add(residual));
+  }
+
+  Tensors activation(int64_t width, bool fused) const {
+    Tensors results;
+    const DropoutKeys keys = keys_on(torch_device(device_));
+    for (const Activation kind :
+         {Activation{Activation::kRelu}, Activation{Activation::kGelu},
+          Activation{Activation::kGeluTanh, true}, Activation{Activation::kSilu, true}}) {
+      const at::Tensor x = leaf(kind.gated ? 2 * width : width, 1),
+                       matrix = put(noise({8, width}, 2).div(32));
+      const Weight weight{matrix, matrix.new_zeros(matrix.sizes())};
+      const at::Tensor y = fused ? ops::activate_linear(x, kind, keys.at(kRate, 0), weight)
+                                 : ops::linear(ops::activate(x, kind, {}).mul(mask(width)), weight);
+      for (const at::Tensor& result : both_passes(x, y)) results.push_back(result);
+      results.push_back(weight.grad);
+    }
+    return results;
+  }
+
+  // Of three heads in a little more than four.
+  Tensors rotation(int64_t width, bool /*fused*/) const {
+    const at::Tensor x = leaf(width, 1), angles = noise({kRows, width / 64 * 8}, 2).mul(3);
+    return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3));
+  }
+
+  Tensors loss(int64_t vocabulary, bool /*fused*/) const {
+    const at::Tensor x = leaf(16, 1), matrix = put(noise({vocabulary, 16}, 2));
+    const Weight head{matrix, matrix.new_zeros(matrix.sizes(), at::kFloat), true};
+    const at::Tensor labels = upload(std::array<int64_t, kRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
+    const at::Tensor loss = ops::head_loss(x, {head}, labels, 0.5);
+    loss.backward();
+    return {loss, x.grad(), head.grad};
+  }
+
+  Tensors optimizer(int64_t numel, bool fused) const {
+    const std::optional<int> ordinal = device_.cuda_ordinal();
+    const auto math = !fused    ? plain_shard_math(device_)
+                      : ordinal ? cuda_shard_math(*ordinal)
+                                : host_shard_math();
+    const auto wide = [&](uint64_t seed) { return put(noise(numel, seed).abs(), DType::kFp32); };
+    const at::Tensor gradient = put(noise(numel, 1)), sum = wide(2), out = put(noise(numel, 3));
+    const at::Tensor master = wide(4), mean = wide(5), variance = wide(6),
+                     norm = put(noise(1, 7), DType::kFp64);
+    math->stream().wait(device_.compute().record());
+    math->accumulate(sum.data_ptr<float>(), gradient.data_ptr(), precision_, numel, /*restart=*/false);
+    math->squared_norm(gradient.data_ptr(), precision_, numel, norm.data_ptr<double>());
+    math->adam(kSampleStep,
+               {numel, master.data_ptr<float>(), mean.data_ptr<float>(), variance.data_ptr<float>(),
+                gradient.data_ptr(), precision_, out.data_ptr(), precision_});
+    device_.compute().wait(math->stream().record());
+    return {sum, norm, master, mean, variance, out};
+  }
+
+ private:
+  static constexpr float kRate = 0.5F;
+
+  at::Tensor put(const at::Tensor& values, std::optional<DType> dtype = {}) const {
+    return values.to(scalar_type_of(dtype.value_or(precision_))).to(torch_device(device_));
+  }
+
+  at::Tensor leaf(int64_t width, uint64_t seed) const {
+    return put(noise({kRows, width}, seed)).requires_grad_();
+  }
+
+  Tensors both_passes(const at::Tensor& x, const at::Tensor& y) const {
+    y.backward(put(noise(y.sizes(), 9)));
+    return {y, x.grad()};
+  }
+
+  static DropoutKeys keys_on(at::Device device) { return {{11, 12, 13, 14, 15}, device}; }
+
+  // ATen would draw another.
+  at::Tensor mask(int64_t width) const {
+    const DropoutKeys keys = keys_on(at::kCPU);
+    const Dropout dropout = keys.at(kRate, 0);
+    std::vector<float> factors;
+    for (int64_t row = 0; row < kRows; ++row) {
+      for (int64_t column = 0; column < width; ++column) {
+        const bool dropped = draw(derive(dropout.key(row), 0), column) < dropout.threshold();
+        factors.push_back(dropped ? 0 : dropout.kept_scale());
+      }
+    }
+    return put(upload(factors, at::kCPU).view({kRows, width}));
+  }
+
+  Device& device_;
+  DType precision_;
+};
+
+using Trial = Tensors (Trials::*)(int64_t, bool) const;
+
+// The largest error, as a share of its result's norm. It is worked out on the device and read back once.
+double error_of(Kernel kernel, const Trials& trials, Trial trial) {
+  Tensors errors;
+  for (const int64_t width : kWidths) {
+    set_fused(kernel, false);
+    const Tensors expected = (trials.*trial)(width, false);
+    set_fused(kernel, true);
+    const Tensors found = (trials.*trial)(width, true);
+    for (size_t i = 0; i < found.size(); ++i) {
+      const at::Tensor wanted = expected[i].detach().to(at::kFloat);
+      errors.push_back(found[i].detach().to(at::kFloat).sub(wanted).norm().div(wanted.norm()));
+    }
+  }
+  return at::stack(errors).max().item<float>();
+}
+
+}  // namespace
+
+std::vector<std::string> vet_kernels(Device& device, DType precision) {
+  const Trials trials(device, precision);
+  std::vector<std::string> findings;
+  for (const auto& [kernel, trial] : {std::pair<Kernel, Trial>{Kernel::kDropout, &Trials::dropout},
+                                      {Kernel::kActivation, &Trials::activation},
+                                      {Kernel::kRotation, &Trials::rotation},
+                                      {Kernel::kLoss, &Trials::loss},
+                                      {Kernel::kOptimizer, &Trials::optimizer}}) {
+    if (!is_fused(kernel)) continue;
+    const double error = error_of(kernel, trials, trial);
+    if (error <= bound_of(precision)) continue;
+    set_fused(kernel, false);
+    findings.push_back(
+        fmt::format("the fused {} kernel is off by {:.1e} in {}, so ATen's operators take its place. They "
+                    "are slower, and "
+                    "need more memory than planned. Run `strain selftest` there, and report what it prints.",
+                    kKernelNames[static_cast<size_t>(kernel)], error, name_of(precision)));
+  }
+  return findings;
+}
+
+}  // namespace strain::selftest
