@@ -30,6 +30,10 @@ check '*.py' "$venv/bin/ruff" check --quiet
 check '*.py' "$venv/bin/ruff" format --check --quiet
 check '*.py :!tests' "$venv/bin/mypy" --cache-dir="$cache/mypy" --no-error-summary
 check 'man/*.[1-8]' mandoc -Tlint -Wwarning
+for script in layers manual; do
+    say "scripts/$script.py"
+    "$python" "scripts/$script.py" || failed+=("$script")
+done
 "$python" scripts/tidy.py --passes "$cache/tidy" "$@" || failed+=(clang-tidy)
 
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

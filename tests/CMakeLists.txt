@@ -26,6 +26,7 @@ function(strain_test name)
     PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
 endfunction()
 
+add_subdirectory(lint)
 add_subdirectory(unit)
 if(STRAIN_PLUGIN)
   add_subdirectory(cluster)

@@ -1,0 +1,94 @@
+"""Fails on an #include that goes against the layers, or that brings LibTorch where it must not be."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# From the top. A folder may include its own files and those of lower layers, but not its neighbours'.
+LAYERS = [
+    "trainer/cli",
+    "trainer/convert trainer/generate trainer/memory trainer/selftest",
+    "trainer/checkpoint",
+    "trainer/report trainer/zero",
+    "trainer/config trainer/models",
+    "trainer/data trainer/hub trainer/ops",
+    "trainer/kernels trainer/tensors trainer/text",
+    "trainer/io",
+    "runtime",
+]
+DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer.split()}
+PLUGIN = "spank"  # it builds alone, so it shares nothing with the trainer
+
+WITH_LIBTORCH = {
+    f"trainer/{name}" for name in ("cli", "checkpoint", "generate", "memory", "models", "ops", "selftest", "zero")
+}
+LIBTORCH = ("ATen/", "c10/", "torch/")
+
+# Headers of plain structs, which the flags fill in. They include nothing of ours.
+EXCEPTIONS = {
+    ("trainer/config/flags.h", "trainer/generate/decoding.h"),
+    ("trainer/config/flags.h", "trainer/report/report_flags.h"),
+}
+
+
+def folder_of(name: str) -> str:
+    return "/".join(name.split("/")[: 2 if name.startswith("trainer/") else 1])
+
+
+@functools.cache
+def includes(name: str) -> list[tuple[int, str, bool]]:
+    """Each one's line, its header, and whether that is ours."""
+    found = []
+    for number, line in enumerate((ROOT / name).read_text().splitlines(), 1):
+        if match := re.match(r'\s*#\s*include\s*(["<])([^">]+)', line):
+            found.append((number, match[2], match[1] == '"' or (ROOT / match[2]).is_file()))
+    return found
+
+
+def way_to_libtorch(header: str, seen: set[str]) -> list[str]:
+    if header.startswith(LIBTORCH):
+        return [header]
+    if header not in seen and (ROOT / header).is_file():
+        seen.add(header)
+        for _, inner, _ in includes(header):
+            if way := way_to_libtorch(inner, seen):
+                return [header, *way]
+    return []
+
+
+def may_include(folder: str, other: str) -> bool:
+    return folder == other or (folder in DEPTH and DEPTH.get(other, -1) > DEPTH[folder])
+
+
+def faults_of(name: str) -> Iterator[str]:
+    folder = folder_of(name)
+    if folder != PLUGIN and folder not in DEPTH:
+        yield f"{name}: {folder}/ has no layer; give it one in scripts/layers.py"
+        return
+    for number, header, ours in includes(name):
+        if ours and (".." in header or not (ROOT / header).is_file()):
+            yield f"{name}:{number}: name {header} by its path from the top of the checkout"
+        elif ours and not may_include(folder, folder_of(header)) and (name, header) not in EXCEPTIONS:
+            yield f"{name}:{number}: {folder}/ may not include {header}, which is not in a lower layer"
+        elif folder not in WITH_LIBTORCH and (way := way_to_libtorch(header, set())):
+            yield f"{name}:{number}: {folder}/ must build without LibTorch, and includes {' -> '.join(way)}"
+
+
+def faults() -> Iterator[str]:
+    for top in (PLUGIN, "runtime", "trainer"):
+        for file in sorted((ROOT / top).rglob("*")):
+            if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh"):
+                yield from faults_of(str(file.relative_to(ROOT)))
+    for name, header in sorted(EXCEPTIONS):
+        if all(header != included for _, included, _ in includes(name)):
+            yield f"{name} no longer includes {header}; remove the exception from scripts/layers.py"
+        elif any(ours for _, _, ours in includes(header)):
+            yield f"{header} is included from below, by {name}, so it may include nothing of ours"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults()) or 0)

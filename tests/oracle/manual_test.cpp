@@ -1,0 +1,79 @@
+// The commands of the README and the researchers' page, as they are written, on a real cluster.
+#include <sstream>
+
+#include "tests/cluster/cluster.h"
+#include "tests/oracle/training.h"
+#include "tests/support/catch.h"
+
+namespace strain::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The shell blocks of a page, up to a heading.
+std::vector<std::string> shell_blocks(const std::string& page, const std::string& last_line = "-") {
+  std::istringstream lines(contents(source_dir() / page));
+  std::vector<std::string> blocks;
+  for (std::string line; std::getline(lines, line) && line != last_line;) {
+    if (line != "```sh") continue;
+    blocks.emplace_back();
+    while (std::getline(lines, line) && line != "```") blocks.back() += line + '\n';
+  }
+  return blocks;
+}
+
+// A reader's folder. A folder wins over a hub name, so t5-base is a small model here. The cluster's GPUs are
+// fake, so the `strain` on PATH computes on the CPU.
+class Reader {
+ public:
+  Reader() {
+    fs::create_directory(home / "google-t5");
+    fs::rename(make_small_t5(home, 0), home / "google-t5/t5-base");
+    home.write("news.jsonl", records(16));
+    home.write("held-out.jsonl", records(3));
+    for (const char* name : {"ds.json", "requeue.sbatch"})
+      fs::copy(source_dir() / "sbatch" / name, home / name);
+    home.write("train.py", "import os\nos.write(1, '{RANK}/{WORLD_SIZE} '.format(**os.environ).encode())\n");
+    const std::string wrapper = home.write("bin/strain", R"(#!/bin/sh
+        case $1 in train | evaluate | generate) set -- "$@" --use_cpu ;; esac
+        exec "$REAL_STRAIN" "$@")");
+    fs::permissions(wrapper, fs::perms::owner_exec, fs::perm_options::add);
+  }
+
+  // Returns the block's output, once any job that it has submitted has ended.
+  std::string types(const std::string& block) const {
+    const std::string path =
+        home / "bin:" + fs::path(python()).parent_path().string() + ":" + std::getenv("PATH");
+    const std::string wait = R"sh(while [ -n "$(squeue --noheader)" ]; do sleep 0.2; done)sh";
+    const RunOptions options{.environment = {{"PATH", path},
+                                             {"REAL_STRAIN", build_dir() / "bin/strain"},
+                                             {"HF_HUB_OFFLINE", "1"}}};
+    return cluster_.run_ok({"env", "--chdir", home.path(), "sh", "-ec", block + wait}, options).out;
+  }
+
+  ScratchDir home;
+
+ private:
+  Cluster cluster_;
+};
+
+TEST_CASE("the README's jobs run as they are written") {
+  const std::vector<std::string> blocks = shell_blocks("README.md", "## Try it");
+  REQUIRE(blocks.size() == 2);
+  const Reader reader;
+  CHECK_THAT(reader.types(blocks[0]), has("0/8 ") && has("7/8 "));
+  CHECK_THAT(reader.types(blocks[1]), has("ZeRO-2"));
+  CHECK(fs::exists(reader.home / "summarizer/model.safetensors"));
+}
+
+TEST_CASE("the researchers' page leads from a download to an exported model", "[full]") {
+  const Reader reader;
+  std::string output;
+  for (const std::string& block : shell_blocks("docs/researchers.md")) output += reader.types(block);
+  CHECK_THAT(output, has("--mem=") && has("rougeL"));
+  CHECK(fs::exists(reader.home / "summarizer/runs"));
+  CHECK(fs::exists(reader.home / "summarizer-bf16/model.safetensors"));
+}
+
+}  // namespace
+}  // namespace strain::test
