@@ -3,6 +3,7 @@
 #
 #   LibTorch::cpu                headers, libtorch_cpu and libc10
 #   LibTorch_torch_cuda_LIBRARY  set for a CUDA build; the trainer loads it only when it has a GPU
+#   LibTorch_FOLDER              the one that holds its lib/ and include/
 #   LibTorch_WHEELS_DIR          where a wheel's NVIDIA dependencies are, if it is a wheel
 find_program(STRAIN_PYTHON python3 DOC "The Python that holds torch; for the tests, transformers and deepspeed too")
 if(NOT LibTorch_ROOT AND STRAIN_PYTHON)
@@ -43,5 +44,6 @@ if(LibTorch_FOUND AND NOT TARGET LibTorch::cpu)
   # The wheel's libraries find their dependencies through their own RPATH, which the linker need not follow.
   target_link_options(LibTorch::cpu INTERFACE LINKER:--allow-shlib-undefined)
 
-  get_filename_component(LibTorch_WHEELS_DIR ${LibTorch_INCLUDE_DIR}/../../nvidia ABSOLUTE)
+  get_filename_component(LibTorch_FOLDER ${LibTorch_INCLUDE_DIR}/.. ABSOLUTE)
+  get_filename_component(LibTorch_WHEELS_DIR ${LibTorch_FOLDER}/../nvidia ABSOLUTE)
 endif()

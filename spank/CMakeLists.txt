@@ -21,7 +21,7 @@ install(FILES ../man/strainctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPON
 find_path(SLURM_INCLUDE_DIR slurm/spank.h DOC "The folder that holds slurm/spank.h")
 if(NOT SLURM_INCLUDE_DIR)
   message(WARNING "slurm/spank.h was not found, so only strainctl is built. For the plugin, install Slurm's "
-                  "development package or set SLURM_INCLUDE_DIR.")
+                  "development package or add its prefix to CMAKE_PREFIX_PATH.")
   return()
 endif()
 
@@ -32,5 +32,5 @@ target_link_libraries(spank_strain PRIVATE strain_launch Threads::Threads ${CMAK
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin/exports.map)
 target_link_options(spank_strain PRIVATE LINKER:--version-script=${exports})
 set_target_properties(spank_strain PROPERTIES PREFIX "" LINK_DEPENDS ${exports})
-install(TARGETS spank_strain LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT plugin)
+install(TARGETS spank_strain LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/slurm COMPONENT plugin)
 install(FILES ../man/spank_strain.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8 COMPONENT plugin)

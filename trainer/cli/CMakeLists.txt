@@ -5,9 +5,9 @@ target_link_libraries(strain PRIVATE
   strain_selftest strain_text strain_zero ${CMAKE_DL_LIBS})
 set_source_files_properties(run_record.cpp PROPERTIES COMPILE_DEFINITIONS
   "STRAIN_VERSION=\"${PROJECT_VERSION}\";STRAIN_LIBTORCH_VERSION=\"${LibTorch_VERSION}\"")
-set_target_properties(strain PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
-install(TARGETS strain COMPONENT trainer)
+# What users run is the launcher of packaging/, which supplies LibTorch.
+install(TARGETS strain RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR} COMPONENT trainer)
 install(FILES ${PROJECT_SOURCE_DIR}/man/strain.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT trainer)
 install(FILES ${PROJECT_SOURCE_DIR}/man/strain-checkpoint.5 ${PROJECT_SOURCE_DIR}/man/strain-config.5
   DESTINATION ${CMAKE_INSTALL_MANDIR}/man5 COMPONENT trainer)

@@ -7,7 +7,7 @@ add_library(strain_data STATIC
   tasks/columns.cpp tasks/grouping.cpp tasks/language.cpp tasks/objective.cpp tasks/sft.cpp tasks/summarization.cpp)
 target_link_libraries(strain_data PUBLIC strain_text PRIVATE strain_io Threads::Threads ${CMAKE_DL_LIBS})
 
-file(RELATIVE_PATH installed_modules ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/strain)
+file(RELATIVE_PATH installed_modules ${CMAKE_INSTALL_FULL_LIBEXECDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/strain)
 set_source_files_properties(files/parquet_records.cpp PROPERTIES
   COMPILE_DEFINITIONS "STRAIN_INSTALLED_MODULES=\"${installed_modules}\"")
 set_source_files_properties(split.cpp PROPERTIES COMPILE_DEFINITIONS "STRAIN_VERSION=\"${PROJECT_VERSION}\"")

@@ -1,0 +1,8 @@
+# Runs within CPack, on the finished package. CPack takes our modules for libraries, and has a .deb call ldconfig.
+if(CPACK_GENERATOR STREQUAL DEB)
+  set(tree "${CPACK_TOPLEVEL_DIRECTORY}/unpacked")
+  execute_process(COMMAND dpkg-deb --raw-extract "${CPACK_PACKAGE_FILES}" "${tree}" COMMAND_ERROR_IS_FATAL ANY)
+  file(REMOVE "${tree}/DEBIAN/postinst" "${tree}/DEBIAN/postrm")
+  execute_process(COMMAND dpkg-deb --root-owner-group -Zgzip --build "${tree}" "${CPACK_PACKAGE_FILES}"
+    OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
+endif()

@@ -1,0 +1,73 @@
+# Runs within `cmake --install`, and writes the files that depend on the prefix or on the built trainer.
+cmake_policy(VERSION 3.25)
+
+# A folder of GNUInstallDirs, or a path below one, as it will be once installed.
+function(installed_path result path)
+  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
+  if(NOT CMAKE_INSTALL_PREFIX)  # CMake drops the last slash, also of "/"
+    set(prefix /)
+  endif()
+  cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY "${prefix}" NORMALIZE OUTPUT_VARIABLE ${result})
+  return(PROPAGATE ${result})
+endfunction()
+
+# install_template(TEMPLATE DESTINATION [NAME PATH]...): @NAME@ becomes the installed PATH.
+function(install_template template destination)
+  while(ARGN)
+    list(POP_FRONT ARGN name path)
+    installed_path(${name} "${path}")
+  endwhile()
+  installed_path(file "${destination}")
+  cmake_path(GET file PARENT_PATH folder)
+  file(INSTALL DESTINATION "${folder}" TYPE DIRECTORY MESSAGE_NEVER FILES "")
+  message(STATUS "Installing: $ENV{DESTDIR}${file}")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${template}" "$ENV{DESTDIR}${file}" @ONLY NO_SOURCE_PERMISSIONS)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${file}")
+  return(PROPAGATE CMAKE_INSTALL_MANIFEST_FILES)
+endfunction()
+
+# Tells the launcher which libraries the built trainer loads, apart from LibTorch's, and from which folders.
+function(install_launcher)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "BUILT;BINDIR;BIN_TO_LIBEXEC;TORCH;RELEASE;FLAVOUR;COMPILER_FOLDERS" "")
+  set(system "^(/usr)?/lib(64|/[^/]+-linux-gnu)?$")
+  # A compiler from a module has its own C++ library, and sudo has dropped the module's LD_LIBRARY_PATH.
+  list(FILTER arg_COMPILER_FOLDERS EXCLUDE REGEX "${system}")
+  list(JOIN arg_COMPILER_FOLDERS : compiler_path)
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${compiler_path}" ldd "${arg_BUILT}"
+    OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "=> /[^\n]+ \\(" paths "${listing}")
+  list(TRANSFORM paths REPLACE "^=> (.*) \\($" "\\1")
+
+  cmake_path(SET wheels NORMALIZE "${arg_TORCH}/../nvidia")
+  foreach(path IN LISTS paths)
+    cmake_path(NORMAL_PATH path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET path FILENAME name)
+    cmake_path(IS_PREFIX wheels "${path}" in_wheel)
+    if(in_wheel OR folder STREQUAL "${arg_TORCH}/lib")
+      continue()
+    endif()
+    list(APPEND libraries ${name})
+    if(folder MATCHES "${system}")
+      list(APPEND system_folders ":${folder}")
+    else()
+      list(APPEND linked_folders ":${folder}")
+    endif()
+  endforeach()
+  list(JOIN libraries : libraries)
+  set(built_with "${arg_TORCH}")
+  foreach(name system_folders linked_folders built_with)
+    list(REMOVE_DUPLICATES ${name})
+    list(JOIN ${name} "" text)
+    string(REPLACE "'" "'\\''" ${name} "${text}")
+  endforeach()
+  set(torch_release ${arg_RELEASE})
+  set(torch_flavour "${arg_FLAVOUR}")
+  set(bin_to_libexec "${arg_BIN_TO_LIBEXEC}")
+
+  install_template(launcher.sh "${arg_BINDIR}/strain")
+  installed_path(bin "${arg_BINDIR}")
+  file(CHMOD "$ENV{DESTDIR}${bin}/strain" PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  return(PROPAGATE CMAKE_INSTALL_MANIFEST_FILES)
+endfunction()

@@ -1,0 +1,28 @@
+// The build, as it is once installed outside the checkout.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace strain::test {
+
+// The LibTorch that the trainer was built with.
+std::filesystem::path torch_folder();
+
+// A folder that holds `cmake --install` of one component.
+class Prefix : public ScratchDir {
+ public:
+  explicit Prefix(const std::string& component);
+};
+
+// The one file of that name at any depth, since GNUInstallDirs differ between systems.
+std::string find_file(const std::filesystem::path& folder, const std::string& name);
+
+// Shell code that makes the folder an environment with torch, and hides torch where it was. It needs a mount
+// namespace of its own.
+std::string move_torch_to(const std::filesystem::path& environment);
+
+}  // namespace strain::test
