@@ -21,6 +21,7 @@ if(STRAIN_MPI)
   find_package(MPI REQUIRED COMPONENTS C)
   pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
   target_sources(strain_runtime PRIVATE mpi/mpi_communicator.cpp mpi/mpi_world.cpp mpi/sum.cpp)
+  set_source_files_properties(mpi/sum.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # includes itself
   target_compile_definitions(strain_runtime PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(strain_runtime PRIVATE MPI::MPI_C PkgConfig::Highway)
 else()

@@ -69,7 +69,7 @@ def scan(entry: dict[str, str]) -> Unit:
 
 @functools.cache
 def content_hash(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+    return hashlib.sha256(file.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 @functools.cache

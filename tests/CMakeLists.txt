@@ -3,6 +3,7 @@ include(Catch)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 # Tests spend their time in the product; optimising their own code only slows the build.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+configure_file(.clang-tidy .clang-tidy COPYONLY)  # for the batches of a unity build, which are written there
 
 add_subdirectory(support)
 

@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr int kFormat = 1;
+constexpr int kGuardFormat = 1;
 constexpr int kBeatsPerSilence = 15;
 
 // Empty where there is no such file. Each opening gets past an NFS client's cache.
@@ -43,8 +43,8 @@ struct Holder {
   // The beat has a fixed width, so that the file can be rewritten in place on a full disk.
   std::string line() const {
     std::ostringstream words;
-    words << fmt::format("{} {:012} ", kFormat, beat) << std::quoted(host) << ' ' << std::quoted(job) << ' '
-          << restarts << ' ' << std::quoted(processes) << ' ' << pid << '\n';
+    words << fmt::format("{} {:012} ", kGuardFormat, beat) << std::quoted(host) << ' ' << std::quoted(job)
+          << ' ' << restarts << ' ' << std::quoted(processes) << ' ' << pid << '\n';
     return words.str();
   }
 };
@@ -60,13 +60,13 @@ Holder this_process() {
           .pid = getpid()};
 }
 
-std::optional<Holder> parse(const std::string& line) {
+std::optional<Holder> parse_holder(const std::string& line) {
   std::istringstream words(line);
   Holder holder;
   int format = 0;
   words >> format >> holder.beat >> std::quoted(holder.host) >> std::quoted(holder.job) >> holder.restarts >>
       std::quoted(holder.processes) >> holder.pid;
-  return words && format == kFormat && holder.pid > 0 ? std::optional(holder) : std::nullopt;
+  return words && format == kGuardFormat && holder.pid > 0 ? std::optional(holder) : std::nullopt;
 }
 
 bool is_gone(const Holder& other, const Holder& self) {
@@ -92,7 +92,7 @@ void outlast(const fs::path& rival, const Holder& self, std::chrono::millisecond
   bool noted = false;
   for (; is_present(rival) && Clock::now() - start < silence; std::this_thread::sleep_for(50ms)) {
     const std::string now = first_line(rival);
-    const std::optional<Holder> holder = parse(now);
+    const std::optional<Holder> holder = parse_holder(now);
     if (holder && is_gone(*holder, self)) break;
     const std::string who = !holder               ? "another job"
                             : holder->job.empty() ? fmt::format("process {} on {}", holder->pid, holder->host)

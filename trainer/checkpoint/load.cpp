@@ -13,7 +13,7 @@
 namespace strain {
 namespace {
 
-constexpr const char* kRemedy = "Use the config.json that belongs to these weights.";
+constexpr const char* kUseMatchingConfig = "Use the config.json that belongs to these weights.";
 
 // Returns the name under which the tensor is read, and strikes all of its names from `unclaimed`. Empty for a
 // tensor that may be absent, and is.
@@ -26,13 +26,13 @@ std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::opt
   if (names.empty()) {
     if (tensor.may_be_absent) return {};
     throw Error("{}: there is no tensor \"{}\", which the model's configuration calls for. {}", file,
-                tensor.name, kRemedy);
+                tensor.name, kUseMatchingConfig);
   }
   std::vector<int64_t> expected = tensor.shape;
   if (tensor.by_token) expected[0] = stored_tokens.value_or(expected[0]);
   if (const auto& shape = reader.shapes().at(names[0]); shape != expected) {
     throw Error("{}: the tensor \"{}\" has the shape {}, but the model's configuration gives {}. {}", file,
-                names[0], shape, expected, kRemedy);
+                names[0], shape, expected, kUseMatchingConfig);
   }
   for (const std::string& alias : std::span(names).subspan(1)) {
     if (!stored_tensors_differ(reader, names[0], alias)) continue;
@@ -134,7 +134,7 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
   }
   if (!unclaimed.empty()) {
     throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}", file,
-                *unclaimed.begin(), unclaimed.size(), kRemedy);
+                *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
   }
   StoredWeights weights{Source(std::move(reader), std::move(names), leeway.seed)};
   if (!unused.empty())

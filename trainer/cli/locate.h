@@ -9,6 +9,8 @@
 
 namespace strain {
 
+constexpr const char* kGenerationConfig = "generation_config.json";
+
 struct ModelPaths {
   std::filesystem::path config;                  // the file
   std::filesystem::path tokenizer;               // the folder

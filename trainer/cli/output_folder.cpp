@@ -9,6 +9,7 @@
 
 #include "runtime/error.h"
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/cli/locate.h"
 #include "trainer/io/file.h"
 #include "trainer/io/input_file.h"
 #include "trainer/tensors/safetensors.h"
@@ -24,7 +25,6 @@ constexpr const char* kMetrics = "metrics.jsonl";
 constexpr const char* kEvaluations = "eval.jsonl";
 constexpr const char* kStarts = "runs.jsonl";
 constexpr const char* kResults = "train_results.json";
-constexpr const char* kGenerationConfig = "generation_config.json";
 
 // Present from a run's start to its end. With it, a model in the folder is one that the user has given up.
 constexpr const char* kUnfinished = ".strain-unfinished";

@@ -14,8 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kGenerationConfig = "generation_config.json";
-
 // Where the files are that go with the configuration. Empty for --model_type.
 fs::path home_of(const ModelPaths& files) {
   return files.weights.value_or(files.config.empty() ? "" : fs::absolute(files.config).parent_path());

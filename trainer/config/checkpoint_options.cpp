@@ -32,7 +32,7 @@ std::string destination(const Given& given) {
 }
 
 // clang-format off
-constexpr std::array kOptions = std::to_array<Option>({
+constexpr std::array kCheckpointOptions = std::to_array<Option>({
   {"overwrite_output_dir", "", kTrain, "Output", "Start afresh over an earlier run, unless the job was requeued",
    SET(train.checkpoints.overwrite_output_dir, boolean(given))},
   {"export_to", "URL", kTrain, "Output", "Upload the finished model to this s3:// prefix",
@@ -57,7 +57,7 @@ constexpr std::array kOptions = std::to_array<Option>({
 
 }  // namespace
 
-std::span<const Option> checkpoint_options() { return kOptions; }
+std::span<const Option> checkpoint_options() { return kCheckpointOptions; }
 
 void finish_checkpoint(Command /*command*/, Arguments& arguments) {
   std::string& checkpoint = arguments.train.checkpoints.resume_from_checkpoint;

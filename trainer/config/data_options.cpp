@@ -17,7 +17,7 @@ constexpr Range kPercentage{0, 99.999, false, "a number from 0 to below 100"};
 constexpr Range kProbability{kPositive.lowest, 1, false, "a number above 0, up to 1"};
 
 // clang-format off
-constexpr std::array kOptions = std::to_array<Option>({
+constexpr std::array kDataOptions = std::to_array<Option>({
   {"task", "TASK", kWithData, "Data", "What to learn: summarization, mlm, clm or sft (required)",
    SET(train.data.recipe.task, task(given))},
   {"train_file", "FILE...", kTrain | kDownload, "Data", "The training records: files or patterns",
@@ -116,7 +116,7 @@ void check_sources(Command command, const DataFlags& data, std::vector<std::stri
 
 }  // namespace
 
-std::span<const Option> data_options() { return kOptions; }
+std::span<const Option> data_options() { return kDataOptions; }
 
 void finish_data(Command command, Arguments& arguments) {
   TrainFlags& train = arguments.train;

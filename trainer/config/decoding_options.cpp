@@ -13,7 +13,7 @@ constexpr Range kExponent{-100, 100, false, "a number from -100 to 100"};
 #define CHOOSE(member, value) SET(train.evaluation.decoding.member, value)
 
 // clang-format off
-constexpr std::array kOptions = std::to_array<Option>({
+constexpr std::array kDecodingOptions = std::to_array<Option>({
   {"prompt", "TEXT", kGenerate, "Data", "An input; may be repeated [each line of standard input]",
    ADD(prompts, given.text)},
   {"task", "TASK", kGenerate, "Data", "sft for the chat format, or one of the model's task_specific_params",
@@ -54,7 +54,7 @@ constexpr std::array kOptions = std::to_array<Option>({
 
 }  // namespace
 
-std::span<const Option> decoding_options() { return kOptions; }
+std::span<const Option> decoding_options() { return kDecodingOptions; }
 
 void finish_decoding(Command command, Arguments& arguments) {
   if ((command & kWithData) == 0) return;

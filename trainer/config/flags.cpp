@@ -88,9 +88,9 @@ std::string spellings(std::string_view names) {
   return join(all, ",");
 }
 
-class Parser {
+class FlagParser {
  public:
-  explicit Parser(const Subcommand& subcommand)
+  explicit FlagParser(const Subcommand& subcommand)
       : subcommand_(subcommand), app_(subcommand.summary, std::string("strain ") + subcommand.name) {
     app_.allow_extras();
     app_.formatter(std::make_shared<Help>());
@@ -194,9 +194,10 @@ Flags parse_flags(int argc, const char* const* argv) {
   if (argc < 2) throw Error("no command given. Start with one such as train; see strain --help.");
   const std::string first = argv[1];
   if (first == "--version") return Printout{"strain " STRAIN_VERSION "\n"};
-  if (first == "help" && argc > 2) return config::Parser(config::find_subcommand(argv[2])).parse({"--help"});
+  if (first == "help" && argc > 2)
+    return config::FlagParser(config::find_subcommand(argv[2])).parse({"--help"});
   if (first == "--help" || first == "-h" || first == "help") return Printout{config::overview()};
-  return config::Parser(config::find_subcommand(first)).parse({argv + 2, argv + argc});
+  return config::FlagParser(config::find_subcommand(first)).parse({argv + 2, argv + argc});
 }
 
 }  // namespace strain

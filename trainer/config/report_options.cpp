@@ -27,7 +27,7 @@ void add_monitors(Arguments& arguments, const Given& given) {
 }
 
 // clang-format off
-constexpr std::array kOptions = std::to_array<Option>({
+constexpr std::array kReportOptions = std::to_array<Option>({
   {"logging_steps", "N", kTrain, "Output", "Steps between log lines; below 1, a share of all steps [500]",
    SET(train.report.logging_steps, interval(given))},
   {"logging_first_step", "", kTrain, "Output", "Log the first step too",
@@ -46,7 +46,7 @@ constexpr std::array kOptions = std::to_array<Option>({
 
 }  // namespace
 
-std::span<const Option> report_options() { return kOptions; }
+std::span<const Option> report_options() { return kReportOptions; }
 
 void finish_report(Command /*command*/, Arguments& /*arguments*/) {}
 

@@ -7,7 +7,7 @@
 namespace strain {
 namespace {
 
-constexpr size_t kChunkBytes = 1 << 16;
+constexpr size_t kPackedChunkBytes = 1 << 16;
 constexpr int kGzipHeader = 16;
 
 [[noreturn]] void refuse(const InputFile& file, std::string_view cause) {
@@ -32,7 +32,7 @@ std::string Gunzip::read(InputFile& file, size_t count) {
   stream_->avail_out = static_cast<uInt>(count);
   while (stream_->avail_out > 0) {
     if (used_ == packed_.size()) {
-      packed_ = file.read(kChunkBytes);
+      packed_ = file.read(kPackedChunkBytes);
       used_ = 0;
     }
     if (packed_.empty() && !in_member_) break;

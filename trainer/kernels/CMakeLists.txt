@@ -7,6 +7,8 @@ target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highw
 # By flag and not by path: at run time the OpenMP library is LibTorch's, so that there is one pool of threads.
 target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
 target_link_libraries(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
+# Highway includes each file again for every instruction set.
+set_target_properties(strain_kernels PROPERTIES UNITY_BUILD OFF)
 # Each target is one more compilation; a processor without AVX2 gets the portable one.
 target_compile_definitions(strain_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
 

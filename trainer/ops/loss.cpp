@@ -11,7 +11,7 @@ namespace strain::ops {
 namespace {
 
 // Vocabularies have odd sizes, and a GPU's fast kernels want rows that start at a multiple of this.
-constexpr int64_t kAlignedColumns = 64;
+constexpr int64_t kAlignedLogits = 64;
 
 void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::optional<float> gradient_scale,
                    const at::Tensor& losses) {
@@ -35,7 +35,7 @@ void for_each_chunk(const at::Tensor& x, const Head& head, std::optional<int64_t
   const at::NoGradGuard no_grad;
   const int64_t vocabulary = head.weight.value.size(0);
   const int64_t most = std::min(chunk_rows.value_or(head_chunk_rows(vocabulary, x.size(1))), x.size(0));
-  const int64_t alignment = x.is_cpu() ? 1 : kAlignedColumns;
+  const int64_t alignment = x.is_cpu() ? 1 : kAlignedLogits;
   const at::Tensor room = x.new_empty({most, (vocabulary + alignment - 1) / alignment * alignment});
   for (int64_t first = 0; first < x.size(0); first += most) {
     const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + most); };

@@ -18,7 +18,7 @@ using nlohmann::ordered_json;
 constexpr const char* kFile = "report.json";
 constexpr int kFormat = 1;
 
-std::string text_of(const ordered_json& saved, const char* key) {
+std::string text_at(const ordered_json& saved, const char* key) {
   return saved.contains(key) && saved[key].is_string() ? saved[key].get<std::string>() : "";
 }
 
@@ -31,10 +31,10 @@ bool is_requeued(const std::string& saved_job) {
 RunIdentity identify_run(const fs::path& output_dir, bool resumes) {
   const auto saved =
       ordered_json::parse(std::ifstream(output_dir / kFile), nullptr, /*allow_exceptions=*/false);
-  std::string id = text_of(saved, "id");
+  std::string id = text_at(saved, "id");
   if (id.find_first_not_of("0123456789abcdef") != std::string::npos)
     id.clear();  // it goes into names of files
-  if (!id.empty() && (resumes || is_requeued(text_of(saved, "job_id")))) return {id};
+  if (!id.empty() && (resumes || is_requeued(text_at(saved, "job_id")))) return {id};
   std::random_device random;
   return {fmt::format("{:08x}{:04x}", random(), random() & 0xFFFF), id};
 }

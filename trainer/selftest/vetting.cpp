@@ -17,7 +17,7 @@ namespace {
 
 using Tensors = std::vector<at::Tensor>;
 
-constexpr int64_t kRows = 5;
+constexpr int64_t kVettedRows = 5;
 
 // Rows that move in packs, and rows that cannot. Each is more than a block's threads take at once.
 constexpr std::array<int64_t, 2> kWidths{4160, 522};
@@ -53,14 +53,15 @@ class Trials {
 
   // Of three heads in a little more than four.
   Tensors rotation(int64_t width, bool /*fused*/) const {
-    const at::Tensor x = leaf(width, 1), angles = noise({kRows, width / 64 * 8}, 2).mul(3);
+    const at::Tensor x = leaf(width, 1), angles = noise({kVettedRows, width / 64 * 8}, 2).mul(3);
     return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3));
   }
 
   Tensors loss(int64_t vocabulary, bool /*fused*/) const {
     const at::Tensor x = leaf(16, 1), matrix = put(noise({vocabulary, 16}, 2));
     const Weight head{matrix, matrix.new_zeros(matrix.sizes(), at::kFloat), true};
-    const at::Tensor labels = upload(std::array<int64_t, kRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
+    const at::Tensor labels =
+        upload(std::array<int64_t, kVettedRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
     const at::Tensor loss = ops::head_loss(x, {head}, labels, 0.5);
     loss.backward();
     return {loss, x.grad(), head.grad};
@@ -93,7 +94,7 @@ class Trials {
   }
 
   at::Tensor leaf(int64_t width, uint64_t seed) const {
-    return put(noise({kRows, width}, seed)).requires_grad_();
+    return put(noise({kVettedRows, width}, seed)).requires_grad_();
   }
 
   Tensors both_passes(const at::Tensor& x, const at::Tensor& y) const {
@@ -108,13 +109,13 @@ class Trials {
     const DropoutKeys keys = keys_on(at::kCPU);
     const Dropout dropout = keys.at(kRate, 0);
     std::vector<float> factors;
-    for (int64_t row = 0; row < kRows; ++row) {
+    for (int64_t row = 0; row < kVettedRows; ++row) {
       for (int64_t column = 0; column < width; ++column) {
         const bool dropped = draw(derive(dropout.key(row), 0), column) < dropout.threshold();
         factors.push_back(dropped ? 0 : dropout.kept_scale());
       }
     }
-    return put(upload(factors, at::kCPU).view({kRows, width}));
+    return put(upload(factors, at::kCPU).view({kVettedRows, width}));
   }
 
   Device& device_;

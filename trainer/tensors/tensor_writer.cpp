@@ -10,7 +10,7 @@
 namespace strain {
 namespace {
 
-constexpr int64_t kPieceNumel = 1 << 18;
+constexpr int64_t kWrittenPieceNumel = 1 << 18;
 
 int64_t numel_of(const TensorShape& tensor) { return checked_numel(tensor.shape).value_or(0); }
 
@@ -42,7 +42,7 @@ void TensorWriter::append(std::span<const float> values) {
   while (!values.empty()) {
     const TensorShape& tensor = tensors_[current_];
     const auto piece =
-        values.first(std::min({std::ssize(values), numel_of(tensor) - written_numel_, kPieceNumel}));
+        values.first(std::min({std::ssize(values), numel_of(tensor) - written_numel_, kWrittenPieceNumel}));
     if (tensor.dtype == "F32") {
       append_stored(std::as_bytes(piece));
     } else if (tensor.dtype == "BF16") {

@@ -129,7 +129,7 @@ constexpr std::string_view kAlpaca = R"({%- if system is not none %}
 {%- endfor %}
 {{- '\n\n### Response:\n' if add_generation_prompt }})";
 
-constexpr std::string_view kSafeRlhf = R"({{- 'BEGINNING OF CONVERSATION: ' }}
+constexpr std::string_view kSafeRlhfSource = R"({{- 'BEGINNING OF CONVERSATION: ' }}
 {%- for turn in turns %}
   {%- if turn.role == 'user' %}
     {{- 'USER: ' ~ turn.content ~ ' ASSISTANT:' }}
@@ -179,7 +179,7 @@ std::span<const Format> formats() {
       {.name = "alpaca", .source = source_of(kAlpaca),
        .switches = {{"starts_with_bos", false}, {"trims", false}, {"has_preamble", true}},
        .alternates = true, .is_framed = true},
-      {.name = "safe-rlhf", .source = source_of(kSafeRlhf), .switches = {{"starts_with_bos", false}},
+      {.name = "safe-rlhf", .source = source_of(kSafeRlhfSource), .switches = {{"starts_with_bos", false}},
        .alternates = true, .has_system = false, .is_framed = true},
       {.name = "plain", .source = source_of(kPlain), .switches = {{"starts_with_bos", false}}, .is_framed = true}};
   // clang-format on

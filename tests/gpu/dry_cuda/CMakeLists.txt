@@ -2,7 +2,8 @@ function(stand_in name)
   add_library(${name} MODULE ${ARGN})
   target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${STRAIN_NCCL_INCLUDE_DIR})
   target_compile_options(${name} PRIVATE -O2)  # its time counts in the benchmarks
-  set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+  set_target_properties(${name} PROPERTIES PREFIX "" UNITY_BUILD OFF
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 endfunction()
 
 stand_in(dry_cuda cublas.cpp devices.cpp kernels.cpp ledger.cpp memory.cpp nccl.cpp streams.cpp trace.cpp)

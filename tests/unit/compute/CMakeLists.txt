@@ -30,4 +30,4 @@ target_compile_options(engine_tsan PRIVATE -fsanitize=thread -g1)
 target_link_options(engine_tsan PRIVATE -fsanitize=thread ${delay_streams})
 target_link_libraries(engine_tsan PRIVATE
   strain_test_support strain_checkpoint strain_models PkgConfig::Highway PkgConfig::PMIx)
-set_target_properties(engine_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(engine_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)

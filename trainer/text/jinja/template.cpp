@@ -18,7 +18,7 @@ using Kind = Token::Kind;
 using Run = Template::Run;
 using Statement = std::function<void(Run&)>;
 
-constexpr int kMaxDepth = 100;
+constexpr int kMaxBlockDepth = 100;
 constexpr int64_t kStatementWork = 100;
 
 Statement parse_body(Tokens& tokens, int depth);
@@ -151,7 +151,7 @@ Statement parse_statement(Tokens& tokens, int depth) {
 
 // Up to a tag that ends a block, or the end.
 Statement parse_body(Tokens& tokens, int depth) {
-  if (depth > kMaxDepth) throw Error("its blocks nest more than {} deep", kMaxDepth);
+  if (depth > kMaxBlockDepth) throw Error("its blocks nest more than {} deep", kMaxBlockDepth);
   const auto is_over = [&] {
     if (tokens.peek().kind != Kind::kBlockStart) return tokens.peek().kind == Kind::kEnd;
     return tokens.peek(1).text.starts_with("end") || tokens.sees("else", 1) || tokens.sees("elif", 1);
