@@ -127,8 +127,8 @@ TEST_CASE("memory stays flat over 1000 steps of varying lengths", "[full]") {
       GENERATE(Command{"--zero_stage=2", "--offload=cpu", "--bf16"},
                Command{"--zero_stage=3", "--offload=nvme", "--fp16", "--gradient_checkpointing"});
   const auto after = [&](const std::string& steps) {
-    return resident_mebibytes(site,
-                              settings + Command{"--use_cpu", "--no_shuffle=false", "--max_steps", steps});
+    return resident_mebibytes(
+        site, settings + Command{"--use_cpu", "--no_shuffle=false", "--save_steps=50", "--max_steps", steps});
   };
   const double early = after("100"), late = after("1000");
   fmt::print("{:.1f} MiB after 100 steps, {:.1f} after 1000\n", early, late);

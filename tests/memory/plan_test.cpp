@@ -59,7 +59,7 @@ TEST_CASE("a plan needs only config.json and follows ZeRO's arithmetic") {
 
 TEST_CASE("a smaller GPU gets dearer settings and they fit") {
   const Site site(t5_3b());
-  const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=4"};
+  const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=8"};
   for (const auto& [limit, expected] : std::vector<std::pair<Command, std::string>>{
            {{"--gpu_memory=80G"}, "--zero_stage 1 --offload none\n"},
            {{"--gpu_memory=16G"}, "--zero_stage 3 --offload none --gradient_checkpointing\n"},
@@ -74,7 +74,7 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
   CHECK(tight.at("fits") == false);
   CHECK(tight.at("cheapest").at("offload_param") == "cpu");
   CHECK(tight.at("cheapest").at("micro_batch_size") < 4);
-  CHECK(tight.at("cheapest").at("train_batch_size") == 16);
+  CHECK(tight.at("cheapest").at("train_batch_size") == 32);
   CHECK(site.planned(run + Command{"--gpu_memory=1G"}).at("cheapest").is_null());
 }
 

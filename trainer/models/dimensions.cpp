@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/kernels/cpu/processor.h"
+#include "trainer/ops/dtype.h"
 #include "trainer/ops/loss.h"
+#include "trainer/ops/product.h"
 
 namespace strain {
 namespace {
@@ -36,7 +37,7 @@ class Costs {
         element_(static_cast<double>(element_bytes(work.precision))) {}
 
   // What one block hands to the next.
-  double output(double length) const { return records_ * length * width_ * element_; }
+  double output(double length) const { return tensor(length, width_); }
 
   // These three leave out what they hand on.
   Cost layer(double source) const {
@@ -56,21 +57,28 @@ class Costs {
     return {2 * output(target), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
-  // ATen takes the position bias whole: one matrix for a stack, or one for each record where it also hides
-  // padding. Its gradient comes for each record, and adds up over the layers in fp32.
+  // ATen takes the position bias whole: one matrix for a stack, and one for each record where it also hides
+  // padding. Its gradient comes for each record, and their sum adds up over the layers in fp32.
   Cost bias(double length, bool causal) const {
     if (!work_.on_gpu || !model_.learned_bias) return {};
     const double one = static_cast<double>(model_.heads) * length * length;
-    const double cells = work_.batch.padded && !causal ? records_ * one : one;
-    return {cells * element_, work_.training ? records_ * one * element_ + cells * kFp32Bytes : 0};
+    const double kept = work_.batch.padded && !causal ? 1 + records_ : 1;
+    // Where the gradient is the largest tensor, lasting ones split its block, and the next needs another.
+    const double largest = (model_.activation.gated ? 2 : 1) * length * static_cast<double>(model_.hidden);
+    const double gradients = (one > largest ? 2 : 1) * records_ + 1;
+    return {kept * one * element_, work_.training ? one * (gradients * element_ + kFp32Bytes) : 0};
   }
 
  private:
-  // The fp32 copies of both operands and the result, where the processor lacks products in this precision.
+  // With a row for each token. ATen's GPU allocator rounds a large one up.
+  double tensor(double length, double columns) const {
+    constexpr double kLargeBytes = 10 << 20, kRoundBytes = 2 << 20;
+    const double bytes = records_ * length * columns * element_;
+    return work_.on_gpu && bytes > kLargeBytes ? std::ceil(bytes / kRoundBytes) * kRoundBytes : bytes;
+  }
+
   double product(double rows, double in, double out) const {
-    const bool widened =
-        work_.precision == DType::kFp16 || (work_.precision == DType::kBf16 && !cpu::has_bf16_products());
-    return widened && !work_.on_gpu ? (rows * in + in * out + rows * out) * kFp32Bytes : 0;
+    return work_.on_gpu ? 0 : ops::product_scratch_bytes(rows, in, out, scalar_type_of(work_.precision));
   }
 
   // The norm's result. In fp16, also the residual sum before it is clamped.
@@ -79,11 +87,11 @@ class Costs {
   }
 
   Cost attention(double queries, double keys) const {
-    const double query_bytes = records_ * queries * inner_ * element_;
+    const double query_bytes = tensor(queries, inner_);
     // Off the flash kernel, a GPU repeats shared keys for each head and keeps the result with and without
     // padding.
     const bool on_grid = work_.on_gpu && (model_.learned_bias || work_.precision == DType::kFp32);
-    const double key_bytes = records_ * keys * (on_grid ? inner_ : key_inner_) * element_;
+    const double key_bytes = tensor(keys, on_grid ? inner_ : key_inner_);
     const double copies = on_grid && work_.batch.padded ? 2 : 1;
     const double normed = model_.copies_heads ? query_bytes + key_bytes : 0;
     // ALiBi makes the heads eight columns wider, and the result is kept in both widths.
@@ -100,7 +108,7 @@ class Costs {
   // Only the activation's input is kept. The backward pass adds its gradient, and the output's.
   Cost feed_forward(double length) const {
     const auto hidden = static_cast<double>(model_.hidden);
-    const double bytes = records_ * length * hidden * element_;
+    const double bytes = tensor(length, hidden);
     const double inputs = model_.activation.gated ? 2 : 1;
     return {sublayer(length) + inputs * bytes,
             (work_.training ? inputs + 1 : 1) * bytes + product(records_ * length, width_, inputs * hidden)};

@@ -61,7 +61,7 @@ at::Tensor add_output(const Config& c, Scope& scope, const at::Tensor& x, const 
 at::Tensor self_attention(const Config& c, Scope& scope, Weights w, Earlier in, bool causal) {
   const at::Tensor projected = ops::linear(norm(c, in[0], w[kSelfNorm]), w[kSelfQueriesKeysValues]);
   const at::Tensor attended = scope.self_attention(
-      {.queries = projected, .bias = in[1]},
+      {.queries = projected, .bias = in[1], .masked_bias = causal ? at::Tensor() : in[2]},
       {.heads = c.num_heads, .causal = causal, .dropout = scope.dropout(c.dropout_rate)});
   return add_output(c, scope, in[0], ops::linear(attended, w[kSelfOut]));
 }
@@ -72,7 +72,11 @@ at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weig
                     ops::activate_linear(hidden, c.activation, scope.dropout(c.dropout_rate), w[kFeedOut]));
 }
 
-// Of the layer before and the bias.
+at::Tensor masked_bias(const Config&, Scope& scope, Weights, Earlier in) {
+  return ops::masked_bias(in[0], scope.tokens().sequences);
+}
+
+// Of the layer before, the bias and the masked bias.
 at::Tensor encoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
   return feed_forward(c, scope, self_attention(c, scope, w, in, /*causal=*/false),
                       w.last(kFeedForwardParams));
@@ -104,6 +108,7 @@ void add_blocks(Model& model, const Config& config) {
     const size_t bias = blocks.add(kRoot, {}, [=](const Config& c, Scope& scope, Weights w, Earlier) {
       return relative_bias(c, scope, w[table], /*bidirectional=*/table == kEncoderBias);
     });
+    if (table == kEncoderBias) inputs.push_back(blocks.add(kRoot, {bias}, masked_bias));
     inputs.insert(inputs.begin(), {blocks.add(kRoot, {}, embed), bias});
     for (int64_t i = 0; i < layers; ++i) inputs[0] = blocks.add(++unit, inputs, layer);
     return blocks.add(kRoot, {inputs[0]}, [=](const Config& c, Scope& scope, Weights w, Earlier in) {

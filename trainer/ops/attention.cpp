@@ -51,7 +51,7 @@ std::vector<at::Tensor> defined_tensors(const AttentionInputs& inputs) {
 
 std::vector<at::Tensor> backward(const AttentionInputs& inputs, const AttentionShape& shape,
                                  const at::Tensor& dout) {
-  const auto& [queries, keys_values, bias, slopes] = inputs;
+  const at::Tensor &queries = inputs.queries, &keys_values = inputs.keys_values, &bias = inputs.bias;
   AttentionInputs gradients{queries.new_empty(queries.sizes())};
   if (keys_values.defined()) gradients.keys_values = keys_values.new_empty(keys_values.sizes());
   if (bias.defined()) gradients.bias = bias.new_zeros({shape.queries->count(), bias.size(0), bias.size(1)});
@@ -75,6 +75,10 @@ std::vector<at::Tensor> AttentionInputs::split(int64_t group) const {
 
 at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
   return is_tiled(bias) ? bias : plain::score_offsets(bias, shape, type);
+}
+
+at::Tensor masked_bias(const at::Tensor& shared, const Sequences& keys) {
+  return is_tiled(shared) ? shared.detach() : plain::without_padding(shared.detach(), keys);
 }
 
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {

@@ -28,6 +28,8 @@ struct AttentionInputs {
   // Or else fp32 [heads], which gets no gradient: what a causal score loses for each place of distance
   // (ALiBi).
   at::Tensor slopes;
+  // With a shared bias that is not causal: what masked_bias() has made of it.
+  at::Tensor masked_bias;
 
   // Views of the queries, keys and values.
   std::vector<at::Tensor> split(int64_t group) const;
@@ -36,6 +38,10 @@ struct AttentionInputs {
 // A bias in the form that is cheapest for all the layers of this shape and type. ATen's kernels take it as a
 // whole matrix, which they would otherwise each make and keep.
 at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type);
+
+// A shared bias with each sequence's padding hidden. It is a constant: the gradient goes to the shared bias,
+// which is smaller by the number of sequences.
+at::Tensor masked_bias(const at::Tensor& shared, const Sequences& keys);
 
 // [query rows, width]
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);

@@ -25,6 +25,9 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 // ops::shared_bias: what is added to the scores, in a shape that broadcasts to theirs.
 at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type);
 
+// ops::masked_bias. Causal offsets need none, since padding comes last.
+at::Tensor without_padding(const at::Tensor& offsets, const Sequences& keys);
+
 // Flash attention where that serves. Otherwise it pads to the longest sequence: ATen's kernels take a learned
 // bias or packed lengths, but not both.
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "trainer/ops/autograd.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/private_operators.h"
 
@@ -85,10 +86,22 @@ at::Tensor hidden_keys(const AttentionShape& shape, at::Device device) {
   return shape.causal ? causal_mask(shape, device) : shape.keys->grid().is_padding;
 }
 
+// ATen would otherwise make such a copy in each layer.
+at::Tensor with_aligned_rows(const at::Tensor& offsets) {
+  return aligned(offsets).contiguous().narrow(3, 0, offsets.size(3));
+}
+
+at::Tensor biased_mask(const AttentionInputs& inputs, const AttentionShape& shape) {
+  at::Tensor offsets =
+      inputs.bias.dim() == 2 ? score_offsets(inputs.bias, shape, inputs.queries.scalar_type()) : inputs.bias;
+  if (shape.causal || !shape.keys->grid().is_padding.defined()) return offsets;
+  if (!inputs.masked_bias.defined()) return without_padding(offsets, *shape.keys);
+  return with_backward(inputs.masked_bias.detach(), offsets,
+                       [](const at::Tensor& each) { return std::vector{each.sum(0, /*keepdim=*/true)}; });
+}
+
 std::optional<at::Tensor> mask_of(const AttentionInputs& inputs, const AttentionShape& shape) {
-  const at::Tensor& bias = inputs.bias;
-  if (bias.defined())
-    return bias.dim() == 2 ? score_offsets(bias, shape, inputs.queries.scalar_type()) : bias;
+  if (inputs.bias.defined()) return biased_mask(inputs, shape);
   const at::Tensor hidden = hidden_keys(shape, inputs.queries.device());
   if (!hidden.defined()) return std::nullopt;
   return inputs.queries.new_zeros(hidden.sizes()).masked_fill_(hidden, kMinusInfinity);
@@ -113,11 +126,14 @@ at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at
   const int64_t queries = shape.queries->longest(), keys = shape.keys->longest();
   // Each query's row is a window of the table, one place further left than the row before.
   const at::Tensor windows = bias.unfold(1, keys, 1).narrow(1, bias.size(1) / 2 - keys + 1, queries);
-  at::Tensor offsets = windows.flip(1).to(type).unsqueeze(0);
-  if (const at::Tensor hidden = hidden_keys(shape, bias.device()); hidden.defined())
-    offsets = offsets.masked_fill(hidden, kMinusInfinity);
-  // ATen would make a copy with aligned rows in each layer.
-  return aligned(offsets).contiguous().narrow(3, 0, keys);
+  const at::Tensor offsets = windows.flip(1).to(type).unsqueeze(0);
+  return with_aligned_rows(
+      shape.causal ? offsets.masked_fill(causal_mask(shape, bias.device()), kMinusInfinity) : offsets);
+}
+
+at::Tensor without_padding(const at::Tensor& offsets, const Sequences& keys) {
+  const at::Tensor& padding = keys.grid().is_padding;
+  return padding.defined() ? with_aligned_rows(offsets.masked_fill(padding, kMinusInfinity)) : offsets;
 }
 
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {

@@ -282,6 +282,7 @@ TEST_CASE("Attention over packed sequences matches its definition") {
   set_fused(Kernel::kAttention, false);
   check(as_op([](ops::AttentionInputs inputs, const ops::AttentionShape& its_shape) {
           inputs.bias = ops::shared_bias(inputs.bias, its_shape, inputs.queries.scalar_type());
+          inputs.masked_bias = ops::masked_bias(inputs.bias, *its_shape.keys);
           return ops::attention(inputs, its_shape);
         }),
         as_op(attention_by_definition), given);
