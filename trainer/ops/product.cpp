@@ -26,15 +26,21 @@ constexpr int64_t kTermNumel = int64_t{1} << 21;
 
 bool widening = !cpu::has_bf16_products();
 
+bool is_widened(at::ScalarType type) { return type == at::kHalf || (widening && type == at::kBFloat16); }
+
 // The type that products of this operand are made in.
 at::ScalarType working_type(const at::Tensor& operand) {
-  const at::ScalarType type = operand.scalar_type();
-  return operand.is_cpu() && (type == at::kHalf || (widening && type == at::kBFloat16)) ? at::kFloat : type;
+  return operand.is_cpu() && is_widened(operand.scalar_type()) ? at::kFloat : operand.scalar_type();
+}
+
+bool prefers_onednn() {
+  static const bool faster = cpu::is_slow_under_mkl() && at::hasMKLDNN();
+  return faster;
 }
 
 bool suits_onednn(const at::Tensor& a, const at::Tensor& b) {
-  static const bool faster = cpu::is_slow_under_mkl() && at::hasMKLDNN();
-  return faster && a.is_cpu() && a.scalar_type() == at::kFloat && a.numel() * b.size(1) >= kLeastForOneDnn &&
+  return prefers_onednn() && a.is_cpu() && a.scalar_type() == at::kFloat &&
+         a.numel() * b.size(1) >= kLeastForOneDnn &&
          std::max({a.size(0), a.size(1), b.size(1)}) <= kLongestForOneDnn;
 }
 
@@ -96,6 +102,15 @@ void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {
   const at::NoGradGuard no_grad;
   at::Tensor grad = bias.grad;
   bias.sums ? grad.add_(dy.sum(0)) : at::sum_out(grad, dy, 0);
+}
+
+double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type) {
+  // Packed operands and code, which small products never touch. Measured on one thread.
+  constexpr double kLibraryBytes = 14 << 20;
+  const int libraries = prefers_onednn() && (type == at::kFloat || is_widened(type)) ? 2 : 1;
+  const double copies =
+      is_widened(type) ? (rows * depth + depth * columns + rows * columns) * sizeof(float) : 0;
+  return copies + (rows * depth * columns >= kLeastForOneDnn ? libraries * kLibraryBytes : 0);
 }
 
 void widen_bf16_products(bool widen) { widening = widen; }

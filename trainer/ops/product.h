@@ -17,6 +17,10 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
 // Adds the sum of dy's rows to the gradient, if the bias has one.
 void add_bias_gradient(const Weight& bias, const at::Tensor& dy);
 
+// An estimate of what a product of [rows, depth] and [depth, columns] takes on the CPU, besides those and its
+// result.
+double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type);
+
 // Whether bf16 operands on the CPU are widened to fp32 first, as fp16 ones always are. It starts true on a
 // processor without bf16 instructions, where that is about three times faster; the result is the same but for
 // the order of sums.

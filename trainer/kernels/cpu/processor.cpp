@@ -30,7 +30,7 @@ bool has_bf16_products() {
 
 bool is_slow_under_mkl() {
 #if defined(__x86_64__)
-  return !__builtin_cpu_is("intel");
+  return !__builtin_cpu_is("intel") && __builtin_cpu_supports("avx512f");
 #else
   return false;
 #endif

@@ -10,7 +10,7 @@ namespace strain::cpu {
 // Without bf16 dot-product instructions, a bf16 matrix product is emulated at a third of fp32's speed.
 bool has_bf16_products();
 
-// MKL, which LibTorch takes for fp32 products, keeps its fast code for Intel's processors.
+// MKL, which LibTorch takes for fp32 products, keeps its AVX-512 code for Intel's processors.
 bool is_slow_under_mkl();
 
 // For the kernels called from any thread. The default is OpenMP's.
