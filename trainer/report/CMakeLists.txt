@@ -1,9 +1,6 @@
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
-
 add_library(strain_report STATIC
   console.cpp csv_files.cpp event_file.cpp hardware.cpp log_file.cpp monitors.cpp progress.cpp records.cpp reporter.cpp
   results.cpp run_identity.cpp wandb.cpp)
-target_include_directories(strain_report SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(strain_report PUBLIC strain_runtime PRIVATE strain_io)
 
 configure_file(strain_wandb.py ${PROJECT_BINARY_DIR}/bin/strain-wandb COPYONLY)

@@ -6,31 +6,26 @@
 #include <bit>
 #include <chrono>
 #include <optional>
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
 
 #include "runtime/launcher.h"
+#include "trainer/io/protobuf.h"
 #include "trainer/report/log_file.h"
 
 namespace strain {
 namespace {
 
 namespace fs = std::filesystem;
+using protobuf::bytes_field;
+using protobuf::little_endian;
 
 // The fields of TensorFlow's Event, Summary and Summary.Value messages.
-constexpr protozero::pbf_tag_type kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5;
-constexpr protozero::pbf_tag_type kValue = 1;
-constexpr protozero::pbf_tag_type kTag = 1, kSimpleValue = 2;
+constexpr uint64_t kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5;
+constexpr uint64_t kValue = 1;
+constexpr uint64_t kTag = 1, kSimpleValue = 2;
 
 constexpr std::string_view kFileStart = "events.out.tfevents.";
 constexpr size_t kLengthBytes = 8;
 constexpr size_t kChecksumBytes = 4;
-
-std::string little_endian(uint64_t number, size_t size) {
-  std::string bytes;
-  for (size_t index = 0; index < size; ++index) bytes += static_cast<char>(number >> (8 * index));
-  return bytes;
-}
 
 // CRC-32C, masked as TFRecord has it.
 std::string with_checksum(std::string bytes) {
@@ -60,20 +55,22 @@ std::optional<std::string_view> take_event(std::string_view& log) {
 
 // Its section and step; nothing for an event without figures.
 std::optional<Point> place_of(std::string_view event) {
-  protozero::pbf_reader message(event.data(), event.size());
-  if (!message.next(kStep)) return std::nullopt;
-  const int64_t step = message.get_int64();
-  for (const protozero::pbf_tag_type field : {kSummary, kValue}) {
-    if (!message.next(field)) return std::nullopt;
-    message = message.get_message();
+  protobuf::Reader message(event, "a TensorBoard event is not whole. Remove the run's event file.");
+  if (!message.skip_to(kStep)) return std::nullopt;
+  const auto step = static_cast<int64_t>(message.field().integer);
+  for (const uint64_t field : {kSummary, kValue}) {
+    if (!message.skip_to(field)) return std::nullopt;
+    message = message.inner();
   }
-  if (!message.next(kTag)) return std::nullopt;
-  return Point{message.get_string().starts_with(kSectionNames[kEvaluation]) ? kEvaluation : kTraining, step};
+  if (!message.skip_to(kTag)) return std::nullopt;
+  return Point{message.field().bytes.starts_with(kSectionNames[kEvaluation]) ? kEvaluation : kTraining, step};
 }
 
 double now_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
+
+std::string time_field() { return protobuf::double_field(kWallTime, now_seconds()); }
 
 // Oldest first. There are two only after a crash between writing the one and removing the other.
 std::vector<fs::path> files_of(const fs::path& folder, const std::string& run_id) {
@@ -93,10 +90,7 @@ class EventFile : public Monitor {
   EventFile(const fs::path& folder, const std::string& run_id, int64_t done_steps)
       : file_(folder / fmt::format("{}{}.{}.{}", kFileStart, static_cast<int64_t>(now_seconds()), host_name(),
                                    run_id)) {
-    std::string version;
-    protozero::pbf_writer event(version);
-    event.add_double(kWallTime, now_seconds());
-    event.add_string(kFileVersion, "brain.Event:2");
+    const std::string version = time_field() + bytes_field(kFileVersion, "brain.Event:2");
     const std::vector<fs::path> earlier = files_of(folder, run_id);
     const bool resumes = done_steps > 0 && !earlier.empty();
     start_log(file_,
@@ -109,19 +103,14 @@ class EventFile : public Monitor {
   void add(const Point& point) override {
     if (point.step <= last_steps_[point.section]) return;
     last_steps_[point.section] = point.step;
-    std::string bytes;
-    {
-      protozero::pbf_writer event(bytes);
-      event.add_double(kWallTime, now_seconds());
-      event.add_int64(kStep, point.step);
-      protozero::pbf_writer summary(event, kSummary);
-      for (const auto& [name, number] : point.values) {
-        protozero::pbf_writer value(summary, kValue);
-        value.add_string(kTag, fmt::format("{}/{}", kSectionNames[point.section], name));
-        value.add_float(kSimpleValue, static_cast<float>(number));
-      }
+    std::string summary;
+    for (const auto& [name, number] : point.values) {
+      summary +=
+          bytes_field(kValue, bytes_field(kTag, fmt::format("{}/{}", kSectionNames[point.section], name)) +
+                                  protobuf::float_field(kSimpleValue, static_cast<float>(number)));
     }
-    append_to_log(file_, record_of(bytes));
+    append_to_log(file_, record_of(time_field() + protobuf::integer_field(kStep, point.step) +
+                                   bytes_field(kSummary, summary)));
   }
 
  private:

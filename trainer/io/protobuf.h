@@ -1,0 +1,47 @@
+// The wire format of protocol buffers, for SentencePiece's models and TensorBoard's events. Google's library
+// would clash with the copy inside LibTorch.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace strain::protobuf {
+
+struct Field {
+  uint64_t number = 0;
+  uint64_t integer = 0;
+  std::string_view bytes;  // of a string, an inner message or a floating-point number
+};
+
+// Steps through the fields of a message. Throws an Error with the text `if_broken` at one that is not whole.
+// Both texts must outlive this.
+class Reader {
+ public:
+  Reader(std::string_view message, std::string_view if_broken) : rest_(message), if_broken_(if_broken) {}
+
+  // Each is false at the end of the message.
+  bool next();
+  bool skip_to(uint64_t number);
+
+  const Field& field() const { return field_; }
+  Reader inner() const { return {field_.bytes, if_broken_}; }
+  void require(bool is_sound) const;
+
+ private:
+  std::string_view take(uint64_t count);
+  uint64_t take_varint();
+
+  std::string_view rest_, if_broken_;
+  Field field_;
+};
+
+// A message is its fields, one after the other.
+std::string integer_field(uint64_t number, uint64_t value);
+std::string float_field(uint64_t number, float value);
+std::string double_field(uint64_t number, double value);
+std::string bytes_field(uint64_t number, std::string_view bytes);
+
+std::string little_endian(uint64_t value, size_t bytes);
+
+}  // namespace strain::protobuf
