@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # Configures and builds $root/build. To be sourced after setup.sh.
 
+# As a list for CMake. Paths relative to the checkout let every checkout share the cache.
+compiler_cache() { echo "env;CCACHE_DIR=${cache:?}/ccache;CCACHE_BASEDIR=${root:?};CCACHE_NOHASHDIR=1;ccache"; }
+
 configure() {
     set_up
-    # Paths relative to the checkout let every checkout share the compiler cache.
-    local ccache="env;CCACHE_DIR=${cache:?}/ccache;CCACHE_BASEDIR=${root:?};CCACHE_NOHASHDIR=1;ccache"
+    local ccache
+    ccache=$(compiler_cache)
     local options=(-S "$root" -B "$root/build" -G Ninja -DSTRAIN_TESTS=ON -DSTRAIN_WERROR=ON
         "-DSTRAIN_PYTHON=${python:?}" "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" "-DCMAKE_CUDA_COMPILER_LAUNCHER=$ccache")
     # CMake remembers what it found, so start afresh when the CUDA toolkit has come or gone.

@@ -1,0 +1,151 @@
+#include "tests/fuzz/readers.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <sstream>
+
+#include "spank/command_line.h"
+#include "spank/cpu_set.h"
+#include "spank/handoff.h"
+#include "spank/options.h"
+#include "tests/support/files.h"
+#include "trainer/checkpoint/checksums.h"
+#include "trainer/checkpoint/manifest.h"
+#include "trainer/config/resolve.h"
+#include "trainer/data/conversation.h"
+#include "trainer/data/records.h"
+#include "trainer/tensors/safetensors.h"
+#include "trainer/text/chat.h"
+
+namespace strain::test {
+namespace {
+
+void require(bool holds, const char* what) {
+  if (!holds) throw std::logic_error(what);
+}
+
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && name.size() < 64 && name[0] != '.' &&
+         name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string_view::npos;
+}
+
+// Returns the files' paths.
+std::vector<std::string> unpack(std::string_view input, const ScratchDir& folder) {
+  constexpr std::string_view kOpen = "==> ", kClose = " <==\n";
+  std::vector<std::string> files;
+  while (input.starts_with(kOpen) && input.find(kClose, kOpen.size()) != std::string_view::npos) {
+    input.remove_prefix(kOpen.size());
+    const std::string_view name = input.substr(0, input.find(kClose));
+    input.remove_prefix(name.size() + kClose.size());
+    const std::string_view bytes = input.substr(0, input.find("\n==> "));
+    input.remove_prefix(std::min(input.size(), bytes.size() + 1));
+    if (is_plain_name(name)) files.push_back(folder.write(name, bytes));
+  }
+  return files;
+}
+
+void read_configuration(std::string_view input) {
+  const ScratchDir folder;
+  resolve_settings({.deepspeed = folder.write("ds.json", input)}, /*ranks=*/1);
+}
+
+void read_weights(std::string_view input) {
+  const ScratchDir folder;
+  unpack(input, folder);
+  const TensorReader weights(folder.path());
+  for (const auto& [name, tensor] : weights.tensors()) {
+    if (!widens_to_float(tensor.dtype)) continue;
+    std::vector<float> values(std::min<int64_t>(tensor.numel, 64));
+    tensor.read(0, values);
+    tensor.read(tensor.numel - std::ssize(values), values);
+  }
+}
+
+void read_tokenizer(std::string_view input) {
+  const ScratchDir folder;
+  unpack(input, folder);
+  const Tokenizer tokenizer(folder.path());
+  for (const char* text : {"", " ba  be's 12, <s>[MASK]</s>\n", "Stra\u00dfe \ud55c e\u0301 \U0001F600"}) {
+    const std::vector<int32_t> ids = tokenizer.encode(text);
+    require(std::ranges::all_of(ids, [&](int32_t id) { return id >= 0 && id < tokenizer.vocabulary_size(); }),
+            "an id lies outside the vocabulary");
+    tokenizer.readable(ids);
+  }
+  tokenizer.exported_files();
+  if (tokenizer.chat_template().empty()) return;
+  ChatFormat(tokenizer, "").encode({.messages = {{"user", "ba"}, {"assistant", "be"}}});
+}
+
+void read_records(std::string_view input) {
+  const ScratchDir folder;
+  for (const std::string& file : unpack(input, folder)) {
+    const bool is_chat = file.find("/chat") != std::string::npos;
+    const ReadingHints hints{.columns = {"text", "summary", "prompt", "completion"},
+                             .one_column = file.find("/prose") != std::string::npos};
+    const std::unique_ptr<RecordReader> reader = open_records(file, hints);
+    for (RawRecord raw; reader->next(raw); raw = {}) {
+      const Record record = decode(reader->source, raw);
+      record.values.dump();  // throws unless its text is UTF-8
+      if (is_chat) conversations_of(record);
+    }
+  }
+}
+
+// The input ends before the manifest's own checksum, which no fuzzer would guess.
+void read_sealed_manifest(std::string_view input) {
+  std::string bare(input);
+  std::erase_if(bare,
+                [](char letter) { return std::string_view(" \t\r\n").find(letter) != std::string::npos; });
+  const ScratchDir folder;
+  folder.write(kManifestFile, fmt::format("{}\"manifest_crc32\": {}}}", input, checksum(bare)));
+  require(read_manifest(folder.path()).bytes() >= 0, "a checkpoint's size is negative");
+}
+
+// Each line is an argument in plugstack.conf, and of srun. The first is also what srun hands to a node.
+void read_plugin_options(std::string_view input) {
+  spank::Words words;
+  std::istringstream lines{std::string(input)};
+  for (std::string line; std::getline(lines, line);) words.push_back(line);
+  if (words.empty()) return;
+  spank::parse_settings(words);
+  const spank::CommandLine line(words);
+  spank::OptionValues values;
+  for (const spank::OptionSpec& spec : spank::kOptionSpecs) {
+    if (const auto value = line.value(spec.name)) values[spec.name] = *value;
+  }
+  spank::parse_options(values);
+  require(spank::decode(spank::encode({.options = values})).options == values,
+          "a handoff changes its options");
+  if (words[0] != "srun") spank::parse_options(spank::decode(words[0]).options);
+}
+
+void read_cpu_list(std::string_view input) {
+  const spank::CpuSet cpus = spank::parse_cpu_list(input).value_or(spank::parse_cpu_masks(input));
+  if (cpus.none()) throw Error("no CPUs");
+  require(spank::parse_cpu_list(spank::cpu_list(cpus)) == cpus, "a list of CPUs does not read back");
+}
+
+}  // namespace
+
+std::optional<std::string> refusal_of(std::string_view reader, std::string_view input) {
+  static const std::map<std::string_view, void (*)(std::string_view)> readers{
+      {"configuration", read_configuration},
+      {"safetensors", read_weights},
+      {"pickle", read_weights},
+      {"tokenizer", read_tokenizer},
+      {"records", read_records},
+      {"manifest", read_sealed_manifest},
+      {"options", read_plugin_options},
+      {"cpus", read_cpu_list}};
+  try {
+    readers.at(reader)(input);
+  } catch (const Error& error) {
+    return error.what();
+  } catch (const spank::Refusal& refusal) {
+    return refusal.what();
+  }
+  return std::nullopt;
+}
+
+}  // namespace strain::test

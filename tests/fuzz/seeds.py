@@ -1,0 +1,146 @@
+"""Writes small valid inputs for the readers of readers.cpp, as FOLDER/READER/NUMBER: seeds.py FOLDER"""
+
+import collections
+import gzip
+import io
+import json
+import sys
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from sentencepiece import SentencePieceTrainer
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
+
+ROOT = Path(__file__).resolve().parents[2]
+CHECKPOINT = ROOT / "tests/checkpoint/format-1/checkpoint-3"
+CHATML = """{%- set ns = namespace(count=0) %}{% for message in messages[:9] if message.role != 'x' %}
+{%- set ns.count = ns.count + loop.index0 * 2 %}{# nothing #}
+{%- if message['content'] is not string or ns.count % 7 < -1 %}{{ raise_exception(message | tojson) }}{% endif %}
+{{- '<|im_start|>' ~ message.role + '\\n' + message.content.split('@')[-1] + '<|im_end|>\\n' }}{% endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
+
+
+def as_bytes(value):
+    return value if isinstance(value, bytes) else (value if isinstance(value, str) else json.dumps(value)).encode()
+
+
+def packed(files):
+    return b"\n".join(b"==> %b <==\n%b" % (name.encode(), as_bytes(value)) for name, value in files.items())
+
+
+def configuration():
+    yield from (file.read_bytes() for file in sorted(ROOT.glob("sbatch/*ds.json")))
+    yield """# Hjson
+        train_batch_size: "8", gradient_accumulation_steps: 2, gradient_clipping: 1e0 /* a remark */
+        fp16: {enabled: true, loss_scale: 0, initial_scale_power: 16, hysteresis: 2, loss_scale_window: 1000}
+        optimizer: {type: 'AdamW', params: {lr: 1e-3, betas: [0.9, 0.99], eps: 1e-8, weight_decay: "auto"}}
+        scheduler: {type: "OneCycle", params: {cycle_min_lr: 0, cycle_max_lr: 1, cycle_first_step_size: 4}}
+        zero_optimization: {stage: 3, reduce_bucket_size: 5e8, offload_param: {device: "nvme", nvme_path: "/x"}}
+        tensorboard: {enabled: true, job_name: \'\'\'a\\u00e9\'\'\'}""".encode("utf-16")
+
+
+def tensors():
+    base = torch.arange(6.0).view(2, 3)
+    return collections.OrderedDict(a=base, view=base.t()[1:], half=base.half(), whole=torch.arange(2))
+
+
+def safetensors_files():
+    file = safetensors.torch.save({name: each.contiguous().clone() for name, each in tensors().items()}, {"a": "b"})
+    yield packed({"model.safetensors": file})
+    yield packed({"model.safetensors.index.json": {"weight_map": dict.fromkeys(tensors(), "a")}, "a": file})
+
+
+def pickles():
+    for protocol in (2, 5):
+        for zipped in (False, True):
+            file = io.BytesIO()
+            state = tensors() | {"parameter": torch.nn.Parameter(torch.ones(2))}
+            torch.save(state, file, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+            yield packed({"pytorch_model.bin": file.getvalue()})
+
+
+def sentencepiece(kind):
+    model = io.BytesIO()
+    settings = {"vocab_size": 24, "hard_vocab_limit": False, "minloglevel": 2, "normalization_rule_name": "identity"}
+    lines = iter(["ba be bi bo", "babe bibo"])
+    SentencePieceTrainer.train(sentence_iterator=lines, model_writer=model, model_type=kind, **settings)
+    return model.getvalue()
+
+
+def tokenizers():
+    yield packed({name: (CHECKPOINT / name).read_bytes() for name in ("tokenizer.json", "tokenizer_config.json")})
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "b", "##a", "be", ","]
+    yield packed({"vocab.txt": "\n".join(words), "tokenizer_config.json": {"do_lower_case": True}})
+    yield packed({"spiece.model": sentencepiece("unigram"), "tokenizer_config.json": {"extra_ids": 2}})
+    yield packed({"tokenizer.model": sentencepiece("bpe"), "added_tokens.json": {}})
+    vocabulary = {token: number for number, token in enumerate(["<|endoftext|>", "\u0120", "a", "b", "e", "ba"])}
+    yield packed({"vocab.json": vocabulary, "merges.txt": "#version: 0.2\nb a\n"})
+
+    pairs = Tokenizer(models.BPE(vocabulary, [("b", "a")], unk_token="<|endoftext|>", byte_fallback=True))
+    pairs.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Replace(Regex(" {2,}"), " ")])
+    split = pre_tokenizers.Split(Regex(r"\p{L}+|\s+(?!\S)"), "isolated")
+    pairs.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.Digits(), pre_tokenizers.ByteLevel(False)])
+    pairs.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
+    pairs.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    roles = {"eos_token": {"content": "<|im_end|>"}}
+    yield packed({"chat_template.jinja": CHATML, "tokenizer.json": pairs.to_str(), "special_tokens_map.json": roles})
+
+    pieces = Tokenizer(models.WordPiece({word: number for number, word in enumerate(words)}))
+    pieces.normalizer, pieces.pre_tokenizer = normalizers.BertNormalizer(), pre_tokenizers.BertPreTokenizer()
+    pieces.post_processor, pieces.decoder = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2)), decoders.WordPiece()
+    yield packed({"tokenizer.json": pieces.to_str()})
+
+
+def records():
+    row = {"text": "a \u00e9\n", "summary": [1, 2.5, None]}
+    table = 'Title\r\n\r\n Text ;Summary\r\n"a;""b""\r\nc";1\r\n;\r\nd;e'
+    turns = [{"role": "user", "content": [{"type": "text", "text": "a"}]}, {"role": "assistant", "content": "b"}]
+    call = {"role": "assistant", "tool_calls": [{"type": "function", "function": {"name": "f", "arguments": {}}}]}
+    chats = [
+        {"messages": [*turns, call, {"role": "tool", "content": "1"}], "tools": [{"name": "f"}]},
+        {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]},
+        {"instruction": "a", "instances": [{"input": "b", "output": "c"}]},
+        {"prompt": "a", "completion": "b"},
+        {"dialogue": ["a", "b"]},
+    ]
+    files = {
+        "a.jsonl": f"{json.dumps(row)}\n\n{json.dumps(row)}",
+        "a.json": json.dumps([row, row], indent=1).encode("utf-16"),
+        "b.json": {"version": 1, "data": [row, row]},
+        "a.csv": table.encode("utf-8-sig"),
+        "a.tsv": "text\tsummary\na\tb\n",
+        "a.csv.gz": gzip.compress(b"text,summary\na,b\n", mtime=0),
+        "prose.txt": "a\r\n\r\nb",
+        "chat.jsonl": "\n".join(map(json.dumps, chats)),
+    }
+    yield from (packed({name: value}) for name, value in files.items())
+
+
+def manifest():
+    yield (CHECKPOINT / "manifest.json").read_text().rpartition('"manifest_crc32"')[0]
+
+
+def options():
+    yield "srun -N2 --deepspeed=a --deepspeed-bind core --deepspeed-port=2000 --deepspeed-zero=3 x".replace(" ", "\n")
+    yield "srun -vK0 --deepspeed a --deepspeed-iface=10.0.0.0/8 --deepspeed-offload=cpu : -n1 x".replace(" ", "\n")
+    yield "srun bind=numa ports=2000-3000 iface=fd00::/8 suffix=-ib env=A=b pmix=yes grace=3".replace(" ", "\n")
+    yield "address=3:::1port=4:2000node-ranks=5:0-2,4report-port=1:0deepspeed-zero=1:2"
+
+
+SEEDS = {
+    "configuration": configuration,
+    "safetensors": safetensors_files,
+    "pickle": pickles,
+    "tokenizer": tokenizers,
+    "records": records,
+    "manifest": manifest,
+    "options": options,
+    "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
+}
+
+for reader, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], reader)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds()):
+        (folder / str(number)).write_bytes(as_bytes(seed))
