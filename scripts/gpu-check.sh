@@ -5,6 +5,7 @@ set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 source "$root/scripts/setup.sh"
+source "$root/scripts/build.sh"
 
 readonly MOST_MIB=60
 build=$root/build-gpu
@@ -44,7 +45,7 @@ small_libraries() {
 compile() {
     local launcher=
     if command -v ccache >/dev/null; then
-        launcher="env;CCACHE_DIR=$cache/ccache;CCACHE_BASEDIR=$root;CCACHE_NOHASHDIR=1;ccache"
+        launcher=$(compiler_cache)
     fi
     cmake -S "$root" -B "$build" -G Ninja -DSTRAIN_CUDA=ON -DSTRAIN_{MPI,PMIX,CURL,PLUGIN}=OFF \
         -DCMAKE_SKIP_BUILD_RPATH=ON -DSTRAIN_PYTHON="$python" -DCMAKE_{CXX,CUDA}_COMPILER_LAUNCHER="$launcher" "$@" &&

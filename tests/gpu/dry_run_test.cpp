@@ -191,7 +191,7 @@ TEST_CASE("evaluate and generate run on the GPU") {
   Totals generation = work.totals_of_work().at(0);
   CHECK(generation["matrix_products"] > kProducts);
   CHECK(generation["pinned_download_bytes"] + generation["pageable_download_bytes"] ==
-        3 * 96 * int64_t{sizeof(float)});
+        int64_t{sizeof(float)} * 3 * 96);
 }
 
 TEST_CASE("STRAIN_PLAIN_KERNELS switches kernels off by name, and refuses a name that it does not know") {

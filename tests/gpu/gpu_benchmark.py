@@ -1,60 +1,65 @@
-"""Times strain beside DeepSpeed on one GPU, with random weights in the shape of t5-base. Part of gpu_check.py."""
+"""Times strain on one GPU, with random weights: runs A and B beside DeepSpeed, and a Llama. Part of gpu_check.py."""
 
-import json
-import random
 import sys
+import tempfile
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import tiny_t5
 from bundle import Bundle, CheckFailed, read_metrics
 
-PEER = Path(__file__).resolve().parents[2] / "bench/peer.py"
-T5_BASE = {
-    "model_type": "t5",
-    "vocab_size": 32128,
-    "d_model": 768,
-    "d_ff": 3072,
-    "num_heads": 12,
-    "num_layers": 12,
-    "decoder_start_token_id": 0,
-}
-BATCH, SOURCE_TOKENS, TARGET_TOKENS = 8, 512, 150
+BENCH = Path(__file__).resolve().parents[2] / "bench"
+sys.path.append(str(BENCH))
+
+import synthetic  # noqa: E402
+from synthetic import Run  # noqa: E402
+
 WARM_UP_STEPS, STEPS = 4, 16
 LOSS_TOLERANCE = 0.05  # of the first step, in which each draws its own dropout masks
 
+Metrics = list[dict[str, Any]]
 
-def step_ms(metrics: list[dict[str, Any]]) -> float:
+
+def run_a() -> Run:
+    return replace(synthetic.run_a(), ranks=1)
+
+
+def run_b() -> Run:
+    """With a loss scale so low that neither side skips an update."""
+    run = synthetic.run_b()
+    config = run.config | {"fp16": run.config["fp16"] | {"initial_scale_power": 8}}
+    return replace(run, config=config, flags=[*run.flags, "--line_by_line"])
+
+
+def llama_1b() -> Run:
+    return replace(synthetic.llama("Llama-3.2-1B", 2048, 8192, 16, tie_word_embeddings=True), micro_batch_size=4)
+
+
+def step_ms(metrics: Metrics) -> float:
     """From one step's end to a later one's, so that work overlapped with the next step counts too."""
     return 1e3 * float(metrics[-1]["time"] - metrics[WARM_UP_STEPS - 1]["time"]) / (STEPS - WARM_UP_STEPS)
 
 
+def describe(metrics: Metrics) -> str:
+    if not all(step["loss"] for step in metrics):
+        raise CheckFailed(f"the losses are {[step['loss'] for step in metrics]}")
+    text = f"strain {step_ms(metrics):.1f} ms a step, {1e3 * metrics[-1]['tokens'] / step_ms(metrics):.0f} tokens/s"
+    shares = sorted(step["mfu"] for step in metrics[WARM_UP_STEPS:] if "mfu" in step)
+    return f"{text}, {shares[len(shares) // 2]:.1%} of peak" if shares else text
+
+
 class Benchmark:
+    """Speed decides nothing, and neither does a DeepSpeed that cannot run here. Different work fails."""
+
     def __init__(self, bundle: Bundle, work: Path) -> None:
         self.bundle, self.work = bundle, work
-        tiny_t5.write(work)
-        (work / "config.json").write_text(json.dumps(T5_BASE))
-        words = random.Random(1)
-        with (work / "records.jsonl").open("w") as records:
-            for _ in range(BATCH * STEPS):
-                text, summary = (" ".join(words.choices(tiny_t5.WORDS, k=k)) for k in (SOURCE_TOKENS, TARGET_TOKENS))
-                print(json.dumps({"text": text, "summary": summary}), file=records)
-        self.data = [
-            f"--train_file={work / 'records.jsonl'}",
-            f"--max_source_length={SOURCE_TOKENS}",
-            f"--max_target_length={TARGET_TOKENS}",
-        ]
+        work.mkdir()
 
-    def _strain(self, output: Path, *flags: str) -> None:
-        fixed = ("train", "--task=summarization", "--no_shuffle", "--logging_steps=1", "--save_strategy=no")
-        self.bundle.strain(*fixed, *self.data, *flags, f"--output_dir={output}")
-
-    @cached_property
-    def _model(self) -> Path:
-        shape = (f"--config_name={self.work}", f"--tokenizer_name={self.work}")
-        self._strain(self.work / "model", *shape, "--max_steps=1", "--bf16", "--learning_rate=1e-9")
-        return self.work / "model"
+    def _strain(self, output: Path, *flags: str, steps: int = STEPS) -> Metrics:
+        fixed = ("train", "--no_shuffle", "--logging_steps=1", "--save_strategy=no", f"--max_steps={steps}")
+        self.bundle.strain(*fixed, *flags, f"--output_dir={output}", f"--data_cache_dir={self.work / 'tokens'}")
+        return read_metrics(output)
 
     @cached_property
     def _packages(self) -> Path:
@@ -66,9 +71,9 @@ class Benchmark:
         self.bundle.run(sys.executable, "-m", "pip", "install", *options, f"--target={site}", *names)
         return site
 
-    def _deepspeed(self, output: Path, *flags: str) -> None:
+    def _deepspeed(self, output: Path, *flags: str) -> Metrics:
         self.bundle.run(
-            *(sys.executable, "-B", PEER, *self.data, *flags, f"--output_dir={output}"),
+            *(sys.executable, "-B", BENCH / "peer.py", *flags, f"--max_steps={STEPS}", f"--output_dir={output}"),
             seconds=150,
             DS_ACCELERATOR="cuda",
             OMPI_COMM_WORLD_RANK="0",
@@ -78,36 +83,27 @@ class Benchmark:
             TRITON_CACHE_DIR=str(self.work),
             HF_HUB_OFFLINE="1",
         )
+        return read_metrics(output)
 
-    def compare(self, offload: str) -> str:
-        """Speed decides nothing, and neither does a DeepSpeed that cannot run here. Different work fails."""
-        config = {
-            "train_micro_batch_size_per_gpu": BATCH,
-            "bf16": {"enabled": True},
-            "zero_optimization": {"stage": 2, "offload_optimizer": {"device": offload}},
-            "optimizer": {"type": "AdamW", "params": {"lr": 1e-4}},
-            "scheduler": {"type": "WarmupLR", "params": {"warmup_min_lr": 1e-4, "warmup_max_lr": 1e-4}},
-            "gradient_clipping": 1.0,
-        }
-        folder = self.work / offload
-        folder.mkdir()
-        (folder / "ds.json").write_text(json.dumps(config))
-        flags = [f"--model_name_or_path={self._model}", f"--deepspeed={folder / 'ds.json'}", f"--max_steps={STEPS}"]
-        self._strain(folder / "strain", *flags)
-        ours = read_metrics(folder / "strain")
-        if not all(step["loss"] for step in ours):
-            raise CheckFailed(f"the losses are {[step['loss'] for step in ours]}")
-        text = f"strain {step_ms(ours):.1f} ms a step, {1e3 * ours[-1]['tokens'] / step_ms(ours):.0f} tokens/s"
+    def alone(self, run: Run) -> str:
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        return describe(self._strain(folder / "strain", *run.write(folder, STEPS), *synthetic.from_scratch(folder)))
+
+    def beside_deepspeed(self, run: Run) -> str:
+        folder = Path(tempfile.mkdtemp(dir=self.work))
+        flags = run.write(folder, STEPS)
+        self._strain(folder / "model", *flags, *synthetic.from_scratch(folder), steps=1)
+        flags.append(f"--model_name_or_path={folder / 'model'}")
+        ours = self._strain(folder / "strain", *flags)
+        text = describe(ours)
 
         # DeepSpeed's own Adam needs a compiler.
         for adam, choice in {"its own": [], "torch's": ["--torch_adam"]}.items():
-            output = folder / f"deepspeed{len(choice)}"
             try:
-                self._deepspeed(output, *flags, *choice)
+                theirs = self._deepspeed(folder / f"deepspeed{len(choice)}", *flags, *choice)
             except CheckFailed as failure:
                 text += f"\n  DeepSpeed did not run with {adam} Adam: {failure}"
                 continue
-            theirs = read_metrics(output)
             same_loss = abs(theirs[0]["loss"] / ours[0]["loss"] - 1) <= LOSS_TOLERANCE
             if not same_loss or ours[0]["tokens"] != theirs[0]["tokens"]:
                 raise CheckFailed(f"the two do different work\n  strain    {ours[0]}\n  DeepSpeed {theirs[0]}")

@@ -12,7 +12,7 @@ from pathlib import Path
 import tiny_t5
 import torch
 from bundle import Bundle, CheckFailed, read_metrics
-from gpu_benchmark import Benchmark
+from gpu_benchmark import Benchmark, llama_1b, run_a, run_b
 
 STEPS = 12
 RATE = 1e-3
@@ -155,8 +155,9 @@ def list_checks(checks: Checks, benchmark: Benchmark) -> dict[str, Callable[[], 
         **{f"train, {name}": partial(checks.training, *flags) for name, flags in trainings.items()},
         "export and evaluate": checks.evaluation,
         "generate": checks.generation,
-        "t5-base, ZeRO-2, bf16": partial(benchmark.compare, "none"),
-        "t5-base, ZeRO-2, bf16, offload": partial(benchmark.compare, "cpu"),
+        "speed of a 1B Llama (the target is 45% of peak)": partial(benchmark.alone, llama_1b()),
+        "speed of run A (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_a()),
+        "speed of run B (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_b()),
     }
 
 
