@@ -4,14 +4,17 @@ import itertools
 import sys
 from dataclasses import replace
 
+from results import has_bf16_instructions
 from trainers import SETTINGS, Job, Run, Setting, run_quickly
 from workloads import Model, Workload, full_length, real_text
 
 LOSS_TOLERANCE = 0.02  # transformers may round the loss itself to bf16, whose values are up to 0.8% apart
 SAMPLE_STEPS = 3
+# Without bf16 instructions, torch emulates bf16 products at a fraction of fp32's speed.
+PRECISIONS = ("bf16", "fp32") if has_bf16_instructions() else ("fp32",)
+CANDIDATES = [SETTINGS[f"zero{name}-{PRECISIONS[0]}"] for name in ("0", "1", "2", "2-offload", "3")]
 # Stage 0 in bf16 takes a hidden optimizer step as it starts, so its later losses are not quite comparable.
-COMPARED = SETTINGS["zero2-bf16"]
-CANDIDATES = [SETTINGS[f"zero{name}-bf16"] for name in ("0", "1", "2", "2-offload", "3")]
+COMPARED = SETTINGS[f"zero2-{PRECISIONS[0]}"]
 
 
 def sample(model: Model) -> Workload:
@@ -51,11 +54,12 @@ def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs:
     """
     short = sample(model)
     runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in ([COMPARED] if theirs else CANDIDATES)}
-    compare(f"{SAMPLE_STEPS} short steps", runs[COMPARED], ours, short)
+    compare(f"{SAMPLE_STEPS} short steps", runs[COMPARED], COMPARED, short)
     first_steps = {}
     if theirs is None:
-        stage = fastest("a short step", {setting: best_step_seconds(run) for setting, run in runs.items()})
-        runs = {each: peer_run(each, full_length(model, 1), 1) for each in (stage, replace(stage, precision="fp32"))}
+        theirs = fastest("a short step", {setting: best_step_seconds(run) for setting, run in runs.items()})
+        precisions = [replace(theirs, precision=precision) for precision in PRECISIONS]
+        runs = {setting: peer_run(setting, full_length(model, 1), 1) for setting in precisions}
         theirs = fastest("a full step", {setting: run.metrics[0]["step_seconds"] for setting, run in runs.items()})
         first_steps["full"] = runs[theirs]
     for name, workload in workloads.items():

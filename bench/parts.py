@@ -74,11 +74,11 @@ def optimizer(repeats: int, folder: Path) -> None:
     import peer_parts
 
     row = "  {:<36}{:>24}{:>16}".format
-    print("\nThe optimizer phase of t5-small in bf16: norm, clipping, AdamW and all-gather; the target is 3x")
+    print("\nThe optimizer phase of t5-small: norm, clipping, AdamW and all-gather; the target is 3x")
     print(row("", "ms", "over strain's"))
     timings = ours(repeats=repeats, units=T5_SMALL_UNITS)
     for name, seconds in timings.items():
-        print(row(f"strain, {name}", milliseconds(seconds), "").rstrip())
+        print(row(f"strain bf16, {name}", milliseconds(seconds), "").rstrip())
     for setting in contest.CANDIDATES:
         job = trainers.Job("DeepSpeed", setting, contest.sample(MODELS["t5"]), 1 + min(repeats, 5))
         seconds = theirs(folder, partial(peer_parts.engine_steps, job.write(folder)))["step"]

@@ -38,12 +38,16 @@ class Row:
         return statistics.median(self.values(figure))
 
 
+def has_bf16_instructions() -> bool:
+    return "bf16" in Path("/proc/cpuinfo").read_text()
+
+
 def describe_machine() -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     name = next(iter(re.findall(r"^model name\s*: (.*)", cpu, re.MULTILINE)), os.uname().machine)
     packages = ", ".join(f"{package} {version(package)}" for package in ("torch", "deepspeed", "transformers"))
     return (
-        f"{name}, {'with' if 'bf16' in cpu else 'without'} bf16 instructions; {RANKS} ranks of one core; "
+        f"{name}, {'with' if has_bf16_instructions() else 'without'} bf16 instructions; {RANKS} ranks of one core; "
         f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} CPUs\n"
         f"{subprocess.check_output([STRAIN, '--version'], text=True).splitlines()[0]}, {packages}"
     )

@@ -7,7 +7,6 @@ until their losses agree. Then they take turns, so that a slow spell of the mach
 import argparse
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import contest
@@ -38,11 +37,9 @@ def parse_flags() -> argparse.Namespace:
     return flags
 
 
-def extras(ours: Setting, theirs: Setting, with_fp32: bool) -> list[tuple[str, Setting]]:
+def extras(ours: Setting, theirs: Setting) -> list[tuple[str, Setting]]:
     """Like for like and plain DDP, which run once, at full length."""
-    fp32 = replace(ours, precision="fp32")
-    wanted = [("DeepSpeed", ours), ("DDP", ours)] + [("strain", fp32), ("DeepSpeed", fp32)] * with_fp32
-    return [each for each in dict.fromkeys(wanted) if each not in (("strain", ours), ("DeepSpeed", theirs))]
+    return [("strain", theirs)] * (theirs != ours) + [("DDP", theirs)]
 
 
 class Benchmark:
@@ -67,7 +64,7 @@ class Benchmark:
         if not flags.alone:
             theirs = contest.prepare(MODELS[model], workloads, ours, SETTINGS.get(flags.peer))
             turn.append(("DeepSpeed", theirs))
-            once = [] if flags.no_extras else extras(ours, theirs, with_fp32=model == flags.model[0])
+            once = [] if flags.no_extras else extras(ours, theirs)
         for name, workload in workloads.items():
             for trainer, setting in turn * flags.repeats:
                 self.measure(model, name, Job(trainer, setting, workload, self.steps), launch)
