@@ -1,5 +1,5 @@
 # Runs within `cmake --install`, and writes the files that depend on the prefix or on the built trainer.
-cmake_policy(VERSION 3.25)
+cmake_policy(VERSION 3.25...3.31)
 
 # A folder of GNUInstallDirs, or a path below one, as it will be once installed.
 function(installed_path result path)
@@ -31,8 +31,12 @@ function(install_launcher)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "BUILT;BINDIR;BIN_TO_LIBEXEC;TORCH;RELEASE;FLAVOUR;COMPILER_FOLDERS" "")
   set(system "^(/usr)?/lib(64|/[^/]+-linux-gnu)?$")
   # A compiler from a module has its own C++ library, and sudo has dropped the module's LD_LIBRARY_PATH.
-  list(FILTER arg_COMPILER_FOLDERS EXCLUDE REGEX "${system}")
-  list(JOIN arg_COMPILER_FOLDERS : compiler_path)
+  foreach(folder IN LISTS arg_COMPILER_FOLDERS)
+    if(EXISTS "${folder}/libstdc++.so.6" AND NOT EXISTS "${folder}/libc.so.6")
+      list(APPEND compiler_path "${folder}")
+    endif()
+  endforeach()
+  list(JOIN compiler_path : compiler_path)
   execute_process(COMMAND ${CMAKE_COMMAND} -E env "LD_LIBRARY_PATH=${compiler_path}" ldd "${arg_BUILT}"
     OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "=> /[^\n]+ \\(" paths "${listing}")

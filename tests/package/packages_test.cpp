@@ -1,6 +1,5 @@
 // The .deb and .rpm packages. They are only ever unpacked.
 #include "tests/cluster/probe.h"
-#include "tests/oracle/training.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
 
@@ -8,10 +7,6 @@ namespace strain::test {
 namespace {
 
 namespace fs = std::filesystem;
-
-void skip_without(const std::string& program) {
-  if (run({"sh", "-c", "command -v " + program}).status != 0) skip(program + " is not installed");
-}
 
 // `kind` is DEB or RPM.
 std::string make_package(const ScratchDir& folder, const std::string& name, const std::string& kind) {
@@ -31,7 +26,7 @@ std::string slurm_release() {
 TEST_CASE("the Debian packages pass lintian, and unpacked they run the main job", "[full]") {
   skip_without("lintian");
   skip_unless_root();
-  const ScratchDir packages, root, job, environment;
+  const ScratchDir packages, root, environment;
   const std::string plugin = make_package(packages, "strain-slurm", "DEB");
   const std::string trainer = make_package(packages, "strain", "DEB");
   CHECK(run_ok({"lintian", "--allow-root", "--no-override", plugin, trainer}).out.empty());
@@ -46,42 +41,21 @@ TEST_CASE("the Debian packages pass lintian, and unpacked they run the main job"
              root.path()})
             .out.empty());
 
-  job.write("ds.json", contents(source_dir() / "sbatch/ds.json"));
-  job.write("job.sbatch", contents(source_dir() / "sbatch/summarize.sbatch"));
-  job.write("train.jsonl", records(32));
-  job.write("validation.jsonl", records(2));
-  const std::string model = make_small_t5(job, 0);
-
+  const MainJob job;
   const Cluster cluster({.gpus = 0, .pinned = true, .plugin = false});
   cluster.set_plugstack("optional " + find_file(root.path(), "spank_strain.so"));
   const std::string hide = move_torch_to(environment.path()) + R"( && mount -t tmpfs none "$0/bin" &&
       mount -t tmpfs none "$0/lib")";
   for (const int node : {1, 2}) cluster.run_on(node, {"sh", "-c", hide, build_dir()});
-  const auto submit = [&](const std::string& more_path) {
-    return cluster.run_batch({"sbatch", "--time=3", "--chdir", job.path(), "--output=job.log",
-                              "--export=ALL,PATH=" + root / "usr/bin:/usr/bin" + more_path,
-                              job / "job.sbatch", "--use_cpu", "--model_name_or_path", model, "--max_steps=4",
-                              "--logging_steps=1", "--max_target_length=8"});
-  };
-
-  CHECK(submit("").status != 0);
+  const std::string path = "PATH=" + root / "usr/bin:/usr/bin";
+  CHECK(job.submit(cluster, path).status != 0);
   CHECK(occurrences(contents(job / "job.log"), "needs LibTorch") == 1);
-
-  const Outcome trained = submit(":" + environment / "bin");
-  INFO(contents(job / "job.log"));
-  REQUIRE(trained.status == 0);
-  CHECK(read_curve(job / "summarizer").back().epoch == 2);  // so both ranks took their 8 records a step
-  CHECK(fs::exists(job / "summarizer/model.safetensors"));
+  job.check_trains(cluster, path + ":" + environment / "bin");
 
   // The Parquet module takes Arrow from beside that torch.
-  const char* convert =
-      "import sys, pyarrow.json as j, pyarrow.parquet as p; p.write_table(j.read_json(sys.argv[1]), "
-      "sys.argv[2])";
-  run_ok({python(), "-c", convert, job / "validation.jsonl", job / "validation.parquet"});
-  cluster.run_on(
-      1, {"env", "STRAIN_LIBTORCH=" + environment.path().string(), root / "usr/bin/strain", "evaluate",
-          "--use_cpu", "--task=summarization", "--model_name_or_path", job / "summarizer",
-          "--validation_file", job / "validation.parquet", "--max_target_length=8"});
+  cluster.run_on(1,
+                 Command{"env", "STRAIN_LIBTORCH=" + environment.path().string(), root / "usr/bin/strain"} +
+                     job.parquet_evaluation());
 }
 
 TEST_CASE("the RPM packages need their Slurm release, and no package of LibTorch", "[full]") {

@@ -27,7 +27,7 @@ class Strain(CMakePackage):  # type: ignore[misc]
         depends_on("slurm")  # declare the site's own as an external, since the plugin must match it
 
     with when("+trainer"):
-        for library in ("cli11", "nlohmann-json", "protozero", "xxhash"):
+        for library in ("cli11", "nlohmann-json", "xxhash"):
             depends_on(library, type="build")
         for library in ("curl@7.62:", "fmt@9:", "highway", "liburing", "mpi", "openssl", "pcre2@10.35:", "pmix"):
             depends_on(library)
