@@ -1,6 +1,6 @@
 #include "trainer/hub/dataset_layout.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

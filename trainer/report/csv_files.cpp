@@ -1,6 +1,6 @@
 #include "trainer/report/csv_files.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "trainer/text/description.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

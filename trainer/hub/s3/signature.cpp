@@ -1,7 +1,7 @@
 #include "trainer/hub/s3/signature.h"
 
 #include <fmt/chrono.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <vector>
 
