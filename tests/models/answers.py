@@ -78,8 +78,9 @@ def write_gradients(folder, out):
         own_loss, logits = model(input_ids=source.clamp(min=0), attention_mask=source >= 0, labels=labels)[:2]
         # transformers takes a causal loss in fp32 whatever the model's type, which puts gpt2's gradients 0.7% off.
         logits, targets = (logits, labels) if kind in ("t5", "bert") else (logits[:, :-1], labels[:, 1:])
-        loss = torch.nn.functional.cross_entropy(logits[targets >= 0].double(), targets[targets >= 0])
-        assert abs(own_loss / loss - 1) < 1e-5
+        logits, targets = logits[targets >= 0], targets[targets >= 0]
+        assert abs(own_loss / torch.nn.functional.cross_entropy(logits.to(own_loss.dtype), targets) - 1) < 1e-5
+        loss = torch.nn.functional.cross_entropy(logits.double(), targets)
         loss.backward()
         tensors = {key: value.grad.float() for key, value in model.named_parameters() if value.grad is not None}
         save_file(tensors | {"loss": loss.detach().float().reshape(1)}, out / f"{name}.safetensors")
