@@ -41,6 +41,7 @@ Watch::Watch(const Identity& self, const Patience& patience, std::function<void(
                                              std::bind_front(&Watch::note_parting, this)});
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a standing is far below the size that framed() refuses
 Watch::~Watch() {
   if (link_) link_->send(Message{Message::kFarewell, standing().encoded()}.framed());
 }

@@ -75,7 +75,7 @@ void notice(const char* call, int descriptor) {
 
 }  // namespace
 
-#define REAL(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
+#define REAL(name) reinterpret_cast<decltype(&(name))>(dlsym(RTLD_NEXT, #name))
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {

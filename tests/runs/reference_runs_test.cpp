@@ -55,7 +55,7 @@ TEST_CASE("the reference runs go from raw text to models that transformers loads
   const Curve b =
       submit("b-bert", "1",
              {"--config_overrides=vocab_size=300,hidden_size=24,intermediate_size=32,num_hidden_layers=2"});
-  CHECK(b.size() == 2 * 3);
+  CHECK(b.size() == size_t{2} * 3);
   CHECK(b.front().loss == Approx(std::log(300)).margin(0.1));
   CHECK(b.back().loss < b.front().loss);
   const Curve c = submit("c-btlm", "2", {"--num_train_epochs=4", "--learning_rate=0.05"});

@@ -63,11 +63,11 @@ std::optional<double> peak_flops(const std::string& description, DType precision
 // Not getrusage, whose figure starts at the size of the program that launched this one.
 int64_t memory_bytes(const Device& device) {
   if (const std::optional<int64_t> used = device.used_bytes()) return *used;
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
+  std::ifstream lines("/proc/self/status");
+  for (std::string word; lines >> word && word != "VmHWM:";) {
   }
   int64_t kibibytes = 0;
-  status >> kibibytes;
+  lines >> kibibytes;
   return kibibytes << 10;
 }
 

@@ -27,7 +27,8 @@ endforeach()
 add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})
 target_compile_definitions(engine_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
 target_compile_options(engine_tsan PRIVATE -fsanitize=thread -g1)
-target_link_options(engine_tsan PRIVATE -fsanitize=thread ${delay_streams})
+# The libraries' batches hold these files too. The first definition wins.
+target_link_options(engine_tsan PRIVATE -fsanitize=thread ${delay_streams} LINKER:--allow-multiple-definition)
 target_link_libraries(engine_tsan PRIVATE
   strain_test_support strain_checkpoint strain_models PkgConfig::Highway PkgConfig::PMIx)
 set_target_properties(engine_tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)

@@ -8,7 +8,8 @@ namespace strain::test {
 // A false alarm would cost a GPU its kernels.
 TEST_CASE("Sound kernels pass the check at start-up, and stay on") {
   const DType precision = GENERATE(DType::kFp32, DType::kBf16, DType::kFp16);
-  CHECK(selftest::vet_kernels(*open_host_device(), precision) == std::vector<std::string>());
+  for (const std::string& finding : selftest::vet_kernels(*open_host_device(), precision))
+    FAIL_CHECK(finding);
   for (size_t kernel = 0; kernel < kKernelNames.size(); ++kernel)
     CHECK(is_fused(static_cast<Kernel>(kernel)));
 }

@@ -36,7 +36,7 @@ LoopbackServer::~LoopbackServer() {
 void LoopbackServer::serve(int connection) const {
   std::string text;
   for (char byte = 0; !text.ends_with("\r\n\r\n"); text += byte) {
-    if (read(connection, &byte, 1) != 1) return;
+    if (::read(connection, &byte, 1) != 1) return;
   }
   HttpRequest request;
   std::istringstream lines(text);

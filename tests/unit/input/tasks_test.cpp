@@ -214,8 +214,9 @@ TEST_CASE("a causal block predicts each next token, from text or from ready ids"
 
 TEST_CASE("the length defaults as in transformers' scripts, within the model's positions") {
   const std::optional<int64_t> none;
-  const auto [task, given, positions, advised, length] = GENERATE_COPY(
-      table<Task, std::optional<int64_t>, std::optional<int64_t>, std::optional<int64_t>, int64_t>({
+  const auto [task, given, positions, advised, length] =
+      GENERATE_COPY(Catch::Generators::table<Task, std::optional<int64_t>, std::optional<int64_t>,
+                                             std::optional<int64_t>, int64_t>({
           {Task::kMlm, none, 512, 512, 512},
           {Task::kMlm, none, 8192, 8192, 1024},
           {Task::kMlm, none, 512, none, 512},
