@@ -67,9 +67,13 @@ std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int6
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);
   }
-  const auto tokens = [&](int64_t record) { return data.extent(record).tokens(); };
-  std::vector<int64_t> longest_first(records.begin(), records.end());
-  std::ranges::stable_sort(longest_first, std::greater(), tokens);
+  struct Sized {
+    int64_t record, tokens;
+  };
+  std::vector<Sized> longest_first;
+  longest_first.reserve(records.size());
+  for (const int64_t record : records) longest_first.push_back({record, data.extent(record).tokens()});
+  std::ranges::stable_sort(longest_first, std::greater(), &Sized::tokens);
 
   std::vector<std::vector<int64_t>> mine(micro_batches);
   std::vector<size_t> loads(ranks);
@@ -82,9 +86,9 @@ std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int6
     for (; next != longest_first.end() && !with_room.empty(); ++next) {
       const int taker = with_room.top().second;
       with_room.pop();
-      loads[taker] += tokens(*next);
+      loads[taker] += next->tokens;
       if (++taken[taker] < micro_batch_size) with_room.emplace(loads[taker], taker);
-      if (taker == rank) micro_batch.push_back(*next);
+      if (taker == rank) micro_batch.push_back(next->record);
     }
   }
   return mine;
