@@ -2,7 +2,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 
 add_library(strain_kernels STATIC
-  switches.cpp cpu/attention.cpp cpu/norm.cpp cpu/processor.cpp cpu/rows.cpp cpu/shard.cpp)
+  switches.cpp cpu/attention.cpp cpu/norm.cpp cpu/processor.cpp cpu/rows.cpp cpu/shard.cpp
+  cpu/widened_product.cpp)
 target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highway)
 # By flag and not by path: at run time the OpenMP library is LibTorch's, so that there is one pool of threads.
 target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})

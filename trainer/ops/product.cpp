@@ -9,6 +9,7 @@
 
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cpu/widened_product.h"
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/private_operators.h"
 
@@ -28,9 +29,28 @@ bool widening = !cpu::has_bf16_products();
 
 bool is_widened(at::ScalarType type) { return type == at::kHalf || (widening && type == at::kBFloat16); }
 
-// The type that products of this operand are made in.
-at::ScalarType working_type(const at::Tensor& operand) {
-  return operand.is_cpu() && is_widened(operand.scalar_type()) ? at::kFloat : operand.scalar_type();
+bool is_widened(const at::Tensor& operand) { return operand.is_cpu() && is_widened(operand.scalar_type()); }
+
+void multiply_widened(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias,
+                      bool adds) {
+  TORCH_CHECK(a.size(1) == b.size(0) && out.size(0) == a.size(0) && out.size(1) == b.size(1) &&
+                  out.is_contiguous() && b.scalar_type() == a.scalar_type(),
+              "the operands of a product do not match");
+  const auto dense = [](const at::Tensor& matrix) {
+    return matrix.stride(0) == 1 || matrix.stride(1) == 1 ? matrix : matrix.contiguous();
+  };
+  const at::Tensor left = dense(a), right = dense(b);
+  const at::Tensor row = bias.defined() ? bias.to(a.scalar_type()).contiguous() : bias;
+  cpu::multiply_widened({.rows = a.size(0),
+                         .columns = b.size(1),
+                         .depth = a.size(1),
+                         .dtype = dtype_of(a.scalar_type()),
+                         .a = {left.const_data_ptr(), left.stride(0), left.stride(1)},
+                         .b = {right.const_data_ptr(), right.stride(0), right.stride(1)},
+                         .bias = row.defined() ? row.const_data_ptr() : nullptr,
+                         .out = out.data_ptr(),
+                         .out_dtype = dtype_of(out.scalar_type()),
+                         .adds = adds});
 }
 
 bool prefers_onednn() {
@@ -53,19 +73,11 @@ void multiply(at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const a
   }
 }
 
-at::Tensor unrounded_product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {}) {
-  const at::ScalarType type = working_type(a);
-  at::Tensor out = a.new_empty({a.size(0), b.size(1)}, type);
-  multiply(out, a.to(type), b.to(type), bias.defined() ? bias.to(type) : bias);
-  return out;
-}
-
 // Of 16-bit operands, to an fp32 sum. No library of the CPU does that in one call.
 void add_product_on_cpu(const at::Tensor& sum, const at::Tensor& a, const at::Tensor& b) {
   const int64_t rows = std::max<int64_t>(kTermNumel / sum.size(1), 256);
-  const at::Tensor right = b.to(working_type(b));
   for (int64_t first = 0; first < sum.size(0); first += rows) {
-    const at::Tensor term = unrounded_product(a.slice(0, first, first + rows), right);
+    const at::Tensor term = at::mm(a.slice(0, first, first + rows), b);
     cpu::accumulate(sum[first].data_ptr<float>(), term.data_ptr(), dtype_of(term.scalar_type()), term.numel(),
                     /*restart=*/false);
   }
@@ -75,15 +87,15 @@ void add_product_on_cpu(const at::Tensor& sum, const at::Tensor& a, const at::Te
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
-  if (working_type(a) != a.scalar_type() || suits_onednn(a, b))
-    return unrounded_product(a, b, bias).to(a.scalar_type());
-  return bias.defined() ? at::addmm(bias, a, b) : at::mm(a, b);
+  if (!is_widened(a) && !suits_onednn(a, b)) return bias.defined() ? at::addmm(bias, a, b) : at::mm(a, b);
+  at::Tensor out = a.new_empty({a.size(0), b.size(1)});
+  write_product(out, a, b, bias);
+  return out;
 }
 
 void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
-  if (working_type(a) == a.scalar_type()) return multiply(out, a, b, bias);
-  out.copy_(unrounded_product(a, b, bias));
+  is_widened(a) ? multiply_widened(out, a, b, bias, /*adds=*/false) : multiply(out, a, b, bias);
 }
 
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {
@@ -92,6 +104,7 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
   if (!weight.sums) return write_product(grad, dy.t(), x);
+  if (is_widened(x)) return multiply_widened(grad, dy.t(), x, {}, /*adds=*/true);
   if (grad.scalar_type() == x.scalar_type()) return multiply(grad, dy.t(), x, grad);
   if (grad.is_cpu()) return add_product_on_cpu(grad, dy.t(), x);
   at::addmm_out(grad, grad, dy.t(), x, at::kFloat);
@@ -106,11 +119,10 @@ void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {
 
 double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type) {
   // Packed operands and code, which small products never touch. Measured on one thread.
-  constexpr double kLibraryBytes = 14 << 20;
-  const int libraries = prefers_onednn() && (type == at::kFloat || is_widened(type)) ? 2 : 1;
-  const double copies =
-      is_widened(type) ? (rows * depth + depth * columns + rows * columns) * sizeof(float) : 0;
-  return copies + (rows * depth * columns >= kLeastForOneDnn ? libraries * kLibraryBytes : 0);
+  constexpr double kLibraryBytes = 14 << 20, kWidenedBytes = 1 << 20;
+  if (rows * depth * columns < kLeastForOneDnn) return 0;
+  if (is_widened(type)) return kWidenedBytes;
+  return (prefers_onednn() && type == at::kFloat ? 2 : 1) * kLibraryBytes;
 }
 
 void widen_bf16_products(bool widen) { widening = widen; }

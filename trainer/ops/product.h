@@ -21,7 +21,7 @@ void add_bias_gradient(const Weight& bias, const at::Tensor& dy);
 // result.
 double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type);
 
-// Whether bf16 operands on the CPU are widened to fp32 first, as fp16 ones always are. It starts true on a
+// Whether bf16 operands on the CPU are widened to fp32, as fp16 ones always are. It starts true on a
 // processor without bf16 instructions, where that is about three times faster; the result is the same but for
 // the order of sums.
 void widen_bf16_products(bool widen);

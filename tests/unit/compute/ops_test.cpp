@@ -13,6 +13,7 @@
 
 #include "tests/unit/compute/instruction_sets.h"
 #include "tests/unit/compute/tensors.h"
+#include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/switches.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/layers.h"
@@ -151,6 +152,32 @@ TEST_CASE("Products that are large enough for oneDNN, or for several terms, matc
   check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); },
         [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); },
         {{sample({33, 1500})}, sample({1501, 1500})});
+}
+
+TEST_CASE("A widened product is exact on whole numbers, in any layout, shape and number of threads") {
+  ops::widen_bf16_products(true);
+  const at::ScalarType type = GENERATE(at::kBFloat16, at::kHalf);
+  const auto [rows, depth, columns] = GENERATE(
+      table<int64_t, int64_t, int64_t>({{0, 3, 5}, {3, 0, 5}, {1, 1, 1}, {17, 33, 65}, {391, 259, 523}}));
+  const auto whole = [&](at::IntArrayRef shape) { return sample(shape, 3).round().to(type); };
+  const auto layouts = [&](int64_t m, int64_t n) {
+    return Tensors{whole({m, n + 3}).narrow(1, 1, n), whole({n, m}).t(), whole({m, n, 2}).select(2, 1)};
+  };
+  const int threads = cpu::thread_count();
+  for (const at::Tensor& a : layouts(rows, depth)) {
+    for (const at::Tensor& b : layouts(depth, columns)) {
+      const at::Tensor bias = whole({b.size(1)}), exact = a.to(at::kDouble).mm(b.to(at::kDouble));
+      on_each_instruction_set([&] {
+        cpu::set_thread_count(1);
+        CHECK(ops::product(a, b, bias).equal(exact.add(bias).to(type)));
+        cpu::set_thread_count(3);
+        const Weight weight{{}, exact.to(at::kFloat), /*sums=*/true};
+        ops::add_weight_gradient(weight, a.t(), b);
+        CHECK(weight.grad.equal(exact.mul(2).to(at::kFloat)));
+      });
+    }
+  }
+  cpu::set_thread_count(threads);
 }
 
 TEST_CASE("An embedding adds up the gradients of a repeated row") {

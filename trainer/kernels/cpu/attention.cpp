@@ -1,10 +1,5 @@
 #include "trainer/kernels/cpu/attention.h"
 
-#include <array>
-#include <cstring>
-#include <memory>
-#include <vector>
-
 #include "trainer/kernels/cpu/processor.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -17,31 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kTileRows = 48;
-
-struct Shape {
-  int64_t rows, columns;
-
-  // An odd number of cache lines, or a column of the panel would fall into a few cache sets.
-  int64_t stride() const { return (chunk_count(columns, kMostLanes) | 1) * kMostLanes; }
-};
-
-// Panels in this thread's scratch memory, valid until the next call. They hold whatever was there before.
-template <size_t kCount>
-std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
-  thread_local std::vector<float> memory;
-  size_t numel = kMostLanes;
-  for (const Shape& shape : shapes) numel += shape.rows * shape.stride();
-  if (memory.size() < numel) memory.resize(numel);
-  void* start = memory.data();
-  size_t room = numel * sizeof(float);
-  auto* next = static_cast<float*>(std::align(kMostLanes * sizeof(float), 1, start, room));
-  std::array<Panel, kCount> panels;
-  for (size_t i = 0; i < kCount; ++i) {
-    panels[i] = {next, shapes[i].stride()};
-    next += shapes[i].rows * shapes[i].stride();
-  }
-  return panels;
-}
 
 // One head of one sequence's keys and values, with the queries' heads that share it.
 template <class T, bool kPaired>
@@ -135,25 +105,13 @@ class Group {
   }
 
   void read(HeadRows from, Tile tile, Panel to) const {
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      const T* in = row_of(from, tile, row);
-      for_each_part(0, width_, [&](Part part) STRAIN_LOOP { store(load(in, part), to[row] + part.first); });
-    }
+    read_panel(row_of(from, tile, 0), from.stride, {tile.rows, width_}, to);
   }
 
   // As a right operand.
   void read_transposed(HeadRows from, Panel to) const {
-    const int64_t depth = kPaired ? chunk_count(width_, 2) : width_;
-    for (int64_t key = 0; key < keys_; ++key) {
-      const T* in = row_of(from, whole(), key);
-      if constexpr (kPaired) {
-        for (int64_t i = 0; i < width_ / 2; ++i) std::memcpy(to[i] + key, in + 2 * i, sizeof(float));
-        if (width_ % 2 != 0) to[depth - 1][key] = same_bits<float>(uint32_t{in[width_ - 1].bits});
-      } else {
-        for (int64_t i = 0; i < width_; ++i) to[i][key] = widen(in[i]);
-      }
-    }
-    for (int64_t i = 0; i < depth; ++i) std::fill(to[i] + keys_, to[i + 1], 0.0F);
+    read_panel_transposed(row_of(from, whole(), 0), from.stride, {keys_, width_}, to);
+    as_right<kPaired>(to, width_, keys_, to);
   }
 
   void write(Panel from, Tile tile, float scale, HeadRows to) const {

@@ -14,7 +14,7 @@ namespace strain::cpu {
 namespace {
 
 // OpenMP's own setting is per calling thread, and the optimizer calls from a worker.
-std::atomic<int> thread_count = omp_get_max_threads();
+std::atomic<int> threads_to_use = omp_get_max_threads();
 
 }  // namespace
 
@@ -36,11 +36,13 @@ bool is_slow_under_mkl() {
 #endif
 }
 
-void set_thread_count(int threads) { thread_count = threads; }
+void set_thread_count(int threads) { threads_to_use = threads; }
+
+int thread_count() { return threads_to_use; }
 
 void for_each_chunk(int64_t total, int64_t chunk_size, const std::function<void(const Chunk&)>& work) {
   const int64_t chunks = chunk_count(total, chunk_size);
-  const int threads = thread_count;
+  const int threads = thread_count();
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (chunks > 1 && threads > 1)
   for (int64_t index = 0; index < chunks; ++index) {
     work({index, index * chunk_size, std::min(total, (index + 1) * chunk_size)});

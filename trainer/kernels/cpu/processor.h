@@ -15,6 +15,7 @@ bool is_slow_under_mkl();
 
 // For the kernels called from any thread. The default is OpenMP's.
 void set_thread_count(int threads);
+int thread_count();
 
 struct Chunk {
   int64_t index, begin, end;

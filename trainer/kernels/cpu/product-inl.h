@@ -10,18 +10,10 @@
 #define STRAIN_KERNELS_PRODUCT_INL_H
 #endif
 
-#include "trainer/kernels/cpu/vector-inl.h"
+#include "trainer/kernels/cpu/panel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
-
-// A row-major matrix whose rows have room for a whole number of vectors.
-struct Panel {
-  float* data;
-  int64_t stride;
-
-  float* operator[](int64_t row) const { return data + row * stride; }
-};
 
 // A product's left operand is read one element at a time, so it can be transposed for free.
 struct Left {

@@ -1,0 +1,101 @@
+// Panels: fp32 copies of parts of matrices, small enough to stay in the cache.
+#if defined(STRAIN_KERNELS_PANEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef STRAIN_KERNELS_PANEL_INL_H
+#undef STRAIN_KERNELS_PANEL_INL_H
+#else
+#define STRAIN_KERNELS_PANEL_INL_H
+#endif
+
+#include <array>
+#include <bit>
+#include <memory>
+#include <vector>
+
+#include "trainer/kernels/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace strain::cpu::HWY_NAMESPACE {
+
+// A row-major matrix whose rows have room for a whole number of vectors.
+struct Panel {
+  float* data;
+  int64_t stride;
+
+  float* operator[](int64_t row) const { return data + row * stride; }
+};
+
+struct Shape {
+  int64_t rows, columns;
+
+  // An odd number of cache lines, or a column of the panel would fall into a few cache sets.
+  int64_t stride() const { return (chunk_count(columns, kMostLanes) | 1) * kMostLanes; }
+};
+
+// Panels in this thread's scratch memory, valid until the next call. They hold whatever was there before.
+template <size_t kCount>
+std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
+  thread_local std::vector<float> memory;
+  size_t numel = kMostLanes;
+  for (const Shape& shape : shapes) numel += shape.rows * shape.stride();
+  if (memory.size() < numel) memory.resize(numel);
+  void* start = memory.data();
+  size_t room = numel * sizeof(float);
+  auto* next = static_cast<float*>(std::align(kMostLanes * sizeof(float), 1, start, room));
+  std::array<Panel, kCount> panels;
+  for (size_t i = 0; i < kCount; ++i) {
+    panels[i] = {next, shapes[i].stride()};
+    next += shapes[i].rows * shapes[i].stride();
+  }
+  return panels;
+}
+
+// Each row's last vector is filled up with zeros.
+template <class T>
+void read_panel(const T* from, int64_t stride, Shape shape, Panel to) {
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    for_each_part(0, shape.columns, [&](Part part) STRAIN_LOOP {
+      store(load(from + row * stride, part), to[row] + part.first);
+    });
+  }
+}
+
+inline constexpr int kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE void transpose([[maybe_unused]] Vector (&square)[kLanes]) {
+#if HWY_TARGET != HWY_SCALAR
+#pragma GCC unroll 4
+  for (int size = 1; size < kLanes; size *= 2) {
+    Vector sorted[kLanes];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kLanes / 2; ++i) {
+      sorted[i] = hn::ConcatEven(Floats(), square[2 * i + 1], square[2 * i]);
+      sorted[i + kLanes / 2] = hn::ConcatOdd(Floats(), square[2 * i + 1], square[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kLanes; ++i) square[i] = sorted[i];
+  }
+#endif
+}
+
+// The same for the transpose. `shape` is that of `from`.
+template <class T>
+void read_panel_transposed(const T* from, int64_t stride, Shape shape, Panel to) {
+  for_each_part(0, shape.rows, [&](Part rows) STRAIN_LOOP {
+    for_each_part(0, shape.columns, [&](Part columns) STRAIN_LOOP {
+      Vector square[kLanes];
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i)
+        square[i] = i < rows.count ? load(from + (rows.first + i) * stride, columns) : zeros();
+      transpose(square);
+#pragma GCC unroll 16
+      for (int i = 0; i < kLanes; ++i) {
+        if (i < columns.count) store(square[i], to[columns.first + i] + rows.first);
+      }
+    });
+  });
+}
+
+}  // namespace strain::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
