@@ -9,13 +9,14 @@ namespace {
 constexpr double kTolerance = 1e-5;
 
 // 13 records in batches of 6: each epoch ends with a batch of one, which leaves the other ranks empty.
+// Adam's usual epsilon would blow up the rounding of gradients near zero, and hide a gradient's scale.
 Curve train_on(int ranks, const ScratchDir& scratch, const Command& flags) {
   const std::string output = scratch / "out";
   run_ok((ranks == 1 ? Command{} : mpirun(ranks)) + strain("train") + flags +
          Command{"--task=summarization", "--train_file", scratch.write("train.jsonl", records(13)),
                  "--per_device_train_batch_size", std::to_string(6 / ranks), "--num_train_epochs=3",
-                 "--learning_rate=1e-2", "--zero_stage=2", "--offload=cpu", "--logging_steps=1",
-                 "--output_dir", output, "--overwrite_output_dir"});
+                 "--learning_rate=1e-2", "--adam_epsilon=1e-3", "--zero_stage=2", "--offload=cpu",
+                 "--logging_steps=1", "--output_dir", output, "--overwrite_output_dir"});
   return read_curve(output);
 }
 
