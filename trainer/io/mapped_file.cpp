@@ -12,7 +12,6 @@ namespace strain {
 namespace {
 
 constexpr int64_t kWindowBytes = 1 << 16;  // what the kernel maps around a fault
-constexpr int64_t kMaxWindows = 128;
 
 }  // namespace
 
@@ -32,10 +31,11 @@ MappedFile::~MappedFile() { munmap(start_, size_bytes_); }
 bool MappedFile::read_at(int64_t offset, std::span<std::byte> bytes) const {
   if (offset < 0 || std::ssize(bytes) > size_bytes_ - offset) return false;
   std::copy_n(static_cast<const std::byte*>(start_) + offset, bytes.size(), bytes.begin());
-  const int64_t window = (offset + std::ssize(bytes)) / kWindowBytes;
-  if (last_window_.exchange(window) == window) return true;
+  const int64_t window = 1 + ((offset + std::ssize(bytes)) / kWindowBytes);
+  if (touched_[window % kMaxWindows].exchange(window) == window) return true;
   if ((windows_ += 1 + std::ssize(bytes) / kWindowBytes) > kMaxWindows) {
     windows_ = 0;
+    for (std::atomic<int64_t>& slot : touched_) slot = 0;
     madvise(start_, size_bytes_, MADV_DONTNEED);
   }
   return true;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -22,10 +23,14 @@ class MappedFile {
   [[nodiscard]] bool read_at(int64_t offset, std::span<std::byte> bytes) const;
 
  private:
+  static constexpr int64_t kMaxWindows = 128;
+
   int64_t size_bytes_;
   void* start_;
-  mutable std::atomic<int64_t> last_window_ = -1;
-  mutable std::atomic<int64_t> windows_ = 0;  // touched since the pages were last let go
+  // The windows touched since the pages were last let go, numbered from 1, and their count. Two that take
+  // turns in one slot are counted each time, which only lets the pages go sooner.
+  mutable std::array<std::atomic<int64_t>, kMaxWindows> touched_{};
+  mutable std::atomic<int64_t> windows_ = 0;
 };
 
 }  // namespace strain
