@@ -63,10 +63,11 @@ class LongJob {
     });
   }
 
-  // Slurm holds a requeued job back for a while.
+  // Slurm holds a requeued job back for a while. A node refuses a credential made in the second in which it
+  // revoked the last, so some of that wait stays.
   void restart() const {
     await_state("PENDING");
-    update("StartTime=now");
+    update("StartTime=now+2");
   }
 
   // It has stopped with its last step saved, and every step logged once.
