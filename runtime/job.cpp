@@ -53,16 +53,25 @@ class SolitaryJob final : public Job {
   std::unique_ptr<Watch> watch_;
 };
 
+std::string why_they_cannot_meet(const Launch& launch) {
+  if (launch.reused_task) {
+    return "ranks can meet through PMIx only once in a task, and an earlier program has used this one. Give "
+           "each "
+           "command an srun or mpirun of its own.";
+  }
+  return fmt::format("{} started {} tasks{}", launch.launcher, launch.size,
+                     built_with_pmix()
+                         ? " without PMIx, through which ranks meet. " + launch.remedy
+                         : ", but this strain was built without PMIx. Start them with srun --deepspeed, or "
+                           "build it with -DSTRAIN_PMIX=ON.");
+}
+
 // Tasks that cannot meet cannot wait for each other, and a launcher may kill them all when one fails. So the
 // silent ones give the one that speaks some time.
 [[noreturn]] void refuse(const Launch& launch) {
   fail_on_termination();
   if (launch.rank == 0) {
-    print_error(fmt::format(
-        "{} started {} tasks{}", launch.launcher, launch.size,
-        built_with_pmix() ? " without PMIx, through which ranks meet. " + launch.remedy
-                          : ", but this strain was built without PMIx. Start them with srun --deepspeed, or "
-                            "build it with -DSTRAIN_PMIX=ON."));
+    print_error(why_they_cannot_meet(launch));
   } else {
     std::this_thread::sleep_for(std::chrono::seconds(2));
   }
@@ -82,8 +91,12 @@ Patience Patience::of(std::chrono::milliseconds deadline) {
 }
 
 std::unique_ptr<Job> join_job(const Patience& patience) {
-  if (built_with_pmix() && pmix_offered()) return join_through_pmix(patience);
-  const auto launch = launch_of_several();
+  auto launch = launch_of_several();
+  if (built_with_pmix() && pmix_offered()) {
+    if (auto job = join_through_pmix(patience)) return job;
+    if (!launch) launch.emplace();  // of a kind unknown here, so every rank will speak
+    launch->reused_task = true;
+  }
   if (!launch) return std::make_unique<SolitaryJob>(patience);
   if (const auto place = meeting_place(*launch)) return join_through_tcp(*launch, *place, patience);
   refuse(*launch);

@@ -13,7 +13,8 @@ struct Launch {
   std::string launcher;  // for people: "srun"
   int rank = 0;
   int size = 1;
-  std::string remedy;  // how to start the same tasks with PMIx
+  std::string remedy;        // how to start the same tasks with PMIx
+  bool reused_task = false;  // it offers PMIx, but an earlier program of this task has used that
 };
 
 // Nothing for a lone process, such as a batch script's own command in an allocation of many tasks.

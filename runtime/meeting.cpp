@@ -145,7 +145,8 @@ class MeetingJob final : public Job {
 std::unique_ptr<Job> join_meeting(const std::function<std::unique_ptr<Meeting>()>& arrive,
                                   const Patience& patience) {
   try {
-    return std::make_unique<MeetingJob>(arrive(), patience);
+    auto meeting = arrive();
+    return meeting ? std::make_unique<MeetingJob>(std::move(meeting), patience) : nullptr;
   } catch (const Error& failure) {
     print_error(fmt::format("on {}: {}", host_name(), failure.what()));
     throw JobFailed();

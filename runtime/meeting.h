@@ -28,7 +28,7 @@ class Meeting {
   virtual void abort() = 0;
 };
 
-// If `arrive` throws, this prints the cause and throws JobFailed.
+// Null if `arrive` gives null. If it throws, this prints the cause and throws JobFailed.
 std::unique_ptr<Job> join_meeting(const std::function<std::unique_ptr<Meeting>()>& arrive,
                                   const Patience& patience);
 

@@ -32,16 +32,17 @@ bool has_fabric() {
 
 MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
   job.together([&] {
+    if (self_.reused_task) {
+      throw Error(
+          "MPI can start only once in a task, and an earlier program has used this one. Give each command an "
+          "srun of its own.");
+    }
     if (self_.over_tcp) {
       throw Error(
           "several ranks on CPUs need PMIx for MPI, and srun started these without. Give srun the option "
           "--mpi=pmix, or --deepspeed and no other --mpi; `srun --mpi=list` shows whether this Slurm has "
           "PMIx.");
     }
-    if (!self_.reused_task) return;
-    throw Error(
-        "MPI can start only once in a task, and an earlier program has used this one. Give each command an "
-        "srun or mpirun of its own.");
   });
   // These two are defaults: the user's own variables stay.
   // With more ranks than cores, every empty poll would otherwise give compute a whole time slice.

@@ -43,6 +43,9 @@ pmix_proc_t process_of(const std::string& space, pmix_rank_t rank) {
   return process;
 }
 
+// Clients cache what they have read, so no key is used twice.
+std::string key_of(int64_t exchange) { return fmt::format("strain.{}", exchange); }
+
 // Null if there is none. Only what has already arrived counts: asking a remote server can hang under Slurm.
 Value get(const std::string& space, pmix_rank_t rank, const char* key) {
   const pmix_proc_t owner = process_of(space, rank);
@@ -107,6 +110,8 @@ class PmixClient final : public Meeting {
                                     std::optional<std::chrono::milliseconds> patience) override;
   void abort() override { PMIx_Abort(1, "", nullptr, 0); }
 
+  bool follows_another() const;
+
  private:
   void expect_all(const std::future<pmix_status_t>& fence, std::chrono::milliseconds patience) const;
   std::string host_of(int rank) const;
@@ -129,14 +134,18 @@ PmixClient::PmixClient() {
   self_ = {.rank = static_cast<int>(process.rank),
            .size = static_cast<int>(get_of_job(namespace_, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32),
            .local_size = 0,
-           .host = host_name(),
-           .reused_task = !get(namespace_, process.rank, PMIX_LOCAL_RANK)};
-  // The server forgets PMIX_LOCAL_RANK when the first program of a task ends, so it is derived.
+           .host = host_name()};
   std::istringstream peers(get_of_job(namespace_, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
   for (int peer = 0; peers >> peer; peers.ignore()) {
     ++self_.local_size;
     if (peer < self_.rank) ++self_.local_rank;
   }
+}
+
+// Whether an earlier program of this task has used the server. Its hash store still has that program's keys.
+// Its shared-memory store admits only one client a task, and gives a later one no PMIX_LOCAL_RANK.
+bool PmixClient::follows_another() const {
+  return get(namespace_, self_.rank, key_of(0).c_str()) || !get(namespace_, self_.rank, PMIX_LOCAL_RANK);
 }
 
 std::string PmixClient::host_of(int rank) const {
@@ -168,10 +177,8 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
                                               std::optional<std::chrono::milliseconds> patience) {
   if (self_.size == 1) return {std::string(mine)};
 
-  // Clients cache what they have read, so no key is used twice. The extra byte keeps a value from being
-  // empty.
-  key_ = fmt::format("strain.{}", exchanges_++);
-  std::string bytes = fmt::format("={}", mine);
+  key_ = key_of(exchanges_++);
+  std::string bytes = fmt::format("={}", mine);  // the extra byte keeps a value from being empty
   pmix_value_t value{.type = PMIX_BYTE_OBJECT, .data = {.bo = {bytes.data(), bytes.size()}}};
   check(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "store a value");
   check(PMIx_Commit(), "publish a value");
@@ -198,8 +205,14 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
 bool built_with_pmix() { return true; }
 
 std::unique_ptr<Job> join_through_pmix(const Patience& patience) {
-  auto job = join_meeting([] { return std::make_unique<PmixClient>(); }, patience);
-  job->together([&] { check_rank_variables(job->self().rank, job->self().size, "PMIx"); });
+  auto job = join_meeting(
+      [] {
+        auto client = std::make_unique<PmixClient>();
+        if (client->self().size > 1 && client->follows_another()) client.reset();
+        return client;
+      },
+      patience);
+  if (job) job->together([&] { check_rank_variables(job->self().rank, job->self().size, "PMIx"); });
   return job;
 }
 

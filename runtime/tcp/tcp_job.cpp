@@ -32,7 +32,11 @@ tcp::Socket dial_in_turn(int rank, const MeetingPlace& place, std::chrono::milli
 class TcpMeeting final : public Meeting {
  public:
   TcpMeeting(const Launch& launch, const MeetingPlace& place, std::chrono::milliseconds patience)
-      : self_{.rank = launch.rank, .size = launch.size, .host = host_name(), .over_tcp = true},
+      : self_{.rank = launch.rank,
+              .size = launch.size,
+              .host = host_name(),
+              .reused_task = launch.reused_task,
+              .over_tcp = true},
         hub_(launch.rank == 0 ? tcp::start_hub(tcp::listen_at(place), job_name(launch, place), launch.size)
                               : std::jthread()),
         connection_(dial_in_turn(launch.rank, place, patience)) {

@@ -40,9 +40,12 @@ TEST_CASE("mpirun ends when a rank dies or stalls between collectives") {
              has("all-reduce has waited 3 s for rank 1"));
 }
 
-TEST_CASE("a task's second program is told that MPI cannot start again") {
-  const Command twice{"sh", "-c", R"("$0" identity >/dev/null && "$0" exchanges)"};
-  CHECK_THAT(only_error(run(mpirun(2) + twice + probe({}))), has("MPI can start only once in a task"));
+TEST_CASE("a task's second program is refused PMIx, whichever store the server keeps") {
+  const Command twice{"sh", "-c", R"("$0" identity >/dev/null && "$0" identity)"};
+  for (const char* stores : {"", "hash"}) {
+    CHECK_THAT(only_error(run(mpirun(2) + twice + probe({}), {.environment = {{"PMIX_MCA_gds", stores}}})),
+               has("through PMIx only once in a task"));
+  }
 }
 
 TEST_CASE("rank variables that contradict PMIx are refused") {

@@ -70,6 +70,7 @@ pmix_status_t PMIx_Put(pmix_scope_t, const char*, pmix_value_t* val) {
 
 pmix_status_t PMIx_Get(const pmix_proc_t* proc, const char* key, const pmix_info_t*, size_t,
                        pmix_value_t** val) {
+  if (last_put.empty() && !std::string_view(key).starts_with("pmix.")) return PMIX_ERR_NOT_FOUND;
   const pmix_value_t value = value_of(proc->rank, key);
   *val = static_cast<pmix_value_t*>(allocated_copy(&value, sizeof value));
   return PMIX_SUCCESS;
