@@ -56,8 +56,7 @@ class SolitaryJob final : public Job {
 std::string why_they_cannot_meet(const Launch& launch) {
   if (launch.reused_task) {
     return "ranks can meet through PMIx only once in a task, and an earlier program has used this one. Give "
-           "each "
-           "command an srun or mpirun of its own.";
+           "each command an srun or mpirun of its own.";
   }
   return fmt::format("{} started {} tasks{}", launch.launcher, launch.size,
                      built_with_pmix()

@@ -79,11 +79,12 @@ TEST_CASE("without PMIx the ranks meet at MASTER_ADDR, and fail together") {
 TEST_CASE("a task's later programs meet at MASTER_ADDR, and are told that MPI cannot start again") {
   const Cluster cluster;
   const std::string ranks = "0/3 local 0/2 on host1\n1/3 local 1/2 on host1\n2/3 local 0/1 on host2\n";
+  const std::string all_three = ranks + ranks + ranks;
   for (const char* stores : {"", "hash"}) {
     const Command thrice = shell(R"(for _ in 1 2 3; do PMIX_MCA_gds=$1 "$2" identity || exit; done)",
                                  Command{stores} + probe({}));
     const Outcome met = cluster.run_ok(srun({"--deepspeed"}) + thrice);
-    CHECK(met.out == ranks + ranks + ranks);
+    CHECK(met.out == all_three);
     CHECK(met.err.find("met over TCP") != met.err.rfind("met over TCP"));  // both later ones
   }
   const Command then_mpi = shell(R"("$1" identity >/dev/null && "$1" exchanges)", probe({}));
