@@ -72,8 +72,9 @@ try() {
 }
 
 # Where every rank fails, the launcher ends the others during their wait, so that the message comes once.
+# Its signal may reach sleep before it reaches this shell.
 fail() {
-    [ "${PMIX_RANK:-${RANK:-0}}" = 0 ] || sleep 5
+    [ "${PMIX_RANK:-${RANK:-0}}" = 0 ] || sleep 5 || [ $? -lt 128 ] || exit 1
     printf 'strain: error: %s\n' "$1" >&2
     exit 1
 }
