@@ -54,10 +54,11 @@ Value get(const std::string& space, pmix_rank_t rank, const char* key) {
   return Value(PMIx_Get(&owner, key, &immediate, 1, &value) == PMIX_SUCCESS ? value : nullptr);
 }
 
-Value get_of_job(const std::string& space, const char* key, pmix_data_type_t type) {
-  Value value = get(space, PMIX_RANK_WILDCARD, key);
-  if (!value || value->type != type) throw Error("the launcher's PMIx server does not give {}.", key);
-  return value;
+int job_size(const std::string& space) {
+  const Value size = get(space, PMIX_RANK_WILDCARD, PMIX_JOB_SIZE);
+  if (!size || size->type != PMIX_UINT32)
+    throw Error("the launcher's PMIx server does not give the job's size.");
+  return static_cast<int>(size->data.uint32);
 }
 
 // A callback owns its promise, since it may come after the deadline.
@@ -115,6 +116,7 @@ class PmixClient final : public Meeting {
  private:
   void expect_all(const std::future<pmix_status_t>& fence, std::chrono::milliseconds patience) const;
   std::string host_of(int rank) const;
+  std::vector<int> ranks_of_this_node() const;
 
   std::string namespace_;
   std::string key_;  // of the last exchange
@@ -132,14 +134,30 @@ PmixClient::PmixClient() {
   }
   namespace_ = process.nspace;
   self_ = {.rank = static_cast<int>(process.rank),
-           .size = static_cast<int>(get_of_job(namespace_, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32),
+           .size = job_size(namespace_),
            .local_size = 0,
            .host = host_name()};
-  std::istringstream peers(get_of_job(namespace_, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
-  for (int peer = 0; peers >> peer; peers.ignore()) {
+  for (const int peer : ranks_of_this_node()) {
     ++self_.local_size;
     if (peer < self_.rank) ++self_.local_rank;
   }
+}
+
+std::vector<int> PmixClient::ranks_of_this_node() const {
+  std::vector<int> ranks;
+  const Value listed = get(namespace_, PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
+  if (listed && listed->type == PMIX_STRING) {
+    std::istringstream list(listed->data.string);
+    for (int rank = 0; list >> rank; list.ignore()) ranks.push_back(rank);
+    return ranks;
+  }
+  // A client of PMIx 5 or 6 gets no such list from a Slurm with PMIx 4.
+  const std::string here = host_of(self_.rank);
+  if (here.empty()) throw Error("the launcher's PMIx server does not say which ranks share this node.");
+  for (int rank = 0; rank < self_.size; ++rank) {
+    if (host_of(rank) == here) ranks.push_back(rank);
+  }
+  return ranks;
 }
 
 // Whether an earlier program of this task has used the server. Its hash store still has that program's keys.

@@ -42,6 +42,12 @@ TEST_CASE("an ordinary user installs a clone with one command, and runs the main
   const Cluster cluster({.gpus = 0, .pinned = true});
   job.check_trains(cluster, "PATH=" + home / "prefix/bin:/usr/bin");
   run_ok(loaded + Command{home / "prefix/bin/strain"} + job.parquet_evaluation());
+
+  // Its PMIx may be newer than Slurm's, and must still tell which ranks share a node.
+  const Command identity{"env", "LD_PRELOAD=" + home / "prefix/lib/strain/conda/lib/libpmix.so.2",
+                         build_dir() / "tests/bin/rank_probe", "identity"};
+  CHECK(cluster.run_ok(words("srun --mpi=pmix --overcommit -N2 -n3 -m cyclic") + identity).out ==
+        "0/3 local 0/2 on host1\n1/3 local 0/1 on host2\n2/3 local 1/2 on host1\n");
 }
 
 }  // namespace
