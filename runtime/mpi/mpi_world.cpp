@@ -1,5 +1,6 @@
 #include "runtime/mpi/mpi_world.h"
 
+#include <dlfcn.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -21,6 +22,8 @@ constexpr Operation kStart{"MPI's start", "Check the network between the nodes, 
                            true};
 constexpr Operation kFinish{"MPI's end", "Check the network between the nodes.", true};
 
+thread_local bool starting_mpi = false;
+
 bool has_fabric() {
   return std::ranges::any_of(std::array{"/sys/class/infiniband", "/sys/class/cxi"}, [](const char* devices) {
     std::error_code absent;
@@ -29,6 +32,13 @@ bool has_fabric() {
 }
 
 }  // namespace
+
+// Open MPI 5 skips PMIx_Init, and so never learns its rank, if told that the process has called it. Calls of
+// it are counted and may nest, so this takes the place of PMIx's own function, to tell it otherwise.
+extern "C" int PMIx_Initialized() {  // NOLINT(readability-identifier-naming)
+  static const auto real = reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "PMIx_Initialized"));
+  return starting_mpi || real == nullptr ? 0 : real();
+}
 
 MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
   job.together([&] {
@@ -66,9 +76,10 @@ void MpiWorld::check(int status, const char* action) const {
 void MpiWorld::start() {
   const Waiting waiting(lane(), kStart);
   int provided = 0;
-  if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS) {
-    throw Error("MPI could not start.");
-  }
+  starting_mpi = true;
+  const int started = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  starting_mpi = false;
+  if (started != MPI_SUCCESS) throw Error("MPI could not start.");
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   int rank = 0;
   int size = 0;
