@@ -1,4 +1,5 @@
 #include "tests/cluster/cluster.h"
+#include "tests/cluster/probe.h"
 #include "tests/distributed/outcomes.h"
 
 namespace strain::test {
@@ -85,7 +86,7 @@ TEST_CASE("a task's later programs meet at MASTER_ADDR, and are told that MPI ca
                                  Command{stores} + probe({}));
     const Outcome met = cluster.run_ok(srun({"--deepspeed"}) + thrice);
     CHECK(met.out == all_three);
-    CHECK(met.err.find("met over TCP") != met.err.rfind("met over TCP"));  // both later ones
+    CHECK(occurrences(met.err, "met over TCP") == 2);
   }
   const Command then_mpi = shell(R"("$1" identity >/dev/null && "$1" exchanges)", probe({}));
   CHECK_THAT(only_error(cluster.run(srun({"--deepspeed"}) + then_mpi)),

@@ -1,4 +1,5 @@
 // packaging/install.sh, for someone with no root and no development package.
+#include "tests/distributed/outcomes.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
 
@@ -44,8 +45,8 @@ TEST_CASE("an ordinary user installs a clone with one command, and runs the main
   run_ok(loaded + Command{home / "prefix/bin/strain"} + job.parquet_evaluation());
 
   // Its PMIx may be newer than Slurm's, and must still tell which ranks share a node.
-  const Command identity{"env", "LD_PRELOAD=" + home / "prefix/lib/strain/conda/lib/libpmix.so.2",
-                         build_dir() / "tests/bin/rank_probe", "identity"};
+  const Command identity =
+      Command{"env", "LD_PRELOAD=" + home / "prefix/lib/strain/conda/lib/libpmix.so.2"} + probe({"identity"});
   CHECK(cluster.run_ok(words("srun --mpi=pmix --overcommit -N2 -n3 -m cyclic") + identity).out ==
         "0/3 local 0/2 on host1\n1/3 local 0/1 on host2\n2/3 local 1/2 on host1\n");
 }
