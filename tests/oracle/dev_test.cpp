@@ -1,0 +1,53 @@
+// The README's commands of ./dev. They work in the checkout's build/, so any other build skips them.
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+
+namespace strain::test {
+namespace {
+
+Outcome dev(const Command& arguments) {
+  if (build_dir() != std::filesystem::weakly_canonical(source_dir() / "build"))
+    skip("this is not the build of ./dev");
+  return run(Command{source_dir() / "dev"} + arguments,
+             {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}, .deadline = std::chrono::minutes(25)});
+}
+
+std::string output_of_dev(const Command& arguments) {
+  const Outcome outcome = dev(arguments);
+  INFO(outcome.out << outcome.err);
+  REQUIRE(outcome.status == 0);
+  return outcome.out;
+}
+
+TEST_CASE("./dev lists its commands, and passes no GPU check without a GPU") {
+  CHECK_THAT(output_of_dev({"help"}), has("  demo ") && has("  test-slurm24 "));
+  const Outcome check = dev({"gpu-check"});
+  CHECK(check.status != 0);
+  CHECK_THAT(check.err, has("sees no GPU, so nothing was checked"));
+}
+
+TEST_CASE("./dev demo lowers the held-out loss, and shows summaries before and after", "[full]") {
+  CHECK_THAT(output_of_dev({"demo"}), has("host=host2") && has("\nbefore:   ") && has("\nafter:    "));
+  std::istringstream evaluations(contents(build_dir() / "demo/summarizer/eval.jsonl"));
+  nlohmann::json before, after;
+  evaluations >> before >> after;
+  CHECK(after.at("loss") < before.at("loss"));
+}
+
+TEST_CASE("./dev package makes both packages in both formats", "[full]") {
+  CHECK_THAT(output_of_dev({"package"}),
+             has("/strain_0.") && has("/strain-0.") && has("/strain-slurm_0.") && has("/strain-slurm-0."));
+}
+
+TEST_CASE("./dev bench compares the two trainers' losses, and then times them", "[full]") {
+  CHECK_THAT(output_of_dev({"bench", "train", "--model=t5", "--workload=text", "--peer=zero0-fp32",
+                            "--steps=1", "--repeats=1"}),
+             has("loss without dropout") && has("strain zero2-bf16") && has("DeepSpeed zero0-fp32"));
+}
+
+}  // namespace
+}  // namespace strain::test
