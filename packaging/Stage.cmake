@@ -19,7 +19,7 @@ file(GLOB_RECURSE manuals "${usr}/share/man/*")
 compress(${manuals})
 
 set(docs "${usr}/share/doc/${CPACK_PACKAGE_NAME}")
-file(GLOB pages "${CMAKE_CURRENT_LIST_DIR}/../docs/*.md")
+file(GLOB pages "${CMAKE_CURRENT_LIST_DIR}/../docs/*")
 file(COPY ${pages} DESTINATION "${docs}" NO_SOURCE_PERMISSIONS)
 
 if(CPACK_GENERATOR STREQUAL DEB)
