@@ -98,6 +98,13 @@ TEST_CASE("gpu_order=minor takes Slurm's ids for device files") {
   site.grant("0,2", "0,1");
   CHECK(summary(site.plan(0, 2)) == "0 0000:e1:00.0 4-7");
   CHECK(summary(site.plan(1, 2)) == "1 0000:f1:00.0 0-3");
+
+  // Slurm binds GPUs to tasks in the order of their files, and the cores must follow.
+  CHECK(summary(site.plan(0, 2, {{"0"}, {"0"}})) == "0 0000:f1:00.0 0-3 hidden");
+  CHECK(summary(site.plan(1, 2, {{"2"}, {"0"}})) == "0 0000:e1:00.0 4-7 hidden");
+  site.grant("0,1,2,3", "0,1,2,3");
+  CHECK(summary(site.plan(0, 2, {{"0", "1"}, {"0", "1"}})) == "1 0000:f1:00.0 0-3 hidden");
+  CHECK(summary(site.plan(3, 4, {{"2", "3"}, {"0", "1"}})) == "0 0000:e0:00.0 6-7 hidden");
 }
 
 TEST_CASE("a launcher keeps the node's cores, and its workers each get a share of the threads") {
