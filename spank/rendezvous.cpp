@@ -1,6 +1,7 @@
 #include "spank/rendezvous.h"
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <numeric>
 
@@ -20,14 +21,26 @@ int derive_port(uint32_t job, uint32_t step, const PortRange& range) {
   return range.first + static_cast<int>((job + step * stride) % size);
 }
 
-// "01-03,7" gives 01, 02, 03 and 7.
+// "01-03,7" gives 01, 02, 03 and 7. A number may be too long for an int, as in a name made of an address.
 Words expand_numbers(const std::string& ranges) {
-  constexpr int kLimit = 100'000'000;
+  constexpr uint64_t kLongestRange = 1 << 20;
+  const auto refusal = [&] {
+    return Refusal("cannot read the range " + quote(ranges) + " in a list of nodes");
+  };
+  const auto value_of = [&](std::string_view digits) {
+    uint64_t value = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    if (error != std::errc() || end != digits.end()) throw refusal();
+    return value;
+  };
   Words numbers;
   for (const auto& range : split(ranges, ",")) {
     const size_t width = std::min(range.find('-'), range.size());
-    for (const int number : to_numbers(range, kLimit).value_or(std::vector<int>())) {
-      const std::string digits = std::to_string(number);
+    const uint64_t first = value_of(range.substr(0, width));
+    const uint64_t last = width == range.size() ? first : value_of(range.substr(width + 1));
+    if (last < first || last - first >= kLongestRange) throw refusal();
+    for (uint64_t offset = 0; offset <= last - first; ++offset) {
+      const std::string digits = std::to_string(first + offset);
       numbers.push_back(std::string(width - std::min(width, digits.size()), '0') + digits);
     }
   }

@@ -49,7 +49,7 @@ PortRange ephemeral_ports();
 int choose_port(uint32_t job, uint32_t step, const std::string& reserved,
                 const std::optional<PortRange>& site, const PortRange& ephemeral);
 
-// The names in a list such as "n[01-03,7],login".
+// The names in a list such as "n[01-03,7],login". Throws Refusal.
 Words expand_hosts(const std::string& list);
 
 }  // namespace strain::spank

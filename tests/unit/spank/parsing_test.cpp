@@ -54,6 +54,9 @@ TEST_CASE("every option in srun's help is read as srun reads it") {
 TEST_CASE("node lists expand as Slurm's do") {
   CHECK(expand_hosts("n[08-10,7],login,r[1-2]c[1,3]x") ==
         words("n08 n09 n10 n7 login r1c1x r1c3x r2c1x r2c3x"));
+  CHECK(expand_hosts("ip[010001002009-010001002010],z") == words("ip010001002009 ip010001002010 z"));
+  for (const char* list : {"n[3-1]", "n[1-]", "n[a]", "n[0-99999999999]"})
+    CHECK_THROWS_WITH(expand_hosts(list), has("cannot read the range"));
 }
 
 TEST_CASE("ports derived from ids differ among jobs and steps that are close in time") {
