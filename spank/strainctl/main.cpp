@@ -73,7 +73,11 @@ Arguments parse_arguments(const Words& words, const std::vector<OptionSpec>& spe
 
 int main(int count, char** words) {
   try {
-    return strain::spank::dispatch({words + 1, words + count});
+    const int status = strain::spank::dispatch({words + 1, words + count});
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw strain::spank::Refusal("cannot write to standard output; is its disk full?");
+    }
+    return status;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "strainctl: error: %s\n", error.what());
     return 1;

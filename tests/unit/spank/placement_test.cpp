@@ -243,4 +243,7 @@ TEST_CASE("strainctl map prints text or JSON, and refuses what makes no sense") 
     CHECK(outcome.status == 1);
     CHECK_THAT(outcome.err, has(message));
   }
+  const Outcome lost = run(Command{"sh", "-c", R"("$@" --tasks 1 >/dev/full)", "sh"} + map);
+  CHECK(lost.status == 1);
+  CHECK_THAT(lost.err, has("cannot write to standard output"));
 }
