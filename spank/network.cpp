@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <memory>
 
+#include "spank/descriptor.h"
+
 namespace strain::spank {
 namespace {
 
@@ -100,15 +102,13 @@ std::string own_host_name() {
 }
 
 bool port_is_free(int port) {
-  const int probe = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   // As a server would, so that the last step's closed connections do not count.
   const int yes = 1;
-  setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
-  const bool busy =
-      bind(probe, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 && errno == EADDRINUSE;
-  close(probe);
-  return !busy;
+  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+         errno != EADDRINUSE;
 }
 
 }  // namespace strain::spank

@@ -1,10 +1,12 @@
 #include "spank/text.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <cstdio>
 #include <cstdlib>
+
+#include "spank/descriptor.h"
 
 namespace strain::spank {
 
@@ -62,15 +64,8 @@ std::string count_of(size_t count, std::string_view noun) {
 }
 
 std::optional<std::string> read_file(const std::string& path) {
-  std::FILE* file = std::fopen(path.c_str(), "re");
-  if (file == nullptr) return std::nullopt;
-  std::string bytes;
-  std::array<char, 4096> buffer{};
-  while (const size_t size = std::fread(buffer.data(), 1, buffer.size(), file))
-    bytes.append(buffer.data(), size);
-  const bool failed = std::ferror(file) != 0;
-  std::fclose(file);
-  return failed ? std::nullopt : std::optional(bytes);
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file.read_to_end();
 }
 
 std::string own_variable(const std::string& name) {

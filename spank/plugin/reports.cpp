@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <utility>
 
 #include "spank/plugin/slurm_api.h"
@@ -35,24 +36,23 @@ constexpr std::chrono::milliseconds kLongestHold = 3500ms;
 // A program that has explained its failure is gone by then, and a later failure is another's.
 constexpr std::chrono::seconds kExplanationLasts = 20s;
 
-// Returns -1 on failure.
-int open_listening_socket(int& port) {
+// Not open on failure.
+Descriptor open_listening_socket(int& port) {
   for (const int family : {AF_INET6, AF_INET}) {
-    const int listener = socket(family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (listener < 0) continue;
+    Descriptor listener(socket(family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (!listener.is_open()) continue;
     const int no = 0;
-    if (family == AF_INET6) setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
+    if (family == AF_INET6) setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
     // Zeroed, it is any address and any port in both families, which keep the port in the same place.
     sockaddr_in6 address{.sin6_family = static_cast<sa_family_t>(family)};
     socklen_t size = sizeof address;
     auto* generic = reinterpret_cast<sockaddr*>(&address);
-    if (bind(listener, generic, size) == 0 && getsockname(listener, generic, &size) == 0) {
+    if (bind(listener.get(), generic, size) == 0 && getsockname(listener.get(), generic, &size) == 0) {
       port = ntohs(address.sin6_port);
       return listener;
     }
-    close(listener);
   }
-  return -1;
+  return {};
 }
 
 }  // namespace
@@ -68,14 +68,13 @@ std::optional<std::chrono::milliseconds> send_report(const std::string& host, co
   const addrinfo wanted{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
   addrinfo* srun = nullptr;
   if (getaddrinfo(host.c_str(), std::to_string(to.port).c_str(), &wanted, &srun) != 0) return std::nullopt;
-  pollfd sender{.fd = socket(srun->ai_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                .events = POLLIN};
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(srun, freeaddrinfo);
+  const Descriptor sender(socket(srun->ai_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  pollfd answer{.fd = sender.get(), .events = POLLIN};
   unsigned char hold = 0;
   const bool confirmed =
-      sendto(sender.fd, datagram.data(), datagram.size(), 0, srun->ai_addr, srun->ai_addrlen) > 0 &&
-      poll(&sender, 1, kConfirmationMs) == 1 && recv(sender.fd, &hold, 1, 0) == 1;
-  close(sender.fd);
-  freeaddrinfo(srun);
+      sendto(sender.get(), datagram.data(), datagram.size(), 0, srun->ai_addr, srun->ai_addrlen) > 0 &&
+      poll(&answer, 1, kConfirmationMs) == 1 && recv(sender.get(), &hold, 1, 0) == 1;
   if (!confirmed) return std::nullopt;
   return std::min(hold * kHoldUnit, kLongestHold);
 }
@@ -87,33 +86,31 @@ ReportListener::ReportListener(int grace_seconds, bool kills_on_bad_exit,
       signal_step_(std::move(signal_step)) {
   std::array<uint64_t, 3> secret{};
   if (getrandom(secret.data(), sizeof secret, 0) != sizeof secret) return;
-  stop_ = eventfd(0, EFD_CLOEXEC);
-  timer_ = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
-  if (stop_ < 0 || timer_ < 0) return;
+  stop_ = Descriptor(eventfd(0, EFD_CLOEXEC));
+  timer_ = Descriptor(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
+  if (!stop_.is_open() || !timer_.is_open()) return;
   address_.token = std::to_string(secret[0]) + std::to_string(secret[1]);
   address_.task_token = std::to_string(secret[2]);
   socket_ = open_listening_socket(address_.port);
   // The thread inherits srun's mask, so srun's signals still go to the thread that waits for them.
-  if (socket_ >= 0) thread_ = std::thread([this] { listen(); });
+  if (socket_.is_open()) thread_ = std::thread([this] { listen(); });
 }
 
 ReportListener::~ReportListener() {
-  if (thread_.joinable()) {
-    eventfd_write(stop_, 1);
-    thread_.join();
-  }
-  for (const int descriptor : {socket_, stop_, timer_}) close(descriptor);
+  if (!thread_.joinable()) return;
+  eventfd_write(stop_.get(), 1);
+  thread_.join();
 }
 
 void ReportListener::listen() try {
-  std::array<pollfd, 3> events{{{socket_, POLLIN}, {stop_, POLLIN}, {timer_, POLLIN}}};
+  std::array<pollfd, 3> events{{{socket_.get(), POLLIN}, {stop_.get(), POLLIN}, {timer_.get(), POLLIN}}};
   auto& [datagrams, stop, timer] = events;
   bool terminated = false;
   while (stop.revents == 0 && (poll(events.data(), events.size(), -1) >= 0 || errno == EINTR)) {
     while (receive()) {
     }
     uint64_t expirations = 0;
-    if (timer.revents == 0 || stop.revents != 0 || read(timer_, &expirations, sizeof expirations) < 0)
+    if (timer.revents == 0 || stop.revents != 0 || read(timer_.get(), &expirations, sizeof expirations) < 0)
       continue;
     signal_step_(terminated ? SIGKILL : SIGTERM);
     if (!std::exchange(terminated, true)) start_timer(grace_seconds_);
@@ -127,7 +124,7 @@ bool ReportListener::receive() {
   sockaddr_storage sender{};
   socklen_t sender_size = sizeof sender;
   auto* generic = reinterpret_cast<sockaddr*>(&sender);
-  const ssize_t size = recvfrom(socket_, bytes.data(), bytes.size(), 0, generic, &sender_size);
+  const ssize_t size = recvfrom(socket_.get(), bytes.data(), bytes.size(), 0, generic, &sender_size);
   if (size < 0) return false;
   const Words lines = split({bytes.data(), static_cast<size_t>(size)}, "\n");
   if (lines.size() != 3 || lines[0] != (lines[1] == kExplainedTopic ? address_.task_token : address_.token))
@@ -141,7 +138,7 @@ bool ReportListener::receive() {
     slurm_info("strain: warning: %s", lines[2].c_str());
   }
   const auto hold = static_cast<unsigned char>(time_to_hold() / kHoldUnit);
-  sendto(socket_, &hold, 1, 0, generic, sender_size);
+  sendto(socket_.get(), &hold, 1, 0, generic, sender_size);
   return true;
 }
 
@@ -161,7 +158,7 @@ std::chrono::milliseconds ReportListener::time_to_hold() const {
 
 void ReportListener::start_timer(int seconds) const {
   const itimerspec once{.it_value = {seconds, 1}};  // all zeros would disarm it
-  timerfd_settime(timer_, 0, &once, nullptr);
+  timerfd_settime(timer_.get(), 0, &once, nullptr);
 }
 
 }  // namespace strain::spank

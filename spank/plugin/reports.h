@@ -9,6 +9,7 @@
 #include <string>
 #include <thread>
 
+#include "spank/descriptor.h"
 #include "spank/handoff.h"
 
 namespace strain::spank {
@@ -51,9 +52,9 @@ class ReportListener {
   std::optional<std::chrono::steady_clock::time_point> failed_at_;
   std::function<void(int)> signal_step_;
   ReportAddress address_;
-  int socket_ = -1;
-  int stop_ = -1;   // an eventfd
-  int timer_ = -1;  // a timerfd
+  Descriptor socket_;
+  Descriptor stop_;   // an eventfd
+  Descriptor timer_;  // a timerfd
   std::set<std::string> topics_heard_;
   std::thread thread_;
 };

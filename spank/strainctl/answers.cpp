@@ -4,7 +4,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 
 #include "spank/strainctl/slurm_tools.h"
@@ -16,32 +15,26 @@ namespace {
 constexpr std::string_view kEnd("\0", 1);
 
 // Anyone can take or call such a name.
-bool is_own_user(int connection) {
+bool is_own_user(const Descriptor& connection) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
-void limit_wait(int connection, int option, int seconds) {
+void limit_wait(const Descriptor& connection, int option, int seconds) {
   const timeval limit{.tv_sec = seconds};
-  setsockopt(connection, SOL_SOCKET, option, &limit, sizeof limit);
+  setsockopt(connection.get(), SOL_SOCKET, option, &limit, sizeof limit);
 }
 
 std::string fetch(const sockaddr* address, socklen_t size) {
-  const int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   limit_wait(connection, SO_SNDTIMEO, 5);
   limit_wait(connection, SO_RCVTIMEO, 60);
   // The first task may have the name and not yet listen.
-  for (int tries = 0; connect(connection, address, size) != 0 && errno == ECONNREFUSED && tries < 20; ++tries)
+  for (int tries = 0; connect(connection.get(), address, size) != 0 && errno == ECONNREFUSED && tries < 20;
+       ++tries)
     usleep(5000);
-  std::string text;
-  std::array<char, 4096> bytes{};
-  for (ssize_t count = 0;
-       is_own_user(connection) && (count = read(connection, bytes.data(), bytes.size())) > 0;) {
-    text.append(bytes.data(), count);
-  }
-  close(connection);
-  return text;
+  return is_own_user(connection) ? connection.read_to_end().value_or("") : "";
 }
 
 }  // namespace
@@ -52,18 +45,15 @@ Answers::Answers(const std::string& name) {
   ("strainctl 1 " + std::to_string(geteuid()) + " " + name)
       .copy(address.sun_path + 1, sizeof address.sun_path - 1);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-  listener_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  if (bind(listener_, generic, sizeof address) == 0 && listen(listener_, SOMAXCONN) == 0) return;
-  close(listener_);
-  listener_ = -1;
+  listener_ = Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (bind(listener_.get(), generic, sizeof address) == 0 && listen(listener_.get(), SOMAXCONN) == 0) return;
+  listener_ = Descriptor();
 
   const std::string text = fetch(generic, sizeof address);
   const Words parts = split(text, kEnd);
   if (!text.ends_with(std::string(2, '\0'))) return;
   for (size_t i = 0; i + 1 < parts.size(); i += 2) known_[parts[i]] = parts[i + 1];
 }
-
-Answers::~Answers() { close(listener_); }
 
 const std::string& Answers::ask(const Words& command) {
   const std::string line = join(command, " ");
@@ -75,10 +65,9 @@ void Answers::serve() const {
   std::string text;
   for (const auto& [command, answer] : known_) text.append(command).append(kEnd).append(answer).append(kEnd);
   text += kEnd;
-  const int connection = accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC);
+  const Descriptor connection(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
   limit_wait(connection, SO_SNDTIMEO, 1);
-  if (is_own_user(connection)) send(connection, text.data(), text.size(), MSG_NOSIGNAL);
-  close(connection);
+  if (is_own_user(connection)) send(connection.get(), text.data(), text.size(), MSG_NOSIGNAL);
 }
 
 }  // namespace strain::spank

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "spank/descriptor.h"
 #include "spank/text.h"
 
 namespace strain::spank {
@@ -13,19 +14,16 @@ class Answers {
  public:
   // `name` tells the step and node from all others. Waits for the first task, unless this is it.
   explicit Answers(const std::string& name);
-  ~Answers();
-  Answers(const Answers&) = delete;
-  Answers& operator=(const Answers&) = delete;
 
   // As ask_slurm.
   const std::string& ask(const Words& command);
 
   // Readable when a task waits to be served; -1 in all but the first.
-  int descriptor() const { return listener_; }
+  int descriptor() const { return listener_.get(); }
   void serve() const;
 
  private:
-  int listener_ = -1;
+  Descriptor listener_;
   std::map<std::string, std::string> known_;
 };
 

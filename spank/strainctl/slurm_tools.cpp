@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "spank/descriptor.h"
+
 namespace strain::spank {
 
 std::vector<char*> to_argv(Words& words) {
@@ -21,27 +23,24 @@ std::vector<char*> to_argv(Words& words) {
 ToolOutput run_tool(Words command) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {false, std::strerror(errno)};
+  const Descriptor reader(ends[0]);
+  Descriptor writer(ends[1]);
   posix_spawn_file_actions_t streams;
   posix_spawn_file_actions_init(&streams);
   posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_adddup2(&streams, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&streams, ends[1], STDERR_FILENO);
+  posix_spawn_file_actions_adddup2(&streams, writer.get(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&streams, writer.get(), STDERR_FILENO);
   pid_t child = 0;
   const int error =
       posix_spawnp(&child, command[0].c_str(), &streams, nullptr, to_argv(command).data(), environ);
   posix_spawn_file_actions_destroy(&streams);
-  close(ends[1]);
-
-  ToolOutput output;
-  std::array<char, 4096> buffer{};
-  for (ssize_t size = 0; (size = read(ends[0], buffer.data(), buffer.size())) > 0;)
-    output.text.append(buffer.data(), size);
-  close(ends[0]);
   if (error != 0) return {false, std::strerror(error)};
+
+  writer = Descriptor();  // or the pipe would never end
+  const std::string text = reader.read_to_end().value_or("");
   int status = 1;
   waitpid(child, &status, 0);
-  output.ok = status == 0;
-  return output;
+  return {status == 0, text};
 }
 
 std::string ask_slurm(const Words& command) {
