@@ -94,8 +94,7 @@ std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
   if (status == cudaErrorInsufficientDriver) {
     throw Error(
         "the NVIDIA driver serves CUDA {0}, and this strain was built for CUDA {1}. Update the driver, or "
-        "build "
-        "strain with the nvcc and the LibTorch of CUDA {2}, named by -DLibTorch_ROOT.",
+        "build strain with the nvcc and the LibTorch of CUDA {2}, named by -DLibTorch_ROOT.",
         release(driver), release(CUDART_VERSION), std::max(driver / 1000, 12));
   }
   check_cuda(status, "list the GPUs");

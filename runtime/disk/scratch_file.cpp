@@ -74,8 +74,7 @@ void ScratchFile::write(int64_t offset, std::span<std::byte> bytes) {
 void ScratchFile::fail(std::string_view action, int error) const {
   throw Error(
       "{}: cannot {} for NVMe offload: {}. Set nvme_path, or else TMPDIR, to a writable folder with room on "
-      "a "
-      "local drive.",
+      "a local drive.",
       folder_.string(), action, std::strerror(error));
 }
 

@@ -32,8 +32,7 @@ class Cluster {
   Outcome run_ok(const Command& command, const RunOptions& options = {}) const;
 
   // Submits a job and waits for its end, which `sbatch --wait` may take half a minute to notice. The status
-  // is 0
-  // if the job, or every task of the array, completed.
+  // is 0 if the job, or every task of the array, completed.
   Outcome run_batch(const Command& sbatch, const RunOptions& options = {}) const;
 
   // Runs a command on a node's host, outside Slurm. Nodes count from 1. Any status but 0 throws.
