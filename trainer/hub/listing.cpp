@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/io/file.h"
+#include "trainer/io/json_file.h"
 
 namespace strain::hub {
 namespace {
@@ -21,7 +22,7 @@ bool is_plain_path(std::string_view path) {
 }
 
 bool add_tree_page(std::string_view text, Listing& listing) try {
-  const json page = json::parse(text);
+  const json page = parse_json(text);
   if (!page.is_array()) return false;
   for (const json& entry : page) {
     if (entry.at("type") != "file") continue;
@@ -35,7 +36,7 @@ bool add_tree_page(std::string_view text, Listing& listing) try {
 }
 
 std::string described_commit(std::string_view text) try {
-  return json::parse(text).at("sha");
+  return parse_json(text).at("sha");
 } catch (const json::exception&) {
   return "";
 }

@@ -172,6 +172,17 @@ json read_json_object(TextReader& text, std::vector<std::string>& keys) {
   return object;
 }
 
+json parse_json(std::string_view text) try {
+  const TextReader no_place("", TextPlace{}, "", "");
+  json value;
+  std::vector<std::string> keys;
+  Builder builder(no_place, value, keys);
+  json::sax_parse(text.begin(), text.end(), &builder);
+  return value;
+} catch (const Error&) {
+  return nullptr;
+}
+
 bool skip_json_space(TextReader& text) {
   for (; !text.at_end(); text.advance()) {
     if (std::string_view(" \t\r\n").find(text.peek()) == std::string_view::npos) return true;

@@ -17,6 +17,10 @@ nlohmann::json read_json_object(const std::filesystem::path& file, std::string_v
 // order.
 nlohmann::json read_json_object(TextReader& text, std::vector<std::string>& keys);
 
+// JSON that a program wrote, so that there is no line to point to. Null if it is broken, repeats a key or
+// nests deeper than a file may.
+nlohmann::json parse_json(std::string_view text);
+
 // Throws unless an object starts at the cursor.
 void expect_json_object(const TextReader& text);
 

@@ -95,7 +95,7 @@ void check_version(const fs::path& file, const json& metadata) {
 StoredTensors read_safetensors(const fs::path& file) {
   const auto input = std::make_shared<InputFile>(file, "the weights");
   const std::string text = read_header(*input);
-  const json header = json::parse(text, nullptr, /*allow_exceptions=*/false);
+  const json header = parse_json(text);
   if (!header.is_object()) refuse_damaged(file, "its header is not valid JSON");
   const int64_t start = kLengthBytes + std::ssize(text);
   StoredTensors tensors;

@@ -96,6 +96,12 @@ TEST_CASE_METHOD(News, "a list of files cannot lead outside the cache, to anothe
       reply.headers["Link"] = R"(<http://127.0.0.1:0/tree?recursive=true&cursor=4>; rel="next")";
     };
   }
+  SECTION("deep brackets") {
+    spoil = [](const HttpRequest& request, HttpReply& reply) {
+      if (!request.path.ends_with("cursor=8")) return;
+      reply.body = R"([{"type": )" + std::string(200, '[') + std::string(200, ']') + "}]";
+    };
+  }
   SECTION("a web page") {
     spoil = [](const HttpRequest& request, HttpReply& reply) {
       if (request.path.ends_with("cursor=8")) reply.body = "<html>";
