@@ -12,7 +12,8 @@
 namespace strain::hub {
 namespace {
 
-constexpr size_t kMostEntries = 1'000'000;  // YAML's aliases let a short file name any number
+// YAML's aliases let a short file name any number of entries, and repeat a long one as often.
+constexpr size_t kMostEntries = 1'000'000;
 
 // What stands between two lines of dashes at the start, on the lines that it has in the file.
 std::string front_matter(std::string text) {
@@ -53,6 +54,8 @@ class CardReader {
   std::string text_of(const YAML::Node& node) {
     expect(node.IsScalar(), node, "a name or path is expected here");
     expect(++entries_ <= kMostEntries, node, "configs has too many entries");
+    text_bytes_ += std::ssize(node.Scalar());
+    expect(text_bytes_ <= kMaxTextBytes, node, "configs is too long once its aliases are written out");
     return node.Scalar();
   }
 
@@ -104,6 +107,7 @@ class CardReader {
   }
 
   size_t entries_ = 0;
+  int64_t text_bytes_ = 0;
 };
 
 }  // namespace

@@ -129,6 +129,9 @@ TEST_CASE_METHOD(Folders, "a data set that cannot be read as it is meant is refu
              has("README.md, line 4: an entry of configs has no config_name"));
   CHECK_THAT(refusal({"x.json"}, "configs: [a"), has("README.md, line") && has("Correct its YAML"));
   CHECK_THAT(refusal({"x.json"}, "configs: " + std::string(100'000, '[')), has("Correct its YAML"));
+  const std::string aliases = fmt::format("configs:\n- config_name: &a {}\n  data_files: [{}]",
+                                          std::string(100'000, 'a'), fmt::join(Names(1000, "*a"), ", "));
+  CHECK_THAT(refusal({"x.json"}, aliases), has("too long once its aliases are written out"));
   for (const std::string path : {"../set2/x.json", "/etc/x.json", "https://example.org/x.json", "y.json"}) {
     CHECK_THAT(refusal({"x.json"}, "configs:\n- config_name: a\n  data_files: " + path),
                has("no such data file"));
