@@ -18,11 +18,18 @@ using Paths = std::vector<std::string>;
 
 constexpr const char* kNoListing = "list of files";
 
-Paths files_below(const fs::path& folder) try {
+// A link to a folder is not followed, since it may lead anywhere, also in a circle.
+Paths files_below(const fs::path& folder, const Say& say) try {
   Paths files;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (entry->path().filename().string().starts_with('.')) entry.disable_recursion_pending();
-    if (!entry->is_directory()) files.push_back(entry->path().lexically_relative(folder));
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (is_hidden) entry.disable_recursion_pending();
+    if (!entry->is_directory()) {
+      files.push_back(entry->path().lexically_relative(folder));
+    } else if (entry->is_symlink() && !is_hidden) {
+      say(fmt::format("{}: leaving out this link to a folder; to include its files, link to each of them",
+                      entry->path().string()));
+    }
     if (files.size() > hub::kMostListedFiles) {
       throw Error("{}: the folder holds more than {} files. Name the data set's own folder.", folder.string(),
                   hub::kMostListedFiles);
@@ -121,7 +128,7 @@ DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& c
     gatherer.result.commit = std::move(fetched);
   } else {
     const Snapshot folder{name_or_path, [](const std::string&) { return true; },
-                          [&] { return files_below(name_or_path); }};
+                          [&] { return files_below(name_or_path, say); }};
     if (!gatherer(folder).empty())
       throw Error("{}: the data set's folder is empty. Check the path.", name_or_path);
   }

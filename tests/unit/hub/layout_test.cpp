@@ -93,6 +93,15 @@ TEST_CASE_METHOD(Folders, "splits hold the files that datasets puts in them, in 
   CHECK_THAT(said, has("leaving out \"c.json\""));
 }
 
+TEST_CASE_METHOD(Folders, "a link to a file is read, and one to a folder is left out with a note") {
+  const fs::path folder = make({"train/a.json"});
+  const fs::path other = make({"b.json"});
+  fs::create_symlink(other / "b.json", folder / "train/b.json");
+  fs::create_directory_symlink(other, folder / "train/more");
+  CHECK(splits(folder) == "train/a.json train/b.json||\n");
+  CHECK_THAT(said, has("train/more: leaving out this link to a folder"));
+}
+
 TEST_CASE_METHOD(Folders, "a card is read however it was saved") {
   const std::string folder = make({"a.json", "b.json"});
   for (const char* card :
