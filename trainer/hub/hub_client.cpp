@@ -31,7 +31,7 @@ std::string read_token() {
   std::string source = "HF_TOKEN";
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty()) {
-    source = variable({"HF_TOKEN_PATH"});
+    source = expand_tilde(variable({"HF_TOKEN_PATH"}));
     if (source.empty()) source = home_folder() / "token";
     // A site's shared HF_HOME may hold the token of whoever filled it.
     if (access(source.c_str(), R_OK) == 0) token = read_text(source, "the Hugging Face token");

@@ -134,6 +134,14 @@ TEST_CASE_METHOD(Hub, "the token goes to the hub and nowhere else") {
   CHECK_THROWS_WITH(fetch("acme/other"), has("HF_TOKEN: the token has") && !has("secret"));
 }
 
+TEST_CASE_METHOD(Hub, "the token's path may start with a tilde") {
+  home.write("keys/hub", "from_path");
+  set("HOME", home.path());
+  set("HF_TOKEN_PATH", "~/keys/hub");
+  fetch();
+  CHECK_THAT(take_log(), has("Bearer from_path\n"));
+}
+
 TEST_CASE_METHOD(Hub, "a download outlasts a busy server and broken connections") {
   const bool knows_ranges = GENERATE(true, false);
   int attempts = 0;
