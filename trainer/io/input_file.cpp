@@ -89,6 +89,8 @@ void InputFile::fail(int error_number) const {
     remedy = "Check the path.";
   } else if (error_number == EACCES) {
     remedy = "Check the permissions of the file and of the folders above it.";
+  } else if (error_number == EMFILE) {
+    remedy = "Raise the limit with `ulimit -n`.";
   }
   throw Error("{}: cannot read {}: {}. {}", path_.string(), role_, cause, remedy);
 }

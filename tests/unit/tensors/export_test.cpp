@@ -164,6 +164,8 @@ TEST_CASE("an export reads more files than the soft limit allows") {
     dir.write(files[name] = name + ".safetensors", safetensors_header({{name, {0}}}));
   }
   dir.write(kWeightsIndexFile, weights_index(files, 0));
+  CHECK_THAT(run(Command{"prlimit", "--nofile=64:64"} + export_command({dir.path(), dir / "out"})).err,
+             has("ulimit -n"));
   run_ok(Command{"prlimit", "--nofile=64:"} + export_command({dir.path(), dir / "out"}));
   CHECK(TensorReader(dir / "out").shapes().size() == 100);
 }
