@@ -15,9 +15,8 @@ namespace strain::hub {
 // One state of a model or data set, as the code that chooses among its files sees it.
 struct Snapshot {
   std::filesystem::path folder;
-  std::function<bool(const std::string&)> obtain;  // whether that file is now in the folder
-  std::function<std::vector<std::string>()>
-      files;  // all that there are, sorted; none where that is not known
+  std::function<bool(const std::string&)> obtain;   // whether that file is now in the folder
+  std::function<std::vector<std::string>()> files;  // all that there are, sorted; none if unknown
 };
 
 // Obtains the files that it needs. Returns the name of one that is missing, or "" once it has them all.

@@ -1,5 +1,6 @@
-// AWS Signature Version 4. libcurl has its own, but that of 7.88 signs a query and a path as they are
-// spelled, not in their canonical form, and what later releases sign differs from one to the next.
+// AWS Signature Version 4. libcurl's CURLOPT_AWS_SIGV4 would serve in 7.88, but strain builds with 7.62: the
+// option is missing before 7.75, and before 7.86 it signs neither the port nor the headers that S3 wants
+// signed.
 #pragma once
 
 #include <ctime>
