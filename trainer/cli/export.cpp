@@ -10,6 +10,7 @@
 #include "trainer/convert/folder.h"
 #include "trainer/convert/shards.h"
 #include "trainer/hub/upload.h"
+#include "trainer/io/links.h"
 #include "trainer/report/console.h"
 
 namespace strain {
@@ -20,6 +21,7 @@ namespace fs = std::filesystem;
 // --config_name and --tokenizer_name override what is beside the weights; the model fills the gaps.
 CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
   CompanionPlaces places{.folders = {beside}};
+  require_inside(beside, "config.json");
   if (is_present(beside / "config.json")) places.config = beside / "config.json";
   if (has_tokenizer(beside)) places.tokenizer = beside;
   if (!flags.config_name.empty()) places.config = locate_config(job, flags);

@@ -7,6 +7,7 @@
 #include "trainer/checkpoint/load.h"
 #include "trainer/cli/blueprint.h"
 #include "trainer/io/file.h"
+#include "trainer/io/links.h"
 #include "trainer/text/chat.h"
 
 namespace strain {
@@ -23,6 +24,7 @@ bool has_file(const fs::path& home, const char* name) { return !home.empty() && 
 
 std::optional<Fields> generation_config(const fs::path& home) {
   if (!has_file(home, kGenerationConfig)) return std::nullopt;
+  require_inside(home, kGenerationConfig);
   return Fields::read(home / kGenerationConfig, "the generation configuration");
 }
 
@@ -58,6 +60,7 @@ std::map<std::string, std::string> Pretrained::companions() const {
     all[name] = std::move(bytes);
   const fs::path home = home_of(files);
   const auto copy = [&](const fs::path& file) {
+    require_inside(home, file.filename());
     all[file.filename()] = read_bytes(file, "a file of the model");
   };
   if (has_file(home, kGenerationConfig)) copy(home / kGenerationConfig);

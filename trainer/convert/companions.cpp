@@ -10,6 +10,7 @@
 #include "trainer/hub/model_code.h"
 #include "trainer/io/file.h"
 #include "trainer/io/json_file.h"
+#include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
 #include "trainer/text/tokenizer.h"
 
@@ -84,6 +85,7 @@ class Copier {
     const auto source =
         std::ranges::find_if(sources, [&](const fs::path& each) { return is_present(each / name); });
     if (source == sources.end()) return false;
+    require_inside(*source, name);
     write(name, read_bytes(*source / name, "a file of the model"));
     return true;
   }

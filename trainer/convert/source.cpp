@@ -6,6 +6,7 @@
 #include "trainer/convert/folder.h"
 #include "trainer/convert/zero_checkpoint.h"
 #include "trainer/convert/zero_files.h"
+#include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
 #include "trainer/tensors/safetensors.h"
 
@@ -51,6 +52,7 @@ ExportSource open_checkpoint(const Checkpoint& checkpoint) {
 ExportSource open_newest_checkpoint(const fs::path& folder, const std::vector<int64_t>& steps,
                                     const Note& note) {
   for (const int64_t step : steps) {
+    require_inside(folder, checkpoint_name(step));
     const Checkpoint checkpoint = inspect_weights(folder / checkpoint_name(step));
     if (!checkpoint.damage) return open_checkpoint(checkpoint);
     note(fmt::format("{} is damaged, and is skipped: {}", checkpoint_name(step), *checkpoint.damage));

@@ -6,6 +6,7 @@
 #include "trainer/convert/folder.h"
 #include "trainer/io/file.h"
 #include "trainer/io/input_file.h"
+#include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
 
 namespace strain {
@@ -39,6 +40,7 @@ void refuse_parallelism(const fs::path& file, const char* kind) {
 std::optional<std::string> latest_tag(const fs::path& folder) {
   const fs::path file = folder / "latest";
   if (std::error_code ignored; !is_present(file) || fs::is_directory(file, ignored)) return std::nullopt;
+  require_inside(folder, file.filename());
   const std::string text = read_text(file, "the name of DeepSpeed's latest checkpoint");
   const std::string_view tag = without_leading_space(without_trailing_space(text));
   const fs::path relative = fs::path(tag).lexically_normal();
@@ -48,6 +50,7 @@ std::optional<std::string> latest_tag(const fs::path& folder) {
         "{}: it holds {}, which does not name a folder beside it. Name the global_step folder itself.",
         file.string(), in_quotes(tag));
   }
+  require_inside(folder, relative);
   return std::string(tag);
 }
 
@@ -64,6 +67,7 @@ ZeroFiles::ZeroFiles(fs::path folder) : folder_(std::move(folder)) {
   }
   for (const std::string& name : names_in(folder_)) {
     if (!is_rank_file(name)) continue;
+    require_inside(folder_, name);
     if (const char* kind = other_parallelism(name)) refuse_parallelism(folder_ / name, kind);
     is_stage_3_ |= name.starts_with("zero_pp_rank_") && name.ends_with(kModelSuffix);
     is_bf16_ |= name.starts_with("bf16_");

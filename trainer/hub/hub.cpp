@@ -6,6 +6,7 @@
 #include "trainer/hub/origin.h"
 #include "trainer/hub/url.h"
 #include "trainer/io/json_file.h"
+#include "trainer/io/links.h"
 #include "trainer/tensors/safetensors.h"
 #include "trainer/text/tokenizer.h"
 
@@ -55,6 +56,13 @@ std::string gather_model(const Snapshot& snapshot, ModelParts parts) {
   return missing;
 }
 
+// The other files are checked where they are read.
+void check_links(const std::filesystem::path& folder, ModelParts parts) {
+  require_inside(folder, "config.json");
+  if (!parts.tokenizer) return;
+  for (const char* file : kTokenizerFiles) require_inside(folder, file);
+}
+
 }  // namespace
 
 bool is_s3_url(std::string_view name) { return hub::ascii_lower_case(name.substr(0, 5)) == "s3://"; }
@@ -62,7 +70,10 @@ bool is_s3_url(std::string_view name) { return hub::ascii_lower_case(name.substr
 ModelFolder fetch_model(const std::string& name_or_path, ModelParts parts, const std::string& commit,
                         const Say& say) {
   const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel);
-  if (!origin) return {name_or_path, ""};
+  if (!origin) {
+    check_links(name_or_path, parts);
+    return {name_or_path, ""};
+  }
   const auto gather = [&](const Snapshot& snapshot) { return gather_model(snapshot, parts); };
   const std::string fetched = fetch_snapshot(*origin, commit, gather, say);
   return {origin->cache.snapshot(fetched), fetched};

@@ -1,4 +1,5 @@
 #include "runtime/error.h"
+#include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
 #include "trainer/tensors/safetensors.h"
 #include "trainer/tensors/torch_file.h"
@@ -32,12 +33,16 @@ TensorReader::TensorReader(const fs::path& file_or_folder) : path_(file_or_folde
           "{}: the folder has no weights: neither {} nor {}, whole or sharded. Name a model's folder.",
           path_.string(), kWeightsFile, kTorchWeightsFile);
     }
+    require_inside(path_, name);
     path_ /= name;
   }
   if (path_.extension() != ".json") {
     add_file(path_);
   } else {
-    for (const std::string& name : shard_names(path_)) add_file(path_.parent_path() / name);
+    for (const std::string& name : shard_names(path_)) {
+      require_inside(path_.parent_path(), name);
+      add_file(path_.parent_path() / name);
+    }
   }
 }
 

@@ -170,6 +170,49 @@ TEST_CASE("an export reads more files than the soft limit allows") {
   CHECK(TensorReader(dir / "out").shapes().size() == 100);
 }
 
+TEST_CASE("a link that leads out of a model's folder is followed only on request") {
+  const ScratchDir dir;
+  const std::string model = save_model(dir, "model");
+  dir.write("model/config.json", R"({"auto_map": {"AutoModel": "code.Model"}})");
+  for (const char* name : {"model/vocab.txt", "model/code.py", "model/additional_chat_templates/a.jinja"})
+    dir.write(name, "private");
+  const std::string name =
+      GENERATE("config.json", "model.safetensors", "vocab.txt", "code.py", "additional_chat_templates");
+  const auto move_behind_link = [&](const std::string& place) {
+    fs::create_directories(fs::path(dir / place).parent_path());
+    fs::rename(fs::canonical(model + "/" + name), dir / place);
+    fs::remove(model + "/" + name);
+    fs::create_symlink(dir / place, model + "/" + name);
+  };
+
+  move_behind_link("model/kept/here");
+  export_ok({model, dir / "inside"});
+
+  move_behind_link("model-2/there");
+  const std::string refusal = refused_export(model, dir / "out");
+  CHECK_THAT(refusal, has(name) && has("model-2/there") && has("STRAIN_FOLLOW_LINKS=1"));
+  run_ok(export_command({model, dir / "out"}), {.environment = {{"STRAIN_FOLLOW_LINKS", "1"}}});
+  CHECK(contents(dir / "out/vocab.txt") == "private");
+}
+
+TEST_CASE("a link to a hub cache's blob is a model's own file, and one to another tokenizer's is not") {
+  const ScratchDir dir;
+  const std::string model = save_model(dir, "cache/snapshots/commit");
+  fs::create_symlink(dir.write("cache/blobs/" + std::string(40, 'a'), "words"), model + "/vocab.txt");
+  // huggingface_hub may keep a large file once for all repositories.
+  const std::string shared = dir.write("blobs/bb/" + std::string(64, 'b'), ""),
+                    blob = dir / "cache/blobs/weights";
+  fs::rename(model + "/model.safetensors", shared);
+  fs::create_symlink(shared, blob);
+  fs::create_symlink(blob, model + "/model.safetensors");
+  export_ok({model, dir / "out"});
+  CHECK(contents(dir / "out/vocab.txt") == "words");
+
+  fs::create_symlink(dir.write("cache/blobs/other", "{}"), model + "/tokenizer.json");
+  CHECK_THAT(run({build_dir() / "bin/strain", "tokenize", "--tokenizer_name", model}).err,
+             has("tokenizer.json: it is a link that leads out"));
+}
+
 TEST_CASE("an export replaces nothing") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "model");

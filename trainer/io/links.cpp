@@ -1,0 +1,42 @@
+#include "trainer/io/links.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+
+#include "runtime/error.h"
+#include "trainer/io/unicode.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool follows_links() {
+  const char* value = std::getenv("STRAIN_FOLLOW_LINKS");
+  return value != nullptr && std::string_view(value) == "1";
+}
+
+// Wherever a cache keeps its blobs, each is named by its SHA-1 or SHA-256, which a stranger cannot guess.
+bool is_blob(const fs::path& file) {
+  const std::string name = file.filename();
+  return (name.size() == 40 || name.size() == 64) &&
+         name.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+}  // namespace
+
+void require_inside(const fs::path& folder, const fs::path& name) {
+  std::error_code absent;
+  const fs::path target = fs::canonical(folder / name, absent);
+  if (absent) return;
+  const fs::path home = fs::canonical(folder / ".", absent);
+  if (std::ranges::mismatch(home, target).in1 == home.end() || is_blob(target) || follows_links()) return;
+  throw Error(
+      "{}: it is a link that leads out of the model's folder, to {}. If you mean that to be read, copy it "
+      "in, or "
+      "set STRAIN_FOLLOW_LINKS=1.",
+      (folder / name).string(), in_quotes(target.string()));
+}
+
+}  // namespace strain
