@@ -91,6 +91,7 @@ void export_model(Job& job, const ExportFlags& flags) {
     check_destination(flags.out, /*overwrite=*/false, "An export replaces nothing: give another prefix.");
   const fs::path folder = uploads ? temporary_folder() : fs::path(flags.out);
   StagedFolder out(folder);
+  if (uploads) fs::permissions(folder, fs::perms::owner_all);  // other users share TMPDIR
 
   allow_many_open_files();
   const ExportSource source =
