@@ -26,13 +26,14 @@ CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::pat
   if (has_tokenizer(beside)) places.tokenizer = beside;
   if (!flags.config_name.empty()) places.config = locate_config(job, flags);
   if (!flags.tokenizer_name.empty()) {
-    places.tokenizer = fetch_model(flags.tokenizer_name, {.tokenizer = true}, "", say).path;
+    places.tokenizer =
+        fetch_model(flags.tokenizer_name, {.tokenizer = true, .others = export_only_files()}, "", say).path;
     if (!has_tokenizer(*places.tokenizer)) {
       throw Error("{}: the folder has no tokenizer. Correct --tokenizer_name.", places.tokenizer->string());
     }
   }
   if (const std::string& name = flags.model_name_or_path; !name.empty()) {
-    const auto model = fetch_model(name, {}, "", say);
+    const auto model = fetch_model(name, {.others = export_only_files()}, "", say);
     places.folders.push_back(model.path);
     if (!places.config) places.config = model.path / "config.json";
     if (!places.tokenizer && has_tokenizer(fetch_model(name, {.tokenizer = true}, model.commit, say).path)) {
@@ -94,10 +95,10 @@ void export_model(Job& job, const ExportFlags& flags) {
   if (uploads) fs::permissions(folder, fs::perms::owner_all);  // other users share TMPDIR
 
   allow_many_open_files();
+  const ModelParts whole{.weights = true, .tokenizer = true, .others = export_only_files()};
   const ExportSource source =
-      open_source(is_s3_url(flags.checkpoint)
-                      ? fetch_model(flags.checkpoint, {.weights = true, .tokenizer = true}, "", note).path
-                      : fs::path(flags.checkpoint),
+      open_source(is_s3_url(flags.checkpoint) ? fetch_model(flags.checkpoint, whole, "", note).path
+                                              : fs::path(flags.checkpoint),
                   note);
   console.say("weights    {}: {}", source.path.string(), source.kind);
   const CompanionPlaces places = find_companions(job, flags.model, source.beside, note);

@@ -25,7 +25,7 @@ auto fetch_in_turns(Job& job, const Fetch& fetch) {
   return std::move(found.value());
 }
 
-std::filesystem::path locate(Job& job, const std::string& name, ModelParts parts) {
+std::filesystem::path locate(Job& job, const std::string& name, const ModelParts& parts) {
   const auto fetch = [&](const std::string& commit, const Say& say) {
     return fetch_model(name, parts, commit, say);
   };

@@ -132,6 +132,12 @@ bool has_tokenizer(const fs::path& folder) {
          std::ranges::any_of(kOtherVocabularies, is_there);
 }
 
+std::vector<std::string> export_only_files() {
+  std::vector<std::string> names(kOtherVocabularies.begin(), kOtherVocabularies.end());
+  names.insert(names.end(), kSettingsFiles.begin(), kSettingsFiles.end());
+  return names;
+}
+
 std::vector<std::string> write_companions(const CompanionPlaces& places,
                                           std::span<const JoinedTensor> tensors, DType dtype,
                                           const fs::path& folder, const Note& note) {

@@ -10,6 +10,9 @@ namespace strain {
 
 bool has_tokenizer(const std::filesystem::path& folder);
 
+// Those that an export copies, and that training does not read.
+std::vector<std::string> export_only_files();
+
 struct CompanionPlaces {
   std::optional<std::filesystem::path> config;     // the file
   std::optional<std::filesystem::path> tokenizer;  // the folder

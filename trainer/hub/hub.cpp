@@ -44,7 +44,8 @@ std::string gather_weights(const Snapshot& snapshot) {
 }
 
 // Optional files come first, so that a download that was interrupted does not pass for a whole one.
-std::string gather_model(const Snapshot& snapshot, ModelParts parts) {
+std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
+  for (const std::string& file : parts.others) snapshot.obtain(file);
   const bool has_config = snapshot.obtain("config.json");
   if (parts.weights || !parts.tokenizer) {
     if (!has_config) return "config.json";
@@ -57,7 +58,7 @@ std::string gather_model(const Snapshot& snapshot, ModelParts parts) {
 }
 
 // The other files are checked where they are read.
-void check_links(const std::filesystem::path& folder, ModelParts parts) {
+void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
   require_inside(folder, "config.json");
   if (!parts.tokenizer) return;
   for (const char* file : kTokenizerFiles) require_inside(folder, file);
@@ -67,7 +68,7 @@ void check_links(const std::filesystem::path& folder, ModelParts parts) {
 
 bool is_s3_url(std::string_view name) { return hub::ascii_lower_case(name.substr(0, 5)) == "s3://"; }
 
-ModelFolder fetch_model(const std::string& name_or_path, ModelParts parts, const std::string& commit,
+ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& commit,
                         const Say& say) {
   const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel);
   if (!origin) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace strain {
 
@@ -14,6 +15,7 @@ using Say = std::function<void(std::string_view)>;
 struct ModelParts {
   bool weights = false;
   bool tokenizer = false;
+  std::vector<std::string> others;  // fetched where they exist
 };
 
 struct ModelFolder {
@@ -25,7 +27,7 @@ bool is_s3_url(std::string_view name);
 
 // The folder that `name_or_path` is, or else the cached snapshot of that hub name or s3:// prefix, with what
 // was missing downloaded. An empty `commit` asks for the newest; a given one that is cached needs no network.
-ModelFolder fetch_model(const std::string& name_or_path, ModelParts parts, const std::string& commit,
+ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& commit,
                         const Say& say);
 
 }  // namespace strain

@@ -11,6 +11,7 @@ TEST_CASE("an export goes to a bucket and comes back from it") {
   store.set("TMPDIR", temporary.path());
   dir.write("model/config.json", "{}");
   dir.write("model/vocab.txt", "words");
+  dir.write("model/preprocessor_config.json", "{}");
   TensorWriter writer(dir / "model/model.safetensors", {{"a", {1}}, {"b", {1}}});
   writer.append(Floats{1, 2});
   writer.commit();
@@ -21,6 +22,7 @@ TEST_CASE("an export goes to a bucket and comes back from it") {
   CHECK(std::filesystem::is_empty(temporary.path()));
   export_ok({"s3://lab/model", dir / "back"});
   CHECK(read(TensorReader(dir / "back"), "b", 0, 1) == Floats{2});
+  CHECK(std::filesystem::exists(dir / "back/preprocessor_config.json"));
 }
 
 }  // namespace
