@@ -68,7 +68,10 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
             "--zero_stage 2 --offload nvme --gradient_checkpointing\n"}}) {
     const std::string text = run_ok(site.plan(run + limit)).out;
     CHECK_THAT(text, has(expected));
-    CHECK(site.planned(run + limit + words_after("cheapest", text)).at("fits") == true);
+    const json advised = site.planned(run + limit + words_after("cheapest", text));
+    CHECK(advised.at("fits") == true);
+    const json cheapest = site.planned(run + limit).at("cheapest");
+    for (const auto& [name, value] : cheapest.items()) CHECK(advised.at(name) == value);
   }
   const json tight = site.planned(run + Command{"--gpu_memory=2600M"});
   CHECK(tight.at("fits") == false);

@@ -15,7 +15,8 @@ using enum Offload;
 std::vector<ZeroSettings> placements(Offload slowest) {
   if (slowest == kNone) return {{1}, {2}, {3}};
   if (slowest == kCpu) return {{2, kCpu}, {3, kCpu}, {3, kCpu, kCpu}};
-  return {{2, kNvme}, {3, kNvme}, {3, kNvme, kNvme}};
+  // A plan counts a store's bytes on disk only where it has a folder. No file is made here, so any will do.
+  return {{2, kNvme, kNone, "."}, {3, kNvme, kNone, "."}, {3, kNvme, kNvme, ".", "."}};
 }
 
 std::optional<Scenario> cheapest_placement(const Model& model, const Scenario& trial, const Room& room) {
