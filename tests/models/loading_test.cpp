@@ -119,6 +119,12 @@ TEST_CASE("A model or a setting that is not implemented is refused by name") {
   }
 }
 
+TEST_CASE("An override that nests without end is refused") {
+  Fields fields("config.json");
+  CHECK_THROWS_WITH(fields.set("n_layer", std::string(60'000, '[') + std::string(60'000, ']')),
+                    has("\"n_layer\" nests too deeply"));
+}
+
 TEST_CASE("Published configurations give the published parameter counts") {
   const std::filesystem::path configs = corpus_dir() / "hf_configs";
   for (const auto& [name, count] :

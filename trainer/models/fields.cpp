@@ -10,6 +10,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+// Of a value that is set. With the object around it, that is as deep as a file may be.
+constexpr int kMostLevels = 99;
+
 bool within(const Json& value, double least, double most) {
   return value.is_number() && value.get<double>() >= least && value.get<double>() <= most;
 }
@@ -113,7 +116,11 @@ void Fields::refuse(const std::string& key, std::string_view expected) const {
 }
 
 void Fields::set(const std::string& key, std::string_view value) {
-  const Json parsed = Json::parse(value, nullptr, /*allow_exceptions=*/false);
+  const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*part*/) {
+    if (depth < kMostLevels) return true;
+    throw Error("{}: the value given for \"{:.200}\" nests too deeply. Flatten it.", origin_, key);
+  };
+  const Json parsed = Json::parse(value, limit_depth, /*allow_exceptions=*/false);
   (*object_)[key] = parsed.is_discarded() ? Json(value) : parsed;
 }
 
