@@ -52,11 +52,11 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
   for (size_t i = 0; i < micro_batches.size(); ++i) {
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
-  const Tally::Totals totals = tally_.collect(&optimizer_.squared_norms(), vote ? vote() : Votes{});
+  const Tally::Totals totals = tally_.collect(optimizer_.squared_norms(), vote ? vote() : Votes{});
   const double scale = scaler_.scale();
-  const bool overflowed = !std::isfinite(totals.others);
+  const bool overflowed = !std::isfinite(totals.squared_norm);
   const StepResult result{.loss = totals.loss / scale,
-                          .grad_norm = std::sqrt(totals.others) / scale,
+                          .grad_norm = std::sqrt(totals.squared_norm) / scale,
                           .learning_rate = settings_.schedule(updates_ + 1, total_steps),
                           .skipped = overflowed,
                           .loss_scale = scale,
