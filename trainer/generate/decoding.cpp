@@ -61,7 +61,7 @@ void read_settings(const Fields& fields, int64_t vocabulary_size, Decoding& d) {
 
   std::vector<std::string_view> unheeded;
   for (const auto& [key, neutral] : kUnheeded) {
-    if (!fields.is_at_most(key, neutral)) unheeded.emplace_back(key);
+    if (!fields.is_unset_or(key, neutral)) unheeded.emplace_back(key);
   }
   if (unheeded.empty()) return;
   d.notes.push_back(fmt::format("{}: not implemented, so the text may differ from transformers': {}",

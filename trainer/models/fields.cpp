@@ -97,12 +97,12 @@ Fields Fields::child(const std::string& key) const {
   return inner;
 }
 
-bool Fields::is_at_most(const std::string& key, std::string_view json) const {
+bool Fields::is_unset_or(const std::string& key, std::string_view json) const {
   return !has(key) || at(key) == Json::parse(json);
 }
 
 void Fields::require(const std::string& key, std::string_view json) const {
-  if (is_at_most(key, json)) return;
+  if (is_unset_or(key, json)) return;
   throw Error(
       "{}: \"{}{}\" is {:.200}, and strain implements only {}. Train this model with its own Python under "
       "srun "

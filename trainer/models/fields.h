@@ -42,7 +42,7 @@ class Fields {
   Fields child(const std::string& key) const;
 
   // Whether the key is absent, null or equal to this JSON.
-  bool is_at_most(const std::string& key, std::string_view json) const;
+  bool is_unset_or(const std::string& key, std::string_view json) const;
 
   // For a setting that strain implements with this value only.
   void require(const std::string& key, std::string_view json) const;
