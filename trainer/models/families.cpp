@@ -35,8 +35,7 @@ const Family& family_of(const Fields& fields) {
     known += fmt::format("{}{}", known.empty() ? "" : ", ", family.model_type);
   throw Error(
       "{}: \"model_type\" is {:.100}, and strain implements {}. Train other models with their own Python "
-      "under "
-      "srun --deepspeed.",
+      "under srun --deepspeed.",
       fields.origin(), fields.shown("model_type"), known);
 }
 

@@ -105,8 +105,7 @@ void Fields::require(const std::string& key, std::string_view json) const {
   if (is_unset_or(key, json)) return;
   throw Error(
       "{}: \"{}{}\" is {:.200}, and strain implements only {}. Train this model with its own Python under "
-      "srun "
-      "--deepspeed.",
+      "srun --deepspeed.",
       origin_, prefix_, key, shown(key), json);
 }
 

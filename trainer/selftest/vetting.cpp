@@ -156,8 +156,8 @@ std::vector<std::string> vet_kernels(Device& device, DType precision) {
     set_fused(kernel, false);
     findings.push_back(
         fmt::format("the fused {} kernel is off by {:.1e} in {}, so ATen's operators take its place. They "
-                    "are slower, and "
-                    "need more memory than planned. Run `strain selftest` there, and report what it prints.",
+                    "are slower, and need more memory than planned. Run `strain selftest` there, and report "
+                    "what it prints.",
                     kKernelNames[static_cast<size_t>(kernel)], error, name_of(precision)));
   }
   return findings;
