@@ -10,7 +10,7 @@ namespace strain {
 struct HostRoom {
   int64_t bytes = INT64_MAX;
   int64_t limit_bytes = INT64_MAX;
-  std::string limit_name;  // "the job's cgroup"
+  std::string limit_name;  // such as "the cgroup's limit"
 };
 
 // Looks at the machine's memory, the cgroup and those above it, Slurm's grant, and the process's own limits.

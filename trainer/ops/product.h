@@ -1,4 +1,5 @@
-// Matrix products, outside autograd. Sums inside a product are fp32 whatever its operands are.
+// Matrix products, outside autograd. Sums inside a product are fp32 whatever its operands are. On a GPU,
+// cuBLAS may split a long sum and round its parts to a 16-bit result's type, as LibTorch allows by default.
 #pragma once
 
 #include "trainer/ops/weight.h"

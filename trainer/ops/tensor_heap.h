@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 namespace strain {
 
 // Has LibTorch take large CPU tensors from a heap of their own, in huge pages, that is never given back.

@@ -36,7 +36,7 @@ Finding check_huge_shards(Device& device, Communicator& ranks);
 std::vector<Check> kernel_checks(Device& device);
 std::vector<Check> op_checks(Device& device);
 
-// A tiny T5, trained by all ranks under several plans, against one unsharded rank on the host.
+// Tiny models, trained by all ranks under several plans, against one unsharded rank on the host.
 std::vector<Check> training_checks(Device& device, Communicator& ranks);
 
 inline std::vector<DType> precisions(const Device& device) {
