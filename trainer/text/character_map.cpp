@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "trainer/io/unicode.h"
+#include "trainer/text/steps.h"
 
 namespace strain::text {
 namespace {
@@ -30,7 +31,8 @@ CharacterMap::CharacterMap(const Spec& table) {
   for (const uint32_t unit : units_) {
     if ((unit & kIsValue) == 0) continue;
     const uint32_t start = unit & ~kIsValue;
-    is_valid &= start < replacements_.size() && (replacements_[start] & 0xC0) != 0x80;
+    is_valid &= start < replacements_.size() && (replacements_[start] & 0xC0) != 0x80 &&
+                strnlen(&replacements_[start], kMaxInsertedBytes + 1) <= kMaxInsertedBytes;
   }
   if (!is_valid) table.refuse_damaged("its character map is damaged");
   for (char ascii = ' '; ascii <= '~'; ++ascii) is_plain_[ascii] = !replacement_of({&ascii, 1});

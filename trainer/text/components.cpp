@@ -1,12 +1,16 @@
 #include "trainer/text/components.h"
 
+#include <fmt/core.h>
+
 #include "trainer/io/unicode.h"
 #include "trainer/text/models.h"
+#include "trainer/text/steps.h"
 
 namespace strain::text {
 namespace {
 
 PostProcessor read_template(const Spec& spec) {
+  constexpr size_t kMaxFrameIds = 1000;
   PostProcessor frame;
   int texts = 0;
   for (const Spec& part : spec["single"].items()) {
@@ -18,9 +22,21 @@ PostProcessor read_template(const Spec& spec) {
     const std::vector<Spec> ids = spec["special_tokens"][name]["ids"].items();
     if (ids.empty()) spec.refuse_damaged("its template has no id for " + in_quotes(name));
     for (const Spec& id : ids) (texts == 0 ? frame.before : frame.after).push_back(id.id());
+    if (frame.before.size() + frame.after.size() > kMaxFrameIds) {
+      spec.refuse_damaged(fmt::format("its template adds more than {} tokens", kMaxFrameIds));
+    }
   }
   if (texts != 1) spec.refuse_damaged("its template does not hold the text exactly once");
   return frame;
+}
+
+PostProcessor read_processor(const Spec& spec) {
+  const std::string& type = spec["type"].text();
+  if (type == "ByteLevel") return {};  // it only trims offsets
+  if (type == "TemplateProcessing") return read_template(spec);
+  if (type != "BertProcessing" && type != "RobertaProcessing")
+    spec.refuse_unknown("the post-processor", type);
+  return {{spec["cls"].item(1).id()}, {spec["sep"].item(1).id()}};
 }
 
 }  // namespace
@@ -38,17 +54,9 @@ std::unique_ptr<Model> make_model(const Spec& spec) {
 }
 
 PostProcessor make_post_processor(const Spec& spec) {
-  if (spec.is_null()) return {};
-  const std::string& type = spec["type"].text();
-  if (type == "ByteLevel") return {};  // it only trims offsets
-  if (type == "TemplateProcessing") return read_template(spec);
-  if (type == "BertProcessing" || type == "RobertaProcessing") {
-    return {{spec["cls"].item(1).id()}, {spec["sep"].item(1).id()}};
-  }
-  if (type != "Sequence") spec.refuse_unknown("the post-processor", type);
   PostProcessor frame;
-  for (const Spec& step : spec["processors"].items()) {
-    PostProcessor next = make_post_processor(step);
+  for (const Spec& step : steps_of(spec, "processors")) {
+    PostProcessor next = read_processor(step);
     if (next.before.empty() && next.after.empty()) continue;
     if (!frame.before.empty() || !frame.after.empty()) {
       spec.refuse_unknown("a second post-processor that adds tokens,", step["type"].text());

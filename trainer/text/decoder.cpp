@@ -6,12 +6,19 @@
 #include "trainer/text/components.h"
 #include "trainer/text/metaspace.h"
 #include "trainer/text/regex.h"
+#include "trainer/text/steps.h"
 
 namespace strain::text {
 namespace {
 
 using Tokens = std::vector<std::string>;
 using Step = std::function<void(Tokens&)>;
+
+size_t total_bytes(const Tokens& tokens) {
+  size_t bytes = 0;
+  for (const std::string& token : tokens) bytes += token.size();
+  return bytes;
+}
 
 void fuse(Tokens& tokens) {
   std::string text;
@@ -82,6 +89,7 @@ Step join_word_pieces(const Spec& spec) {
 }
 
 Step strip(const Spec& spec) {
+  if (spec["content"].text().empty()) spec.refuse_damaged("the \"content\" of Strip is empty");
   return [content = spec["content"].text(), start = spec["start"].id(),
           stop = spec["stop"].id()](Tokens& tokens) {
     for (std::string& token : tokens) {
@@ -94,7 +102,6 @@ Step strip(const Spec& spec) {
 }
 
 Step make_step(const Spec& spec) {
-  if (spec.is_null()) return put_spaces_between;
   const std::string& type = spec["type"].text();
   if (type == "Metaspace") return Metaspace(spec);
   if (type == "WordPiece") return join_word_pieces(spec);
@@ -102,24 +109,24 @@ Step make_step(const Spec& spec) {
   if (type == "ByteFallback") return read_byte_tokens;
   if (type == "Fuse") return fuse;
   if (type == "Strip") return strip(spec);
-  if (type == "Replace") {
-    return [pattern = Regex(spec["pattern"]), content = spec["content"].text()](Tokens& tokens) {
-      for (std::string& token : tokens) token = pattern.replace(token, content);
-    };
-  }
-  if (type != "Sequence") spec.refuse_unknown("the decoder", type);
-  std::vector<Step> steps;
-  for (const Spec& step : spec["decoders"].items()) steps.push_back(make_step(step));
-  return [steps = std::move(steps)](Tokens& tokens) {
-    for (const Step& step : steps) step(tokens);
+  if (type != "Replace") spec.refuse_unknown("the decoder", type);
+  return [pattern = Regex(spec["pattern"]), content = inserted_text(spec["content"])](Tokens& tokens) {
+    for (std::string& token : tokens) token = pattern.replace(token, content);
   };
 }
 
 }  // namespace
 
 Decoder make_decoder(const Spec& spec) {
-  return [step = make_step(spec)](Tokens tokens) {
-    step(tokens);
+  std::vector<Step> steps;
+  if (spec.is_null()) steps.emplace_back(put_spaces_between);
+  for (const Spec& step : steps_of(spec, "decoders")) steps.push_back(make_step(step));
+  return [steps = std::move(steps), limit = GrowthLimit(spec, "decoder")](Tokens tokens) {
+    const size_t input_bytes = total_bytes(tokens);
+    for (const Step& step : steps) {
+      step(tokens);
+      limit.check(input_bytes, total_bytes(tokens));
+    }
     fuse(tokens);
     return std::move(tokens.front());
   };

@@ -2,6 +2,7 @@
 #include "trainer/text/characters.h"
 #include "trainer/text/components.h"
 #include "trainer/text/regex.h"
+#include "trainer/text/steps.h"
 
 namespace strain::text {
 namespace {
@@ -50,25 +51,8 @@ class BertNormalizer {
   bool strips_accents_;
 };
 
-Normalizer make_sequence(const Spec& spec) {
-  std::vector<Normalizer> steps;
-  for (const Spec& each : spec["normalizers"].items()) {
-    if (Normalizer step = make_normalizer(each)) steps.push_back(std::move(step));
-  }
-  if (steps.empty()) return {};
-  return [steps = std::move(steps)](std::string_view input) {
-    std::string text(input);
-    for (const Normalizer& step : steps) text = step(text);
-    return text;
-  };
-}
-
-}  // namespace
-
-Normalizer make_normalizer(const Spec& spec) {
-  if (spec.is_null()) return {};
+Normalizer make_normalizer_step(const Spec& spec) {
   const std::string& type = spec["type"].text();
-  if (type == "Sequence") return make_sequence(spec);
   if (type == "BertNormalizer") return BertNormalizer(spec);
   if (type == "Precompiled") return CharacterMap(spec["precompiled_charsmap"]);
   if (type == "Lowercase") return lowercase;
@@ -79,12 +63,11 @@ Normalizer make_normalizer(const Spec& spec) {
     };
   }
   if (type == "Replace") {
-    return [pattern = Regex(spec["pattern"]), content = spec["content"].text()](std::string_view text) {
-      return pattern.replace(text, content);
-    };
+    return [pattern = Regex(spec["pattern"]), content = inserted_text(spec["content"])](
+               std::string_view text) { return pattern.replace(text, content); };
   }
   if (type == "Prepend") {
-    return [start = spec["prepend"].text()](std::string_view text) {
+    return [start = inserted_text(spec["prepend"])](std::string_view text) {
       return text.empty() ? std::string() : std::string(start).append(text);
     };
   }
@@ -93,6 +76,22 @@ Normalizer make_normalizer(const Spec& spec) {
   if (spec["strip_left"].flag(false)) spec.refuse_unknown("the setting", "strip_left");
   return [strips = spec["strip_right"].flag(false)](std::string_view text) {
     return std::string(strips ? without_trailing_space(text) : text);
+  };
+}
+
+}  // namespace
+
+Normalizer make_normalizer(const Spec& spec) {
+  std::vector<Normalizer> steps;
+  for (const Spec& step : steps_of(spec, "normalizers")) steps.push_back(make_normalizer_step(step));
+  if (steps.empty()) return {};
+  return [steps = std::move(steps), limit = GrowthLimit(spec, "normalizer")](std::string_view input) {
+    std::string text;
+    for (const Normalizer& step : steps) {
+      text = step(&step == steps.data() ? input : std::string_view(text));
+      limit.check(input.size(), text.size());
+    }
+    return text;
   };
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "trainer/text/byte_alphabet.h"
@@ -5,11 +7,13 @@
 #include "trainer/text/components.h"
 #include "trainer/text/metaspace.h"
 #include "trainer/text/regex.h"
+#include "trainer/text/steps.h"
 
 namespace strain::text {
 namespace {
 
 constexpr size_t kMaxSteps = 100;  // each is a level of the call stack
+constexpr int kMaxRewrites = 3;    // each can multiply a text's size
 
 // What becomes of the matches at which a text is split.
 enum class Behavior { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
@@ -101,9 +105,7 @@ void add_byte_level(const Spec& spec, std::vector<PreTokenizer>& steps) {
 
 void add_steps(const Spec& spec, std::vector<PreTokenizer>& steps) {
   const std::string& type = spec["type"].text();
-  if (type == "Sequence") {
-    for (const Spec& step : spec["pretokenizers"].items()) add_steps(step, steps);
-  } else if (type == "WhitespaceSplit" || type == "Whitespace" || type == "BertPreTokenizer") {
+  if (type == "WhitespaceSplit" || type == "Whitespace" || type == "BertPreTokenizer") {
     steps.push_back(split_at(is_space, Behavior::kRemoved));
     if (type == "Whitespace") steps.push_back(split_at(is_word_character, Behavior::kContiguous));
     if (type == "BertPreTokenizer") steps.push_back(split_at(is_punctuation, Behavior::kIsolated));
@@ -134,7 +136,14 @@ void add_steps(const Spec& spec, std::vector<PreTokenizer>& steps) {
 
 PreTokenizer make_pre_tokenizer(const Spec& spec) {
   std::vector<PreTokenizer> steps;
-  if (!spec.is_null()) add_steps(spec, steps);
+  int rewrites = 0;
+  for (const Spec& step : steps_of(spec, "pretokenizers")) {
+    add_steps(step, steps);
+    const std::string& type = step["type"].text();
+    if ((type == "ByteLevel" || type == "Metaspace") && ++rewrites > kMaxRewrites) {
+      spec.refuse_damaged(fmt::format("its pre-tokenizer rewrites a text more than {} times", kMaxRewrites));
+    }
+  }
   PreTokenizer chain = [](Piece piece, const PieceSink& sink) { sink(piece); };
   for (PreTokenizer& step : steps) {
     chain = [earlier = std::move(chain), last = std::move(step)](Piece piece, const PieceSink& sink) {

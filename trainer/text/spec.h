@@ -24,6 +24,8 @@ class Spec {
   // Another value, blamed on the same file. It must outlive the result.
   Spec with(const nlohmann::json& value) const { return {value, *file_, key_}; }
 
+  const std::filesystem::path& file() const { return *file_; }
+
   bool is_null() const;
   bool is_text() const;
   const std::string& text() const;

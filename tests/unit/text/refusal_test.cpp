@@ -47,6 +47,32 @@ TEST_CASE("a component that is not implemented, or is damaged, is refused by nam
   CHECK_THROWS_WITH(Tokenizer(dir.path()), has(dir / "tokenizer.json") && has(message));
 }
 
+TEST_CASE("steps that would multiply a text without end are refused") {
+  const auto sequence = [](const char* key, size_t count, const json& step) {
+    return json{{"type", "Sequence"}, {key, std::vector<json>(count, step)}};
+  };
+  const auto replace_a = [](const std::string& content) {
+    return json{{"type", "Replace"}, {"pattern", {{"String", "a"}}}, {"content", content}};
+  };
+  const ScratchDir dir;
+  const auto round_trip = [&](const char* stage, const json& value) {
+    json spec = json::parse(R"({"model": {"unk_id": 0, "vocab": [["<unk>", 0], ["a", -1]]}})");
+    spec[stage] = value;
+    dir.write("tokenizer.json", spec.dump());
+    const Tokenizer tokenizer(dir.path());
+    return tokenizer.decode(tokenizer.encode("a"));
+  };
+  const json doubling = replace_a("aa"), bytes = json::parse(R"({"type": "ByteLevel"})");
+  CHECK(round_trip("decoder", sequence("decoders", 2, doubling)) == "aaaa");
+  CHECK_THROWS_WITH(round_trip("decoder", sequence("decoders", 60, doubling)), has("decoder makes a text"));
+  CHECK_THROWS_WITH(
+      round_trip("normalizer", sequence("normalizers", 12, sequence("normalizers", 5, doubling))),
+      has(dir / "tokenizer.json") && has("normalizer makes a text"));
+  CHECK_THROWS_WITH(round_trip("normalizer", replace_a(std::string(1000, 'a'))), has("a step inserts more"));
+  CHECK_THROWS_WITH(round_trip("pre_tokenizer", sequence("pretokenizers", 30, bytes)),
+                    has("rewrites a text"));
+}
+
 TEST_CASE("the tokenizer refuses what it cannot encode, and skips ids that it lacks") {
   const Tokenizer tokenizer(hub_folder(kT5));
   CHECK_THROWS_WITH(tokenizer.encode("caf\xE9"), has("not UTF-8 after \"caf\""));
