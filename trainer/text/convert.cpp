@@ -120,15 +120,19 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
 }
 
 // SentencePiece keeps no merges. Any two pieces that spell a third are one, ranked by the third's id.
-json merges_of(const SentencePieceModel& model) {
+json merges_of(const fs::path& file, const SentencePieceModel& model) {
   std::unordered_map<std::string_view, size_t> ids;
   for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
   json merges = json::array();
+  int64_t bytes = 0;
   for (const SentencePiece& piece : model.pieces) {
     const std::string_view text = piece.text;
     for (size_t at = 1; at < text.size(); ++at) {
       const std::string_view left = text.substr(0, at), right = text.substr(at);
-      if (ids.contains(left) && ids.contains(right)) merges.push_back(json::array({left, right}));
+      if (!ids.contains(left) || !ids.contains(right)) continue;
+      bytes += std::ssize(text);
+      if (bytes > kMaxTextBytes) Spec(merges, file).refuse_damaged("its pieces make too many merges");
+      merges.push_back(json::array({left, right}));
     }
   }
   return merges;
@@ -149,7 +153,7 @@ json convert_llama(const fs::path& file, const Settings& settings) {
   }
   json& ids = root["model"]["vocab"];
   for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
-  root["model"]["merges"] = merges_of(model);
+  root["model"]["merges"] = merges_of(file, model);
   root["added_tokens"] = added_pieces(model);
   root["post_processor"] = optional_frame(file, ids, settings);
   return root;

@@ -47,8 +47,12 @@ std::string in_pcre2_syntax(const Spec& spec) {
 // What one thread needs to match any pattern.
 struct Scratch {
   static constexpr size_t kMaxStackBytes = 64 << 20;
+  static constexpr uint32_t kMaxHeapKibibytes = 256 << 10;  // the interpreter's stack; PCRE2 allows 20 GB
 
-  Scratch() { pcre2_jit_stack_assign(context.get(), nullptr, stack.get()); }
+  Scratch() {
+    pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
+    pcre2_set_heap_limit(context.get(), kMaxHeapKibibytes);
+  }
 
   std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> data{
       pcre2_match_data_create(1, nullptr), pcre2_match_data_free};

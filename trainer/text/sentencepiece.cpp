@@ -37,6 +37,7 @@ bool read_piece(protobuf::Reader fields, SentencePiece& piece) {
 // SentencePiece's own interface does not give out a model's character map.
 SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::Type wanted) {
   constexpr uint64_t kPiece = 1, kTrainerSpec = 2, kNormalizerSpec = 3;
+  constexpr size_t kMaxPieces = 1 << 22;
   const std::string bytes = read_bytes(file, "the tokenizer");
   SentencePieceModel model;
   uint64_t type = SentencePieceModel::kUnigram;
@@ -50,6 +51,7 @@ SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::
       model.unknown_id = model.pieces.size() - 1;
       has_unknown = true;
     }
+    fields.require(model.pieces.size() <= kMaxPieces);
     has_normalizer |= part == kNormalizerSpec;
     if (part != kTrainerSpec && part != kNormalizerSpec) continue;
     for (protobuf::Reader spec = fields.inner(); spec.next();) {

@@ -53,7 +53,9 @@ class Scanner {
 bool take(TextReader& text, char wanted) { return skip_json_space(text) && text.take(wanted); }
 
 bool take_member(TextReader& text, JsonMember& member) {
+  constexpr size_t kMaxKeyBytes = 1 << 16;
   if (!skip_json_space(text) || text.peek() != '"' || !take_json_value(text, &member.key)) return false;
+  if (member.key.size() > kMaxKeyBytes) return false;
   member.key = member.key.substr(1, member.key.size() - 2);
   if (!take(text, ':') || !skip_json_space(text)) return false;
   member.start = text.place();

@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "trainer/data/files/column_names.h"
 #include "trainer/data/files/table_rows.h"
+#include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
 
 namespace strain {
@@ -51,7 +52,11 @@ std::vector<Row> sample(const std::filesystem::path& file, char separator) {
   std::vector<Row> rows;
   TableRows reader(open_data_text(file), separator);
   try {
-    for (Row row; rows.size() < kSampleRows && reader.next(row);) rows.push_back(row);
+    int64_t bytes = 0;
+    for (Row row; rows.size() < kSampleRows && bytes < kMaxTextBytes && reader.next(row);) {
+      for (const std::string& field : row.fields) bytes += std::ssize(field) + int64_t{sizeof field};
+      rows.push_back(row);
+    }
   } catch (const Error&) {
     // A wrong separator makes faults of its own, and a real one is met again when the records are read.
     rows.push_back({.fields = {"?"}});
