@@ -42,7 +42,12 @@ struct Tokenizer::State {
     for (const text::AddedToken& token : std::span(pipeline.added).first(description.own_added_tokens)) {
       folder_size = std::max<int64_t>(folder_size, token.id + 1);
     }
-    const auto id = [&](size_t role) { return pipeline.id_of(description.roles.at(role)); };
+    // A vocabulary may have an empty token, from a blank line of vocab.txt.
+    const auto id = [&](size_t role) -> std::optional<int32_t> {
+      const std::string& content = description.roles.at(role);
+      if (content.empty()) return std::nullopt;
+      return pipeline.id_of(content);
+    };
     roles = {id(0), id(1), id(2), id(3), id(4), id(5), id(6)};
   }
 

@@ -128,5 +128,13 @@ TEST_CASE("bare vocabulary files that cannot serve are refused") {
   CHECK_THROWS_WITH(size_of({words}, {.tokens = {""}}), has("cannot add the token"));
 }
 
+TEST_CASE("a blank line of a vocabulary does not stand in for a role that has no token") {
+  const ScratchDir dir;
+  dir.write("vocab.txt", "[UNK]\n\n[CLS]\n[SEP]\n");
+  const Tokenizer tokenizer(dir.path());
+  CHECK(tokenizer.roles().cls == 2);
+  CHECK_FALSE(tokenizer.roles().eos.has_value());
+}
+
 }  // namespace
 }  // namespace strain::test
