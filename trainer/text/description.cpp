@@ -70,9 +70,8 @@ std::vector<Spec> further_special_tokens(const Settings& settings) {
     const bool is_role = std::ranges::find(kRoleKeys, key) != kRoleKeys.end();
     if (key.ends_with("_token") && value.is_string() && !is_role) tokens.push_back(settings[key]);
   }
-  for (const char* key : {"additional_special_tokens", "extra_special_tokens"}) {
-    for (const Spec& token : settings[key].values()) tokens.push_back(token);
-  }
+  for (const Spec& token : settings["additional_special_tokens"].items()) tokens.push_back(token);
+  for (const Spec& token : settings["extra_special_tokens"].values()) tokens.push_back(token);
   return tokens;
 }
 

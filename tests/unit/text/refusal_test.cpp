@@ -125,6 +125,9 @@ TEST_CASE("bare vocabulary files that cannot serve are refused") {
                     has("\"split_special_tokens\""));
   CHECK_THROWS_WITH(size_of({{"tokenizer.model", hub_file(kT5, "spiece.model").bytes}}),
                     has("only a BPE model"));
+  CHECK_THROWS_WITH(size_of({words, {"tokenizer_config.json", R"({"additional_special_tokens": {}})"}},
+                            {.special_tokens = {"<x>"}}),
+                    has("expected a list in \"additional_special_tokens\""));
   CHECK_THROWS_WITH(size_of({words}, {.tokens = {""}}), has("cannot add the token"));
 }
 
