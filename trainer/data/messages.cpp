@@ -6,6 +6,7 @@
 
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
+#include "trainer/text/tool_json.h"
 
 namespace strain {
 namespace {
@@ -13,18 +14,10 @@ namespace {
 using nlohmann::json;
 using nlohmann::ordered_json;
 
-constexpr int kMaxDepth = 90;
-
 // A text of JSON keeps the order of its keys, which a record's own objects have lost.
 ordered_json json_in(const Field& field) {
-  const std::string text = field.value().is_string() ? field.text() : field.value().dump();
-  const auto limit_depth = [&](int depth, ordered_json::parse_event_t /*event*/, ordered_json& /*value*/) {
-    if (depth > kMaxDepth) field.refuse("nests too deeply");
-    return true;
-  };
-  ordered_json value = ordered_json::parse(text, limit_depth, /*allow_exceptions=*/false);
-  if (value.is_discarded()) field.refuse(fmt::format("is not JSON: {}", in_quotes(text)));
-  return value;
+  return text::parse_tool_json(field.value().is_string() ? field.text() : field.value().dump(),
+                               in_quotes(field.path()));
 }
 
 // One call or a list of them, each bare or inside "function".

@@ -19,6 +19,7 @@ class Field {
   bool is_list() const;
   bool is_object() const;
   const nlohmann::json& value() const { return *value_; }
+  const std::string& path() const { return path_; }
 
   Field operator[](std::string_view key) const;
   Field first_of(std::initializer_list<std::string_view> keys) const;  // that is present; else the first

@@ -329,5 +329,11 @@ TEST_CASE("a template that is damaged or endless is stopped") {
   CHECK_THROWS_WITH(jinja::Template(source).render({}), has(message));
 }
 
+TEST_CASE("a tool's JSON that is too deep or too wide is refused") {
+  const std::string deep = std::string(500'000, '[') + std::string(500'000, ']');
+  CHECK_THROWS_WITH(jinja::Value::from_json("{\"a\": " + deep + ", \"b\": 1}"), has("nests too deeply"));
+  CHECK_THROWS_WITH(jinja::Value::from_json(json(std::vector<int>(20'000)).dump()), has("10000 items"));
+}
+
 }  // namespace
 }  // namespace strain::test

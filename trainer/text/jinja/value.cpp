@@ -7,6 +7,7 @@
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
 #include "trainer/text/characters.h"
+#include "trainer/text/tool_json.h"
 
 namespace strain::jinja {
 namespace {
@@ -43,8 +44,7 @@ void Value::hold(const Value& part) {
 }
 
 Value Value::from_json(std::string_view json) {
-  const auto convert = [](const auto& self, const Json& node, int32_t depth) -> Value {
-    if (depth > kMaxDepth) throw Error("a value is too large or too deeply nested");
+  const auto convert = [](const auto& self, const Json& node) -> Value {
     if (node.is_string()) return node.get<std::string>();
     if (node.is_boolean()) return node.get<bool>();
     if (node.is_null()) return nullptr;
@@ -57,14 +57,12 @@ Value Value::from_json(std::string_view json) {
     List items;
     Fields fields;
     for (auto each = node.begin(); each != node.end(); ++each) {
-      Value part = self(self, *each, depth + 1);
+      Value part = self(self, *each);
       node.is_array() ? items.push_back(std::move(part)) : fields.push_back({each.key(), std::move(part)});
     }
     return node.is_array() ? Value(std::move(items)) : Value(std::move(fields));
   };
-  const Json root = Json::parse(json, nullptr, /*allow_exceptions=*/false);
-  if (root.is_discarded()) throw Error("{} is not JSON. Correct it.", in_quotes(json));
-  return convert(convert, root, 0);
+  return convert(convert, text::parse_tool_json(json, "the text of a tool or of a call's arguments"));
 }
 
 bool Value::is_true() const {
