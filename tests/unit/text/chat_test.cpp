@@ -324,6 +324,9 @@ TEST_CASE("a template that is damaged or endless is stopped") {
       {"{{ x.y }}", "undefined"},
       {rounds + "{% for j in range(9999) %}{% endfor %}{% endfor %}", "too many steps"},
       {rounds + "{% set n.a = n.a + n.a %}{% endfor %}", "too many steps"},
+      {"{% set n = namespace(b={'" + std::string(4000, 'k') +
+           "': 1}) %}{% for i in range(17) %}{% set n.b = [n.b, n.b] %}{% endfor %}",
+       "too many steps"},
       {"{% set n = namespace() %}{% set n.a = [n] %}", "nested"},
   }));
   CHECK_THROWS_WITH(jinja::Template(source).render({}), has(message));

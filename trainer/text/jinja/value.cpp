@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "runtime/error.h"
@@ -30,7 +31,10 @@ Value::Value(List items) : type_(Type::kList) {
 }
 
 Value::Value(Fields fields, Type type) : type_(type) {
-  for (const auto& [name, value] : fields) hold(value);
+  for (const auto& [name, value] : fields) {
+    weight_ += std::ssize(name);
+    hold(value);
+  }
   data_ = std::make_shared<Fields>(std::move(fields));
 }
 
@@ -49,7 +53,7 @@ Value Value::from_json(std::string_view json) {
     if (node.is_boolean()) return node.get<bool>();
     if (node.is_null()) return nullptr;
     if (node.is_number()) {
-      if (node.is_number_integer() && node.get<double>() < 1e18) return node.get<int64_t>();
+      if (node.is_number_integer() && std::abs(node.get<double>()) < 1e18) return node.get<int64_t>();
       Value real = node.dump();
       real.type_ = Type::kReal;
       return real;

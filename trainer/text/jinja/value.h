@@ -33,7 +33,6 @@ class Value {
   // Objects keep their keys' order. Numbers that are not whole can only be printed.
   static Value from_json(std::string_view json);
 
-  Type type() const { return type_; }
   bool is(Type type) const { return type_ == type; }
   bool is_true() const;
   int64_t integer() const;
