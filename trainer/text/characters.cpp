@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/error.h"
+
 namespace strain::text {
 namespace {
 
@@ -166,6 +168,12 @@ void replace_all(std::string& text, std::string_view old, std::string_view repla
     result.append(text, done, at - done).append(replacement);
   }
   if (done > 0) text = result.append(text, done);
+}
+
+void require_utf8(std::string_view text) {
+  if (const size_t valid = valid_utf8_bytes(text); valid < text.size()) {
+    throw Error("the text is not UTF-8 after {}. Convert it to UTF-8.", in_quotes(text.substr(0, valid)));
+  }
 }
 
 std::string repaired_utf8(std::string_view bytes) {

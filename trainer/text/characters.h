@@ -34,6 +34,9 @@ std::string normal_form(std::string_view text, bool is_composed, bool is_compati
 
 void replace_all(std::string& text, std::string_view old, std::string_view replacement);
 
+// For text from outside, before anything above is given it.
+void require_utf8(std::string_view text);
+
 // Each stretch of bytes that is not UTF-8 becomes U+FFFD.
 std::string repaired_utf8(std::string_view bytes);
 

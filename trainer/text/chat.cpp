@@ -5,6 +5,7 @@
 #include "runtime/error.h"
 #include "trainer/io/digest.h"
 #include "trainer/io/unicode.h"
+#include "trainer/text/characters.h"
 #include "trainer/text/chat_writer.h"
 
 namespace strain {
@@ -25,6 +26,7 @@ void require_fit(const Conversation& conversation, const Format& format) {
   if (!conversation.tools.empty() && !format.has_tools) refuse("tools", "qwen2.5 or qwen3");
   bool is_users_turn = true;
   for (const Message& message : conversation.messages) {
+    text::require_utf8(message.content);
     if (!message.tool_calls.empty() && !format.has_tools) refuse("a tool call", "qwen2.5 or qwen3");
     if (!message.reasoning.empty() && !format.has_reasoning) refuse("reasoning", "qwen3");
     if (message.role == "tool" && !format.has_tool_role)

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/error.h"
-#include "trainer/io/unicode.h"
+#include "trainer/text/characters.h"
 #include "trainer/text/description.h"
 #include "trainer/text/export.h"
 #include "trainer/text/pipeline.h"
@@ -19,12 +19,6 @@ namespace {
 bool wants_spaces_cleaned(const text::Description& description) {
   return description.settings["clean_up_tokenization_spaces"].flag(false) &&
          description.pipeline.root()["model"]["merges"].is_null();
-}
-
-void require_utf8(std::string_view text) {
-  if (const size_t valid = valid_utf8_bytes(text); valid < text.size()) {
-    throw Error("the text is not UTF-8 after {}. Convert it to UTF-8.", in_quotes(text.substr(0, valid)));
-  }
 }
 
 }  // namespace
@@ -72,7 +66,7 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<int6
 }
 
 Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) const {
-  require_utf8(text);
+  text::require_utf8(text);
   if (std::cmp_less(max_tokens, ids_before().size() + ids_after().size())) {
     throw Error("a limit of {} tokens leaves no room for the special tokens. Raise it.", max_tokens);
   }
@@ -86,7 +80,7 @@ Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) con
 }
 
 std::vector<int32_t> Tokenizer::encode_bare(std::string_view text) const {
-  require_utf8(text);
+  text::require_utf8(text);
   std::vector<int32_t> ids;
   state_->pipeline.encode(text, SIZE_MAX, ids);
   return ids;
@@ -94,7 +88,7 @@ std::vector<int32_t> Tokenizer::encode_bare(std::string_view text) const {
 
 std::vector<int32_t> Tokenizer::encode_bare(std::string_view text, std::span<const size_t> places,
                                             std::vector<TokenBoundary>& boundaries) const {
-  require_utf8(text);
+  text::require_utf8(text);
   return state_->pipeline.encode(text, places, boundaries);
 }
 

@@ -290,6 +290,16 @@ TEST_CASE("a template that is unknown, or only resembles a known one, is an erro
   CHECK_NOTHROW(marked(tokenizer, "", R"({"prompt": "a", "completion": "b"})"));
 }
 
+TEST_CASE("a prompt that is not UTF-8 is refused before a template steps through it") {
+  const ScratchDir dir;
+  dir.write("vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
+  dir.write("chat_template.jinja",
+            "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content[:] }}<|im_end|>\n{% endfor %}");
+  const Tokenizer tokenizer(dir.path());
+  const Conversation question{.messages = {{"user", "caf\xE9"}}};
+  CHECK_THROWS_WITH(ChatFormat(tokenizer, "").generation_prompt(question), has("not UTF-8 after"));
+}
+
 TEST_CASE("Jinja's white space, scopes and expressions are read as transformers reads them") {
   const std::vector<std::string> sources{
       // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): long templates span lines.
