@@ -92,11 +92,11 @@ std::vector<Conversation> by_columns(const Field& root) {
 // The columns that any form may have beside its own.
 void add_surroundings(const Field& root, Conversation& conversation) {
   std::vector<Message> earlier;
+  const bool has_system = !conversation.messages.empty() && conversation.messages.front().role == "system";
   const Field system = root.first_of({"system", "system_prompt"});
   if (system && !system.text().empty()) {
-    const bool has_own = !conversation.messages.empty() && conversation.messages.front().role == "system";
-    if (!has_own) earlier.push_back({"system", system.text()});
-    if (has_own && conversation.messages.front().content != system.text()) {
+    if (!has_system) earlier.push_back({"system", system.text()});
+    if (has_system && conversation.messages.front().content != system.text()) {
       system.refuse("differs from the conversation's own system message");
     }
   }
@@ -105,7 +105,8 @@ void add_surroundings(const Field& root, Conversation& conversation) {
       earlier.push_back(std::move(message));
     }
   }
-  conversation.messages.insert(conversation.messages.begin(), earlier.begin(), earlier.end());
+  conversation.messages.insert(conversation.messages.begin() + (has_system ? 1 : 0), earlier.begin(),
+                               earlier.end());
   conversation.tools = read_tools(root["tools"]);
   if (conversation.kind == Kind::kCompletion && !earlier.empty()) conversation.kind = Kind::kMessages;
 }
