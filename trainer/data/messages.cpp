@@ -6,6 +6,7 @@
 
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
+#include "trainer/text/characters.h"
 #include "trainer/text/tool_json.h"
 
 namespace strain {
@@ -70,9 +71,7 @@ std::string role_of(const Field& field) {
        {"observation", "tool"},
        {"function", "tool"},
        {"ipython", "tool"}}};
-  std::string name = field.text();
-  for (char& letter : name)
-    letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter | 0x20 : letter);
+  const std::string name = text::lowercase(field.text());
   for (const auto& [given, role] : kRoles) {
     if (given == name) return std::string(role);
   }
@@ -128,7 +127,7 @@ Message read_message(const Field& field) {
   const Field role = field.first_of({"role", "from"}), content = field.first_of({"content", "value"});
   Message message{.role = role_of(role)};
   const Field calls = field.first_of({"tool_calls", "function_call"});
-  if (role.text() == "function_call") {
+  if (text::lowercase(role.text()) == "function_call") {
     read_calls(content, message);
   } else if (content.is_list()) {
     for (const Field& part : content.items()) read_part(part, message);

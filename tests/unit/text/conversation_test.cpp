@@ -42,7 +42,7 @@ TEST_CASE("each form of record becomes messages") {
        "system:s user:q assistant:r user:a assistant:b []"},
       {R"({"instruction": "a", "instances": [{"input": "1", "output": "b"}, {"input": "2", "output": "c"}]})",
        "user:a assistant:b [1]user:a assistant:c [2]"},
-      {R"({"conversations": [{"from": "human", "value": "a"}, {"from": "function_call", "value": "{\"name\": \"f\"}"},
+      {R"({"conversations": [{"from": "human", "value": "a"}, {"from": "Function_Call", "value": "{\"name\": \"f\"}"},
                              {"from": "observation", "value": "o"}, {"from": "GPT", "value": "b"}], "tools": ""})",
        "user:a assistant:@f{} tool:o assistant:b []"},
       {R"({"prompt": "a", "messages": [{"role": "assistant", "content": "x", "weight": 0},
