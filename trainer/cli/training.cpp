@@ -20,7 +20,7 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 Training::Training(const Setup& setup)
     : setup_(setup),
       state_(setup.start),
-      sampler_(setup.inputs.train->size(), setup.settings.batch.global_size,
+      sampler_(setup.inputs.train->size(),
                setup.flags.no_shuffle ? std::nullopt : std::optional(setup.flags.seed)) {
   Job& job = setup.job;
   const TrainFlags& flags = setup.flags;

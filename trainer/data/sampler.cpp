@@ -33,19 +33,9 @@ int64_t shuffled(int64_t index, int64_t count, uint64_t key) {
 
 }  // namespace
 
-Sampler::Sampler(int64_t record_count, int64_t batch_size, std::optional<uint64_t> seed)
-    : record_count_(record_count), batch_size_(batch_size), seed_(seed) {
-  if (record_count < 1 || batch_size < 1) {
-    throw Error("cannot draw batches of {} from {} records.", batch_size, record_count);
-  }
-}
-
-int64_t Sampler::steps_per_epoch() const { return (record_count_ - 1) / batch_size_ + 1; }
-
-std::vector<int64_t> Sampler::records(int64_t step) const {
-  if (step < 1) throw Error("there is no step {}: steps count from 1.", step);
-  const int64_t epoch = (step - 1) / steps_per_epoch();
-  return records_from(epoch * record_count_ + (step - 1) % steps_per_epoch() * batch_size_, batch_size_);
+Sampler::Sampler(int64_t record_count, std::optional<uint64_t> seed)
+    : record_count_(record_count), seed_(seed) {
+  if (record_count < 1) throw Error("cannot draw batches from {} records.", record_count);
 }
 
 std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) const {

@@ -13,12 +13,7 @@ namespace strain {
 class Sampler {
  public:
   // Each epoch has its own shuffle, the same on every platform. With no seed, the order is the file's.
-  Sampler(int64_t record_count, int64_t batch_size, std::optional<uint64_t> seed);
-
-  int64_t steps_per_epoch() const;
-
-  // The records of an optimizer step, which counts from 1. An epoch's last batch may be short.
-  std::vector<int64_t> records(int64_t step) const;
+  Sampler(int64_t record_count, std::optional<uint64_t> seed);
 
   // The next `count` records, or those that are left of the epoch. `position` is how many have been drawn, in
   // this epoch and all before it.
@@ -26,7 +21,6 @@ class Sampler {
 
  private:
   int64_t record_count_;
-  int64_t batch_size_;
   std::optional<uint64_t> seed_;
 };
 

@@ -82,7 +82,7 @@ std::vector<StepResult> train(const Variant& variant, int64_t record_count, Devi
   const Plan plan = plan_training(model.units, settings, ranks.size());
   Engine engine(model, plan, settings, device, ranks, random_weights(1));
 
-  const std::vector<int64_t> records = Sampler(data.size(), data.size(), std::nullopt).records(1);
+  const std::vector<int64_t> records = Sampler(data.size(), std::nullopt).records_from(0, data.size());
   const Share share{ranks.rank(), ranks.size(), variant.accumulation, micro_size};
   std::vector<StepResult> steps(kSteps);
   for (StepResult& step : steps) {

@@ -19,42 +19,33 @@ Records first_records(int64_t count) {
 }
 
 TEST_CASE("without a seed, batches follow the file and the short one is kept") {
-  Sampler sampler(5, 2, std::nullopt);
-  CHECK(sampler.steps_per_epoch() == 3);
-  CHECK(sampler.records(2) == Records{2, 3});
-  CHECK(sampler.records(3) == Records{4});
-  CHECK(sampler.records(4) == Records{0, 1});
+  const Sampler sampler(5, std::nullopt);
+  CHECK(sampler.records_from(2, 2) == Records{2, 3});
+  CHECK(sampler.records_from(4, 2) == Records{4});
+  CHECK(sampler.records_from(5, 2) == Records{0, 1});
+  CHECK(sampler.records_from(13, INT64_MAX) == Records{3, 4});
 }
 
-TEST_CASE("each epoch is its own shuffle, whatever the batch size and the step it starts from") {
-  Sampler whole(100, 100, 42);
-  Sampler pieces(100, 30, 42);
+TEST_CASE("each epoch is its own shuffle, whatever the batch size and the position it starts from") {
+  const Sampler sampler(100, 42);
   Records second;
-  for (int64_t step = 5; step <= 8; ++step)
-    std::ranges::copy(pieces.records(step), std::back_inserter(second));
-  CHECK(whole.records(1) != second);
-  CHECK(whole.records(2) == second);
-  CHECK(Sampler(100, 100, 43).records(2) != second);
-  CHECK(Sampler(100, 100, 42 + (1ULL << 32)).records(2) != second);
+  for (int64_t position = 100; position < 200; position += 30)
+    std::ranges::copy(sampler.records_from(position, 30), std::back_inserter(second));
+  CHECK(sampler.records_from(0, 100) != second);
+  CHECK(sampler.records_from(100, 100) == second);
+  CHECK(Sampler(100, 43).records_from(100, 100) != second);
+  CHECK(Sampler(100, 42 + (1ULL << 32)).records_from(100, 100) != second);
   CHECK(std::ranges::is_permutation(second, first_records(100)));
-}
-
-TEST_CASE("records are drawn from any position, up to the end of its epoch") {
-  const Sampler sampler(10, 4, 7);
-  CHECK(sampler.records_from(14, 4) == sampler.records(5));
-  CHECK(sampler.records_from(18, 4) == sampler.records(6));
-  CHECK(sampler.records_from(19, INT64_MAX) == Records{sampler.records(6).back()});
-  CHECK(Sampler(10, 4, std::nullopt).records_from(27, 5) == Records{7, 8, 9});
 }
 
 TEST_CASE("a shuffle of any size is a permutation, and takes no memory") {
   for (const int64_t count : {1, 2, 255, 256, 257, 1024, 1025, 5000}) {
-    Records order = Sampler(count, count, 1).records(1);
+    Records order = Sampler(count, 1).records_from(0, count);
     std::ranges::sort(order);
     CHECK((order == first_records(count)));
   }
   constexpr int64_t kMany = 3'000'000'000'000;
-  const Records drawn = Sampler(kMany, 4000, 1).records(1);
+  const Records drawn = Sampler(kMany, 1).records_from(0, 4000);
   CHECK(std::set(drawn.begin(), drawn.end()).size() == 4000);
   CHECK(std::ranges::max(drawn) < kMany);
   const auto in_first_half = std::ranges::count_if(drawn, [](int64_t record) { return record < kMany / 2; });
@@ -62,9 +53,9 @@ TEST_CASE("a shuffle of any size is a permutation, and takes no memory") {
 }
 
 TEST_CASE("every order of three records is about as likely") {
-  Sampler sampler(3, 3, 0);
+  const Sampler sampler(3, 0);
   std::map<Records, int> counts;
-  for (int64_t epoch = 1; epoch <= 6000; ++epoch) ++counts[sampler.records(epoch)];
+  for (int64_t epoch = 0; epoch < 6000; ++epoch) ++counts[sampler.records_from(3 * epoch, 3)];
   CHECK(counts.size() == 6);
   for (const auto& [order, count] : counts) CHECK(std::abs(count - 1000) < 100);  // 3.5 standard deviations
 }
