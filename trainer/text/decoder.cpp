@@ -12,7 +12,7 @@ namespace strain::text {
 namespace {
 
 using Tokens = std::vector<std::string>;
-using Step = std::function<void(Tokens&)>;
+using DecoderStep = std::function<void(Tokens&)>;
 
 size_t total_bytes(const Tokens& tokens) {
   size_t bytes = 0;
@@ -76,7 +76,7 @@ void read_byte_tokens(Tokens& tokens) {
   tokens = std::move(result);
 }
 
-Step join_word_pieces(const Spec& spec) {
+DecoderStep join_word_pieces(const Spec& spec) {
   return [prefix = spec["prefix"].text(), cleans = spec["cleanup"].flag(true)](Tokens& tokens) {
     for (std::string& token : tokens) {
       if (&token != tokens.data())
@@ -88,7 +88,7 @@ Step join_word_pieces(const Spec& spec) {
   };
 }
 
-Step strip(const Spec& spec) {
+DecoderStep strip(const Spec& spec) {
   if (spec["content"].text().empty()) spec.refuse_damaged("the \"content\" of Strip is empty");
   return [content = spec["content"].text(), start = spec["start"].id(),
           stop = spec["stop"].id()](Tokens& tokens) {
@@ -101,7 +101,7 @@ Step strip(const Spec& spec) {
   };
 }
 
-Step make_step(const Spec& spec) {
+DecoderStep make_decoder_step(const Spec& spec) {
   const std::string& type = spec["type"].text();
   if (type == "Metaspace") return Metaspace(spec);
   if (type == "WordPiece") return join_word_pieces(spec);
@@ -118,12 +118,12 @@ Step make_step(const Spec& spec) {
 }  // namespace
 
 Decoder make_decoder(const Spec& spec) {
-  std::vector<Step> steps;
+  std::vector<DecoderStep> steps;
   if (spec.is_null()) steps.emplace_back(put_spaces_between);
-  for (const Spec& step : steps_of(spec, "decoders")) steps.push_back(make_step(step));
+  for (const Spec& step : steps_of(spec, "decoders")) steps.push_back(make_decoder_step(step));
   return [steps = std::move(steps), limit = GrowthLimit(spec, "decoder")](Tokens tokens) {
     const size_t input_bytes = total_bytes(tokens);
-    for (const Step& step : steps) {
+    for (const DecoderStep& step : steps) {
       step(tokens);
       limit.check(input_bytes, total_bytes(tokens));
     }
