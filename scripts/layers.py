@@ -28,12 +28,6 @@ WITH_LIBTORCH = {
 }
 LIBTORCH = ("ATen/", "c10/", "torch/")
 
-# Headers of plain structs, which the flags fill in. They include nothing of ours.
-EXCEPTIONS = {
-    ("trainer/config/flags.h", "trainer/generate/decoding.h"),
-    ("trainer/config/flags.h", "trainer/report/report_flags.h"),
-}
-
 
 def folder_of(name: str) -> str:
     return "/".join(name.split("/")[: 2 if name.startswith("trainer/") else 1])
@@ -72,7 +66,7 @@ def faults_of(name: str) -> Iterator[str]:
     for number, header, ours in includes(name):
         if ours and (".." in header or not (ROOT / header).is_file()):
             yield f"{name}:{number}: name {header} by its path from the top of the checkout"
-        elif ours and not may_include(folder, folder_of(header)) and (name, header) not in EXCEPTIONS:
+        elif ours and not may_include(folder, folder_of(header)):
             yield f"{name}:{number}: {folder}/ may not include {header}, which is not in a lower layer"
         elif folder not in WITH_LIBTORCH and (way := way_to_libtorch(header, set())):
             yield f"{name}:{number}: {folder}/ must build without LibTorch, and includes {' -> '.join(way)}"
@@ -83,11 +77,6 @@ def faults() -> Iterator[str]:
         for file in sorted((ROOT / top).rglob("*")):
             if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh"):
                 yield from faults_of(str(file.relative_to(ROOT)))
-    for name, header in sorted(EXCEPTIONS):
-        if all(header != included for _, included, _ in includes(name)):
-            yield f"{name} no longer includes {header}; remove the exception from scripts/layers.py"
-        elif any(ours for _, _, ours in includes(header)):
-            yield f"{header} is included from below, by {name}, so it may include nothing of ours"
 
 
 if __name__ == "__main__":

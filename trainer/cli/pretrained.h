@@ -3,6 +3,7 @@
 #include <map>
 
 #include "trainer/cli/locate.h"
+#include "trainer/generate/decoding.h"
 #include "trainer/models/fields.h"
 #include "trainer/models/model.h"
 #include "trainer/text/tokenizer.h"

@@ -10,10 +10,10 @@
 
 #include "runtime/dtype.h"
 #include "trainer/config/checkpoint_flags.h"
+#include "trainer/config/decoding_choices.h"
+#include "trainer/config/report_flags.h"
 #include "trainer/config/settings.h"
 #include "trainer/data/recipe.h"
-#include "trainer/generate/decoding.h"
-#include "trainer/report/report_flags.h"
 
 namespace strain {
 

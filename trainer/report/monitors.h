@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "trainer/config/report_flags.h"
 #include "trainer/config/settings.h"
 #include "trainer/report/console.h"
 #include "trainer/report/monitor.h"
-#include "trainer/report/report_flags.h"
 
 namespace strain {
 

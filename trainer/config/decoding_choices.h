@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace strain {
+
+// Settings of transformers' GenerationConfig that the user gave. They win over the model's own.
+struct DecodingChoices {
+  std::optional<int64_t> max_new_tokens, max_length, min_new_tokens, min_length;
+  std::optional<int64_t> num_beams, no_repeat_ngram_size, top_k;
+  std::optional<double> length_penalty, repetition_penalty, temperature, top_p;
+  std::optional<bool> do_sample, early_stopping;
+  std::string task;  // a key of the model's "task_specific_params"
+
+  bool operator==(const DecodingChoices&) const = default;
+};
+
+}  // namespace strain
