@@ -88,6 +88,15 @@ std::string spellings(std::string_view names) {
   return join(all, ",");
 }
 
+// CLI11 reads "[PAD]" as a list of one "PAD", and "{}" as an empty list. So such a word passes through it
+// with a NUL at its end, which no argument can have.
+std::string shielded(std::string word) {
+  if (word.ends_with(']') || word.ends_with('}')) word += '\0';
+  return word;
+}
+
+std::string unshielded(const std::string& word) { return word.substr(0, word.find('\0')); }
+
 class FlagParser {
  public:
   explicit FlagParser(const Subcommand& subcommand)
@@ -122,7 +131,7 @@ class FlagParser {
     std::vector<std::string> reversed;
     for (const std::string& word : words) {
       const bool empty_value = word.starts_with("--") && word.find('=') == word.size() - 1;
-      reversed.push_back(empty_value ? word.substr(0, word.size() - 1) : word);
+      reversed.push_back(empty_value ? word.substr(0, word.size() - 1) : shielded(word));
       if (empty_value) reversed.emplace_back();
     }
     std::ranges::reverse(reversed);
@@ -135,7 +144,8 @@ class FlagParser {
     } catch (const CLI::ParseError& error) {
       throw Error("{}. See {} --help.", error.what(), app_.get_name());
     }
-    for (const std::string& extra : app_.remaining()) {
+    for (const std::string& word : app_.remaining()) {
+      const std::string extra = unshielded(word);
       if (subcommand_.command != kExport || extra.starts_with('-')) reject_extra(extra);
       arguments_.operands.push_back(extra);
     }
@@ -148,7 +158,8 @@ class FlagParser {
     const std::string name = split(names).front();
     names_.push_back(name);
     const auto apply_each = [this, name, apply](const CLI::results_t& texts) {
-      for (const std::string& text : texts) {
+      for (const std::string& word : texts) {
+        const std::string text = unshielded(word);
         if (text.starts_with("--") && app_.get_option_no_throw(text.substr(0, text.find('='))) != nullptr) {
           throw Error("--{} needs a value, but {} follows it. Is a shell variable unset?", name,
                       excerpt(text));

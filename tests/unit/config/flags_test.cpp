@@ -93,6 +93,12 @@ TEST_CASE("text reaches its flag unchanged") {
   }
 }
 
+TEST_CASE("a flag that takes several words keeps their brackets") {
+  CHECK(train("--add_special_tokens [PAD] [a,b] [] {} --add_special_tokens=[E1]").model.special_tokens ==
+        std::vector<std::string>{"[PAD]", "[a,b]", "[]", "{}", "[E1]"});
+  CHECK(std::get<ExportFlags>(parse("export a [b]")).out == "[b]");
+}
+
 TEST_CASE("a mistaken flag gets its cause and remedy") {
   for (const auto& [flags, message] : Mistakes{
            {"--learning_rat 1", "Did you mean --learning_rate?"},
