@@ -6,12 +6,17 @@
 
 #include "runtime/error.h"
 #include "trainer/config/words.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
 
 constexpr int kDeepestNesting = 64;
 constexpr char kEnd = '\0';
+constexpr std::string_view kUnknownEscape = R"(a string has an unknown escape. Write a backslash as \\)";
+
+bool is_high_surrogate(char32_t code) { return code >= 0xD800 && code < 0xDC00; }
+bool is_low_surrogate(char32_t code) { return code >= 0xDC00 && code < 0xE000; }
 
 class Parser {
  public:
@@ -95,7 +100,6 @@ class Parser {
 
   std::string read_key() {
     const bool quoted = peek() == '"' || peek() == '\'';
-
     std::string key = quoted ? read_quoted() : std::string(advance(rest_.find_first_of(":,{}[] \t\r\n")));
     if (key.empty() && !quoted)
       fail(fmt::format("found {} where a key should be. Check the brackets and commas", peek()));
@@ -164,14 +168,27 @@ class Parser {
       advance(1);
       return {kMeanings[index]};
     }
-    unsigned code = 0;
-    if (!take("u") || rest_.size() < 4 ||
-        std::from_chars(rest_.data(), rest_.data() + 4, code, 16).ptr != rest_.data() + 4) {
-      fail(R"(a string has an unknown escape. Write a backslash as \\)");
+    if (!take("u")) fail(kUnknownEscape);
+    char32_t code = read_code_unit();
+    if (is_high_surrogate(code) && take("\\u")) {
+      const char32_t low = read_code_unit();
+      if (is_low_surrogate(low)) code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
     }
-    // No setting has a name or a value outside ASCII, so such a character only ever shows in a message.
-    const std::string_view digits = advance(4);
-    return code < 0x80 ? std::string{static_cast<char>(code)} : fmt::format("\\u{}", digits);
+    if (code == 0 || is_high_surrogate(code) || is_low_surrogate(code))
+      fail(R"(a string has a \u escape that is no character. Write the character itself)");
+    std::string character;
+    append_character(code, character);
+    return character;
+  }
+
+  // The four hexadecimal digits of an escape.
+  char32_t read_code_unit() {
+    const std::string_view digits = rest_.substr(0, 4);
+    const char* end = digits.data() + digits.size();
+    unsigned unit = 0;
+    if (digits.size() < 4 || std::from_chars(digits.data(), end, unit, 16).ptr != end) fail(kUnknownEscape);
+    advance(digits.size());
+    return unit;
   }
 
   std::string_view rest_;

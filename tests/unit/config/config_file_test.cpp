@@ -49,6 +49,12 @@ TEST_CASE("every way of writing a configuration gives the same settings") {
   }
 }
 
+TEST_CASE("a path keeps the characters that Python's json module escapes") {
+  const Settings settings = configured(
+      R"({"tensorboard": {"enabled": true, "output_path": "jos\u00e9", "job_name": "\ud83d\ude80"}})");
+  CHECK(settings.monitors.tensorboard_folder == "jos\u00e9/\U0001F680");
+}
+
 TEST_CASE("a broken configuration gets its line and cause") {
   check_refused({
       {"", "line 1: there are no settings"},
@@ -63,6 +69,8 @@ TEST_CASE("a broken configuration gets its line and cause") {
       {"{\"a\": 1 \"gradient_clipping\": 2\n}", "swallows the next key"},
       {"{\u201Ca\u201D: 1}", "typographic quote"},
       {R"({"a": "C:\data"})", "unknown escape"},
+      {R"({"a": "\ud83d\u0041"})", "is no character"},
+      {R"({"a": "b\u0000"})", "is no character"},
       {"{/* \n", "comment never ends"},
       {"a: " + std::string(100000, '['), "levels of nesting"},
       {"{}" + std::string(1 << 20, ' '), "1 MiB"},
