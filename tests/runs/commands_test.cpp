@@ -50,6 +50,16 @@ TEST_CASE("generated text and its ROUGE are those of transformers, also from wei
   }
 }
 
+TEST_CASE("standard input that is one endless line, or cannot be read, is refused") {
+  const auto complaint = [](const std::string& input) {
+    const Command redirected{"sh", "-c", R"(exec "$@" < "$0")", input};
+    return run(redirected + Command{build_dir() / "bin/strain", "tokenize", "--tokenizer_name", kT5Small})
+        .err;
+  };
+  CHECK_THAT(complaint("/dev/zero"), has("line 1: it is longer than 64 MiB"));
+  CHECK_THAT(complaint("/"), has("line 1: cannot read it"));
+}
+
 TEST_CASE("a new Llama learns a chat by heart, in a format whose tokens its vocabulary lacked") {
   const ScratchDir folder;
   const std::string chats = folder.write("chats.jsonl", R"(

@@ -13,8 +13,12 @@ namespace strain {
 void tokenize(Job& job, const TokenizeFlags& flags) {
   const Tokenizer tokenizer(locate_model(job, {.tokenizer_name = flags.tokenizer_name}).tokenizer);
   for_each_input_line([&](int64_t number, std::string_view line) {
-    if (without_leading_space(line).empty()) return;
-    const auto text = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
+    const std::string_view value = without_leading_space(line);
+    if (value.empty()) return;
+    // A line of brackets would take many times its size to parse.
+    nlohmann::json text;
+    if (!value.starts_with('[') && !value.starts_with('{'))
+      text = nlohmann::json::parse(line, nullptr, /*allow_exceptions=*/false);
     if (!text.is_string()) {
       throw Error(
           "standard input, line {}: {} is not a JSON string. Put each text in double quotes, as jq -R does.",
