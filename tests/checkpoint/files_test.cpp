@@ -116,6 +116,14 @@ TEST_CASE("a manifest cannot name a file outside its checkpoint") {
   }
 }
 
+TEST_CASE("a manifest cannot give a batch that no run can have") {
+  const ScratchDir output;
+  Manifest manifest;
+  manifest.run.batch = {.micro_size = 1, .global_size = int64_t{1} << 32};
+  write_manifest(output.path(), manifest);
+  CHECK_THROWS_WITH(read_manifest(output.path()), has("train_batch_size is above"));
+}
+
 TEST_CASE("the newest whole checkpoint is found by number, past damaged and foreign folders") {
   const ScratchDir output;
   CHECK_FALSE(newest_whole_checkpoint(output.path(), ignore));

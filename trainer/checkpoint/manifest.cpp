@@ -66,6 +66,7 @@ Manifest parse(const json& fields) {
       run.batch.global_size / run.batch.micro_size < run.batch.accumulation) {
     throw Error("its batch sizes disagree");
   }
+  if (run.batch.global_size > INT32_MAX) throw Error("train_batch_size is above {}", INT32_MAX);
   run.command = fields.at("command");
   for (const json& fact : fields.at("facts"))
     run.facts.push_back({fact.at("name"), fact.at("value"), fact.value("source", "")});
