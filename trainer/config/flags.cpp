@@ -19,6 +19,7 @@ struct Subcommand {
   const char* name;
   const char* summary;
   const char* examples;
+  const char* operands = "";  // as the usage line has them
 };
 
 constexpr std::array kSubcommands = std::to_array<Subcommand>({
@@ -35,7 +36,8 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
     {kExport, "export", "Turn a checkpoint, strain's or DeepSpeed's, into a Hugging Face folder",
      "  strain export out/checkpoint-500 model --dtype bf16\n  strain export out "
-     "s3://bucket/models/summarizer"},
+     "s3://bucket/models/summarizer",
+     " CHECKPOINT OUT"},
     {kDownload, "download", "Fetch a model or a data set ahead, for nodes that have no network",
      "  strain download --model_name_or_path google-t5/t5-base --dataset_name abisee/cnn_dailymail \\\n"
      "      --dataset_config_name 3.0.0"},
@@ -69,12 +71,20 @@ const Subcommand& find_subcommand(const std::string& word) {
 // Shows each flag under its first name alone.
 class Help : public CLI::Formatter {
  public:
+  explicit Help(const Subcommand& subcommand) : subcommand_(subcommand) {}
+
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return fmt::format("Usage: strain {}{} [FLAGS]\n", subcommand_.name, subcommand_.operands);
+  }
   std::string make_option_name(const CLI::Option* option, bool /*positional*/) const override {
     return option->get_name();
   }
   std::string make_option_opts(const CLI::Option* option) const override {
     return ' ' + option->get_type_name();
   }
+
+ private:
+  const Subcommand& subcommand_;
 };
 
 // "a_b c" as "--a_b,--a-b,--c".
@@ -102,7 +112,7 @@ class FlagParser {
   explicit FlagParser(const Subcommand& subcommand)
       : subcommand_(subcommand), app_(subcommand.summary, std::string("strain ") + subcommand.name) {
     app_.allow_extras();
-    app_.formatter(std::make_shared<Help>());
+    app_.formatter(std::make_shared<Help>(subcommand));
     app_.get_formatter()->column_width(36);
     app_.get_help_ptr()->group("");
     app_.footer(

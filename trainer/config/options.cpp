@@ -77,6 +77,11 @@ constexpr Range kRanks{1, 1 << 20, true, "a whole number from 1 to 1048576"};
 constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"};
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 
+// In the order of strain(1).
+constexpr std::array<std::string_view, 10> kGroups{"Model",        "Data",       "Task",    "Decoding",
+                                                   "Optimization", "Engine",     "Machine", "Evaluation",
+                                                   "Output",       "Checkpoints"};
+
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
   {"model_name_or_path", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "A Hugging Face model folder or hub name",
@@ -184,10 +189,13 @@ constexpr std::array kOptions = std::to_array<Option>({
 
 std::span<const Option> options() {
   static const std::vector<Option> all = [] {
-    std::vector<Option> rows(kOptions.begin(), kOptions.end());
-    for (const auto table : {data_options(), decoding_options(), checkpoint_options(), report_options()}) {
+    std::vector<Option> rows;
+    for (const auto table : {data_options(), std::span<const Option>(kOptions), decoding_options(),
+                             checkpoint_options(), report_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
+    std::ranges::stable_sort(
+        rows, {}, [](const Option& row) { return std::ranges::find(kGroups, std::string_view(row.group)); });
     return rows;
   }();
   return all;

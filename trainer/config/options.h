@@ -52,7 +52,7 @@ struct Option {
   void (*apply)(Arguments&, const Given&);
 };
 
-// Every flag, those of the tables below included.
+// Every flag, those of the tables below included, in the order of the help.
 std::span<const Option> options();
 
 // A topic's flags, and what checks them against each other once all are read.

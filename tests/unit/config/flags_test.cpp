@@ -246,6 +246,19 @@ TEST_CASE("NVMe offload goes to the configured path or else to the temporary fol
   CHECK(resolve_settings(train("--offload nvme").engine, 1).zero.optimizer_folder == "/tmp");
 }
 
+TEST_CASE("a command's help has its operands, its groups in order and then examples") {
+  CHECK_THAT(std::get<Printout>(parse("help export")).text,
+             has("Usage: strain export CHECKPOINT OUT [FLAGS]"));
+  const std::string help = std::get<Printout>(parse("train --help")).text;
+  size_t place = 0;
+  for (const char* next :
+       {"\nModel:", "\nData:", "--task ", "--seed ", "\nTask:", "\nEngine:", "\nExamples:"}) {
+    INFO(next);
+    place = help.find(next, place);
+    REQUIRE(place != std::string::npos);
+  }
+}
+
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
   std::map<std::string, unsigned> commands;
   for (const config::Option& option : config::options())
