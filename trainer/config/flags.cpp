@@ -165,8 +165,10 @@ class FlagParser {
  private:
   // A repeated flag is applied each time, so the last value stands.
   CLI::Option* add(std::string_view names, bool may_be_bare, const std::function<void(const Given&)>& apply) {
-    const std::string name = split(names).front();
+    const std::vector<std::string> all = split(names);
+    const std::string& name = all.front();
     names_.push_back(name);
+    other_names_.insert(other_names_.end(), all.begin() + 1, all.end());
     const auto apply_each = [this, name, apply](const CLI::results_t& texts) {
       for (const std::string& word : texts) {
         const std::string text = unshielded(word);
@@ -193,10 +195,12 @@ class FlagParser {
     std::string name = flag.substr(std::min(start, flag.size()));
     std::ranges::replace(name, '-', '_');
     const bool elsewhere = std::ranges::any_of(options(), [&](const Option& option) {
-      return split(option.names).front() == name && (option.commands & subcommand_.command) == 0;
+      return std::ranges::count(split(option.names), name) > 0 &&
+             (option.commands & subcommand_.command) == 0;
     });
     if (elsewhere) throw Error("{} is not for {}. Remove it.", flag, app_.get_name());
-    const auto likely = name == "lr" ? "learning_rate" : likely_name(name, names_);
+    auto likely = name == "lr" ? "learning_rate" : likely_name(name, names_);
+    if (!likely) likely = likely_name(name, other_names_);
     throw Error(
         "{} is not a flag of {}. {}", excerpt(flag), app_.get_name(),
         likely ? fmt::format("Did you mean --{}?", *likely) : fmt::format("See {} --help.", app_.get_name()));
@@ -205,7 +209,7 @@ class FlagParser {
   const Subcommand& subcommand_;
   CLI::App app_;
   Arguments arguments_;
-  std::vector<std::string> names_;
+  std::vector<std::string> names_, other_names_;  // see Option::names
 };
 
 }  // namespace

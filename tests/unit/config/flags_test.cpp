@@ -104,6 +104,9 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
            {"--learning_rat 1", "Did you mean --learning_rate?"},
            {"--lr=1", "Did you mean --learning_rate?"},
            {"--epochs 1", "Did you mean --num_train_epochs?"},
+           {"--batch_size 1", "Did you mean --per_device_train_batch_size?"},
+           {"--blok_size 1", "Did you mean --block_size?"},
+           {"--evaluation_stratgy no", "Did you mean --evaluation_strategy?"},
            {"-bf16", "Did you mean --bf16?"},
            {"--xyzzy", "See strain train --help"},
            {"--json", "--json is not for strain train"},
@@ -133,6 +136,7 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
     CHECK_THROWS_WITH(train(flags), has(message));
   }
   CHECK_THROWS_WITH(parse(""), has("no command"));
+  CHECK_THROWS_WITH(parse("generate --block_size 8"), has("is not for strain generate"));
   CHECK_THROWS_WITH(parse("trian"), has("Did you mean train?"));
   CHECK_THROWS_WITH(parse("train"), has("--task is required"));
   CHECK_THROWS_WITH(parse("evaluate --task summarization --model_name_or_path m"),
