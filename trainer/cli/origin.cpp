@@ -87,11 +87,6 @@ Checkpoint open_named(Job& job, const fs::path& named) {
   return checkpoint;
 }
 
-bool operator==(const BatchSettings& first, const BatchSettings& second) {
-  return first.micro_size == second.micro_size && first.accumulation == second.accumulation &&
-         first.global_size == second.global_size;
-}
-
 // Nothing where the settings do not suit so many ranks.
 std::optional<Settings> try_to_resolve(const EngineFlags& flags, int64_t ranks) {
   try {

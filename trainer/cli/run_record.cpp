@@ -6,6 +6,7 @@
 #include "runtime/abilities.h"
 #include "runtime/launcher.h"
 #include "trainer/checkpoint/checksums.h"
+#include "trainer/config/words.h"
 #include "trainer/io/input_file.h"
 
 namespace strain {
@@ -21,10 +22,6 @@ std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json:
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
-}
-
-const char* name_of(Offload offload) {
-  return offload == Offload::kNone ? "none" : offload == Offload::kCpu ? "cpu" : "nvme";
 }
 
 Json rank_map(Job& job, const Device& device) {
@@ -61,8 +58,8 @@ Json resolved(const Settings& settings, int64_t total_steps) {
           {"tf32", settings.tf32},
           {"gradient_checkpointing", settings.recompute},
           {"zero_stage", settings.zero.stage},
-          {"offload_optimizer", name_of(settings.zero.optimizer)},
-          {"offload_param", name_of(settings.zero.parameters)},
+          {"offload_optimizer", config::name_of(settings.zero.optimizer)},
+          {"offload_param", config::name_of(settings.zero.parameters)},
           {"per_device_train_batch_size", settings.batch.micro_size},
           {"gradient_accumulation_steps", settings.batch.accumulation},
           {"train_batch_size", settings.batch.global_size},

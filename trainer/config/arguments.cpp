@@ -38,9 +38,8 @@ void add_plugin_variables(EngineFlags& engine, std::vector<std::string>& notes) 
   add_plugin_override(engine.offload, "STRAIN_OFFLOAD", "--deepspeed-offload", read_offload, notes);
 }
 
-void check_evaluation(const Arguments& arguments, TrainFlags& train) {
-  const bool wanted = arguments.do_eval || train.eval_on_start || train.eval_strategy != EvalStrategy::kNo;
-  if (wanted && !train.data.holds_out()) {
+void check_evaluation(TrainFlags& train) {
+  if (train.data.must_evaluate && !train.data.holds_out()) {
     throw Error(
         "--do_eval, --eval_strategy and --eval_on_start need records to evaluate on. Add --validation_file.");
   }
@@ -59,7 +58,7 @@ TrainFlags finish_train(Arguments& arguments) {
         "--config_name or --model_type to start from random weights.");
   }
   require(!train.output_dir.empty(), "--output_dir", "out");
-  check_evaluation(arguments, train);
+  check_evaluation(train);
   if (train.engine.warmup_ratio > 0 && train.engine.warmup_steps > 0) {
     train.notes.emplace_back("--warmup_ratio has no effect: --warmup_steps wins");
   }
@@ -99,8 +98,7 @@ DType precision_of(const EngineFlags& flags) {
 }  // namespace
 
 Flags finish(Command command, Arguments arguments) {
-  for (const auto check : {finish_data, finish_decoding, finish_checkpoint, finish_report})
-    check(command, arguments);
+  for (const auto check : {finish_data, finish_decoding, finish_checkpoint}) check(command, arguments);
   arguments.train.model.chat_template = arguments.train.data.recipe.chat_template;
   if (command == kTrain) return finish_train(arguments);
   if (command == kPlan) return finish_plan(arguments);

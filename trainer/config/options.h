@@ -63,7 +63,6 @@ std::span<const Option> report_options();
 void finish_data(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);
-void finish_report(Command command, Arguments& arguments);
 
 // The values that a flag and a variable of the plugin can both give.
 Override<int> read_zero_stage(const Given& given);

@@ -48,6 +48,4 @@ constexpr std::array kReportOptions = std::to_array<Option>({
 
 std::span<const Option> report_options() { return kReportOptions; }
 
-void finish_report(Command /*command*/, Arguments& /*arguments*/) {}
-
 }  // namespace strain::config

@@ -25,6 +25,8 @@ struct BatchSettings {
   int64_t micro_size = 8;    // records in one forward pass of one rank
   int64_t accumulation = 1;  // micro-batches in a step
   int64_t global_size = 8;   // at most micro_size x accumulation x ranks
+
+  bool operator==(const BatchSettings&) const = default;
 };
 
 struct AdamSettings {
