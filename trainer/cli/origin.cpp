@@ -26,6 +26,10 @@ std::string ask_first(Job& job, const std::function<std::string()>& question) {
   return job.exchange(answer).front();
 }
 
+bool holds_for_first(Job& job, const std::function<bool()>& question) {
+  return !ask_first(job, [&] { return question() ? "yes" : ""; }).empty();
+}
+
 Checkpoint inspect_together(Job& job, const fs::path& folder) {
   Checkpoint checkpoint;
   job.together([&] { checkpoint = inspect_checkpoint(folder, job.self().rank, job.self().size); });
@@ -66,19 +70,29 @@ bool same_folder(const fs::path& first, const fs::path& second) {
   return fs::equivalent(first, second, absent);
 }
 
+// Whether the folder holds checkpoints, rather than being one. Throws if it does neither.
+bool holds_checkpoints(const fs::path& named) {
+  if (is_checkpoint(named)) return false;
+  if (std::error_code absent; fs::is_directory(named, absent) && !checkpoint_steps(named).empty())
+    return true;
+  throw Error(
+      "{}: {}. Give --resume_from_checkpoint a checkpoint that strain wrote; to train on from a "
+      "model's weights alone, give it as --model_name_or_path.",
+      named.string(), is_present(named) ? "it neither is nor holds a checkpoint" : "there is no such folder");
+}
+
+// Whether the checkpoint is one of the output folder's. Throws if it is not, and those would be lost.
+bool lies_in_output(const fs::path& checkpoint, const fs::path& output, bool overwrite) {
+  if (same_folder(checkpoint / "..", output) || same_folder(checkpoint.parent_path(), output)) return true;
+  if (overwrite || checkpoint_steps(output).empty()) return false;
+  throw Error(
+      "{}: the output folder has checkpoints of its own. Leave out --resume_from_checkpoint to go on "
+      "from them, or give another --output_dir, or --overwrite_output_dir.",
+      output.string());
+}
+
 Checkpoint open_named(Job& job, const fs::path& named) {
-  const bool single =
-      !ask_first(job, [&] {
-         if (is_checkpoint(named)) return "single";
-         if (std::error_code absent; fs::is_directory(named, absent) && !checkpoint_steps(named).empty())
-           return "";
-         throw Error(
-             "{}: {}. Give --resume_from_checkpoint a checkpoint that strain wrote; to train on from a "
-             "model's weights alone, give it as --model_name_or_path.",
-             named.string(),
-             is_present(named) ? "it neither is nor holds a checkpoint" : "there is no such folder");
-       }).empty();
-  if (!single) return newest_in(job, named).value();
+  if (holds_for_first(job, [&] { return holds_checkpoints(named); })) return newest_in(job, named).value();
   Checkpoint checkpoint = inspect_together(job, named);
   job.together([&] {
     if (checkpoint.damage)
@@ -115,8 +129,8 @@ Origin find_origin(Job& job, const TrainFlags& flags) {
     console.note("the job was requeued, so --overwrite_output_dir is not obeyed");
   if (named.empty() && overwrite) return {.overwrites = true};
 
-  const bool moved_on = !named.empty() && !overwrite &&
-                        !ask_first(job, [&] { return has_moved_on(output) ? "yes" : ""; }).empty();
+  const bool moved_on =
+      !named.empty() && !overwrite && holds_for_first(job, [&] { return has_moved_on(output); });
   if (named.empty() || moved_on) {
     Origin origin{.checkpoint = newest_in(job, output)};
     origin.in_output = origin.checkpoint.has_value();
@@ -131,16 +145,7 @@ Origin find_origin(Job& job, const TrainFlags& flags) {
 
   Origin origin{.checkpoint = open_named(job, named), .chosen = !same_folder(named, output)};
   origin.in_output =
-      !ask_first(job, [&] {
-         if (same_folder(origin.checkpoint->folder / "..", output) ||
-             same_folder(origin.checkpoint->folder.parent_path(), output))
-           return "yes";
-         if (overwrite || checkpoint_steps(output).empty()) return "";
-         throw Error(
-             "{}: the output folder has checkpoints of its own. Leave out --resume_from_checkpoint to go on "
-             "from them, or give another --output_dir, or --overwrite_output_dir.",
-             output.string());
-       }).empty();
+      holds_for_first(job, [&] { return lies_in_output(origin.checkpoint->folder, output, overwrite); });
   origin.overwrites = overwrite && !origin.in_output;
   return origin;
 }

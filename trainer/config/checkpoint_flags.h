@@ -14,8 +14,8 @@ struct CheckpointFlags {
   std::optional<double> save_minutes;
   std::optional<int64_t> save_total_limit;
   bool save_in_background = true;  // where there is room
-  std::string
-      resume_from_checkpoint;  // a checkpoint, or a folder of them; empty: the output folder's, if any
+  // A checkpoint, or a folder of them. Empty: the output folder's, if any.
+  std::string resume_from_checkpoint;
   bool accept_changes = false;
   bool overwrite_output_dir = false;
   std::string export_to;  // an s3:// prefix
