@@ -1,6 +1,7 @@
 #include <array>
 
 #include "trainer/config/values.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -21,7 +22,7 @@ std::optional<int64_t> total_limit(const Given& given) {
 }
 
 std::string checkpoint(const Given& given) {
-  const std::string word = lower_case(given.text);
+  const std::string word = ascii_lower_case(given.text);
   if (word == "false" || word == "none") return {};
   return word == "true" ? std::string(kOutputFolder) : name(given);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "trainer/io/file.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -34,7 +35,7 @@ std::optional<bool> Entry::boolean() const {
 std::optional<std::string> Entry::text() const {
   if (!is_set()) return std::nullopt;
   if (value_->kind != Value::Kind::kScalar) reject("a string");
-  return std::string(trim(value_->text));
+  return std::string(trimmed(value_->text));
 }
 
 Entry Entry::element(size_t index, size_t size) const {

@@ -11,6 +11,7 @@
 #include "runtime/error.h"
 #include "trainer/config/hjson.h"
 #include "trainer/config/words.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 
@@ -25,7 +26,7 @@ class Entry {
   const Value* value() const { return value_; }
 
   bool present() const { return value_ != nullptr && value_->kind != Value::Kind::kNull; }
-  bool is_auto() const { return present() && lower_case(value_->text) == "auto"; }
+  bool is_auto() const { return present() && ascii_lower_case(value_->text) == "auto"; }
   bool is_set() const { return present() && !is_auto(); }
 
   std::optional<double> number(const Range& range) const;

@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "trainer/config/options.h"
 #include "trainer/config/words.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -59,7 +60,7 @@ std::span<const ForeignOption> foreign_options() { return kForeignOptions; }
 void accept(const ForeignOption& option, const Given& given, std::vector<std::string>& notes) {
   const auto matches = [&](const std::string& word) {
     const bool same_truth = (word == "true" || word == "false") && to_boolean(word) == to_boolean(given.text);
-    return word == "*" || word == lower_case(given.text) || same_truth;
+    return word == "*" || word == ascii_lower_case(given.text) || same_truth;
   };
   if (std::ranges::none_of(split(option.harmless), matches)) {
     // Where no value would do, the value is beside the point, and it may be a secret.

@@ -121,7 +121,7 @@ class Parser {
       value.kind = Value::Kind::kList;
       read_children(value, ']', depth + 1);
     } else if (take("'''")) {
-      value.text = trim(take_through("'''", "string"));
+      value.text = trimmed(take_through("'''", "string"));
     } else if (peek() == '"' || peek() == '\'') {
       value.text = read_quoted();
     } else {
@@ -137,12 +137,13 @@ class Parser {
       fail("a value is missing. Write one, or remove the key or the extra comma");
     }
     const size_t end = rest_.find_first_of(",]}#/\r\n");
-    const std::string_view word = trim(rest_.substr(0, end));
+    const std::string_view word = trimmed(rest_.substr(0, end));
     const bool lone_slash = end != std::string_view::npos && rest_[end] == '/' &&
                             !rest_.substr(end).starts_with("//") && !rest_.substr(end).starts_with("/*");
-    const std::string lower = lower_case(word);
+    const std::string lower = ascii_lower_case(word);
     const bool literal = lower == "true" || lower == "false" || word == "null" || to_number(word);
-    const std::string_view text = trim(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
+    const std::string_view text =
+        trimmed(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
     if (text.find("\":") != std::string_view::npos) {
       fail(fmt::format("the value {} swallows the next key. Add the missing comma or quotes", excerpt(text)));
     }

@@ -1,4 +1,5 @@
 #include "trainer/config/key_report.h"
+#include "trainer/io/unicode.h"
 
 #include <algorithm>
 #include <array>
@@ -103,7 +104,7 @@ bool is_on(const Entry& entry, const Feature& feature) {
 
 bool is_comment(const std::string& key) {
   return key.starts_with('_') || key.starts_with('#') || key.starts_with("//") || key.starts_with('$') ||
-         lower_case(key).starts_with("comment");
+         ascii_lower_case(key).starts_with("comment");
 }
 
 // Splits "a.b.c" into "a.b." and "c".

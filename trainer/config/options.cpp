@@ -6,6 +6,7 @@
 
 #include "runtime/error.h"
 #include "trainer/config/values.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -29,11 +30,12 @@ std::optional<int64_t> step_limit(const Given& given) {
 
 // In Slurm's units, all of them powers of 1024. A bare number is refused, since Slurm would read it as MiB.
 int64_t size_bytes(const Given& given) {
-  const std::string text = lower_case(given.text);
+  const std::string text = ascii_lower_case(given.text);
   const size_t unit = text.find_first_of("mgt");
   if (unit != std::string::npos) {
     const std::string rest = text.substr(unit + 1);
-    const auto amount = to_number(trim(std::string_view(text).substr(0, unit)), Range{1e-3, 1e6, false, ""});
+    const auto amount =
+        to_number(trimmed(std::string_view(text).substr(0, unit)), Range{1e-3, 1e6, false, ""});
     const int shift = 20 + 10 * static_cast<int>(std::string_view("mgt").find(text[unit]));
     if (amount && (rest.empty() || rest == "b" || rest == "ib"))
       return std::llround(std::ldexp(*amount, shift));
@@ -43,13 +45,13 @@ int64_t size_bytes(const Given& given) {
 
 // As transformers reads it: powers of 1000, and a bare number is bytes.
 int64_t file_bytes(const Given& given) {
-  const std::string text = lower_case(given.text);
+  const std::string text = ascii_lower_case(given.text);
   const size_t unit = text.size() > 2 && text.ends_with('b')
                           ? std::string_view("kmgt").find(text[text.size() - 2])
                           : std::string::npos;
   const bool bare = unit == std::string::npos;
   const auto amount =
-      to_number(trim(std::string_view(text).substr(0, text.size() - (bare ? 0 : 2))), kPositive);
+      to_number(trimmed(std::string_view(text).substr(0, text.size() - (bare ? 0 : 2))), kPositive);
   const double bytes = amount.value_or(0) * (bare ? 1 : std::pow(1000, unit + 1));
   if (bytes < 1 || bytes > 1e18) reject(given, "a size in bytes, or with KB, MB, GB or TB, such as 5GB");
   return std::llround(bytes);
@@ -60,9 +62,9 @@ void add_overrides(Arguments& arguments, const Given& given) {
   for (const std::string& pair : split(name(given), ',')) {
     const size_t equals = pair.find('=');
     if (equals == 0 || equals == std::string::npos) reject(given, "a list such as n_layer=4,resid_pdrop=0");
-    std::string value(trim(std::string_view(pair).substr(equals + 1)));
-    if (value == "True" || value == "False") value = lower_case(value);
-    arguments.train.model.config_overrides.emplace_back(trim(std::string_view(pair).substr(0, equals)),
+    std::string value(trimmed(std::string_view(pair).substr(equals + 1)));
+    if (value == "True" || value == "False") value = ascii_lower_case(value);
+    arguments.train.model.config_overrides.emplace_back(trimmed(std::string_view(pair).substr(0, equals)),
                                                         value == "None" ? "null" : value);
   }
 }

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "trainer/config/values.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -9,9 +10,10 @@ namespace {
 // One word of --report_to, which may list several monitors.
 void add_monitors(Arguments& arguments, const Given& given) {
   ReportFlags& report = arguments.train.report;
-  std::string words = lower_case(given.text);
+  std::string words = ascii_lower_case(given.text);
   std::ranges::replace(words, ',', ' ');
-  if (trim(words).empty()) reject(given, "tensorboard, csv, wandb, all or none; is a shell variable unset?");
+  if (trimmed(words).empty())
+    reject(given, "tensorboard, csv, wandb, all or none; is a shell variable unset?");
   for (const std::string& word : split(words)) {
     if (word.empty()) continue;
     choice(

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "trainer/config/schedules.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -37,7 +38,7 @@ Entry read_type(ConfigFile& file, const std::string& section, std::string_view e
 // Returns the optimizer's learning rate.
 double resolve_adam(const EngineFlags& flags, ConfigFile& file, AdamSettings& adam) {
   const Entry type = read_type(file, "optimizer", "AdamW");
-  const std::string name = lower_case(type.text().value_or("AdamW"));
+  const std::string name = ascii_lower_case(type.text().value_or("AdamW"));
   if (name != "adam" && name != "adamw") {
     throw Error(R"({}, an optimizer that is not built. Use "AdamW" or "Adam".)", type.quote());
   }
@@ -103,9 +104,9 @@ class ScheduleResolver {
       start.reject("-1, or remove it: a schedule starts at its beginning");
     }
     for (const WarmupScheduler& scheduler : kWarmupSchedulers) {
-      if (lower_case(*name) == lower_case(scheduler.name)) return warmup_scheduler(scheduler);
+      if (ascii_lower_case(*name) == ascii_lower_case(scheduler.name)) return warmup_scheduler(scheduler);
     }
-    if (lower_case(*name) == "onecycle") return one_cycle();
+    if (ascii_lower_case(*name) == "onecycle") return one_cycle();
     throw Error(
         "{}, a scheduler that is not built. Use WarmupLR, WarmupDecayLR, WarmupCosineLR or OneCycle, or "
         "remove the section and set --lr_scheduler_type.",
@@ -164,7 +165,7 @@ class ScheduleResolver {
 
   bool warms_logarithmically() {
     const Entry entry = param("warmup_type");
-    const std::string type = lower_case(entry.text().value_or("log"));
+    const std::string type = ascii_lower_case(entry.text().value_or("log"));
     if (type != "log" && type != "linear")
       file_.translated(entry, "neither log nor linear, so log, as in DeepSpeed");
     return type != "linear";

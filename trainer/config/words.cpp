@@ -1,4 +1,5 @@
 #include "trainer/config/words.h"
+#include "trainer/io/unicode.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -32,7 +33,7 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::optional<double> to_number(std::string_view text) {
-  text = trim(text);
+  text = trimmed(text);
   if (text.starts_with('+')) text.remove_prefix(1);
   double number = 0;
   const char* end = text.data() + text.size();
@@ -49,7 +50,7 @@ std::optional<double> to_number(std::string_view text, const Range& range) {
 }
 
 std::optional<bool> to_boolean(std::string_view text) {
-  const std::string word = lower_case(trim(text));
+  const std::string word = ascii_lower_case(trimmed(text));
   for (const char* yes : {"true", "t", "yes", "y", "on", "1"}) {
     if (word == yes) return true;
   }
@@ -61,7 +62,7 @@ std::optional<bool> to_boolean(std::string_view text) {
 
 std::optional<Offload> to_offload(std::string_view text) {
   for (const Offload offload : {Offload::kNone, Offload::kCpu, Offload::kNvme}) {
-    if (lower_case(trim(text)) == name_of(offload)) return offload;
+    if (ascii_lower_case(trimmed(text)) == name_of(offload)) return offload;
   }
   return std::nullopt;
 }
@@ -69,20 +70,6 @@ std::optional<Offload> to_offload(std::string_view text) {
 const char* name_of(Offload offload) {
   if (offload == Offload::kNone) return "none";
   return offload == Offload::kCpu ? "cpu" : "nvme";
-}
-
-std::string_view trim(std::string_view text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return lower;
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -109,12 +96,12 @@ std::string excerpt(std::string_view text) {
 }
 
 std::optional<std::string> likely_name(std::string_view typed, const std::vector<std::string>& names) {
-  std::string word = lower_case(trim(typed).substr(0, 80));
+  std::string word = ascii_lower_case(trimmed(typed).substr(0, 80));
   std::ranges::replace(word, '-', '_');
   std::optional<std::string> best;
   size_t least = std::min<size_t>(word.size() / 4, 3) + 2;
   for (const std::string& name : names) {
-    const size_t distance = edit_distance(word, lower_case(name));
+    const size_t distance = edit_distance(word, ascii_lower_case(name));
     if (distance < least && distance < word.size()) {
       least = distance;
       best = name;

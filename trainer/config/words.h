@@ -36,8 +36,6 @@ std::optional<Offload> to_offload(std::string_view text);
 
 const char* name_of(Offload offload);
 
-std::string_view trim(std::string_view text);
-std::string lower_case(std::string_view text);
 std::vector<std::string> split(std::string_view text, char separator = ' ');
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

@@ -42,7 +42,7 @@ std::optional<std::string> latest_tag(const fs::path& folder) {
   if (std::error_code ignored; !is_present(file) || fs::is_directory(file, ignored)) return std::nullopt;
   require_inside(folder, file.filename());
   const std::string text = read_text(file, "the name of DeepSpeed's latest checkpoint");
-  const std::string_view tag = without_leading_space(without_trailing_space(text));
+  const std::string_view tag = trimmed(text);
   const fs::path relative = fs::path(tag).lexically_normal();
   if (tag.empty() || relative.is_absolute() || *relative.begin() == ".." ||
       std::ranges::any_of(tag, [](unsigned char letter) { return letter < ' '; })) {

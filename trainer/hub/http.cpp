@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 #include "trainer/hub/environment.h"
 #include "trainer/hub/url.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::hub {
 namespace {

@@ -7,6 +7,7 @@
 #include "trainer/hub/url.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/links.h"
+#include "trainer/io/unicode.h"
 #include "trainer/tensors/safetensors.h"
 #include "trainer/text/tokenizer.h"
 
@@ -66,7 +67,7 @@ void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
 
 }  // namespace
 
-bool is_s3_url(std::string_view name) { return hub::ascii_lower_case(name.substr(0, 5)) == "s3://"; }
+bool is_s3_url(std::string_view name) { return ascii_lower_case(name.substr(0, 5)) == "s3://"; }
 
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& commit,
                         const Say& say) {

@@ -36,7 +36,7 @@ std::string read_token() {
     // A site's shared HF_HOME may hold the token of whoever filled it.
     if (access(source.c_str(), R_OK) == 0) token = read_text(source, "the Hugging Face token");
   }
-  if (valid_utf8_bytes(token) == token.size()) token = without_trailing_space(without_leading_space(token));
+  if (valid_utf8_bytes(token) == token.size()) token = trimmed(token);
   if (!std::ranges::all_of(token, [](char byte) { return byte > ' ' && byte <= '~'; })) {
     throw Error("{}: the token has a space or a character that no token has. Copy it again.", source);
   }

@@ -2,15 +2,9 @@
 
 #include <fmt/core.h>
 
-namespace strain::hub {
+#include "trainer/io/unicode.h"
 
-std::string ascii_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& byte : lower) {
-    if (byte >= 'A' && byte <= 'Z') byte = static_cast<char>(byte - 'A' + 'a');
-  }
-  return lower;
-}
+namespace strain::hub {
 
 std::string origin_of(std::string_view url) {
   const std::string lower = ascii_lower_case(url);

@@ -5,9 +5,6 @@
 
 namespace strain::hub {
 
-// Of ASCII letters only, as in the names of hosts and headers.
-std::string ascii_lower_case(std::string_view text);
-
 // "https://host:port" as the URL spells it, without any user or password; "" unless it is HTTP or HTTPS.
 std::string origin_of(std::string_view url);
 

@@ -81,6 +81,18 @@ std::string_view without_trailing_space(std::string_view text) {
   return text;
 }
 
+std::string_view trimmed(std::string_view text) {
+  return without_trailing_space(without_leading_space(text));
+}
+
+std::string ascii_lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& byte : lower) {
+    if (byte >= 'A' && byte <= 'Z') byte = static_cast<char>(byte - 'A' + 'a');
+  }
+  return lower;
+}
+
 std::string in_quotes(std::string_view text) {
   const size_t shown = valid_utf8_bytes(text.substr(0, 100));
   return fmt::format("{:?}{}", text.substr(0, shown), shown < text.size() ? "..." : "");

@@ -25,6 +25,9 @@ size_t first_grapheme_bytes(std::string_view text);
 
 char32_t lower_case(char32_t code);
 
+// Of ASCII letters only, as in keywords and the names of hosts and headers.
+std::string ascii_lower_case(std::string_view text);
+
 // Unicode's White_Space property.
 bool is_space(char32_t code);
 
@@ -33,6 +36,7 @@ bool is_word_character(char32_t code);
 
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
+std::string_view trimmed(std::string_view text);
 
 // Text from a file, made fit for a message: in quotes, on one line, and cut short.
 std::string in_quotes(std::string_view text);

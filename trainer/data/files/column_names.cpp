@@ -8,7 +8,7 @@ namespace strain {
 
 std::string folded(std::string_view name) {
   std::string plain;
-  name = without_trailing_space(without_leading_space(name));
+  name = trimmed(name);
   for (Character next; !name.empty(); name.remove_prefix(std::max<size_t>(next.bytes, 1))) {
     next = first_character(name);
     if (!is_space(next.code) && next.code != '-') {

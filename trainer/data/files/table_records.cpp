@@ -137,7 +137,7 @@ class TableRecords : public RecordReader {
   void name_columns() {
     std::set<std::string> seen;
     for (const std::string& field : header_.fields) {
-      std::string name(without_trailing_space(without_leading_space(field)));
+      std::string name(trimmed(field));
       // pandas writes its index first, with no name.
       if (name.empty() && source.columns.empty()) {
         ++first_named_;

@@ -18,14 +18,10 @@ namespace {
 using Section = std::map<std::string, std::string>;
 using Sections = std::map<std::string, Section>;
 
-std::string trimmed(std::string_view text) {
-  return std::string(without_trailing_space(without_leading_space(text)));
-}
-
 // Without a comment after it or quotes around it, as people also write them for a shell.
 std::string bare_value(std::string_view text) {
   for (const char* comment : {" #", " ;", "\t#", "\t;"}) text = text.substr(0, text.find(comment));
-  std::string value = trimmed(text);
+  std::string value(trimmed(text));
   const bool is_quoted =
       value.size() > 1 && value.front() == value.back() && (value.front() == '"' || value.front() == '\'');
   return is_quoted ? value.substr(1, value.size() - 2) : value;
@@ -53,7 +49,7 @@ Sections read_sections(const std::filesystem::path& file) {
   int number = 0;
   for (std::string raw; std::getline(lines, raw);) {
     ++number;
-    const std::string line = trimmed(raw);
+    const std::string line(trimmed(raw));
     if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
     if (const size_t end = line.find(']'); line.starts_with('[') && end != std::string::npos) {
       section = &sections[section_name(line.substr(1, end - 1))];

@@ -7,6 +7,7 @@
 
 #include "trainer/hub/digest.h"
 #include "trainer/hub/url.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::hub {
 namespace {
