@@ -87,6 +87,8 @@ std::optional<std::string> slurm_job_id() { return text("SLURM_JOB_ID"); }
 
 std::optional<std::string> slurm_step_id() { return in_srun_step() ? text("SLURM_STEP_ID") : std::nullopt; }
 
+int slurm_restart_count() { return number("SLURM_RESTART_COUNT").value_or(0); }
+
 bool pmix_offered() { return text("PMIX_NAMESPACE") && text("PMIX_RANK") && !torchrun() && !deepspeed(); }
 
 void check_rank_variables(int rank, int size, const char* authority) {

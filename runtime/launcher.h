@@ -34,6 +34,9 @@ std::optional<MeetingPlace> meeting_place(const Launch& launch);
 std::optional<std::string> slurm_job_id();
 std::optional<std::string> slurm_step_id();
 
+// How often Slurm has requeued this job.
+int slurm_restart_count();
+
 // Whether a PMIx server awaits this very process, and not a launcher of its own above it.
 bool pmix_offered();
 

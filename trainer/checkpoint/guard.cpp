@@ -147,11 +147,6 @@ FolderGuard::~FolderGuard() {
   unlink(file_.c_str());
 }
 
-int slurm_restart_count() {
-  const char* count = std::getenv("SLURM_RESTART_COUNT");
-  return count == nullptr ? 0 : std::atoi(count);
-}
-
 void FolderGuard::check() const {
   if (std::ifstream(file_)) return;
   throw Error(

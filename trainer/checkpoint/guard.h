@@ -31,7 +31,4 @@ class FolderGuard {
   std::jthread heart_;
 };
 
-// How often Slurm has requeued this job.
-int slurm_restart_count();
-
 }  // namespace strain

@@ -10,6 +10,7 @@
 #include "trainer/convert/folder.h"
 #include "trainer/convert/shards.h"
 #include "trainer/hub/upload.h"
+#include "trainer/io/file.h"
 #include "trainer/io/links.h"
 #include "trainer/report/console.h"
 
@@ -65,10 +66,8 @@ void allow_many_open_files() {
 
 std::string megabytes(int64_t bytes) { return fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6); }
 
-fs::path temporary_folder() {
-  const char* parent = std::getenv("TMPDIR");
-  return fs::path(parent != nullptr && *parent != 0 ? parent : "/tmp") /
-         fmt::format("strain-export-{:08x}", std::random_device()());
+fs::path upload_stage() {
+  return temporary_folder() / fmt::format("strain-export-{:08x}", std::random_device()());
 }
 
 void check_room(const fs::path& folder, int64_t bytes, const char* remedy) {
@@ -90,7 +89,7 @@ void export_model(Job& job, const ExportFlags& flags) {
   }
   if (uploads)
     check_destination(flags.out, /*overwrite=*/false, "An export replaces nothing: give another prefix.");
-  const fs::path folder = uploads ? temporary_folder() : fs::path(flags.out);
+  const fs::path folder = uploads ? upload_stage() : fs::path(flags.out);
   StagedFolder out(folder);
   if (uploads) fs::permissions(folder, fs::perms::owner_all);  // other users share TMPDIR
 

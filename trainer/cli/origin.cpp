@@ -6,6 +6,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "runtime/launcher.h"
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/checkpoint/guard.h"
 #include "trainer/config/resolve.h"

@@ -7,6 +7,7 @@
 #include "trainer/config/key_report.h"
 #include "trainer/config/resolve_monitors.h"
 #include "trainer/config/resolve_optimizer.h"
+#include "trainer/io/file.h"
 
 namespace strain {
 namespace config {
@@ -39,10 +40,8 @@ Offload read_device(const Entry& entry) {
 
 std::string read_folder(ConfigFile& file, const std::string& section, Offload device) {
   if (device != Offload::kNvme) return {};
-  std::string path = file.read("zero_optimization." + section + ".nvme_path").text().value_or("");
-  if (!path.empty()) return path;
-  const char* temporary = std::getenv("TMPDIR");
-  return temporary != nullptr && *temporary != '\0' ? temporary : "/tmp";
+  const std::string path = file.read("zero_optimization." + section + ".nvme_path").text().value_or("");
+  return path.empty() ? temporary_folder().string() : path;
 }
 
 ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vector<std::string>& notes) {

@@ -43,4 +43,9 @@ void write_file(const std::filesystem::path& file, std::string_view bytes) {
   output.commit();
 }
 
+std::filesystem::path temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
 }  // namespace strain

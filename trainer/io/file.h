@@ -20,4 +20,8 @@ std::string read_bytes(const std::filesystem::path& file, std::string_view role)
 // Replaces `file` atomically and durably.
 void write_file(const std::filesystem::path& file, std::string_view bytes);
 
+// TMPDIR, or else /tmp. Unlike fs::temp_directory_path, it need not exist: its user says what it was wanted
+// for.
+std::filesystem::path temporary_folder();
+
 }  // namespace strain

@@ -21,10 +21,7 @@ using namespace std::chrono_literals;
 constexpr const char* kRemedy = "Set --data_cache_dir or STRAIN_DATA_CACHE";
 constexpr int64_t kLargeFileBytes = 32 << 20;
 
-fs::path spare_folder() {
-  const char* temporary = std::getenv("TMPDIR");
-  return fs::path(temporary && *temporary ? temporary : "/tmp") / fmt::format("strain-tokens-{}", geteuid());
-}
+fs::path spare_folder() { return temporary_folder() / fmt::format("strain-tokens-{}", geteuid()); }
 
 // Anyone can make a folder of that name in /tmp.
 bool is_own(const fs::path& folder) {
