@@ -23,7 +23,7 @@ Record decode(const RecordSource& source, RawRecord raw) {
   Record record{raw.start.line, source.columns};
   if (source.columns.empty()) {
     TextReader text(std::move(raw.bytes), raw.start, source.name, kDataRole);
-    record.values = read_json_object(text, record.columns);
+    record.values = read_json_record(text, record.columns);
     return record;
   }
   size_t start = 0;

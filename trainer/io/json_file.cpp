@@ -79,19 +79,24 @@ std::string_view plain_cause(std::string_view complaint) {
 // Builds the value as the library does, but limits its depth and lets no key replace another.
 class Builder {
  public:
-  Builder(const TextReader& text, json& root, std::vector<std::string>& keys)
-      : text_(text), first_line_(text.line()), slot_(&root), keys_(keys) {}
+  Builder(const TextReader& text, json& root, std::vector<std::string>& keys, bool is_record)
+      : text_(text), first_line_(text.line()), slot_(&root), keys_(keys), is_record_(is_record) {}
 
   bool null() { return put(nullptr); }
   bool boolean(bool value) { return put(value); }
   bool number_integer(int64_t value) { return put(value); }
   bool number_unsigned(uint64_t value) { return put(value); }
-  bool number_float(double value, const std::string& /*digits*/) { return put(value); }
   bool string(std::string& value) { return put(value); }
   bool binary(json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return open(json::value_t::object); }
   bool start_array(size_t /*size*/) { return open(json::value_t::array); }
   bool end_array() { return end_object(); }
+
+  // The library also passes whole numbers that are beyond 64 bits, rounded.
+  bool number_float(double value, const std::string& digits) {
+    const bool is_cell = is_record_ && (open_.size() == 1 || (open_.size() == 2 && open_.back()->is_array()));
+    return is_cell && digits.find_first_of(".eE") == std::string::npos ? put(digits) : put(value);
+  }
 
   bool end_object() {
     open_.pop_back();
@@ -134,7 +139,20 @@ class Builder {
   json* slot_;
   std::vector<json*> open_;
   std::vector<std::string>& keys_;
+  bool is_record_;
 };
+
+json read_object(TextReader& text, std::vector<std::string>& keys, bool is_record) {
+  expect_json_object(text);
+  keys.clear();
+  json object;
+  Builder builder(text, object, keys, is_record);
+  Feed feed(text);
+  json::sax_parse(Feed::Iterator{&feed}, Feed::Iterator{&feed}, &builder, json::input_format_t::json,
+                  /*strict=*/false);
+  text.advance();
+  return object;
+}
 
 }  // namespace
 
@@ -142,7 +160,7 @@ json read_json_object(const std::filesystem::path& file, std::string_view role) 
   TextReader text(file, role);
   if (!skip_json_space(text)) refuse_json(text, "the file is empty");
   std::vector<std::string> keys;
-  json object = read_json_object(text, keys);
+  json object = read_object(text, keys, /*is_record=*/false);
   if (skip_json_space(text)) refuse_json(text, "more text follows the object's closing brace");
   return object;
 }
@@ -156,27 +174,19 @@ void expect_json_object(const TextReader& text) {
 
 void refuse_json_object(TextReader& text) {
   std::vector<std::string> keys;
-  read_json_object(text, keys);
+  read_json_record(text, keys);
   refuse_json(text, "the brackets do not match");
 }
 
-json read_json_object(TextReader& text, std::vector<std::string>& keys) {
-  expect_json_object(text);
-  keys.clear();
-  json object;
-  Builder builder(text, object, keys);
-  Feed feed(text);
-  json::sax_parse(Feed::Iterator{&feed}, Feed::Iterator{&feed}, &builder, json::input_format_t::json,
-                  /*strict=*/false);
-  text.advance();
-  return object;
+json read_json_record(TextReader& text, std::vector<std::string>& keys) {
+  return read_object(text, keys, /*is_record=*/true);
 }
 
 json parse_json(std::string_view text) try {
   const TextReader no_place("", TextPlace{}, "", "");
   json value;
   std::vector<std::string> keys;
-  Builder builder(no_place, value, keys);
+  Builder builder(no_place, value, keys, /*is_record=*/false);
   json::sax_parse(text.begin(), text.end(), &builder);
   return value;
 } catch (const Error&) {

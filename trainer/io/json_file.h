@@ -14,8 +14,8 @@ class TextReader;
 nlohmann::json read_json_object(const std::filesystem::path& file, std::string_view role);
 
 // The object that starts at the cursor, which ends up just after it. `keys` gets its keys in the file's
-// order.
-nlohmann::json read_json_object(TextReader& text, std::vector<std::string>& keys);
+// order. A column's whole number that is beyond 64 bits becomes a string, and so keeps its digits.
+nlohmann::json read_json_record(TextReader& text, std::vector<std::string>& keys);
 
 // JSON that a program wrote, so that there is no line to point to. Null if it is broken, repeats a key or
 // nests deeper than a file may.

@@ -70,6 +70,11 @@ TEST_CASE_METHOD(Summaries, "whatever is guessed, joined, left out or cut is not
                          "left out 4 of 6 records for an empty text or summary, the first on line 2"});
 }
 
+TEST_CASE_METHOD(Summaries, "a number beyond 64 bits keeps its digits") {
+  CHECK(pairs(load(R"({"text": 12345678901234567890123, "gist": [-98765432109876543210, 1.5]})")) ==
+        Strings{"12345678901234567890123 => -98765432109876543210 1.5"});
+}
+
 TEST_CASE_METHOD(Summaries, "text that the vocabulary cannot spell is noted") {
   load(R"({"text": "한국어", "gist": "Korean"})");  // a word's mark, <unk> and </s>; a word and </s>
   CHECK(notes == Strings{"20% of the tokens stand for characters that the tokenizer does not know"});

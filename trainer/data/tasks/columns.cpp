@@ -86,7 +86,7 @@ std::optional<json> spelled_list(const json& cell) {
   try {
     TextReader text(R"({"list":)" + cell.get<std::string>() + "}", {}, "", "");
     std::vector<std::string> keys;
-    json object = read_json_object(text, keys);
+    json object = read_json_record(text, keys);
     if (text.at_end() && keys.size() == 1) return std::move(object["list"]);
   } catch (const Error&) {
     // It is text after all, for the caller to refuse.
