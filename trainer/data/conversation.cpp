@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 #include "trainer/data/messages.h"
 #include "trainer/data/records.h"
+#include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
 
 namespace strain {
@@ -111,9 +112,24 @@ void add_surroundings(const Field& root, Conversation& conversation) {
   if (conversation.kind == Kind::kCompletion && !earlier.empty()) conversation.kind = Kind::kMessages;
 }
 
+// Each instance gets its own copy of the other columns.
+void check_copies(const nlohmann::json& columns) {
+  const auto instances = columns.find("instances");
+  if (instances == columns.end() || !instances->is_array()) return;
+  size_t shared_bytes = 0;
+  for (auto column = columns.begin(); column != columns.end(); ++column)
+    shared_bytes += column == instances ? 0 : column->dump().size();
+  if (instances->size() * shared_bytes <= kMaxTextBytes) return;
+  throw Error(
+      "the record's {} instances, each with its other columns, take more than {} MiB. Divide them among "
+      "several records.",
+      instances->size(), kMaxTextBytes >> 20);
+}
+
 }  // namespace
 
 std::vector<Conversation> conversations_of(const Record& record) {
+  check_copies(record.values);
   const Field root(record.values, "");
   std::vector<Conversation> all = by_columns(root);
   for (Conversation& conversation : all) {

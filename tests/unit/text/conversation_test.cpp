@@ -81,6 +81,12 @@ TEST_CASE("a record that is no conversation is refused, with the place in it") {
   CHECK_THROWS_WITH(outline(record), has(message));
 }
 
+TEST_CASE("instances cannot multiply a record's size without end") {
+  const json record{{"instruction", std::string(1 << 20, 'a')},
+                    {"instances", std::vector<json>(100, json::object({{"output", "b"}}))}};
+  CHECK_THROWS_WITH(outline(record.dump()), has("100 instances") && has("64 MiB"));
+}
+
 TEST_CASE("every conversation of the corpus has answers to learn") {
   const auto [name, count] = GENERATE(table<std::string, int>({{"alpaca-style-rasbt.json", 1100},
                                                                {"messages-multiturn.jsonl", 128},
