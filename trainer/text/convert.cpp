@@ -162,7 +162,7 @@ json convert_llama(const fs::path& file, const Settings& settings) {
 json convert_t5(const fs::path& file, const Settings& settings) {
   SentencePieceModel model = read_sentencepiece(file, SentencePieceModel::kUnigram);
   const int32_t extra_ids = settings["extra_ids"].is_null() ? 100 : settings["extra_ids"].id();
-  if (extra_ids > 100'000) settings["extra_ids"].refuse_damaged("\"extra_ids\" is above 100000");
+  if (extra_ids > 10'000) settings["extra_ids"].refuse_damaged("\"extra_ids\" is above 10000");
   for (int32_t i = extra_ids - 1; i >= 0; --i) {
     model.pieces.push_back({.text = fmt::format("<extra_id_{}>", i), .is_control = true});
   }
