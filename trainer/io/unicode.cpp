@@ -17,7 +17,8 @@ Character first_character(std::string_view text) {
 Character last_character(std::string_view text) {
   size_t start = text.size() - 1;
   while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
-  return first_character(text.substr(start));
+  const Character last = first_character(text.substr(start));
+  return start + last.bytes == text.size() ? last : Character{};
 }
 
 void append_character(char32_t code, std::string& text) {
