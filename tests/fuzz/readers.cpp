@@ -15,7 +15,7 @@
 #include "trainer/config/resolve.h"
 #include "trainer/data/conversation.h"
 #include "trainer/data/records.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
 #include "trainer/text/chat.h"
 
 namespace strain::test {

@@ -1,6 +1,6 @@
 #include "trainer/checkpoint/export.h"
 
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_writer.h"
 
 namespace strain {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "trainer/models/spec.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
 
 namespace strain {
 

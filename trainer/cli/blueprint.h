@@ -2,7 +2,7 @@
 
 #include "trainer/config/flags.h"
 #include "trainer/models/families.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain {

@@ -7,7 +7,7 @@
 #include "runtime/error.h"
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_writer.h"
 
 namespace strain {
 namespace {

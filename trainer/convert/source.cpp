@@ -8,7 +8,7 @@
 #include "trainer/convert/zero_files.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
 
 namespace strain {
 namespace {

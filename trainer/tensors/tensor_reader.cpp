@@ -1,7 +1,8 @@
+#include "trainer/tensors/tensor_reader.h"
+
 #include "runtime/error.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
-#include "trainer/tensors/safetensors.h"
 #include "trainer/tensors/torch_file.h"
 
 namespace strain {

@@ -1,3 +1,5 @@
+#include "trainer/tensors/tensor_writer.h"
+
 #include <algorithm>
 #include <cmath>
 #include <type_traits>
@@ -5,7 +7,6 @@
 #include "runtime/error.h"
 #include "runtime/float16.h"
 #include "trainer/io/unicode.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {

@@ -8,7 +8,7 @@
 #include "tests/unit/hub/fixtures.h"
 #include "tests/unit/hub/hub_hash.h"
 #include "tests/unit/hub/loopback_server.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
 #include "trainer/text/tokenizer.h"
 
 namespace strain::test {

@@ -5,7 +5,8 @@
 
 #include "tests/support/files.h"
 #include "tests/support/process.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
+#include "trainer/tensors/tensor_writer.h"
 
 namespace strain::test {
 

@@ -1,4 +1,5 @@
-#include "trainer/tensors/safetensors.h"
+#include "trainer/tensors/tensor_reader.h"
+#include "trainer/tensors/tensor_writer.h"
 
 #include <bit>
 #include <cmath>
