@@ -110,7 +110,8 @@ void check_texts(Loaded& loaded, const json& expected) {
     INFO(text["settings"].dump());
     Fields settings("");
     for (const auto& [key, value] : text["settings"].items()) settings.set(key, value.dump());
-    const Decoding decoding = resolve_decoding({}, loaded.config, &settings, loaded.model.vocabulary_size);
+    const Decoding decoding =
+        resolve_decoding({}, loaded.config, &settings, loaded.model.dimensions.vocabulary);
     CHECK(continue_prompts(inference, decoding, expected["prompts"], std::array<uint64_t, 3>{}) ==
           text["answers"].get<TokenLists>());
   }

@@ -6,6 +6,7 @@
 #include "trainer/checkpoint/load.h"
 #include "trainer/models/families.h"
 #include "trainer/models/t5_config.h"
+#include "trainer/tensors/tensor_writer.h"
 #include "trainer/zero/plan.h"
 
 namespace strain::test {

@@ -60,8 +60,8 @@ Blueprint make_blueprint(const std::filesystem::path& config_file, const ModelFl
 
   const std::string before = config.dump();
   adopt_roles(config, *tokenizer, /*all=*/config_file.empty());
-  if (tokenizer->vocabulary_size() > made.model.vocabulary_size) {
-    made.stored_tokens = made.model.vocabulary_size;
+  if (tokenizer->vocabulary_size() > made.model.dimensions.vocabulary) {
+    made.stored_tokens = made.model.dimensions.vocabulary;
     config.set("vocab_size", std::to_string(tokenizer->vocabulary_size()));
   }
   if (config.dump() != before) made.model = make_model(config, differ);

@@ -24,7 +24,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   console.notes(pretrained->notes);
   const Model& model = pretrained->model;
   const Inputs inputs =
-      load_inputs(job, flags.data, pretrained->tokenizer, {model.vocabulary_size, model.positions},
+      load_inputs(job, flags.data, pretrained->tokenizer, {model.dimensions.vocabulary, model.positions},
                   /*training=*/false);
   const Plan plan = plan_inference(model.units, flags.precision);
   std::optional<Evaluator> evaluator;

@@ -49,7 +49,7 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, std::optional<
   if (!blueprint.stored_tokens) return;
   notes.push_back(fmt::format(
       "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
-      model.vocabulary_size, *blueprint.stored_tokens));
+      model.dimensions.vocabulary, *blueprint.stored_tokens));
 }
 
 std::map<std::string, std::string> Pretrained::companions() const {
@@ -85,7 +85,7 @@ std::map<std::string, std::string> Pretrained::companions() const {
 Decoding Pretrained::decoding(const DecodingChoices& choices) const {
   const std::optional<Fields> generation = generation_config(home_of(files));
   Decoding resolved =
-      resolve_decoding(choices, config, generation ? &*generation : nullptr, model.vocabulary_size);
+      resolve_decoding(choices, config, generation ? &*generation : nullptr, model.dimensions.vocabulary);
   if (resolved.end_tokens.empty() && tokenizer.roles().eos) resolved.end_tokens = {*tokenizer.roles().eos};
   return resolved;
 }

@@ -113,7 +113,7 @@ void Setup::read_inputs() {
   });
   console.notes(pretrained->notes);
   const Model& model = pretrained->model;
-  inputs = load_inputs(job, flags.data, pretrained->tokenizer, {model.vocabulary_size, model.positions},
+  inputs = load_inputs(job, flags.data, pretrained->tokenizer, {model.dimensions.vocabulary, model.positions},
                        /*training=*/true);
 }
 

@@ -160,7 +160,6 @@ Model make_bert(const Fields& fields) {
                              .head_width = c.width / c.heads,
                              .activation = c.activation,
                              .labelled_share = 0.15},
-              .vocabulary_size = c.vocabulary,
               .positions = c.positions,
               .unused_tensors = {"cls.seq_relationship.weight", "cls.seq_relationship.bias"}};
   for (const std::string name : {"pooler.dense.weight", "pooler.dense.bias", "embeddings.position_ids"}) {

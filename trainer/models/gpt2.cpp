@@ -207,7 +207,6 @@ Model make_gpt2(const Fields& fields) {
                              .activation = c.activation,
                              .causal = true,
                              .alibi = c.alibi},
-              .vocabulary_size = c.vocabulary,
               .positions = c.positions};
   BlockList blocks(model, c);
   std::vector<size_t> inputs{blocks.add(0, {}, embed)};

@@ -169,7 +169,6 @@ Model make_llama(const Fields& fields) {
                              .activation = c.activation,
                              .causal = true,
                              .copies_heads = c.head_norms},
-              .vocabulary_size = c.vocabulary,
               .positions = c.rope.positions()};
   BlockList blocks(model, c);
   const size_t turning = blocks.add(0, {}, turns);

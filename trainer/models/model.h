@@ -41,7 +41,6 @@ struct Model {
 
   Objective objective = Objective::kSeq2Seq;
   Dimensions dimensions;
-  int64_t vocabulary_size = 0;
   std::optional<int64_t> positions;  // the longest sequence that it was made for
   int32_t decoder_start_token = 0;
   std::set<std::string> unused_tensors;  // that some folders hold and this model has no use for

@@ -138,7 +138,6 @@ Model make_t5(const T5Config& config) {
                              .activation = config.activation,
                              .learned_bias = true,
                              .clamps_fp16 = true},
-              .vocabulary_size = config.vocab_size,
               .decoder_start_token = config.decoder_start_token_id,
               .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};
   t5::add_blocks(model, config);
