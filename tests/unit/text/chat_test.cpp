@@ -342,6 +342,13 @@ TEST_CASE("a template that is damaged or endless is stopped") {
   CHECK_THROWS_WITH(jinja::Template(source).render({}), has(message));
 }
 
+TEST_CASE("a template can measure a long text, and cannot take it apart") {
+  const jinja::Fields long_text{{"text", std::string(2'000'000, 'a')}};
+  CHECK(jinja::Template("{{ text | length }}").render(long_text).text == "2000000");
+  for (const char* source : {"{{ text[1:] }}", "{{ text.split('a')[0] }}"})
+    CHECK_THROWS_WITH(jinja::Template(source).render(long_text), has("1000000 pieces"));
+}
+
 TEST_CASE("a tool's JSON that is too deep or too wide is refused") {
   const std::string deep = std::string(500'000, '[') + std::string(500'000, ']');
   CHECK_THROWS_WITH(jinja::Value::from_json("{\"a\": " + deep + ", \"b\": 1}"), has("nests too deeply"));

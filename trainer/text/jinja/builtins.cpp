@@ -26,6 +26,14 @@ bool contains(const Value& whole, const Value& part) {
   return std::find(items.begin(), items.end(), part) != items.end();
 }
 
+int64_t length_of(const Value& value) {
+  if (value.is(Type::kList)) return std::ssize(value.list());
+  if (!value.is(Type::kText)) return std::ssize(value.items());
+  int64_t count = 0;
+  text::for_characters(value.text(), [&](char32_t /*code*/, std::string_view /*bytes*/) { ++count; });
+  return count;
+}
+
 Value arithmetic(std::string_view name, int64_t left, int64_t right) {
   if (std::max(std::abs(left), std::abs(right)) > INT32_MAX) throw Error("a number is too large");
   if (name == "+") return left + right;
@@ -61,7 +69,7 @@ Value split(std::string_view text, std::string_view separator) {
   if (separator.empty()) refuse("method", "split");
   List parts;
   for (size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
-    parts.emplace_back(text.substr(0, at));
+    append_piece(text.substr(0, at), parts);
     text.remove_prefix(at + separator.size());
   }
   parts.emplace_back(text);
@@ -128,8 +136,7 @@ Value slice_of(const Value& whole, const Value& start, const Value& stop, const 
 Value apply_filter(std::string_view name, const Value& value, const Arguments& arguments) {
   if (!arguments.by_name.empty()) refuse("filter", name);
   if (name == "trim") return strip(value.printed(), arguments[0], true, true);
-  if (name == "length" || name == "count")
-    return value.is(Type::kList) ? std::ssize(value.list()) : std::ssize(value.items());
+  if (name == "length" || name == "count") return length_of(value);
   if (name == "tojson" && arguments.by_place.empty()) return value.json();
   if (name == "string" || name == "safe") return value.printed();
   if (name == "list") return value.items();

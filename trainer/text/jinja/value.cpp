@@ -17,8 +17,14 @@ using Json = nlohmann::ordered_json;
 
 constexpr int32_t kMaxDepth = 100;
 constexpr int64_t kMaxWeight = 256 << 20;
+constexpr size_t kMaxPieces = 1'000'000;
 
 }  // namespace
+
+void append_piece(std::string_view piece, List& pieces) {
+  if (pieces.size() == kMaxPieces) throw Error("it takes a text apart into more than {} pieces", kMaxPieces);
+  pieces.emplace_back(piece);
+}
 
 Value::Value(std::string text)
     : type_(Type::kText),
@@ -115,7 +121,8 @@ void Value::set_field(const std::string& name, Value value) const {
 List Value::items() const {
   List all;
   if (is(Type::kText)) {
-    text::for_characters(text(), [&](char32_t /*code*/, std::string_view bytes) { all.emplace_back(bytes); });
+    text::for_characters(text(),
+                         [&](char32_t /*code*/, std::string_view bytes) { append_piece(bytes, all); });
   } else if (is(Type::kObject)) {
     for (const auto& [name, value] : fields()) all.emplace_back(name);
   } else if (!is(Type::kUndefined)) {

@@ -14,6 +14,9 @@ class Value;
 using List = std::vector<Value>;
 using Fields = std::vector<std::pair<std::string, Value>>;
 
+// Adds a piece of a text. Each takes about 100 bytes, so their number is limited.
+void append_piece(std::string_view piece, List& pieces);
+
 // A value with Python's meaning, cheap to copy. Only a namespace can change. Asking for a type that it does
 // not have is an Error.
 class Value {
