@@ -21,10 +21,19 @@ function(strain_test name)
   if(arg_NEEDS)
     add_dependencies(${name}_test ${arg_NEEDS})
   endif()
-  catch_discover_tests(${name}_test TEST_SPEC "~[full]~[.]" TEST_PREFIX "${name}: " ${own_skip_code}
+  # Catch2 warns of a search that finds nothing, so only sources that have long tests are searched for them.
+  set(short_tests "~[.]")
+  foreach(source IN LISTS arg_SOURCES)
+    file(STRINGS ${source} long_tests REGEX "\\[full\\]")
+    if(long_tests)
+      set(short_tests "~[full]~[.]")
+      catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: " ${own_skip_code}
+        PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
+      break()
+    endif()
+  endforeach()
+  catch_discover_tests(${name}_test TEST_SPEC ${short_tests} TEST_PREFIX "${name}: " ${own_skip_code}
     PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ${arg_PROPERTIES})
-  catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: " ${own_skip_code}
-    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
 endfunction()
 
 add_subdirectory(lint)
