@@ -1,8 +1,9 @@
 #include "trainer/config/key_report.h"
-#include "trainer/io/unicode.h"
 
 #include <algorithm>
 #include <array>
+
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {

@@ -1,5 +1,4 @@
 #include "trainer/config/words.h"
-#include "trainer/io/unicode.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -7,6 +6,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+
+#include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
@@ -28,6 +29,15 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return cost[a.size()][b.size()];
+}
+
+// As grad_accum does gradient_accumulation_steps: each of its words begins the name's word in that place.
+bool abbreviates(std::string_view typed, std::string_view name) {
+  const std::vector<std::string> starts = split(typed, '_'), words = split(name, '_');
+  return starts.size() <= words.size() && std::equal(starts.begin(), starts.end(), words.begin(),
+                                                     [](const std::string& start, const std::string& word) {
+                                                       return word.starts_with(start);
+                                                     });
 }
 
 }  // namespace
@@ -108,8 +118,9 @@ std::optional<std::string> likely_name(std::string_view typed, const std::vector
     }
   }
   if (best || word.size() < 4) return best;
-  const auto longer = std::ranges::find_if(
-      names, [&](const std::string& name) { return name.find(word) != std::string::npos; });
+  const auto longer = std::ranges::find_if(names, [&](const std::string& name) {
+    return name.find(word) != std::string::npos || abbreviates(word, name);
+  });
   return longer == names.end() ? best : *longer;
 }
 
