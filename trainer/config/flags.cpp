@@ -82,6 +82,11 @@ class Help : public CLI::Formatter {
   std::string make_option_opts(const CLI::Option* option) const override {
     return ' ' + option->get_type_name();
   }
+  // A plan takes train's flags, but needs only the model.
+  std::string make_option_desc(const CLI::Option* option) const override {
+    const std::string& text = option->get_description();
+    return subcommand_.command == kPlan ? text.substr(0, text.find(" (required)")) : text;
+  }
 
  private:
   const Subcommand& subcommand_;

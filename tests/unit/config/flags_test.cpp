@@ -105,6 +105,7 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
            {"--lr=1", "Did you mean --learning_rate?"},
            {"--epochs 1", "Did you mean --num_train_epochs?"},
            {"--batch_size 1", "Did you mean --per_device_train_batch_size?"},
+           {"--grad_accum 2", "Did you mean --gradient_accumulation_steps?"},
            {"--blok_size 1", "Did you mean --block_size?"},
            {"--evaluation_stratgy no", "Did you mean --evaluation_strategy?"},
            {"-bf16", "Did you mean --bf16?"},
@@ -261,6 +262,11 @@ TEST_CASE("a command's help has its operands, its groups in order and then examp
     place = help.find(next, place);
     REQUIRE(place != std::string::npos);
   }
+}
+
+TEST_CASE("only the commands that require a flag say so") {
+  CHECK_THAT(std::get<Printout>(parse("train --help")).text, has("metrics go (required)"));
+  CHECK_THAT(std::get<Printout>(parse("plan --help")).text, has("metrics go\n") && has("clm or sft\n"));
 }
 
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
