@@ -14,7 +14,8 @@ TEST_CASE("Sampling draws each token as often as temperature, top-k, top-p and m
   };
   const Case given = GENERATE(Case{{}, {1, 4, 2, 3}}, Case{{.temperature = 0.5}, {1, 16, 4, 9}},
                               Case{{.top_k = 2}, {0, 4, 0, 3}}, Case{{.top_p = 0.75}, {0, 4, 2, 3}},
-                              Case{{.top_p = 0}, {0, 1, 0, 0}}, Case{{.min_p = 0.6}, {0, 4, 0, 3}});
+                              Case{{.top_p = 0}, {0, 1, 0, 0}}, Case{{.min_p = 0.6}, {0, 4, 0, 3}},
+                              Case{{.temperature = 1e-300}, {0, 1, 0, 0}});
   Decoding decoding = given.decoding;
   decoding.do_sample = true;
   constexpr int kDraws = 10'000;

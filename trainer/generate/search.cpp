@@ -12,6 +12,7 @@ namespace strain {
 namespace {
 
 constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr double kColdest = 1e-20;  // as good as greedy; a lower temperature would overflow the scores
 
 void log_softmax(std::span<float> row) {
   const float peak = std::ranges::max(row);
@@ -86,7 +87,8 @@ void Search::constrain(const Hypothesis& hypothesis, std::span<float> scores) co
 
 // Temperature, top-k, top-p and min-p, in that order.
 void Search::narrow(std::span<float> scores) const {
-  for (float& score : scores) score /= static_cast<float>(decoding_.temperature);
+  const auto temperature = static_cast<float>(std::max(decoding_.temperature, kColdest));
+  for (float& score : scores) score /= temperature;
   const size_t least = std::min(
       scores.size(), decoding_.num_beams > 1 ? 1 + std::max<size_t>(1, decoding_.end_tokens.size()) : 1);
   std::vector<float> best(decoding_.top_k > 0 ? std::clamp<size_t>(decoding_.top_k, least, scores.size())
