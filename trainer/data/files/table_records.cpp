@@ -54,7 +54,7 @@ std::vector<Row> sample(const std::filesystem::path& file, char separator) {
   try {
     int64_t bytes = 0;
     for (Row row; rows.size() < kSampleRows && bytes < kMaxTextBytes && reader.next(row);) {
-      for (const std::string& field : row.fields) bytes += std::ssize(field) + int64_t{sizeof field};
+      for (const std::string& field : row.fields) bytes += std::ssize(field) + int64_t{sizeof(std::string)};
       rows.push_back(row);
     }
   } catch (const Error&) {
