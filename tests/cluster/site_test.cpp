@@ -43,13 +43,16 @@ void try_odd_input(const Cluster& cluster, const std::string& plugin, const RunO
     CHECK_THAT(outcome.err, !has("Sanitizer") && !has("runtime error"));
     return outcome.status;
   };
-  const Command odd{"",          "-1",       "99999999999999999999", "%s%n",       "a b\nc",
-                    "$(reboot)", "\xff\xfe", "1.2.3.4/33",           "/dev/zero/", std::string(100'000, 'x')};
+  const ScratchDir files;
+  const std::string touch = "$(touch " + files / "expanded" + ")";
+  const Command odd{"",    "-1",       "99999999999999999999", "%s%n",       "a b\nc",
+                    touch, "\xff\xfe", "1.2.3.4/33",           "/dev/zero/", std::string(100'000, 'x')};
   cluster.set_plugstack("optional " + plugin);
   for (const auto& option : words("--deepspeed= --deepspeed-bind= --deepspeed-port= --deepspeed-iface= "
                                   "--deepspeed-zero= --deepspeed-offload=")) {
     for (const auto& value : odd) check_srun({"srun", option + value});
   }
+  CHECK(fs::is_empty(files.path()));
   for (const std::string need : {"optional ", "required "}) {
     cluster.set_plugstack(need + plugin);
     // A user can also write to the nodes directly, past srun's checks.
