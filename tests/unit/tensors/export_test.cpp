@@ -195,7 +195,7 @@ TEST_CASE("a link that leads out of a model's folder is followed only on request
   CHECK(contents(dir / "out/vocab.txt") == "private");
 }
 
-TEST_CASE("a link to a hub cache's blob is a model's own file, and one to another tokenizer's is not") {
+TEST_CASE("a link to a hub cache's blob is a model's own file, and one to any other file there is not") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "cache/snapshots/commit");
   fs::create_symlink(dir.write("cache/blobs/" + std::string(40, 'a'), "words"), model + "/vocab.txt");
