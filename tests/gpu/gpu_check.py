@@ -104,6 +104,8 @@ class Checks:
         if HALF_PRECISIONS.intersection(flags):
             exact = self._curve("--use_cpu", *(flag for flag in flags if flag not in HALF_PRECISIONS))
             tolerance = HALF_MARGIN * distance(reference, exact)
+            if math.isinf(tolerance):
+                raise CheckFailed(f"the CPU's own curve is not finite, so it gives no tolerance\n  CPU {reference}")
         return require_close(self._curve(*flags), reference, tolerance)
 
     def evaluation(self) -> str:

@@ -37,9 +37,10 @@ TEST_CASE("the Debian packages pass lintian, and unpacked they run the main job"
     CHECK_THAT(run_ok({"dpkg-deb", "--info", package}).out, !has("#!"));  // it lists a script's first line
   }
   CHECK_FALSE(fs::exists(root / "etc"));
-  CHECK(run({"grep", "-rlF", "-e", source_dir(), "-e", build_dir(), "-e", torch_folder().parent_path(),
-             root.path()})
-            .out.empty());
+  const Outcome local_paths = run({"grep", "-rlF", "-e", source_dir(), "-e", build_dir(), "-e",
+                                   torch_folder().parent_path(), root.path()});
+  CHECK(local_paths.out.empty());
+  CHECK(local_paths.status == 1);  // grep read every file, and found none
 
   const MainJob job;
   const Cluster cluster({.gpus = 0, .pinned = true, .plugin = false});
