@@ -1,9 +1,6 @@
 // What saving and resuming ask of a GPU, as the dry run traces it.
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <span>
-
 #include "tests/checkpoint/runs.h"
 #include "tests/gpu/ordering.h"
 #include "tests/support/catch.h"
@@ -66,7 +63,7 @@ TEST_CASE("saving and resuming order their streams, and add no collective and no
   check({"--zero_stage=2", "--bf16"}, true);
 }
 
-TEST_CASE("so it is with offload, and direct saves keep the order too", "[full]") {
+TEST_CASE("saves with offload, and direct saves, order their streams and add no collective", "[full]") {
   check({"--zero_stage=3"}, false);
   check({"--zero_stage=3", "--offload=cpu", "--fp16"}, true);
   check({"--zero_stage=1", "--offload=nvme", "--bf16"}, false);

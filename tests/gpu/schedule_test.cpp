@@ -211,7 +211,7 @@ TEST_CASE(
 }
 
 // Each placement also meets both values of accumulation and of recomputation.
-TEST_CASE("every stage, offload and precision holds to that", "[full]") {
+TEST_CASE("ranks agree and order their streams at every stage, offload and precision", "[full]") {
   const int stage = GENERATE(0, 1, 2, 3);
   const char* optimizer = GENERATE("none", "cpu", "nvme");
   const std::string parameters = GENERATE("none", "cpu", "nvme");

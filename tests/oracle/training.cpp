@@ -57,10 +57,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, step, epoch, loss, learning_rate, grad_
 Curve read_curve(const std::filesystem::path& output_dir) {
   std::istringstream lines(contents(output_dir / "metrics.jsonl"));
   Curve curve;
-  for (std::string line; std::getline(lines, line);) {
-    const json fields = json::parse(line);
-    if (!fields.contains("eval_loss")) curve.push_back(fields.get<Step>());
-  }
+  for (std::string line; std::getline(lines, line);) curve.push_back(json::parse(line).get<Step>());
   return curve;
 }
 

@@ -72,7 +72,7 @@ TEST_CASE("an exported t5-small loads in transformers and gives the same text, l
   check_export_of(kT5Small, true);
 }
 
-TEST_CASE("an exported flan-t5-small does too, and keeps its untied head") {
+TEST_CASE("an exported flan-t5-small gives the same answers in transformers, and keeps its untied head") {
   check_export_of("google/flan-t5-small", false);
 }
 
