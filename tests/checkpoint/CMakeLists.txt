@@ -13,8 +13,8 @@ add_dependencies(strain_test_runs faults strain)
 
 strain_test(checkpoint SOURCES failure_test.cpp folder_test.cpp resume_test.cpp LIBRARIES strain_runtime strain_test_runs)
 if(STRAIN_CURL)
-  target_sources(checkpoint_test PRIVATE upload_test.cpp ../unit/hub/loopback_server.cpp ../unit/hub/seaweed.cpp)
-  target_link_libraries(checkpoint_test PRIVATE strain_hub)
+  target_sources(checkpoint_test PRIVATE upload_test.cpp)
+  target_link_libraries(checkpoint_test PRIVATE strain_test_servers)
 endif()
 if(STRAIN_PLUGIN)
   strain_test(checkpoint_cluster SOURCES campaign_test.cpp slurm_test.cpp

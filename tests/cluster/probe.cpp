@@ -70,12 +70,6 @@ Command words(const std::string& line) {
   return {std::istream_iterator<std::string>(stream), {}};
 }
 
-int occurrences(const std::string& text, const std::string& part) {
-  int count = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 std::string write_topology(const ScratchDir& folder, const std::string& shape, int gpus_per_numa) {
   const Command script{source_dir() / "tests/cluster/topology.sh", shape, std::to_string(gpus_per_numa)};
   return folder.write("topology.xml", run_ok(script).out);

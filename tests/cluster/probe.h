@@ -54,8 +54,6 @@ Command words(const std::string& line);
 
 inline std::string twice_at_once(const std::string& line) { return line + "& " + line + "; wait"; }
 
-int occurrences(const std::string& text, const std::string& part);
-
 // Writes the XML of a made-up machine into the folder, and returns its path. See topology.sh.
 std::string write_topology(const ScratchDir& folder, const std::string& shape, int gpus_per_numa);
 

@@ -21,6 +21,12 @@ using Catch::Detail::Approx;
 inline auto has(const std::string& text) { return Catch::Matchers::Contains(text); }
 #endif
 
+inline int occurrences(const std::string& text, const std::string& part) {
+  int count = 0;
+  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
 // Ends the test case, which has a process to itself, and has CTest count it as skipped.
 [[noreturn]] inline void skip(const std::string& reason) {
   std::printf("skipped: %s\n", reason.c_str());

@@ -50,12 +50,6 @@ Command training(PrivateCache& place, const std::string& tokenizer) {
           place.home / "out"};
 }
 
-size_t count_of(const std::string& text, const std::string& part) {
-  size_t count = 0;
-  for (size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 TEST_CASE("what strain download fetches serves a job with no network, whose first rank alone reports") {
   const std::string tokenizer = t5_tokenizer();
   DatasetHub hub("jsonl");
@@ -65,8 +59,8 @@ TEST_CASE("what strain download fetches serves a job with no network, whose firs
   const Command names{"--dataset_name=acme/news", "--dataset_config_name=3.0.0"};
   CHECK_THAT(run({strain(), "download"}).err, has("there is nothing to download"));
   const std::string printed = run_ok(Command{strain(), "download"} + names).out;
-  CHECK(count_of(printed, "/3.0.0/train-0000") == 3);
-  CHECK(count_of(printed, "/3.0.0/validation-0000") == 1);
+  CHECK(occurrences(printed, "/3.0.0/train-0000") == 3);
+  CHECK(occurrences(printed, "/3.0.0/validation-0000") == 1);
   hub.take_log();
 
   hub.set("HF_HUB_OFFLINE", "1");
@@ -74,11 +68,11 @@ TEST_CASE("what strain download fetches serves a job with no network, whose firs
                                  Command{"--do_eval", "--report_to", "csv", "tensorboard"});
   CHECK(hub.take_log().empty());
   for (const char* once : {"step 1/2", "step 2/2", "held-out loss", "trained 2 steps", "report  CSV"}) {
-    CHECK(count_of(outcome.out, once) == 1);
+    CHECK(occurrences(outcome.out, once) == 1);
   }
   CHECK_THAT(contents(hub.home / "out/all_results.json"),
              has("\"train_samples\": 15,") && has("\"eval_samples\": 3,"));
-  CHECK(count_of(contents(hub.home / "out/metrics.csv"), "\n") == 3);
+  CHECK(occurrences(contents(hub.home / "out/metrics.csv"), "\n") == 3);
   CHECK(std::distance(fs::directory_iterator(hub.home / "out/runs"), {}) == 1);
 }
 
