@@ -167,7 +167,8 @@ TEST_CASE("No stage, offload, accumulation, recomputation or rank count changes 
   run_as_ranks(GENERATE(1, 2, 3), "as a rank: each plan once");
 }
 
-TEST_CASE("Nor does any combination of them", "[full]") {
+TEST_CASE("No combination of stage, offload, accumulation, recomputation and rank count changes the maths",
+          "[full]") {
   run_as_ranks(GENERATE(1, 2, 3), "as a rank: each plan in every mix");
 }
 

@@ -45,16 +45,17 @@ TEMPLATE_TEST_CASE("Vectorised Adam is the element maths that the CUDA kernel ru
     cpu::adam(step,
               {kNumel, master.data(), mean.data(), variance.data(), mail.data(), dtype, mail.data(), dtype});
 
-    float worst = 0;
-    int64_t misrounded = 0;
+    // Two steps of fp32 at the largest values, near 20; fused multiply-adds round less. No NaN is close.
+    const auto is_close = [](float found, float wanted) { return std::abs(found - wanted) < 4e-6; };
+    int64_t apart = 0, misrounded = 0;
     for (int64_t i = 0; i < kNumel; ++i) {
-      worst = std::max({worst, std::abs(master[i] - expected[0][i]), std::abs(mean[i] - expected[1][i]),
-                        std::abs(variance[i] - expected[2][i])});
+      apart += !is_close(master[i], expected[0][i]) || !is_close(mean[i], expected[1][i]) ||
+               !is_close(variance[i], expected[2][i]);
       TestType rounded;
       narrow(master[i], rounded);
       misrounded += widen(rounded) != widen(mail[i]);
     }
-    CHECK(worst < 4e-6);  // two steps of fp32 at the largest values, near 20; fused multiply-adds round less
+    CHECK(apart == 0);
     CHECK(misrounded == 0);
     CHECK(master.back() == expected[0].back());
   });

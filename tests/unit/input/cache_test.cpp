@@ -142,7 +142,7 @@ TEST_CASE_METHOD(Cached, "a failed build leaves nothing, and a killed one's file
     fs::last_write_time(dir.write(name, ""), fs::file_time_type::clock::now() - 25h);
   }
   dir.write("cache/new.tokens.1.partial", "");
-  CHECK_THROWS(load(rows + "broken\n", "a.csv"));
+  CHECK_THROWS_WITH(load(rows + "broken\n", "a.csv"), has("the row has 1 field"));
   const std::vector<fs::path> left = entries();
   CHECK(std::set(left.begin(), left.end()) ==
         std::set<fs::path>{dir / "cache/new.tokens.1.partial", dir / "cache/theirs.partial"});

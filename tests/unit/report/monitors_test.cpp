@@ -1,5 +1,4 @@
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"

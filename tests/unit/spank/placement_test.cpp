@@ -158,7 +158,7 @@ TEST_CASE("placement holds its invariants on generated machines") {
 TEST_CASE("every recorded machine gives a sensible map or a clear error") {
   const auto folder = corpus_dir() / "topologies";
   const std::string key = contents(folder / "locality.json");
-  int mapped = 0;
+  int located_gpus = 0;
   for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
     if (file.path().extension() != ".xml") continue;
     const std::string name = file.path().filename();
@@ -189,10 +189,10 @@ TEST_CASE("every recorded machine gives a sensible map or a clear error") {
       const size_t nics = key.find("nearest_fabric_nics", entry);
       for (const auto& nic : alone.nics)
         CHECK_THAT(key.substr(nics, key.find("nearest_any_nics", nics) - nics), has(nic));
+      ++located_gpus;
     }
-    ++mapped;
   }
-  CHECK(mapped > 0);
+  CHECK(located_gpus > 0);
 }
 
 TEST_CASE("Slurm's core numbers become the kernel's, inside what the task may have") {
