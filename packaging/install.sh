@@ -37,6 +37,7 @@ else
     gpu=ON
 fi
 mkdir -p "$prefix/lib/strain"
+cd "$prefix" # micromamba fails in a folder that the user cannot enter, as after su
 "$conda" create --quiet --yes --prefix "$environment" --override-channels --channel conda-forge "${packages[@]}"
 
 build=$(mktemp --directory)
