@@ -14,6 +14,7 @@ if [[ ${1:-} == --seconds ]]; then
 fi
 
 set_up
+install_clang
 "$python" "$root/tests/fuzz/seeds.py" "$folder/corpus"
 mapfile -t known < <(ls "$folder/corpus")
 for reader; do

@@ -8,6 +8,8 @@ source "$root/scripts/build.sh"
 
 [[ $* == "" || $* == --full ]] || die "usage: ./dev lint [--full]"
 cd "$root"
+set_up
+install_clang
 build build.ninja # brings compile_commands.json up to date
 
 failed=()

@@ -12,20 +12,19 @@ die() {
 }
 
 missing_packages() {
-    local wanted
-    mapfile -t wanted < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
-    comm -23 <(printf '%s\n' "${wanted[@]}" | sort) \
+    comm -23 <(printf '%s\n' "$@" | sort) \
         <(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort)
 }
 
+# install_packages PACKAGE...
 install_packages() {
     if ! command -v dpkg-query >/dev/null; then
-        say "this is not a Debian system; assuming that it has the equivalents of scripts/packages.txt"
+        say "this is not a Debian system; assuming that it has the equivalents of: $*"
         return
     fi
     # SYSTEMD_OFFLINE keeps the packages from starting the system's own munged, slurmd and slurmctld.
     local missing apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1 apt-get -qq -o DPkg::Lock::Timeout=300)
-    mapfile -t missing < <(missing_packages)
+    mapfile -t missing < <(missing_packages "$@")
     ((${#missing[@]})) || return 0
     if ((EUID != 0)); then
         command -v sudo >/dev/null ||
@@ -35,6 +34,12 @@ install_packages() {
     say "installing these Debian packages, as root: ${missing[*]}"
     "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists that are here"
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" </dev/null >&2
+}
+
+# Only the lint and the fuzzer need Clang, so that all else works where apt has the main suite alone.
+install_clang() {
+    install_packages clang-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev ||
+        die "Clang 22 could not be installed. Debian 12 has it in the suite bookworm-security, which apt's sources must list"
 }
 
 install_python_packages() {
@@ -62,10 +67,12 @@ offer() {
 }
 
 set_up() {
+    local packages
+    mapfile -t packages < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
     mkdir -p "$cache"
     {
         flock 9 # another checkout may be installing
-        install_packages
+        install_packages "${packages[@]}"
         install_python_packages
     } 9>"$cache/setup.lock"
 }

@@ -9,10 +9,10 @@
 namespace strain::test {
 namespace {
 
-Outcome dev(const Command& arguments) {
+Outcome dev(const Command& arguments, const Command& wrapper = {}) {
   if (build_dir() != std::filesystem::weakly_canonical(source_dir() / "build"))
     skip("this is not the build of ./dev");
-  return run(Command{source_dir() / "dev"} + arguments,
+  return run(wrapper + Command{source_dir() / "dev"} + arguments,
              {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}, .deadline = std::chrono::minutes(25)});
 }
 
@@ -28,6 +28,22 @@ TEST_CASE("./dev lists its commands, and passes no GPU check without a GPU") {
   const Outcome check = dev({"gpu-check"});
   CHECK(check.status != 0);
   CHECK_THAT(check.err, has("sees no GPU, so nothing was checked"));
+}
+
+TEST_CASE("./dev needs Debian's security suite only to lint and fuzz, and then names it") {
+  if (!std::filesystem::exists("/usr/bin/dpkg-query")) skip("this is not a Debian system");
+  const ScratchDir tools;
+  for (const auto& [name, script] : {std::pair{"dpkg-query", R"(/usr/bin/dpkg-query "$@" | grep -v -e -22)"},
+                                     {"apt-get", "exit 100"},
+                                     {"sudo", R"("$@")"}})
+    std::filesystem::permissions(tools.write(name, std::string("#!/bin/sh\n") + script),
+                                 std::filesystem::perms::owner_all);
+  const Command without_clang{"sh", "-c", R"(PATH=$0:$PATH exec "$@")", tools.path()};
+
+  CHECK(dev({"python", "-c", "print(6 * 7)"}, without_clang).out == "42\n");
+  const Outcome refused = dev({GENERATE("lint", "fuzz")}, without_clang);
+  CHECK(refused.status == 1);
+  CHECK_THAT(refused.err, has("Clang 22 could not be installed") && has("bookworm-security"));
 }
 
 TEST_CASE("./dev demo lowers the held-out loss, and shows summaries before and after", "[full]") {
