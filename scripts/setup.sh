@@ -43,7 +43,7 @@ install_clang() {
 }
 
 install_python_packages() {
-    local requirements=$root/scripts/requirements.txt stamp=$venv/requirements.txt
+    local requirements=${root:?}/scripts/requirements.txt stamp=$venv/requirements.txt
     ! cmp --silent "$requirements" "$stamp" || return 0
     say "installing scripts/requirements.txt into $venv (the first time, torch makes that 3 GB to download)"
     [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
@@ -67,12 +67,12 @@ offer() {
 }
 
 set_up() {
-    local packages
-    mapfile -t packages < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
+    local listed
+    mapfile -t listed < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
     mkdir -p "$cache"
     {
         flock 9 # another checkout may be installing
-        install_packages "${packages[@]}"
+        install_packages "${listed[@]}"
         install_python_packages
     } 9>"$cache/setup.lock"
 }
