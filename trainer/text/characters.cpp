@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,8 @@
 
 namespace strain::text {
 namespace {
+
+constexpr size_t kShortTextBytes = 256;  // memmem is linear only for longer ones
 
 struct Range {
   char32_t first, last;
@@ -160,10 +163,16 @@ std::string normal_form(std::string_view text, bool is_composed, bool is_compati
   return result;
 }
 
+size_t find_in(std::string_view text, std::string_view wanted, size_t from) {
+  if (wanted.size() <= kShortTextBytes || from > text.size()) return text.find(wanted, from);
+  const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
+  return found == nullptr ? std::string_view::npos : static_cast<const char*>(found) - text.data();
+}
+
 void replace_all(std::string& text, std::string_view old, std::string_view replacement) {
   std::string result;
   size_t done = 0;
-  for (size_t at = 0; !old.empty() && (at = text.find(old, done)) != std::string::npos;
+  for (size_t at = 0; !old.empty() && (at = find_in(text, old, done)) != std::string::npos;
        done = at + old.size()) {
     result.append(text, done, at - done).append(replacement);
   }

@@ -32,6 +32,9 @@ std::string lowercase(std::string_view text);
 // NFD, NFC, NFKD or NFKC.
 std::string normal_form(std::string_view text, bool is_composed, bool is_compatible);
 
+// As string_view::find, which can take the product of the two lengths where this takes their sum.
+size_t find_in(std::string_view text, std::string_view wanted, size_t from = 0);
+
 void replace_all(std::string& text, std::string_view old, std::string_view replacement);
 
 // For text from outside, before anything above is given it.

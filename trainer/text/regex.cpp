@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "runtime/error.h"
+#include "trainer/text/characters.h"
 
 namespace strain::text {
 namespace {
@@ -81,7 +82,7 @@ Regex::Regex(const Spec& pattern) {
 
 bool Regex::find(std::string_view text, size_t from, Match& match) const {
   if (!code_) {
-    match.start = text.find(pattern_, from);
+    match.start = find_in(text, pattern_, from);
     match.end = match.start + pattern_.size();
     return match.start != std::string_view::npos;
   }

@@ -58,6 +58,17 @@ TEST_CASE("a template can measure a long text, and cannot take it apart") {
     CHECK_THROWS_WITH(jinja::Template(source).render(long_text), has("1000000 pieces"));
 }
 
+// Compared place by place, each of these would take hours.
+TEST_CASE("a template can look for one long text in another") {
+  const std::string half(16'000'000, 'a');
+  const jinja::Fields texts{
+      {"whole", half + half + "b."}, {"part", half + 'b'}, {"many", std::string(half.size(), 'c') + 'a'}};
+  const auto rendered = [&](const char* source) { return jinja::Template(source).render(texts).text; };
+  CHECK(rendered("{{ part in whole }} {{ part + 'b' in whole }}") == "True False");
+  CHECK(rendered("{{ whole.split(part)[0] | length }}") == "16000000");
+  CHECK(rendered("{{ whole.replace(part, '-').lstrip(many) }}") == "-.");
+}
+
 TEST_CASE("a tool's JSON that is too deep or too wide is refused") {
   const std::string deep = std::string(500'000, '[') + std::string(500'000, ']');
   CHECK_THROWS_WITH(jinja::Value::from_json("{\"a\": " + deep + ", \"b\": 1}"), has("nests too deeply"));

@@ -1,6 +1,7 @@
 #include "trainer/text/jinja/builtins.h"
 
 #include <algorithm>
+#include <set>
 
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
@@ -21,7 +22,7 @@ constexpr int64_t kMaxBytes = 256 << 20;
 bool is_absent(const Value& value) { return value.is(Type::kUndefined) || value.is(Type::kNone); }
 
 bool contains(const Value& whole, const Value& part) {
-  if (whole.is(Type::kText)) return whole.text().find(part.text()) != std::string::npos;
+  if (whole.is(Type::kText)) return text::find_in(whole.text(), part.text()) != std::string::npos;
   const List items = whole.items();
   return std::find(items.begin(), items.end(), part) != items.end();
 }
@@ -48,18 +49,23 @@ Value arithmetic(std::string_view name, int64_t left, int64_t right) {
 
 // Python's strip, whose white space includes four separators that Unicode's does not.
 Value strip(std::string_view text, const Value& characters, bool at_start, bool at_end) {
-  const auto goes = [&](Character each, std::string_view bytes) {
-    if (!is_absent(characters)) return characters.text().find(bytes) != std::string::npos;
+  std::set<char32_t> named;
+  if (!is_absent(characters)) {
+    text::for_characters(characters.text(),
+                         [&](char32_t code, std::string_view /*bytes*/) { named.insert(code); });
+  }
+  const auto goes = [&](Character each) {
+    if (!is_absent(characters)) return named.contains(each.code);
     return is_space(each.code) || (each.code >= 0x1C && each.code <= 0x1F);
   };
   while (at_start && !text.empty()) {
     const Character first = first_character(text);
-    if (first.bytes == 0 || !goes(first, text.substr(0, first.bytes))) break;
+    if (first.bytes == 0 || !goes(first)) break;
     text.remove_prefix(first.bytes);
   }
   while (at_end && !text.empty()) {
     const Character last = last_character(text);
-    if (last.bytes == 0 || !goes(last, text.substr(text.size() - last.bytes))) break;
+    if (last.bytes == 0 || !goes(last)) break;
     text.remove_suffix(last.bytes);
   }
   return text;
@@ -68,7 +74,7 @@ Value strip(std::string_view text, const Value& characters, bool at_start, bool 
 Value split(std::string_view text, std::string_view separator) {
   if (separator.empty()) refuse("method", "split");
   List parts;
-  for (size_t at = 0; (at = text.find(separator)) != std::string_view::npos;) {
+  for (size_t at = 0; (at = text::find_in(text, separator)) != std::string_view::npos;) {
     append_piece(text.substr(0, at), parts);
     text.remove_prefix(at + separator.size());
   }
