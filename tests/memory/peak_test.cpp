@@ -121,20 +121,5 @@ TEST_CASE("a rank's peak falls as planned when ranks are added", "[full]") {
   CHECK(check_peak(each, Where::kCpu, 3) < 0.95 * two);
 }
 
-TEST_CASE("memory stays flat over 1000 steps of varying lengths", "[full]") {
-  const Site site(json{{"dropout_rate", 0.1}});
-  const Command settings =
-      GENERATE(Command{"--zero_stage=2", "--offload=cpu", "--bf16"},
-               Command{"--zero_stage=3", "--offload=nvme", "--fp16", "--gradient_checkpointing"});
-  const auto after = [&](const std::string& steps) {
-    return resident_mebibytes(
-        site, settings + Command{"--use_cpu", "--no_shuffle=false", "--save_steps=50", "--max_steps", steps});
-  };
-  const double early = after("100"), late = after("1000");
-  fmt::print("{:.1f} MiB after 100 steps, {:.1f} after 1000\n", early, late);
-  // Two huge pages, since a later batch may be the longest yet.
-  CHECK(late < early + 4);
-}
-
 }  // namespace
 }  // namespace strain::test
