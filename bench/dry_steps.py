@@ -1,4 +1,4 @@
-"""Runs a trainer on the stand-in GPU of tests/gpu/dry_cuda, and says what a steady step costs one rank."""
+"""Runs a trainer on the stand-in GPU of tests/gpu/stand_in, and says what a steady step costs one rank."""
 
 import itertools
 import json

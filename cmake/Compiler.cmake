@@ -23,6 +23,8 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>")
 # A plain char is unsigned on Arm. Text must be parsed and tokenized there exactly as on x86, where most tests run.
 if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsigned-char>")
+  # GCC notes each argument that it passed differently before release 10.1.
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-psabi>")
 endif()
 if(STRAIN_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>")

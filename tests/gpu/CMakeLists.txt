@@ -1,7 +1,7 @@
 if(NOT STRAIN_WITH_CUDA)
   return()
 endif()
-add_subdirectory(dry_cuda)
+add_subdirectory(stand_in)
 
 if(STRAIN_PMIX AND STRAIN_PLUGIN)
   strain_test(dry_run SOURCES dry_run_test.cpp LIBRARIES strain_test_cluster fmt::fmt nlohmann_json::nlohmann_json

@@ -1,4 +1,4 @@
-// The GPU path's host code, under the stand-in device of dry_cuda/.
+// The GPU path's host code, under the stand-in device of stand_in/, which only counts.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -249,9 +249,9 @@ TEST_CASE("an old driver, a GPU without code, and bf16 on a GPU without it get o
     return only_error(run(dry() + Command{variable, build_dir() / "bin/strain", "generate", "--bf16",
                                           "--model_name_or_path=./absent"}));
   };
-  CHECK_THAT(error_with("DRY_CUDA_DRIVER=11040"), has("driver serves CUDA 11.4") && has("Update the driver"));
-  CHECK_THAT(error_with("DRY_CUDA_CAPABILITY=35"), has("LibTorch has no code") && has("sm_35"));
-  CHECK_THAT(error_with("DRY_CUDA_CAPABILITY=75"), has("has no bf16") && has("--fp16"));
+  CHECK_THAT(error_with("FAKE_GPU_DRIVER=11040"), has("driver serves CUDA 11.4") && has("Update the driver"));
+  CHECK_THAT(error_with("FAKE_GPU_CAPABILITY=35"), has("LibTorch has no code") && has("sm_35"));
+  CHECK_THAT(error_with("FAKE_GPU_CAPABILITY=75"), has("has no bf16") && has("--fp16"));
 }
 
 TEST_CASE("a rank takes the GPU that the plugin names, or else its local rank's") {
@@ -259,11 +259,11 @@ TEST_CASE("a rank takes the GPU that the plugin names, or else its local rank's"
   const Cluster cluster;
   const Command srun{"srun", "-N1", "-n2", "--gpus-per-node=2"};
   CHECK_THAT(cluster.run_ok(srun + Command{"--mpi=pmix"} + dry() + probe({"device"})).out,
-             has("0000:01:00.0 over nccl\ndry run (A100 40GB) at 0000:02:00.0"));
+             has("0000:01:00.0 over nccl\nstand-in A100 at 0000:02:00.0"));
   cluster.set_plugstack("required " + plugin_path() +
                         " topology=" + folder.write("node.xml", node_with_gpus()));
   CHECK_THAT(cluster.run_ok(srun + Command{"--deepspeed"} + dry() + probe({"device"})).out,
-             has("0000:05:00.0 over nccl\ndry run (A100 40GB) at 0000:06:00.0"));
+             has("0000:05:00.0 over nccl\nstand-in A100 at 0000:06:00.0"));
 }
 
 TEST_CASE("ranks that would share a GPU, lack one, or name a missing one are refused") {

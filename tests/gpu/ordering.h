@@ -1,4 +1,4 @@
-// Reads the dry run's trace (see dry_cuda/trace.h), and finds work that it leaves in no order.
+// Reads the dry run's trace (see stand_in/trace.h), and finds work that it leaves in no order.
 #pragma once
 
 #include <cstdint>

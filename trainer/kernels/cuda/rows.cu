@@ -2,6 +2,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "trainer/kernels/cuda/launch.cuh"
 #include "trainer/kernels/cuda/row_bodies.h"
 #include "trainer/kernels/cuda/rows.h"
 
@@ -40,22 +41,22 @@ __global__ void __launch_bounds__(kMostThreads) row_kernel(const Kernel kernel) 
   run_row<T, N>(kernel, blockIdx.x, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
 }
 
+// A block for each row.
 template <class T, int N, class Kernel>
-void launch(const Kernel& kernel) {
+void launch_rows(const Kernel& kernel) {
   if (kernel.rows.count == 0) return;
-  const int64_t warps = (kernel.rows.width + N * kWarp - 1) / (N * kWarp);
+  const int64_t warps = (kernel.rows.width + int64_t{N} * kWarp - 1) / (int64_t{N} * kWarp);
   const auto threads = static_cast<unsigned>(std::min<int64_t>(warps * kWarp, kMostThreads));
-  row_kernel<Kernel, T, N><<<static_cast<unsigned>(kernel.rows.count), threads>>>(kernel);
+  if (const cudaError_t error = launch<row_kernel<Kernel, T, N>>(kernel.rows.count, threads, nullptr, kernel))
+    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
 }
 
 }  // namespace
 
 void run(const RowKernel& any) {
   specialize(any, [](const auto& kernel, auto type, auto count) {
-    launch<decltype(type), decltype(count)::value>(kernel);
+    launch_rows<decltype(type), decltype(count)::value>(kernel);
   });
-  if (const cudaError_t error = cudaGetLastError())
-    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
 }
 
 }  // namespace strain::cuda

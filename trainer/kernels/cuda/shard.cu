@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cub/block/block_reduce.cuh>
 
+#include "trainer/kernels/cuda/launch.cuh"
 #include "trainer/kernels/cuda/shard.h"
 
 namespace strain::cuda {
@@ -60,33 +61,34 @@ __global__ void squared_norm_kernel(const T* values, int64_t numel, double* resu
 }  // namespace
 
 cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream) {
-  with_type(arrays.gradient_dtype, [&](auto gradient_type) {
-    const auto* gradient = static_cast<const decltype(gradient_type)*>(arrays.gradient);
-    with_type(arrays.weights_dtype, [&](auto out_type) {
-      auto* out = static_cast<decltype(out_type)*>(arrays.weights_out);
-      adam_kernel<<<blocks_for(arrays.numel), kThreads, 0, stream>>>(step, arrays, gradient, out);
+  return with_type(arrays.gradient_dtype, [&](auto gradient_type) {
+    return with_type(arrays.weights_dtype, [&](auto out_type) {
+      using Gradient = decltype(gradient_type);
+      using Out = decltype(out_type);
+      return launch<adam_kernel<Gradient, Out>>(blocks_for(arrays.numel), kThreads, stream, step, arrays,
+                                                static_cast<const Gradient*>(arrays.gradient),
+                                                static_cast<Out*>(arrays.weights_out));
     });
   });
-  return cudaGetLastError();
 }
 
 cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
                        cudaStream_t stream) {
-  with_type(dtype, [&](auto type) {
-    const auto* typed = static_cast<const decltype(type)*>(values);
-    accumulate_kernel<<<blocks_for(numel), kThreads, 0, stream>>>(sum, typed, numel, restart);
+  return with_type(dtype, [&](auto type) {
+    using T = decltype(type);
+    return launch<accumulate_kernel<T>>(blocks_for(numel), kThreads, stream, sum,
+                                        static_cast<const T*>(values), numel, restart);
   });
-  return cudaGetLastError();
 }
 
 cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* result,
                          cudaStream_t stream) {
   if (const cudaError_t error = cudaMemsetAsync(result, 0, sizeof *result, stream)) return error;
-  with_type(dtype, [&](auto type) {
-    const auto* typed = static_cast<const decltype(type)*>(values);
-    squared_norm_kernel<<<blocks_for(numel), kThreads, 0, stream>>>(typed, numel, result);
+  return with_type(dtype, [&](auto type) {
+    using T = decltype(type);
+    return launch<squared_norm_kernel<T>>(blocks_for(numel), kThreads, stream, static_cast<const T*>(values),
+                                          numel, result);
   });
-  return cudaGetLastError();
 }
 
 }  // namespace strain::cuda

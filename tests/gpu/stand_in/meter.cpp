@@ -9,7 +9,7 @@
 #include <ctime>
 #include <fstream>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/stand_in/ledger.h"
 
 namespace {
 
@@ -28,12 +28,12 @@ void write_step() {
   cudaGetDevice(&device);
   const auto memory =
       c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(static_cast<c10::DeviceIndex>(device));
-  dry::Totals totals = dry::totals();
+  stand_in::Totals totals = stand_in::totals();
   totals["peak_allocated_bytes"] = memory.allocated_bytes.front().peak;
   totals["peak_reserved_bytes"] = memory.reserved_bytes.front().peak;
   totals["clock_ns"] = nanoseconds(CLOCK_MONOTONIC);
   totals["processor_ns"] = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
-  std::ofstream(file, std::ios::app) << dry::json_line(totals);
+  std::ofstream(file, std::ios::app) << stand_in::json_line(totals);
 }
 
 }  // namespace

@@ -7,8 +7,11 @@
 #include <numeric>
 #include <string>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
-#include "tests/gpu/dry_cuda/trace.h"
+#include "tests/gpu/stand_in/dry/read_back.h"
+#include "tests/gpu/stand_in/entry.h"
+#include "tests/gpu/stand_in/ledger.h"
+#include "tests/gpu/stand_in/regions.h"
+#include "tests/gpu/stand_in/trace.h"
 
 struct ncclComm {
   int ranks;
@@ -47,23 +50,24 @@ size_t element_bytes(ncclDataType_t type) {
 ncclResult_t collective(const char* total, const void* whole, const void* shard, size_t shard_bytes,
                         ncclComm ranks) {
   const size_t whole_bytes = shard_bytes * ranks.ranks;
-  dry::count("collectives");
-  dry::count(total, whole_bytes);
+  stand_in::count("collectives");
+  stand_in::count(total, whole_bytes);
   if (shard_bytes == 0) return ncclSuccess;
   const auto first = reinterpret_cast<uintptr_t>(whole);
   const auto part = reinterpret_cast<uintptr_t>(shard);
   const bool apart = part + shard_bytes <= first || part >= first + whole_bytes;
-  const bool valid = dry::on_device(whole, whole_bytes) && dry::on_device(shard, shard_bytes) &&
+  const bool valid = stand_in::on_device(whole, whole_bytes) && stand_in::on_device(shard, shard_bytes) &&
                      (apart || part == first + ranks.rank * shard_bytes);
   return valid ? ncclSuccess : ncclInvalidArgument;
 }
 
 // The name holds all that ranks must agree on, as in "all_gather/2048/type9".
-void trace(const char* operation, size_t count, ncclDataType_t type, dry::Use sent, dry::Use received,
-           cudaStream_t stream) {
+void trace(const char* operation, size_t count, ncclDataType_t type, stand_in::Use sent,
+           stand_in::Use received, cudaStream_t stream) {
   received.writes = true;
-  dry::trace(stream, "collective", operation + ("/" + std::to_string(count)) + "/type" + std::to_string(type),
-             {sent, received});
+  stand_in::trace(stream, "collective",
+                  operation + ("/" + std::to_string(count)) + "/type" + std::to_string(type),
+                  {sent, received});
 }
 
 // One once the script has run out. With zero, an evaluation's loss over its count of labels would not be
@@ -111,7 +115,7 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, n
                            ncclRedOp_t, ncclComm_t, cudaStream_t stream) {
   const size_t bytes = count * element_bytes(datatype);
   trace("all_reduce", count, datatype, {sendbuff, bytes}, {recvbuff, bytes}, stream);
-  if (datatype == ncclFloat64) dry::script_read_back(recvbuff, next_sum());
+  if (datatype == ncclFloat64) stand_in::script_read_back(recvbuff, next_sum());
   return collective("all_reduce_bytes", sendbuff, recvbuff, bytes, {1, 0});
 }
 

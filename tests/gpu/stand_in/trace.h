@@ -17,7 +17,7 @@
 #include <string_view>
 #include <vector>
 
-namespace dry {
+namespace stand_in {
 
 struct Use {
   const void* start;
@@ -38,4 +38,4 @@ void trace_operator_kernel(cudaStream_t stream, std::string_view name);
 size_t issued();
 bool has_launched_kernels();
 
-}  // namespace dry
+}  // namespace stand_in

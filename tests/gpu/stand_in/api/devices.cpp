@@ -1,5 +1,5 @@
-// Eight A100s, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says. DRY_CUDA_CAPABILITY=75
-// makes them older, and DRY_CUDA_DRIVER=11040 their driver.
+// Eight GPUs, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says. FAKE_GPU_DRIVER=11040
+// gives them an older driver.
 #include <cuda.h>
 #include <dlfcn.h>
 
@@ -7,7 +7,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/stand_in/entry.h"
+#include "tests/gpu/stand_in/model.h"
 
 namespace {
 
@@ -16,23 +17,21 @@ constexpr int kDevices = 8;
 thread_local int current_device = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 
-int setting(const char* name, int usual) {
-  const char* given = std::getenv(name);
-  return given == nullptr ? usual : std::atoi(given);
-}
+int driver_version() { return static_cast<int>(stand_in::setting("FAKE_GPU_DRIVER", CUDART_VERSION)); }
 
 cudaDeviceProp properties_of(int device) {
+  const stand_in::Model& model = stand_in::model();
   cudaDeviceProp p{};
-  std::snprintf(p.name, sizeof p.name, "dry run (A100 40GB)");
+  std::snprintf(p.name, sizeof p.name, "stand-in %s", model.name);
   // The nodes of a test cluster may share a host name.
   if (const char* node = std::getenv("SLURMD_NODENAME"))
     std::snprintf(p.uuid.bytes, sizeof p.uuid.bytes - 1, "%s", node);
   p.uuid.bytes[sizeof p.uuid.bytes - 1] = static_cast<char>(device);
   p.pciBusID = device + 1;
-  p.major = setting("DRY_CUDA_CAPABILITY", 80) / 10;
-  p.minor = setting("DRY_CUDA_CAPABILITY", 80) % 10;
-  p.totalGlobalMem = dry::kDeviceBytes;
-  p.multiProcessorCount = 108;
+  p.major = model.capability / 10;
+  p.minor = model.capability % 10;
+  p.totalGlobalMem = model.memory_bytes;
+  p.multiProcessorCount = model.multiprocessors;
   p.warpSize = 32;
   p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = 1024;
   p.maxThreadsDim[2] = 64;
@@ -42,9 +41,9 @@ cudaDeviceProp properties_of(int device) {
   p.maxGridSize[1] = p.maxGridSize[2] = 65535;
   p.regsPerBlock = p.regsPerMultiprocessor = 65536;
   p.sharedMemPerBlock = 48 << 10;
-  p.sharedMemPerBlockOptin = 163 << 10;
-  p.sharedMemPerMultiprocessor = 164 << 10;
-  p.l2CacheSize = 40 << 20;
+  p.sharedMemPerBlockOptin = model.shared_bytes - 1024;
+  p.sharedMemPerMultiprocessor = model.shared_bytes;
+  p.l2CacheSize = model.cache_bytes;
   return p;
 }
 
@@ -52,6 +51,8 @@ size_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
   switch (attribute) {
     case cudaDevAttrComputeCapabilityMajor:
       return p.major;
+    case cudaDevAttrComputeCapabilityMinor:
+      return p.minor;
     case cudaDevAttrMultiProcessorCount:
       return p.multiProcessorCount;
     case cudaDevAttrMaxGridDimX:
@@ -71,7 +72,7 @@ size_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
 
 }  // namespace
 
-cudaError_t dry::fail(cudaError_t error) { return last_error = error; }
+cudaError_t stand_in::fail(cudaError_t error) { return last_error = error; }
 
 SUCCEEDS(cuInit);
 SUCCEEDS(cuCtxSetCurrent);
@@ -82,13 +83,12 @@ cudaError_t cudaPeekAtLastError() { return last_error; }
 cudaError_t cudaGetLastError() { return std::exchange(last_error, cudaSuccess); }
 
 cudaError_t cudaDriverGetVersion(int* driverVersion) {
-  *driverVersion = setting("DRY_CUDA_DRIVER", CUDART_VERSION);
+  *driverVersion = driver_version();
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (setting("DRY_CUDA_DRIVER", CUDART_VERSION) / 1000 < CUDART_VERSION / 1000)
-    return cudaErrorInsufficientDriver;
+  if (driver_version() / 1000 < CUDART_VERSION / 1000) return cudaErrorInsufficientDriver;
   *count = kDevices;
   return cudaSuccess;
 }
@@ -99,7 +99,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= kDevices) return dry::fail(cudaErrorInvalidDevice);
+  if (device < 0 || device >= kDevices) return stand_in::fail(cudaErrorInvalidDevice);
   current_device = device;
   return cudaSuccess;
 }
@@ -122,7 +122,7 @@ cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
 cudaError_t cudaDeviceGetByPCIBusId(int* device, const char* pciBusId) {
   int bus = 0;
   if (std::sscanf(pciBusId, "0000:%d:00.0", &bus) != 1 || bus < 1 || bus > kDevices)
-    return dry::fail(cudaErrorInvalidDevice);
+    return stand_in::fail(cudaErrorInvalidDevice);
   *device = bus - 1;
   return cudaSuccess;
 }
@@ -136,7 +136,7 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr,
 }
 
 CUresult cuCtxGetCurrent(CUcontext* pctx) {
-  static auto* context = dry::new_handle<CUcontext>();
+  static auto* context = stand_in::new_handle<CUcontext>();
   *pctx = context;
   return CUDA_SUCCESS;
 }

@@ -5,12 +5,12 @@
 #include <ATen/core/ivalue.h>
 #include <ATen/record_function.h>
 
-#include "tests/gpu/dry_cuda/trace.h"
+#include "tests/gpu/stand_in/trace.h"
 
 namespace {
 
 // From the first element to the last, with any gaps.
-void add(dry::Uses& uses, const c10::IValue& value, bool writes) {
+void add(stand_in::Uses& uses, const c10::IValue& value, bool writes) {
   if (value.isList()) {
     for (const c10::IValue& element : value.toListRef()) add(uses, element, writes);
   }
@@ -23,18 +23,18 @@ void add(dry::Uses& uses, const c10::IValue& value, bool writes) {
 }
 
 std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& call) {
-  dry::Uses uses;
+  stand_in::Uses uses;
   if (const auto schema = call.operator_schema()) {
     for (size_t i = 0; i < call.inputs().size(); ++i) {
       const c10::AliasInfo* alias = schema->arguments().at(i).alias_info();
       add(uses, call.inputs()[i], alias != nullptr && alias->isWrite());
     }
   }
-  dry::enter_operator(std::move(uses));
+  stand_in::enter_operator(std::move(uses));
   return nullptr;
 }
 
-void leave(const at::RecordFunction&, at::ObserverContext*) { dry::leave_operator(); }
+void leave(const at::RecordFunction&, at::ObserverContext*) { stand_in::leave_operator(); }
 
 [[gnu::constructor]] void observe_operators() {
   at::addGlobalCallback(

@@ -1,11 +1,13 @@
+#include "tests/gpu/stand_in/ledger.h"
+
 #include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <string>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/stand_in/entry.h"
 
-namespace dry {
+namespace stand_in {
 namespace {
 
 struct Ledger {
@@ -13,11 +15,7 @@ struct Ledger {
   Totals totals;
 };
 
-// Never destroyed: other libraries call in from their own static destructors.
-Ledger& ledger() {
-  static auto* one = new Ledger;
-  return *one;
-}
+Ledger& ledger() { return the<Ledger>(); }
 
 [[gnu::destructor]] void write_totals() {
   const char* file = std::getenv("DRY_CUDA_TOTALS");
@@ -45,4 +43,4 @@ std::string json_line(const Totals& totals) {
   return "{" + line + "}\n";
 }
 
-}  // namespace dry
+}  // namespace stand_in

@@ -1,8 +1,10 @@
 // cuBLASLt's descriptors are left to the real library, which needs no device for them.
 #include <cublasLt.h>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
-#include "tests/gpu/dry_cuda/trace.h"
+#include "tests/gpu/stand_in/device.h"
+#include "tests/gpu/stand_in/entry.h"
+#include "tests/gpu/stand_in/ledger.h"
+#include "tests/gpu/stand_in/trace.h"
 
 namespace {
 
@@ -10,15 +12,16 @@ namespace {
 thread_local cudaStream_t handle_stream = nullptr;
 
 cublasStatus_t multiply(cudaStream_t stream, const char* name) {
-  dry::count("matrix_products");
-  dry::trace_operator_kernel(stream, name);
+  stand_in::count("matrix_products");
+  stand_in::trace_operator_kernel(stream, name);
+  stand_in::device::launch_library_kernel(name, stream);
   return CUBLAS_STATUS_SUCCESS;
 }
 
 }  // namespace
 
-#define MULTIPLIES(name)                                     \
-  DRY_ENTRY(name) { return multiply(handle_stream, #name); } \
+#define MULTIPLIES(name)                                 \
+  ENTRY(name) { return multiply(handle_stream, #name); } \
   static_assert(true)
 
 SUCCEEDS(cublasDestroy_v2);
@@ -37,7 +40,7 @@ MULTIPLIES(cublasSgemv_v2);
 extern "C" {
 
 cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
-  *handle = dry::new_handle<cublasHandle_t>();
+  *handle = stand_in::new_handle<cublasHandle_t>();
   return CUBLAS_STATUS_SUCCESS;
 }
 

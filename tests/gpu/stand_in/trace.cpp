@@ -1,4 +1,4 @@
-#include "tests/gpu/dry_cuda/trace.h"
+#include "tests/gpu/stand_in/trace.h"
 
 #include <unistd.h>
 
@@ -6,9 +6,10 @@
 #include <cstdlib>
 #include <string>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/stand_in/entry.h"
+#include "tests/gpu/stand_in/regions.h"
 
-namespace dry {
+namespace stand_in {
 namespace {
 
 thread_local std::vector<Uses> operators;
@@ -48,4 +49,4 @@ void trace_operator_kernel(cudaStream_t stream, std::string_view name) {
 size_t issued() { return work_count; }
 bool has_launched_kernels() { return launched; }
 
-}  // namespace dry
+}  // namespace stand_in

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "tests/gpu/dry_cuda/dry_cuda.h"
+#include "tests/gpu/stand_in/entry.h"
 
 namespace {
 
@@ -54,7 +54,7 @@ pmix_value_t value_of(pmix_rank_t rank, std::string_view key) {
 SUCCEEDS(PMIx_Abort);
 SUCCEEDS(PMIx_Commit);
 SUCCEEDS(PMIx_Finalize);
-DRY_ENTRY(PMIx_Fence_nb) { return PMIX_OPERATION_SUCCEEDED; }
+ENTRY(PMIx_Fence_nb) { return PMIX_OPERATION_SUCCEEDED; }
 
 extern "C" {
 

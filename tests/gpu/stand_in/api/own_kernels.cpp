@@ -1,0 +1,83 @@
+#include "tests/gpu/stand_in/api/own_kernels.h"
+
+#include "trainer/kernels/element.h"
+#include "trainer/kernels/rows.h"
+
+namespace stand_in {
+namespace {
+
+template <class T>
+T argument(void** arguments, int index) {
+  return *static_cast<T*>(arguments[index]);
+}
+
+// Those of trainer/kernels/cuda/rows.cu.
+Uses row_uses(std::string_view name, void** arguments) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
+  const auto rows = argument<strain::Rows>(arguments, 0);
+  const size_t count = rows.count, element = element_bytes(rows.dtype), bytes = count * rows.width * element;
+  Uses uses;
+  const auto add = [&](const void* start, size_t size, bool writes) {
+    if (start != nullptr) uses.push_back({start, size, writes});
+  };
+  const auto add_keys = [&](const strain::Dropout& dropout) {
+    if (dropout.rate > 0) uses.push_back({dropout.gpu_row_keys, 8 * count, false});
+  };
+  if (has("DropoutAdd")) {
+    const auto k = argument<strain::DropoutAdd>(arguments, 0);
+    uses = {{k.x, bytes, false}, {k.y, bytes, true}};
+    add(k.residual, bytes, false);
+    add_keys(k.dropout);
+  } else if (has("Activate")) {
+    const auto k = argument<strain::Activate>(arguments, 0);
+    const size_t input_bytes = k.activation.gated ? 2 * bytes : bytes;
+    uses = {{k.x, input_bytes, false}};
+    add(k.y, bytes, true);
+    add(k.dy, bytes, false);
+    add(k.dx, input_bytes, true);
+    add_keys(k.dropout);
+  } else if (has("Rotate")) {
+    const auto k = argument<strain::Rotate>(arguments, 0);
+    const size_t turn_bytes = 4 * count * k.half;
+    uses = {{k.x, bytes, false},
+            {k.y, bytes, true},
+            {k.cosines, turn_bytes, false},
+            {k.sines, turn_bytes, false}};
+  } else {
+    const auto k = argument<strain::CrossEntropy>(arguments, 0);
+    uses = {{k.logits, count * k.stride * element, true},
+            {k.labels, 8 * count, false},
+            {k.losses, 8 * count, true}};
+  }
+  return uses;
+}
+
+}  // namespace
+
+Uses own_uses(std::string_view name, void** arguments) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
+  const auto array = [&](int index, size_t bytes, bool writes) {
+    return Use{argument<void*>(arguments, index), bytes, writes};
+  };
+  if (has("row_kernel")) return row_uses(name, arguments);
+  if (has("adam_kernel")) {
+    const auto arrays = argument<strain::AdamArrays>(arguments, 1);
+    const size_t numel = arrays.numel;
+    return {{arrays.master, 4 * numel, true},
+            {arrays.mean, 4 * numel, true},
+            {arrays.variance, 4 * numel, true},
+            array(2, numel * element_bytes(arrays.gradient_dtype), false),
+            array(3, numel * element_bytes(arrays.weights_dtype), true)};
+  }
+  const size_t value_bytes = has("_kernelIfE") ? 4 : 2;  // <float>
+  if (has("accumulate_kernel")) {
+    const auto numel = argument<size_t>(arguments, 2);
+    return {array(0, 4 * numel, true), array(1, value_bytes * numel, false)};
+  }
+  if (has("squared_norm_kernel")) {
+    return {array(0, value_bytes * argument<size_t>(arguments, 1), false), array(2, sizeof(double), true)};
+  }
+  return {};
+}
+
+}  // namespace stand_in

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "tests/gpu/stand_in/trace.h"
+
+namespace stand_in {
+
+// The memory that a launch of one of strain's kernels reads and writes. `name` is the mangled one.
+Uses own_uses(std::string_view name, void** arguments);
+
+}  // namespace stand_in

@@ -1,0 +1,34 @@
+// The stand-in GPU is a library for LD_PRELOAD that takes the place of the CUDA runtime, cuBLAS and NCCL. The
+// entry points in api/ check, count and trace each call, and then hand its work to the functions below.
+// dry/ defines them to run nothing, and computing/ to give real values. A call that api/ does not cover
+// reaches the real library, which has no device. See docs/stand-in.md.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+namespace stand_in::device {
+
+// Called as LibTorch's CUDA library loads, for each of its kernels.
+void prepare_for_aten();
+
+// Takes fresh pages. Those of the device can be neither read nor written yet.
+void prepare_memory(void* start, size_t bytes);
+
+void copy(void* to, const void* from, size_t bytes, cudaStream_t stream);
+void fill(void* start, int value, size_t bytes, cudaStream_t stream);
+
+// A kernel of strain's, by its mangled name.
+void launch_own_kernel(const char* name, dim3 grid, dim3 block, void** arguments, cudaStream_t stream);
+
+// A kernel of ATen's, or a call of cuBLAS.
+void launch_library_kernel(const char* name, cudaStream_t stream);
+
+// An event stands for the stream's work up to its latest record. One that was never recorded has passed.
+void record(const void* event, cudaStream_t stream);
+void wait(cudaStream_t stream, const void* event);
+void synchronize(const void* event);
+bool has_passed(const void* event);
+
+}  // namespace stand_in::device
