@@ -1,0 +1,105 @@
+// CUDA operators whose values the operator of the same name on the CPU cannot give.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/TensorOperators.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/rand.h>
+#include <ATen/ops/randperm.h>
+
+#include <array>
+#include <cfloat>
+#include <map>
+#include <random>
+
+#include "tests/gpu/stand_in/computing/aten/attention.h"
+#include "tests/gpu/stand_in/computing/aten/call.h"
+#include "tests/gpu/stand_in/computing/scheduler.h"
+
+namespace stand_in {
+namespace {
+
+using at::Tensor;
+
+// As [rows, the normalized elements].
+Tensor as_rows(const Call& call, std::string_view name) {
+  return call.tensor(name).reshape({-1, c10::multiply_integers(call["normalized_shape"].toIntVector())});
+}
+
+Tensor times_weight(const Call& call, const Tensor& rows) {
+  const Tensor weight = call.tensor("weight");
+  return weight.defined() ? rows * weight.flatten() : rows;
+}
+
+Stack rms_norm(const Call& call) {
+  const Tensor x = as_rows(call, "input");
+  const double epsilon = call["eps"].toOptional<double>().value_or(FLT_EPSILON);
+  const Tensor inverse = (x.square().mean(1, true) + epsilon).rsqrt();
+  return {times_weight(call, x * inverse), inverse};
+}
+
+Stack rms_norm_backward(const Call& call) {
+  const Tensor inverse = call.tensor("rstd").reshape({-1, 1}), unit = as_rows(call, "input") * inverse;
+  const Tensor dy = as_rows(call, "grad_out"), d_unit = times_weight(call, dy);
+  return {(d_unit - unit * (d_unit * unit).mean(1, true)) * inverse, (dy * unit).sum(0)};
+}
+
+// The product of 16-bit matrices, added to an fp32 one.
+Stack add_wide_product(const Call& call) {
+  call.tensor("out").copy_(call.tensor("self").addmm(call.tensor("mat1"), call.tensor("mat2"),
+                                                     call["beta"].toScalar(), call["alpha"].toScalar()));
+  return {};
+}
+
+// The CPU's lack `half_to_float`, which the widening has done already.
+Stack softmax(const Call& call) { return {call.tensor("self").softmax(call["dim"].toInt())}; }
+Stack log_softmax(const Call& call) { return {call.tensor("self").log_softmax(call["dim"].toInt())}; }
+
+Stack index_add(const Call& call) {
+  const int64_t axis = call["dim"].toInt();
+  const Tensor index = call.tensor("index"), order = call.order_of_sum(index.numel());
+  call.tensor("self").index_add_(axis, index.index_select(0, order),
+                                 call.tensor("source").index_select(axis, order), call["alpha"].toScalar());
+  return {};
+}
+
+// The CPU's takes no generator, and so would ignore the GPU's seed.
+Stack dropout(const Call& call) {
+  const Tensor x = call.tensor("input");
+  const double rate = call["p"].toDouble();
+  const Tensor kept = at::rand(x.sizes(), call.random.host_generator()) >= rate;
+  return {x * kept / (1 - rate), kept};
+}
+
+const std::map<std::string, Definition> kDefinitions{
+    {"aten::_efficient_attention_backward", efficient_attention_backward},
+    {"aten::_efficient_attention_forward", efficient_attention},
+    {"aten::_flash_attention_backward", flash_attention_backward},
+    {"aten::_flash_attention_forward", flash_attention},
+    {"aten::_fused_rms_norm", rms_norm},
+    {"aten::_fused_rms_norm_backward", rms_norm_backward},
+    {"aten::_log_softmax", log_softmax},
+    {"aten::_softmax", softmax},
+    {"aten::addmm.dtype_out", add_wide_product},
+    {"aten::index_add_", index_add},
+    {"aten::native_dropout", dropout},
+};
+
+}  // namespace
+
+at::Generator RandomState::host_generator() const {
+  // The host's generator uses only the low 32 bits of its seed.
+  std::seed_seq mixer{seed, seed >> 32, offset};
+  std::array<uint32_t, 1> mixed{};
+  mixer.generate(mixed.begin(), mixed.end());
+  return at::detail::createCPUGenerator(mixed[0]);
+}
+
+Tensor Call::order_of_sum(int64_t count) const {
+  return deterministic ? at::arange(count) : at::randperm(count, at::detail::createCPUGenerator(chance()));
+}
+
+Definition definition_of(const std::string& name) {
+  const auto found = kDefinitions.find(name);
+  return found == kDefinitions.end() ? nullptr : found->second;
+}
+
+}  // namespace stand_in
