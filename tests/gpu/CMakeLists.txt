@@ -16,3 +16,13 @@ if(STRAIN_PMIX)
   strain_test(schedule SOURCES ordering.cpp schedule_test.cpp LIBRARIES fmt::fmt NEEDS dry_aten dry_cuda dry_pmix strain)
   set_source_files_properties(ordering.cpp PROPERTIES COMPILE_OPTIONS -O1)
 endif()
+
+strain_test(gpu_kernels SOURCES kernels_test.cpp LIBRARIES sanitized_kernels strain_kernels
+  PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+if(STRAIN_PMIX AND STRAIN_MPI)
+  add_library(strain_test_tiny_models STATIC tiny_models.cpp)
+  target_link_libraries(strain_test_tiny_models PUBLIC fmt::fmt nlohmann_json::nlohmann_json strain_test_support)
+  add_dependencies(strain_test_tiny_models computing_cuda strain)
+  strain_test(gpu_values SOURCES stand_in_test.cpp values_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda forgetful)
+endif()

@@ -21,12 +21,14 @@ stand_in(dry_cuda dry/device.cpp dry/read_back.cpp)
 target_link_libraries(dry_cuda PRIVATE stand_in_api)
 
 add_subdirectory(computing)
+stand_in(forgetful forgetful.cpp)
 
 stand_in(dry_aten trace_aten.cpp)
 target_link_libraries(dry_aten PRIVATE LibTorch::cpu)
 
 stand_in(dry_meter meter.cpp)
 target_link_libraries(dry_meter PRIVATE LibTorch::cpu)
+target_link_options(dry_meter PRIVATE LINKER:--as-needed)  # it needs only c10, and shells load it too
 add_dependencies(dry_cuda dry_meter)  # they are built as a pair
 
 if(STRAIN_PMIX)

@@ -1,6 +1,7 @@
 // Preloaded before dry_cuda, this appends a line of JSON to the file DRY_CUDA_STEPS at the end of each
 // training step: the totals so far, the clocks, and the peaks of ATen's allocator. A step of strain ends with
-// its one all-reduce in fp64. Any other program calls dry_end_step(), first before it uses NCCL.
+// its one all-reduce in fp64. Any other program calls dry_end_step(), first before it uses NCCL. At exit it
+// adds the peaks to the process's totals.
 #include <c10/core/CachingDeviceAllocator.h>
 #include <dlfcn.h>
 #include <nccl.h>
@@ -21,16 +22,31 @@ size_t nanoseconds(clockid_t clock) {
   return time.tv_sec * size_t{1'000'000'000} + time.tv_nsec;
 }
 
-void write_step() {
-  const char* file = std::getenv("DRY_CUDA_STEPS");
-  if (file == nullptr) return;
+stand_in::Totals allocator_peaks() {
   int device = 0;
   cudaGetDevice(&device);
   const auto memory =
       c10::getDeviceAllocator(c10::kCUDA)->getDeviceStats(static_cast<c10::DeviceIndex>(device));
+  return {{"peak_allocated_bytes", memory.allocated_bytes.front().peak},
+          {"peak_reserved_bytes", memory.reserved_bytes.front().peak}};
+}
+
+// The main thread's objects are destroyed first at exit, while ATen's allocator still exists.
+thread_local struct PeaksAtExit {
+  ~PeaksAtExit() {
+    const bool has_allocator = dlopen("libc10_cuda.so", RTLD_NOW | RTLD_NOLOAD) != nullptr;
+    if (!has_allocator || !c10::getDeviceAllocator(c10::kCUDA)->initialized()) return;
+    for (const auto& [name, bytes] : allocator_peaks()) stand_in::count(name, bytes);
+  }
+} peaks_at_exit;
+
+[[gnu::constructor]] void await_exit() { static_cast<void>(&peaks_at_exit); }
+
+void write_step() {
+  const char* file = std::getenv("DRY_CUDA_STEPS");
+  if (file == nullptr) return;
   stand_in::Totals totals = stand_in::totals();
-  totals["peak_allocated_bytes"] = memory.allocated_bytes.front().peak;
-  totals["peak_reserved_bytes"] = memory.reserved_bytes.front().peak;
+  totals.merge(allocator_peaks());
   totals["clock_ns"] = nanoseconds(CLOCK_MONOTONIC);
   totals["processor_ns"] = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
   std::ofstream(file, std::ios::app) << stand_in::json_line(totals);

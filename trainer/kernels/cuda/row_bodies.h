@@ -1,5 +1,4 @@
-// What one team of threads does to one row. On a GPU the team is a block; the tests run the same code on the
-// host's threads, against the CPU's kernels.
+// What one team of threads does to one row. The team is a block of rows.cu.
 //
 // A team has `member` and `size`, and max(x) and sum(x), which all members call and which give all the same.
 // A member moves N elements at a time.

@@ -1,20 +1,30 @@
 find_package(Boost REQUIRED CONFIG COMPONENTS context)
 
-# Adds strain's own .cu files to a target of this folder, compiled for the host.
+add_library(host_grid STATIC host_cuda/grid.cpp)
+target_include_directories(host_grid SYSTEM PUBLIC ${cuda_headers})
+target_compile_options(host_grid PRIVATE -O2 -ftls-model=initial-exec)
+target_link_libraries(host_grid PRIVATE Boost::context Threads::Threads)
+
+# host_kernels(NAME OPTIONS...) compiles strain's own .cu files for the host.
 get_target_property(kernels strain_cuda_kernels SOURCES)
 list(TRANSFORM kernels PREPEND ${PROJECT_SOURCE_DIR}/trainer/kernels/)
-set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX
-  COMPILE_OPTIONS "-include;tests/gpu/stand_in/computing/host_cuda/builtins.h;-Wno-unknown-pragmas")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 function(host_kernels name)
-  add_library(${name} OBJECT host_cuda/grid.cpp ${kernels})
+  add_library(${name} OBJECT ${kernels})
   target_include_directories(${name} BEFORE PRIVATE host_cuda/include)
-  target_include_directories(${name} SYSTEM PUBLIC ${cuda_headers})
-  target_link_libraries(${name} PUBLIC Boost::context Threads::Threads)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF CXX_VISIBILITY_PRESET hidden)
+  target_compile_options(${name} PRIVATE ${ARGN} -Wno-unknown-pragmas
+    -include tests/gpu/stand_in/computing/host_cuda/builtins.h)
+  target_link_libraries(${name} PUBLIC host_grid)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-host_kernels(host_kernels)
-target_compile_options(host_kernels PRIVATE -O2 -ftls-model=initial-exec)
+# Hidden, so that they cannot take the place of the program's own functions of the same names.
+host_kernels(host_kernels -O2 -ftls-model=initial-exec -fvisibility=hidden)
+
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+host_kernels(sanitized_kernels ${sanitizers} -g1)
+target_link_options(sanitized_kernels INTERFACE ${sanitizers})
+set_target_properties(sanitized_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp ../dry/read_back.cpp)
 target_link_libraries(computing_cuda PRIVATE stand_in_api host_kernels ${CMAKE_DL_LIBS})

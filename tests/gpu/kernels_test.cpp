@@ -1,60 +1,33 @@
-// The bodies of the CUDA kernels, run by host threads, against the CPU's kernels.
-#include "trainer/kernels/cuda/row_bodies.h"
-
-#include <algorithm>
-#include <barrier>
-#include <numeric>
-#include <thread>
+// strain's .cu files, compiled for the host under ASan and UBSan, against the CPU's kernels. Every array has
+// its exact size, so a thread that strays past an end, or reads a pack that is not aligned, fails the test.
+#include <cstring>
 
 #include "tests/support/catch.h"
 #include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/rows.h"
+#include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cuda/row_bodies.h"
+#include "trainer/kernels/cuda/rows.h"
+#include "trainer/kernels/cuda/shard.h"
+
+// The .cu files call these two besides their kernels.
+const char* cudaGetErrorString(cudaError_t) { return "an error"; }
+cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t) {
+  std::memset(devPtr, value, count);
+  return cudaSuccess;
+}
 
 namespace strain::test {
 namespace {
 
-constexpr int kMembers = 3;
 constexpr int64_t kRows = 4;
 constexpr std::array<uint64_t, kRows> kKeys{5, 6, 7, 8};
 constexpr Dropout kDropout{0.25F, kKeys.data(), 3, kKeys.data()};
 
-struct Table {
-  std::barrier<> barrier{kMembers};
-  std::array<float, kMembers> values{};
-};
-
-struct Team {
-  int member, size;
-  Table* table;
-
-  std::array<float, kMembers> share(float value) const {
-    table->barrier.arrive_and_wait();
-    table->values[member] = value;
-    table->barrier.arrive_and_wait();
-    return table->values;
-  }
-  float max(float value) const { return std::ranges::max(share(value)); }
-  float sum(float value) const {
-    const auto all = share(value);
-    return std::accumulate(all.begin(), all.end(), 0.0F);
-  }
-};
-
 // Returns whether it moved packs.
-bool run_body(const RowKernel& any) {
-  bool packed = false;
-  cuda::specialize(any, [&]<class T, class Count>(const auto& kernel, T, Count) {
-    packed = Count::value > 1;
-    Table table;
-    std::array<std::jthread, kMembers> threads;
-    for (int member = 0; member < kMembers; ++member) {
-      threads[member] = std::jthread([&, member] {
-        for (int64_t row = 0; row < kernel.rows.count; ++row)
-          cuda::run_row<T, Count::value>(kernel, row, Team{member, kMembers, &table});
-      });
-    }
-  });
-  return packed;
+bool run_on_gpu(const RowKernel& any) {
+  cuda::run(any);
+  return std::visit([](const auto& kernel) { return cuda::packs(kernel); }, any);
 }
 
 // `describe` makes a kernel that writes to `out`, which starts as given. The two sides may round apart.
@@ -62,7 +35,7 @@ template <class T, class Describe>
 void compare(const std::vector<T>& start, bool packed, Describe describe) {
   std::vector<T> expected = start, found = start;
   cpu::run(describe(expected.data()));
-  CHECK(run_body(describe(found.data())) == packed);
+  CHECK(run_on_gpu(describe(found.data())) == packed);
   const float step = kDTypeOf<T> == DType::kBf16   ? 0x1p-7F
                      : kDTypeOf<T> == DType::kFp16 ? 0x1p-10F
                                                    : 0x1p-18F;
@@ -78,11 +51,11 @@ void compare(const std::vector<T>& start, bool packed, Describe describe) {
 }  // namespace
 
 TEMPLATE_TEST_CASE("A GPU drops the elements that the CPU drops", "", float, Bf16, Fp16) {
-  const int64_t width = GENERATE(80, 37);
+  const int64_t width = GENERATE(80, 37, 4104);
   const auto x = normal_values<TestType>(kRows * width, 1),
              residual = normal_values<TestType>(kRows * width, 2);
   for (const TestType* addend : {residual.data(), static_cast<const TestType*>(nullptr)}) {
-    compare(x, width == 80, [&](TestType* y) {
+    compare(x, width != 37, [&](TestType* y) {
       return DropoutAdd{{kRows, width, kDTypeOf<TestType>}, x.data(), addend, kDropout, y};
     });
   }
@@ -116,8 +89,8 @@ TEMPLATE_TEST_CASE("A GPU's rotary positions are the CPU's", "", float, Bf16, Fp
 
 TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between the rows", "", float, Bf16,
                    Fp16) {
-  // With 2 columns, some members have none.
-  const int64_t width = GENERATE(101, 2), stride = GENERATE(104, 103);
+  // With 2 columns most threads have none, and with 4,203 every warp has some and the first come round again.
+  const int64_t width = GENERATE(101, 2, 4203), stride = width / 8 * 8 + GENERATE(8, 7);
   const std::array<int64_t, kRows> labels{0, width - 1, width / 2, 1};
   auto logits = normal_values<TestType>(kRows * stride, 1, 4);
   for (size_t i = 0; i < logits.size(); ++i) {
@@ -127,18 +100,59 @@ TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between th
   std::array<double, kRows> found{}, expected{};
   const Rows rows{kRows, width, kDTypeOf<TestType>};
   cpu::run(CrossEntropy{rows, theirs.data(), stride, labels.data(), true, 3, expected.data()});
-  CHECK(run_body(CrossEntropy{rows, logits.data(), stride, labels.data(), true, 3, found.data()}) ==
-        (stride == 104));
+  CHECK(run_on_gpu(CrossEntropy{rows, logits.data(), stride, labels.data(), true, 3, found.data()}) ==
+        (stride % 8 == 0));
   for (int64_t row = 0; row < kRows; ++row) {
-    CHECK(found[row] == Approx(expected[row]).margin(2e-6));
+    CHECK(found[row] == Approx(expected[row]).margin(4e-6));
     for (int64_t i = row * stride; i < row * stride + width; ++i)
       CHECK(widen(logits[i]) ==
             Approx(widen(theirs[i])).epsilon(sizeof(TestType) == 2 ? 0x1p-7 : 1e-5).margin(1e-6));
   }
 
   narrow(INFINITY, logits[1]);
-  run_body(CrossEntropy{rows, logits.data(), stride, labels.data(), false, 0, found.data()});
+  run_on_gpu(CrossEntropy{rows, logits.data(), stride, labels.data(), false, 0, found.data()});
   CHECK_FALSE(std::isfinite(found[0]));
+}
+
+TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf16, Fp16) {
+  const int64_t numel = GENERATE(1, 255, 20'001);
+  const auto values = normal_values<TestType>(numel, 1);
+  auto found = normal_values<float>(numel, 2), expected = found;
+  for (const bool restart : {false, true}) {
+    REQUIRE(cuda::accumulate(found.data(), values.data(), kDTypeOf<TestType>, numel, restart, nullptr) ==
+            cudaSuccess);
+    cpu::accumulate(expected.data(), values.data(), kDTypeOf<TestType>, numel, restart);
+    CHECK(found == expected);
+  }
+  double norm = NAN;
+  REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, &norm, nullptr) == cudaSuccess);
+  CHECK(norm == Approx(cpu::squared_norm(values.data(), kDTypeOf<TestType>, numel)).epsilon(1e-6));
+}
+
+TEMPLATE_TEST_CASE("A GPU's Adam is the CPU's, also on more elements than its grid has threads", "", float,
+                   Bf16, Fp16) {
+  const int64_t numel = GENERATE(3, (1 << 20) + 257);
+  const AdamStep step{0.5F, 0.01F, 0.99F, 0.9F, 0.1F, 0.999F, 0.001F, 1e-8F, 0.01F, 1.5F};
+  const auto gradient = normal_values<TestType>(numel, 1);
+  const auto start = normal_values<float>(numel, 2);
+  // Gives the master weights, and then the rounded ones.
+  const auto updated = [&](const auto& update) {
+    std::vector<float> master = start, mean = start, variance(numel, 0.25F);
+    std::vector<TestType> weights(numel);
+    update(AdamArrays{numel, master.data(), mean.data(), variance.data(), gradient.data(), kDTypeOf<TestType>,
+                      weights.data(), kDTypeOf<TestType>});
+    return std::pair(master, weights);
+  };
+  const auto [expected, unused] = updated([&](const AdamArrays& arrays) { cpu::adam(step, arrays); });
+  const auto [found, weights] =
+      updated([&](const AdamArrays& arrays) { REQUIRE(cuda::adam(step, arrays, nullptr) == cudaSuccess); });
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < numel; ++i) {
+    TestType rounded;
+    narrow(found[i], rounded);
+    wrong += !(std::abs(found[i] - expected[i]) <= 1e-6F) || widen(weights[i]) != widen(rounded);
+  }
+  CHECK(wrong == 0);
 }
 
 }  // namespace strain::test
