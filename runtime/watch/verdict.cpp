@@ -66,6 +66,11 @@ std::string describe_death(const std::string& name) {
   return name + " has died: it was killed, crashed or ran out of memory.";
 }
 
+std::string describe_stall(const Operation& operation, std::chrono::milliseconds waited) {
+  return fmt::format("{} has made no progress for {:g} s. {} {}", operation.name, seconds(waited),
+                     operation.advice, kHowToWaitLonger);
+}
+
 std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<Presence>& ranks) {
   auto least = std::chrono::milliseconds::max();
   for (const Presence& rank : ranks) {
@@ -73,6 +78,15 @@ std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector
     least = std::min(least, rank.standing->since_busy);
   }
   return least;
+}
+
+int64_t first_unfinished(LaneName lane, int64_t oldest, int64_t latest, const std::vector<Presence>& ranks) {
+  int64_t first = oldest;
+  for (const Presence& rank : ranks) {
+    if (rank.standing && rank.standing->waits_in.empty() && rank.standing->joined[lane] < latest)
+      first = std::max(first, rank.standing->joined[lane] + 1);
+  }
+  return first;
 }
 
 bool all_have_joined(const Overdue& overdue, const std::vector<Presence>& ranks) {

@@ -23,6 +23,9 @@ std::string describe_absence(const std::vector<RankOnHost>& absent, std::chrono:
 
 std::string describe_death(const std::string& name);
 
+// For an operation that involves no other rank.
+std::string describe_stall(const Operation& operation, std::chrono::milliseconds waited);
+
 struct Overdue {
   Operation operation;
   LaneName lane;
@@ -38,6 +41,11 @@ struct Presence {
 
 // How long ago any rank did work that may take any time. Nothing if one did not answer: no work excuses that.
 std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<Presence>& ranks);
+
+// The number of the operation that this rank really waits in, among those from `oldest` to `latest` that it
+// has not seen end. A blocked call into CUDA can hide that one has ended, but a rank that is idle past it
+// shows that it has.
+int64_t first_unfinished(LaneName lane, int64_t oldest, int64_t latest, const std::vector<Presence>& ranks);
 
 bool all_have_joined(const Overdue& overdue, const std::vector<Presence>& ranks);
 

@@ -95,6 +95,7 @@ void Watch::note_parting(const std::string& name, const std::optional<std::strin
 // Time is counted in ticks, so that a job that Slurm suspends has not been waiting meanwhile.
 void Watch::keep_time(const std::stop_token& stop) {
   std::array<Timer, kLaneCount> timers;
+  Timer gpu_timer;
   std::mutex mutex;
   std::condition_variable_any stopping;
   std::unique_lock lock(mutex);
@@ -104,6 +105,7 @@ void Watch::keep_time(const std::stop_token& stop) {
       for (Timer& timer : timers) timer.waited = -kAnswerLimit;
     }
     for (const LaneName name : {kExchanges, kCollectives}) check(name, timers[name]);
+    check_gpu(gpu_timer);
   }
 }
 
@@ -126,7 +128,8 @@ void Watch::check(LaneName name, Timer& timer) {
   if (timer.waited < limit + turn_of(self_.rank)) return;
 
   const std::vector<Presence> ranks = inquire(std::clamp<milliseconds>(limit / 20, kAnswerLimit, 30s));
-  const Overdue overdue{*wait.operation, name, wait.number, limit};
+  const Overdue overdue{*wait.operation, name,
+                        first_unfinished(name, wait.number, lane(name).joined(), ranks), limit};
   const auto since_busy = since_anyone_was_busy(ranks);
   if (lane(name).wait() != wait) return;
   if (since_busy && *since_busy < limit) {
@@ -134,10 +137,23 @@ void Watch::check(LaneName name, Timer& timer) {
   } else if (!wait.operation->connects || !all_have_joined(overdue, ranks)) {
     fail(Trouble::kOwn, describe_hang(overdue, ranks));
   } else if ((timer.connecting += limit) >= patience_.connect) {
-    fail(Trouble::kOwn, describe_hang({*wait.operation, name, wait.number, timer.connecting}, ranks));
+    fail(Trouble::kOwn, describe_hang({*wait.operation, name, overdue.number, timer.connecting}, ranks));
   } else {
     timer.waited = 0ms;
   }
+}
+
+// A pending collective has its own deadline, and the GPU may be waiting for it.
+void Watch::check_gpu(Timer& timer) {
+  const Lane::Wait wait = gpu_.wait();
+  timer.waited += kTick;
+  if (wait != timer.wait || lane(kCollectives).wait().operation != nullptr) timer = {wait};
+  if (wait.operation == nullptr) return;
+  // Set-up may keep the driver busy for long, as when it pins memory, so a short deadline does not apply to
+  // it.
+  const milliseconds longest = std::max(patience_.collective, Patience{}.collective);
+  const milliseconds limit = standing().since_busy < patience_.collective ? longest : patience_.collective;
+  if (timer.waited >= limit) fail(Trouble::kOwn, located(describe_stall(*wait.operation, limit)));
 }
 
 // Empty if the ranks cannot be called.

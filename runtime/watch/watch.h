@@ -38,6 +38,9 @@ class Watch : public Attendance {
   // For a rank that will call fail() once it has done what may make the others fail too.
   void expect_failure() { floor_.claim(Trouble::kOwn, ""); }
 
+  // This rank's own GPU, which must keep moving. No other rank joins this lane.
+  Lane& gpu() { return gpu_; }
+
   // All ranks have agreed to exit, so that none's going is news.
   void stand_down() { standing_down_ = true; }
 
@@ -58,6 +61,7 @@ class Watch : public Attendance {
   void note_parting(const std::string& name, const std::optional<std::string>& farewell);
   void keep_time(const std::stop_token& stop);
   void check(LaneName name, Timer& timer);
+  void check_gpu(Timer& timer);
   std::vector<Presence> inquire(std::chrono::milliseconds patience);
   void wait_for_the_floor(Trouble trouble);
   std::vector<Card> reachable() const;
@@ -66,6 +70,7 @@ class Watch : public Attendance {
   Patience patience_;
   std::function<void()> end_job_;
   Floor floor_;
+  Lane gpu_;
   std::atomic<bool> all_linked_ = false;
   std::atomic<bool> standing_down_ = false;
   std::atomic<bool> failing_ = false;

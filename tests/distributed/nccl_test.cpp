@@ -6,13 +6,16 @@ namespace strain::test {
 namespace {
 
 // Rank 1 is the one that misbehaves, and the deadline is 3 s. See stuck_nccl.cpp for the modes.
-std::string message_of(const Cluster& cluster, const std::string& mode, const std::string& scenario,
-                       const std::string& mishap = "true") {
+Outcome run_stuck(const Cluster& cluster, const std::string& mode, const std::string& scenario) {
   const std::string folder = build_dir() / "tests/lib/";
   const Command env{"env", "LD_PRELOAD=" + folder + "stuck_nccl.so:" + folder + "dry_cuda.so",
-                    "STUCK_NCCL=" + mode, "CONNECT_MS=6000", "MISHAP=" + mishap};
-  return only_message(cluster.run(words("srun -N2 --mpi=pmix") + env + probe({scenario, "1", "3"}),
-                                  {.deadline = std::chrono::seconds(60)}));
+                    "STUCK_NCCL=" + mode, "CONNECT_MS=6000", "MISHAP=true"};
+  return cluster.run(words("srun -N2 --mpi=pmix") + env + probe({scenario, "1", "3"}),
+                     {.deadline = std::chrono::seconds(60)});
+}
+
+std::string message_of(const Cluster& cluster, const std::string& mode, const std::string& scenario) {
+  return only_message(run_stuck(cluster, mode, scenario));
 }
 
 }  // namespace
@@ -28,6 +31,36 @@ TEST_CASE("NCCL's error about a peer yields to that peer's own failure") {
              has("rank 0 on host1: NCCL could not finish a collective"));
   CHECK(message_of(cluster, "error", "throw-midway") == "rank 1 on host2: the disk is on fire.");
   CHECK_THAT(message_of(cluster, "error", "die-midway"), has("rank 1 on host2 has died"));
+}
+
+TEST_CASE("a CUDA call that blocks the monitor's thread does not stop the deadline") {
+  CHECK_THAT(message_of(Cluster(), "query", "stall-midway"),
+             has("all-reduce has waited 3 s for rank 1 on host2 (running, but not there)"));
+}
+
+TEST_CASE("GPUs that all hang between two collectives end the job") {
+  CHECK_THAT(message_of(Cluster(), "compute", "compute"),
+             has(": the GPU's work has made no progress for 3 s"));
+}
+
+TEST_CASE("the monitor tells a driver that hangs from a GPU that has nothing to do", "[full]") {
+  const Cluster cluster;
+  CHECK_THAT(message_of(cluster, "driver", "compute"), has(": the GPU's work has made no progress for 3 s"));
+  CHECK(run_stuck(cluster, "", "rest").status == 0);
+}
+
+TEST_CASE("every other call that can block the monitor or NCCL's end has a deadline", "[full]") {
+  const Cluster cluster;
+  for (const char* mode : {"select", "state"}) {
+    CAPTURE(mode);
+    CHECK_THAT(message_of(cluster, mode, "script-midway"),
+               has("all-reduce has waited 3 s, though every rank"));
+  }
+  for (const char* mode : {"drain", "destroy"}) {
+    CAPTURE(mode);
+    CHECK_THAT(message_of(cluster, mode, "finish"), has("NCCL's end has waited 6 s, though every rank"));
+  }
+  CHECK_THAT(message_of(cluster, "abort", "throw-at-the-end"), has("NCCL's end has waited 6 s"));
 }
 
 TEST_CASE("NCCL has a deadline wherever it can wait", "[full]") {

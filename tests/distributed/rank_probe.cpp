@@ -112,7 +112,8 @@ void miss_exchange(Job& job, bool chosen) {
 
 // The chosen rank meets `mishap` with a collective behind it, while the others wait in the next one. As in
 // training, SIGTERM ends no rank.
-void among_collectives(Job& job, bool chosen, const std::function<void()>& mishap) {
+void among_collectives(Job& job, bool chosen, const std::function<void()>& mishap,
+                       const std::function<void(Device&)>& ending = {}) {
   std::signal(SIGTERM, [](int) {});
   std::unique_ptr<Device> device;
   job.together([&] { device = open_device(job, false); });
@@ -124,7 +125,24 @@ void among_collectives(Job& job, bool chosen, const std::function<void()>& misha
     communicator->all_reduce(&value, device->cuda_ordinal() ? 0 : 1, DType::kFp64);
     communicator->stream().record().wait();
   }
-  print_all(job, "survived");
+  ending ? ending(*device) : print_all(job, "survived");
+}
+
+void finish(Job& job, bool) {
+  among_collectives(job, false, {}, [](Device&) {});
+}
+
+void compute(Job& job, bool) {
+  among_collectives(job, false, {}, [](Device& device) { device.compute().record().wait(); });
+}
+
+// Longer than the deadline, on a GPU that is well.
+void rest(Job& job, bool) {
+  among_collectives(job, false, {}, [](Device&) { std::this_thread::sleep_for(8s); });
+}
+
+void throw_at_the_end(Job& job, bool) {
+  among_collectives(job, false, {}, [](Device&) { throw Error("the disk is on fire."); });
 }
 
 // On a GPU, with nothing to do but be ended.
@@ -182,6 +200,10 @@ int main(int argc, char** argv) {
       {"work-long", work_long},
       {"stop-at-work", stop_at_work},
       {"miss-exchange", miss_exchange},
+      {"compute", compute},
+      {"rest", rest},
+      {"finish", finish},
+      {"throw-at-the-end", throw_at_the_end},
       {"throw-midway", throw_midway},
       {"die-midway", die_midway},
       {"stall-midway", stall_midway},

@@ -3,11 +3,21 @@
 //   issue   the second all-reduce never returns
 //   run     it returns, and never ends on the GPU
 //   error   likewise, and NCCL reports that a peer has gone
+//   query   likewise, and the monitor's cudaEventQuery never returns
+//   select  likewise, and no cudaSetDevice returns from then on
+//   state   likewise, and ncclCommGetAsyncError never returns
+//   compute after the second all-reduce, no event on the default stream passes
+//   driver  after it, recording such an event never returns
+//   drain   the cudaStreamSynchronize before NCCL's end never returns
+//   abort   ncclCommAbort never returns
+//   destroy cudaStreamDestroy never returns
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 #include <nccl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
@@ -18,10 +28,12 @@ namespace {
 
 std::atomic<int> all_reduces = 0;
 
-bool stuck_in(std::string_view mode) {
-  const char* chosen = std::getenv("STUCK_NCCL");
-  return chosen != nullptr && mode == chosen && (mode == "start" || all_reduces >= 2);
+bool chosen(std::string_view mode) {
+  const char* setting = std::getenv("STUCK_NCCL");
+  return setting != nullptr && mode == setting;
 }
+
+bool stuck_in(std::string_view mode) { return chosen(mode) && all_reduces >= 2; }
 
 std::mutex mutex;
 std::set<cudaEvent_t> stuck_events;
@@ -45,7 +57,7 @@ Function* next(Function& /*ours*/, const char* name) {
 extern "C" {
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
-  hang_if(stuck_in("start"));
+  hang_if(chosen("start"));
   return next(ncclCommInitRank, __func__)(comm, nranks, commId, rank);
 }
 
@@ -57,18 +69,43 @@ ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, n
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t* asyncError) {
+  hang_if(stuck_in("state"));
   *asyncError = stuck_in("error") ? ncclRemoteError : ncclSuccess;
   return ncclSuccess;
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  hang_if(stream == nullptr && stuck_in("driver"));
   const std::scoped_lock lock(mutex);
-  if (stuck_in("run") || stuck_in("error")) stuck_events.insert(event);
+  if (stream == nullptr && stuck_in("compute")) stuck_events.insert(event);
+  if (std::ranges::any_of(std::array{"run", "error", "query", "select", "state"}, stuck_in))
+    stuck_events.insert(event);
   return next(cudaEventRecord, __func__)(event, stream);
 }
 
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  hang_if(chosen("abort"));
+  return next(ncclCommAbort, __func__)(comm);
+}
+
+cudaError_t cudaSetDevice(int device) {
+  hang_if(stuck_in("select"));
+  return next(cudaSetDevice, __func__)(device);
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  hang_if(stuck_in("drain"));
+  return next(cudaStreamSynchronize, __func__)(stream);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  hang_if(stuck_in("destroy"));
+  return next(cudaStreamDestroy, __func__)(stream);
+}
+
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  return is_stuck(event) ? cudaErrorNotReady : next(cudaEventQuery, __func__)(event);
+  hang_if(stuck_in("query"));
+  return is_stuck(event) ? cudaErrorNotReady : cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
