@@ -29,7 +29,7 @@ else()
 endif()
 
 if(STRAIN_WITH_CUDA)
-  target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp nccl/monitor.cpp
+  target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp nccl/group.cpp nccl/monitor.cpp
     nccl/nccl_communicator.cpp)
   set_source_files_properties(nccl/nccl_communicator.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # names as MPI's
   target_link_libraries(strain_runtime PUBLIC strain::cudart PRIVATE strain::nccl)

@@ -1,6 +1,7 @@
 #include "runtime/communicator.h"
 
 #include <algorithm>
+#include <map>
 
 #include "runtime/device.h"
 #include "runtime/error.h"
@@ -19,14 +20,17 @@ class SolitaryCommunicator final : public Communicator {
   int size() const override { return 1; }
   const char* backend() const override { return "none"; }
   Stream& stream() override { return *stream_; }
+  const std::vector<int>& nodes() const override { return nodes_; }
 
   void all_gather(void*, int64_t, DType) override {}
-  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype, Reduction) override {
     stream_->copy(shard, whole, shard_numel * element_bytes(dtype));
   }
   void all_reduce(void*, int64_t, DType) override {}
+  void exchange(std::span<const Message>, std::span<const Message>) override {}
 
  private:
+  std::vector<int> nodes_{0};
   std::unique_ptr<Stream> stream_;
 };
 
@@ -49,13 +53,22 @@ void check_devices(Job& job, const Device& device) {
   });
 }
 
+// Like NCCL, this takes the ranks with one host name for one node.
+std::vector<int> nodes_of_ranks(Job& job) {
+  std::map<std::string, int> numbers;
+  std::vector<int> nodes;
+  for (const std::string& host : job.exchange(job.self().host))
+    nodes.push_back(numbers.emplace(host, numbers.size()).first->second);
+  return nodes;
+}
+
 }  // namespace
 
 std::unique_ptr<Communicator> connect(Job& job, Device& device) {
   check_devices(job, device);
-  if (const auto ordinal = device.cuda_ordinal()) return connect_nccl(job, *ordinal);
+  if (const auto ordinal = device.cuda_ordinal()) return connect_nccl(job, nodes_of_ranks(job), *ordinal);
   if (job.self().size == 1) return std::make_unique<SolitaryCommunicator>(device);
-  return connect_mpi(job);
+  return connect_mpi(job, nodes_of_ranks(job));
 }
 
 }  // namespace strain

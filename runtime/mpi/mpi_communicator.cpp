@@ -22,6 +22,7 @@ constexpr const char* kAdvice = "Check the network between the nodes.";
 constexpr Operation kAllGather{"all-gather", kAdvice};
 constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
 constexpr Operation kAllReduce{"all-reduce", kAdvice};
+constexpr Operation kExchange{"exchange", kAdvice};
 
 // A buffer as one shard per rank, each cut into chunks. The last shards may be short or empty.
 template <class Byte>
@@ -42,7 +43,8 @@ struct Shards {
 
 class MpiCommunicator final : public Communicator {
  public:
-  explicit MpiCommunicator(Job& job) : rank_(job.self().rank), size_(job.self().size), world_(job) {
+  MpiCommunicator(Job& job, std::vector<int> nodes)
+      : rank_(job.self().rank), size_(job.self().size), nodes_(std::move(nodes)), world_(job) {
     stream_->run([this] { world_.start(); });
     stream_->record().wait();
   }
@@ -59,6 +61,7 @@ class MpiCommunicator final : public Communicator {
   int size() const override { return size_; }
   const char* backend() const override { return "mpi"; }
   Stream& stream() override { return *stream_; }
+  const std::vector<int>& nodes() const override { return nodes_; }
 
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
@@ -68,12 +71,13 @@ class MpiCommunicator final : public Communicator {
     });
   }
 
-  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
+                      Reduction reduction) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_->run([=, this] {
       const Waiting waiting(world_.lane(), kReduceScatter);
       reduce(static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
-             static_cast<std::byte*>(shard), dtype);
+             static_cast<std::byte*>(shard), dtype, reduction == Reduction::kMean ? 1.0 / size_ : 1);
     });
   }
 
@@ -84,8 +88,22 @@ class MpiCommunicator final : public Communicator {
     const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
     stream_->run([=, this] {
       const Waiting waiting(world_.lane(), kAllReduce);
-      reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype);
+      reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype, 1);
       gather(whole, bytes, shard_bytes);
+    });
+  }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    stream_->run([this, out = std::vector(sends.begin(), sends.end()),
+                  in = std::vector(receives.begin(), receives.end())] {
+      const Waiting waiting(world_.lane(), kExchange);
+      const auto bytes = [](const Message& message) {
+        return std::span(static_cast<std::byte*>(message.data), message.bytes);
+      };
+      Transfers transfers;
+      for (const Message& message : in) world_.receive(bytes(message), message.peer, transfers);
+      for (const Message& message : out) world_.send(bytes(message), message.peer, transfers);
+      world_.wait(transfers);
     });
   }
 
@@ -119,7 +137,8 @@ class MpiCommunicator final : public Communicator {
     pipeline(shards.rounds(), post, [](int64_t) {});
   }
 
-  void reduce(const std::byte* whole, int64_t bytes, int64_t shard_bytes, std::byte* out, DType dtype) {
+  void reduce(const std::byte* whole, int64_t bytes, int64_t shard_bytes, std::byte* out, DType dtype,
+              double factor) {
     const Shards<const std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kSumRoundBytes)};
     inboxes_.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
     const auto inbox = [&](int64_t round, int peer) {
@@ -136,12 +155,14 @@ class MpiCommunicator final : public Communicator {
       if (mine.empty()) return;
       for (int rank = 0; rank < size_; ++rank)
         terms[rank] = rank == rank_ ? mine.data() : inbox(round, rank).data();
-      sum_in_order(terms, out + round * shards.chunk_bytes, std::ssize(mine) / element_bytes(dtype), dtype);
+      sum_in_order(terms, out + round * shards.chunk_bytes, std::ssize(mine) / element_bytes(dtype), dtype,
+                   factor);
     });
   }
 
   int rank_;
   int size_;
+  std::vector<int> nodes_;
   MpiWorld world_;
   std::array<Transfers, kRoundsInFlight> in_flight_;
   std::vector<std::byte> inboxes_;
@@ -150,6 +171,8 @@ class MpiCommunicator final : public Communicator {
 
 }  // namespace
 
-std::unique_ptr<Communicator> connect_mpi(Job& job) { return std::make_unique<MpiCommunicator>(job); }
+std::unique_ptr<Communicator> connect_mpi(Job& job, std::vector<int> nodes) {
+  return std::make_unique<MpiCommunicator>(job, std::move(nodes));
+}
 
 }  // namespace strain

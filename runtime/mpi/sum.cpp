@@ -41,10 +41,10 @@ struct Piece {
 };
 
 template <class D>
-HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<D> piece) {
+HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<D> piece, double factor) {
   auto total = piece.load(terms[0]);
   for (const std::byte* term : terms.subspan(1)) total = hn::Add(total, piece.load(term));
-  piece.store(total, out);
+  piece.store(hn::Mul(total, hn::Set(D(), static_cast<hn::TFromD<D>>(factor))), out);
 }
 
 using Words = hn::ScalableTag<uint32_t>;
@@ -65,7 +65,7 @@ HWY_INLINE hn::Vec<Words> rounded(hn::Vec<Floats> value) {
   return hn::ShiftRight<16>(hn::Add(hn::Add(bits, odd), hn::Set(Words(), 0x7fff)));
 }
 
-HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<Words> piece) {
+HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<Words> piece, double factor) {
   const auto first = piece.load(terms[0]);
   auto low = lower(first);
   auto high = upper(first);
@@ -74,36 +74,37 @@ HWY_INLINE void sum_piece(Terms terms, std::byte* out, Piece<Words> piece) {
     low = hn::Add(low, lower(pairs));
     high = hn::Add(high, upper(pairs));
   }
-  piece.store(hn::Or(rounded(low), hn::ShiftLeft<16>(rounded(high))), out);
+  const auto times = hn::Set(Floats(), static_cast<float>(factor));
+  piece.store(hn::Or(rounded(hn::Mul(low, times)), hn::ShiftLeft<16>(rounded(hn::Mul(high, times)))), out);
 }
 
 template <class D>
-void sum_pieces(Terms terms, std::byte* out, size_t bytes) {
+void sum_pieces(Terms terms, std::byte* out, size_t bytes, double factor) {
   const size_t step = hn::Lanes(D()) * sizeof(hn::TFromD<D>);
   size_t offset = 0;
-  for (; offset + step <= bytes; offset += step) sum_piece(terms, out, Piece<D>{offset, step});
-  if (offset < bytes) sum_piece(terms, out, Piece<D>{offset, bytes - offset});
+  for (; offset + step <= bytes; offset += step) sum_piece(terms, out, Piece<D>{offset, step}, factor);
+  if (offset < bytes) sum_piece(terms, out, Piece<D>{offset, bytes - offset}, factor);
 }
 
 // Not vectorised: fp16 is for GPUs, and on a CPU only serves to try a configuration out.
-void sum_fp16(Terms terms, std::byte* out, size_t numel) {
+void sum_fp16(Terms terms, std::byte* out, size_t numel, double factor) {
   for (size_t i = 0; i < numel; ++i) {
     float total = 0;
     for (const std::byte* term : terms) total += widen(reinterpret_cast<const Fp16*>(term)[i]);
-    narrow(total, reinterpret_cast<Fp16*>(out)[i]);
+    narrow(total * static_cast<float>(factor), reinterpret_cast<Fp16*>(out)[i]);
   }
 }
 
-void sum(Terms terms, std::byte* out, size_t bytes, DType dtype) {
+void sum(Terms terms, std::byte* out, size_t bytes, DType dtype, double factor) {
   switch (dtype) {
     case DType::kBf16:
-      return sum_pieces<Words>(terms, out, bytes);
+      return sum_pieces<Words>(terms, out, bytes, factor);
     case DType::kFp16:
-      return sum_fp16(terms, out, bytes / sizeof(Fp16));
+      return sum_fp16(terms, out, bytes / sizeof(Fp16), factor);
     case DType::kFp32:
-      return sum_pieces<Floats>(terms, out, bytes);
+      return sum_pieces<Floats>(terms, out, bytes, factor);
     case DType::kFp64:
-      return sum_pieces<hn::ScalableTag<double>>(terms, out, bytes);
+      return sum_pieces<hn::ScalableTag<double>>(terms, out, bytes, factor);
   }
 }
 
@@ -116,8 +117,9 @@ namespace strain {
 
 HWY_EXPORT(sum);
 
-void sum_in_order(std::span<const std::byte* const> terms, std::byte* out, int64_t numel, DType dtype) {
-  HWY_DYNAMIC_DISPATCH(sum)(terms, out, numel * element_bytes(dtype), dtype);
+void sum_in_order(std::span<const std::byte* const> terms, std::byte* out, int64_t numel, DType dtype,
+                  double factor) {
+  HWY_DYNAMIC_DISPATCH(sum)(terms, out, numel * element_bytes(dtype), dtype, factor);
 }
 
 }  // namespace strain

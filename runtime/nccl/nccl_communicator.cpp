@@ -2,8 +2,12 @@
 
 #include <nccl.h>
 
+#include <algorithm>
+
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/error.h"
+#include "runtime/nccl/buffers.h"
+#include "runtime/nccl/group.h"
 #include "runtime/nccl/monitor.h"
 
 namespace strain {
@@ -13,9 +17,7 @@ constexpr const char* kAdvice = "A GPU or the network is stuck; NCCL_DEBUG=INFO 
 constexpr Operation kAllGather{"all-gather", kAdvice};
 constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
 constexpr Operation kAllReduce{"all-reduce", kAdvice};
-constexpr Operation kStart{
-    "NCCL's start", "Check NCCL_SOCKET_IFNAME and the firewall; NCCL_DEBUG=INFO shows what NCCL tries.",
-    true};
+constexpr Operation kExchange{"exchange", kAdvice};
 constexpr Operation kFinish{"NCCL's end", kAdvice, true};
 
 ncclDataType_t nccl_type(DType dtype) {
@@ -32,30 +34,22 @@ ncclDataType_t nccl_type(DType dtype) {
   throw Error("NCCL has no type for {}.", name_of(dtype));
 }
 
-ncclComm_t join(Job& job) {
-  ncclUniqueId id{};
-  job.together([&] {
-    const ncclResult_t status = job.self().rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
-    if (status != ncclSuccess) throw Error("{}", describe_nccl(status, "open its rendezvous"));
-  });
-  job.exchange({id.internal, job.self().rank == 0 ? sizeof id.internal : 0})
-      .front()
-      .copy(id.internal, sizeof id.internal);
-  const Waiting waiting(job.watch().lane(kCollectives), kStart);
-  ncclComm_t comm = nullptr;
-  check_nccl(job.watch(), ncclCommInitRank(&comm, job.self().size, id, job.self().rank), "connect the ranks");
-  return comm;
-}
-
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(Job& job, int ordinal)
+  NcclCommunicator(Job& job, std::vector<int> nodes, int ordinal)
       : self_(job.self()),
+        nodes_(std::move(nodes)),
         watch_(job.watch()),
         monitor_(watch_, ordinal),
         stream_(make_cuda_stream(ordinal)),
-        comm_(join(job)) {
-    monitor_.follow(comm_);
+        world_(join_group(job, std::vector<int>(size()))) {
+    monitor_.follow(world_.comm);
+    // Where NCCL's communicator spans nodes, all messages inside a node share one or two channels, which is a
+    // small part of what NVLink can carry. Where it does not, it takes gigabytes of buffers for them.
+    if (size() > 2 && std::ranges::max(nodes_) + 1 < size()) {
+      node_ = join_group(job, nodes_, kChannelsInsideNode);
+      monitor_.follow(node_->comm);
+    }
   }
 
   ~NcclCommunicator() override {
@@ -65,35 +59,74 @@ class NcclCommunicator final : public Communicator {
     monitor_.stop();
     // The peers will see an abort as an error of their own, before this rank has said why.
     if (!orderly) watch_.expect_failure();
-    orderly ? ncclCommDestroy(comm_) : ncclCommAbort(comm_);
+    if (orderly) {
+      if (node_) ncclCommDestroy(node_->comm);
+      ncclCommDestroy(world_.comm);
+      return;
+    }
+    // An abort waits for its communicator's kernels, which may be queued behind the other's.
+    ncclGroupStart();
+    if (node_) ncclCommAbort(node_->comm);
+    ncclCommAbort(world_.comm);
+    ncclGroupEnd();
   }
 
   int rank() const override { return self_.rank; }
   int size() const override { return self_.size; }
   const char* backend() const override { return "nccl"; }
   Stream& stream() override { return *stream_; }
+  const std::vector<int>& nodes() const override { return nodes_; }
 
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const std::byte* mine = static_cast<std::byte*>(whole) + rank() * shard_numel * element_bytes(dtype);
     issue(kAllGather, [&] {
-      return ncclAllGather(mine, whole, shard_numel, nccl_type(dtype), comm_, stream_->handle());
+      return ncclAllGather(mine, whole, shard_numel, nccl_type(dtype), world_.comm, stream_->handle());
     });
   }
 
-  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
+                      Reduction reduction) override {
     issue(kReduceScatter, [&] {
-      return ncclReduceScatter(whole, shard, shard_numel, nccl_type(dtype), ncclSum, comm_,
+      return ncclReduceScatter(whole, shard, shard_numel, nccl_type(dtype),
+                               reduction == Reduction::kMean ? ncclAvg : ncclSum, world_.comm,
                                stream_->handle());
     });
   }
 
   void all_reduce(void* data, int64_t numel, DType dtype) override {
     issue(kAllReduce, [&] {
-      return ncclAllReduce(data, data, numel, nccl_type(dtype), ncclSum, comm_, stream_->handle());
+      return ncclAllReduce(data, data, numel, nccl_type(dtype), ncclSum, world_.comm, stream_->handle());
+    });
+  }
+
+  // Every rank moves the messages inside its node first, so no two ranks wait for each other.
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    issue(kExchange, [&] {
+      const ncclResult_t status = node_ ? exchange_in(*node_, sends, receives) : ncclSuccess;
+      return status == ncclSuccess ? exchange_in(world_, sends, receives) : status;
     });
   }
 
  private:
+  const NcclGroup& group_for(int peer) const {
+    return node_ && nodes_[peer] == nodes_[rank()] ? *node_ : world_;
+  }
+
+  ncclResult_t exchange_in(const NcclGroup& group, std::span<const Message> sends,
+                           std::span<const Message> receives) {
+    ncclResult_t status = ncclGroupStart();
+    const auto add = [&](std::span<const Message> messages, auto call) {
+      for (const auto& [peer, data, bytes] : messages) {
+        if (status == ncclSuccess && &group_for(peer) == &group)
+          status = call(data, bytes, ncclUint8, group.place_of(peer), group.comm, stream_->handle());
+      }
+    };
+    add(sends, ncclSend);
+    add(receives, ncclRecv);
+    const ncclResult_t launched = ncclGroupEnd();
+    return status == ncclSuccess ? launched : status;
+  }
+
   template <class Call>
   void issue(const Operation& operation, const Call& call) {
     monitor_.issuing(operation);
@@ -103,16 +136,18 @@ class NcclCommunicator final : public Communicator {
   }
 
   Identity self_;
+  std::vector<int> nodes_;
   Watch& watch_;
   Monitor monitor_;  // destroyed last, so that its deadline covers the other members' destructors
   std::unique_ptr<CudaStream> stream_;
-  ncclComm_t comm_;
+  NcclGroup world_;
+  std::optional<NcclGroup> node_;  // for messages between the ranks of this node
 };
 
 }  // namespace
 
-std::unique_ptr<Communicator> connect_nccl(Job& job, int cuda_ordinal) {
-  return std::make_unique<NcclCommunicator>(job, cuda_ordinal);
+std::unique_ptr<Communicator> connect_nccl(Job& job, std::vector<int> nodes, int cuda_ordinal) {
+  return std::make_unique<NcclCommunicator>(job, std::move(nodes), cuda_ordinal);
 }
 
 }  // namespace strain

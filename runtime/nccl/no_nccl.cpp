@@ -3,6 +3,8 @@
 
 namespace strain {
 
-std::unique_ptr<Communicator> connect_nccl(Job&, int) { throw Error("this strain was built without CUDA."); }
+std::unique_ptr<Communicator> connect_nccl(Job&, std::vector<int>, int) {
+  throw Error("this strain was built without CUDA.");
+}
 
 }  // namespace strain

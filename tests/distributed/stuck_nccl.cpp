@@ -56,9 +56,10 @@ Function* next(Function& /*ours*/, const char* name) {
 
 extern "C" {
 
-ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t* config) {
   hang_if(chosen("start"));
-  return next(ncclCommInitRank, __func__)(comm, nranks, commId, rank);
+  return next(ncclCommInitRankConfig, __func__)(comm, nranks, commId, rank, config);
 }
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,

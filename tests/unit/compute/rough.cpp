@@ -44,15 +44,21 @@ class Poisoning final : public Communicator {
   int size() const override { return inner_->size(); }
   const char* backend() const override { return inner_->backend(); }
   Stream& stream() override { return inner_->stream(); }
+  const std::vector<int>& nodes() const override { return inner_->nodes(); }
   void all_reduce(void* data, int64_t numel, DType dtype) override { inner_->all_reduce(data, numel, dtype); }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    inner_->exchange(sends, receives);
+  }
 
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     poison_others(whole, shard_numel * element_bytes(dtype));
     inner_->all_gather(whole, shard_numel, dtype);
   }
 
-  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
-    inner_->reduce_scatter(whole, shard, shard_numel, dtype);
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
+                      Reduction reduction) override {
+    inner_->reduce_scatter(whole, shard, shard_numel, dtype, reduction);
     poison_others(const_cast<void*>(whole), shard_numel * element_bytes(dtype));
   }
 

@@ -24,11 +24,11 @@ uint16_t nearest_bf16(float value) {
 }
 
 template <class Element>
-void sum_into_first(std::vector<std::vector<Element>>& terms, int64_t numel, DType dtype) {
+void sum_into_first(std::vector<std::vector<Element>>& terms, int64_t numel, DType dtype, double factor = 1) {
   std::vector<const std::byte*> starts(terms.size());
   std::ranges::transform(terms, starts.begin(),
                          [](auto& term) { return reinterpret_cast<std::byte*>(term.data()); });
-  sum_in_order(starts, reinterpret_cast<std::byte*>(terms[0].data()), numel, dtype);
+  sum_in_order(starts, reinterpret_cast<std::byte*>(terms[0].data()), numel, dtype, factor);
 }
 
 void for_each_instruction_set(const std::function<void()>& check) {
@@ -73,6 +73,20 @@ TEMPLATE_TEST_CASE("sums go from left to right and stop at the last element", ""
       expected.resize(40, 1);
       CHECK(terms[0] == expected);
     }
+  });
+}
+
+TEST_CASE("a factor applies before the sum is rounded, so a mean of large fp16 numbers does not overflow") {
+  for_each_instruction_set([] {
+    const auto mean_of_four = []<class Element>(Element value, DType dtype) {
+      std::vector terms(4, std::vector<Element>(37, value));
+      sum_into_first(terms, 37, dtype, 0.25);
+      CHECK(terms[0] == terms[1]);
+    };
+    mean_of_four(uint16_t{0x7bff}, DType::kFp16);  // the largest
+    mean_of_four(uint16_t{0x4049}, DType::kBf16);
+    mean_of_four(3.0F, DType::kFp32);
+    mean_of_four(3.0, DType::kFp64);
   });
 }
 

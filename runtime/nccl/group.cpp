@@ -1,0 +1,36 @@
+#include "runtime/nccl/group.h"
+
+#include "runtime/error.h"
+#include "runtime/nccl/monitor.h"
+
+namespace strain {
+
+NcclGroup join_group(Job& job, std::span<const int> groups, int most_channels) {
+  static constexpr Operation kJoin{
+      "NCCL's start", "Check NCCL_SOCKET_IFNAME and the firewall; NCCL_DEBUG=INFO shows what NCCL tries.",
+      true};
+  const int self = job.self().rank;
+  NcclGroup group;
+  for (int rank = 0; rank < job.self().size; ++rank) {
+    if (groups[rank] == groups[self]) group.ranks.push_back(rank);
+  }
+
+  const int first = group.ranks.front();
+  ncclUniqueId id{};
+  job.together([&] {
+    const ncclResult_t status = self == first ? ncclGetUniqueId(&id) : ncclSuccess;
+    if (status != ncclSuccess) throw Error("{}", describe_nccl(status, "open its rendezvous"));
+  });
+  job.exchange({id.internal, self == first ? sizeof id.internal : 0})[first].copy(id.internal,
+                                                                                  sizeof id.internal);
+
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.maxCTAs = most_channels;
+  const Waiting waiting(job.watch().lane(kCollectives), kJoin);
+  const auto size = static_cast<int>(group.ranks.size());
+  check_nccl(job.watch(), ncclCommInitRankConfig(&group.comm, size, id, group.place_of(self), &config),
+             "connect the ranks");
+  return group;
+}
+
+}  // namespace strain
