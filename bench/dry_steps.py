@@ -34,7 +34,7 @@ class Step:
     synchronisations: int  # calls that wait for the device, in threads that launch kernels
     other_threads_waits: int
     collectives: int
-    nccl_bytes: int  # that a rank sends in a ring
+    nccl_bytes: int  # that a rank sends, in messages and on rings
     download_bytes: int
     upload_bytes: int
     allocated_mib: float  # handed out by ATen's allocator
@@ -61,7 +61,7 @@ def steady_step(lines: list[Totals], ranks: int) -> Step:
         synchronisations=usual("waits_of_launching_threads"),
         other_threads_waits=usual("waits_of_other_threads"),
         collectives=usual("collectives"),
-        nccl_bytes=buffers * (ranks - 1) // ranks,
+        nccl_bytes=buffers * (ranks - 1) // ranks + usual("sent_bytes"),
         download_bytes=usual("pinned_download_bytes", "pageable_download_bytes"),
         upload_bytes=usual("pinned_upload_bytes", "pageable_upload_bytes"),
         allocated_mib=lines[-1]["peak_allocated_bytes"] / MIB,

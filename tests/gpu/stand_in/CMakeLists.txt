@@ -9,15 +9,16 @@ function(stand_in name)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
 endfunction()
 
-add_library(stand_in_api OBJECT ledger.cpp model.cpp regions.cpp trace.cpp
-  api/cublas.cpp api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/own_kernels.cpp api/streams.cpp)
+add_library(stand_in_api OBJECT ledger.cpp model.cpp network.cpp regions.cpp trace.cpp
+  api/cublas.cpp api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/nccl_buffers.cpp
+  api/own_kernels.cpp api/streams.cpp)
 target_include_directories(stand_in_api SYSTEM PUBLIC ${cuda_headers})
 target_compile_options(stand_in_api PRIVATE -O2)
 set_target_properties(stand_in_api PROPERTIES UNITY_BUILD OFF)
 # Under the driver's soname, so that dlopen("libcuda.so.1") finds the stand-in too once it is preloaded.
 target_link_options(stand_in_api INTERFACE LINKER:-soname,libcuda.so.1)
 
-stand_in(dry_cuda dry/device.cpp dry/read_back.cpp)
+stand_in(dry_cuda dry/device.cpp dry/network.cpp dry/read_back.cpp)
 target_link_libraries(dry_cuda PRIVATE stand_in_api)
 
 add_subdirectory(computing)

@@ -1,6 +1,7 @@
 // Preloaded before dry_cuda, this appends a line of JSON to the file DRY_CUDA_STEPS at the end of each
-// training step: the totals so far, the clocks, and the peaks of ATen's allocator. A step of strain ends with
-// its one all-reduce in fp64. Any other program calls dry_end_step(), first before it uses NCCL.
+// training step: the totals so far, the clocks, and the peaks of ATen's allocator. A step of strain ends when
+// it reads back its one all-reduce in fp64. Any other program calls dry_end_step(), first before it uses
+// NCCL.
 #include <c10/core/CachingDeviceAllocator.h>
 #include <dlfcn.h>
 #include <nccl.h>
@@ -8,12 +9,16 @@
 #include <cstdlib>
 #include <ctime>
 #include <fstream>
+#include <utility>
 
 #include "tests/gpu/stand_in/ledger.h"
 
 namespace {
 
 bool program_ends_steps = false;
+
+// The result of the latest all-reduce in fp64, until it is read back.
+thread_local std::pair<const void*, size_t> sums;
 
 size_t nanoseconds(clockid_t clock) {
   timespec time{};
@@ -48,8 +53,18 @@ void dry_end_step() {
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
                            ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
   static const auto next = reinterpret_cast<decltype(&ncclAllReduce)>(dlsym(RTLD_NEXT, "ncclAllReduce"));
-  if (datatype == ncclFloat64 && !program_ends_steps) write_step();
+  if (datatype == ncclFloat64 && !program_ends_steps) sums = {recvbuff, count * sizeof(double)};
   return next(sendbuff, recvbuff, count, datatype, op, comm, stream);
+}
+
+cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  static const auto next = reinterpret_cast<decltype(&cudaMemcpyAsync)>(dlsym(RTLD_NEXT, "cudaMemcpyAsync"));
+  if (count > 0 && sums == std::pair(src, count)) {
+    sums = {};
+    write_step();
+  }
+  return next(dst, src, count, kind, stream);
 }
 
 }  // extern "C"

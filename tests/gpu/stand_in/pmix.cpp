@@ -1,8 +1,10 @@
 // A stand-in for PMIx, for LD_PRELOAD: the process is rank PMIX_RANK of DRY_PMIX_SIZE, eight to a node, with
-// no launcher. The other ranks say whatever this one says, but have GPUs of their own.
+// no launcher. The other ranks say whatever this one says, but have GPUs and hosts of their own.
 #include <pmix.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -21,7 +23,17 @@ uint32_t variable(const char* name) {
 
 std::string last_put;
 
+// A value's first byte is the job's own, and the rest is what the rank has to say.
+bool says_its_host_name() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return !last_put.empty() && last_put.substr(1) == host.data();
+}
+
 std::string said_by(pmix_rank_t rank) {
+  const uint32_t node = rank / kRanksPerNode;
+  if (says_its_host_name() && node != variable("PMIX_RANK") / kRanksPerNode)
+    return last_put + "-" + std::to_string(node);
   // A stand-in GPU's UUID is zeros and its ordinal.
   const bool uuid = last_put.size() == 33 && last_put.substr(1, 30) == std::string(30, '0');
   return uuid && rank != variable("PMIX_RANK") ? last_put + std::to_string(rank) : last_put;

@@ -9,6 +9,7 @@
 //     block     the thread does not go on until the event has passed
 //
 // These are work: kernel, copy, collective, and opaque for a kernel whose buffers are not known.
+// Two more mark a moment: connect, when NCCL takes memory, and measure, when the program asks what is free.
 #pragma once
 
 #include <cuda_runtime_api.h>

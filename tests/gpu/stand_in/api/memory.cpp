@@ -1,4 +1,6 @@
 // Memory of the device, pinned memory of the host, and the copies between them.
+#include "tests/gpu/stand_in/api/memory.h"
+
 #include <sys/mman.h>
 
 #include <string>
@@ -15,12 +17,14 @@ using stand_in::pinned_memory;
 
 namespace {
 
+thread_local bool leaves_untouched = false;
+
 cudaError_t allocate(stand_in::Regions& regions, void** start, size_t bytes, int protection) {
   *start = nullptr;
   if (bytes == 0) return cudaSuccess;
   void* mapped = mmap(nullptr, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) return stand_in::fail(cudaErrorMemoryAllocation);
-  stand_in::device::prepare_memory(mapped, bytes);
+  if (!leaves_untouched) stand_in::device::prepare_memory(mapped, bytes);
   regions.insert(mapped, bytes);
   *start = mapped;
   return cudaSuccess;
@@ -66,6 +70,13 @@ cudaError_t fill(void* start, int value, size_t bytes, cudaStream_t stream) {
 
 }  // namespace
 
+cudaError_t stand_in::allocate_untouched(void** start, size_t bytes) {
+  leaves_untouched = true;
+  const cudaError_t status = cudaMalloc(start, bytes);
+  leaves_untouched = false;
+  return status;
+}
+
 SUCCEEDS(cudaMemcpyToSymbol);
 
 extern "C" {
@@ -85,6 +96,7 @@ cudaError_t cudaFree(void* devPtr) {
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  stand_in::trace(nullptr, "measure", "free_memory");
   *total = stand_in::model().memory_bytes;
   *free = *total - device_memory().total();
   return cudaSuccess;

@@ -1,150 +1,237 @@
-// No peer is contacted. With DRY_CUDA_NCCL_ERROR set, the communicator reports a lost peer when asked for its
-// state. DRY_CUDA_SUMS, such as "1 1 inf", gives what is read back from the first fp64 all-reduces.
+// NCCL's entry points. They check, count and trace each operation, and hand it to the network.
 #include <nccl.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <numeric>
+#include <array>
+#include <climits>
 #include <string>
+#include <utility>
 
-#include "tests/gpu/stand_in/dry/read_back.h"
+#include "tests/gpu/stand_in/api/nccl_buffers.h"
 #include "tests/gpu/stand_in/entry.h"
 #include "tests/gpu/stand_in/ledger.h"
 #include "tests/gpu/stand_in/regions.h"
 #include "tests/gpu/stand_in/trace.h"
 
+using stand_in::NcclFailure;
+using stand_in::Operation;
+
 struct ncclComm {
-  int ranks;
   int rank;
+  int ranks;
+  int most_channels;
+  std::shared_ptr<stand_in::Network> network;
+  stand_in::NcclBuffers buffers{*network, rank, ranks, most_channels};
 };
 
 namespace {
 
-// Every byte differs, and one is zero, so an id that was cut or padded on its way is refused.
-ncclUniqueId the_id() {
-  ncclUniqueId id;
-  std::iota(std::begin(id.internal), std::end(id.internal), -5);
-  return id;
+// What becomes one kernel: a collective, or all messages that a group has for one communicator.
+struct Launch {
+  ncclComm_t comm;
+  cudaStream_t stream;
+  std::vector<Operation> operations;
+};
+
+// The calls between ncclGroupStart and ncclGroupEnd. Any other call is a group by itself. A static destructor
+// may destroy a communicator, so the group is never destroyed.
+struct Group {
+  int depth = 0;
+  std::vector<Launch> launches;
+  std::vector<ncclComm_t> ended;
+  std::string last_error;
+};
+
+Group& group() {
+  thread_local Group* const one = new Group;
+  return *one;
 }
 
-size_t element_bytes(ncclDataType_t type) {
-  switch (type) {
-    case ncclInt64:
-    case ncclUint64:
-    case ncclFloat64:
-      return 8;
-    case ncclInt32:
-    case ncclUint32:
-    case ncclFloat32:
-      return 4;
-    case ncclFloat16:
-    case ncclBfloat16:
-      return 2;
-    default:
-      return 1;
+ncclResult_t report(const NcclFailure& failure) {
+  group().last_error = failure.cause;
+  return failure.status;
+}
+
+template <class Work>
+ncclResult_t status_of(const Work& work) try {
+  work();
+  return ncclSuccess;
+} catch (const NcclFailure& failure) {
+  return report(failure);
+}
+
+// What it reads, and what it writes.
+std::pair<stand_in::Use, stand_in::Use> uses_of(const Operation& operation, const ncclComm& comm) {
+  const size_t bytes = operation.bytes();
+  const bool reads = operation.kind == Operation::kBroadcast ? operation.peer == comm.rank
+                                                             : operation.kind != Operation::kReceive;
+  const size_t read = operation.kind == Operation::kReduceScatter ? bytes * comm.ranks : reads ? bytes : 0;
+  const size_t written = operation.kind == Operation::kAllGather ? bytes * comm.ranks
+                         : operation.kind == Operation::kSend    ? 0
+                                                                 : bytes;
+  return {{operation.from, read}, {operation.to, written, true}};
+}
+
+void require(bool holds, const Operation& operation, const char* fault) {
+  if (!holds) throw NcclFailure{ncclInvalidArgument, operation.name() + ": " + fault};
+}
+
+uintptr_t address(const stand_in::Use& use) { return reinterpret_cast<uintptr_t>(use.start); }
+
+bool overlap(const stand_in::Use& a, const stand_in::Use& b) {
+  return std::max(address(a), address(b)) < std::min(address(a) + a.bytes, address(b) + b.bytes);
+}
+
+void check(const Operation& operation, const ncclComm& comm) {
+  require(operation.peer >= 0 && operation.peer < comm.ranks, operation, "the peer is not one of the ranks.");
+  const auto [read, written] = uses_of(operation, comm);
+  for (const stand_in::Use& use : {read, written}) {
+    require(use.bytes == 0 || stand_in::on_device(use.start, use.bytes), operation,
+            "a buffer does not lie in one allocation of the device.");
   }
+  const auto [shard, whole] =
+      read.bytes < written.bytes ? std::pair(read, written) : std::pair(written, read);
+  const size_t own_offset = shard.bytes < whole.bytes ? comm.rank * shard.bytes : 0;
+  require(!overlap(shard, whole) || address(shard) == address(whole) + own_offset, operation,
+          "the buffers overlap, but the operation is not in place.");
 }
 
-// Counts the whole buffer. Both must be the device's, and where they overlap the shard must be this rank's
-// part.
-ncclResult_t collective(const char* total, const void* whole, const void* shard, size_t shard_bytes,
-                        ncclComm ranks) {
-  const size_t whole_bytes = shard_bytes * ranks.ranks;
+// The messages of a group move in no order.
+void check_apart(const Operation& message, const Operation& other, const ncclComm& comm) {
+  const auto [read, written] = uses_of(message, comm);
+  const auto [other_read, other_written] = uses_of(other, comm);
+  require(!overlap(written, other_written) && !overlap(written, other_read) && !overlap(read, other_written),
+          message, "its buffer overlaps that of another message of the group.");
+}
+
+// The totals count a collective's whole buffer. The trace calls a group of messages "exchange".
+void start(const Launch& launch) {
+  constexpr std::array kTotals{"all_reduce_bytes", "all_gather_bytes", "reduce_scatter_bytes",
+                               "broadcast_bytes",  "sent_bytes",       "received_bytes"};
+  stand_in::Uses uses;
+  for (const Operation& operation : launch.operations) {
+    launch.comm->buffers.connect_for(operation);
+    const auto [read, written] = uses_of(operation, *launch.comm);
+    stand_in::count(kTotals.at(operation.kind), std::max(read.bytes, written.bytes));
+    uses.insert(uses.end(), {read, written});
+  }
+  const Operation& first = launch.operations.front();
   stand_in::count("collectives");
-  stand_in::count(total, whole_bytes);
-  if (shard_bytes == 0) return ncclSuccess;
-  const auto first = reinterpret_cast<uintptr_t>(whole);
-  const auto part = reinterpret_cast<uintptr_t>(shard);
-  const bool apart = part + shard_bytes <= first || part >= first + whole_bytes;
-  const bool valid = stand_in::on_device(whole, whole_bytes) && stand_in::on_device(shard, shard_bytes) &&
-                     (apart || part == first + ranks.rank * shard_bytes);
-  return valid ? ncclSuccess : ncclInvalidArgument;
+  stand_in::trace(launch.stream, "collective", first.is_message() ? "exchange" : first.name(), uses);
+  launch.comm->network->issue(launch.operations, launch.stream);
 }
 
-// The name holds all that ranks must agree on, as in "all_gather/2048/type9".
-void trace(const char* operation, size_t count, ncclDataType_t type, stand_in::Use sent,
-           stand_in::Use received, cudaStream_t stream) {
-  received.writes = true;
-  stand_in::trace(stream, "collective",
-                  operation + ("/" + std::to_string(count)) + "/type" + std::to_string(type),
-                  {sent, received});
+void end_group() {
+  if (group().depth > 0) return;
+  for (const Launch& launch : std::exchange(group().launches, {})) start(launch);
+  for (ncclComm_t comm : std::exchange(group().ended, {})) delete comm;
 }
 
-// One once the script has run out. With zero, an evaluation's loss over its count of labels would not be
-// finite.
-double next_sum() {
-  static char* rest = std::getenv("DRY_CUDA_SUMS");
-  return rest == nullptr || *rest == '\0' ? 1 : std::strtod(rest, &rest);
+ncclResult_t add(const Operation& operation, ncclComm_t comm, cudaStream_t stream) {
+  return status_of([&] {
+    check(operation, *comm);
+    std::vector<Launch>& launches = group().launches;
+    const auto messages = std::ranges::find_if(launches, [&](const Launch& launch) {
+      return launch.comm == comm && launch.operations.front().is_message();
+    });
+    if (operation.is_message() && messages != launches.end()) {
+      require(messages->stream == stream, operation, "the stand-in takes one stream for a group's messages.");
+      for (const Operation& other : messages->operations) check_apart(operation, other, *comm);
+      messages->operations.push_back(operation);
+    } else {
+      launches.push_back({comm, stream, {operation}});
+    }
+    end_group();
+  });
 }
 
 }  // namespace
 
 SUCCEEDS(ncclCommFinalize);
-SUCCEEDS(ncclGroupEnd);
-SUCCEEDS(ncclGroupStart);
 
 extern "C" {
 
+const char* ncclGetLastError(ncclComm_t) { return group().last_error.c_str(); }
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* uniqueId) {
-  *uniqueId = the_id();
-  return ncclSuccess;
+  return status_of([&] { *uniqueId = stand_in::new_network_id(); });
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t* config) {
+  if (rank < 0 || rank >= nranks) return report({ncclInvalidArgument, "The rank is not one of the ranks."});
+  const int most_channels = config != nullptr && config->maxCTAs > 0 ? config->maxCTAs : INT_MAX;
+  return status_of([&] {
+    *comm = new ncclComm{rank, nranks, most_channels, stand_in::join_network(commId, rank, nranks)};
+  });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank) {
-  // Under the stand-in for PMIx, no rank 0 is there to send an id.
-  const bool has_id =
-      std::getenv("DRY_PMIX_SIZE") != nullptr || std::ranges::equal(commId.internal, the_id().internal);
-  if (rank < 0 || rank >= nranks || !has_id) return ncclInvalidArgument;
-  *comm = new ncclComm{nranks, rank};
-  return ncclSuccess;
+  return ncclCommInitRankConfig(comm, nranks, commId, rank, nullptr);
 }
 
+// Freeing the buffers waits for the device, and so for any other communicator that is stuck.
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
-  delete comm;
+  group().ended.push_back(comm);
+  return status_of(end_group);
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+  comm->network->abort();
+  return ncclCommDestroy(comm);
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* asyncError) {
+  const std::optional<NcclFailure> failure = comm->network->failure();
+  *asyncError = failure ? report(*failure) : ncclSuccess;
   return ncclSuccess;
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t comm) { return ncclCommDestroy(comm); }
-
-ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t* asyncError) {
-  *asyncError = std::getenv("DRY_CUDA_NCCL_ERROR") != nullptr ? ncclRemoteError : ncclSuccess;
+ncclResult_t ncclGroupStart() {
+  ++group().depth;
   return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  if (group().depth == 0) return report({ncclInvalidUsage, "No group was started."});
+  --group().depth;
+  return status_of(end_group);
 }
 
 ncclResult_t ncclAllReduce(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
-                           ncclRedOp_t, ncclComm_t, cudaStream_t stream) {
-  const size_t bytes = count * element_bytes(datatype);
-  trace("all_reduce", count, datatype, {sendbuff, bytes}, {recvbuff, bytes}, stream);
-  if (datatype == ncclFloat64) stand_in::script_read_back(recvbuff, next_sum());
-  return collective("all_reduce_bytes", sendbuff, recvbuff, bytes, {1, 0});
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+  return add({Operation::kAllReduce, sendbuff, recvbuff, count, datatype, op}, comm, stream);
 }
 
 ncclResult_t ncclAllGather(const void* sendbuff, void* recvbuff, size_t sendcount, ncclDataType_t datatype,
                            ncclComm_t comm, cudaStream_t stream) {
-  const size_t bytes = sendcount * element_bytes(datatype);
-  trace("all_gather", sendcount, datatype, {sendbuff, bytes}, {recvbuff, bytes * comm->ranks}, stream);
-  return collective("all_gather_bytes", recvbuff, sendbuff, bytes, *comm);
+  return add({Operation::kAllGather, sendbuff, recvbuff, sendcount, datatype}, comm, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* sendbuff, void* recvbuff, size_t recvcount,
-                               ncclDataType_t datatype, ncclRedOp_t, ncclComm_t comm, cudaStream_t stream) {
-  const size_t bytes = recvcount * element_bytes(datatype);
-  trace("reduce_scatter", recvcount, datatype, {sendbuff, bytes * comm->ranks}, {recvbuff, bytes}, stream);
-  return collective("reduce_scatter_bytes", sendbuff, recvbuff, bytes, *comm);
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream) {
+  return add({Operation::kReduceScatter, sendbuff, recvbuff, recvcount, datatype, op}, comm, stream);
 }
 
-// The rest is for torch.distributed.
-
-ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int nranks, ncclUniqueId commId, int rank,
-                                    ncclConfig_t*) {
-  return ncclCommInitRank(comm, nranks, commId, rank);
+ncclResult_t ncclBroadcast(const void* sendbuff, void* recvbuff, size_t count, ncclDataType_t datatype,
+                           int root, ncclComm_t comm, cudaStream_t stream) {
+  return add({Operation::kBroadcast, sendbuff, recvbuff, count, datatype, ncclSum, root}, comm, stream);
 }
 
-ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int, ncclComm_t,
+ncclResult_t ncclBcast(void* buff, size_t count, ncclDataType_t datatype, int root, ncclComm_t comm,
                        cudaStream_t stream) {
-  const size_t bytes = count * element_bytes(datatype);
-  trace("broadcast", count, datatype, {buff, bytes}, {buff, bytes}, stream);
-  return collective("broadcast_bytes", buff, buff, bytes, {1, 0});
+  return ncclBroadcast(buff, buff, count, datatype, root, comm, stream);
+}
+
+ncclResult_t ncclSend(const void* sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return add({Operation::kSend, sendbuff, nullptr, count, datatype, ncclSum, peer}, comm, stream);
+}
+
+ncclResult_t ncclRecv(void* recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+  return add({Operation::kReceive, nullptr, recvbuff, count, datatype, ncclSum, peer}, comm, stream);
 }
 
 }  // extern "C"

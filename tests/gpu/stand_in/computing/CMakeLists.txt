@@ -16,6 +16,7 @@ endfunction()
 host_kernels(host_kernels)
 target_compile_options(host_kernels PRIVATE -O2 -ftls-model=initial-exec)
 
-stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp ../dry/read_back.cpp)
+stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp
+  links.cpp network.cpp ring.cpp socket.cpp)
 target_link_libraries(computing_cuda PRIVATE stand_in_api host_kernels ${CMAKE_DL_LIBS})
 set_target_properties(computing_cuda PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/tests/lib)

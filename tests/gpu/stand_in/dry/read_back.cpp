@@ -1,6 +1,7 @@
 #include "tests/gpu/stand_in/dry/read_back.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -12,21 +13,28 @@ namespace {
 // Only the thread that issues work sets and reads these.
 thread_local struct {
   const void* start;
-  double value;
+  size_t bytes;
 } scripted;
 thread_local bool spoilt = false;
 
+// One once the script has run out. With zero, an evaluation's loss over its count of labels would not be
+// finite.
+double next_sum() {
+  static char* rest = std::getenv("DRY_CUDA_SUMS");
+  return rest == nullptr || *rest == '\0' ? 1 : std::strtod(rest, &rest);
+}
+
 }  // namespace
 
-void script_read_back(const void* start, double value) { scripted = {start, value}; }
+void script_sums(const void* start, size_t bytes) { scripted = {start, bytes}; }
 void spoil_read_back() { spoilt = true; }
 
 void read_back(void* to, const void* from, size_t bytes) {
   std::memset(to, std::exchange(spoilt, false) ? 0xff : 0, bytes);
-  if (from != scripted.start) return;
+  if (from != scripted.start || bytes != scripted.bytes) return;
   // No rank votes to save or to stop. Sums with no room for votes are not a step's.
   const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::Votes>;
-  std::fill_n(static_cast<double*>(to), count > votes ? count - votes : count, scripted.value);
+  std::fill_n(static_cast<double*>(to), count > votes ? count - votes : count, next_sum());
   scripted = {};
 }
 

@@ -5,8 +5,9 @@
 
 namespace stand_in {
 
-// The next copy to the host from `start` finds this value in every fp64 element.
-void script_read_back(const void* start, double value);
+// The result of an all-reduce in fp64. If it is copied to the host, the copy finds the next number of
+// DRY_CUDA_SUMS, such as "1 1 inf", in every element.
+void script_sums(const void* start, size_t bytes);
 
 // The next copy to the host, from anywhere, finds NaNs.
 void spoil_read_back();
