@@ -26,7 +26,8 @@ host_kernels(sanitized_kernels ${sanitizers} -g1)
 target_link_options(sanitized_kernels INTERFACE ${sanitizers})
 set_target_properties(sanitized_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
-stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp ../dry/read_back.cpp)
+stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp
+  links.cpp network.cpp ring.cpp socket.cpp)
 target_link_libraries(computing_cuda PRIVATE stand_in_api host_kernels ${CMAKE_DL_LIBS})
 set_target_properties(computing_cuda PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/tests/lib)
 
