@@ -3,7 +3,7 @@
 #
 # 22.05 is this host's. Each later one is in a Debian system of its own, in a folder of the cache, where the plugin is
 # built against it. That takes root. The trainer and Python are this host's, and run there as if in a container.
-# Debian builds 26.05 without PMIx, so the tests that need PMIx are skipped there.
+# Debian builds 26.05 without PMIx, so the tests that need PMIx are skipped there, and two nodes train on stand-in GPUs.
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -59,6 +59,8 @@ END
 test_in_system() {
     require_release
     from_host /build/bin/strain "$root/build/bin/strain"
+    [[ ! -e /host$root/build/tests/bin/strain_on_stand_in ]] ||
+        from_host /build/tests/bin/strain_on_stand_in "$root/build/tests/bin/strain_on_stand_in"
     from_host /build/python/python "$python"
     from_host /build/python/python3 "$python"
     from_host /build/python/torchrun "$venv/bin/torchrun"

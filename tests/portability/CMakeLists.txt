@@ -13,7 +13,12 @@ strain_test(portability SOURCES network_test.cpp sites_test.cpp training_test.cp
   LIBRARIES strain_test_cluster NEEDS fake_ofi_plugin fake_other_plugin inspect_fabric spank_strain strainctl)
 add_executable(inspect_fabric inspect_fabric.cpp)
 target_link_libraries(inspect_fabric PRIVATE strain_fabric)
-# Where the trainer is not built, ./dev test-slurm supplies bin/strain.
+# Where the trainer is not built, ./dev test-slurm supplies bin/strain and tests/bin/strain_on_stand_in.
 if(STRAIN_TRAINER)
   add_dependencies(portability_test strain)
+endif()
+if(STRAIN_WITH_CUDA)
+  add_dependencies(portability_test computing_cuda)
+  file(GENERATE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/strain_on_stand_in USE_SOURCE_PERMISSIONS
+    INPUT ${CMAKE_CURRENT_SOURCE_DIR}/strain_on_stand_in.sh)
 endif()

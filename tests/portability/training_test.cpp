@@ -25,9 +25,9 @@ class ResumedRun {
     fs::copy(source_dir() / "tests/checkpoint/format-1", files_.path(), fs::copy_options::recursive);
   }
 
-  Command command(int ranks) const {
+  Command command(int ranks, const std::string& program = build_dir() / "bin/strain") const {
     const std::string checkpoint = files_ / "checkpoint-3";
-    return Command{build_dir() / "bin/strain",
+    return Command{program,
                    "train",
                    "--resume_from_checkpoint=" + checkpoint,
                    "--config_name=" + checkpoint,
@@ -40,7 +40,9 @@ class ResumedRun {
                "--learning_rate=0.1 --warmup_steps=2 --weight_decay=0.1 --logging_steps=1 --accept_changes");
   }
 
-  RunOptions options() const { return {.environment = {{"STRAIN_DATA_CACHE", files_ / "cache"}}}; }
+  RunOptions options() const {
+    return {.environment = {{"STRAIN_DATA_CACHE", files_ / "cache"}, {"NCCL_SOCKET_IFNAME", "eth0"}}};
+  }
 
   // Another processor, or another number of ranks, only adds in another order.
   void check_losses() const {
@@ -74,6 +76,21 @@ TEST_CASE("under Slurm, two nodes train to the same losses as one rank") {
   const Outcome step = cluster.run_ok(words("srun -N2 --deepspeed --deepspeed-zero=3") + training.command(2),
                                       training.options());
   CHECK_THAT(step.out, has("mpi"));
+  training.check_losses();
+  CHECK_FALSE(cluster.any_node_drained());
+}
+
+// This needs no PMIx, so it runs on every release.
+TEST_CASE("under Slurm, two nodes' stand-in GPUs meet over TCP and train to the same losses") {
+  const std::string program = build_dir() / "tests/bin/strain_on_stand_in";
+  if (!fs::exists(program)) skip("the stand-in GPU was not built");
+  const ResumedRun training;
+  const Cluster cluster({.gpus = 1});
+  const Outcome step =
+      cluster.run_ok(words("srun -N2 --gpus-per-node=1 --mpi=none --deepspeed --deepspeed-zero=3") +
+                         training.command(2, program) + words("--use_cpu=false"),
+                     training.options());
+  CHECK_THAT(step.out, has("nccl"));
   training.check_losses();
   CHECK_FALSE(cluster.any_node_drained());
 }
