@@ -61,7 +61,7 @@ def summary(processes: list[dict[str, int]]) -> dict[str, int]:
 def count(flags: argparse.Namespace) -> int:
     with flags.count.open("w") as result, tempfile.NamedTemporaryFile("r") as lines:
         variables = environment(flags, "dry_meter", "dry_cuda") | {"DRY_CUDA_TOTALS": lines.name}
-        with subprocess.Popen(flags.command, env=variables) as process:
+        with subprocess.Popen(["env", "--", *flags.command], env=variables) as process:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
             signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
         print(json.dumps(summary([json.loads(line) for line in lines]), indent=2), file=result)
@@ -73,9 +73,9 @@ def main() -> int:
     try:
         if flags.count:
             return count(flags)
-        os.execvpe(flags.command[0], flags.command, environment(flags, "computing_cuda"))
+        os.execvpe("env", ["env", "--", *flags.command], environment(flags, "computing_cuda"))
     except OSError as error:
-        sys.exit(f"dev: {error.filename or flags.command[0]}: {error.strerror}")
+        sys.exit(f"dev: {error.filename}: {error.strerror}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <ranges>
 
 #include "tests/gpu/tiny_models.h"
 #include "tests/support/catch.h"
@@ -21,7 +22,9 @@ TEST_CASE("selftest holds on the stand-in GPU") {
 }
 
 TEST_CASE("a missing wait for an upload, a download or a collective gives a wrong loss") {
-  const auto [forgotten, ranks, stage, offload] =
+  std::string forgotten, offload;
+  int ranks = 0, stage = 0;
+  std::tie(forgotten, ranks, stage, offload) =
       GENERATE(table<std::string, int, int, std::string>({{"stream:upload", 1, 2, "cpu"},
                                                           {"thread:download", 1, 2, "cpu"},
                                                           {"thread:upload", 1, 2, "cpu"},
@@ -29,19 +32,24 @@ TEST_CASE("a missing wait for an upload, a download or a collective gives a wron
   CAPTURE(forgotten);
   const TinyModel model("llama", {{"num_hidden_layers", 6}});
   const Command flags = model.zero(stage, offload);
-  Place place = on_gpu(ranks, /*seed=*/1, "forgetful");
-  const Figures expected = model.train(place, "right", flags);
-  CHECK(apart(expected, model.train(on_cpu(), "cpu", flags)).loss < 1e-5);
-
-  // The run may also end early, once its loss is no longer finite.
-  place.words.push_back("FORGET_WAITS=" + forgotten);
-  const Outcome outcome = model.run(place, model.training(ranks, "wrong") + flags);
-  CAPTURE(outcome.out, outcome.err);
-  if (outcome.status == 0) {
-    CHECK(apart(model.figures("wrong"), expected).loss > 1e-3);
-  } else {
-    CHECK_THAT(outcome.err, has("finite"));
-  }
+  const Figures expected = model.train(on_cpu(), "cpu", flags);
+  const auto goes_wrong = [&](int seed, const std::string& waits) {
+    Place place = on_gpu(ranks, seed, "forgetful");
+    place.words.push_back("FORGET_WAITS=" + waits);
+    const std::string output = fmt::format("{} {}", waits, seed);
+    const Outcome outcome = model.run(place, model.training(ranks, output) + flags);
+    if (outcome.status == 0) return apart(model.figures(output), expected).loss > 1e-5;
+    // The run has ended early, and the stand-in may have stopped it on its way out.
+    CAPTURE(outcome.status, outcome.err);
+    REQUIRE_THAT(outcome.out, has("loss nan") || has("loss -nan") || has("norm nan") || has("norm -nan"));
+    return true;
+  };
+  CHECK_FALSE(goes_wrong(1, "none"));
+  if (getenv("SPREAD") && forgotten != "thread:upload" && ranks == 1)
+    for (int seed = 101; seed <= 108; ++seed)
+      fmt::print("SPREAD {} {}\n", forgotten, goes_wrong(seed, forgotten));
+  // As on a real GPU, an order in which the race does no harm can come up.
+  CHECK(std::ranges::any_of(std::views::iota(1, 25), [&](int seed) { return goes_wrong(seed, forgotten); }));
 }
 
 TEST_CASE("a PyTorch program gets right values, poison in fresh memory, and an error for what has no twin") {
@@ -71,7 +79,7 @@ TEST_CASE("fake-gpu counts launches and the allocator's peaks, and passes on the
 
   CHECK(run(fake_gpu({"--count", model / "none.json", "sh", "-c", "exit 3"})).status == 3);
   CHECK_THAT(run(fake_gpu({"--memory=80", "true"})).err, has("\"80\" is not a size"));
-  CHECK_THAT(run(fake_gpu({"no-such-program"})).err, has("no-such-program: No such file"));
+  CHECK_THAT(run(fake_gpu({"no-such-program"})).err, has("no-such-program") && has("No such file"));
 }
 
 }  // namespace

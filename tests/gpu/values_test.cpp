@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <regex>
 #include <set>
 
 #include "tests/gpu/tiny_models.h"
@@ -86,6 +87,7 @@ void check_close(const Figures& found, const Figures& expected, const Precision&
 }
 
 void check_training(const std::string& family, const std::vector<Case>& cases) {
+  CAPTURE(family);
   const TinyModel model(family);
   std::array<Figures, kPrecisions.size()> expected;
   for (size_t i = 0; i < kPrecisions.size(); ++i) {
@@ -113,6 +115,7 @@ void check_training(const std::string& family, const std::vector<Case>& cases) {
 
 // A trained model's choices are clear enough to come out the same after rounding.
 void check_evaluation_and_generation(const std::string& family) {
+  CAPTURE(family);
   const TinyModel model(family);
   model.train(on_cpu(), "trained",
               {"--max_steps=60", "--max_train_samples=3", "--per_device_train_batch_size=3",
@@ -143,27 +146,34 @@ void check_evaluation_and_generation(const std::string& family) {
   }
 }
 
-// Each family has test cases of its own, so that they can run side by side.
-const bool kRegistered = [] {
-  const auto add = [](const std::string& name, const char* tags, std::function<void()> body) {
-    struct Invoker final : Catch::ITestInvoker {
-      std::function<void()> body;
-      void invoke() const override { body(); }
-    };
-    auto* invoker = new Invoker;
-    invoker->body = std::move(body);
-    const Catch::AutoReg registration(invoker, CATCH_INTERNAL_LINEINFO, {}, {name, tags});
-  };
-  for (const std::string& family : families()) {
-    add(family + " trains on a GPU as on the CPU with every pair of settings", "",
-        [=] { check_training(family, pairwise_cover()); });
-    add(family + " trains on a GPU as on the CPU with every combination of settings", "[full]",
-        [=] { check_training(family, every_combination()); });
-    add(family + " is evaluated and generates on a GPU as on the CPU", "",
-        [=] { check_evaluation_and_generation(family); });
-  }
-  return true;
-}();
+// The families are dealt to four test cases, which can run side by side.
+std::vector<std::string> families_in(size_t part) {
+  std::vector<std::string> some;
+  for (size_t i = part; i < families().size(); i += 4) some.push_back(families()[i]);
+  return some;
+}
+
+#define TEST_CASE_IN_PARTS(name, tags) TEMPLATE_TEST_CASE_SIG(name, tags, ((int part), part), 0, 1, 2, 3)
+
+TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every pair of settings", "") {
+  check_training(GENERATE(from_range(families_in(part))), pairwise_cover());
+}
+
+TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every combination of settings", "[full]") {
+  check_training(GENERATE(from_range(families_in(part))), every_combination());
+}
+
+TEST_CASE_IN_PARTS("each family is evaluated and generates on GPUs as on the CPU", "") {
+  check_evaluation_and_generation(GENERATE(from_range(families_in(part))));
+}
+
+TEST_CASE("there is a tiny model of every family that strain trains") {
+  const TinyModel model("llama", {{"model_type", "unknown"}});
+  const std::string refusal = model.run(on_cpu(), model.training(1, "out")).err;
+  std::smatch listed;
+  REQUIRE(std::regex_search(refusal, listed, std::regex("strain implements ([^.]*)")));
+  CHECK(occurrences(listed[1], ",") + 1 == std::ssize(families()));
+}
 
 TEST_CASE("the comparison with the CPU notices a learning rate that is a tenth too high") {
   const TinyModel model("llama");

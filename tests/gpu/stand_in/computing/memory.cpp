@@ -19,6 +19,10 @@ std::string_view bytes_at(const void* start, size_t bytes) {
   return {static_cast<const char*>(start), bytes};
 }
 
+void require_still_pinned(const void* start) {
+  if (!is_pinned(start)) give_up("the host gave up pinned memory while a copy was under way.");
+}
+
 // A real GPU may read an upload's source at any time from its issue on. If the host changes the source in
 // that time, either it was not ready or it was used again too soon, and the upload delivers poison.
 class Uploads {
@@ -49,6 +53,7 @@ class Uploads {
     const Source source = *handle;
     sources_.erase(handle);
     lock.unlock();
+    require_still_pinned(source.bytes.data());
     const auto uploaded =
         bytes_at(std::memcpy(to, source.bytes.data(), source.bytes.size()), source.bytes.size());
     if (source.written_by_device || std::hash<std::string_view>()(uploaded) == source.hash) return;
@@ -75,8 +80,12 @@ void upload(void* to, const void* from, size_t bytes, cudaStream_t stream) {
 
 void copy_to_host(void* to, const void* from, size_t bytes, cudaStream_t stream) {
   OperatorScope::before_download();
-  enqueue(stream, [=] { the<Uploads>().note_device_write(bytes_at(std::memmove(to, from, bytes), bytes)); });
-  if (is_pinned(to) && (on_device(from) || is_pinned(from))) return;
+  const bool pinned = is_pinned(to);
+  enqueue(stream, [=] {
+    if (pinned) require_still_pinned(to);
+    the<Uploads>().note_device_write(bytes_at(std::memmove(to, from, bytes), bytes));
+  });
+  if (pinned && (on_device(from) || is_pinned(from))) return;
   // With pageable memory at either end, the call returns only when the copy is done.
   device::record(stream, stream);
   device::synchronize(stream);

@@ -21,10 +21,7 @@ namespace {
 
 // A host that has issued nothing for this long may be polling, or waiting for a rank that needs our part of
 // a collective.
-constexpr std::chrono::milliseconds kQuietTime{50};
-
-// On average, the priorities last for this many pieces of work.
-constexpr uint64_t kWorkBetweenDraws = 64;
+constexpr std::chrono::milliseconds kQuietTime{250};
 
 // A place in a stream. It has passed once the stream has finished that many pieces of work.
 struct Place {
@@ -107,18 +104,39 @@ class Scheduler {
  private:
   bool passed(Place place) { return streams_[place.stream].finished >= place.count; }
 
-  bool has_reason_to_run() {
-    const bool awaited = !std::ranges::all_of(awaited_, [&](Place place) { return passed(place); });
-    return awaited || (!exiting_ && std::chrono::steady_clock::now() - last_issue_ >= kQuietTime);
+  bool can_run(Stream& stream) {
+    return !stream.running && !stream.waiting.empty() && passed(stream.waiting.front().after);
+  }
+
+  // The stream that must go on first for `place` to pass, or null if none can now.
+  Stream* holding_up(Place place) {
+    if (passed(place)) return nullptr;
+    Stream& stream = streams_[place.stream];
+    if (stream.running) return nullptr;
+    return can_run(stream) ? &stream : holding_up(stream.waiting.front().after);
+  }
+
+  Stream* highest_priority() {
+    Stream* next = nullptr;
+    for (auto& [handle, stream] : streams_) {
+      if (can_run(stream) && (next == nullptr || stream.priority > next->priority)) next = &stream;
+    }
+    return next;
   }
 
   Stream* next_stream() {
-    Stream* next = nullptr;
-    for (auto& [handle, stream] : streams_) {
-      if (stream.running || stream.waiting.empty() || !passed(stream.waiting.front().after)) continue;
-      if (next == nullptr || stream.priority > next->priority) next = &stream;
+    for (const Place place : awaited_) {
+      if (Stream* needed = holding_up(place)) return lazy_ ? needed : highest_priority();
     }
-    return next;
+    const bool quiet = !exiting_ && std::chrono::steady_clock::now() - last_issue_ >= kQuietTime;
+    return quiet ? highest_priority() : nullptr;
+  }
+
+  // Returns for how many pieces of work the draw holds: a few as often as thousands.
+  uint64_t draw() {
+    for (auto& [handle, stream] : streams_) stream.priority = chance();
+    lazy_ = chance() % 2 == 0;
+    return uint64_t{4} << (chance() % 10);
   }
 
   void finish(Stream& stream) {
@@ -140,14 +158,13 @@ class Scheduler {
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     for (uint64_t until_draw = 0;;) {
-      Stream* stream = has_reason_to_run() ? next_stream() : nullptr;
+      Stream* stream = next_stream();
       if (stream == nullptr) {
         wanted_.wait_for(lock, kQuietTime);
         continue;
       }
       if (until_draw-- == 0) {
-        for (auto& [handle, each] : streams_) each.priority = chance();
-        until_draw = 1 + chance() % (2 * kWorkBetweenDraws);
+        until_draw = draw();
         continue;
       }
       Piece piece = std::move(stream->waiting.front());
@@ -170,6 +187,7 @@ class Scheduler {
   std::map<const void*, Place> events_;
   std::list<Place> awaited_;
   std::chrono::steady_clock::time_point last_issue_;
+  bool lazy_ = false;
   bool exiting_ = false;
 };
 

@@ -1,7 +1,8 @@
 // The streams of the stand-in that computes. Their work runs on a thread of its own, and late: only while a
-// thread of the host waits for an event, or has issued nothing for a while. Of the streams that events let
-// run, the one with the highest priority goes on, and the priorities are drawn afresh now and then from
-// FAKE_GPU_SEED. So one stream runs far ahead of another, unless something makes it wait.
+// thread of the host waits for an event, or has issued nothing for a while. Now and then FAKE_GPU_SEED
+// decides afresh between two ways. Either only the work that the event needs runs, or the streams get random
+// priorities, and the highest runs as far as events let it. So one stream gets far ahead of another, unless
+// something makes it wait.
 //
 // No stream is ordered with the default one, as if all had been made with cudaStreamNonBlocking.
 #pragma once
