@@ -38,16 +38,10 @@ TEST_CASE("a missing wait for an upload, a download or a collective gives a wron
     place.words.push_back("FORGET_WAITS=" + waits);
     const std::string output = fmt::format("{} {}", waits, seed);
     const Outcome outcome = model.run(place, model.training(ranks, output) + flags);
-    if (outcome.status == 0) return apart(model.figures(output), expected).loss > 1e-5;
-    // The run has ended early, and the stand-in may have stopped it on its way out.
-    CAPTURE(outcome.status, outcome.err);
-    REQUIRE_THAT(outcome.out, has("loss nan") || has("loss -nan") || has("norm nan") || has("norm -nan"));
-    return true;
+    // strain stops by itself once its loss is not finite.
+    return occurrences(outcome.err, "finite") > 0 || apart(model.figures(output), expected).loss > 1e-5;
   };
   CHECK_FALSE(goes_wrong(1, "none"));
-  if (getenv("SPREAD") && forgotten != "thread:upload" && ranks == 1)
-    for (int seed = 101; seed <= 108; ++seed)
-      fmt::print("SPREAD {} {}\n", forgotten, goes_wrong(seed, forgotten));
   // As on a real GPU, an order in which the race does no harm can come up.
   CHECK(std::ranges::any_of(std::views::iota(1, 25), [&](int seed) { return goes_wrong(seed, forgotten); }));
 }

@@ -22,7 +22,7 @@ struct Precision {
   Apart allowed;
 };
 // Each allows about three times the largest difference that rounding gives in the full suite.
-constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-6, 2e-5}}, Precision{"--bf16", {3e-3, 2e-2}},
+constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-6, 2e-5}}, Precision{"--bf16", {1.5e-3, 2e-2}},
                                  Precision{"--fp16", {5e-4, 4e-3}}};
 
 // A value for each of these axes.
