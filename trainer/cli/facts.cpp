@@ -143,6 +143,7 @@ std::vector<Fact> facts_of_launch(const TrainFlags& flags) {
           fact("--dataset_name", given(flags.data.dataset_name)),
           fact("--validation_file", flags.data.holds_out() ? "given" : "absent"),
           fact("--do_eval", flags.data.may_evaluate),
+          fact("--full_determinism", flags.engine.full_determinism),
           fact("--max_steps", flags.max_steps.value_or(-1)),
           fact("--num_train_epochs", flags.num_train_epochs),
           fact("--logging_steps", flags.report.logging_steps),

@@ -66,6 +66,17 @@ void set_libtorch_defaults() {
     setenv(cache, "64", /*overwrite=*/0);
 }
 
+// cuBLAS needs no setting: all GEMMs run on one stream, for which ATen gives it a workspace of its own.
+void require_determinism() {
+  // Attention's dQ and index_add_ then add in a fixed order, and an operator that cannot do so throws.
+  at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+  // That mode would also fill every new tensor with NaN, but nothing here reads memory before writing it.
+  at::globalContext().setDeterministicFillUninitializedMemory(false);
+  // NCCL's rings and trees add in a fixed order. A switch that sums for the GPUs does not promise one.
+  for (const char* in_switch : {"NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE"})
+    setenv(in_switch, "0", /*overwrite=*/1);
+}
+
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32) {
   switch_off_named_kernels();
   std::unique_ptr<Device> device = open_device(job, use_cpu);

@@ -13,6 +13,9 @@ namespace strain {
 // Settings that LibTorch takes from the environment. Call it before any thread exists.
 void set_libtorch_defaults();
 
+// Makes LibTorch and NCCL give the same bits in every run. Call it before any thread exists.
+void require_determinism();
+
 // Opens this rank's device, and sets up LibTorch, the kernels' threads and the allocator for it.
 std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32);
 

@@ -45,6 +45,8 @@ int run(int argc, const char* const* argv) {
   } catch (const std::exception&) {
     mistake = std::current_exception();
   }
+  const auto* training = std::get_if<TrainFlags>(&flags);
+  if (training != nullptr && training->engine.full_determinism) require_determinism();
   const std::unique_ptr<Job> job = mistake ? join_job() : job_for(flags);
   int status = 1;
   abort_on_failure(*job, [&] {

@@ -47,6 +47,7 @@ struct EngineFlags {
   std::optional<bool> bf16;
   std::optional<bool> fp16;
   bool tf32 = false;
+  bool full_determinism = false;
   bool gradient_checkpointing = false;
   std::optional<int64_t> per_device_train_batch_size;
   std::optional<int64_t> gradient_accumulation_steps;

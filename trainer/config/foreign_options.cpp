@@ -36,7 +36,7 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
   {"average_tokens_across_devices ignore_pad_token_for_loss save_safetensors", "true", kAlready, kRemove},
   {"auto_find_batch_size bf16_full_eval fp16_full_eval dataloader_drop_last do_predict enable_jit_checkpoint "
-   "full_determinism group_by_length sortish_sampler load_best_model_at_end push_to_hub adafactor "
+   "group_by_length sortish_sampler load_best_model_at_end push_to_hub adafactor "
    "label_smoothing_factor eval_delay", "false 0.0", kAlready, kRemove},
   {"save_only_model save_on_each_node ignore_data_skip", "false", kAlready, kRemove},
   {"optim", "adamw_torch adamw_torch_fused", "the optimizer is strain's own AdamW", "Remove the flag to use AdamW"},

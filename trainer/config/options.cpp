@@ -163,6 +163,8 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.fp16, boolean(given))},
   {"tf32", "", kTrain, "Engine", "Allow TensorFloat-32 in a GPU's fp32 matrix products",
    SET(train.engine.tf32, boolean(given))},
+  {"full_determinism", "", kTrain, "Engine", "Make a run on GPUs repeat bit for bit, at some cost in speed",
+   SET(train.engine.full_determinism, boolean(given))},
   {"gradient_checkpointing activation_checkpointing", "", kTrain, "Engine", "Recompute activations, to save memory",
    SET(train.engine.gradient_checkpointing, boolean(given))},
   {"use_cpu no_cuda", "", kWithModel | kSelftest, "Engine", "Use the CPU even where there is a GPU",

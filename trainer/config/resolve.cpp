@@ -169,7 +169,8 @@ BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int rank
 
 Settings resolve_settings(const EngineFlags& flags, int ranks) {
   config::ConfigFile file(flags.deepspeed);
-  Settings settings{.tf32 = flags.tf32, .recompute = flags.gradient_checkpointing};
+  Settings settings{
+      .tf32 = flags.tf32, .recompute = flags.gradient_checkpointing, .deterministic = flags.full_determinism};
   settings.zero = config::resolve_zero(flags, file, settings.notes);
   config::resolve_optimizer(flags, file, settings);
   config::refuse_foreign_maths(file);

@@ -68,8 +68,9 @@ struct MonitorSettings {
 
 struct Settings {
   DType precision = DType::kFp32;
-  bool tf32 = false;       // fp32 matrix products may use TensorFloat-32 on a GPU
-  bool recompute = false;  // gradient checkpointing
+  bool tf32 = false;           // fp32 matrix products may use TensorFloat-32 on a GPU
+  bool recompute = false;      // gradient checkpointing
+  bool deterministic = false;  // a GPU uses only kernels whose sums have a fixed order
   ZeroSettings zero;
   BatchSettings batch;
   AdamSettings adam;

@@ -141,6 +141,7 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
   const char* plain_kernels = std::getenv("STRAIN_PLAIN_KERNELS");
   Json all{{"precision", name_of(settings.precision)},
            {"tf32", settings.tf32},
+           {"full_determinism", settings.deterministic},
            {"plain_kernels", plain_kernels == nullptr ? "" : plain_kernels},
            {"gradient_checkpointing", settings.recompute},
            {"zero_stage", settings.zero.stage},
