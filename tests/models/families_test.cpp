@@ -69,18 +69,20 @@ ExampleList examples_of(const json& batch, Objective objective) {
   return list;
 }
 
-void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute) {
+void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
+                     Padding padding = Padding::kNone) {
   const TensorReader exact(answers / "exact.safetensors"), theirs(answers / "fp32.safetensors");
   // Without momentum or clipping, Adam's first moment is the gradient.
   Settings settings = constant_rate(0, 0);
   settings.max_grad_norm = 0;
   settings.recompute = recompute;
   settings.zero.stage = recompute ? 3 : 0;
-  Trial trial(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights);
+  Trial trial(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights, padding);
   const StepResult step = trial.step(
       examples_of(json::parse(contents(answers / "batch.json")), loaded.model.objective), std::nullopt);
   CHECK(step.loss == Approx(stored(exact, "loss").item<double>()).epsilon(1e-6));
 
+  CHECK(trial.nonzero_padding(State::kMean) == 0);
   auto gradients = trial.tensors(State::kMean);
   if (const auto frozen = gradients.extract("transformer.relative_pe.slopes"))
     CHECK_FALSE(frozen.mapped().any().item<bool>());
@@ -102,8 +104,8 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute) {
 }
 
 // transformers continues each prompt alone and without a cache; we take them together.
-void check_texts(Loaded& loaded, const json& expected) {
-  const Plan plan = plan_inference(loaded.model.units, DType::kFp32);
+void check_texts(Loaded& loaded, const json& expected, Padding padding) {
+  const Plan plan = plan_inference(loaded.model.units, DType::kFp32, padding);
   Parameters parameters(loaded.model.units, plan, *loaded.device, 0, loaded.weights);
   Inference inference(loaded.model, parameters, *loaded.device, *loaded.communicator);
   for (const json& text : expected["texts"]) {
@@ -170,9 +172,12 @@ TEST_CASE("On odd shapes each family starts, learns and generates as in transfor
     const fs::path& folder = entry.path();
     INFO(folder.filename());
     Loaded loaded(folder);
-    for (const bool recompute : {false, true}) check_gradients(loaded, folder, recompute);
-    if (loaded.model.objective != Objective::kMasked)
-      check_texts(loaded, json::parse(contents(folder / "texts.json")));
+    for (const Padding padding : {Padding::kNone, Padding::kForTensorCores}) {
+      CAPTURE(padding);
+      for (const bool recompute : {false, true}) check_gradients(loaded, folder, recompute, padding);
+      if (loaded.model.objective != Objective::kMasked)
+        check_texts(loaded, json::parse(contents(folder / "texts.json")), padding);
+    }
     if (folder.filename() != "btlm") check_new_weights(loaded.model, TensorReader(folder / "new"));
     ++kinds;
   }

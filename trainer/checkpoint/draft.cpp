@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <sstream>
 #include <thread>
 #include <utility>
@@ -66,6 +67,20 @@ class SharedFile {
   int descriptor_;
 };
 
+// Moves the stretches together in place. Each write waits for the disk, and a padded matrix has a stretch for
+// each row.
+std::span<const float> close_gaps(float* shard, std::span<const Stretch> stretches) {
+  if (stretches.empty()) return {};
+  float* const begin = shard + stretches.front().offset;
+  float* end = begin;
+  for (const Stretch& stretch : stretches) {
+    if (end != shard + stretch.offset)
+      std::memmove(end, shard + stretch.offset, stretch.numel * sizeof(float));
+    end += stretch.numel;
+  }
+  return {begin, end};
+}
+
 // By listing the folder: an NFS client would remember for a while that a name was not there.
 int count_receipts(const fs::path& folder) {
   return static_cast<int>(std::count_if(fs::directory_iterator(folder), fs::directory_iterator(),
@@ -77,7 +92,7 @@ int count_receipts(const fs::path& folder) {
 Draft::Draft(const Layout& layout, fs::path staging, int rank)
     : layout_(layout), folder_(std::move(staging)), rank_(rank) {}
 
-void Draft::write(size_t unit, State state, const float* shard) {
+void Draft::write(size_t unit, State state, float* shard) {
   if (receipt_.empty()) {
     for (const fs::path& folder : {folder_, folder_ / kOptimizerFolder}) make_folder(folder, rank_);
   }
@@ -90,8 +105,7 @@ void Draft::write(size_t unit, State state, const float* shard) {
       receipt_ += fmt::format("{} {} {} {}\n", name, piece.offset, piece.bytes, piece.checksum);
   };
   if (rank_ == 0) put(0, std::as_bytes(std::span(files.header)));
-  for (const Stretch& stretch : files.mine)
-    put(stretch.file_offset_bytes, std::as_bytes(std::span(shard + stretch.shard_first, stretch.numel)));
+  put(files.my_offset_bytes, std::as_bytes(close_gaps(shard, files.mine)));
 }
 
 void Draft::hand_in() const {

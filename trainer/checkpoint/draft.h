@@ -17,8 +17,8 @@ class Draft {
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  // The bytes are on the disk when it returns.
-  void write(size_t unit, State state, const float* shard);
+  // The bytes are on the disk when it returns. It rearranges `shard`, which must be a copy.
+  void write(size_t unit, State state, float* shard);
 
   // After the last write.
   void hand_in() const;

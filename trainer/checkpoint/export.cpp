@@ -5,6 +5,17 @@
 #include "trainer/tensors/tensor_writer.h"
 
 namespace strain {
+namespace {
+
+void require_finite(const TensorSpec& tensor, std::span<const float> values) {
+  if (all_finite(values)) return;
+  throw Error(
+      "the trained tensor \"{}\" has values that are not finite, so no model is written. Go back to an "
+      "earlier checkpoint with a lower learning rate, or train in bf16 if this was fp16.",
+      tensor.name);
+}
+
+}  // namespace
 
 std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
                            const std::optional<std::filesystem::path>& file) {
@@ -22,17 +33,13 @@ std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> u
     job.together([&] {
       if (!file) return;
       if (!writer) writer.emplace(*file, shapes);
-      for (const auto& [spec, offset] : place_tensors(units[unit], plan.units[unit])) {
-        const std::span<const float> values(flat.data_ptr<float>() + offset, spec->numel());
-        if (!all_finite(values)) {
-          throw Error(
-              "the trained tensor \"{}\" has values that are not finite, so no model is written. Go back to "
-              "an "
-              "earlier checkpoint with a lower learning rate, or train in bf16 if this was fp16.",
-              spec->name);
+      for (const PlacedTensor& tensor : place_tensors(units[unit], plan.units[unit])) {
+        for (const Stretch& stretch : tensor.stretches()) {
+          const std::span<const float> values(flat.data_ptr<float>() + stretch.offset, stretch.numel);
+          require_finite(*tensor.spec, values);
+          writer->append(values);
+          digest.add(std::as_bytes(values));
         }
-        writer->append(values);
-        digest.add(std::as_bytes(values));
       }
       if (unit + 1 == units.size()) writer->commit();
     });

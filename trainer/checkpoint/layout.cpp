@@ -18,17 +18,12 @@ UnitFiles lay_out(std::vector<PlacedTensor> tensors, int64_t shard_begin, int64_
   for (const PlacedTensor& tensor : tensors) shapes.push_back({tensor.spec->name, tensor.spec->shape});
   UnitFiles files{.header = safetensors_header(shapes)};
   files.bytes = std::ssize(files.header);
-  for (const auto& [spec, offset] : tensors) {
-    const int64_t begin = std::max(offset, shard_begin), end = std::min(offset + spec->numel(), shard_end);
-    const Stretch stretch{begin - shard_begin, end - begin, files.bytes + (begin - offset) * kElementBytes};
-    files.bytes += spec->numel() * kElementBytes;
-    if (begin >= end) continue;
-    if (!files.mine.empty() &&
-        files.mine.back().shard_first + files.mine.back().numel == stretch.shard_first) {
-      files.mine.back().numel += stretch.numel;
-    } else {
-      files.mine.push_back(stretch);
+  for (const PlacedTensor& tensor : tensors) {
+    for (const Stretch& stretch : tensor.stretches(shard_begin, shard_end)) {
+      if (files.mine.empty()) files.my_offset_bytes = files.bytes + stretch.first * kElementBytes;
+      files.mine.push_back({stretch.first, stretch.offset - shard_begin, stretch.numel});
     }
+    files.bytes += tensor.spec->numel() * kElementBytes;
   }
   return files;
 }

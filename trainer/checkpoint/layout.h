@@ -14,19 +14,15 @@ namespace strain {
 // How the names of a state's files begin.
 std::string file_prefix(State state);
 
-// A run of elements that are neighbours both in a shard and in a file.
-struct Stretch {
-  int64_t shard_first;  // the element
-  int64_t numel;
-  int64_t file_offset_bytes;
-};
-
 // Each State has one such file for the unit.
 struct UnitFiles {
   std::array<std::string, kStates.size()> names;
   std::string header;
   int64_t bytes = 0;
-  std::vector<Stretch> mine;  // this rank's, in the order of the file
+  // This rank's elements, with offsets from the start of its shard. Without the gaps between them, they are
+  // one range of the file.
+  std::vector<Stretch> mine;
+  int64_t my_offset_bytes = 0;
 };
 
 struct Layout {

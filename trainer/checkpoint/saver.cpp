@@ -86,7 +86,7 @@ void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>
       Slot& slot = buffer(unit, state);
       engine_.copy_shard(unit, state, slot);
       lease(*writer_, {&slot}, [&] {
-        writer_->run([this, draft = draft_, unit, state, shard = static_cast<const float*>(slot.address())] {
+        writer_->run([this, draft = draft_, unit, state, shard = static_cast<float*>(slot.address())] {
           if (abandoned_) throw JobFailed();
           draft->write(unit, state, shard);
         });

@@ -29,7 +29,8 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const Inputs inputs =
       load_inputs(job, flags.data, select_records(job, flags.data, /*training=*/false, commits),
                   pretrained->tokenizer, {model.dimensions.vocabulary, model.positions});
-  const Plan plan = plan_inference(model.units, flags.precision);
+  const Plan plan =
+      plan_inference(model.units, flags.precision, padding_for(device->cuda_ordinal().has_value()));
   std::optional<Evaluator> evaluator;
   std::optional<Parameters> parameters;
   job.together([&] {

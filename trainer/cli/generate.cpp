@@ -155,7 +155,8 @@ void generate(Job& job, const GenerateFlags& flags) {
   const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, flags.seed);
   console.notes(pretrained.notes);
   Prompter prompter(flags, pretrained, console);
-  const Plan plan = plan_inference(pretrained.model.units, flags.precision);
+  const Plan plan = plan_inference(pretrained.model.units, flags.precision,
+                                   padding_for(device->cuda_ordinal().has_value()));
   Parameters parameters(pretrained.model.units, plan, *device, 0, pretrained.weights);
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   Inference inference(pretrained.model, parameters, *device, *communicator);

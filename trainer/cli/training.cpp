@@ -36,7 +36,8 @@ Training::Training(const Setup& setup)
   if (setup.device->cuda_ordinal() && job.self().size > 1)
     setup.console.notes(host_warnings(job, /*for_any_job=*/false));
   communicator_ = connect(job, *setup.device);
-  plan_ = plan_training(model().units, setup.settings, job.self().size);
+  plan_ = plan_training(model().units, setup.settings, job.self().size,
+                        padding_for(setup.device->cuda_ordinal().has_value()));
   spare_host_bytes_ =
       check_memory(job, *setup.device, model(), setup.settings, *inputs.train, inputs.held_out.get(),
                    flags.evaluation.per_device_eval_batch_size, !flags.no_memory_check);

@@ -17,7 +17,7 @@ constexpr double kMostBytes = 0x1p50;
 
 Needs needs_of(const Model& model, const Scenario& scenario) {
   const Settings& settings = scenario.settings;
-  const Plan plan = plan_training(model.units, settings, scenario.ranks);
+  const Plan plan = plan_training(model.units, settings, scenario.ranks, padding_for(scenario.on_gpu));
   const auto pass_bytes = [&](const BatchShape& batch, bool training) {
     const Workload work{batch, settings.precision, scenario.on_gpu, training, settings.recompute};
     return std::llround(std::min(model.activation_bytes(work), kMostBytes));

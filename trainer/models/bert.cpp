@@ -135,8 +135,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in) {
                                                     .scale = usual_scale(c.width / c.heads)});
   const at::Tensor x =
       norm(c, scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]), w, kAttentionNorm);
-  const at::Tensor fed =
-      ops::activate_linear(dense(x, w, kFeedIn), c.activation, {}, w[kFeedOut], w[kFeedOut + 1]);
+  const at::Tensor fed = ops::feed_forward(x, {{.weight = w[kFeedIn], .bias = w[kFeedIn + 1]}}, c.activation,
+                                           {}, {w[kFeedOut], w[kFeedOut + 1]});
   return norm(c, scope.drop(fed, c.dropout, x), w, kFeedNorm);
 }
 

@@ -1,5 +1,4 @@
 // GPT-2, and BTLM, which adds ALiBi, a gated network and the factors of muP.
-#include <ATen/ops/cat.h>
 #include <fmt/core.h>
 
 #include <bit>
@@ -146,8 +145,11 @@ UnitSpec layer_unit(const Config& c, const std::string& at) {
 }
 
 // The matrices are stored as [in, out].
+ops::Linear linear_at(Weights w, size_t param) { return {w[param].transposed(), w[param + 1]}; }
+
 at::Tensor dense(const at::Tensor& x, Weights w, size_t param) {
-  return ops::linear(x, w[param].transposed(), w[param + 1]);
+  const auto [weight, bias] = linear_at(w, param);
+  return ops::linear(x, weight, bias);
 }
 
 at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, size_t param) {
@@ -159,7 +161,7 @@ at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x :
 at::Tensor slopes(const Config& c, Scope& scope, Weights w, Earlier) {
   const double stretch =
       c.trained_length ? std::max(1.0, static_cast<double>(scope.reach()) / *c.trained_length) : c.stretch;
-  return w[kPlaces].value.flatten().to(at::kFloat).div(stretch);
+  return w[kPlaces].unpadded().value.flatten().to(at::kFloat).div(stretch);
 }
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
@@ -179,11 +181,11 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in, int64_t i
                             .dropout = scope.dropout(c.attention_dropout),
                             .scale = c.score_scale / static_cast<float>(c.scale_by_layer ? index + 1 : 1)});
   const at::Tensor x = scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]);
-  const at::Tensor normed = norm(c, x, w, kFeedNorm);
-  at::Tensor hidden = dense(normed, w, kFeedIn);
-  if (c.activation.gated) hidden = at::cat({dense(normed, w, kFeedGate), hidden}, 1);
-  return scope.drop(ops::activate_linear(hidden, c.activation, {}, w[kFeedOut].transposed(), w[kFeedOut + 1]),
-                    c.dropout, x);
+  std::vector inward{linear_at(w, kFeedIn)};
+  if (c.activation.gated) inward.insert(inward.begin(), linear_at(w, kFeedGate));
+  return scope.drop(
+      ops::feed_forward(norm(c, x, w, kFeedNorm), inward, c.activation, {}, linear_at(w, kFeedOut)),
+      c.dropout, x);
 }
 
 at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {

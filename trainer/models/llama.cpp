@@ -120,9 +120,13 @@ at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
 at::Tensor layer(const Config& c, Scope& scope, Weights weights, Earlier in, int64_t window) {
   auto next = weights.begin();
   const auto norm = [&](const at::Tensor& x) { return ops::rms_norm(x, *next++, c.epsilon); };
-  const auto dense = [&](const at::Tensor& x, bool biased) {
+  const auto take = [&](bool biased) {
     const Weight& weight = *next++;
-    return ops::linear(x, weight, biased ? *next++ : Weight());
+    return ops::Linear{weight, biased ? *next++ : Weight()};
+  };
+  const auto dense = [&](const at::Tensor& x, bool biased) {
+    const auto [weight, bias] = take(biased);
+    return ops::linear(x, weight, bias);
   };
 
   const int64_t group = c.heads / c.key_heads;
@@ -142,8 +146,9 @@ at::Tensor layer(const Config& c, Scope& scope, Weights weights, Earlier in, int
                                          .scale = usual_scale(c.head_width),
                                          .window = window});
   const at::Tensor x = in[0].add(dense(attended, c.output_bias));
-  const at::Tensor hidden = dense(norm(x), c.feed_biases);
-  return x.add(ops::activate_linear(hidden, c.activation, {}, next[0], c.feed_biases ? next[1] : Weight()));
+  at::Tensor normed = norm(x);
+  const ops::Linear inward = take(c.feed_biases), outward = take(c.feed_biases);
+  return x.add(ops::feed_forward(std::move(normed), {inward}, c.activation, {}, outward));
 }
 
 // Of the unit that has the head first, and the final norm second.

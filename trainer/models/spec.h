@@ -11,6 +11,10 @@
 
 namespace strain {
 
+inline int64_t numel_of(const std::vector<int64_t>& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
 // A tensor of a Hugging Face folder.
 struct TensorSpec {
   std::string name;
@@ -22,7 +26,7 @@ struct TensorSpec {
   bool by_token = false;               // it has a row for each token, and grows with the vocabulary
   bool may_be_absent = false;          // from a folder; it then starts as in a new model
 
-  int64_t numel() const { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies()); }
+  int64_t numel() const { return numel_of(shape); }
 };
 
 // What an op takes as one weight: a tensor, or several stacked along their first dimension, so that
@@ -31,12 +35,6 @@ struct ParamSpec {
   std::vector<TensorSpec> tensors;
   bool decay = true;    // false for norms and biases, which transformers spares
   bool frozen = false;  // it gets no gradient and no decay, and so never changes
-
-  std::vector<int64_t> shape() const {
-    std::vector<int64_t> stacked = tensors.front().shape;
-    for (size_t i = 1; i < tensors.size(); ++i) stacked[0] += tensors[i].shape[0];
-    return stacked;
-  }
 };
 
 // Parameters that are gathered, reduced and updated together, as one flat buffer.

@@ -67,9 +67,9 @@ at::Tensor self_attention(const Config& c, Scope& scope, Weights w, Earlier in, 
 }
 
 at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weights w) {
-  const at::Tensor hidden = ops::linear(norm(c, x, w[kFeedNorm]), w[kFeedIn]);
   return add_output(c, scope, x,
-                    ops::activate_linear(hidden, c.activation, scope.dropout(c.dropout_rate), w[kFeedOut]));
+                    ops::feed_forward(norm(c, x, w[kFeedNorm]), {{.weight = w[kFeedIn]}}, c.activation,
+                                      scope.dropout(c.dropout_rate), {.weight = w[kFeedOut]}));
 }
 
 at::Tensor masked_bias(const Config&, Scope& scope, Weights, Earlier in) {

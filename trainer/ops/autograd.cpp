@@ -42,7 +42,8 @@ at::Tensor with_backward(const at::Tensor& output, at::TensorList inputs, Backwa
   return ClosureFunction::apply(inputs.empty() ? at::TensorList(leaf) : inputs, closure);
 }
 
-at::Tensor tracked(const Weight& weight) {
+at::Tensor tracked(const Weight& padded) {
+  const Weight weight = padded.unpadded();
   if (!weight.grad.defined()) return weight.value;
   return with_backward(weight.value.detach(), {}, [weight](const at::Tensor& gradient) {
     weight.grad.add_(gradient);

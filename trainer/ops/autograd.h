@@ -17,7 +17,8 @@ using Backward = std::function<std::vector<at::Tensor>(const at::Tensor& gradien
 // function of weights alone. `backward` runs once and is then released; it must not hold `output` itself.
 at::Tensor with_backward(const at::Tensor& output, at::TensorList inputs, Backward backward);
 
-// The weight's value for ATen's own operators: what autograd finds for it is added to weight.grad.
-at::Tensor tracked(const Weight& weight);
+// A weight's value for ATen's own operators, in its true shape. What autograd finds for it is added to the
+// weight's gradient.
+at::Tensor tracked(const Weight& padded);
 
 }  // namespace strain::ops

@@ -1,10 +1,12 @@
 #include "trainer/ops/layers.h"
 
 #include <ATen/core/grad_mode.h>
+#include <ATen/ops/cat.h>
 
 #include "trainer/kernels/cpu/norm.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dispatch.h"
+#include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
 
@@ -63,19 +65,8 @@ at::Tensor activated_backward(const at::Tensor& x, Activation activation, const 
   return dx;
 }
 
-}  // namespace
-
-at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type,
-                 std::optional<int64_t> padding) {
-  return with_backward(table.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
-    if (!table.grad.defined()) return Gradients();
-    const at::Tensor counted = padding ? dy.masked_fill(ids.eq(*padding).unsqueeze(1), 0) : dy;
-    table.grad.index_add_(0, ids, counted.to(at::kFloat));
-    return Gradients();
-  });
-}
-
-at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
+// Both x and the result have the weight's padding.
+at::Tensor padded_linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
   return with_backward(product(x, weight.value.t(), bias.value), x, [=](const at::Tensor& dy) {
     add_weight_gradient(weight, dy, x);
     add_bias_gradient(bias, dy);
@@ -83,12 +74,36 @@ at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias)
   });
 }
 
+at::Tensor side_by_side(const at::Tensor& x, const std::vector<Linear>& layers) {
+  std::vector<at::Tensor> parts;
+  parts.reserve(layers.size());
+  for (const auto& [weight, bias] : layers) parts.push_back(padded_linear(x, weight, bias));
+  return parts.size() == 1 ? parts.front() : at::cat(parts, 1);
+}
+
+}  // namespace
+
+at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type,
+                 std::optional<int64_t> padding) {
+  const Weight rows = table.unpadded();
+  return with_backward(rows.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
+    if (!rows.grad.defined()) return Gradients();
+    const at::Tensor counted = padding ? dy.masked_fill(ids.eq(*padding).unsqueeze(1), 0) : dy;
+    rows.grad.index_add_(0, ids, counted.to(at::kFloat));
+    return Gradients();
+  });
+}
+
+at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
+  return unpad_output(padded_linear(pad_input(x, weight), weight, bias), weight);
+}
+
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return normalizes(x) ? normalize(x, weight, {}, epsilon) : plain::rms_norm(x, weight, epsilon);
+  return normalizes(x) ? normalize(x, weight.unpadded(), {}, epsilon) : plain::rms_norm(x, weight, epsilon);
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
-  return (normalizes(x) ? normalize : plain::layer_norm)(x, weight, bias, epsilon);
+  return (normalizes(x) ? normalize : plain::layer_norm)(x, weight.unpadded(), bias.unpadded(), epsilon);
 }
 
 at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads) {
@@ -116,16 +131,24 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 
 at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
                            const Weight& weight, const Weight& bias) {
-  if (!is_fused(Kernel::kActivation)) return linear(plain::activate(x, activation, dropout), weight, bias);
+  if (!is_fused(Kernel::kActivation))
+    return unpad_output(padded_linear(plain::activate(x, activation, dropout), weight, bias), weight);
   const at::Tensor y = product(activated(x, activation, dropout), weight.value.t(), bias.value);
-  return with_backward(y, x, [=](const at::Tensor& dy) {
+  const auto backward = [=](const at::Tensor& dy) {
     // The kernel reads the gradient of the linear layer's input, and writes that input over it.
     const at::Tensor hidden = product(dy, weight.value);
     const at::Tensor dx = activated_backward(x, activation, dropout, hidden, hidden);
     add_weight_gradient(weight, dy, hidden);
     add_bias_gradient(bias, dy);
     return Gradients{dx};
-  });
+  };
+  return unpad_output(with_backward(y, x, backward), weight);
+}
+
+at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& inward, Activation activation,
+                        const Dropout& dropout, const Linear& outward) {
+  x = side_by_side(pad_input(x, inward.front().weight), inward);  // outside training, this frees the input
+  return activate_linear(x, activation, dropout, outward.weight, outward.bias);
 }
 
 }  // namespace strain::ops

@@ -1,5 +1,6 @@
 // Differentiable layers over contiguous [rows, width] matrices. Each is one fused kernel, unless that is
-// switched off: then it is its definition in plain.h. On a GPU the norms are always ATen's.
+// switched off: then it is its definition in plain.h. On a GPU the norms are always ATen's. Weights may be
+// padded, but inputs and results have their true widths.
 #pragma once
 
 #include "trainer/kernels/activation.h"
@@ -30,8 +31,19 @@ at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Te
 // dropout(activation(x))
 at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& dropout);
 
-// linear(activate(x)), which keeps only x for the backward pass.
+// linear(activate(x)), which keeps only x for the backward pass. Here x already has the weight's padding, in
+// each half if it is gated.
 at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
                            const Weight& weight, const Weight& bias = {});
+
+struct Linear {
+  Weight weight, bias;  // the bias may be left out
+};
+
+// A feed-forward layer: the `inward` layers side by side, the activation with its dropout, and `outward`. The
+// hidden width keeps its padding in between, so an odd one costs no copy. That padding stays zero because
+// every activation maps zero to zero.
+at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& inward, Activation activation,
+                        const Dropout& dropout, const Linear& outward);
 
 }  // namespace strain::ops

@@ -4,13 +4,14 @@
 
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dispatch.h"
+#include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
 
 namespace strain::ops {
 namespace {
 
-// Vocabularies have odd sizes, and a GPU's fast kernels want rows that start at a multiple of this.
+// On a GPU, each row of logits starts at a multiple of this, and so at the start of a cache line.
 constexpr int64_t kAlignedLogits = 64;
 
 void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::optional<float> gradient_scale,
@@ -28,20 +29,21 @@ void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::opti
                                   .losses = losses.data_ptr<double>()});
 }
 
-// Calls use(logits, chunk) for some rows at a time. chunk(t) gives those rows of t.
+// Calls use(logits, padded, chunk) for some rows at a time. `padded` is the logits with a column of zeros for
+// each row of the head's padding, and chunk(t) gives the same rows of t.
 template <class Use>
 void for_each_chunk(const at::Tensor& x, const Head& head, std::optional<int64_t> chunk_rows,
                     const Use& use) {
   const at::NoGradGuard no_grad;
-  const int64_t vocabulary = head.weight.value.size(0);
+  const int64_t vocabulary = head.weight.unpadded().value.size(0), columns = head.weight.value.size(0);
   const int64_t most = std::min(chunk_rows.value_or(head_chunk_rows(vocabulary, x.size(1))), x.size(0));
   const int64_t alignment = x.is_cpu() ? 1 : kAlignedLogits;
-  const at::Tensor room = x.new_empty({most, (vocabulary + alignment - 1) / alignment * alignment});
+  const at::Tensor room = x.new_empty({most, (columns + alignment - 1) / alignment * alignment});
   for (int64_t first = 0; first < x.size(0); first += most) {
     const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + most); };
-    const at::Tensor logits = room.slice(0, 0, x.size(0) - first).narrow(1, 0, vocabulary);
-    write_product(logits, chunk(x), head.weight.value.t(), head.bias.value);
-    use(logits, chunk);
+    const at::Tensor padded = room.slice(0, 0, x.size(0) - first).narrow(1, 0, columns);
+    write_product(padded, chunk(x), head.weight.value.t(), head.bias.value);
+    use(padded.narrow(1, 0, vocabulary), padded, chunk);
   }
 }
 
@@ -49,19 +51,21 @@ void for_each_chunk(const at::Tensor& x, const Head& head, std::optional<int64_t
 
 at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
                      std::optional<int64_t> chunk_rows) {
-  const at::Tensor dx = x.new_empty(x.sizes()), losses = x.new_empty({x.size(0)}, at::kDouble);
-  for_each_chunk(x, head, chunk_rows, [&](const at::Tensor& logits, const auto& chunk) {
+  const at::Tensor in = pad_input(x, head.weight);
+  const at::Tensor dx = in.new_empty(in.sizes()), losses = x.new_empty({x.size(0)}, at::kDouble);
+  for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
     cross_entropy(logits, chunk(labels), scale, chunk(losses));
-    write_product(chunk(dx), logits, head.weight.value);
-    add_weight_gradient(head.weight, logits, chunk(x));
-    add_bias_gradient(head.bias, logits);
+    write_product(chunk(dx), padded, head.weight.value);
+    add_weight_gradient(head.weight, padded, chunk(in));
+    add_bias_gradient(head.bias, padded);
   });
-  return with_backward(losses.sum().mul_(scale), x, [dx](const at::Tensor&) { return std::vector{dx}; });
+  return with_backward(losses.sum().mul_(scale), in, [dx](const at::Tensor&) { return std::vector{dx}; });
 }
 
 at::Tensor head_scores(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale) {
   const at::Tensor scores = x.new_empty({2, x.size(0)}, at::kDouble);
-  for_each_chunk(x, head, std::nullopt, [&](const at::Tensor& logits, const auto& chunk) {
+  const at::Tensor in = pad_input(x, head.weight);
+  for_each_chunk(in, head, std::nullopt, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
     cross_entropy(logits, chunk(labels), std::nullopt, chunk(scores[0]));
     chunk(scores[1]).copy_(logits.argmax(1).eq(chunk(labels)));
   });

@@ -9,6 +9,7 @@
 #include "trainer/ops/loss.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/selftest/tensors.h"
+#include "trainer/zero/padding.h"
 #include "trainer/zero/shard_math.h"
 #include "trainer/zero/slot.h"
 
@@ -21,6 +22,10 @@ constexpr int64_t kVettedRows = 5;
 
 // Rows that move in packs, and rows that cannot. Each is more than a block's threads take at once.
 constexpr std::array<int64_t, 2> kWidths{4160, 522};
+
+int64_t padded(int64_t width) {
+  return padded_shape(TensorSpec{.shape = {width}}, Padding::kForTensorCores)[0];
+}
 
 // Each function gives the results of one kernel, or of its definition.
 class Trials {
@@ -40,8 +45,15 @@ class Trials {
     for (const Activation kind :
          {Activation{Activation::kRelu}, Activation{Activation::kGelu},
           Activation{Activation::kGeluTanh, true}, Activation{Activation::kSilu, true}}) {
-      const at::Tensor x = leaf(kind.gated ? 2 * width : width, 1),
-                       matrix = put(noise({8, width}, 2).div(32));
+      const at::Tensor x = leaf(kind.gated ? 2 * width : width, 1);
+      // A feed-forward layer is padded, so only an activation by itself meets an odd width.
+      if (padded(width) != width) {
+        const at::Tensor y =
+            fused ? ops::activate(x, kind, keys.at(kRate, 0)) : ops::activate(x, kind, {}).mul(mask(width));
+        for (const at::Tensor& result : both_passes(x, y)) results.push_back(result);
+        continue;
+      }
+      const at::Tensor matrix = put(noise({8, width}, 2).div(32));
       const Weight weight{matrix, matrix.new_zeros(matrix.sizes())};
       const at::Tensor y = fused ? ops::activate_linear(x, kind, keys.at(kRate, 0), weight)
                                  : ops::linear(ops::activate(x, kind, {}).mul(mask(width)), weight);
@@ -58,8 +70,12 @@ class Trials {
   }
 
   Tensors loss(int64_t vocabulary, bool /*fused*/) const {
-    const at::Tensor x = leaf(16, 1), matrix = put(noise({vocabulary, 16}, 2));
-    const Weight head{matrix, matrix.new_zeros(matrix.sizes(), at::kFloat), true};
+    const at::Tensor x = leaf(16, 1), matrix = put(noise({padded(vocabulary), 16}, 2));
+    matrix.slice(0, vocabulary).zero_();
+    const Weight head{matrix,
+                      matrix.new_zeros(matrix.sizes(), at::kFloat),
+                      true,
+                      {vocabulary, matrix.size(0) - vocabulary}};
     const at::Tensor labels =
         upload(std::array<int64_t, kVettedRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
     const at::Tensor loss = ops::head_loss(x, {head}, labels, 0.5);

@@ -1,6 +1,6 @@
 add_library(strain_zero STATIC
-  engine.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp parameters.cpp pass.cpp plan.cpp shard_math.cpp
-  shard_math_plain.cpp slot.cpp store.cpp tally.cpp)
+  engine.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp padding.cpp parameters.cpp pass.cpp plan.cpp
+  shard_math.cpp shard_math_plain.cpp slot.cpp store.cpp tally.cpp)
 target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels)
 
 if(STRAIN_WITH_CUDA)

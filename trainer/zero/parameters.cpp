@@ -12,6 +12,25 @@ at::Tensor view_of(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape
   return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
 }
 
+// The lengths of the parameter's tensors in one dimension, each followed by that of its padding.
+Weight::Lengths lengths_of(std::span<const TensorSpec> tensors, size_t dimension, Padding padding) {
+  Weight::Lengths lengths;
+  bool padded = false;
+  for (const TensorSpec& tensor : tensors) {
+    if (dimension >= tensor.shape.size()) return {};
+    const int64_t length = tensor.shape[dimension], zeros = padded_shape(tensor, padding)[dimension] - length;
+    lengths.insert(lengths.end(), {length, zeros});
+    padded = padded || zeros > 0;
+  }
+  return padded ? lengths : Weight::Lengths();
+}
+
+Weight weight_of(const ParamSpec& param, const at::Tensor& flat, int64_t offset, Padding padding) {
+  return {.value = view_of(flat, offset, padded_shape(param, padding)),
+          .rows = lengths_of(param.tensors, 0, padding),
+          .columns = lengths_of(std::span(param.tensors).first(1), 1, padding)};
+}
+
 }  // namespace
 
 // Through a buffer that stays in the cache.
@@ -20,11 +39,12 @@ void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTe
   constexpr int64_t kPieceNumel = 1 << 18;
   std::vector<float> piece;
   shard.zero_();
-  for (const auto& [spec, offset] : tensors) {
-    const int64_t last = std::min(begin + shard.numel(), offset + spec->numel());
-    for (int64_t first = std::max(begin, offset); first < last; first += kPieceNumel) {
-      piece.resize(std::min(kPieceNumel, last - first));
-      source(*spec, first - offset, piece);
+  for (const PlacedTensor& tensor : tensors) {
+    const int64_t last = std::min(begin + shard.numel(), tensor.end());
+    for (int64_t first = std::max(begin, tensor.offset); first < last; first += kPieceNumel) {
+      piece.assign(std::min(kPieceNumel, last - first), 0);
+      for (const Stretch& stretch : tensor.stretches(first, first + std::ssize(piece)))
+        source(*tensor.spec, stretch.first, std::span(piece).subspan(stretch.offset - first, stretch.numel));
       shard.narrow(0, first - begin, std::ssize(piece))
           .copy_(at::from_blob(piece.data(), {std::ssize(piece)}));
     }
@@ -49,7 +69,7 @@ Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device
       });
     });
     for (size_t i = 0; i < specs[u].params.size(); ++i) {
-      weights_[u].push_back({view_of(slot(u).tensor(), unit.offsets[i], specs[u].params[i].shape())});
+      weights_[u].push_back(weight_of(specs[u].params[i], slot(u).tensor(), unit.offsets[i], unit.padding));
     }
   }
 }

@@ -19,20 +19,18 @@ constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 int64_t total(const std::vector<int64_t>& values) { return std::reduce(values.begin(), values.end()); }
 
-int64_t numel_of(const ParamSpec& param) {
-  int64_t numel = 0;
-  for (const TensorSpec& tensor : param.tensors) numel += tensor.numel();
-  return numel;
+int64_t trainable_numel(const ParamSpec& param) {
+  return param.frozen ? 0 : numel_of(padded_shape(param, Padding::kNone));
 }
 
-UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything) {
-  UnitPlan unit{.offsets = std::vector<int64_t>(spec.params.size())};
+UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything, Padding padding) {
+  UnitPlan unit{.offsets = std::vector<int64_t>(spec.params.size()), .padding = padding};
   for (const bool decayed : {true, false}) {
     for (size_t i = 0; i < spec.params.size(); ++i) {
       const ParamSpec& param = spec.params[i];
       if ((!param.frozen && (param.decay || decay_everything)) != decayed) continue;
       unit.offsets[i] = unit.numel;
-      unit.numel += round_up(numel_of(param), kAlignmentNumel);
+      unit.numel += round_up(numel_of(padded_shape(param, padding)), kAlignmentNumel);
     }
     if (decayed) unit.decayed_numel = unit.numel;
   }
@@ -41,11 +39,12 @@ UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything) {
   return unit;
 }
 
-Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool decay_everything) {
+Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool decay_everything,
+             Padding padding) {
   Plan plan{.ranks = ranks, .precision = precision};
   for (const UnitSpec& spec : units) {
-    plan.units.push_back(lay_out(spec, ranks, decay_everything));
-    for (const ParamSpec& param : spec.params) plan.parameter_count += param.frozen ? 0 : numel_of(param);
+    plan.units.push_back(lay_out(spec, ranks, decay_everything, padding));
+    for (const ParamSpec& param : spec.params) plan.parameter_count += trainable_numel(param);
   }
   return plan;
 }
@@ -133,9 +132,9 @@ int64_t Plan::disk_bytes() const {
   return sum_over_stores(*this, [](auto* store) { return store->disk_bytes(); });
 }
 
-Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks) {
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks, Padding padding) {
   const ZeroSettings& zero = settings.zero;
-  Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything);
+  Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything, padding);
   // Stage 0 is served as stage 1, which moves no more bytes. Without accumulation, so is stage 1 as stage 2.
   const bool accumulates = settings.batch.accumulation > 1;
   plan.reduce_each_micro_batch = zero.stage >= 2 || !accumulates;
@@ -152,8 +151,8 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
   return plan;
 }
 
-Plan plan_inference(std::span<const UnitSpec> units, DType precision) {
-  Plan plan = lay_out(units, precision, 1, false);
+Plan plan_inference(std::span<const UnitSpec> units, DType precision, Padding padding) {
+  Plan plan = lay_out(units, precision, 1, false, padding);
   plan_weights(units, kOwnSlots, plan);
   return plan;
 }
@@ -163,8 +162,8 @@ std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& pl
   for (size_t i = 0; i < spec.params.size(); ++i) {
     int64_t offset = plan.offsets[i];
     for (const TensorSpec& tensor : spec.params[i].tensors) {
-      placed.push_back({&tensor, offset});
-      offset += tensor.numel();
+      placed.push_back({&tensor, offset, plan.padding});
+      offset = placed.back().end();
     }
   }
   return placed;

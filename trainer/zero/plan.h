@@ -8,18 +8,20 @@
 
 #include "trainer/config/settings.h"
 #include "trainer/models/spec.h"
+#include "trainer/zero/padding.h"
 
 namespace strain {
 
 enum class Memory { kDevice, kHost, kPinned };
 
-// A unit is one flat buffer of equal shards, one for each rank. Gaps and the padding at its end hold zeros.
+// A unit is one flat buffer of equal shards, one for each rank. Gaps and all padding hold zeros.
 struct UnitPlan {
   std::vector<int64_t> offsets;  // of each parameter
   int64_t decayed_numel = 0;     // the parameters that weight decay applies to come first
   int64_t shard_numel = 0;
   int64_t numel = 0;
-  bool sums = false;  // its gradient takes several terms between reductions
+  bool sums = false;                 // its gradient takes several terms between reductions
+  Padding padding = Padding::kNone;  // of its tensors
 };
 
 // An array for each unit. A unit has a slot to itself, or takes turns with others on a ring of slots.
@@ -39,7 +41,7 @@ struct StorePlan {
 struct Plan {
   int ranks = 1;
   DType precision = DType::kFp32;  // of the weights that compute uses, and of everything that ranks exchange
-  int64_t parameter_count = 0;     // trainable elements
+  int64_t parameter_count = 0;     // trainable elements, without padding
   std::vector<UnitPlan> units;
 
   // Whole units, on the device.
@@ -68,16 +70,11 @@ struct Plan {
 // How many units the optimizer's updates run ahead of the one whose weights were last asked for.
 inline constexpr size_t kUpdatesAhead = 1;
 
-Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks);
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks,
+                   Padding padding = Padding::kNone);
 
 // Each rank holds the whole model, and nothing else.
-Plan plan_inference(std::span<const UnitSpec> units, DType precision);
-
-// A tensor and its place in a unit's flat buffer.
-struct PlacedTensor {
-  const TensorSpec* spec;
-  int64_t offset;
-};
+Plan plan_inference(std::span<const UnitSpec> units, DType precision, Padding padding = Padding::kNone);
 
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan);
 

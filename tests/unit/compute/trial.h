@@ -13,11 +13,11 @@ namespace strain::test {
 class Trial {
  public:
   Trial(Communicator& communicator, Device& device, Model model, Settings settings,
-        const WeightSource& weights)
+        const WeightSource& weights, Padding padding = Padding::kNone)
       : rank_(communicator.rank()),
         model_(std::move(model)),
         settings_(std::move(settings)),
-        plan_(plan_training(model_.units, settings_, communicator.size())),
+        plan_(plan_training(model_.units, settings_, communicator.size(), padding)),
         engine_(model_, plan_, settings_, device, communicator, weights) {}
 
   // One step over all of `data`. With no key there is no dropout.
@@ -33,11 +33,23 @@ class Trial {
     std::map<std::string, at::Tensor> all;
     for (size_t unit = 0; unit < model_.units.size(); ++unit) {
       const at::Tensor flat = engine_.gather(unit, state);
-      for (const auto& [spec, offset] : place_tensors(model_.units[unit], plan_.units[unit])) {
-        all[spec->name] = flat.narrow(0, offset, spec->numel());
+      for (const PlacedTensor& tensor : place_tensors(model_.units[unit], plan_.units[unit])) {
+        at::Tensor padded =
+            flat.slice(0, tensor.offset, tensor.end()).view(padded_shape(*tensor.spec, tensor.padding));
+        for (int64_t i = 0; i < padded.dim(); ++i) padded = padded.narrow(i, 0, tensor.spec->shape[i]);
+        all[tensor.spec->name] = padded.flatten();
       }
     }
     return all;
+  }
+
+  // How many elements outside the tensors are not zero.
+  int64_t nonzero_padding(State state) {
+    int64_t count = 0;
+    for (size_t unit = 0; unit < model_.units.size(); ++unit)
+      count += engine_.gather(unit, state).count_nonzero().item<int64_t>();
+    for (const auto& [name, tensor] : tensors(state)) count -= tensor.count_nonzero().item<int64_t>();
+    return count;
   }
 
  private:
