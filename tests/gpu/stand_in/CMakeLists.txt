@@ -10,7 +10,8 @@ function(stand_in name)
 endfunction()
 
 add_library(stand_in_api OBJECT ledger.cpp model.cpp regions.cpp trace.cpp
-  api/cublas.cpp api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/own_kernels.cpp api/streams.cpp)
+  api/cublas.cpp api/cublas_lt.cpp api/gemm.cpp
+  api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/own_kernels.cpp api/streams.cpp)
 target_include_directories(stand_in_api SYSTEM PUBLIC ${cuda_headers})
 target_compile_options(stand_in_api PRIVATE -O2)
 set_target_properties(stand_in_api PROPERTIES UNITY_BUILD OFF)
