@@ -103,6 +103,9 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   if (!weight.grad.is_contiguous()) return add_weight_gradient(weight.transposed(), x, dy);
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
+  // One token gives an outer product. ATen would hand it to cuBLAS as a misaligned GEMM, with rows of
+  // length 1.
+  if (x.is_cuda() && x.size(0) == 1) return void(grad.addcmul_(dy.t(), x));
   if (!weight.sums) return write_product(grad, dy.t(), x);
   if (is_widened(x)) return multiply_widened(grad, dy.t(), x, {}, /*adds=*/true);
   if (grad.scalar_type() == x.scalar_type()) return multiply(grad, dy.t(), x, grad);
