@@ -1,3 +1,5 @@
+#include <ATen/ops/empty.h>
+
 #include "runtime/cuda/cuda_stream.h"
 #include "trainer/kernels/cuda/shard.h"
 #include "trainer/zero/shard_math.h"
@@ -7,7 +9,14 @@ namespace {
 
 class CudaShardMath final : public ShardMath {
  public:
-  explicit CudaShardMath(int ordinal) : stream_(make_cuda_stream(ordinal)) {}
+  explicit CudaShardMath(int ordinal)
+      : stream_(make_cuda_stream(ordinal)),
+        block_sums_(
+            at::empty({cuda::kMostBlocks},
+                      at::device({at::kCUDA, static_cast<at::DeviceIndex>(ordinal)}).dtype(at::kDouble))) {
+    // ATen hands out memory whose last use on the default stream may still be running.
+    stream_->wait(default_cuda_stream(ordinal)->record());
+  }
 
   Stream& stream() override { return *stream_; }
 
@@ -21,12 +30,14 @@ class CudaShardMath final : public ShardMath {
   }
 
   void squared_norm(const void* values, DType dtype, int64_t numel, double* result) override {
-    check_cuda(cuda::squared_norm(values, dtype, numel, result, stream_->handle()),
-               "launch the gradient norm");
+    check_cuda(
+        cuda::squared_norm(values, dtype, numel, block_sums_.data_ptr<double>(), result, stream_->handle()),
+        "launch the gradient norm");
   }
 
  private:
   std::unique_ptr<CudaStream> stream_;
+  at::Tensor block_sums_;  // of a norm; only stream_ touches it
 };
 
 }  // namespace

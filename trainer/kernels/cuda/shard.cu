@@ -9,8 +9,10 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// Enough blocks to fill any GPU; each thread strides over the rest.
-unsigned blocks_for(int64_t numel) { return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, 4096); }
+// Each thread strides over the rest.
+unsigned blocks_for(int64_t numel) {
+  return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, kMostBlocks);
+}
 
 __device__ int64_t first_index() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
 __device__ int64_t index_stride() { return int64_t{gridDim.x} * kThreads; }
@@ -34,28 +36,27 @@ __global__ void accumulate_kernel(float* sum, const T* values, int64_t numel, bo
   }
 }
 
-// atomicAdd takes doubles only from sm_60 on, and the LibTorch of CUDA 12.6 begins at sm_50.
-__device__ void add_atomically(double* sum, double term) {
-#if __CUDA_ARCH__ >= 600
-  atomicAdd(sum, term);
-#else
-  auto* bits = reinterpret_cast<unsigned long long*>(sum);
-  for (unsigned long long guess = 0;;) {
-    const auto found = atomicCAS(bits, guess, same_bits<unsigned long long>(same_bits<double>(guess) + term));
-    if (found == guess) return;
-    guess = found;
-  }
-#endif
+// The sum of all the block's threads' terms, in its first thread.
+__device__ double block_sum(double term) {
+  using Reduce = cub::BlockReduce<double, kThreads>;
+  __shared__ typename Reduce::TempStorage storage;
+  return Reduce(storage).Sum(term);
 }
 
 template <class T>
-__global__ void squared_norm_kernel(const T* values, int64_t numel, double* result) {
-  using Reduce = cub::BlockReduce<double, kThreads>;
-  __shared__ typename Reduce::TempStorage storage;
+__global__ void squared_norm_kernel(const T* values, int64_t numel, double* block_sums) {
   float sum = 0;
   for (int64_t i = first_index(); i < numel; i += index_stride()) sum += widen(values[i]) * widen(values[i]);
-  const double block_sum = Reduce(storage).Sum(double{sum});
-  if (threadIdx.x == 0) add_atomically(result, block_sum);
+  const double total = block_sum(sum);
+  if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
+}
+
+// One block adds up the blocks' sums in a fixed order. With atomics, the last bits would differ between runs.
+__global__ void total_kernel(const double* block_sums, int64_t count, double* result) {
+  double sum = 0;
+  for (int64_t i = threadIdx.x; i < count; i += kThreads) sum += block_sums[i];
+  const double total = block_sum(sum);
+  if (threadIdx.x == 0) *result = total;
 }
 
 }  // namespace
@@ -81,14 +82,16 @@ cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t nume
   });
 }
 
-cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* result,
+cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* block_sums, double* result,
                          cudaStream_t stream) {
-  if (const cudaError_t error = cudaMemsetAsync(result, 0, sizeof *result, stream)) return error;
-  return with_type(dtype, [&](auto type) {
+  const cudaError_t error = with_type(dtype, [&](auto type) {
     using T = decltype(type);
     return launch<squared_norm_kernel<T>>(blocks_for(numel), kThreads, stream, static_cast<const T*>(values),
-                                          numel, result);
+                                          numel, block_sums);
   });
+  if (error != cudaSuccess) return error;
+  return launch<total_kernel>(1, kThreads, stream, static_cast<const double*>(block_sums),
+                              int64_t{blocks_for(numel)}, result);
 }
 
 }  // namespace strain::cuda

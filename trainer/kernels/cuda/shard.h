@@ -7,11 +7,16 @@
 
 namespace strain::cuda {
 
+// Enough blocks to fill any GPU.
+inline constexpr int64_t kMostBlocks = 4096;
+
 cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream);
 
 cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
                        cudaStream_t stream);
 
-cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* result, cudaStream_t stream);
+// `block_sums` is scratch memory for kMostBlocks values. The same values always give the same bits.
+cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* block_sums, double* result,
+                         cudaStream_t stream);
 
 }  // namespace strain::cuda

@@ -1,5 +1,6 @@
 #include "tests/gpu/stand_in/api/own_kernels.h"
 
+#include "trainer/kernels/cuda/shard.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/rows.h"
 
@@ -75,7 +76,11 @@ Uses own_uses(std::string_view name, void** arguments) {
     return {array(0, 4 * numel, true), array(1, value_bytes * numel, false)};
   }
   if (has("squared_norm_kernel")) {
-    return {array(0, value_bytes * argument<size_t>(arguments, 1), false), array(2, sizeof(double), true)};
+    return {array(0, value_bytes * argument<size_t>(arguments, 1), false),
+            array(2, strain::cuda::kMostBlocks * sizeof(double), true)};
+  }
+  if (has("total_kernel")) {
+    return {array(0, sizeof(double) * argument<size_t>(arguments, 1), false), array(2, sizeof(double), true)};
   }
   return {};
 }
