@@ -1,0 +1,106 @@
+// The padding that a GPU's weights have, here on the CPU.
+#include "trainer/zero/padding.h"
+
+#include <cmath>
+#include <random>
+
+#include "tests/support/catch.h"
+#include "trainer/ops/dropout_keys.h"
+#include "trainer/ops/layers.h"
+#include "trainer/ops/loss.h"
+#include "trainer/zero/plan.h"
+
+namespace strain::test {
+namespace {
+
+at::Tensor wavy(const std::vector<int64_t>& shape) {
+  std::vector<float> values(numel_of(shape));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i * i + shape[0]));
+  return upload(values, at::kCPU).view(shape);
+}
+
+Weight with_padding(const at::Tensor& value, Padding padding) {
+  const std::vector<int64_t> shape = padded_shape(TensorSpec{.shape = value.sizes().vec()}, padding);
+  Weight weight{value.new_zeros(shape), value.new_zeros(shape), /*sums=*/true};
+  if (shape[0] > value.size(0)) weight.rows = {value.size(0), shape[0] - value.size(0)};
+  if (value.dim() == 2 && shape[1] > value.size(1))
+    weight.columns = {value.size(1), shape[1] - value.size(1)};
+  weight.unpadded().value.copy_(value);
+  return weight;
+}
+
+bool has_zero_padding(const Weight& weight) {
+  return weight.grad.count_nonzero().equal(weight.unpadded().grad.count_nonzero());
+}
+
+TEST_CASE("The stretches of any range of a buffer are the padded tensor's elements there") {
+  std::mt19937 random(1);
+  const auto up_to = [&](int64_t most) { return std::uniform_int_distribution<int64_t>(0, most)(random); };
+  for (int trial = 0; trial < 500; ++trial) {
+    const int64_t rows = 1 + up_to(9), columns = 1 + up_to(17), offset = up_to(40);
+    const bool is_matrix = trial % 4 != 0;
+    const TensorSpec spec{.shape = is_matrix ? std::vector{rows, columns} : std::vector{columns}};
+    const int64_t from = up_to(120), to = from + up_to(200), stride = (columns + 7) / 8 * 8;
+    std::vector<std::pair<int64_t, int64_t>> expected, found;
+    for (int64_t element = 0; element < spec.numel(); ++element) {
+      const int64_t place = offset + element / columns * stride + element % columns;
+      if (place >= from && place < to) expected.emplace_back(element, place);
+    }
+    for (const Stretch& stretch : PlacedTensor{&spec, offset, Padding::kForTensorCores}.stretches(from, to)) {
+      for (int64_t i = 0; i < stretch.numel; ++i) found.emplace_back(stretch.first + i, stretch.offset + i);
+    }
+    REQUIRE(found == expected);
+  }
+}
+
+TEST_CASE("Padding takes memory, and does not count as parameters") {
+  const std::vector<UnitSpec> units{{.params = {{.tensors = {{.shape = {5, 9}}, {.shape = {3, 9}}}}}}};
+  const Plan plan = plan_inference(units, DType::kBf16, Padding::kForTensorCores);
+  CHECK(plan.parameter_count == 5 * 9 + 3 * 9);
+  CHECK(plan.units[0].numel == 2 * 8 * 16);
+}
+
+TEST_CASE("A feed-forward layer's padding gets no gradient and moves no dropout mask, under any activation") {
+  const DropoutKeys keys({1, 2, 3}, at::kCPU);
+  const auto function =
+      GENERATE(Activation::kRelu, Activation::kGelu, Activation::kGeluTanh, Activation::kSilu);
+  const bool gated = GENERATE(false, true);
+  const auto results = [&](Padding padding) {
+    const auto linear = [&](int64_t out, int64_t in) {
+      return ops::Linear{with_padding(wavy({out, in}), padding), with_padding(wavy({out}), padding)};
+    };
+    std::vector inward{linear(13, 6)};
+    if (gated) inward.push_back(linear(13, 6));
+    const ops::Linear outward = linear(6, 13);
+    const at::Tensor x = wavy({3, 6}).requires_grad_();
+    const at::Tensor y = ops::feed_forward(x, inward, {function, gated}, keys.at(0.5, 0), outward);
+    y.backward(wavy({3, 6}));
+    std::vector<at::Tensor> all{y, x.grad()};
+    for (const ops::Linear& layer : {inward.front(), inward.back(), outward}) {
+      for (const Weight& weight : {layer.weight, layer.bias}) {
+        CHECK(has_zero_padding(weight));
+        all.push_back(weight.unpadded().grad);
+      }
+    }
+    return all;
+  };
+  const auto expected = results(Padding::kNone), found = results(Padding::kForTensorCores);
+  for (size_t i = 0; i < found.size(); ++i) CHECK(found[i].allclose(expected[i], 1e-5, 1e-5));
+}
+
+TEST_CASE("A vocabulary's padding is never predicted, even where every true logit is below its zero") {
+  const at::Tensor x = wavy({4, 6}), matrix = wavy({11, 6}), bias = wavy({11}).sub(50);
+  const at::Tensor logits = x.mm(matrix.t()).add(bias), best = logits.argmax(1);
+  const ops::Head head{with_padding(matrix, Padding::kForTensorCores),
+                       with_padding(bias, Padding::kForTensorCores)};
+  const double loss = -logits.log_softmax(1).gather(1, best.unsqueeze(1)).sum().item<double>();
+  const at::Tensor scores = ops::head_scores(x, head, best, 1);
+  CHECK(scores[0].item<double>() == Approx(loss).epsilon(1e-4));
+  CHECK(scores[1].item<double>() == 4);
+  CHECK(ops::head_loss(x, head, best, 1).item<double>() == Approx(loss).epsilon(1e-4));
+  CHECK((has_zero_padding(head.weight) && has_zero_padding(head.bias)));
+  CHECK(ops::linear(x, head.weight, head.bias).sizes() == logits.sizes());
+}
+
+}  // namespace
+}  // namespace strain::test
