@@ -2,14 +2,13 @@
 
 #include <nccl.h>
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
-#include <thread>
+#include <algorithm>
 
 #include "runtime/cuda/cuda_stream.h"
 #include "runtime/error.h"
-#include "runtime/watch/watch.h"
+#include "runtime/nccl/buffers.h"
+#include "runtime/nccl/group.h"
+#include "runtime/nccl/monitor.h"
 
 namespace strain {
 namespace {
@@ -18,23 +17,8 @@ constexpr const char* kAdvice = "A GPU or the network is stuck; NCCL_DEBUG=INFO 
 constexpr Operation kAllGather{"all-gather", kAdvice};
 constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
 constexpr Operation kAllReduce{"all-reduce", kAdvice};
-constexpr Operation kStart{
-    "NCCL's start", "Check NCCL_SOCKET_IFNAME and the firewall; NCCL_DEBUG=INFO shows what NCCL tries.",
-    true};
+constexpr Operation kExchange{"exchange", kAdvice};
 constexpr Operation kFinish{"NCCL's end", kAdvice, true};
-
-std::string describe(ncclResult_t status, std::string_view action) {
-  return fmt::format("NCCL could not {}: {}. {}", action, ncclGetErrorString(status),
-                     ncclGetLastError(nullptr));
-}
-
-// These two are how a peer's failure shows, and that gets the first word.
-void check(Watch& watch, ncclResult_t status, std::string_view action) {
-  if (status == ncclRemoteError || status == ncclSystemError) {
-    watch.fail(Trouble::kConsequence, watch.located(describe(status, action)));
-  }
-  if (status != ncclSuccess) throw Error("{}", describe(status, action));
-}
 
 ncclDataType_t nccl_type(DType dtype) {
   switch (dtype) {
@@ -50,140 +34,120 @@ ncclDataType_t nccl_type(DType dtype) {
   throw Error("NCCL has no type for {}.", name_of(dtype));
 }
 
-ncclComm_t join(Job& job) {
-  ncclUniqueId id{};
-  job.together([&] {
-    const ncclResult_t status = job.self().rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
-    if (status != ncclSuccess) throw Error("{}", describe(status, "open its rendezvous"));
-  });
-  job.exchange({id.internal, job.self().rank == 0 ? sizeof id.internal : 0})
-      .front()
-      .copy(id.internal, sizeof id.internal);
-  const Waiting waiting(job.watch().lane(kCollectives), kStart);
-  ncclComm_t comm = nullptr;
-  check(job.watch(), ncclCommInitRank(&comm, job.self().size, id, job.self().rank), "connect the ranks");
-  return comm;
-}
-
-// A collective whose peer has gone stays on the GPU for ever, and the training thread waits behind it. This
-// thread tells the job's watch which collective that is, and asks NCCL for its errors.
-class Monitor {
- public:
-  Monitor(Watch& watch, ncclComm_t comm) : watch_(watch), lane_(watch.lane(kCollectives)), comm_(comm) {}
-  ~Monitor() {
-    thread_ = {};
-    lane_.rest();
-  }
-
-  // NCCL connects peers when a collective first needs them, so the call that issues one can wait too.
-  void issuing(const Operation& operation) {
-    const std::scoped_lock lock(mutex_);
-    pending_.push_back({&operation, lane_.join(), std::nullopt});
-  }
-
-  void issued(Event done) {
-    const std::scoped_lock lock(mutex_);
-    pending_.back().done = std::move(done);
-  }
-
- private:
-  struct Pending {
-    const Operation* operation;
-    int64_t number;
-    std::optional<Event> done;
-  };
-
-  void follow(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (!stopping_.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) {
-      std::erase_if(pending_, [](const Pending& work) { return work.done && work.done->passed(); });
-      pending_.empty() ? lane_.rest() : lane_.await(*pending_.front().operation, pending_.front().number);
-
-      ncclResult_t status = ncclSuccess;
-      check(watch_, ncclCommGetAsyncError(comm_, &status), "report its state");
-      check(watch_, status, "finish a collective");
-    }
-  }
-
-  Watch& watch_;
-  Lane& lane_;
-  ncclComm_t comm_;
-  std::mutex mutex_;
-  std::condition_variable_any stopping_;
-  std::deque<Pending> pending_;
-  std::jthread thread_{[this](const std::stop_token& stop) {
-    try {
-      follow(stop);
-    } catch (const std::exception& failure) {
-      watch_.fail(Trouble::kOwn, watch_.located(failure.what()));
-    }
-  }};
-};
-
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(Job& job, int ordinal)
+  NcclCommunicator(Job& job, std::vector<int> nodes, int ordinal)
       : self_(job.self()),
+        nodes_(std::move(nodes)),
         watch_(job.watch()),
+        monitor_(watch_, ordinal),
         stream_(make_cuda_stream(ordinal)),
-        comm_(join(job)),
-        monitor_(std::make_unique<Monitor>(watch_, comm_)) {}
+        world_(join_group(job, std::vector<int>(size()))) {
+    monitor_.follow(world_.comm);
+    // Where NCCL's communicator spans nodes, all messages inside a node share one or two channels, which is a
+    // small part of what NVLink can carry. Where it does not, it takes gigabytes of buffers for them.
+    if (size() > 2 && std::ranges::max(nodes_) + 1 < size()) {
+      node_ = join_group(job, nodes_, kChannelsInsideNode);
+      monitor_.follow(node_->comm);
+    }
+  }
 
   ~NcclCommunicator() override {
+    monitor_.issuing(kFinish);
     const bool orderly =
         std::uncaught_exceptions() == 0 && cudaStreamSynchronize(stream_->handle()) == cudaSuccess;
-    monitor_.reset();
+    monitor_.stop();
     // The peers will see an abort as an error of their own, before this rank has said why.
     if (!orderly) watch_.expect_failure();
-    const Waiting waiting(watch_.lane(kCollectives), kFinish);
-    orderly ? ncclCommDestroy(comm_) : ncclCommAbort(comm_);
+    if (orderly) {
+      if (node_) ncclCommDestroy(node_->comm);
+      ncclCommDestroy(world_.comm);
+      return;
+    }
+    // An abort waits for its communicator's kernels, which may be queued behind the other's.
+    ncclGroupStart();
+    if (node_) ncclCommAbort(node_->comm);
+    ncclCommAbort(world_.comm);
+    ncclGroupEnd();
   }
 
   int rank() const override { return self_.rank; }
   int size() const override { return self_.size; }
   const char* backend() const override { return "nccl"; }
   Stream& stream() override { return *stream_; }
+  const std::vector<int>& nodes() const override { return nodes_; }
 
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const std::byte* mine = static_cast<std::byte*>(whole) + rank() * shard_numel * element_bytes(dtype);
     issue(kAllGather, [&] {
-      return ncclAllGather(mine, whole, shard_numel, nccl_type(dtype), comm_, stream_->handle());
+      return ncclAllGather(mine, whole, shard_numel, nccl_type(dtype), world_.comm, stream_->handle());
     });
   }
 
-  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype) override {
+  void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
+                      Reduction reduction) override {
     issue(kReduceScatter, [&] {
-      return ncclReduceScatter(whole, shard, shard_numel, nccl_type(dtype), ncclSum, comm_,
+      return ncclReduceScatter(whole, shard, shard_numel, nccl_type(dtype),
+                               reduction == Reduction::kMean ? ncclAvg : ncclSum, world_.comm,
                                stream_->handle());
     });
   }
 
   void all_reduce(void* data, int64_t numel, DType dtype) override {
     issue(kAllReduce, [&] {
-      return ncclAllReduce(data, data, numel, nccl_type(dtype), ncclSum, comm_, stream_->handle());
+      return ncclAllReduce(data, data, numel, nccl_type(dtype), ncclSum, world_.comm, stream_->handle());
+    });
+  }
+
+  // Every rank moves the messages inside its node first, so no two ranks wait for each other.
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    issue(kExchange, [&] {
+      const ncclResult_t status = node_ ? exchange_in(*node_, sends, receives) : ncclSuccess;
+      return status == ncclSuccess ? exchange_in(world_, sends, receives) : status;
     });
   }
 
  private:
+  const NcclGroup& group_for(int peer) const {
+    return node_ && nodes_[peer] == nodes_[rank()] ? *node_ : world_;
+  }
+
+  ncclResult_t exchange_in(const NcclGroup& group, std::span<const Message> sends,
+                           std::span<const Message> receives) {
+    ncclResult_t status = ncclGroupStart();
+    const auto add = [&](std::span<const Message> messages, auto call) {
+      for (const auto& [peer, data, bytes] : messages) {
+        if (status == ncclSuccess && &group_for(peer) == &group)
+          status = call(data, bytes, ncclUint8, group.place_of(peer), group.comm, stream_->handle());
+      }
+    };
+    add(sends, ncclSend);
+    add(receives, ncclRecv);
+    const ncclResult_t launched = ncclGroupEnd();
+    return status == ncclSuccess ? launched : status;
+  }
+
   template <class Call>
   void issue(const Operation& operation, const Call& call) {
-    monitor_->issuing(operation);
+    monitor_.issuing(operation);
     if (const ncclResult_t status = call(); status != ncclSuccess)
-      check(watch_, status, fmt::format("start {}", operation.name));
-    monitor_->issued(stream_->record());
+      check_nccl(watch_, status, fmt::format("start {}", operation.name));
+    monitor_.issued(stream_->record());
   }
 
   Identity self_;
+  std::vector<int> nodes_;
   Watch& watch_;
+  Monitor monitor_;  // destroyed last, so that its deadline covers the other members' destructors
   std::unique_ptr<CudaStream> stream_;
-  ncclComm_t comm_;
-  std::unique_ptr<Monitor> monitor_;
+  NcclGroup world_;
+  std::optional<NcclGroup> node_;  // for messages between the ranks of this node
 };
 
 }  // namespace
 
-std::unique_ptr<Communicator> connect_nccl(Job& job, int cuda_ordinal) {
-  return std::make_unique<NcclCommunicator>(job, cuda_ordinal);
+std::unique_ptr<Communicator> connect_nccl(Job& job, std::vector<int> nodes, int cuda_ordinal) {
+  return std::make_unique<NcclCommunicator>(job, std::move(nodes), cuda_ordinal);
 }
 
 }  // namespace strain

@@ -27,3 +27,19 @@ strain_test(cublas
     stand_in/regions.cpp stand_in/trace.cpp
   LIBRARIES ${STRAIN_CUBLAS_LT_LIBRARY} ${CMAKE_DL_LIBS} strain::cudart)
 set_target_properties(cublas_test PROPERTIES UNITY_BUILD OFF)
+
+strain_test(gpu_kernels SOURCES kernels_test.cpp LIBRARIES sanitized_kernels strain_kernels
+  PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+
+if(STRAIN_PMIX AND STRAIN_MPI)
+  add_library(strain_test_tiny_models STATIC tiny_models.cpp)
+  target_link_libraries(strain_test_tiny_models PUBLIC fmt::fmt nlohmann_json::nlohmann_json strain_test_support)
+  add_dependencies(strain_test_tiny_models computing_cuda strain)
+  strain_test(gpu_values SOURCES stand_in_test.cpp values_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda forgetful)
+  strain_test(gpu_alignment SOURCES alignment_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda)
+  strain_test(gpu_determinism SOURCES determinism_test.cpp LIBRARIES strain_test_tiny_models)
+
+  strain_rank_program(nccl_probe)
+  target_link_libraries(nccl_probe PRIVATE strain::nccl)
+  strain_test(stand_in_nccl SOURCES nccl_test.cpp NEEDS computing_cuda nccl_probe)
+endif()
