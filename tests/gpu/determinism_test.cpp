@@ -21,7 +21,9 @@ void check_flag(const TinyModel& model, int ranks, const Command& flags) {
 }
 
 TEST_CASE("A GPU run with flash attention repeats bit for bit, but only with --full_determinism") {
-  check_flag(TinyModel("llama", {{"attention_dropout", 0.1}}), 1, {"--bf16"});
+  // In so short a run, bf16's rounding can hide the order of the sums.
+  const TinyModel model("llama", {{"attention_dropout", 0.1}});
+  check_flag(model, 1, model.zero(2) + Command{"--fp16"});
 }
 
 TEST_CASE("A GPU run with memory-efficient attention repeats bit for bit, but only with --full_determinism") {
