@@ -1,7 +1,5 @@
 // strain's .cu files, compiled for the host under ASan and UBSan, against the CPU's kernels. Every array has
 // its exact size, so a thread that strays past an end, or reads a pack that is not aligned, fails the test.
-#include <cstring>
-
 #include "tests/support/catch.h"
 #include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/rows.h"
@@ -10,12 +8,8 @@
 #include "trainer/kernels/cuda/rows.h"
 #include "trainer/kernels/cuda/shard.h"
 
-// The .cu files call these two besides their kernels.
+// The .cu files call this besides their kernels.
 const char* cudaGetErrorString(cudaError_t) { return "an error"; }
-cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t) {
-  std::memset(devPtr, value, count);
-  return cudaSuccess;
-}
 
 namespace strain::test {
 namespace {
@@ -115,7 +109,7 @@ TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between th
 }
 
 TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf16, Fp16) {
-  const int64_t numel = GENERATE(1, 255, 20'001);
+  const int64_t numel = GENERATE(1, 255, 70'001);  // the last takes more blocks than a block has threads
   const auto values = normal_values<TestType>(numel, 1);
   auto found = normal_values<float>(numel, 2), expected = found;
   for (const bool restart : {false, true}) {
@@ -125,7 +119,9 @@ TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf1
     CHECK(found == expected);
   }
   double norm = NAN;
-  REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, &norm, nullptr) == cudaSuccess);
+  std::vector<double> block_sums(cuda::kMostBlocks, NAN);
+  REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, block_sums.data(), &norm, nullptr) ==
+          cudaSuccess);
   CHECK(norm == Approx(cpu::squared_norm(values.data(), kDTypeOf<TestType>, numel)).epsilon(1e-6));
 }
 
