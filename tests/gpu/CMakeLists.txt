@@ -22,3 +22,10 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   target_link_libraries(nccl_probe PRIVATE strain::nccl)
   strain_test(stand_in_nccl SOURCES nccl_test.cpp NEEDS computing_cuda nccl_probe)
 endif()
+
+if(STRAIN_PMIX AND STRAIN_MPI AND STRAIN_PLUGIN)
+  strain_rank_program(reduce_probe)
+  target_link_libraries(reduce_probe PRIVATE strain_zero nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  strain_test(reduction SOURCES reduction_test.cpp LIBRARIES strain_test_cluster nlohmann_json::nlohmann_json
+    NEEDS computing_cuda reduce_probe spank_strain)
+endif()

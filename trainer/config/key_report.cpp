@@ -43,8 +43,8 @@ constexpr std::array kForeignMaths = std::to_array<Feature>({
 constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const char*>>({
     {"",
      "activation_checkpointing aio allgather_size autotuning checkpoint comet comms_config comms_logger "
-     "communication_data_type compile dataloader_drop_last datastates disable_allgather "
-     "dump_state eigenvalue elasticity flops_profiler fp32_allreduce gradient_predivide_factor "
+     "compile dataloader_drop_last datastates disable_allgather "
+     "dump_state eigenvalue elasticity flops_profiler gradient_predivide_factor "
      "graph_harvesting hybrid_engine log_level managed_gradient_accumulation memory_breakdown "
      "monitor_config nebula prescale_gradients seq_parallel_communication_data_type sparse_gradients "
      "steps_per_print timers use_data_before_expert_parallelism vocabulary_size "

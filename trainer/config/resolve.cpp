@@ -110,6 +110,22 @@ DType resolve_precision(const EngineFlags& flags, ConfigFile& file) {
   return bf16.value ? DType::kBf16 : DType::kFp32;
 }
 
+// fp32_allreduce is the switch that DeepSpeed had before communication_data_type.
+std::optional<DType> resolve_communication(ConfigFile& file) {
+  const Entry entry = file.read("communication_data_type"), old_switch = file.read("fp32_allreduce");
+  const std::optional<std::string> name = entry.text();
+  if (old_switch.boolean() == true && !name) {
+    file.translated(old_switch, "read as communication_data_type fp32");
+    return DType::kFp32;
+  }
+  if (!name) return std::nullopt;
+  file.no_effect(old_switch, "communication_data_type decides");
+  for (const DType dtype : {DType::kFp32, DType::kBf16, DType::kFp16}) {
+    if (ascii_lower_case(*name) == name_of(dtype)) return dtype;
+  }
+  entry.reject(R"("fp32", "bf16" or "fp16")");
+}
+
 LossScaleSettings resolve_loss_scale(ConfigFile& file) {
   const double fixed = file.read("fp16.loss_scale").number(kNonNegative).value_or(0);
   if (fixed > 0) return {.initial = fixed, .dynamic = false};
@@ -175,6 +191,7 @@ Settings resolve_settings(const EngineFlags& flags, int ranks) {
   config::refuse_foreign_maths(file);
   settings.precision = config::resolve_precision(flags, file);
   if (settings.precision == DType::kFp16) settings.loss_scale = config::resolve_loss_scale(file);
+  settings.communication_dtype = config::resolve_communication(file);
   settings.batch = config::resolve_batch(flags, file, ranks);
   settings.monitors = config::resolve_monitors(file, settings.notes);
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));

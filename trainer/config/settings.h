@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -75,6 +76,8 @@ struct Settings {
   AdamSettings adam;
   LossScaleSettings loss_scale;  // only with fp16
   double max_grad_norm = 1;      // 0 turns clipping off
+  // What ranks send their gradients in, where that is not `precision`.
+  std::optional<DType> communication_dtype;
   Schedule schedule;
   BetaSchedule betas;  // always set; those of `adam`, unless the schedule cycles them
   std::string schedule_name;

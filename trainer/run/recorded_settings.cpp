@@ -146,6 +146,7 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
            {"zero_stage", settings.zero.stage},
            {"offload_optimizer", config::name_of(settings.zero.optimizer)},
            {"offload_param", config::name_of(settings.zero.parameters)},
+           {"communication_data_type", name_of(settings.communication_dtype.value_or(settings.precision))},
            {"per_device_train_batch_size", settings.batch.micro_size},
            {"gradient_accumulation_steps", settings.batch.accumulation},
            {"train_batch_size", settings.batch.global_size},

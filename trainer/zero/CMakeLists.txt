@@ -2,10 +2,11 @@ add_library(strain_zero STATIC
   engine.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp parameters.cpp pass.cpp plan.cpp shard_math.cpp
   shard_math_plain.cpp slot.cpp store.cpp tally.cpp)
 target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels)
+target_sources(strain_zero PRIVATE reducer.cpp reduction_plan.cpp reduction_schedule.cpp warm_up.cpp)
 
 if(STRAIN_WITH_CUDA)
-  target_sources(strain_zero PRIVATE shard_math_cuda.cpp)
+  target_sources(strain_zero PRIVATE reduction_math_cuda.cpp shard_math_cuda.cpp)
   target_link_libraries(strain_zero PRIVATE strain_cuda_kernels)
 else()
-  target_sources(strain_zero PRIVATE shard_math_no_cuda.cpp)
+  target_sources(strain_zero PRIVATE reduction_math_no_cuda.cpp shard_math_no_cuda.cpp)
 endif()

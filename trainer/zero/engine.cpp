@@ -37,7 +37,7 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       communicator_(communicator),
       parameters_(model.units, plan, device, communicator.rank(), source),
       gradients_(plan, device),
-      optimizer_(plan, device, communicator, parameters_),
+      optimizer_(plan, settings, device, communicator, parameters_),
       tally_(device, communicator, std::ssize(plan.units)),
       scaler_(settings),
       first_block_(plan.units.size()) {

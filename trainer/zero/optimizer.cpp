@@ -16,11 +16,13 @@ std::unique_ptr<ShardMath> math_for(const Plan& plan, Device& device) {
 
 }  // namespace
 
-Optimizer::Optimizer(const Plan& plan, Device& device, Communicator& communicator, Parameters& parameters)
+Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device, Communicator& communicator,
+                     Parameters& parameters)
     : plan_(plan),
       device_(device),
       communicator_(communicator),
       parameters_(parameters),
+      reducer_(plan_reduction(plan, settings, device.cuda_ordinal().has_value()), device, communicator),
       math_(math_for(plan, device)),
       transfer_(device.make_stream()),
       state_(plan.state, device),
@@ -63,12 +65,11 @@ void Optimizer::receive(size_t unit, Slot& wire, bool first, bool last) {
 void Optimizer::reduce(size_t unit, Slot& wire, Slot& to) {
   const int64_t numel = plan_.units[unit].shard_numel;
   // Collectives only reach the device's memory.
-  void* landing = plan_.offload ? wire.address(first_element(unit)) : to.address();
-  lease(communicator_.stream(), {&wire, plan_.offload ? nullptr : &to},
-        [&] { communicator_.reduce_scatter(wire.address(), landing, numel, plan_.precision); });
+  reducer_.reduce(wire, numel, plan_.offload ? nullptr : &to);
   if (!plan_.offload) return;
-  lease(*transfer_, {&wire, &to},
-        [&] { transfer_->copy(to.address(), landing, numel * element_bytes(plan_.precision)); });
+  lease(*transfer_, {&wire, &to}, [&] {
+    transfer_->copy(to.address(), wire.address(first_element(unit)), numel * element_bytes(plan_.precision));
+  });
 }
 
 void Optimizer::begin_update(const AdamStep& decayed, const AdamStep& undecayed) {

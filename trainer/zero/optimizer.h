@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/zero/parameters.h"
+#include "trainer/zero/reducer.h"
 #include "trainer/zero/shard_math.h"
 #include "trainer/zero/state.h"
 
@@ -13,10 +14,11 @@ using StateSources = std::array<WeightSource, kStates.size()>;
 class Optimizer {
  public:
   // The master weights start as this rank's shard of `parameters`, and so as already rounded.
-  Optimizer(const Plan& plan, Device& device, Communicator& communicator, Parameters& parameters);
+  Optimizer(const Plan& plan, const Settings& settings, Device& device, Communicator& communicator,
+            Parameters& parameters);
 
-  // Reduces the ranks' gradients in `wire` and takes this rank's shard. `first` and `last` say which of the
-  // unit's reductions in this step it is. Every rank must call it.
+  // Reduces the ranks' gradients in `wire`, which it overwrites, and takes this rank's shard. `first` and
+  // `last` say which of the unit's reductions in this step it is. Every rank must call it.
   void receive(size_t unit, Slot& wire, bool first, bool last);
 
   // For each unit, in fp64, the squared norm of the step's reduced shard.
@@ -51,6 +53,7 @@ class Optimizer {
   Device& device_;
   Communicator& communicator_;
   Parameters& parameters_;
+  Reducer reducer_;
   std::unique_ptr<ShardMath> math_;
   std::unique_ptr<Stream> transfer_;
   Store state_, reduced_, transit_;

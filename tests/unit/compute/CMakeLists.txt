@@ -1,6 +1,10 @@
 # OpenMP threads that spin starve each other when tests share the cores.
 set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 strain_test(kernels SOURCES kernels_test.cpp row_bodies_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
+# It simulates 1,024 ranks. With the schedule's source in place of its library, it needs no LibTorch.
+strain_test(reduction_schedule LIBRARIES strain_base
+  SOURCES reduction_schedule_test.cpp ${PROJECT_SOURCE_DIR}/trainer/zero/reduction_schedule.cpp)
+target_compile_options(reduction_schedule_test PRIVATE -O1)
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
 strain_test(ops SOURCES ops_test.cpp vetting_test.cpp LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
 

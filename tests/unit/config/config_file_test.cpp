@@ -207,6 +207,24 @@ TEST_CASE("the keys of the loss scale count only where they act") {
                  {"fp16: {enabled: true, initial_scale_power: 65536}", "from 0 to 127"}});
 }
 
+TEST_CASE(
+    "communication_data_type chooses what gradients travel in, and so does the switch that it replaced") {
+  CHECK(!configured("communication_data_type: null, fp32_allreduce: false").communication_dtype);
+  for (const DType dtype : {DType::kFp32, DType::kBf16, DType::kFp16}) {
+    const Settings settings = configured(fmt::format("communication_data_type: '{}'", name_of(dtype)));
+    CHECK(settings.communication_dtype == dtype);
+    CHECK_THAT(lines(settings.notes), has("used: communication_data_type"));
+  }
+  const Settings old = configured("fp32_allreduce: true");
+  CHECK(old.communication_dtype == DType::kFp32);
+  CHECK_THAT(lines(old.notes), has("translated: fp32_allreduce"));
+
+  const Settings both = configured("fp32_allreduce: true, communication_data_type: 'BF16'");
+  CHECK(both.communication_dtype == DType::kBf16);
+  CHECK_THAT(lines(both.notes), has("without effect here: fp32_allreduce"));
+  check_refused({{"communication_data_type: 'int8'", R"("fp32", "bf16" or "fp16")"}});
+}
+
 TEST_CASE("each key is reported as used or translated or without effect") {
   const Settings settings = configured(R"({"_comment": "", "train_batch_size": 8, "steps_per_print": 1,
       "zero_optimization": {"stage": 2, "cpu_offload": true, "overlap_comm": true, "reduce_scatter": true}})");

@@ -1,6 +1,7 @@
 #include "tests/gpu/stand_in/api/own_kernels.h"
 
 #include "trainer/kernels/element.h"
+#include "trainer/kernels/reduction.h"
 #include "trainer/kernels/rows.h"
 
 namespace stand_in {
@@ -52,6 +53,19 @@ Uses row_uses(std::string_view name, void** arguments) {
   return uses;
 }
 
+Uses uses_of(const strain::TermSum& sum) {
+  const size_t element = element_bytes(sum.dtype), bytes = sum.numel * element;
+  const size_t others_bytes =
+      sum.other_count == 0 ? 0 : (sum.other_count - 1) * sum.other_stride * element + bytes;
+  return {{sum.own, bytes}, {sum.others, others_bytes}, {sum.out, bytes, true}};
+}
+
+Uses uses_of(const strain::RowConversion& k) {
+  const size_t from_numel = (k.rows - 1) * k.from_stride + k.width, to_numel = k.rows * k.width;
+  return {{k.from, from_numel * element_bytes(k.from_dtype)},
+          {k.to, to_numel * element_bytes(k.to_dtype), true}};
+}
+
 }  // namespace
 
 Uses own_uses(std::string_view name, void** arguments) {
@@ -60,6 +74,8 @@ Uses own_uses(std::string_view name, void** arguments) {
     return Use{argument<void*>(arguments, index), bytes, writes};
   };
   if (has("row_kernel")) return row_uses(name, arguments);
+  if (has("sum_terms_kernel")) return uses_of(argument<strain::TermSum>(arguments, 0));
+  if (has("convert_rows_kernel")) return uses_of(argument<strain::RowConversion>(arguments, 0));
   if (has("adam_kernel")) {
     const auto arrays = argument<strain::AdamArrays>(arguments, 1);
     const size_t numel = arrays.numel;
