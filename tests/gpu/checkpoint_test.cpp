@@ -33,9 +33,9 @@ std::vector<std::string> collectives(const Trace& trace) {
 // How often the training thread waits for the device in each step, which ends with its all-reduce.
 std::vector<int> waits_by_step(const Trace& trace) {
   std::vector<int> waits{0};
-  for (const Call& call : trace) {
-    if (call.kind == "block" && call.thread == 0) ++waits.back();
-    if (call.kind == "collective" && call.name.starts_with("all_reduce")) waits.push_back(0);
+  for (auto call = trace.begin(); call != trace.end(); ++call) {
+    if (call->kind == "block" && call->thread == 0) ++waits.back();
+    if (is_sum_for_host(trace, call)) waits.push_back(0);
   }
   return {waits.begin() + 1, waits.end() - 1};
 }

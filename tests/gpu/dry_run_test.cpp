@@ -126,12 +126,18 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
   constexpr int64_t kShardBytes = kWholeBytes / 2;
   constexpr int64_t kPasses = kSteps + 1;  // one more checks the last weights, and updates nothing
   constexpr int64_t kEvaluations = 2;      // at the start and at the end
+  // NCCL is warmed up with one unit of each size: the tied embedding with the final norms and the bias
+  // tables, an encoder layer and a decoder layer.
+  constexpr int64_t kWarmUpNumel = kNumel - 5 * (4 * 512 * 512 + 2 * 512 * 2048 + 2 * 512) -
+                                   5 * (8 * 512 * 512 + 2 * 512 * 2048 + 3 * 512);
+  constexpr int64_t kWarmUpSumBytes = int64_t{8} * (1 + 8 + 64 + 512 + 4096);
   for (Totals& rank : work.totals_of_work({"--bf16"})) {
     CAPTURE(nlohmann::json(rank).dump());
-    CHECK(rank["reduce_scatter_bytes"] == kPasses * kWholeBytes);
+    CHECK(rank["reduce_scatter_bytes"] == kPasses * kWholeBytes + 2 * kWarmUpNumel);
     // Once after loading and after each step, and in fp32 for the export.
-    CHECK(rank["all_gather_bytes"] == (1 + kSteps) * kWholeBytes + 4 * kNumel);
-    CHECK(rank["all_reduce_bytes"] == kPasses * tally_bytes(kUnits) + kEvaluations * kScoreBytes);
+    CHECK(rank["all_gather_bytes"] == (1 + kSteps) * kWholeBytes + 4 * kNumel + (2 + 4) * kWarmUpNumel);
+    CHECK(rank["all_reduce_bytes"] ==
+          kPasses * tally_bytes(kUnits) + kEvaluations * kScoreBytes + kWarmUpSumBytes);
     CHECK(rank["pinned_download_bytes"] ==
           kPasses * (kShardBytes + tally_bytes(kUnits)) + kEvaluations * kScoreBytes);
     // The rest is the batches.

@@ -84,6 +84,14 @@ Trace parse_trace(const std::string& text) {
   return trace;
 }
 
+bool is_sum_for_host(const Trace& trace, Trace::const_iterator call) {
+  if (call->kind != "collective" || !call->name.starts_with("all_reduce")) return false;
+  const auto next = std::find_if(call + 1, trace.end(), [&](const Call& later) {
+    return later.stream == call->stream && !later.uses.empty();
+  });
+  return next != trace.end() && next->name == "download";
+}
+
 // Pinned memory also passes through the host's worker threads, and the trace does not show how threads wait
 // for each other.
 std::string first_race(const Trace& trace) {

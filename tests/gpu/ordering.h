@@ -26,6 +26,10 @@ using Trace = std::vector<Call>;
 
 Trace parse_trace(const std::string& text);
 
+// Whether this call of the trace is an all-reduce whose result goes straight to the host. Each step ends with
+// one, and so does each evaluation. Those that only warm NCCL up are not read back.
+bool is_sum_for_host(const Trace& trace, Trace::const_iterator call);
+
 // Describes the first two pieces of work that touch the same device or pinned memory, one of them writing,
 // and that a GPU may run in either order. Empty if there are none.
 std::string first_race(const Trace& trace);

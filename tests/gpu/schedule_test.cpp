@@ -24,6 +24,8 @@ struct Setup {
   int accumulation = 1;
   bool recompute = false;
   int ranks = 8;
+  std::string wire = "auto";  // communication_data_type
+  std::string gpu = "A100";
 };
 
 // Runs of a tiny T5 with dropout. An epoch is a full step and then one of three records: there, the first
@@ -33,11 +35,12 @@ class Rehearsal {
   explicit Rehearsal(const Setup& setup) : setup_(setup) {
     run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", folder_.path()});
     set_in_model("dropout_rate", "0", "0.1");
-    folder_.write("ds.json",
-                  fmt::format(R"({{"fp16": {{"enabled": "auto", "hysteresis": 1}},
+    folder_.write(
+        "ds.json",
+        fmt::format(R"({{"fp16": {{"enabled": "auto", "hysteresis": 1}}, "communication_data_type": "{4}",
         "zero_optimization": {{"stage": {1}, "offload_optimizer": {{"device": "{2}", "nvme_path": "{0}"}},
                                              "offload_param": {{"device": "{3}", "nvme_path": "{0}"}}}}}})",
-                              folder_.path().string(), setup.stage, setup.optimizer, setup.parameters));
+                    folder_.path().string(), setup.stage, setup.optimizer, setup.parameters, setup.wire));
   }
 
   void set_in_model(const std::string& key, const std::string& old_value, const std::string& value) const {
@@ -84,6 +87,7 @@ class Rehearsal {
                                                         {"PMIX_NAMESPACE", "dry"},
                                                         {"PMIX_RANK", std::to_string(rank)},
                                                         {"DRY_PMIX_SIZE", std::to_string(setup_.ranks)},
+                                                        {"FAKE_GPU_MODEL", setup_.gpu},
                                                         {"DRY_CUDA_SUMS", kSums},
                                                         {"DRY_CUDA_FAULTY", faulty},
                                                         {"DRY_CUDA_TRACE", folder_ / "trace"}}});
@@ -115,7 +119,7 @@ int count(Calls calls, const char* kind, const char* name = "") {
 Calls step_of(const Trace& trace, int step) {
   std::vector<Trace::const_iterator> ends{trace.begin()};
   for (auto call = trace.begin(); call != trace.end(); ++call) {
-    if (is(*call, "collective", "all_reduce")) ends.push_back(call + 1);
+    if (is_sum_for_host(trace, call)) ends.push_back(call + 1);
   }
   // The held-out loss is measured at the start and twice more, and one pass checks the last weights.
   REQUIRE(ends.size() == 1 + kSteps + 3 + 1);
@@ -123,10 +127,12 @@ Calls step_of(const Trace& trace, int step) {
   return {ends[step - 1], ends[step]};
 }
 
+// A rank has no exchange in a round of a reduction that it sits out, so exchanges in a row count as one.
 std::vector<std::string> collectives(const Trace& trace) {
   std::vector<std::string> names;
   for (const Call& call : trace) {
-    if (is(call, "collective")) names.push_back(call.name);
+    const bool repeats = call.name == "exchange" && !names.empty() && names.back() == call.name;
+    if (is(call, "collective") && !repeats) names.push_back(call.name);
   }
   return names;
 }
@@ -156,6 +162,18 @@ void check_step(const Setup& setup, int rank, int step, Calls calls) {
   CHECK((count(calls, "kernel", "adam_kernel") > 0) == (updates && setup.optimizer == "none"));
 }
 
+// The memory check asks what is free, and then the weights are uploaded.
+void check_nccl_is_connected_before_memory_check(const Trace& trace) {
+  const auto connects = [](const Call& call) { return is(call, "connect"); };
+  const auto weights = std::find_if(std::ranges::find_if(trace, connects), trace.end(),
+                                    [](const Call& call) { return is(call, "copy", "upload"); });
+  const auto memory_check = std::find_if(std::reverse_iterator(weights), trace.rend(),
+                                         [](const Call& call) { return is(call, "measure"); });
+  REQUIRE(memory_check != trace.rend());
+  CHECK(std::count_if(memory_check, trace.rend(), connects) > 0);
+  CHECK(std::count_if(trace.rbegin(), memory_check, connects) == 0);
+}
+
 void check(const Setup& setup, const std::vector<int>& ranks) {
   CAPTURE(setup.stage, setup.optimizer, setup.parameters, setup.precision, setup.accumulation,
           setup.recompute);
@@ -166,6 +184,7 @@ void check(const Setup& setup, const std::vector<int>& ranks) {
     const Trace trace = rehearsal.trace_of(rank);
     CHECK(count(trace, "opaque") == 0);
     CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+    check_nccl_is_connected_before_memory_check(trace);
     for (int step = 1; step <= kSteps; ++step) check_step(setup, rank, step, step_of(trace, step));
     if (agreed.empty()) agreed = collectives(trace);
     CHECK(collectives(trace) == agreed);
@@ -229,15 +248,34 @@ TEST_CASE("all eight ranks agree, and so do ranks on different nodes") {
   check({.stage = 3, .optimizer = "cpu", .parameters = "cpu", .precision = "tf32", .ranks = 24}, {0, 19});
 }
 
+// NCCL picks other algorithms on an H100, and between nodes it has other buffers for its peers.
+TEST_CASE("NCCL takes no memory after the memory check, on any GPU and for any communication_data_type") {
+  check({.stage = 3,
+         .optimizer = "none",
+         .parameters = "none",
+         .precision = "bf16",
+         .wire = "fp32",
+         .gpu = "H100"},
+        {1});
+  check({.stage = 2,
+         .optimizer = "cpu",
+         .parameters = "none",
+         .precision = "fp32",
+         .accumulation = 1,
+         .ranks = 24,
+         .wire = "bf16"},
+        {9});
+}
+
 TEST_CASE("the check of the streams' order fails without a wait that is needed") {
   const Trace trace = Rehearsal({3, "none", "none", "bf16", 2}).trace_of(0);
   REQUIRE(first_race(trace).empty());
   CHECK_THAT(first_race(without_waits_for(trace, "collective", "all_gather")),
              has("all_gather") && has("overtake within"));
-  CHECK_THAT(first_race(without_waits_for(trace, "collective", "reduce_scatter")),
-             Catch::Matchers::StartsWith("reduce_scatter"));
+  CHECK_THAT(first_race(without_waits_for(trace, "collective", "exchange")),
+             Catch::Matchers::StartsWith("exchange"));
   CHECK_THAT(first_race(without_waits_for(trace, "kernel", "accumulate_kernel")),
-             has("accumulate_kernel") && has("overtake reduce_scatter"));
+             has("accumulate_kernel") && has("sum_terms_kernel"));
   CHECK_THAT(first_race(without_waits_for(trace, "kernel", "fmha_cutlassF")),
              has("stream 0) may overtake all_gather"));
 }

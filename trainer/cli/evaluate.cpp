@@ -8,6 +8,7 @@
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/pretrained.h"
 #include "trainer/report/console.h"
+#include "trainer/zero/warm_up.h"
 
 namespace strain {
 
@@ -40,6 +41,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   abort_on_failure(job, [&] {
+    warm_up_sums(job, *device, *communicator);
     const Scores scores = evaluator->run(*parameters, *device, *communicator);
     job.together([&] {
       if (std::isfinite(loss_of(scores))) return;

@@ -11,6 +11,7 @@
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
 #include "trainer/tensors/safetensors.h"
+#include "trainer/zero/warm_up.h"
 
 namespace strain {
 namespace {
@@ -37,6 +38,7 @@ Training::Training(const Setup& setup)
     setup.console.notes(host_warnings(job, /*for_any_job=*/false));
   communicator_ = connect(job, *setup.device);
   plan_ = plan_training(model().units, setup.settings, job.self().size);
+  warm_up_collectives(job, *setup.device, *communicator_, plan_, setup.settings);
   spare_host_bytes_ =
       check_memory(job, *setup.device, model(), setup.settings, *inputs.train, inputs.held_out.get(),
                    flags.evaluation.per_device_eval_batch_size, !flags.no_memory_check);

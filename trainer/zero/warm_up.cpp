@@ -1,0 +1,82 @@
+#include "trainer/zero/warm_up.h"
+
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <algorithm>
+#include <set>
+
+#include "trainer/zero/reducer.h"
+
+namespace strain {
+namespace {
+
+bool uses_nccl_buffers(const Device& device, const Communicator& communicator) {
+  return device.cuda_ordinal() && communicator.size() > 1;
+}
+
+// A step sums one number for each unit of the model and a few more, and an evaluation only a few.
+void issue_sums(Device& device, Communicator& communicator) {
+  constexpr int64_t kMostNumel = 4096;
+  Slot sums(device, Memory::kDevice, kMostNumel, DType::kFp64);
+  lease(communicator.stream(), {&sums}, [&] {
+    for (int64_t numel = 1; numel <= kMostNumel; numel *= 8)
+      communicator.all_reduce(sums.address(), numel, DType::kFp64);
+  });
+}
+
+// The memory check has yet to refuse a model that is too large, so the warm-up must not run out of memory
+// over it. It needs up to 10 bytes for each element of a unit. A unit that is cut to fit is still so large
+// that NCCL picks the same algorithm.
+Plan cut_to_fit(Job& job, const Device& device, Plan plan) {
+  constexpr int64_t kBytesPerElement = 16, kAlignment = kReductionAlignmentNumel;
+  int64_t free_bytes = INT64_MAX;
+  for (const std::string& each : job.exchange(std::to_string(device.free_bytes().value())))
+    free_bytes = std::min<int64_t>(free_bytes, std::stoll(each));
+  const int64_t most =
+      std::max<int64_t>(free_bytes / kBytesPerElement / plan.ranks / kAlignment, 1) * kAlignment;
+  for (UnitPlan& unit : plan.units) {
+    unit.shard_numel = std::min(unit.shard_numel, most);
+    unit.numel = unit.shard_numel * plan.ranks;
+  }
+  return plan;
+}
+
+// Weights are gathered in the precision of compute, and in fp32 to be saved. No value is ever read.
+void issue_units(Device& device, Communicator& communicator, const Plan& plan, const Settings& settings) {
+  std::set<int64_t> shard_sizes;
+  for (const UnitPlan& unit : plan.units) shard_sizes.insert(unit.shard_numel);
+  const int64_t bytes = *shard_sizes.rbegin() * plan.ranks * element_bytes(DType::kFp32);
+  Slot whole(device, Memory::kDevice, bytes / element_bytes(plan.precision), plan.precision);
+  Reducer reducer(plan_reduction(plan, settings, /*on_gpu=*/true), device, communicator);
+  for (const int64_t shard_numel : shard_sizes) {
+    lease(communicator.stream(), {&whole}, [&] {
+      for (const DType dtype : std::set{plan.precision, DType::kFp32})
+        communicator.all_gather(whole.address(), shard_numel, dtype);
+    });
+    reducer.reduce(whole, shard_numel, nullptr);
+  }
+}
+
+// A rank's connections can take memory on its neighbours' GPUs too, so all ranks must have finished.
+void finish_warm_up(Job& job) {
+  c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
+  job.exchange({});
+}
+
+}  // namespace
+
+void warm_up_sums(Job& job, Device& device, Communicator& communicator) {
+  if (!uses_nccl_buffers(device, communicator)) return;
+  issue_sums(device, communicator);
+  finish_warm_up(job);
+}
+
+void warm_up_collectives(Job& job, Device& device, Communicator& communicator, const Plan& plan,
+                         const Settings& settings) {
+  if (!uses_nccl_buffers(device, communicator)) return;
+  issue_sums(device, communicator);
+  issue_units(device, communicator, cut_to_fit(job, device, plan), settings);
+  finish_warm_up(job);
+}
+
+}  // namespace strain
