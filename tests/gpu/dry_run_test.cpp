@@ -17,9 +17,9 @@ std::string stand_in(const std::string& name) { return build_dir() / "tests/lib"
 // The words before a program that put it under the dry run.
 Command dry() { return {"env", "LD_PRELOAD=" + stand_in("dry_cuda")}; }
 
-Command dry_rank_of_two() {
+Command dry_rank_of(int ranks) {
   return {"env", "LD_PRELOAD=" + stand_in("dry_cuda") + ":" + stand_in("dry_pmix"), "PMIX_NAMESPACE=dry",
-          "PMIX_RANK=1", "DRY_PMIX_SIZE=2"};
+          "PMIX_RANK=1", "DRY_PMIX_SIZE=" + std::to_string(ranks)};
 }
 
 // A tiny T5's files, and runs of strain beside them.
@@ -59,12 +59,12 @@ class Workplace : public ScratchDir {
     return ranks;
   }
 
-  // What a third step of the tiny T5 adds to two, on one rank of two.
-  Totals one_step(const Command& flags) const {
+  // What a third step of the tiny T5 adds to two, on one of the ranks.
+  Totals one_step(const Command& flags, int ranks = 2) const {
     const Command tiny = Command{"--config_name", path(), "--tokenizer_name", path()} + flags;
-    run_ok(train(tiny + Command{"--max_steps=2"}, dry_rank_of_two()));
+    run_ok(train(tiny + Command{"--max_steps=2"}, dry_rank_of(ranks)));
     const Totals before = totals().at(0);
-    run_ok(train(tiny + Command{"--max_steps=3"}, dry_rank_of_two()));
+    run_ok(train(tiny + Command{"--max_steps=3"}, dry_rank_of(ranks)));
     Totals added = totals().at(0);
     for (const auto& [name, total] : before) added[name] -= total;
     return added;
@@ -179,6 +179,27 @@ TEST_CASE("a step moves each parameter once each way, and never stops a stream")
   CHECK(step["stream_synchronisations"] == 0);
   CHECK(step["stream_waits"] > 0);
   CHECK(step["launches"] > 0);
+}
+
+TEST_CASE(
+    "on more ranks, 16-bit gradients go in one exchange a unit, and a rank sends what it would on a ring") {
+  Totals step = Workplace().one_step({"--zero_stage=2", "--bf16"}, 4);
+  CAPTURE(nlohmann::json(step).dump());
+  CHECK(step["reduce_scatter_bytes"] == 0);
+  CHECK(step["sent_bytes"] == step["all_gather_bytes"] * 3 / 4);
+  CHECK(step["collectives"] == 2 * kTinyUnits + 1);
+  CHECK(step["stream_synchronisations"] == 0);
+}
+
+TEST_CASE("an evaluation on several ranks connects NCCL before its first batch can fill the GPU") {
+  const Workplace work;
+  run_ok(work.train({"--config_name", work.path(), "--tokenizer_name", work.path(), "--max_steps=1"}));
+  run_ok(work.strain({"evaluate", "--task=summarization", "--validation_file", work.records(),
+                      "--predict_with_generate=false", "--model_name_or_path", work / "out"},
+                     dry_rank_of(2) + Command{"DRY_CUDA_TRACE=" + work / "trace"}));
+  const std::string trace = contents(work / "trace");
+  REQUIRE_THAT(trace, has(" connect ") && has("fmha_cutlassF"));
+  CHECK(trace.rfind(" connect ") < trace.find("fmha_cutlassF"));
 }
 
 TEST_CASE("evaluate and generate run on the GPU") {

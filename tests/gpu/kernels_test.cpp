@@ -6,6 +6,7 @@
 #include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cuda/reduction.h"
 #include "trainer/kernels/cuda/row_bodies.h"
 #include "trainer/kernels/cuda/rows.h"
 #include "trainer/kernels/cuda/shard.h"
@@ -151,6 +152,38 @@ TEMPLATE_TEST_CASE("A GPU's Adam is the CPU's, also on more elements than its gr
     TestType rounded;
     narrow(found[i], rounded);
     wrong += !(std::abs(found[i] - expected[i]) <= 1e-6F) || widen(weights[i]) != widen(rounded);
+  }
+  CHECK(wrong == 0);
+}
+
+TEMPLATE_TEST_CASE("A GPU sums the ranks' terms in fp32, and rounds once", "", Bf16, Fp16) {
+  const int64_t numel = GENERATE(8, 2056), stride = numel + 32;
+  const auto own = normal_values<TestType>(numel, 1), others = normal_values<TestType>(stride + numel, 2);
+  std::vector<TestType> found = own;
+  REQUIRE(cuda::sum_terms(
+              {kDTypeOf<TestType>, numel, found.data(), others.data(), 2, stride, 0.25F, found.data()},
+              nullptr) == cudaSuccess);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < numel; ++i) {
+    TestType expected;
+    narrow((widen(own[i]) + widen(others[i]) + widen(others[stride + i])) / 4, expected);
+    wrong += found[i].bits != expected.bits;
+  }
+  CHECK(wrong == 0);
+}
+
+TEMPLATE_TEST_CASE("A GPU converts a part of each shard for the wire", "", float, Fp16) {
+  constexpr int64_t kWidth = 1032, kStride = 1056;
+  const auto from = normal_values<Bf16>((kRows - 1) * kStride + kWidth, 1);
+  std::vector<TestType> found(kRows * kWidth);
+  REQUIRE(cuda::convert_rows(
+              {kRows, kWidth, from.data(), DType::kBf16, kStride, found.data(), kDTypeOf<TestType>},
+              nullptr) == cudaSuccess);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < kRows * kWidth; ++i) {
+    TestType expected;
+    narrow(widen(from[i / kWidth * kStride + i % kWidth]), expected);
+    wrong += widen(found[i]) != widen(expected);
   }
   CHECK(wrong == 0);
 }

@@ -27,13 +27,13 @@ DType dtype_named(const std::string& name) {
   return name == "bf16" ? DType::kBf16 : name == "fp16" ? DType::kFp16 : DType::kFp32;
 }
 
-// For a mean they are so large that their sum overflows in fp16.
-std::vector<float> gradients_of(int rank, int ranks, const ReductionPlan& plan) {
-  std::mt19937 random(rank);
+// One shard of a rank's gradients. For a mean they are so large that their sum overflows in fp16.
+std::vector<float> shard_of(int rank, int owner, const ReductionPlan& plan) {
+  std::mt19937 random(rank * 1000 + owner);
   std::normal_distribution<float> normal = plan.reduction == Reduction::kMean
                                                ? std::normal_distribution<float>(40'000, 4'000)
                                                : std::normal_distribution<float>();
-  std::vector<float> values(ranks * kShardNumel);
+  std::vector<float> values(kShardNumel);
   with_type(plan.dtype, [&](auto rounded) {
     for (float& value : values) {
       narrow(normal(random), rounded);
@@ -57,8 +57,8 @@ int64_t bytes_sent_through_eth0(Job& job) {
 Json compare(const at::Tensor& result, const Identity& self, const ReductionPlan& plan) {
   std::vector<double> exact(kShardNumel);
   for (int rank = 0; rank < self.size; ++rank) {
-    const std::vector<float> terms = gradients_of(rank, self.size, plan);
-    for (int64_t i = 0; i < kShardNumel; ++i) exact[i] += terms[self.rank * kShardNumel + i];
+    const std::vector<float> terms = shard_of(rank, self.rank, plan);
+    for (int64_t i = 0; i < kShardNumel; ++i) exact[i] += terms[i];
   }
   const float* found = result.data_ptr<float>();
   double wrong = 0, size = 0;
@@ -85,7 +85,9 @@ Json reduce(Job& job, Device& device, Communicator& communicator, const std::str
   const Identity& self = job.self();
   const ReductionPlan plan = plan_of(way, self.size, device.cuda_ordinal().has_value());
   Reducer reducer(plan, device, communicator);
-  std::vector<float> mine = gradients_of(self.rank, self.size, plan);
+  std::vector<float> mine;
+  for (int owner = 0; owner < self.size; ++owner)
+    std::ranges::copy(shard_of(self.rank, owner, plan), std::back_inserter(mine));
   Slot whole(device, Memory::kDevice, std::ssize(mine), plan.dtype),
       shard(device, Memory::kDevice, kShardNumel, plan.dtype);
   lease(device.compute(), {&whole},

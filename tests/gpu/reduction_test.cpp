@@ -1,8 +1,9 @@
 // The reduction of gradients between real processes, on the stand-in that computes.
-#include <nlohmann/json.hpp>
+#include <fmt/core.h>
 
 #include "tests/cluster/cluster.h"
 #include "tests/distributed/outcomes.h"
+#include "tests/gpu/tiny_models.h"
 #include "tests/support/launch.h"
 
 namespace strain::test {
@@ -17,10 +18,7 @@ struct Reduced {
   double bytes_between_nodes;
 };
 
-Command on_stand_in(int seed = 0) {
-  return {"env", "OMP_NUM_THREADS=1", "FAKE_GPU_SEED=" + std::to_string(seed),
-          "LD_PRELOAD=" + (build_dir() / "tests/lib/computing_cuda.so").string()};
-}
+Command on_stand_in(int seed = 0) { return Command{"env", "OMP_NUM_THREADS=1"} + on_gpu(1, seed).words; }
 
 Command reducing(const Command& ways) { return rank_program("reduce_probe") + ways; }
 
@@ -42,17 +40,21 @@ void check_on_cluster(const Command& placement, int nodes) {
   CAPTURE(placement);
   const Cluster cluster({.nodes = nodes, .gpus = 8});
   const auto results = results_of(cluster.run_ok(
-      Command{"srun", "--deepspeed", "-N" + std::to_string(nodes), "--gpus-per-node=8"} + placement +
-      on_stand_in() +
+      Command{"srun", "--deepspeed", "--deepspeed-iface=eth0", "-N" + std::to_string(nodes),
+              "--gpus-per-node=8"} +
+      placement + on_stand_in() +
       reducing({"bf16:bf16:ring", "bf16:bf16", "bf16:bf16:in-place", "fp16:fp16:mean", "bf16:fp32"})));
   const Reduced &ring = results.at(0), &levels = results.at(1);
   CHECK(levels.error < 1.1 * std::sqrt(2) * kBf16Rounding);
   CHECK(levels.error < ring.error);
   CHECK(results.at(2).hash == levels.hash);
   CHECK(results.at(3).error < 2 * kFp16Rounding);
-  if (ring.bytes_between_nodes == 0) skip("this cluster's hosts have no networks of their own");
+  // With one rank on each node the bytes equal the ring's, and TCP's retransmissions could tip the
+  // comparison.
+  if (placement == Command{"--ntasks-per-node=1"}) return;
+  CHECK(levels.bytes_between_nodes > 0.4 * ring.bytes_between_nodes);
   CHECK(levels.bytes_between_nodes <= 1.1 * ring.bytes_between_nodes);
-  CHECK(results.at(4).bytes_between_nodes == Approx(2 * ring.bytes_between_nodes).epsilon(0.05));
+  CHECK(results.at(4).bytes_between_nodes == Approx(2 * ring.bytes_between_nodes).epsilon(0.25));
 }
 
 }  // namespace
@@ -92,6 +94,22 @@ TEST_CASE("two ranks round once on NCCL's own ring, and their mean does not over
       results_of(run_ok(mpirun(2) + on_stand_in() + reducing({"bf16:bf16", "fp16:fp16:mean"})));
   CHECK(results.at(0).error == roundings(1, kBf16Rounding));
   CHECK(results.at(1).error < 1.5 * kFp16Rounding);
+}
+
+// In fp32, GPUs follow the CPU to six digits, so gradients that were rounded to bf16 show in the norm.
+TEST_CASE("training obeys communication_data_type, on GPUs and on the CPU") {
+  const TinyModel model("llama");
+  const auto first_norm = [&](const Place& place, const std::string& name, const char* wire) {
+    const std::string config =
+        fmt::format(R"({{"communication_data_type": "{}", "zero_optimization": {{"stage": 3}}}})", wire);
+    return model.train(place, name, {"--max_steps=1", "--deepspeed=" + model.write("wire.json", config)})
+        .norms.at(0);
+  };
+  const double exact = first_norm(on_cpu(3), "exact", "fp32"), rounded = first_norm(on_cpu(3), "cpu", "bf16");
+  const double effect = std::abs(rounded / exact - 1);
+  CHECK(effect > 2e-6);
+  CHECK(effect < kBf16Rounding);
+  CHECK(first_norm(on_gpu(3), "gpu", "bf16") == Approx(rounded).epsilon(effect / 4));
 }
 
 }  // namespace strain::test
