@@ -3,6 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/nccl/buffers.h"
 #include "tests/cluster/cluster.h"
 #include "tests/distributed/outcomes.h"
 #include "tests/support/launch.h"
@@ -119,7 +120,7 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
           work.train(model + Command{"--max_steps", std::to_string(kSteps), "--validation_file",
                                      work.records(), "--max_eval_samples=2"}),
       {.environment = {{"HF_HUB_OFFLINE", "1"}}});
-  CHECK_THAT(outcome.out, has("2 on dry run") && has("nccl"));
+  CHECK_THAT(outcome.out, has("2 on stand-in") && has("nccl"));
   REQUIRE(work.totals().size() == 2);
 
   constexpr int64_t kWholeBytes = 2 * kNumel;
@@ -183,12 +184,16 @@ TEST_CASE("a step moves each parameter once each way, and never stops a stream")
 
 TEST_CASE(
     "on more ranks, 16-bit gradients go in one exchange a unit, and a rank sends what it would on a ring") {
-  Totals step = Workplace().one_step({"--zero_stage=2", "--bf16"}, 4);
+  const Workplace work;
+  Totals step = work.one_step({"--zero_stage=2", "--bf16"}, 4);
   CAPTURE(nlohmann::json(step).dump());
   CHECK(step["reduce_scatter_bytes"] == 0);
   CHECK(step["sent_bytes"] == step["all_gather_bytes"] * 3 / 4);
   CHECK(step["collectives"] == 2 * kTinyUnits + 1);
   CHECK(step["stream_synchronisations"] == 0);
+  // What `strain plan` sets aside for NCCL covers the connections to the peers.
+  CHECK(work.totals().at(0)["nccl_buffer_bytes"] > nccl_buffer_bytes(2));
+  CHECK(work.totals().at(0)["nccl_buffer_bytes"] <= nccl_buffer_bytes(4));
 }
 
 TEST_CASE("an evaluation on several ranks connects NCCL before its first batch can fill the GPU") {
@@ -254,7 +259,7 @@ TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorde
   const Outcome outcome = cluster.run_ok(
       Command{"srun", "-N2", "--gpus-per-node=1", "--deepspeed", "--mpi=none", "prlimit", "--memlock=65536"} +
       train);
-  CHECK_THAT(outcome.out, has("2 on dry run") && has("nccl"));
+  CHECK_THAT(outcome.out, has("2 on stand-in") && has("nccl"));
   CHECK_THAT(outcome.err, has("met over TCP") && has("on host1 and 1 more, the memlock limit is 64 KiB"));
   run_ok(train + Command{"--use_cpu"});
 
