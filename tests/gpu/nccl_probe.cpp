@@ -74,7 +74,7 @@ void round_as_a_ring(const Rank& rank) {
 }
 
 void exchange_with_all(const Rank& rank) {
-  constexpr int kCount = 1 << 20;  // more than a socket holds
+  constexpr size_t kCount = 1 << 20;  // more than a socket holds
   const int *sent = on_gpu(std::vector(kCount, rank.self)), *first = on_gpu(std::vector{-rank.self});
   int* received = on_gpu(std::vector(3 * (1 + kCount), 9));
   std::vector<int> expected;

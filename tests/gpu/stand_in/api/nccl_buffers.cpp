@@ -66,7 +66,7 @@ void NcclBuffers::connect_algorithm(const Operation& collective) {
     allocate_once("tree", 2 * neighbour_bytes);
   } else if (small && sharded && nodes_ == ranks_ && ranks_ > 2) {
     // With one rank on each node, a rank has a peer at each distance that is a power of two.
-    allocate_once("pat", std::bit_width(static_cast<unsigned>(ranks_ - 1)) * 2 * kConnectionBytes);
+    allocate_once("pat", 2 * kConnectionBytes * std::bit_width(static_cast<unsigned>(ranks_ - 1)));
   } else if (!small && nodes_ == 1 && ranks_ > 2 && model().capability >= 90) {
     allocate_once("nvls", kSwitchBytes);
   } else {
