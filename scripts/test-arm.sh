@@ -74,7 +74,9 @@ mkdir -p "$cache/arm64"
 export QEMU_LD_PREFIX=$sysroot ASAN_OPTIONS=detect_leaks=0
 cross_build
 
-say "on a Neoverse N1: NEON alone, and pages of 4 KiB"
-QEMU_CPU=neoverse-n1 run_tests "$@"
-say "on a processor like Grace: also bf16 and SVE2 of 128 bits, and pages of 64 KiB"
-QEMU_CPU=max,sve-default-vector-length=16,sme=off,pauth=off QEMU_PAGESIZE=65536 run_tests "$@"
+# Grace has pages of 64 KiB, but with both its instructions and its pages qemu 7.2 crashes in the dynamic loader.
+say "on a processor like Grace: NEON, bf16 and SVE2 of 128 bits, with pages of 4 KiB"
+QEMU_CPU=max,sve-default-vector-length=16,sme=off,pauth=off run_tests "$@"
+say "on a Neoverse N1: NEON alone, with pages of 64 KiB"
+suites=("${suites[@]:1}") # the launch tests are built with ASan, which does not start under such emulated pages
+QEMU_CPU=neoverse-n1 QEMU_PAGESIZE=65536 run_tests "$@"

@@ -12,6 +12,12 @@ if(Catch2_VERSION VERSION_GREATER_EQUAL 3.7.1)
   set(own_skip_code SKIP_IS_FAILURE)
 endif()
 
+# Seconds for a test that is not tagged [full]. An emulated processor is many times slower.
+set(time_limit 600)
+if(CMAKE_CROSSCOMPILING)
+  set(time_limit 7200)
+endif()
+
 # strain_test(NAME SOURCES ... [LIBRARIES ...] [NEEDS targets...] [PROPERTIES ctest properties...])
 # Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out.
 function(strain_test name)
@@ -33,7 +39,7 @@ function(strain_test name)
     endif()
   endforeach()
   catch_discover_tests(${name}_test TEST_SPEC ${short_tests} TEST_PREFIX "${name}: " ${own_skip_code}
-    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600 ${arg_PROPERTIES})
+    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${time_limit} ${arg_PROPERTIES})
 endfunction()
 
 add_subdirectory(lint)
