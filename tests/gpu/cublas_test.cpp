@@ -47,10 +47,10 @@ struct Product {
   int m = 24, n = 5, k = 16, lda = 16, ldb = 16, ldc = 24;
   const float* alpha = &kOne;
   const void *a = device_bytes(), *b = device_bytes();
-  void* c = device_bytes(24 * 5 * 2);
+  void* c = device_bytes(size_t{24} * 5 * 2);
   cudaDataType a_type = CUDA_R_16BF, b_type = CUDA_R_16BF, c_type = CUDA_R_16BF;
   cublasComputeType_t compute = CUBLAS_COMPUTE_32F;
-  const void* bias = device_bytes(24 * 2);  // only cuBLASLt has these
+  const void* bias = device_bytes(size_t{24} * 2);  // only cuBLASLt has these
   void* workspace = device_bytes(1024);
 
   cublasStatus_t by_gemm() const {
@@ -140,11 +140,11 @@ TEST_CASE("cuBLAS refuses types that do not go together, or that the GPU lacks")
 
 TEST_CASE("cuBLAS fails on a matrix that is not wholly in device memory") {
   const std::array<float, 1024> on_host{};
-  for (const Product& bad : {Product{.a = on_host.data()}, Product{.b = device_bytes(16 * 5 * 2 - 2)},
+  for (const Product& bad : {Product{.a = on_host.data()}, Product{.b = device_bytes(size_t{16} * 5 * 2 - 2)},
                              Product{.n = 6}, Product{.ldc = 32}, Product{.a = device_bytes() + 1}})
     check_refused(bad, CUBLAS_STATUS_EXECUTION_FAILED);
   CHECK(Product().by_batch(2, 8) == CUBLAS_STATUS_EXECUTION_FAILED);
-  CHECK(Product{.bias = device_bytes(23 * 2)}.by_lt() == CUBLAS_STATUS_EXECUTION_FAILED);
+  CHECK(Product{.bias = device_bytes(size_t{23} * 2)}.by_lt() == CUBLAS_STATUS_EXECUTION_FAILED);
   CHECK(Product{.workspace = device_bytes(256)}.by_lt() == CUBLAS_STATUS_EXECUTION_FAILED);
 }
 

@@ -56,8 +56,8 @@ TEST_CASE("The stretches of any range of a buffer are the padded tensor's elemen
 TEST_CASE("Padding takes memory, and does not count as parameters") {
   const std::vector<UnitSpec> units{{.params = {{.tensors = {{.shape = {5, 9}}, {.shape = {3, 9}}}}}}};
   const Plan plan = plan_inference(units, DType::kBf16, Padding::kForTensorCores);
-  CHECK(plan.parameter_count == 5 * 9 + 3 * 9);
-  CHECK(plan.units[0].numel == 2 * 8 * 16);
+  CHECK(plan.parameter_count == 72);
+  CHECK(plan.units[0].numel == int64_t{2} * 8 * 16);
 }
 
 TEST_CASE("A feed-forward layer's padding gets no gradient and moves no dropout mask, under any activation") {
