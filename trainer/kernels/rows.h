@@ -51,7 +51,7 @@ struct Rotate {
 struct CrossEntropy {
   Rows rows;
   void* logits;
-  int64_t stride;  // of the logits' rows; what lies between them may be overwritten
+  int64_t stride;  // of the logits' rows; what lies between them may be overwritten, but only with zeros
   const int64_t* labels;
   bool differentiates;
   float gradient_scale;
