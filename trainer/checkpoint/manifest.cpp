@@ -73,6 +73,7 @@ Manifest parse(const json& fields) {
   run.data_rules = fields.value("data_rules", 1);
   run.commits = fields.value("commits", run.commits);
   run.chat_date = fields.value("chat_date", "");
+  run.split_above_bytes = fields.value("split_above_bytes", int64_t{0});
   if (const auto start = fields.find("baseline"); start != fields.end())
     run.baseline = Baseline{start->at("step"), start->at("loss"), start->at("is_sample"), start->at("data")};
   for (const json& fact : fields.at("facts"))
@@ -125,6 +126,7 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
     fields["baseline"] = {
         {"step", start->step}, {"loss", start->loss}, {"is_sample", start->is_sample}, {"data", start->data}};
   }
+  if (run.split_above_bytes > 0) fields["split_above_bytes"] = run.split_above_bytes;
   fields["facts"] = ordered_json::array();
   for (const auto& [name, value, source] : run.facts) {
     fields["facts"].push_back({{"name", name}, {"value", value}});

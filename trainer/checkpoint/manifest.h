@@ -61,6 +61,7 @@ struct RunState {
   std::map<std::string, std::string> commits;  // of the models and data that came from the hub or S3
   std::string chat_date;                       // the day that chat templates take for today
   std::optional<Baseline> baseline;
+  int64_t split_above_bytes = 0;  // micro-batches whose activations need more are split; 0 if none is
 };
 
 struct Manifest {

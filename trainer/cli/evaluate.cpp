@@ -6,7 +6,9 @@
 #include "trainer/cli/evaluation.h"
 #include "trainer/cli/inputs.h"
 #include "trainer/cli/libtorch.h"
+#include "trainer/cli/memory_check.h"
 #include "trainer/cli/pretrained.h"
+#include "trainer/memory/gpu_reserve.h"
 #include "trainer/report/console.h"
 
 namespace strain {
@@ -31,14 +33,20 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
                   pretrained->tokenizer, {model.dimensions.vocabulary, model.positions});
   const Plan plan = plan_inference(model.units, flags.precision);
   std::optional<Evaluator> evaluator;
-  std::optional<Parameters> parameters;
   job.together([&] {
     evaluator.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed);
-    parameters.emplace(model.units, plan, *device, 0, pretrained->weights);
   });
   console.notes(evaluator->notes());
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
+  const MemoryBudget budget = check_memory(job, *device, model, {.precision = flags.precision}, {},
+                                           evaluator->batches(), !flags.no_memory_check);
+  evaluator->keep_within(budget);
+  std::optional<Parameters> parameters;
+  job.together([&] {
+    parameters.emplace(model.units, plan, *device, 0, pretrained->weights);
+    reserve_for_activations(*device, flags.precision, budget.activation_bytes);
+  });
   abort_on_failure(job, [&] {
     const Scores scores = evaluator->run(*parameters, *device, *communicator);
     job.together([&] {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "trainer/data/sampler.h"
 #include "trainer/generate/generate.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
@@ -9,15 +10,25 @@
 
 namespace strain {
 
-Evaluator::Evaluator(const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-                     const Pretrained& pretrained, uint64_t seed)
-    : data_(data), flags_(flags), pretrained_(pretrained), seed_(seed) {
-  if (recipe.task != Task::kSummarization || flags.predict_with_generate != true) return;
+std::optional<DecodingChoices> summary_choices(const Recipe& recipe, const EvaluationFlags& flags) {
+  if (recipe.task != Task::kSummarization || flags.predict_with_generate != true) return std::nullopt;
   DecodingChoices choices = flags.decoding;
   // As in transformers' summarization script. The limit counts the start token.
   choices.max_length = choices.max_length.value_or(
       std::max<int64_t>(2, recipe.val_max_target_length.value_or(recipe.max_target_length)));
-  decoding_ = pretrained.decoding(choices);
+  return choices;
+}
+
+Generation most_generated(const Decoding& decoding) { return {decoding.num_beams, decoding.most.after(1)}; }
+
+Evaluator::Evaluator(const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
+                     const Pretrained& pretrained, uint64_t seed)
+    : data_(data), flags_(flags), pretrained_(pretrained), seed_(seed) {
+  if (const auto choices = summary_choices(recipe, flags)) decoding_ = pretrained.decoding(*choices);
+}
+
+HeldOutBatches Evaluator::batches() const {
+  return {&data_, flags_.per_device_eval_batch_size, decoding_ ? most_generated(*decoding_) : Generation()};
 }
 
 Scores Evaluator::run(Parameters& parameters, Device& device, Communicator& communicator) const {
@@ -32,16 +43,25 @@ double Evaluator::sample_loss(Parameters& parameters, Device& device, Communicat
   return loss_of(likelihood(inference, sample_size()));
 }
 
-void Evaluator::for_each_batch(const Inference& inference, int64_t count,
+void Evaluator::for_each_batch(const Inference& inference, int64_t count, const BatchFits& fits,
                                const std::function<void(std::span<const int64_t>)>& work) const {
-  const int64_t round = flags_.per_device_eval_batch_size * inference.ranks();
+  const int64_t batch_size = flags_.per_device_eval_batch_size, round = batch_size * inference.ranks();
   const int64_t stride = data_.size() / count;
   for (int64_t first = 0; first < count; first += round) {
-    std::vector<int64_t> records;
-    const int64_t end = std::min(count, first + round);
-    for (int64_t index = first + inference.rank(); index < end; index += inference.ranks())
-      records.push_back(index * stride);
-    work(records);
+    std::vector<int64_t> all, mine;
+    std::vector<BatchShape> shapes(inference.ranks());
+    for (int64_t index = first; index < std::min(count, first + round); ++index) {
+      const int64_t record = index * stride, taker = index % inference.ranks();
+      all.push_back(record);
+      if (taker == inference.rank()) mine.push_back(record);
+      if (fits) shapes[taker] = shapes[taker] + data_.shape(record);
+    }
+    if (!fits || std::ranges::all_of(shapes, std::cref(fits))) {
+      work(mine);
+    } else {
+      for (const auto& part : deal(data_, all, inference.rank(), inference.ranks(), 1, batch_size, fits))
+        work(part);
+    }
   }
 }
 
@@ -49,7 +69,7 @@ void Evaluator::for_each_batch(const Inference& inference, int64_t count,
 Scores Evaluator::likelihood(Inference& inference, int64_t count) const {
   at::Tensor sums;
   double labels = 0;
-  for_each_batch(inference, count, [&](std::span<const int64_t> records) {
+  for_each_batch(inference, count, scoring_fits_, [&](std::span<const int64_t> records) {
     if (records.empty()) return void(inference.run(nullptr));
     Batch batch =
         make_batch(pretrained_.model, data_, records, {.device = inference.device(), .draw = seed_});
@@ -72,7 +92,7 @@ Scores Evaluator::summaries(Inference& inference) const {
   const auto text_of = [&](std::span<const int32_t> ids) {
     return one_sentence_a_line(pretrained_.tokenizer.readable(ids));
   };
-  for_each_batch(inference, data_.size(), [&](std::span<const int64_t> records) {
+  for_each_batch(inference, data_.size(), generating_fits_, [&](std::span<const int64_t> records) {
     TokenLists sources, references;
     std::vector<uint64_t> keys;
     for (const int64_t record : records) {

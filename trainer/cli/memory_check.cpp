@@ -4,105 +4,125 @@
 
 #include "runtime/error.h"
 #include "trainer/memory/advice.h"
-#include "trainer/memory/host_room.h"
 #include "trainer/memory/request.h"
 #include "trainer/report/console.h"
 
 namespace strain {
 namespace {
 
-struct Shapes {
-  BatchShape average, longest;
-};
-
-Shapes shapes_of(const Dataset& data, int64_t batch_size, int ranks) {
-  const int64_t records = std::min(batch_size, (data.size() + ranks - 1) / ranks);
-  const auto [mean, longest] = data.census();
-  return {{records, mean.source, mean.target},
-          {records, longest.source, longest.target, records > 1 && mean.tokens() < longest.tokens()}};
+// "512 + 128 tokens", or "2048 tokens in 9 packed sequences, the longest of 1200".
+std::string record_length_text(const BatchShape& record) {
+  if (record.target.tokens > 0)
+    return fmt::format("{} + {} tokens", record.source.tokens, record.target.tokens);
+  if (record.sequences == 1) return fmt::format("{} tokens", record.source.tokens);
+  return fmt::format("{} tokens in {} packed sequences, the longest of {}", record.source.tokens,
+                     record.sequences, record.source.longest);
 }
 
-class Check {
+// Puts the check's findings into words.
+class MemoryMessages {
  public:
-  Check(const Identity& self, const Device& device, const Model& model)
-      : self_(self),
-        device_(device),
-        model_(model),
-        host_(find_host_room(self.local_size)),
-        room_{device.free_bytes().value_or(INT64_MAX), host_.bytes} {}
+  MemoryMessages(const Model& model, const JobRoom& shared, const Scenario& whole, int node_ranks)
+      : model_(model),
+        shared_(shared),
+        whole_(whole),
+        on_gpu_(shared.backend.on_gpu),
+        node_ranks_(node_ranks) {}
 
-  // Empty if it fits.
-  std::string shortfall(const Scenario& scenario) const {
-    const Needs needs = needs_of(model_, scenario);
-    if (fits(needs, scenario.on_gpu, room_)) return {};
-    const BatchShape& batch = scenario.training;
-    const std::string training =
-        fmt::format("with {} records of {} + {} tokens in a micro-batch, a rank needs", batch.records,
-                    batch.source_length, batch.target_length);
-    if (needs.device_bytes() > room_.gpu_bytes) {
-      return fmt::format("{} {} on its GPU, and {} has {} free", training, size_text(needs.device_bytes()),
-                         device_.description(), size_text(room_.gpu_bytes));
-    }
+  bool fit(const Scenario& scenario) const { return fits(needs_of(model_, scenario), on_gpu_, shared_.room); }
+
+  std::string refusal(const LeastRun& least, const TrainingSteps& steps,
+                      const HeldOutBatches& held_out) const {
+    const FoundRecord &trained = least.training_record, &evaluated = least.held_out_record;
+    const bool in_training =
+        trained.record >= 0 && pass_bytes(model_, whole_, PassKind::kTraining, trained.shape) >=
+                                   evaluation_bytes(model_, whole_, evaluated.shape);
+    const Scenario run = trained.record < 0 ? least.scenario : split_down_to(least.scenario, trained.shape);
+    Scenario bare = run;
+    bare.splits_steps = false;
+    bare.training = BatchShape::of(steps.data ? 1 : 0, 1);
+    bare.evaluation = {};
+    if (!fit(bare)) return fmt::format("even with no records, {}. {}", shortfall(bare), remedy(run, ""));
+
+    const FoundRecord& found = in_training ? trained : evaluated;
+    const bool generates = !in_training && run.generation.tokens > 0;
+    const char* flags = generates ? "--max_source_length, --generation_max_length or --num_beams"
+                        : found.shape.target.tokens > 0 ? "--max_source_length or --max_target_length"
+                                                        : "--max_seq_length";
     return fmt::format(
-        "{} {} more of the host's memory, and {} ({}, with {} rank{} on the node) leaves it {}", training,
-        size_text(resident_bytes(needs, scenario.on_gpu)), host_.limit_name, size_text(host_.limit_bytes),
-        self_.local_size, self_.local_size == 1 ? "" : "s", size_text(host_.bytes));
+        "{}: this record of {} does not fit in memory, even in a pass of its own. To {} it, {}. {}",
+        (in_training ? steps.data : held_out.data)->place(found.record), record_length_text(found.shape),
+        in_training ? "train on" : "evaluate", shortfall(run),
+        remedy(run, fmt::format("Lower {}, or remove the record. ", flags)));
   }
 
-  std::string remedy(const Scenario& scenario) const {
-    const Room safe{with_margin(room_.gpu_bytes), with_margin(room_.host_bytes)};
-    std::string text;
-    if (const auto found = cheapest_fit(model_, scenario, safe)) {
-      text = fmt::format("It fits with {}.", changes_between(scenario.settings, found->settings));
-    } else {
-      text = "No stage or offload fits: use more ranks, shorter records or smaller evaluation batches.";
-    }
-    const Needs needs = needs_of(model_, scenario);
-    if (needs.device_bytes() > room_.gpu_bytes) return text;
-    return fmt::format("{} Or ask for --mem={}.", text,
-                       mem_option(node_bytes(needs, scenario.on_gpu, self_.local_size)));
-  }
-
-  int64_t spare_host_bytes(const Scenario& scenario) const {
-    return with_margin(room_.host_bytes) - resident_bytes(needs_of(model_, scenario), scenario.on_gpu);
+  // Empty if nothing is split.
+  std::string splitting_note(const LeastRun& least, const MemoryBudget& budget) const {
+    const bool evaluations = budget.scoring_fits || budget.generating_fits;
+    if (!budget.splits_steps() && !evaluations) return {};
+    const Needs needs = needs_of(model_, least.scenario);
+    return fmt::format(
+        "the longest {} are split into several passes, which changes results only by rounding: a rank's "
+        "state "
+        "takes {} and {}, so a pass may take {}",
+        !evaluations            ? "micro-batches"
+        : budget.splits_steps() ? "micro-batches and evaluation batches"
+                                : "evaluation batches",
+        size_text(needs.state_bytes + (on_gpu_ ? 0 : needs.host_bytes)),
+        on_gpu_ ? shared_.gpu_text : shared_.host_text, size_text(least.pass_limit_bytes));
   }
 
  private:
-  const Identity& self_;
-  const Device& device_;
+  bool exceeds_gpu(const Needs& needs) const { return needs.device_bytes() > shared_.room.gpu_bytes; }
+
+  std::string shortfall(const Scenario& scenario) const {
+    const Needs needs = needs_of(model_, scenario);
+    if (exceeds_gpu(needs))
+      return fmt::format("a rank needs {} on its GPU, and {}", size_text(needs.device_bytes()),
+                         shared_.gpu_text);
+    return fmt::format("a rank needs {} more of the host's memory, and {}",
+                       size_text(resident_bytes(needs, on_gpu_)), shared_.host_text);
+  }
+
+  std::string remedy(const Scenario& scenario, std::string text) const {
+    const Room safe{with_margin(shared_.room.gpu_bytes), with_margin(shared_.room.host_bytes)};
+    if (scenario.training.sequences == 0) {
+      if (scenario.settings.precision == DType::kFp32) text += "With --bf16 it needs about half as much. ";
+    } else if (const auto found = cheapest_fit(model_, scenario, safe)) {
+      text += fmt::format("It fits with {}. ", changes_between(scenario.settings, found->settings));
+    } else {
+      text += "No stage or offload fits: use more ranks or shorter records. ";
+    }
+    if (!exceeds_gpu(needs_of(model_, scenario))) {
+      text += fmt::format("With --mem={} no batch needs a split. ",
+                          mem_option(node_bytes(needs_of(model_, whole_), on_gpu_, node_ranks_)));
+    }
+    return text + "--no_memory_check starts regardless.";
+  }
+
   const Model& model_;
-  HostRoom host_;
-  Room room_;
+  const JobRoom& shared_;
+  const Scenario& whole_;
+  bool on_gpu_;
+  int node_ranks_;
 };
 
 }  // namespace
 
-int64_t check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                     const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size,
-                     bool enforce) {
-  std::string warning;
-  int64_t spare_bytes = 0;
+MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
+                          const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce) {
+  const JobRoom shared = find_job_room(job, device, model.dimensions, settings.precision);
+  const Scenario whole = whole_run(settings, job.self().size, shared.backend, steps, held_out);
+  if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.room);
+
+  const LeastRun least = find_least_run(job, model, whole, shared.room, steps, held_out);
+  const MemoryMessages messages(model, shared, whole, job.self().local_size);
   job.together([&] {
-    const int ranks = job.self().size;
-    const bool on_gpu = device.cuda_ordinal().has_value();
-    const Shapes steps = shapes_of(training, settings.batch.micro_size, ranks);
-    const Shapes evaluations = held_out ? shapes_of(*held_out, evaluation_batch_size, ranks) : Shapes();
-    const Scenario worst{settings, ranks, on_gpu, steps.longest, evaluations.longest};
-    const Check check(job.self(), device, model);
-    spare_bytes = check.spare_host_bytes(worst);
-    if (!enforce) return;
-    if (const auto text = check.shortfall({settings, ranks, on_gpu, steps.average, evaluations.average});
-        !text.empty()) {
-      throw Error("{}. {} --no_memory_check starts regardless.", text, check.remedy(worst));
-    }
-    if (const auto text = check.shortfall(worst); !text.empty()) {
-      warning = fmt::format("warning: the longest records may not fit: {}. {}", text, check.remedy(worst));
-    }
+    if (!messages.fit(least.scenario)) throw Error("{}", messages.refusal(least, steps, held_out));
   });
-  const std::vector<std::string> warnings = job.exchange(warning);
-  const auto first = std::ranges::find_if_not(warnings, &std::string::empty);
-  if (first != warnings.end()) Console(job).note(*first);
-  return spare_bytes;
+  MemoryBudget budget = budget_of(model, whole, least, shared.room);
+  if (const std::string note = messages.splitting_note(least, budget); !note.empty()) Console(job).note(note);
+  return budget;
 }
 
 }  // namespace strain

@@ -1,17 +1,13 @@
 #pragma once
 
-#include "runtime/device.h"
-#include "runtime/job.h"
-#include "trainer/data/dataset.h"
-#include "trainer/memory/needs.h"
+#include "trainer/memory/budget.h"
 
 namespace strain {
 
-// Before the engine allocates. With `enforce`, fails the job if a batch of average records would not fit the
-// GPU or the job's memory, and warns if only one of the longest would not. Returns what those leave this rank
-// of the host's memory. Every rank must call it.
-int64_t check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                     const Dataset& training, const Dataset* held_out, int64_t evaluation_batch_size,
-                     bool enforce);
+// Call it before the model is allocated. It finds which batches must be split to fit the GPU or the job's
+// memory, and tells the user. It fails the job if the model, or one record, cannot fit. Without `enforce` it
+// neither splits nor fails. Every rank must call it, outside Job::together.
+MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
+                          const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce);
 
 }  // namespace strain

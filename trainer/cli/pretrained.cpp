@@ -22,13 +22,13 @@ fs::path home_of(const ModelPaths& files) {
 
 bool has_file(const fs::path& home, const char* name) { return !home.empty() && fs::exists(home / name); }
 
+}  // namespace
+
 std::optional<Fields> generation_config(const fs::path& home) {
   if (!has_file(home, kGenerationConfig)) return std::nullopt;
   require_inside(home, kGenerationConfig);
   return Fields::read(home / kGenerationConfig, "the generation configuration");
 }
-
-}  // namespace
 
 Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, std::optional<Task> task, uint64_t seed)
     : files(std::move(where)),

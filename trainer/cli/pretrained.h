@@ -11,6 +11,9 @@
 
 namespace strain {
 
+// The generation_config.json of a model's folder, if it has one.
+std::optional<Fields> generation_config(const std::filesystem::path& home);
+
 // A model's files, opened and checked against each other. No weights are loaded yet.
 struct Pretrained {
   // `seed` is for the weights of a new model.

@@ -9,6 +9,7 @@
 #include "trainer/cli/memory_check.h"
 #include "trainer/cli/run_record.h"
 #include "trainer/kernels/random.h"
+#include "trainer/memory/gpu_reserve.h"
 #include "trainer/models/batch.h"
 #include "trainer/tensors/safetensors.h"
 
@@ -36,10 +37,7 @@ Training::Training(const Setup& setup)
   if (setup.device->cuda_ordinal() && job.self().size > 1)
     setup.console.notes(host_warnings(job, /*for_any_job=*/false));
   communicator_ = connect(job, *setup.device);
-  plan_ = plan_training(model().units, setup.settings, job.self().size);
-  spare_host_bytes_ =
-      check_memory(job, *setup.device, model(), setup.settings, *inputs.train, inputs.held_out.get(),
-                   flags.evaluation.per_device_eval_batch_size, !flags.no_memory_check);
+  plan_memory();
   describe();
   job.together([&] { load(); });
   for (const std::string& fallback : engine_->fallbacks()) setup.console.note(fallback);
@@ -68,7 +66,7 @@ StepResult Training::step(const std::function<Votes()>& vote) {
   const std::vector<int64_t> records =
       sampler_.records_from(state_.totals.records, settings.batch.global_size);
   const Share share{setup_.job.self().rank, plan_.ranks, settings.batch.accumulation,
-                    settings.batch.micro_size};
+                    settings.batch.micro_size, budget_.training_fits};
   const uint64_t key = derive(setup_.flags.seed, step);
   const StepBatches batches = make_step(model(), *setup_.inputs.train, records, share,
                                         {torch_device(*setup_.device), engine_->loss_scale(), ~key, key});
@@ -208,6 +206,17 @@ void Training::conclude() {
   });
 }
 
+void Training::plan_memory() {
+  const TrainingSteps steps{setup_.inputs.train.get(), &sampler_, state_.totals.records,
+                            state_.total_steps - state_.totals.steps, state_.split_above_bytes};
+  budget_ =
+      check_memory(setup_.job, *setup_.device, model(), setup_.settings, steps,
+                   evaluator_ ? evaluator_->batches() : HeldOutBatches(), !setup_.flags.no_memory_check);
+  state_.split_above_bytes = budget_.split_above_bytes;
+  if (evaluator_) evaluator_->keep_within(budget_);
+  plan_ = plan_training(model().units, setup_.settings, setup_.job.self().size, budget_.splits_steps());
+}
+
 void Training::describe() const {
   const Console& console = setup_.console;
   const Settings& settings = setup_.settings;
@@ -239,6 +248,7 @@ void Training::load() {
   engine_ = std::make_unique<Engine>(model(), plan_, setup_.settings, *setup_.device, *communicator_,
                                      sources[index_of(State::kMaster)]);
   if (checkpoint) engine_->restore(state_.counters, sources);
+  reserve_for_activations(*setup_.device, plan_.precision, budget_.activation_bytes);
 }
 
 }  // namespace strain

@@ -46,10 +46,11 @@ class Training {
   Engine& engine() { return *engine_; }
 
   // What this rank could still take of the host's memory at the worst moment of training.
-  int64_t spare_host_bytes() const { return spare_host_bytes_; }
+  int64_t spare_host_bytes() const { return budget_.spare_host_bytes; }
 
  private:
   const Model& model() const { return setup_.pretrained->model; }
+  void plan_memory();
   void describe() const;
   void load();
   std::optional<double> evaluate();
@@ -63,7 +64,7 @@ class Training {
   std::optional<Evaluator> evaluator_;
   std::unique_ptr<Communicator> communicator_;
   Plan plan_;
-  int64_t spare_host_bytes_ = 0;
+  MemoryBudget budget_;
   std::unique_ptr<Engine> engine_;
   std::optional<Reporter> reporter_;  // on the first rank
   int64_t sound_position_ = 0;        // of the records of the latest step that was not skipped

@@ -130,7 +130,7 @@ Flags finish(Command command, Arguments arguments) {
                          arguments.json, shared.notes};
   }
   return EvaluateFlags{model,       shared.data,    shared.evaluation, precision,
-                       shared.seed, arguments.json, shared.notes};
+                       shared.seed, arguments.json, shared.notes,      shared.no_memory_check};
 }
 
 }  // namespace strain::config

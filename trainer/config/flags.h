@@ -111,6 +111,7 @@ struct EvaluateFlags {
   uint64_t seed = 42;
   bool json = false;
   std::vector<std::string> notes;
+  bool no_memory_check = false;
 };
 
 struct GenerateFlags {

@@ -167,7 +167,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.gradient_checkpointing, boolean(given))},
   {"use_cpu no_cuda", "", kWithModel | kSelftest, "Engine", "Use the CPU even where there is a GPU",
    SET(train.model.use_cpu, boolean(given))},
-  {"no_memory_check", "", kTrain, "Engine", "Start even if the plan does not fit the GPU or the job",
+  {"no_memory_check", "", kWithData, "Engine", "Start even if the plan does not fit, and split no batch",
    SET(train.no_memory_check, boolean(given))},
   {"ddp_timeout", "SECONDS", kWithData, "Engine", "How long ranks wait for one that hangs [600]",
    SET(train.model.ddp_timeout, number(given, kSeconds))},

@@ -37,7 +37,7 @@ bool Collector::add(const SourcedRecord& from, Encoded encoded) {
     std::ranges::move(examples, std::back_inserter(unpacked_));
     if (std::ssize(unpacked_) >= kGroupSize) write_packs();
   } else {
-    write(examples);
+    write(examples, {from.source->place(from.raw.start.line), static_cast<int64_t>(from.file)});
   }
   return !is_full();
 }
@@ -83,14 +83,14 @@ void Collector::add_remarks(const SourcedRecord& from, const Encoded& encoded) {
   }
 }
 
-void Collector::write(const std::vector<Example>& examples) {
+void Collector::write(const std::vector<Example>& examples, const DataNote& place) {
   for (const Example& example : examples) {
     if (is_full()) return;
     const int64_t candidates = objective_.candidates(example);
     if (candidates == 0) {
       ++unlabelled_;
     } else {
-      writer_.append(example, candidates);
+      writer_.append(example, candidates, place);
     }
   }
 }

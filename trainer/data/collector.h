@@ -34,7 +34,7 @@ class Collector {
 
   bool is_full() const { return writer_.size() >= max_examples_; }
   void add_remarks(const SourcedRecord& from, const Encoded& encoded);
-  void write(const std::vector<Example>& examples);
+  void write(const std::vector<Example>& examples, const DataNote& place = {});
   void write_packs();
 
   const Recipe& recipe_;

@@ -4,6 +4,13 @@
 
 namespace strain {
 
+BatchShape shape_of(Extent extent, std::span<const int64_t> lengths) {
+  if (lengths.empty()) return BatchShape::of(1, extent.source, extent.target);
+  BatchShape shape;
+  for (const int64_t length : lengths) shape = shape + BatchShape::of(1, length);
+  return shape;
+}
+
 Census ExampleList::census() const {
   Extent total, longest;
   for (int64_t record = 0; record < size(); ++record) {
@@ -12,7 +19,9 @@ Census ExampleList::census() const {
     longest = {std::max(longest.source, source), std::max(longest.target, target)};
   }
   const int64_t count = std::max<int64_t>(size(), 1);
-  return {{total.source / count, total.target / count}, longest};
+  const bool packed =
+      std::ranges::any_of(examples_, [](const Example& each) { return each.lengths.size() > 1; });
+  return {{total.source / count, total.target / count}, longest, packed};
 }
 
 Extent ExampleList::extent(int64_t record) const {

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
+
+#include "trainer/data/batch_shape.h"
 
 namespace strain {
 
@@ -25,8 +29,12 @@ struct Extent {
   int64_t tokens() const { return source + target; }
 };
 
+// The shape of an example that has these sizes, and these `lengths` if it is packed.
+BatchShape shape_of(Extent extent, std::span<const int64_t> lengths);
+
 struct Census {
   Extent mean, longest;
+  bool packed = false;  // an example may hold several sequences
 };
 
 // Tokenized records, in file order. `draw` is the key of a task's random choices, such as which tokens to
@@ -38,11 +46,16 @@ class Dataset {
   virtual int64_t size() const = 0;
   virtual Census census() const = 0;
 
-  // Every rank asks these two about every record of a step, so they are cheap.
+  // Every rank asks these three about every record of a step, so they are cheap.
   virtual Extent extent(int64_t record) const = 0;
+  virtual BatchShape shape(int64_t record) const = 0;
   virtual int64_t label_count(int64_t record, uint64_t draw) const = 0;
 
   virtual Example example(int64_t record, uint64_t draw) const = 0;
+
+  // For messages: "train.jsonl, line 7". The line is known for the longest records, unless they were packed
+  // or joined. Any other is "train.jsonl, example 7".
+  virtual std::string place(int64_t record) const { return "example " + std::to_string(record + 1); }
 };
 
 // Examples that are held in memory.
@@ -54,6 +67,9 @@ class ExampleList : public Dataset {
   int64_t size() const override { return std::ssize(examples_); }
   Census census() const override;
   Extent extent(int64_t record) const override;
+  BatchShape shape(int64_t record) const override {
+    return shape_of(extent(record), (*this)[record].lengths);
+  }
   int64_t label_count(int64_t record, uint64_t draw) const override;
   Example example(int64_t record, uint64_t /*draw*/) const override { return (*this)[record]; }
 

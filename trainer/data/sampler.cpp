@@ -31,6 +31,23 @@ int64_t shuffled(int64_t index, int64_t count, uint64_t key) {
   return static_cast<int64_t>(number);
 }
 
+struct SizedRecord {
+  int64_t record;
+  BatchShape shape;
+};
+
+// The true shape of a packed record takes a second read. Without shapes, each counts as one sequence.
+std::vector<SizedRecord> longest_first(const Dataset& data, std::span<const int64_t> records,
+                                       bool with_shapes) {
+  std::vector<SizedRecord> sized;
+  sized.reserve(records.size());
+  for (const int64_t record : records)
+    sized.push_back({record, with_shapes ? data.shape(record) : shape_of(data.extent(record), {})});
+  std::ranges::stable_sort(sized, std::greater(),
+                           [](const SizedRecord& each) { return each.shape.tokens(); });
+  return sized;
+}
+
 }  // namespace
 
 Sampler::Sampler(int64_t record_count, std::optional<uint64_t> seed)
@@ -52,33 +69,31 @@ std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) cons
 // Ranks wait for each other after every micro-batch. So each round takes the longest records that are left,
 // which are alike in length, and gives them one by one to the rank that has room and the fewest tokens.
 std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
-                                       int ranks, int64_t micro_batches, int64_t micro_batch_size) {
+                                       int ranks, int64_t micro_batches, int64_t micro_batch_size,
+                                       const BatchFits& fits) {
   if (std::ssize(records) > ranks * micro_batches * micro_batch_size) {
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);
   }
-  struct Sized {
-    int64_t record, tokens;
-  };
-  std::vector<Sized> longest_first;
-  longest_first.reserve(records.size());
-  for (const int64_t record : records) longest_first.push_back({record, data.extent(record).tokens()});
-  std::ranges::stable_sort(longest_first, std::greater(), &Sized::tokens);
-
-  std::vector<std::vector<int64_t>> mine(micro_batches);
-  std::vector<size_t> loads(ranks);
-  auto next = longest_first.begin();
-  for (std::vector<int64_t>& micro_batch : mine) {
-    using LoadAndRank = std::pair<size_t, int>;
+  const std::vector<SizedRecord> sized = longest_first(data, records, /*with_shapes=*/fits != nullptr);
+  std::vector<std::vector<int64_t>> mine;
+  std::vector<int64_t> loads(ranks);
+  for (auto next = sized.begin(); next != sized.end() || std::ssize(mine) < micro_batches;) {
+    std::vector<int64_t>& micro_batch = mine.emplace_back();
+    using LoadAndRank = std::pair<int64_t, int>;
     std::priority_queue<LoadAndRank, std::vector<LoadAndRank>, std::greater<>> with_room;
     for (int each = 0; each < ranks; ++each) with_room.emplace(loads[each], each);
     std::vector<int64_t> taken(ranks);
-    for (; next != longest_first.end() && !with_room.empty(); ++next) {
+    std::vector<BatchShape> shapes(ranks);
+    while (next != sized.end() && !with_room.empty()) {
       const int taker = with_room.top().second;
       with_room.pop();
-      loads[taker] += next->tokens;
+      shapes[taker] = shapes[taker] + next->shape;
+      if (fits && !fits(shapes[taker]) && taken[taker] > 0) continue;
+      loads[taker] += next->shape.tokens();
       if (++taken[taker] < micro_batch_size) with_room.emplace(loads[taker], taker);
       if (taker == rank) micro_batch.push_back(next->record);
+      ++next;
     }
   }
   return mine;

@@ -24,9 +24,14 @@ class Sampler {
   std::optional<uint64_t> seed_;
 };
 
-// This rank's part of a step's records, as exactly `micro_batches` lists of at most `micro_batch_size`; a
-// list may be empty. Records are dealt so that the ranks' token counts come out close.
+// This rank's part of a step's records, as `micro_batches` lists of at most `micro_batch_size`; a list may be
+// empty. Records are dealt so that the ranks' token counts come out close.
+//
+// A list takes no record that would make it fail `fits`, except as its first. Records that are then left over
+// go into further lists, of which every rank gets the same number. `fits` is asked about every rank's lists,
+// as each grows. While it says yes, the result is the same as without it.
 std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
-                                       int ranks, int64_t micro_batches, int64_t micro_batch_size);
+                                       int ranks, int64_t micro_batches, int64_t micro_batch_size,
+                                       const BatchFits& fits = {});
 
 }  // namespace strain

@@ -14,8 +14,12 @@ constexpr int kTokenizingVersion = 2;
 // `size` of the file's examples, evenly spaced.
 class CachedDataset : public Dataset {
  public:
-  CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, Objective objective)
-      : file_(std::move(file)), size_(size), objective_(std::move(objective)) {}
+  CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, Objective objective, const Split& split)
+      : file_(std::move(file)),
+        size_(size),
+        objective_(std::move(objective)),
+        name_(split.name()),
+        sources_(split.files()) {}
 
   int64_t size() const override { return size_; }
   Census census() const override { return file_->census(); }
@@ -24,6 +28,8 @@ class CachedDataset : public Dataset {
     const TokenEntry entry = file_->entry(stored(record));
     return {entry.source, entry.target};
   }
+
+  BatchShape shape(int64_t record) const override { return file_->shape(stored(record)); }
 
   int64_t label_count(int64_t record, uint64_t draw) const override {
     return objective_.label_count(file_->entry(stored(record)).label_candidates, derive(draw, record));
@@ -35,6 +41,12 @@ class CachedDataset : public Dataset {
     return example;
   }
 
+  std::string place(int64_t record) const override {
+    const auto known = file_->places().find(stored(record));
+    if (known == file_->places().end()) return name_ + ", " + Dataset::place(record);
+    return sources_.at(known->second.file).string() + ", " + known->second.text;
+  }
+
  private:
   int64_t stored(int64_t record) const {
     return (record * (file_->size() / size_)) + (record * (file_->size() % size_) / size_);
@@ -43,6 +55,8 @@ class CachedDataset : public Dataset {
   std::unique_ptr<TokenFile> file_;
   int64_t size_;
   Objective objective_;
+  std::string name_;
+  std::vector<std::filesystem::path> sources_;
 };
 
 const char* remedy_for_none(const Recipe& recipe) {
@@ -103,7 +117,7 @@ std::vector<std::string> Split::notes(const TokenFile& file) const {
 std::unique_ptr<Dataset> Split::dataset(std::unique_ptr<TokenFile> file) const {
   if (int64_t size = file->size(); size > 0) {
     if (selection_.spreads_samples()) size = std::min(size, selection_.max_samples.value_or(size));
-    return std::make_unique<CachedDataset>(std::move(file), size, Objective(recipe_, tokenizer_));
+    return std::make_unique<CachedDataset>(std::move(file), size, Objective(recipe_, tokenizer_), *this);
   }
   std::string causes;
   for (const DataNote& note : file->notes()) causes += (causes.empty() ? "" : "; ") + located(note);

@@ -26,7 +26,7 @@ std::optional<Scenario> cheapest_placement(const Model& model, const Scenario& t
         Scenario placed = trial;
         placed.settings.zero = zero;
         placed.settings.recompute = recompute;
-        if (fits(needs_of(model, placed), placed.on_gpu, room)) return placed;
+        if (fits(needs_of(model, placed), placed.backend.on_gpu, room)) return placed;
       }
     }
   }
@@ -46,11 +46,13 @@ std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
   for (Scenario trial = wanted;;) {
     if (auto found = cheapest_placement(model, trial, room)) return found;
     BatchSettings& batch = trial.settings.batch;
-    if (batch.micro_size == 1) return std::nullopt;
+    if (batch.micro_size == 1 || trial.splits_steps) return std::nullopt;
     const int64_t factor = least_factor(batch.micro_size);
     batch.micro_size /= factor;
     batch.accumulation *= factor;
-    trial.training.records = std::min(trial.training.records, batch.micro_size);
+    BatchShape& shape = trial.training;
+    shape = BatchShape::up_to(std::min(shape.sequences, batch.micro_size), shape.source.longest,
+                              shape.target.longest);
   }
 }
 

@@ -13,24 +13,68 @@ namespace {
 // More than any machine has, and little enough that sums and multiples do not overflow.
 constexpr double kMostBytes = 0x1p50;
 
+constexpr double kSmallTensorBytes = 1 << 20;
+
+// What a pass keeps in tensors that are as wide as the model, which are its narrowest large ones.
+// `counted(bytes)` says how much of one such tensor counts.
+template <class Count>
+int64_t narrow_tensor_bytes(const Dimensions& model, const Scenario& scenario, PassKind kind,
+                            const BatchShape& batch, const Count& counted) {
+  if (!scenario.backend.on_gpu || kind == PassKind::kGenerating) return 0;
+  const bool keeps_all = kind == PassKind::kTraining && !scenario.settings.recompute;
+  const auto stack = [&](int64_t layers, int64_t attentions, int64_t tokens) {
+    // A sublayer keeps its norm's result and its sum. Attention adds its output, and padded copies.
+    const int64_t each_layer =
+        keeps_all ? 2 + attentions * (scenario.backend.pads_attention && batch.padded ? 5 : 3) : 1;
+    const auto row_bytes = static_cast<double>(model.width * element_bytes(scenario.settings.precision));
+    return static_cast<double>(layers * each_layer) * counted(static_cast<double>(tokens) * row_bytes);
+  };
+  return std::llround(stack(model.layers, 1, batch.source.tokens) +
+                      stack(model.decoder_layers, 2, batch.target.tokens));
+}
+
+// The most that any batch up to the scenario's puts there.
+int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
+  // Where steps are split, the scenario has one record, and a pass up to a micro-batch of them.
+  const auto records = static_cast<double>(scenario.splits_steps ? scenario.settings.batch.micro_size : 1);
+  const auto at_most_small = [&](double bytes) { return std::min(records * bytes, kSmallTensorBytes); };
+  return std::max(
+      narrow_tensor_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small),
+      narrow_tensor_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
+}
+
 }  // namespace
+
+int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, const BatchShape& batch) {
+  if (kind == PassKind::kGenerating && scenario.generation.tokens == 0) return 0;
+  const Settings& settings = scenario.settings;
+  const Workload work{
+      batch, kind, settings.precision, scenario.backend, settings.recompute, scenario.generation};
+  const auto if_small = [](double bytes) { return bytes <= kSmallTensorBytes ? bytes : 0; };
+  return std::llround(std::min(model.activation_bytes(work), kMostBytes)) -
+         narrow_tensor_bytes(model.dimensions, scenario, kind, batch, if_small);
+}
+
+int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const BatchShape& batch) {
+  return std::max(pass_bytes(model, scenario, PassKind::kScoring, batch),
+                  pass_bytes(model, scenario, PassKind::kGenerating, batch));
+}
 
 Needs needs_of(const Model& model, const Scenario& scenario) {
   const Settings& settings = scenario.settings;
-  const Plan plan = plan_training(model.units, settings, scenario.ranks);
-  const auto pass_bytes = [&](const BatchShape& batch, bool training) {
-    const Workload work{batch, settings.precision, scenario.on_gpu, training, settings.recompute};
-    return std::llround(std::min(model.activation_bytes(work), kMostBytes));
-  };
+  const bool trains = scenario.training.sequences > 0;
+  const Plan plan = trains ? plan_training(model.units, settings, scenario.ranks, scenario.splits_steps)
+                           : plan_inference(model.units, settings.precision);
   // The export gathers one unit at a time in fp32, and writes it from the host.
   const int64_t export_bytes =
-      std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32);
-  return {.parameter_count = plan.parameter_count,
-          .state_bytes = plan.device_bytes(),
-          .activation_bytes = std::max<int64_t>(
-              {pass_bytes(scenario.training, true), pass_bytes(scenario.evaluation, false), export_bytes}),
-          .host_bytes = plan.host_bytes() + (scenario.on_gpu ? export_bytes : 0),
-          .disk_bytes = plan.disk_bytes()};
+      trains ? std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32) : 0;
+  return {
+      .parameter_count = plan.parameter_count,
+      .state_bytes = plan.device_bytes(),
+      .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
+                                    evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
+      .host_bytes = plan.host_bytes() + (scenario.backend.on_gpu ? export_bytes : 0),
+      .disk_bytes = plan.disk_bytes()};
 }
 
 int64_t resident_bytes(const Needs& needs, bool on_gpu) {

@@ -15,6 +15,11 @@ constexpr int64_t kCpuProcessBytes = 256 * kMiB;
 constexpr int64_t kGpuProcessBytes = 2 * kGiB;
 constexpr int64_t kGpuContextBytes = 3 * kGiB / 2;
 
+// Allowances for what comes after the check: the code of kernels that are loaded at their first use, the
+// allocator's pool of small tensors, and on the CPU the stacks and buffers of threads.
+constexpr int64_t kLateGpuBytes = 256 * kMiB;
+constexpr int64_t kLateCpuBytes = 32 * kMiB;
+
 // The estimate is good to one part in this many.
 constexpr int64_t kParts = 10;
 
@@ -38,6 +43,13 @@ int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
 }
 
 int64_t with_margin(int64_t free_bytes) { return free_bytes / (kParts + 1) * kParts; }
+
+int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room) {
+  const int64_t for_device = on_gpu ? room.gpu_bytes : room.host_bytes - needs.host_bytes;
+  return with_margin(for_device - needs.state_bytes - late_allocation_bytes(on_gpu));
+}
+
+int64_t late_allocation_bytes(bool on_gpu) { return on_gpu ? kLateGpuBytes : kLateCpuBytes; }
 
 std::string mem_option(int64_t bytes) {
   const auto count = [&](int64_t unit) { return (bytes - 1) / unit + 1; };

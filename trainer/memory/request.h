@@ -18,6 +18,14 @@ int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
 // The same where the process has already taken its part.
 int64_t with_margin(int64_t free_bytes);
 
+// The most activation bytes that a pass may be planned for, beside the state of `needs`, in a room that was
+// measured at the start. The state's size is exact, so the margin is only for the estimate of activations and
+// for what the libraries allocate later. It may be negative.
+int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room);
+
+// What is kept free for the libraries.
+int64_t late_allocation_bytes(bool on_gpu);
+
 // Rounded up, as Slurm's --mem takes it: "1300M", "48G".
 std::string mem_option(int64_t bytes);
 

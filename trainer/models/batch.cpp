@@ -85,7 +85,7 @@ StepBatches make_step(const Model& model, const Dataset& data, std::span<const i
   options.loss_scale /= static_cast<double>(std::max<int64_t>(labels, 1));
   int64_t my_tokens = 0;
   for (const auto& some :
-       deal(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size)) {
+       deal(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size, share.fits)) {
     step.mine.push_back(some.empty() ? nullptr
                                      : std::make_shared<Batch>(make_batch(model, data, some, options)));
     for (const int64_t record : some) my_tokens += data.extent(record).tokens();

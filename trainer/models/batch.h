@@ -69,6 +69,7 @@ struct Share {
   int ranks = 1;
   int64_t micro_batches = 1;
   int64_t micro_size = 1;
+  BatchFits fits;  // a step has more micro-batches where these would fail it
 };
 
 struct StepBatches {

@@ -5,6 +5,7 @@
 
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/loss.h"
+#include "trainer/ops/private_operators.h"
 #include "trainer/ops/product.h"
 
 namespace strain {
@@ -24,148 +25,180 @@ struct Cost {
   double peak() const { return kept + passing; }
 };
 
-// The parts of a pass. A length is that of one record.
+// The tokens of a batch's source or target, and the most of them in one sequence.
+struct Rows {
+  double count = 0;
+  double longest = 0;
+};
+
+double to_real(int64_t value) { return static_cast<double>(value); }
+Rows rows_of(const BatchShape::Side& side) { return {to_real(side.tokens), to_real(side.longest)}; }
+
+// The parts of a pass.
 class Costs {
  public:
   Costs(const Dimensions& model, const Workload& work)
       : model_(model),
         work_(work),
-        records_(static_cast<double>(work.batch.records)),
-        width_(static_cast<double>(model.width)),
-        inner_(static_cast<double>(model.heads * model.head_width)),
-        key_inner_(static_cast<double>(model.key_heads * model.head_width)),
-        element_(static_cast<double>(element_bytes(work.precision))) {}
+        on_gpu_(work.backend.on_gpu),
+        training_(work.kind == PassKind::kTraining),
+        sequences_(to_real(work.batch.sequences)),
+        width_(to_real(model.width)),
+        inner_(to_real(model.heads * model.head_width)),
+        key_inner_(to_real(model.key_heads * model.head_width)),
+        element_(to_real(element_bytes(work.precision))) {}
 
   // What one block hands to the next.
-  double output(double length) const { return tensor(length, width_); }
+  double output(Rows side) const { return tensor(side.count, width_); }
 
   // These three leave out what they hand on.
-  Cost layer(double source) const {
+  Cost layer(Rows source) const {
     return self_attention(source) + Cost{output(source)} + feed_forward(source);
   }
 
-  Cost decoder_layer(double source, double target) const {
+  Cost decoder_layer(Rows source, Rows target) const {
     return self_attention(target) + Cost{2 * output(target)} + attention(target, source) +
-           Cost{0, product(records_ * source, width_, 2 * inner_)} + feed_forward(target);
+           Cost{0, product(source.count, width_, 2 * inner_)} + feed_forward(target);
   }
 
-  Cost head(double length) const {
-    const double target = length * model_.labelled_share;
-    const auto vocabulary = static_cast<double>(model_.vocabulary);
-    const double rows = std::min(records_ * target,
-                                 static_cast<double>(ops::head_chunk_rows(model_.vocabulary, model_.width)));
-    return {2 * output(target), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
+  Cost head(Rows side) const {
+    const double labelled = side.count * model_.labelled_share, vocabulary = to_real(model_.vocabulary);
+    const double rows = std::min(labelled, to_real(ops::head_chunk_rows(model_.vocabulary, model_.width)));
+    return {2 * tensor(labelled, width_), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
   // ATen takes the position bias whole: one matrix for a stack, and one for each record where it also hides
   // padding. Its gradient comes for each record, and their sum adds up over the layers in fp32.
-  Cost bias(double length, bool causal) const {
-    if (!work_.on_gpu || !model_.learned_bias) return {};
-    const double one = static_cast<double>(model_.heads) * length * length;
-    const double kept = work_.batch.padded && !causal ? 1 + records_ : 1;
+  Cost bias(Rows side, bool causal) const {
+    if (!on_gpu_ || !model_.learned_bias) return {};
+    const double one = to_real(model_.heads) * side.longest * side.longest;
+    const double kept = work_.batch.padded && !causal ? 1 + sequences_ : 1;
     // Where the gradient is the largest tensor, lasting ones split its block, and the next needs another.
-    const double largest = (model_.activation.gated ? 2 : 1) * length * static_cast<double>(model_.hidden);
-    const double gradients = (one > largest ? 2 : 1) * records_ + 1;
-    return {kept * one * element_, work_.training ? one * (gradients * element_ + kFp32Bytes) : 0};
+    const double largest = (model_.activation.gated ? 2 : 1) * side.longest * to_real(model_.hidden);
+    const double gradients = (one > largest ? 2 : 1) * sequences_ + 1;
+    return {kept * one * element_, training_ ? one * (gradients * element_ + kFp32Bytes) : 0};
+  }
+
+  // Generation keeps each decoder layer's keys and values of the source...
+  Cost source_cache(Rows source) const {
+    return {to_real(model_.decoder_layers) * tensor(source.count, 2 * inner_),
+            work_.backend.pads_attention ? 2 * tensor(cells(source), inner_) : 0};
+  }
+
+  // ...and of every beam's tokens. Each new token copies a layer's twice. The logits are read in fp32.
+  Cost beam_cache() const {
+    const double beams = sequences_ * to_real(work_.generation.beams);
+    const double layer = tensor(beams * to_real(work_.generation.tokens), 2 * inner_);
+    return {to_real(model_.decoder_layers) * layer,
+            3 * layer + beams * to_real(model_.vocabulary) * (element_ + (on_gpu_ ? 0 : kFp32Bytes))};
   }
 
  private:
-  // With a row for each token. ATen's GPU allocator rounds a large one up.
-  double tensor(double length, double columns) const {
+  // ATen's GPU allocator rounds a large one up.
+  double tensor(double rows, double columns) const {
     constexpr double kLargeBytes = 10 << 20, kRoundBytes = 2 << 20;
-    const double bytes = records_ * length * columns * element_;
-    return work_.on_gpu && bytes > kLargeBytes ? std::ceil(bytes / kRoundBytes) * kRoundBytes : bytes;
+    const double bytes = rows * columns * element_;
+    return on_gpu_ && bytes > kLargeBytes ? std::ceil(bytes / kRoundBytes) * kRoundBytes : bytes;
   }
 
+  // The rows that attention works on.
+  double cells(Rows side) const {
+    return work_.backend.pads_attention ? sequences_ * side.longest : side.count;
+  }
+
+  // Whether a product takes scratch memory depends only on its size; how much, on the processor.
   double product(double rows, double in, double out) const {
-    return work_.on_gpu ? 0 : ops::product_scratch_bytes(rows, in, out, scalar_type_of(work_.precision));
+    const bool is_large = ops::product_scratch_bytes(rows, in, out, scalar_type_of(work_.precision)) > 0;
+    return is_large ? work_.backend.product_bytes : 0;
   }
 
   // The norm's result. In fp16, also the residual sum before it is clamped.
-  double sublayer(double length) const {
-    return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(length);
+  double sublayer(Rows side) const {
+    return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(side);
   }
 
-  Cost attention(double queries, double keys) const {
-    const double query_bytes = tensor(queries, inner_);
+  Cost attention(Rows queries, Rows keys) const {
     // Off the flash kernel, a GPU repeats shared keys for each head and keeps the result with and without
     // padding.
-    const bool on_grid = work_.on_gpu && (model_.learned_bias || work_.precision == DType::kFp32);
-    const double key_bytes = tensor(keys, on_grid ? inner_ : key_inner_);
-    const double copies = on_grid && work_.batch.padded ? 2 : 1;
-    const double normed = model_.copies_heads ? query_bytes + key_bytes : 0;
+    const bool pads = work_.backend.pads_attention, has_padding = pads && work_.batch.padded;
+    const double query_bytes = tensor(cells(queries), inner_);
+    const double key_bytes = tensor(cells(keys), pads ? inner_ : key_inner_);
+    const double unpadded = has_padding ? tensor(queries.count, inner_) : 0;
+    const double normed = model_.copies_heads
+                              ? tensor(queries.count, inner_) + tensor(keys.count, pads ? inner_ : key_inner_)
+                              : 0;
     // ALiBi makes the heads eight columns wider, and the result is kept in both widths.
-    const double widened =
-        work_.on_gpu && model_.alibi ? query_bytes * (1 + 32 / static_cast<double>(model_.head_width)) : 0;
-    return {sublayer(queries) + (1 + copies) * query_bytes + 2 * key_bytes + normed + widened,
-            copies * 2 * (query_bytes + key_bytes)};
+    const double widened = on_gpu_ && model_.alibi ? query_bytes * (1 + 32 / to_real(model_.head_width)) : 0;
+    return {sublayer(queries) + 2 * query_bytes + unpadded + 2 * key_bytes + normed + widened,
+            (has_padding ? 4 : 2) * (query_bytes + key_bytes)};
   }
 
-  Cost self_attention(double length) const {
-    return attention(length, length) + Cost{0, product(records_ * length, width_, inner_ + 2 * key_inner_)};
+  // Off the flash kernel, each layer keeps a sliding window as a dense mask, made from int64 distances.
+  Cost window_mask(Rows side) const {
+    if (!work_.backend.pads_attention || model_.window == 0 || side.longest <= to_real(model_.window))
+      return {};
+    const double scores = side.longest * side.longest;
+    return {scores * element_, scores * (sizeof(int64_t) + 3 * sizeof(bool))};
+  }
+
+  Cost self_attention(Rows side) const {
+    return attention(side, side) + window_mask(side) +
+           Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
   }
 
   // Only the activation's input is kept. The backward pass adds its gradient, and the output's.
-  Cost feed_forward(double length) const {
-    const auto hidden = static_cast<double>(model_.hidden);
-    const double bytes = tensor(length, hidden);
+  Cost feed_forward(Rows side) const {
+    const double hidden = to_real(model_.hidden);
+    const double bytes = tensor(side.count, hidden);
     const double inputs = model_.activation.gated ? 2 : 1;
-    return {sublayer(length) + inputs * bytes,
-            (work_.training ? inputs + 1 : 1) * bytes + product(records_ * length, width_, inputs * hidden)};
+    return {sublayer(side) + inputs * bytes,
+            (training_ ? inputs + 1 : 1) * bytes + product(side.count, width_, inputs * hidden)};
   }
 
   const Dimensions& model_;
   const Workload& work_;
-  double records_, width_, inner_, key_inner_;
+  bool on_gpu_, training_;
+  double sequences_, width_, inner_, key_inner_;
   double element_;  // bytes for each element
 };
 
 }  // namespace
 
+Backend backend_for(const Dimensions& model, DType precision, bool on_gpu) {
+  const at::ScalarType type = scalar_type_of(precision);
+  constexpr double kLargeSide = 1 << 16;
+  if (!on_gpu) return {.product_bytes = ops::product_scratch_bytes(kLargeSide, kLargeSide, kLargeSide, type)};
+  // Attention pads heads to a multiple of eight columns, and ALiBi adds eight.
+  const int64_t head_width = (model.head_width + 7) / 8 * 8 + (model.alibi ? 8 : 0);
+  return {.on_gpu = true, .pads_attention = model.learned_bias || !ops::flash_serves(type, head_width)};
+}
+
 double activation_bytes(const Dimensions& model, const Workload& work) {
-  if (work.batch.records == 0) return 0;
+  if (work.batch.sequences == 0) return 0;
   const Costs costs(model, work);
-  const auto source = static_cast<double>(work.batch.source_length);
-  const auto target = static_cast<double>(work.batch.target_length);
+  const Rows source = rows_of(work.batch.source), target = rows_of(work.batch.target);
 
   // A stack's outputs are those of its embedding, its layers and its final norm.
-  const bool keeps_all = work.training && !work.recompute;
-  const auto stack = [&](int64_t layers, double length, const Cost& layer) {
-    const auto count = static_cast<double>(layers);
-    return Cost{(count + 2) * costs.output(length) + (keeps_all ? count * layer.kept : 0),
+  const bool keeps_all = work.kind == PassKind::kTraining && !work.recompute;
+  const auto stack = [&](int64_t layers, Rows side, const Cost& layer) {
+    return Cost{to_real(layers + 2) * costs.output(side) + (keeps_all ? to_real(layers) * layer.kept : 0),
                 keeps_all ? layer.passing : layer.peak()};
   };
   const Cost encoding = stack(model.layers, source, costs.layer(source));
+  // The biases are too large for the gaps between other tensors, and so come on top of all else.
+  const double source_bias = costs.bias(source, model.causal).peak();
+  if (work.kind == PassKind::kGenerating) {
+    // The first pass runs the encoder and fills the source's cache. The later ones have freed the encoder's.
+    const Cost cache = costs.source_cache(source);
+    const double first = std::max(encoding.peak(), encoding.kept + cache.peak()) + source_bias;
+    return std::max(first, (cache + costs.beam_cache()).peak()) * kAllocatorGaps;
+  }
   const Cost decoding =
       model.decoder_layers == 0
           ? costs.head(source)
           : stack(model.decoder_layers, target, costs.decoder_layer(source, target)) + costs.head(target);
   const double peak = std::max(encoding.peak(), encoding.kept + decoding.peak());
-  // These are too large for any block that the GPU's allocator has cached, and so come on top of all else.
-  const double biases = costs.bias(source, model.causal).peak() + costs.bias(target, /*causal=*/true).peak();
-  return (peak + biases) * kAllocatorGaps;
-}
-
-// A multiply-add is two operations, and the backward pass has two products for each of the forward pass.
-constexpr double kFlopsPerProduct = 6;
-
-double sequence_flops(const Dimensions& model, int64_t source_length, int64_t target_length) {
-  const auto real = [](int64_t value) { return static_cast<double>(value); };
-  const double width = real(model.width), inner = real(model.heads * model.head_width);
-  const auto attention = [&](double queries, double keys, bool causal) {
-    return 2 * width * (queries * inner + keys * real(model.key_heads * model.head_width)) +
-           (causal ? 1 : 2) * queries * keys * inner;
-  };
-  const double feed_forward = (model.activation.gated ? 3 : 2) * width * real(model.hidden);
-  const double source = real(source_length), target = real(target_length);
-  return kFlopsPerProduct *
-         (real(model.layers) * (attention(source, source, model.causal) + source * feed_forward) +
-          real(model.decoder_layers) *
-              (attention(target, target, true) + attention(target, source, false) + target * feed_forward));
-}
-
-double label_flops(const Dimensions& model) {
-  return kFlopsPerProduct * static_cast<double>(model.vocabulary * model.width);
+  return (peak + source_bias + costs.bias(target, /*causal=*/true).peak()) * kAllocatorGaps;
 }
 
 }  // namespace strain

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/dtype.h"
+#include "trainer/data/batch_shape.h"
 #include "trainer/kernels/activation.h"
 
 namespace strain {
@@ -15,6 +16,7 @@ struct Dimensions {
   int64_t heads = 0, key_heads = 0, head_width = 0;
   Activation activation;
   bool causal = false;        // the source's layers are
+  int64_t window = 0;         // of sliding-window attention, if any layer has it
   bool learned_bias = false;  // in self-attention
   bool copies_heads = false;  // for a norm of the queries and keys
   bool alibi = false;
@@ -22,24 +24,37 @@ struct Dimensions {
   double labelled_share = 1;  // of the rows that reach the head
 };
 
-// A micro-batch by its size alone. Empty, it stands for no work.
-struct BatchShape {
-  int64_t records = 0;
-  int64_t source_length = 0;
-  int64_t target_length = 0;
-  bool padded = false;  // its records differ in length
+// What the estimate must know of a rank's device. It asks the machine nothing else, so ranks that agree on
+// this compute the same estimates, and split their steps alike.
+struct Backend {
+  bool on_gpu = false;
+  bool pads_attention = false;  // every sequence to the longest, as a GPU does off the flash kernel
+  double product_bytes = 0;     // the scratch memory of a large matrix product on the CPU
 };
+
+// That of this process.
+Backend backend_for(const Dimensions& model, DType precision, bool on_gpu);
+
+// How much is generated for each source, at the most.
+struct Generation {
+  int64_t beams = 1;
+  int64_t tokens = 0;
+};
+
+enum class PassKind { kTraining, kScoring, kGenerating };
 
 // What the memory of one pass through a model depends on.
 struct Workload {
   BatchShape batch;
+  PassKind kind = PassKind::kTraining;
   DType precision = DType::kFp32;
-  bool on_gpu = false;  // where attention is ATen's
-  bool training = true;
+  Backend backend;
   bool recompute = false;
+  Generation generation;  // for PassKind::kGenerating, which is for encoder-decoders
 };
 
-// An estimate of the most that a pass holds at one time, besides weights and their gradients.
+// An estimate of the most that a pass holds at one time, besides weights and their gradients. It never
+// falls when a record joins the batch.
 double activation_bytes(const Dimensions& model, const Workload& work);
 
 // The arithmetic that training needs for one sequence, and for one label. Recomputation does not count.

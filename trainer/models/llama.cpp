@@ -168,6 +168,7 @@ Model make_llama(const Fields& fields) {
                              .head_width = c.head_width,
                              .activation = c.activation,
                              .causal = true,
+                             .window = std::ranges::max(c.windows),
                              .copies_heads = c.head_norms},
               .positions = c.rope.positions()};
   BlockList blocks(model, c);

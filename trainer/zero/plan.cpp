@@ -133,13 +133,13 @@ int64_t Plan::disk_bytes() const {
   return sum_over_stores(*this, [](auto* store) { return store->disk_bytes(); });
 }
 
-Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks) {
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks, bool splits_steps) {
   const ZeroSettings& zero = settings.zero;
   Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything);
   // Stage 0 is served as stage 1, which moves no more bytes. Without accumulation, so is stage 1 as stage 2.
   const bool accumulates = settings.batch.accumulation > 1;
   plan.reduce_each_micro_batch = zero.stage >= 2 || !accumulates;
-  plan.sum_shards = plan.reduce_each_micro_batch && accumulates;
+  plan.sum_shards = plan.reduce_each_micro_batch && (accumulates || splits_steps);
   plan.offload = zero.optimizer != Offload::kNone;
   plan.deliver = plan.offload != (zero.stage == 3 && zero.parameters != Offload::kNone);
   plan.recompute = settings.recompute;

@@ -68,7 +68,10 @@ struct Plan {
 // How many units the optimizer's updates run ahead of the one whose weights were last asked for.
 inline constexpr size_t kUpdatesAhead = 1;
 
-Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks);
+// With `splits_steps`, a step may have more micro-batches than the settings say. Any plan for several allows
+// that. One that was made for a single micro-batch gains fp32 sums, and keeps its results for such a step.
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks,
+                   bool splits_steps = false);
 
 // Each rank holds the whole model, and nothing else.
 Plan plan_inference(std::span<const UnitSpec> units, DType precision);

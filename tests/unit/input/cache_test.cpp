@@ -42,6 +42,15 @@ TEST_CASE_METHOD(Cached, "the cache is reused wherever the file lies, with its n
   CHECK(entries("moved").size() == 1);
 }
 
+TEST_CASE_METHOD(Cached, "the cache knows the lines of the longest examples, wherever the file lies") {
+  const std::string bytes = "text,gist\na,a\nleft out,\na a a a,a\na a,a a a\na a a a,a\n";
+  load(bytes, "a.csv");
+  const auto data = load(bytes, "b.csv");
+  CHECK_THAT(data->place(1), has("b.csv, line 4"));
+  CHECK_THAT(data->place(2), has("b.csv, line 5"));
+  CHECK_THAT(data->place(3), has("b.csv, example 4"));
+}
+
 TEST_CASE_METHOD(Cached,
                  "whatever changes the examples changes the key, and only they make the fingerprint") {
   std::string bytes = "text,gist,other\n";

@@ -88,5 +88,54 @@ TEST_CASE("dealing gives each record to one rank, and the ranks about as many to
   CHECK_THROWS_WITH(deal(data, first_records(5), 0, 2, 1, 2), has("do not fit"));
 }
 
+TEST_CASE("dealing splits what does not fit, into as many passes on every rank") {
+  std::mt19937 random(1);
+  const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
+  ExampleList data;
+  for (int i = 0; i < 200; ++i) data.append({std::vector<int32_t>(up_to(100)), {0}});
+  const auto padded_tokens = [&](const Records& batch) {
+    int64_t longest = 0;
+    for (const int64_t record : batch) longest = std::max(longest, data.extent(record).source);
+    return longest * std::ssize(batch);
+  };
+  int split_steps = 0, whole_steps = 0;
+  for (int trial = 0; trial < 300; ++trial) {
+    const int ranks = up_to(5), micro_batches = up_to(3), size = up_to(8), limit = up_to(800);
+    const Records records = first_records(up_to(ranks * micro_batches * size));
+    const BatchFits fits = [&](const BatchShape& shape) {
+      return shape.sequences * shape.source.longest <= limit;
+    };
+    Records dealt;
+    std::set<size_t> pass_counts;
+    bool all_fit = true, is_unchanged = true;
+    for (int rank = 0; rank < ranks; ++rank) {
+      const std::vector<Records> whole = deal(data, records, rank, ranks, micro_batches, size),
+                                 split = deal(data, records, rank, ranks, micro_batches, size, fits);
+      for (const Records& batch : whole) all_fit &= padded_tokens(batch) <= limit;
+      is_unchanged &= split == whole;
+      pass_counts.insert(split.size());
+      for (const Records& batch : split) {
+        REQUIRE(std::ssize(batch) <= size);
+        REQUIRE((batch.size() == 1 || padded_tokens(batch) <= limit));
+        dealt.insert(dealt.end(), batch.begin(), batch.end());
+      }
+    }
+    REQUIRE(pass_counts.size() == 1);
+    REQUIRE(std::ranges::is_permutation(dealt, records));
+    if (all_fit) REQUIRE(is_unchanged);
+    ++(is_unchanged ? whole_steps : split_steps);
+  }
+  CHECK(std::min(split_steps, whole_steps) > 50);
+}
+
+TEST_CASE("a packed record has the shape of its sequences") {
+  ExampleList data;
+  data.append({.source = std::vector<int32_t>(12), .lengths = {2, 9, 1}});
+  data.append({.source = std::vector<int32_t>(5)});
+  CHECK(data.census().packed);
+  CHECK(data.shape(0) + data.shape(1) == BatchShape{.sequences = 4, .source = {17, 9}, .padded = true});
+  CHECK(data.shape(1) + data.shape(1) == BatchShape::of(2, 5));
+}
+
 }  // namespace
 }  // namespace strain::test

@@ -34,7 +34,12 @@ TokenFile::TokenFile(const std::filesystem::path& path) : file_(path, "the token
   std::string text(footer_offset - notes_offset, '\0');
   read(notes_offset, std::as_writable_bytes(std::span(text)));
   std::istringstream lines(text);
-  for (DataNote note; lines >> note.file && std::getline(lines.ignore(), note.text);) notes_.push_back(note);
+  const auto read_note = [&](DataNote& note) {
+    return lines >> note.file && std::getline(lines.ignore(), note.text);
+  };
+  for (DataNote note; lines.peek() != kPlaceMark && read_note(note);) notes_.push_back(note);
+  int64_t example = 0;
+  for (DataNote place; lines.ignore() >> example && read_note(place);) places_[example] = place;
 }
 
 bool TokenFile::matches_checksum() const {
@@ -45,7 +50,9 @@ bool TokenFile::matches_checksum() const {
 
 Census TokenFile::census() const {
   const int64_t count = std::max<int64_t>(size(), 1);
-  return {{footer_.total.source / count, footer_.total.target / count}, footer_.longest};
+  return {{footer_.total.source / count, footer_.total.target / count},
+          footer_.longest,
+          footer_.packed_examples > 0};
 }
 
 TokenEntry TokenFile::entry(int64_t record) const {
@@ -54,6 +61,21 @@ TokenEntry TokenFile::entry(int64_t record) const {
   read(footer_.entries_offset_bytes + record * kEntryBytes, std::as_writable_bytes(std::span(&entry, 1)));
   require(entry.entry_check == entry.own_digest(footer_.seed_of(record)));
   return entry;
+}
+
+// The lengths are read without the tokens, and so without their checksum. They must still add up.
+BatchShape TokenFile::shape(int64_t record) const {
+  const TokenEntry sizes = entry(record);
+  require(sizes.lengths >= 0 && sizes.lengths <= std::min<int64_t>(sizes.source, file_.size_bytes()));
+  std::vector<int32_t> lengths(sizes.lengths);
+  const int64_t words_before = int64_t{sizes.source} + sizes.target + sizes.labels;
+  if (!lengths.empty())
+    read(sizes.offset_bytes + words_before * int64_t{sizeof(int32_t)},
+         std::as_writable_bytes(std::span(lengths)));
+  const BatchShape shape =
+      shape_of({sizes.source, sizes.target}, std::vector<int64_t>(lengths.begin(), lengths.end()));
+  require(shape.source.tokens == sizes.source);
+  return shape;
 }
 
 Example TokenFile::example(int64_t record) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,7 +27,11 @@ class TokenFile {
   int64_t size() const { return footer_.examples; }
   Census census() const;
   TokenEntry entry(int64_t record) const;
+  BatchShape shape(int64_t record) const;
   Example example(int64_t record) const;
+
+  // The lines and files that the longest examples came from, by example.
+  const std::map<int64_t, DataNote>& places() const { return places_; }
 
   const std::vector<DataNote>& notes() const { return notes_; }
   std::string fingerprint() const { return {footer_.fingerprint.begin(), footer_.fingerprint.end()}; }
@@ -39,6 +44,7 @@ class TokenFile {
   InputFile file_;
   TokenFooter footer_;
   std::vector<DataNote> notes_;
+  std::map<int64_t, DataNote> places_;
 };
 
 }  // namespace strain

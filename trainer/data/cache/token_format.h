@@ -1,6 +1,6 @@
 // A token file, in the machine's byte order:
 //   kTokenMagic | each example's source, target, labels and lengths, as int32 | a TokenEntry for each
-//   example | the notes, a line each | the footer
+//   example | the notes, a line each | the places of the longest examples, a line each | the footer
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@
 namespace strain {
 
 // The version is part of a file's key too. Raise it with any change to the layout.
-inline constexpr std::string_view kTokenMagic = "strain tokens 2\n";
+inline constexpr std::string_view kTokenMagic = "strain tokens 3\n";
 
 // Files of version 1 were as readable as the umask made them, whatever their sources.
 inline constexpr std::string_view kFirstTokenMagic = "strain tokens 1\n";
@@ -45,6 +45,7 @@ struct TokenFooter {
   int64_t examples = 0;
   int64_t entries_offset_bytes = 0;
   Extent total, longest;
+  int64_t packed_examples = 0;  // those of several sequences
   // Checkpoints record this, so it must stay the same for the same examples in every version. It is the
   // digest of kFirstTokenMagic, the examples' int32s, and the entries without their checks.
   Hex fingerprint{};
@@ -60,5 +61,8 @@ struct DataNote {
   std::string text;
   int64_t file = -1;  // the index of the one that it points into, if any
 };
+
+// Starts the line that tells where an example came from: "@EXAMPLE FILE line 7".
+inline constexpr char kPlaceMark = '@';
 
 }  // namespace strain

@@ -30,7 +30,7 @@ TokenWriter::TokenWriter(const std::filesystem::path& path, const Audience& audi
   fingerprint_.add(bytes_of(kFirstTokenMagic));
 }
 
-void TokenWriter::append(const Example& example, int64_t label_candidates) {
+void TokenWriter::append(const Example& example, int64_t label_candidates, const DataNote& place) {
   std::vector<int32_t> words = example.source;
   words.insert(words.end(), example.target.begin(), example.target.end());
   words.insert(words.end(), example.labels.begin(), example.labels.end());
@@ -49,10 +49,22 @@ void TokenWriter::append(const Example& example, int64_t label_candidates) {
   fingerprint_.add(bytes_of(words));
   put(bytes_of(words));
 
+  if (!place.text.empty()) keep_if_longest({entry.source, entry.target}, place);
   ++footer_.examples;
+  if (entry.lengths > 1) ++footer_.packed_examples;
   footer_.total = {footer_.total.source + entry.source, footer_.total.target + entry.target};
   footer_.longest = {std::max<int64_t>(footer_.longest.source, entry.source),
                      std::max<int64_t>(footer_.longest.target, entry.target)};
+}
+
+// Whether a long source or a long target takes more memory depends on the model. So this keeps each example
+// that no other matches or exceeds in both.
+void TokenWriter::keep_if_longest(Extent extent, const DataNote& place) {
+  const auto covers = [](Extent a, Extent b) { return a.source >= b.source && a.target >= b.target; };
+  if (std::ranges::any_of(longest_, [&](const LongExample& kept) { return covers(kept.extent, extent); }))
+    return;
+  std::erase_if(longest_, [&](const LongExample& kept) { return covers(extent, kept.extent); });
+  longest_.push_back({size(), extent, place});
 }
 
 OutputFile& TokenWriter::finish(std::span<const DataNote> notes) {
@@ -69,6 +81,8 @@ OutputFile& TokenWriter::finish(std::span<const DataNote> notes) {
   std::ranges::copy(fingerprint_.hex(), footer_.fingerprint.begin());
 
   for (const DataNote& note : notes) put(bytes_of(fmt::format("{} {}\n", note.file, note.text)));
+  for (const auto& [index, extent, place] : longest_)
+    put(bytes_of(fmt::format("{}{} {} {}\n", kPlaceMark, index, place.file, place.text)));
   put(std::as_bytes(std::span(&footer_, 1)).first(offsetof(TokenFooter, checksum)));
   put(bytes_of(checksum_.hex()));
   flush();

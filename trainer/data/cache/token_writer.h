@@ -16,12 +16,20 @@ class TokenWriter {
 
   int64_t size() const { return footer_.examples; }
 
-  void append(const Example& example, int64_t label_candidates);
+  // `place` is the example's line and file, if it has one. The file keeps those of the longest examples.
+  void append(const Example& example, int64_t label_candidates, const DataNote& place = {});
 
   // The whole file, for the caller to commit.
   OutputFile& finish(std::span<const DataNote> notes);
 
  private:
+  struct LongExample {
+    int64_t index;
+    Extent extent;
+    DataNote place;
+  };
+
+  void keep_if_longest(Extent extent, const DataNote& place);
   void put(std::span<const std::byte> bytes);
   void flush();
 
@@ -29,6 +37,7 @@ class TokenWriter {
   OutputFile entries_;  // wait here until all tokens are written
   std::vector<std::byte> pending_;
   std::vector<TokenEntry> pending_entries_;
+  std::vector<LongExample> longest_;
   Digest checksum_;
   Digest fingerprint_;
   int64_t size_bytes_ = 0;

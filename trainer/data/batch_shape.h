@@ -1,0 +1,54 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+namespace strain {
+
+// A batch by its size alone, which is all that its memory depends on. Empty, it stands for no work.
+struct BatchShape {
+  struct Side {
+    int64_t tokens = 0;   // of all sequences
+    int64_t longest = 0;  // the tokens of the longest sequence
+
+    bool operator==(const Side&) const = default;
+  };
+
+  int64_t sequences = 0;  // one for each record, or several for a packed one
+  Side source;
+  Side target;
+  bool padded = false;  // the sequences differ in length
+
+  // A batch of `count` sequences that all have these lengths.
+  static BatchShape of(int64_t count, int64_t source_length, int64_t target_length = 0) {
+    return {count, {count * source_length, source_length}, {count * target_length, target_length}};
+  }
+
+  // No batch of `count` sequences, each of at most these lengths, takes more memory than this one.
+  static BatchShape up_to(int64_t count, int64_t source_length, int64_t target_length = 0) {
+    BatchShape shape = of(count, source_length, target_length);
+    shape.padded = count > 1;
+    return shape;
+  }
+
+  // The batch that holds the sequences of both.
+  BatchShape operator+(const BatchShape& other) const {
+    const auto join = [](const Side& a, const Side& b) {
+      return Side{a.tokens + b.tokens, std::max(a.longest, b.longest)};
+    };
+    const bool differ = source.longest != other.source.longest || target.longest != other.target.longest;
+    return {sequences + other.sequences, join(source, other.source), join(target, other.target),
+            padded || other.padded || (differ && sequences > 0 && other.sequences > 0)};
+  }
+
+  int64_t tokens() const { return source.tokens + target.tokens; }
+
+  bool operator==(const BatchShape&) const = default;
+};
+
+// Whether one pass has the memory for a batch. It must give the same answer on every rank. An empty function
+// stands for enough memory for any batch.
+using BatchFits = std::function<bool(const BatchShape&)>;
+
+}  // namespace strain

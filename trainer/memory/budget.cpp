@@ -1,0 +1,123 @@
+#include "trainer/memory/budget.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "trainer/memory/request.h"
+
+namespace strain {
+namespace {
+
+// Free memory differs a little between two starts. A resumed run keeps its limit, and so the bits of its
+// results, while the limit that it would choose now is within one part in this many.
+constexpr int64_t kSameLimitParts = 20;
+
+bool fits_with_margin(const Model& model, const Scenario& scenario, const Room& room) {
+  const Needs needs = needs_of(model, scenario);
+  return needs.activation_bytes <= safe_pass_bytes(needs, scenario.backend.on_gpu, room);
+}
+
+// Never below what the scenario's own batches need, since those must run in any case.
+int64_t pass_limit_of(const Model& model, const Scenario& scenario, const Room& room) {
+  const Needs needs = needs_of(model, scenario);
+  return std::max(needs.activation_bytes, safe_pass_bytes(needs, scenario.backend.on_gpu, room));
+}
+
+// The limit of the start before, if it still suits the room.
+std::optional<int64_t> resumed_limit(const Model& model, const Scenario& split, const Room& room,
+                                     int64_t earlier) {
+  const int64_t limit = pass_limit_of(model, split, room);
+  Needs needs = needs_of(model, split);
+  const bool is_close =
+      earlier >= needs.activation_bytes && std::abs(earlier - limit) <= limit / kSameLimitParts;
+  needs.activation_bytes = earlier;
+  return is_close && fits(needs, split.backend.on_gpu, room) ? std::optional(earlier) : std::nullopt;
+}
+
+}  // namespace
+
+Scenario whole_run(const Settings& settings, int ranks, const Backend& backend, const TrainingSteps& steps,
+                   const HeldOutBatches& held_out) {
+  return {settings,
+          ranks,
+          backend,
+          steps.data ? batch_bound(*steps.data, settings.batch.micro_size, ranks) : BatchShape(),
+          held_out.data ? batch_bound(*held_out.data, held_out.batch_size, ranks) : BatchShape(),
+          held_out.generation};
+}
+
+Scenario split_down_to(Scenario scenario, const BatchShape& record) {
+  scenario.training = record;
+  scenario.splits_steps = scenario.settings.batch.micro_size > 1;
+  return scenario;
+}
+
+Scenario whole_or_split(const Model& model, const Scenario& whole, const Scenario& split, const Room& room) {
+  const bool on_gpu = whole.backend.on_gpu;
+  const Needs for_whole = needs_of(model, whole), for_split = needs_of(model, split);
+  if (!fits(for_split, on_gpu, room)) return whole;
+  const auto bytes = [&](const Needs& needs) {
+    return on_gpu ? needs.device_bytes() : resident_bytes(needs, on_gpu);
+  };
+  return bytes(for_split) < bytes(for_whole) ? split : whole;
+}
+
+LeastRun find_least_run(Job& job, const Model& model, const Scenario& whole, const Room& room,
+                        const TrainingSteps& steps, const HeldOutBatches& held_out) {
+  const BatchBytes to_train = [&](const BatchShape& batch) {
+    return pass_bytes(model, whole, PassKind::kTraining, batch);
+  };
+  const BatchBytes to_evaluate = [&](const BatchShape& batch) {
+    return evaluation_bytes(model, whole, batch);
+  };
+  LeastRun least{whole};
+  Scenario& run = least.scenario;
+  const auto is_tight = [&] { return !fits_with_margin(model, run, room); };
+  const auto split_run = [&] {
+    if (least.training_record.record < 0) least.training_record = largest_record(job, *steps.data, to_train);
+    return split_down_to(run, least.training_record.shape);
+  };
+
+  // An evaluation can be split at no cost in memory.
+  if (held_out.data && is_tight()) {
+    least.held_out_record = largest_record(job, *held_out.data, to_evaluate);
+    run.evaluation = least.held_out_record.shape;
+  }
+  if (steps.split_above_bytes > 0) {
+    const Scenario split = split_run();
+    if (const auto limit = resumed_limit(model, split, room, steps.split_above_bytes)) {
+      run = split;
+      least.pass_limit_bytes = *limit;
+      return least;
+    }
+  }
+  if (steps.data && is_tight())
+    run.training = largest_micro_batch(job, steps, whole.settings.batch, to_train).value_or(whole.training);
+  if (steps.data && is_tight()) run = whole_or_split(model, run, split_run(), room);
+  least.pass_limit_bytes = pass_limit_of(model, run, room);
+  return least;
+}
+
+MemoryBudget budget_of(const Model& model, const Scenario& whole, const LeastRun& least, const Room& room) {
+  const Scenario& run = least.scenario;
+  const int64_t limit = least.pass_limit_bytes;
+  Needs needs = needs_of(model, run);
+  const auto test_for = [&](PassKind kind, const BatchShape& largest) -> BatchFits {
+    const int64_t bytes = pass_bytes(model, run, kind, largest);
+    needs.activation_bytes = std::max(needs.activation_bytes, std::min(bytes, limit));
+    if (bytes <= limit) return {};
+    return [&model, run, kind, limit](const BatchShape& batch) {
+      return pass_bytes(model, run, kind, batch) <= limit;
+    };
+  };
+  MemoryBudget budget{
+      .training_fits = test_for(PassKind::kTraining, run.splits_steps ? whole.training : run.training),
+      .scoring_fits = test_for(PassKind::kScoring, whole.evaluation),
+      .generating_fits = test_for(PassKind::kGenerating, whole.evaluation)};
+  if (budget.training_fits) budget.split_above_bytes = limit;
+  budget.activation_bytes = needs.activation_bytes;
+  budget.spare_host_bytes = with_margin(room.host_bytes) - resident_bytes(needs, run.backend.on_gpu);
+  return budget;
+}
+
+}  // namespace strain

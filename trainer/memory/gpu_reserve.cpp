@@ -1,0 +1,67 @@
+#include "trainer/memory/gpu_reserve.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/zeros.h>
+#include <c10/core/AllocatorConfig.h>
+#include <c10/core/CachingDeviceAllocator.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "trainer/memory/request.h"
+#include "trainer/ops/dtype.h"
+#include "trainer/ops/product.h"
+#include "trainer/zero/slot.h"
+
+namespace strain {
+namespace {
+
+using AllocatorConfig = c10::CachingAllocator::AcceleratorAllocatorConfig;
+
+// The accessor for this setting is in a library that strain loads but does not link.
+std::optional<double> allowed_fraction() {
+  const c10::CachingAllocator::ConfigTokenizer words(AllocatorConfig::last_allocator_settings());
+  for (size_t i = 0; i + 2 < words.size(); ++i) {
+    if (words[i] == "per_process_memory_fraction") return words.toDouble(i + 2);
+  }
+  return std::nullopt;
+}
+
+// ATen allocates cuBLAS's workspaces at the first products, and keeps them. Inside the segment they would cut
+// it in two for good.
+void allocate_workspaces(const at::TensorOptions& options) {
+  const at::Tensor matrix = at::zeros({64, 64}, options);
+  ops::product(matrix, matrix.t());
+  ops::product(matrix, matrix.t(), matrix[0]);
+}
+
+}  // namespace
+
+std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
+  const std::optional<int64_t> free = device.free_bytes();
+  const std::optional<double> fraction = free ? allowed_fraction() : std::nullopt;
+  if (!free || !fraction) return free;
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(c10::kCUDA);
+  const int64_t reserved =
+      allocator.initialized()
+          ? allocator.getDeviceStats(torch_device(device).index()).reserved_bytes.front().current
+          : 0;
+  const auto total = static_cast<double>(*free + device.used_bytes().value_or(0));
+  return std::clamp<int64_t>(std::llround(*fraction * total) - reserved, 0, *free);
+}
+
+void reserve_for_activations(const Device& device, DType precision, int64_t bytes) {
+  if (!device.cuda_ordinal() || AllocatorConfig::use_expandable_segments() ||
+      static_cast<size_t>(bytes) >= AllocatorConfig::max_split_size()) {
+    return;
+  }
+  const at::TensorOptions options(torch_device(device));
+  c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
+  allocate_workspaces(options.dtype(scalar_type_of(precision)));
+  if (const char* s = getenv("XSCALE")) bytes = bytes * atof(s);
+  const int64_t most = allocatable_gpu_bytes(device).value_or(0) - late_allocation_bytes(/*on_gpu=*/true);
+  // The tensor is freed at once, and its segment stays in the allocator's cache.
+  at::empty({std::max<int64_t>(std::min(bytes, most), 0)}, options.dtype(at::kByte));
+}
+
+}  // namespace strain

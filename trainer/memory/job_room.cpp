@@ -1,0 +1,52 @@
+#include "trainer/memory/job_room.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "trainer/memory/gather.h"
+#include "trainer/memory/gpu_reserve.h"
+#include "trainer/memory/host_room.h"
+
+namespace strain {
+namespace {
+
+struct RankRoom {
+  Room room;
+  Backend backend;
+};
+
+}  // namespace
+
+JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, DType precision) {
+  const Identity& self = job.self();
+  RankRoom mine;
+  std::string gpu_text, host_text;
+  job.together([&] {
+    const HostRoom host = find_host_room(self.local_size);
+    mine = {{allocatable_gpu_bytes(device).value_or(INT64_MAX), host.bytes},
+            backend_for(model, precision, device.cuda_ordinal().has_value())};
+    const std::string where = self.size > self.local_size ? " on " + self.host : "";
+    gpu_text = fmt::format("{}{} has {} free", device.description(), where, size_text(mine.room.gpu_bytes));
+    host_text = fmt::format("{}{} ({}, with {} rank{} on the node) leaves it {}", host.limit_name, where,
+                            size_text(host.limit_bytes), self.local_size, self.local_size == 1 ? "" : "s",
+                            size_text(host.bytes));
+  });
+
+  const std::vector<RankRoom> all = gather_values(job, mine);
+  const auto tightest = [&](int64_t Room::*bytes) {
+    return std::ranges::min_element(all, {}, [&](const RankRoom& each) { return each.room.*bytes; }) -
+           all.begin();
+  };
+  const int64_t on_gpu = tightest(&Room::gpu_bytes), on_host = tightest(&Room::host_bytes);
+  JobRoom shared{.room = {all[on_gpu].room.gpu_bytes, all[on_host].room.host_bytes}, .backend = mine.backend};
+  for (const RankRoom& each : all) {
+    shared.backend.pads_attention |= each.backend.pads_attention;
+    shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
+  }
+  shared.gpu_text = job.exchange(gpu_text)[on_gpu];
+  shared.host_text = job.exchange(host_text)[on_host];
+  return shared;
+}
+
+}  // namespace strain
