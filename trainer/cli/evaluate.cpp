@@ -45,7 +45,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   std::optional<Parameters> parameters;
   job.together([&] {
     parameters.emplace(model.units, plan, *device, 0, pretrained->weights);
-    reserve_for_activations(*device, flags.precision, budget.activation_bytes);
+    reserve_for_activations(*device, flags.precision, budget.needs);
   });
   abort_on_failure(job, [&] {
     const Scores scores = evaluator->run(*parameters, *device, *communicator);

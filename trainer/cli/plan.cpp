@@ -122,7 +122,7 @@ class Report {
         scenario_.training.target.longest > 0 ? fmt::format(" + {}", scenario_.training.target.longest) : "",
         settings.recompute ? ", with gradient checkpointing" : "");
     console.say("device    {} a rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
-                size_text(needs_.state_bytes), size_text(needs_.activation_bytes));
+                size_text(needs_.state_bytes), size_text(needs_.device_bytes() - needs_.state_bytes));
     console.say("host      {} a rank", size_text(needs_.host_bytes));
     console.say("disk      {} a rank", size_text(needs_.disk_bytes));
     console.say("ask for   {}", request(scenario_));
@@ -168,7 +168,7 @@ class Report {
             {"gradient_accumulation_steps", settings.batch.accumulation},
             {"train_batch_size", settings.batch.global_size},
             {"device_bytes_per_rank", needs.device_bytes()},
-            {"activation_bytes_per_rank", needs.activation_bytes},
+            {"activation_bytes_per_rank", needs.device_bytes() - needs.state_bytes},
             {"host_bytes_per_rank", needs.host_bytes},
             {"disk_bytes_per_rank", needs.disk_bytes},
             {"mem", mem_option(node_bytes(needs, scenario.backend.on_gpu, flags_.ranks_per_node))}};

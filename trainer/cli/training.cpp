@@ -248,7 +248,7 @@ void Training::load() {
   engine_ = std::make_unique<Engine>(model(), plan_, setup_.settings, *setup_.device, *communicator_,
                                      sources[index_of(State::kMaster)]);
   if (checkpoint) engine_->restore(state_.counters, sources);
-  reserve_for_activations(*setup_.device, plan_.precision, budget_.activation_bytes);
+  reserve_for_activations(*setup_.device, plan_.precision, budget_.needs);
 }
 
 }  // namespace strain

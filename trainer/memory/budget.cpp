@@ -1,6 +1,7 @@
 #include "trainer/memory/budget.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "trainer/memory/request.h"
@@ -17,10 +18,17 @@ bool fits_with_margin(const Model& model, const Scenario& scenario, const Room& 
   return needs.activation_bytes <= safe_pass_bytes(needs, scenario.backend.on_gpu, room);
 }
 
+// By up to 3%, so that runs of one command usually get the same limit, and split the same steps.
+int64_t rounded_down(int64_t bytes) {
+  const auto unit = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(bytes / 32, 1)));
+  return bytes / unit * unit;
+}
+
 // Never below what the scenario's own batches need, since those must run in any case.
 int64_t pass_limit_of(const Model& model, const Scenario& scenario, const Room& room) {
   const Needs needs = needs_of(model, scenario);
-  return std::max(needs.activation_bytes, safe_pass_bytes(needs, scenario.backend.on_gpu, room));
+  return std::max(needs.activation_bytes,
+                  rounded_down(safe_pass_bytes(needs, scenario.backend.on_gpu, room)));
 }
 
 // The limit of the start before, if it still suits the room.
@@ -115,7 +123,7 @@ MemoryBudget budget_of(const Model& model, const Scenario& whole, const LeastRun
       .scoring_fits = test_for(PassKind::kScoring, whole.evaluation),
       .generating_fits = test_for(PassKind::kGenerating, whole.evaluation)};
   if (budget.training_fits) budget.split_above_bytes = limit;
-  budget.activation_bytes = needs.activation_bytes;
+  budget.needs = needs;
   budget.spare_host_bytes = with_margin(room.host_bytes) - resident_bytes(needs, run.backend.on_gpu);
   return budget;
 }

@@ -17,8 +17,8 @@ struct MemoryBudget {
   // Each is empty where no batch of its kind needs a split.
   BatchFits training_fits, scoring_fits, generating_fits;
   int64_t split_above_bytes = 0;  // the limit behind `training_fits`
-  int64_t activation_bytes = 0;   // the most that any pass then takes
-  int64_t spare_host_bytes = 0;   // what a rank could still take of the host's memory at that moment
+  Needs needs;                    // with the largest pass that is left
+  int64_t spare_host_bytes = 0;   // what a rank could still take of the host's memory in that pass
 
   bool splits_steps() const { return split_above_bytes > 0; }
 };

@@ -50,18 +50,21 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
   return std::clamp<int64_t>(std::llround(*fraction * total) - reserved, 0, *free);
 }
 
-void reserve_for_activations(const Device& device, DType precision, int64_t bytes) {
+void reserve_for_activations(const Device& device, DType precision, const Needs& needs) {
+  const int64_t bytes = needs.activation_bytes;
   if (!device.cuda_ordinal() || AllocatorConfig::use_expandable_segments() ||
       static_cast<size_t>(bytes) >= AllocatorConfig::max_split_size()) {
     return;
   }
   const at::TensorOptions options(torch_device(device));
-  c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
+  c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(c10::kCUDA);
+  allocator.emptyCache();
   allocate_workspaces(options.dtype(scalar_type_of(precision)));
-  if (const char* s = getenv("XSCALE")) bytes = bytes * atof(s);
-  const int64_t most = allocatable_gpu_bytes(device).value_or(0) - late_allocation_bytes(/*on_gpu=*/true);
-  // The tensor is freed at once, and its segment stays in the allocator's cache.
+  const int64_t outside_bytes = needs.small_pool_bytes + late_allocation_bytes(/*on_gpu=*/true);
+  const int64_t most = allocatable_gpu_bytes(device).value_or(0) - outside_bytes;
+  // The tensor is freed at once, and its segment stays in the allocator's cache. It is no real peak of use.
   at::empty({std::max<int64_t>(std::min(bytes, most), 0)}, options.dtype(at::kByte));
+  allocator.resetPeakStats(options.device().index());
 }
 
 }  // namespace strain

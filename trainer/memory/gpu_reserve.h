@@ -13,7 +13,7 @@
 #include <optional>
 
 #include "runtime/device.h"
-#include "runtime/dtype.h"
+#include "trainer/memory/needs.h"
 
 namespace strain {
 
@@ -23,6 +23,6 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device);
 
 // Call it once all lasting buffers exist. It does nothing on the host, or where PYTORCH_ALLOC_CONF chooses
 // another remedy: expandable segments, or a max_split_size_mb that forbids cutting the segment.
-void reserve_for_activations(const Device& device, DType precision, int64_t bytes);
+void reserve_for_activations(const Device& device, DType precision, const Needs& needs);
 
 }  // namespace strain

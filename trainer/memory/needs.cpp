@@ -73,6 +73,7 @@ Needs needs_of(const Model& model, const Scenario& scenario) {
       .state_bytes = plan.device_bytes(),
       .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
                                     evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
+      .small_pool_bytes = small_pool_bytes(model.dimensions, scenario),
       .host_bytes = plan.host_bytes() + (scenario.backend.on_gpu ? export_bytes : 0),
       .disk_bytes = plan.disk_bytes()};
 }

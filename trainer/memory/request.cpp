@@ -15,8 +15,8 @@ constexpr int64_t kCpuProcessBytes = 256 * kMiB;
 constexpr int64_t kGpuProcessBytes = 2 * kGiB;
 constexpr int64_t kGpuContextBytes = 3 * kGiB / 2;
 
-// Allowances for what comes after the check: the code of kernels that are loaded at their first use, the
-// allocator's pool of small tensors, and on the CPU the stacks and buffers of threads.
+// Allowances for what comes after the check: on a GPU, cuBLAS's workspace and the code of kernels that are
+// loaded at their first use; on the CPU, the stacks and buffers of threads.
 constexpr int64_t kLateGpuBytes = 256 * kMiB;
 constexpr int64_t kLateCpuBytes = 32 * kMiB;
 
@@ -46,7 +46,7 @@ int64_t with_margin(int64_t free_bytes) { return free_bytes / (kParts + 1) * kPa
 
 int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room) {
   const int64_t for_device = on_gpu ? room.gpu_bytes : room.host_bytes - needs.host_bytes;
-  return with_margin(for_device - needs.state_bytes - late_allocation_bytes(on_gpu));
+  return with_margin(for_device - needs.state_bytes - needs.small_pool_bytes - late_allocation_bytes(on_gpu));
 }
 
 int64_t late_allocation_bytes(bool on_gpu) { return on_gpu ? kLateGpuBytes : kLateCpuBytes; }
