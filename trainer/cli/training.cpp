@@ -214,7 +214,8 @@ void Training::plan_memory() {
                    evaluator_ ? evaluator_->batches() : HeldOutBatches(), !setup_.flags.no_memory_check);
   state_.split_above_bytes = budget_.split_above_bytes;
   if (evaluator_) evaluator_->keep_within(budget_);
-  plan_ = plan_training(model().units, setup_.settings, setup_.job.self().size, budget_.splits_steps());
+  plan_ = plan_training(model().units, setup_.settings, setup_.job.self().size,
+                        padding_for(setup_.device->cuda_ordinal().has_value()), budget_.splits_steps());
 }
 
 void Training::describe() const {

@@ -63,8 +63,10 @@ int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const Bat
 Needs needs_of(const Model& model, const Scenario& scenario) {
   const Settings& settings = scenario.settings;
   const bool trains = scenario.training.sequences > 0;
-  const Plan plan = trains ? plan_training(model.units, settings, scenario.ranks, scenario.splits_steps)
-                           : plan_inference(model.units, settings.precision);
+  const Padding padding = padding_for(scenario.backend.on_gpu);
+  const Plan plan = trains
+                        ? plan_training(model.units, settings, scenario.ranks, padding, scenario.splits_steps)
+                        : plan_inference(model.units, settings.precision, padding);
   // The export gathers one unit at a time in fp32, and writes it from the host.
   const int64_t export_bytes =
       trains ? std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32) : 0;
