@@ -1,7 +1,11 @@
 # On a busy machine, a tiny model's threads mostly wait for each other.
-strain_test(memory SOURCES growth_test.cpp host_room_test.cpp offload_test.cpp peak_test.cpp plan_test.cpp site.cpp
+strain_test(memory SOURCES growth_test.cpp host_room_test.cpp offload_test.cpp peak_test.cpp plan_test.cpp
+  ragged_test.cpp site.cpp split_test.cpp
   LIBRARIES strain_host_room strain_base nlohmann_json::nlohmann_json NEEDS strain
   PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
 if(STRAIN_WITH_CUDA)
   add_dependencies(memory_test dry_cuda)
+  if(TARGET dry_pmix)
+    add_dependencies(memory_test dry_pmix)
+  endif()
 endif()

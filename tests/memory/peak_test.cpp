@@ -2,14 +2,10 @@
 // run's GPU.
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
-#include <iterator>
-#include <sstream>
 
 #include "tests/memory/site.h"
 #include "tests/support/catch.h"
-#include "tests/support/launch.h"
 
 namespace strain::test {
 namespace {
@@ -45,18 +41,10 @@ enum class Where { kCpu, kGpu };
 
 struct Peak {
   double planned, measured;  // MiB
+  double in_tensors = 0;     // on a GPU
 };
 
 double mebibytes(const json& bytes) { return bytes.get<double>() / (1 << 20); }
-
-// Of the largest rank.
-double resident_mebibytes(const Site& site, const Command& flags, int ranks = 1) {
-  const std::string file = site.write("peaks", "");
-  run_ok((ranks == 1 ? Command{} : mpirun(ranks)) +
-         Command{"time", "--format=%M", "--append", "--output", file} + site.train(flags));
-  std::istringstream peaks(contents(file));
-  return *std::max_element(std::istream_iterator<double>(peaks), {}) / 1024;
-}
 
 Peak peak_of(const Site& site, const Case& each, Where where, int ranks) {
   const json zero{{"stage", each.stage},
@@ -74,11 +62,11 @@ Peak peak_of(const Site& site, const Case& each, Where where, int ranks) {
   const json plan = site.planned(flags + Command{"--world_size", std::to_string(ranks)});
   const double device = mebibytes(plan.at("device_bytes_per_rank"));
   if (where == Where::kCpu) {
-    return {device + mebibytes(plan.at("host_bytes_per_rank")), resident_mebibytes(site, flags, ranks)};
+    return {device + mebibytes(plan.at("host_bytes_per_rank")),
+            resident_mebibytes(site, site.train(flags), ranks)};
   }
-  const std::string file = site.write("totals", "");
-  run_ok(dry_gpu() + Command{"DRY_CUDA_TOTALS=" + file} + site.train(flags));
-  return {device, mebibytes(json::parse(contents(file)).at("allocated_bytes_on_0"))};
+  const GpuUse use = gpu_use(site, site.train(flags));
+  return {device, mebibytes(use.reserved_bytes), mebibytes(use.allocated_bytes)};
 }
 
 // Returns the measured peak beyond the process's base, which is what a tiny model takes beyond its own plan.
@@ -98,6 +86,8 @@ double check_peak(const Case& each, Where where, int ranks = 1) {
       ranks, each.stage, each.optimizer, each.parameters, each.precision, peak.planned, measured,
       base.measured - base.planned);
   CHECK(measured == Approx(peak.planned).epsilon(0.1));
+  // The reserve is made to the plan's measure, so it cannot show that a plan is too large.
+  if (where == Where::kGpu) CHECK(peak.in_tensors - (base.in_tensors - base.planned) > 0.75 * peak.planned);
   return measured;
 }
 

@@ -89,37 +89,61 @@ TEST_CASE("the largest sizes give a plan at once") {
   CHECK(plan.at("cheapest").is_null());
 }
 
-TEST_CASE("a run beyond the job's memory is refused with settings that fit") {
-  Site site(json{{"d_ff", 4096}});
-  site.write_records(8, 256, 64);
+TEST_CASE("a record beyond the job's memory is refused by name, with settings that fit") {
+  Site site(json{{"d_ff", 8192}});
+  site.write_records({{20, 8}, {300, 8}, {1000, 60}, {20, 64}, {1000, 60}});
   const Command run{"--use_cpu", "--max_steps=1"};
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
     return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + site.train(run + flags);
   };
-  const std::string message = refusal(test::run(within("250", {})));
-  CHECK_THAT(message, has("the job's --mem (250 MiB, with 1 rank on the node)"));
+  const std::string message = refusal(test::run(within("400", {})));
+  CHECK_THAT(message, has("records.jsonl, line 3: this record of 1000 + 60 tokens does not fit") &&
+                          has("the job's --mem (400 MiB, with 1 rank on the node)") &&
+                          has("--max_source_length"));
   CHECK_FALSE(std::filesystem::exists(site / "out/metrics.jsonl"));
 
-  CHECK_THAT(run_ok(within("250", words_after("It fits with", message))).err, !has("warning"));
+  run_ok(within("400", words_after("It fits with", message)));
   const std::string mem = words_after("--mem=", message).at(0);
-  CHECK_THAT(run_ok(within(mem.substr(0, mem.find('M')), {})).err, !has("warning"));
-  CHECK_THAT(run_ok(within("250", {"--no_memory_check"})).err, !has("warning"));
+  CHECK_THAT(run_ok(within(mem.substr(0, mem.find('M')), {})).err, !has("split"));
+  CHECK_THAT(run_ok(within("400", {"--no_memory_check"})).err, !has("split"));
+}
 
-  // One long record among many short ones.
-  const std::string longest = contents(site / "records.jsonl");
-  std::string lines = longest.substr(0, longest.find('\n') + 1);
-  for (int record = 0; record < 63; ++record)
-    lines += R"({"text": "ba", "summary": "ba"})"
-             "\n";
-  site.write("records.jsonl", lines);
-  CHECK_THAT(run_ok(within("250", {})).err,
-             has("warning: the longest records may not fit") && has("256 + 64"));
+TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluate") {
+  Site site(json{{"d_ff", 8192}});
+  site.write_records({{20, 8}, {4000, 8}, {20, 8}});
+  const std::string held_out = site.write("held-out.jsonl", contents(site / "records.jsonl"));
+  const Command within{"env", "SLURM_MEM_PER_NODE=400"};
+  const Command training = site.train({"--use_cpu", "--max_steps=1", "--max_train_samples=1"});
+  const auto names_it =
+      has("held-out.jsonl, line 2: this record of 4000 + 8 tokens") && has("To evaluate it");
+  CHECK_THAT(refusal(run(within + training + Command{"--validation_file", held_out})), names_it);
+  run_ok(within + training);
+  CHECK_THAT(refusal(run(within + Command{build_dir() / "bin/strain", "evaluate", "--use_cpu",
+                                          "--task=summarization", "--model_name_or_path", site / "out",
+                                          "--validation_file", held_out, "--max_source_length=4000"})),
+             names_it);
+}
+
+TEST_CASE("plan and train agree on whether a run fits, and on whether it splits") {
+  Site site(middling_llama());
+  site.write_records(ragged_lengths(8, {8000}, {8192}));
+  const Command flags{"--bf16", "--per_device_train_batch_size=8", "--max_steps=1"};
+  const auto [mebibytes, fits, splits] =
+      GENERATE(table<int64_t, bool, bool>({{12000, true, false}, {5000, true, true}, {1000, false, false}}));
+  const json plan = site.planned(flags + Command{"--gpu_memory=" + std::to_string(mebibytes) + "M"});
+  CHECK(plan.at("fits") == fits);
+  CHECK(plan.at("splits") == splits);
+  const Outcome outcome =
+      run(dry_gpu() + Command{"FAKE_GPU_MEMORY=" + std::to_string(mebibytes << 20)} + site.train(flags));
+  INFO(outcome.err);
+  CHECK((outcome.status == 0) == fits);
+  CHECK((outcome.err.find("are split") != std::string::npos) == splits);
 }
 
 TEST_CASE("a run beyond the GPU's memory is refused before it allocates") {
   const Site site(t5_3b());
   const std::string message = refusal(run(dry_gpu() + site.train({"--bf16"})));
-  CHECK_THAT(message, has("on its GPU, and dry run") && has("GiB free"));
+  CHECK_THAT(message, has("even with no records") && has("on its GPU, and dry run") && has("GiB free"));
 }
 
 }  // namespace

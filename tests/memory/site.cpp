@@ -1,12 +1,28 @@
 #include "tests/memory/site.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <iterator>
+#include <random>
 #include <sstream>
 
 #include "tests/support/catch.h"
+#include "tests/support/launch.h"
 
 namespace strain::test {
 
 using nlohmann::json;
+
+std::vector<Lengths> ragged_lengths(int count, Lengths least, Lengths most) {
+  std::mt19937 random(0);
+  const auto between = [&](int low, int high) { return low + static_cast<int>(random() % (high - low + 1)); };
+  std::vector<Lengths> records(count - 1);
+  for (Lengths& each : records)
+    each = {between(least.source, most.source), between(least.target, most.target)};
+  records.push_back(most);
+  return records;
+}
 
 Site::Site(const json& changes) {
   run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", path()});
@@ -16,6 +32,12 @@ Site::Site(const json& changes) {
 }
 
 void Site::write_records(int count, int source_tokens, int target_tokens) {
+  std::vector<Lengths> records(count);
+  for (int i = 0; i < count; ++i) records[i] = {source_tokens - i % 4, target_tokens - i % 4};
+  write_records(records);
+}
+
+void Site::write_records(const std::vector<Lengths>& records) {
   // The last token is </s>.
   const auto text = [](int tokens) {
     std::string words = "ba";
@@ -23,14 +45,20 @@ void Site::write_records(int count, int source_tokens, int target_tokens) {
     return words;
   };
   std::string lines;
-  for (int record = 0; record < count; ++record) {
-    const nlohmann::ordered_json fields{{"text", text(source_tokens - record % 4)},
-                                        {"summary", text(target_tokens - record % 4)}};
+  Lengths longest;
+  for (const auto& [source, target] : records) {
+    const std::vector<int> ids(source, 5);
+    const auto fields = target == 0
+                            ? nlohmann::ordered_json{{"input_ids", ids}, {"labels", ids}}
+                            : nlohmann::ordered_json{{"text", text(source)}, {"summary", text(target)}};
     lines += fields.dump() + '\n';
+    longest = {std::max(longest.source, source), std::max(longest.target, target)};
   }
   write("records.jsonl", lines);
-  lengths_ = {"--max_source_length", std::to_string(source_tokens), "--max_target_length",
-              std::to_string(target_tokens)};
+  data_flags_ = longest.target == 0
+                    ? Command{"--task=sft", fmt::format("--max_seq_length={}", longest.source)}
+                    : Command{fmt::format("--max_source_length={}", longest.source),
+                              fmt::format("--max_target_length={}", longest.target)};
 }
 
 std::string Site::configure(const json& configuration) const {
@@ -53,7 +81,7 @@ Command Site::strain(const std::string& command) const {
                  "--logging_steps=1"} +
          Command{"--config_name", path(),         "--tokenizer_name",
                  path(),          "--train_file", *this / "records.jsonl"} +
-         Command{"--output_dir", *this / "out", "--overwrite_output_dir"} + lengths_;
+         Command{"--output_dir", *this / "out", "--overwrite_output_dir"} + data_flags_;
 }
 
 json middling_shape() {
@@ -61,10 +89,37 @@ json middling_shape() {
       "num_layers": 3, "feed_forward_proj": "relu", "dropout_rate": 0.1})");
 }
 
+json middling_llama() {
+  return json::parse(
+      R"({"model_type": "llama", "vocab_size": 4096, "hidden_size": 768, "intermediate_size": 2048,
+      "num_hidden_layers": 4, "num_attention_heads": 12, "num_key_value_heads": 4,
+      "max_position_embeddings": 8192, "tie_word_embeddings": true})");
+}
+
 Command dry_gpu() {
   const std::filesystem::path library = build_dir() / "tests/lib/dry_cuda.so";
   if (!exists(library)) skip("this build has no CUDA");
   return {"env", "LD_PRELOAD=" + library.string()};
+}
+
+GpuUse gpu_use(const Site& site, const Command& command, const Command& variables) {
+  const std::string file = site.write("totals", "");
+  const std::filesystem::path folder = build_dir() / "tests/lib";
+  std::string preload = fmt::format("LD_PRELOAD={0}/dry_meter.so:{0}/dry_cuda.so", folder.string());
+  if (exists(folder / "dry_pmix.so")) preload += ":" + (folder / "dry_pmix.so").string();
+  const Outcome outcome =
+      run_ok(dry_gpu() + Command{preload, "DRY_CUDA_TOTALS=" + file} + variables + command);
+  const json totals = json::parse(contents(file));
+  return {outcome, totals.at("peak_allocated_bytes"), totals.at("peak_reserved_bytes"),
+          totals.value("collectives", 0.0)};
+}
+
+double resident_mebibytes(const Site& site, const Command& command, int ranks) {
+  const std::string file = site.write("peaks", "");
+  run_ok((ranks == 1 ? Command{} : mpirun(ranks)) +
+         Command{"time", "--format=%M", "--append", "--output", file} + command);
+  std::istringstream peaks(contents(file));
+  return *std::max_element(std::istream_iterator<double>(peaks), {}) / 1024;
 }
 
 std::string refusal(const Outcome& outcome) {

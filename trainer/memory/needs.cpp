@@ -48,8 +48,13 @@ int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
 int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, const BatchShape& batch) {
   if (kind == PassKind::kGenerating && scenario.generation.tokens == 0) return 0;
   const Settings& settings = scenario.settings;
-  const Workload work{
-      batch, kind, settings.precision, scenario.backend, settings.recompute, scenario.generation};
+  const Workload work{batch,
+                      kind,
+                      settings.precision,
+                      scenario.backend,
+                      settings.recompute,
+                      settings.deterministic,
+                      scenario.generation};
   const auto if_small = [](double bytes) { return bytes <= kSmallTensorBytes ? bytes : 0; };
   return std::llround(std::min(model.activation_bytes(work), kMostBytes)) -
          narrow_tensor_bytes(model.dimensions, scenario, kind, batch, if_small);

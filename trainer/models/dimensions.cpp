@@ -141,9 +141,20 @@ class Costs {
     return {scores * element_, scores * (sizeof(int64_t) + 3 * sizeof(bool))};
   }
 
+  // To be deterministic, flash attention's backward pass sums the queries' gradient in fp32 apart for each of
+  // the GPU's multiprocessors: one head of one sequence each, in whole tiles.
+  double separate_sums(Rows side) const {
+    constexpr double kMostMultiprocessors = 148, kTileRows = 128, kTileColumns = 32;
+    if (!work_.deterministic || !training_ || !on_gpu_ || work_.backend.pads_attention) return 0;
+    const double columns =
+        std::ceil(to_real(model_.head_width + (model_.alibi ? 8 : 0)) / kTileColumns) * kTileColumns;
+    return kMostMultiprocessors * (side.longest + kTileRows) * columns * kFp32Bytes;
+  }
+
   Cost self_attention(Rows side) const {
-    return attention(side, side) + window_mask(side) +
-           Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
+    Cost cost = attention(side, side);
+    cost.passing += separate_sums(side);
+    return cost + window_mask(side) + Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
   }
 
   // Only the activation's input is kept. The backward pass adds its gradient, and the output's.

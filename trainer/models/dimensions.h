@@ -50,6 +50,7 @@ struct Workload {
   DType precision = DType::kFp32;
   Backend backend;
   bool recompute = false;
+  bool deterministic = false;
   Generation generation;  // for PassKind::kGenerating, which is for encoder-decoders
 };
 

@@ -1,0 +1,132 @@
+// Batches that would not fit a CPU job's memory are split, and give the same results.
+#include <fmt/core.h>
+
+#include <regex>
+
+#include "tests/memory/site.h"
+#include "tests/support/catch.h"
+#include "tests/support/launch.h"
+
+namespace strain::test {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* kSplitNote = "are split into several passes";
+
+// Its activations take about 150 KiB a token in fp32, for very little arithmetic.
+json wide_t5() { return {{"d_model", 16}, {"d_ff", 4096}, {"dropout_rate", 0.1}}; }
+
+Command limited_to(int mebibytes) { return {"env", fmt::format("SLURM_MEM_PER_NODE={}", mebibytes)}; }
+
+std::vector<double> column_of(const std::vector<json>& lines, const char* key) {
+  std::vector<double> values;
+  values.reserve(lines.size());
+  for (const json& line : lines) values.push_back(line.at(key));
+  return values;
+}
+
+// In fp32, sums in another order differ by a few roundings.
+void check_same_steps(const std::vector<json>& found, const std::vector<json>& expected) {
+  REQUIRE(found.size() == expected.size());
+  for (size_t i = 0; i < found.size(); ++i) {
+    for (const char* key : {"loss", "grad_norm"})
+      CHECK(found[i].at(key).get<double>() == Approx(expected[i].at(key).get<double>()).epsilon(1e-5));
+  }
+}
+
+TEST_CASE("a run that splits stays within its memory, says so once, and keeps its results") {
+  Site site(wide_t5());
+  site.write_records(ragged_lengths(32, {150, 4}, {400, 8}));
+  const Command flags{"--use_cpu",
+                      "--max_steps=2",
+                      "--per_device_train_batch_size=16",
+                      "--per_device_eval_batch_size=32",
+                      "--validation_file=" + site / "records.jsonl",
+                      "--predict_with_generate",
+                      "--num_beams=2"};
+  const double whole_peak = resident_mebibytes(site, site.train(flags));
+  const std::vector<json> whole = site.metrics();
+  const json whole_scores = json::parse(contents(site / "out/eval.jsonl"));
+
+  const Command logged{"sh", "-c", R"(exec "$@" 2>"$0")", site / "log"};
+  const double peak = resident_mebibytes(site, logged + limited_to(350) + site.train(flags));
+  check_same_steps(site.metrics(), whole);
+  const json scores = json::parse(contents(site / "out/eval.jsonl"));
+  for (const char* key : {"loss", "accuracy", "rouge1", "gen_len"})
+    CHECK(scores.at(key).get<double>() == Approx(whole_scores.at(key).get<double>()).epsilon(1e-5));
+
+  const std::string log = contents(site / "log");
+  CHECK_THAT(log, has(std::string("micro-batches and evaluation batches ") + kSplitNote));
+  CHECK(log.find(kSplitNote) == log.rfind(kSplitNote));
+  std::smatch room;
+  REQUIRE(std::regex_search(log, room, std::regex(R"(--mem \(350 MiB.* leaves it (\d+) MiB)")));
+  const double base = resident_mebibytes(site, Site().train({"--use_cpu", "--max_steps=1"}));
+  CHECK(peak - base < std::stod(room[1]));
+  CHECK(whole_peak - base > 2 * std::stod(room[1]));
+}
+
+TEST_CASE("a step that needs no split keeps its bits") {
+  Site site(wide_t5());
+  std::vector<Lengths> records = ragged_lengths(24, {10, 2}, {60, 8});
+  records[3] = {600, 8};
+  const Command flags{"--use_cpu", "--bf16", "--per_device_train_batch_size=8", "--num_train_epochs=1"};
+  const bool ends_in_long_batch = GENERATE(false, true);
+  if (ends_in_long_batch) records.insert(records.end(), 8, {600, 8});
+  site.write_records(records);
+  run_ok(site.train(flags));
+  const std::vector<json> whole = site.metrics();
+
+  // Eight of the longest would not fit, but only the last step can have so many.
+  const std::string log = run_ok(limited_to(300) + site.train(flags)).err;
+  CHECK((log.find(kSplitNote) != std::string::npos) == ends_in_long_batch);
+  for (size_t step = 0; step < 3; ++step) {
+    for (const char* key : {"loss", "grad_norm"})
+      CHECK(site.metrics().at(step).at(key) == whole.at(step).at(key));
+  }
+}
+
+TEST_CASE("ranks with unequal memory split alike") {
+  Site site(wide_t5());
+  site.write_records(ragged_lengths(30, {20, 2}, {500, 8}));
+  const Command flags = GENERATE(Command{"--zero_stage=3", "--per_device_train_batch_size=8"},
+                                 Command{"--zero_stage=1", "--per_device_train_batch_size=4",
+                                         "--gradient_accumulation_steps=2"}) +
+                        Command{"--use_cpu", "--max_steps=2", "--validation_file=" + site / "records.jsonl"};
+  run_ok(mpirun(3) + site.train(flags));
+  const std::vector<json> whole = site.metrics();
+  const double held_out = json::parse(contents(site / "out/eval.jsonl")).at("loss");
+
+  const Command second_is_tight{"sh", "-c",
+                                R"([ $PMIX_RANK != 1 ] || export SLURM_MEM_PER_NODE=750; exec "$@")", "sh"};
+  CHECK_THAT(run_ok(mpirun(3) + second_is_tight + site.train(flags)).err, has(kSplitNote) && has("750 MiB"));
+  check_same_steps(site.metrics(), whole);
+  CHECK(json::parse(contents(site / "out/eval.jsonl")).at("loss").get<double>() ==
+        Approx(held_out).epsilon(1e-5));
+}
+
+TEST_CASE("a resumed run with a little more memory splits the same steps") {
+  Site site(wide_t5());
+  site.write_records(ragged_lengths(64, {20, 2}, {250, 8}));
+  const Command flags{"--use_cpu", "--max_steps=4", "--per_device_train_batch_size=16", "--save_steps=2"};
+  const auto last_limit = [&] {
+    return json::parse(contents(site / "out/checkpoint-4/manifest.json")).at("split_above_bytes");
+  };
+  run_ok(limited_to(300) + site.train(flags));
+  const std::vector<double> norms = column_of(site.metrics(), "grad_norm");
+  const std::string weights = contents(site / "out/model.safetensors");
+  const json limit = last_limit();
+
+  const Command resume{"--overwrite_output_dir=false",
+                       "--resume_from_checkpoint=" + site / "out/checkpoint-2"};
+  CHECK_THAT(run_ok(limited_to(306) + site.train(flags + resume)).out, has("after step 2"));
+  CHECK(last_limit() == limit);
+  CHECK(column_of(site.metrics(), "grad_norm") == norms);
+  CHECK((contents(site / "out/model.safetensors") == weights));
+
+  run_ok(limited_to(250) + site.train(flags + resume));
+  CHECK(last_limit() < limit);
+}
+
+}  // namespace
+}  // namespace strain::test
