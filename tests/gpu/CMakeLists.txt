@@ -25,6 +25,7 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   target_link_libraries(strain_test_tiny_models PUBLIC fmt::fmt nlohmann_json::nlohmann_json strain_test_support)
   add_dependencies(strain_test_tiny_models computing_cuda strain)
   strain_test(gpu_values SOURCES stand_in_test.cpp values_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda forgetful)
+  strain_test(gpu_split SOURCES split_test.cpp LIBRARIES strain_test_tiny_models)
 
   strain_rank_program(nccl_probe)
   target_link_libraries(nccl_probe PRIVATE strain::nccl)

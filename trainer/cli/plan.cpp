@@ -88,7 +88,7 @@ class Report {
  public:
   Report(const PlanFlags& flags, const Model& model, const Scenario& scenario)
       : flags_(flags), model_(model), scenario_(scenario), needs_(needs_of(model, scenario)) {
-    if (flags.gpu_memory_bytes) room_.gpu_bytes = room_on_gpu(*flags.gpu_memory_bytes);
+    if (flags.gpu_memory_bytes) room_.gpu_bytes = room_on_gpu(*flags.gpu_memory_bytes, scenario.ranks);
     if (flags.node_memory_bytes) {
       room_.host_bytes =
           room_on_node(*flags.node_memory_bytes, scenario.backend.on_gpu, flags.ranks_per_node);
@@ -150,10 +150,10 @@ class Report {
   std::string request(const Scenario& scenario) const {
     const Needs needs = needs_of(model_, scenario);
     const int ranks = flags_.ranks_per_node;
-    return fmt::format("--mem={} for {} rank{} a node{}",
-                       mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)), ranks,
-                       ranks == 1 ? "" : "s",
-                       scenario.backend.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs)) : "");
+    return fmt::format(
+        "--mem={} for {} rank{} a node{}", mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)),
+        ranks, ranks == 1 ? "" : "s",
+        scenario.backend.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs, scenario.ranks)) : "");
   }
 
   ordered_json json_of(const Scenario& scenario) const {

@@ -4,16 +4,18 @@
 
 #include <algorithm>
 
+#include "runtime/nccl/buffers.h"
+
 namespace strain {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kGiB = 1 << 30;
 
-// Allowances for the program and its libraries, for CUDA's context and for NCCL's buffers.
+// Allowances for the program and its libraries, and for CUDA's context with its kernels' code.
 constexpr int64_t kCpuProcessBytes = 256 * kMiB;
 constexpr int64_t kGpuProcessBytes = 2 * kGiB;
-constexpr int64_t kGpuContextBytes = 3 * kGiB / 2;
+constexpr int64_t kGpuContextBytes = kGiB;
 
 // Allowances for what comes after the check: on a GPU, cuBLAS's workspace and the code of kernels that are
 // loaded at their first use; on the CPU, the stacks and buffers of threads.
@@ -29,14 +31,18 @@ int64_t with_error(int64_t bytes) { return bytes + bytes / kParts; }
 
 }  // namespace
 
-int64_t gpu_bytes(const Needs& needs) { return with_error(needs.device_bytes()) + kGpuContextBytes; }
+int64_t gpu_bytes(const Needs& needs, int ranks) {
+  return with_error(needs.device_bytes()) + kGpuContextBytes + nccl_buffer_bytes(ranks);
+}
 
 int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks) {
   const int64_t rank_bytes = with_error(resident_bytes(needs, on_gpu)) + process_bytes(on_gpu);
   return std::min(rank_bytes, INT64_MAX / node_ranks) * node_ranks;
 }
 
-int64_t room_on_gpu(int64_t total_bytes) { return with_margin(total_bytes - kGpuContextBytes); }
+int64_t room_on_gpu(int64_t total_bytes, int ranks) {
+  return with_margin(total_bytes - kGpuContextBytes - nccl_buffer_bytes(ranks));
+}
 
 int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
   return with_margin(total_bytes / node_ranks - process_bytes(on_gpu));

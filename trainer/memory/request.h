@@ -8,11 +8,11 @@
 namespace strain {
 
 // The size of a GPU, and the memory of a node, that are sure to do.
-int64_t gpu_bytes(const Needs& needs);
+int64_t gpu_bytes(const Needs& needs, int ranks);
 int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks);
 
 // Their inverses: the most that a rank's needs may be.
-int64_t room_on_gpu(int64_t total_bytes);
+int64_t room_on_gpu(int64_t total_bytes, int ranks);
 int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
 
 // The same where the process has already taken its part.
