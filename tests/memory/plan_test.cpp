@@ -73,7 +73,7 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
     const json cheapest = site.planned(run + limit).at("cheapest");
     for (const auto& [name, value] : cheapest.items()) CHECK(advised.at(name) == value);
   }
-  const json tight = site.planned(run + Command{"--gpu_memory=2600M"});
+  const json tight = site.planned(run + Command{"--gpu_memory=3200M"});
   CHECK(tight.at("fits") == false);
   CHECK(tight.at("cheapest").at("offload_param") == "cpu");
   CHECK(tight.at("cheapest").at("micro_batch_size") < 4);
@@ -90,7 +90,7 @@ TEST_CASE("the largest sizes give a plan at once") {
 }
 
 TEST_CASE("a record beyond the job's memory is refused by name, with settings that fit") {
-  Site site(json{{"d_ff", 8192}});
+  Site site(json{{"d_model", 8}, {"d_ff", 8192}});
   site.write_records({{20, 8}, {300, 8}, {1000, 60}, {20, 64}, {1000, 60}});
   const Command run{"--use_cpu", "--max_steps=1"};
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
@@ -109,14 +109,14 @@ TEST_CASE("a record beyond the job's memory is refused by name, with settings th
 }
 
 TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluate") {
-  Site site(json{{"d_ff", 8192}});
+  Site site(json{{"d_model", 8}, {"d_ff", 8192}});
   site.write_records({{20, 8}, {4000, 8}, {20, 8}});
   const std::string held_out = site.write("held-out.jsonl", contents(site / "records.jsonl"));
   const Command within{"env", "SLURM_MEM_PER_NODE=400"};
   const Command training = site.train({"--use_cpu", "--max_steps=1", "--max_train_samples=1"});
-  const auto names_it =
-      has("held-out.jsonl, line 2: this record of 4000 + 8 tokens") && has("To evaluate it");
-  CHECK_THAT(refusal(run(within + training + Command{"--validation_file", held_out})), names_it);
+  const auto names_it = has("held-out.jsonl, line 2: this record of 4000 + 8 tokens");
+  CHECK_THAT(refusal(run(within + training + Command{"--validation_file", held_out})),
+             names_it && has("To evaluate it"));
   run_ok(within + training);
   CHECK_THAT(refusal(run(within + Command{build_dir() / "bin/strain", "evaluate", "--use_cpu",
                                           "--task=summarization", "--model_name_or_path", site / "out",

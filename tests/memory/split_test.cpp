@@ -15,7 +15,7 @@ using nlohmann::json;
 constexpr const char* kSplitNote = "are split into several passes";
 
 // Its activations take about 150 KiB a token in fp32, for very little arithmetic.
-json wide_t5() { return {{"d_model", 16}, {"d_ff", 4096}, {"dropout_rate", 0.1}}; }
+json wide_t5() { return {{"d_model", 8}, {"d_ff", 4096}, {"dropout_rate", 0.1}}; }
 
 Command limited_to(int mebibytes) { return {"env", fmt::format("SLURM_MEM_PER_NODE={}", mebibytes)}; }
 
