@@ -10,6 +10,7 @@
 #include "trainer/cli/pretrained.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/report/console.h"
+#include "trainer/zero/warm_up.h"
 
 namespace strain {
 
@@ -40,6 +41,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   console.notes(evaluator->notes());
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
+  warm_up_sums(job, *device, *communicator);
   const MemoryBudget budget = check_memory(job, *device, model, {.precision = flags.precision}, {},
                                            evaluator->batches(), !flags.no_memory_check);
   evaluator->keep_within(budget);

@@ -12,6 +12,7 @@
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/models/batch.h"
 #include "trainer/tensors/safetensors.h"
+#include "trainer/zero/warm_up.h"
 
 namespace strain {
 namespace {
@@ -206,7 +207,14 @@ void Training::conclude() {
   });
 }
 
+// NCCL takes its buffers first, so that the check sees what they leave.
 void Training::plan_memory() {
+  const auto plan = [&](bool splits_steps) {
+    return plan_training(model().units, setup_.settings, setup_.job.self().size,
+                         padding_for(setup_.device->cuda_ordinal().has_value()), splits_steps);
+  };
+  warm_up_collectives(setup_.job, *setup_.device, *communicator_, plan(/*splits_steps=*/false),
+                      setup_.settings);
   const TrainingSteps steps{setup_.inputs.train.get(), &sampler_, state_.totals.records,
                             state_.total_steps - state_.totals.steps, state_.split_above_bytes};
   budget_ =
@@ -214,8 +222,7 @@ void Training::plan_memory() {
                    evaluator_ ? evaluator_->batches() : HeldOutBatches(), !setup_.flags.no_memory_check);
   state_.split_above_bytes = budget_.split_above_bytes;
   if (evaluator_) evaluator_->keep_within(budget_);
-  plan_ = plan_training(model().units, setup_.settings, setup_.job.self().size,
-                        padding_for(setup_.device->cuda_ordinal().has_value()), budget_.splits_steps());
+  plan_ = plan(budget_.splits_steps());
 }
 
 void Training::describe() const {

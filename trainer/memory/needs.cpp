@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/zero/plan.h"
+#include "trainer/zero/reduction_plan.h"
 
 namespace strain {
 namespace {
@@ -77,7 +77,7 @@ Needs needs_of(const Model& model, const Scenario& scenario) {
       trains ? std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32) : 0;
   return {
       .parameter_count = plan.parameter_count,
-      .state_bytes = plan.device_bytes(),
+      .state_bytes = plan.device_bytes() + reduction_scratch_bytes(plan, settings, scenario.backend.on_gpu),
       .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
                                     evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
       .small_pool_bytes = small_pool_bytes(model.dimensions, scenario),
