@@ -91,21 +91,21 @@ TEST_CASE("the largest sizes give a plan at once") {
 
 TEST_CASE("a record beyond the job's memory is refused by name, with settings that fit") {
   Site site(json{{"d_model", 8}, {"d_ff", 8192}});
-  site.write_records({{20, 8}, {300, 8}, {1000, 60}, {20, 64}, {1000, 60}});
-  const Command run{"--use_cpu", "--max_steps=1"};
+  site.write_records({{20, 8}, {30, 8}, {1000, 60}, {20, 64}, {1000, 60}});
+  const Command run{"--use_cpu", "--max_steps=1", "--save_strategy=no"};
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
     return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + site.train(run + flags);
   };
-  const std::string message = refusal(test::run(within("400", {})));
+  const std::string message = refusal(test::run(within("280", {})));
   CHECK_THAT(message, has("records.jsonl, line 3: this record of 1000 + 60 tokens does not fit") &&
-                          has("the job's --mem (400 MiB, with 1 rank on the node)") &&
+                          has("the job's --mem (280 MiB, with 1 rank on the node)") &&
                           has("--max_source_length"));
   CHECK_FALSE(std::filesystem::exists(site / "out/metrics.jsonl"));
 
-  run_ok(within("400", words_after("It fits with", message)));
+  run_ok(within("280", words_after("It fits with", message)));
   const std::string mem = words_after("--mem=", message).at(0);
   CHECK_THAT(run_ok(within(mem.substr(0, mem.find('M')), {})).err, !has("split"));
-  CHECK_THAT(run_ok(within("400", {"--no_memory_check"})).err, !has("split"));
+  CHECK_THAT(run_ok(within("280", {"--no_memory_check"})).err, !has("split"));
 }
 
 TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluate") {
@@ -143,7 +143,7 @@ TEST_CASE("plan and train agree on whether a run fits, and on whether it splits"
 TEST_CASE("a run beyond the GPU's memory is refused before it allocates") {
   const Site site(t5_3b());
   const std::string message = refusal(run(dry_gpu() + site.train({"--bf16"})));
-  CHECK_THAT(message, has("even with no records") && has("on its GPU, and dry run") && has("GiB free"));
+  CHECK_THAT(message, has("even with no records") && has("on its GPU, and stand-in A100") && has("GiB free"));
 }
 
 }  // namespace

@@ -64,6 +64,7 @@ TEST_CASE("a run whose longest record only just fits the GPU survives many ragge
       {middling_llama(), {8192}, {"--bf16"}},
       {middling_llama(), {8192}, {"--gradient_checkpointing", "--zero_stage=3"}},
       {middling_shape(), {2048, 512}, {"--bf16", "--zero_stage=2", "--offload=cpu"}},
+      {middling_shape(), {4095, 256}, {"--bf16", "--gradient_checkpointing"}},
   }));
   Site site(shape);
   site.write_records(ragged_lengths(96, {8, most.target / 64}, most));

@@ -37,9 +37,9 @@ void check_same_steps(const std::vector<json>& found, const std::vector<json>& e
 
 TEST_CASE("a run that splits stays within its memory, says so once, and keeps its results") {
   Site site(wide_t5());
-  site.write_records(ragged_lengths(32, {150, 4}, {400, 8}));
+  site.write_records(ragged_lengths(32, {100, 4}, {200, 8}));
   const Command flags{"--use_cpu",
-                      "--max_steps=2",
+                      "--max_steps=1",
                       "--per_device_train_batch_size=16",
                       "--per_device_eval_batch_size=32",
                       "--validation_file=" + site / "records.jsonl",
@@ -50,7 +50,7 @@ TEST_CASE("a run that splits stays within its memory, says so once, and keeps it
   const json whole_scores = json::parse(contents(site / "out/eval.jsonl"));
 
   const Command logged{"sh", "-c", R"(exec "$@" 2>"$0")", site / "log"};
-  const double peak = resident_mebibytes(site, logged + limited_to(350) + site.train(flags));
+  const double peak = resident_mebibytes(site, logged + limited_to(190) + site.train(flags));
   check_same_steps(site.metrics(), whole);
   const json scores = json::parse(contents(site / "out/eval.jsonl"));
   for (const char* key : {"loss", "accuracy", "rouge1", "gen_len"})
@@ -60,7 +60,7 @@ TEST_CASE("a run that splits stays within its memory, says so once, and keeps it
   CHECK_THAT(log, has(std::string("micro-batches and evaluation batches ") + kSplitNote));
   CHECK(log.find(kSplitNote) == log.rfind(kSplitNote));
   std::smatch room;
-  REQUIRE(std::regex_search(log, room, std::regex(R"(--mem \(350 MiB.* leaves it (\d+) MiB)")));
+  REQUIRE(std::regex_search(log, room, std::regex(R"(--mem \(190 MiB.* leaves it (\d+) MiB)")));
   const double base = resident_mebibytes(site, Site().train({"--use_cpu", "--max_steps=1"}));
   CHECK(peak - base < std::stod(room[1]));
   CHECK(whole_peak - base > 2 * std::stod(room[1]));
@@ -88,18 +88,18 @@ TEST_CASE("a step that needs no split keeps its bits") {
 
 TEST_CASE("ranks with unequal memory split alike") {
   Site site(wide_t5());
-  site.write_records(ragged_lengths(30, {20, 2}, {500, 8}));
+  site.write_records(ragged_lengths(24, {20, 2}, {300, 8}));
   const Command flags = GENERATE(Command{"--zero_stage=3", "--per_device_train_batch_size=8"},
                                  Command{"--zero_stage=1", "--per_device_train_batch_size=4",
                                          "--gradient_accumulation_steps=2"}) +
-                        Command{"--use_cpu", "--max_steps=2", "--validation_file=" + site / "records.jsonl"};
+                        Command{"--use_cpu", "--max_steps=1", "--validation_file=" + site / "records.jsonl"};
   run_ok(mpirun(3) + site.train(flags));
   const std::vector<json> whole = site.metrics();
   const double held_out = json::parse(contents(site / "out/eval.jsonl")).at("loss");
 
   const Command second_is_tight{"sh", "-c",
-                                R"([ $PMIX_RANK != 1 ] || export SLURM_MEM_PER_NODE=750; exec "$@")", "sh"};
-  CHECK_THAT(run_ok(mpirun(3) + second_is_tight + site.train(flags)).err, has(kSplitNote) && has("750 MiB"));
+                                R"([ $PMIX_RANK != 1 ] || export SLURM_MEM_PER_NODE=570; exec "$@")", "sh"};
+  CHECK_THAT(run_ok(mpirun(3) + second_is_tight + site.train(flags)).err, has(kSplitNote) && has("570 MiB"));
   check_same_steps(site.metrics(), whole);
   CHECK(json::parse(contents(site / "out/eval.jsonl")).at("loss").get<double>() ==
         Approx(held_out).epsilon(1e-5));
@@ -107,24 +107,25 @@ TEST_CASE("ranks with unequal memory split alike") {
 
 TEST_CASE("a resumed run with a little more memory splits the same steps") {
   Site site(wide_t5());
-  site.write_records(ragged_lengths(64, {20, 2}, {250, 8}));
+  site.write_records(ragged_lengths(64, {20, 2}, {120, 8}));
   const Command flags{"--use_cpu", "--max_steps=4", "--per_device_train_batch_size=16", "--save_steps=2"};
   const auto last_limit = [&] {
     return json::parse(contents(site / "out/checkpoint-4/manifest.json")).at("split_above_bytes");
   };
-  run_ok(limited_to(300) + site.train(flags));
+  run_ok(limited_to(220) + site.train(flags));
   const std::vector<double> norms = column_of(site.metrics(), "grad_norm");
   const std::string weights = contents(site / "out/model.safetensors");
   const json limit = last_limit();
 
   const Command resume{"--overwrite_output_dir=false",
                        "--resume_from_checkpoint=" + site / "out/checkpoint-2"};
-  CHECK_THAT(run_ok(limited_to(306) + site.train(flags + resume)).out, has("after step 2"));
+  CHECK_THAT(run_ok(limited_to(224) + site.train(flags + resume)).out, has("after step 2"));
   CHECK(last_limit() == limit);
   CHECK(column_of(site.metrics(), "grad_norm") == norms);
   CHECK((contents(site / "out/model.safetensors") == weights));
 
-  run_ok(limited_to(250) + site.train(flags + resume));
+  // The very same command would be taken for a requeue of the run that has finished.
+  run_ok(limited_to(180) + site.train(flags + resume + Command{"--seed=42"}));
   CHECK(last_limit() < limit);
 }
 

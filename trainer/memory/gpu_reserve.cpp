@@ -35,6 +35,17 @@ void allocate_workspaces(const at::TensorOptions& options) {
   ops::product(matrix, matrix.t(), matrix[0]);
 }
 
+// A tensor that finds no gap in the segment gets a segment of its own. Where the GPU may not have room for
+// that, the margin of the estimate goes into the segment too, since it is of more use in one piece. Where the
+// plan does not fit at all, the allocator is best left to free and retry.
+int64_t segment_bytes(const Needs& needs, int64_t allocatable_bytes) {
+  const int64_t planned = needs.activation_bytes,
+                spare = allocatable_bytes - needs.small_pool_bytes - planned;
+  if (spare < 0) return 0;
+  const int64_t usable = std::max<int64_t>(spare - late_allocation_bytes(/*on_gpu=*/true), 0);
+  return usable >= planned ? planned : std::min(planned + usable, with_error(planned));
+}
+
 }  // namespace
 
 std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
@@ -51,19 +62,15 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
 }
 
 void reserve_for_activations(const Device& device, DType precision, const Needs& needs) {
-  const int64_t bytes = needs.activation_bytes;
-  if (!device.cuda_ordinal() || AllocatorConfig::use_expandable_segments() ||
-      static_cast<size_t>(bytes) >= AllocatorConfig::max_split_size()) {
-    return;
-  }
+  if (!device.cuda_ordinal() || AllocatorConfig::use_expandable_segments()) return;
   const at::TensorOptions options(torch_device(device));
   c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(c10::kCUDA);
   allocator.emptyCache();
   allocate_workspaces(options.dtype(scalar_type_of(precision)));
-  const int64_t outside_bytes = needs.small_pool_bytes + late_allocation_bytes(/*on_gpu=*/true);
-  const int64_t most = allocatable_gpu_bytes(device).value_or(0) - outside_bytes;
+  const int64_t bytes = segment_bytes(needs, allocatable_gpu_bytes(device).value_or(0));
+  if (static_cast<size_t>(bytes) >= AllocatorConfig::max_split_size()) return;
   // The tensor is freed at once, and its segment stays in the allocator's cache. It is no real peak of use.
-  at::empty({std::max<int64_t>(std::min(bytes, most), 0)}, options.dtype(at::kByte));
+  at::empty({bytes}, options.dtype(at::kByte));
   allocator.resetPeakStats(options.device().index());
 }
 

@@ -27,8 +27,6 @@ constexpr int64_t kParts = 10;
 
 int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProcessBytes; }
 
-int64_t with_error(int64_t bytes) { return bytes + bytes / kParts; }
-
 }  // namespace
 
 int64_t gpu_bytes(const Needs& needs, int ranks) {
@@ -47,6 +45,8 @@ int64_t room_on_gpu(int64_t total_bytes, int ranks) {
 int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
   return with_margin(total_bytes / node_ranks - process_bytes(on_gpu));
 }
+
+int64_t with_error(int64_t bytes) { return bytes + bytes / kParts; }
 
 int64_t with_margin(int64_t free_bytes) { return free_bytes / (kParts + 1) * kParts; }
 

@@ -18,6 +18,9 @@ int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
 // The same where the process has already taken its part.
 int64_t with_margin(int64_t free_bytes);
 
+// An estimate with the most that it may be short by.
+int64_t with_error(int64_t bytes);
+
 // The most activation bytes that a pass may be planned for, beside the state of `needs`, in a room that was
 // measured at the start. The state's size is exact, so the margin is only for the estimate of activations and
 // for what the libraries allocate later. It may be negative.

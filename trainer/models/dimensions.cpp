@@ -67,16 +67,25 @@ class Costs {
     return {2 * tensor(labelled, width_), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
+  // The gradients that a layer's backward pass takes and hands on. Recomputed, its output exists twice.
+  double gradients(Rows side) const { return training_ ? (work_.recompute ? 4 : 3) * output(side) : 0; }
+
   // ATen takes the position bias whole: one matrix for a stack, and one for each record where it also hides
   // padding. Its gradient comes for each record, and their sum adds up over the layers in fp32.
   Cost bias(Rows side, bool causal) const {
-    if (!on_gpu_ || !model_.learned_bias) return {};
-    const double one = to_real(model_.heads) * side.longest * side.longest;
-    const double kept = work_.batch.padded && !causal ? 1 + sequences_ : 1;
+    const double one = bias_numel(side), masked = work_.batch.padded && !causal ? sequences_ : 0;
+    const double kept = (1 + masked) * one * element_;
+    // Each matrix is copied once more while it is made, and the first starts in fp32.
+    if (!training_) return {kept, one * std::max(masked * element_, element_ + kFp32Bytes)};
     // Where the gradient is the largest tensor, lasting ones split its block, and the next needs another.
     const double largest = (model_.activation.gated ? 2 : 1) * side.longest * to_real(model_.hidden);
-    const double gradients = (one > largest ? 2 : 1) * sequences_ + 1;
-    return {kept * one * element_, training_ ? one * (gradients * element_ + kFp32Bytes) : 0};
+    const double copies = (one > largest ? 2 : 1) * sequences_ + 1;
+    return {kept, one * (copies * element_ + kFp32Bytes)};
+  }
+
+  // The backward pass of the block that makes the bias. It runs once its stack's layers have freed theirs.
+  double bias_backward(Rows side) const {
+    return training_ ? bias_numel(side) * (3 * element_ + 4 * kFp32Bytes) : 0;
   }
 
   // Generation keeps each decoder layer's keys and values of the source...
@@ -85,12 +94,14 @@ class Costs {
             work_.backend.pads_attention ? 2 * tensor(cells(source), inner_) : 0};
   }
 
-  // ...and of every beam's tokens. Each new token copies a layer's twice. The logits are read in fp32.
+  // ...and of every beam's tokens. Each new token copies a layer's twice, and leaves gaps that are too small
+  // for the longer copies. The logits are read in fp32.
   Cost beam_cache() const {
     const double beams = sequences_ * to_real(work_.generation.beams);
     const double layer = tensor(beams * to_real(work_.generation.tokens), 2 * inner_);
     return {to_real(model_.decoder_layers) * layer,
-            3 * layer + beams * to_real(model_.vocabulary) * (element_ + (on_gpu_ ? 0 : kFp32Bytes))};
+            (4 + to_real(model_.decoder_layers) / 8) * layer +
+                beams * to_real(model_.vocabulary) * (element_ + (on_gpu_ ? 0 : kFp32Bytes))};
   }
 
  private:
@@ -99,6 +110,10 @@ class Costs {
     constexpr double kLargeBytes = 10 << 20, kRoundBytes = 2 << 20;
     const double bytes = rows * columns * element_;
     return on_gpu_ && bytes > kLargeBytes ? std::ceil(bytes / kRoundBytes) * kRoundBytes : bytes;
+  }
+
+  double bias_numel(Rows side) const {
+    return on_gpu_ && model_.learned_bias ? to_real(model_.heads) * side.longest * side.longest : 0;
   }
 
   // The rows that attention works on.
@@ -193,7 +208,7 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
   const bool keeps_all = work.kind == PassKind::kTraining && !work.recompute;
   const auto stack = [&](int64_t layers, Rows side, const Cost& layer) {
     return Cost{to_real(layers + 2) * costs.output(side) + (keeps_all ? to_real(layers) * layer.kept : 0),
-                keeps_all ? layer.passing : layer.peak()};
+                (keeps_all ? layer.passing : layer.peak()) + costs.gradients(side)};
   };
   const Cost encoding = stack(model.layers, source, costs.layer(source));
   // The biases are too large for the gaps between other tensors, and so come on top of all else.
@@ -208,8 +223,12 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
       model.decoder_layers == 0
           ? costs.head(source)
           : stack(model.decoder_layers, target, costs.decoder_layer(source, target)) + costs.head(target);
-  const double peak = std::max(encoding.peak(), encoding.kept + decoding.peak());
-  return (peak + source_bias + costs.bias(target, /*causal=*/true).peak()) * kAllocatorGaps;
+  const double in_layers = std::max(encoding.peak(), encoding.kept + decoding.peak()) + source_bias +
+                           costs.bias(target, /*causal=*/true).peak();
+  const double in_biases =
+      std::max(costs.bias_backward(source) + 2 * costs.output(source),
+               encoding.kept + costs.bias(source, model.causal).kept + costs.bias_backward(target));
+  return std::max(in_layers, in_biases) * kAllocatorGaps;
 }
 
 }  // namespace strain
