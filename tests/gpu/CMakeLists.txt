@@ -37,6 +37,7 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   add_dependencies(strain_test_tiny_models computing_cuda strain)
   strain_test(gpu_values SOURCES stand_in_test.cpp values_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda forgetful)
   strain_test(gpu_alignment SOURCES alignment_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda)
+  strain_test(gpu_split SOURCES split_test.cpp LIBRARIES strain_test_tiny_models)
   strain_test(gpu_determinism SOURCES determinism_test.cpp LIBRARIES strain_test_tiny_models)
 
   strain_rank_program(nccl_probe)
