@@ -1,5 +1,9 @@
 #include "runtime/device.h"
 
+#include <iterator>
+#include <sstream>
+
+#include "fabric/gpu_matching.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/error.h"
 #include "runtime/job.h"
@@ -7,11 +11,31 @@
 
 namespace strain {
 
-std::unique_ptr<Device> open_device(const Job& job, bool use_cpu) {
-  if (use_cpu) return open_host_device();
+DeviceChoice choose_device(Job& job, bool use_cpu) {
+  const Identity& self = job.self();
+  if (self.size == 1) return {use_cpu};
+
+  // Starting the driver can take long, so it is work for together().
+  std::string mine;
+  job.together([&] {
+    if (use_cpu) return;
+    for (const std::string& uuid : usable_gpus()) mine += uuid + " ";
+  });
+  // No two GPUs of a cluster have one UUID, so the ranks need not be grouped by node.
+  GpuMatching::Views views;
+  for (const std::string& theirs : job.exchange(mine)) {
+    std::istringstream uuids(theirs);
+    views.emplace_back(std::istream_iterator<std::string>(uuids), std::istream_iterator<std::string>());
+  }
+  // A rank for which no GPU is left opens another rank's. connect() then names the two.
+  return {use_cpu, GpuMatching::of(views)[self.rank].value_or(self.local_rank)};
+}
+
+std::unique_ptr<Device> open_device(const DeviceChoice& choice) {
+  if (choice.use_cpu) return open_host_device();
   const auto grant = gpu_grant();
   try {
-    if (auto gpu = open_cuda_device(job.self().local_rank, grant.has_value())) return gpu;
+    if (auto gpu = open_cuda_device(choice.gpu_index, grant.has_value())) return gpu;
   } catch (const Error& failure) {
     throw Error("{}, but {} Pass --use_cpu to run on the CPU all the same.",
                 grant ? fmt::format("this job was given GPUs ({} is set)", *grant) : "this host has GPUs",

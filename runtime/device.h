@@ -43,8 +43,17 @@ class Device {
 
 std::unique_ptr<Device> open_host_device();
 
-// This rank's GPU, made current on the calling thread, or the host where the job has none or `use_cpu` is
-// set. GPUs that were granted and cannot be used are an error. Involves no other rank.
-std::unique_ptr<Device> open_device(const Job& job, bool use_cpu);
+struct DeviceChoice {
+  bool use_cpu = false;
+  int gpu_index = 0;  // among the GPUs in sight, modulo their number; STRAIN_GPU overrides it
+};
+
+// The ranks tell each other which GPUs they see, and each takes a different one wherever that is possible.
+// Every rank must call it, outside Job::together. It opens no GPU.
+DeviceChoice choose_device(Job& job, bool use_cpu);
+
+// The chosen GPU, made current on the calling thread, or the host where the job has none or the CPU was
+// chosen. GPUs that were granted and cannot be used are an error. Involves no other rank.
+std::unique_ptr<Device> open_device(const DeviceChoice& choice);
 
 }  // namespace strain

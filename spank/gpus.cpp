@@ -1,8 +1,8 @@
 #include "spank/gpus.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
+
+#include "fabric/gpu_matching.h"
 
 namespace strain::spank {
 namespace {
@@ -12,45 +12,12 @@ GpuIndex gpu_at(const Machine& machine, const std::string& address) {
   return found == machine.gpus.end() ? std::nullopt : GpuIndex(found - machine.gpus.begin());
 }
 
-// A bipartite matching of tasks to GPUs. Each task takes the first free GPU that it sees, so tasks that all
-// see the same GPUs take them in order. One that finds none has an earlier task move to another.
-class GpuMatching {
- public:
-  explicit GpuMatching(const std::vector<GpuView>& views) : views_(views), devices_(views.size()) {}
-
-  bool add(int task) {
-    std::set<std::string> tried;
-    return find_device(task, tried);
-  }
-
-  int device_of(int task) const { return devices_[task]; }
-
- private:
-  bool find_device(int task, std::set<std::string>& tried) {
-    const GpuView& view = views_[task];
-    auto gpu = std::ranges::find_if(view, [&](const auto& one) { return !owners_.contains(one); });
-    if (gpu == view.end()) {
-      gpu = std::ranges::find_if(view, [&](const auto& one) {
-        return tried.insert(one).second && find_device(owners_[one], tried);
-      });
-    }
-    if (gpu == view.end()) return false;
-    owners_[*gpu] = task;
-    devices_[task] = static_cast<int>(gpu - view.begin());
-    return true;
-  }
-
-  const std::vector<GpuView>& views_;
-  std::vector<int> devices_;
-  std::map<std::string, int> owners_;
-};
-
 // Each task's device index.
 std::vector<int> assign_devices(const Machine& machine, const NodeGpus& gpus) {
-  GpuMatching matching(gpus.views);
+  const auto matched = GpuMatching::of(gpus.views);
   std::vector<int> devices;
   for (int task = 0; task < std::ssize(gpus.views); ++task) {
-    if (matching.add(task)) continue;
+    if (matched[task]) continue;
     // Slurm's names for unidentified GPUs may repeat where the GPUs differ, so they prove no conflict.
     const GpuView& view = gpus.views[task];
     if (gpus.peers_missing ||
@@ -66,7 +33,7 @@ std::vector<int> assign_devices(const Machine& machine, const NodeGpus& gpus) {
                   "--ntasks-per-gpu, and use --gpus-per-node=" +
                   std::to_string(gpus.granted));
   }
-  for (int task = 0; task < std::ssize(gpus.views); ++task) devices.push_back(matching.device_of(task));
+  for (const auto& device : matched) devices.push_back(device.value());
   return devices;
 }
 

@@ -31,6 +31,13 @@ int capability_of(int ordinal) {
   return 10 * properties.major + properties.minor;
 }
 
+std::string uuid_of(const cudaDeviceProp& properties) {
+  std::string uuid;
+  for (const char byte : properties.uuid.bytes)
+    uuid += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+  return uuid;
+}
+
 struct MemoryBytes {
   int64_t free;
   int64_t used;
@@ -54,8 +61,7 @@ class CudaDevice final : public Device {
     description_ = fmt::format("{} at {}", properties.name, address.data());
     require_code_for(description_, capability_of(ordinal), STRAIN_LIBTORCH_ARCHITECTURES,
                      STRAIN_OWN_ARCHITECTURES);
-    for (const char byte : properties.uuid.bytes)
-      uuid_ += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+    uuid_ = uuid_of(properties);
   }
 
   std::optional<int> cuda_ordinal() const override { return ordinal_; }
@@ -84,7 +90,22 @@ class CudaDevice final : public Device {
 
 }  // namespace
 
-std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
+std::vector<std::string> usable_gpus() {
+  int first = 0, count = 1;
+  const auto address = assigned_gpu();
+  const cudaError_t status =
+      address ? cudaDeviceGetByPCIBusId(&first, address->c_str()) : cudaGetDeviceCount(&count);
+  if (status != cudaSuccess) return {};
+  std::vector<std::string> uuids;
+  for (int ordinal = first; ordinal < first + count; ++ordinal) {
+    cudaDeviceProp properties{};
+    if (cudaGetDeviceProperties(&properties, ordinal) != cudaSuccess) return {};
+    uuids.push_back(uuid_of(properties));
+  }
+  return uuids;
+}
+
+std::unique_ptr<Device> open_cuda_device(int index, bool required) {
   const int driver = driver_version();
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
@@ -99,9 +120,7 @@ std::unique_ptr<Device> open_cuda_device(int local_rank, bool required) {
   }
   check_cuda(status, "list the GPUs");
 
-  // Where Slurm shows each task only its own GPU, this is 0. Two ranks on one GPU are caught when they
-  // connect.
-  int ordinal = local_rank % count;
+  int ordinal = index % count;
   if (const auto address = assigned_gpu()) {
     check_cuda(cudaDeviceGetByPCIBusId(&ordinal, address->c_str()),
                fmt::format("find STRAIN_GPU={} among the {} GPUs in sight", *address, count));

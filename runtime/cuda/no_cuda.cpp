@@ -4,6 +4,8 @@
 
 namespace strain {
 
+std::vector<std::string> usable_gpus() { return {}; }
+
 std::unique_ptr<Device> open_cuda_device(int, bool required) {
   if (required) throw Error("this strain was built without CUDA.");
   return nullptr;

@@ -24,6 +24,13 @@ void print_all(Job& job, const std::string& line) {
   }
 }
 
+std::unique_ptr<Device> own_device(Job& job) {
+  const DeviceChoice choice = choose_device(job, /*use_cpu=*/false);
+  std::unique_ptr<Device> device;
+  job.together([&] { device = open_device(choice); });
+  return device;
+}
+
 void identity(Job& job, bool) {
   const Identity& self = job.self();
   print_all(job, fmt::format("{}/{} local {}/{} on {}", self.rank, self.size, self.local_rank,
@@ -31,8 +38,7 @@ void identity(Job& job, bool) {
 }
 
 void device(Job& job, bool) {
-  std::unique_ptr<Device> device;
-  job.together([&] { device = open_device(job, false); });
+  const auto device = own_device(job);
   const auto communicator = connect(job, *device);
   print_all(job, fmt::format("{} over {}", device->description(), communicator->backend()));
 }
@@ -115,8 +121,8 @@ void miss_exchange(Job& job, bool chosen) {
 void among_collectives(Job& job, bool chosen, const std::function<void()>& mishap,
                        const std::function<void(Device&)>& ending = {}) {
   std::signal(SIGTERM, [](int) {});
-  std::unique_ptr<Device> device;
-  job.together([&] { device = open_device(job, false); });
+  const auto device = own_device(job);
+  const auto pinned = device->allocate_pinned(1);  // freed after the communicator has ended
   double value = 1;
   const auto communicator = connect(job, *device);
   for (int i = 0; i < 2; ++i) {
@@ -147,7 +153,7 @@ void throw_at_the_end(Job& job, bool) {
 
 // On a GPU, with nothing to do but be ended.
 void idle(Job& job, bool) {
-  const auto gpu = open_device(job, false);
+  const auto gpu = own_device(job);
   const auto communicator = connect(job, *gpu);
   std::this_thread::sleep_for(1h);
 }

@@ -14,8 +14,9 @@ namespace strain {
 void evaluate(Job& job, const EvaluateFlags& flags) {
   const Console console(job);
   console.notes(flags.notes);
+  const DeviceChoice choice = choose_device(job, flags.model.use_cpu);
   std::unique_ptr<Device> device;
-  job.together([&] { device = start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false); });
+  job.together([&] { device = start_computing(job, choice, flags.precision, /*tf32=*/false); });
   console.notes(vet_kernels(job, *device, flags.precision));
   Commits commits;
   const ModelPaths files = locate_model(job, flags.model, commits);

@@ -150,7 +150,7 @@ void generate(Job& job, const GenerateFlags& flags) {
   }
   console.notes(flags.notes);
   const std::unique_ptr<Device> device =
-      start_computing(job, flags.model.use_cpu, flags.precision, /*tf32=*/false);
+      start_computing(job, choose_device(job, flags.model.use_cpu), flags.precision, /*tf32=*/false);
   console.notes(vet_kernels(job, *device, flags.precision));
   const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, flags.seed);
   console.notes(pretrained.notes);

@@ -66,9 +66,10 @@ void set_libtorch_defaults() {
     setenv(cache, "64", /*overwrite=*/0);
 }
 
-std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32) {
+std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choice, DType precision,
+                                        bool tf32) {
   switch_off_named_kernels();
-  std::unique_ptr<Device> device = open_device(job, use_cpu);
+  std::unique_ptr<Device> device = open_device(choice);
   if (!supports(*device, precision)) {
     throw Error(
         "the {} has no bf16, which needs compute capability 8.0. Leave out --bf16 and the configuration's "

@@ -14,7 +14,8 @@ namespace strain {
 void set_libtorch_defaults();
 
 // Opens this rank's device, and sets up LibTorch, the kernels' threads and the allocator for it.
-std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32);
+std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choice, DType precision,
+                                        bool tf32);
 
 // Checks a GPU's fused kernels, and returns warnings of those that it has switched off. Every rank must call
 // it.

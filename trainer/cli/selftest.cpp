@@ -35,8 +35,9 @@ bool holds_everywhere(Job& job, const selftest::Check& check) {
 
 void run_selftest(Job& job, const SelftestFlags& flags) {
   const Console console(job);
+  const DeviceChoice choice = choose_device(job, flags.use_cpu);
   std::unique_ptr<Device> device;
-  job.together([&] { device = start_computing(job, flags.use_cpu, DType::kFp32, /*tf32=*/false); });
+  job.together([&] { device = start_computing(job, choice, DType::kFp32, /*tf32=*/false); });
   console.notes(host_warnings(job, /*for_any_job=*/true));
   const std::unique_ptr<Communicator> ranks = connect(job, *device);
   console.say("ranks   {} on {}, collectives by {}", ranks->size(), device->description(), ranks->backend());

@@ -57,11 +57,12 @@ Setup::Setup(Job& its_job, const TrainFlags& its_flags) : job(its_job), flags(it
   claim_folder();
   origin = find_origin(job, flags);
   if (origin.checkpoint) start = origin.checkpoint->manifest.run;
+  const DeviceChoice choice = choose_device(job, flags.model.use_cpu);
   job.together([&] {
     ResumedSettings resolved = resolve_for(origin, flags.engine, job.self().size);
     settings = std::move(resolved.settings);
     start.batch = resolved.asked;
-    device = start_computing(job, flags.model.use_cpu, settings.precision, settings.tf32);
+    device = start_computing(job, choice, settings.precision, settings.tf32);
     footprint = footprint_of(flags, settings);
   });
   check_folder(/*is_last_check=*/false);

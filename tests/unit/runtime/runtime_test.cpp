@@ -83,11 +83,10 @@ TEST_CASE("pinned memory is page-aligned, and too much of it is a readable error
 }
 
 TEST_CASE("a GPU that was named and does not exist is an error, unless the CPU was asked for") {
-  const auto job = solitary_job();
   const char* variable = GENERATE("STRAIN_GPU", "CUDA_VISIBLE_DEVICES");
   setenv(variable, "GPU-of-no-such-name", 1);
-  CHECK_THROWS_WITH(open_device(*job, false), has("was given GPUs") && has("--use_cpu"));
-  CHECK(open_device(*job, true)->description() == "cpu");
+  CHECK_THROWS_WITH(open_device({}), has("was given GPUs") && has("--use_cpu"));
+  CHECK(open_device({.use_cpu = true})->description() == "cpu");
   unsetenv(variable);
 }
 
@@ -125,7 +124,7 @@ TEST_CASE("an RDMA adapter that NCCL would pass over, and a missing /dev/shm, ge
 
 TEST_CASE("hiding the GPUs chooses the host") {
   setenv("CUDA_VISIBLE_DEVICES", GENERATE("", "-1"), 1);
-  CHECK_FALSE(open_device(*solitary_job(), false)->cuda_ordinal());
+  CHECK_FALSE(open_device({})->cuda_ordinal());
 }
 
 }  // namespace strain::test
