@@ -43,7 +43,8 @@ Monitor::~Monitor() {
   pending_.clear();
   probe_ = {};
   compute_.reset();
-  watch_.gpu().rest();
+  // After a failure only destructors are left to run, and those that free memory can block too.
+  std::uncaught_exceptions() > 0 ? watch_.gpu().move() : watch_.gpu().rest();
   lane_.rest();
 }
 

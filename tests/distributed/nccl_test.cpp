@@ -60,7 +60,16 @@ TEST_CASE("every other call that can block the monitor or NCCL's end has a deadl
     CAPTURE(mode);
     CHECK_THAT(message_of(cluster, mode, "finish"), has("NCCL's end has waited 6 s, though every rank"));
   }
+}
+
+TEST_CASE("a CUDA call that blocks on the way out of a failure does not keep the job", "[full]") {
+  const Cluster cluster;
   CHECK_THAT(message_of(cluster, "abort", "throw-at-the-end"), has("NCCL's end has waited 6 s"));
+  CHECK_THAT(message_of(cluster, "unpin", "throw-at-the-end"), has("the GPU's work has made no progress"));
+  const Command env{"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/stuck_nccl.so").string(),
+                    "STUCK_NCCL=exit"};
+  CHECK_THAT(only_error(run(env + Command{build_dir() / "bin/strain", "train", "--no_such_flag"})),
+             has("no_such_flag"));
 }
 
 TEST_CASE("NCCL has a deadline wherever it can wait", "[full]") {

@@ -10,6 +10,8 @@
 //   driver  after it, recording such an event never returns
 //   drain   the cudaStreamSynchronize before NCCL's end never returns
 //   abort   ncclCommAbort never returns
+//   unpin   cudaHostUnregister never returns
+//   exit    an exit handler never returns
 //   destroy cudaStreamDestroy never returns
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -46,6 +48,8 @@ bool is_stuck(cudaEvent_t event) {
 void hang_if(bool stuck) {
   while (stuck) pause();  // NOLINT(bugprone-infinite-loop)
 }
+
+[[gnu::destructor]] void exit_handler() { hang_if(chosen("exit")); }
 
 template <class Function>
 Function* next(Function& /*ours*/, const char* name) {
@@ -96,6 +100,11 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   hang_if(stuck_in("drain"));
   return next(cudaStreamSynchronize, __func__)(stream);
+}
+
+cudaError_t cudaHostUnregister(void* ptr) {
+  hang_if(stuck_in("unpin"));
+  return next(cudaHostUnregister, __func__)(ptr);
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {

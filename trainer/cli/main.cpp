@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cmath>
 #include <csignal>
 #include <exception>
@@ -56,6 +58,13 @@ int run(int argc, const char* const* argv) {
   return status;
 }
 
+// CUDA's exit handlers can block on a GPU that hangs, and the job's watch has ended before they run.
+int exit_status_of_failure() {
+  std::signal(SIGALRM, [](int) { _exit(1); });
+  alarm(10);
+  return 1;
+}
+
 }  // namespace
 }  // namespace strain
 
@@ -65,9 +74,9 @@ int main(int argc, char** argv) {
   try {
     return strain::run(argc, argv);
   } catch (const strain::JobFailed&) {
-    return 1;
+    return strain::exit_status_of_failure();
   } catch (const std::exception& error) {
     strain::print_error(error.what());
-    return 1;
+    return strain::exit_status_of_failure();
   }
 }

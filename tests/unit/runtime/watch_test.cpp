@@ -119,4 +119,18 @@ TEST_CASE("a rank answers no caller that lacks its secret, and outlasts any numb
   CHECK(call({board.card()}, {Message::kInquiry}, 60s).front().answer == "here");
 }
 
+TEST_CASE("a rank that is idle past an operation shows that it has ended") {
+  const auto rank = [](int64_t joined, const char* waits_in) {
+    return Presence{"a", Standing{.joined = {0, joined}, .waits_in = waits_in}};
+  };
+  const auto first = [&](const Presence& other) {
+    return first_unfinished(kCollectives, 5, 9, {rank(9, "all-gather"), other});
+  };
+  CHECK(first(rank(7, "")) == 8);
+  CHECK(first(rank(7, "all-gather")) == 5);
+  CHECK(first(rank(3, "")) == 5);
+  CHECK(first(rank(9, "")) == 5);
+  CHECK(first({"b", std::nullopt}) == 5);
+}
+
 }  // namespace strain::test
