@@ -216,7 +216,7 @@ TEST_CASE("selftest fails every check on a GPU that computes nothing") {
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.out, has("collectives by nccl") && has("ok      Adam, offloaded"));
   // The other three are the host's kernels.
-  CHECK_THAT(outcome.err, has("selftest FAILED: 32 of 35 checks"));
+  CHECK_THAT(outcome.err, has("selftest FAILED: 43 of 46 checks"));
 }
 
 TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorded") {

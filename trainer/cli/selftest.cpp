@@ -6,6 +6,7 @@
 #include "trainer/cli/libtorch.h"
 #include "trainer/report/console.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/timings.h"
 
 namespace strain {
 namespace {
@@ -31,6 +32,18 @@ bool holds_everywhere(Job& job, const selftest::Check& check) {
   return failed == 0;
 }
 
+// Returns whether anything is slow. That fails nothing, since another job on a node can cause it too.
+bool report_speeds(Job& job, Device& device, Communicator& ranks) {
+  bool slow = false;
+  abort_on_failure(job, [&] {
+    for (const auto& [name, verdict] : selftest::compare_speeds(job, device, ranks)) {
+      Console(job).say("{:8}{:30}{}", verdict.slow ? "SLOW" : "speed", name, verdict.detail);
+      slow = slow || verdict.slow;
+    }
+  });
+  return slow;
+}
+
 }  // namespace
 
 void run_selftest(Job& job, const SelftestFlags& flags) {
@@ -46,17 +59,20 @@ void run_selftest(Job& job, const SelftestFlags& flags) {
 
   int checked = 0, failed = 0;
   for (const auto& checks : {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
-                             selftest::op_checks(*device), selftest::training_checks(*device, *ranks)}) {
+                             selftest::op_checks(*device), selftest::long_attention_checks(*device),
+                             selftest::training_checks(*device, *ranks)}) {
     for (const selftest::Check& check : checks) {
       ++checked;
       if (!holds_everywhere(job, check)) ++failed;
     }
   }
+  const bool slow = report_speeds(job, *device, *ranks);
   job.together([&] {
     if (failed > 0) throw Error("selftest FAILED: {} of {} checks do not hold.", failed, checked);
   });
   console.say("selftest passed: all {} checks hold{}", checked,
               device->cuda_ordinal() ? "" : " on the CPU; no GPU was checked");
+  if (slow) console.say("but the SLOW lines above name hardware that would hold a training run back");
 }
 
 }  // namespace strain

@@ -35,6 +35,7 @@ Finding check_huge_shards(Device& device, Communicator& ranks);
 // The optimizer's kernels, and each op with its gradients, against their definitions in fp64 on the host.
 std::vector<Check> kernel_checks(Device& device);
 std::vector<Check> op_checks(Device& device);
+std::vector<Check> long_attention_checks(Device& device);
 
 // Tiny models, trained by all ranks under several plans, against one unsharded rank on the host.
 std::vector<Check> training_checks(Device& device, Communicator& ranks);

@@ -35,7 +35,10 @@ class Buffer {
         dtype_(dtype),
         bytes_(numel * element_bytes(dtype)),
         image_(device.allocate_pinned(bytes_)),
-        memory_(device.cuda_ordinal() ? allocate_on(device, bytes_) : image_) {}
+        memory_(device.cuda_ordinal() ? allocate_on(device, bytes_) : image_) {
+    // ATen may hand out memory that earlier work on its stream still uses.
+    copier_->wait(device.compute().record());
+  }
 
   std::byte* at(int64_t index) const { return memory_.get() + index * element_bytes(dtype_); }
 

@@ -17,7 +17,7 @@
 namespace strain::selftest {
 namespace {
 
-constexpr int64_t kRows = 119, kWidth = 128, kVocabulary = 1237;
+constexpr int64_t kRows = 119, kManyRows = 2051, kWidth = 128, kVocabulary = 1237;
 
 // An op on the device, or its definition, which gets fp64 tensors on the host.
 using Op = std::function<at::Tensor(const at::Tensor& x, const Weight& weight, bool by_definition)>;
@@ -49,14 +49,15 @@ Finding compare(const Device& device, const Op& op, const at::Tensor& input, con
 }
 
 // Some come up twice.
-at::Tensor token_ids(at::Device side) {
-  std::vector<int64_t> ids(kRows);
-  for (int64_t row = 0; row < kRows; ++row) ids[row] = row % 100 * (kVocabulary - 1) / 99;
-  return upload(ids, side);
+at::Tensor token_ids(const at::Tensor& x, const Weight& table) {
+  const int64_t distinct = x.size(0) * 5 / 6, last = table.value.size(0) - 1;
+  std::vector<int64_t> ids(x.size(0));
+  for (int64_t row = 0; row < x.size(0); ++row) ids[row] = row % distinct * last / (distinct - 1);
+  return upload(ids, x.device());
 }
 
 at::Tensor embedding(const at::Tensor& x, const Weight& table, bool by_definition) {
-  const at::Tensor ids = token_ids(x.device());
+  const at::Tensor ids = token_ids(x, table);
   return x.add(by_definition ? ops::tracked(table).index_select(0, ids)
                              : ops::embed(table, ids, x.scalar_type()));
 }
@@ -77,7 +78,7 @@ at::Tensor layer_norm(const at::Tensor& x, const Weight& both, bool by_definitio
 
 // Of the first of two heads.
 at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
-  const at::Tensor angles = noise({kRows, kWidth / 4}, 4).mul(3), cosines = angles.cos(),
+  const at::Tensor angles = noise({x.size(0), x.size(1) / 4}, 4).mul(3), cosines = angles.cos(),
                    sines = angles.sin();
   if (!by_definition) return ops::rotate(x, at::stack({cosines, sines}).to(x.device(), at::kFloat), 1);
   const std::vector<at::Tensor> part = x.chunk(4, 1);
@@ -87,7 +88,7 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
 }
 
 at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
-  const at::Tensor labels = token_ids(x.device());
+  const at::Tensor labels = token_ids(x, head);
   if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50);
   return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5);
 }
@@ -149,10 +150,9 @@ Finding check_dropout(const Device& device) {
 }  // namespace
 
 std::vector<Check> op_checks(Device& device) {
-  const auto of = [&device](const Op& op, const std::vector<int64_t>& weight_shape) {
-    return [=, &device] {
-      return compare(device, op, noise({kRows, kWidth}, 1), noise(weight_shape, 2).div(4));
-    };
+  using Shape = std::vector<int64_t>;
+  const auto of = [&device](const Op& op, const Shape& weight, const Shape& input = {kRows, kWidth}) {
+    return [=, &device] { return compare(device, op, noise(input, 1), noise(weight, 2).div(4)); };
   };
   const auto packed = [&device](const ops::AttentionShape& shape, bool alibi = false) {
     return [=, &device] { return check_packed_attention(device, shape, alibi); };
@@ -174,7 +174,13 @@ std::vector<Check> op_checks(Device& device) {
       {"packed attention", packed({.heads = 2, .scale = 0.3F})},
       {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
       {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},
-      {"head and loss", of(head_loss, {kVocabulary, kWidth})}};
+      {"head and loss", of(head_loss, {kVocabulary, kWidth})},
+      {"head of 50,257 tokens", of(head_loss, {50257, 32}, {19, 32})},
+      {"long RMS norm", of(rms_norm, {kWidth}, {kManyRows, kWidth})},
+      {"long gated SiLU", of(activation({Activation::kSilu, true}), {1}, {kManyRows, kWidth})},
+      {"long rotary, width 80", of(rotation, {1}, {kManyRows, 160})},
+      {"rotary positions, width 128", of(rotation, {1}, {kRows, 256})},
+      {"rotary positions, width 256", of(rotation, {1}, {kRows, 512})}};
 }
 
 }  // namespace strain::selftest

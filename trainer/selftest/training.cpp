@@ -15,7 +15,7 @@ namespace strain::selftest {
 namespace {
 
 constexpr int64_t kSteps = 4;
-constexpr int64_t kVocabulary = 96;
+constexpr int64_t kVocabulary = 97;  // odd, as many real ones are
 
 // Activations are smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
 Model tiny_model(const std::string& type) {

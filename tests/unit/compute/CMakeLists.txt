@@ -2,7 +2,8 @@
 set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 strain_test(kernels SOURCES kernels_test.cpp row_bodies_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(ops SOURCES ops_test.cpp vetting_test.cpp LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
+strain_test(ops SOURCES ops_test.cpp speed_test.cpp vetting_test.cpp
+  LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()
