@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# ./dev gpu-check            compares one GPU with the CPU, and strain with DeepSpeed; needs only torch and the bundle
-# ./dev gpu-check --bundle   on a development machine, builds that bundle
+# ./dev gpu-check               compares one GPU with the CPU, and strain with DeepSpeed; needs only torch and the bundle
+# ./dev gpu-check --no-timing   checks the values only, as the stand-in GPU can
+# ./dev gpu-check --bundle      on a development machine, builds that bundle
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -83,7 +84,7 @@ case $* in
     collect_wheels >&2
     pack
     ;;
-"")
+"" | --no-timing)
     find_python
     "$python" -c 'import torch; exit(not torch.cuda.is_available())' ||
         die "the torch of $python sees no GPU, so nothing was checked"
@@ -93,7 +94,7 @@ case $* in
             die "cannot build here; run ./dev gpu-check --bundle on a development machine, and copy the result"
         pack
     fi
-    exec "$python" -B "$root/tests/gpu/gpu_check.py" "$bundle"
+    exec "$python" -B "$root/tests/gpu/gpu_check.py" "$bundle" "$@"
     ;;
-*) die "usage: ./dev gpu-check [--bundle]" ;;
+*) die "usage: ./dev gpu-check [--bundle | --no-timing]" ;;
 esac

@@ -1,5 +1,6 @@
-"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE. See docs/gpu.md."""
+"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE [--no-timing]. See docs/gpu.md."""
 
+import argparse
 import json
 import math
 import os
@@ -7,10 +8,11 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
 
+import causal_models
 import tiny_t5
-import torch
 from bundle import Bundle, CheckFailed, read_metrics
 from gpu_benchmark import Benchmark, llama_1b, run_a, run_b
 
@@ -51,6 +53,7 @@ class Checks:
         self.work = work
         self.records = work / "records.jsonl"
         tiny_t5.write(work)
+        causal_models.write(work)
         # The model is too small to gain from threads.
         self.strain = partial(bundle.strain, OMP_NUM_THREADS="1")
         self.train = cache(self._train)
@@ -61,6 +64,7 @@ class Checks:
         return f"--deepspeed={self.work / name}"
 
     def _train(self, *flags: str) -> Path:
+        """Trains the T5, unless the flags say otherwise: the last flag of a name wins."""
         output = Path(tempfile.mkdtemp(dir=self.work))
         given = {
             "task": "summarization",
@@ -82,8 +86,9 @@ class Checks:
     def _curve(self, *flags: str) -> Curve:
         """The losses, then the gradient norms."""
         steps = read_metrics(self.train(*flags))
-        if len(steps) != STEPS:
-            raise CheckFailed(f"it logged {len(steps)} steps of {STEPS}")
+        expected = causal_models.STEPS if "--task=clm" in flags else STEPS
+        if len(steps) != expected:
+            raise CheckFailed(f"it logged {len(steps)} steps of {expected}")
         return [math.nan if step[name] is None else step[name] for name in ("loss", "grad_norm") for step in steps]
 
     def selftest(self) -> str:
@@ -123,14 +128,22 @@ class Checks:
     def generation(self) -> str:
         model = self.train("--use_cpu", "--max_steps=200", "--learning_rate=3e-3")
         prompts = [f"--prompt={json.loads(line)['text']}" for line in self.records.read_text().splitlines()[:4]]
-        command = ("generate", "--model_name_or_path", model, *prompts)
+        return self._same_text(model, *prompts)
+
+    def causal_generation(self, model: causal_models.CausalModel) -> str:
+        """A long prompt beside short ones."""
+        folder = self.train("--use_cpu", *model.flags_for_generation(self.work))
+        return self._same_text(folder, "--max_new_tokens=12", *(f"--prompt={text}" for text in causal_models.PROMPTS))
+
+    def _same_text(self, model: Path, *flags: str) -> str:
+        command = ("generate", "--model_name_or_path", model, *flags)
         on_gpu, on_cpu = self.strain(*command), self.strain(*command, "--use_cpu")
-        if on_gpu != on_cpu or not on_cpu.split():
+        if on_gpu != on_cpu or len(set(on_cpu.split())) < 4:
             raise CheckFailed(f"GPU {on_gpu!r}, CPU {on_cpu!r}")
         return f"the same {len(on_cpu.split())} words"
 
 
-def list_checks(checks: Checks, benchmark: Benchmark) -> dict[str, Callable[[], str]]:
+def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
     def parameters_on(device: str) -> tuple[str, ...]:
         zero = {"stage": 3, "offload_param": {"device": device}, "offload_optimizer": {"device": device}}
         return ("--zero_stage=3", checks.config(f"{device}.json", {"zero_optimization": zero}))
@@ -151,24 +164,35 @@ def list_checks(checks: Checks, benchmark: Benchmark) -> dict[str, Callable[[], 
         "fp16": fp16,
         "fp16, offload": (*fp16, "--offload=cpu"),
     }
+    for model in causal_models.MODELS:
+        flags = model.flags_for_training(checks.work)
+        trainings |= {f"{model.name}, fp32": flags, f"{model.name}, bf16": (*flags, "--bf16")}
     return {
         "selftest": checks.selftest,
         "control: a learning rate 5% off, on the CPU": checks.sensitivity,
         **{f"train, {name}": partial(checks.training, *flags) for name, flags in trainings.items()},
         "export and evaluate": checks.evaluation,
         "generate": checks.generation,
+        **{f"generate, {model.name}": partial(checks.causal_generation, model) for model in causal_models.MODELS},
+    }
+
+
+def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
+    return {
         "speed of a 1B Llama (the target is 45% of peak)": partial(benchmark.alone, llama_1b()),
         "speed of run A (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_a()),
         "speed of run B (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_b()),
     }
 
 
-def main(bundle: Bundle) -> int:
-    print(f"{torch.cuda.get_device_name(0)}, torch {torch.__version__}")
+def main(bundle: Bundle, timing: bool) -> int:
+    print(f"torch {version('torch')}")
     os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # every run is one rank
     failures = 0
     with tempfile.TemporaryDirectory(prefix="strain-gpu-check-") as work:
-        checks = list_checks(Checks(bundle, Path(work)), Benchmark(bundle, Path(work) / "benchmark"))
+        checks = value_checks(Checks(bundle, Path(work)))
+        if timing:
+            checks |= timings(Benchmark(bundle, Path(work) / "benchmark"))
         for name, check in checks.items():
             try:
                 print(f"ok      {name}: {check()}", flush=True)
@@ -180,4 +204,8 @@ def main(bundle: Bundle) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Bundle(Path(sys.argv[1]))))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path, help="a folder with bin/strain")
+    parser.add_argument("--no-timing", action="store_true", help="check only values, and time no full-size model")
+    arguments = parser.parse_args()
+    sys.exit(main(Bundle(arguments.bundle), timing=not arguments.no_timing))
