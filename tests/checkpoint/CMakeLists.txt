@@ -12,7 +12,8 @@ target_link_libraries(strain_test_runs PUBLIC strain_manifest strain_test_suppor
 add_dependencies(strain_test_runs faults strain)
 
 strain_test(checkpoint
-  SOURCES divergence_test.cpp failure_test.cpp first_release_test.cpp folder_test.cpp overwrite_test.cpp resume_test.cpp
+  SOURCES divergence_test.cpp failure_test.cpp first_release_test.cpp folder_test.cpp loss_scale_test.cpp
+    overwrite_test.cpp resume_test.cpp
   LIBRARIES strain_runtime strain_test_runs)
 if(STRAIN_CURL)
   target_sources(checkpoint_test PRIVATE upload_test.cpp)

@@ -8,4 +8,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "bench"))
 
 import peer
 
+# DeepSpeed refuses fp16 on a processor without instructions for it, though torch computes it there.
+peer.deepspeed.get_accelerator().is_fp16_supported = lambda: True
+
 peer.main(json.loads(sys.argv[1]))

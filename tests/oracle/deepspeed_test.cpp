@@ -59,6 +59,12 @@ class Comparison {
     return read_curve(flags.back());
   }
 
+  Curve run_deepspeed_once(const json& config) {
+    const Command flags = Command{"--torch_adam"} + next_run(config);
+    launch_deepspeed({flags});
+    return read_curve(flags.back());
+  }
+
   // The spread is taken over runs that exact arithmetic would make equal: the same batches dealt to the ranks
   // in other ways, and the same run with its softmax in fp64. Over T5's vocabulary, torch's softmax in fp32
   // is low by 1e-6 however the batch is dealt.
@@ -67,8 +73,7 @@ class Comparison {
     for (const char* seed : {"1", "2"})
       runs.push_back(options + Command{"--split_seed", seed} + next_run(config));
     runs.push_back(options + Command{"--fp64_loss"} + next_run(config));
-    run_ok(mpirun(2) + Command{python(), source_dir() / "tests/oracle/deepspeed_runs.py", json(runs).dump()},
-           {.environment = {{"OMP_NUM_THREADS", "1"}}, .deadline = std::chrono::minutes(25)});
+    launch_deepspeed(runs);
 
     Oracle oracle{.curve = read_curve(runs[0].back())};
     for (const Command& flags : runs) {
@@ -80,6 +85,11 @@ class Comparison {
   }
 
  private:
+  static void launch_deepspeed(const std::vector<Command>& runs) {
+    run_ok(mpirun(2) + Command{python(), source_dir() / "tests/oracle/deepspeed_runs.py", json(runs).dump()},
+           {.environment = {{"OMP_NUM_THREADS", "1"}}, .deadline = std::chrono::minutes(25)});
+  }
+
   // The last flag is a new output folder.
   Command next_run(const json& config) {
     const std::string name = "run" + std::to_string(++run_count_);
@@ -147,6 +157,26 @@ TEST_CASE("a small T5 follows DeepSpeed in fp32, and not with a wrong beta2") {
 
 TEST_CASE("a small T5 follows DeepSpeed in bf16 with offload, and not with a wrong beta2") {
   check_small_t5(in_bf16_with_offload(configuration(1e-2)), 0.5);
+}
+
+// The scale is so low that much of the gradient underflows. How much does shows what the scale means.
+TEST_CASE("an fp16 loss scale loses as much of the gradient as it does in DeepSpeed", "[full]") {
+  const ScratchDir scratch;
+  Comparison comparison(scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}, 1);
+  const auto at_scale = [](double scale) {
+    json config = configuration(1e-2);
+    config["gradient_accumulation_steps"] = 2;
+    config["fp16"] = {{"enabled", true}, {"loss_scale", scale}};
+    return config;
+  };
+  constexpr double kScale = 0x1p-16;
+  const double theirs = comparison.run_deepspeed_once(at_scale(kScale)).at(0).grad_norm;
+  const auto error_at = [&](double scale) {
+    const double ours = comparison.run_strain(at_scale(scale)).at(0).grad_norm;
+    std::printf("at a scale of %g the gradient norm is %g, and DeepSpeed's %g\n", scale, ours, theirs);
+    return std::abs(ours - theirs);
+  };
+  CHECK(3 * error_at(kScale) < std::min(error_at(kScale / 2), error_at(kScale * 2)));
 }
 
 TEST_CASE("a small T5 follows DeepSpeed for 100 steps at stages 1 to 3", "[full]") {

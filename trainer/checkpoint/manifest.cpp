@@ -69,6 +69,9 @@ Manifest parse(const json& fields) {
   }
   if (run.batch.global_size > INT32_MAX) throw Error("train_batch_size is above {}", INT32_MAX);
   run.totals.skipped_steps = std::max<int64_t>(0, run.totals.steps - run.counters.updates);
+  // The first release did not multiply the loss by the number of ranks.
+  run.counters.loss_scale.ranks = fields.value("loss_scale_ranks", int64_t{1});
+  if (run.counters.loss_scale.ranks < 1) throw Error("loss_scale_ranks is below 1");
   run.command = fields.at("command");
   run.data_rules = fields.value("data_rules", 1);
   run.commits = fields.value("commits", run.commits);
@@ -117,6 +120,7 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
   const RunState& run = manifest.run;
   ordered_json fields{{"format", kFormat}};
   for_each_number(run, [&](const char* key, auto number) { fields[key] = number; });
+  fields["loss_scale_ranks"] = run.counters.loss_scale.ranks;
   fields["command"] = run.command;
   fields["data_rules"] = run.data_rules;
   fields["commits"] = run.commits;

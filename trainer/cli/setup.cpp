@@ -174,7 +174,7 @@ void Setup::compare_with_checkpoint(const std::vector<Fact>& of_inputs) {
   std::vector<std::string> changes;
   for (const auto& [name, was, is] :
        differences(saved.facts, joined(of_inputs, facts_of_settings(settings, saved.total_steps)))) {
-    if (name == kPrecision) start.counters.loss_scale = LossScaler(settings).state();
+    if (name == kPrecision) start.counters.loss_scale = LossScaler(settings, job.self().size).state();
     changes.push_back(fmt::format("{} was {}, and is now {}", name, was, is));
     if (name == kTrainingData && saved.data_rules < kDataRules)
       changes.push_back(changed_data_rules(flags.data.recipe));

@@ -39,7 +39,7 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       gradients_(plan, device),
       optimizer_(plan, device, communicator, parameters_),
       tally_(device, communicator, std::ssize(plan.units)),
-      scaler_(settings),
+      scaler_(settings, communicator.size()),
       first_block_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     parameters_.attach_gradients(unit, gradients_.slot(unit).tensor());
@@ -55,7 +55,7 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
   const Tally::Totals totals = tally_.collect(optimizer_.squared_norms(), vote ? vote() : Votes{});
   const double scale = scaler_.scale();
   const bool overflowed = !std::isfinite(totals.squared_norm);
-  const StepResult result{.loss = totals.loss / scale,
+  const StepResult result{.loss = totals.loss / scaler_.loss_factor(),
                           .grad_norm = std::sqrt(totals.squared_norm) / scale,
                           .learning_rate = settings_.schedule(updates_ + 1, total_steps),
                           .skipped = overflowed,

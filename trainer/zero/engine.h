@@ -28,7 +28,7 @@ class Engine {
          Communicator& communicator, const WeightSource& source);
 
   // What the next step's batches must multiply their loss by.
-  double loss_scale() const { return scaler_.scale(); }
+  double loss_scale() const { return scaler_.loss_factor(); }
 
   // One optimizer step. A micro-batch is null where this rank has no records left for it. The update is still
   // running on return: the next forward pass waits for each unit only when it gets there.

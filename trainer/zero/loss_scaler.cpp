@@ -10,18 +10,26 @@ constexpr int64_t kMostOverflowsInARow = 10;
 
 }  // namespace
 
-LossScaler::LossScaler(const Settings& settings)
+LossScaler::LossScaler(const Settings& settings, int ranks)
     : settings_(settings.precision == DType::kFp16 ? settings.loss_scale
                                                    : LossScaleSettings{.initial = 1, .dynamic = false}),
-      state_{.scale = settings_.initial, .hysteresis_left = settings_.hysteresis} {}
+      state_{.scale = settings_.initial,
+             .hysteresis_left = settings_.hysteresis,
+             .ranks = settings.precision == DType::kFp16 ? ranks : 1} {}
 
 void LossScaler::restore(const LossScaleState& state) {
+  const int64_t ranks = state_.ranks;
   state_ = state;
+  state_.ranks = ranks;
+  if (state.ranks != ranks) {
+    const double equivalent = state.scale * static_cast<double>(state.ranks) / static_cast<double>(ranks);
+    state_.scale = std::max(equivalent, settings_.minimum);
+  }
   if (!settings_.dynamic) state_.scale = settings_.initial;
 }
 
 bool LossScaler::update(bool overflowed) {
-  auto& [scale, hysteresis_left, clean_steps, overflows_in_a_row] = state_;
+  auto& [scale, hysteresis_left, clean_steps, overflows_in_a_row, ranks] = state_;
   overflows_in_a_row = overflowed ? overflows_in_a_row + 1 : 0;
   if (!settings_.dynamic) return overflows_in_a_row < kMostOverflowsInARow;
 

@@ -7,14 +7,24 @@ namespace strain {
 
 // What the loss is multiplied by, so that fp16 gradients neither underflow nor overflow. It follows
 // DeepSpeed's rule. In other precisions the scale is 1, and stays so.
+//
+// DeepSpeed scales each rank's own mean loss, and then averages the ranks' gradients. Our ranks' losses add
+// up to the mean of the global batch, so in fp16 they are also multiplied by the number of ranks, and the
+// gradients are averaged. The gradients of the activations are then as large as DeepSpeed's.
 class LossScaler {
  public:
-  explicit LossScaler(const Settings& settings);
+  explicit LossScaler(const Settings& settings, int ranks = 1);
 
+  // The reduced gradient is this many times the true one.
   double scale() const { return state_.scale; }
+
+  // What each rank multiplies its part of the loss by.
+  double loss_factor() const { return state_.scale * static_cast<double>(state_.ranks); }
+
   const LossScaleState& state() const { return state_; }
 
-  // A fixed scale stays as it is.
+  // A dynamic scale is converted to this number of ranks, so that loss_factor() stays as it was. A fixed
+  // scale is the configuration's.
   void restore(const LossScaleState& state);
 
   // After each step. False once the run cannot recover: the scale would have to fall below its minimum, or it

@@ -19,6 +19,7 @@ struct LossScaleState {
   int64_t hysteresis_left = 0;
   int64_t clean_steps = 0;  // since the last overflow
   int64_t overflows_in_a_row = 0;
+  int64_t ranks = 1;  // the loss was multiplied by `scale` times this
 };
 
 struct EngineCounters {
