@@ -1,6 +1,9 @@
 // Output folders that the first release wrote; first-release/make.py has their commands.
+#include <fmt/core.h>
+
 #include "tests/checkpoint/runs.h"
 #include "tests/support/catch.h"
+#include "tests/support/launch.h"
 
 namespace strain::test {
 namespace {
@@ -13,15 +16,16 @@ class FirstRelease : public Runs {
     fs::copy(source_dir() / "tests/checkpoint/first-release", path() / "stored", fs::copy_options::recursive);
   }
 
-  Outcome go_on(const std::string& name, const Command& more) const {
+  Outcome go_on(const std::string& name, const Command& more, const Command& launcher = {}) const {
     const Command of_task =
-        name == "clm" ? Command{"--task=clm", "--block_size=16", "--train_file=documents.jsonl",
-                                "--validation_file=documents.jsonl"}
-                      : Command{"--task=sft", "--chat_template=qwen2.5", "--train_file=tools.jsonl"};
+        name != "tools" ? Command{"--task=clm", "--block_size=16", "--train_file=documents.jsonl",
+                                  "--validation_file=documents.jsonl"}
+                        : Command{"--task=sft", "--chat_template=qwen2.5", "--train_file=tools.jsonl"};
     const std::string shape =
         "--config_overrides=hidden_size=4,intermediate_size=4,num_hidden_layers=1,num_attention_heads=1,"
         "vocab_size=257,tie_word_embeddings=true";
-    return run(Command{"env", "-C", *this / "stored", build_dir() / "bin/strain", "train", "--use_cpu",
+    return run(launcher +
+               Command{"env", "-C", *this / "stored", build_dir() / "bin/strain", "train", "--use_cpu",
                        "--model_type=llama", "--tokenizer_name=bytes", "--max_steps=4",
                        "--learning_rate=0.01", "--logging_steps=1", "--lr_scheduler_type=constant",
                        "--per_device_train_batch_size=2", shape, "--output_dir", name, "--data_cache_dir",
@@ -63,6 +67,19 @@ TEST_CASE("a first release's run whose tokens are the same is finished, resumes 
   INFO(outcome.err);
   CHECK(outcome.status == 0);
   CHECK(runs.metrics("stored/clm").size() == 4);
+}
+
+// The stored scale is 256. That release did not multiply the loss by the number of ranks as well.
+TEST_CASE("a first release's fp16 run goes on with an equivalent loss scale") {
+  const FirstRelease runs;
+  const int ranks = GENERATE(1, 2);
+  const Outcome outcome =
+      runs.go_on("fp16", {"--separate_documents=false", "--deepspeed=fp16.json"}, mpirun(ranks));
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK_THAT(outcome.out, has("after step 2, from"));
+  CHECK_THAT(runs.metrics("stored/fp16").back().exact,
+             has(fmt::format(R"("loss_scale":{}.0)", 256 / ranks)) && has(R"("skipped":false)"));
 }
 
 TEST_CASE("in a first release's folder too, a file that the user has added or edited is refused") {

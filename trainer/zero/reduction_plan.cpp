@@ -16,9 +16,10 @@ constexpr int kMostRanksOnRing = 2;
 
 ReductionPlan plan_reduction(const Plan& plan, const Settings& settings, bool on_gpu) {
   if (plan.ranks == 1) return {plan.precision, plan.precision, Reduction::kSum};
+  // In fp16 each rank has multiplied its loss by the number of ranks; see LossScaler.
   ReductionPlan reduction{.dtype = plan.precision,
                           .wire = settings.communication_dtype.value_or(plan.precision),
-                          .reduction = Reduction::kSum};
+                          .reduction = plan.precision == DType::kFp16 ? Reduction::kMean : Reduction::kSum};
   const int64_t largest = std::ranges::max_element(plan.units, {}, &UnitPlan::numel)->numel;
   const int64_t numel = std::min(largest, kLargestReductionBufferBytes / element_bytes(reduction.wire));
   if (reduction.wire != reduction.dtype) reduction.staging_numel = numel;
