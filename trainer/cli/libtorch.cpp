@@ -77,9 +77,10 @@ void require_determinism() {
     setenv(in_switch, "0", /*overwrite=*/1);
 }
 
-std::unique_ptr<Device> start_computing(const Job& job, bool use_cpu, DType precision, bool tf32) {
+std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choice, DType precision,
+                                        bool tf32) {
   switch_off_named_kernels();
-  std::unique_ptr<Device> device = open_device(job, use_cpu);
+  std::unique_ptr<Device> device = open_device(choice);
   if (!supports(*device, precision)) {
     throw Error(
         "the {} has no bf16, which needs compute capability 8.0. Leave out --bf16 and the configuration's "

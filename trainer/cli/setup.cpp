@@ -57,11 +57,12 @@ Setup::Setup(Job& its_job, const TrainFlags& its_flags) : job(its_job), flags(it
   claim_folder();
   origin = find_origin(job, flags);
   if (origin.checkpoint) start = origin.checkpoint->manifest.run;
+  const DeviceChoice choice = choose_device(job, flags.model.use_cpu);
   job.together([&] {
     ResumedSettings resolved = resolve_for(origin, flags.engine, job.self().size);
     settings = std::move(resolved.settings);
     start.batch = resolved.asked;
-    device = start_computing(job, flags.model.use_cpu, settings.precision, settings.tf32);
+    device = start_computing(job, choice, settings.precision, settings.tf32);
     footprint = footprint_of(flags, settings);
   });
   check_folder(/*is_last_check=*/false);
@@ -173,7 +174,7 @@ void Setup::compare_with_checkpoint(const std::vector<Fact>& of_inputs) {
   std::vector<std::string> changes;
   for (const auto& [name, was, is] :
        differences(saved.facts, joined(of_inputs, facts_of_settings(settings, saved.total_steps)))) {
-    if (name == kPrecision) start.counters.loss_scale = LossScaler(settings).state();
+    if (name == kPrecision) start.counters.loss_scale = LossScaler(settings, job.self().size).state();
     changes.push_back(fmt::format("{} was {}, and is now {}", name, was, is));
     if (name == kTrainingData && saved.data_rules < kDataRules)
       changes.push_back(changed_data_rules(flags.data.recipe));

@@ -6,7 +6,8 @@ strain_test(reduction_schedule LIBRARIES strain_base
   SOURCES reduction_schedule_test.cpp ${PROJECT_SOURCE_DIR}/trainer/zero/reduction_schedule.cpp)
 target_compile_options(reduction_schedule_test PRIVATE -O1)
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(ops SOURCES ops_test.cpp vetting_test.cpp LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
+strain_test(ops SOURCES ops_test.cpp speed_test.cpp vetting_test.cpp
+  LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
 strain_test(padding SOURCES padding_test.cpp LIBRARIES strain_ops strain_zero ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
