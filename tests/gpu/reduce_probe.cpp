@@ -128,7 +128,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> ways(argv + 1, argv + argc);
   const bool use_cpu = std::erase(ways, "--use_cpu") > 0;
   return test::rank_main({}, [&](Job& job) {
-    const std::unique_ptr<Device> device = open_device(job, use_cpu);
+    const std::unique_ptr<Device> device = open_device(choose_device(job, use_cpu));
     if (!use_cpu && dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_GLOBAL) == nullptr)
       throw Error("{}", dlerror());
     const std::unique_ptr<Communicator> communicator = connect(job, *device);
