@@ -35,6 +35,12 @@ json in_bf16_with_offload(json config) {
   return config;
 }
 
+// For a step that overflows, strain logs no norm, and DeepSpeed one of zero.
+std::string gradient_fate(const std::string& output) {
+  const json norm = json::parse(contents(output + "/metrics.jsonl")).at("grad_norm");
+  return norm.is_number() && norm > 0 ? "finite " : "overflow ";
+}
+
 // DeepSpeed's curve, and how far rounding alone moves it.
 struct Oracle {
   Curve curve;
@@ -59,10 +65,21 @@ class Comparison {
     return read_curve(flags.back());
   }
 
-  Curve run_deepspeed_once(const json& config) {
-    const Command flags = Command{"--torch_adam"} + next_run(config);
-    launch_deepspeed({flags});
-    return read_curve(flags.back());
+  // For each configuration, what became of the one step's gradient: in strain, and in DeepSpeed.
+  std::pair<std::string, std::string> gradient_fates(const std::vector<json>& configs) {
+    std::string ours, theirs;
+    std::vector<Command> runs;
+    for (const json& config : configs) {
+      const Command flags = next_run(config);
+      run(mpirun(2) + strain_train() + flags);  // it fails if its only step is skipped
+      ours += gradient_fate(flags.back());
+      // T5's own loss is an fp16 number, whose gradient overflows at a scale of 65536 whatever the model
+      // does.
+      runs.push_back(Command{"--torch_adam", "--fp64_loss"} + next_run(config));
+    }
+    launch_deepspeed(runs);
+    for (const Command& flags : runs) theirs += gradient_fate(flags.back());
+    return {ours, theirs};
   }
 
   // The spread is taken over runs that exact arithmetic would make equal: the same batches dealt to the ranks
@@ -159,24 +176,17 @@ TEST_CASE("a small T5 follows DeepSpeed in bf16 with offload, and not with a wro
   check_small_t5(in_bf16_with_offload(configuration(1e-2)), 0.5);
 }
 
-// The scale is so low that much of the gradient underflows. How much does shows what the scale means.
-TEST_CASE("an fp16 loss scale loses as much of the gradient as it does in DeepSpeed", "[full]") {
+TEST_CASE("an fp16 gradient overflows at the same loss scale as in DeepSpeed", "[full]") {
   const ScratchDir scratch;
-  Comparison comparison(scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}, 1);
-  const auto at_scale = [](double scale) {
-    json config = configuration(1e-2);
-    config["gradient_accumulation_steps"] = 2;
-    config["fp16"] = {{"enabled", true}, {"loss_scale", scale}};
-    return config;
-  };
-  constexpr double kScale = 0x1p-16;
-  const double theirs = comparison.run_deepspeed_once(at_scale(kScale)).at(0).grad_norm;
-  const auto error_at = [&](double scale) {
-    const double ours = comparison.run_strain(at_scale(scale)).at(0).grad_norm;
-    std::printf("at a scale of %g the gradient norm is %g, and DeepSpeed's %g\n", scale, ours, theirs);
-    return std::abs(ours - theirs);
-  };
-  CHECK(3 * error_at(kScale) < std::min(error_at(kScale / 2), error_at(kScale * 2)));
+  std::vector<json> configs;
+  for (const double power : {17.0, 17.25, 17.5, 17.75, 18.0, 18.25, 18.5}) {
+    json& config = configs.emplace_back(configuration(1e-2));
+    config["fp16"] = {{"enabled", true}, {"loss_scale", std::exp2(power)}};
+  }
+  const auto [ours, theirs] =
+      Comparison(scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}, 1).gradient_fates(configs);
+  CHECK_THAT(theirs, has("finite overflow"));
+  CHECK(ours == theirs);
 }
 
 TEST_CASE("a small T5 follows DeepSpeed for 100 steps at stages 1 to 3", "[full]") {
