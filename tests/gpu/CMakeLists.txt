@@ -26,6 +26,8 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   add_dependencies(strain_test_tiny_models computing_cuda strain)
   strain_test(gpu_values SOURCES stand_in_test.cpp values_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda forgetful)
 
+  strain_test(gpu_check SOURCES gpu_check_test.cpp LIBRARIES strain_test_tiny_models)
+
   strain_rank_program(nccl_probe)
   target_link_libraries(nccl_probe PRIVATE strain::nccl)
   strain_test(stand_in_nccl SOURCES nccl_test.cpp NEEDS computing_cuda nccl_probe)

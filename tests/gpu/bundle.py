@@ -43,8 +43,9 @@ class Bundle:
             raise CheckFailed(f"{' '.join(command)} {end}\n{done.stdout}{done.stderr[-2000:]}".strip())
         return done.stdout
 
-    def strain(self, *arguments: object, **variables: str) -> str:
-        return self.run(self.folder / "bin/strain", *arguments, LD_LIBRARY_PATH=self.library_path, **variables)
+    def strain(self, *arguments: object, seconds: float = 120, **variables: str) -> str:
+        program = self.folder / "bin/strain"
+        return self.run(program, *arguments, seconds=seconds, LD_LIBRARY_PATH=self.library_path, **variables)
 
 
 def read_metrics(output: Path) -> list[dict[str, Any]]:

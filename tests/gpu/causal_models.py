@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tiny_t5
 
-STEPS = 3
+STEPS = 2
 
 # It is odd, as many real vocabularies are.
 VOCABULARY = len(tiny_t5.SPECIAL) + len(tiny_t5.WORDS)

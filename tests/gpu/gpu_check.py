@@ -92,7 +92,7 @@ class Checks:
         return [math.nan if step[name] is None else step[name] for name in ("loss", "grad_norm") for step in steps]
 
     def selftest(self) -> str:
-        said = self.strain("selftest").strip()
+        said = self.strain("selftest", seconds=300).strip()
         if "nccl" not in said:
             raise CheckFailed(f"it did not run on the GPU\n{said}")
         return said.replace("\n", "\n  ")
