@@ -1,21 +1,16 @@
 // strain's .cu files, compiled for the host under ASan and UBSan, against the CPU's kernels. Every array has
 // its exact size, so a thread that strays past an end, or reads a pack that is not aligned, fails the test.
-#include <cstring>
-
 #include "tests/support/catch.h"
 #include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cuda/reduction.h"
 #include "trainer/kernels/cuda/row_bodies.h"
 #include "trainer/kernels/cuda/rows.h"
 #include "trainer/kernels/cuda/shard.h"
 
-// The .cu files call these two besides their kernels.
+// The .cu files call this besides their kernels.
 const char* cudaGetErrorString(cudaError_t) { return "an error"; }
-cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t) {
-  std::memset(devPtr, value, count);
-  return cudaSuccess;
-}
 
 namespace strain::test {
 namespace {
@@ -115,7 +110,7 @@ TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between th
 }
 
 TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf16, Fp16) {
-  const int64_t numel = GENERATE(1, 255, 20'001);
+  const int64_t numel = GENERATE(1, 255, 70'001);  // the last takes more blocks than a block has threads
   const auto values = normal_values<TestType>(numel, 1);
   auto found = normal_values<float>(numel, 2), expected = found;
   for (const bool restart : {false, true}) {
@@ -125,7 +120,9 @@ TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf1
     CHECK(found == expected);
   }
   double norm = NAN;
-  REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, &norm, nullptr) == cudaSuccess);
+  std::vector<double> block_sums(cuda::kMostBlocks, NAN);
+  REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, block_sums.data(), &norm, nullptr) ==
+          cudaSuccess);
   CHECK(norm == Approx(cpu::squared_norm(values.data(), kDTypeOf<TestType>, numel)).epsilon(1e-6));
 }
 
@@ -151,6 +148,38 @@ TEMPLATE_TEST_CASE("A GPU's Adam is the CPU's, also on more elements than its gr
     TestType rounded;
     narrow(found[i], rounded);
     wrong += !(std::abs(found[i] - expected[i]) <= 1e-6F) || widen(weights[i]) != widen(rounded);
+  }
+  CHECK(wrong == 0);
+}
+
+TEMPLATE_TEST_CASE("A GPU sums the ranks' terms in fp32, and rounds once", "", Bf16, Fp16) {
+  const int64_t numel = GENERATE(8, 2056), stride = numel + 32;
+  const auto own = normal_values<TestType>(numel, 1), others = normal_values<TestType>(stride + numel, 2);
+  std::vector<TestType> found = own;
+  REQUIRE(cuda::sum_terms(
+              {kDTypeOf<TestType>, numel, found.data(), others.data(), 2, stride, 0.25F, found.data()},
+              nullptr) == cudaSuccess);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < numel; ++i) {
+    TestType expected;
+    narrow((widen(own[i]) + widen(others[i]) + widen(others[stride + i])) / 4, expected);
+    wrong += found[i].bits != expected.bits;
+  }
+  CHECK(wrong == 0);
+}
+
+TEMPLATE_TEST_CASE("A GPU converts a part of each shard for the wire", "", float, Fp16) {
+  constexpr int64_t kWidth = 1032, kStride = 1056;
+  const auto from = normal_values<Bf16>((kRows - 1) * kStride + kWidth, 1);
+  std::vector<TestType> found(kRows * kWidth);
+  REQUIRE(cuda::convert_rows(
+              {kRows, kWidth, from.data(), DType::kBf16, kStride, found.data(), kDTypeOf<TestType>},
+              nullptr) == cudaSuccess);
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < kRows * kWidth; ++i) {
+    TestType expected;
+    narrow(widen(from[i / kWidth * kStride + i % kWidth]), expected);
+    wrong += widen(found[i]) != widen(expected);
   }
   CHECK(wrong == 0);
 }

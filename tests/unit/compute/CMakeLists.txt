@@ -8,6 +8,7 @@ target_compile_options(reduction_schedule_test PRIVATE -O1)
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
 strain_test(ops SOURCES ops_test.cpp speed_test.cpp vetting_test.cpp
   LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
+strain_test(padding SOURCES padding_test.cpp LIBRARIES strain_ops strain_zero ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()
