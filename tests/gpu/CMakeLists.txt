@@ -40,6 +40,8 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   strain_test(gpu_split SOURCES split_test.cpp LIBRARIES strain_test_tiny_models)
   strain_test(gpu_determinism SOURCES determinism_test.cpp LIBRARIES strain_test_tiny_models)
 
+  strain_test(gpu_check SOURCES gpu_check_test.cpp LIBRARIES strain_test_tiny_models)
+
   strain_rank_program(nccl_probe)
   target_link_libraries(nccl_probe PRIVATE strain::nccl)
   strain_test(stand_in_nccl SOURCES nccl_test.cpp NEEDS computing_cuda nccl_probe)
