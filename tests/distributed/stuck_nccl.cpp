@@ -1,4 +1,4 @@
-// Preloaded ahead of tests/gpu/dry_cuda, it makes that NCCL and GPU go wrong as STUCK_NCCL says:
+// Preloaded ahead of the dry stand-in (dry_cuda.so), it makes that NCCL and GPU go wrong as STUCK_NCCL says:
 //   start   connecting never returns
 //   issue   the second all-reduce never returns
 //   run     it returns, and never ends on the GPU

@@ -1,4 +1,5 @@
-// Preloaded before tests/gpu/dry_cuda, this replaces its eight GPUs with those that the task can really open.
+// Preloaded before the dry stand-in (dry_cuda.so), this replaces its eight GPUs with those that the task can
+// really open.
 #include <cuda_runtime_api.h>
 
 #include <algorithm>

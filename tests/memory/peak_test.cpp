@@ -86,9 +86,8 @@ double check_peak(const Case& each, Where where, int ranks = 1) {
       ranks, each.stage, each.optimizer, each.parameters, each.precision, peak.planned, measured,
       base.measured - base.planned);
   CHECK(measured == Approx(peak.planned).epsilon(0.1));
-  // The reserve is made to the plan's measure, so it cannot show that a plan is too large.
   if (where == Where::kGpu)
-    CHECK(peak.in_tensors - (base.in_tensors - base.planned) > 2.0 / 3 * peak.planned);
+    CHECK(peak.in_tensors - (base.in_tensors - base.planned) > kLeastInTensors * peak.planned);
   return measured;
 }
 

@@ -62,7 +62,7 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
   const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=8"};
   for (const auto& [limit, expected] : std::vector<std::pair<Command, std::string>>{
            {{"--gpu_memory=80G"}, "--zero_stage 1 --offload none\n"},
-           {{"--gpu_memory=16G"}, "--zero_stage 3 --offload none --gradient_checkpointing\n"},
+           {{"--gpu_memory=17G"}, "--zero_stage 3 --offload none --gradient_checkpointing\n"},
            {{"--gpu_memory=10G"}, "--zero_stage 2 --offload cpu --gradient_checkpointing\n"},
            {{"--gpu_memory=10G", "--node_memory=24G"},
             "--zero_stage 2 --offload nvme --gradient_checkpointing\n"}}) {
@@ -73,7 +73,7 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
     const json cheapest = site.planned(run + limit).at("cheapest");
     for (const auto& [name, value] : cheapest.items()) CHECK(advised.at(name) == value);
   }
-  const json tight = site.planned(run + Command{"--gpu_memory=3200M"});
+  const json tight = site.planned(run + Command{"--gpu_memory=3400M"});
   CHECK(tight.at("fits") == false);
   CHECK(tight.at("cheapest").at("offload_param") == "cpu");
   CHECK(tight.at("cheapest").at("micro_batch_size") < 4);

@@ -21,7 +21,7 @@ void check_reserve(const char* name, double planned, const GpuUse& use) {
   fmt::print("{}: planned {:.0f} MiB, reserved {:.0f}, allocated {:.0f}\n", name, planned / kMebibyte,
              use.reserved_bytes / kMebibyte, use.allocated_bytes / kMebibyte);
   CHECK(use.reserved_bytes == Approx(planned).epsilon(0.1));
-  CHECK(use.allocated_bytes > 0.75 * planned);
+  CHECK(use.allocated_bytes > kLeastInTensors * planned);
 }
 
 // Each batch is a little longer than the one before, so that none fits the blocks that are cached.

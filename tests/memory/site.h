@@ -63,6 +63,11 @@ struct GpuUse {
   double collectives = 0;
 };
 
+// The reserve is made to the plan's measure, so only tensors can show that a plan is too large. This share of
+// it must be in use at the peak. A plan also counts gaps, which are widest around T5's bias and generation's
+// cache.
+inline constexpr double kLeastInTensors = 0.6;
+
 // Requires that the command succeeds there. `variables` are NAME=VALUE.
 GpuUse gpu_use(const Site& site, const Command& command, const Command& variables = {});
 

@@ -66,6 +66,15 @@ TEST_CASE("a run that splits stays within its memory, says so once, and keeps it
   CHECK(whole_peak - base > 2 * std::stod(room[1]));
 }
 
+TEST_CASE("a run that splits survives a limit that the kernel enforces") {
+  Site site(wide_t5());
+  site.write_records(ragged_lengths(32, {100, 4}, {300, 8}));
+  const Command limited{"bash", "-c", R"(ulimit -d 400000 && exec "$@")", "bash"};
+  const Command training = site.train({"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=32"});
+  CHECK_THAT(run_ok(limited + training).err, has(kSplitNote) && has("ulimit -d"));
+  CHECK_THAT(refusal(run(limited + training + Command{"--no_memory_check"})), has("the host has no room"));
+}
+
 TEST_CASE("a step that needs no split keeps its bits") {
   Site site(wide_t5());
   std::vector<Lengths> records = ragged_lengths(24, {10, 2}, {60, 8});

@@ -83,9 +83,10 @@ class Costs {
     return {kept, one * (copies * element_ + kFp32Bytes)};
   }
 
-  // The backward pass of the block that makes the bias. It runs once its stack's layers have freed theirs.
-  double bias_backward(Rows side) const {
-    return training_ ? bias_numel(side) * (3 * element_ + 4 * kFp32Bytes) : 0;
+  // The backward pass of the block that makes the bias, with the matrices that are still kept. It runs once
+  // its stack's layers have freed their tensors.
+  double bias_backward(Rows side, bool causal) const {
+    return training_ ? bias(side, causal).kept + bias_numel(side) * (2 * element_ + 4 * kFp32Bytes) : 0;
   }
 
   // Generation keeps each decoder layer's keys and values of the source...
@@ -225,9 +226,9 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
           : stack(model.decoder_layers, target, costs.decoder_layer(source, target)) + costs.head(target);
   const double in_layers = std::max(encoding.peak(), encoding.kept + decoding.peak()) + source_bias +
                            costs.bias(target, /*causal=*/true).peak();
-  const double in_biases =
-      std::max(costs.bias_backward(source) + 2 * costs.output(source),
-               encoding.kept + costs.bias(source, model.causal).kept + costs.bias_backward(target));
+  const double in_biases = std::max(
+      costs.bias_backward(source, model.causal) + 2 * costs.output(source),
+      encoding.kept + costs.bias(source, model.causal).kept + costs.bias_backward(target, /*causal=*/true));
   return std::max(in_layers, in_biases) * kAllocatorGaps;
 }
 

@@ -61,11 +61,25 @@ class Heap {
     size_t region, bytes;
   };
 
+  // Null if there is no such room. It leaves some for malloc.
+  static void* map_region(size_t bytes) {
+    constexpr size_t kLeftBytes = 32 << 20;
+    void* memory = mmap(nullptr, bytes + kLeftBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    munmap(static_cast<std::byte*>(memory) + bytes, kLeftBytes);
+    return memory;
+  }
+
   void grow(size_t least_bytes) {
-    const size_t bytes = std::max(least_bytes, kRegionBytes);
-    void* memory =
-        mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) {
+    // A region counts against ulimit -d and -v even while it is unused, so the last ones may have to be
+    // smaller.
+    constexpr size_t kStepBytes = 16 << 20;
+    const size_t least = (least_bytes + kStepBytes - 1) / kStepBytes * kStepBytes;
+    size_t bytes = std::max(least, kRegionBytes);
+    void* memory = map_region(bytes);
+    while (memory == nullptr && bytes > least) memory = map_region(bytes -= kStepBytes);
+    if (memory == nullptr) {
       throw Error(
           "the host has no room for {} MiB more. Ask for more memory, or make the micro-batch smaller.",
           bytes >> 20);
