@@ -19,6 +19,8 @@ class Device {
   // The CUDA ordinal among the GPUs that this process sees; nothing on the host.
   virtual std::optional<int> cuda_ordinal() const = 0;
 
+  bool is_gpu() const { return cuda_ordinal().has_value(); }
+
   // For people: "cpu", or "NVIDIA A100 at 0000:07:00.0".
   virtual std::string description() const = 0;
 

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <vector>
+
+#include "runtime/wire.h"
 
 namespace strain {
 
@@ -62,6 +67,51 @@ class Job {
   // For a failure that the other ranks cannot know of: prints it with the rank and host, and ends them all.
   // Any thread may call it.
   [[noreturn]] virtual void abort(std::string_view cause) = 0;
+
+  bool is_first() const { return self().rank == 0; }
+
+  // The functions below are built on exchange() and together(), so every rank must call them. A value is a
+  // plain struct, a string, or a vector of plain structs.
+
+  // Returns every rank's value, in rank order.
+  template <class Value>
+  std::vector<Value> gather(const Value& mine) {
+    std::vector<Value> all;
+    for (const std::string& bytes : exchange(to_wire(mine))) all.push_back(from_wire<Value>(bytes));
+    return all;
+  }
+
+  // Returns the value that rank `root` gave.
+  template <class Value>
+  Value broadcast(const Value& mine, int root = 0) {
+    return from_wire<Value>(exchange(self().rank == root ? to_wire(mine) : std::string_view()).at(root));
+  }
+
+  bool all_of(bool mine) { return std::ranges::count(gather<char>(mine ? 1 : 0), 0) == 0; }
+  bool any_of(bool mine) { return !all_of(!mine); }
+
+  // Like together(), but it returns what `make` returns on this rank.
+  template <class Make>
+  auto make_together(const Make& make) {
+    std::optional<std::invoke_result_t<Make>> made;
+    together([&] { made.emplace(make()); });
+    return std::move(made.value());
+  }
+
+  // The first rank runs `work`, and the others wait for as long as it takes.
+  void on_first_rank(const std::function<void()>& work) {
+    together([&] {
+      if (is_first()) work();
+    });
+  }
+
+  // The first rank runs `question`, and every rank returns its answer.
+  template <class Question>
+  auto ask_first_rank(const Question& question) {
+    std::invoke_result_t<Question> answer{};
+    on_first_rank([&] { answer = question(); });
+    return broadcast(answer);
+  }
 };
 
 // Meets the other ranks through PMIx or else at MASTER_ADDR, or makes a job of one where no launcher started

@@ -11,19 +11,21 @@ ROOT = Path(__file__).resolve().parents[1]
 # From the top. A folder may include its own files and those of lower layers, but not its neighbours'.
 LAYERS = [
     "trainer/cli",
-    "trainer/convert trainer/generate trainer/memory trainer/run trainer/selftest",
+    "trainer/export trainer/generate trainer/memory trainer/run trainer/selftest",
     "trainer/checkpoint",
     "trainer/report trainer/zero",
     "trainer/config trainer/models",
-    "trainer/data trainer/hub trainer/ops",
+    "trainer/data trainer/remote trainer/ops",
     "trainer/chat",
-    "trainer/kernels trainer/tensors trainer/text",
+    "trainer/kernels trainer/formats trainer/tokenizer",
     "trainer/io",
     "runtime",
     "fabric",
+    "posix",
 ]
 DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer.split()}
-PLUGIN, SHARED = "spank", "fabric"  # the plugin builds alone, and shares only that folder with the trainer
+PLUGIN = "spank"
+SHARED = ("fabric", "posix")  # the plugin builds alone, and shares only these folders with the trainer
 
 WITH_LIBTORCH = {
     f"trainer/{name}" for name in ("cli", "checkpoint", "generate", "memory", "models", "ops", "selftest", "zero")
@@ -57,7 +59,7 @@ def way_to_libtorch(header: str, seen: set[str]) -> list[str]:
 
 
 def may_include(folder: str, other: str) -> bool:
-    return other in (folder, SHARED) or (folder in DEPTH and DEPTH.get(other, -1) > DEPTH[folder])
+    return other in (PLUGIN, *SHARED) if folder == PLUGIN else other == folder or DEPTH.get(other, -1) > DEPTH[folder]
 
 
 def faults_of(name: str) -> Iterator[str]:
@@ -75,7 +77,7 @@ def faults_of(name: str) -> Iterator[str]:
 
 
 def faults() -> Iterator[str]:
-    for top in (PLUGIN, SHARED, "runtime", "trainer"):
+    for top in (PLUGIN, *SHARED, "runtime", "trainer"):
         for file in sorted((ROOT / top).rglob("*")):
             if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh"):
                 yield from faults_of(str(file.relative_to(ROOT)))

@@ -8,7 +8,7 @@
 
 #include <string>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 
 namespace strain::spank {
 

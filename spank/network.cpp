@@ -11,7 +11,7 @@
 #include <cerrno>
 #include <memory>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 
 namespace strain::spank {
 namespace {

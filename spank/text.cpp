@@ -6,7 +6,7 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 
 namespace strain::spank {
 

@@ -1,3 +1,3 @@
-foreach(part io tensors hub text chat data config report kernels ops models zero generate memory checkpoint run convert selftest cli)
+foreach(part io formats remote tokenizer chat data config report kernels ops models zero generate memory checkpoint run export selftest cli)
   add_subdirectory(${part})
 endforeach()

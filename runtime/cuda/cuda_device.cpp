@@ -134,7 +134,7 @@ bool supports(const Device& device, DType precision) {
 }
 
 std::map<std::string, std::string> software_versions(const Device& device) {
-  if (!device.cuda_ordinal()) return {};
+  if (!device.is_gpu()) return {};
   int nccl = 0;
   ncclGetVersion(&nccl);
   return {{"cuda", release(CUDART_VERSION)},

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 #include "spank/ending/due_time.h"
 #include "spank/options.h"
 

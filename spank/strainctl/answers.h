@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 #include "spank/text.h"
 
 namespace strain::spank {

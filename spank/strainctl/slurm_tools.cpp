@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "spank/descriptor.h"
+#include "posix/descriptor.h"
 
 namespace strain::spank {
 

@@ -1,6 +1,6 @@
 #include "tests/checkpoint/runs.h"
 #include "tests/support/catch.h"
-#include "tests/unit/hub/seaweed.h"
+#include "tests/unit/remote/seaweed.h"
 
 namespace strain::test {
 namespace {

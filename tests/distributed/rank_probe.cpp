@@ -128,7 +128,7 @@ void among_collectives(Job& job, bool chosen, const std::function<void()>& misha
   for (int i = 0; i < 2; ++i) {
     if (chosen && i == 1) mishap();
     // The stand-in for a GPU checks buffers, so it is given none.
-    communicator->all_reduce(&value, device->cuda_ordinal() ? 0 : 1, DType::kFp64);
+    communicator->all_reduce(&value, device->is_gpu() ? 0 : 1, DType::kFp64);
     communicator->stream().record().wait();
   }
   ending ? ending(*device) : print_all(job, "survived");

@@ -17,8 +17,8 @@
 #include "trainer/config/resolve.h"
 #include "trainer/data/conversation.h"
 #include "trainer/data/records.h"
+#include "trainer/formats/tensor_reader.h"
 #include "trainer/io/unicode.h"
-#include "trainer/tensors/tensor_reader.h"
 
 namespace strain::test {
 namespace {

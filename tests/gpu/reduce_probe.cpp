@@ -83,7 +83,7 @@ ReductionPlan plan_of(const std::string& way, int ranks, bool on_gpu) {
 
 Json reduce(Job& job, Device& device, Communicator& communicator, const std::string& way) {
   const Identity& self = job.self();
-  const ReductionPlan plan = plan_of(way, self.size, device.cuda_ordinal().has_value());
+  const ReductionPlan plan = plan_of(way, self.size, device.is_gpu());
   Reducer reducer(plan, device, communicator);
   std::vector<float> mine;
   for (int owner = 0; owner < self.size; ++owner)

@@ -12,13 +12,13 @@ ROOT = Path(__file__).resolve().parents[2]
 Fault = tuple[str, str, str, str]
 
 LAYERS: list[Fault] = [
-    ("trainer/io/file.cpp", "", '#include "trainer/text/tokenizer.h"\n', "trainer/io/file.cpp:1: trainer/io/ may not"),
-    ("trainer/hub/url.cpp", "", "#include <trainer/data/recipe.h>\n", "trainer/hub/url.cpp:1: trainer/hub/ may not"),
+    ("trainer/io/file.cpp", "", '#include "trainer/tokenizer/tokenizer.h"\n', "trainer/io/file.cpp:1: trainer/io/ may not"),
+    ("trainer/remote/url.cpp", "", "#include <trainer/data/recipe.h>\n", "trainer/remote/url.cpp:1: trainer/remote/ may not"),
     ("spank/text.cpp", "", '#include "runtime/error.h"\n', "spank/text.cpp:1: spank/ may not"),
     ("runtime/job.cpp", "", '#include "spank/text.h"\n', "runtime/job.cpp:1: runtime/ may not"),
     ("runtime/device.cpp", "", '#include "../spank/text.h"\n', "runtime/device.cpp:1: name ../spank/text.h by"),
-    ("trainer/text/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/text/ must build without LibTorch"),
-    ("trainer/convert/folder.cpp", "", '#include "trainer/zero/engine.h"\n', "includes trainer/zero/engine.h -> "),
+    ("trainer/tokenizer/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch"),
+    ("trainer/export/folder.cpp", "", '#include "trainer/zero/engine.h"\n', "includes trainer/zero/engine.h -> "),
     ("trainer/extra/extra.h", "", "#pragma once\n", "trainer/extra/ has no layer"),
 ]
 

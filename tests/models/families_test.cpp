@@ -9,9 +9,9 @@
 #include "tests/unit/compute/trial.h"
 #include "trainer/checkpoint/load.h"
 #include "trainer/generate/generate.h"
-#include "trainer/hub/hub.h"
 #include "trainer/models/families.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/remote/fetch.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain::test {
 namespace {

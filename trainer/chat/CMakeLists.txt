@@ -13,4 +13,4 @@ configure_file(formats/embedded.cpp.in embedded.cpp @ONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(strain_chat STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
-target_link_libraries(strain_chat PUBLIC strain_io strain_text PRIVATE strain_jinja)
+target_link_libraries(strain_chat PUBLIC strain_io strain_tokenizer PRIVATE strain_jinja)

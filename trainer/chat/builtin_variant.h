@@ -3,7 +3,7 @@
 #include <string>
 
 #include "trainer/chat/builtin_formats.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain::chat {
 

@@ -11,7 +11,7 @@
 #include "trainer/io/digest.h"
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "trainer/chat/conversation.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

@@ -6,7 +6,7 @@
 #include "trainer/chat/answers.h"
 #include "trainer/chat/markup.h"
 #include "trainer/chat/omissions.h"
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain::chat {
 

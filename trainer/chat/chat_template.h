@@ -7,7 +7,7 @@
 
 #include "trainer/chat/conversation.h"
 #include "trainer/chat/jinja/template.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain::chat {
 

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {

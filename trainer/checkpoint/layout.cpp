@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/manifest.h"
-#include "trainer/tensors/safetensors.h"
+#include "trainer/formats/safetensors.h"
 
 namespace strain {
 namespace {

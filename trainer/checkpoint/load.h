@@ -4,8 +4,8 @@
 #include <memory>
 #include <set>
 
+#include "trainer/formats/tensor_reader.h"
 #include "trainer/models/spec.h"
-#include "trainer/tensors/tensor_reader.h"
 
 namespace strain {
 

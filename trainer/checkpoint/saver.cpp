@@ -112,8 +112,7 @@ void Saver::publish_draft(const Draft& draft, const RunState& run) const {
 
 // Only what a GPU copies to has to be pinned.
 Slot Saver::make_buffer(int64_t numel) const {
-  return {device_, device_.cuda_ordinal() && !plan_.offload ? Memory::kPinned : Memory::kHost, numel,
-          DType::kFp32};
+  return {device_, device_.is_gpu() && !plan_.offload ? Memory::kPinned : Memory::kHost, numel, DType::kFp32};
 }
 
 // A save that fails gives its space back. Every rank tries, since the first to exit may get the others

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "trainer/checkpoint/layout.h"
-#include "trainer/tensors/tensor_reader.h"
+#include "trainer/formats/tensor_reader.h"
 
 namespace strain {
 

@@ -2,8 +2,8 @@
 
 #include "trainer/cli/locate.h"
 #include "trainer/cli/special_ids.h"
+#include "trainer/formats/tensor_reader.h"
 #include "trainer/models/families.h"
-#include "trainer/tensors/tensor_reader.h"
 
 namespace strain {
 

@@ -5,9 +5,9 @@
 #include <csignal>
 
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
 #include "trainer/io/input_file.h"
 #include "trainer/memory/needs.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {

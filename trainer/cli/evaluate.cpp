@@ -33,8 +33,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const Inputs inputs =
       load_inputs(job, flags.data, select_records(job, flags.data, /*training=*/false, commits),
                   pretrained->tokenizer, {model.dimensions.vocabulary, model.positions});
-  const Plan plan =
-      plan_inference(model.units, flags.precision, padding_for(device->cuda_ordinal().has_value()));
+  const Plan plan = plan_inference(model.units, flags.precision, padding_for(device->is_gpu()));
   std::optional<Evaluator> evaluator;
   job.together([&] {
     evaluator.emplace(*inputs.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed);

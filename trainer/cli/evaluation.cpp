@@ -6,7 +6,7 @@
 #include "trainer/generate/generate.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
-#include "trainer/text/rouge.h"
+#include "trainer/tokenizer/rouge.h"
 
 namespace strain {
 

@@ -8,12 +8,12 @@
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
 #include "trainer/cli/locate.h"
-#include "trainer/convert/companions.h"
-#include "trainer/convert/folder.h"
-#include "trainer/convert/shards.h"
-#include "trainer/hub/upload.h"
+#include "trainer/export/companions.h"
+#include "trainer/export/folder.h"
+#include "trainer/export/shards.h"
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
+#include "trainer/remote/upload.h"
 #include "trainer/report/console.h"
 
 namespace strain {

@@ -7,11 +7,11 @@
 #include "runtime/launcher.h"
 #include "trainer/chat/chat.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/input_lines.h"
 #include "trainer/cli/libtorch.h"
 #include "trainer/cli/pretrained.h"
 #include "trainer/data/conversation.h"
 #include "trainer/data/records.h"
+#include "trainer/io/input_lines.h"
 #include "trainer/io/unicode.h"
 #include "trainer/kernels/random.h"
 #include "trainer/report/console.h"
@@ -155,8 +155,7 @@ void generate(Job& job, const GenerateFlags& flags) {
   const Pretrained pretrained(locate_model(job, flags.model), flags.model, std::nullopt, flags.seed);
   console.notes(pretrained.notes);
   Prompter prompter(flags, pretrained, console);
-  const Plan plan = plan_inference(pretrained.model.units, flags.precision,
-                                   padding_for(device->cuda_ordinal().has_value()));
+  const Plan plan = plan_inference(pretrained.model.units, flags.precision, padding_for(device->is_gpu()));
   Parameters parameters(pretrained.model.units, plan, *device, 0, pretrained.weights);
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   Inference inference(pretrained.model, parameters, *device, *communicator);

@@ -7,7 +7,7 @@
 #include "runtime/error.h"
 #include "trainer/data/files/file_list.h"
 #include "trainer/data/loader.h"
-#include "trainer/hub/environment.h"
+#include "trainer/remote/environment.h"
 #include "trainer/report/console.h"
 
 namespace strain {

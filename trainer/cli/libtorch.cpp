@@ -87,11 +87,11 @@ std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choi
         "\"bf16\" to use fp32, or train with --fp16.",
         device->description());
   }
-  if (device->cuda_ordinal()) load_cuda_operators();
+  if (device->is_gpu()) load_cuda_operators();
   const int threads = thread_count(job.self());
   at::set_num_threads(threads);
   cpu::set_thread_count(threads);
-  if (device->cuda_ordinal()) {
+  if (device->is_gpu()) {
     at::globalContext().setAllowTF32CuBLAS(tf32);
     ops::allow_flash_attention(supports(*device, DType::kBf16));
     // cuDNN's attention makes a plan for each new pair of lengths, and nearly every batch has one.
@@ -105,7 +105,7 @@ std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choi
 std::vector<std::string> vet_kernels(Job& job, Device& device, DType precision) {
   std::vector<std::string> mine;
   job.together([&] {
-    if (device.cuda_ordinal()) mine = selftest::vet_kernels(device, precision);
+    if (device.is_gpu()) mine = selftest::vet_kernels(device, precision);
   });
   return gather_warnings(job, mine);
 }

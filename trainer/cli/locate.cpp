@@ -1,7 +1,7 @@
 #include "trainer/cli/locate.h"
 
 #include "runtime/error.h"
-#include "trainer/hub/hub.h"
+#include "trainer/remote/fetch.h"
 #include "trainer/report/console.h"
 
 namespace strain {

@@ -9,7 +9,7 @@
 
 #include "runtime/job.h"
 #include "trainer/config/flags.h"
-#include "trainer/hub/dataset.h"
+#include "trainer/remote/dataset.h"
 
 namespace strain {
 

@@ -7,7 +7,7 @@
 #include "trainer/generate/decoding.h"
 #include "trainer/models/fields.h"
 #include "trainer/models/model.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

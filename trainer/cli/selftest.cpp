@@ -71,7 +71,7 @@ void run_selftest(Job& job, const SelftestFlags& flags) {
     if (failed > 0) throw Error("selftest FAILED: {} of {} checks do not hold.", failed, checked);
   });
   console.say("selftest passed: all {} checks hold{}", checked,
-              device->cuda_ordinal() ? "" : " on the CPU; no GPU was checked");
+              device->is_gpu() ? "" : " on the CPU; no GPU was checked");
   if (slow) console.say("but the SLOW lines above name hardware that would hold a training run back");
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "trainer/models/overrides.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

@@ -2,11 +2,11 @@
 
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/input_lines.h"
 #include "trainer/cli/locate.h"
+#include "trainer/io/input_lines.h"
 #include "trainer/io/unicode.h"
 #include "trainer/report/console.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

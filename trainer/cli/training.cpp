@@ -8,10 +8,10 @@
 #include "trainer/checkpoint/stored_state.h"
 #include "trainer/cli/memory_check.h"
 #include "trainer/cli/run_record.h"
+#include "trainer/formats/safetensors.h"
 #include "trainer/kernels/random.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/models/batch.h"
-#include "trainer/tensors/safetensors.h"
 #include "trainer/zero/warm_up.h"
 
 namespace strain {
@@ -35,7 +35,7 @@ Training::Training(const Setup& setup)
                          flags.seed);
   });
   if (evaluator_) setup.console.notes(evaluator_->notes());
-  if (setup.device->cuda_ordinal() && job.self().size > 1)
+  if (setup.device->is_gpu() && job.self().size > 1)
     setup.console.notes(host_warnings(job, /*for_any_job=*/false));
   communicator_ = connect(job, *setup.device);
   plan_memory();
@@ -211,7 +211,7 @@ void Training::conclude() {
 void Training::plan_memory() {
   const auto plan = [&](bool splits_steps) {
     return plan_training(model().units, setup_.settings, setup_.job.self().size,
-                         padding_for(setup_.device->cuda_ordinal().has_value()), splits_steps);
+                         padding_for(setup_.device->is_gpu()), splits_steps);
   };
   warm_up_collectives(setup_.job, *setup_.device, *communicator_, plan(/*splits_steps=*/false),
                       setup_.settings);

@@ -62,7 +62,7 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
 }
 
 void reserve_for_activations(const Device& device, DType precision, const Needs& needs) {
-  if (!device.cuda_ordinal() || AllocatorConfig::use_expandable_segments()) return;
+  if (!device.is_gpu() || AllocatorConfig::use_expandable_segments()) return;
   const at::TensorOptions options(torch_device(device));
   c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(c10::kCUDA);
   allocator.emptyCache();

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "trainer/memory/gather.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/memory/host_room.h"
 
@@ -25,7 +24,7 @@ JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, D
   job.together([&] {
     const HostRoom host = find_host_room(self.local_size);
     mine = {{allocatable_gpu_bytes(device).value_or(INT64_MAX), host.bytes},
-            backend_for(model, precision, device.cuda_ordinal().has_value())};
+            backend_for(model, precision, device.is_gpu())};
     const std::string where = self.size > self.local_size ? " on " + self.host : "";
     gpu_text = fmt::format("{}{} has {} free", device.description(), where, size_text(mine.room.gpu_bytes));
     host_text = fmt::format("{}{} ({}, with {} rank{} on the node) leaves it {}", host.limit_name, where,
@@ -33,7 +32,7 @@ JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, D
                             size_text(host.bytes));
   });
 
-  const std::vector<RankRoom> all = gather_values(job, mine);
+  const std::vector<RankRoom> all = job.gather(mine);
   const auto tightest = [&](int64_t Room::*bytes) {
     return std::ranges::min_element(all, {}, [&](const RankRoom& each) { return each.room.*bytes; }) -
            all.begin();

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "trainer/memory/gather.h"
-
 namespace strain {
 namespace {
 
@@ -25,7 +23,7 @@ class Largest {
   }
 
   FoundRecord of_all_ranks(Job& job) {
-    const std::vector<FoundRecord> all = gather_values(job, largest_);
+    const std::vector<FoundRecord> all = job.gather(largest_);
     order_ = {};
     for (const FoundRecord& each : all) consider(each);
     return largest_;

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "runtime/error.h"
-#include "trainer/models/t5.h"
-#include "trainer/models/t5_units.h"
+#include "trainer/models/families/t5.h"
+#include "trainer/models/families/t5_units.h"
 
 namespace strain {
 namespace {

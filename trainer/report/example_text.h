@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "trainer/report/console.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

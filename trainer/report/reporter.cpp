@@ -103,7 +103,7 @@ void Reporter::finish(const RunTotals& totals, const std::optional<LossChange>& 
   console_.say("speed   {:.1f} records/s, {}", static_cast<double>(totals.records) / totals.seconds,
                speed_text(speed_between({}, totals), ", "));
   console_.say("memory  up to {} {}", memory_text(std::max(most_memory_bytes_, memory_bytes(device_))),
-               device_.cuda_ordinal() ? "on the first rank's GPU" : "in the first rank");
+               device_.is_gpu() ? "on the first rank's GPU" : "in the first rank");
   console_.say("the model is in {}", run_.output_dir.string());
 }
 

@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
+#include "trainer/io/folder.h"
 #include "trainer/run/folder_files.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {
@@ -84,7 +85,7 @@ bool holds_bytes(const fs::path& file, const std::string& bytes) {
 void refuse_clashes(const fs::path& folder, const Ledger& ledger, const Origin& origin,
                     const Footprint& footprint) {
   refuse_inputs(folder, origin, footprint);
-  for (const std::string& name : entries_of(folder)) {
+  for (const std::string& name : names_in(folder)) {
     const char* fate = fate_of(folder / name, footprint);
     if (fate == nullptr) continue;
     const Ledger::Author author = ledger.author_of(name);

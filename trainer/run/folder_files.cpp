@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "trainer/formats/safetensors.h"
 #include "trainer/io/input_file.h"
-#include "trainer/tensors/safetensors.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 namespace {
@@ -66,13 +66,6 @@ bool reads_as_log(const fs::path& file) {
   // A crash can cut the first line short, or leave zeros in its place.
   const std::string_view written = std::string_view(head).substr(0, head.find('\0'));
   return written.starts_with(form->start) || form->start.starts_with(written);
-}
-
-std::vector<std::string> entries_of(const fs::path& folder) {
-  std::vector<std::string> names;
-  for (const fs::path& entry : fs::directory_iterator(folder)) names.push_back(entry.filename());
-  std::ranges::sort(names);
-  return names;
 }
 
 }  // namespace strain

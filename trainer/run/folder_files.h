@@ -29,7 +29,4 @@ bool is_log_name(std::string_view name);
 // Whether the file has a log's name, and begins as strain begins that log.
 bool reads_as_log(const std::filesystem::path& file);
 
-// In alphabetical order.
-std::vector<std::string> entries_of(const std::filesystem::path& folder);
-
 }  // namespace strain

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
+#include "trainer/io/folder.h"
 #include "trainer/io/input_file.h"
 #include "trainer/io/links.h"
 #include "trainer/run/folder_files.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {
@@ -71,7 +72,7 @@ void switch_model(const fs::path& folder, const fs::path& staged, std::vector<st
 
 void settle_model(const fs::path& folder) {
   if (!fs::is_symlink(folder / kSwitchLink)) return;
-  for (const std::string& name : entries_of(folder)) {
+  for (const std::string& name : names_in(folder)) {
     if (!is_switched_name(folder / name)) continue;
     const fs::path file = folder / kSwitchLink / name;
     is_present(file) ? fs::rename(file, folder / name) : void(fs::remove(folder / name));

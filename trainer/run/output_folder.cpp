@@ -4,13 +4,14 @@
 
 #include "runtime/error.h"
 #include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
+#include "trainer/io/folder.h"
 #include "trainer/io/input_file.h"
 #include "trainer/report/log_file.h"
 #include "trainer/run/folder_files.h"
 #include "trainer/run/model_switch.h"
 #include "trainer/run/run_logs.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {
@@ -66,7 +67,7 @@ void OutputFolder::check(const Origin& origin, const Footprint& footprint) const
   refuse_clashes(folder_, ledger_, origin, footprint);
   if (origin.in_output || origin.overwrites || is_present(folder_ / kUnfinished)) return;
   std::vector<fs::path> names{kWeightsFile, kMetricsLog};
-  for (const std::string& name : entries_of(folder_)) {
+  for (const std::string& name : names_in(folder_)) {
     if (step_in_name(name)) names.push_back(fs::path(name) / "trainer_state.json");  // of transformers
   }
   for (const fs::path& name : names) {
@@ -106,7 +107,7 @@ void OutputFolder::begin(const Origin& origin, Footprint footprint, bool repeate
 
 void OutputFolder::clear_leftovers() const {
   remove_leftovers(folder_);
-  for (const std::string& name : entries_of(folder_)) {
+  for (const std::string& name : names_in(folder_)) {
     if (is_partial(name)) fs::remove(folder_ / name);
     if (!is_staged_model(name)) continue;
     // A run that saves no checkpoints has nothing else to show for its work.
@@ -190,7 +191,7 @@ void OutputFolder::publish_model(const std::string& weights_digest) {
   for (const auto& [name, bytes] : companions) {
     if (!holds_bytes(folder_ / name, bytes)) seals[name] = seal_file(staged_ / name);
   }
-  std::vector<std::string> obsolete = entries_of(folder_);
+  std::vector<std::string> obsolete = names_in(folder_);
   std::erase_if(obsolete, [&](const std::string& name) {
     return name == kWeightsFile || companions.contains(name) || !is_model_file(name);
   });

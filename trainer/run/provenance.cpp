@@ -5,9 +5,10 @@
 
 #include "trainer/checkpoint/catalog.h"
 #include "trainer/checkpoint/checksums.h"
+#include "trainer/formats/safetensors.h"
+#include "trainer/io/folder.h"
 #include "trainer/io/input_file.h"
 #include "trainer/run/folder_files.h"
-#include "trainer/tensors/safetensors.h"
 
 namespace strain {
 namespace {
@@ -42,7 +43,7 @@ void add_files_of_checkpoints(const fs::path& folder, std::set<std::string>& fou
 void add_files_written_with_weights(const fs::path& folder, std::set<std::string>& found) {
   if (!found.contains(kWeightsFile) || !found.contains(kTrainResults)) return;
   const auto time_of = [&](const std::string& name) { return fs::last_write_time(folder / name); };
-  for (const std::string& name : entries_of(folder)) {
+  for (const std::string& name : names_in(folder)) {
     const bool is_companion = (is_model_file(name) && !is_weights_file(name)) || name.ends_with(".py");
     if (is_companion && is_plain_file(folder / name) && time_of(kWeightsFile) <= time_of(name) &&
         time_of(name) <= time_of(kTrainResults))
@@ -56,7 +57,7 @@ std::set<std::string> files_shown_to_be_strains(const fs::path& folder) {
   std::set<std::string> found;
   const bool has_checkpoints = !checkpoint_steps(folder).empty();
   if (!has_checkpoints && !records_a_start(folder / kStartsLog)) return found;
-  for (const std::string& name : entries_of(folder)) {
+  for (const std::string& name : names_in(folder)) {
     if (reads_as_log(folder / name)) found.insert(name);
   }
   if (is_plain_file(folder / kWeightsFile) && has_strains_header(folder / kWeightsFile))

@@ -1,6 +1,6 @@
 #include "trainer/run/s3_export.h"
 
-#include "trainer/tensors/safetensors.h"
+#include "trainer/formats/safetensors.h"
 
 namespace strain {
 

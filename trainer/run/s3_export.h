@@ -1,7 +1,7 @@
 #pragma once
 
 #include "trainer/config/flags.h"
-#include "trainer/hub/upload.h"
+#include "trainer/remote/upload.h"
 #include "trainer/run/output_folder.h"
 
 namespace strain {

@@ -35,7 +35,7 @@ class Buffer {
         dtype_(dtype),
         bytes_(numel * element_bytes(dtype)),
         image_(device.allocate_pinned(bytes_)),
-        memory_(device.cuda_ordinal() ? allocate_on(device, bytes_) : image_) {
+        memory_(device.is_gpu() ? allocate_on(device, bytes_) : image_) {
     // ATen may hand out memory that earlier work on its stream still uses.
     copier_->wait(device.compute().record());
   }
@@ -95,7 +95,7 @@ struct Case {
   double term(int rank, int64_t index) const {
     uint64_t hash = (index * 1021 + rank + 1) * 0x9e3779b97f4a7c15;
     hash = (hash ^ hash >> 31) * 0xbf58476d1ce4e5b9;
-    if (device.cuda_ordinal()) {
+    if (device.is_gpu()) {
       // NCCL sums in the dtype and in its own order, so it gets integers whose sums are all exact in bf16. Of
       // many ranks, only some add to each element.
       const int turns = (ranks.size() + 127) / 128, terms = (ranks.size() + turns - 1) / turns;
@@ -168,7 +168,7 @@ struct Case {
 std::string timing(Device& device, Communicator& ranks,
                    const std::function<void(std::byte* whole, int64_t shard_numel)>& issue) {
   constexpr int kRepeats = 5;
-  const int64_t shard_numel = (device.cuda_ordinal() ? 1 << 25 : 1 << 22) / ranks.size();
+  const int64_t shard_numel = (device.is_gpu() ? 1 << 25 : 1 << 22) / ranks.size();
   const auto bytes = static_cast<double>(2 * shard_numel * ranks.size());
   Buffer zeros(device, ranks.stream(), shard_numel * ranks.size(), DType::kBf16);
   zeros.clear();

@@ -115,7 +115,7 @@ std::vector<Check> kernel_checks(Device& device) {
         {"norm and overflow" + suffix, [&device, side] { return Kernels(device, side).norm(); }});
   };
   add(torch_device(device), "");
-  if (device.cuda_ordinal()) add(at::kCPU, ", offloaded");
+  if (device.is_gpu()) add(at::kCPU, ", offloaded");
   return checks;
 }
 

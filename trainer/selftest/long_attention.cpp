@@ -118,7 +118,7 @@ Finding check_long_attention(const Device& device, const LongAttention& shape) {
 
   WorstError worst;
   // The CPU's kernel divides its work alike in every precision, and is slow enough to run once.
-  for (const DType dtype : device.cuda_ordinal() ? precisions(device) : std::vector{DType::kFp32}) {
+  for (const DType dtype : device.is_gpu() ? precisions(device) : std::vector{DType::kFp32}) {
     const Passes found = found_passes(shape, input, dtype, torch_device(device));
     for (size_t i = 0; i < kNames.size(); ++i) {
       worst.add(distance(found[i], expected[i]), bound_of(dtype) + rounding,

@@ -32,10 +32,10 @@ class Stopwatch {
   Stopwatch(Job& job, Device& device)
       : job_(job),
         device_(device),
-        bytes_(device.cuda_ordinal() ? 64 << 20 : 8 << 20),
+        bytes_(device.is_gpu() ? 64 << 20 : 8 << 20),
         buffers_(at::zeros({2, bytes_}, at::TensorOptions(torch_device(device)).dtype(at::kByte))),
         names_(job.exchange(fmt::format("rank {} on {}{}", job.self().rank, job.self().host,
-                                        device.cuda_ordinal() ? " (" + device.description() + ")" : ""))) {
+                                        device.is_gpu() ? " (" + device.description() + ")" : ""))) {
     device.compute().record().wait();
   }
 
@@ -82,7 +82,7 @@ class Stopwatch {
   double gigabytes() const { return static_cast<double>(bytes_) / 1e9; }
 
   double product_seconds(int64_t size) {
-    const at::ScalarType type = device_.cuda_ordinal() ? at::kHalf : at::kFloat;
+    const at::ScalarType type = device_.is_gpu() ? at::kHalf : at::kFloat;
     const at::Tensor matrix = at::ones({size, size}, buffers_.options().dtype(type));
     return best_seconds(device_.compute(), [&] { matrix.mm(matrix); });
   }
@@ -117,7 +117,7 @@ std::vector<Timing> compare_speeds(Job& job, Device& device, Communicator& ranks
   Stopwatch stopwatch(job, device);
   std::vector<Timing> timings{{"matrix product", stopwatch.products()},
                               {"copy in memory", stopwatch.copies_in_memory()}};
-  if (device.cuda_ordinal()) timings.push_back({"copy from the host", stopwatch.copies_from_host()});
+  if (device.is_gpu()) timings.push_back({"copy from the host", stopwatch.copies_from_host()});
   if (const auto rounds = pairings_within_nodes(ranks.nodes()); !rounds.empty())
     timings.push_back({"links within nodes", stopwatch.links(ranks, rounds)});
   if (const auto rounds = pairings_between_nodes(ranks.nodes()); !rounds.empty())

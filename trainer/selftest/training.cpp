@@ -79,8 +79,7 @@ std::vector<StepResult> train(const Variant& variant, int64_t record_count, Devi
                           .loss_scale = {.initial = 256},
                           .schedule = [](int64_t, int64_t) { return 2e-3; },
                           .betas = [](int64_t) { return std::pair(0.9, 0.999); }};
-  const Plan plan =
-      plan_training(model.units, settings, ranks.size(), padding_for(device.cuda_ordinal().has_value()));
+  const Plan plan = plan_training(model.units, settings, ranks.size(), padding_for(device.is_gpu()));
   Engine engine(model, plan, settings, device, ranks, random_weights(1));
 
   const std::vector<int64_t> records = Sampler(data.size(), std::nullopt).records_from(0, data.size());

@@ -24,7 +24,7 @@ void convert_rows_on_host(const RowConversion& conversion) {
 }  // namespace
 
 Reducer::Reducer(const ReductionPlan& plan, Device& device, Communicator& communicator)
-    : plan_(plan), on_gpu_(device.cuda_ordinal().has_value()), communicator_(communicator) {
+    : plan_(plan), on_gpu_(device.is_gpu()), communicator_(communicator) {
   if (plan.staging_numel > 0) staging_.emplace(device, Memory::kDevice, plan.staging_numel, plan.wire);
   if (plan.scratch_numel == 0) return;
   scratch_.emplace(device, Memory::kDevice, plan.scratch_numel, plan.wire);

@@ -11,7 +11,7 @@ namespace strain {
 namespace {
 
 bool uses_nccl_buffers(const Device& device, const Communicator& communicator) {
-  return device.cuda_ordinal() && communicator.size() > 1;
+  return device.is_gpu() && communicator.size() > 1;
 }
 
 // A step sums one number for each unit of the model and a few more, and an evaluation only a few.

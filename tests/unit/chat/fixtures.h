@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "tests/unit/text/fixtures.h"
+#include "tests/unit/tokenizer/fixtures.h"
 #include "trainer/chat/chat.h"
 #include "trainer/data/conversation.h"
 #include "trainer/data/records.h"

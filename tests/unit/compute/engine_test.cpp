@@ -9,8 +9,8 @@
 #include "tests/unit/compute/tensors.h"
 #include "tests/unit/compute/trial.h"
 #include "trainer/checkpoint/load.h"
-#include "trainer/models/t5.h"
-#include "trainer/models/t5_units.h"
+#include "trainer/models/families/t5.h"
+#include "trainer/models/families/t5_units.h"
 
 namespace strain::test {
 namespace {

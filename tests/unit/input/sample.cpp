@@ -7,7 +7,7 @@
 #include "tests/support/process.h"
 #include "trainer/data/loader.h"
 #include "trainer/data/records.h"
-#include "trainer/hub/hub.h"
+#include "trainer/remote/fetch.h"
 
 namespace strain::test {
 namespace {

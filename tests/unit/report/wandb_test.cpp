@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"
-#include "tests/unit/hub/loopback_server.h"
+#include "tests/unit/remote/loopback_server.h"
 #include "tests/unit/report/reported_run.h"
 
 namespace strain::test {

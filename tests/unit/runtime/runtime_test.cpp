@@ -124,7 +124,7 @@ TEST_CASE("an RDMA adapter that NCCL would pass over, and a missing /dev/shm, ge
 
 TEST_CASE("hiding the GPUs chooses the host") {
   setenv("CUDA_VISIBLE_DEVICES", GENERATE("", "-1"), 1);
-  CHECK_FALSE(open_device({})->cuda_ordinal());
+  CHECK_FALSE(open_device({})->is_gpu());
 }
 
 }  // namespace strain::test

@@ -6,7 +6,7 @@
 #include <array>
 #include <string>
 
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain::jinja {
 namespace {

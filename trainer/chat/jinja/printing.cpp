@@ -7,7 +7,7 @@
 
 #include "trainer/chat/jinja/letters.h"
 #include "trainer/chat/jinja/python_text.h"
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain::jinja {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/error.h"
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain::jinja {
 namespace {

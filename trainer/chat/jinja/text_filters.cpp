@@ -12,7 +12,7 @@
 #include "trainer/chat/jinja/printing.h"
 #include "trainer/chat/jinja/python_text.h"
 #include "trainer/chat/jinja/text_builder.h"
-#include "trainer/text/characters.h"
+#include "trainer/tokenizer/characters.h"
 
 namespace strain::jinja {
 namespace {

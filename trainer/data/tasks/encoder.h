@@ -8,7 +8,7 @@
 #include "trainer/data/dataset.h"
 #include "trainer/data/files/record_reader.h"
 #include "trainer/data/recipe.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

@@ -6,7 +6,7 @@
 
 #include "trainer/data/dataset.h"
 #include "trainer/data/recipe.h"
-#include "trainer/text/tokenizer.h"
+#include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
 

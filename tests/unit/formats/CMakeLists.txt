@@ -1,0 +1,6 @@
+strain_test(formats SOURCES safetensors_test.cpp torch_file_test.cpp LIBRARIES strain_formats)
+strain_test(export SOURCES export_test.cpp zero_export_test.cpp LIBRARIES strain_export strain_manifest NEEDS strain)
+if(STRAIN_CURL)
+  target_sources(export_test PRIVATE s3_export_test.cpp)
+  target_link_libraries(export_test PRIVATE strain_test_servers)
+endif()

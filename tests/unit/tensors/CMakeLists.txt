@@ -1,6 +1,0 @@
-strain_test(tensors SOURCES safetensors_test.cpp torch_file_test.cpp LIBRARIES strain_tensors)
-strain_test(export SOURCES export_test.cpp zero_export_test.cpp LIBRARIES strain_convert strain_manifest NEEDS strain)
-if(STRAIN_CURL)
-  target_sources(export_test PRIVATE s3_export_test.cpp)
-  target_link_libraries(export_test PRIVATE strain_test_servers)
-endif()

@@ -1,0 +1,35 @@
+// The optimizer's fp32 weights in a DeepSpeed checkpoint, and how each stage deals them to the ranks.
+#pragma once
+
+#include "trainer/formats/deepspeed/zero_files.h"
+#include "trainer/formats/joined_tensor.h"
+
+namespace strain {
+
+// The trained weights of each parameter group, in the optimizer's order, with names and shapes alone.
+using ParameterGroups = std::vector<std::vector<JoinedTensor>>;
+
+class ZeroPartitions {
+ public:
+  explicit ZeroPartitions(const ZeroFiles& files);
+
+  int64_t stage() const { return stage_; }
+  int64_t ranks() const { return std::ssize(flats_); }
+
+  // The same tensors with their pieces. Throws unless they use the partitions up.
+  std::vector<JoinedTensor> join(ParameterGroups groups) const;
+
+ private:
+  using Flats = std::vector<std::shared_ptr<const StoredTensor>>;
+
+  void deal_groups(ParameterGroups& groups) const;
+  void deal_tensors(ParameterGroups& groups) const;
+
+  int64_t stage_ = 0;
+  std::vector<Flats> flats_;  // by rank, then by group or, at stage 3, by sub-group
+};
+
+// Stage 3 pads each tensor to a multiple of the ranks, and gives them equal parts.
+constexpr int64_t partition_numel(int64_t numel, int64_t ranks) { return (numel + ranks - 1) / ranks; }
+
+}  // namespace strain

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "trainer/formats/pickle.h"
+#include "trainer/formats/stored_tensor.h"
+#include "trainer/formats/zip.h"
+
+namespace strain {
+
+constexpr int64_t kMaxTensorsInFile = 200'000;
+constexpr int64_t kMaxTensorNameBytes = 1024;
+constexpr int64_t kMaxDimensions = 16;
+
+[[noreturn]] void refuse_too_many_tensors(const std::filesystem::path& file);
+
+// What torch.save wrote: a zip archive, or the plain series of pickles from before torch 1.6. Only the
+// structure is read. Objects other than tensors and plain containers stay inert, whatever they name.
+class TorchFile {
+ public:
+  using Entries = std::vector<std::pair<std::string, const Pickled*>>;
+
+  // `role` is as for InputFile.
+  TorchFile(const std::filesystem::path& path, std::string_view role);
+
+  const std::filesystem::path& path() const { return file_->path(); }
+  const Pickled& root() const { return pickle_->root(); }
+
+  // Whether it is a dense tensor or Parameter.
+  static bool is_tensor(const Pickled& value);
+
+  // The functions below take a value under root(), and its name for their errors.
+
+  // A dictionary whose keys are names, in its own order.
+  Entries entries(const Pickled& value, std::string_view name) const;
+
+  // A torch.Size, or a tuple of extents.
+  std::vector<int64_t> shape(const Pickled& value, std::string_view name) const;
+
+  // The result outlives this object.
+  StoredTensor tensor(const Pickled& value, const std::string& name) const;
+
+  // root() as a dictionary of tensors.
+  StoredTensors state_dict() const;
+
+ private:
+  void open_archive();
+  void open_legacy();
+  std::vector<int64_t> counts(const Pickled& value, std::string_view name) const;
+  ZipEntry storage(const Pickled& reference, const std::string& name) const;
+
+  std::shared_ptr<const InputFile> file_;
+  std::optional<Pickle> pickle_;
+  std::map<std::string, ZipEntry> storages_;
+};
+
+}  // namespace strain

@@ -1,0 +1,162 @@
+#include "trainer/remote/dataset.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "trainer/io/unicode.h"
+#include "trainer/remote/dataset_layout.h"
+#include "trainer/remote/origin.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+using hub::Snapshot;
+using hub::SplitPatterns;
+using Paths = std::vector<std::string>;
+
+constexpr const char* kNoListing = "list of files";
+
+// A link to a folder is not followed, since it may lead anywhere, also in a circle.
+Paths files_below(const fs::path& folder, const Say& say) try {
+  Paths files;
+  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    const bool is_hidden = entry->path().filename().string().starts_with('.');
+    if (is_hidden) entry.disable_recursion_pending();
+    if (!entry->is_directory()) {
+      files.push_back(entry->path().lexically_relative(folder));
+    } else if (entry->is_symlink() && !is_hidden) {
+      say(fmt::format("{}: leaving out this link to a folder; to include its files, link to each of them",
+                      entry->path().string()));
+    }
+    if (files.size() > hub::kMostListedFiles) {
+      throw Error("{}: the folder holds more than {} files. Name the data set's own folder.", folder.string(),
+                  hub::kMostListedFiles);
+    }
+  }
+  std::ranges::sort(files);
+  return files;
+} catch (const fs::filesystem_error& error) {
+  throw Error("{}: cannot list the data set's files: {}. Check the permissions of all that it holds.",
+              folder.string(), error.code().message());
+}
+
+// Returns the first that is missing, or "".
+std::string obtain_all(const Snapshot& snapshot, const Paths& files, std::vector<fs::path>& obtained) {
+  for (const std::string& file : files) {
+    if (!snapshot.obtain(file)) return file;
+    obtained.push_back(snapshot.folder / file);
+  }
+  return "";
+}
+
+void refuse_script(const std::string& name, const Paths& files) {
+  const fs::path path = fs::path(name + '/').parent_path();
+  const std::string script = path.filename().string() + ".py";
+  if (!std::ranges::binary_search(files, script)) return;
+  throw Error(
+      "{}: its records come from the script {}, and strain runs no code. Use a copy of the data set that is "
+      "kept as Parquet or JSON Lines, or save its records and give them as --train_file.",
+      name, script);
+}
+
+const SplitPatterns* find_split(const std::vector<SplitPatterns>& splits, const Paths& names) {
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(splits, name, &SplitPatterns::name);
+    if (found != splits.end()) return &*found;
+  }
+  return nullptr;
+}
+
+[[noreturn]] void refuse_splits(const std::string& name, const std::vector<SplitPatterns>& splits,
+                                const char* wanted) {
+  Paths names;
+  for (const SplitPatterns& split : splits) names.push_back(in_quotes(split.name));
+  throw Error("{}: it has no split \"{}\", only {}. Give the files of one of those as --{}_file.", name,
+              wanted, fmt::join(names, ", "), wanted);
+}
+
+struct DatasetGatherer {
+  const std::string& name;
+  const std::string& config_name;
+  DatasetSplits wanted;
+  DatasetFiles result;
+  Paths left_out;
+
+  std::string operator()(const Snapshot& snapshot) {
+    result = {};
+    left_out.clear();
+    const Paths files = snapshot.files();
+    if (files.empty()) return kNoListing;
+    std::vector<hub::DatasetConfig> configs;
+    for (const char* card : {".huggingface.yaml", "README.md"}) {
+      if (!configs.empty() || !std::ranges::binary_search(files, std::string(card))) continue;
+      if (!snapshot.obtain(card)) return card;
+      configs = hub::read_dataset_card(snapshot.folder / card, fmt::format("{}: {}", name, card));
+    }
+    if (configs.empty()) refuse_script(name, files);
+    hub::DatasetConfig config = choose_config(name, configs, config_name);
+    if (configs.empty()) {
+      const Paths descriptions = hub::saved_descriptions(files);
+      std::vector<fs::path> obtained;
+      if (std::string absent = obtain_all(snapshot, descriptions, obtained); !absent.empty()) return absent;
+      config.splits = hub::saved_splits(snapshot.folder, descriptions);
+    }
+    const std::vector<SplitPatterns> splits = splits_of(config, files);
+    const SplitPatterns* train = wanted.train ? find_split(splits, {"train"}) : nullptr;
+    const SplitPatterns* validation =
+        wanted.validation ? find_split(splits, {"validation", "valid", "dev", "val"}) : nullptr;
+    if ((wanted.train ? train : validation) == nullptr) {
+      refuse_splits(name, splits, wanted.train ? "train" : "validation");
+    }
+    const auto choose = [&](const SplitPatterns* split) {
+      if (split == nullptr) return Paths();
+      hub::SplitFiles chosen = files_of(name, config, *split, files);
+      left_out.insert(left_out.end(), chosen.left_out.begin(), chosen.left_out.end());
+      return std::move(chosen.files);
+    };
+    // Both are checked before either is downloaded.
+    const Paths train_files = choose(train);
+    const Paths validation_files = choose(validation);
+    const std::string missing = obtain_all(snapshot, train_files, result.train);
+    return missing.empty() ? obtain_all(snapshot, validation_files, result.validation) : missing;
+  }
+};
+
+}  // namespace
+
+DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
+                           const std::string& revision, const Say& say) {
+  DatasetGatherer gatherer{name_or_path, config, wanted};
+  if (const std::optional<hub::Origin> origin =
+          hub::origin_named(name_or_path, hub::Kind::kDataset, revision)) {
+    std::string fetched = fetch_snapshot(*origin, revision, std::ref(gatherer), say);
+    gatherer.result.commit = std::move(fetched);
+  } else {
+    const Snapshot folder{name_or_path, [](const std::string&) { return true; },
+                          [&] { return files_below(name_or_path, say); }};
+    if (!gatherer(folder).empty())
+      throw Error("{}: the data set's folder is empty. Check the path.", name_or_path);
+  }
+  if (const Paths& left_out = gatherer.left_out; !left_out.empty()) {
+    say(fmt::format("{}: leaving out {}{}: a split is read in the format that most of its files have",
+                    name_or_path, in_quotes(left_out.front()),
+                    left_out.size() > 1 ? fmt::format(" and {} more", left_out.size() - 1) : ""));
+  }
+  return std::move(gatherer.result);
+}
+
+DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Say& say) {
+  std::vector<fs::path> obtained;
+  const auto gather = [&](const Snapshot& snapshot) {
+    obtained.clear();
+    const Paths files = snapshot.files();
+    return files.empty() ? kNoListing : obtain_all(snapshot, files, obtained);
+  };
+  std::string fetched =
+      fetch_snapshot(hub::origin_named(url, hub::Kind::kFiles, revision).value(), revision, gather, say);
+  return {std::move(obtained), std::move(fetched)};
+}
+
+}  // namespace strain

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "trainer/remote/snapshot.h"
+
+namespace strain::hub {
+
+// Fills the cache's snapshot of `commit`, which the source has resolved, with the files that `gather` asks
+// for. Throws if one that it needs is missing.
+void download_snapshot(const Cache& cache, Kind kind, Source& source, const std::string& commit,
+                       const Gather& gather, const Say& say);
+
+}  // namespace strain::hub

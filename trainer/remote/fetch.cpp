@@ -1,0 +1,92 @@
+#include "trainer/remote/fetch.h"
+
+#include <nlohmann/json.hpp>
+
+#include "trainer/formats/safetensors.h"
+#include "trainer/io/json_file.h"
+#include "trainer/io/links.h"
+#include "trainer/io/unicode.h"
+#include "trainer/remote/model_code.h"
+#include "trainer/remote/origin.h"
+#include "trainer/tokenizer/tokenizer.h"
+
+namespace strain {
+namespace {
+
+using hub::Snapshot;
+
+void gather_code_named_in(const Snapshot& snapshot, const char* settings) {
+  gather_code(read_json_object(snapshot.folder / settings, "the model's settings"),
+              [&](const std::string& file) {
+                return snapshot.obtain(file) ? std::optional(snapshot.folder / file) : std::nullopt;
+              });
+}
+
+std::string gather_tokenizer(const Snapshot& snapshot) {
+  for (const char* file : kTokenizerSettingsFiles) snapshot.obtain(file);
+  // The only named template that strain renders. To find others would take a listing, which mirrors lack.
+  snapshot.obtain("additional_chat_templates/tool_use.jinja");
+  if (snapshot.obtain("tokenizer_config.json")) gather_code_named_in(snapshot, "tokenizer_config.json");
+  bool has_vocabulary = false;
+  for (const char* file : kVocabularyFiles) has_vocabulary |= snapshot.obtain(file);
+  return has_vocabulary ? "" : kVocabularyFiles.front();
+}
+
+std::string gather_weights(const Snapshot& snapshot) {
+  for (const auto& [whole, index] :
+       {std::pair{kWeightsFile, kWeightsIndexFile}, {kTorchWeightsFile, kTorchWeightsIndexFile}}) {
+    if (snapshot.obtain(whole)) return "";
+    if (!snapshot.obtain(index)) continue;
+    for (const std::string& shard : shard_names(snapshot.folder / index)) {
+      if (!snapshot.obtain(shard)) return shard;
+    }
+    return "";
+  }
+  return fmt::format("{} or {}", kWeightsFile, kTorchWeightsFile);
+}
+
+// Optional files come first, so that a download that was interrupted does not pass for a whole one.
+std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
+  for (const std::string& file : parts.others) snapshot.obtain(file);
+  const bool has_config = snapshot.obtain("config.json");
+  if (parts.weights || !parts.tokenizer) {
+    if (!has_config) return "config.json";
+    gather_code_named_in(snapshot, "config.json");
+    snapshot.obtain("generation_config.json");
+  }
+  std::string missing = parts.tokenizer ? gather_tokenizer(snapshot) : "";
+  if (missing.empty() && parts.weights) missing = gather_weights(snapshot);
+  return missing;
+}
+
+// The other files are checked where they are read.
+void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
+  require_inside(folder, "config.json");
+  if (!parts.tokenizer) return;
+  for (const char* file : kTokenizerFiles) require_inside(folder, file);
+}
+
+}  // namespace
+
+bool is_s3_url(std::string_view name) { return ascii_lower_case(name.substr(0, 5)) == "s3://"; }
+
+void check_revision(const std::string& name_or_path, const std::string& revision) {
+  if (std::error_code absent;
+      !revision.empty() && (is_s3_url(name_or_path) || std::filesystem::is_directory(name_or_path, absent))) {
+    hub::refuse_revision(name_or_path, revision);
+  }
+}
+
+ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
+                        const Say& say, Lookup lookup) {
+  const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel, revision);
+  if (!origin) {
+    check_links(name_or_path, parts);
+    return {name_or_path, ""};
+  }
+  const auto gather = [&](const Snapshot& snapshot) { return gather_model(snapshot, parts); };
+  const std::string fetched = fetch_snapshot(*origin, revision, gather, say, lookup);
+  return {origin->cache.snapshot(fetched), fetched};
+}
+
+}  // namespace strain

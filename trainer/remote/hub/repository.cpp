@@ -1,0 +1,208 @@
+#include "trainer/remote/hub/repository.h"
+
+#include <set>
+
+#include "trainer/io/unicode.h"
+#include "trainer/remote/digest.h"
+#include "trainer/remote/environment.h"
+#include "trainer/remote/hub/hub_client.h"
+#include "trainer/remote/url.h"
+
+namespace strain::hub {
+namespace {
+
+constexpr const char* kCheckMirror = "Check HF_ENDPOINT and any proxy.";
+
+// The hub serves a larger file only through Xet.
+constexpr int64_t kMostHttpBytes = 50'000'000'000;
+
+// The query of the Link header's next page, or "". A mirror may pass on a link to the host that it mirrors,
+// so the rest of the URL is of no use.
+std::string next_query(const std::string& links) {
+  const size_t relation = links.find("rel=\"next\"");
+  if (relation == std::string::npos) return "";
+  const size_t end = links.rfind('>', relation);
+  const size_t start = links.find('?', links.rfind('<', relation));
+  return start < end ? links.substr(start, end - start) : "?";
+}
+
+std::string error_code_of(const Response& response) { return response.header("x-error-code"); }
+
+// Whether the answer to a HEAD shows that the sender may read that revision, with or without the file.
+bool reaches_revision(const Response& response) {
+  return describes_file(response) || error_code_of(response) == "EntryNotFound";
+}
+
+bool hides_repository(const Response& response) {
+  return error_code_of(response) == "GatedRepo" || error_code_of(response) == "RepoNotFound";
+}
+
+// Whether a download that failed did so because the file is not served over plain HTTP.
+bool needs_xet(const RemoteFile& file, const Response& response) {
+  if (!response.failure.empty() || may_pass(response) || response.status == 401 || hides_repository(response))
+    return false;
+  return file.is_in_xet || file.size_bytes > kMostHttpBytes;
+}
+
+class Repository : public Source {
+ public:
+  Repository(std::string name, Kind kind, const Say& say)
+      : name_(std::move(name)), is_model_(kind == Kind::kModel), hub_(say) {}
+
+  // A model is found by its files alone, since some mirrors serve nothing else.
+  std::string resolve(const std::string& revision, bool is_hurried) override {
+    revision_ = revision;
+    if (!is_model_ && is_commit(revision)) return commit_ = revision;
+    const std::string what = is_model_ ? "config.json" : "description";
+    const Response response =
+        is_model_ ? hub_.ask("HEAD", file_url(revision, what), is_hurried)
+                  : hub_.ask("GET", api_url(revision == "main" ? "" : "/revision/" + url_escaped(revision)),
+                             is_hurried);
+    is_hidden_ = hides_repository(response);
+    if (!(is_model_ ? reaches_revision(response) : response.succeeded())) refuse(response, what);
+    const std::string commit = is_model_ ? response.header("x-repo-commit") : described_commit(response.body);
+    if (!is_commit(commit)) refuse_description(what);
+    if (is_commit(revision) && commit != revision) {
+      fail(fmt::format("{} offers commit {} in place of {}", hub_.origin(), commit, revision), kCheckMirror);
+    }
+    return commit_ = commit;
+  }
+
+  // The hub checks access before it looks for a file, so any name will do. README.md would not, since a gated
+  // repository shows that to everyone.
+  Audience audience() override {
+    if (is_hidden_) return Audience::kRestricted;
+    if (commit_.empty()) return Audience::kUnknown;
+    if (!hub_.has_credentials()) return Audience::kEveryone;
+    const Response response = hub_.ask_anonymously(file_url(commit_, "config.json"));
+    if (reaches_revision(response)) return Audience::kEveryone;
+    const bool is_refused = response.status == 401 || response.status == 403 || hides_repository(response);
+    return is_refused ? Audience::kRestricted : Audience::kUnknown;
+  }
+
+  Listing list() override {
+    Listing listing;
+    std::set<std::string> asked;
+    for (std::string query = "?recursive=true"; !query.empty();) {
+      const Response page = hub_.ask("GET", api_url(fmt::format("/tree/{}{}", commit_, query)), false);
+      if (!page.succeeded()) refuse(page, "list of files");
+      if (!asked.insert(query).second || !add_tree_page(page.body, listing)) {
+        fail(fmt::format("{} gives no valid list of its files", hub_.origin()), kCheckMirror);
+      }
+      if (std::max(listing.size(), asked.size()) > kMostListedFiles) {
+        throw Error(
+            "{}: it has more than {} files. Download those that you need, and give them as --train_file.",
+            name_, kMostListedFiles);
+      }
+      query = next_query(page.header("link"));
+    }
+    return listing;
+  }
+
+  FindResult find(const std::string& file) override {
+    const Response response = hub_.ask("HEAD", file_url(commit_, file), false);
+    if (error_code_of(response) == "EntryNotFound") return {.is_surely_absent = true};
+    if (response.status == 404 && error_code_of(response).empty()) return {};
+    if (!describes_file(response)) refuse(response, file);
+    std::string hash = response.header("x-linked-etag");
+    if (hash.empty()) hash = response.header("etag");
+    if (hash.starts_with("W/")) hash.erase(0, 2);
+    std::erase(hash, '"');
+    if (!is_hash(hash, kSha1Digits) && !is_hash(hash, kSha256Digits)) refuse_description(file);
+    std::optional<int64_t> size_bytes = whole_number(response.header("x-linked-size"));
+    if (!size_bytes && response.status == 200) size_bytes = whole_number(response.header("content-length"));
+    return {RemoteFile{file, hash, size_bytes, !response.header("x-xet-hash").empty()}};
+  }
+
+  void read(const RemoteFile& file, const Sink& sink) override {
+    const auto send = [&](Request request) {
+      request.url = file_url(commit_, file.name);
+      return hub_.download(std::move(request));
+    };
+    const Response response = receive(send, file.size_bytes, hub_.retries(), sink);
+    if (response.succeeded()) return;
+    if (!needs_xet(file, response)) refuse(response, file.name);
+    fail(
+        fmt::format(
+            "{} serves its {} only through Xet, which strain does not support (a plain download got HTTP {})",
+            hub_.origin(), file.name, response.status),
+        fmt::format("Run `hf download {} --revision {}{}` first; strain then finds the file in the cache.",
+                    name_, commit_, is_model_ ? "" : " --repo-type dataset"));
+  }
+
+  // Git hashes a file by SHA-256 in a repository with 64-digit commits, and LFS does so with no header.
+  void verify(const RemoteFile& file, const std::filesystem::path& copy) override {
+    if (file.hash.size() == kSha256Digits && sha256_of_file(copy) == file.hash) return;
+    if (git_hash_of_file(copy, file.hash.size()) == file.hash) return;
+    fail(fmt::format("the {} that {} sent has the wrong hash", file.name, hub_.origin()),
+         "Try again, and check any proxy or mirror.");
+  }
+
+ private:
+  std::string file_url(const std::string& revision, const std::string& file) const {
+    return fmt::format("{}/{}{}/resolve/{}/{}", hub_.endpoint(), is_model_ ? "" : "datasets/", name_,
+                       url_escaped(revision), url_escaped(file, "/"));
+  }
+
+  std::string api_url(const std::string& rest) const {
+    return fmt::format("{}/api/{}/{}{}", hub_.endpoint(), is_model_ ? "models" : "datasets", name_, rest);
+  }
+
+  [[noreturn]] void fail(std::string_view cause, std::string_view remedy) const {
+    throw Unavailable(name_ + ": not a folder here, and ", cause, remedy);
+  }
+
+  [[noreturn]] void refuse_description(const std::string& what) const {
+    fail(fmt::format("{} gives no valid commit and hash for its {}", hub_.origin(), what), kCheckMirror);
+  }
+
+  [[noreturn]] void refuse(const Response& response, const std::string& what) const {
+    const std::string& hub = hub_.origin();
+    if (!response.failure.empty()) {
+      fail(fmt::format("its {} could not be fetched from {} ({})", what, hub, response.failure),
+           "Check the path, or run `strain download` for it where there is a network.");
+    }
+    if (error_code_of(response) == "RevisionNotFound") {
+      throw UnknownRevision("{}: it has no branch, tag or commit {} on {}. Check the revision.", name_,
+                            in_quotes(revision_), hub);
+    }
+    if (response.status == 429) {
+      fail(fmt::format("{} is limiting the rate of requests (HTTP 429)", hub),
+           hub_.has_token() ? "Try again later." : "Try again later, or set HF_TOKEN for a higher limit.");
+    }
+    if (error_code_of(response) == "GatedRepo") {
+      fail(hub + " restricts access to it", "Accept its terms on its page, and " + token_remedy(response));
+    }
+    // To hide private repositories, the hub answers 401 for one that does not exist.
+    if (response.status == 401 || response.status == 403 || response.status == 404) {
+      fail(fmt::format("{} offers no such {}{} ({}: HTTP {})", hub, is_model_ ? "model" : "data set",
+                       revision_ == "main" ? "" : " with the revision " + in_quotes(revision_), what,
+                       response.status),
+           "Check the spelling; for a private one, " + token_remedy(response));
+    }
+    fail(fmt::format("{} answered HTTP {} for its {}", hub, response.status, what), "Try again later.");
+  }
+
+  std::string token_remedy(const Response& response) const {
+    if (const char* variable = token_withholding_variable())
+      return fmt::format("unset {}, under which no token is sent.", variable);
+    if (!hub_.has_token()) return "set HF_TOKEN.";
+    return response.status == 401 ? "renew your token, which may have expired."
+                                  : "check that your token may read it.";
+  }
+
+  std::string name_;
+  bool is_model_;
+  HubClient hub_;
+  std::string revision_;
+  std::string commit_;
+  bool is_hidden_ = false;  // the hub said that the repository is gated, or private or absent
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_repository(const std::string& name, Kind kind, const Say& say) {
+  return std::make_unique<Repository>(name, kind, say);
+}
+
+}  // namespace strain::hub

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "trainer/remote/origin.h"
+
+namespace strain::hub {
+
+// A model or data set on the hub that HF_ENDPOINT names. Downloads are checked against their hashes.
+std::unique_ptr<Source> open_repository(const std::string& name, Kind kind, const Say& say);
+
+}  // namespace strain::hub

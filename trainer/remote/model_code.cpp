@@ -1,0 +1,45 @@
+#include "trainer/remote/model_code.h"
+
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "trainer/io/input_file.h"
+
+namespace strain {
+namespace {
+
+constexpr std::string_view kWordBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
+constexpr std::string_view kImport = "from .";
+constexpr size_t kMostModules = 100;
+constexpr size_t kMostCodeBytes = 4 << 20;
+
+// `start` begins with the module's name.
+void gather_module(std::string_view start, const ObtainCode& obtain, std::set<std::string>& seen) {
+  const std::string file = std::string(start.substr(0, start.find_first_not_of(kWordBytes))) + ".py";
+  if (file == ".py" || seen.size() == kMostModules || !seen.insert(file).second) return;
+  const std::optional<std::filesystem::path> path = obtain(file);
+  if (!path) return;
+  InputFile input(*path, "the model's code");
+  const std::string code = input.read(std::min<size_t>(input.size_bytes(), kMostCodeBytes));
+  for (size_t at = code.find(kImport); at != std::string::npos; at = code.find(kImport, at + 1)) {
+    gather_module(std::string_view(code).substr(at + kImport.size()), obtain, seen);
+  }
+}
+
+}  // namespace
+
+// A class is MODULE.CLASS or REPOSITORY--MODULE.CLASS, alone or in a list.
+void gather_code(const nlohmann::json& settings, const ObtainCode& obtain) {
+  if (!settings.contains("auto_map")) return;
+  std::set<std::string> seen;
+  for (const nlohmann::json& classes : settings["auto_map"]) {
+    for (const nlohmann::json& entry : classes) {
+      if (!entry.is_string()) continue;
+      const std::string name = entry;
+      const size_t dashes = name.find("--");
+      gather_module(name.substr(dashes == std::string::npos ? 0 : dashes + 2), obtain, seen);
+    }
+  }
+}
+
+}  // namespace strain

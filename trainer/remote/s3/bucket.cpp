@@ -1,0 +1,211 @@
+#include "trainer/remote/s3/bucket.h"
+
+#include <pugixml.hpp>
+#include <set>
+
+#include "trainer/io/file.h"
+#include "trainer/io/unicode.h"
+#include "trainer/remote/environment.h"
+#include "trainer/remote/source.h"
+#include "trainer/remote/url.h"
+
+namespace strain::hub {
+namespace {
+
+using namespace std::chrono_literals;
+
+pugi::xml_node root_of(const Response& response, pugi::xml_document& document) {
+  const bool is_xml = document.load_buffer(response.body.data(), response.body.size());
+  return is_xml ? document.document_element() : pugi::xml_node();
+}
+
+// Without quotes or anything else that could not go back into a header.
+std::string plain_tag(std::string tag) {
+  if (tag.starts_with("W/")) tag.erase(0, 2);
+  std::erase_if(tag, [](char byte) { return byte == '"' || byte <= ' '; });
+  return tag;
+}
+
+// A server may repeat what it was sent.
+std::string without_secrets(std::string text, const Credentials& keys) {
+  for (const std::string& secret : {keys.session_token, keys.secret_key, keys.access_key}) {
+    for (size_t at = 0; !secret.empty() && (at = text.find(secret, at)) != std::string::npos; at += 3) {
+      text.replace(at, secret.size(), "***");
+    }
+  }
+  return text;
+}
+
+std::string remedy_for(const Response& response, const std::string& code, const Credentials& keys) {
+  if (code == "NoSuchBucket") return "Check the bucket's name, and AWS_ENDPOINT_URL.";
+  if (code == "RequestTimeTooSkewed") return "Have this node's clock set right.";
+  if (code == "ExpiredToken") return fmt::format("Renew the keys in {}.", keys.origin);
+  if (response.status == 409) return "Another program is writing there; try again.";
+  if (response.status == 404) return "Check the name.";
+  if (response.status != 401 && response.status != 403) return "Check AWS_ENDPOINT_URL and AWS_REGION.";
+  if (keys.access_key.empty()) {
+    return "No keys were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.";
+  }
+  return fmt::format("Check the keys in {}, and what they may do in this bucket.", keys.origin);
+}
+
+}  // namespace
+
+S3Url S3Url::parse(const std::string& url) {
+  constexpr size_t kScheme = 5;
+  const size_t slash = std::min(url.find('/', kScheme), url.size());
+  S3Url parts{url.substr(kScheme, slash - kScheme), url.substr(std::min(slash + 1, url.size()))};
+  if (parts.bucket.empty() || parts.bucket.starts_with('.') || url_escaped(parts.bucket) != parts.bucket) {
+    // What stands before an @ may be a secret.
+    const bool has_keys = url.find('@') != std::string::npos;
+    throw Error(
+        "{}: it names no bucket. Write s3://BUCKET/KEY, with keys and endpoint in the AWS_ variables.",
+        has_keys ? "the s3:// URL" : url);
+  }
+  return parts;
+}
+
+Bucket::Bucket(std::string name, AwsSettings settings, Haste haste)
+    : name_(std::move(name)), settings_(std::move(settings)), haste_(haste) {}
+
+Response Bucket::attempt(const Call& call) {
+  Request request{.method = call.method, .headers = call.headers, .body = call.body};
+  if (request.method == "PUT" || request.method == "POST") {
+    request.headers["Content-Type"] = call.query.contains("uploadId") && request.method == "POST"
+                                          ? "application/xml"
+                                          : "application/octet-stream";
+    request.silence_limit = 300s;  // a server may be silent while it joins the parts of a large file
+  }
+  for (int attempts = 1;; ++attempts) {
+    Response response = send(call, request);
+    if (!retries().wait(response, attempts)) return response;
+  }
+}
+
+Response Bucket::require(const Call& call, const char* action) {
+  Response response = attempt(call);
+  if (!response.succeeded()) refuse(response, call.key, action);
+  return response;
+}
+
+std::optional<ListedFile> Bucket::describe(const std::string& key) {
+  const Response response = attempt({.method = "HEAD", .key = key});
+  if (may_pass(response)) refuse(response, key, "read");
+  const std::optional<int64_t> size_bytes = whole_number(response.header("content-length"));
+  // Some servers describe a folder as if it were an empty object.
+  const bool is_folder = response.header("content-type").find("directory") != std::string::npos;
+  if (!response.succeeded() || !size_bytes || is_folder) return std::nullopt;
+  return ListedFile{*size_bytes, etag_of(response)};
+}
+
+Listing Bucket::list(const std::string& prefix, bool is_deep) {
+  Listing listing;
+  Call call{.query = {{"list-type", "2"}, {"max-keys", "1000"}, {"prefix", prefix}}};
+  if (!is_deep) call.query["delimiter"] = "/";
+  for (std::set<std::string> tokens;;) {
+    const Response response = attempt(call);
+    if (!response.succeeded()) refuse(response, prefix, "list");
+    pugi::xml_document document;
+    const pugi::xml_node page = root_of(response, document);
+    for (const pugi::xml_node object : page.children("Contents")) {
+      const std::string key = object.child_value("Key");
+      if (!key.starts_with(prefix) || key.ends_with('/')) continue;
+      listing[key] = {object.child("Size").text().as_llong(), plain_tag(object.child_value("ETag"))};
+    }
+    const std::string token = page.child_value("NextContinuationToken");
+    const bool has_more = page.child("IsTruncated").text().as_bool();
+    if (std::string_view(page.name()) != "ListBucketResult" ||
+        (has_more && (token.empty() || !tokens.insert(token).second))) {
+      throw Error("s3://{}/{}: the server's answer is not a whole list of objects. Check AWS_ENDPOINT_URL.",
+                  name_, prefix);
+    }
+    if (std::max(listing.size(), tokens.size()) > kMostListedFiles) {
+      throw Error("s3://{}/{}: more than {} objects start so. Give a longer prefix.", name_, prefix,
+                  kMostListedFiles);
+    }
+    if (!has_more) return listing;
+    call.query["continuation-token"] = token;
+  }
+}
+
+void Bucket::read(const std::string& key, const ListedFile& listed, const Sink& sink) {
+  const auto refuse_change = [&] {
+    throw SourceChanged("s3://{}/{}: it changed while it was being read. Try again.", name_, key);
+  };
+  const auto get = [&](Request request) {
+    if (!listed.id.empty()) request.headers["If-Match"] = '"' + listed.id + '"';
+    // Not every server obeys that condition.
+    request.on_body = [&, take = request.on_body](const Response& response, std::string_view bytes) {
+      const std::string etag = etag_of(response);
+      if (!etag.empty() && !listed.id.empty() && etag != listed.id) refuse_change();
+      return take(response, bytes);
+    };
+    return send({.key = key}, request);
+  };
+  const Response response = receive(get, listed.size_bytes, retries(), sink);
+  if (response.status == 412 || response.status == 404) refuse_change();
+  if (!response.succeeded()) refuse(response, key, "read");
+}
+
+std::string Bucket::read(const std::string& key, const ListedFile& listed) {
+  if (listed.size_bytes > kMaxTextBytes) {
+    throw Error(
+        "s3://{}/{}: it is larger than {} MiB, so strain did not write it. Remove it, or give another "
+        "prefix.",
+        name_, key, kMaxTextBytes >> 20);
+  }
+  std::string contents;
+  read(key, listed, [&](std::string_view bytes) { contents += bytes; });
+  return contents;
+}
+
+Retries Bucket::retries() const {
+  return {.most_attempts =
+              haste_ == Haste::kHurried ? std::min(2, settings_.most_attempts) : settings_.most_attempts,
+          .when_unreached = haste_ == Haste::kPersistent && can_send()};
+}
+
+Response Bucket::send(const Call& call, const Request& request) {
+  for (bool has_moved = false;; has_moved = true) {
+    Request sent = request;
+    sent.authorities = settings_.authorities;
+    if (haste_ == Haste::kHurried) sent.connect_limit = sent.silence_limit = 3s;
+    address_request(sent, settings_, name_, call.key, call.query);
+    Response response = client_.send(sent);
+    // The joining of parts can fail after its answer has begun, and Amazon gives a timeout as a bad request.
+    const std::string code =
+        response.succeeded() && request.method != "POST" ? "" : answer_field(response, "Code");
+    if (!code.empty() && (response.succeeded() || code == "RequestTimeout")) response.status = 500;
+    std::string region = response.header("x-amz-bucket-region");
+    if (region.empty() && code == "AuthorizationHeaderMalformed") region = answer_field(response, "Region");
+    if (response.succeeded() || has_moved || !is_region(region) || region == settings_.region)
+      return response;
+    settings_.region = region;
+  }
+}
+
+void Bucket::refuse(const Response& response, const std::string& key, const char* action) const {
+  const Credentials& keys = settings_.credentials;
+  const std::string server = settings_.endpoint.empty() ? "Amazon S3" : origin_of(settings_.endpoint);
+  const std::string code = answer_field(response, "Code");
+  std::string cause = fmt::format("the request to {} failed ({})", server, response.failure);
+  if (response.failure.empty()) {
+    cause = fmt::format("{} answered HTTP {}", server, response.status);
+    for (const std::string& text : {code, answer_field(response, "Message")}) {
+      if (!text.empty()) cause += ' ' + in_quotes(without_secrets(text, keys));
+    }
+  }
+  const std::string lead = fmt::format("s3://{}/{}: cannot {} it: ", name_, key, action);
+  if (may_pass(response))
+    throw Unavailable(lead, cause, "Check the network and AWS_ENDPOINT_URL, or try later.");
+  throw Error("{}{}. {}", lead, cause, remedy_for(response, code, keys));
+}
+
+std::string etag_of(const Response& response) { return plain_tag(response.header("etag")); }
+
+std::string answer_field(const Response& response, const char* name) {
+  pugi::xml_document document;
+  return root_of(response, document).child_value(name);
+}
+
+}  // namespace strain::hub

@@ -1,0 +1,124 @@
+#include "trainer/remote/s3/objects.h"
+
+#include "trainer/io/unicode.h"
+#include "trainer/remote/dataset_layout.h"
+#include "trainer/remote/digest.h"
+#include "trainer/remote/glob.h"
+#include "trainer/remote/s3/prefix.h"
+#include "trainer/remote/s3/replacement.h"
+
+namespace strain::hub {
+namespace {
+
+std::string hash_of(const std::string& path, const ListedFile& file) {
+  return sha256(fmt::format("{} {} {}", file.size_bytes, file.id, path));
+}
+
+class Objects : public Source {
+ public:
+  Objects(std::string name, const AwsSettings& settings, Kind kind)
+      : name_(std::move(name)),
+        url_(S3Url::parse(name_)),
+        kind_(kind),
+        bucket_(url_.bucket, settings, Bucket::Haste::kUsual) {}
+
+  std::string resolve(const std::string& /*revision*/, bool is_hurried) override {
+    if (is_hurried) bucket_.set_haste(Bucket::Haste::kHurried);
+    if (kind_ == Kind::kModel) select_model();
+    if (kind_ == Kind::kDataset) select(url_.prefix(), bucket_.list(url_.prefix(), /*is_deep=*/true));
+    if (kind_ == Kind::kFiles) select_files();
+    if (kind_ != Kind::kFiles)
+      std::erase_if(listing_, [](const auto& entry) { return is_bookkeeping(entry.first); });
+    bucket_.set_haste(Bucket::Haste::kUsual);
+    if (listing_.empty()) {
+      throw Error("{}: the bucket has no {}. Check the name.", name_,
+                  kind_ == Kind::kFiles ? "such object, and no data file that starts or matches so"
+                                        : "objects there");
+    }
+    std::string hashes;
+    for (const auto& [path, file] : listing_) hashes += hash_of(path, file);
+    return sha256(hashes).substr(0, kSha1Digits);
+  }
+
+  // A bucket's policy can differ from one object to the next, and only its owner may see it.
+  Audience audience() override { return Audience::kRestricted; }
+
+  Listing list() override { return listing_; }
+
+  FindResult find(const std::string& file) override {
+    const auto found = listing_.find(file);
+    if (found == listing_.end()) return {.is_surely_absent = true};
+    return {RemoteFile{file, hash_of(file, found->second), found->second.size_bytes}};
+  }
+
+  void read(const RemoteFile& file, const Sink& sink) override {
+    const auto staged = overlay_.find(file.name);
+    bucket_.read(folder_ + (staged == overlay_.end() ? file.name : staged->second), listing_.at(file.name),
+                 sink);
+  }
+
+ private:
+  // While one model replaces another, some of the files are read from their staged copies.
+  void select_model() {
+    folder_ = url_.prefix();
+    listing_ = list_model_folders(bucket_, folder_);
+    overlay_ = overlay_in_force(bucket_, folder_, listing_);
+    for (const auto& [name, staged] : overlay_) {
+      if (staged.empty()) {
+        listing_.erase(name);
+      } else if (listing_.contains(staged)) {
+        listing_[name] = listing_.at(staged);
+      } else {
+        throw SourceChanged(
+            "{}: an upload there is unfinished, and its copy of {} is gone. Upload the model again.", name_,
+            in_quotes(name));
+      }
+    }
+  }
+
+  void select(const std::string& folder, const Listing& by_key) {
+    folder_ = folder;
+    listing_.clear();
+    for (const auto& [key, file] : by_key) listing_[key.substr(folder.size())] = file;
+  }
+
+  // One object is asked for first, since its reader may have no right to list the bucket.
+  void select_files() {
+    const std::string& key = url_.key;
+    const auto folder_of = [](const std::string& start) { return start.substr(0, start.rfind('/') + 1); };
+    if (const auto object = key == url_.prefix() ? std::nullopt : bucket_.describe(key)) {
+      return select(folder_of(key), {{key, *object}});
+    }
+    const size_t glob = key.find_first_of(kGlobBytes);
+    const bool is_glob = glob != std::string::npos;
+    const std::string start = is_glob ? key.substr(0, glob) : url_.prefix();
+    const std::string pattern = is_glob ? key.substr(folder_of(start).size()) : "**";
+    const bool is_deep = pattern.find('/') != std::string::npos || pattern.find("**") != std::string::npos;
+    select(folder_of(start), bucket_.list(start, is_deep));
+    std::erase_if(listing_, [&](const auto& entry) {
+      return !matches_glob(pattern, entry.first) || !(is_glob || is_data_file(entry.first));
+    });
+  }
+
+  std::string name_;
+  S3Url url_;
+  Kind kind_;
+  Bucket bucket_;
+  std::string folder_;  // what stands before the listing's paths in their keys
+  Listing listing_;
+  Overlay overlay_;
+};
+
+}  // namespace
+
+Origin s3_origin(const std::string& url, Kind kind) {
+  const S3Url parts = S3Url::parse(url);
+  const AwsSettings settings = read_aws_settings();
+  const std::string place = fmt::format("{} {} {}", static_cast<int>(kind), settings.endpoint,
+                                        kind == Kind::kFiles ? parts.key : parts.prefix());
+  return {Cache::of_s3(url, fmt::format("{}--{:.16}", parts.bucket, sha256(place))), kind,
+          [=](const Say& /*say*/) { return std::make_unique<Objects>(url, settings, kind); },
+          /*is_hub=*/false};
+}
+
+}  // namespace strain::hub

@@ -1,0 +1,147 @@
+#include "trainer/remote/snapshot.h"
+
+#include "trainer/remote/digest.h"
+#include "trainer/remote/download.h"
+#include "trainer/remote/environment.h"
+#include "trainer/remote/http.h"
+
+namespace strain::hub {
+namespace {
+
+constexpr int kMostReadsOfChangingSource = 5;
+
+void close_cache(Cache& cache, const Say& say) {
+  if (!cache.close_to_others()) return;
+  say(fmt::format("{}: only you can read this copy from now on, since its source is not public",
+                  cache.folder().string()));
+}
+
+class Fetch {
+ public:
+  Fetch(const Origin& origin, const std::string& revision, const Gather& gather, const Say& say)
+      : origin_(origin),
+        cache_(origin.cache),
+        revision_(revision.empty() ? "main" : revision),
+        is_pinned_(is_commit(revision)),
+        cached_(is_pinned_ ? revision : cache_.commit_of(revision_)),
+        gather_(gather),
+        say_(say) {}
+
+  std::string run(Lookup lookup) {
+    close_copies_of_s3();
+    const char* offline = origin_.is_hub ? offline_variable() : nullptr;
+    inspect_cache(offline);
+    const bool is_settled = is_pinned_ && (!lacks_optional_file_ || lookup == Lookup::kTrustCache);
+    if (is_whole_ && (is_settled || offline != nullptr || !can_send())) return cached_;
+    try {
+      return update();
+    } catch (const Unavailable& error) {
+      if (is_refused_) gather_cached();  // its refusal says more
+      if (!is_whole_) throw;
+      return fall_back(error.cause());
+    } catch (const UnknownRevision&) {
+      if (!is_whole_ || !is_pinned_) throw;
+      return fall_back("the hub no longer has that commit");
+    } catch (const Error& error) {  // such as a site's read-only cache that is behind the hub
+      if (!is_whole_ || !origin_.is_hub) throw;
+      return fall_back(fmt::format("it could not be updated: {}", error.what()));
+    }
+  }
+
+ private:
+  // The first release left them open. A job's other ranks, which are given a commit, skip the search.
+  void close_copies_of_s3() {
+    if (!origin_.is_hub) close_cache(cache_, say_);
+    if (is_pinned_) return;
+    for (Cache& other : Cache::all_of_s3()) close_cache(other, say_);
+  }
+
+  std::string gather_cached() {
+    const Listing listing = cache_.listing(cached_);
+    const auto obtain = [&](const std::string& file) {
+      if (cached_.empty()) return false;
+      if (cache_.has(cached_, file)) return true;
+      const bool may_exist =
+          listing.empty() ? !cache_.is_known_absent(cached_, file) : listing.contains(file);
+      lacks_optional_file_ = lacks_optional_file_ || may_exist;
+      return false;
+    };
+    return gather_({cache_.snapshot(cached_), obtain, [&] { return paths_of(listing); }});
+  }
+
+  void inspect_cache(const char* offline) try {
+    const std::string missing = gather_cached();
+    is_whole_ = missing.empty();
+    if (is_whole_ || offline == nullptr) return;
+    throw Error(
+        "{}: not a folder here, {} is set, and the cache ({}) lacks its {}{}. Check the path, or run `strain "
+        "download` for it where there is a network.",
+        cache_.name(), offline, cache_.folder().parent_path().string(), missing,
+        revision_ == "main" ? "" : " of revision " + revision_);
+  } catch (const Error&) {
+    if (offline != nullptr) throw;
+    is_refused_ = true;  // a newer commit may have what this one lacks
+  }
+
+  std::string update() {
+    for (int reads = 1;; ++reads) {
+      try {
+        const std::unique_ptr<Source> source = origin_.open(say_);
+        std::string commit = resolve(*source);
+        download_snapshot(cache_, origin_.kind, *source, commit, gather_, say_);
+        if (!is_pinned_) cache_.set_commit_of(revision_, commit);
+        if (is_pinned_ && commit != revision_) {
+          say_(fmt::format(
+              "{}: its objects have changed since they were first read, so the present ones are used",
+              cache_.name()));
+        }
+        return commit;
+      } catch (const SourceChanged&) {
+        if (reads == kMostReadsOfChangingSource) throw;
+      }
+    }
+  }
+
+  std::string resolve(Source& source) try {
+    std::string commit = source.resolve(revision_, /*is_hurried=*/is_whole_);
+    protect_cache(source);
+    return commit;
+  } catch (const Unavailable&) {
+    protect_cache(source);
+    throw;
+  }
+
+  // Without an answer, what other users already share stays as it is.
+  void protect_cache(Source& source) {
+    if (cache_.is_private()) return;
+    const Audience audience = source.audience();
+    if (audience == Audience::kRestricted) close_cache(cache_, say_);
+    if (audience == Audience::kUnknown) cache_.make_new_files_private();
+  }
+
+  std::string fall_back(std::string_view cause) {
+    gather_cached();
+    say_(fmt::format("{}: using the cached copy (commit {:.7}), since {}", cache_.name(), cached_, cause));
+    return cached_;
+  }
+
+  const Origin& origin_;
+  Cache cache_;
+  std::string revision_;
+  bool is_pinned_;      // the revision is a commit
+  std::string cached_;  // its commit as the cache knows it, or ""
+  const Gather& gather_;
+  const Say& say_;
+  bool is_whole_ = false;             // the cached snapshot has every file that is needed
+  bool is_refused_ = false;           // `gather` threw on the cached snapshot
+  bool lacks_optional_file_ = false;  // the cache lacks a wanted file that the source may have
+};
+
+}  // namespace
+
+std::string fetch_snapshot(const Origin& origin, const std::string& revision, const Gather& gather,
+                           const Say& say, Lookup lookup) {
+  return Fetch(origin, revision, gather, say).run(lookup);
+}
+
+}  // namespace strain::hub

@@ -1,0 +1,129 @@
+#include "trainer/tokenizer/settings.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "runtime/error.h"
+#include "trainer/io/file.h"
+#include "trainer/io/input_file.h"
+#include "trainer/io/json_file.h"
+#include "trainer/tokenizer/tokenizer.h"
+
+namespace strain::text {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+SpecFile empty_spec(const fs::path& file) { return {file, std::make_shared<json>(json::object())}; }
+
+SpecFile read_if_present(const fs::path& file, std::string_view role = "the tokenizer's settings file") {
+  return is_present(file) ? SpecFile{file, std::make_shared<json>(read_json_object(file, role))}
+                          : empty_spec(file);
+}
+
+const Family* find_family(std::string_view Family::*list, const std::string& word) {
+  const auto* const found = std::ranges::find_if(kFamilies, [&](const Family& each) {
+    return (each.*list).find(' ' + word + ' ') != std::string::npos;
+  });
+  return found == kFamilies.end() ? nullptr : found;
+}
+
+const Family* family_of_file(const std::string& file, const Family* named) {
+  if (named != nullptr && named->vocabulary_file == file) return named;
+  const auto* const found = std::ranges::find(kFamilies, file, &Family::vocabulary_file);
+  return found == kFamilies.end() ? nullptr : found;
+}
+
+}  // namespace
+
+const std::string& content_of(const Spec& token) {
+  return (token.is_text() ? token : token["content"]).text();
+}
+
+const Family* find_class(std::string_view class_name) {
+  return find_family(&Family::classes, std::string(class_name.substr(0, class_name.find("Tokenizer"))));
+}
+
+std::string_view class_forced_by(std::string_view model_type) {
+  constexpr std::array<std::string_view, 7> kGenericTypes{"granite", "ministral", "mistral", "mixtral",
+                                                          "olmo2",   "olmo3",     "phi3"};
+  if (model_type == "qwen2") return "Qwen2Tokenizer";
+  return std::ranges::count(kGenericTypes, model_type) > 0 ? kGenericClass : "";
+}
+
+Settings::Settings(const fs::path& vocabulary_file) {
+  const fs::path folder = vocabulary_file.parent_path();
+  config_ = read_if_present(folder / "tokenizer_config.json");
+  listed_ = empty_spec(folder / "added_tokens.json");
+  if (!config_.value->contains("added_tokens_decoder")) {
+    config_.value->update(*read_if_present(folder / "special_tokens_map.json").value);
+    listed_ = read_if_present(listed_.path);
+  }
+  if ((*this)["split_special_tokens"].flag(false)) {
+    config_.root().refuse_unknown("the setting", "split_special_tokens");
+  }
+  if (const Spec name = (*this)["tokenizer_class"]; !name.is_null()) class_name_ = name.text();
+  const SpecFile model = read_if_present(folder / "config.json", "the model's configuration");
+  if (const Spec name = model.root()["tokenizer_class"]; class_name_.empty() && name.is_text())
+    class_name_ = name.text();
+  if (const Spec type = model.root()["model_type"]; type.is_text()) model_type_ = type.text();
+  if (class_name_.empty()) {
+    loaded_family_ = find_family(&Family::model_types, model_type_);
+    family_ = family_of_file(vocabulary_file.filename(), loaded_family_);
+  } else {
+    family_ = find_class(class_name_);
+    const std::string_view forced = (*this)["auto_map"].is_null() ? class_forced_by(model_type_) : "";
+    loaded_family_ = forced.empty() ? family_ : find_class(forced);
+  }
+}
+
+std::string Settings::role(std::string_view key, const Family* family) const {
+  if (config_.value->contains(key)) return (*this)[key].is_null() ? "" : content_of((*this)[key]);
+  if (family == nullptr) return "";
+  return std::string(family->roles.at(std::ranges::find(kRoleKeys, key) - kRoleKeys.begin()));
+}
+
+std::optional<int64_t> Settings::model_max_length() const {
+  const Spec limit = (*this)[config_.value->contains("model_max_length") ? "model_max_length" : "max_len"];
+  // transformers writes 1e30 for none.
+  if (limit.is_null() || limit.number() < 1 || limit.number() > INT32_MAX) return std::nullopt;
+  return static_cast<int64_t>(limit.number());
+}
+
+std::vector<fs::path> named_template_files(const fs::path& folder) {
+  std::vector<fs::path> files;
+  const fs::path subfolder = folder / kNamedTemplatesFolder;
+  if (!is_present(subfolder)) return files;
+  std::error_code failure;
+  for (const auto& entry : fs::directory_iterator(subfolder, failure)) {
+    if (entry.path().extension() == ".jinja") files.push_back(entry.path());
+  }
+  if (failure) {
+    throw Error("{}: cannot list the chat templates: {}. Make it a folder that you can read.",
+                subfolder.string(), failure.message());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+std::map<std::string, std::string> Settings::chat_templates() const {
+  constexpr const char* kRole = "the chat template";
+  const fs::path folder = config_.path.parent_path();
+  std::map<std::string, std::string> templates;
+  if (const fs::path file = folder / "chat_template.jinja"; is_present(file))
+    templates["default"] = read_text(file, kRole);
+  for (const fs::path& file : named_template_files(folder)) templates[file.stem()] = read_text(file, kRole);
+  // As in transformers, one template file hides all the templates in the settings.
+  if (!templates.empty()) return templates;
+  const Spec given = (*this)["chat_template"];
+  if (given.is_text()) return {{"default", given.text()}};
+  if (given.is_object()) {
+    for (const std::string& name : given.keys()) templates[name] = given[name].text();
+  } else {
+    for (const Spec& named : given.items()) templates[named["name"].text()] = named["template"].text();
+  }
+  return templates;
+}
+
+}  // namespace strain::text
