@@ -11,8 +11,12 @@ ROOT = Path(__file__).resolve().parents[1]
 # From the top. A folder may include its own files and those of lower layers, but not its neighbours'.
 LAYERS = [
     "trainer/cli",
-    "trainer/export trainer/generate trainer/memory trainer/run trainer/selftest",
+    "trainer/export trainer/run",
+    "trainer/selftest",
     "trainer/checkpoint",
+    "trainer/pretrained",
+    "trainer/tasks",
+    "trainer/generate trainer/memory",
     "trainer/report trainer/zero",
     "trainer/config trainer/models",
     "trainer/data trainer/remote trainer/ops",
@@ -28,7 +32,8 @@ PLUGIN = "spank"
 SHARED = ("fabric", "posix")  # the plugin builds alone, and shares only these folders with the trainer
 
 WITH_LIBTORCH = {
-    f"trainer/{name}" for name in ("cli", "checkpoint", "generate", "memory", "models", "ops", "selftest", "zero")
+    f"trainer/{name}"
+    for name in ("cli", "checkpoint", "generate", "memory", "models", "ops", "pretrained", "run", "selftest", "tasks", "zero")
 }
 LIBTORCH = ("ATen/", "c10/", "torch/")
 

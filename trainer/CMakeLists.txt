@@ -1,3 +1,3 @@
-foreach(part io formats remote tokenizer chat data config report kernels ops models zero generate memory checkpoint run export selftest cli)
+foreach(part io formats remote tokenizer chat data config report kernels ops models zero generate memory tasks pretrained checkpoint selftest run export cli)
   add_subdirectory(${part})
 endforeach()

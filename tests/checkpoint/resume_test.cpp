@@ -113,7 +113,7 @@ TEST_CASE("other ranks, stages and offload go on with the same batch, records an
   runs.train_ok(1, "unbroken", flags);
   runs.copy_cut_short("unbroken", "resumed", 4);
   const Outcome on_three = runs.train_ok(3, "resumed", flags + Command{"--zero_stage=3"});
-  CHECK_THAT(on_three.out, has("of 7 records (3 a micro-batch)"));
+  CHECK_THAT(on_three.out, has("global batch 7 (3 per micro-batch)"));
   CHECK(distance(runs.metrics("resumed"), runs.metrics("unbroken")) < kTolerance);
   runs.copy_cut_short("resumed", "again", 8);
   runs.train_ok(2, "again", flags + Command{"--zero_stage=2", "--offload=cpu"});
@@ -132,7 +132,7 @@ TEST_CASE("fewer ranks accumulate, and the files do not depend on who wrote them
       runs.train_ok(1, "out",
                     flags + Command{"--max_steps=5", "--deepspeed", runs / "stuck.json", "--accept_changes",
                                     "--max_grad_norm=1", "--offload=nvme"});
-  CHECK_THAT(alone.out, has("of 6 records (2 a micro-batch)"));
+  CHECK_THAT(alone.out, has("global batch 6 (2 per micro-batch)"));
   REQUIRE_THAT(alone.err, has("step 5 is skipped"));
   CHECK(runs.files("out/checkpoint-4", ".safetensors").size() == 15);
   CHECK(runs.files("out/checkpoint-5", ".safetensors") == runs.files("out/checkpoint-4", ".safetensors"));

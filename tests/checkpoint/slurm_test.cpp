@@ -6,7 +6,7 @@
 #include "tests/checkpoint/runs.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/catch.h"
-#include "trainer/cli/time_limit.h"
+#include "trainer/run/saving/time_limit.h"
 
 namespace strain::test {
 namespace {

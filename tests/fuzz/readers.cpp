@@ -15,7 +15,7 @@
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/checkpoint/manifest.h"
 #include "trainer/config/resolve.h"
-#include "trainer/data/conversation.h"
+#include "trainer/data/columns/conversation.h"
 #include "trainer/data/records.h"
 #include "trainer/formats/tensor_reader.h"
 #include "trainer/io/unicode.h"

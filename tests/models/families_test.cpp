@@ -7,9 +7,9 @@
 #include "tests/support/files.h"
 #include "tests/support/process.h"
 #include "tests/unit/compute/trial.h"
-#include "trainer/checkpoint/load.h"
 #include "trainer/generate/generate.h"
 #include "trainer/models/families.h"
+#include "trainer/pretrained/weights.h"
 #include "trainer/remote/fetch.h"
 #include "trainer/tokenizer/tokenizer.h"
 

@@ -2,10 +2,10 @@
 
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
-#include "trainer/checkpoint/load.h"
 #include "trainer/formats/tensor_writer.h"
 #include "trainer/models/families.h"
 #include "trainer/models/families/t5_config.h"
+#include "trainer/pretrained/weights.h"
 #include "trainer/zero/plan.h"
 
 namespace strain::test {

@@ -1,8 +1,8 @@
 #include "trainer/checkpoint/export.h"
 
-#include "trainer/checkpoint/load.h"
 #include "trainer/formats/tensor_writer.h"
 #include "trainer/io/digest.h"
+#include "trainer/pretrained/weights.h"
 
 namespace strain {
 namespace {

@@ -17,17 +17,4 @@ void download(Job& job, const DownloadFlags& flags);
 void run_selftest(Job& job, const SelftestFlags& flags);
 void tokenize(Job& job, const TokenizeFlags& flags);
 
-// For work that the other ranks wait on. A failure ends the job on the spot: destructors on the way out would
-// wait for collectives that will never finish.
-template <class Work>
-void abort_on_failure(Job& job, const Work& work) {
-  try {
-    work();
-  } catch (const JobFailed&) {
-    throw;
-  } catch (const std::exception& error) {
-    job.abort(error.what());
-  }
-}
-
 }  // namespace strain

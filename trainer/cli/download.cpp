@@ -1,6 +1,6 @@
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/locate.h"
+#include "trainer/pretrained/locate.h"
 #include "trainer/report/console.h"
 
 namespace strain {

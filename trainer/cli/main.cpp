@@ -5,8 +5,10 @@
 #include <exception>
 
 #include "trainer/cli/commands.h"
-#include "trainer/cli/libtorch.h"
 #include "trainer/report/console.h"
+#include "trainer/run/abort_on_failure.h"
+#include "trainer/run/libtorch.h"
+#include "trainer/tasks/tasks.h"
 
 namespace strain {
 namespace {
@@ -43,21 +45,19 @@ int run(int argc, const char* const* argv) {
   Flags flags;
   std::exception_ptr mistake;
   try {
-    flags = parse_flags(argc, argv);
+    flags = parse_flags(argc, argv, all_tasks());
   } catch (const std::exception&) {
     mistake = std::current_exception();
   }
   const auto* training = std::get_if<TrainFlags>(&flags);
   if (training != nullptr && training->engine.full_determinism) require_determinism();
   const std::unique_ptr<Job> job = mistake ? join_job() : job_for(flags);
-  int status = 1;
-  abort_on_failure(*job, [&] {
+  return abort_on_failure(*job, [&] {
     job->together([&] {
       if (mistake) std::rethrow_exception(mistake);
     });
-    status = run(*job, flags);
+    return run(*job, flags);
   });
-  return status;
 }
 
 // CUDA's exit handlers can block on a GPU that hangs, and the job's watch has ended before they run.

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "trainer/cli/blueprint.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/inputs.h"
+#include "trainer/pretrained/definition.h"
+#include "trainer/report/console.h"
 #include "trainer/report/example_text.h"
+#include "trainer/run/datasets.h"
+#include "trainer/tasks/tasks.h"
 
 namespace strain {
 namespace {
@@ -53,14 +55,14 @@ void preview(Job& job, const PreviewFlags& flags) {
   const ModelPaths files{locate_config(job, train.model, commits),
                          locate_tokenizer(job, train.model, commits)};
   const Tokenizer tokenizer(files.tokenizer, new_tokens(train.model));
-  const Blueprint blueprint = make_blueprint(files, train.model, train.data.recipe.task, nullptr, &tokenizer);
-  console.notes(blueprint.notes);
-  const Model& model = blueprint.model;
-  const Inputs inputs =
-      load_inputs(job, train.data, select_records(job, train.data, /*training=*/true, commits), tokenizer,
-                  {model.dimensions.vocabulary, model.positions});
+  const ModelDefinition definition =
+      define_model(files, train.model, task_of(train.data.recipe), nullptr, &tokenizer);
+  console.notes(definition.notes);
+  const Model& model = definition.model;
+  const Datasets datasets = load_datasets(
+      job, train.data, select_records(job, train.data, /*training=*/true, commits), tokenizer, model);
 
-  const Dataset& data = *inputs.train;
+  const Dataset& data = *datasets.train;
   const int64_t shown =
       std::min(data.size(), flags.examples.value_or(flags.json ? data.size() : kUsualExamples));
   const Marks marks = terminal_columns() ? kColouredMarks : kPlainMarks;
@@ -77,7 +79,7 @@ void preview(Job& job, const PreviewFlags& flags) {
   }
   if (flags.json) return;
   show_spread(console, "training", data, train.seed);
-  if (inputs.held_out) show_spread(console, "held out", *inputs.held_out, train.seed);
+  if (datasets.held_out) show_spread(console, "held out", *datasets.held_out, train.seed);
 }
 
 }  // namespace strain

@@ -3,8 +3,9 @@
 #include "runtime/error.h"
 #include "runtime/host_warnings.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/libtorch.h"
 #include "trainer/report/console.h"
+#include "trainer/run/abort_on_failure.h"
+#include "trainer/run/libtorch.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/selftest/timings.h"
 
@@ -48,12 +49,10 @@ bool report_speeds(Job& job, Device& device, Communicator& ranks) {
 
 void run_selftest(Job& job, const SelftestFlags& flags) {
   const Console console(job);
-  const DeviceChoice choice = choose_device(job, flags.use_cpu);
-  std::unique_ptr<Device> device;
-  job.together([&] { device = start_computing(job, choice, DType::kFp32, /*tf32=*/false); });
+  const std::unique_ptr<Device> device = open_unchecked_device(job, flags.use_cpu, DType::kFp32);
   console.notes(host_warnings(job, /*for_any_job=*/true));
   const std::unique_ptr<Communicator> ranks = connect(job, *device);
-  console.say("ranks   {} on {}, collectives by {}", ranks->size(), device->description(), ranks->backend());
+  console.say("ranks   {}", describe_ranks(*device, *ranks));
   for (const auto& [name, version] : software_versions(*device)) console.say("        {} {}", name, version);
   if (!supports(*device, DType::kBf16)) console.say("        this GPU has no bf16, so that is left out");
 

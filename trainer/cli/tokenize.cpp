@@ -2,9 +2,9 @@
 
 #include "runtime/error.h"
 #include "trainer/cli/commands.h"
-#include "trainer/cli/locate.h"
 #include "trainer/io/input_lines.h"
 #include "trainer/io/unicode.h"
+#include "trainer/pretrained/locate.h"
 #include "trainer/report/console.h"
 #include "trainer/tokenizer/tokenizer.h"
 

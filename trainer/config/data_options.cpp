@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdlib>
@@ -6,14 +7,15 @@
 
 #include "runtime/error.h"
 #include "trainer/config/values.h"
+#include "trainer/config/words.h"
 
 namespace strain::config {
 namespace {
 
-Task task(const Given& given) {
-  const std::string word = choice(given, "summarization mlm clm sft");
-  if (word == "summarization") return Task::kSummarization;
-  return word == "mlm" ? Task::kMlm : word == "clm" ? Task::kClm : Task::kSft;
+const TaskRules* task(TaskList tasks, const Given& given) {
+  std::vector<std::string> names;
+  for (const TaskRules* each : tasks) names.emplace_back(each->traits.name);
+  return tasks[std::ranges::find(names, choice(given, join(names, " "))) - names.begin()];
 }
 
 std::string date(const Given& given) {
@@ -39,7 +41,7 @@ constexpr Range kProbability{kPositive.lowest, 1, false, "a number above 0, up t
 // clang-format off
 constexpr std::array kDataOptions = std::to_array<Option>({
   {"task", "TASK", kWithData, "Data", "What to learn: summarization, mlm, clm or sft (required)",
-   SET(train.data.recipe.task, task(given))},
+   SET(train.data.recipe.task, task(arguments.tasks, given))},
   {"train_file", "FILE...", kTrain | kDownload, "Data", "The training records: files or patterns",
    ADD(train.data.train_files, name(given))},
   {"validation_file", "FILE...", kWithData | kDownload, "Data", "The records to evaluate on",
@@ -105,32 +107,27 @@ constexpr std::array kDataOptions = std::to_array<Option>({
 void note_other_tasks_flags(const Recipe& recipe, std::vector<std::string>& notes) {
   const Recipe usual;
   std::vector<std::string> idle;
-  const auto check = [&](const char* flag, bool is_given, bool applies) {
-    if (is_given && !applies) idle.emplace_back(flag);
+  const std::vector<std::string_view> obeyed = recipe.task->flags(recipe);
+  const auto check = [&](const char* flag, bool is_given) {
+    if (is_given && std::ranges::count(obeyed, flag) == 0) idle.emplace_back(flag);
   };
-  const bool summarizes = recipe.task == Task::kSummarization;
-  check("--text_column", !recipe.text_column.empty(), recipe.task != Task::kSft);
-  check("--summary_column", !recipe.summary_column.empty(), summarizes);
-  check("--source_prefix", !recipe.source_prefix.empty(), summarizes);
-  check("--max_source_length", recipe.max_source_length != usual.max_source_length, summarizes);
-  check("--max_target_length", recipe.max_target_length != usual.max_target_length, summarizes);
-  check("--val_max_target_length", recipe.val_max_target_length.has_value(), summarizes);
-  check("--line_by_line", recipe.line_by_line, recipe.models_language());
-  check("--keep_linebreaks", recipe.keep_linebreaks.has_value(), recipe.models_language());
-  check("--mlm_probability", recipe.mlm_probability != usual.mlm_probability, recipe.task == Task::kMlm);
-  check("--chat_template_date", !recipe.chat_date.empty(), recipe.task == Task::kSft);
-  check("--assistant_only_loss", !recipe.assistant_only_loss, recipe.task == Task::kSft);
-  check("--ignore_columns", !recipe.ignore_columns.empty(), !summarizes);
-  check("--separate_documents", !recipe.separate_documents,
-        recipe.task == Task::kClm && !recipe.line_by_line);
-  check("--packing", recipe.packing, recipe.task == Task::kSft);
+  check("--text_column", !recipe.text_column.empty());
+  check("--summary_column", !recipe.summary_column.empty());
+  check("--source_prefix", !recipe.source_prefix.empty());
+  check("--max_source_length", recipe.max_source_length != usual.max_source_length);
+  check("--max_target_length", recipe.max_target_length != usual.max_target_length);
+  check("--val_max_target_length", recipe.val_max_target_length.has_value());
+  check("--line_by_line", recipe.line_by_line);
+  check("--keep_linebreaks", recipe.keep_linebreaks.has_value());
+  check("--mlm_probability", recipe.mlm_probability != usual.mlm_probability);
+  check("--chat_template_date", !recipe.chat_date.empty());
+  check("--assistant_only_loss", !recipe.assistant_only_loss);
+  check("--ignore_columns", !recipe.ignore_columns.empty());
+  check("--separate_documents", !recipe.separate_documents);
+  check("--packing", recipe.packing);
   if (!idle.empty()) notes.push_back(join(idle) + ": no effect on this --task");
-  if (!recipe.chat_template.empty() && recipe.task != Task::kSft)
+  if (!recipe.chat_template.empty() && !recipe.task->traits.renders_chat)
     notes.emplace_back("--chat_template is exported with the model, but this --task does not render it");
-  if (summarizes && recipe.max_seq_length) {
-    throw Error(
-        "--max_seq_length is not for summarization. Give --max_source_length and --max_target_length.");
-  }
 }
 
 void check_sources(Command command, const DataFlags& data, std::vector<std::string>& notes) {
@@ -166,9 +163,10 @@ void finish_data(Command command, Arguments& arguments) {
   data.may_evaluate = data.must_evaluate || arguments.do_eval != false;
   if (command == kPreview) command = kTrain;
   if (command != kTrain && command != kEvaluate) return;
-  require(data.recipe.task.has_value(), "--task", "summarization");
+  require(data.recipe.task != nullptr, "--task", "summarization");
   check_sources(command, data, train.notes);
   note_other_tasks_flags(data.recipe, train.notes);
+  data.recipe.task->check(data.recipe);
   if (const char* folder = std::getenv("STRAIN_DATA_CACHE"); folder && data.cache_folder.empty()) {
     data.cache_folder = folder;
   }

@@ -54,11 +54,15 @@ constexpr std::array kDecodingOptions = std::to_array<Option>({
 
 #undef CHOOSE
 
+bool task_generates(const Recipe& recipe) {
+  return recipe.task != nullptr && recipe.task->traits.generates_text;
+}
+
 // As in TRL it is the sequence length, except where text is generated, as in transformers.
 void apply_max_length(Command command, Arguments& arguments) {
   if (!arguments.max_length) return;
   Recipe& recipe = arguments.train.data.recipe;
-  const bool generates = command == kGenerate || recipe.task == Task::kSummarization;
+  const bool generates = command == kGenerate || task_generates(recipe);
   std::optional<int64_t>& length =
       generates ? arguments.train.evaluation.decoding.max_length : recipe.max_seq_length;
   if (length && length != arguments.max_length) {
@@ -77,13 +81,13 @@ void finish_decoding(Command command, Arguments& arguments) {
   if ((command & kWithData) == 0) return;
   EvaluationFlags& evaluation = arguments.train.evaluation;
   std::optional<bool>& generates = evaluation.predict_with_generate;
-  const std::optional<Task> task = arguments.train.data.recipe.task;
-  if (generates == true && task && task != Task::kSummarization) {
+  const Recipe& recipe = arguments.train.data.recipe;
+  if (generates == true && recipe.task != nullptr && !task_generates(recipe)) {
     throw Error("--predict_with_generate is for --task summarization. Remove the flag.");
   }
   if (generates == true && command != kEvaluate && !arguments.train.data.holds_out())
     arguments.train.notes.emplace_back("--predict_with_generate has no effect without --validation_file");
-  generates = generates.value_or(command == kEvaluate && task == Task::kSummarization);
+  generates = generates.value_or(command == kEvaluate && task_generates(recipe));
   if (!*generates && evaluation.decoding != DecodingChoices()) {
     arguments.train.notes.emplace_back(
         "the flags for decoding have no effect without --predict_with_generate");

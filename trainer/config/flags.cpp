@@ -118,8 +118,10 @@ std::string unshielded(const std::string& word) { return word.substr(0, word.fin
 
 class FlagParser {
  public:
-  explicit FlagParser(const Subcommand& subcommand)
-      : subcommand_(subcommand), app_(subcommand.summary, std::string("strain ") + subcommand.name) {
+  FlagParser(const Subcommand& subcommand, TaskList tasks)
+      : subcommand_(subcommand),
+        app_(subcommand.summary, std::string("strain ") + subcommand.name),
+        arguments_{.tasks = tasks} {
     app_.allow_extras();
     app_.formatter(std::make_shared<Help>(subcommand));
     app_.get_formatter()->column_width(36);
@@ -224,14 +226,14 @@ class FlagParser {
 }  // namespace
 }  // namespace config
 
-Flags parse_flags(int argc, const char* const* argv) {
+Flags parse_flags(int argc, const char* const* argv, TaskList tasks) {
   if (argc < 2) throw Error("no command given. Start with one such as train; see strain --help.");
   const std::string first = argv[1];
   if (first == "--version") return Printout{"strain " STRAIN_VERSION "\n"};
   if (first == "help" && argc > 2)
-    return config::FlagParser(config::find_subcommand(argv[2])).parse({"--help"});
+    return config::FlagParser(config::find_subcommand(argv[2]), tasks).parse({"--help"});
   if (first == "--help" || first == "-h" || first == "help") return Printout{config::overview()};
-  return config::FlagParser(config::find_subcommand(first)).parse({argv + 2, argv + argc});
+  return config::FlagParser(config::find_subcommand(first), tasks).parse({argv + 2, argv + argc});
 }
 
 }  // namespace strain

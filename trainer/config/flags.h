@@ -13,7 +13,7 @@
 #include "trainer/config/decoding_choices.h"
 #include "trainer/config/report_flags.h"
 #include "trainer/config/settings.h"
-#include "trainer/data/recipe.h"
+#include "trainer/data/task_rules.h"
 
 namespace strain {
 
@@ -157,6 +157,6 @@ using Flags = std::variant<TrainFlags, PlanFlags, PreviewFlags, EvaluateFlags, G
 
 // Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
 // STRAIN_OFFLOAD.
-Flags parse_flags(int argc, const char* const* argv);
+Flags parse_flags(int argc, const char* const* argv, TaskList tasks);
 
 }  // namespace strain

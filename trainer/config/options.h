@@ -30,6 +30,7 @@ inline constexpr unsigned kWithModel = kWithData | kGenerate;
 
 // What the flags of any command can say. Those that `train` shares with the others land in `train`.
 struct Arguments {
+  TaskList tasks;  // those that --task can name
   TrainFlags train;
   PlanFlags plan;
   std::vector<std::string> prompts;

@@ -1,6 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp files/*.cpp tasks/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp files/*.cpp columns/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/recipe.cpp$")
+add_library(strain_recipe STATIC recipe.cpp)  # all that the flags need of this folder
 add_library(strain_data STATIC ${sources})
-target_link_libraries(strain_data PUBLIC strain_chat PRIVATE strain_io Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(strain_data PUBLIC strain_chat strain_recipe PRIVATE strain_io Threads::Threads ${CMAKE_DL_LIBS})
 
 file(RELATIVE_PATH installed_modules ${CMAKE_INSTALL_FULL_LIBEXECDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/strain)
 set_source_files_properties(files/arrow_records.cpp PROPERTIES

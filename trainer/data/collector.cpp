@@ -6,17 +6,19 @@
 #include <utility>
 
 #include "trainer/data/files/column_names.h"
+#include "trainer/data/task_rules.h"
 
 namespace strain {
 
-Collector::Collector(const Recipe& recipe, const Tokenizer& tokenizer, std::optional<int64_t> max_examples,
-                     TokenWriter& writer)
+Collector::Collector(const Recipe& recipe, const Tokenizer& tokenizer, Grouping grouping,
+                     std::optional<int64_t> max_examples, TokenWriter& writer)
     : recipe_(recipe),
-      objective_(recipe, tokenizer),
+      labeler_(recipe.task->labeler(recipe, tokenizer)),
+      packs_(grouping == Grouping::kPack),
       unknown_id_(tokenizer.unknown_id().value_or(-1)),
       max_examples_(max_examples.value_or(INT64_MAX)),
       writer_(writer) {
-  if (recipe.joins_texts()) joiner_.emplace(recipe.max_seq_length.value());
+  if (grouping == Grouping::kJoin) joiner_.emplace(recipe.max_seq_length.value());
 }
 
 bool Collector::add(const SourcedRecord& from, Encoded encoded) {
@@ -33,7 +35,7 @@ bool Collector::add(const SourcedRecord& from, Encoded encoded) {
 
   if (joiner_) {
     write(joiner_->add(examples.empty() ? std::span<const int32_t>() : examples.front().source));
-  } else if (recipe_.packing) {
+  } else if (packs_) {
     std::ranges::move(examples, std::back_inserter(unpacked_));
     if (std::ssize(unpacked_) >= kGroupSize) write_packs();
   } else {
@@ -43,7 +45,7 @@ bool Collector::add(const SourcedRecord& from, Encoded encoded) {
 }
 
 std::vector<DataNote> Collector::finish() {
-  if (recipe_.packing) write_packs();
+  if (packs_) write_packs();
   std::vector<DataNote> notes;
   if (items_ == 0) notes.push_back({"there are no records"});
   if (!unread_.empty()) notes.push_back({"did not read " + listed(unread_)});
@@ -60,7 +62,7 @@ std::vector<DataNote> Collector::finish() {
     notes.push_back({fmt::format("left out {} of {} examples that have no token to predict", unlabelled_,
                                  unlabelled_ + writer_.size())});
   }
-  if (recipe_.packing && examples_ > 0) {
+  if (packs_ && examples_ > 0) {
     notes.push_back({fmt::format("packed {} examples into {} of up to {} tokens", examples_, writer_.size(),
                                  recipe_.max_seq_length.value_or(0))});
   }
@@ -86,7 +88,7 @@ void Collector::add_remarks(const SourcedRecord& from, const Encoded& encoded) {
 void Collector::write(const std::vector<Example>& examples, const DataNote& place) {
   for (const Example& example : examples) {
     if (is_full()) return;
-    const int64_t candidates = objective_.candidates(example);
+    const int64_t candidates = labeler_->candidates(example);
     if (candidates == 0) {
       ++unlabelled_;
     } else {

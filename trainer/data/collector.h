@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "trainer/data/cache/token_writer.h"
+#include "trainer/data/encoder.h"
 #include "trainer/data/files/record_stream.h"
-#include "trainer/data/tasks/encoder.h"
-#include "trainer/data/tasks/grouping.h"
-#include "trainer/data/tasks/objective.h"
+#include "trainer/data/grouping.h"
+#include "trainer/data/labeler.h"
 
 namespace strain {
 
@@ -16,8 +16,8 @@ namespace strain {
 // should know of.
 class Collector {
  public:
-  Collector(const Recipe& recipe, const Tokenizer& tokenizer, std::optional<int64_t> max_examples,
-            TokenWriter& writer);
+  Collector(const Recipe& recipe, const Tokenizer& tokenizer, Grouping grouping,
+            std::optional<int64_t> max_examples, TokenWriter& writer);
 
   // False once there are enough examples.
   bool add(const SourcedRecord& from, Encoded encoded);
@@ -38,7 +38,8 @@ class Collector {
   void write_packs();
 
   const Recipe& recipe_;
-  Objective objective_;
+  std::unique_ptr<Labeler> labeler_;
+  bool packs_;
   int32_t unknown_id_;
   int64_t max_examples_;
   TokenWriter& writer_;

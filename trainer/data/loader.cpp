@@ -59,7 +59,7 @@ std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   }
   take_turn(true);
 
-  const std::string first = job_.exchange(file->fingerprint()).front();
+  const std::string first = job_.broadcast(file->fingerprint());
   job_.together([&] {
     if (file->fingerprint() == first) return;
     throw Error("{}: the examples differ from those of rank 0. Give every rank the same files and flags.",

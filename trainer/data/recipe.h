@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,11 +8,14 @@
 
 namespace strain {
 
-enum class Task { kSummarization, kMlm, kClm, kSft };
+class TaskRules;
+
+// The default of --max_seq_length in transformers' scripts and in TRL.
+inline constexpr int64_t kDefaultSequenceLength = 1024;
 
 // How a record becomes an example. An empty column name picks the task's usual column.
 struct Recipe {
-  std::optional<Task> task;
+  const TaskRules* task = nullptr;  // null if --task was not given
   std::string text_column;
   std::string summary_column;
   std::string source_prefix;
@@ -29,9 +33,12 @@ struct Recipe {
   std::vector<std::string> ignore_columns;  // columns and message keys that may go unread
   bool packing = false;
 
-  bool models_language() const { return task == Task::kMlm || task == Task::kClm; }
-  bool joins_texts() const { return models_language() && !line_by_line; }
-  bool keeps_line_breaks() const { return keep_linebreaks.value_or(task == Task::kClm); }
+  bool keeps_line_breaks() const;
+
+  // Returns --max_seq_length or its default, but no more than the model has positions for.
+  int64_t length_within(std::optional<int64_t> positions) const {
+    return std::min(max_seq_length.value_or(kDefaultSequenceLength), positions.value_or(INT64_MAX));
+  }
 };
 
 // Where the records are, and how to read them.
@@ -51,10 +58,8 @@ struct DataFlags {
   bool overwrite_cache = false;
   std::optional<int64_t> workers;  // the default is one for each core
 
-  // Of the training records, where there are no others to evaluate on. The defaults are transformers'.
-  double held_out_percent() const {
-    return validation_split_percentage.value_or(recipe.models_language() ? 5 : 0);
-  }
+  // Returns the share of the training records to hold out if there are no others to evaluate on.
+  double held_out_percent() const;
 
   // Whether there may be records to evaluate on.
   bool holds_out() const {
@@ -67,10 +72,5 @@ struct ModelLimits {
   int64_t vocabulary_size = 0;
   std::optional<int64_t> positions;
 };
-
-// The tokens in a sequence of mlm, clm or sft: --max_seq_length or the default of transformers' scripts, and
-// no more than the model has positions or, in those scripts, than its tokenizer's `model_max_length`.
-int64_t sequence_length(const Recipe& recipe, std::optional<int64_t> positions,
-                        std::optional<int64_t> model_max_length);
 
 }  // namespace strain

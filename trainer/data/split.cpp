@@ -1,7 +1,8 @@
 #include "trainer/data/split.h"
 
 #include "runtime/error.h"
-#include "trainer/data/tasks/objective.h"
+#include "trainer/data/labeler.h"
+#include "trainer/data/task_rules.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -14,10 +15,11 @@ constexpr int kTokenizingVersion = 2;
 // `size` of the file's examples, evenly spaced.
 class CachedDataset : public Dataset {
  public:
-  CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, Objective objective, const Split& split)
+  CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, std::unique_ptr<Labeler> labeler,
+                const Split& split)
       : file_(std::move(file)),
         size_(size),
-        objective_(std::move(objective)),
+        labeler_(std::move(labeler)),
         name_(split.name()),
         sources_(split.files()) {}
 
@@ -32,12 +34,12 @@ class CachedDataset : public Dataset {
   BatchShape shape(int64_t record) const override { return file_->shape(stored(record)); }
 
   int64_t label_count(int64_t record, uint64_t draw) const override {
-    return objective_.label_count(file_->entry(stored(record)).label_candidates, derive(draw, record));
+    return labeler_->label_count(file_->entry(stored(record)).label_candidates, derive(draw, record));
   }
 
   Example example(int64_t record, uint64_t draw) const override {
     Example example = file_->example(stored(record));
-    objective_.add_labels(example, derive(draw, record));
+    labeler_->add_labels(example, derive(draw, record));
     return example;
   }
 
@@ -54,31 +56,20 @@ class CachedDataset : public Dataset {
 
   std::unique_ptr<TokenFile> file_;
   int64_t size_;
-  Objective objective_;
+  std::unique_ptr<Labeler> labeler_;
   std::string name_;
   std::vector<std::filesystem::path> sources_;
 };
 
-const char* remedy_for_none(const Recipe& recipe) {
-  if (recipe.task == Task::kSummarization) return "Check the file, --text_column and --summary_column";
-  if (recipe.task == Task::kSft) return "Check the file, or raise --max_seq_length";
-  return recipe.line_by_line ? "Check the file and --text_column"
-                             : "Check the file, or lower --max_seq_length";
-}
-
 }  // namespace
 
-Split::Split(Selection selection, Recipe recipe, const Tokenizer& tokenizer, const ModelLimits& limits)
+Split::Split(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits)
     : selection_(std::move(selection)),
-      recipe_(std::move(recipe)),
+      recipe_(recipe.task->recipe_for(selection_, recipe)),
       tokenizer_(tokenizer),
       vocabulary_size_(limits.vocabulary_size) {
-  if (recipe_.task != Task::kSummarization) {
-    recipe_.max_seq_length = sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
-  }
-  if (!selection_.is_held_out) recipe_.val_max_target_length.reset();
-  recipe_.max_target_length = recipe_.val_max_target_length.value_or(recipe_.max_target_length);
-  recipe_.packing = recipe_.packing && recipe_.task == Task::kSft && !selection_.is_held_out;
+  recipe_.max_seq_length =
+      recipe.task->sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
 }
 
 std::string Split::name() const {
@@ -93,7 +84,7 @@ std::string Split::key(const std::function<std::string(const std::filesystem::pa
   digest.add_field(kTokenMagic);
   digest.add_field(fmt::format("{} {}", STRAIN_VERSION, kTokenizingVersion));
   digest.add_field(tokenizer_.fingerprint());
-  digest.add_field(make_encoder(recipe_, tokenizer_)->settings());
+  digest.add_field(recipe_.task->encoder(recipe_, tokenizer_)->settings());
   digest.add_field(fmt::format("{} {} {} {}", vocabulary_size_, selection_.held_out_percent,
                                selection_.held_out_percent > 0 && selection_.is_held_out,
                                selection_.first_samples().value_or(0)));
@@ -114,17 +105,24 @@ std::vector<std::string> Split::notes(const TokenFile& file) const {
   return notes;
 }
 
+std::string Split::fingerprint(const TokenFile& file) const {
+  if (selection_.is_held_out) return file.fingerprint();
+  return file.fingerprint() + recipe_.task->labeler(recipe_, tokenizer_)->settings();
+}
+
 std::unique_ptr<Dataset> Split::dataset(std::unique_ptr<TokenFile> file) const {
   if (int64_t size = file->size(); size > 0) {
     if (selection_.spreads_samples()) size = std::min(size, selection_.max_samples.value_or(size));
-    return std::make_unique<CachedDataset>(std::move(file), size, Objective(recipe_, tokenizer_), *this);
+    return std::make_unique<CachedDataset>(std::move(file), size, recipe_.task->labeler(recipe_, tokenizer_),
+                                           *this);
   }
   std::string causes;
   for (const DataNote& note : file->notes()) causes += (causes.empty() ? "" : "; ") + located(note);
   const bool is_part = selection_.is_held_out && selection_.held_out_percent > 0;
-  throw Error(
-      "{}: there is nothing to {} on: {}. {}.", name(), selection_.is_held_out ? "evaluate" : "train", causes,
-      is_part ? "Raise --validation_split_percentage, or give --validation_file" : remedy_for_none(recipe_));
+  throw Error("{}: there is nothing to {} on: {}. {}.", name(), selection_.is_held_out ? "evaluate" : "train",
+              causes,
+              is_part ? "Raise --validation_split_percentage, or give --validation_file"
+                      : recipe_.task->remedy_for_no_examples(recipe_));
 }
 
 std::string Split::located(const DataNote& note) const {

@@ -14,7 +14,7 @@ namespace strain {
 class Split {
  public:
   // Reads no file. The tokenizer must outlive this.
-  Split(Selection selection, Recipe recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
+  Split(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
 
   const std::vector<std::filesystem::path>& files() const { return selection_.files; }
 
@@ -29,6 +29,9 @@ class Split {
 
   // The file's notes, with the names that the data files have now.
   std::vector<std::string> notes(const TokenFile& file) const;
+
+  // Returns a digest of the examples, which checkpoints store to notice a change of data.
+  std::string fingerprint(const TokenFile& file) const;
 
   // Throws if the file has no examples.
   std::unique_ptr<Dataset> dataset(std::unique_ptr<TokenFile> file) const;

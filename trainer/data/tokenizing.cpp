@@ -4,6 +4,7 @@
 #include "trainer/data/collector.h"
 #include "trainer/data/held_out.h"
 #include "trainer/data/records.h"
+#include "trainer/data/task_rules.h"
 
 namespace strain {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr size_t kBatchBytes = 1 << 17;
 
 // A failure comes after the records, and counts only if they are all needed.
-struct Batch {
+struct RecordBatch {
   std::vector<SourcedRecord> records;
   std::vector<Encoded> encoded;
   std::exception_ptr failure;
@@ -43,18 +44,18 @@ class Tokenizing {
  public:
   Tokenizing(const Selection& selection, const Recipe& recipe, const Tokenizer& tokenizer,
              int64_t vocabulary_size, TokenWriter& writer)
-      : encoder_(make_encoder(recipe, tokenizer)),
+      : encoder_(recipe.task->encoder(recipe, tokenizer)),
         vocabulary_size_(vocabulary_size),
         stream_(selection.files, encoder_->hints()),
-        collector_(recipe, tokenizer, recipe.models_language() ? selection.first_samples() : std::nullopt,
-                   writer) {
-    if (!recipe.models_language()) records_left_ = selection.first_samples().value_or(INT64_MAX);
+        collector_(recipe, tokenizer, encoder_->grouping(),
+                   recipe.task->traits.counts_examples ? selection.first_samples() : std::nullopt, writer) {
+    if (!recipe.task->traits.counts_examples) records_left_ = selection.first_samples().value_or(INT64_MAX);
     if (selection.held_out_percent > 0) divide(selection);
   }
 
   std::vector<DataNote> run(const Workers& workers) {
     workers.run([&]() -> Workers::Piece {
-      const auto batch = std::make_shared<Batch>(read());
+      const auto batch = std::make_shared<RecordBatch>(read());
       if (batch->records.empty() && !batch->failure) return nullptr;
       return [this, batch] {
         encode(*batch);
@@ -86,8 +87,8 @@ class Tokenizing {
                      is_one_file ? "" : ", from the start of each file", selection.held_out_percent)});
   }
 
-  Batch read() {
-    Batch batch;
+  RecordBatch read() {
+    RecordBatch batch;
     try {
       SourcedRecord record;
       for (size_t bytes = 0; bytes < kBatchBytes && records_left_ > 0 && stream_.next(record);
@@ -118,7 +119,7 @@ class Tokenizing {
     }
   }
 
-  void encode(Batch& batch) const {
+  void encode(RecordBatch& batch) const {
     const auto encode_checked = [&](const Record& record) {
       Encoded encoded = encoder_->encode(record);
       for (const Example& example : encoded.examples) check_ids(example, vocabulary_size_);
@@ -133,7 +134,7 @@ class Tokenizing {
     }
   }
 
-  bool collect(Batch& batch) {
+  bool collect(RecordBatch& batch) {
     for (size_t i = 0; i < batch.encoded.size(); ++i) {
       if (!collector_.add(batch.records[i], std::move(batch.encoded[i]))) return false;
     }
@@ -151,12 +152,6 @@ class Tokenizing {
 };
 
 }  // namespace
-
-std::unique_ptr<Encoder> make_encoder(const Recipe& recipe, const Tokenizer& tokenizer) {
-  if (recipe.models_language()) return language_encoder(recipe, tokenizer);
-  return recipe.task == Task::kSft ? sft_encoder(recipe, tokenizer)
-                                   : summarization_encoder(recipe, tokenizer);
-}
 
 std::vector<DataNote> tokenize_records(const Selection& selection, const Recipe& recipe,
                                        const Tokenizer& tokenizer, int64_t vocabulary_size,

@@ -2,14 +2,13 @@
 
 #include <array>
 
+#include "posix/environment.h"
 #include "trainer/config/words.h"
 
 namespace strain {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr std::array kTaskNames{"summarization", "mlm", "clm", "sft"};
 
 Json model_inputs(const ModelFlags& model) {
   Json overrides = Json::object();
@@ -27,7 +26,7 @@ Json model_inputs(const ModelFlags& model) {
 
 Json data_inputs(const DataFlags& data) {
   const Recipe& recipe = data.recipe;
-  return {{"task", kTaskNames.at(static_cast<size_t>(recipe.task.value()))},
+  return {{"task", recipe.task->traits.name},
           {"train_file", data.train_files},
           {"validation_file", data.validation_files},
           {"dataset_name", data.dataset_name},
@@ -138,11 +137,10 @@ Json recorded_inputs(const TrainFlags& flags) {
 }
 
 Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_t total_steps) {
-  const char* plain_kernels = std::getenv("STRAIN_PLAIN_KERNELS");
   Json all{{"precision", name_of(settings.precision)},
            {"tf32", settings.tf32},
            {"full_determinism", settings.deterministic},
-           {"plain_kernels", plain_kernels == nullptr ? "" : plain_kernels},
+           {"plain_kernels", environment_variable("STRAIN_PLAIN_KERNELS")},
            {"gradient_checkpointing", settings.recompute},
            {"zero_stage", settings.zero.stage},
            {"offload_optimizer", config::name_of(settings.zero.optimizer)},

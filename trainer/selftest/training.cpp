@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "runtime/job.h"
-#include "trainer/checkpoint/load.h"
 #include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
 #include "trainer/models/families.h"
+#include "trainer/pretrained/weights.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/zero/engine.h"
 

@@ -1,4 +1,4 @@
-#include "trainer/data/conversation.h"
+#include "trainer/data/columns/conversation.h"
 
 #include <sstream>
 

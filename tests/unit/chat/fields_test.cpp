@@ -1,7 +1,9 @@
 // A field that says what to learn, or what the prompt holds, is obeyed or refused by name.
 #include "tests/support/catch.h"
 #include "tests/unit/chat/fixtures.h"
-#include "trainer/data/tasks/encoder.h"
+#include "trainer/tasks/task.h"
+#include "trainer/tasks/tasks.h"
+#include "trainer/data/encoder.h"
 
 namespace strain::test {
 namespace {
@@ -10,7 +12,7 @@ using Names = std::vector<std::string>;
 
 struct Sft {
   Encoded encode(std::string_view record) const {
-    return sft_encoder(recipe, tokenizer)->encode(parsed_record(record));
+    return sft_task().encoder(recipe, tokenizer)->encode(parsed_record(record));
   }
 
   // The text of each example, with what is learnt «in these marks».
@@ -32,7 +34,7 @@ struct Sft {
   }
 
   const Tokenizer& tokenizer = smol_lm();
-  Recipe recipe{.task = Task::kSft, .max_seq_length = 1024, .chat_template = trl_template("qwen2_5")};
+  Recipe recipe{.task = &sft_task(), .max_seq_length = 1024, .chat_template = trl_template("qwen2_5")};
 };
 
 TEST_CASE_METHOD(Sft, "tools and arguments keep their key order and their numbers") {
@@ -128,11 +130,11 @@ TEST_CASE_METHOD(Sft, "harmless unread fields are only listed") {
 
 TEST_CASE_METHOD(
     Sft, "the flag --ignore_columns also hides a field that would be read, and changes the cache's key") {
-  const std::string before = sft_encoder(recipe, tokenizer)->settings();
+  const std::string before = sft_task().encoder(recipe, tokenizer)->settings();
   recipe.ignore_columns = {"loss_weight", "seq_lengths"};
   CHECK(occurrences(learnt(chat_case("loss-weight.jsonl")), "«") == 2);
   CHECK(encode(chat_case("seq-lengths.jsonl")).examples.size() == 1);
-  CHECK(sft_encoder(recipe, tokenizer)->settings() != before);
+  CHECK(sft_task().encoder(recipe, tokenizer)->settings() != before);
 }
 
 TEST_CASE_METHOD(Sft, "variables and message keys reach a template that reads them") {

@@ -6,7 +6,7 @@
 
 #include "tests/unit/tokenizer/fixtures.h"
 #include "trainer/chat/chat.h"
-#include "trainer/data/conversation.h"
+#include "trainer/data/columns/conversation.h"
 #include "trainer/data/records.h"
 
 namespace strain::test {

@@ -8,9 +8,9 @@
 #include "tests/unit/compute/rough.h"
 #include "tests/unit/compute/tensors.h"
 #include "tests/unit/compute/trial.h"
-#include "trainer/checkpoint/load.h"
 #include "trainer/models/families/t5.h"
 #include "trainer/models/families/t5_units.h"
+#include "trainer/pretrained/weights.h"
 
 namespace strain::test {
 namespace {

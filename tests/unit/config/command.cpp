@@ -2,6 +2,7 @@
 
 #include "tests/support/files.h"
 #include "trainer/config/words.h"
+#include "trainer/tasks/tasks.h"
 
 namespace strain::test {
 
@@ -9,7 +10,7 @@ Flags parse(const std::string& words) {
   const std::vector<std::string> arguments = config::split(words);
   std::vector<const char*> argv{"strain"};
   for (const std::string& argument : arguments) argv.push_back(argument.c_str());
-  return parse_flags(static_cast<int>(argv.size()), argv.data());
+  return parse_flags(static_cast<int>(argv.size()), argv.data(), all_tasks());
 }
 
 TrainFlags train(const std::string& flags) {

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 struct Cached : Sample {
-  Cached() : Sample(kT5, {Task::kSummarization}) {}
+  Cached() : Sample(kT5, {&summarization_task()}) {}
 
   std::vector<fs::path> entries(const std::string& folder = "cache") const {
     return {fs::directory_iterator(dir / folder), fs::directory_iterator()};
@@ -221,7 +221,7 @@ TEST_CASE_METHOD(ScratchDir, "a large file's digest is remembered until the file
 }
 
 TEST_CASE("memory does not grow with the data, while it is tokenized or when all of it is drawn") {
-  Sample sample(kGpt2, {.task = Task::kClm, .max_seq_length = 4});
+  Sample sample(kGpt2, {.task = &clm_task(), .max_seq_length = 4});
   sample.flags.workers = 2;
   const std::string piece = gzipped(prose(20'000));
   const auto peak_kib = [&](int pieces) {

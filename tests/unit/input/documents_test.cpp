@@ -22,7 +22,7 @@ Ids all_tokens(const std::unique_ptr<Dataset>& data) {
 }
 
 struct Documents : Sample {
-  Documents() : Sample(kGpt2, {.task = Task::kClm, .max_seq_length = 2}) {}
+  Documents() : Sample(kGpt2, {.task = &clm_task(), .max_seq_length = 2}) {}
 
   const std::string two = "{\"text\": \"a\"}\n{\"text\": \"b\"}\n";
 };
@@ -39,12 +39,12 @@ TEST_CASE_METHOD(Documents, "one EOS follows each whole document, and no line of
 
   recipe.separate_documents = false;
   CHECK(all_tokens(load(two)) == Ids{kA, kB});
-  recipe = {.task = Task::kClm, .max_seq_length = 9, .line_by_line = true};
+  recipe = {.task = &clm_task(), .max_seq_length = 9, .line_by_line = true};
   CHECK(all_tokens(load(R"(["a\n", "b\n"])", "a.json")) == Ids{kA, kBreak, kB, kBreak});
 }
 
 TEST_CASE("a tokenizer's own marker stands alone, and one with no EOS is noted") {
-  const Recipe recipe{.task = Task::kClm, .max_seq_length = 2};
+  const Recipe recipe{.task = &clm_task(), .max_seq_length = 2};
   Sample marking(kT5, recipe);
   CHECK(all_tokens(marking.load(R"(["one", "two"])", "a.json")) == Ids{80, 1, 192, 1});
 
@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Documents, "a choice about line breaks that cannot apply is not
 
 // Each record is one example, whose two ids are the numbers of its file and of itself.
 struct Shares : Sample {
-  Shares() : Sample(kGpt2, {.task = GENERATE(Task::kClm, Task::kSft), .max_seq_length = 2}) {}
+  Shares() : Sample(kGpt2, {.task = GENERATE(&clm_task(), &sft_task()), .max_seq_length = 2}) {}
 
   void write_files(const std::vector<int>& sizes) {
     selection.files.clear();

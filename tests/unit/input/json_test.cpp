@@ -6,8 +6,8 @@
 #include "runtime/error.h"
 #include "tests/support/catch.h"
 #include "tests/unit/input/sample.h"
+#include "trainer/data/columns/columns.h"
 #include "trainer/data/records.h"
-#include "trainer/data/tasks/columns.h"
 
 namespace strain::test {
 namespace {

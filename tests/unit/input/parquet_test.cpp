@@ -52,7 +52,7 @@ TEST_CASE_METHOD(ScratchDir,
   const std::string stream = contents(*this / "stream.arrow");
   CHECK_THROWS_WITH(rows_of(write("a.arrow", stream + stream)), has("more bytes follow the end"));
 
-  Sample sample(kT5, {.task = Task::kSummarization, .text_column = "text", .summary_column = "words"});
+  Sample sample(kT5, {.task = &summarization_task(), .text_column = "text", .summary_column = "words"});
   CHECK(sample.tokenizer.decode(sample.load(bytes, "a.parquet")->example(0, 0).target) == "a 1");
   sample.recipe.summary_column = "image";
   CHECK_THROWS_WITH(sample.load(), has("a.parquet, row 1: column \"image\" holds binary data"));

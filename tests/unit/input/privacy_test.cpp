@@ -36,7 +36,7 @@ void set_acl(const std::string& path, const char* attribute, uint32_t rights) {
 }
 
 struct Sources : Sample {
-  Sources() : Sample(kT5, {Task::kSummarization}) {
+  Sources() : Sample(kT5, {&summarization_task()}) {
     for (fs::path above = dir.path().parent_path(); above != "/"; above = above.parent_path()) {
       if ((fs::status(above).permissions() & fs::perms::others_exec) == fs::perms::none)
         skip("it needs a temporary folder that everyone can enter");

@@ -7,6 +7,8 @@
 #include "tests/support/files.h"
 #include "trainer/data/split.h"
 #include "trainer/io/exact_json.h"
+#include "trainer/tasks/task.h"
+#include "trainer/tasks/tasks.h"
 
 namespace strain::test {
 

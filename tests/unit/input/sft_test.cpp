@@ -11,7 +11,7 @@ namespace {
 using nlohmann::json;
 
 struct Chats : Sample {
-  Chats() : Sample(kSmol, {Task::kSft}) {}
+  Chats() : Sample(kSmol, {&sft_task()}) {}
 
   void check_against_transformers(const std::filesystem::path& file) {
     selection.files = {file};

@@ -11,7 +11,7 @@ namespace {
 using nlohmann::json;
 
 struct Summaries : Sample {
-  Summaries() : Sample(kT5, {Task::kSummarization, "text", "gist"}) {}
+  Summaries() : Sample(kT5, {&summarization_task(), "text", "gist"}) {}
 
   // Each example as "text => summary".
   Strings pairs(const std::unique_ptr<Dataset>& data) const {
@@ -36,7 +36,7 @@ void check_blocks(const std::filesystem::path& file, int64_t length) {
   const json expected = json::parse(ask_oracle(
       {"language_examples", file, std::to_string(length), tokenizer_of(kBert), tokenizer_of(kGpt2)}));
   for (const std::string kind : {"mlm", "lines", "clm"}) {
-    Sample sample(kind == "clm" ? kGpt2 : kBert, {.task = kind == "clm" ? Task::kClm : Task::kMlm,
+    Sample sample(kind == "clm" ? kGpt2 : kBert, {.task = kind == "clm" ? &clm_task() : &mlm_task(),
                                                   .max_seq_length = length,
                                                   .line_by_line = kind == "lines",
                                                   .separate_documents = file.extension() == ".txt"});
@@ -55,7 +55,7 @@ void check_blocks(const std::filesystem::path& file, int64_t length) {
 }
 
 TEST_CASE_METHOD(Summaries, "whatever is guessed, joined, left out or cut is noted") {
-  recipe = {Task::kSummarization, "", "", "summarize: ", 5, 2};
+  recipe = {&summarization_task(), "", "", "summarize: ", 5, 2};
   selection.max_samples = 6;
   CHECK(pairs(load(R"({"z": ["one", "two"], "a": 7}
                       {"z": "", "a": "no"}
@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Summaries, "files of several formats follow each other, and not
 }
 
 TEST_CASE_METHOD(Summaries, "held-out records are read from the columns that training picks") {
-  recipe = {Task::kSummarization};
+  recipe = {&summarization_task()};
   selection = {
       {dir.write("a.csv", "text,gist\n1,one\n"), dir.write("b.csv", "gist,text\ntwo,2\nsix,6\n")}, true, 34};
   CHECK(pairs(load()) == Strings{"2 => two"});
@@ -136,7 +136,7 @@ TEST_CASE_METHOD(Summaries,
        }) {
     CHECK_THROWS_WITH(load(bytes), has(dir / "train.jsonl") && has(message));
   }
-  recipe = {Task::kSummarization, "gist"};
+  recipe = {&summarization_task(), "gist"};
   CHECK_THROWS_WITH(load(good), has("line 1: a text column and a summary column are needed"));
   recipe.summary_column = "text";
   limits.vocabulary_size = 100;
@@ -155,7 +155,7 @@ TEST_CASE("blocks and lines of the corpus are those of transformers' scripts", "
 }
 
 TEST_CASE("masking follows the rate and 80/10/10, spares the frame, and is a function of the draw") {
-  Sample sample(kBert, {.task = Task::kMlm, .max_seq_length = 50, .mlm_probability = 0.2});
+  Sample sample(kBert, {.task = &mlm_task(), .max_seq_length = 50, .mlm_probability = 0.2});
   const auto data = sample.load(prose(1000), "a.txt");
   const TokenRoles& roles = sample.tokenizer.roles();
   double candidates = 0, chosen = 0, masked = 0, kept = 0, in_first_half = 0;
@@ -193,18 +193,18 @@ TEST_CASE("masking follows the rate and 80/10/10, spares the frame, and is a fun
 }
 
 TEST_CASE("every masked example has a label, and one that cannot is counted") {
-  Sample sample(kBert, {.task = Task::kMlm, .max_seq_length = 4, .mlm_probability = 0.001});
+  Sample sample(kBert, {.task = &mlm_task(), .max_seq_length = 4, .mlm_probability = 0.001});
   const auto data = sample.load("a b\n\n\nc\n", "a.txt");
   CHECK(data->size() == 1);
   CHECK(data->label_count(0, 0) == 1);
   CHECK(sample.notes == Strings{"left out 3 of 11 tokens that fill no whole block of 4 (--max_seq_length)",
                                 "left out 1 of 2 examples that have no token to predict"});
   CHECK_THROWS_WITH(sample.load("a\n", "a.txt"), has("nothing to train on") && has("lower --max_seq_length"));
-  CHECK_THROWS_WITH(Sample(kGpt2, {Task::kMlm}).load("a\n", "a.txt"), has("needs a mask token"));
+  CHECK_THROWS_WITH(Sample(kGpt2, {&mlm_task()}).load("a\n", "a.txt"), has("needs a mask token"));
 }
 
 TEST_CASE("a causal block predicts each next token, from text or from ready ids") {
-  Sample sample(kGpt2, {.task = Task::kClm, .max_seq_length = 3});
+  Sample sample(kGpt2, {.task = &clm_task(), .max_seq_length = 3});
   const auto data = sample.load(
       "{\"id\": 1, \"input_ids\": [5, 6, 0], \"attention_mask\": [1, 1, 0]}\n{\"input_ids\": [7, 8]}");
   CHECK(data->example(0, 0).source == Ids{5, 6, 7});
@@ -227,10 +227,10 @@ TEST_CASE("a causal block predicts each next token, from text or from ready ids"
 }
 
 TEST_CASE("unread columns are listed once, and a pack keeps an example's own sequences apart") {
-  const Recipe recipe{.task = Task::kSft, .max_seq_length = 9, .packing = true};
+  const Recipe recipe{.task = &sft_task(), .max_seq_length = 9, .packing = true};
   const Sample sample(kGpt2, recipe);
   TokenWriter writer(sample.dir / "a.tokens", Audience());
-  Collector collector(recipe, sample.tokenizer, std::nullopt, writer);
+  Collector collector(recipe, sample.tokenizer, Grouping::kPack, std::nullopt, writer);
   const SourcedRecord from{.source = std::make_shared<RecordSource>()};
   const Example one{.source = {1, 2}, .labels = {2, kNoLabel}};
   const Example two{.source = {1, 2, 3, 4}, .labels = {2, kNoLabel, 4, kNoLabel}, .lengths = {2, 2}};
@@ -245,22 +245,22 @@ TEST_CASE("unread columns are listed once, and a pack keeps an example's own seq
 TEST_CASE("the length defaults as in transformers' scripts, within the model's positions") {
   const std::optional<int64_t> none;
   const auto [task, given, positions, advised, length] =
-      GENERATE_COPY(Catch::Generators::table<Task, std::optional<int64_t>, std::optional<int64_t>,
+      GENERATE_COPY(Catch::Generators::table<const Task*, std::optional<int64_t>, std::optional<int64_t>,
                                              std::optional<int64_t>, int64_t>({
-          {Task::kMlm, none, 512, 512, 512},
-          {Task::kMlm, none, 8192, 8192, 1024},
-          {Task::kMlm, none, 512, none, 512},
-          {Task::kMlm, 300, 512, 512, 300},
-          {Task::kMlm, 600, 514, 512, 512},
-          {Task::kClm, none, 8192, 2048, 2048},
-          {Task::kClm, none, 4096, none, 1024},
-          {Task::kClm, none, 128, 1024, 128},
-          {Task::kClm, 4096, 2048, none, 2048},
-          {Task::kSft, none, 8192, 8192, 1024},
-          {Task::kSft, 8092, 8192, 1024, 8092},
-          {Task::kSft, 2000, 1024, none, 1024},
+          {&mlm_task(), none, 512, 512, 512},
+          {&mlm_task(), none, 8192, 8192, 1024},
+          {&mlm_task(), none, 512, none, 512},
+          {&mlm_task(), 300, 512, 512, 300},
+          {&mlm_task(), 600, 514, 512, 512},
+          {&clm_task(), none, 8192, 2048, 2048},
+          {&clm_task(), none, 4096, none, 1024},
+          {&clm_task(), none, 128, 1024, 128},
+          {&clm_task(), 4096, 2048, none, 2048},
+          {&sft_task(), none, 8192, 8192, 1024},
+          {&sft_task(), 8092, 8192, 1024, 8092},
+          {&sft_task(), 2000, 1024, none, 1024},
       }));
-  CHECK(sequence_length({.task = task, .max_seq_length = given}, positions, advised) == length);
+  CHECK(task->sequence_length({.task = task, .max_seq_length = given}, positions, advised) == length);
 }
 
 }  // namespace

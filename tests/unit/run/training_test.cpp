@@ -1,0 +1,47 @@
+// Runs the library in this process, on a tiny T5.
+#include "trainer/run/training.h"
+
+#include <csignal>
+
+#include "tests/support/catch.h"
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+#include "tests/unit/config/command.h"
+#include "trainer/io/folder.h"
+#include "trainer/run/saving/stop_conditions.h"
+
+namespace strain::test {
+namespace {
+
+struct TinyRun : ScratchDir {
+  TinyRun() { run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", path()}); }
+
+  PreparedRun prepare(const std::string& more) const {
+    const std::string flags = fmt::format(
+        "train --task summarization --use_cpu --config_name {0} --tokenizer_name {0} --train_file {0}/records.jsonl "
+        "--data_cache_dir {0}/cache --output_dir {0}/out --max_source_length 16 --per_device_train_batch_size 2 {1}",
+        path().string(), more);
+    return prepare_run(*job, std::get<TrainFlags>(parse(flags)));
+  }
+
+  std::unique_ptr<Job> job = solitary_job();
+};
+
+TEST_CASE_METHOD(TinyRun, "a run is prepared without a trace, finishes, is extended, and stops for a signal") {
+  CHECK(prepare("--max_steps 2").start.total_steps == 2);
+  CHECK(names_in(*this / "out").empty());
+
+  CHECK(train_model(prepare("--max_steps 2")) == RunEnd::kFinished);
+  CHECK(prepare("--max_steps 2").is_finished);
+
+  save_and_stop_on(SIGUSR1);
+  std::raise(SIGUSR1);
+  CHECK(train_model(prepare("--max_steps 9")) == RunEnd::kStopped);
+  const PreparedRun resumed = prepare("--max_steps 9");
+  CHECK_FALSE(resumed.is_finished);
+  CHECK(resumed.start.totals.steps == 3);
+  CHECK(resumed.start.totals.records == 6);
+}
+
+}  // namespace
+}  // namespace strain::test

@@ -1,0 +1,252 @@
+#include "trainer/data/columns/conversation.h"
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/error.h"
+#include "trainer/chat/chat.h"
+#include "trainer/data/columns/columns.h"
+#include "trainer/data/columns/messages.h"
+#include "trainer/data/columns/template_inputs.h"
+#include "trainer/data/files/column_names.h"
+#include "trainer/io/file.h"
+#include "trainer/io/unicode.h"
+
+namespace strain {
+namespace {
+
+using Kind = Conversation::Kind;
+
+// With plain names, and with the lists that a table can only spell out.
+ExactJson tidied(const Record& record) {
+  static const std::vector<std::string> lists = list_columns();
+  ExactJson tidy = ExactJson::object();
+  for (const auto& [column, value] : record.values.items()) {
+    if (tidy.size() == kMaxFieldKeys)
+      throw Error("the record has more than {} keys. Correct the record.", kMaxFieldKeys);
+    const std::string name = folded(column);
+    // Of two that fold alike, find() picks the one that is spelled so, or refuses.
+    const ExactJson& chosen = tidy.contains(name) ? *record.find(name) : value;
+    ExactJson& cell = tidy[name] = chosen;
+    if (!cell.is_string() || std::ranges::count(lists, name) == 0) continue;
+    cell = cell.get_ref<const std::string&>().empty() ? nullptr : spelled_list(cell).value_or(cell);
+  }
+  return tidy;
+}
+
+// Each instance gets its own copy of the other columns.
+void check_copies(const ExactJson& columns) {
+  const auto instances = columns.find("instances");
+  if (instances == columns.end() || !instances->is_array()) return;
+  size_t shared_bytes = 0;
+  for (auto column = columns.begin(); column != columns.end(); ++column)
+    shared_bytes += column == instances ? 0 : column->dump().size();
+  if (instances->size() * shared_bytes <= kMaxTextBytes) return;
+  throw Error(
+      "the record's {} instances, each with its other columns, take more than {} MiB. Divide them among "
+      "several records.",
+      instances->size(), kMaxTextBytes >> 20);
+}
+
+Conversation exchange(const Field& question, const Field& answer, Kind kind) {
+  return {.messages = {{"user", question.text()}, {"assistant", answer.text()}}, .kind = kind};
+}
+
+Conversation instruction(const Field& task, const Field& instance) {
+  const Field answer = instance.first_of({"output", "response", "answer", "completion"});
+  Conversation conversation = exchange(task, answer, Kind::kInstruction);
+  if (const Field input = instance.first_of({"input", "context"})) conversation.input = input.text();
+  return conversation;
+}
+
+class SftRecordReader {
+ public:
+  SftRecordReader(const Record& record, const Recipe& recipe)
+      : record_(record),
+        values_(tidied(record)),
+        log_{recipe.ignore_columns},
+        root_(values_, "", log_),
+        learns_everything_(!recipe.assistant_only_loss),
+        messages_(result_.unread, learns_everything_) {}
+
+  SftRecord example() {
+    check_copies(values_);
+    result_.conversations = by_columns();
+    if (result_.conversations.empty()) {
+      if (!root_["text"]) refuse_columns();
+      result_.text = root_["text"].text();
+    }
+    for (Conversation& conversation : result_.conversations) {
+      add_surroundings(conversation);
+      const auto is_answer = [](const Message& each) { return each.is_answer() && each.is_learned; };
+      if (!learns_everything_ && std::ranges::none_of(conversation.messages, is_answer)) {
+        throw Error(
+            "the conversation has no answer of the assistant to learn. Add one, or remove the record.");
+      }
+    }
+    return finish();
+  }
+
+  SftRecord prompt() {
+    const Field list = message_list(), given = list ? list : root_["prompt"];
+    if (!given) {
+      throw Error("the record has {}. Name its column \"prompt\" or \"messages\".", listed(record_.columns));
+    }
+    Conversation& conversation = result_.conversations.emplace_back();
+    conversation.messages = messages_or_text(given, "user");
+    if (!given.is_list()) conversation.kind = Kind::kCompletion;
+    add_surroundings(conversation);
+    if (conversation.messages.empty() || conversation.messages.back().is_answer()) {
+      given.refuse("does not end with a message to answer", "Remove the last answer");
+    }
+    return finish();
+  }
+
+ private:
+  Field message_list() const { return root_.first_of({"messages", "conversations", "conversation"}); }
+
+  std::vector<Message> messages_or_text(const Field& field, const char* role) {
+    return field.is_list() ? messages_.read_all(field) : std::vector<Message>{{role, field.text()}};
+  }
+
+  // Either may be a list of messages. The answers in a prompt are not learnt.
+  Conversation completion(const Field& prompt, const Field& rest) {
+    if (!prompt.is_list() && !rest.is_list()) return exchange(prompt, rest, Kind::kCompletion);
+    Conversation conversation{.messages = messages_or_text(prompt, "user")};
+    for (Message& message : conversation.messages) message.is_learned = false;
+    std::ranges::move(messages_or_text(rest, "assistant"), std::back_inserter(conversation.messages));
+    return conversation;
+  }
+
+  // Texts that the user and the assistant say in turn, or messages.
+  std::vector<Message> turns(const Field& list) {
+    const std::vector<Field> items = list.items();
+    if (!items.empty() && items.front().is_object()) return messages_.read_all(list);
+    std::vector<Message> messages;
+    messages.reserve(items.size());
+    for (const Field& item : items)
+      messages.push_back({messages.size() % 2 == 0 ? "user" : "assistant", item.text()});
+    return messages;
+  }
+
+  std::vector<Conversation> instances() {
+    std::vector<Conversation> all;
+    for (const Field& instance : root_["instances"].items()) {
+      all.push_back(instruction(root_["instruction"], instance));
+      add_unread_members(instance, UnreadField::Place::kRecord, result_.unread);
+    }
+    if (all.empty()) root_["instances"].refuse("is empty");
+    return all;
+  }
+
+  // None if the columns are not those of a conversation.
+  std::vector<Conversation> by_columns() {
+    const Field& root = root_;
+    if (const Field list = message_list()) return {{.messages = messages_.read_all(list)}};
+    if (root["dialogue"]) {
+      if (root["input"] || root["answer"]) {
+        throw Error(
+            "the record has both \"dialogue\" and \"input\" or \"answer\". Keep one of the two forms.");
+      }
+      return {{.messages = turns(root["dialogue"]), .kind = Kind::kDialogue}};
+    }
+    if (root["prompt"] && root["completion"]) return {completion(root["prompt"], root["completion"])};
+    if (root["instruction"])
+      return root["instances"] ? instances() : std::vector{instruction(root["instruction"], root)};
+    if (root["input"] && root["answer"]) return {exchange(root["input"], root["answer"], Kind::kDialogue)};
+    if (root["prompt"] && root["response"]) return {completion(root["prompt"], root["response"])};
+    const Field question = root.first_of({"question", "input"}),
+                answer = root.first_of({"answer", "output", "response"});
+    if (!question || !answer) return {};
+    Conversation conversation = exchange(question, answer, Kind::kInstruction);
+    if (root["context"]) conversation.input = root["context"].text();
+    return {conversation};
+  }
+
+  // The columns that any form may have beside its own.
+  void add_surroundings(Conversation& conversation) {
+    std::vector<Message>& messages = conversation.messages;
+    std::vector<Message> earlier;
+    const bool has_system = !messages.empty() && usual_role(messages.front().role) == "system";
+    const Field system = root_.first_of({"system", "system_prompt"});
+    if (system && !system.text().empty()) {
+      if (!has_system) earlier.push_back({"system", system.text()});
+      if (has_system && messages.front().text() != system.text()) {
+        system.refuse("differs from the conversation's own system message");
+      }
+    }
+    for (const Field& pair : root_["history"].items()) {
+      std::ranges::move(pair.is_object() ? std::vector{messages_.read(pair)} : turns(pair),
+                        std::back_inserter(earlier));
+    }
+    messages.insert(messages.begin() + (has_system ? 1 : 0), earlier.begin(), earlier.end());
+    conversation.tools = read_tools(root_);
+    conversation.variables = read_variables(root_, result_.unread);
+    const bool is_bare = earlier.empty() && conversation.tools.is_null();
+    if (conversation.kind == Kind::kCompletion && !is_bare) conversation.kind = Kind::kMessages;
+  }
+
+  [[noreturn]] void refuse_columns() const {
+    std::string found;
+    for (const auto& [name, value] : values_.items()) {
+      found +=
+          fmt::format("{}{}{}", found.empty() ? "" : ", ", in_quotes(name), value.is_null() ? " (null)" : "");
+    }
+    throw Error(
+        "the record holds no prompt and answer; it has {}. Name the columns \"messages\", \"conversations\", "
+        "\"prompt\" and \"completion\", \"instruction\" and \"output\", \"input\" and \"answer\", "
+        "\"dialogue\", or \"text\".",
+        found.empty() ? "no columns" : found);
+  }
+
+  // Columns are reported as the record spells them.
+  SftRecord finish() {
+    for (const auto& [column, value] : record_.values.items()) {
+      const Field field = root_[folded(column)];
+      if (field.is_empty() || field.was_read()) continue;
+      result_.unread.push_back(unread_field(column, Field(value, column, log_), UnreadField::Place::kRecord));
+    }
+    return std::move(result_);
+  }
+
+  const Record& record_;
+  ExactJson values_;
+  FieldLog log_;
+  Field root_;
+  bool learns_everything_;
+  SftRecord result_;
+  MessageReader messages_;
+};
+
+}  // namespace
+
+std::vector<std::string> SftRecord::unread_by(const ChatFormat& chat) const {
+  using Place = UnreadField::Place;
+  std::map<std::pair<Place, std::string>, bool>
+      is_read;  // each key costs renderings, so it is asked about once
+  std::vector<std::string> names;
+  for (const UnreadField& field : unread) {
+    const auto [entry, is_new] = is_read.try_emplace({field.place, field.name}, false);
+    if (is_new && field.place == Place::kMessage)
+      entry->second = chat.reads_message_key(conversations.front(), field.name);
+    if (is_new && field.place == Place::kVariable)
+      entry->second = chat.reads_variable(conversations.front(), field.name);
+    if (!entry->second) names.push_back(field.pass());
+  }
+  return names;
+}
+
+std::vector<std::string> list_columns() {
+  return {"messages", "conversations", "conversation", "dialogue", "instances", "history"};
+}
+
+SftRecord conversations_of(const Record& record, const Recipe& recipe) {
+  return SftRecordReader(record, recipe).example();
+}
+
+SftRecord prompt_of(const Record& record) {
+  const Recipe usual;
+  return SftRecordReader(record, usual).prompt();
+}
+
+}  // namespace strain

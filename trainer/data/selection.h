@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace strain {
+
+// Says which records of some files to read.
+struct Selection {
+  std::vector<std::filesystem::path> files;
+  bool is_held_out = false;
+  double held_out_percent = 0;         // if above 0, that share at the start of each file is held out
+  std::optional<int64_t> max_samples;  // counts records or examples, as TaskTraits::counts_examples says
+  std::string dataset_name;            // the hub's data set that the run uses, if any
+
+  // Whether `max_samples` examples are picked evenly from all there are. Otherwise the first ones of a share
+  // that is held out of several files would all come from the first file.
+  bool spreads_samples() const { return is_held_out && held_out_percent > 0 && files.size() > 1; }
+
+  // Returns how many samples are taken from the start, or nothing if all are read.
+  std::optional<int64_t> first_samples() const { return spreads_samples() ? std::nullopt : max_samples; }
+};
+
+}  // namespace strain

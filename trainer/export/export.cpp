@@ -1,0 +1,178 @@
+#include "trainer/export/export.h"
+
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <random>
+#include <utility>
+
+#include "runtime/error.h"
+#include "trainer/export/companions.h"
+#include "trainer/export/folder.h"
+#include "trainer/export/shards.h"
+#include "trainer/io/file.h"
+#include "trainer/io/links.h"
+#include "trainer/pretrained/locate.h"
+#include "trainer/remote/upload.h"
+#include "trainer/report/console.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The name that --model_revision is for, as in training.
+const std::string& revised_name(const ModelFlags& flags) {
+  if (!flags.model_name_or_path.empty()) return flags.model_name_or_path;
+  return flags.config_name.empty() ? flags.tokenizer_name : flags.config_name;
+}
+
+// --config_name and --tokenizer_name override what is beside the weights; the model fills the gaps.
+CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
+  CompanionPlaces places{.folders = {beside}};
+  require_inside(beside, "config.json");
+  if (is_present(beside / "config.json")) places.config = beside / "config.json";
+  if (has_tokenizer(beside)) places.tokenizer = beside;
+  if (Commits commits; !flags.config_name.empty()) places.config = locate_config(job, flags, commits);
+  if (!flags.tokenizer_name.empty()) {
+    const std::string revision = flags.tokenizer_name == revised_name(flags) ? flags.model_revision : "";
+    places.tokenizer =
+        fetch_model(flags.tokenizer_name, {.tokenizer = true, .others = export_only_files()}, revision, say)
+            .path;
+    if (!has_tokenizer(*places.tokenizer)) {
+      throw Error("{}: the folder has no tokenizer. Correct --tokenizer_name.", places.tokenizer->string());
+    }
+  }
+  if (const std::string& name = flags.model_name_or_path; !name.empty()) {
+    const auto model = fetch_model(name, {.others = export_only_files()}, flags.model_revision, say);
+    places.folders.push_back(model.path);
+    if (!places.config) places.config = model.path / "config.json";
+    if (!places.tokenizer && has_tokenizer(fetch_model(name, {.tokenizer = true}, model.commit, say).path)) {
+      places.tokenizer = model.path;
+    }
+  }
+  return places;
+}
+
+void report_companions(const CompanionPlaces& places, const fs::path& beside, const Console& console) {
+  if (places.config) console.say("config     {}", places.config->string());
+  if (places.tokenizer) console.say("tokenizer  {}", places.tokenizer->string());
+  if (places.config && places.tokenizer) return;
+  std::string missing = places.config ? "tokenizer" : "config.json";
+  if (!places.config && !places.tokenizer) missing += " or tokenizer";
+  console.note(
+      fmt::format("{} has no {}, so the export has none. For a whole model, name the one that the run "
+                  "started from with --model_name_or_path.",
+                  beside.string(), missing));
+}
+
+// Every rank's file stays open, and there may be more than the usual 1024.
+void allow_many_open_files() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+std::string megabytes(int64_t bytes) { return fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6); }
+
+void check_room(const fs::path& folder, int64_t bytes, const char* remedy) {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder, unknown);
+  if (unknown || space.capacity == 0 || std::cmp_less_equal(bytes, space.available)) return;
+  throw Error("{}: the export takes {}, and {} are free. Free some space, or {}.", folder.string(),
+              megabytes(bytes), megabytes(static_cast<int64_t>(space.available)), remedy);
+}
+
+struct WrittenModel {
+  std::vector<std::string> files;
+  std::string summary;
+};
+
+// `check_names` is told of the files other than the weights, before the slow part of the work.
+WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& folder,
+                         const std::function<void(const std::vector<std::string>&)>& check_names) {
+  const Console console(job);
+  const auto note = [&](std::string_view text) { console.note(text); };
+  const ModelFlags& model = flags.model;
+  StagedFolder out(folder,
+                   {flags.checkpoint, model.model_name_or_path, model.config_name, model.tokenizer_name});
+
+  allow_many_open_files();
+  const ModelParts whole{.weights = true, .tokenizer = true, .others = export_only_files()};
+  const ExportSource source =
+      open_source(is_s3_url(flags.checkpoint) ? fetch_model(flags.checkpoint, whole, "", note).path
+                                              : fs::path(flags.checkpoint),
+                  note);
+  console.say("weights    {}: {}", source.path.string(), source.kind);
+  const CompanionPlaces places = find_companions(job, model, source.beside, note);
+  report_companions(places, source.beside, console);
+  const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
+  check_room(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
+
+  std::vector<std::string> files = write_companions(places, source.tensors, flags.dtype, out.stage(), note);
+  check_names(files);
+  const auto weights = write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage());
+  files.insert(files.end(), weights.begin(), weights.end());
+  out.publish(weights.back());
+  return {files,
+          fmt::format("{} tensors, {} in {}", source.tensors.size(), megabytes(bytes), name_of(flags.dtype))};
+}
+
+// Other users share TMPDIR, and mkdtemp keeps them out.
+fs::path make_upload_folder() {
+  std::string folder = temporary_folder() / "strain-export-XXXXXX";
+  if (mkdtemp(folder.data()) != nullptr) return folder;
+  throw Error("{}: cannot write a folder there: {}. Set TMPDIR.", temporary_folder().string(),
+              std::strerror(errno));
+}
+
+WrittenModel export_to_s3(Job& job, const ExportFlags& flags) {
+  const Console console(job);
+  const auto note = [&](std::string_view text) { console.note(text); };
+  const ModelFlags& model = flags.model;
+  Destination destination{
+      .url = flags.out,
+      .run_id = fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()()),
+      .inputs = {flags.checkpoint, model.model_name_or_path, model.config_name, model.tokenizer_name},
+      .source = is_s3_url(flags.checkpoint)
+                    ? flags.checkpoint
+                    : (fs::current_path() / flags.checkpoint).lexically_normal().string(),
+      .remedy = "An export replaces nothing: give another prefix."};
+  claim_destination(destination, note);
+  fs::path folder;
+  WrittenModel written;
+  try {
+    folder = make_upload_folder();
+    written = write_model(job, flags, folder, [&](const std::vector<std::string>& names) {
+      destination.files = names;
+      claim_destination(destination, note);
+    });
+  } catch (...) {
+    release_destination(destination);
+    std::error_code ignored;
+    fs::remove(folder, ignored);
+    throw;
+  }
+  upload_model(folder, written.files, destination, note);  // a failure keeps the folder, and says where it is
+  fs::remove_all(folder);
+  return written;
+}
+
+}  // namespace
+
+std::string export_checkpoint(Job& job, const ExportFlags& flags) {
+  if (std::error_code absent; fs::equivalent(flags.checkpoint, flags.out, absent)) {
+    throw Error("{}: it is both the checkpoint and the destination. Name a new or empty folder.", flags.out);
+  }
+  if (!flags.model.model_revision.empty() && revised_name(flags.model).empty())
+    throw Error("--model_revision is for a model on the hub. Name one with --model_name_or_path.");
+  check_revision(revised_name(flags.model), flags.model.model_revision);
+  const WrittenModel written = is_s3_url(flags.out)
+                                   ? export_to_s3(job, flags)
+                                   : write_model(job, flags, flags.out, [](const auto& /*names*/) {});
+  return written.summary;
+}
+
+}  // namespace strain

@@ -1,0 +1,108 @@
+#include "trainer/pretrained/definition.h"
+
+#include <fmt/ranges.h>
+
+#include "runtime/error.h"
+#include "trainer/chat/chat.h"
+#include "trainer/pretrained/weights.h"
+#include "trainer/tasks/task.h"
+#include "trainer/tasks/tasks.h"
+
+namespace strain {
+namespace {
+
+Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
+  Fields config = file.empty() ? Fields("--model_type") : Fields::read(file, "the model's configuration");
+  if (file.empty()) config.set("model_type", flags.model_type);
+  if (!flags.model_type.empty() && config.text("model_type", "") != flags.model_type) {
+    throw Error("{}: \"model_type\" is {}, but --model_type is {}. Leave the flag out.", file.string(),
+                config.shown("model_type"), flags.model_type);
+  }
+  return config;
+}
+
+void check_task(const Task& task, const Model& model, const Fields& config) {
+  if (model.objective == task.model_kind) return;
+  std::vector<std::string_view> fitting;
+  for (const TaskRules* other : all_tasks()) {
+    if (find_task(other->traits.name)->model_kind == model.objective) fitting.push_back(other->traits.name);
+  }
+  throw Error("{}: a {} model cannot learn this --task. Give --task {}, or another model.", config.origin(),
+              config.text("model_type", ""), fmt::join(fitting, " or "));
+}
+
+// After the model has been made from `config`, which was `asked` for, and was `stored` before that.
+void check_overrides(const Overrides& overrides, const Fields& stored, const Fields& asked,
+                     const Fields& config, std::vector<std::string>& notes) {
+  const std::vector<std::string> stored_keys = stored.keys();
+  for (const auto& [key, value] : overrides) {
+    // A model that has RoPE reads its base wherever the configuration keeps it.
+    const bool is_rope = key == "rope_scaling" || key == "rope_parameters";
+    const bool was_read = config.was_read(is_rope ? "rope_theta" : key) || is_special_id_key(key);
+    if (config.shown(key) != asked.shown(key)) {
+      throw Error("--config_overrides: strain sets \"{}\" to {} for this model. Leave it out.", key,
+                  config.shown(key));
+    }
+    if (was_read) continue;
+    if (std::ranges::count(stored_keys, key) == 0) {
+      throw Error("--config_overrides: a {} model has no setting \"{}\". Spell it as config.json does.",
+                  config.text("model_type", ""), key);
+    }
+    notes.push_back(
+        fmt::format("--config_overrides: \"{}\" goes into config.json, and has no effect on training", key));
+  }
+}
+
+void fit_vocabulary(const Tokenizer& tokenizer, const Overrides& overrides, ModelDefinition& made) {
+  const int64_t rows = made.model.dimensions.vocabulary;
+  if (tokenizer.vocabulary_size() <= rows) return;
+  if (rows < tokenizer.folder_vocabulary_size() && overrides_key(overrides, "vocab_size")) {
+    throw Error(
+        "--config_overrides: vocab_size={} has no room for the tokenizer's {} tokens. Raise it, or leave it "
+        "out.",
+        rows, tokenizer.folder_vocabulary_size());
+  }
+  made.stored_tokens = rows;
+  made.config.set("vocab_size", std::to_string(tokenizer.vocabulary_size()));
+}
+
+}  // namespace
+
+ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, const Task* task,
+                             const TensorReader* weights, const Tokenizer* tokenizer) {
+  const Fields stored = read_config(files.config, flags);
+  const Fields asked = with_overrides(stored, flags.config_overrides);
+  ModelDefinition made{asked.clone()};
+  Fields& config = made.config;
+  const StoredDiffer differ = [&](const std::string& a, const std::string& b) {
+    return weights != nullptr && stored_tensors_differ(*weights, a, b);
+  };
+  made.model = make_model(config, differ);
+  check_overrides(flags.config_overrides, stored, asked, config, made.notes);
+  if (task != nullptr) check_task(*task, made.model, config);
+  if (tokenizer == nullptr) return made;
+
+  const std::string before = config.dump();
+  special_ids(files, flags, *tokenizer).adopt_for_training(config);
+  fit_vocabulary(*tokenizer, flags.config_overrides, made);
+  if (config.dump() != before) made.model = make_model(config, differ);
+  return made;
+}
+
+SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const Tokenizer& tokenizer) {
+  std::error_code absent;
+  const IdSource source = files.config.empty() ? IdSource::kFamily
+                          : std::filesystem::equivalent(std::filesystem::absolute(files.config).parent_path(),
+                                                        files.tokenizer, absent)
+                              ? IdSource::kOwnTokenizer
+                              : IdSource::kOtherTokenizer;
+  return {tokenizer, source, flags.config_overrides};
+}
+
+NewTokens new_tokens(const ModelFlags& flags) {
+  return with_tokens_of_format(
+      {.pad_token = flags.pad_token, .special_tokens = flags.special_tokens, .tokens = flags.tokens},
+      flags.chat_template);
+}
+
+}  // namespace strain

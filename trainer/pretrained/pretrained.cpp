@@ -1,0 +1,118 @@
+#include "trainer/pretrained/pretrained.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "trainer/chat/chat.h"
+#include "trainer/io/file.h"
+#include "trainer/io/links.h"
+#include "trainer/pretrained/definition.h"
+#include "trainer/pretrained/weights.h"
+#include "trainer/report/console.h"
+#include "trainer/tasks/task.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where the files are that go with the configuration. Empty for --model_type.
+fs::path home_of(const ModelPaths& files) {
+  return files.weights.value_or(files.config.empty() ? "" : fs::absolute(files.config).parent_path());
+}
+
+bool has_file(const fs::path& home, const char* name) { return !home.empty() && fs::exists(home / name); }
+
+}  // namespace
+
+std::optional<Fields> generation_config(const fs::path& home) {
+  if (!has_file(home, kGenerationConfig)) return std::nullopt;
+  require_inside(home, kGenerationConfig);
+  return Fields::read(home / kGenerationConfig, "the generation configuration");
+}
+
+Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* task, uint64_t seed)
+    : files(std::move(where)),
+      tokenizer(files.tokenizer, new_tokens(flags)),
+      special_ids_(special_ids(files, flags, tokenizer)),
+      chat_template_(flags.chat_template),
+      learns_chat_((task != nullptr && task->traits.renders_chat) || !chat_template_.empty()) {
+  const auto reader = files.weights ? std::make_shared<const TensorReader>(*files.weights) : nullptr;
+  ModelDefinition definition = define_model(files, flags, task, reader.get(), &tokenizer);
+  config = definition.config;
+  model = std::move(definition.model);
+  notes = std::move(definition.notes);
+  if (!reader) {
+    weights = random_weights(seed);
+    return;
+  }
+  StoredWeights stored =
+      stored_weights(reader, model.units, {model.unused_tensors, definition.stored_tokens, seed});
+  weights = std::move(stored.source);
+  notes.insert(notes.end(), stored.notes.begin(), stored.notes.end());
+  if (!definition.stored_tokens) return;
+  notes.push_back(fmt::format(
+      "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
+      model.dimensions.vocabulary, *definition.stored_tokens));
+}
+
+std::map<std::string, std::string> Pretrained::companions() const {
+  Fields exported = config.clone();
+  special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
+  std::map<std::string, std::string> all{{"config.json", exported.dump()}};
+  std::optional<ChatFormat> chat;
+  if (learns_chat_) chat.emplace(tokenizer, chat_template_);
+  for (auto& [name, bytes] :
+       tokenizer.exported_files(chat ? chat->exported_template() : "", config.text("model_type", "")))
+    all[name] = std::move(bytes);
+  const fs::path home = home_of(files);
+  const auto copy = [&](const fs::path& file) {
+    require_inside(home, file.filename());
+    all[file.filename()] = read_bytes(file, "a file of the model");
+  };
+  const std::vector<int32_t> turn_ends = chat ? chat->end_of_turn_ids() : std::vector<int32_t>();
+  if (has_file(home, kGenerationConfig) || !turn_ends.empty())
+    all[kGenerationConfig] = exported_generation_config(exported, turn_ends).dump();
+  // transformers needs the code that "auto_map" names. To strain it is only text.
+  if (!config.has("auto_map") || home.empty()) return all;
+  for (const fs::directory_entry& entry : fs::directory_iterator(home)) {
+    if (entry.path().extension() == ".py" && entry.is_regular_file()) copy(entry.path());
+  }
+  return all;
+}
+
+// A model that has learnt a chat format must stop at the end of its turn.
+Fields Pretrained::exported_generation_config(const Fields& exported_config,
+                                              std::span<const int32_t> turn_ends) const {
+  Fields generation = generation_config(home_of(files)).value_or(Fields(config.origin()));
+  if (!generation.has("eos_token_id")) generation.set("eos_token_id", exported_config.shown("eos_token_id"));
+  special_ids_.adopt_for_export(generation, /*is_generation_config=*/true);
+  std::vector<int32_t> ends = generation.ids("eos_token_id", INT32_MAX);
+  for (const int32_t end : turn_ends) {
+    if (std::ranges::count(ends, end) > 0) continue;
+    ends.push_back(end);
+    generation.set("eos_token_id", fmt::format("{}", ends));
+  }
+  return generation;
+}
+
+Decoding Pretrained::decoding(const DecodingChoices& choices) const {
+  std::optional<Fields> generation = generation_config(home_of(files));
+  Fields settings = config.clone();
+  special_ids_.adopt_for_export(settings, /*is_generation_config=*/false);
+  if (generation) special_ids_.adopt_for_export(*generation, /*is_generation_config=*/true);
+  return resolve_decoding(choices, settings, generation ? &*generation : nullptr,
+                          model.dimensions.vocabulary);
+}
+
+std::unique_ptr<const Pretrained> open_pretrained(Job& job, const ModelFlags& flags, const Task* task,
+                                                  uint64_t seed, Commits& commits) {
+  const ModelPaths paths = locate_model(job, flags, commits);
+  auto pretrained =
+      job.make_together([&] { return std::make_unique<const Pretrained>(paths, flags, task, seed); });
+  Console(job).notes(pretrained->notes);
+  return pretrained;
+}
+
+}  // namespace strain

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+
+#include "trainer/generate/decoding.h"
+#include "trainer/models/fields.h"
+#include "trainer/models/model.h"
+#include "trainer/pretrained/locate.h"
+#include "trainer/pretrained/special_ids.h"
+#include "trainer/tokenizer/tokenizer.h"
+
+namespace strain {
+
+class Task;
+
+// The generation_config.json of a model's folder, if it has one.
+std::optional<Fields> generation_config(const std::filesystem::path& home);
+
+// A model's files, opened and checked against each other. No weights are loaded yet.
+struct Pretrained {
+  // `seed` is for the weights of a new model.
+  Pretrained(ModelPaths where, const ModelFlags& flags, const Task* task, uint64_t seed);
+
+  // The files that make the trained weights a Hugging Face folder, by name: config.json, the tokenizer's and
+  // the like. Those of the model are read now, so call it once and early.
+  std::map<std::string, std::string> companions() const;
+
+  // The model's way of generating, with the user's choices.
+  Decoding decoding(const DecodingChoices& choices) const;
+
+  ModelPaths files;
+  Tokenizer tokenizer;
+  Fields config{""};  // as the model trains
+  Model model;
+  WeightSource weights;
+  std::vector<std::string> notes;  // for the user
+
+ private:
+  Fields exported_generation_config(const Fields& exported_config, std::span<const int32_t> turn_ends) const;
+
+  SpecialIds special_ids_;
+  std::string chat_template_;  // as the user gave it
+  bool learns_chat_;
+};
+
+// Finds the model that the flags name, downloads it if need be, opens it and prints its notes. `task` may be
+// null. Every rank must call it.
+std::unique_ptr<const Pretrained> open_pretrained(Job& job, const ModelFlags& flags, const Task* task,
+                                                  uint64_t seed, Commits& commits);
+
+}  // namespace strain

@@ -1,0 +1,183 @@
+#include "trainer/pretrained/weights.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+#include "runtime/error.h"
+#include "trainer/kernels/random.h"
+
+namespace strain {
+namespace {
+
+constexpr const char* kUseMatchingConfig = "Use the config.json that belongs to these weights.";
+
+// Returns the name under which the tensor is read, and strikes all of its names from `unclaimed`. Empty for a
+// tensor that may be absent, and is.
+std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::optional<int64_t> stored_tokens,
+                  std::set<std::string>& unclaimed) {
+  const std::string file = reader.path().string();
+  std::vector<std::string> names{tensor.name};
+  names.insert(names.end(), tensor.aliases.begin(), tensor.aliases.end());
+  std::erase_if(names, [&](const std::string& name) { return unclaimed.erase(name) == 0; });
+  if (names.empty()) {
+    if (tensor.may_be_absent) return {};
+    throw Error("{}: there is no tensor \"{}\", which the model's configuration calls for. {}", file,
+                tensor.name, kUseMatchingConfig);
+  }
+  std::vector<int64_t> expected = tensor.shape;
+  if (tensor.by_token) expected[0] = stored_tokens.value_or(expected[0]);
+  if (const auto& shape = reader.shapes().at(names[0]); shape != expected) {
+    throw Error("{}: the tensor \"{}\" has the shape {}, but the model's configuration gives {}. {}", file,
+                names[0], shape, expected, kUseMatchingConfig);
+  }
+  for (const std::string& alias : std::span(names).subspan(1)) {
+    if (!stored_tensors_differ(reader, names[0], alias)) continue;
+    throw Error(
+        "{}: \"{}\" and \"{}\" are one tied weight in this model, but their stored values differ. Save the "
+        "model with only the one that is right, or set \"tie_word_embeddings\" to false.",
+        file, names[0], alias);
+  }
+  return names[0];
+}
+
+// The Box-Muller transform of the key's two halves.
+double standard_normal(uint64_t key) {
+  const double radius = std::sqrt(-2 * std::log((static_cast<double>(key >> 32) + 1) * 0x1p-32));
+  return radius * std::cos(2 * std::numbers::pi * static_cast<uint32_t>(key) * 0x1p-32);
+}
+
+std::vector<float> mean_row(const TensorReader& reader, const std::string& name, int64_t width) {
+  const int64_t rows = reader.shapes().at(name)[0], piece_rows = std::max<int64_t>(1, (1 << 18) / width);
+  std::vector<double> sums(width);
+  std::vector<float> piece;
+  for (int64_t first = 0; first < rows; first += piece_rows) {
+    piece.resize(std::min(piece_rows, rows - first) * width);
+    reader.read(name, first * width, piece);
+    for (size_t row = 0; row < piece.size(); row += width) {
+      for (int64_t i = 0; i < width; ++i) sums[i] += piece[row + i];
+    }
+  }
+  std::vector<float> mean(width);
+  for (int64_t i = 0; i < width; ++i) mean[i] = static_cast<float>(sums[i] / static_cast<double>(rows));
+  return mean;
+}
+
+// Reads on past the end of a table that has grown. Only a rank that gets there reads the whole table.
+class Source {
+ public:
+  Source(std::shared_ptr<const TensorReader> reader, std::map<std::string, std::string> stored_names,
+         uint64_t seed)
+      : reader_(std::move(reader)), stored_names_(std::move(stored_names)), fresh_(random_weights(seed)) {}
+
+  void operator()(const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    const std::string& name = stored_names_.at(tensor.name);
+    if (name.empty()) return fresh_(tensor, first, values);
+    const int64_t stored = std::clamp(TensorSpec{name, reader_->shapes().at(name)}.numel() - first,
+                                      int64_t{0}, std::ssize(values));
+    if (stored > 0) reader_->read(name, first, values.first(stored));
+    if (!all_finite(values.first(stored))) {
+      throw Error(
+          "{}: the tensor \"{}\" has values that are not finite. Use a checkpoint from before its run "
+          "diverged, "
+          "or copy the model again.",
+          reader_->path().string(), name);
+    }
+    if (stored == std::ssize(values)) return;
+    std::vector<float>& mean = means_[name];
+    if (mean.empty()) mean = mean_row(*reader_, name, tensor.numel() / tensor.shape[0]);
+    for (int64_t i = stored; i < std::ssize(values); ++i) values[i] = mean[(first + i) % std::ssize(mean)];
+  }
+
+ private:
+  std::shared_ptr<const TensorReader> reader_;
+  std::map<std::string, std::string> stored_names_;
+  WeightSource fresh_;
+  std::map<std::string, std::vector<float>> means_;
+};
+
+std::string counted(const std::vector<std::string>& names) {
+  return names.size() == 1 ? names[0] : fmt::format("{} and {} more", names[0], names.size() - 1);
+}
+
+}  // namespace
+
+// In blocks of a fixed size with no early exit, which the compiler turns into vector instructions.
+bool all_finite(std::span<const float> values) {
+  constexpr size_t kBlock = 64;
+  int bad = 0;
+  for (; values.size() >= kBlock && bad == 0; values = values.subspan(kBlock)) {
+    for (size_t i = 0; i < kBlock; ++i) bad |= std::isfinite(values[i]) ? 0 : 1;
+  }
+  return bad == 0 && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+WeightSource random_weights(uint64_t seed) {
+  return [seed](const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    if (!tensor.values.empty()) {
+      std::copy_n(tensor.values.begin() + first, values.size(), values.begin());
+      return;
+    }
+    uint64_t key = seed;
+    for (const unsigned char letter : tensor.name) key = derive(key, letter);
+    const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
+    for (float& value : values) {
+      const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, first));
+      value = first >= padding && first < padding + width ? 0 : static_cast<float>(drawn);
+      ++first;
+    }
+  };
+}
+
+StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
+                             const Leeway& leeway) {
+  const std::string file = reader->path().string();
+  std::set<std::string> unclaimed;
+  std::vector<std::string> unused, absent;
+  for (const auto& [name, shape] : reader->shapes()) {
+    leeway.unused.contains(name) ? unused.push_back(name) : void(unclaimed.insert(name));
+  }
+  std::map<std::string, std::string> names;
+  for (const UnitSpec& unit : units) {
+    for (const ParamSpec& param : unit.params) {
+      for (const TensorSpec& tensor : param.tensors) {
+        names[tensor.name] = claim(*reader, tensor, leeway.stored_tokens, unclaimed);
+        if (names[tensor.name].empty()) absent.push_back(tensor.name);
+      }
+    }
+  }
+  if (!unclaimed.empty()) {
+    throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}", file,
+                *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
+  }
+  StoredWeights weights{Source(std::move(reader), std::move(names), leeway.seed)};
+  if (!unused.empty())
+    weights.notes.push_back(
+        fmt::format("stored tensors that the model has no use for are left out: {}", counted(unused)));
+  if (!absent.empty())
+    weights.notes.push_back(
+        fmt::format("tensors that are not stored start as in a new model: {}", counted(absent)));
+  return weights;
+}
+
+bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second) {
+  const auto& shapes = reader.shapes();
+  if (!shapes.contains(first) || !shapes.contains(second)) return false;
+  if (shapes.at(first) != shapes.at(second)) return true;
+  constexpr int64_t kPieceNumel = 1 << 16;
+  const int64_t numel = TensorSpec{first, shapes.at(first)}.numel();
+  std::vector<float> a, b;
+  for (int64_t at = 0; at < numel; at += kPieceNumel) {
+    a.resize(std::min(kPieceNumel, numel - at));
+    b.resize(a.size());
+    reader.read(first, at, a);
+    reader.read(second, at, b);
+    if (std::memcmp(a.data(), b.data(), a.size() * sizeof(float)) != 0) return true;
+  }
+  return false;
+}
+
+}  // namespace strain

@@ -1,0 +1,120 @@
+#include "trainer/run/datasets.h"
+
+#include <ctime>
+#include <set>
+
+#include "runtime/error.h"
+#include "trainer/data/files/file_list.h"
+#include "trainer/data/loader.h"
+#include "trainer/remote/environment.h"
+#include "trainer/report/console.h"
+
+namespace strain {
+namespace {
+
+// Returns the task's sequence length, and tells the user if it is less than they asked for.
+std::optional<int64_t> settle_length(const Console& console, const Recipe& recipe, const Tokenizer& tokenizer,
+                                     const ModelLimits& limits) {
+  const auto length = recipe.task->sequence_length(recipe, limits.positions, tokenizer.model_max_length());
+  if (length && recipe.max_seq_length && length != recipe.max_seq_length) {
+    console.note(
+        fmt::format("--max_seq_length {} is lowered to {}, the {}", *recipe.max_seq_length, *length,
+                    length == limits.positions ? "model's positions" : "tokenizer's model_max_length"));
+  }
+  return length;
+}
+
+// Both splits usually have the same unread columns, and the user is told of them once.
+void show_notes(const Console& console, const std::vector<std::string>& notes,
+                std::set<std::string>& listed_columns) {
+  for (const std::string& note : notes) {
+    const size_t unread = note.find(": did not read ");
+    if (unread == std::string::npos || listed_columns.insert(note.substr(unread)).second) console.note(note);
+  }
+}
+
+}  // namespace
+
+// As in transformers' scripts, a data set's own validation split is used only where a flag asks to evaluate,
+// but it always keeps the training records whole.
+DataSelection select_records(Job& job, const DataFlags& flags, bool training, Commits& commits) {
+  const auto locate = [&](const std::vector<std::string>& names, const char* split) {
+    const std::vector<std::string> local = locate_data_files(job, names, commits);
+    return job.make_together([&] { return list_files(local, split); });
+  };
+  Selection train{.files = locate(flags.train_files, "train"),
+                  .max_samples = flags.max_train_samples,
+                  .dataset_name = flags.dataset_name};
+  Selection held_out{.files = locate(flags.validation_files, "validation"),
+                     .is_held_out = true,
+                     .max_samples = flags.max_eval_samples,
+                     .dataset_name = flags.dataset_name};
+  bool splits = training && held_out.files.empty() && flags.held_out_percent() > 0;
+
+  if (!flags.dataset_name.empty()) {
+    const bool wants_validation = held_out.files.empty() && flags.holds_out();
+    const DatasetFiles files = locate_dataset(job, flags, {training, wants_validation}, commits);
+    train.files = files.train;
+    if (wants_validation && !files.validation.empty()) {
+      if (flags.validation_split_percentage > 0) {
+        Console(job).note("--validation_split_percentage has no effect: the data set has a validation split");
+      }
+      splits = false;
+      if (flags.must_evaluate) held_out.files = files.validation;
+    }
+  }
+  if (splits) {
+    held_out.files = train.files;
+    train.held_out_percent = held_out.held_out_percent = flags.held_out_percent();
+  }
+  job.together([&] {
+    if (!flags.must_evaluate || !held_out.files.empty()) return;
+    throw Error(
+        "{}: the data set has no validation split. Give --validation_split_percentage or --validation_file.",
+        flags.dataset_name);
+  });
+  if (!flags.may_evaluate) held_out.files.clear();
+  return {train, held_out};
+}
+
+Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& chosen,
+                       const Tokenizer& tokenizer, const Model& model) {
+  const Console console(job);
+  const ModelLimits limits{model.dimensions.vocabulary, model.positions};
+  Datasets data{.sequence_length = settle_length(console, flags.recipe, tokenizer, limits)};
+  Recipe recipe = flags.recipe;
+  if (recipe.task->traits.renders_chat && recipe.chat_date.empty()) recipe.chat_date = todays_date(job);
+  const std::filesystem::path default_cache = job.make_together([&] {
+    return flags.cache_folder.empty() ? hub::home_folder() / "strain-tokens" : std::filesystem::path();
+  });
+  SplitLoader loader(job, flags, default_cache, [&](std::string_view line) { console.note(line); });
+
+  std::set<std::string> listed_columns;
+  const auto load = [&](const Selection& selection, std::unique_ptr<Dataset>& examples,
+                        std::string& fingerprint) {
+    if (selection.files.empty()) return;
+    const Split split(selection, recipe, tokenizer, limits);
+    std::unique_ptr<TokenFile> file = loader.load(split);
+    const bool is_optional = selection.is_held_out && selection.held_out_percent > 0 && !flags.must_evaluate;
+    if (file->size() == 0 && is_optional)
+      return console.note(split.name() + ": it is too small for an example, so nothing is evaluated");
+    const std::vector<std::string> notes = split.notes(*file);
+    job.together([&] {
+      fingerprint = split.fingerprint(*file);
+      examples = split.dataset(std::move(file));
+    });
+    show_notes(console, notes, listed_columns);
+  };
+  load(chosen.train, data.train, data.fingerprint);
+  load(chosen.held_out, data.held_out, data.held_out_fingerprint);
+  return data;
+}
+
+std::string todays_date(Job& job) {
+  const std::time_t now = std::time(nullptr);
+  std::tm day{};
+  localtime_r(&now, &day);
+  return job.broadcast(fmt::format("{}-{:02}-{:02}", 1900 + day.tm_year, day.tm_mon + 1, day.tm_mday));
+}
+
+}  // namespace strain

@@ -1,0 +1,42 @@
+#include "trainer/run/evaluation.h"
+
+#include "trainer/report/console.h"
+#include "trainer/tasks/task.h"
+#include "trainer/tasks/tasks.h"
+
+namespace strain {
+
+Generation most_generated(const Decoding& decoding) { return {decoding.num_beams, decoding.most.after(1)}; }
+
+Evaluator::Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
+                     const Pretrained& pretrained, uint64_t seed)
+    : task_(*task_of(recipe)),
+      data_(data),
+      tokenizer_(pretrained.tokenizer),
+      batch_size_(flags.per_device_eval_batch_size),
+      seed_(seed) {
+  job.together([&] {
+    if (const auto choices = task_.decoding_choices(recipe, flags)) decoding_ = pretrained.decoding(*choices);
+  });
+  if (decoding_) Console(job).notes(decoding_->notes);
+}
+
+HeldOutBatches Evaluator::batches() const {
+  return {&data_, batch_size_, decoding_ ? most_generated(*decoding_) : Generation()};
+}
+
+Scores Evaluator::evaluate(Inference& inference, const MemoryBudget& budget) const {
+  Scores scores = task_.score(pass(inference, data_.size(), budget.scoring_fits));
+  if (decoding_) {
+    const Scores more =
+        task_.score_generated(pass(inference, data_.size(), budget.generating_fits), *decoding_, tokenizer_);
+    scores.insert(scores.end(), more.begin(), more.end());
+  }
+  return scores;
+}
+
+double Evaluator::sample_loss(Inference& inference, const MemoryBudget& budget) const {
+  return loss_of(task_.score(pass(inference, sample_size(), budget.scoring_fits)));
+}
+
+}  // namespace strain

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "trainer/memory/budget.h"
+#include "trainer/pretrained/pretrained.h"
+#include "trainer/tasks/evaluation_pass.h"
+
+namespace strain {
+
+// Returns the most that an encoder-decoder generates for one example.
+Generation most_generated(const Decoding& decoding);
+
+// Scores a model on held-out examples, with the metrics of the recipe's task.
+class Evaluator {
+ public:
+  // Every rank must call it. `data` and `pretrained` must outlive the evaluator.
+  Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
+            const Pretrained& pretrained, uint64_t seed);
+
+  // Describes the evaluation's batches for the memory check.
+  HeldOutBatches batches() const;
+
+  // Batches that exceed the budget are split. Every rank must call it, and all get the same scores.
+  Scores evaluate(Inference& inference, const MemoryBudget& budget) const;
+
+  // Returns the loss on sample_size() examples, evenly spread. It shows cheaply whether a run has done harm.
+  double sample_loss(Inference& inference, const MemoryBudget& budget) const;
+  int64_t sample_size() const { return std::min<int64_t>(data_.size(), 32); }
+
+ private:
+  EvaluationPass pass(Inference& inference, int64_t example_count, const BatchFits& fits) const {
+    return {inference, data_, example_count, batch_size_, seed_, fits};
+  }
+
+  const Task& task_;
+  const Dataset& data_;
+  const Tokenizer& tokenizer_;
+  int64_t batch_size_;
+  uint64_t seed_;
+  std::optional<Decoding> decoding_;  // set if the evaluation generates text
+};
+
+}  // namespace strain

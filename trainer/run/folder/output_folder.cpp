@@ -1,0 +1,232 @@
+#include "trainer/run/folder/output_folder.h"
+
+#include <algorithm>
+
+#include "runtime/error.h"
+#include "trainer/checkpoint/housekeeping.h"
+#include "trainer/formats/safetensors.h"
+#include "trainer/io/file.h"
+#include "trainer/io/folder.h"
+#include "trainer/io/input_file.h"
+#include "trainer/report/log_file.h"
+#include "trainer/run/folder/folder_files.h"
+#include "trainer/run/folder/model_switch.h"
+#include "trainer/run/folder/run_logs.h"
+
+namespace strain {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Present from a run's start to its end. With it, a model in the folder is one that the user has given up.
+constexpr const char* kUnfinished = ".strain-unfinished";
+
+constexpr std::string_view kStagedPrefix = "tmp-model-";
+constexpr const char* kUnfinishedModel = "unfinished-model";
+
+fs::path made(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    throw Error("{}: cannot make the output folder: {}. Give another --output_dir.", folder.string(),
+                error.message());
+  }
+  return folder;
+}
+
+fs::path settled(const fs::path& folder) {
+  settle_model(folder);
+  return folder;
+}
+
+bool is_hexadecimal(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
+// What an OutputFile leaves of one of a run's files when its process is killed: NAME.TAG.partial.
+bool is_partial(const fs::path& file) {
+  const std::string tag = file.stem().extension(), name = file.stem().stem();
+  return file.extension() == ".partial" && !tag.empty() && is_hexadecimal(tag.substr(1), 8) &&
+         (is_log_name(name) || is_model_file(name) || name == kUnfinished || name == kLedgerFile);
+}
+
+bool is_staged_model(std::string_view name) {
+  return name.starts_with(kStagedPrefix) && is_hexadecimal(name.substr(kStagedPrefix.size()), 16);
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(fs::path folder, const Console& console)
+    : folder_(std::move(folder)),
+      console_(console),
+      guard_(made(folder_), [console](const std::string& text) { console.note(text); }),
+      ledger_(settled(folder_)),
+      staged_(folder_ / fmt::format("{}{}", kStagedPrefix, guard_.token())) {}
+
+void OutputFolder::check(const Origin& origin, const Footprint& footprint) const {
+  refuse_clashes(folder_, ledger_, origin, footprint);
+  if (origin.in_output || origin.overwrites || is_present(folder_ / kUnfinished)) return;
+  std::vector<fs::path> names{kWeightsFile, kMetricsLog};
+  for (const std::string& name : names_in(folder_)) {
+    if (step_in_name(name)) names.push_back(fs::path(name) / "trainer_state.json");  // of transformers
+  }
+  for (const fs::path& name : names) {
+    if (std::error_code absent; !fs::exists(folder_ / name, absent)) continue;
+    throw Error(
+        "{}: the output folder already holds {}, and no checkpoint of strain's to resume from. Give another "
+        "--output_dir, or --overwrite_output_dir to replace what is there.",
+        folder_.string(), name.string());
+  }
+}
+
+bool OutputFolder::has_finished(const Origin& origin) const {
+  const std::vector<int64_t> steps = checkpoint_steps(folder_);
+  return origin.in_output && !steps.empty() && steps.front() == origin.step() &&
+         !is_present(folder_ / kUnfinished) && is_present(folder_ / kWeightsFile);
+}
+
+// Cut short at any point, this leaves a folder that resumes from one step or the other.
+void OutputFolder::begin(const Origin& origin, Footprint footprint, bool repeated,
+                         std::optional<int64_t> checkpoint_limit) {
+  guard_.check();
+  footprint_ = std::move(footprint);
+  refuse_clashes(folder_, ledger_, origin, footprint_);  // tokenizing and loading may have taken hours
+  clear_leftovers();
+  for (const std::string& name : footprint_.logs) ledger_.enter_log(name);
+  ledger_.save();
+  write_file(folder_ / kUnfinished, "");
+  put_away_checkpoints(origin);
+  rewind_logs(origin, repeated);
+
+  std::set<int64_t> inputs;
+  for (const auto& [name, input] : entries_with_inputs(folder_, footprint_.inputs)) {
+    if (const auto step = step_in_name(name)) inputs.insert(*step);
+  }
+  if (checkpoint_limit) pruner_.emplace(folder_, *checkpoint_limit, inputs);
+}
+
+void OutputFolder::clear_leftovers() const {
+  remove_leftovers(folder_);
+  for (const std::string& name : names_in(folder_)) {
+    if (is_partial(name)) fs::remove(folder_ / name);
+    if (!is_staged_model(name)) continue;
+    // A run that saves no checkpoints has nothing else to show for its work.
+    if (is_present(folder_ / name / kWeightsFile) && checkpoint_steps(folder_).empty()) {
+      console_.note(fmt::format("the model of a run that did not get to its end is now in {}",
+                                rename_to_free_name(folder_ / name, kUnfinishedModel).string()));
+    } else {
+      fs::remove_all(folder_ / name);
+    }
+  }
+}
+
+void OutputFolder::rewind_logs(const Origin& origin, bool repeated) {
+  std::vector<const char*> outdated(kResultFiles.begin(), kResultFiles.end());
+  if (!origin.in_output) outdated.push_back(kEvaluationLog);
+  for (const char* name : outdated) {
+    if (owns(name)) fs::remove(folder_ / name);
+  }
+  const int64_t step = origin.in_output ? origin.step() : -1;
+  keep_log_through(folder_ / kMetricsLog, step);
+  if (owns(kEvaluationLog)) keep_log_through(folder_ / kEvaluationLog, repeated ? step - 1 : step);
+  if (!is_present(folder_ / kMetricsLog)) write_file(folder_ / kMetricsLog, "");
+}
+
+void OutputFolder::put_away_checkpoints(const Origin& origin) const {
+  std::vector<int64_t> steps = checkpoint_steps(folder_);
+  if (origin.overwrites) std::ranges::reverse(steps);
+  for (const int64_t step : steps) {
+    const fs::path checkpoint = folder_ / checkpoint_name(step);
+    // Where the earlier run has left no model, its newest checkpoint stays until this run has a sound one.
+    const bool is_only_model = step == steps.back() && !is_present(folder_ / kWeightsFile);
+    if (!origin.overwrites ? step <= origin.step()
+        : is_only_model    ? mark_replaced(checkpoint)
+                           : remove_checkpoint(checkpoint))
+      continue;
+    const std::string name =
+        set_aside(checkpoint, origin.chosen || origin.overwrites ? "superseded" : "damaged");
+    console_.note(
+        fmt::format("{} is now {}; remove it when you no longer need it", checkpoint.string(), name));
+    // The steps that are taken back keep their record.
+    if (origin.chosen && step == steps.front() && is_present(folder_ / kMetricsLog))
+      fs::copy_file(folder_ / kMetricsLog, folder_ / name / kMetricsLog, fs::copy_options::skip_existing);
+  }
+}
+
+void OutputFolder::log_start(const std::string& record) const { append(kStartsLog, record); }
+
+void OutputFolder::log_step(const StepRecord& record) const { append(kMetricsLog, metrics_line(record)); }
+
+void OutputFolder::log_evaluation(int64_t step, double epoch, const Scores& scores) const {
+  append(kEvaluationLog, evaluation_line(step, epoch, scores));
+}
+
+void OutputFolder::flush_logs() const {
+  guard_.check();
+  for (const char* name : {kMetricsLog, kEvaluationLog}) flush_to_disk(folder_ / name);
+}
+
+void OutputFolder::prune(int64_t step) {
+  guard_.check();
+  remove_replaced(folder_);
+  if (pruner_) pruner_->prune(step);
+}
+
+fs::path OutputFolder::stage_model() const {
+  guard_.check();
+  made(staged_);
+  for (const auto& [name, bytes] : footprint_.companions.value()) write_file(staged_ / name, bytes);
+  return staged_ / kWeightsFile;
+}
+
+void OutputFolder::publish_model(const std::string& weights_digest) {
+  guard_.check();
+  const Companions& companions = footprint_.companions.value();
+  try {
+    refuse_clashes(folder_, ledger_, {}, {.companions = companions});  // with files that came during the run
+  } catch (const Error& clash) {
+    throw Error("{} The trained model is whole in {}.", clash.what(), keep_unfinished_model().string());
+  }
+  std::map<std::string, Seal> seals{{kWeightsFile, seal_file(staged_ / kWeightsFile, weights_digest)}};
+  for (const auto& [name, bytes] : companions) {
+    if (!holds_bytes(folder_ / name, bytes)) seals[name] = seal_file(staged_ / name);
+  }
+  std::vector<std::string> obsolete = names_in(folder_);
+  std::erase_if(obsolete, [&](const std::string& name) {
+    return name == kWeightsFile || companions.contains(name) || !is_model_file(name);
+  });
+  std::vector<std::string> changing = obsolete;
+  for (const auto& [name, seal] : seals) {
+    ledger_.enter(name, seal);
+    changing.push_back(name);
+  }
+  ledger_.save();
+  switch_model(folder_, staged_, changing);
+  for (const std::string& name : obsolete) ledger_.forget(name);
+  for (const auto& [name, seal] : seals) {
+    ledger_.forget(name);
+    ledger_.enter(name, seal);
+  }
+}
+
+fs::path OutputFolder::keep_unfinished_model() const {
+  return rename_to_free_name(staged_, kUnfinishedModel);
+}
+
+void OutputFolder::mark_finished() {
+  flush_logs();
+  for (const char* name : kResultFiles) {
+    const bool is_ours = owns(name);
+    ledger_.forget(name);
+    if (is_ours) ledger_.enter(name, seal_file(folder_ / name));
+  }
+  ledger_.save();
+  fs::remove(folder_ / kUnfinished);
+}
+
+void OutputFolder::append(const char* name, const std::string& line) const {
+  guard_.check();
+  append_to_log(folder_ / name, line + '\n');
+}
+
+}  // namespace strain

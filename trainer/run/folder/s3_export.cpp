@@ -1,0 +1,37 @@
+#include "trainer/run/folder/s3_export.h"
+
+#include "trainer/formats/safetensors.h"
+
+namespace strain {
+
+S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const Companions& companions,
+                   const Console& console)
+    : destination_{.url = flags.checkpoints.export_to,
+                   .run_id = folder.run_id(),
+                   .overwrite = flags.checkpoints.overwrite_output_dir,
+                   .inputs = {flags.model.model_name_or_path, flags.model.config_name,
+                              flags.model.tokenizer_name, flags.data.dataset_name},
+                   .folder = flags.output_dir,
+                   .files = {kWeightsFile}},
+      say_([console](std::string_view line) { console.note(line); }) {
+  for (const auto* names : {&flags.data.train_files, &flags.data.validation_files})
+    destination_.inputs.insert(destination_.inputs.end(), names->begin(), names->end());
+  for (const auto& [name, bytes] : companions) destination_.files.push_back(name);
+  claim_destination(destination_, say_);
+}
+
+S3Export::~S3Export() {
+  try {
+    if (!has_begun_upload_ && checkpoint_steps(destination_.folder).empty())
+      release_destination(destination_);
+  } catch (const std::exception&) {
+    // The folder is gone. The next run from a folder of that name takes the claim over.
+  }
+}
+
+void S3Export::upload() {
+  has_begun_upload_ = true;
+  upload_model(destination_.folder, destination_.files, destination_, say_);
+}
+
+}  // namespace strain

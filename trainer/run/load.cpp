@@ -1,0 +1,72 @@
+#include "trainer/run/load.h"
+
+#include "trainer/checkpoint/stored_state.h"
+#include "trainer/memory/gpu_reserve.h"
+#include "trainer/run/libtorch.h"
+#include "trainer/run/memory_check.h"
+#include "trainer/zero/warm_up.h"
+
+namespace strain {
+namespace {
+
+double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+}  // namespace
+
+MemoryPlan plan_memory(const PreparedRun& run, Communicator& communicator, const Sampler& sampler,
+                       const Evaluator* evaluator) {
+  const auto plan = [&](bool splits_steps) {
+    return plan_training(run.model().units, run.settings, run.job.self().size,
+                         padding_for(run.device->is_gpu()), splits_steps);
+  };
+  // NCCL takes its buffers first, so that the check sees how much they leave.
+  warm_up_collectives(run.job, *run.device, communicator, plan(/*splits_steps=*/false), run.settings);
+  const RunState& start = run.start;
+  const TrainingSteps steps{run.data.train.get(), &sampler, start.totals.records,
+                            start.total_steps - start.totals.steps, start.split_above_bytes};
+  const MemoryBudget budget = check_memory(run.job, *run.device, run.model(), run.settings, steps,
+                                           evaluator != nullptr ? evaluator->batches() : HeldOutBatches(),
+                                           !run.flags.no_memory_check);
+  return {budget, plan(budget.splits_steps())};
+}
+
+void describe_run(const PreparedRun& run, const Communicator& communicator, const Plan& plan) {
+  const Console console(run.job);
+  const Settings& settings = run.settings;
+  const std::string& name = run.flags.model.model_name_or_path;
+  console.say("model   {}, {:.1f}M parameters, {}", name.empty() ? "random weights" : name,
+              static_cast<double>(plan.parameter_count) / 1e6, name_of(plan.precision));
+  console.say("ranks   {}", describe_ranks(*run.device, communicator));
+  console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}", settings.zero.stage,
+              mebibytes(plan.device_bytes()),
+              plan.offload
+                  ? fmt::format(", and {:.0f} MiB more offloaded to the host", mebibytes(plan.host_bytes()))
+                  : "");
+  console.say("steps   {}, global batch {} ({} per micro-batch), {} training examples, schedule {}",
+              run.start.total_steps, settings.batch.global_size, settings.batch.micro_size,
+              run.data.train->size(), settings.schedule_name);
+  if (run.origin.checkpoint)
+    console.say("resume  after step {}, from {}", run.start.totals.steps,
+                run.origin.checkpoint->folder.string());
+}
+
+std::unique_ptr<Engine> load_engine(const PreparedRun& run, Communicator& communicator,
+                                    const MemoryPlan& memory) {
+  std::unique_ptr<Engine> engine;
+  run.job.together([&] {
+    const std::optional<Checkpoint>& checkpoint = run.origin.checkpoint;
+    StateSources sources{run.pretrained->weights};
+    if (checkpoint) {
+      for (const State state : kStates)
+        sources[index_of(state)] = stored_state(*checkpoint, state, run.model().units);
+    }
+    engine = std::make_unique<Engine>(run.model(), memory.plan, run.settings, *run.device, communicator,
+                                      sources[index_of(State::kMaster)]);
+    if (checkpoint) engine->restore(run.start.counters, sources);
+    reserve_for_activations(*run.device, memory.plan.precision, memory.budget.needs);
+  });
+  for (const std::string& fallback : engine->fallbacks()) Console(run.job).note(fallback);
+  return engine;
+}
+
+}  // namespace strain

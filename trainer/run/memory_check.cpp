@@ -1,0 +1,128 @@
+#include "trainer/run/memory_check.h"
+
+#include <algorithm>
+
+#include "runtime/error.h"
+#include "trainer/memory/advice.h"
+#include "trainer/memory/request.h"
+#include "trainer/report/console.h"
+
+namespace strain {
+namespace {
+
+// "512 + 128 tokens", or "2048 tokens in 9 packed sequences, the longest of 1200".
+std::string record_length_text(const BatchShape& record) {
+  if (record.target.tokens > 0)
+    return fmt::format("{} + {} tokens", record.source.tokens, record.target.tokens);
+  if (record.sequences == 1) return fmt::format("{} tokens", record.source.tokens);
+  return fmt::format("{} tokens in {} packed sequences, the longest of {}", record.source.tokens,
+                     record.sequences, record.source.longest);
+}
+
+// Puts the check's findings into words.
+class MemoryMessages {
+ public:
+  MemoryMessages(const Model& model, const JobRoom& shared, const Scenario& whole, int node_ranks)
+      : model_(model),
+        shared_(shared),
+        whole_(whole),
+        on_gpu_(shared.backend.on_gpu),
+        node_ranks_(node_ranks) {}
+
+  bool fit(const Scenario& scenario) const { return fits(needs_of(model_, scenario), on_gpu_, shared_.room); }
+
+  std::string refusal(const LeastRun& least, const TrainingSteps& steps,
+                      const HeldOutBatches& held_out) const {
+    const FoundRecord &trained = least.training_record, &evaluated = least.held_out_record;
+    const bool in_training =
+        trained.record >= 0 && pass_bytes(model_, whole_, PassKind::kTraining, trained.shape) >=
+                                   evaluation_bytes(model_, whole_, evaluated.shape);
+    const Scenario run = trained.record < 0 ? least.scenario : split_down_to(least.scenario, trained.shape);
+    Scenario bare = run;
+    bare.splits_steps = false;
+    bare.training = BatchShape::of(steps.data ? 1 : 0, 1);
+    bare.evaluation = {};
+    if (!fit(bare)) return fmt::format("even with no records, {}. {}", shortfall(bare), remedy(run, ""));
+
+    const FoundRecord& found = in_training ? trained : evaluated;
+    const bool generates = !in_training && run.generation.tokens > 0;
+    const char* flags = generates ? "--max_source_length, --generation_max_length or --num_beams"
+                        : found.shape.target.tokens > 0 ? "--max_source_length or --max_target_length"
+                                                        : "--max_seq_length";
+    return fmt::format(
+        "{}: this record of {} does not fit in memory, even in a pass of its own. To {} it, {}. {}",
+        (in_training ? steps.data : held_out.data)->place(found.record), record_length_text(found.shape),
+        in_training ? "train on" : "evaluate", shortfall(run),
+        remedy(run, fmt::format("Lower {}, or remove the record. ", flags)));
+  }
+
+  // Empty if nothing is split.
+  std::string splitting_note(const LeastRun& least, const MemoryBudget& budget) const {
+    const bool evaluations = budget.scoring_fits || budget.generating_fits;
+    if (!budget.splits_steps() && !evaluations) return {};
+    const Needs needs = needs_of(model_, least.scenario);
+    return fmt::format(
+        "the longest {} are split into several passes, which changes results only by rounding: a rank's "
+        "state "
+        "takes {} and {}, so a pass may take {}",
+        !evaluations            ? "micro-batches"
+        : budget.splits_steps() ? "micro-batches and evaluation batches"
+                                : "evaluation batches",
+        size_text(needs.state_bytes + (on_gpu_ ? 0 : needs.host_bytes)),
+        on_gpu_ ? shared_.gpu_text : shared_.host_text, size_text(least.pass_limit_bytes));
+  }
+
+ private:
+  bool exceeds_gpu(const Needs& needs) const { return needs.device_bytes() > shared_.room.gpu_bytes; }
+
+  std::string shortfall(const Scenario& scenario) const {
+    const Needs needs = needs_of(model_, scenario);
+    if (exceeds_gpu(needs))
+      return fmt::format("a rank needs {} on its GPU, and {}", size_text(needs.device_bytes()),
+                         shared_.gpu_text);
+    return fmt::format("a rank needs {} more of the host's memory, and {}",
+                       size_text(resident_bytes(needs, on_gpu_)), shared_.host_text);
+  }
+
+  std::string remedy(const Scenario& scenario, std::string text) const {
+    const Room safe{with_margin(shared_.room.gpu_bytes), with_margin(shared_.room.host_bytes)};
+    if (scenario.training.sequences == 0) {
+      if (scenario.settings.precision == DType::kFp32) text += "With --bf16 it needs about half as much. ";
+    } else if (const auto found = cheapest_fit(model_, scenario, safe)) {
+      text += fmt::format("It fits with {}. ", changes_between(scenario.settings, found->settings));
+    } else {
+      text += "No stage or offload fits: use more ranks or shorter records. ";
+    }
+    if (!exceeds_gpu(needs_of(model_, scenario))) {
+      text += fmt::format("With --mem={} no batch needs a split. ",
+                          mem_option(node_bytes(needs_of(model_, whole_), on_gpu_, node_ranks_)));
+    }
+    return text + "--no_memory_check starts regardless.";
+  }
+
+  const Model& model_;
+  const JobRoom& shared_;
+  const Scenario& whole_;
+  bool on_gpu_;
+  int node_ranks_;
+};
+
+}  // namespace
+
+MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
+                          const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce) {
+  const JobRoom shared = find_job_room(job, device, model.dimensions, settings.precision);
+  const Scenario whole = whole_run(settings, job.self().size, shared.backend, steps, held_out);
+  if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.room);
+
+  const LeastRun least = find_least_run(job, model, whole, shared.room, steps, held_out);
+  const MemoryMessages messages(model, shared, whole, job.self().local_size);
+  job.together([&] {
+    if (!messages.fit(least.scenario)) throw Error("{}", messages.refusal(least, steps, held_out));
+  });
+  MemoryBudget budget = budget_of(model, whole, least, shared.room);
+  if (const std::string note = messages.splitting_note(least, budget); !note.empty()) Console(job).note(note);
+  return budget;
+}
+
+}  // namespace strain

@@ -1,0 +1,89 @@
+#include "trainer/run/memory_estimate.h"
+
+#include "runtime/error.h"
+#include "trainer/config/resolve.h"
+#include "trainer/ops/private_operators.h"
+#include "trainer/pretrained/definition.h"
+#include "trainer/run/evaluation.h"
+#include "trainer/tasks/task.h"
+#include "trainer/tasks/tasks.h"
+
+namespace strain {
+namespace {
+
+struct PlannedModel {
+  Model model;
+  Generation generation;  // in an evaluation
+};
+
+// The weights are never fetched, but have their say where they are at hand. The tokenizer is needed only
+// where the flags may have made it larger than the configuration knows.
+PlannedModel read_model(Job& job, const TrainFlags& train) {
+  const ModelFlags& flags = train.model;
+  Commits commits;
+  ModelPaths files{locate_config(job, flags, commits)};
+  const std::filesystem::path folder = files.config.parent_path();
+  const bool has_config = !files.config.empty();
+  std::optional<TensorReader> weights;
+  if (has_config && flags.config_name.empty() && has_weights(folder)) weights.emplace(folder);
+
+  std::optional<Tokenizer> tokenizer;
+  const NewTokens added = new_tokens(flags);
+  const bool adds = !added.pad_token.empty() || !added.special_tokens.empty() || !added.tokens.empty();
+  const auto at_hand = [&](const char* name) { return has_config && exists(folder / name); };
+  if (adds || !flags.tokenizer_name.empty() ||
+      (added.fills_missing_roles && std::ranges::any_of(kVocabularyFiles, at_hand))) {
+    if ((flags.tokenizer_name + flags.model_name_or_path).empty())
+      throw Error("tokens can only be added to a tokenizer. Give --tokenizer_name.");
+    files.tokenizer = locate_tokenizer(job, flags, commits);
+    tokenizer.emplace(files.tokenizer, added);
+  }
+  const Task* task = task_of(train.data.recipe);
+  const ModelDefinition definition =
+      define_model(files, flags, task, weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
+  const auto choices =
+      task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
+  if (!choices) return {definition.model};
+  const std::optional<Fields> generation = has_config ? generation_config(folder) : std::nullopt;
+  return {definition.model,
+          most_generated(resolve_decoding(*choices, definition.config, generation ? &*generation : nullptr,
+                                          definition.model.dimensions.vocabulary))};
+}
+
+// With no data to look at, the worst case: records of about the greatest length, with padding.
+Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
+  const Model& model = planned.model;
+  const TrainFlags& train = flags.train;
+  const Recipe& recipe = train.data.recipe;
+  const auto full = [&](int64_t records, int64_t target_length) {
+    if (model.objective == Objective::kSeq2Seq)
+      return BatchShape::up_to(records, recipe.max_source_length, target_length);
+    return BatchShape::up_to(records, recipe.length_within(model.positions));
+  };
+  const Settings settings = resolve_settings(train.engine, flags.world_size);
+  ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
+  return {settings,
+          flags.world_size,
+          backend_for(model.dimensions, settings.precision, !train.model.use_cpu),
+          full(settings.batch.micro_size, recipe.max_target_length),
+          full(train.data.holds_out() ? train.evaluation.per_device_eval_batch_size : 0,
+               recipe.val_max_target_length.value_or(recipe.max_target_length)),
+          planned.generation};
+}
+
+}  // namespace
+
+EstimatedRun estimate_run(Job& job, const PlanFlags& flags) {
+  const PlannedModel planned = read_model(job, flags.train);
+  return {planned.model, scenario_of(flags, planned)};
+}
+
+Scenario in_single_records(const Model& model, Scenario scenario, const Room& room) {
+  const auto first_of = [](const BatchShape& batch) {
+    return BatchShape::of(std::min<int64_t>(batch.sequences, 1), batch.source.longest, batch.target.longest);
+  };
+  scenario.evaluation = first_of(scenario.evaluation);
+  return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), room);
+}
+
+}  // namespace strain

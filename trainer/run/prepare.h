@@ -1,0 +1,37 @@
+#pragma once
+
+#include "runtime/device.h"
+#include "trainer/pretrained/pretrained.h"
+#include "trainer/run/datasets.h"
+#include "trainer/run/folder/run_folder.h"
+#include "trainer/run/folder/s3_export.h"
+#include "trainer/run/timeline.h"
+
+namespace strain {
+
+// Everything that `strain train` finds out before it allocates the model, in the order in which it does.
+struct PreparedRun {
+  Job& job;
+  RunFolder folder;
+  Origin origin;
+  Settings settings;
+  std::unique_ptr<Device> device;
+  const Task& task;
+  std::unique_ptr<const Pretrained> pretrained;
+  Footprint footprint;
+  std::unique_ptr<S3Export> s3_export;  // only on the first rank, with --export_to
+  TrainFlags flags;                     // with the sequence length and the chat template's date filled in
+  Datasets data;
+  Timeline timeline;
+  RunState start;    // where the run stands before this job's first step
+  bool is_finished;  // an earlier job has left nothing to do
+
+  const Model& model() const { return pretrained->model; }
+  const Companions& companions() const { return footprint.companions.value(); }
+};
+
+// Does all that can fail on the user's input, and leaves an earlier run's files as they were. Every rank must
+// call it.
+PreparedRun prepare_run(Job& job, const TrainFlags& flags);
+
+}  // namespace strain

@@ -1,0 +1,217 @@
+// The training loop.
+#include "trainer/run/training.h"
+
+#include <cmath>
+#include <csignal>
+
+#include "runtime/host_warnings.h"
+#include "trainer/kernels/random.h"
+#include "trainer/models/batch.h"
+#include "trainer/run/abort_on_failure.h"
+#include "trainer/run/final_model.h"
+#include "trainer/run/load.h"
+#include "trainer/run/run_log.h"
+#include "trainer/run/saving/checkpoints.h"
+#include "trainer/run/saving/save_policy.h"
+#include "trainer/run/saving/stop_conditions.h"
+#include "trainer/tasks/task.h"
+
+namespace strain {
+namespace {
+
+// Every rank runs the same loop, and makes the same calls in the same order.
+struct TrainingLoop {
+  const PreparedRun& run;
+  const Sampler& sampler;
+  const Evaluator* evaluator;  // null if nothing is held out
+  Communicator& communicator;
+  const MemoryPlan& memory;
+  Engine& engine;
+  Checkpoints& checkpoints;
+  TimeBudget& time_budget;
+  RunLog& log;
+
+  RunState state = run.start;
+  SavePolicy save_policy;
+  int64_t sound_position = 0;  // where in the data the latest step that was not skipped began
+
+  RunEnd train() {
+    state.split_above_bytes = memory.budget.split_above_bytes;
+    while (state.totals.steps < state.total_steps) {
+      const int64_t step = state.totals.steps + 1;
+      measure_baseline(evaluate_if_due());
+      const Stopwatch stopwatch;
+
+      // Every rank draws the same global batch, and keeps its share of it as micro-batches.
+      const std::vector<int64_t> records =
+          sampler.records_from(state.totals.records, run.settings.batch.global_size);
+      const StepBatches batches = micro_batches(step, records);
+
+      // The engine runs the forward and backward passes, reduces the gradients and starts the update.
+      const StepResult result =
+          engine.step(batches.mine, state.total_steps, [&] { return my_events().to_votes(); });
+      if (!result.skipped) sound_position = state.totals.records;
+
+      const StepRecord record = describe_step(step, records, batches, result, stopwatch.seconds());
+      state.totals.add(record);
+      state.counters = engine.counters();
+      log.step(record, state.totals);
+
+      if (result.hopeless) return finish(/*gave_up=*/true);
+      if (save_if_due(result).stops) return RunEnd::kStopped;
+    }
+    return finish(/*gave_up=*/false);
+  }
+
+  // No checkpoint is removed, and no model replaced, until the last weights have proved sound.
+  RunEnd finish(bool gave_up) {
+    if (!weights_are_sound()) fail_as_diverged(run, state, checkpoints.set_aside_unverified(state));
+    if (gave_up || ends_in_skipped_steps(state.counters, run.settings)) {
+      checkpoints.wait();
+      fail_for_skipped_steps(run, state, engine, memory.plan);
+    }
+    checkpoints.save_last(state);
+
+    const StagedModel model(run, engine, memory.plan);
+    const std::optional<double> held_out_loss = evaluate_if_due();
+    if (held_out_loss && !std::isfinite(*held_out_loss)) fail_for_held_out_loss(run, state, model);
+    model.publish();
+    const std::optional<LossChange> change = compare_with_baseline(held_out_loss);
+
+    checkpoints.prune();
+    checkpoints.wait();
+    log.finish(state.totals, change);
+    return RunEnd::kFinished;
+  }
+
+  StepBatches micro_batches(int64_t step, std::span<const int64_t> records) const {
+    const BatchSettings& batch = run.settings.batch;
+    const Share share{communicator.rank(), communicator.size(), batch.accumulation, batch.micro_size,
+                      memory.budget.training_fits};
+    const uint64_t key = derive(run.flags.seed, step);
+    return make_step(run.model(), *run.data.train, records, share,
+                     {.device = torch_device(*run.device),
+                      .loss_scale = engine.loss_scale(),
+                      .draw = ~key,
+                      .dropout_key = key});
+  }
+
+  StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,
+                           const StepResult& result, double seconds) const {
+    return {.step = step,
+            .epoch = run.timeline.epoch_after(step),
+            .loss = result.loss,
+            .learning_rate = result.learning_rate,
+            .grad_norm = result.grad_norm,
+            .tokens = batches.tokens,
+            .records = std::ssize(records),
+            .seconds = seconds,
+            .skipped = result.skipped,
+            .loss_scale = is_fp16() ? std::optional(result.loss_scale) : std::nullopt,
+            .flops = batches.flops};
+  }
+
+  RankEvents my_events() {
+    return {.signalled = has_stop_signal(),
+            .out_of_time = time_budget.is_running_out(checkpoints.save_seconds()),
+            .timer_expired = checkpoints.has_timer_expired(),
+            .is_saving = checkpoints.is_busy(),
+            .save_failed = checkpoints.has_failed()};
+  }
+
+  SaveDecision save_if_due(const StepResult& result) {
+    const int64_t step = state.totals.steps;
+    const RankEvents events = RankEvents::from_votes(result.votes);
+    // In fp16 a finite loss whose gradient overflows is only part of the search for a loss scale.
+    const StepOutcome outcome{.is_scheduled = run.timeline.saves_after(step),
+                              .is_last = step == state.total_steps,
+                              .is_suspect = !std::isfinite(result.loss) || (result.skipped && !is_fp16())};
+    const SaveDecision decision = save_policy.after_step(outcome, events);
+
+    if (decision.waits) checkpoints.wait();
+    checkpoints.report_progress();
+    if (!result.skipped && !outcome.is_suspect) checkpoints.mark_verified();
+    if (decision.stops) {
+      checkpoints.save_and_stop(state,
+                                events.signalled ? "a signal has come" : "the job's time is nearly up");
+    } else if (decision.saves) {
+      checkpoints.save(state);
+    }
+    return decision;
+  }
+
+  // Returns the held-out loss if an evaluation was due.
+  std::optional<double> evaluate_if_due() {
+    if (evaluator == nullptr || !run.timeline.evaluates_after(state.totals.steps)) return std::nullopt;
+    const Stopwatch stopwatch;
+    Inference model = inference();
+    const Scores scores = evaluator->evaluate(model, memory.budget);
+    log.evaluation(state.totals, scores, stopwatch.seconds());
+    return loss_of(scores);
+  }
+
+  // A run remembers its first held-out loss, to say at its end whether it has done harm. If the user has not
+  // asked for an evaluation at the start, a sample of the held-out examples serves.
+  void measure_baseline(std::optional<double> loss) {
+    if (evaluator == nullptr || state.baseline) return;
+    state.baseline = {state.totals.steps, loss ? *loss : sample_loss(), !loss, run.data.held_out_fingerprint};
+  }
+
+  std::optional<LossChange> compare_with_baseline(std::optional<double> loss) {
+    const std::optional<Baseline>& first = state.baseline;
+    if (!loss || !first) return std::nullopt;
+    const int64_t all = run.data.held_out->size(),
+                  compared = first->is_sample ? evaluator->sample_size() : all;
+    return LossChange{first->step, first->loss, compared < all ? sample_loss() : *loss, compared};
+  }
+
+  double sample_loss() {
+    Inference model = inference();
+    return evaluator->sample_loss(model, memory.budget);
+  }
+
+  // Whether the weights give a finite loss and gradient on examples that gave them before. The loss is not
+  // scaled, so in fp16 only an overflow that no loss scale could cure counts.
+  bool weights_are_sound() {
+    const std::vector<int64_t> records = sampler.records_from(
+        sound_position, std::min<int64_t>(communicator.size(), run.settings.batch.global_size));
+    const StepBatches probe =
+        make_step(run.model(), *run.data.train, records, {communicator.rank(), communicator.size()},
+                  {.device = torch_device(*run.device), .draw = run.flags.seed});
+    return engine.gives_finite_gradient(probe.mine.front().get());
+  }
+
+  Inference inference() { return {run.model(), engine.parameters(), *run.device, communicator}; }
+  bool is_fp16() const { return run.settings.precision == DType::kFp16; }
+};
+
+std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run) {
+  if (!run.data.held_out) return nullptr;
+  return std::make_unique<Evaluator>(run.job, *run.data.held_out, run.flags.data.recipe, run.flags.evaluation,
+                                     *run.pretrained, run.flags.seed);
+}
+
+}  // namespace
+
+RunEnd train_model(const PreparedRun& run) {
+  Job& job = run.job;
+  const Sampler sampler(run.data.train->size(),
+                        run.flags.no_shuffle ? std::nullopt : std::optional(run.flags.seed));
+  const std::unique_ptr<const Evaluator> evaluator = make_evaluator(run);
+  if (run.device->is_gpu() && job.self().size > 1)
+    Console(job).notes(host_warnings(job, /*for_any_job=*/false));
+  const std::unique_ptr<Communicator> communicator = connect(job, *run.device);
+  const MemoryPlan memory = plan_memory(run, *communicator, sampler, evaluator.get());
+  describe_run(run, *communicator, memory.plan);
+  const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
+  Checkpoints checkpoints(run, memory, *engine);
+  TimeBudget time_budget(run, checkpoints.bytes_each());
+  RunLog log(run, *communicator);
+
+  save_and_stop_on(SIGTERM);  // until now there was nothing to save
+  TrainingLoop loop{run,         sampler, evaluator.get(), *communicator, memory, *engine, checkpoints,
+                    time_budget, log};
+  return abort_on_failure(job, [&] { return loop.train(); });
+}
+
+}  // namespace strain

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "trainer/run/prepare.h"
+
+namespace strain {
+
+enum class RunEnd {
+  kFinished,  // the output folder holds the trained model
+  kStopped,   // by a signal or the time limit, with a checkpoint to resume from
+};
+
+// Loads the model, and trains it for the steps that are left. Every rank must call it.
+RunEnd train_model(const PreparedRun& run);
+
+}  // namespace strain

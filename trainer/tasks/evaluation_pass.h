@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "trainer/data/dataset.h"
+#include "trainer/report/records.h"
+#include "trainer/zero/inference.h"
+
+namespace strain {
+
+// One pass of a model over held-out examples, which the ranks share.
+struct EvaluationPass {
+  Inference& inference;
+  const Dataset& data;
+  int64_t example_count;  // how many of the examples to use, evenly spread
+  int64_t batch_size;
+  uint64_t seed;   // the same in every evaluation, so that each masks and samples alike
+  BatchFits fits;  // a batch that fails this test is split
+
+  // Calls `work` with the examples of each of this rank's batches. All ranks make the same number of calls,
+  // so a batch may be empty. The rank must then still run the model, to help gather its weights.
+  void for_each_batch(const std::function<void(std::span<const int64_t>)>& work) const;
+};
+
+}  // namespace strain

@@ -1,0 +1,26 @@
+// The list of tasks.
+#pragma once
+
+#include <string_view>
+
+#include "trainer/data/task_rules.h"
+
+namespace strain {
+
+class Task;
+
+// Each is defined in the file of its name.
+const Task& summarization_task();
+const Task& mlm_task();
+const Task& clm_task();
+const Task& sft_task();
+
+TaskList all_tasks();
+
+// Returns null if no task has this name.
+const Task* find_task(std::string_view name);
+
+// Returns the task that --task chose, or null if the flag was not given.
+const Task* task_of(const Recipe& recipe);
+
+}  // namespace strain
