@@ -14,6 +14,7 @@ auto abort_on_failure(Job& job, const Work& work) {
     throw;
   } catch (const std::exception& error) {
     job.abort(error.what());
+    throw;  // This is never reached, but GCC does not trust a virtual function's [[noreturn]].
   }
 }
 

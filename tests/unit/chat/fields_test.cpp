@@ -1,9 +1,9 @@
 // A field that says what to learn, or what the prompt holds, is obeyed or refused by name.
 #include "tests/support/catch.h"
 #include "tests/unit/chat/fixtures.h"
+#include "trainer/data/encoder.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
-#include "trainer/data/encoder.h"
 
 namespace strain::test {
 namespace {

@@ -8,7 +8,8 @@ namespace {
 constexpr int64_t kGiB = int64_t{1} << 30;
 
 // A checkpoint takes 3 GiB, and the model 1 GiB.
-std::optional<std::string> check_space(int64_t saves, int64_t free_gib, const CheckpointFlags& flags = {}, int64_t kept = 0) {
+std::optional<std::string> check_space(int64_t saves, int64_t free_gib, const CheckpointFlags& flags = {},
+                                       int64_t kept = 0) {
   return check_disk_space("out", {3 * kGiB, kGiB, saves}, {free_gib * kGiB, kept}, flags);
 }
 

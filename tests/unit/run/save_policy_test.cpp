@@ -8,7 +8,8 @@ namespace {
 std::string decide(SavePolicy& policy, const StepOutcome& step, const RankEvents& events = {}) {
   // The events go through the votes, as they do in a run.
   const SaveDecision decision = policy.after_step(step, RankEvents::from_votes(events.to_votes()));
-  return std::string(decision.waits ? "wait " : "") + (decision.saves ? "save" : "") + (decision.stops ? " stop" : "");
+  return std::string(decision.waits ? "wait " : "") + (decision.saves ? "save" : "") +
+         (decision.stops ? " stop" : "");
 }
 
 TEST_CASE_METHOD(SavePolicy, "a scheduled save waits for the one before, and a save by the clock does not") {
@@ -31,7 +32,8 @@ TEST_CASE_METHOD(SavePolicy, "a signal or the time limit saves and stops, whatev
   CHECK(decide(*this, {.is_last = true}, {.out_of_time = true, .is_saving = true}) == "wait save stop");
 }
 
-TEST_CASE_METHOD(SavePolicy, "the last step is left to the end of the run, but a failed save is reported at once") {
+TEST_CASE_METHOD(SavePolicy,
+                 "the last step is left to the end of the run, but a failed save is reported at once") {
   CHECK(decide(*this, {.is_scheduled = true, .is_last = true}).empty());
   CHECK(decide(*this, {.is_last = true}, {.save_failed = true}) == "wait ");
 }

@@ -24,14 +24,16 @@ TEST_CASE("an epoch's last step may be short, and --max_steps wins over the epoc
 }
 
 TEST_CASE("an interval below 1 is a share of all steps, rounded up") {
-  const Timeline timeline(train("--max_steps 10 --logging_steps 0.25 --logging_first_step --save_steps 5"), 100, 1, {});
+  const Timeline timeline(train("--max_steps 10 --logging_steps 0.25 --logging_first_step --save_steps 5"),
+                          100, 1, {});
   CHECK(steps_where(timeline, &Timeline::logs_after) == Steps{1, 3, 6, 9});
   CHECK(steps_where(timeline, &Timeline::saves_after) == Steps{5});
 }
 
 TEST_CASE("the last step is always evaluated, and step 0 only on request") {
   const auto evaluated = [](const std::string& flags) {
-    return steps_where(Timeline(train("--validation_file v --max_steps 9 " + flags), 8, 2, {}), &Timeline::evaluates_after, 0);
+    return steps_where(Timeline(train("--validation_file v --max_steps 9 " + flags), 8, 2, {}),
+                       &Timeline::evaluates_after, 0);
   };
   CHECK(evaluated("") == Steps{9});
   CHECK(evaluated("--eval_on_start --eval_strategy epoch") == Steps{0, 4, 8, 9});

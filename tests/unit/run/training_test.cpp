@@ -18,8 +18,10 @@ struct TinyRun : ScratchDir {
 
   PreparedRun prepare(const std::string& more) const {
     const std::string flags = fmt::format(
-        "train --task summarization --use_cpu --config_name {0} --tokenizer_name {0} --train_file {0}/records.jsonl "
-        "--data_cache_dir {0}/cache --output_dir {0}/out --max_source_length 16 --per_device_train_batch_size 2 {1}",
+        "train --task summarization --use_cpu --config_name {0} --tokenizer_name {0} --train_file "
+        "{0}/records.jsonl "
+        "--data_cache_dir {0}/cache --output_dir {0}/out --max_source_length 16 "
+        "--per_device_train_batch_size 2 {1}",
         path().string(), more);
     return prepare_run(*job, std::get<TrainFlags>(parse(flags)));
   }
@@ -27,7 +29,8 @@ struct TinyRun : ScratchDir {
   std::unique_ptr<Job> job = solitary_job();
 };
 
-TEST_CASE_METHOD(TinyRun, "a run is prepared without a trace, finishes, is extended, and stops for a signal") {
+TEST_CASE_METHOD(TinyRun,
+                 "a run is prepared without a trace, finishes, is extended, and stops for a signal") {
   CHECK(prepare("--max_steps 2").start.total_steps == 2);
   CHECK(names_in(*this / "out").empty());
 
