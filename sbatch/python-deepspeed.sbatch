@@ -4,7 +4,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
 
-# DeepSpeed, with no hostfile, ssh or mpi4py. Submit it from this folder. On GPUs, ask for one task for each:
+# Runs a DeepSpeed script with no hostfile, ssh or mpi4py. Submit it from this folder. On GPUs, use one task per GPU:
 #
 #     sbatch --gpus-per-node=4 --ntasks-per-node=4 python-deepspeed.sbatch
 

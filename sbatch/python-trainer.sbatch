@@ -4,7 +4,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
 
-# The Hugging Face Trainer. Submit it from this folder. On GPUs, ask for one task for each:
+# Runs a script that uses the Hugging Face Trainer. Submit it from this folder. On GPUs, use one task per GPU:
 #
 #     sbatch --gpus-per-node=4 --ntasks-per-node=4 python-trainer.sbatch
 

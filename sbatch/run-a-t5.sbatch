@@ -6,7 +6,7 @@
 #SBATCH --exclusive
 
 # Reference run A: t5-base learns to summarize 2,000 CNN/DailyMail articles, and then summarizes a text. Submit it from
-# a folder with run-a.ds.json. Further flags replace those below; this one uploads the model:
+# a folder with run-a.ds.json. Any flags that you add override those below. This example uploads the model:
 #
 #     sbatch run-a-t5.sbatch --export_to s3://bucket/t5-summarizer
 set -e

@@ -6,7 +6,7 @@
 #SBATCH --exclusive
 
 # Reference run B: BERT-base learns Korean from scratch, with another model's tokenizer, in fp16 with the optimizer on
-# the CPU. Submit it from a folder with run-b.ds.json and corpus.txt. Further flags replace those below.
+# the CPU. Submit it from a folder with run-b.ds.json and corpus.txt. Any flags that you add override those below.
 
 srun --deepspeed strain train --task mlm \
     --seed 42 --model_type bert --tokenizer_name beomi/KcELECTRA-base --train_file corpus.txt \

@@ -6,8 +6,8 @@
 #SBATCH --exclusive
 
 # Reference run C: BTLM-3B is fine-tuned on prompts and answers, in safe-rlhf's format and with its pad token. Submit it
-# from a folder with run-c.ds.json and answers.jsonl, whose lines are {"input": "...", "answer": "..."}. Further flags
-# replace those below; this one logs to Weights & Biases:
+# from a folder with run-c.ds.json and answers.jsonl, whose lines are {"input": "...", "answer": "..."}. Any flags that
+# you add override those below. This example logs to Weights & Biases:
 #
 #     sbatch run-c-btlm.sbatch --report_to wandb
 

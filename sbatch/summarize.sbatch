@@ -5,11 +5,11 @@
 #SBATCH --exclusive
 
 # Fine-tunes T5 to summarize. Submit it from a folder with ds.json, train.jsonl and validation.jsonl, whose lines are
-# {"text": "...", "summary": "..."}. The model ends up in ./summarizer. Further flags replace those below:
+# {"text": "...", "summary": "..."}. The model ends up in ./summarizer. Any flags that you add override those below:
 #
 #     sbatch summarize.sbatch --model_name_or_path google-t5/t5-base
 #
-# On GPUs, ask for one task for each:
+# On GPUs, use one task per GPU:
 #
 #     sbatch --gpus-per-node=4 --ntasks-per-node=4 summarize.sbatch
 

@@ -1,4 +1,4 @@
-"""The small regression problem that the examples share. Nothing here or in them knows of Slurm or strain."""
+"""The small regression problem that the examples share. None of these files depends on Slurm or strain."""
 
 import torch
 import torch.distributed as dist
@@ -17,7 +17,7 @@ def make_dataset() -> torch.utils.data.TensorDataset:
 
 
 def report(model: torch.nn.Module) -> None:
-    """Prints the loss over the whole data set. Ranks that trained together print the same."""
+    """Prints the loss over the whole data set. Ranks that trained together print the same value."""
     inputs, targets = make_dataset().tensors
     with torch.no_grad():
         before, after = (torch.nn.functional.mse_loss(one(inputs), targets) for one in (make_model(), model.cpu()))

@@ -21,7 +21,7 @@ class Regression(lightning.LightningModule):  # type: ignore[misc]
 
 def main() -> None:
     model = Regression()
-    # Lightning wants to be told the layout, under any launcher.
+    # Lightning needs the number of nodes and devices, whatever the launcher.
     trainer = lightning.Trainer(
         strategy="ddp",
         num_nodes=int(os.environ["GROUP_WORLD_SIZE"]),

@@ -1,4 +1,4 @@
-// One run on the real cluster, killed again and again and resumed on changing ranks.
+// Kills one run again and again on the test cluster, and resumes it with a changing number of ranks.
 #include <algorithm>
 #include <csignal>
 #include <random>
@@ -13,14 +13,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A kill comes at one of the first `calls` such calls, or up to `milliseconds` later.
+// A phase of the run, recognized by a system call on a path that contains `text`. The kill comes at one of
+// the first `calls` such calls, or up to `milliseconds` later.
 struct Phase {
   const char* name;
   const char* call;
   const char* text;
   int calls;
   int milliseconds = 0;
-  bool any_rank = false;  // makes such calls
+  bool any_rank = false;  // whether every rank makes such calls, or only the first
 };
 
 constexpr std::array kPhases = std::to_array<Phase>({
@@ -29,13 +30,13 @@ constexpr std::array kPhases = std::to_array<Phase>({
     {"tidying the folder", "rename", ".strain-unfinished", 1, 3},
     {"stepping", "write", "metrics.jsonl", 4, 15},
     {"writing shards", "pwrite", "tmp-checkpoint", 20, 0, true},
-    {"handing in checksums", "rename", ".receipts/", 2, 0, true},
+    {"writing receipts", "rename", ".receipts/", 2, 0, true},
     {"writing the other files", "fsync", "tmp-checkpoint", 10},
     {"writing the manifest", "rename", "manifest.json", 2},
     {"publishing", "rename", "out/checkpoint-", 2},
     {"starting to prune", "rename", "removing-", 2},
     {"pruning", "unlink", "removing-", 19},
-    {"ending to prune", "rmdir", "removing-", 2},
+    {"finishing pruning", "rmdir", "removing-", 2},
 });
 
 constexpr std::array kLastPhases = std::to_array<Phase>({
@@ -43,7 +44,7 @@ constexpr std::array kLastPhases = std::to_array<Phase>({
     {"completing the model", "rename", "out/config.json", 1},
 });
 
-// More than a start takes before its kill, on average.
+// This is more steps than a job completes before it is killed, on average.
 constexpr size_t kStepsPerKill = 5;
 
 class Campaign {
@@ -55,7 +56,8 @@ class Campaign {
 
   void run() {
     runs_.train_ok(1, "unbroken", flags_ + Command{"--save_strategy=no"});
-    // It sets the global batch, and leaves the checkpoints that loading and pruning need.
+    // This first job fixes the global batch size, and leaves checkpoints for the later ones to load and
+    // prune.
     REQUIRE(start(1, signal_at_step(3, SIGUSR1)).status == kStopped);
     auto phases = kPhases;
     for (size_t kill = 0; kill + kLastPhases.size() < kill_count_; ++kill) {
@@ -67,7 +69,7 @@ class Campaign {
     INFO(last.out << last.err);
     REQUIRE(last.status == 0);
 
-    // Each step once, on the same records; only the order of fp32 sums has differed.
+    // Every step must have run once, on the same records. Only the order of the fp32 sums may differ.
     const double apart = distance(runs_.metrics("out"), runs_.metrics("unbroken"));
     CHECK(apart < 1e-4);
     for (const fs::path& entry : fs::directory_iterator(runs_ / "out")) {
@@ -102,7 +104,7 @@ class Campaign {
                 1 + below(phase.calls),
                 std::to_string(SIGKILL),
                 below(phase.milliseconds + 1)};
-    // That rank, or all at once as when power fails; in a step, any rank.
+    // The kill hits that rank, or all ranks at once as in a power failure. During a step it may hit any rank.
     fault.victim = std::array{fault.rank, fault.rank, -1, below(ranks)}.at(
         below(phase.milliseconds > 0 && phase.calls > 1 ? 4 : 3));
     const int64_t newest = runs_.checkpoints("out").back();
@@ -129,11 +131,13 @@ class Campaign {
   std::map<std::string, int> kills_;
 };
 
-TEST_CASE("a run that is killed once in every phase ends as the unbroken one") {
+TEST_CASE("a run that is killed once in every phase ends with the losses of an uninterrupted run") {
   Campaign(kPhases.size() + kLastPhases.size()).run();
 }
 
-TEST_CASE("a run that is killed 200 times ends as the unbroken one", "[full]") { Campaign(200).run(); }
+TEST_CASE("a run that is killed 200 times ends with the losses of an uninterrupted run", "[full]") {
+  Campaign(200).run();
+}
 
 }  // namespace
 }  // namespace strain::test

@@ -1,4 +1,4 @@
-// A run that has failed says so, presents no model, and costs no good checkpoint.
+// A run that has failed must say so, publish no model, and lose no good checkpoint.
 #include <cmath>
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -13,9 +13,9 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-// One update at this rate leaves weights that are finite, and whose products are not.
-const Command kRuinous{"--learning_rate=1e30", "--warmup_steps=0", "--weight_decay=0",
-                       "--lr_scheduler_type=constant"};
+// One update at this learning rate leaves weights that are finite, but whose products overflow.
+const Command kDiverging{"--learning_rate=1e30", "--warmup_steps=0", "--weight_decay=0",
+                         "--lr_scheduler_type=constant"};
 
 std::string failure_of(const Runs& runs, int ranks, const std::string& output, const Command& flags) {
   const Outcome outcome = runs.train(ranks, output, flags);
@@ -33,7 +33,7 @@ Outcome evaluate(const Runs& runs, const std::string& model) {
               runs.train_file, "--model_name_or_path", runs / model});
 }
 
-// Sets the file's last values, which are fp32.
+// Overwrites the file's last `count` values, which are fp32.
 void set_last_weights(const Runs& runs, const std::string& file, float value, size_t count) {
   std::string bytes = contents(runs / file);
   for (size_t i = 1; i <= count; ++i)
@@ -45,34 +45,34 @@ TEST_CASE("a run that diverges fails with no model and no checkpoint, also in it
   const Runs runs;
   const auto [ranks, steps] = GENERATE(table<int, int>({{1, 1}, {2, 8}, {1, 30}}));
   CHECK_THAT(failure_of(runs, ranks, "out",
-                        kRuinous + Command{"--save_steps=1", fmt::format("--max_steps={}", steps)}),
+                        kDiverging + Command{"--save_steps=1", fmt::format("--max_steps={}", steps)}),
              has("the run has diverged") && has(fmt::format("{} of them skipped", std::min(steps - 1, 10))));
   CHECK_FALSE(fs::exists(runs / "out/model.safetensors"));
   CHECK(runs.checkpoints("out").empty());
 }
 
-TEST_CASE("diverged weights displace neither the last good checkpoint nor the model") {
+TEST_CASE("diverged weights replace neither the last good checkpoint nor the model") {
   const Runs runs;
   const Command one{"--save_total_limit=1", "--save_steps=1", "--accept_changes"};
   runs.train_ok(1, "out", one + Command{"--max_steps=4"});
   const auto good = runs.files("out", "model.safetensors");
   for (const char* steps : {"--max_steps=5", "--max_steps=8"}) {
-    CHECK_THAT(failure_of(runs, 1, "out", one + kRuinous + Command{steps}),
+    CHECK_THAT(failure_of(runs, 1, "out", one + kDiverging + Command{steps}),
                has("resumes from " + runs / "out/checkpoint-4") && has("is an earlier one"));
     CHECK(runs.checkpoints("out") == std::vector<int64_t>{4});
     CHECK(runs.files("out", "model.safetensors") == good);
   }
-  // A signal has the ruined weights saved before any step has shown what they are.
+  // The signal makes the run save the diverged weights before any step has shown that they have diverged.
   const Fault early{.call = "rename", .text = ".strain-unfinished", .action = std::to_string(SIGUSR1)};
-  REQUIRE(runs.train(1, "out", one + kRuinous, runs.with(early)).status == kStopped);
-  CHECK_THAT(failure_of(runs, 1, "out", one + kRuinous), has("an earlier checkpoint"));
+  REQUIRE(runs.train(1, "out", one + kDiverging, runs.with(early)).status == kStopped);
+  CHECK_THAT(failure_of(runs, 1, "out", one + kDiverging), has("an earlier checkpoint"));
   CHECK(runs.checkpoints("out") == std::vector<int64_t>{4, 5});
 
   runs.train_ok(1, "out", one + Command{"--resume_from_checkpoint", runs / "out/checkpoint-4"});
   CHECK(runs.checkpoints("out") == std::vector<int64_t>{12});
 }
 
-TEST_CASE("a run that ends in skipped steps fails, and keeps its sound weights under another name") {
+TEST_CASE("a run that ends in skipped steps fails, and keeps its last good weights under another name") {
   const Runs runs;
   const Command stuck{"--accept_changes", "--deepspeed",
                       runs.write("stuck.json", R"({"fp16": {"enabled": true, "loss_scale": 1e30}})")};
@@ -88,7 +88,8 @@ TEST_CASE("a run that ends in skipped steps fails, and keeps its sound weights u
   CHECK(runs.checkpoints("out") == std::vector<int64_t>{4});
 }
 
-TEST_CASE("fp16's search for a loss scale is no failure, even in the last step, and the summary counts it") {
+TEST_CASE(
+    "fp16's search for a loss scale is not a failure, even in the last step, and the summary counts it") {
   const Runs runs;
   const Command search{
       "--lr_scheduler_type=constant", "--warmup_steps=0", "--deepspeed",
@@ -105,7 +106,7 @@ TEST_CASE("fp16's search for a loss scale is no failure, even in the last step, 
 }
 
 TEST_CASE(
-    "weights or a loss that are not finite fail an evaluation, and such weights a run before it starts") {
+    "non-finite weights fail a run before it starts, and they or a non-finite loss fail an evaluation") {
   const Runs runs;
   runs.train_ok(1, "model", {"--max_steps=1", "--save_strategy=no"});
   CHECK(evaluate(runs, "model").status == 0);

@@ -11,7 +11,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The words before a program that have just rank 1 run `script` first.
+// Returns a command prefix that makes only rank 1 run `script` before the program.
 Command on_rank_1(const std::string& script) {
   return {"sh", "-c", "if [ $PMIX_RANK = 1 ]; then " + script + "; fi; exec \"$@\"", "sh"};
 }
@@ -23,7 +23,7 @@ std::string the_error(const Outcome& outcome) {
   return errors(outcome)[0];
 }
 
-// Runs `script` with the command as its arguments and a disk of its own at `disk`.
+// Runs `script`, with `command` as its arguments and a private tmpfs of this size mounted at `disk`.
 Outcome on_small_disk(const Runs& runs, const std::string& size, const std::string& script,
                       const Command& command) {
   const Command unshare{"unshare", "--map-root-user", "--mount"};
@@ -73,7 +73,7 @@ TEST_CASE("an output folder that a rank does not share is refused, unless nothin
   CHECK(fs::exists(runs / "out/model.safetensors"));
 }
 
-TEST_CASE("checkpoints that will not fit the disk are refused at the start, with the number that would") {
+TEST_CASE("checkpoints that will not fit on the disk are refused at the start, with a limit that would fit") {
   const Runs runs;
   // A checkpoint takes 2.4 MiB, and the model 0.8.
   const Command train = runs.command("disk/out", {"--save_steps=1"});
@@ -90,10 +90,10 @@ TEST_CASE("checkpoints that will not fit the disk are refused at the start, with
   CHECK_THAT(warned.err, has("warning: ") && has("250000 checkpoints"));
 }
 
-TEST_CASE("a disk that fills fails the job with one message, and costs no checkpoint") {
+TEST_CASE("a full disk fails the job with one message, and no checkpoint is lost") {
   const Runs runs;
   const Command mode = GENERATE(Command{}, Command{"--save_in_background=false"});
-  // Someone else takes the space while the second save is about to start.
+  // Another program fills the disk just before the second save starts.
   const Command train = mpirun(2) + runs.command("disk/out", mode,
                                                  runs.with({.call = "write",
                                                             .text = "metrics.jsonl",
@@ -117,7 +117,8 @@ TEST_CASE("a disk that fills fails the job with one message, and costs no checkp
   CHECK(runs.metrics("out").size() == 12);
 }
 
-TEST_CASE("a save, a load or a final model that outlasts the deadline does not trip it", "[full]") {
+TEST_CASE("a save, a load or a final export that takes longer than --ddp_timeout does not time out",
+          "[full]") {
   const Runs runs;
   const auto slow = [&](int rank, const char* call, const char* text) {
     return runs.with({.rank = rank, .call = call, .text = text, .action = "sleep", .milliseconds = 7000});

@@ -1,10 +1,11 @@
-// For LD_PRELOAD: does something to a job just before one of its calls on a file. FAULT is
+// A library for LD_PRELOAD that injects a fault just before one of a job's system calls on a file. The
+// environment variable FAULT describes it:
 //
 //     FOLDER RANK CALL TEXT COUNT ACTION NUMBER VICTIM
 //
-// At rank RANK's COUNTth CALL on a path that holds TEXT, or as it starts if CALL is "start", it makes the
-// file FOLDER/fired. ACTION "sleep" then takes NUMBER ms. Any other is a signal, which rank VICTIM (-1: every
-// rank) gets NUMBER ms later.
+// The fault fires at rank RANK's COUNTth CALL on a path that contains TEXT, or at start-up if CALL is
+// "start". It creates the file FOLDER/fired. If ACTION is "sleep", the call is then delayed by NUMBER ms.
+// Otherwise ACTION is a signal's number, and rank VICTIM (-1 for every rank) gets it NUMBER ms later.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -24,7 +25,8 @@ struct Fault {
   std::atomic<int> seen = 0;
 };
 
-Fault* fault = nullptr;  // on the rank that it is for; never freed, since calls go on during the exit
+// This is set only on the fault's rank. It is never freed, since system calls continue during exit.
+Fault* fault = nullptr;
 
 void send_signal() {
   for (int rank = 0;; ++rank) {
@@ -67,7 +69,7 @@ void notice(const char* call, int descriptor) {
   auto* parsed = new Fault;
   std::istringstream(words) >> parsed->folder >> parsed->rank >> parsed->call >> parsed->text >>
       parsed->count >> parsed->action >> parsed->milliseconds >> parsed->victim;
-  unsetenv("FAULT");  // for the programs that this one starts
+  unsetenv("FAULT");  // child processes must not inherit it
   std::ofstream(parsed->folder + "/pid" + std::to_string(rank)) << getpid();
   if (parsed->rank == rank) fault = parsed;
   notice("start", parsed->text);

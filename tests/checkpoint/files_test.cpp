@@ -1,4 +1,4 @@
-// Manifests, checksums, pruning and the guard, without a trainer.
+// Tests manifests, checksums, pruning and the folder's lock, without running the trainer.
 #include <sys/inotify.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,10 +64,10 @@ TEST_CASE("checksums are CRC-32, however a file was split among its writers") {
   }
   CHECK(join_pieces("file", std::ssize(bytes), pieces).checksums == expected);
   pieces.erase(pieces.begin() + 2);
-  CHECK_THROWS_WITH(join_pieces("file", std::ssize(bytes), pieces), has("not written just once"));
+  CHECK_THROWS_WITH(join_pieces("file", std::ssize(bytes), pieces), has("not written exactly once"));
 }
 
-TEST_CASE("of those who share the checking, just one finds a flipped bit") {
+TEST_CASE("when several ranks share the verification, exactly one finds a flipped bit") {
   const ScratchDir output;
   std::string weights = random_bytes(2 * kChunkBytes + 5);
   const fs::path folder = make_checkpoint(output, 1, weights);
@@ -79,7 +79,8 @@ TEST_CASE("of those who share the checking, just one finds a flipped bit") {
   CHECK_FALSE(inspect_checkpoint(folder, 2, 3).damage);
 }
 
-TEST_CASE("a manifest keeps its numbers exactly, survives other line ends, and notices any changed letter") {
+TEST_CASE(
+    "a manifest keeps its numbers exactly, survives CRLF line endings, and detects any changed character") {
   const ScratchDir output;
   const fs::path folder = make_checkpoint(output, 7);
   const std::string text = contents(folder / kManifestFile);
@@ -98,7 +99,7 @@ TEST_CASE("a manifest keeps its numbers exactly, survives other line ends, and n
   }
 }
 
-TEST_CASE("a newer format is refused, and not passed over as damaged") {
+TEST_CASE("a newer format is refused, and not skipped as damaged") {
   const ScratchDir output;
   make_checkpoint(output, 1);
   output.write("checkpoint-2/manifest.json", R"({"format": 2})");
@@ -118,7 +119,7 @@ TEST_CASE("a manifest cannot name a file outside its checkpoint") {
   }
 }
 
-TEST_CASE("a manifest cannot give a batch that no run can have") {
+TEST_CASE("a manifest with an impossible batch size is refused") {
   const ScratchDir output;
   Manifest manifest;
   manifest.run.batch = {.micro_size = 1, .global_size = int64_t{1} << 32};
@@ -126,7 +127,7 @@ TEST_CASE("a manifest cannot give a batch that no run can have") {
   CHECK_THROWS_WITH(read_manifest(output.path()), has("train_batch_size is above"));
 }
 
-TEST_CASE("the newest whole checkpoint is found by number, past damaged and foreign folders") {
+TEST_CASE("the newest intact checkpoint is found by step, skipping damaged and foreign folders") {
   const ScratchDir output;
   CHECK_FALSE(newest_whole_checkpoint(output.path(), ignore));
   for (const int64_t step : {9, 10, 11, 12, 13, 14, 15}) make_checkpoint(output, step);
@@ -145,10 +146,10 @@ TEST_CASE("the newest whole checkpoint is found by number, past damaged and fore
   CHECK_THAT(notes[0], has("checkpoint-140") && has("step 14"));
   CHECK_THAT(notes[1], has("checkpoint-13/manifest.json"));
   CHECK_THAT(notes[2], has("checkpoint-12/optimizer/moments"));
-  CHECK_THAT(notes[3], has("checkpoint-11/model: it has 6 bytes, and had 7"));
+  CHECK_THAT(notes[3], has("checkpoint-11/model: it has 6 bytes, but was saved with 7"));
 }
 
-TEST_CASE("pruning keeps the newest, and all that strain did not write") {
+TEST_CASE("pruning keeps the newest checkpoints, and every file that strain did not write") {
   const ScratchDir output, elsewhere;
   for (const int64_t step : {1, 2, 3, 4, 7, 8, 9}) make_checkpoint(output, step);
   output.write("checkpoint-2/scores.txt", "mine");
@@ -173,7 +174,7 @@ TEST_CASE("pruning keeps the newest, and all that strain did not write") {
   CHECK_FALSE(inspect_checkpoint(elsewhere / "checkpoint-6").damage);
 }
 
-TEST_CASE("pruning reads no manifest of the checkpoints that it has counted before") {
+TEST_CASE("pruning does not read a checkpoint's manifest again once it has counted it") {
   const ScratchDir output;
   Pruner pruner(output.path(), 5);
   for (int64_t step = 1; step <= 6; ++step) {
@@ -205,51 +206,51 @@ TEST_CASE("what an interrupted save or removal left is removed") {
   CHECK(fs::is_empty(output.path()));
 }
 
-TEST_CASE("of jobs that start at once, just one gets the folder") {
+TEST_CASE("when several jobs start at once, exactly one gets the folder's lock") {
   const ScratchDir output;
-  std::vector<std::future<std::unique_ptr<FolderGuard>>> attempts(6);
+  std::vector<std::future<std::unique_ptr<FolderLock>>> attempts(6);
   for (auto& attempt : attempts) {
-    attempt = std::async(std::launch::async, [&]() -> std::unique_ptr<FolderGuard> {
+    attempt = std::async(std::launch::async, [&]() -> std::unique_ptr<FolderLock> {
       try {
-        return std::make_unique<FolderGuard>(output.path(), ignore, 15s);
+        return std::make_unique<FolderLock>(output.path(), ignore, 15s);
       } catch (const Error&) {
         return nullptr;
       }
     });
   }
-  std::vector<std::unique_ptr<FolderGuard>> guards(attempts.size());
-  std::ranges::transform(attempts, guards.begin(), [](auto& attempt) { return attempt.get(); });
-  CHECK(std::count(guards.begin(), guards.end(), nullptr) == 5);
-  guards.clear();
+  std::vector<std::unique_ptr<FolderLock>> locks(attempts.size());
+  std::ranges::transform(attempts, locks.begin(), [](auto& attempt) { return attempt.get(); });
+  CHECK(std::count(locks.begin(), locks.end(), nullptr) == 5);
+  locks.clear();
   CHECK(fs::is_empty(output.path()));
 }
 
-TEST_CASE("a dead node's guard clears itself, at once if it is an earlier start of this job") {
+TEST_CASE("a dead node's lock goes stale, and at once if an earlier start of the same job left it") {
   const ScratchDir output;
   const auto leave = [&] {
     output.write(".strain-guard-0123456789abcdef", R"(1 000000000007 "node9" "42" 0 "another boot" 1)");
   };
   std::string note;
   leave();
-  CHECK_NOTHROW(FolderGuard(
+  CHECK_NOTHROW(FolderLock(
       output.path(), [&](const std::string& text) { note = text; }, 2s));
   CHECK_THAT(note, has("job 42 on node9"));
 
   leave();
   setenv("SLURM_JOB_ID", "42", 1);
   setenv("SLURM_RESTART_COUNT", "1", 1);
-  CHECK_NOTHROW(FolderGuard(output.path(), ignore, 1h));
+  CHECK_NOTHROW(FolderLock(output.path(), ignore, 1h));
   unsetenv("SLURM_JOB_ID");
   unsetenv("SLURM_RESTART_COUNT");
   CHECK(fs::is_empty(output.path()));
 }
 
-TEST_CASE("a holder that stood still finds that it has lost the folder, and a killed one is not waited for") {
+TEST_CASE("a suspended job finds that it has lost the lock, and a killed one is not waited for") {
   const ScratchDir output;
   const int signal = GENERATE(SIGSTOP, SIGKILL);
   const pid_t holder = fork();
   if (holder == 0) {
-    const FolderGuard guard(output.path(), ignore);
+    const FolderLock guard(output.path(), ignore);
     raise(signal);
     try {
       guard.check();
@@ -260,7 +261,7 @@ TEST_CASE("a holder that stood still finds that it has lost the folder, and a ki
   }
   int status = 0;
   waitpid(holder, &status, WUNTRACED);
-  const FolderGuard successor(output.path(), ignore, signal == SIGSTOP ? 500ms : 1h);
+  const FolderLock successor(output.path(), ignore, signal == SIGSTOP ? 500ms : 1h);
   if (signal == SIGSTOP) {
     kill(holder, SIGCONT);
     waitpid(holder, &status, 0);

@@ -1,4 +1,4 @@
-// Output folders that the first release wrote; first-release/make.py has their commands.
+// Tests output folders that the first release wrote. first-release/make.py has the commands that made them.
 #include <fmt/core.h>
 
 #include "tests/checkpoint/runs.h"
@@ -16,7 +16,7 @@ class FirstRelease : public Runs {
     fs::copy(source_dir() / "tests/checkpoint/first-release", path() / "stored", fs::copy_options::recursive);
   }
 
-  Outcome go_on(const std::string& name, const Command& more, const Command& launcher = {}) const {
+  Outcome resume(const std::string& name, const Command& more, const Command& launcher = {}) const {
     const Command of_task =
         name != "tools" ? Command{"--task=clm", "--block_size=16", "--train_file=documents.jsonl",
                                   "--validation_file=documents.jsonl"}
@@ -35,20 +35,20 @@ class FirstRelease : public Runs {
 };
 
 TEST_CASE(
-    "a first release's run whose tokens have changed names the change, and goes on once that is accepted") {
+    "a first-release run whose tokens have changed names the change, and resumes once that is accepted") {
   const FirstRelease runs;
   const auto [name, change] =
       GENERATE(table<std::string, std::string>({{"clm", "ends each document with the EOS token"},
                                                 {"tools", "keeps the key order and numbers of JSON"}}));
   const std::string folder = "stored/" + name;
   const auto before = runs.files(folder);
-  const Outcome refused = runs.go_on(name, {});
+  const Outcome refused = runs.resume(name, {});
   CHECK(refused.status == 1);
   CHECK_THAT(refused.err,
              has("the training data was") && has(change) && has("--accept_changes") && !has("config.json"));
   CHECK(runs.files(folder) == before);
 
-  const Outcome accepted = runs.go_on(name, {"--accept_changes"});
+  const Outcome accepted = runs.resume(name, {"--accept_changes"});
   INFO(accepted.err);
   REQUIRE(accepted.status == 0);
   CHECK_THAT(accepted.out, has("after step 2, from"));
@@ -56,25 +56,25 @@ TEST_CASE(
   CHECK(runs.files(folder).at("model.safetensors") != before.at("model.safetensors"));
 }
 
-TEST_CASE("a first release's run whose tokens are the same is finished, resumes and can be overwritten") {
+TEST_CASE("a first-release run with unchanged tokens counts as finished, resumes, and can be overwritten") {
   const FirstRelease runs;
   const Command as_before{"--separate_documents=false"};
   const auto before = runs.files("stored/clm");
-  CHECK_THAT(runs.go_on("clm", as_before + Command{"--max_steps=2"}).out, has("already finished"));
+  CHECK_THAT(runs.resume("clm", as_before + Command{"--max_steps=2"}).out, has("already finished"));
   CHECK(runs.files("stored/clm") == before);
   const Outcome outcome =
-      runs.go_on("clm", as_before + Command{GENERATE("--max_steps=4", "--overwrite_output_dir")});
+      runs.resume("clm", as_before + Command{GENERATE("--max_steps=4", "--overwrite_output_dir")});
   INFO(outcome.err);
   CHECK(outcome.status == 0);
   CHECK(runs.metrics("stored/clm").size() == 4);
 }
 
-// The stored scale is 256. That release did not multiply the loss by the number of ranks as well.
-TEST_CASE("a first release's fp16 run goes on with an equivalent loss scale") {
+// The stored scale is 256. That release did not also multiply the loss by the number of ranks.
+TEST_CASE("a first-release fp16 run resumes with an equivalent loss scale") {
   const FirstRelease runs;
   const int ranks = GENERATE(1, 2);
   const Outcome outcome =
-      runs.go_on("fp16", {"--separate_documents=false", "--deepspeed=fp16.json"}, mpirun(ranks));
+      runs.resume("fp16", {"--separate_documents=false", "--deepspeed=fp16.json"}, mpirun(ranks));
   INFO(outcome.err);
   REQUIRE(outcome.status == 0);
   CHECK_THAT(outcome.out, has("after step 2, from"));
@@ -82,19 +82,20 @@ TEST_CASE("a first release's fp16 run goes on with an equivalent loss scale") {
              has(fmt::format(R"("loss_scale":{}.0)", 256 / ranks)) && has(R"("skipped":false)"));
 }
 
-TEST_CASE("in a first release's folder too, a file that the user has added or edited is refused") {
+TEST_CASE("a run refuses to replace a file that the user has added or edited in a first-release folder") {
   const FirstRelease runs;
   const std::string name = GENERATE("vocab.txt", "config.json", "model.safetensors");
   runs.write("stored/clm/" + name, "{}");
-  CHECK_THAT(runs.go_on("clm", {"--overwrite_output_dir"}).err,
+  CHECK_THAT(runs.resume("clm", {"--overwrite_output_dir"}).err,
              has(name + ": strain has no record of writing it"));
 }
 
-TEST_CASE("a first release's folder with no checkpoints can be overwritten by another model") {
+TEST_CASE("a first-release folder with no checkpoints can be overwritten by another model") {
   const FirstRelease runs;
   const fs::path folder = runs / "stored/tools";
   fs::remove_all(folder / "checkpoint-2");
-  // Git keeps no times. The release wrote its weights first and its results last.
+  // Git does not store modification times, so they are set here. That release wrote its weights first and its
+  // results last.
   const auto now = fs::file_time_type::clock::now();
   for (const fs::path& file : fs::directory_iterator(folder)) {
     const std::string name = file.filename();
@@ -104,9 +105,9 @@ TEST_CASE("a first release's folder with no checkpoints can be overwritten by an
   }
   const Command other{"--overwrite_output_dir", "--add_tokens=new"};
   runs.write("stored/tools/merges.txt", "mine");
-  CHECK_THAT(runs.go_on("tools", other).err, has("merges.txt: strain has no record"));
+  CHECK_THAT(runs.resume("tools", other).err, has("merges.txt: strain has no record"));
   fs::remove(folder / "merges.txt");
-  CHECK(runs.go_on("tools", other).status == 0);
+  CHECK(runs.resume("tools", other).status == 0);
 }
 
 }  // namespace

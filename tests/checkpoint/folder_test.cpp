@@ -1,4 +1,4 @@
-// What a start does with the output folder that it finds.
+// Tests what a run does with an output folder that is already in use or has files in it.
 #include <algorithm>
 #include <csignal>
 #include <future>
@@ -68,7 +68,7 @@ TEST_CASE("the flag --overwrite_output_dir starts afresh, but not on a requeue o
   CHECK(contents(runs / "out/notes.txt") == "mine");
 }
 
-TEST_CASE("a run that died before its first checkpoint starts again, and another's output is refused") {
+TEST_CASE("a run that died before its first checkpoint starts again, and another run's output is refused") {
   const Runs runs;
   REQUIRE(runs.train(1, "out", {}, runs.with(signal_at_step(3, SIGKILL))).status == 128 + SIGKILL);
   const Fault in_set_up{.call = "rename", .text = ".strain-unfinished", .action = std::to_string(SIGKILL)};
@@ -82,7 +82,7 @@ TEST_CASE("a run that died before its first checkpoint starts again, and another
   CHECK_THAT(runs.train(1, "theirs").err, has("already holds checkpoint-500/trainer_state.json"));
 }
 
-TEST_CASE("a damaged checkpoint is named and skipped, and with none whole the run stops") {
+TEST_CASE("a damaged checkpoint is named and skipped, and the run stops if all are damaged") {
   const Runs runs;
   runs.train_ok(2, "finished");
   runs.copy_cut_short("finished", "out", 8);
@@ -91,7 +91,7 @@ TEST_CASE("a damaged checkpoint is named and skipped, and with none whole the ru
     bytes[bytes.size() / 2] ^= 1;
     runs.write(file, bytes);
   };
-  // Each falls to another rank to check.
+  // A different rank verifies each of these two files.
   damage("out/checkpoint-8/optimizer/exp_avg-00001-of-00005.safetensors");
   fs::copy(runs / "out", runs / "lost", fs::copy_options::recursive);
   damage("lost/checkpoint-4/model-00001-of-00005.safetensors");
@@ -104,11 +104,11 @@ TEST_CASE("a damaged checkpoint is named and skipped, and with none whole the ru
   const Outcome lost = runs.train(2, "lost");
   CHECK(lost.status == 1);
   REQUIRE(errors(lost).size() == 1);
-  CHECK_THAT(errors(lost)[0], has("none of its checkpoints is whole"));
+  CHECK_THAT(errors(lost)[0], has("all of its checkpoints are damaged"));
   CHECK(runs.files("lost") == before);
 }
 
-TEST_CASE("checkpoints go by steps, epochs or the clock, and only the newest are kept") {
+TEST_CASE("checkpoints are saved by steps, epochs or time, and only the newest are kept") {
   const Runs runs;
   runs.train_ok(1, "limited", {"--save_steps=0.25", "--save_total_limit=2"});
   CHECK(runs.checkpoints("limited") == Steps{9, 12});

@@ -1,4 +1,4 @@
-// fp16's loss scale on several ranks, and across a resume.
+// Tests fp16's loss scale on several ranks, and across a resume.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -18,7 +18,7 @@ nlohmann::json last_step(const Runs& runs, const std::string& output) {
   return nlohmann::json::parse(runs.metrics(output).back().exact);
 }
 
-// At these scales much of the gradient underflows, so its norm shows how large the activations' gradients
+// At these scales much of the gradient underflows, so its norm reveals how large the activations' gradients
 // were.
 TEST_CASE("in fp16 each rank scales its own mean loss, as DeepSpeed does") {
   const Runs runs;

@@ -1,4 +1,4 @@
-// A run harms none of its inputs and none of the user's files, and replaces a model in one move.
+// A run must not harm its inputs or the user's files, and must replace a model atomically.
 #include <csignal>
 #include <future>
 
@@ -15,7 +15,7 @@ using Files = std::map<std::string, std::string>;
 
 const Command kOverwrite{"--overwrite_output_dir"};
 
-// The one error of a start that must leave the folder as it was, and tokenize nothing.
+// Returns the single error of a run that must leave the folder unchanged and tokenize nothing.
 std::string refusal(const Runs& runs, const std::string& output, const Command& flags) {
   const Files before = runs.files(output);
   const Outcome outcome = runs.train(1, output, flags + Command{"--data_cache_dir", runs / "unused-cache"});
@@ -27,7 +27,7 @@ std::string refusal(const Runs& runs, const std::string& output, const Command& 
   return errors(outcome)[0];
 }
 
-// The model as a reader of the folder finds it.
+// Returns the model's files as a reader of the folder would see them.
 Files model_in(const fs::path& folder) {
   Files files;
   for (const char* name : {"model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json",
@@ -69,8 +69,7 @@ TEST_CASE("pruning spares the checkpoint that a run names as its model") {
   CHECK(runs.checkpoints("out") == std::vector<int64_t>{4, 12});
 }
 
-TEST_CASE(
-    "a file that strain did not write is refused if the run would replace it or read it with the model") {
+TEST_CASE("a run is refused if it would replace a file that strain did not write, or mix it into the model") {
   const Runs runs;
   for (const std::string name :
        {"vocab.txt", "merges.txt", "chat_template.jinja", "config.json", "generation_config.json",
@@ -99,7 +98,7 @@ TEST_CASE("the user's other files stay through a run and an overwrite, and so do
              has("tokenizer.json: strain has no record"));
 }
 
-TEST_CASE("strain knows its files in a copy of the folder, and not once they are edited") {
+TEST_CASE("strain recognizes its files in a copy of the folder, but not once they are edited") {
   const Runs runs;
   runs.train_ok(1, "first", {"--max_steps=4"});
   fs::copy(runs / "first", runs / "out", fs::copy_options::recursive);
@@ -114,7 +113,7 @@ TEST_CASE("strain knows its files in a copy of the folder, and not once they are
   CHECK_THAT(runs.train(1, "first").err, has(name + ": it has changed since strain wrote it"));
 }
 
-TEST_CASE("a file that comes during the run stays, and the trained model is kept beside it") {
+TEST_CASE("a file that appears during the run stays, and the trained model is kept beside it") {
   const Runs runs;
   const Fault pause{.call = "write", .text = "metrics.jsonl", .action = std::to_string(SIGSTOP)};
   auto training = std::async(std::launch::async, [&, with = runs.with(pause)] {
@@ -130,7 +129,7 @@ TEST_CASE("a file that comes during the run stays, and the trained model is kept
     kill(std::stoi(contents(runs / "fault/pid0")), SIGCONT);
   } while (is_running());
   CHECK_THAT(training.get().err,
-             has("config.json: strain has no record") && has("whole in " + runs / "out/unfinished-model"));
+             has("config.json: strain has no record") && has("saved in " + runs / "out/unfinished-model"));
   CHECK(contents(runs / "out/config.json") == "mine");
   runs.train_ok(1, "unbroken", {"--max_steps=2", "--save_strategy=no"});
   CHECK(model_in(runs / "out/unfinished-model") == model_in(runs / "unbroken"));
@@ -180,7 +179,7 @@ TEST_CASE("an overwrite keeps the newest checkpoint of a run that left no model,
   CHECK_FALSE(fs::exists(runs / "out/replaced-checkpoint-8"));
 }
 
-TEST_CASE("a run that is told not to resume does not") {
+TEST_CASE("a run with --resume_from_checkpoint false does not resume, unless it was requeued") {
   const Runs runs;
   const Command afresh{"--max_steps=2", "--resume_from_checkpoint=False"};
   runs.train_ok(1, "out", afresh);

@@ -9,12 +9,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Only the order of fp32 sums differs with the number of ranks.
+// Only the order of the fp32 sums depends on the number of ranks.
 constexpr double kTolerance = 1e-5;
 
 Command engine(const Runs& runs, int stage, const std::string& optimizer,
                const std::string& parameters = "none") {
-  // In fp16 the first steps overflow, and the scale then grows until another does.
+  // In fp16 the first steps overflow, and the scale then grows until another step overflows.
   const std::string config = fmt::format(
       R"({{"fp16": {{"enabled": "auto", "initial_scale_power": 19, "loss_scale_window": 2}},
            "zero_optimization": {{"stage": {1}, "offload_optimizer": {{"device": "{2}", "nvme_path": "{0}"}},
@@ -41,12 +41,12 @@ void check_bit_for_bit(const Runs& runs, int ranks, Command flags, const std::ve
   }
 }
 
-TEST_CASE("a resumed run is bit for bit the unbroken one, in bf16 on two ranks") {
+TEST_CASE("a resumed run matches an uninterrupted one bit for bit, in bf16 on two ranks") {
   const Runs runs;
   check_bit_for_bit(runs, 2, engine(runs, 2, "cpu") + Command{"--bf16", "--save_steps=5"}, {5});
 }
 
-TEST_CASE("a resumed run is bit for bit the unbroken one, through fp16's skipped steps") {
+TEST_CASE("a resumed run matches an uninterrupted one bit for bit, through fp16's skipped steps") {
   const Runs runs;
   check_bit_for_bit(runs, 1, engine(runs, 3, "nvme", "nvme") + Command{"--fp16", "--save_steps=1"},
                     {1, 7, 12});
@@ -72,7 +72,7 @@ TEST_CASE("resuming is bit for bit with frozen and stacked weights, and with mas
   check_bit_for_bit(runs, 1, {"--bf16", "--zero_stage=3"}, {8});
 }
 
-TEST_CASE("saving and resuming take no more memory than training, but for a copy that has room") {
+TEST_CASE("saving and resuming take no more memory than training, apart from a background save's copy") {
   const Runs runs;
   runs.replace("config.json", "\"d_model\": 64", "\"d_model\": 256");
   runs.replace("config.json", "\"d_ff\": 128", "\"d_ff\": 2048");
@@ -93,21 +93,22 @@ TEST_CASE("saving and resuming take no more memory than training, but for a copy
 
 TEST_CASE("resuming is bit for bit at every stage, offload and precision", "[full]") {
   const int stage = GENERATE(1, 2, 3);
-  const int turn = GENERATE(0, 1, 2);
+  const int variant = GENERATE(0, 1, 2);
   const std::array offloads{"none", "cpu", "nvme"}, precisions{"--bf16=false", "--bf16", "--fp16"};
-  CAPTURE(stage, turn);
+  CAPTURE(stage, variant);
   const Runs runs;
-  check_bit_for_bit(runs, 1 + (stage + 2 * turn) % 3,
-                    engine(runs, stage, offloads.at(turn), offloads.at((turn + 1) % 3)) +
-                        Command{precisions.at((stage + turn) % 3), "--gradient_accumulation_steps=2",
+  check_bit_for_bit(runs, 1 + (stage + 2 * variant) % 3,
+                    engine(runs, stage, offloads.at(variant), offloads.at((variant + 1) % 3)) +
+                        Command{precisions.at((stage + variant) % 3), "--gradient_accumulation_steps=2",
                                 "--per_device_train_batch_size=2",
-                                turn == 1 ? "--save_in_background=false" : "--gradient_checkpointing"},
+                                variant == 1 ? "--save_in_background=false" : "--gradient_checkpointing"},
                     {4, 8});
 }
 
-TEST_CASE("other ranks, stages and offload go on with the same batch, records and losses") {
+TEST_CASE("resuming with other ranks, stages and offloading keeps the batch, the records and the losses") {
   const Runs runs;
-  // 7 records on two ranks, or three, make uneven shares. The configuration itself suits only one rank.
+  // Seven records divide unevenly among two or three ranks. The configuration itself is valid only for one
+  // rank.
   const Command flags{"--per_device_train_batch_size=7", "--deepspeed",
                       runs.write("ds.json", R"({"train_batch_size": 7})")};
   runs.train_ok(1, "unbroken", flags);
@@ -120,7 +121,7 @@ TEST_CASE("other ranks, stages and offload go on with the same batch, records an
   CHECK(distance(runs.metrics("again"), runs.metrics("unbroken")) < kTolerance);
 }
 
-TEST_CASE("fewer ranks accumulate, and the files do not depend on who wrote them") {
+TEST_CASE("fewer ranks resume by accumulating gradients, and write the same checkpoint files") {
   const Runs runs;
   // Tensors of odd sizes leave gaps in the flat buffers, which the files do not have.
   runs.replace("config.json", "\"d_model\": 64", "\"d_model\": 21");
@@ -138,7 +139,7 @@ TEST_CASE("fewer ranks accumulate, and the files do not depend on who wrote them
   CHECK(runs.files("out/checkpoint-5", ".safetensors") == runs.files("out/checkpoint-4", ".safetensors"));
 }
 
-TEST_CASE("a change to the maths stops a resume and shows both values, until it is accepted") {
+TEST_CASE("a setting that changes the results stops a resume and shows both values, until it is accepted") {
   Runs runs;
   runs.train_ok(1, "finished");
   runs.train_ok(1, "model", {"--max_steps=1"});
@@ -204,7 +205,7 @@ TEST_CASE("a new batch size goes on from the same record, to the end of the same
   CHECK(runs.checkpoints("out") == std::vector<int64_t>{1, 2, 5, 10});
 }
 
-TEST_CASE("a signal to one rank or all has every rank save the same step and stop") {
+TEST_CASE("a signal to one rank or to all makes every rank save the same step and stop") {
   const Runs runs;
   const Command flags{"--save_strategy=no", "--per_device_train_batch_size=3"};
   runs.train_ok(2, "unbroken", flags);
@@ -221,7 +222,7 @@ TEST_CASE("a signal to one rank or all has every rank save the same step and sto
   CHECK(contents(runs / "out/model.safetensors") == contents(runs / "unbroken/model.safetensors"));
 }
 
-TEST_CASE("the stored checkpoint of format 1 resumes, with the losses that its writer went on to") {
+TEST_CASE("the stored checkpoint of format 1 resumes, and gives the losses of the release that wrote it") {
   const fs::path stored = source_dir() / "tests/checkpoint/format-1";
   Runs runs;
   runs.train_file = stored / "records.jsonl";

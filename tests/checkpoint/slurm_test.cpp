@@ -1,4 +1,4 @@
-// Time limits, signals and sbatch/requeue.sbatch on the real cluster.
+// Tests time limits, signals and sbatch/requeue.sbatch on the test cluster.
 #include <cmath>
 #include <csignal>
 #include <thread>
@@ -38,7 +38,7 @@ class LongJob {
     return text.substr(0, text.find('\n'));
   }
 
-  // With the job's id as its last word.
+  // Runs the command with the job's id as its last argument.
   void control(const Command& command) const { cluster_.run_ok(command + Command{id_}); }
   void update(const std::string& setting) const {
     cluster_.run_ok({"scontrol", "update", "JobId=" + id_, setting});
@@ -55,7 +55,7 @@ class LongJob {
     await([&] { return state() == wanted; });
   }
 
-  // Until it has logged steps beyond its newest checkpoint.
+  // Waits until the job has logged steps beyond its newest checkpoint.
   void await_training() const {
     const std::vector<int64_t> saved = runs.checkpoints("out");
     const std::string line = "{\"step\":" + std::to_string(2 + (saved.empty() ? 0 : saved.back())) + ",";
@@ -65,14 +65,14 @@ class LongJob {
     });
   }
 
-  // Slurm holds a requeued job back for a while. A node refuses a credential made in the second in which it
-  // revoked the last, so some of that wait stays.
+  // Shortens the time for which Slurm holds back a requeued job. Some delay must stay, because a node refuses
+  // a credential made in the same second in which it revoked the last one.
   void restart() const {
     await_state("PENDING");
     update("StartTime=now+2");
   }
 
-  // It has stopped with its last step saved, and every step logged once.
+  // Checks that the job has saved its last step, and has logged every step once.
   void check_nothing_is_lost() const {
     INFO(log());
     const std::vector<Line> lines = runs.metrics("out");
@@ -140,13 +140,13 @@ TEST_CASE("with no signal, a run saves ahead of its time limit, also one that wa
 
 TEST_CASE("a job asks squeue about four times an hour, and always again well before its end") {
   for (const double limit : {600.0, 4 * 3600.0, 7 * 86400.0}) {
-    int questions = 0;
-    for (double running = 0; limit - running > 30; ++questions) {
+    int polls = 0;
+    for (double running = 0; limit - running > 30; ++polls) {
       const double pause = seconds_to_next_question(running, limit - running);
       REQUIRE(pause <= std::min(900.0, (limit - running) / 2));
       running += pause;
     }
-    CHECK(questions < 15 + 4 * limit / 3600);
+    CHECK(polls < 15 + 4 * limit / 3600);
   }
   CHECK(seconds_to_next_question(3600, INFINITY) == 900);
 }

@@ -19,7 +19,7 @@ TEST_CASE("the flag --export_to checks its destination before training, and uplo
   CHECK(store.stored("model/config.json") == contents(runs / "out/config.json"));
   CHECK_THAT(runs.train(1, "other", upload).err, has("a model is already there"));
 
-  // So a finished run makes up for an upload that has failed.
+  // This is how a user retries a failed upload: by running the finished command again.
   CHECK_THAT(runs.train_ok(1, "out", upload + Command{"--export_to=s3://lab/again"}).out,
              has("already finished"));
   CHECK((store.stored("again/model.safetensors") == contents(runs / "out/model.safetensors")));
@@ -42,7 +42,7 @@ TEST_CASE("a finished run whose upload carries no metadata, as that of strain 0.
   CHECK((store.stored("old/model.safetensors") == contents(runs / "out/model.safetensors")));
 }
 
-TEST_CASE("the flag --export_to takes no folder") {
+TEST_CASE("the flag --export_to refuses a local folder") {
   const Runs runs;
   CHECK_THAT(runs.train(1, "out", {"--export_to", runs / "folder"}).err, has("s3://BUCKET/PREFIX"));
 }

@@ -1,4 +1,5 @@
-// strain generate and strain evaluate on pretrained models, and training with tokens of the user's own.
+// Tests strain generate and strain evaluate on pretrained models, and training with tokens that the user
+// adds.
 #include <nlohmann/json.hpp>
 
 #include "tests/oracle/training.h"
@@ -9,7 +10,7 @@ namespace strain::test {
 
 using nlohmann::json;
 
-TEST_CASE("generated text and its ROUGE are those of transformers, also from weights that ranks share") {
+TEST_CASE("generated text and its ROUGE match transformers, also with weights that are sharded over ranks") {
   const std::string articles = source_dir() / "tests/oracle/articles.jsonl";
   const json theirs =
       json::parse(run_ok({python(), source_dir() / "tests/runs/generations.py", articles}).out);

@@ -1,4 +1,4 @@
-"""generations.py ARTICLES: what transformers and rouge-score give for the commands of commands_test.cpp, as JSON."""
+"""generations.py ARTICLES: prints, as JSON, the results of transformers and rouge-score for commands_test.cpp."""
 
 import json
 import sys

@@ -1,6 +1,6 @@
-"""inputs.py FOLDER small|full: what the reference runs' scripts need, with no network but for tokenizers.
+"""inputs.py FOLDER small|full: writes the inputs of the reference runs. Only tokenizers are downloaded.
 
-At full size the weights are holes in their files, which the dry run cannot tell from any others.
+At full size the weight files are sparse. The dry run computes nothing, so their values do not matter.
 """
 
 import json

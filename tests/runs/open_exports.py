@@ -1,4 +1,4 @@
-"""open_exports.py FOLDER: what transformers makes of the three reference runs' output, as JSON."""
+"""open_exports.py FOLDER: loads the three reference runs' models in transformers, and prints the results as JSON."""
 
 import json
 import sys

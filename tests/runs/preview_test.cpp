@@ -1,4 +1,4 @@
-// strain preview, on a tokenizer that has one token for each byte.
+// Tests strain preview, with a tokenizer that has one token for each byte.
 #include <nlohmann/json.hpp>
 #include <sstream>
 

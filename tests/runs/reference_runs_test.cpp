@@ -1,4 +1,4 @@
-// The scripts sbatch/run-*.sbatch, as they are.
+// Runs the scripts sbatch/run-*.sbatch unchanged.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-// In place of what the scripts take from the hub.
+// These flags replace the scripts' inputs from the hub with local ones.
 const std::map<std::string, Command> kLocal{{"a-t5", {"--model_name_or_path=t5", "--dataset_name=news"}},
                                             {"b-bert", {"--tokenizer_name=korean"}},
                                             {"c-btlm", {"--model_name_or_path=btlm"}}};
@@ -23,8 +23,8 @@ std::string path_with(const fs::path& first) { return first.string() + ':' + std
 
 Command python_script(const char* name) { return {python(), "-B", source_dir() / "tests/runs" / name}; }
 
-// An srun that starts its command as one rank on the dry run's GPU, after it has asked for that command's
-// plan.
+// A stand-in for srun. It first saves `strain plan`'s estimate for its command, and then runs the command as
+// one rank on the dry run's GPU.
 constexpr const char* kDrySrun = R"(#!/bin/bash
 [[ $1 != --deepspeed=* ]] || export STRAIN_DEEPSPEED_CONFIG=${1#*=}
 strain plan "${@:4}" --world_size "$DRY_PMIX_SIZE" --json >plan.json 2>/dev/null
@@ -89,7 +89,7 @@ TEST_CASE("the reference runs fit their GPUs at full size, as planned") {
   run_ok(python_script("inputs.py") + Command{folder.path(), "full"});
   fs::permissions(folder.write("srun", kDrySrun), fs::perms::owner_all);
 
-  // The first rank writes the model, which in run C would be 10 GB.
+  // Run C plays the last rank, because the first would write a model of 10 GB.
   for (const auto& [run, ranks, rank, parameters] : {std::tuple{"a-t5", "8", "0", int64_t{222'903'552}},
                                                      {"b-bert", "1", "0", 124'596'695},
                                                      {"c-btlm", "8", "7", 2'646'258'304}}) {

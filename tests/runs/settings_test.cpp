@@ -1,4 +1,4 @@
-// Flags and overrides reach the run, its record and its export.
+// Tests that flags and overrides reach the run, runs.jsonl and the exported model.
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"

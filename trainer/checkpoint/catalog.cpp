@@ -19,7 +19,8 @@ std::optional<int64_t> step_in_name(std::string_view name) {
   return name == checkpoint_name(step) ? std::optional(step) : std::nullopt;
 }
 
-// A site's purge of old files leaves the folders.
+// The optimizer folder counts too, because a site's purge of old files removes the manifest but leaves
+// folders.
 bool is_checkpoint(const fs::path& folder) {
   std::error_code absent;
   return fs::is_directory(folder, absent) &&
@@ -52,7 +53,7 @@ Checkpoint inspect_checkpoint(const fs::path& folder, int part, int parts) {
   }
   const int64_t step = checkpoint.manifest.run.totals.steps;
   if (step_in_name(folder.filename().string()).value_or(step) != step) {
-    checkpoint.damage = fmt::format("{}: it is of step {}, not of the step in the folder's name.",
+    checkpoint.damage = fmt::format("{}: it is for step {}, which is not the step in the folder's name.",
                                     (folder / kManifestFile).string(), step);
   } else {
     checkpoint.damage = find_damage(folder, checkpoint.manifest.files, part, parts);
@@ -69,7 +70,7 @@ std::optional<Checkpoint> newest_whole_checkpoint(const fs::path& folder, const 
   }
   if (steps.empty()) return std::nullopt;
   throw Error(
-      "{}: none of its checkpoints is whole. Restore one from a copy; or, to train from the start, give "
+      "{}: all of its checkpoints are damaged. Restore one from a copy; or, to train from the start, give "
       "another --output_dir or --overwrite_output_dir.",
       folder.string());
 }

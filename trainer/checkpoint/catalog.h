@@ -1,4 +1,4 @@
-// Finding the checkpoints of a folder. Nothing here writes.
+// Finds and verifies the checkpoints in a folder. Nothing here writes.
 #pragma once
 
 #include <functional>
@@ -8,37 +8,39 @@
 
 namespace strain {
 
-// "checkpoint-STEP".
+// Returns "checkpoint-STEP".
 std::string checkpoint_name(int64_t step);
 
-// The step that such a name gives.
+// Returns the step in a name such as "checkpoint-500", or nothing for any other name.
 std::optional<int64_t> step_in_name(std::string_view name);
 
-// Whether strain wrote this folder as a checkpoint, whole or not.
+// Returns whether strain wrote this folder as a checkpoint. The checkpoint may be damaged.
 bool is_checkpoint(const std::filesystem::path& folder);
 
-// The steps of those in `folder` that have a checkpoint's name, newest first.
+// Returns the steps of the checkpoint-STEP folders in `folder`, newest first.
 std::vector<int64_t> checkpoint_steps(const std::filesystem::path& folder);
 
 struct Checkpoint {
   std::filesystem::path folder;
   Manifest manifest;
-  std::optional<std::string> damage;  // a sentence that names the file; the manifest may then be empty
+  // If the checkpoint is damaged, this is a sentence that names the file. The manifest may then be empty.
+  std::optional<std::string> damage;
 };
 
-// Reads the manifest and checks the files, or one of `parts` shares of them. Throws only NewerFormat.
+// Reads the manifest and verifies the files' checksums. When `parts` callers share the work, each verifies
+// only its own `part`. Damage is reported in the result; the only exception thrown is NewerFormat.
 Checkpoint inspect_checkpoint(const std::filesystem::path& folder, int part = 0, int parts = 1);
 
 using Inspector = std::function<Checkpoint(const std::filesystem::path&)>;
 using Notifier = std::function<void(const std::string&)>;
 
-// The first whole one of `steps`; `note` hears of each that is passed over. Nothing if there are no steps,
-// and an Error if none is whole.
+// Returns the first undamaged checkpoint among `steps`, and calls `note` for each damaged one that it skips.
+// Returns nothing if `steps` is empty, and throws if all are damaged.
 std::optional<Checkpoint> newest_whole_checkpoint(const std::filesystem::path& folder,
                                                   const std::vector<int64_t>& steps, const Inspector& inspect,
                                                   const Notifier& note);
 
-// The same for all of the folder's, and for a process that works alone.
+// Does the same for all checkpoints in `folder`, without the help of other ranks.
 std::optional<Checkpoint> newest_whole_checkpoint(const std::filesystem::path& folder, const Notifier& note);
 
 }  // namespace strain

@@ -18,7 +18,8 @@ uint32_t extend(uint32_t sum, std::span<const std::byte> bytes) {
 void check_chunk(const std::filesystem::path& checkpoint, const StoredFile& stored, int64_t chunk) {
   const InputFile file(checkpoint / stored.name, "a file of the checkpoint");
   if (file.size_bytes() != stored.bytes)
-    throw Error("{}: it has {} bytes, and had {}.", file.path().string(), file.size_bytes(), stored.bytes);
+    throw Error("{}: it has {} bytes, but was saved with {}.", file.path().string(), file.size_bytes(),
+                stored.bytes);
   const int64_t begin = chunk * kChunkBytes, end = std::min(begin + kChunkBytes, stored.bytes);
   std::vector<std::byte> buffer;
   uint32_t sum = 0;
@@ -51,7 +52,7 @@ StoredFile join_pieces(std::string name, int64_t bytes, std::vector<Piece> piece
   std::ranges::sort(pieces, {}, &Piece::offset);
   int64_t covered = 0;
   for (const Piece& piece : pieces) {
-    if (piece.offset != covered) throw Error("{}: byte {} was not written just once.", file.name, covered);
+    if (piece.offset != covered) throw Error("{}: byte {} was not written exactly once.", file.name, covered);
     if (covered % kChunkBytes == 0) file.checksums.push_back(0);
     file.checksums.back() = crc32_combine(file.checksums.back(), piece.checksum, piece.bytes);
     covered += piece.bytes;
@@ -62,11 +63,11 @@ StoredFile join_pieces(std::string name, int64_t bytes, std::vector<Piece> piece
 
 std::optional<std::string> find_damage(const std::filesystem::path& checkpoint,
                                        std::span<const StoredFile> files, int part, int parts) {
-  int64_t turn = 0;
+  int64_t chunk_index = 0;
   try {
     for (const StoredFile& file : files) {
       for (int64_t chunk = 0; chunk < std::ssize(file.checksums); ++chunk) {
-        if (turn++ % parts == part) check_chunk(checkpoint, file, chunk);
+        if (chunk_index++ % parts == part) check_chunk(checkpoint, file, chunk);
       }
     }
   } catch (const Error& damage) {

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 
 constexpr const char* kRemedy =
-    "Free some space or raise the quota, and run the same command again: the earlier checkpoints are whole.";
+    "Free some space or raise the quota, and run the same command again: the earlier checkpoints are intact.";
 
 void make_folder(const fs::path& folder, int rank) {
   std::error_code error;
@@ -30,9 +30,9 @@ void make_folder(const fs::path& folder, int rank) {
                 kRemedy);
 }
 
-// A file of which other nodes write other ranges. With O_DSYNC, Linux's NFS client sends just the bytes that
-// it is given, where it would otherwise round them out to whole pages. It also keeps dirty pages from piling
-// up against the job's memory limit.
+// A file that several nodes write to, each in its own ranges. With O_DSYNC, Linux's NFS client sends only the
+// bytes that it is given; otherwise it would round them out to whole pages. O_DSYNC also keeps dirty pages
+// from piling up against the job's memory limit.
 class SharedFile {
  public:
   SharedFile(fs::path path, int rank)
@@ -67,9 +67,9 @@ class SharedFile {
   int descriptor_;
 };
 
-// Moves the stretches together in place. Each write waits for the disk, and a padded matrix has a stretch for
-// each row.
-std::span<const float> close_gaps(float* shard, std::span<const Stretch> stretches) {
+// Removes the padding in place, so that the shard takes one write. Every write waits for the disk, and a
+// padded matrix would otherwise need one for each row.
+std::span<const float> remove_padding(float* shard, std::span<const Stretch> stretches) {
   if (stretches.empty()) return {};
   float* const begin = shard + stretches.front().offset;
   float* end = begin;
@@ -81,7 +81,7 @@ std::span<const float> close_gaps(float* shard, std::span<const Stretch> stretch
   return {begin, end};
 }
 
-// By listing the folder: an NFS client would remember for a while that a name was not there.
+// This lists the folder instead of looking up each name, because an NFS client caches a failed lookup.
 int count_receipts(const fs::path& folder) {
   return static_cast<int>(std::count_if(fs::directory_iterator(folder), fs::directory_iterator(),
                                         [](const fs::path& file) { return !file.has_extension(); }));
@@ -89,10 +89,10 @@ int count_receipts(const fs::path& folder) {
 
 }  // namespace
 
-Draft::Draft(const Layout& layout, fs::path staging, int rank)
+StagedCheckpoint::StagedCheckpoint(const Layout& layout, fs::path staging, int rank)
     : layout_(layout), folder_(std::move(staging)), rank_(rank) {}
 
-void Draft::write(size_t unit, State state, float* shard) {
+void StagedCheckpoint::write(size_t unit, State state, float* shard) {
   if (receipt_.empty()) {
     for (const fs::path& folder : {folder_, folder_ / kOptimizerFolder}) make_folder(folder, rank_);
   }
@@ -105,19 +105,19 @@ void Draft::write(size_t unit, State state, float* shard) {
       receipt_ += fmt::format("{} {} {} {}\n", name, piece.offset, piece.bytes, piece.checksum);
   };
   if (rank_ == 0) put(0, std::as_bytes(std::span(files.header)));
-  put(files.my_offset_bytes, std::as_bytes(close_gaps(shard, files.mine)));
+  put(files.my_offset_bytes, std::as_bytes(remove_padding(shard, files.mine)));
 }
 
-void Draft::hand_in() const {
+void StagedCheckpoint::write_receipt() const {
   make_folder(receipts_folder(folder_), rank_);
   write_file(receipts_folder(folder_) / std::to_string(rank_), receipt_);
 }
 
-void Draft::complete(int ranks, const RunState& run, const Companions& companions,
-                     const std::atomic<bool>& abandoned) const {
+void StagedCheckpoint::complete(int ranks, const RunState& run, const Companions& companions,
+                                const std::atomic<bool>& abandoned) const {
   Manifest manifest{run, collect_receipts(ranks, abandoned)};
-  // One that loses writes must be found out now, and not at the resume, when the good checkpoints have been
-  // pruned.
+  // Some file systems lose data when several nodes write to one file. Reading one file back finds that out
+  // now, and not at the resume, when the good checkpoints have been pruned.
   const StoredFile& sample = *std::ranges::min_element(manifest.files, {}, &StoredFile::bytes);
   if (const auto damage = ranks > 1 ? find_damage(folder_, {&sample, 1}) : std::nullopt) {
     throw Error(
@@ -136,7 +136,8 @@ void Draft::complete(int ranks, const RunState& run, const Companions& companion
   write_manifest(folder_, manifest);
 }
 
-std::vector<StoredFile> Draft::collect_receipts(int ranks, const std::atomic<bool>& abandoned) const {
+std::vector<StoredFile> StagedCheckpoint::collect_receipts(int ranks,
+                                                           const std::atomic<bool>& abandoned) const {
   const fs::path receipts = receipts_folder(folder_);
   for (auto pause = 1ms; count_receipts(receipts) < ranks; pause = std::min(2 * pause, 100ms)) {
     if (abandoned) throw Error("{}: not every rank has written its shards.", folder_.string());

@@ -7,24 +7,25 @@
 
 namespace strain {
 
-// One rank's work on a checkpoint that is being written. Each rank writes its shards to their places in the
-// shared files and hands in a receipt with their checksums; the first rank collects those and completes the
-// folder.
-class Draft {
+// One rank's work on a checkpoint that is being written. Each rank writes its shards into the shared files,
+// and then a receipt: a small file with the checksums of what it wrote. The first rank collects the receipts
+// and completes the folder.
+class StagedCheckpoint {
  public:
-  // Touches no file. `layout` must outlive it.
-  Draft(const Layout& layout, std::filesystem::path staging, int rank);
+  // The constructor touches no file. `layout` must outlive the object.
+  StagedCheckpoint(const Layout& layout, std::filesystem::path staging, int rank);
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  // The bytes are on the disk when it returns. It rearranges `shard`, which must be a copy.
+  // Writes this rank's shard of one unit, and returns once it is on the disk. `shard` must be a copy, because
+  // its padding is removed in place.
   void write(size_t unit, State state, float* shard);
 
-  // After the last write.
-  void hand_in() const;
+  // Writes this rank's receipt. Call it after the last write().
+  void write_receipt() const;
 
-  // On the first rank. Waits for all receipts, unless `abandoned` is set, and leaves the folder whole and
-  // durable.
+  // Only the first rank calls this. It waits for all receipts, writes the remaining files and the manifest,
+  // and flushes them to disk. It throws if `abandoned` is set while it waits.
   void complete(int ranks, const RunState& run, const Companions& companions,
                 const std::atomic<bool>& abandoned) const;
 

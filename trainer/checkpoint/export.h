@@ -8,9 +8,9 @@
 
 namespace strain {
 
-// Streams the fp32 master weights to a safetensors file, under their Hugging Face names, one unit at a time.
-// Every rank must call it, and one of them gives the file. The others wait for its disk for as long as it
-// takes. That rank gets the file's Digest. A weight that is not finite fails the job, and leaves no file.
+// Streams the fp32 master weights to a safetensors file under their Hugging Face names, one unit at a time.
+// Every rank must call it, and exactly one passes `file`. That rank gets the file's digest, and the others
+// wait for its writes with no timeout. A weight that is not finite fails the job and leaves no file.
 std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
                            const std::optional<std::filesystem::path>& file);
 

@@ -8,30 +8,32 @@
 
 namespace strain {
 
-// Keeps two jobs from writing to one folder, with no help from file locks or from clocks that agree. The
-// holder keeps rewriting a file of its own there. Another's file is void once its process is known to be
-// gone, or has stayed the same for `silence`.
-class FolderGuard {
+// Keeps two jobs from writing to one folder. It needs neither flock() nor synchronized clocks, which clusters
+// often lack. The holder keeps a lock file of its own in the folder, and rewrites it as a heartbeat. Another
+// job's lock file is stale once its process is known to have ended, or once it has not changed for
+// `stale_after`.
+class FolderLock {
  public:
-  // Throws if a live job has the folder. `note` hears of a wait.
-  FolderGuard(const std::filesystem::path& folder, const std::function<void(const std::string&)>& note,
-              std::chrono::milliseconds silence = std::chrono::seconds(30));
-  ~FolderGuard();
+  // Takes the lock. Throws if a running job holds it. Calls `note` if it has to wait for a lock to go stale.
+  FolderLock(const std::filesystem::path& folder, const std::function<void(const std::string&)>& note,
+             std::chrono::milliseconds stale_after = std::chrono::seconds(30));
+  ~FolderLock();
 
-  // Its name is 16 hexadecimal digits after kPrefix, and no other guard's.
+  // Returns the lock file, whose name is kPrefix followed by 16 random hexadecimal digits.
   const std::filesystem::path& file() const { return file_; }
 
-  // Those digits.
+  // Returns those 16 digits, which identify this job.
   std::string token() const { return file_.filename().string().substr(kPrefix.size()); }
 
-  // Throws if another job has taken the folder, as it may while this one is suspended. Thread-safe.
+  // Throws if another job has taken the lock, which can happen while this job is suspended. It is
+  // thread-safe.
   void check() const;
 
   static constexpr std::string_view kPrefix = ".strain-guard-";
 
  private:
   std::filesystem::path file_;
-  std::jthread heart_;
+  std::jthread heartbeat_;
 };
 
 }  // namespace strain

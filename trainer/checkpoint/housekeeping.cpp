@@ -28,13 +28,13 @@ bool is_staging(std::string_view name) {
          step_in_name(name.substr(0, dash));
 }
 
-bool is_checkpoint_after(std::string_view prefix, std::string_view name) {
+bool is_prefixed_checkpoint(std::string_view prefix, std::string_view name) {
   return name.starts_with(prefix) && step_in_name(name.substr(prefix.size()));
 }
 
-bool is_doomed(std::string_view name) { return is_checkpoint_after(kRemoving, name); }
+bool is_being_removed(std::string_view name) { return is_prefixed_checkpoint(kRemoving, name); }
 
-std::optional<Manifest> removable(const fs::path& checkpoint) {
+std::optional<Manifest> manifest_if_removable(const fs::path& checkpoint) {
   if (fs::is_symlink(checkpoint) || fs::is_symlink(checkpoint / kOptimizerFolder)) return std::nullopt;
   if (access(checkpoint.c_str(), W_OK) != 0) return std::nullopt;
   try {
@@ -44,8 +44,8 @@ std::optional<Manifest> removable(const fs::path& checkpoint) {
   }
 }
 
-// The manifest is written last, so only a file that is newer, as after an edit or a copy, has to be read.
-bool is_as_listed(const fs::path& folder, const StoredFile& file) {
+// The manifest is written last. So only a file that is newer, as after an edit or a copy, has to be read.
+bool matches_manifest(const fs::path& folder, const StoredFile& file) {
   std::error_code absent;
   if (std::cmp_not_equal(fs::file_size(folder / file.name, absent), file.bytes)) return false;
   return fs::last_write_time(folder / file.name, absent) <=
@@ -53,28 +53,28 @@ bool is_as_listed(const fs::path& folder, const StoredFile& file) {
          !find_damage(folder, {&file, 1});
 }
 
-// The manifest goes last, so that the work can be taken up again. A user's own files get their folder's name
-// back.
+// The manifest is removed last, so that an interrupted removal can continue. If a user's own files remain,
+// the folder gets its original name back.
 void finish_removal(const fs::path& folder) {
-  if (const auto manifest = removable(folder)) {
+  if (const auto manifest = manifest_if_removable(folder)) {
     for (const StoredFile& file : manifest->files) {
-      if (is_as_listed(folder, file)) unlink((folder / file.name).c_str());
+      if (matches_manifest(folder, file)) unlink((folder / file.name).c_str());
     }
     rmdir((folder / kOptimizerFolder).c_str());
     unlink((folder / kManifestFile).c_str());
   }
   const fs::path original = folder.parent_path() / folder.filename().string().substr(kRemoving.size());
   if (rmdir(folder.c_str()) == 0) return;
-  // With a folder for moments in it, what remains would pass for a damaged checkpoint.
+  // If the optimizer folder remains, the original name would make this look like a damaged checkpoint.
   if (!is_checkpoint(folder) && !is_present(original)) fs::rename(folder, original);
 }
 
-// `name` is the one that it had as a checkpoint.
+// Removes `folder`, which was called `name` when it was a checkpoint.
 void remove_as(const fs::path& folder, const std::string& name) {
-  const fs::path doomed = folder.parent_path() / (std::string(kRemoving) + name);
-  if (is_present(doomed)) set_aside(doomed, "superseded");
-  fs::rename(folder, doomed);
-  finish_removal(doomed);
+  const fs::path removing = folder.parent_path() / (std::string(kRemoving) + name);
+  if (is_present(removing)) set_aside(removing, "superseded");
+  fs::rename(folder, removing);
+  finish_removal(removing);
 }
 
 }  // namespace
@@ -114,7 +114,7 @@ std::string set_aside(const fs::path& checkpoint, std::string_view why) {
       .filename();
 }
 
-bool is_removable(const fs::path& checkpoint) { return removable(checkpoint).has_value(); }
+bool is_removable(const fs::path& checkpoint) { return manifest_if_removable(checkpoint).has_value(); }
 
 bool remove_checkpoint(const fs::path& checkpoint) {
   if (!is_removable(checkpoint)) return false;
@@ -132,22 +132,23 @@ bool mark_replaced(const fs::path& checkpoint) {
 void remove_replaced(const fs::path& output) {
   for (const fs::path& entry : std::vector<fs::path>(fs::directory_iterator(output), {})) {
     const std::string name = entry.filename();
-    if (is_checkpoint_after(kReplaced, name) && is_removable(entry))
+    if (is_prefixed_checkpoint(kReplaced, name) && is_removable(entry))
       remove_as(entry, name.substr(kReplaced.size()));
   }
 }
 
 bool is_leftover(std::string_view name) {
-  return is_staging(name) || is_doomed(name) || is_checkpoint_after(kReplaced, name);
+  return is_staging(name) || is_being_removed(name) || is_prefixed_checkpoint(kReplaced, name);
 }
 
 void remove_leftovers(const fs::path& output) {
   const std::vector<fs::path> entries(fs::directory_iterator(output), {});
   for (const fs::path& entry : entries) {
     const std::string name = entry.filename();
-    std::error_code still_written;  // by a rank that has outlived its job; the next start sees to it
+    // A rank that outlived its job may still be writing here. The next start then tries again.
+    std::error_code still_written;
     if (is_staging(name)) fs::remove_all(entry, still_written);
-    if (is_doomed(name)) finish_removal(entry);
+    if (is_being_removed(name)) finish_removal(entry);
   }
 }
 
@@ -157,7 +158,7 @@ int64_t reclaimable_bytes(const fs::path& output, const std::vector<int64_t>& st
     const std::string name = entry.filename();
     const bool is_listed =
         std::ranges::count(steps, step_in_name(name).value_or(-1)) > 0 && is_removable(entry);
-    if (!is_staging(name) && !is_doomed(name) && !is_listed) continue;
+    if (!is_staging(name) && !is_being_removed(name) && !is_listed) continue;
     std::error_code gone;
     for (const fs::directory_entry& file : fs::recursive_directory_iterator(entry, gone)) {
       if (const uintmax_t size = file.file_size(gone); !gone) bytes += size;

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kElementBytes = sizeof(float);
 
-// The tensors are in the order of the flat buffer, so a shard is one range of the file.
+// The file keeps the tensors in the order of the unit's flat buffer, so each shard is one contiguous range.
 UnitFiles lay_out(std::vector<PlacedTensor> tensors, int64_t shard_begin, int64_t shard_end) {
   std::ranges::stable_sort(tensors, {}, &PlacedTensor::offset);
   std::vector<TensorShape> shapes;

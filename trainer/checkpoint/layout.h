@@ -1,5 +1,5 @@
-// Where a unit's elements lie in a checkpoint's files. The files are the same whatever the ranks, the stage
-// and the offload; only who writes which bytes differs.
+// Maps each unit's elements to their places in a checkpoint's files. The files do not depend on the number of
+// ranks, the ZeRO stage or offloading. Those only decide which rank writes which bytes.
 #pragma once
 
 #include <array>
@@ -11,16 +11,16 @@
 
 namespace strain {
 
-// How the names of a state's files begin.
+// Returns the start of the names of a state's files, such as "optimizer/exp_avg-".
 std::string file_prefix(State state);
 
-// Each State has one such file for the unit.
+// A unit's files. There is one for each State, and all have the same header and size.
 struct UnitFiles {
   std::array<std::string, kStates.size()> names;
   std::string header;
   int64_t bytes = 0;
-  // This rank's elements, with offsets from the start of its shard. Without the gaps between them, they are
-  // one range of the file.
+  // These are this rank's elements, with offsets from the start of its shard. Without the padding between
+  // them, they form one contiguous range of the file, which starts at `my_offset_bytes`.
   std::vector<Stretch> mine;
   int64_t my_offset_bytes = 0;
 };
@@ -28,7 +28,7 @@ struct UnitFiles {
 struct Layout {
   Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank);
 
-  // Of all the tensors' files.
+  // Returns the total size of the tensor files.
   int64_t bytes() const;
 
   std::vector<UnitFiles> units;

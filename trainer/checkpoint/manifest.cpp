@@ -18,9 +18,9 @@ using nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 constexpr const char* kRole = "the checkpoint's manifest";
-constexpr const char* kSealKey = "manifest_crc32";
+constexpr const char* kChecksumKey = "manifest_crc32";
 
-// Calls visit(key, member) for each number of a RunState, const or not.
+// Calls visit(key, member) for each numeric field of a RunState, which may be const.
 template <class Run, class Visit>
 void for_each_number(Run& run, const Visit& visit) {
   visit("step", run.totals.steps);
@@ -42,9 +42,10 @@ void for_each_number(Run& run, const Visit& visit) {
   visit("gradient_accumulation_steps", run.batch.accumulation);
 }
 
-// Of the text before the seal's own key. White space does not count, so line ends and indentation may change.
-uint32_t seal_of(std::string text) {
-  text.resize(std::min(text.size(), text.rfind(fmt::format("\"{}\"", kSealKey))));
+// Returns the checksum of the text before the checksum's own key. White space is ignored, so changing the
+// line endings or the indentation does no damage.
+uint32_t manifest_checksum(std::string text) {
+  text.resize(std::min(text.size(), text.rfind(fmt::format("\"{}\"", kChecksumKey))));
   std::erase_if(text,
                 [](char letter) { return std::string_view(" \t\r\n").find(letter) != std::string::npos; });
   return checksum(text);
@@ -109,11 +110,11 @@ Manifest read_manifest(const fs::path& checkpoint) {
                       file.string(), format.dump(), kFormat);
   }
   try {
-    if (fields[kSealKey] != seal_of(read_text(file, kRole)))
+    if (fields[kChecksumKey] != manifest_checksum(read_text(file, kRole)))
       throw Error("it does not match its own checksum");
     return parse(fields);
-  } catch (const std::exception& flaw) {
-    throw Error("{}: {}.", file.string(), flaw.what());
+  } catch (const std::exception& error) {
+    throw Error("{}: {}.", file.string(), error.what());
   }
 }
 
@@ -140,10 +141,10 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
   fields["files"] = ordered_json::array();
   for (const auto& [name, bytes, checksums] : manifest.files)
     fields["files"].push_back({{"name", name}, {"bytes", bytes}, {"crc32", checksums}});
-  // A path need not be UTF-8.
+  // A path may not be valid UTF-8, so invalid bytes are replaced.
   const auto text = [&] { return fields.dump(1, ' ', false, ordered_json::error_handler_t::replace) + '\n'; };
-  fields[kSealKey] = 0;
-  fields[kSealKey] = seal_of(text());
+  fields[kChecksumKey] = 0;
+  fields[kChecksumKey] = manifest_checksum(text());
   write_file(checkpoint / kManifestFile, text());
 }
 

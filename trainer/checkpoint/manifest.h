@@ -1,4 +1,5 @@
-// What a checkpoint holds, and where its run stood. strain-checkpoint(5) describes the file.
+// A checkpoint's manifest lists its files and records the state of the run. strain-checkpoint(5) describes
+// the format.
 #pragma once
 
 #include <cstdint>
@@ -17,70 +18,73 @@ namespace strain {
 
 inline constexpr const char* kManifestFile = "manifest.json";
 
-// The checkpoint's folder for Adam's moments.
+// This subfolder of a checkpoint holds Adam's moments.
 inline constexpr const char* kOptimizerFolder = "optimizer";
 
-// Each chunk of a file has a checksum of its own, so that ranks can share the checking.
+// Each chunk of a file has its own checksum, so that ranks can share the work of verifying it.
 inline constexpr int64_t kChunkBytes = 16 << 20;
 
-// The files that make weights a Hugging Face folder, by name.
+// The files that a Hugging Face folder has beside its weights, such as config.json and the tokenizer's. It
+// maps each name to the file's contents.
 using Companions = std::map<std::string, std::string>;
 
-// Rises when strain changes the examples that the same data and flags give.
+// Raise this version whenever the same data and flags start to give different examples.
 inline constexpr int64_t kDataRules = 2;
 
 struct StoredFile {
-  std::string name;  // relative to the checkpoint: a plain name, perhaps in kOptimizerFolder
+  std::string name;  // relative to the checkpoint: a file name, possibly under kOptimizerFolder
   int64_t bytes = 0;
   std::vector<uint32_t> checksums;
 };
 
-// One thing that the maths of a run depends on.
+// A setting that is compared between ranks, or between a checkpoint and the run that resumes from it.
 struct Fact {
   std::string name;
   std::string value;
-  std::string source;  // where a value that is only a digest came from; for people, and never compared
+  // If the value is a digest, this tells the user what it is a digest of. It is never compared.
+  std::string source;
 };
 
-// The held-out loss that a run began with, to compare its last one with.
+// The held-out loss at the start of a run, with which the final one is compared.
 struct Baseline {
   int64_t step = 0;
   double loss = 0;
-  bool is_sample = false;  // of a few of the records, where no evaluation was asked for
+  bool is_sample = false;  // measured on a sample, since the user asked for no evaluation then
   std::string data;        // the held-out examples' fingerprint
 };
 
 struct RunState {
-  RunTotals totals;  // `records` is also the position in the one global order
+  RunTotals totals;  // `totals.records` is also the position in the global order of examples
   int64_t total_steps = 0;
   EngineCounters counters;
-  BatchSettings batch;  // as the user's settings gave it, for the ranks that the run then had
+  BatchSettings batch;  // as the user's settings gave it, for the number of ranks at that time
   std::vector<Fact> facts;
   std::string command;  // a digest of the command line that saved it
   int64_t data_rules = kDataRules;
-  std::map<std::string, std::string> commits;  // of the models and data that came from the hub or S3
-  std::string chat_date;                       // the day that chat templates take for today
+  std::map<std::string, std::string> commits;  // the versions of the inputs from the hub or S3
+  std::string chat_date;                       // the date that chat templates see as today's
   std::optional<Baseline> baseline;
-  int64_t split_above_bytes = 0;  // micro-batches whose activations need more are split; 0 if none is
+  // Micro-batches whose activations need more than this are split. It is 0 if none is split.
+  int64_t split_above_bytes = 0;
 };
 
 struct Manifest {
   RunState run;
-  std::vector<StoredFile> files;  // all but the manifest
+  std::vector<StoredFile> files;  // every file except the manifest itself
 
   int64_t bytes() const;
 };
 
-// Such a checkpoint is not damaged, and must not be passed over.
+// A newer strain wrote the checkpoint. It is not damaged, so a resume must not skip it.
 class NewerFormat : public Error {
  public:
   using Error::Error;
 };
 
-// Throws NewerFormat, or Error where the manifest is missing or damaged.
+// Throws NewerFormat, or Error if the manifest is missing or damaged.
 Manifest read_manifest(const std::filesystem::path& checkpoint);
 
-// Atomically and durably.
+// Writes the manifest atomically, and flushes it to disk.
 void write_manifest(const std::filesystem::path& checkpoint, const Manifest& manifest);
 
 }  // namespace strain

@@ -24,7 +24,7 @@ void Pruner::prune(int64_t step) {
   std::ranges::sort(older, std::greater());
   for (; std::ssize(older) >= limit_; older.pop_back()) {
     remove_checkpoint(output_ / checkpoint_name(older.back()));
-    counts_[older.back()] = false;  // whatever is left of it is the user's
+    counts_[older.back()] = false;  // any files that remain are the user's
   }
 }
 

@@ -7,14 +7,15 @@
 
 namespace strain {
 
-// Keeps the newest `limit` checkpoints of an output folder. Those that cannot be removed, and the `spared`
-// steps, stay as well and do not count. Each call lists the folder, and a manifest is read only once before
-// its checkpoint is removed, so saving does not slow down as checkpoints pile up.
+// Implements --save_total_limit: it keeps the newest `limit` checkpoints of an output folder. Checkpoints
+// that cannot be removed, and those of the `spared` steps, also stay and do not count towards the limit. It
+// remembers which checkpoints are removable, so saving does not slow down as they pile up.
 class Pruner {
  public:
   Pruner(std::filesystem::path output, int64_t limit, const std::set<int64_t>& spared = {});
 
-  // The checkpoint of `step` is the newest that counts. Nothing happens if there is none of that step.
+  // Removes the oldest checkpoints, counting back from that of `step` and ignoring later ones. Does nothing
+  // if `step` has no checkpoint.
   void prune(int64_t step);
 
  private:

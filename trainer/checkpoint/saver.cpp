@@ -30,7 +30,8 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
     for (size_t state = 0; state < kStates.size(); ++state)
       snapshot_.push_back(make_buffer(unit.shard_numel));
   }
-  // Fresh pages cost several times the copy, so the first save should not be the first to touch them.
+  // Faulting in fresh pages costs several times as much as the copy, so they are touched before the first
+  // save.
   for (Slot& slot : snapshot_) {
     lease(*writer_, {&slot}, [&] {
       writer_->run([start = slot.address(), bytes = slot.bytes()] { std::memset(start, 0, bytes); });
@@ -41,8 +42,8 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
 Saver::~Saver() { abandoned_ = true; }
 
 void Saver::save(const RunState& run) {
-  draft_ = std::make_shared<Draft>(layout_, staging_folder(options_.output, run.totals.steps, options_.token),
-                                   job_.self().rank);
+  staged_ = std::make_shared<StagedCheckpoint>(
+      layout_, staging_folder(options_.output, run.totals.steps, options_.token), job_.self().rank);
   if (options_.in_background) {
     return issue(run, [&](size_t unit, State state) -> Slot& {
       return snapshot_[unit * kStates.size() + index_of(state)];
@@ -61,7 +62,8 @@ void Saver::then(std::function<void()> work) {
   done_ = writer_->record();
 }
 
-// In two rounds, since the first rank would wait for ever for the receipt of one that has failed.
+// This takes two rounds. With one, the first rank would wait forever for the receipt of a rank that has
+// failed.
 void Saver::finish() {
   together([&] { written_.wait(); });
   together([&] { done_.wait(); });
@@ -79,52 +81,52 @@ bool Saver::failed() const {
 void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>& buffer) {
   const auto start = Clock::now();
   const size_t units = plan_.units.size(), rank = job_.self().rank;
-  for (size_t turn = 0; turn < units; ++turn) {
-    // Ranks start at different files, so that they do not queue for one.
-    const size_t unit = (turn + rank * units / plan_.ranks) % units;
+  for (size_t i = 0; i < units; ++i) {
+    // Ranks start at different files, so that they do not all queue for the same one.
+    const size_t unit = (i + rank * units / plan_.ranks) % units;
     for (const State state : kStates) {
       Slot& slot = buffer(unit, state);
       engine_.copy_shard(unit, state, slot);
       lease(*writer_, {&slot}, [&] {
-        writer_->run([this, draft = draft_, unit, state, shard = static_cast<float*>(slot.address())] {
+        writer_->run([this, staged = staged_, unit, state, shard = static_cast<float*>(slot.address())] {
           if (abandoned_) throw JobFailed();
-          draft->write(unit, state, shard);
+          staged->write(unit, state, shard);
         });
       });
     }
   }
-  writer_->run([draft = draft_] { draft->hand_in(); });
+  writer_->run([staged = staged_] { staged->write_receipt(); });
   written_ = writer_->record();
-  writer_->run([this, draft = draft_, run, rank, start] {
-    if (rank == 0) publish_draft(*draft, run);
+  writer_->run([this, staged = staged_, run, rank, start] {
+    if (rank == 0) publish_staged(*staged, run);
     seconds_ = std::chrono::duration<double>(Clock::now() - start).count();
   });
   done_ = writer_->record();
 }
 
-void Saver::publish_draft(const Draft& draft, const RunState& run) const {
-  draft.complete(plan_.ranks, run, companions_, abandoned_);
+void Saver::publish_staged(const StagedCheckpoint& staged, const RunState& run) const {
+  staged.complete(plan_.ranks, run, companions_, abandoned_);
   options_.before_publishing();
-  publish(draft.folder(), run.totals.steps);
+  publish(staged.folder(), run.totals.steps);
   std::error_code left_for_the_next_start;
-  fs::remove_all(receipts_folder(draft.folder()), left_for_the_next_start);
+  fs::remove_all(receipts_folder(staged.folder()), left_for_the_next_start);
 }
 
-// Only what a GPU copies to has to be pinned.
+// The buffer has to be pinned only if a GPU copies into it.
 Slot Saver::make_buffer(int64_t numel) const {
   return {device_, device_.is_gpu() && !plan_.offload ? Memory::kPinned : Memory::kHost, numel, DType::kFp32};
 }
 
-// A save that fails gives its space back. Every rank tries, since the first to exit may get the others
-// killed.
+// Like Job::together(), but a failed save removes its files to free the space. Every rank tries, because the
+// first rank to exit may get the others killed.
 void Saver::together(const std::function<void()>& work) {
   try {
     job_.together(work);
   } catch (const JobFailed&) {
     abandoned_ = true;
-    if (!draft_) throw;
+    if (!staged_) throw;
     std::error_code left_for_the_next_start;
-    for (const fs::path& folder : {draft_->folder(), receipts_folder(draft_->folder())})
+    for (const fs::path& folder : {staged_->folder(), receipts_folder(staged_->folder())})
       fs::remove_all(folder, left_for_the_next_start);
     throw;
   }

@@ -9,42 +9,44 @@ namespace strain {
 
 struct SaverOptions {
   std::filesystem::path output;
-  std::string token;                        // for staging_folder(), the same on all ranks
-  bool in_background = false;               // takes snapshot_bytes() of host memory; the same on all ranks
-  std::function<void()> before_publishing;  // on the first rank, from another thread
+  std::string token;                        // names the staging folder; the same on all ranks
+  bool in_background = false;               // needs snapshot_bytes() of host memory; the same on all ranks
+  std::function<void()> before_publishing;  // called on the first rank, from the writer's thread
 };
 
-// Writes an engine's checkpoints, with no collective and no memory of the device. Every rank must make the
-// same calls of save() and finish().
+// Writes an engine's checkpoints. It uses no collectives and no device memory. Every rank must make the same
+// calls to save() and finish().
 class Saver {
  public:
   static int64_t snapshot_bytes(const Plan& plan);
 
-  // Involves no other rank. All that is given by reference must outlive it.
+  // The constructor involves no other rank. Everything passed by reference must outlive the saver.
   Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const Layout& layout,
         const Companions& companions, SaverOptions options);
   ~Saver();
 
-  // In the background it only issues a copy of this rank's state, which the next update waits for. No rank
-  // may still be busy.
+  // Saves a checkpoint. In background mode it only starts a copy of this rank's state, which the next update
+  // waits for. The previous save must have ended on every rank.
   void save(const RunState& run);
 
-  // Has another thread do `work` once the saves so far have succeeded. It counts as part of the latest.
+  // Runs `work` on the writer's thread once all saves so far have succeeded. It counts as part of the latest
+  // save.
   void then(std::function<void()> work);
 
-  // Waits, however long, until the checkpoint is published and such work is done. Fails the job otherwise.
+  // Waits, with no timeout, until the checkpoint is published and the work from then() is done. Fails the job
+  // if either has failed.
   void finish();
 
-  // Of this rank's part in the latest save. The first rank's ends last.
+  // These describe this rank's part of the latest save. The first rank finishes last.
   bool busy() const { return !done_.passed(); }
   bool failed() const;
 
-  // How long that took, once it is not busy.
+  // Returns how long the latest save took. It is valid once busy() is false.
   double seconds() const { return seconds_; }
 
  private:
   void issue(const RunState& run, const std::function<Slot&(size_t unit, State state)>& buffer);
-  void publish_draft(const Draft& draft, const RunState& run) const;
+  void publish_staged(const StagedCheckpoint& staged, const RunState& run) const;
   Slot make_buffer(int64_t numel) const;
   void together(const std::function<void()>& work);
 
@@ -55,8 +57,8 @@ class Saver {
   const Layout& layout_;
   const Companions& companions_;
   SaverOptions options_;
-  std::vector<Slot> snapshot_;  // by unit and state
-  std::shared_ptr<Draft> draft_;
+  std::vector<Slot> snapshot_;  // indexed by unit, and then by state
+  std::shared_ptr<StagedCheckpoint> staged_;
   Event written_, done_;
   std::atomic<double> seconds_ = 0;
   std::atomic<bool> abandoned_ = false;

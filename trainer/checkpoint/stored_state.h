@@ -5,7 +5,8 @@
 
 namespace strain {
 
-// One state's tensors in a checkpoint, found by name. Throws unless they are exactly those of `units`.
+// Returns a reader for one state's tensors in a checkpoint, which it finds by name. Throws unless the
+// checkpoint has exactly the tensors of `units`, with their shapes.
 WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<const UnitSpec> units);
 
 }  // namespace strain

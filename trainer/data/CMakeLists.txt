@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cache/*.cpp files/*.cpp columns/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/recipe.cpp$")
-add_library(strain_recipe STATIC recipe.cpp)  # all that the flags need of this folder
+add_library(strain_recipe STATIC recipe.cpp)  # the only part that the flag parser links
 add_library(strain_data STATIC ${sources})
 target_link_libraries(strain_data PUBLIC strain_chat strain_recipe PRIVATE strain_io Threads::Threads ${CMAKE_DL_LIBS})
 

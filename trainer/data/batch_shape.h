@@ -6,11 +6,11 @@
 
 namespace strain {
 
-// A batch by its size alone, which is all that its memory depends on. Empty, it stands for no work.
+// The sizes of a batch, which are all that its memory use depends on. An empty shape means no work.
 struct BatchShape {
   struct Side {
-    int64_t tokens = 0;   // of all sequences
-    int64_t longest = 0;  // the tokens of the longest sequence
+    int64_t tokens = 0;   // the total over all sequences
+    int64_t longest = 0;  // the length of the longest sequence
 
     bool operator==(const Side&) const = default;
   };
@@ -20,19 +20,19 @@ struct BatchShape {
   Side target;
   bool padded = false;  // the sequences differ in length
 
-  // A batch of `count` sequences that all have these lengths.
+  // Returns a batch of `count` sequences that all have these lengths.
   static BatchShape of(int64_t count, int64_t source_length, int64_t target_length = 0) {
     return {count, {count * source_length, source_length}, {count * target_length, target_length}};
   }
 
-  // No batch of `count` sequences, each of at most these lengths, takes more memory than this one.
+  // Returns the worst case: no batch of `count` sequences of at most these lengths takes more memory.
   static BatchShape up_to(int64_t count, int64_t source_length, int64_t target_length = 0) {
     BatchShape shape = of(count, source_length, target_length);
     shape.padded = count > 1;
     return shape;
   }
 
-  // The batch that holds the sequences of both.
+  // Returns the shape of a batch that holds the sequences of both.
   BatchShape operator+(const BatchShape& other) const {
     const auto join = [](const Side& a, const Side& b) {
       return Side{a.tokens + b.tokens, std::max(a.longest, b.longest)};
@@ -47,8 +47,8 @@ struct BatchShape {
   bool operator==(const BatchShape&) const = default;
 };
 
-// Whether one pass has the memory for a batch. It must give the same answer on every rank. An empty function
-// stands for enough memory for any batch.
+// Tells whether a batch fits in memory in one pass. It must give the same answer on every rank. An empty
+// function means that every batch fits.
 using BatchFits = std::function<bool(const BatchShape&)>;
 
 }  // namespace strain

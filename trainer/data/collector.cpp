@@ -26,7 +26,7 @@ bool Collector::add(const SourcedRecord& from, Encoded encoded) {
   items_ += std::max<int64_t>(
       std::ssize(examples) + std::ranges::count(encoded.remarks, kLeftOut, &Remark::verb), 1);
   examples_ += std::ssize(examples);
-  add_remarks(from, encoded);
+  count_notes(from, encoded);
   for (const Example& example : examples) {
     tokens_ += std::ssize(example.source) + std::ssize(example.target);
     unknown_tokens_ +=
@@ -66,7 +66,7 @@ std::vector<DataNote> Collector::finish() {
     notes.push_back({fmt::format("packed {} examples into {} of up to {} tokens", examples_, writer_.size(),
                                  recipe_.max_seq_length.value_or(0))});
   }
-  // A few are normal. Many mean a language or a script that the model was not made for.
+  // A few unknown tokens are normal. Many suggest a language or a script that the model was not made for.
   if (const int64_t percent = 100 * unknown_tokens_ / std::max<int64_t>(tokens_, 1); percent >= 2) {
     notes.push_back(
         {fmt::format("{}% of the tokens stand for characters that the tokenizer does not know", percent)});
@@ -74,7 +74,7 @@ std::vector<DataNote> Collector::finish() {
   return notes;
 }
 
-void Collector::add_remarks(const SourcedRecord& from, const Encoded& encoded) {
+void Collector::count_notes(const SourcedRecord& from, const Encoded& encoded) {
   for (const Remark& remark : encoded.remarks) {
     Tally& tally = tallies_[remark];
     if (tally.count++ == 0)

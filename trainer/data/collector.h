@@ -12,17 +12,17 @@
 
 namespace strain {
 
-// Takes the encoded records in order: joins or packs them, writes the examples, and counts what the user
-// should know of.
+// Receives the encoded records in order. It joins or packs them, writes the examples, and counts what the
+// user should be told, such as truncated or dropped records.
 class Collector {
  public:
   Collector(const Recipe& recipe, const Tokenizer& tokenizer, Grouping grouping,
             std::optional<int64_t> max_examples, TokenWriter& writer);
 
-  // False once there are enough examples.
+  // Returns false once there are enough examples.
   bool add(const SourcedRecord& from, Encoded encoded);
 
-  // After the last record.
+  // Call it after the last record. Returns the notes for the user.
   std::vector<DataNote> finish();
 
  private:
@@ -33,7 +33,7 @@ class Collector {
   };
 
   bool is_full() const { return writer_.size() >= max_examples_; }
-  void add_remarks(const SourcedRecord& from, const Encoded& encoded);
+  void count_notes(const SourcedRecord& from, const Encoded& encoded);
   void write(const std::vector<Example>& examples, const DataNote& place = {});
   void write_packs();
 
@@ -46,8 +46,8 @@ class Collector {
   std::optional<Joiner> joiner_;
   std::vector<Example> unpacked_;
   std::map<Remark, Tally> tallies_;
-  std::vector<std::string> unread_;  // in the order in which they were met
-  int64_t items_ = 0;                // records, but one that holds several examples counts as those
+  std::vector<std::string> unread_;  // unread columns, in the order in which they were found
+  int64_t items_ = 0;                // the records; one with several examples counts once for each
   int64_t examples_ = 0;
   int64_t tokens_ = 0;
   int64_t unknown_tokens_ = 0;

@@ -11,14 +11,15 @@ namespace strain {
 
 inline constexpr int32_t kNoLabel = -100;
 
-// A record as a model takes it. `source` is never empty, and just one of `target` and `labels` is.
+// A tokenized record, as a model takes it. `source` is never empty. Exactly one of `target` and `labels` is
+// empty.
 struct Example {
   std::vector<int32_t> source;
   std::vector<int32_t> target;  // for an encoder-decoder: what the decoder must write
-  // For the others: what each position of `source` must predict, or kNoLabel. For a causal model that is the
-  // token after it, so these are transformers' labels moved one place to the left.
+  // For other models, this is the token that each position of `source` must predict, or kNoLabel. A causal
+  // model predicts the next token, so these are transformers' labels shifted left by one.
   std::vector<int32_t> labels;
-  std::vector<int64_t> lengths;  // where `source` is several sequences, packed; else empty
+  std::vector<int64_t> lengths;  // the sequences' lengths if `source` is packed; otherwise empty
 };
 
 // The sizes of an example's `source` and `target`.
@@ -29,16 +30,15 @@ struct Extent {
   int64_t tokens() const { return source + target; }
 };
 
-// The shape of an example that has these sizes, and these `lengths` if it is packed.
+// Returns the shape of an example that has these sizes, and these `lengths` if it is packed.
 BatchShape shape_of(Extent extent, std::span<const int64_t> lengths);
 
 struct Census {
   Extent mean, longest;
-  bool packed = false;  // an example may hold several sequences
+  bool packed = false;  // whether any example holds several sequences
 };
 
-// Tokenized records, in file order. `draw` is the key of a task's random choices, such as which tokens to
-// mask.
+// A list of examples, in file order. `draw` seeds a task's random choices, such as which tokens to mask.
 class Dataset {
  public:
   virtual ~Dataset() = default;
@@ -46,15 +46,16 @@ class Dataset {
   virtual int64_t size() const = 0;
   virtual Census census() const = 0;
 
-  // Every rank asks these three about every record of a step, so they are cheap.
+  // Every rank calls these three for every example of a step, so they must be cheap.
   virtual Extent extent(int64_t record) const = 0;
   virtual BatchShape shape(int64_t record) const = 0;
   virtual int64_t label_count(int64_t record, uint64_t draw) const = 0;
 
   virtual Example example(int64_t record, uint64_t draw) const = 0;
 
-  // For messages: "train.jsonl, line 7". The line is known for the longest records, unless they were packed
-  // or joined. Any other is "train.jsonl, example 7".
+  // Says where an example came from, for messages: "train.jsonl, line 7". The line is known only for the
+  // longest records, and not if they were packed or joined. For any other it returns "train.jsonl, example
+  // 7".
   virtual std::string place(int64_t record) const { return "example " + std::to_string(record + 1); }
 };
 

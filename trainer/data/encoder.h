@@ -14,8 +14,8 @@ namespace strain {
 
 struct Record;
 
-// What was done to a record. The user is told with a count between the two: "cut 3 of 80 texts to 512
-// tokens".
+// Says what was done to a record. The user sees it with a count between the two parts, as in "cut 3 of 80
+// texts to 512 tokens".
 struct Remark {
   std::string verb;
   std::string rest;
@@ -28,9 +28,9 @@ struct Remark {
 inline constexpr const char* kLeftOut = "left out";
 
 struct Encoded {
-  std::vector<Example> examples;  // their labels may be left to the task's Labeler
+  std::vector<Example> examples;  // the task's Labeler may add their labels later
   std::vector<Remark> remarks;
-  std::vector<std::string> unread;  // columns and keys that nothing read, which one note lists
+  std::vector<std::string> unread;  // the columns and keys that nothing has read
 };
 
 // How the examples of several records are combined.
@@ -48,13 +48,15 @@ class Encoder {
   virtual ReadingHints hints() const = 0;
   virtual Grouping grouping() const { return Grouping::kNone; }
 
-  // Changes with whatever affects the examples, the tokenizer aside.
+  // Returns a string for the cache key. It must change with everything that affects the examples, except the
+  // tokenizer.
   virtual std::string settings() const = 0;
 
-  // Shown the first record before any is encoded. Returns a note on any columns that it has picked.
+  // This is called with the first record, before any is encoded. Returns a note if it has picked columns by
+  // itself.
   virtual std::optional<std::string> pick_columns(const Record& /*first*/) { return std::nullopt; }
 
-  // Thread-safe. An Error lacks the file and the line.
+  // It must be thread-safe. The caller adds the file and the line to any Error.
   virtual Encoded encode(const Record& record) const = 0;
 };
 

@@ -1,4 +1,4 @@
-// Several records' tokens in one example.
+// Combines the tokens of several records into one example.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,11 @@
 
 namespace strain {
 
-// The batch of `datasets.map`, within which transformers' scripts join texts and TRL packs examples.
+// This is the batch size of `datasets.map`. transformers' scripts join texts, and TRL packs examples, only
+// within such a group.
 inline constexpr int64_t kGroupSize = 1000;
 
-// Joins texts and cuts them into blocks. What a group of records leaves after its last whole block is
+// Joins texts and cuts them into blocks. In each group of records, the tokens after the last full block are
 // dropped.
 class Joiner {
  public:
@@ -21,7 +22,7 @@ class Joiner {
   // Takes the next record's tokens, and returns the blocks that they complete.
   std::vector<Example> add(std::span<const int32_t> tokens);
 
-  // So far, counting those that wait for a block.
+  // Returns how many tokens have been dropped so far, including those that do not fill a block yet.
   int64_t tokens_left_out() const { return dropped_ + std::ssize(pending_); }
 
  private:
@@ -31,7 +32,7 @@ class Joiner {
   std::vector<int32_t> pending_;
 };
 
-// Puts whole examples, longest first, each into the first pack that has room for it.
+// Packs whole examples by first-fit decreasing: longest first, each goes into the first pack that has room.
 std::vector<Example> pack(std::vector<Example> examples, int64_t max_tokens);
 
 }  // namespace strain

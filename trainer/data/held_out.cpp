@@ -19,7 +19,7 @@ int64_t count_records(const std::filesystem::path& file, const ReadingHints& hin
     }
     return count;
   } catch (const Error&) {
-    // The cause may be in an earlier record, which only decoding shows.
+    // The real cause may be in an earlier record, which only decoding would show.
     for (const auto reader = open_records(file, hints); reader->next(record);) decode(reader->source, record);
     throw;
   }
@@ -37,7 +37,7 @@ std::vector<FileShare> held_out_shares(std::span<const std::filesystem::path> fi
     const int64_t records = count_records(file, hints, contents);
     const auto [known, is_new] = by_contents.try_emplace(contents.hex());
     if (is_new) {
-      // As `datasets` slices "train[:5%]": to the nearest record, and a half to the even one.
+      // This rounds as `datasets` does for "train[:5%]": to the nearest record, with ties to even.
       const int64_t due = std::llrint(percent * static_cast<double>(total.records + records) / 100);
       known->second = {records, due - total.held_out};
       total = {total.records + records, due};

@@ -1,4 +1,4 @@
-// Dividing some files' records between training and evaluation.
+// Divides the records of some files between training and evaluation.
 #pragma once
 
 #include <cstdint>
@@ -16,9 +16,9 @@ struct FileShare {
   int64_t held_out = 0;
 };
 
-// Reads all the files. What rounding takes from one file's share is carried on to the next, so that the
-// shares add up to `percent` of all records however small the files are. A file with the same records as an
-// earlier one is divided as that was, since a record would otherwise be on both sides.
+// Reads all the files to count their records. The rounding error of one file's share carries over to the
+// next, so the shares add up to `percent` of all records however small the files are. A duplicate of an
+// earlier file is divided in the same way, since a record would otherwise be both trained and evaluated on.
 std::vector<FileShare> held_out_shares(std::span<const std::filesystem::path> files,
                                        const ReadingHints& hints, double percent);
 

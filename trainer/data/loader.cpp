@@ -7,7 +7,7 @@
 namespace strain {
 namespace {
 
-// With less, there is no wait to explain.
+// Less data than this is tokenized so quickly that the user needs no note about the wait.
 constexpr int64_t kNotableBytes = 32 << 20;
 
 std::vector<std::string> cores_of_node(Job& job) {
@@ -40,24 +40,26 @@ SplitLoader::SplitLoader(Job& job, const DataFlags& flags, const std::filesystem
 
 std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   std::unique_ptr<TokenFile> file;
-  std::string mark;
-  const auto take_turn = [&](bool is_mine) {
+  std::string stamp;
+  const auto load_if = [&](bool is_mine) {
     job_.together([&] {
       if (!is_mine || file) return;
-      mark = split.key(change_mark);
-      file = find_or_build(split, mark);
+      stamp = split.key(change_stamp);
+      file = find_or_build(split, stamp);
     });
   };
+  // The first rank loads first, then the first rank of each node, and then all others. Each round shares its
+  // keys and serials, so that later ranks need not read the data or verify the file again.
   for (const bool is_mine : {job_.self().rank == 0, job_.self().local_rank == 0}) {
-    take_turn(is_mine);
+    load_if(is_mine);
     constexpr size_t kDigits = Digest::kDigits;
-    for (const std::string& each : job_.exchange(file ? mark + keys_[mark] + file->serial() : "")) {
+    for (const std::string& each : job_.exchange(file ? stamp + keys_[stamp] + file->serial() : "")) {
       if (each.empty()) continue;
       keys_.emplace(each.substr(0, kDigits), each.substr(kDigits, kDigits));
       trusted_.push_back(each.substr(2 * kDigits));
     }
   }
-  take_turn(true);
+  load_if(true);
 
   const std::string first = job_.broadcast(file->fingerprint());
   job_.together([&] {
@@ -68,8 +70,8 @@ std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   return file;
 }
 
-std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const std::string& mark) {
-  std::string& key = keys_[mark];
+std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const std::string& stamp) {
+  std::string& key = keys_[stamp];
   if (key.empty())
     key = split.key([&](const std::filesystem::path& path) { return cache_.content_digest(path); });
   std::unique_ptr<TokenFile> file = cache_.find(key, trusted_, !overwrites_);
@@ -80,11 +82,11 @@ std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const 
     }
     file = cache_.build(key, audience_of(split.files()), [&](TokenWriter& writer) {
       std::vector<DataNote> notes = split.tokenize(workers_, writer);
-      if (split.key(change_mark) == mark) return notes;
+      if (split.key(change_stamp) == stamp) return notes;
       throw Error("{}: the data changed while it was read. Run again once it is written.", split.name());
     });
   }
-  // The sources may have become more private since the file was built.
+  // The data files' permissions may have been tightened since the token file was built.
   if (job_.self().local_rank == 0) file->restrict_to(audience_of(split.files()));
   for (const std::string& note : std::exchange(cache_.notes, {})) say_(note);
   return file;

@@ -12,27 +12,29 @@
 
 namespace strain {
 
-// Gives every rank a split's token file. The first rank tokenizes it for the job, unless the cache has it; a
-// node that cannot see the result does so again for itself.
+// Gives every rank the token file of a split. The first rank tokenizes the data, unless the cache has it. A
+// node that cannot see the result tokenizes the data again for itself.
 class SplitLoader {
  public:
   using Say = std::function<void(std::string_view)>;
 
-  // Every rank must make one and call load(), outside Job::together.
+  // Every rank must construct a loader and call load(), outside Job::together.
   SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache, Say say);
 
   std::unique_ptr<TokenFile> load(const Split& split);
 
  private:
-  std::unique_ptr<TokenFile> find_or_build(const Split& split, const std::string& mark);
+  std::unique_ptr<TokenFile> find_or_build(const Split& split, const std::string& stamp);
 
   Job& job_;
   bool overwrites_;
   Say say_;
   TokenCache cache_;
   Workers workers_;
-  std::map<std::string, std::string> keys_;  // by a split's mark, which takes no reading of its files
-  std::vector<std::string> trusted_;         // the serials of files that a rank has built or checked
+  // Maps a split's stamp, which is made without reading its files, to its cache key, which is a digest of
+  // their contents.
+  std::map<std::string, std::string> keys_;
+  std::vector<std::string> trusted_;  // the serials of the files that some rank has built or verified
 };
 
 }  // namespace strain

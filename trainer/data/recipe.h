@@ -13,7 +13,7 @@ class TaskRules;
 // The default of --max_seq_length in transformers' scripts and in TRL.
 inline constexpr int64_t kDefaultSequenceLength = 1024;
 
-// How a record becomes an example. An empty column name picks the task's usual column.
+// Says how a record becomes an example. If a column name is empty, the task picks its usual column.
 struct Recipe {
   const TaskRules* task = nullptr;  // null if --task was not given
   std::string text_column;
@@ -26,9 +26,10 @@ struct Recipe {
   double mlm_probability = 0.15;
   bool line_by_line = false;
   std::optional<bool> keep_linebreaks;
-  bool separate_documents = true;  // for clm: an EOS token follows each whole document that has no marker
-  std::string chat_template;       // a built-in name, a Jinja file or Jinja text; empty: the model's own
-  std::string chat_date;           // the day that a chat template takes for today, as 2025-01-31
+  // For clm, this puts an EOS token after each document, unless the tokenizer already marks its boundaries.
+  bool separate_documents = true;
+  std::string chat_template;  // a built-in name, a Jinja file or Jinja text; empty: the model's own
+  std::string chat_date;      // the date that a chat template sees as today's, as 2025-01-31
   bool assistant_only_loss = true;
   std::vector<std::string> ignore_columns;  // columns and message keys that may go unread
   bool packing = false;
@@ -52,7 +53,7 @@ struct DataFlags {
   std::optional<int64_t> max_train_samples;
   std::optional<int64_t> max_eval_samples;
   std::optional<double> validation_split_percentage;
-  bool must_evaluate = false;  // a flag asks for it
+  bool must_evaluate = false;  // a flag asks for an evaluation
   bool may_evaluate = true;    // false after --do_eval false; records are still held out
   std::string cache_folder;    // empty: the default
   bool overwrite_cache = false;
@@ -67,7 +68,7 @@ struct DataFlags {
   }
 };
 
-// What the records must fit.
+// The model's limits, which the examples must respect.
 struct ModelLimits {
   int64_t vocabulary_size = 0;
   std::optional<int64_t> positions;

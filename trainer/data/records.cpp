@@ -25,7 +25,7 @@ Record decode(const RecordSource& source, RawRecord raw) {
     if (std::optional<ExactJson> values = parse_exact_json(raw.bytes)) {
       record.values = std::move(*values);
     } else {
-      // This slower way knows the line and the column of the fault.
+      // This slower parser reports the line and the column of the mistake.
       TextReader text(std::move(raw.bytes), raw.start, source.name, kDataRole);
       record.values = read_json_record(text);
     }
@@ -33,7 +33,7 @@ Record decode(const RecordSource& source, RawRecord raw) {
       record.columns.push_back(name);
     return record;
   }
-  // A table's columns are known to differ, so they need no search.
+  // A table's column names are known to be unique, so they are appended without a search for duplicates.
   auto& cells = record.values.get_ref<ExactJson::object_t&>();
   cells.reserve(source.columns.size());
   size_t start = 0;

@@ -11,13 +11,14 @@
 namespace strain {
 namespace {
 
-// A shuffle that is never stored. A Feistel network permutes all numbers of some width, and is applied until
-// the result is below `count`. Narrow networks favour some orders, hence the least width.
+// Computes one element of a shuffle, so that the permutation is never stored. A Feistel network permutes all
+// numbers of some bit width, and is applied again until the result is below `count`. The width has a minimum
+// because narrow networks favour some orders.
 int64_t shuffled(int64_t index, int64_t count, uint64_t key) {
   constexpr int kRounds = 8;
-  constexpr int kLeastHalfBits = 4;
+  constexpr int kMinHalfBits = 4;
   const int half_bits =
-      std::max(kLeastHalfBits, (static_cast<int>(std::bit_width<uint64_t>(count - 1)) + 1) / 2);
+      std::max(kMinHalfBits, (static_cast<int>(std::bit_width<uint64_t>(count - 1)) + 1) / 2);
   const uint64_t mask = (uint64_t{1} << half_bits) - 1;
   uint64_t number = index;
   do {
@@ -36,7 +37,8 @@ struct SizedRecord {
   BatchShape shape;
 };
 
-// The true shape of a packed record takes a second read. Without shapes, each counts as one sequence.
+// The true shape of a packed example takes a second read. Without `with_shapes`, each example counts as one
+// sequence.
 std::vector<SizedRecord> longest_first(const Dataset& data, std::span<const int64_t> records,
                                        bool with_shapes) {
   std::vector<SizedRecord> sized;
@@ -56,7 +58,7 @@ Sampler::Sampler(int64_t record_count, std::optional<uint64_t> seed)
 }
 
 std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) const {
-  // Masks and dropout derive their keys from the seed itself.
+  // The seed is inverted because masks and dropout derive their keys from the seed itself.
   const uint64_t key = derive(~seed_.value_or(0), position / record_count_);
   const int64_t first = position % record_count_;
   std::vector<int64_t> records;
@@ -66,8 +68,9 @@ std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) cons
   return records;
 }
 
-// Ranks wait for each other after every micro-batch. So each round takes the longest records that are left,
-// which are alike in length, and gives them one by one to the rank that has room and the fewest tokens.
+// Ranks wait for each other after every micro-batch, so each round must be balanced. A round takes the
+// longest remaining examples, which are similar in length, and gives each to the rank that has room and the
+// fewest tokens.
 std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
                                        int ranks, int64_t micro_batches, int64_t micro_batch_size,
                                        const BatchFits& fits) {

@@ -9,14 +9,15 @@
 
 namespace strain {
 
-// The one order of records that all ranks follow, however many they are.
+// The global order of examples. All ranks follow it, and it does not depend on their number.
 class Sampler {
  public:
-  // Each epoch has its own shuffle, the same on every platform. With no seed, the order is the file's.
+  // Each epoch has its own shuffle, which is the same on every platform. With no seed, the file order is
+  // kept.
   Sampler(int64_t record_count, std::optional<uint64_t> seed);
 
-  // The next `count` records, or those that are left of the epoch. `position` is how many have been drawn, in
-  // this epoch and all before it.
+  // Returns the next `count` examples, or fewer at the end of an epoch. `position` is the number drawn so
+  // far, over all epochs.
   std::vector<int64_t> records_from(int64_t position, int64_t count) const;
 
  private:
@@ -24,12 +25,12 @@ class Sampler {
   std::optional<uint64_t> seed_;
 };
 
-// This rank's part of a step's records, as `micro_batches` lists of at most `micro_batch_size`; a list may be
-// empty. Records are dealt so that the ranks' token counts come out close.
+// Returns this rank's share of a step's examples, as `micro_batches` lists of at most `micro_batch_size`. A
+// list may be empty. The examples are distributed so that all ranks get about the same number of tokens.
 //
-// A list takes no record that would make it fail `fits`, except as its first. Records that are then left over
-// go into further lists, of which every rank gets the same number. `fits` is asked about every rank's lists,
-// as each grows. While it says yes, the result is the same as without it.
+// A list never takes an example that would make it fail `fits`, unless it is still empty. Examples that are
+// left over go into extra lists, and every rank gets the same number of those. `fits` is called for every
+// rank's lists as they grow. As long as it returns true, the result is the same as without it.
 std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
                                        int ranks, int64_t micro_batches, int64_t micro_batch_size,
                                        const BatchFits& fits = {});

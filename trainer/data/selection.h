@@ -16,8 +16,8 @@ struct Selection {
   std::optional<int64_t> max_samples;  // counts records or examples, as TaskTraits::counts_examples says
   std::string dataset_name;            // the hub's data set that the run uses, if any
 
-  // Whether `max_samples` examples are picked evenly from all there are. Otherwise the first ones of a share
-  // that is held out of several files would all come from the first file.
+  // Returns whether the `max_samples` examples are picked evenly from all of them. Otherwise, when records
+  // are held out of several files, they would all come from the first file.
   bool spreads_samples() const { return is_held_out && held_out_percent > 0 && files.size() > 1; }
 
   // Returns how many samples are taken from the start, or nothing if all are read.

@@ -8,11 +8,11 @@
 namespace strain {
 namespace {
 
-// Raise this with any change to the examples or the notes that some input gives, so that no cache of the old
-// ones is used.
+// Raise this whenever any input starts to give different examples or notes, so that old cache files are not
+// used.
 constexpr int kTokenizingVersion = 2;
 
-// `size` of the file's examples, evenly spaced.
+// A data set of `size` evenly spaced examples from a token file.
 class CachedDataset : public Dataset {
  public:
   CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, std::unique_ptr<Labeler> labeler,

@@ -10,24 +10,25 @@
 
 namespace strain {
 
-// The examples to train on, or those to evaluate on, and all that they are made from.
+// The training split or the evaluation split: its files, and everything else that decides its examples.
 class Split {
  public:
-  // Reads no file. The tokenizer must outlive this.
+  // The constructor reads no file. The tokenizer must outlive the split.
   Split(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
 
   const std::vector<std::filesystem::path>& files() const { return selection_.files; }
 
-  // For messages: "train.jsonl", or "a.csv and 2 more files".
+  // Returns a name for messages, such as "train.jsonl" or "a.csv and 2 more files".
   std::string name() const;
 
-  // A digest of the settings and of what `describe` says of each file, but not of where the files lie.
+  // Returns a digest of the settings and of what `describe` returns for each file. The files' paths are not
+  // part of it.
   std::string key(const std::function<std::string(const std::filesystem::path&)>& describe) const;
 
-  // Appends the examples, and returns what the user should know of them.
+  // Appends the examples to `writer`, and returns the notes for the user.
   std::vector<DataNote> tokenize(const Workers& workers, TokenWriter& writer) const;
 
-  // The file's notes, with the names that the data files have now.
+  // Returns the token file's notes, with the data files' current names filled in.
   std::vector<std::string> notes(const TokenFile& file) const;
 
   // Returns a digest of the examples, which checkpoints store to notice a change of data.
@@ -40,7 +41,7 @@ class Split {
   std::string located(const DataNote& note) const;
 
   Selection selection_;
-  Recipe recipe_;  // with the lengths that hold for these records and this model
+  Recipe recipe_;  // with the lengths that apply to these records and this model
   const Tokenizer& tokenizer_;
   int64_t vocabulary_size_;
 };

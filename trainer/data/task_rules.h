@@ -22,8 +22,7 @@ struct TaskTraits {
   bool keeps_line_breaks = false;  // the default of --keep_linebreaks
   bool renders_chat = false;       // its examples go through the chat template
   bool generates_text = false;     // its evaluation can generate text, with --predict_with_generate
-  bool counts_examples =
-      false;  // --max_train_samples counts its examples, not the records that they came from
+  bool counts_examples = false;    // --max_train_samples counts examples, not the records behind them
 };
 
 // The half of a task that the flags and the data pipeline need: which flags it obeys, and how its records
@@ -36,7 +35,7 @@ class TaskRules {
   // Returns the recipe's flags that this task obeys. The user is told if any other one is given.
   virtual std::vector<std::string_view> flags(const Recipe& recipe) const = 0;
 
-  // Throws if the user has given a flag that must not be passed over.
+  // Throws if the user has given a flag that it would be wrong to ignore.
   virtual void check(const Recipe& /*recipe*/) const {}
 
   // Returns the most tokens in a sequence, or nothing if --max_seq_length does not limit this task.

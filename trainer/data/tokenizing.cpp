@@ -9,17 +9,18 @@
 namespace strain {
 namespace {
 
-// Enough to be worth a turn at the file, and little enough to share out a small one.
+// A batch is large enough to be worth taking the reader's lock for, and small enough to spread a small file
+// over threads.
 constexpr size_t kBatchBytes = 1 << 17;
 
-// A failure comes after the records, and counts only if they are all needed.
+// `failure` happened after the batch's records. It is thrown only if they do not give enough examples.
 struct RecordBatch {
   std::vector<SourcedRecord> records;
   std::vector<Encoded> encoded;
   std::exception_ptr failure;
 };
 
-// Gives `use` the decoded record, and its errors a place.
+// Calls `use` with the decoded record, and adds the file and the line to any Error that it throws.
 template <class Use>
 auto with_record(const RecordSource& source, RawRecord raw, const Use& use) {
   const Record record = decode(source, std::move(raw));

@@ -9,8 +9,8 @@
 
 namespace strain {
 
-// Appends the examples in the files' order, and returns what the user should know of them. Neither they nor
-// the first error depend on the number of workers.
+// Appends the examples to `writer` in file order, and returns the notes for the user. Neither the result nor
+// the first error depends on the number of workers.
 std::vector<DataNote> tokenize_records(const Selection& selection, const Recipe& recipe,
                                        const Tokenizer& tokenizer, int64_t vocabulary_size,
                                        const Workers& workers, TokenWriter& writer);

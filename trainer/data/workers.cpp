@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMaskBytes = 1024;  // for 8192 cores
 
-// The kernel keeps the thread within its cgroup's cores, or else leaves it where it is.
+// The kernel limits the mask to the cgroup's cores. If none remain, the thread's affinity stays as it is.
 void move_to(const std::string& cores) {
   sched_setaffinity(0, cores.size(), reinterpret_cast<const cpu_set_t*>(cores.data()));
 }
@@ -41,7 +41,7 @@ class Pipeline {
           source.unlock();
         }
       }
-      hand_in(ticket, std::move(finish));
+      submit(ticket, std::move(finish));
     }
   }
 
@@ -55,8 +55,8 @@ class Pipeline {
     return !has_ended_;
   }
 
-  // Whoever hands in the oldest piece finishes it, and those that are waiting behind it.
-  void hand_in(int64_t ticket, Workers::Finish finish) {
+  // The thread that submits the oldest piece finishes it, along with any later ones that are ready.
+  void submit(int64_t ticket, Workers::Finish finish) {
     std::unique_lock lock(mutex_);
     waiting_.emplace(ticket, std::move(finish));
     while (!has_ended_ && waiting_.contains(finished_)) {

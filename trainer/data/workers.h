@@ -8,23 +8,25 @@
 
 namespace strain {
 
-// The cores that this thread may run on, in a form for other processes of the node.
+// Returns this thread's CPU affinity mask, as bytes that can be sent to the node's other ranks.
 std::string own_cores();
 
-// Threads for work that one rank does while the node's others wait, and so can spare their cores.
+// A pool of threads for work that one rank does while the node's other ranks wait. It borrows their cores.
 class Workers {
  public:
-  // Takes a piece's result. False ends the work.
+  // A Piece runs in parallel with others, and returns a Finish that consumes its result. The work ends when a
+  // Finish returns false.
   using Finish = std::function<bool()>;
   using Piece = std::function<Finish()>;
 
-  // `borrowed` are the own_cores() of those ranks. By default there is a thread for each core.
+  // `borrowed` holds the own_cores() of the waiting ranks. By default there is one thread for each core.
   explicit Workers(std::span<const std::string> borrowed = {}, std::optional<int64_t> threads = {});
 
   int64_t threads() const { return threads_; }
 
-  // Calls `next` for pieces until it has none, runs those at the same time, and finishes them one by one in
-  // their order. Only a few are held at once. The first exception in that order is thrown.
+  // Calls `next` until it returns no piece. The pieces run in parallel, and are finished one at a time in
+  // their original order. Only a few are in memory at once. If any throw, the first exception in that order
+  // is rethrown.
   void run(const std::function<Piece()>& next) const;
 
  private:

@@ -24,7 +24,7 @@ constexpr const char* kConfigFile = "config.json";
 constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 constexpr const char* kTemplatesFolder = "additional_chat_templates";
 
-// Of families that strain exports but does not train.
+// These belong to model families that strain can export but not train.
 constexpr std::array kOtherVocabularies{"sentencepiece.bpe.model", "spm.model", "tekken.json",
                                         "qwen.tiktoken"};
 constexpr std::array kSettingsFiles{"generation_config.json", "preprocessor_config.json",
@@ -43,7 +43,7 @@ void update_dtype(json& config, DType dtype) {
   }
 }
 
-// A run that added tokens has more rows than the model that it started from.
+// A run that added tokens has more embedding rows than the model that it started from.
 void update_vocab_size(json& config, std::span<const JoinedTensor> tensors, const Note& note) {
   std::set<int64_t> rows;
   for (const JoinedTensor& tensor : tensors) {
@@ -80,7 +80,7 @@ class Copier {
  public:
   explicit Copier(fs::path folder) : folder_(std::move(folder)) {}
 
-  // From the first of `sources` that has it. False if none does.
+  // Copies the file from the first of `sources` that has it. Returns false if none does.
   bool copy(const std::string& name, std::span<const fs::path> sources) {
     const auto source =
         std::ranges::find_if(sources, [&](const fs::path& each) { return is_present(each / name); });
@@ -138,9 +138,8 @@ std::vector<std::string> export_only_files() {
   return names;
 }
 
-std::vector<std::string> write_companions(const CompanionPlaces& places,
-                                          std::span<const JoinedTensor> tensors, DType dtype,
-                                          const fs::path& folder, const Note& note) {
+std::vector<std::string> write_model_assets(const AssetSources& places, std::span<const JoinedTensor> tensors,
+                                            DType dtype, const fs::path& folder, const Note& note) {
   Copier copier(folder);
   std::vector<fs::path> sources = places.folders;
   if (places.config) {

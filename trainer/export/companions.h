@@ -1,4 +1,4 @@
-// The files that make weights a model which transformers loads.
+// Exports the configuration, tokenizer and code files that transformers needs beside the weights.
 #pragma once
 
 #include <optional>
@@ -10,19 +10,19 @@ namespace strain {
 
 bool has_tokenizer(const std::filesystem::path& folder);
 
-// Those that an export copies, and that training does not read.
+// Returns the names of the files that an export copies but training never reads.
 std::vector<std::string> export_only_files();
 
-struct CompanionPlaces {
-  std::optional<std::filesystem::path> config;     // the file
-  std::optional<std::filesystem::path> tokenizer;  // the folder
-  std::vector<std::filesystem::path> folders;      // for any other file, in order of preference
+struct AssetSources {
+  std::optional<std::filesystem::path> config;     // the configuration file
+  std::optional<std::filesystem::path> tokenizer;  // the tokenizer's folder
+  std::vector<std::filesystem::path> folders;      // where to look for other files, in order of preference
 };
 
-// Writes config.json to match the tensors, and copies the tokenizer, the settings for generation and the
-// Python files that an "auto_map" needs. Returns the files' names within `folder`.
-std::vector<std::string> write_companions(const CompanionPlaces& places,
-                                          std::span<const JoinedTensor> tensors, DType dtype,
-                                          const std::filesystem::path& folder, const Note& note);
+// Writes a config.json that matches the tensors. Copies the tokenizer, the generation settings and the Python
+// files that an "auto_map" needs. Returns the files' names, relative to `folder`.
+std::vector<std::string> write_model_assets(const AssetSources& places, std::span<const JoinedTensor> tensors,
+                                            DType dtype, const std::filesystem::path& folder,
+                                            const Note& note);
 
 }  // namespace strain

@@ -22,21 +22,23 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The name that --model_revision is for, as in training.
-const std::string& revised_name(const ModelFlags& flags) {
+// Returns the repository that --model_revision applies to, by the same rule as in training.
+const std::string& repository_of_revision(const ModelFlags& flags) {
   if (!flags.model_name_or_path.empty()) return flags.model_name_or_path;
   return flags.config_name.empty() ? flags.tokenizer_name : flags.config_name;
 }
 
-// --config_name and --tokenizer_name override what is beside the weights; the model fills the gaps.
-CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
-  CompanionPlaces places{.folders = {beside}};
+// --config_name and --tokenizer_name override the files beside the weights. --model_name_or_path supplies
+// whatever is still missing.
+AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
+  AssetSources places{.folders = {beside}};
   require_inside(beside, "config.json");
   if (is_present(beside / "config.json")) places.config = beside / "config.json";
   if (has_tokenizer(beside)) places.tokenizer = beside;
   if (Commits commits; !flags.config_name.empty()) places.config = locate_config(job, flags, commits);
   if (!flags.tokenizer_name.empty()) {
-    const std::string revision = flags.tokenizer_name == revised_name(flags) ? flags.model_revision : "";
+    const std::string revision =
+        flags.tokenizer_name == repository_of_revision(flags) ? flags.model_revision : "";
     places.tokenizer =
         fetch_model(flags.tokenizer_name, {.tokenizer = true, .others = export_only_files()}, revision, say)
             .path;
@@ -55,7 +57,7 @@ CompanionPlaces find_companions(Job& job, const ModelFlags& flags, const fs::pat
   return places;
 }
 
-void report_companions(const CompanionPlaces& places, const fs::path& beside, const Console& console) {
+void report_model_assets(const AssetSources& places, const fs::path& beside, const Console& console) {
   if (places.config) console.say("config     {}", places.config->string());
   if (places.tokenizer) console.say("tokenizer  {}", places.tokenizer->string());
   if (places.config && places.tokenizer) return;
@@ -67,7 +69,7 @@ void report_companions(const CompanionPlaces& places, const fs::path& beside, co
                   beside.string(), missing));
 }
 
-// Every rank's file stays open, and there may be more than the usual 1024.
+// Every rank's file of a DeepSpeed checkpoint stays open, and there may be more than the usual limit of 1024.
 void allow_many_open_files() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -77,7 +79,7 @@ void allow_many_open_files() {
 
 std::string megabytes(int64_t bytes) { return fmt::format("{:.1f} MB", static_cast<double>(bytes) / 1e6); }
 
-void check_room(const fs::path& folder, int64_t bytes, const char* remedy) {
+void check_free_space(const fs::path& folder, int64_t bytes, const char* remedy) {
   std::error_code unknown;
   const fs::space_info space = fs::space(folder, unknown);
   if (unknown || space.capacity == 0 || std::cmp_less_equal(bytes, space.available)) return;
@@ -90,7 +92,8 @@ struct WrittenModel {
   std::string summary;
 };
 
-// `check_names` is told of the files other than the weights, before the slow part of the work.
+// `check_names` gets the names of all files but the weights, so that it can throw before the slow part
+// starts.
 WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& folder,
                          const std::function<void(const std::vector<std::string>&)>& check_names) {
   const Console console(job);
@@ -106,12 +109,12 @@ WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& fol
                                               : fs::path(flags.checkpoint),
                   note);
   console.say("weights    {}: {}", source.path.string(), source.kind);
-  const CompanionPlaces places = find_companions(job, model, source.beside, note);
-  report_companions(places, source.beside, console);
+  const AssetSources places = find_model_assets(job, model, source.beside, note);
+  report_model_assets(places, source.beside, console);
   const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
-  check_room(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
+  check_free_space(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
 
-  std::vector<std::string> files = write_companions(places, source.tensors, flags.dtype, out.stage(), note);
+  std::vector<std::string> files = write_model_assets(places, source.tensors, flags.dtype, out.stage(), note);
   check_names(files);
   const auto weights = write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage());
   files.insert(files.end(), weights.begin(), weights.end());
@@ -120,7 +123,7 @@ WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& fol
           fmt::format("{} tensors, {} in {}", source.tensors.size(), megabytes(bytes), name_of(flags.dtype))};
 }
 
-// Other users share TMPDIR, and mkdtemp keeps them out.
+// mkdtemp() makes the folder private, since other users share TMPDIR.
 fs::path make_upload_folder() {
   std::string folder = temporary_folder() / "strain-export-XXXXXX";
   if (mkdtemp(folder.data()) != nullptr) return folder;
@@ -155,7 +158,8 @@ WrittenModel export_to_s3(Job& job, const ExportFlags& flags) {
     fs::remove(folder, ignored);
     throw;
   }
-  upload_model(folder, written.files, destination, note);  // a failure keeps the folder, and says where it is
+  // If the upload fails, the folder stays and the error names it.
+  upload_model(folder, written.files, destination, note);
   fs::remove_all(folder);
   return written;
 }
@@ -166,9 +170,9 @@ std::string export_checkpoint(Job& job, const ExportFlags& flags) {
   if (std::error_code absent; fs::equivalent(flags.checkpoint, flags.out, absent)) {
     throw Error("{}: it is both the checkpoint and the destination. Name a new or empty folder.", flags.out);
   }
-  if (!flags.model.model_revision.empty() && revised_name(flags.model).empty())
+  if (!flags.model.model_revision.empty() && repository_of_revision(flags.model).empty())
     throw Error("--model_revision is for a model on the hub. Name one with --model_name_or_path.");
-  check_revision(revised_name(flags.model), flags.model.model_revision);
+  check_revision(repository_of_revision(flags.model), flags.model.model_revision);
   const WrittenModel written = is_s3_url(flags.out)
                                    ? export_to_s3(job, flags)
                                    : write_model(job, flags, flags.out, [](const auto& /*names*/) {});

@@ -21,7 +21,7 @@ constexpr std::string_view kStagePrefix = ".strain-export-";
 
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
-// Whether it is a folder with just such a name as an export gives its stage.
+// Returns whether this is a folder with the exact form of name that an export gives its staging folder.
 bool is_stage(const fs::path& path) {
   const std::string name = path.filename();
   std::error_code absent;
@@ -58,8 +58,8 @@ void StagedFolder::claim(const std::vector<fs::path>& inputs) {
   check(error);
   descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (descriptor_ < 0) check(last_error());
-  // Where the file system has no locks, the later of two exports takes the earlier one's stage and so ends
-  // it.
+  // On a file system without locks, the later of two exports removes the earlier one's staging folder, which
+  // makes the earlier one fail.
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("{}: another export is writing there. Run strain export as one task.", folder_.string());
   }

@@ -6,12 +6,12 @@
 
 namespace strain {
 
-// A folder that gets its files all at once. They are written in a hidden folder within it, which goes away
-// with this object or, after a kill, with the next one.
+// A folder that receives all its files at once. They are first written to a hidden staging folder inside it.
+// The destructor removes the staging folder; if the process is killed, the next export does.
 class StagedFolder {
  public:
-  // Makes the folder. Refuses one that holds anything but hidden files, or that another process is filling.
-  // What a killed export left there stays if it holds one of the `inputs`.
+  // Creates the folder. Throws if it holds anything but hidden files, or if another process is exporting to
+  // it. A killed export's staging folder is kept if it holds one of the `inputs`.
   explicit StagedFolder(std::filesystem::path folder, const std::vector<std::filesystem::path>& inputs = {});
   ~StagedFolder();
   StagedFolder(const StagedFolder&) = delete;
@@ -19,7 +19,8 @@ class StagedFolder {
 
   const std::filesystem::path& stage() const { return stage_; }
 
-  // Moves what is on the stage into the folder, durably. The file that shows it to be whole is the `last`.
+  // Moves the staged files into the folder, and flushes the moves to disk. `last` moves last, so its presence
+  // shows that the export is complete.
   void publish(const std::string& last);
 
  private:

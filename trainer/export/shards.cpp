@@ -14,7 +14,7 @@ namespace {
 
 using Shard = std::vector<const JoinedTensor*>;
 
-// Small enough to stay in the processor's cache between the read and the write.
+// A piece of this size stays in the CPU cache between the read and the write.
 constexpr int64_t kPieceNumel = 1 << 18;
 
 std::string exported_dtype(const JoinedTensor& tensor, DType dtype) {
@@ -29,7 +29,7 @@ int64_t bytes_of(const JoinedTensor& tensor, DType dtype) {
   return tensor.numel() * stored_bytes(exported_dtype(tensor, dtype));
 }
 
-// A tensor that is too large for any shard has one to itself.
+// A tensor that is larger than the limit gets a file to itself.
 std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int64_t max_shard_bytes) {
   std::vector<Shard> shards;
   Shard current;
@@ -52,7 +52,7 @@ std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int
 }
 
 void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
-  // With the widest elements first, every tensor is aligned.
+  // Putting the widest element types first keeps every tensor aligned.
   std::ranges::stable_sort(shard, std::greater(), [&](const JoinedTensor* tensor) {
     return stored_bytes(exported_dtype(*tensor, dtype));
   });
@@ -61,7 +61,7 @@ void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
     shapes.push_back({tensor->name, tensor->shape, exported_dtype(*tensor, dtype)});
   }
   TensorWriter writer(file, shapes);
-  std::vector<float> buffer(2 * kPieceNumel);  // also for elements of 8 bytes
+  std::vector<float> buffer(2 * kPieceNumel);  // doubled, to hold 8-byte elements too
   for (size_t i = 0; i < shard.size(); ++i) {
     for (const auto& [source, first, numel] : shard[i]->pieces) {
       for (int64_t done = 0; done < numel; done += kPieceNumel) {

@@ -7,11 +7,12 @@
 
 namespace strain {
 
-// What the values will take. Floating-point tensors become `dtype`; others, such as masks, keep their own.
+// Returns the size of the exported values. Floating-point tensors are converted to `dtype`. Others, such as
+// masks, keep their type.
 int64_t exported_bytes(std::span<const JoinedTensor> tensors, DType dtype);
 
-// Streams them to model.safetensors or, as transformers would above that size, to shards and their index.
-// Returns the files' names; the last is the one that a reader opens.
+// Streams the tensors to model.safetensors. Above `max_shard_bytes` it writes several files and an index, as
+// transformers does. Returns the files' names, of which the last is the one that a reader opens first.
 std::vector<std::string> write_weights(std::span<const JoinedTensor> tensors, DType dtype,
                                        int64_t max_shard_bytes, const std::filesystem::path& folder);
 

@@ -24,7 +24,8 @@ ExportSource open_weights(const fs::path& path, std::string kind, fs::path besid
   return source;
 }
 
-// The moments are no part of an export, so they may be damaged or gone.
+// Verifies only the weights. An export does not read the optimizer's moments, so they may be damaged or
+// missing.
 Checkpoint inspect_weights(const fs::path& folder) {
   Checkpoint checkpoint{folder};
   try {
@@ -57,7 +58,7 @@ ExportSource open_newest_checkpoint(const fs::path& folder, const std::vector<in
     if (!checkpoint.damage) return open_checkpoint(checkpoint);
     note(fmt::format("{} is damaged, and is skipped: {}", checkpoint_name(step), *checkpoint.damage));
   }
-  throw Error("{}: none of its checkpoints is whole. Restore one from a copy.", folder.string());
+  throw Error("{}: all of its checkpoints are damaged. Restore one from a copy.", folder.string());
 }
 
 ExportSource open_zero(const fs::path& folder, const fs::path& above, const Note& note) {

@@ -8,19 +8,19 @@
 
 namespace strain {
 
-// Receives what the user should know.
+// Receives a note for the user.
 using Note = std::function<void(const std::string&)>;
 
-// The weights that an export starts from. No value has been read yet.
+// The weights to export. Opening them reads the tensors' names and shapes, but not their values.
 struct ExportSource {
-  std::filesystem::path path;    // what was chosen
-  std::string kind;              // "a ZeRO-3 checkpoint of 8 ranks"
-  std::filesystem::path beside;  // the folder in which its configuration and tokenizer would be
+  std::filesystem::path path;    // the checkpoint, folder or file that was chosen
+  std::string kind;              // for example, "a ZeRO-3 checkpoint of 8 ranks"
+  std::filesystem::path beside;  // the folder in which to look for the configuration and the tokenizer
   std::vector<JoinedTensor> tensors;
 };
 
-// `path` is a checkpoint of strain's, whose checksums are verified, or one of DeepSpeed's; a folder that
-// holds such checkpoints; or a model's folder or weights file.
+// `path` may be a strain or DeepSpeed checkpoint, a folder of such checkpoints, a model's folder or a weights
+// file. A strain checkpoint's checksums are verified.
 ExportSource open_source(const std::filesystem::path& path, const Note& note);
 
 }  // namespace strain

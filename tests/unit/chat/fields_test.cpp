@@ -1,9 +1,10 @@
-// A field that says what to learn, or what the prompt holds, is obeyed or refused by name.
+// A field that says what to train on, or that belongs to the prompt, must be either obeyed or refused by
+// name.
 #include "tests/support/catch.h"
 #include "tests/unit/chat/fixtures.h"
+#include "trainer/data/encoder.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
-#include "trainer/data/encoder.h"
 
 namespace strain::test {
 namespace {
@@ -15,7 +16,7 @@ struct Sft {
     return sft_task().encoder(recipe, tokenizer)->encode(parsed_record(record));
   }
 
-  // The text of each example, with what is learnt «in these marks».
+  // Returns the text of each example, with the tokens that are trained on «in these marks».
   std::string learnt(std::string_view record) const {
     std::string text;
     for (const Example& example : encode(record).examples) {
@@ -26,7 +27,7 @@ struct Sft {
     return text;
   }
 
-  // An exchange with more columns, and more keys in its answer.
+  // Returns a record of one question and answer, with extra `columns`, and extra `keys` in the answer.
   static std::string exchange_with(std::string_view columns, std::string_view keys = "") {
     return fmt::format(
         R"({{"messages": [{{"role": "user", "content": "a"}}, {{"role": "assistant", "content": "b"{}{}}}]{}{}}})",
@@ -49,7 +50,7 @@ TEST_CASE_METHOD(Sft, "tools and arguments keep their key order and their number
   }
 }
 
-TEST_CASE_METHOD(Sft, "OpenAI's older functions are the tools") {
+TEST_CASE_METHOD(Sft, "OpenAI's older functions column is read as the tools") {
   CHECK_THAT(learnt(chat_case("functions-column.jsonl")),
              has("<tools>\n{\"type\": \"function\", \"function\": {\"name\": \"tide\", ") &&
                  has("«<tool_call>\n{\"name\": \"tide\", \"arguments\": {\"port\": "
@@ -58,8 +59,8 @@ TEST_CASE_METHOD(Sft, "OpenAI's older functions are the tools") {
                     has("\"functions\" stands beside \"tools\""));
 }
 
-TEST_CASE_METHOD(Sft,
-                 "a mark on a message or a part is obeyed, whether or not the template marks its answers") {
+TEST_CASE_METHOD(
+    Sft, "a loss flag on a message or a part is obeyed, whether or not the template marks its answers") {
   recipe.chat_template =
       GENERATE(trl_template("qwen2_5"), trl_template("qwen2_5_training"), std::string("chatml"));
   std::string record = chat_case("loss-weight.jsonl");
@@ -77,7 +78,7 @@ TEST_CASE_METHOD(Sft,
       has("assistant\n«b» b\n«<|im_end|>"));
 }
 
-TEST_CASE_METHOD(Sft, "a mark that cannot be obeyed is refused") {
+TEST_CASE_METHOD(Sft, "a loss flag that cannot be obeyed is refused") {
   CHECK_THROWS_WITH(encode(exchange_with("", R"("loss_scale": 2)")),
                     has("\"messages[1].loss_scale\" is neither 0 nor 1"));
   CHECK_THROWS_WITH(encode(exchange_with("", R"("weight": 1, "train": false)")), has("contradicts"));
@@ -158,7 +159,7 @@ TEST_CASE_METHOD(Sft, "a plain text is learnt whole, with one EOS token") {
   CHECK(encode(R"({"text": "a b", "instruction": "a", "output": "b"})").unread == Names{"text"});
 }
 
-TEST_CASE_METHOD(Sft, "a pack of ready ids is divided into its examples") {
+TEST_CASE_METHOD(Sft, "a packed pretokenized record is divided into its examples") {
   const std::vector<Example> trl = encode(chat_case("seq-lengths.jsonl")).examples;
   REQUIRE(trl.size() == 2);
   CHECK(trl[0].labels == Ids{59, 79, 284, 76, 281, 86, 92, 89, 21, kNoLabel});
@@ -172,7 +173,7 @@ TEST_CASE_METHOD(Sft, "a pack of ready ids is divided into its examples") {
   CHECK(padded[1].labels == Ids{kNoLabel, 9, kNoLabel});
 }
 
-TEST_CASE_METHOD(Sft, "ready ids with a field that cannot be obeyed are refused") {
+TEST_CASE_METHOD(Sft, "a pretokenized record with a field that cannot be obeyed is refused") {
   const auto [field, message] = GENERATE(table<std::string, std::string>({
       {R"("seq_lengths": [2, 2])", "add up to the 3 ids"},
       {R"("seq_lengths": [4, -1])", "lengths above 0"},

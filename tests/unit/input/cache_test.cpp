@@ -27,7 +27,7 @@ struct Cached : Sample {
   const std::string rows = "text,gist\none,two\nthree,\n";
 };
 
-TEST_CASE_METHOD(Cached, "the cache is reused wherever the file lies, with its notes") {
+TEST_CASE_METHOD(Cached, "the cache and its notes are reused after the data file has moved") {
   load(rows, "a.csv");
   const std::string built = serial;
   const Strings first_notes = notes;
@@ -42,7 +42,8 @@ TEST_CASE_METHOD(Cached, "the cache is reused wherever the file lies, with its n
   CHECK(entries("moved").size() == 1);
 }
 
-TEST_CASE_METHOD(Cached, "the cache knows the lines of the longest examples, wherever the file lies") {
+TEST_CASE_METHOD(Cached,
+                 "the cache knows the lines of the longest examples, also after the data file has moved") {
   const std::string bytes = "text,gist\na,a\nleft out,\na a a a,a\na a,a a a\na a a a,a\n";
   load(bytes, "a.csv");
   const auto data = load(bytes, "b.csv");
@@ -52,7 +53,7 @@ TEST_CASE_METHOD(Cached, "the cache knows the lines of the longest examples, whe
 }
 
 TEST_CASE_METHOD(Cached,
-                 "whatever changes the examples changes the key, and only they make the fingerprint") {
+                 "whatever changes the examples changes the key, and only they affect the fingerprint") {
   std::string bytes = "text,gist,other\n";
   for (const char* word : {"one", "two", "six"}) bytes += std::string(word) + " b c,d e f,g\n";
   std::set<std::string> fingerprints;
@@ -175,7 +176,7 @@ TEST_CASE_METHOD(ScratchDir, "jobs that build the same file at once all end up w
   CHECK(std::distance(fs::directory_iterator(path()), {}) == 1);
 }
 
-TEST_CASE_METHOD(Cached, "a failed build leaves nothing, and a killed one's files go after a day") {
+TEST_CASE_METHOD(Cached, "a failed build leaves nothing, and a killed one's files are removed after a day") {
   for (const char* name : {"cache/old.tokens.1.partial", "cache/theirs.partial"}) {
     fs::last_write_time(dir.write(name, ""), fs::file_time_type::clock::now() - 25h);
   }
@@ -186,7 +187,7 @@ TEST_CASE_METHOD(Cached, "a failed build leaves nothing, and a killed one's file
         std::set<fs::path>{dir / "cache/new.tokens.1.partial", dir / "cache/theirs.partial"});
 }
 
-TEST_CASE_METHOD(Cached, "a default folder that cannot be written gives way, and a chosen one is an error") {
+TEST_CASE_METHOD(Cached, "an unwritable default cache falls back to TMPDIR, and a chosen one is an error") {
   dir.write("cache", "a file is in the way, also of root");
   const char* before = std::getenv("TMPDIR");
   const std::string temporary = before ? before : "/tmp";
@@ -232,7 +233,7 @@ TEST_CASE("memory does not grow with the data, while it is tokenized or when all
     const std::string status = contents("/proc/self/status");
     return std::stol(status.substr(status.find("VmHWM:") + 6));
   };
-  std::ofstream("/proc/self/clear_refs") << 5;  // forgets the peak of loading the tokenizer
+  std::ofstream("/proc/self/clear_refs") << 5;  // resets the peak left by loading the tokenizer
   const int64_t small = peak_kib(2);
   const int64_t large = peak_kib(30);
   uintmax_t cached_bytes = 0;
@@ -260,7 +261,7 @@ TEST_CASE("workers use the cores of the node's other ranks, and hold few pieces 
     workers.run([&]() -> Workers::Piece {
       if (issued - finished >= 2 * cores) is_sound = false;
       return [&, ticket = issued++] {
-        // The first waits for the second, so they must run at the same time.
+        // The first piece waits for the second, so they must run at the same time.
         while (ticket == 0 && issued < 2) std::this_thread::sleep_for(1ms);
         if (ticket % 50 == 0) std::this_thread::sleep_for(5ms);
         if (own_cores() != all) is_sound = false;

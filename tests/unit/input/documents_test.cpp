@@ -1,4 +1,4 @@
-// Where documents end in clm, and which records are held out.
+// Tests where documents end in clm, and which records are held out.
 #include <fmt/format.h>
 
 #include <set>
@@ -43,7 +43,7 @@ TEST_CASE_METHOD(Documents, "one EOS follows each whole document, and no line of
   CHECK(all_tokens(load(R"(["a\n", "b\n"])", "a.json")) == Ids{kA, kBreak, kB, kBreak});
 }
 
-TEST_CASE("a tokenizer's own marker stands alone, and one with no EOS is noted") {
+TEST_CASE("no EOS is added if the tokenizer adds its own marker, and a tokenizer with no EOS is noted") {
   const Recipe recipe{.task = &clm_task(), .max_seq_length = 2};
   Sample marking(kT5, recipe);
   CHECK(all_tokens(marking.load(R"(["one", "two"])", "a.json")) == Ids{80, 1, 192, 1});
@@ -76,7 +76,8 @@ TEST_CASE_METHOD(Documents, "examples that are unchanged keep the fingerprint th
   CHECK(fingerprint == "020cb837942826fc3f1f03477d0b4c09");
 }
 
-TEST_CASE_METHOD(Documents, "ready ids whose columns select tokens are refused, unless they select all") {
+TEST_CASE_METHOD(Documents,
+                 "pretokenized records whose columns select tokens are refused, unless they select all") {
   const auto with = [](const std::string& more) {
     return R"({"input_ids": [64, 65, 0], "attention_mask": [1, 1, 0], )" + more + "}";
   };
@@ -98,7 +99,7 @@ TEST_CASE_METHOD(Documents, "a choice about line breaks that cannot apply is not
   CHECK_THAT(notes.at(0), has("2 of 2 records") && has("--keep_linebreaks is only for text files"));
 }
 
-// Each record is one example, whose two ids are the numbers of its file and of itself.
+// Each record gives one example of two ids: the number of its file, and its own number in that file.
 struct Shares : Sample {
   Shares() : Sample(kGpt2, {.task = GENERATE(&clm_task(), &sft_task()), .max_seq_length = 2}) {}
 

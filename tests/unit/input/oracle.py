@@ -1,4 +1,4 @@
-"""What datasets, transformers and pyarrow make of the files that strain reads: oracle.py COMMAND ARGUMENT..."""
+"""oracle.py COMMAND ARGUMENT...: reads strain's input files with datasets, transformers or pyarrow."""
 
 import datetime
 import decimal
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def language_examples(file, length, masked_tokenizer, causal_tokenizer):
-    """The ids that the steps of run_mlm.py, with and without --line_by_line, and of run_clm.py give."""
+    """Prints the ids that run_mlm.py, with and without --line_by_line, and run_clm.py would train on."""
     import datasets
     from transformers import AutoTokenizer
 
@@ -45,7 +45,7 @@ def language_examples(file, length, masked_tokenizer, causal_tokenizer):
 
 
 def chat_examples(file, folder):
-    """Each record's ids, and as labels those from each generation prompt to the end of its turn."""
+    """Prints each record's ids and labels. Labels run from each generation prompt to the end of its turn."""
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(folder)
@@ -68,7 +68,7 @@ def chat_examples(file, folder):
 
 
 def as_json(scalar, is_row=False):
-    """An Arrow value as strain presents it."""
+    """Converts an Arrow value to the JSON that strain should read it as."""
     import numpy
     import pyarrow
 
@@ -130,7 +130,7 @@ def write_parquet(folder):
 
 
 def write_nested(folder):
-    """Files with nested values, as other writers than datasets leave them: without Arrow's own schema."""
+    """Writes files with nested values and no stored Arrow schema, as writers other than datasets do."""
     import pyarrow
     import pyarrow.parquet
 
@@ -156,7 +156,7 @@ def save_to_disk(folder):
 
     rows(9).save_to_disk(f"{folder}/one", num_shards=3)
     datasets.DatasetDict(train=rows(5), validation=rows(2)).save_to_disk(f"{folder}/dict")
-    # This leaves an Arrow file in the folder that is no part of the data set.
+    # This leaves an Arrow file in the folder that is not part of the data set.
     datasets.load_from_disk(f"{folder}/one").map(lambda _: {"text": "mapped"})
     state = Path(folder, "one/state.json")
     fields = json.loads(state.read_text())

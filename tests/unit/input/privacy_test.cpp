@@ -1,4 +1,4 @@
-// Who can read the files of the token cache.
+// Tests who can read the files of the token cache.
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ Modes modes_in(const fs::path& folder) {
   return modes;
 }
 
-// Gives everyone all rights but kStranger, who gets `rights`. The layout is that of linux/posix_acl_xattr.h.
+// Gives kStranger `rights`, and everyone else all rights. The layout is that of linux/posix_acl_xattr.h.
 void set_acl(const std::string& path, const char* attribute, uint32_t rights) {
   constexpr uint32_t kAll = 7 << 16, kNoId = UINT32_MAX;
   const std::array<uint32_t, 11> acl{2,     kAll | 0x01, kNoId, rights << 16 | 0x02, kStranger, kAll | 0x04,
@@ -47,7 +47,7 @@ struct Sources : Sample {
                        dir.write("b.csv", "text,gist\nsix,ten\n")};
   }
 
-  // Of the token file, if it is built while `name` has `mode`.
+  // Returns the mode of the token file if it is built while `name` has `mode`.
   mode_t built_with(const char* name, mode_t mode) {
     const fs::perms before = fs::status(dir / name).permissions();
     chmod((dir / name).c_str(), mode);
@@ -84,7 +84,7 @@ TEST_CASE_METHOD(Sources, "a token file is no more readable than any of its sour
   umask(022);
 }
 
-TEST_CASE_METHOD(Sources, "a token file is not for a group other than its sources'") {
+TEST_CASE_METHOD(Sources, "a token file is readable by its group only if its sources have the same group") {
   if (chown((dir / "b.csv").c_str(), geteuid(), kStranger) != 0) skip("it needs root");
   CHECK(built_with("b.csv", 0640) == 0600);
   REQUIRE(chown((dir / "cache").c_str(), geteuid(), kStranger) == 0);
@@ -102,7 +102,7 @@ TEST_CASE_METHOD(Sources, "no access control list lets anyone read more in the c
   CHECK(build() == 0600);
 }
 
-TEST_CASE_METHOD(Sources, "cache files that are too open do not stay so") {
+TEST_CASE_METHOD(Sources, "cache files whose permissions are too wide are restricted") {
   load();
   const std::string built = serial;
   const std::string old = "cache/" + std::string(32, '0');
@@ -134,7 +134,7 @@ TEST_CASE_METHOD(Sources, "users who share a cache folder reuse what they can re
   fs::create_directory(folder);
   chmod(folder.c_str(), GENERATE(0777, 01777));
   const auto serial_for = [&](uid_t user, const std::string& key, const Audience& audience) {
-    // The saved id stays root's, so that the test can change back.
+    // The saved user id stays root's, so that the test can switch back.
     REQUIRE(setresuid(user, user, 0) == 0);
     TokenCache cache(folder, true);
     std::unique_ptr<TokenFile> file = cache.find(key, {}, true);

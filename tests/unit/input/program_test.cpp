@@ -1,4 +1,4 @@
-// The data flags, as a user gives them to strain.
+// Tests the data flags by running strain as a user does.
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"
@@ -24,7 +24,7 @@ struct Program {
                                  "num_layers": 1, "decoder_start_token_id": 0})");
   }
 
-  // `launcher` starts a shell, so the flags can name the rank.
+  // The command runs in a shell under `launcher`, so the flags can use $PMIX_RANK.
   Outcome train(const std::string& flags, const Command& launcher = {}) const {
     const std::string line =
         "cd \"$0\" && exec \"$1\" train --logging_steps 1 --task summarization --config_name config.json "
@@ -36,7 +36,7 @@ struct Program {
         {.environment = {{"STRAIN_DATA_CACHE", dir / "cache"}, {"OMP_NUM_THREADS", "1"}}});
   }
 
-  // Of a run that must succeed.
+  // Runs training, which must succeed, and returns its number of training examples.
   int64_t train_samples(const std::string& flags, const Command& launcher = {}) {
     last = train(flags, launcher);
     CAPTURE(last.err);

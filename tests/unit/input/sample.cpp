@@ -12,7 +12,7 @@
 namespace strain::test {
 namespace {
 
-// A job of one that lets errors through, where a real one prints them.
+// A job of one rank that lets exceptions through, where a real job would print them.
 class BareJob : public Job {
  public:
   const Identity& self() const override { return real_->self(); }

@@ -20,32 +20,32 @@ inline constexpr const char* kBert = "google-bert/bert-base-cased";
 inline constexpr const char* kGpt2 = "openai-community/gpt2";
 inline constexpr const char* kSmol = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-// The folder of a model's tokenizer.
+// Returns the folder of a model's tokenizer.
 std::filesystem::path tokenizer_of(const std::string& model);
 
-// What oracle.py prints.
+// Runs oracle.py, and returns what it prints.
 std::string ask_oracle(const Strings& arguments);
 
 std::string gzipped(const std::string& bytes);
 std::string zstd_packed(const std::string& bytes);
 
-// JSON text with no spaces, and with all the digits of long integers.
+// Returns JSON text with no spaces, and with all the digits of long integers.
 std::string spelled(const ExactJson& value);
 
-// The same, for each of a file's records.
+// Returns such a text for each of a file's records.
 Strings spelled_records(const std::filesystem::path& file);
 
-// Lines of random words, some of them blank.
+// Returns lines of random words, some of them blank.
 std::string prose(int lines);
 
-// Data files in a scratch folder, on their way through a private cache.
+// A fixture that writes data files to a scratch folder, and loads them through a private token cache.
 struct Sample {
   Sample(const std::string& model, Recipe how);
 
-  // Of `selection`. Sets `notes`, without the names before them.
+  // Loads `selection`. Sets `notes`, without the file names that start them.
   std::unique_ptr<Dataset> load();
 
-  // The same, of one new file.
+  // Writes one file, and loads that.
   std::unique_ptr<Dataset> load(const std::string& bytes, const std::string& name = "train.jsonl");
 
   ScratchDir dir;
@@ -55,7 +55,7 @@ struct Sample {
   ModelLimits limits{tokenizer.vocabulary_size()};
   DataFlags flags;
   Strings notes;
-  Strings said;  // by the loader
+  Strings said;  // what the loader has printed
   std::string serial;
   std::string fingerprint;
 };

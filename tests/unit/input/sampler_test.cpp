@@ -60,7 +60,7 @@ TEST_CASE("every order of three records is about as likely") {
   for (const auto& [order, count] : counts) CHECK(std::abs(count - 1000) < 100);  // 3.5 standard deviations
 }
 
-TEST_CASE("dealing gives each record to one rank, and the ranks about as many tokens") {
+TEST_CASE("each record goes to one rank, and the ranks get about the same number of tokens") {
   std::mt19937 random(0);
   const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
   ExampleList data;
@@ -88,7 +88,7 @@ TEST_CASE("dealing gives each record to one rank, and the ranks about as many to
   CHECK_THROWS_WITH(deal(data, first_records(5), 0, 2, 1, 2), has("do not fit"));
 }
 
-TEST_CASE("dealing splits what does not fit, into as many passes on every rank") {
+TEST_CASE("micro-batches that do not fit are split, into the same number of passes on every rank") {
   std::mt19937 random(1);
   const auto up_to = [&](int limit) { return 1 + static_cast<int>(random() % limit); };
   ExampleList data;

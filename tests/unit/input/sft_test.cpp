@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Chats, "every record of the corpus's instruction files gives it
   }
 }
 
-TEST_CASE_METHOD(Chats, "conversations in a table give what they give in JSON") {
+TEST_CASE_METHOD(Chats, "conversations in a CSV file give the same examples as in JSON") {
   load(R"({"input": "Who, then?", "answer": "7"})");
   const std::string expected = fingerprint;
   for (const char* table : {"Chats;\r\n Input;ANSWER;history\r\nWho, then?;7;",
@@ -79,7 +79,7 @@ TEST_CASE_METHOD(Chats, "a field is listed once or refused, in whichever record 
                     has("train.jsonl, line 3: \"label\" looks like a verdict on the answer"));
 }
 
-TEST_CASE_METHOD(Chats, "ready ids keep their labels and lose their padding") {
+TEST_CASE_METHOD(Chats, "pretokenized records keep their labels and lose their padding") {
   const auto data =
       load(R"({"input_ids": [5, 6, 7, 0], "labels": [-100, -100, 9, 0], "attention_mask": [1, 1, 1, 0]}
                             {"input_ids": [5, 6, 7]}
@@ -93,7 +93,7 @@ TEST_CASE_METHOD(Chats, "ready ids keep their labels and lose their padding") {
            {R"({"input_ids": [-100, 5]})", "the token id -100"},
            {R"({"input_ids": [5, 6], "labels": [5, -1]})", "the token id -1"},
            {R"({"input_ids": [5, 4294967301]})",
-            "column \"input_ids\" holds \"4294967301\", which is no token id"},
+            "column \"input_ids\" holds \"4294967301\", which is not a token id"},
            {R"({"input_ids": [5, 1.5]})", "column \"input_ids\" holds \"1.5\""},
            {R"({"input_ids": "5 6"})", "column \"input_ids\" is not a list of numbers"},
            {R"({"input_ids": [5, 6], "labels": [6]})",

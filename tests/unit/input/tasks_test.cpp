@@ -13,7 +13,7 @@ using nlohmann::json;
 struct Summaries : Sample {
   Summaries() : Sample(kT5, {&summarization_task(), "text", "gist"}) {}
 
-  // Each example as "text => summary".
+  // Returns each example as "text => summary".
   Strings pairs(const std::unique_ptr<Dataset>& data) const {
     Strings examples;
     for (int64_t i = 0; i < data->size(); ++i) {
@@ -24,7 +24,7 @@ struct Summaries : Sample {
   }
 };
 
-// The tokens that were there before any was masked.
+// Returns the tokens as they were before masking.
 Ids unmasked(Example example) {
   for (size_t i = 0; i < example.source.size(); ++i) {
     if (example.labels[i] != kNoLabel) example.source[i] = example.labels[i];
@@ -77,8 +77,9 @@ TEST_CASE_METHOD(Summaries, "a number beyond 64 bits keeps its digits") {
         Strings{"12345678901234567890123 => -98765432109876543210 1.5"});
 }
 
-TEST_CASE_METHOD(Summaries, "text that the vocabulary cannot spell is noted") {
-  load(R"({"text": "한국어", "gist": "Korean"})");  // a word's mark, <unk> and </s>; a word and </s>
+TEST_CASE_METHOD(Summaries, "text that the vocabulary cannot represent is noted") {
+  // The text gives a word-start marker, <unk> and </s>. The summary gives a word and </s>.
+  load(R"({"text": "한국어", "gist": "Korean"})");
   CHECK(notes == Strings{"20% of the tokens stand for characters that the tokenizer does not know"});
 }
 
@@ -107,7 +108,7 @@ TEST_CASE_METHOD(Summaries, "held-out records are read from the columns that tra
 }
 
 TEST_CASE_METHOD(Summaries,
-                 "a file that many threads tokenize keeps its order, and its first fault is the one told") {
+                 "a file that many threads tokenize keeps its order, and its first error is reported") {
   std::string bytes;
   Strings expected;
   for (int i = 0; i < 3000; ++i) {
@@ -143,7 +144,7 @@ TEST_CASE_METHOD(Summaries,
   CHECK_THROWS_WITH(load(good), has("line 1: the token id 115 is not in the model's vocabulary of 100"));
 }
 
-// 5% of 2,450 is 122.5, and the rest is two whole groups of records and a part.
+// 5% of 2,450 is 122.5, which tests the rounding. The rest is two full groups of records and a partial one.
 TEST_CASE_METHOD(ScratchDir, "blocks and lines are those of transformers' scripts") {
   check_blocks(write("a.txt", prose(2450)), 13);
 }
@@ -154,7 +155,7 @@ TEST_CASE("blocks and lines of the corpus are those of transformers' scripts", "
   }
 }
 
-TEST_CASE("masking follows the rate and 80/10/10, spares the frame, and is a function of the draw") {
+TEST_CASE("masking follows the rate and 80/10/10, spares [CLS] and [SEP], and depends only on the draw") {
   Sample sample(kBert, {.task = &mlm_task(), .max_seq_length = 50, .mlm_probability = 0.2});
   const auto data = sample.load(prose(1000), "a.txt");
   const TokenRoles& roles = sample.tokenizer.roles();
@@ -203,7 +204,7 @@ TEST_CASE("every masked example has a label, and one that cannot is counted") {
   CHECK_THROWS_WITH(Sample(kGpt2, {&mlm_task()}).load("a\n", "a.txt"), has("needs a mask token"));
 }
 
-TEST_CASE("a causal block predicts each next token, from text or from ready ids") {
+TEST_CASE("a causal block predicts each next token, from text or from pretokenized ids") {
   Sample sample(kGpt2, {.task = &clm_task(), .max_seq_length = 3});
   const auto data = sample.load(
       "{\"id\": 1, \"input_ids\": [5, 6, 0], \"attention_mask\": [1, 1, 0]}\n{\"input_ids\": [7, 8]}");

@@ -21,7 +21,7 @@ using namespace std::chrono_literals;
 constexpr const char* kRemedy = "Set --data_cache_dir or STRAIN_DATA_CACHE";
 constexpr int64_t kLargeFileBytes = 32 << 20;
 
-fs::path spare_folder() { return temporary_folder() / fmt::format("strain-tokens-{}", geteuid()); }
+fs::path fallback_folder() { return temporary_folder() / fmt::format("strain-tokens-{}", geteuid()); }
 
 fs::path shared_name(const fs::path& folder, const std::string& key) { return folder / (key + ".tokens"); }
 
@@ -34,7 +34,7 @@ bool is_another_users(const fs::path& file) {
   return lstat(file.c_str(), &status) == 0 && status.st_uid != geteuid();
 }
 
-// Anyone can make a folder of that name in /tmp.
+// Anyone can create a folder of this name in /tmp, so its owner and permissions must be checked.
 bool is_own(const fs::path& folder) {
   struct stat status {};
   return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
@@ -66,7 +66,7 @@ void restrict_if_old(const fs::path& path) try {
   // Another job has just removed it.
 }
 
-// Those of jobs that were killed while they wrote.
+// Removes the temporary files of jobs that were killed while writing.
 void remove_stale_partials(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
@@ -98,13 +98,13 @@ void TokenCache::restrict_old_files() const {
 }
 
 std::unique_ptr<TokenFile> TokenCache::find(const std::string& key, std::span<const std::string> trusted,
-                                            bool takes_others) {
+                                            bool accepts_untrusted) {
   for (const fs::path& folder : folders()) {
     for (const fs::path& path : {personal_name(folder, key), shared_name(folder, key)}) {
       if (access(path.c_str(), R_OK) != 0) continue;
       std::unique_ptr<TokenFile> file = try_open(path);
       if (file && std::ranges::count(trusted, file->serial()) > 0) return file;
-      if (!takes_others) continue;
+      if (!accepts_untrusted) continue;
       if (file && file->matches_checksum()) return file;
       notes.push_back(fmt::format("{} is damaged, so the data is tokenized again", path.string()));
     }
@@ -122,8 +122,8 @@ std::unique_ptr<TokenFile> TokenCache::build(const std::string& key, const Audie
     OutputFile& output = writer.finish(fill(writer));
     const std::string fingerprint = TokenFile(output.partial_path()).fingerprint();
     while (!output.commit_if_new()) {
-      std::unique_ptr<TokenFile> rival = try_open(output.path());
-      if (rival && rival->fingerprint() == fingerprint && rival->matches_checksum()) return rival;
+      std::unique_ptr<TokenFile> existing = try_open(output.path());
+      if (existing && existing->fingerprint() == fingerprint && existing->matches_checksum()) return existing;
       if (output.path() == personal || !is_another_users(shared)) {
         output.commit();
         break;
@@ -138,38 +138,39 @@ std::unique_ptr<TokenFile> TokenCache::build(const std::string& key, const Audie
 
 std::string TokenCache::content_digest(const fs::path& file) {
   const InputFile input(file, kDataRole);
-  const std::string mark = change_mark(file);
+  const std::string stamp = change_stamp(file);
   Digest name;
   name.add_field(fs::absolute(file).string());
-  name.add_field(mark);
-  name.add_field(std::to_string(geteuid()));  // each user keeps their own, which nobody else can read
+  name.add_field(stamp);
+  name.add_field(std::to_string(geteuid()));  // each user has a private cache entry
   const std::string memo = name.hex() + ".digest";
-  // A file that was written just now may change again within one tick of its clock.
+  // A file that was just written can change again without getting a new time stamp, so its digest is not
+  // cached.
   std::error_code error;
-  const bool is_kept = input.size_bytes() >= kLargeFileBytes &&
-                       fs::last_write_time(file, error) < fs::file_time_type::clock::now() - 1min;
-  for (const fs::path& folder : is_kept ? folders() : std::vector<fs::path>()) {
+  const bool is_cached = input.size_bytes() >= kLargeFileBytes &&
+                         fs::last_write_time(file, error) < fs::file_time_type::clock::now() - 1min;
+  for (const fs::path& folder : is_cached ? folders() : std::vector<fs::path>()) {
     std::string known;
     if (std::ifstream(folder / memo) >> known && known.size() == Digest::kDigits) return known;
   }
   Digest digest;
   digest.add_file(input, input.size_bytes());
   try {
-    if (is_kept && change_mark(file) == mark) {
+    if (is_cached && change_stamp(file) == stamp) {
       const std::string hex = digest.hex();
       OutputFile output(writable_folder() / memo, Audience());
       output.append(std::as_bytes(std::span(hex)));
       output.commit();
     }
   } catch (const Error&) {
-    // A cache that is only read does without.
+    // A read-only cache works without the stored digest.
   }
   return digest.hex();
 }
 
 std::vector<fs::path> TokenCache::folders() const {
-  if (is_chosen_ || !is_own(spare_folder())) return {folder_};
-  return {folder_, spare_folder()};
+  if (is_chosen_ || !is_own(fallback_folder())) return {folder_};
+  return {folder_, fallback_folder()};
 }
 
 const fs::path& TokenCache::writable_folder() {
@@ -178,14 +179,14 @@ const fs::path& TokenCache::writable_folder() {
   if (!error) return writable_ = folder_;
   const std::string cause =
       fmt::format("{}: cannot write the token cache: {}", folder_.string(), error.message());
-  const fs::path spare = spare_folder();
-  if (!is_chosen_) mkdir(spare.c_str(), S_IRWXU);
-  if (is_chosen_ || !is_own(spare)) throw Error("{}. {} to a folder that you can write.", cause, kRemedy);
-  notes.push_back(fmt::format("{}, so it is in {}. {} to move it", cause, spare.string(), kRemedy));
-  return writable_ = spare;
+  const fs::path fallback = fallback_folder();
+  if (!is_chosen_) mkdir(fallback.c_str(), S_IRWXU);
+  if (is_chosen_ || !is_own(fallback)) throw Error("{}. {} to a folder that you can write.", cause, kRemedy);
+  notes.push_back(fmt::format("{}, so it is in {}. {} to move it", cause, fallback.string(), kRemedy));
+  return writable_ = fallback;
 }
 
-std::string change_mark(const fs::path& file) {
+std::string change_stamp(const fs::path& file) {
   struct stat status {};
   if (stat(file.c_str(), &status) != 0) return "";
   return fmt::format("{} {} {}.{} {}.{}", status.st_ino, status.st_size, status.st_mtim.tv_sec,

@@ -12,30 +12,32 @@
 
 namespace strain {
 
-// A folder of token files, each named by a key. Any number of jobs may share it with no locks: a file appears
-// whole, and a sound one is not replaced by its equal, which would take it from under its readers on NFS.
-// Users may share it too: one who cannot use another's file writes a second one beside it.
+// A folder of token files, each named by its key. Any number of jobs can share it without locks, because a
+// file appears atomically. An intact file is never replaced by an equal one, since on NFS that would break
+// its readers. Users can share the folder too: a user who cannot use another's file writes a second one
+// beside it.
 class TokenCache {
  public:
-  // A folder that the user did not choose gives way, where it cannot be written, to one in TMPDIR.
+  // `is_chosen` says that the user named the folder. If not, and it is not writable, one in TMPDIR is used
+  // instead.
   TokenCache(std::filesystem::path folder, bool is_chosen);
 
-  // Makes this user's files of version 1 private, since nothing says what their sources allowed.
+  // Makes this user's files of format 1 private, since they do not record who could read their sources.
   void restrict_old_files() const;
 
-  // The file, if it is there and sound. One with a `trusted` serial is taken unchecked, and any other only
-  // if `takes_others`.
+  // Returns the file if it exists and is intact, and otherwise null. A file whose serial is in `trusted` is
+  // not verified. Any other file is considered only if `accepts_untrusted` is set.
   std::unique_ptr<TokenFile> find(const std::string& key, std::span<const std::string> trusted,
-                                  bool takes_others);
+                                  bool accepts_untrusted);
 
-  // `fill` appends the examples and returns the notes.
+  // Writes a new file and opens it. `fill` appends the examples, and returns the notes for the user.
   std::unique_ptr<TokenFile> build(const std::string& key, const Audience& audience,
                                    const std::function<std::vector<DataNote>(TokenWriter&)>& fill);
 
-  // Of a data file's bytes. That of a large one is kept for as long as the file is not touched.
+  // Returns the digest of a data file's bytes. A large file's digest is cached until the file changes.
   std::string content_digest(const std::filesystem::path& file);
 
-  std::vector<std::string> notes;  // for the user, who may clear them
+  std::vector<std::string> notes;  // for the user; the caller clears those that it has shown
 
  private:
   std::vector<std::filesystem::path> folders() const;
@@ -46,7 +48,8 @@ class TokenCache {
   std::filesystem::path writable_;
 };
 
-// Changes whenever the file does. Empty if it cannot be found.
-std::string change_mark(const std::filesystem::path& file);
+// Returns a string made of the file's inode, size and times, which changes whenever the file does. It is
+// empty if the file cannot be found.
+std::string change_stamp(const std::filesystem::path& file);
 
 }  // namespace strain

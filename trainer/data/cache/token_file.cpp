@@ -19,7 +19,7 @@ constexpr const char* kRebuildRemedy = "Run again, which rebuilds it.";
 }  // namespace
 
 TokenFile::TokenFile(const std::filesystem::path& path) : file_(path, "the token cache") {
-  // Reading ahead would fetch megabytes from a shared file system for each few kilobytes.
+  // Read-ahead would fetch megabytes from a shared file system for each read of a few kilobytes.
   posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_RANDOM);
   const int64_t footer_offset = file_.size_bytes() - kFooterBytes;
   require(footer_offset >= 0);
@@ -63,7 +63,8 @@ TokenEntry TokenFile::entry(int64_t record) const {
   return entry;
 }
 
-// The lengths are read without the tokens, and so without their checksum. They must still add up.
+// The lengths are read without the tokens, so their checksum cannot be verified. Their sum is checked
+// instead.
 BatchShape TokenFile::shape(int64_t record) const {
   const TokenEntry sizes = entry(record);
   require(sizes.lengths >= 0 && sizes.lengths <= std::min<int64_t>(sizes.source, file_.size_bytes()));
@@ -102,8 +103,8 @@ void TokenFile::read(int64_t offset_bytes, std::span<std::byte> bytes) const {
   }
 }
 
-void TokenFile::require(bool is_sound) const {
-  if (!is_sound) throw Error("{}: the token cache is damaged. {}", file_.path().string(), kRebuildRemedy);
+void TokenFile::require(bool is_intact) const {
+  if (!is_intact) throw Error("{}: the token cache is damaged. {}", file_.path().string(), kRebuildRemedy);
 }
 
 }  // namespace strain

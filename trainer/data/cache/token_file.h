@@ -11,17 +11,18 @@
 
 namespace strain {
 
-// Examples as they are stored. Each read is checked, and throws if the file has been damaged. The file is not
-// mapped, because a mapped file that shrinks ends the process with SIGBUS. Thread-safe.
+// Reads the examples in a token file. Every read is verified, and throws if the file is damaged. The file is
+// not memory-mapped, because a mapped file that shrinks kills the process with SIGBUS. It is thread-safe.
 class TokenFile {
  public:
-  // Throws if the file cannot be read or its layout is wrong. That takes a few reads, whatever its size.
+  // Throws if the file cannot be read or its layout is wrong. It takes only a few reads, whatever the file's
+  // size.
   explicit TokenFile(const std::filesystem::path& path);
 
-  // Reads all of it.
+  // Reads the whole file to verify it.
   bool matches_checksum() const;
 
-  // Takes away the permissions of everyone else, if the file is this user's.
+  // Removes the permissions of everyone outside `audience`, if this user owns the file.
   void restrict_to(const Audience& audience) const { strain::restrict_to(file_.descriptor(), audience); }
 
   int64_t size() const { return footer_.examples; }
@@ -30,7 +31,7 @@ class TokenFile {
   BatchShape shape(int64_t record) const;
   Example example(int64_t record) const;
 
-  // The lines and files that the longest examples came from, by example.
+  // Maps the index of each of the longest examples to the file and line that it came from.
   const std::map<int64_t, DataNote>& places() const { return places_; }
 
   const std::vector<DataNote>& notes() const { return notes_; }
@@ -39,7 +40,7 @@ class TokenFile {
 
  private:
   void read(int64_t offset_bytes, std::span<std::byte> bytes) const;
-  void require(bool is_sound) const;
+  void require(bool is_intact) const;
 
   InputFile file_;
   TokenFooter footer_;

@@ -1,6 +1,6 @@
-// A token file, in the machine's byte order:
+// The layout of a token file, in the machine's byte order:
 //   kTokenMagic | each example's source, target, labels and lengths, as int32 | a TokenEntry for each
-//   example | the notes, a line each | the places of the longest examples, a line each | the footer
+//   example | the notes, a line each | where the longest examples came from, a line each | the footer
 #pragma once
 
 #include <array>
@@ -15,21 +15,22 @@
 
 namespace strain {
 
-// The version is part of a file's key too. Raise it with any change to the layout.
+// Raise this version whenever the layout changes. It is also part of each file's key.
 inline constexpr std::string_view kTokenMagic = "strain tokens 3\n";
 
-// Files of version 1 were as readable as the umask made them, whatever their sources.
+// Files of format 1 got their permissions from the umask, however private their sources were.
 inline constexpr std::string_view kFirstTokenMagic = "strain tokens 1\n";
 
-// The two checks are verified at each read, since a file can be damaged while a run uses it.
+// The index entry of one example. Both checksums are verified at every read, since a file can be damaged
+// while a run uses it.
 struct TokenEntry {
   int64_t offset_bytes;
-  int32_t source, target, labels, lengths;  // how many of each
+  int32_t source, target, labels, lengths;  // the number of int32 values of each kind
   int64_t label_candidates;
-  uint32_t words_check;  // of the example's int32s
-  uint32_t entry_check;  // of all the fields above
+  uint32_t words_check;  // the checksum of the example's int32 values
+  uint32_t entry_check;  // the checksum of all the fields above
 
-  // The part that goes into a fingerprint.
+  // Returns the bytes that count towards the file's fingerprint.
   std::span<const std::byte> without_checks() const {
     return std::as_bytes(std::span(this, 1)).first(offsetof(TokenEntry, words_check));
   }
@@ -45,24 +46,26 @@ struct TokenFooter {
   int64_t examples = 0;
   int64_t entries_offset_bytes = 0;
   Extent total, longest;
-  int64_t packed_examples = 0;  // those of several sequences
-  // Checkpoints record this, so it must stay the same for the same examples in every version. It is the
-  // digest of kFirstTokenMagic, the examples' int32s, and the entries without their checks.
+  int64_t packed_examples = 0;  // the examples that hold several sequences
+  // This is the digest of kFirstTokenMagic, the examples' int32 values, and the entries without their
+  // checksums. Checkpoints record it, so every version of strain must compute the same one for the same
+  // examples.
   Hex fingerprint{};
-  Hex serial{};    // random, so that it tells this file from another of the same contents
-  Hex checksum{};  // of all before it
+  Hex serial{};    // random, to tell this file from another with the same examples
+  Hex checksum{};  // the digest of all the bytes before it
 
-  // The seed of an example's checks, which therefore fail in another place or in another file.
+  // Returns the seed of an example's checksums. It makes them fail for data from another index or another
+  // file.
   uint64_t seed_of(int64_t record) const { return short_digest(std::as_bytes(std::span(serial)), record); }
 };
 
-// For the user. It names no file, since files may have moved by the time it is read again.
+// A note for the user. It holds no file name, since the files may have moved by the time it is read again.
 struct DataNote {
   std::string text;
-  int64_t file = -1;  // the index of the one that it points into, if any
+  int64_t file = -1;  // the index of the data file that it refers to, or -1
 };
 
-// Starts the line that tells where an example came from: "@EXAMPLE FILE line 7".
+// This character starts a line that says where an example came from, as in "@EXAMPLE FILE line 7".
 inline constexpr char kPlaceMark = '@';
 
 }  // namespace strain

@@ -57,8 +57,8 @@ void TokenWriter::append(const Example& example, int64_t label_candidates, const
                      std::max<int64_t>(footer_.longest.target, entry.target)};
 }
 
-// Whether a long source or a long target takes more memory depends on the model. So this keeps each example
-// that no other matches or exceeds in both.
+// Whether a long source or a long target takes more memory depends on the model. So this keeps every example
+// for which no other is at least as long in both.
 void TokenWriter::keep_if_longest(Extent extent, const DataNote& place) {
   const auto covers = [](Extent a, Extent b) { return a.source >= b.source && a.target >= b.target; };
   if (std::ranges::any_of(longest_, [&](const LongExample& kept) { return covers(kept.extent, extent); }))

@@ -16,10 +16,11 @@ class TokenWriter {
 
   int64_t size() const { return footer_.examples; }
 
-  // `place` is the example's line and file, if it has one. The file keeps those of the longest examples.
+  // `place` gives the file and line that the example came from, if known. Only those of the longest examples
+  // are stored.
   void append(const Example& example, int64_t label_candidates, const DataNote& place = {});
 
-  // The whole file, for the caller to commit.
+  // Writes the index, the notes and the footer. Returns the complete file, which the caller must commit.
   OutputFile& finish(std::span<const DataNote> notes);
 
  private:
@@ -34,7 +35,7 @@ class TokenWriter {
   void flush();
 
   OutputFile file_;
-  OutputFile entries_;  // wait here until all tokens are written
+  OutputFile entries_;  // a temporary file that holds the index until all tokens are written
   std::vector<std::byte> pending_;
   std::vector<TokenEntry> pending_entries_;
   std::vector<LongExample> longest_;

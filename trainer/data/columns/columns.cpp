@@ -46,7 +46,7 @@ std::optional<std::vector<int32_t>> read_numbers(const Record& record, const std
     double number = item.is_number() ? item.get<double>() : std::nan("");
     if (item.is_boolean()) number = item.get<bool>() ? 1 : 0;
     if (number != std::floor(number) || std::abs(number) > INT32_MAX) {
-      throw Error("column {} holds {}, which is no token id. Correct the record.", in_quotes(column),
+      throw Error("column {} holds {}, which is not a token id. Correct the record.", in_quotes(column),
                   in_quotes(long_integer_digits(item).value_or(item.dump())));
     }
     numbers.push_back(static_cast<int32_t>(number));

@@ -1,4 +1,4 @@
-// A record's values as tasks need them. Errors lack the file and the line.
+// Reads a record's values as text or token ids. The errors name no file or line; the caller adds those.
 #pragma once
 
 #include <cstdint>
@@ -13,23 +13,24 @@ namespace strain {
 
 struct TextColumn {
   std::string name;
-  const char* flag;  // that names it
+  const char* flag;  // the flag that sets the name
 
-  // A number is its digits, a list its items with spaces between, and null no text.
+  // Returns a number as its digits, a list as its items joined by spaces, and null as nothing.
   std::optional<std::string> read(const Record& record, std::vector<Remark>& remarks) const;
 };
 
-// A list of whole numbers, or in a table its JSON text. None where the column is missing or null.
+// Reads a list of integers, which a CSV cell holds as JSON text. Returns nothing if the column is missing or
+// null.
 std::optional<std::vector<int32_t>> read_numbers(const Record& record, const std::string& column);
 
-// The same, for a column that must have one number for each of `count` ids.
+// Does the same for a column that must have one number for each of `count` token ids.
 std::optional<std::vector<int32_t>> read_aligned(const Record& record, const std::string& column,
                                                  size_t count);
 
-// `values` without the padding that the record's attention_mask marks.
+// Returns `values` without the padding that the record's attention_mask marks.
 std::vector<int32_t> unpadded(const Record& record, std::vector<int32_t> values);
 
-// The list that a table's cell spells, if it does.
+// Parses a cell that holds a list as JSON text, as in a CSV file. Returns nothing for any other cell.
 std::optional<ExactJson> spelled_list(const ExactJson& cell);
 
 }  // namespace strain

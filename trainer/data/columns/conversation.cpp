@@ -17,24 +17,25 @@ namespace {
 
 using Kind = Conversation::Kind;
 
-// With plain names, and with the lists that a table can only spell out.
-ExactJson tidied(const Record& record) {
+// Returns the record's values with the case and spacing of the names normalized, and with lists in JSON text
+// parsed.
+ExactJson normalized_values(const Record& record) {
   static const std::vector<std::string> lists = list_columns();
-  ExactJson tidy = ExactJson::object();
+  ExactJson normalized = ExactJson::object();
   for (const auto& [column, value] : record.values.items()) {
-    if (tidy.size() == kMaxFieldKeys)
+    if (normalized.size() == kMaxFieldKeys)
       throw Error("the record has more than {} keys. Correct the record.", kMaxFieldKeys);
     const std::string name = folded(column);
-    // Of two that fold alike, find() picks the one that is spelled so, or refuses.
-    const ExactJson& chosen = tidy.contains(name) ? *record.find(name) : value;
-    ExactJson& cell = tidy[name] = chosen;
+    // If two names normalize to the same one, find() picks the exact match, or throws.
+    const ExactJson& chosen = normalized.contains(name) ? *record.find(name) : value;
+    ExactJson& cell = normalized[name] = chosen;
     if (!cell.is_string() || std::ranges::count(lists, name) == 0) continue;
     cell = cell.get_ref<const std::string&>().empty() ? nullptr : spelled_list(cell).value_or(cell);
   }
-  return tidy;
+  return normalized;
 }
 
-// Each instance gets its own copy of the other columns.
+// Each instance gets its own copy of the other columns, so this limits their total size.
 void check_copies(const ExactJson& columns) {
   const auto instances = columns.find("instances");
   if (instances == columns.end() || !instances->is_array()) return;
@@ -63,7 +64,7 @@ class SftRecordReader {
  public:
   SftRecordReader(const Record& record, const Recipe& recipe)
       : record_(record),
-        values_(tidied(record)),
+        values_(normalized_values(record)),
         log_{recipe.ignore_columns},
         root_(values_, "", log_),
         learns_everything_(!recipe.assistant_only_loss),
@@ -77,11 +78,11 @@ class SftRecordReader {
       result_.text = root_["text"].text();
     }
     for (Conversation& conversation : result_.conversations) {
-      add_surroundings(conversation);
+      add_shared_columns(conversation);
       const auto is_answer = [](const Message& each) { return each.is_answer() && each.is_learned; };
       if (!learns_everything_ && std::ranges::none_of(conversation.messages, is_answer)) {
         throw Error(
-            "the conversation has no answer of the assistant to learn. Add one, or remove the record.");
+            "the conversation has no assistant message to learn from. Add one, or remove the record.");
       }
     }
     return finish();
@@ -95,7 +96,7 @@ class SftRecordReader {
     Conversation& conversation = result_.conversations.emplace_back();
     conversation.messages = messages_or_text(given, "user");
     if (!given.is_list()) conversation.kind = Kind::kCompletion;
-    add_surroundings(conversation);
+    add_shared_columns(conversation);
     if (conversation.messages.empty() || conversation.messages.back().is_answer()) {
       given.refuse("does not end with a message to answer", "Remove the last answer");
     }
@@ -109,7 +110,8 @@ class SftRecordReader {
     return field.is_list() ? messages_.read_all(field) : std::vector<Message>{{role, field.text()}};
   }
 
-  // Either may be a list of messages. The answers in a prompt are not learnt.
+  // The prompt and the completion may each be a list of messages. Answers inside the prompt are not trained
+  // on.
   Conversation completion(const Field& prompt, const Field& rest) {
     if (!prompt.is_list() && !rest.is_list()) return exchange(prompt, rest, Kind::kCompletion);
     Conversation conversation{.messages = messages_or_text(prompt, "user")};
@@ -118,8 +120,8 @@ class SftRecordReader {
     return conversation;
   }
 
-  // Texts that the user and the assistant say in turn, or messages.
-  std::vector<Message> turns(const Field& list) {
+  // Reads either a list of messages, or a list of texts that alternate between the user and the assistant.
+  std::vector<Message> read_dialogue(const Field& list) {
     const std::vector<Field> items = list.items();
     if (!items.empty() && items.front().is_object()) return messages_.read_all(list);
     std::vector<Message> messages;
@@ -139,7 +141,7 @@ class SftRecordReader {
     return all;
   }
 
-  // None if the columns are not those of a conversation.
+  // Picks the layout by the columns' names. Returns no conversations if none matches.
   std::vector<Conversation> by_columns() {
     const Field& root = root_;
     if (const Field list = message_list()) return {{.messages = messages_.read_all(list)}};
@@ -148,7 +150,7 @@ class SftRecordReader {
         throw Error(
             "the record has both \"dialogue\" and \"input\" or \"answer\". Keep one of the two forms.");
       }
-      return {{.messages = turns(root["dialogue"]), .kind = Kind::kDialogue}};
+      return {{.messages = read_dialogue(root["dialogue"]), .kind = Kind::kDialogue}};
     }
     if (root["prompt"] && root["completion"]) return {completion(root["prompt"], root["completion"])};
     if (root["instruction"])
@@ -163,8 +165,8 @@ class SftRecordReader {
     return {conversation};
   }
 
-  // The columns that any form may have beside its own.
-  void add_surroundings(Conversation& conversation) {
+  // Adds what any layout may have: a system prompt, a history, tools and template variables.
+  void add_shared_columns(Conversation& conversation) {
     std::vector<Message>& messages = conversation.messages;
     std::vector<Message> earlier;
     const bool has_system = !messages.empty() && usual_role(messages.front().role) == "system";
@@ -176,7 +178,7 @@ class SftRecordReader {
       }
     }
     for (const Field& pair : root_["history"].items()) {
-      std::ranges::move(pair.is_object() ? std::vector{messages_.read(pair)} : turns(pair),
+      std::ranges::move(pair.is_object() ? std::vector{messages_.read(pair)} : read_dialogue(pair),
                         std::back_inserter(earlier));
     }
     messages.insert(messages.begin() + (has_system ? 1 : 0), earlier.begin(), earlier.end());
@@ -199,7 +201,7 @@ class SftRecordReader {
         found.empty() ? "no columns" : found);
   }
 
-  // Columns are reported as the record spells them.
+  // Collects the unread columns, under the names that the record gives them.
   SftRecord finish() {
     for (const auto& [column, value] : record_.values.items()) {
       const Field field = root_[folded(column)];
@@ -222,8 +224,8 @@ class SftRecordReader {
 
 std::vector<std::string> SftRecord::unread_by(const ChatFormat& chat) const {
   using Place = UnreadField::Place;
-  std::map<std::pair<Place, std::string>, bool>
-      is_read;  // each key costs renderings, so it is asked about once
+  // Finding out whether the template reads a key means rendering it, so each answer is remembered.
+  std::map<std::pair<Place, std::string>, bool> is_read;
   std::vector<std::string> names;
   for (const UnreadField& field : unread) {
     const auto [entry, is_new] = is_read.try_emplace({field.place, field.name}, false);

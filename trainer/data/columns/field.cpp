@@ -58,9 +58,9 @@ std::string Field::text() const {
 
 ExactJson Field::json() const {
   if (!is_text()) return value();
-  std::optional<ExactJson> spelled = parse_exact_json(text());
-  if (!spelled) refuse("is not JSON, repeats a key or nests too deeply: " + in_quotes(text()));
-  return std::move(*spelled);
+  std::optional<ExactJson> parsed = parse_exact_json(text());
+  if (!parsed) refuse("is not JSON, repeats a key or nests too deeply: " + in_quotes(text()));
+  return std::move(*parsed);
 }
 
 void Field::refuse(std::string_view cause, std::string_view remedy) const {

@@ -11,17 +11,18 @@
 
 namespace strain {
 
-// Keys are looked up one by one, so this bounds the time that a record or a message takes.
+// Keys are looked up by linear search, so this limit bounds the time that a record or a message takes.
 inline constexpr size_t kMaxFieldKeys = 10'000;
 
-// What the fields of one record share.
+// The state that all fields of one record share.
 struct FieldLog {
-  std::span<const std::string> ignored;       // --ignore_columns: keys of these names count as absent
-  std::unordered_set<const ExactJson*> read;  // the values that something has used
+  std::span<const std::string> ignored;       // --ignore_columns: these keys count as absent
+  std::unordered_set<const ExactJson*> read;  // the values that have been used
 };
 
-// A view of a value in a record, which knows its path there: messages[2].content. Null counts as absent.
-// Using the value, or anything in it, enters it in the log. Asking for its presence or type does not.
+// A view of a value in a record that knows its own path, such as messages[2].content. Null counts as absent.
+// Using the value, or anything inside it, marks it as read in the log. Asking for its presence or its type
+// does not.
 class Field {
  public:
   Field(const ExactJson& value, std::string path, FieldLog& log)
@@ -31,18 +32,21 @@ class Field {
   bool is_text() const { return value_->is_string(); }
   bool is_list() const { return value_->is_array(); }
   bool is_object() const { return value_->is_object(); }
-  bool is_empty() const;  // absent, "", [] or {}: how tables and Parquet files spell a missing value
+  // Returns true for an absent value, "", [] and {}, which is how CSV and Parquet files write a missing
+  // value.
+  bool is_empty() const;
   bool was_read() const { return log_->read.contains(value_); }
   const std::string& path() const { return path_; }
   std::span<const std::string> ignored() const { return log_->ignored; }
 
   const ExactJson& value() const;
   Field operator[](std::string_view key) const;
-  Field first_of(std::initializer_list<std::string_view> keys) const;  // that is present; else the first
-  std::vector<std::pair<std::string, Field>> members() const;          // those that are present
-  std::vector<Field> items() const;                                    // none if it is absent or ""
-  std::string text() const;                                            // of a string, a number or a boolean
-  ExactJson json() const;  // the value, or if that is a string, the JSON that it spells
+  // Returns the first of these members that is present, or an absent field with the first key's path.
+  Field first_of(std::initializer_list<std::string_view> keys) const;
+  std::vector<std::pair<std::string, Field>> members() const;  // only those that are present
+  std::vector<Field> items() const;                            // empty if the value is absent or ""
+  std::string text() const;                                    // accepts a string, a number or a boolean
+  ExactJson json() const;  // the value itself, but a string is parsed as JSON
 
   [[noreturn]] void refuse(std::string_view cause, std::string_view remedy = "Correct the record") const;
 

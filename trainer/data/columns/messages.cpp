@@ -10,7 +10,8 @@
 namespace strain {
 namespace {
 
-// Templates know the first seven. The others are ShareGPT's, and OpenAI's older name for a tool.
+// Chat templates know the first seven roles. The rest are ShareGPT's names, and OpenAI's older name for a
+// tool.
 std::string role_of(const Field& field) {
   constexpr auto kRoles =
       std::to_array<std::pair<std::string_view, std::string_view>>({{"system", "system"},
@@ -46,7 +47,7 @@ bool is_text_type(std::string_view type) {
   return type == "text" || type == "input_text" || type == "output_text";
 }
 
-// A tool's result may be any JSON, also a list that is no list of parts.
+// A tool's result may be any JSON value, including a list that is not a list of content parts.
 bool is_structured_result(const Field& content, const Message& message) {
   if (usual_role(message.role) != "tool" || !content || content.is_text()) return false;
   return !content.is_list() || std::ranges::none_of(content.items(), [](const Field& item) {
@@ -62,11 +63,12 @@ Message MessageReader::read(const Field& field) {
   for (const auto& [key, member] : field.members()) {
     if (key != "from" && key != "value" && key != "function_call") message.keys[key] = field.value()[key];
   }
-  if (message.has_calls()) message.keys["tool_calls"] = nullptr;  // read_calls() fills its place
+  // This reserves the key's position, and read_calls() fills in its value.
+  if (message.has_calls()) message.keys["tool_calls"] = nullptr;
   for (const char* key : kReasoningKeys) {
     if (field[key]) message.keys[key] = field[key].text();
   }
-  message.is_learned = read_mark(field, message).value_or(true);
+  message.is_learned = read_loss_flag(field, message).value_or(true);
   read_content(field, message);
 
   const bool has_more = message.has_calls() || message.has_reasoning();
@@ -82,7 +84,8 @@ Message MessageReader::read(const Field& field) {
     if (!has_more) message.is_learned = learns_part;
   }
   if (usual_role(message.role) == "tool") {
-    // They only say which call a result belongs to, which many templates leave to the order.
+    // These keys only say which call a result belongs to. Many templates go by the order instead, so they
+    // count as read.
     for (const char* key : {"name", "tool_call_id"}) field[key].value();
   }
   add_unread_members(field, UnreadField::Place::kMessage, unread_);
@@ -95,7 +98,7 @@ std::vector<Message> MessageReader::read_all(const Field& list) {
   return messages;
 }
 
-// With the calls, which ShareGPT and typed parts keep in the content.
+// Also reads tool calls, since ShareGPT and typed content parts keep them in the content.
 void MessageReader::read_content(const Field& field, Message& message) {
   const Field role = field.first_of({"role", "from"}), content = field.first_of({"content", "value"});
   if (ascii_lower_case(role.text()) == "function_call") {
@@ -115,13 +118,13 @@ void MessageReader::read_content(const Field& field, Message& message) {
   if (!content && !may_lack_content) content.refuse("is missing or null");
 }
 
-// A part's own mark wins over its message's.
+// A part's own loss flag overrides that of its message.
 void MessageReader::read_parts(const Field& list, Message& message) {
   for (const Field& part : list.items()) {
     const std::string type = part.is_object() ? part["type"].text() : "text";
     const Field payload = part.is_object() ? part.first_of({"text", "value", "content", type}) : part;
     const bool is_learned =
-        (part.is_object() ? read_mark(part, message) : std::nullopt).value_or(message.is_learned);
+        (part.is_object() ? read_loss_flag(part, message) : std::nullopt).value_or(message.is_learned);
     if (is_text_type(type)) {
       if (message.has_calls() && !message.keys["tool_calls"].is_null()) {
         part.refuse("is text after a tool call, which no chat template can write");
@@ -142,9 +145,9 @@ void MessageReader::read_parts(const Field& list, Message& message) {
   if (message.parts.empty()) message.content = "";
 }
 
-// Whether a message or a part is to be learnt, if it says so. These are OpenAI's, Axolotl's and ms-swift's
-// keys.
-std::optional<bool> MessageReader::read_mark(const Field& object, const Message& message) const {
+// Returns whether to train on a message or a part, or nothing if it does not say. The keys are those of
+// OpenAI, Axolotl and ms-swift.
+std::optional<bool> MessageReader::read_loss_flag(const Field& object, const Message& message) const {
   std::optional<bool> verdict;
   for (const char* key : {"weight", "loss_weight", "loss_scale", "loss", "train", "training"}) {
     const Field mark = object[key];

@@ -12,7 +12,8 @@ namespace strain {
 // Reads messages with "role" and "content", or ShareGPT's "from" and "value".
 class MessageReader {
  public:
-  // `unread` gets the keys that this does not know. `learns_everything` is --assistant_only_loss false.
+  // Keys that the reader does not know are appended to `unread`. `learns_everything` is set by
+  // --assistant_only_loss false.
   MessageReader(std::vector<UnreadField>& unread, bool learns_everything)
       : unread_(unread), learns_everything_(learns_everything) {}
 
@@ -22,7 +23,7 @@ class MessageReader {
  private:
   void read_content(const Field& field, Message& message);
   void read_parts(const Field& list, Message& message);
-  std::optional<bool> read_mark(const Field& object, const Message& message) const;
+  std::optional<bool> read_loss_flag(const Field& object, const Message& message) const;
 
   std::vector<UnreadField>& unread_;
   bool learns_everything_;

@@ -11,7 +11,7 @@
 namespace strain {
 namespace {
 
-// Without labels or one of TRL's masks, every token is learnt.
+// If the record has neither labels nor one of TRL's masks, every token is trained on.
 std::vector<int32_t> labels_of(const Record& record, const std::vector<int32_t>& ids) {
   std::vector<int32_t> labels = read_aligned(record, "labels", ids.size()).value_or(ids);
   for (const char* column : {"completion_mask", "assistant_masks"}) {
@@ -25,7 +25,7 @@ std::vector<int32_t> labels_of(const Record& record, const std::vector<int32_t>&
   return labels;
 }
 
-// Positions start again at 0 with each example of a pack.
+// In a packed record, the positions start again at 0 with each example.
 std::vector<int32_t> lengths_from_positions(const std::vector<int32_t>& positions) {
   std::vector<int32_t> lengths;
   for (const int32_t position : positions) {
@@ -41,7 +41,7 @@ std::vector<int32_t> lengths_from_positions(const std::vector<int32_t>& position
   return lengths;
 }
 
-// Of the examples in a record that has `padded` ids, of which `count` are no padding.
+// Returns the lengths of the examples in a record. It has `padded` ids with its padding, and `count` without.
 std::vector<int32_t> example_lengths(const Record& record, size_t padded, size_t count) {
   std::optional<std::vector<int32_t>> lengths = read_numbers(record, "seq_lengths");
   if (lengths && (std::ranges::any_of(*lengths, [](int32_t length) { return length <= 0; }) ||

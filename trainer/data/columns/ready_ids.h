@@ -1,4 +1,4 @@
-// Records for sft that are already tokenized.
+// Reads records for --task sft that are already tokenized.
 #pragma once
 
 #include <cstdint>
@@ -11,18 +11,18 @@
 
 namespace strain {
 
-// As in transformers, a label stands at its own token.
+// As in transformers, labels[i] belongs to ids[i]: the labels are not shifted yet.
 struct Labelled {
   std::vector<int32_t> ids;
   std::vector<int32_t> labels;
 };
 
 struct ReadyIds {
-  std::vector<Labelled> examples;  // several where the record is a pack
+  std::vector<Labelled> examples;  // several if the record is already packed
   std::vector<UnreadField> unread;
 };
 
-// Nothing if the record has no `input_ids`. Columns that are among `ignored` count as absent.
+// Returns nothing if the record has no `input_ids`. The columns in `ignored` count as absent.
 std::optional<ReadyIds> read_ready_ids(const Record& record, std::span<const std::string> ignored);
 
 }  // namespace strain

@@ -41,7 +41,7 @@ ExactJson read_tools(const Field& record) {
     if (!list.empty() && !tools.is_null()) field.refuse("stands beside \"tools\"", "Keep one of the two");
     for (ExactJson& tool : list) {
       if (tool.is_string()) tool = parse_exact_json(tool.get<std::string>()).value_or(nullptr);
-      if (!tool.is_object()) field.refuse("holds a definition that is no JSON object");
+      if (!tool.is_object()) field.refuse("holds a definition that is not a JSON object");
       const bool is_bare = column == std::string_view("functions") && !tool.contains("function");
       tools.push_back(is_bare ? ExactJson{{"type", "function"}, {"function", tool}} : std::move(tool));
     }
@@ -60,9 +60,9 @@ ExactJson read_variables(const Field& record, std::vector<UnreadField>& unread) 
     const Field field = record[column];
     if (field.is_empty()) continue;
     add(column, field);
-    // A table can only spell these values out.
-    const std::string spelled = field.is_text() ? ascii_lower_case(field.text()) : "";
-    if (spelled == "true" || spelled == "false") variables[column] = spelled == "true";
+    // A CSV file can give a boolean only as text.
+    const std::string text = field.is_text() ? ascii_lower_case(field.text()) : "";
+    if (text == "true" || text == "false") variables[column] = text == "true";
   }
   const Field given = record["chat_template_kwargs"];
   if (given.is_empty()) return variables;

@@ -1,4 +1,4 @@
-// What a record gives a chat template beside the texts of its messages: tools, their calls, and variables.
+// Reads what a record gives a chat template besides its messages' texts: tools, tool calls and variables.
 #pragma once
 
 #include "trainer/chat/conversation.h"
@@ -7,16 +7,16 @@
 
 namespace strain {
 
-// Adds one call or a list of them to the message. A bare one is put inside "function", where every template
-// looks for it.
+// Adds one tool call, or a list of them, to the message. A call with no "function" key is wrapped in one,
+// because every template looks for it there.
 void read_calls(const Field& field, Message& message);
 
-// From a record's "tools" or OpenAI's older "functions": a list of definitions, or the JSON text of one.
-// Null if there are none.
+// Reads a record's "tools", or OpenAI's older "functions". Either is a list of definitions, or that list as
+// JSON text. Returns null if there are none.
 ExactJson read_tools(const Field& record);
 
-// From TRL's "chat_template_kwargs", and from the columns that are named as the usual variables are. Only the
-// template can read them, so each is added to `unread`.
+// Reads TRL's "chat_template_kwargs", and the columns that are named after common template variables. Only
+// the template can use them, so each is added to `unread`.
 ExactJson read_variables(const Field& record, std::vector<UnreadField>& unread);
 
 }  // namespace strain

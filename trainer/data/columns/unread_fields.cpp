@@ -11,7 +11,7 @@ namespace strain {
 namespace {
 
 struct Concern {
-  std::string_view words;  // any of them in a name; each has a space on both sides
+  std::string_view words;  // the words to look for in a name, each with a space on both sides
   std::string_view about;
 };
 
@@ -23,7 +23,7 @@ constexpr std::array kConcerns = std::to_array<Concern>({
     {" tool tools toolcall toolcalls function functions ", "tools or functions"},
 });
 
-// These are a concern only as a whole name: "image_id" is harmless.
+// These match only a whole name, so "image_id" is harmless.
 constexpr std::array kConcernsByName = std::to_array<Concern>({
     {" image images video videos audio audios ", "an image, a video or a sound for the prompt"},
     {" cu_seqlens seq_lens seq_lengths position_ids segment_ids sequence_ids document_ids doc_ids ",
@@ -31,7 +31,7 @@ constexpr std::array kConcernsByName = std::to_array<Concern>({
     {" prompt_len prompt_length ", "where the prompt ends"},
 });
 
-// These are a concern only with a value that is true or false.
+// These words matter only if the field's value is true or false.
 constexpr std::string_view kVerdictWords =
     " label labels kto verdict correct correctness incorrect wrong right good bad chosen rejected accepted "
     "accept "
@@ -44,7 +44,7 @@ bool is_listed(std::string_view words, const std::string& word) {
   return words.find(' ' + word + ' ') != std::string_view::npos;
 }
 
-// "lossMask", "Loss mask" and "loss_mask2" all have the words "loss" and "mask".
+// Splits a name into words. "lossMask", "Loss mask" and "loss_mask2" all give "loss" and "mask".
 std::vector<std::string> words_of(std::string_view name) {
   std::vector<std::string> words;
   for (size_t i = 0; i < name.size(); ++i) {
@@ -52,15 +52,15 @@ std::vector<std::string> words_of(std::string_view name) {
       return index < name.size() ? static_cast<unsigned char>(name[index]) : 0;
     };
     if (std::isalpha(at(i)) == 0) continue;
-    const bool is_hump =
+    const bool starts_camel_word =
         std::isupper(at(i)) != 0 && (std::islower(at(i - 1)) != 0 || std::islower(at(i + 1)) != 0);
-    if (std::isalpha(at(i - 1)) == 0 || is_hump) words.emplace_back();
+    if (std::isalpha(at(i - 1)) == 0 || starts_camel_word) words.emplace_back();
     words.back() += static_cast<char>(std::tolower(at(i)));
   }
   return words;
 }
 
-// Also as a table spells it, and as a list with one verdict for each step.
+// This also accepts a boolean as text, as in a CSV file, and a list with one boolean for each reasoning step.
 bool is_true_or_false(const ExactJson& value) {
   if (value.is_array()) return !value.empty() && value.front().is_boolean();
   if (value.is_string())

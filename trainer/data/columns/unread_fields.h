@@ -1,4 +1,5 @@
-// A field that says what to learn, or what the prompt holds, must not go unread: the model would be wrong.
+// Tracks the fields of a record that nothing has read. If such a field seems to say what to train on, or to
+// be part of the prompt, ignoring it would silently train the wrong model, so it is an error.
 #pragma once
 
 #include <string>
@@ -10,23 +11,23 @@
 namespace strain {
 
 struct UnreadField {
-  // Where it stands. The chat template may still read a message's key or a variable.
+  // Where the field is. The chat template may still read a message's key or a variable.
   enum class Place { kRecord, kMessage, kVariable };
 
   std::string name;
-  std::string path;  // messages[2].mask
+  std::string path;  // for example, messages[2].mask
   Place place = Place::kRecord;
-  std::string_view concern;  // what its name and value suggest, such as "a mask"; empty if it is harmless
+  std::string_view concern;  // what the field seems to be, such as "a mask"; empty if it is harmless
 
-  // For the list of unread fields: its path without indices, as in messages.mask. An Error if it is a
-  // concern.
+  // Returns the path without indices, such as messages.mask, for the list of unread fields. Throws if the
+  // field is not harmless.
   std::string pass() const;
 };
 
-// `name` is as the record spells it.
+// `name` is the field's name exactly as the record has it.
 UnreadField unread_field(const std::string& name, const Field& field, UnreadField::Place place);
 
-// Appends the members of `object` that nothing has read. Empty ones say nothing, and are left out.
+// Appends the members of `object` that nothing has read, except for empty ones.
 void add_unread_members(const Field& object, UnreadField::Place place, std::vector<UnreadField>& unread);
 
 }  // namespace strain

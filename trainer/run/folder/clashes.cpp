@@ -15,8 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// What the start would do to an entry of the folder, to follow "and the run would". Null if nothing.
-const char* fate_of(const fs::path& entry, const Footprint& footprint) {
+// Returns what the run would do to an entry of the folder, as words that follow "and the run would". Returns
+// null if the run would leave it alone.
+const char* effect_on(const fs::path& entry, const Footprint& footprint) {
   const std::string name = entry.filename();
   if (name == kWeightsFile || std::ranges::count(footprint.logs, name) > 0) return "replace it";
   if (!footprint.companions && !is_weights_file(name)) return nullptr;
@@ -25,24 +26,26 @@ const char* fate_of(const fs::path& entry, const Footprint& footprint) {
   return is_model_file(name) ? "remove it, so that it is not read as part of the new model" : nullptr;
 }
 
-// Checkpoints up to the origin stay, since pruning spares those that hold an input.
-bool is_put_away(const std::string& name, const Origin& origin) {
+// Returns whether the run removes or renames this folder. Checkpoints up to the one that it resumes from
+// stay, since pruning spares any that holds an input.
+bool is_removed_or_renamed(const std::string& name, const Origin& origin) {
   const std::optional<int64_t> step = step_in_name(name);
   return is_leftover(name) || (step && (!origin.in_output || *step > origin.step()));
 }
 
 void refuse_inputs(const fs::path& folder, const Origin& origin, const Footprint& footprint) {
   for (const auto& [name, input] : entries_with_inputs(folder, footprint.inputs)) {
-    const char* fate =
-        is_put_away(name, origin) ? "remove or rename its folder" : fate_of(folder / name, footprint);
-    if (fate == nullptr && is_log_name(name) && reads_as_log(folder / name)) fate = "rewrite it";
-    if (fate == nullptr) continue;
+    const char* effect = is_removed_or_renamed(name, origin) ? "remove or rename its folder"
+                                                             : effect_on(folder / name, footprint);
+    if (effect == nullptr && is_log_name(name) && reads_as_log(folder / name)) effect = "rewrite it";
+    if (effect == nullptr) continue;
     throw Error("{}: it is an input of this run, and the run would {}. Give another --output_dir.",
-                input.string(), fate);
+                input.string(), effect);
   }
 }
 
-// Such a pattern reads well at the first start, and takes the run's own logs for data at the next.
+// A glob that matches the run's own files would work at the first start, and read the logs as data at the
+// next.
 void refuse_patterns(const fs::path& folder, const Footprint& footprint) {
   std::vector<std::string> written = footprint.logs;
   written.insert(written.end(), {kLedgerFile, "config.json"});
@@ -64,7 +67,7 @@ void refuse_patterns(const fs::path& folder, const Footprint& footprint) {
 std::map<std::string, fs::path> entries_with_inputs(const fs::path& folder,
                                                     const std::vector<fs::path>& inputs) {
   std::map<std::string, fs::path> found;
-  std::map<fs::path, bool> is_the_folder;  // a mount can give it a second path
+  std::map<fs::path, bool> is_the_folder;  // a mount can give the folder a second path
   for (const fs::path& input : inputs) {
     std::error_code absent;
     for (fs::path part = fs::canonical(input, absent); part.has_relative_path(); part = part.parent_path()) {
@@ -86,15 +89,15 @@ void refuse_clashes(const fs::path& folder, const Ledger& ledger, const Origin& 
                     const Footprint& footprint) {
   refuse_inputs(folder, origin, footprint);
   for (const std::string& name : names_in(folder)) {
-    const char* fate = fate_of(folder / name, footprint);
-    if (fate == nullptr) continue;
-    const Ledger::Author author = ledger.author_of(name);
-    if (author == Ledger::Author::kStrain || author == Ledger::Author::kNobody) continue;
+    const char* effect = effect_on(folder / name, footprint);
+    if (effect == nullptr) continue;
+    const Ledger::FileStatus status = ledger.status_of(name);
+    if (status == Ledger::FileStatus::kOurs || status == Ledger::FileStatus::kAbsent) continue;
     throw Error("{}: {}, and the run would {}. Move it away, or give another --output_dir.",
                 (folder / name).string(),
-                author == Ledger::Author::kEditor ? "it has changed since strain wrote it"
-                                                  : "strain has no record of writing it",
-                fate);
+                status == Ledger::FileStatus::kModified ? "it has changed since strain wrote it"
+                                                        : "strain has no record of writing it",
+                effect);
   }
   refuse_patterns(folder, footprint);
 }

@@ -1,4 +1,4 @@
-// Whether a start can use an output folder without harm to any file but strain's own.
+// Checks that a run can use an output folder without harming any file that strain did not write.
 #pragma once
 
 #include <filesystem>
@@ -12,15 +12,16 @@
 
 namespace strain {
 
-// The entries of `folder` that are an input or hold one, each with one such input. Links are followed.
+// Returns the entries of `folder` that are or contain one of the `inputs`, each with one such input. It
+// follows symbolic links.
 std::map<std::string, std::filesystem::path> entries_with_inputs(
     const std::filesystem::path& folder, const std::vector<std::filesystem::path>& inputs);
 
-// Whether the file holds just these bytes, so that it need not be written.
+// Returns whether the file already has exactly these contents, so that it need not be written.
 bool holds_bytes(const std::filesystem::path& file, const std::string& bytes);
 
-// Throws if the start would replace, move or remove an input or a file that strain cannot show it wrote, or
-// would leave such a file to be read as part of the new model.
+// Throws if the run would replace, move or remove one of its inputs, or a file that strain cannot prove it
+// wrote. It also throws if such a file would be read as part of the new model.
 void refuse_clashes(const std::filesystem::path& folder, const Ledger& ledger, const Origin& origin,
                     const Footprint& footprint);
 

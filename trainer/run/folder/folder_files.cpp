@@ -61,7 +61,7 @@ bool reads_as_log(const fs::path& file) {
   const auto* form = std::ranges::find(kLogForms, file.filename().native(), &LogForm::name);
   if (form == kLogForms.end() || !fs::is_regular_file(fs::symlink_status(file))) return false;
   const std::string head = InputFile(file, "the log").read(4096);
-  // transformers' scripts write results under the same names, and add this figure to every evaluation.
+  // transformers' scripts write results under the same names, but only theirs have this key.
   if (head.find("\"eval_steps_per_second\"") != std::string::npos) return false;
   // A crash can cut the first line short, or leave zeros in its place.
   const std::string_view written = std::string_view(head).substr(0, head.find('\0'));

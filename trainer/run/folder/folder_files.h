@@ -1,4 +1,4 @@
-// The names that have a meaning in an output folder.
+// The file names that have a meaning in an output folder.
 #pragma once
 
 #include <array>
@@ -17,16 +17,16 @@ inline constexpr const char* kStartsLog = "runs.jsonl";
 
 inline constexpr std::array kResultFiles{kTrainResults, kEvaluationResults, kAllResults};
 
-// Whether transformers or strain would read weights from a file of this name.
+// Returns whether transformers or strain would read weights from a file of this name.
 bool is_weights_file(std::string_view name);
 
-// Whether they would read it as any part of a model: weights, configuration or tokenizer.
+// Returns whether either would read the file as part of a model: its weights, configuration or tokenizer.
 bool is_model_file(std::string_view name);
 
-// A log is any other file that a run writes: metrics, results and what its monitors keep.
+// A log is any file that a run writes apart from the model: metrics, results and the monitors' files.
 bool is_log_name(std::string_view name);
 
-// Whether the file has a log's name, and begins as strain begins that log.
+// Returns whether the file has a log's name, and starts the way strain starts that log.
 bool reads_as_log(const std::filesystem::path& file);
 
 }  // namespace strain

@@ -10,15 +10,17 @@
 
 namespace strain {
 
-// What a start reads, and what it will write in the output folder, as far as that is known yet.
+// The files that a run reads, and those that it will write in the output folder. It is filled in as they
+// become known.
 struct Footprint {
   std::vector<std::string> logs;
-  std::optional<Companions> companions;  // the model's files beside its weights
+  std::optional<Companions> companions;  // the new model's configuration and tokenizer
   std::vector<std::filesystem::path> inputs;
   std::vector<std::string> data_patterns;  // as the user gave them
 };
 
-// What the flags and the configuration show, before anything is downloaded or read.
+// Returns the files that are known from the flags and the configuration alone, before anything is downloaded
+// or read.
 Footprint footprint_of(const TrainFlags& flags, const Settings& settings);
 
 }  // namespace strain

@@ -23,15 +23,16 @@ int64_t modified_ns(const fs::path& file) {
   return std::chrono::nanoseconds(time.time_since_epoch()).count();
 }
 
-bool bears(const fs::path& file, const Seal& seal) {
-  if (!fs::is_regular_file(fs::symlink_status(file)) || std::cmp_not_equal(fs::file_size(file), seal.bytes))
+bool matches_fingerprint(const fs::path& file, const FileFingerprint& fingerprint) {
+  if (!fs::is_regular_file(fs::symlink_status(file)) ||
+      std::cmp_not_equal(fs::file_size(file), fingerprint.bytes))
     return false;
-  return modified_ns(file) == seal.modified_ns || seal_file(file).digest == seal.digest;
+  return modified_ns(file) == fingerprint.modified_ns || fingerprint_file(file).digest == fingerprint.digest;
 }
 
 }  // namespace
 
-Seal seal_file(const fs::path& file, std::string digest) {
+FileFingerprint fingerprint_file(const fs::path& file, std::string digest) {
   const InputFile input(file, "a file of the output folder");
   if (digest.empty()) {
     Digest contents;
@@ -48,7 +49,7 @@ Ledger::Ledger(fs::path folder) : folder_(std::move(folder)) {
   }
   std::random_device random;
   run_id_ = fmt::format("{:08x}{:08x}", random(), random());
-  unsealed_ = files_shown_to_be_strains(folder_);
+  inferred_ = files_shown_to_be_strains(folder_);
 }
 
 void Ledger::read() {
@@ -61,26 +62,27 @@ void Ledger::read() {
   try {
     run_id_ = fields.at("run_id");
     for (const nlohmann::json& entry : fields.at("files")) {
-      std::optional<Seal> seal;
+      std::optional<FileFingerprint> fingerprint;
       if (entry.contains("xxh3_128"))
-        seal = Seal{entry.at("bytes"), entry.at("modified_ns"), entry["xxh3_128"]};
-      entries_.emplace(entry.at("name"), seal);
+        fingerprint = FileFingerprint{entry.at("bytes"), entry.at("modified_ns"), entry["xxh3_128"]};
+      entries_.emplace(entry.at("name"), fingerprint);
     }
-  } catch (const nlohmann::json::exception& flaw) {
+  } catch (const nlohmann::json::exception& error) {
     throw Error("{}: this is not a list that strain wrote: {}. Move the file away.", file.string(),
-                flaw.what());
+                error.what());
   }
 }
 
-Ledger::Author Ledger::author_of(const std::string& name) const {
+Ledger::FileStatus Ledger::status_of(const std::string& name) const {
   const fs::path file = folder_ / name;
-  if (!is_present(file)) return Author::kNobody;
-  if (unsealed_.contains(name)) return Author::kStrain;
+  if (!is_present(file)) return FileStatus::kAbsent;
+  if (inferred_.contains(name)) return FileStatus::kOurs;
   const auto [first, end] = entries_.equal_range(name);
   for (auto entry = first; entry != end; ++entry) {
-    if (entry->second ? bears(file, *entry->second) : reads_as_log(file)) return Author::kStrain;
+    if (entry->second ? matches_fingerprint(file, *entry->second) : reads_as_log(file))
+      return FileStatus::kOurs;
   }
-  return first == end ? Author::kOther : Author::kEditor;
+  return first == end ? FileStatus::kForeign : FileStatus::kModified;
 }
 
 void Ledger::enter_log(const std::string& name) {
@@ -88,22 +90,25 @@ void Ledger::enter_log(const std::string& name) {
   entries_.emplace(name, std::nullopt);
 }
 
-void Ledger::enter(const std::string& name, Seal seal) { entries_.emplace(name, std::move(seal)); }
+void Ledger::enter(const std::string& name, FileFingerprint fingerprint) {
+  entries_.emplace(name, std::move(fingerprint));
+}
 
 void Ledger::forget(const std::string& name) {
   entries_.erase(name);
-  unsealed_.erase(name);
+  inferred_.erase(name);
 }
 
 void Ledger::save() {
-  for (const std::string& name : std::exchange(unsealed_, {}))
-    is_log_name(name) ? enter_log(name) : enter(name, seal_file(folder_ / name));
+  for (const std::string& name : std::exchange(inferred_, {}))
+    is_log_name(name) ? enter_log(name) : enter(name, fingerprint_file(folder_ / name));
   nlohmann::ordered_json files = nlohmann::ordered_json::array();
-  for (const auto& [name, seal] : entries_) {
+  for (const auto& [name, fingerprint] : entries_) {
     files.push_back({{"name", name}});
-    if (!seal) continue;
-    files.back().update(
-        {{"bytes", seal->bytes}, {"modified_ns", seal->modified_ns}, {"xxh3_128", seal->digest}});
+    if (!fingerprint) continue;
+    files.back().update({{"bytes", fingerprint->bytes},
+                         {"modified_ns", fingerprint->modified_ns},
+                         {"xxh3_128", fingerprint->digest}});
   }
   const nlohmann::ordered_json fields{{"format", kLedgerFormat}, {"run_id", run_id_}, {"files", files}};
   write_file(folder_ / kLedgerFile,

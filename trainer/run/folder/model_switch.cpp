@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The old files' second names, and the place where each link is made before it is renamed.
+// This folder holds hard links to the old files. Each symbolic link is also created here before it is renamed
+// into place.
 constexpr const char* kOldFiles = ".strain-old-model";
 
 void replace_with_link(const fs::path& folder, const std::string& name, const fs::path& target) {
@@ -32,7 +33,7 @@ void keep_old_file(const fs::path& folder, const std::string& name) {
   flush_to_disk(kept);
 }
 
-// False, with nothing changed, where the file system has no symbolic links.
+// Returns false, and changes nothing, if the file system has no symbolic links.
 bool switch_through_links(const fs::path& folder, const fs::path& staged,
                           const std::vector<std::string>& names) {
   std::error_code no_links;
@@ -51,7 +52,7 @@ bool switch_through_links(const fs::path& folder, const fs::path& staged,
   flush_to_disk(folder);
   replace_with_link(folder, kSwitchLink, staged.filename());
   flush_to_disk(folder);
-  settle_model(folder);
+  resolve_switch_links(folder);
   return true;
 }
 
@@ -70,7 +71,7 @@ void switch_model(const fs::path& folder, const fs::path& staged, std::vector<st
   fs::remove_all(staged);
 }
 
-void settle_model(const fs::path& folder) {
+void resolve_switch_links(const fs::path& folder) {
   if (!fs::is_symlink(folder / kSwitchLink)) return;
   for (const std::string& name : names_in(folder)) {
     if (!is_switched_name(folder / name)) continue;

@@ -18,13 +18,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Present from a run's start to its end. With it, a model in the folder is one that the user has given up.
+// This file exists from a run's start to its end. While it does, the user has already agreed to replace any
+// model in the folder.
 constexpr const char* kUnfinished = ".strain-unfinished";
 
 constexpr std::string_view kStagedPrefix = "tmp-model-";
 constexpr const char* kUnfinishedModel = "unfinished-model";
 
-fs::path made(const fs::path& folder) {
+fs::path ensure_folder(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {
@@ -34,8 +35,8 @@ fs::path made(const fs::path& folder) {
   return folder;
 }
 
-fs::path settled(const fs::path& folder) {
-  settle_model(folder);
+fs::path with_links_resolved(const fs::path& folder) {
+  resolve_switch_links(folder);
   return folder;
 }
 
@@ -43,7 +44,7 @@ bool is_hexadecimal(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
-// What an OutputFile leaves of one of a run's files when its process is killed: NAME.TAG.partial.
+// Returns whether this is a temporary file, NAME.TAG.partial, that a killed run's OutputFile has left.
 bool is_partial(const fs::path& file) {
   const std::string tag = file.stem().extension(), name = file.stem().stem();
   return file.extension() == ".partial" && !tag.empty() && is_hexadecimal(tag.substr(1), 8) &&
@@ -59,16 +60,17 @@ bool is_staged_model(std::string_view name) {
 OutputFolder::OutputFolder(fs::path folder, const Console& console)
     : folder_(std::move(folder)),
       console_(console),
-      guard_(made(folder_), [console](const std::string& text) { console.note(text); }),
-      ledger_(settled(folder_)),
-      staged_(folder_ / fmt::format("{}{}", kStagedPrefix, guard_.token())) {}
+      lock_(ensure_folder(folder_), [console](const std::string& text) { console.note(text); }),
+      ledger_(with_links_resolved(folder_)),
+      staged_(folder_ / fmt::format("{}{}", kStagedPrefix, lock_.token())) {}
 
 void OutputFolder::check(const Origin& origin, const Footprint& footprint) const {
   refuse_clashes(folder_, ledger_, origin, footprint);
   if (origin.in_output || origin.overwrites || is_present(folder_ / kUnfinished)) return;
   std::vector<fs::path> names{kWeightsFile, kMetricsLog};
   for (const std::string& name : names_in(folder_)) {
-    if (step_in_name(name)) names.push_back(fs::path(name) / "trainer_state.json");  // of transformers
+    // The Trainer of transformers writes this file into its checkpoints.
+    if (step_in_name(name)) names.push_back(fs::path(name) / "trainer_state.json");
   }
   for (const fs::path& name : names) {
     if (std::error_code absent; !fs::exists(folder_ / name, absent)) continue;
@@ -85,18 +87,19 @@ bool OutputFolder::has_finished(const Origin& origin) const {
          !is_present(folder_ / kUnfinished) && is_present(folder_ / kWeightsFile);
 }
 
-// Cut short at any point, this leaves a folder that resumes from one step or the other.
-void OutputFolder::begin(const Origin& origin, Footprint footprint, bool repeated,
+// If this is interrupted at any point, the folder still resumes, from either its old step or the new one.
+void OutputFolder::begin(const Origin& origin, Footprint footprint, bool repeats_evaluation,
                          std::optional<int64_t> checkpoint_limit) {
-  guard_.check();
+  lock_.check();
   footprint_ = std::move(footprint);
-  refuse_clashes(folder_, ledger_, origin, footprint_);  // tokenizing and loading may have taken hours
+  // The check is repeated because tokenizing and loading may have taken hours.
+  refuse_clashes(folder_, ledger_, origin, footprint_);
   clear_leftovers();
   for (const std::string& name : footprint_.logs) ledger_.enter_log(name);
   ledger_.save();
   write_file(folder_ / kUnfinished, "");
-  put_away_checkpoints(origin);
-  rewind_logs(origin, repeated);
+  retire_checkpoints(origin);
+  rewind_logs(origin, repeats_evaluation);
 
   std::set<int64_t> inputs;
   for (const auto& [name, input] : entries_with_inputs(folder_, footprint_.inputs)) {
@@ -110,9 +113,9 @@ void OutputFolder::clear_leftovers() const {
   for (const std::string& name : names_in(folder_)) {
     if (is_partial(name)) fs::remove(folder_ / name);
     if (!is_staged_model(name)) continue;
-    // A run that saves no checkpoints has nothing else to show for its work.
+    // Without checkpoints, this model is all that remains of the run's work.
     if (is_present(folder_ / name / kWeightsFile) && checkpoint_steps(folder_).empty()) {
-      console_.note(fmt::format("the model of a run that did not get to its end is now in {}",
+      console_.note(fmt::format("the model of an unfinished run is now in {}",
                                 rename_to_free_name(folder_ / name, kUnfinishedModel).string()));
     } else {
       fs::remove_all(folder_ / name);
@@ -120,7 +123,7 @@ void OutputFolder::clear_leftovers() const {
   }
 }
 
-void OutputFolder::rewind_logs(const Origin& origin, bool repeated) {
+void OutputFolder::rewind_logs(const Origin& origin, bool repeats_evaluation) {
   std::vector<const char*> outdated(kResultFiles.begin(), kResultFiles.end());
   if (!origin.in_output) outdated.push_back(kEvaluationLog);
   for (const char* name : outdated) {
@@ -128,16 +131,16 @@ void OutputFolder::rewind_logs(const Origin& origin, bool repeated) {
   }
   const int64_t step = origin.in_output ? origin.step() : -1;
   keep_log_through(folder_ / kMetricsLog, step);
-  if (owns(kEvaluationLog)) keep_log_through(folder_ / kEvaluationLog, repeated ? step - 1 : step);
+  if (owns(kEvaluationLog)) keep_log_through(folder_ / kEvaluationLog, repeats_evaluation ? step - 1 : step);
   if (!is_present(folder_ / kMetricsLog)) write_file(folder_ / kMetricsLog, "");
 }
 
-void OutputFolder::put_away_checkpoints(const Origin& origin) const {
+void OutputFolder::retire_checkpoints(const Origin& origin) const {
   std::vector<int64_t> steps = checkpoint_steps(folder_);
   if (origin.overwrites) std::ranges::reverse(steps);
   for (const int64_t step : steps) {
     const fs::path checkpoint = folder_ / checkpoint_name(step);
-    // Where the earlier run has left no model, its newest checkpoint stays until this run has a sound one.
+    // If the earlier run left no model, its newest checkpoint stays until this run has a verified one.
     const bool is_only_model = step == steps.back() && !is_present(folder_ / kWeightsFile);
     if (!origin.overwrites ? step <= origin.step()
         : is_only_model    ? mark_replaced(checkpoint)
@@ -147,7 +150,7 @@ void OutputFolder::put_away_checkpoints(const Origin& origin) const {
         set_aside(checkpoint, origin.chosen || origin.overwrites ? "superseded" : "damaged");
     console_.note(
         fmt::format("{} is now {}; remove it when you no longer need it", checkpoint.string(), name));
-    // The steps that are taken back keep their record.
+    // The superseded checkpoint keeps a copy of the log, whose later steps are about to be cut off.
     if (origin.chosen && step == steps.front() && is_present(folder_ / kMetricsLog))
       fs::copy_file(folder_ / kMetricsLog, folder_ / name / kMetricsLog, fs::copy_options::skip_existing);
   }
@@ -162,50 +165,52 @@ void OutputFolder::log_evaluation(int64_t step, double epoch, const Scores& scor
 }
 
 void OutputFolder::flush_logs() const {
-  guard_.check();
+  lock_.check();
   for (const char* name : {kMetricsLog, kEvaluationLog}) flush_to_disk(folder_ / name);
 }
 
 void OutputFolder::prune(int64_t step) {
-  guard_.check();
+  lock_.check();
   remove_replaced(folder_);
   if (pruner_) pruner_->prune(step);
 }
 
 fs::path OutputFolder::stage_model() const {
-  guard_.check();
-  made(staged_);
+  lock_.check();
+  ensure_folder(staged_);
   for (const auto& [name, bytes] : footprint_.companions.value()) write_file(staged_ / name, bytes);
   return staged_ / kWeightsFile;
 }
 
 void OutputFolder::publish_model(const std::string& weights_digest) {
-  guard_.check();
+  lock_.check();
   const Companions& companions = footprint_.companions.value();
   try {
-    refuse_clashes(folder_, ledger_, {}, {.companions = companions});  // with files that came during the run
+    // Files may have appeared in the folder during the run.
+    refuse_clashes(folder_, ledger_, {}, {.companions = companions});
   } catch (const Error& clash) {
-    throw Error("{} The trained model is whole in {}.", clash.what(), keep_unfinished_model().string());
+    throw Error("{} The trained model is saved in {}.", clash.what(), keep_unfinished_model().string());
   }
-  std::map<std::string, Seal> seals{{kWeightsFile, seal_file(staged_ / kWeightsFile, weights_digest)}};
+  std::map<std::string, FileFingerprint> fingerprints{
+      {kWeightsFile, fingerprint_file(staged_ / kWeightsFile, weights_digest)}};
   for (const auto& [name, bytes] : companions) {
-    if (!holds_bytes(folder_ / name, bytes)) seals[name] = seal_file(staged_ / name);
+    if (!holds_bytes(folder_ / name, bytes)) fingerprints[name] = fingerprint_file(staged_ / name);
   }
   std::vector<std::string> obsolete = names_in(folder_);
   std::erase_if(obsolete, [&](const std::string& name) {
     return name == kWeightsFile || companions.contains(name) || !is_model_file(name);
   });
   std::vector<std::string> changing = obsolete;
-  for (const auto& [name, seal] : seals) {
-    ledger_.enter(name, seal);
+  for (const auto& [name, fingerprint] : fingerprints) {
+    ledger_.enter(name, fingerprint);
     changing.push_back(name);
   }
   ledger_.save();
   switch_model(folder_, staged_, changing);
   for (const std::string& name : obsolete) ledger_.forget(name);
-  for (const auto& [name, seal] : seals) {
+  for (const auto& [name, fingerprint] : fingerprints) {
     ledger_.forget(name);
-    ledger_.enter(name, seal);
+    ledger_.enter(name, fingerprint);
   }
 }
 
@@ -218,14 +223,14 @@ void OutputFolder::mark_finished() {
   for (const char* name : kResultFiles) {
     const bool is_ours = owns(name);
     ledger_.forget(name);
-    if (is_ours) ledger_.enter(name, seal_file(folder_ / name));
+    if (is_ours) ledger_.enter(name, fingerprint_file(folder_ / name));
   }
   ledger_.save();
   fs::remove(folder_ / kUnfinished);
 }
 
 void OutputFolder::append(const char* name, const std::string& line) const {
-  guard_.check();
+  lock_.check();
   append_to_log(folder_ / name, line + '\n');
 }
 

@@ -10,63 +10,66 @@
 
 namespace strain {
 
-// The files of --output_dir, which one rank writes, and only while it holds the folder's guard. It replaces
-// and removes only files that its ledger shows to be strain's.
+// The files in --output_dir. Only one rank writes them, and only while it holds the folder's lock. It
+// replaces or removes a file only if the ledger shows that strain wrote it.
 class OutputFolder {
  public:
-  // Makes the folder and takes its guard. What the folder's files read as does not change.
+  // Creates the folder and takes its lock. The contents of its files do not change.
   OutputFolder(std::filesystem::path folder, const Console& console);
 
-  const FolderGuard& guard() const { return guard_; }
+  const FolderLock& guard() const { return lock_; }
 
-  // The same in every start that uses this folder, from the first that has got to begin().
+  // Returns an id that all jobs in this folder share, from the first one that reaches begin().
   const std::string& run_id() const { return ledger_.run_id(); }
 
-  // Throws if starting there would harm a file that is not strain's, or replace a model or a run that the
-  // user has not given up.
+  // Throws if starting from this point would harm a file that strain did not write, or would replace a model
+  // or a run without the user's permission.
   void check(const Origin& origin, const Footprint& footprint) const;
 
-  // Whether the folder's model is that of the origin, and all was done that comes after the last step.
+  // Returns whether the run that ended at this point has written its model and its results.
   bool has_finished(const Origin& origin) const;
 
-  // Makes the folder what it was at the origin, whose evaluation is to be `repeated` or else kept. An earlier
-  // model stays until publish_model(). `checkpoint_limit` is for prune().
-  void begin(const Origin& origin, Footprint footprint, bool repeated,
+  // Rewinds the logs and the checkpoints to the step that the run starts from. With `repeats_evaluation`,
+  // that step's evaluation is dropped from the log too. An earlier model stays until publish_model().
+  // `checkpoint_limit` is the number of checkpoints that prune() keeps.
+  void begin(const Origin& origin, Footprint footprint, bool repeats_evaluation,
              std::optional<int64_t> checkpoint_limit);
 
-  void log_start(const std::string& record) const;  // earlier starts' records stay
+  void log_start(const std::string& record) const;  // appends to runs.jsonl, which is never rewound
   void log_step(const StepRecord& record) const;
   void log_evaluation(int64_t step, double epoch, const Scores& scores) const;
 
-  // Before a checkpoint appears, so that no crash can leave a gap in the logs. Thread-safe.
+  // Call it before a checkpoint is published, so that a crash cannot leave a gap in the logs. It is
+  // thread-safe.
   void flush_logs() const;
 
-  // Removes the checkpoints that are no longer needed, now that the state after `step` is known to be sound.
-  // Any one thread at a time may call it.
+  // Removes the checkpoints that are no longer needed. Call it once the weights after `step` are known not to
+  // have diverged. Any thread may call it, but only one at a time.
   void prune(int64_t step);
 
-  // Writes the new model's other files to a folder of their own, and returns where its weights go.
+  // Writes the new model's configuration and tokenizer to a staging folder, and returns the path for its
+  // weights.
   std::filesystem::path stage_model() const;
 
-  // Puts the staged model in the place of any earlier one.
+  // Replaces any earlier model by the staged one.
   void publish_model(const std::string& weights_digest);
 
-  // Keeps the staged model under a name that does not present it as finished, and returns its folder.
+  // Renames the staged model's folder to unfinished-model, and returns the new path.
   std::filesystem::path keep_unfinished_model() const;
 
-  // Once the results are written.
+  // Call it once the result files are written.
   void mark_finished();
 
  private:
-  bool owns(const std::string& name) const { return ledger_.author_of(name) == Ledger::Author::kStrain; }
+  bool owns(const std::string& name) const { return ledger_.status_of(name) == Ledger::FileStatus::kOurs; }
   void clear_leftovers() const;
-  void rewind_logs(const Origin& origin, bool repeated);
-  void put_away_checkpoints(const Origin& origin) const;
+  void rewind_logs(const Origin& origin, bool repeats_evaluation);
+  void retire_checkpoints(const Origin& origin) const;
   void append(const char* name, const std::string& line) const;
 
   std::filesystem::path folder_;
   Console console_;
-  FolderGuard guard_;
+  FolderLock lock_;
   Ledger ledger_;
   std::filesystem::path staged_;
   Footprint footprint_;

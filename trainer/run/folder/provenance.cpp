@@ -24,7 +24,7 @@ bool records_a_start(const fs::path& log) {
       .contains(nlohmann::json::json_pointer("/versions/strain"));
 }
 
-// Each checkpoint lists the configuration and the tokenizer's files that its run wrote at the end.
+// A checkpoint's manifest lists the same configuration and tokenizer files that its run wrote at the end.
 void add_files_of_checkpoints(const fs::path& folder, std::set<std::string>& found) {
   for (const int64_t step : checkpoint_steps(folder)) {
     try {
@@ -34,18 +34,19 @@ void add_files_of_checkpoints(const fs::path& folder, std::set<std::string>& fou
         if (!find_damage(folder, {&file, 1})) found.insert(file.name);
       }
     } catch (const Error&) {
-      continue;  // a damaged manifest shows nothing
+      continue;  // a damaged manifest proves nothing
     }
   }
 }
 
-// A run wrote its weights, then all of the model's other files, and then its results.
+// The first release wrote the weights, then the model's other files, and then the results. So a model file
+// whose time lies between the two is its own.
 void add_files_written_with_weights(const fs::path& folder, std::set<std::string>& found) {
   if (!found.contains(kWeightsFile) || !found.contains(kTrainResults)) return;
   const auto time_of = [&](const std::string& name) { return fs::last_write_time(folder / name); };
   for (const std::string& name : names_in(folder)) {
-    const bool is_companion = (is_model_file(name) && !is_weights_file(name)) || name.ends_with(".py");
-    if (is_companion && is_plain_file(folder / name) && time_of(kWeightsFile) <= time_of(name) &&
+    const bool is_model_asset = (is_model_file(name) && !is_weights_file(name)) || name.ends_with(".py");
+    if (is_model_asset && is_plain_file(folder / name) && time_of(kWeightsFile) <= time_of(name) &&
         time_of(name) <= time_of(kTrainResults))
       found.insert(name);
   }

@@ -6,8 +6,8 @@
 
 namespace strain {
 
-// The logs and the model's files that strain can show it wrote, in an output folder that has no ledger. The
-// first release kept none.
+// Returns the logs and model files that strain can prove it wrote, in an output folder that has no ledger.
+// The first release did not write one.
 std::set<std::string> files_shown_to_be_strains(const std::filesystem::path& folder);
 
 }  // namespace strain

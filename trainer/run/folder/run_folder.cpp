@@ -12,8 +12,8 @@ std::optional<std::string> find_rank_without(Job& job, const std::filesystem::pa
                                              const std::string& lock_name) {
   const bool is_seen = job.make_together([&] {
     std::error_code exists;
-    std::filesystem::create_directories(folder,
-                                        exists);  // this makes an NFS client forget that it was not there
+    // This also clears an NFS client's cached lookup, if that found no folder.
+    std::filesystem::create_directories(folder, exists);
     return is_present(folder / lock_name);
   });
   const std::vector<std::string> hosts = job.gather<std::string>(is_seen ? "" : job.self().host);

@@ -42,7 +42,7 @@ void keep_log_through(const std::filesystem::path& log, int64_t step) {
     if (fields.is_object() && fields["step"].is_number_integer() && fields["step"] <= step) kept = read;
   }
   if (kept == whole.size()) return;
-  // A backup may be a hard link to the log, and must not be cut with it.
+  // A backup may be a hard link to the log, and truncating in place would cut the backup too.
   if (kept < whole.size() && std::filesystem::hard_link_count(log) == 1)
     return std::filesystem::resize_file(log, kept);
   write_file(log, (whole + '\n').substr(0, kept));

@@ -25,7 +25,7 @@ S3Export::~S3Export() {
     if (!has_begun_upload_ && checkpoint_steps(destination_.folder).empty())
       release_destination(destination_);
   } catch (const std::exception&) {
-    // The folder is gone. The next run from a folder of that name takes the claim over.
+    // The folder is gone. The next run from a folder of the same name takes over the prefix.
   }
 }
 

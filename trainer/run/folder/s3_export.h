@@ -6,15 +6,15 @@
 
 namespace strain {
 
-// A run's claim on the prefix of --export_to, and its upload there. The holder of the output folder has it.
+// Reserves the S3 prefix of --export_to for a run, and uploads the final model there. Only the rank that
+// holds the output folder's lock has one.
 class S3Export {
  public:
-  // Throws if the upload would harm what is at the prefix. `companions` are the model's files beside its
-  // weights.
+  // Throws if the upload would harm what is already at the prefix.
   S3Export(const TrainFlags& flags, const OutputFolder& folder, const Companions& companions,
            const Console& console);
 
-  // A run that has ended with nothing to resume from gives the claim up.
+  // Releases the prefix if the run has ended with no upload and no checkpoint to resume from.
   ~S3Export();
   S3Export(const S3Export&) = delete;
   S3Export& operator=(const S3Export&) = delete;
