@@ -8,16 +8,12 @@
 #include <vector>
 
 #include "fabric/nccl_settings.h"
+#include "posix/folder.h"
 
 namespace strain::fabric {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> entries(const fs::path& folder) {
-  std::error_code absent;
-  return {fs::directory_iterator(folder, absent), fs::directory_iterator()};
-}
 
 std::string first_line(const fs::path& file) {
   std::string line;
@@ -29,7 +25,7 @@ std::string first_line(const fs::path& file) {
 bool is_efa(const fs::path& adapter) { return first_line(adapter / "device/vendor") == "0x1d0f"; }
 
 bool has_active_port(const fs::path& adapter) {
-  return std::ranges::any_of(entries(adapter / "ports"), [](const fs::path& port) {
+  return std::ranges::any_of(entries_if_readable(adapter / "ports"), [](const fs::path& port) {
     return first_line(port / "state").ends_with(": ACTIVE");
   });
 }
@@ -42,7 +38,7 @@ std::string obstacle_to_devices(const fs::path& root, const fs::path& devices) {
     return file.filename().string().starts_with(devices.filename().string()) &&
            access(file.c_str(), R_OK | W_OK) == 0;
   };
-  if (std::ranges::any_of(entries(root / devices.parent_path()), opens)) return "";
+  if (std::ranges::any_of(entries_if_readable(root / devices.parent_path()), opens)) return "";
   return "this task cannot open /" + devices.string() + "*. Give the job, and its container, those devices";
 }
 
@@ -100,8 +96,8 @@ std::optional<Library> library_for_gpus(const fs::path& root) {
 }
 
 std::optional<Finding> inspect(const fs::path& root, Library library) {
-  const std::vector<fs::path> adapters = entries(root / "sys/class/infiniband");
-  const bool slingshot = !entries(root / "sys/class/cxi").empty(),
+  const std::vector<fs::path> adapters = entries_if_readable(root / "sys/class/infiniband");
+  const bool slingshot = !entries_if_readable(root / "sys/class/cxi").empty(),
              efa = std::ranges::any_of(adapters, is_efa);
   if (!slingshot && adapters.empty()) return std::nullopt;
 
@@ -109,7 +105,7 @@ std::optional<Finding> inspect(const fs::path& root, Library library) {
   const bool forces_sockets = is_set_to(forced, "Socket");
   std::string obstacle;
   if (forces_sockets) {
-    obstacle = "NCCL_NET asks for them. Unset it";
+    obstacle = "NCCL_NET asks for sockets. Unset it";
   } else if (!slingshot && !efa) {
     obstacle = obstacle_to_verbs(root, adapters);
   } else if (is_set_to(forced, "IB")) {

@@ -72,9 +72,9 @@ def wrong_launch_options() -> Iterator[str]:
     yield from compare(page, "option", re.findall(item, text_of(page)), options)
 
     page = "man/spank_strain.8"
-    options = re.findall(spec, text_of("spank/options.h"))
+    options = re.findall(spec, text_of("spank/step/options.h"))
     yield from compare(page, "option", re.findall(item, text_of(page)), options)
-    reader = text_of("spank/options.cpp").partition("void apply_setting")[2].partition("\n}")[0]
+    reader = text_of("spank/step/options.cpp").partition("void apply_setting")[2].partition("\n}")[0]
     settings = re.findall(r'name == "(\w+)"', reader)
     yield from compare(page, "setting", re.findall(r"(?m)^\.It Cm (\w+) Ns =", text_of(page)), settings)
 

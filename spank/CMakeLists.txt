@@ -2,9 +2,12 @@ pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 
 # Everything that needs no part of Slurm.
 add_library(strain_launch STATIC
-  affinity.cpp command_line.cpp cpu_set.cpp environment.cpp gpu_view.cpp gpus.cpp grant.cpp handoff.cpp machine.cpp
-  network.cpp node_exchange.cpp options.cpp pci.cpp placement.cpp program.cpp rendezvous.cpp secrets.cpp task.cpp
-  text.cpp topology.cpp variables.cpp
+  base/environment.cpp base/text.cpp
+  placement/cpu_set.cpp placement/gpu_choice.cpp placement/gpu_view.cpp placement/grant.cpp placement/placement.cpp
+  node/affinity.cpp node/discovery.cpp node/exchange.cpp node/gpu_survey.cpp node/network.cpp node/pci.cpp
+  node/topology.cpp
+  step/command_line.cpp step/handoff.cpp step/options.cpp step/program.cpp step/rendezvous.cpp step/secrets.cpp
+  step/task.cpp step/variables.cpp
   ending/channel.cpp ending/node_monitor.cpp ending/processes.cpp ending/reports.cpp
   ending/step_monitor.cpp ending/step_signals.cpp ending/verdict.cpp)
 target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC Threads::Threads)
@@ -13,9 +16,9 @@ target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
 target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
 
 add_executable(strainctl
-  strainctl/answers.cpp strainctl/check.cpp strainctl/check_nodes.cpp strainctl/exec.cpp strainctl/main.cpp
-  strainctl/map.cpp strainctl/plugstack.cpp strainctl/shared_secrets.cpp strainctl/signal_relay.cpp
-  strainctl/slurm_tools.cpp strainctl/supervisor.cpp)
+  strainctl/check.cpp strainctl/check_nodes.cpp strainctl/exec.cpp strainctl/main.cpp
+  strainctl/map.cpp strainctl/plugstack.cpp strainctl/query_cache.cpp strainctl/shared_secrets.cpp
+  strainctl/signal_relay.cpp strainctl/slurm_tools.cpp strainctl/supervisor.cpp)
 target_link_libraries(strainctl PRIVATE strain_fabric strain_launch)
 set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")
 install(TARGETS strainctl COMPONENT plugin)

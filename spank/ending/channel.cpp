@@ -19,7 +19,7 @@ void set_socket_option(const Descriptor& socket, int level, int option, int valu
 }
 
 // A connection may be idle for weeks, and firewalls forget those that send nothing.
-Descriptor tuned(Descriptor socket) {
+Descriptor with_tcp_options(Descriptor socket) {
   set_socket_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_socket_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 120);
@@ -45,21 +45,21 @@ Listener listen_on_port(int port) {
 
 }  // namespace
 
-Channel Channel::dial(const std::string& host, int port) {
+Channel Channel::connect_to(const std::string& host, int port) {
   const addrinfo wanted{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
   if (getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  Descriptor caller = tuned(Descriptor(socket(found->ai_family, kStreamType, 0)));
-  if (connect(caller.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) return {};
-  return Channel(std::move(caller));
+  Descriptor peer = with_tcp_options(Descriptor(socket(found->ai_family, kStreamType, 0)));
+  if (connect(peer.get(), found->ai_addr, found->ai_addrlen) != 0 && errno != EINPROGRESS) return {};
+  return Channel(std::move(peer));
 }
 
 Channel Channel::accept(const Descriptor& listener) {
-  Descriptor caller(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  Descriptor peer(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
   // The caller stays in the queue, so poll() would return at once for ever.
-  if (!caller.is_open() && (errno == EMFILE || errno == ENFILE)) usleep(100'000);
-  return Channel(tuned(std::move(caller)));
+  if (!peer.is_open() && (errno == EMFILE || errno == ENFILE)) usleep(100'000);
+  return Channel(with_tcp_options(std::move(peer)));
 }
 
 pollfd Channel::events() const {
@@ -97,8 +97,8 @@ std::optional<std::string> Channel::next_line() {
   return line;
 }
 
-std::optional<std::string> Channel::await_line(std::chrono::milliseconds patience) {
-  const auto deadline = Clock::now() + patience;
+std::optional<std::string> Channel::await_line(std::chrono::milliseconds timeout) {
+  const auto deadline = Clock::now() + timeout;
   while (true) {
     if (auto line = next_line()) return line;
     pollfd wanted = events();

@@ -9,7 +9,7 @@
 
 #include "posix/descriptor.h"
 #include "spank/ending/due_time.h"
-#include "spank/options.h"
+#include "spank/step/options.h"
 
 namespace strain::spank {
 
@@ -20,7 +20,7 @@ class Channel {
   explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
 
   // Lines may be sent before the connection is made.
-  static Channel dial(const std::string& host, int port);
+  static Channel connect_to(const std::string& host, int port);
 
   // Closed if no caller is waiting.
   static Channel accept(const Descriptor& listener);
@@ -34,7 +34,7 @@ class Channel {
   void send(const std::string& line);
 
   std::optional<std::string> next_line();
-  std::optional<std::string> await_line(std::chrono::milliseconds patience);
+  std::optional<std::string> await_line(std::chrono::milliseconds timeout);
 
  private:
   void flush();

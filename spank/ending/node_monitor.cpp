@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "spank/task.h"
+#include "spank/node/network.h"
 
 namespace strain::spank {
 namespace {
@@ -12,10 +12,10 @@ namespace {
 // Slurm signals a step's processes one by one, so a task may die of a signal that is still on its way here.
 constexpr std::chrono::milliseconds kSignalDelay(100);
 
-constexpr std::chrono::seconds kConfirmationTime(2);
+constexpr std::chrono::seconds kAcknowledgementTimeout(2);
 
 // Under `strainctl exec`, the StepMonitor may start later than this one. The pause doubles up to this.
-constexpr std::chrono::seconds kLongestRedialPause(60);
+constexpr std::chrono::seconds kLongestReconnectPause(60);
 
 constexpr pollfd kNoOtherEvent{.fd = -1};
 
@@ -35,29 +35,29 @@ NodeMonitor::NodeMonitor(Setup setup, const Environment& slurm)
   sigset_t all;
   sigfillset(&all);
   signal_queue_ = Descriptor(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
-  dial();
+  connect();
 }
 
-void NodeMonitor::dial() {
-  link_ = Channel::dial(setup_.step_monitor.host, setup_.step_monitor.port);
-  unconfirmed_ = 0;
-  tell(join_line_);
+void NodeMonitor::connect() {
+  connection_ = Channel::connect_to(setup_.step_monitor.host, setup_.step_monitor.port);
+  unacknowledged_ = 0;
+  send_report(join_line_);
 }
 
-void NodeMonitor::tell(const std::string& line) {
-  link_.send(line);
-  ++unconfirmed_;
+void NodeMonitor::send_report(const std::string& line) {
+  connection_.send(line);
+  ++unacknowledged_;
 }
 
 bool NodeMonitor::wait(pollfd other, DueTime deadline) {
-  if (!link_.is_open() && !joined_ && !redial_at_ && redial_pause_ < kLongestRedialPause)
-    redial_at_ = Clock::now() + std::exchange(redial_pause_, redial_pause_ * 2);
-  std::array<pollfd, 3> events{{other, {signal_queue_.get(), POLLIN}, link_.events()}};
+  if (!connection_.is_open() && !joined_ && !reconnect_at_ && reconnect_pause_ < kLongestReconnectPause)
+    reconnect_at_ = Clock::now() + std::exchange(reconnect_pause_, reconnect_pause_ * 2);
+  std::array<pollfd, 3> events{{other, {signal_queue_.get(), POLLIN}, connection_.events()}};
   poll(events.data(), events.size(),
-       milliseconds_until(earliest({deadline, redial_at_, terminate_at_, kill_at_})));
+       milliseconds_until(earliest({deadline, reconnect_at_, terminate_at_, kill_at_})));
   read_signals();
   read_lines();
-  keep_time();
+  run_timers();
   return events[0].revents != 0;
 }
 
@@ -66,40 +66,40 @@ void NodeMonitor::read_signals() {
     const int number = static_cast<int>(signal.ssi_signo);
     // A sender outside this PID namespace shows as 0, and so does a terminal.
     const bool from_slurm = signal.ssi_pid == 0 || std::cmp_equal(signal.ssi_pid, setup_.slurmstepd);
-    if (from_slurm && number == setup_.failure_signal && !all_linked_) {
+    if (from_slurm && number == setup_.failure_signal && !all_connected_) {
       if (!stopping_) start_ending();
       continue;
     }
     if (from_slurm) {
       signals_.note(number, Clock::now());
-      tell(report::kSignal + (" " + std::to_string(number)));
+      send_report(report::kSignal + (" " + std::to_string(number)));
     }
     setup_.on_signal(number);
   }
 }
 
 void NodeMonitor::read_lines() {
-  while (auto line = link_.next_line()) {
+  while (auto line = connection_.next_line()) {
     const std::string kind = take_word(*line);
-    if (kind == report::kHeard) {
+    if (kind == report::kAcknowledged) {
       joined_ = true;
-      --unconfirmed_;
+      --unacknowledged_;
     }
-    if (kind == report::kLinked) all_linked_ = *line == "all";
+    if (kind == report::kConnected) all_connected_ = *line == "all";
     if (kind == report::kSignal) signals_.note(to_number(*line).value_or(SIGCHLD), Clock::now());
     if (kind == report::kStopping) stopping_ = true;
     if (kind == report::kEnd) start_ending();
   }
-  if (!link_.is_open()) all_linked_ = false;
+  if (!connection_.is_open()) all_connected_ = false;
 }
 
 void NodeMonitor::start_ending() {
   if (!std::exchange(failed_, true) && setup_.ends_tasks)
-    terminate_at_ = Clock::now() + std::chrono::seconds(setup_.settle_seconds);
+    terminate_at_ = Clock::now() + std::chrono::seconds(setup_.terminate_delay_seconds);
 }
 
-void NodeMonitor::keep_time() {
-  if (take_if_due(redial_at_)) dial();
+void NodeMonitor::run_timers() {
+  if (take_if_due(reconnect_at_)) connect();
   if (take_if_due(terminate_at_)) {
     setup_.signal_tasks(SIGTERM);
     kill_at_ = Clock::now() + std::chrono::seconds(setup_.grace_seconds);
@@ -107,44 +107,46 @@ void NodeMonitor::keep_time() {
   if (take_if_due(kill_at_)) setup_.signal_tasks(SIGKILL);
 }
 
-bool NodeMonitor::await_confirmations() {
-  const auto deadline = Clock::now() + kConfirmationTime;
-  while (unconfirmed_ > 0 && link_.is_open() && Clock::now() < deadline) wait(kNoOtherEvent, deadline);
-  if (unconfirmed_ > 0) link_ = Channel();
-  return unconfirmed_ == 0;
+bool NodeMonitor::await_acknowledgements() {
+  const auto deadline = Clock::now() + kAcknowledgementTimeout;
+  while (unacknowledged_ > 0 && connection_.is_open() && Clock::now() < deadline)
+    wait(kNoOtherEvent, deadline);
+  if (unacknowledged_ > 0) connection_ = Channel();
+  return unacknowledged_ == 0;
 }
 
-Aftermath NodeMonitor::task_ended(int wait_status, const std::string& task) {
-  const auto settled = [&] { return stopping_ || failed_; };
+ReportStatus NodeMonitor::task_ended(int wait_status, const std::string& task) {
+  const auto outcome_known = [&] { return stopping_ || failed_; };
   const bool failure = is_failure(wait_status);
-  const auto deadline = Clock::now() + (failure && !settled() ? kSignalDelay : std::chrono::milliseconds());
+  const auto deadline =
+      Clock::now() + (failure && !outcome_known() ? kSignalDelay : std::chrono::milliseconds());
   do wait(kNoOtherEvent, deadline);
   while (Clock::now() < deadline);
-  if (settled() || (wait_status == 0 && !signals_.explain(wait_status, Clock::now())))
-    return Aftermath::kNothingToDo;
+  if (outcome_known() || (wait_status == 0 && !signals_.caused(wait_status, Clock::now())))
+    return ReportStatus::kNothingToDo;
 
-  if (!joined_ && !link_.is_open()) dial();
-  if (signals_.explain(wait_status, Clock::now())) {
+  if (!joined_ && !connection_.is_open()) connect();
+  if (signals_.caused(wait_status, Clock::now())) {
     stopping_ = true;
-    tell(report::kStopping);
+    send_report(report::kStopping);
   } else if (failure) {
-    tell(join({report::kFailed, std::to_string(wait_status), task, describe_exit(wait_status)}, " "));
+    send_report(join({report::kFailed, std::to_string(wait_status), task, describe_exit(wait_status)}, " "));
   } else {
-    tell(report::kSaved);
+    send_report(report::kSaved);
   }
-  const bool heard = await_confirmations();
-  if (stopping_ || !failure) return Aftermath::kNothingToDo;
+  const bool acknowledged = await_acknowledgements();
+  if (stopping_ || !failure) return ReportStatus::kNothingToDo;
   start_ending();
-  if (!heard) return Aftermath::kUnheard;
-  return all_linked_ ? Aftermath::kNothingToDo : Aftermath::kSomeUnreached;
+  if (!acknowledged) return ReportStatus::kNotAcknowledged;
+  return all_connected_ ? ReportStatus::kNothingToDo : ReportStatus::kSomeNodesUnreachable;
 }
 
 void NodeMonitor::leave() {
   // Without a cgroup, Slurm loses sight of orphans, and waits for as long as they hold the step's output
   // open.
   if (failed_ && setup_.ends_tasks) setup_.signal_tasks(SIGKILL);
-  tell(report::kLeave);
-  if (!joined_) await_confirmations();  // or this node would seem to lack the plugin
+  send_report(report::kLeave);
+  if (!joined_) await_acknowledgements();  // or this node would seem to lack the plugin
 }
 
 }  // namespace strain::spank

@@ -7,18 +7,18 @@
 
 #include <functional>
 
+#include "spank/base/environment.h"
 #include "spank/ending/channel.h"
 #include "spank/ending/reports.h"
 #include "spank/ending/step_signals.h"
-#include "spank/environment.h"
 
 namespace strain::spank {
 
 // What came of a task's end.
-enum class Aftermath {
-  kNothingToDo,    // it was no failure, or every node now knows of one
-  kSomeUnreached,  // the StepMonitor has named the failure, but cannot tell every node
-  kUnheard,        // the StepMonitor did not answer
+enum class ReportStatus {
+  kNothingToDo,           // it was no failure, or every node now knows of one
+  kSomeNodesUnreachable,  // the StepMonitor has named the failure, but cannot tell every node
+  kNotAcknowledged,       // the StepMonitor did not answer
 };
 
 class NodeMonitor {
@@ -28,8 +28,8 @@ class NodeMonitor {
     int tasks = 1;  // that this one answers for, from SLURM_PROCID on
     pid_t slurmstepd = 0;
     bool ends_tasks = true;
-    int settle_seconds = 0;  // from the failure to SIGTERM
-    int grace_seconds = 0;   // from there to SIGKILL
+    int terminate_delay_seconds = 0;  // from the failure to SIGTERM
+    int grace_seconds = 0;            // from there to SIGKILL
     // From Slurm, this means that the step has failed, unless the StepMonitor can reach every node.
     std::optional<int> failure_signal;
     std::function<void(int signal)> signal_tasks;
@@ -43,31 +43,31 @@ class NodeMonitor {
   bool wait(pollfd other, DueTime deadline = std::nullopt);
 
   // `task` names it, as "rank 3 on node n2 (host host2)". Takes up to a few seconds.
-  Aftermath task_ended(int wait_status, const std::string& task);
+  ReportStatus task_ended(int wait_status, const std::string& task);
 
   // After the last task. Kills what the tasks of a failed step have left behind.
   void leave();
 
  private:
-  void dial();
-  void tell(const std::string& line);
-  bool await_confirmations();
+  void connect();
+  void send_report(const std::string& line);
+  bool await_acknowledgements();
   void read_signals();
   void read_lines();
   void start_ending();
-  void keep_time();
+  void run_timers();
 
   Setup setup_;
   std::string join_line_;
   Descriptor signal_queue_;
   StepSignals signals_;
 
-  Channel link_;
-  int unconfirmed_ = 0;
+  Channel connection_;
+  int unacknowledged_ = 0;
   bool joined_ = false;
-  bool all_linked_ = false;
-  DueTime redial_at_;
-  std::chrono::milliseconds redial_pause_{5};
+  bool all_connected_ = false;
+  DueTime reconnect_at_;
+  std::chrono::milliseconds reconnect_pause_{5};
 
   bool stopping_ = false;  // the tasks are answering a signal, and must be left to it
   bool failed_ = false;

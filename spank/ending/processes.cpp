@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "spank/text.h"
+#include "spank/base/text.h"
 
 namespace strain::spank {
 namespace {

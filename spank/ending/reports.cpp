@@ -10,9 +10,9 @@ std::string Address::for_tasks() const {
 
 bool send(const Address& to, const char* kind, const std::string& text) {
   if (to.port == 0) return false;
-  Channel channel = Channel::dial(to.host, to.port);
+  Channel channel = Channel::connect_to(to.host, to.port);
   channel.send(to.secrets.node_token + " " + kind + " " + text);
-  return channel.await_line(std::chrono::seconds(2)) == kHeard;
+  return channel.await_line(std::chrono::seconds(2)) == kAcknowledged;
 }
 
 }  // namespace strain::spank::report

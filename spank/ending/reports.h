@@ -4,11 +4,11 @@
 
 #include <string>
 
-#include "spank/secrets.h"
+#include "spank/step/secrets.h"
 
 namespace strain::spank::report {
 
-// From a NodeMonitor, which stays connected. Each of these is confirmed with kHeard.
+// From a NodeMonitor, which stays connected. Each of these is confirmed with kAcknowledged.
 inline constexpr const char* kJoin = "join";      // FIRST_RANK TASKS STEP_TASKS NODE
 inline constexpr const char* kFailed = "failed";  // WAIT_STATUS TEXT
 inline constexpr const char* kSaved = "saved";    // a task has exited with kStoppedStatus
@@ -19,9 +19,9 @@ inline constexpr const char* kSignal = "signal";      // NUMBER, which Slurm has
 inline constexpr const char* kStopping = "stopping";  // a task has ended in answer to such a signal
 
 // From the StepMonitor.
-inline constexpr const char* kHeard = "heard";
-inline constexpr const char* kLinked = "linked";  // "all" or "some": which nodes it can reach
-inline constexpr const char* kEnd = "end";        // the step has failed
+inline constexpr const char* kAcknowledged = "heard";
+inline constexpr const char* kConnected = "linked";  // "all" or "some": which nodes it can reach
+inline constexpr const char* kEnd = "end";           // the step has failed
 
 // Each over a connection of its own.
 inline constexpr const char* kWarning = "warning";  // TOPIC:TEXT

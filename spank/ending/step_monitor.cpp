@@ -8,10 +8,10 @@
 namespace strain::spank {
 namespace {
 
-constexpr std::chrono::seconds kDoubtTime(2);
+constexpr std::chrono::seconds kDecisionDelay(2);
 constexpr std::chrono::seconds kLaunchTime(5);
 constexpr int kAcceptsAtOnce = 64;
-constexpr size_t kMostUnknownCallers = 512;
+constexpr size_t kMostUnjoinedPeers = 512;
 
 int take_number(std::string& line) { return to_number(take_word(line)).value_or(0); }
 
@@ -39,8 +39,8 @@ void StepMonitor::serve() try {
   DueTime stop_at;
   while (!stop_at ||
          (Clock::now() < *stop_at && verdict_.outcome() == Verdict::kFailed && any_node_running())) {
-    poll_callers(earliest({stop_at, settle_at_, kill_at_}));
-    if (take_if_due(settle_at_)) settle_doubts();
+    poll_peers(earliest({stop_at, decide_at_, kill_at_}));
+    if (take_if_due(decide_at_)) decide_suspected_failures();
     if (take_if_due(kill_at_)) setup_.kill_step();
     publish();
     pollfd request{stop_.get(), POLLIN};
@@ -51,44 +51,44 @@ void StepMonitor::serve() try {
   setup_.print_error(error.what());
 }
 
-void StepMonitor::poll_callers(DueTime deadline) {
+void StepMonitor::poll_peers(DueTime deadline) {
   std::vector<pollfd> events{{listener_.get(), POLLIN}, {stop_.get(), POLLIN}};
-  for (const Caller& caller : callers_) events.push_back(caller.channel.events());
+  for (const Peer& peer : peers_) events.push_back(peer.channel.events());
   poll(events.data(), events.size(), milliseconds_until(deadline));
-  auto caller = callers_.begin();
+  auto peer = peers_.begin();
   for (size_t i = 2; i < events.size(); ++i) {
-    const bool stays = events[i].revents == 0 || hear(*caller);
-    link_broken_ = link_broken_ || (!stays && caller->joined && !caller->left);
-    caller = stays ? std::next(caller) : callers_.erase(caller);
+    const bool stays = events[i].revents == 0 || read_lines(*peer);
+    connection_lost_ = connection_lost_ || (!stays && peer->joined && !peer->left);
+    peer = stays ? std::next(peer) : peers_.erase(peer);
   }
   for (int count = 0; events[0].revents != 0 && count < kAcceptsAtOnce; ++count) {
     Channel channel = Channel::accept(listener_);
     if (!channel.is_open()) break;
-    callers_.push_back({std::move(channel)});
-    if (callers_.size() > joined_ranks_.size() + kMostUnknownCallers)
-      callers_.erase(std::ranges::find_if(callers_, [](const Caller& one) { return !one.joined; }));
+    peers_.push_back({std::move(channel)});
+    if (peers_.size() > joined_ranks_.size() + kMostUnjoinedPeers)
+      peers_.erase(std::ranges::find_if(peers_, [](const Peer& one) { return !one.joined; }));
   }
 }
 
-bool StepMonitor::hear(Caller& caller) {
-  while (auto line = caller.channel.next_line()) {
-    if (caller.joined) {
-      hear_node(caller, *line);
-    } else if (!hear_first_line(caller, *line)) {
+bool StepMonitor::read_lines(Peer& peer) {
+  while (auto line = peer.channel.next_line()) {
+    if (peer.joined) {
+      handle_report(peer, *line);
+    } else if (!handle_first_line(peer, *line)) {
       return false;
     }
     publish();  // before the confirmation, after which Slurm may learn of a task's exit
-    caller.channel.send(report::kHeard);
+    peer.channel.send(report::kAcknowledged);
   }
-  return caller.channel.is_open();
+  return peer.channel.is_open();
 }
 
-bool StepMonitor::hear_first_line(Caller& caller, std::string line) {
+bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
   const std::string token = take_word(line), kind = take_word(line);
   if (!matches_secret(token,
                       kind == report::kExplained ? setup_.secrets.task_token : setup_.secrets.node_token))
     return false;
-  if (kind == report::kJoin) return admit(caller, line);
+  if (kind == report::kJoin) return handle_join(peer, line);
   if (kind == report::kExplained) verdict_.note_explanation(line, Clock::now());
   // A refusal is the step's last line. It is printed now only if that line may be a long time coming.
   if (kind == report::kRefusal && verdict_.note_refusal(line) && !setup_.ends_step) setup_.print_error(line);
@@ -97,28 +97,28 @@ bool StepMonitor::hear_first_line(Caller& caller, std::string line) {
   if (kind == report::kLost && !lost_task_) {
     const int wait_status = take_number(line);
     lost_task_ = {wait_status, line};
-    settle_at_ = Clock::now() + kDoubtTime;
+    decide_at_ = Clock::now() + kDecisionDelay;
   }
   return true;
 }
 
-bool StepMonitor::admit(Caller& caller, std::string line) {
+bool StepMonitor::handle_join(Peer& peer, std::string line) {
   if (!joined_ranks_.insert(take_number(line)).second) return false;
   joined_tasks_ += take_number(line);
   if (joined_nodes_.empty()) first_joined_at_ = Clock::now();
   step_tasks_ = take_number(line);
   joined_nodes_.insert(line);
-  caller.joined = true;
-  for (const std::string& state : published_) caller.channel.send(state);
+  peer.joined = true;
+  for (const std::string& state : published_) peer.channel.send(state);
   return true;
 }
 
-void StepMonitor::hear_node(Caller& caller, std::string line) {
+void StepMonitor::handle_report(Peer& peer, std::string line) {
   const std::string kind = take_word(line);
   if (kind == report::kSignal) pass_on_signal(take_number(line));
   if (kind == report::kStopping) verdict_.note_stopping();
   if (kind == report::kSaved) tasks_may_be_saving_ = true;
-  if (kind == report::kLeave) caller.left = true;
+  if (kind == report::kLeave) peer.left = true;
   if (kind == report::kFailed) {
     const int wait_status = take_number(line);
     note_failure(wait_status, line);
@@ -132,12 +132,12 @@ void StepMonitor::pass_on_signal(int signal) {
   signalled_at_[signal] = now;
   verdict_.note_signal(signal, now);
   tasks_may_be_saving_ = true;
-  for (Caller& caller : callers_) {
-    if (caller.joined) caller.channel.send(report::kSignal + (" " + std::to_string(signal)));
+  for (Peer& peer : peers_) {
+    if (peer.joined) peer.channel.send(report::kSignal + (" " + std::to_string(signal)));
   }
   if (signal == SIGTERM && setup_.kill_on_bad_exit && now - first_joined_at_ < kLaunchTime) {
     terminated_at_start_ = true;
-    settle_at_ = now + kDoubtTime;
+    decide_at_ = now + kDecisionDelay;
   }
 }
 
@@ -147,7 +147,7 @@ void StepMonitor::note_failure(int wait_status, const std::string& text) {
   if (!line.empty()) setup_.print_error(line);
 }
 
-void StepMonitor::settle_doubts() {
+void StepMonitor::decide_suspected_failures() {
   // If Slurm had sent SIGKILL to the whole step, the other nodes would have lost their monitors too.
   if (lost_task_ && any_node_running()) note_failure(lost_task_->wait_status, lost_task_->text);
   // That SIGTERM was srun's -K, for a node that lacks the plugin. Nothing has run long enough to be worth
@@ -157,27 +157,27 @@ void StepMonitor::settle_doubts() {
 
 // Tells every node whatever has changed.
 void StepMonitor::publish() {
-  const bool all_linked = all_joined() && !link_broken_;
+  const bool all_connected = all_joined() && !connection_lost_;
   const bool failed = verdict_.outcome() == Verdict::kFailed || launch_failed_;
   if (setup_.kill_on_bad_exit)
-    setup_.kill_on_bad_exit(!all_linked && !failed && !lost_task_ && !tasks_may_be_saving_);
-  Words states{report::kLinked + std::string(all_linked ? " all" : " some")};
+    setup_.kill_on_bad_exit(!all_connected && !failed && !lost_task_ && !tasks_may_be_saving_);
+  Words states{report::kConnected + std::string(all_connected ? " all" : " some")};
   if (verdict_.outcome() == Verdict::kStopping) states.emplace_back(report::kStopping);
   if (failed) states.emplace_back(report::kEnd);
   if (states == published_) return;
   if (failed && setup_.ends_step && setup_.kill_step && std::ranges::count(published_, report::kEnd) == 0)
     kill_at_ = Clock::now() + std::chrono::seconds(setup_.kill_seconds);
   published_ = states;
-  for (Caller& caller : callers_) {
-    if (!caller.joined) continue;
-    for (const std::string& state : states) caller.channel.send(state);
+  for (Peer& peer : peers_) {
+    if (!peer.joined) continue;
+    for (const std::string& state : states) peer.channel.send(state);
   }
 }
 
 bool StepMonitor::all_joined() const { return step_tasks_ > 0 && joined_tasks_ >= step_tasks_; }
 
 bool StepMonitor::any_node_running() const {
-  return std::ranges::any_of(callers_, [](const Caller& caller) { return caller.joined && !caller.left; });
+  return std::ranges::any_of(peers_, [](const Peer& peer) { return peer.joined && !peer.left; });
 }
 
 }  // namespace strain::spank

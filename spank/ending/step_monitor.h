@@ -46,7 +46,7 @@ class StepMonitor {
   Summary finish(int linger_seconds = 0);
 
  private:
-  struct Caller {
+  struct Peer {
     Channel channel;
     bool joined = false;
     bool left = false;
@@ -59,30 +59,30 @@ class StepMonitor {
 
   void stop(int linger_seconds);
   void serve();
-  void poll_callers(DueTime deadline);
+  void poll_peers(DueTime deadline);
   // These three return false if the caller is to be dropped.
-  bool hear(Caller& caller);
-  bool hear_first_line(Caller& caller, std::string line);
-  bool admit(Caller& caller, std::string line);
-  void hear_node(Caller& caller, std::string line);
+  bool read_lines(Peer& peer);
+  bool handle_first_line(Peer& peer, std::string line);
+  bool handle_join(Peer& peer, std::string line);
+  void handle_report(Peer& peer, std::string line);
   void pass_on_signal(int signal);
   void note_failure(int wait_status, const std::string& text);
-  void settle_doubts();
+  void decide_suspected_failures();
   void publish();
   bool all_joined() const;
   bool any_node_running() const;
 
   Setup setup_;
   Descriptor listener_;
-  Descriptor stop_;            // an eventfd, whose value is one more than the seconds to linger
-  std::list<Caller> callers_;  // oldest first
+  Descriptor stop_;        // an eventfd, whose value is one more than the seconds to linger
+  std::list<Peer> peers_;  // oldest first
 
   std::set<int> joined_ranks_;  // the first of each NodeMonitor's
   int joined_tasks_ = 0;
   int step_tasks_ = 0;
   std::set<std::string> joined_nodes_;
   Clock::time_point first_joined_at_;
-  bool link_broken_ = false;
+  bool connection_lost_ = false;
 
   Verdict verdict_;
   bool tasks_may_be_saving_ = false;
@@ -91,7 +91,7 @@ class StepMonitor {
   std::optional<LostTask> lost_task_;
   bool terminated_at_start_ = false;
   bool launch_failed_ = false;
-  DueTime settle_at_;  // when to judge the two doubts above
+  DueTime decide_at_;  // when to judge the two doubts above
   DueTime kill_at_;
   Words published_;
 

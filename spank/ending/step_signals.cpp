@@ -15,13 +15,13 @@ constexpr std::array kCrashSignals{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIG
 
 // A cancel, a time limit, a preemption and sbatch --signal each send SIGCONT together with their signal. The
 // two travel separately, and may arrive in either order.
-constexpr std::chrono::seconds kSentTogether(5);
+constexpr std::chrono::seconds kSentTogetherTime(5);
 
 // Programs often abort as SIGTERM tears their threads down.
-constexpr std::chrono::seconds kShutdownCrash(2);
+constexpr std::chrono::seconds kShutdownCrashTime(2);
 
 // A program may also save on a signal and carry on, so only an exit that follows soon counts as its answer.
-constexpr std::chrono::seconds kAnswerTime(60);
+constexpr std::chrono::seconds kResponseTime(60);
 
 // A shell exits with 128 plus the signal that killed its command.
 int fatal_signal(int wait_status) {
@@ -30,24 +30,28 @@ int fatal_signal(int wait_status) {
 
 }  // namespace
 
+bool is_failure(int wait_status) {
+  return wait_status != 0 && !(WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == kStoppedStatus);
+}
+
 void StepSignals::note(int signal, Clock::time_point now) {
   if (signal == SIGCONT) continued_at_ = now;
   if (std::ranges::count(kRoutineSignals, signal) == 0) {
     requests_.insert(signal);
     requested_at_ = now;
   }
-  if (requested_at_ && continued_at_ && std::chrono::abs(*requested_at_ - *continued_at_) < kSentTogether)
+  if (requested_at_ && continued_at_ && std::chrono::abs(*requested_at_ - *continued_at_) < kSentTogetherTime)
     slurm_will_end_step_ = true;
 }
 
-bool StepSignals::explain(int wait_status, Clock::time_point now) const {
+bool StepSignals::caused(int wait_status, Clock::time_point now) const {
   if (!requested_at_) return false;
   const int signal = fatal_signal(wait_status);
   if (requests_.contains(signal)) return true;
   const bool terminated = requests_.contains(SIGTERM);
   if (std::ranges::count(kCrashSignals, signal) > 0)
-    return terminated && (slurm_will_end_step_ || now - *requested_at_ < kShutdownCrash);
-  return terminated || slurm_will_end_step_ || now - *requested_at_ < kAnswerTime;
+    return terminated && (slurm_will_end_step_ || now - *requested_at_ < kShutdownCrashTime);
+  return terminated || slurm_will_end_step_ || now - *requested_at_ < kResponseTime;
 }
 
 std::string describe_exit(int wait_status) {

@@ -10,6 +10,16 @@
 
 namespace strain::spank {
 
+// Any status but this and 0 is a task's failure. It is EX_TEMPFAIL, with which every rank of the trainer says
+// that it has saved its work and stopped.
+inline constexpr int kStoppedStatus = 75;
+
+// Ranks that fail together get this long to say why and to exit with a status of their own.
+inline constexpr int kTerminateDelaySeconds = 2;
+
+// Of what wait() gives.
+bool is_failure(int wait_status);
+
 // The signals that Slurm has sent to the whole step.
 class StepSignals {
  public:
@@ -17,7 +27,7 @@ class StepSignals {
 
   // Whether a task that has just ended with this wait() status did so in answer to one of them. Other tasks
   // may then be saving their work. A crash is no answer, unless SIGTERM has told the tasks to shut down.
-  bool explain(int wait_status, Clock::time_point now) const;
+  bool caused(int wait_status, Clock::time_point now) const;
 
  private:
   std::set<int> requests_;  // the signals that ask something of a program, unlike SIGCONT

@@ -4,11 +4,11 @@ namespace strain::spank {
 namespace {
 
 // A program that has explained its failure is gone by then, and a later failure is another program's.
-constexpr std::chrono::seconds kExplanationLasts(20);
+constexpr std::chrono::seconds kExplanationLifetime(20);
 
 // The trainer may have Slurm kill the step, and then no failure is reported. If a node is unreachable, srun
 // waits for KillWait after that.
-constexpr std::chrono::minutes kLongestEnding(5);
+constexpr std::chrono::minutes kLongestShutdown(5);
 
 }  // namespace
 
@@ -21,16 +21,16 @@ bool Verdict::explained_within(Clock::duration time, Clock::time_point now) cons
 }
 
 void Verdict::note_explanation(const std::string& text, Clock::time_point now) {
-  if (explained_within(kExplanationLasts, now)) return;
+  if (explained_within(kExplanationLifetime, now)) return;
   explanation_ = text;
   explained_at_ = now;
 }
 
 std::string Verdict::note_failure(int wait_status, const std::string& text, Clock::time_point now) {
-  if (signals_.explain(wait_status, now)) note_stopping();
+  if (signals_.caused(wait_status, now)) note_stopping();
   if (outcome_ != kRunning) return "";
   outcome_ = kFailed;
-  const bool explained = explained_within(kExplanationLasts, now);
+  const bool explained = explained_within(kExplanationLifetime, now);
   cause_ = explained ? explanation_ : text;
   return explained ? "" : "first failure: " + text;
 }
@@ -43,7 +43,7 @@ bool Verdict::note_refusal(const std::string& text) {
 }
 
 std::string Verdict::last_line(Clock::time_point now) const {
-  if (outcome_ != kFailed && !explained_within(kLongestEnding, now)) return "";
+  if (outcome_ != kFailed && !explained_within(kLongestShutdown, now)) return "";
   return "the step failed: " + (outcome_ == kFailed ? cause_ : explanation_);
 }
 

@@ -4,11 +4,11 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "posix/environment.h"
 #include "spank/plugin/controller.h"
 #include "spank/plugin/interlock.h"
 #include "spank/plugin/pmix.h"
-#include "spank/program.h"
-#include "spank/task.h"
+#include "spank/step/program.h"
 
 namespace strain::spank {
 namespace {
@@ -34,7 +34,8 @@ bool binding_is_inherited() { return std::getenv("SLURM_CPU_BIND_VERBOSE") != nu
 
 bool asks_for_binding(const CommandLine& line) {
   const std::string request =
-      line.value("cpu-bind").value_or(line.value("cpu_bind").value_or(own_variable("SLURM_CPU_BIND")));
+      line.value("cpu-bind")
+          .value_or(line.value("cpu_bind").value_or(environment_variable("SLURM_CPU_BIND")));
   return std::ranges::any_of(split(request, ","), [](const std::string& word) {
     return word != "v" && word != "verbose" && word != "q" && word != "quiet";
   });
@@ -45,7 +46,8 @@ bool asks_for_container(const CommandLine& line) {
                         "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image",
                         "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_name"};
   return line.has_option_starting("container") || starts_container(line.command()) ||
-         std::ranges::any_of(variables, [](const auto& name) { return !own_variable(name).empty(); });
+         std::ranges::any_of(variables,
+                             [](const auto& name) { return !environment_variable(name.c_str()).empty(); });
 }
 
 // srun sends every option that has been found to every node of every component, whatever --export says, and
@@ -133,7 +135,7 @@ void Client::check_options() {
   if (is_srun_ && !line_.value("interactive")) lock_rank_variables();
   if (accepted_ == values_) return;
   if (!accepted_) {
-    for (const auto& complaint : settings_.complaints) slurm_info("strain: warning: %s", complaint.c_str());
+    for (const auto& problem : settings_.problems) slurm_info("strain: warning: %s", problem.c_str());
   }
   check_config();
   accepted_ = values_;
@@ -144,7 +146,8 @@ void Client::check_config() {
   if (config == values_.end() || config->second.empty()) return;
   Words folders{""};
   if (const auto folder = line_.value("chdir")) folders.insert(folders.begin(), *folder);
-  if (config->second == own_variable(kInheritedOption)) folders.push_back(own_variable("SLURM_SUBMIT_DIR"));
+  if (config->second == environment_variable(kInheritedOption))
+    folders.push_back(environment_variable("SLURM_SUBMIT_DIR"));
   try {
     config->second = locate_config(config->second, folders);
   } catch (const Refusal& refusal) {
@@ -158,14 +161,14 @@ void Client::hand_off(spank_t spank) {
   if (!accepted_ || !runs_ranks(spank)) return;
   StepId id = step_id(spank);
   const auto typed = line_.value("kill-on-bad-exit");
-  const std::string kill_setting = typed.value_or(own_variable("SLURM_KILL_BAD_EXIT"));
+  const std::string kill_setting = typed.value_or(environment_variable("SLURM_KILL_BAD_EXIT"));
   const bool keeps_going = kill_setting == "0";
   Handoff handoff{.options = *accepted_,
                   .user_binds = user_binds_,
                   .keeps_going = keeps_going,
                   .srun_kills = !keeps_going && (typed || !kill_setting.empty()),
                   .secrets = Secrets::generate()};
-  const uint32_t first_job = to_number(own_variable("SLURM_JOB_ID")).value_or(id.job);
+  const uint32_t first_job = to_number(environment_variable("SLURM_JOB_ID")).value_or(id.job);
   start_monitor({first_job, id.step}, handoff);
   try {
     layout_ = find_layout(id, first_job);
@@ -198,14 +201,14 @@ void Client::start_monitor(StepId step, Handoff& handoff) {
           // srun reads this whenever a task fails, unless the user has chosen with -K or -K0.
           .kill_on_bad_exit = [](bool on) { slurm_conf.kill_on_bad_exit = on ? 1 : 0; },
           .kill_step = [step] { signal_step(step, SIGKILL); },
-          .kill_seconds = kSettleSeconds + settings_.grace_seconds + 1});
+          .kill_seconds = kTerminateDelaySeconds + settings_.grace_seconds + 1});
 }
 
 void Client::print_last_line(int exit_status) {
   if (!monitor_) return;
   const StepMonitor::Summary summary = monitor_->finish();
   if (!summary.all_joined) {
-    const std::string text = describe_silence(layout_, summary.joined_nodes);
+    const std::string text = describe_unconnected_nodes(layout_, summary.joined_nodes);
     if (exit_status == 0) slurm_info("strain: warning: %s", text.c_str());
     if (exit_status != 0) slurm_error("strain: %s", text.c_str());
   }

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "spank/command_line.h"
 #include "spank/ending/step_monitor.h"
-#include "spank/handoff.h"
 #include "spank/plugin/slurm_api.h"
+#include "spank/step/command_line.h"
+#include "spank/step/handoff.h"
 
 namespace strain::spank {
 

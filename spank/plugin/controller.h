@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "spank/plugin/slurm_api.h"
-#include "spank/rendezvous.h"
+#include "spank/step/rendezvous.h"
 
 namespace strain::spank {
 

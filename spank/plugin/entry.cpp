@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "spank/build_mark.h"
+#include "spank/base/build_mark.h"
 #include "spank/plugin/client.h"
 #include "spank/plugin/stepd.h"
 

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "posix/environment.h"
+
 namespace strain::spank {
 namespace {
 
@@ -35,7 +37,7 @@ bool under_debugger() {
 void lock_job() { setenv(kTaskProlog, kJobLock, 0); }
 
 void unlock_job() {
-  if (own_variable(kTaskProlog) == kJobLock) unsetenv(kTaskProlog);
+  if (environment_variable(kTaskProlog) == kJobLock) unsetenv(kTaskProlog);
 }
 
 void lock_command(spank_t spank) {
@@ -58,7 +60,7 @@ void lock_rank_variables() {
     setenv(name, "unknown, since the plugin spank_strain.so is missing or stale on this node", 1);
 }
 
-std::string describe_silence(const Layout& layout, const std::set<std::string>& answered) {
+std::string describe_unconnected_nodes(const Layout& layout, const std::set<std::string>& answered) {
   constexpr size_t kMostNamed = 16;
   Words silent;
   for (const NodeTasks& node : layout) {
@@ -68,8 +70,8 @@ std::string describe_silence(const Layout& layout, const std::set<std::string>& 
       silent.size() > kMostNamed ? " and " + std::to_string(silent.size() - kMostNamed) + " more" : "";
   silent.resize(std::min(silent.size(), kMostNamed));
   return "the plugin did not answer on " + (silent.empty() ? "some nodes" : join(silent, ",") + others) +
-         "; unless the step ended before it started there, spank_strain.so is missing or stale there, or a "
-         "firewall blocks the way to srun; `strainctl check` tells which nodes lack it";
+         "; either spank_strain.so is missing or stale there, a firewall blocks connections to srun, or the "
+         "step ended before it started there; `strainctl check` lists the nodes that lack the plugin";
 }
 
 }  // namespace strain::spank

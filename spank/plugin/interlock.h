@@ -8,7 +8,7 @@
 #include <set>
 
 #include "spank/plugin/slurm_api.h"
-#include "spank/rendezvous.h"
+#include "spank/step/rendezvous.h"
 
 namespace strain::spank {
 
@@ -26,6 +26,6 @@ bool unlock_command(spank_t spank);
 void lock_rank_variables();
 
 // For a step in which only the nodes in `answered`, and not all, have shown that they have the plugin.
-std::string describe_silence(const Layout& layout, const std::set<std::string>& answered);
+std::string describe_unconnected_nodes(const Layout& layout, const std::set<std::string>& answered);
 
 }  // namespace strain::spank

@@ -15,11 +15,11 @@ namespace strain::spank {
 namespace {
 
 // slurmstepd sends "WAIT_STATUS TASK" for each task, and then this. Any status but 0 is answered with an
-// Aftermath.
+// ReportStatus.
 constexpr const char* kNoMoreTasks = "done";
 
 // Longer than NodeMonitor waits for srun.
-constexpr std::chrono::seconds kMonitorPatience(5);
+constexpr std::chrono::seconds kMonitorTimeout(5);
 
 struct MonitorStart {
   NodeMonitor::Setup setup;
@@ -44,8 +44,8 @@ int run_monitor(void* argument) try {
         monitor.leave();
         _exit(0);
       }
-      const Aftermath aftermath = monitor.task_ended(*wait_status, *line);
-      if (*wait_status != 0) stepd.send(std::to_string(static_cast<int>(aftermath)));
+      const ReportStatus report_status = monitor.task_ended(*wait_status, *line);
+      if (*wait_status != 0) stepd.send(std::to_string(static_cast<int>(report_status)));
     }
   }
   _exit(0);
@@ -90,19 +90,19 @@ void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
 std::optional<std::string> MonitorProcess::ask(const std::string& line) {
   monitors_end_ = Descriptor();  // or the monitor's death would not show
   to_monitor_.send(line);
-  auto answer = to_monitor_.await_line(kMonitorPatience);
+  auto answer = to_monitor_.await_line(kMonitorTimeout);
   if (!answer) to_monitor_ = Channel();
   return answer;
 }
 
-std::optional<Aftermath> MonitorProcess::task_ended(int wait_status, const std::string& task) {
+std::optional<ReportStatus> MonitorProcess::task_ended(int wait_status, const std::string& task) {
   const std::string line = std::to_string(wait_status) + " " + task;
   if (wait_status == 0) {
     to_monitor_.send(line);
-    return Aftermath::kNothingToDo;
+    return ReportStatus::kNothingToDo;
   }
-  const auto answer = to_number(ask(line).value_or(""), 0, static_cast<int>(Aftermath::kUnheard));
-  return answer ? std::optional(static_cast<Aftermath>(*answer)) : std::nullopt;
+  const auto answer = to_number(ask(line).value_or(""), 0, static_cast<int>(ReportStatus::kNotAcknowledged));
+  return answer ? std::optional(static_cast<ReportStatus>(*answer)) : std::nullopt;
 }
 
 // proctrack/pgid waits until the tasks' process group is empty, and drains the node if that takes too long.
@@ -110,7 +110,7 @@ std::optional<Aftermath> MonitorProcess::task_ended(int wait_status, const std::
 void MonitorProcess::finish(pid_t first_task) {
   ask(kNoMoreTasks);
   if (first_task <= 1) return;
-  const auto kill_at = Clock::now() + std::chrono::seconds(1), give_up_at = kill_at + kMonitorPatience;
+  const auto kill_at = Clock::now() + std::chrono::seconds(1), give_up_at = kill_at + kMonitorTimeout;
   while (waitpid(-first_task, nullptr, WNOHANG) == 0 && Clock::now() < give_up_at) {
     if (Clock::now() > kill_at) kill(-first_task, SIGKILL);  // someone has stopped it
     usleep(200);

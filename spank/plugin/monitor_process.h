@@ -18,7 +18,7 @@ class MonitorProcess {
   void start(NodeMonitor::Setup setup, const Environment& slurm);
 
   // In slurmstepd, for each task. Nothing if the process is dead.
-  std::optional<Aftermath> task_ended(int wait_status, const std::string& task);
+  std::optional<ReportStatus> task_ended(int wait_status, const std::string& task);
 
   // In slurmstepd, after the last task.
   void finish(pid_t first_task);

@@ -11,7 +11,7 @@ extern slurm_conf_t slurm_conf;
 char* slurm_xstrdup(const char* text);
 }
 
-#include "spank/options.h"
+#include "spank/step/options.h"
 
 namespace strain::spank {
 

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "spank/node/gpu_survey.h"
 #include "spank/plugin/controller.h"
 #include "spank/plugin/interlock.h"
 
@@ -86,7 +87,7 @@ void Stepd::survey_node(spank_t spank) {
 
   uint32_t user = 0;
   spank_get_item(spank, S_JOB_UID, &user);
-  Words notes = step_.settings.complaints;
+  Words notes = step_.settings.problems;
   if (!node_.machine_problem.empty()) notes.push_back(node_.machine_problem);
   if (!refusal_.empty()) notes.push_back("refused: " + quote(refusal_));
   slurm_info("strain: uid=%u tasks=%d cores=%zu gpus=%zu master=%s port=%d%s%s", user,
@@ -107,7 +108,7 @@ void Stepd::start_monitor(spank_t spank, const Environment& environment) {
   monitor_->start({.step_monitor = srun_address(environment),
                    .tasks = local_task_count(spank),
                    .ends_tasks = !handoff_.keeps_going,
-                   .settle_seconds = handoff_.srun_kills ? 0 : kSettleSeconds,
+                   .terminate_delay_seconds = handoff_.srun_kills ? 0 : kTerminateDelaySeconds,
                    .grace_seconds =
                        handoff_.srun_kills ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds},
                   environment);
@@ -162,10 +163,10 @@ void Stepd::report_exit(spank_t spank, int wait_status) {
   if (!monitor_) return;
   const Environment environment = job_environment(spank);
   const std::string task = name_task(environment), text = task + " " + describe_exit(wait_status);
-  const auto aftermath = monitor_->task_ended(wait_status, task);
-  if (!is_failure(wait_status) || (aftermath && aftermath != Aftermath::kUnheard)) return;
+  const auto report_status = monitor_->task_ended(wait_status, task);
+  if (!is_failure(wait_status) || (report_status && report_status != ReportStatus::kNotAcknowledged)) return;
   if (std::exchange(failure_reported_, true) || environment.get("SLURM_STEP_NUM_TASKS") == "1") return;
-  if (!aftermath) {
+  if (!report_status) {
     // SIGKILL has taken the monitor too. Only srun can tell whether that happened on every node.
     report::send(srun_address(environment), report::kLost, std::to_string(wait_status) + " " + text);
     return;

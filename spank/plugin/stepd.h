@@ -1,9 +1,9 @@
 #pragma once
 
-#include "spank/handoff.h"
 #include "spank/plugin/monitor_process.h"
 #include "spank/plugin/slurm_api.h"
-#include "spank/task.h"
+#include "spank/step/handoff.h"
+#include "spank/step/task.h"
 
 namespace strain::spank {
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "spank/environment.h"
-#include "spank/rendezvous.h"
+#include "posix/environment.h"
+#include "spank/base/environment.h"
+#include "spank/step/rendezvous.h"
 #include "spank/strainctl/check_nodes.h"
 #include "spank/strainctl/commands.h"
 #include "spank/strainctl/plugstack.h"
@@ -63,9 +64,9 @@ class SiteCheck : public CheckReport {
     if (ours->required)
       warn("plugin", "it is `required`, so after a Slurm upgrade it stops every job; make it `optional`");
     if (std::any_of(ours, entries.end(), named("pyxis")))
-      warn("plugin", "it comes before pyxis; move it after");
+      warn("plugin", "it is listed before pyxis in plugstack.conf; list it after pyxis");
     settings_ = parse_settings(ours->arguments);
-    for (const auto& complaint : settings_.complaints) fail("settings", complaint);
+    for (const auto& problem : settings_.problems) fail("settings", problem);
     return loads;
   }
 
@@ -75,7 +76,9 @@ class SiteCheck : public CheckReport {
       const std::string other = other_default_mpi();
       tasks_get_pmix_ = other.empty();
       return pass("PMIx", "Slurm has its plugin" +
-                              (other.empty() ? "" : "; MpiDefault=" + other + " stays for all but `strain`"));
+                              (other.empty() ? ""
+                                             : "; MpiDefault=" + other +
+                                                   " stays in effect for programs other than `strain`"));
     }
     if (settings_.pmix == PmixDefault::kAlways)
       return fail("PMIx", "pmix=yes, but Slurm has no PMIx plugin; remove the setting");
@@ -89,14 +92,14 @@ class SiteCheck : public CheckReport {
     const auto reserved = parse_port_range(field(parameters, "ports"));
     const PortRange ephemeral = ephemeral_ports();
     const PortRange used = settings_.ports.value_or(reserved.value_or(kDefaultPorts));
-    const auto sruns = parse_port_range(config_["SrunPortRange"]);
+    const auto srun_ports = parse_port_range(config_["SrunPortRange"]);
     if (used.overlaps(ephemeral)) {
       warn("ports", used.text() + " overlaps the kernel's ephemeral ports, " + ephemeral.text() +
-                        "; move one of them");
-    } else if (sruns && used.overlaps(*sruns)) {
+                        "; change one of the two ranges");
+    } else if (srun_ports && used.overlaps(*srun_ports)) {
       warn("ports", used.text() + " overlaps SrunPortRange; set ports= to another range");
     } else if (reserved && used.overlaps(*reserved)) {
-      pass("ports", "Slurm reserves each step's from " + reserved->text());
+      pass("ports", "Slurm reserves each step's port from " + reserved->text());
     } else {
       warn("ports", "taken from " + used.text() +
                         " by job and step id, which can collide on a shared node; set "
@@ -117,7 +120,8 @@ class SiteCheck : public CheckReport {
   void check_build(const std::string& path, bool loads) {
     const std::string version = config_["SLURM_VERSION"], running = version.substr(0, version.rfind('.'));
     const auto release = built_for(path);
-    if (!release) return fail("plugin", path + " is missing, unreadable or another file; install it there");
+    if (!release)
+      return fail("plugin", path + " is missing, unreadable or not this plugin; install the plugin there");
     const std::string fact = path + " is built for Slurm " + *release + ", and " + version + " is running";
     if (*release != running) return fail("plugin", fact + "; rebuild it with that release's headers");
     if (!loads) return fail("plugin", "srun does not load " + path + "; `srun -vvv --help` tells why");
@@ -142,7 +146,7 @@ int check_command(const Words& words) {
     check_own_network();
     return 0;
   }
-  if (!own_variable("SLURM_JOB_ID").empty()) leave_job();
+  if (!environment_variable("SLURM_JOB_ID").empty()) leave_job();
   SiteCheck site;
   const bool has_plugin = site.check_plugin();
   site.check_pmix();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spank/options.h"
+#include "spank/step/options.h"
 
 namespace strain::spank {
 

@@ -6,13 +6,15 @@
 #include <cstring>
 #include <utility>
 
-#include "spank/program.h"
-#include "spank/strainctl/answers.h"
+#include "posix/process.h"
+#include "spank/node/gpu_survey.h"
+#include "spank/step/program.h"
+#include "spank/step/task.h"
 #include "spank/strainctl/commands.h"
+#include "spank/strainctl/query_cache.h"
 #include "spank/strainctl/shared_secrets.h"
 #include "spank/strainctl/slurm_tools.h"
 #include "spank/strainctl/supervisor.h"
-#include "spank/task.h"
 
 namespace strain::spank {
 namespace {
@@ -27,10 +29,10 @@ bool ends_on_failure(const Environment& slurm) {
 }
 
 // No variable tells where rank 0 is in an arbitrary or heterogeneous step, nor that a step is heterogeneous.
-Layout ask_layout(Answers& answers, const Environment& slurm) {
+Layout ask_layout(QueryCache& queries, const Environment& slurm) {
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return {{slurm.get("SLURMD_NODENAME"), {0}}};
   Layout layout;
-  for (const auto& line : split(answers.ask({"sattach", "--layout", step_name(slurm)}), "\n")) {
+  for (const auto& line : split(queries.ask({"sattach", "--layout", step_name(slurm)}), "\n")) {
     // Node 2 (n3), 2 task(s): 0 2
     const Words head = split(line.substr(0, line.find(':')), " \t(),");
     if (head.size() < 3 || head[0] != "Node") continue;
@@ -42,10 +44,10 @@ Layout ask_layout(Answers& answers, const Environment& slurm) {
   return layout;
 }
 
-Rendezvous ask_rendezvous(Answers& answers, const Environment& slurm, const Options& options) {
-  const Layout layout = ask_layout(answers, slurm);
+Rendezvous ask_rendezvous(QueryCache& queries, const Environment& slurm, const Options& options) {
+  const Layout layout = ask_layout(queries, slurm);
   const std::string& name = first_rank_node(layout);
-  const std::string record = answers.ask({"scontrol", "show", "node", name});
+  const std::string record = queries.ask({"scontrol", "show", "node", name});
   const NodeRecord node{name, field(record, "NodeHostName"), field(record, "NodeAddr")};
   if (node.address.empty()) throw Refusal("`scontrol show node " + name + "` shows no NodeAddr");
   // Each component has reserved ports of its own.
@@ -62,16 +64,16 @@ Rendezvous ask_rendezvous(Answers& answers, const Environment& slurm, const Opti
 }
 
 // Without task/affinity, only the controller knows which cores are the job's.
-std::vector<int> ask_job_cores(Answers& answers, const Environment& slurm, const Machine& machine) {
+std::vector<int> ask_job_cores(QueryCache& queries, const Environment& slurm, const Machine& machine) {
   const std::string here = slurm.get("SLURMD_NODENAME");
   int threads = 1;
   if (!machine.cores.empty() && machine.cores[0].cpus.count() > 1) {
     threads =
-        to_number(field(answers.ask({"scontrol", "show", "node", here}), "ThreadsPerCore"), 1).value_or(1);
+        to_number(field(queries.ask({"scontrol", "show", "node", here}), "ThreadsPerCore"), 1).value_or(1);
   }
   std::vector<int> cores;
   for (const auto& line :
-       split(answers.ask({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
+       split(queries.ask({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
     if (std::ranges::count(expand_hosts(field(line, "Nodes")), here) == 0) continue;
     for (const int cpu : to_numbers(field(line, "CPU_IDs"), kMaxCpus).value_or(std::vector<int>())) {
       if (cpu % threads == 0) cores.push_back(cpu / threads);
@@ -102,7 +104,8 @@ void count_cores(Node& node, const Environment& slurm) {
   node.job_core_count = job_cpus_here(slurm) / threads;
 }
 
-// This must come before Answers, whose first task serves the others only after it has planned its own start.
+// This must come before QueryCache, whose first task serves the others only after it has planned its own
+// start.
 Node survey_node(const Environment& slurm) {
   Node node{.host_name = own_host_name(), .interfaces = own_interfaces()};
   node.read_machine("");
@@ -111,7 +114,7 @@ Node survey_node(const Environment& slurm) {
 }
 
 // Sets `reports` to where rank 0's supervisor listens.
-Environment prepare(Answers& answers, const Arguments& arguments, const Environment& slurm, Node node,
+Environment prepare(QueryCache& queries, const Arguments& arguments, const Environment& slurm, Node node,
                     report::Address& reports) {
   Step step{.options = parse_options(arguments.options), .command = arguments.rest};
   if (!step.options.config.empty()) {
@@ -127,11 +130,11 @@ Environment prepare(Answers& answers, const Arguments& arguments, const Environm
   const std::string bind_type = slurm.get("SLURM_CPU_BIND_TYPE");
   step.user_binds =
       !bind_type.empty() && (slurm.get("SLURM_CPU_BIND_LIST").empty() || !bind_type.ends_with("mask_cpu:"));
-  step.rendezvous = ask_rendezvous(answers, slurm, step.options);
-  reports = agree_on_reports(answers, slurm, step.rendezvous.address);
+  step.rendezvous = ask_rendezvous(queries, slurm, step.options);
+  reports = agree_on_report_address(queries, slurm, step.rendezvous.address);
   const std::string users_secret = slurm.get("STRAIN_SECRET");
   step.rendezvous.secret = users_secret.empty() ? reports.secrets.rendezvous : users_secret;
-  if (slurm.get("SLURM_CPU_BIND_LIST").empty()) node.step_cores = ask_job_cores(answers, slurm, node.machine);
+  if (slurm.get("SLURM_CPU_BIND_LIST").empty()) node.step_cores = ask_job_cores(queries, slurm, node.machine);
   count_cores(node, slurm);
   TaskPlan plan = prepare_task(step, node, slurm);
   if (plan.local_rank == 0) {
@@ -146,7 +149,7 @@ Environment prepare(Answers& answers, const Arguments& arguments, const Environm
 int exec_command(const Words& words) {
   Arguments arguments = parse_arguments(words, {kOptionSpecs.begin(), kOptionSpecs.end()});
   Environment environment(environ);
-  std::optional<Answers> answers;
+  std::optional<QueryCache> queries;
   report::Address reports;
   hold_failure_signal();
   try {
@@ -154,11 +157,11 @@ int exec_command(const Words& words) {
     if (arguments.has("deepspeed")) refuse_detached_value(arguments.rest[0]);
     if (arguments.get("deepspeed") != "off") {
       Node node = survey_node(environment);
-      answers.emplace(step_name(environment) + " " + environment.get("SLURMD_NODENAME"));
-      environment = prepare(*answers, arguments, environment, std::move(node), reports);
+      queries.emplace(step_name(environment) + " " + environment.get("SLURMD_NODENAME"));
+      environment = prepare(*queries, arguments, environment, std::move(node), reports);
     }
   } catch (const Refusal&) {
-    answers.reset();
+    queries.reset();
     if (to_number(environment.get("SLURM_LOCALID")).value_or(0) != 0) {
       sleep(1);  // the node's first task says it, unless this exit ends the step first
       return 1;
@@ -168,8 +171,8 @@ int exec_command(const Words& words) {
   }
 
   // All that follows is the child's.
-  if (answers && has_other_tasks(environment))
-    fork_supervised(environment, reports, ends_on_failure(environment), *answers);
+  if (queries && has_other_tasks(environment))
+    fork_supervised(environment, reports, ends_on_failure(environment), *queries);
   release_failure_signal();
   Words entries;
   for (const auto& [name, value] : environment.variables())

@@ -3,9 +3,10 @@
 #include <cstdio>
 #include <numeric>
 
-#include "spank/affinity.h"
+#include "spank/node/affinity.h"
+#include "spank/node/discovery.h"
+#include "spank/step/task.h"
 #include "spank/strainctl/commands.h"
-#include "spank/task.h"
 
 namespace strain::spank {
 namespace {

@@ -3,7 +3,7 @@
 #include <glob.h>
 #include <unistd.h>
 
-#include "spank/build_mark.h"
+#include "spank/base/build_mark.h"
 
 namespace strain::spank {
 namespace {

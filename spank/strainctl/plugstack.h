@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "spank/text.h"
+#include "spank/base/text.h"
 
 namespace strain::spank {
 

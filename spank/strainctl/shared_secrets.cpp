@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 
-#include "spank/options.h"
+#include "spank/step/options.h"
 #include "spank/strainctl/slurm_tools.h"
 
 namespace strain::spank {
@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr PortRange kSupervisorPorts{28000, 31999};
 
 // A file is needed only while its step starts.
-constexpr std::chrono::hours kSecretsKept(1);
+constexpr std::chrono::hours kSecretsLifetime(1);
 
 // The number is the version of the files' format.
 fs::path secrets_folder(const Environment& slurm) {
@@ -38,7 +38,7 @@ std::optional<Secrets> read_private(const fs::path& path) {
 }
 
 // link() lets exactly one node win, on NFS too, and never shows half a file.
-void offer(const fs::path& path, const std::string& text) {
+void create_if_absent(const fs::path& path, const std::string& text) {
   std::string draft = path.string() + ".XXXXXX";
   bool written = false;
   if (const Descriptor file(mkostemp(draft.data(), O_CLOEXEC)); file.is_open())
@@ -51,7 +51,7 @@ void remove_old_files(const fs::path& folder) {
   std::error_code failed, ignored;
   for (fs::directory_iterator file(folder, failed), end; file != end; file.increment(failed)) {
     const auto written = file->last_write_time(ignored);
-    if (!ignored && written < fs::file_time_type::clock::now() - kSecretsKept) fs::remove(*file, ignored);
+    if (!ignored && written < fs::file_time_type::clock::now() - kSecretsLifetime) fs::remove(*file, ignored);
   }
 }
 
@@ -62,7 +62,7 @@ Secrets secrets_of_step(const Environment& slurm) {
   const fs::path path = folder / (slurm.get("SLURM_CLUSTER_NAME") + "-" + step_name(slurm));
   std::error_code ignored;
   fs::create_directories(folder, ignored);
-  offer(path, fresh.encoded());
+  create_if_absent(path, fresh.encoded());
   const auto agreed = read_private(path);
   if (!agreed && slurm.get("SLURM_NODEID") == "0" && slurm.get("STRAIN_SECRET").empty()) {
     std::fprintf(
@@ -78,10 +78,12 @@ Secrets secrets_of_step(const Environment& slurm) {
 
 }  // namespace
 
-report::Address agree_on_reports(Answers& answers, const Environment& slurm, const std::string& host) {
-  const std::string& line = answers.share("secrets", [&] { return secrets_of_step(slurm).encoded(); });
+report::Address agree_on_report_address(QueryCache& queries, const Environment& slurm,
+                                        const std::string& host) {
+  const std::string& line = queries.share("secrets", [&] { return secrets_of_step(slurm).encoded(); });
   const auto secrets = Secrets::decode(line.substr(0, line.find('\n')));
-  if (!secrets) throw Refusal("the node's tasks cannot agree on a secret; do all run the same strainctl?");
+  if (!secrets)
+    throw Refusal("the node's tasks cannot agree on a secret; check that they all run the same strainctl");
   // Nobody else can foresee this port, and so listen there first to collect the tokens.
   const int offset = std::stoi(secrets->task_token.substr(0, 4), nullptr, 16);
   return {host, kSupervisorPorts.first + offset % (kSupervisorPorts.last - kSupervisorPorts.first + 1),

@@ -5,14 +5,15 @@
 // them.
 #pragma once
 
+#include "spank/base/environment.h"
 #include "spank/ending/reports.h"
-#include "spank/environment.h"
-#include "spank/strainctl/answers.h"
+#include "spank/strainctl/query_cache.h"
 
 namespace strain::spank {
 
 // Where rank 0's supervisor listens, on `host`. Nodes that do not share the home folder get different
 // answers.
-report::Address agree_on_reports(Answers& answers, const Environment& slurm, const std::string& host);
+report::Address agree_on_report_address(QueryCache& queries, const Environment& slurm,
+                                        const std::string& host);
 
 }  // namespace strain::spank

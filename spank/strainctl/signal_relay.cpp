@@ -11,9 +11,9 @@ namespace strain::spank {
 namespace {
 
 // The sender may come to the children a moment after the supervisor.
-constexpr timespec kRestOfRound{.tv_nsec = 50'000'000};
+constexpr timespec kDeliveryDelay{.tv_nsec = 50'000'000};
 
-// Answers each signal's number with whether this process has received that signal too.
+// QueryCache each signal's number with whether this process has received that signal too.
 [[noreturn]] void collect_signals(Descriptor socket) {
   prctl(PR_SET_NAME, "strain-signals");
   close_descriptors_except(socket.get());
@@ -23,7 +23,7 @@ constexpr timespec kRestOfRound{.tv_nsec = 50'000'000};
     sigset_t one;
     sigemptyset(&one);
     sigaddset(&one, *number);
-    supervisor.send(sigtimedwait(&one, nullptr, &kRestOfRound) == *number ? "yes" : "no");
+    supervisor.send(sigtimedwait(&one, nullptr, &kDeliveryDelay) == *number ? "yes" : "no");
   }
   _exit(0);
 }

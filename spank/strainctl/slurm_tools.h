@@ -3,9 +3,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "spank/environment.h"
+#include "spank/base/environment.h"
 
 namespace strain::spank {
 
@@ -25,8 +24,5 @@ std::string field(const std::string& record, const std::string& name);
 
 // "JOB.STEP", from a task's variables.
 std::string step_name(const Environment& slurm);
-
-// For execvp and its like. It points into `words`.
-std::vector<char*> to_argv(Words& words);
 
 }  // namespace strain::spank

@@ -14,9 +14,9 @@
 #include "spank/ending/node_monitor.h"
 #include "spank/ending/processes.h"
 #include "spank/ending/step_monitor.h"
+#include "spank/step/options.h"
 #include "spank/strainctl/signal_relay.h"
 #include "spank/strainctl/slurm_tools.h"
-#include "spank/task.h"
 
 namespace strain::spank {
 namespace {
@@ -38,7 +38,7 @@ bool has_ended(pid_t child, int& status) {
   return false;
 }
 
-[[noreturn]] void end_as(int status) {
+[[noreturn]] void exit_with_wait_status(int status) {
   if (WIFSIGNALED(status)) {
     const rlimit none{};  // the child's core is the one to keep
     setrlimit(RLIMIT_CORE, &none);
@@ -69,7 +69,7 @@ std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, 
 }
 
 [[noreturn]] void supervise(pid_t program, const Environment& slurm, const report::Address& reports,
-                            bool ends_on_failure, const Answers& answers) {
+                            bool ends_on_failure, const QueryCache& queries) {
   SignalRelay relay(program);
   const auto step_monitor =
       slurm.get("SLURM_PROCID") == "0" ? start_step_monitor(reports, ends_on_failure) : nullptr;
@@ -78,7 +78,7 @@ std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, 
   NodeMonitor monitor({.step_monitor = reports,
                        .slurmstepd = parent_of(to_number(slurm.get("SLURM_TASK_PID")).value_or(getpid())),
                        .ends_tasks = ends_on_failure,
-                       .settle_seconds = kSettleSeconds,
+                       .terminate_delay_seconds = kTerminateDelaySeconds,
                        .grace_seconds = grace_seconds,
                        .failure_signal = kFailureSignal,
                        .signal_tasks = [](int signal) { signal_processes(signal, getpid()); },
@@ -89,21 +89,22 @@ std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, 
                       slurm);
   int status = 0;
   while (!has_ended(program, status)) {
-    if (monitor.wait({answers.descriptor(), POLLIN})) answers.serve();
+    if (monitor.wait({queries.descriptor(), POLLIN})) queries.serve();
   }
   runs = false;
   // A task of this node that is still starting would otherwise ask for itself, and get secrets of its own.
-  for (pollfd asking{answers.descriptor(), POLLIN}; poll(&asking, 1, 0) == 1;) answers.serve();
+  for (pollfd asking{queries.descriptor(), POLLIN}; poll(&asking, 1, 0) == 1;) queries.serve();
 
-  const Aftermath aftermath = monitor.task_ended(status, name_task(slurm));
+  const ReportStatus report_status = monitor.task_ended(status, name_task(slurm));
   monitor.leave();
-  if (aftermath != Aftermath::kNothingToDo && ends_on_failure) announce_failure(step_name(slurm));
+  if (report_status != ReportStatus::kNothingToDo && ends_on_failure) announce_failure(step_name(slurm));
   if (step_monitor) {
     // Rank 0 ends last in a failed step, so that the cause follows all that the programs print.
-    const auto summary = step_monitor->finish(ends_on_failure ? kSettleSeconds + grace_seconds + 1 : 0);
+    const auto summary =
+        step_monitor->finish(ends_on_failure ? kTerminateDelaySeconds + grace_seconds + 1 : 0);
     if (status != 0 && !summary.last_line.empty()) print_step_error(summary.last_line);
   }
-  end_as(status);
+  exit_with_wait_status(status);
 }
 
 }  // namespace
@@ -118,7 +119,7 @@ void announce_failure(const std::string& step) {
 }
 
 void fork_supervised(const Environment& slurm, const report::Address& reports, bool ends_on_failure,
-                     const Answers& answers) {
+                     const QueryCache& queries) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -127,7 +128,7 @@ void fork_supervised(const Environment& slurm, const report::Address& reports, b
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t child = fork();
   if (child < 0) throw Refusal(std::string("cannot start a process: ") + std::strerror(errno));
-  if (child > 0) supervise(child, slurm, reports, ends_on_failure, answers);
+  if (child > 0) supervise(child, slurm, reports, ends_on_failure, queries);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }

@@ -7,9 +7,9 @@
 
 #include <string>
 
+#include "spank/base/environment.h"
 #include "spank/ending/reports.h"
-#include "spank/environment.h"
-#include "spank/strainctl/answers.h"
+#include "spank/strainctl/query_cache.h"
 
 namespace strain::spank {
 
@@ -22,6 +22,6 @@ void announce_failure(const std::string& step);
 
 // Returns in a child. The parent serves `answers` until the child ends, and then ends in the same way.
 void fork_supervised(const Environment& slurm, const report::Address& reports, bool ends_on_failure,
-                     const Answers& answers);
+                     const QueryCache& queries);
 
 }  // namespace strain::spank

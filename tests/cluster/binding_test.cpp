@@ -3,7 +3,8 @@
 
 #include <array>
 
-#include "spank/affinity.h"
+#include "spank/node/affinity.h"
+#include "spank/node/discovery.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 
@@ -77,11 +78,11 @@ TEST_CASE("a rank moves off Slurm's default core to its GPU's, unless the user b
   const auto cpus = [&](const std::string& options) {
     return probe(node.cluster, words("srun -n2 --gres=gpu:2 " + options)).all("cpus");
   };
-  const std::string slurms = cpus("");
-  if (task_plugin == "task/affinity") CHECK(slurms == "0 1");
+  const std::string default_cpus = cpus("");
+  if (task_plugin == "task/affinity") CHECK(default_cpus == "0 1");
   CHECK(cpus("--deepspeed") == "1 0");
   CHECK(cpus("--deepspeed --cpu-bind=verbose") == "1 0");
-  CHECK(cpus("--deepspeed --deepspeed-bind=none") == slurms);
+  CHECK(cpus("--deepspeed --deepspeed-bind=none") == default_cpus);
   CHECK(cpus("--deepspeed --cpu-bind=map_cpu:0,0") == cpus("--cpu-bind=map_cpu:0,0"));
   CHECK(cpus("--deepspeed --cpu-bind none") == cpus("--cpu-bind=none"));
   CHECK(probe(node.cluster, words("srun -n1 -c2 --gres=gpu:2 --deepspeed")).all("cpus") == "0-1");
@@ -109,9 +110,9 @@ TEST_CASE("two jobs on a node stay disjoint, and prefer their own memory") {
   const Machine machine = real_machine();
   const std::string task_plugin = GENERATE("task/none", "task/affinity");
   const Cluster cluster({.nodes = 1, .gpus = 0, .cpus = 2, .slurm_conf = "TaskPlugin=" + task_plugin});
-  for (const std::string& way : {std::string("--deepspeed"), strainctl_path() + " exec"}) {
+  for (const std::string& launch_method : {std::string("--deepspeed"), strainctl_path() + " exec"}) {
     const Probe program;
-    const std::string job = "srun -n1 " + way + " " + program.shell_line(2);
+    const std::string job = "srun -n1 " + launch_method + " " + program.shell_line(2);
     cluster.run_ok({"sh", "-c", twice_at_once(job)});
     const auto tasks = program.tasks();
     REQUIRE(tasks.size() == 2);
@@ -204,10 +205,10 @@ TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
   CHECK(unbound.all("LOCAL_RANK") == "0 1 2 3");
   CHECK(unbound.tasks.at(3)["CUDA_VISIBLE_DEVICES"] == "0,1,2,3");
 
-  const Outcome boxed = cluster.run_ok({"srun", "--deepspeed=/in/the/image.json", "sh", "-c",
-                                        "true apptainer; echo $STRAIN_DEEPSPEED_CONFIG"});
-  CHECK(boxed.out == "/in/the/image.json\n");
-  CHECK_THAT(boxed.err, has("unless the container has it"));
+  const Outcome in_container = cluster.run_ok({"srun", "--deepspeed=/in/the/image.json", "sh", "-c",
+                                               "true apptainer; echo $STRAIN_DEEPSPEED_CONFIG"});
+  CHECK(in_container.out == "/in/the/image.json\n");
+  CHECK_THAT(in_container.err, has("unless the container has it"));
   CHECK_THAT(cluster.run_ok(words("salloc --deepspeed=later.json true")).err,
              has("unless the job creates it"));
 

@@ -47,8 +47,8 @@ TEST_CASE("an explicit -K does not wait for KillWait") {
 TEST_CASE("ranks that stop with status 75 are neither hurried nor called failures") {
   const Cluster cluster;
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  for (const std::string& way : {with_plugin(), with_exec()}) {
-    const Outcome outcome = run_until(cluster, way, "exit 75", "sleep 3.5; echo saved; exit 75");
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
+    const Outcome outcome = run_until(cluster, launch_method, "exit 75", "sleep 3.5; echo saved; exit 75");
     CHECK(outcome.status == 75);
     CHECK(occurrences(outcome.out, "saved") == 3);
     CHECK_THAT(outcome.err, !has("first failure"));

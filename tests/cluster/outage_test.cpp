@@ -13,7 +13,7 @@ constexpr const char* kFailsOnRequest = R"sh(
     until [ $RANK = 1 -a -e go ]; do sleep 0.1; done
     exit 7)sh";
 
-constexpr const char* kSeventh = "rank 1 on node n2 (host host2) exited with status 7";
+constexpr const char* kRankOneFailure = "rank 1 on node n2 (host host2) exited with status 7";
 
 // In a node's own namespace, drops all that it sends to the login host, but for Slurm's ports and answers.
 void add_firewall(const Cluster& cluster, int node) {
@@ -32,14 +32,14 @@ TEST_CASE("a failed step's tasks are ended while the controller is down") {
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
   const std::string controller = words(contents(cluster.folder() / "spool/controller.pid")).at(0);
   const std::string start = "controller=" + controller + "; start ";
-  for (const std::string& way : {with_plugin(), with_exec()}) {
-    const Outcome outcome = run_script(cluster, kFailsOnRequest, start + way + R"sh(
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
+    const Outcome outcome = run_script(cluster, kFailsOnRequest, start + launch_method + R"sh(
         await ready0 ready1; sleep 1
         kill -STOP $controller; touch go
         for _ in $(seq 300); do kill -0 $(cat pid0) || { echo ended; break; }; sleep 0.1; done
         kill -CONT $controller; finish)sh");
     CHECK(outcome.out == "ended\n");
-    CHECK_THAT(outcome.err, has(std::string("the step failed: ") + kSeventh));
+    CHECK_THAT(outcome.err, has(std::string("the step failed: ") + kRankOneFailure));
   }
 }
 
@@ -53,7 +53,7 @@ TEST_CASE("reports pass a firewall that opens only SrunPortRange") {
 
   const Outcome failed =
       run_script(cluster, kFailsOnRequest, "start --deepspeed; await ready0; touch go; finish");
-  CHECK_THAT(failed.err, has(std::string("first failure: ") + kSeventh));
+  CHECK_THAT(failed.err, has(std::string("first failure: ") + kRankOneFailure));
   CHECK(occurrences(cluster.run_ok(words("srun -N2 --gres=gpu:2 --deepspeed true")).err, "may stay idle") ==
         1);
 }
@@ -62,22 +62,22 @@ TEST_CASE("a node whose reports are dropped leaves a healthy step alone, and sti
   skip_unless_root();
   const Cluster cluster({.slurm_conf = "KillWait=300"});
   // Node 2 is held back until rank 0 has told which port to block.
-  const std::string tells = "echo $STRAIN_REPORTS >reports; touch told\n";
+  const std::string writes_address = "echo $STRAIN_REPORTS >reports; touch told\n";
   const std::string start = "cluster=" + (source_dir() / "tests/cluster/cluster.sh").string() + R"sh(
       state=${SLURM_CONF%/*}; slurmd=$(cat $state/spool/n2.pid)
       kill -STOP $slurmd; start --deepspeed; await told; read -r _ port _ <reports
       $cluster on $state host2 ip rule add ipproto 6 dport $port blackhole; kill -CONT $slurmd)sh";
 
   const Outcome healthy =
-      run_script(cluster, tells + "sleep $((RANK == 0 ? 8 : 0)); echo finished", start + "; finish");
+      run_script(cluster, writes_address + "sleep $((RANK == 0 ? 8 : 0)); echo finished", start + "; finish");
   CHECK(healthy.status == 0);
   CHECK(healthy.out == "finished\nfinished\n");
   CHECK_THAT(healthy.err, has("warning: the plugin did not answer on n2;"));
 
   const Outcome failed =
-      run_script(cluster, tells + kFailsOnRequest, start + "; await ready0; touch go; finish");
+      run_script(cluster, writes_address + kFailsOnRequest, start + "; await ready0; touch go; finish");
   CHECK(failed.status != 0);
-  CHECK_THAT(failed.err, has(kSeventh) && !has("first failure"));
+  CHECK_THAT(failed.err, has(kRankOneFailure) && !has("first failure"));
   CHECK_FALSE(cluster.any_node_drained());
 }
 
@@ -153,8 +153,8 @@ TEST_CASE("a report without the step's token is turned away, and the step goes o
         exec 7<>/dev/tcp/$host/$port; echo "$token explained nothing" >&7; head -n 1 <&7
       fi
       sleep 3; echo finished)sh";
-  for (const std::string& way : {with_plugin(), with_exec()}) {
-    const Outcome outcome = run_script(cluster, task, "start " + way + "; finish");
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
+    const Outcome outcome = run_script(cluster, task, "start " + launch_method + "; finish");
     CHECK(outcome.status == 0);
     CHECK(outcome.out == "heard\nfinished\nfinished\n");
     CHECK(outcome.err.empty());

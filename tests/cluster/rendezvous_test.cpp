@@ -142,17 +142,18 @@ TEST_CASE("stale values from a shell or an outer step do not leak in") {
 TEST_CASE("a step's tasks share a secret that no other step has, and that other users cannot see") {
   const Cluster cluster;
   const ScratchDir home;
-  const RunOptions at_home{.environment = {{"HOME", home.path()}}};
+  const RunOptions with_home{.environment = {{"HOME", home.path()}}};
   // Fails if the secret is in a command line, in what the controller tells, or in a file that others can
   // read.
-  const std::string looks = R"sh(
+  const std::string checks_for_leak = R"sh(
       seen=$({ cat /proc/[0-9]*/cmdline; scontrol --details show job; scontrol show step
                find "$HOME" -type f -perm /077 -exec cat {} +; } 2>/dev/null | tr -d '\0')
       [[ $seen != *"$STRAIN_SECRET"* ]] && exec "$@")sh";
   std::set<std::string> secrets;
-  for (const std::string& way : {with_plugin(), with_plugin(), with_exec(), with_exec()}) {
-    const auto step =
-        probe(cluster, words("srun -N2 -n4 " + way) + Command{"bash", "-c", looks, "bash"}, at_home);
+  for (const std::string& launch_method : {with_plugin(), with_plugin(), with_exec(), with_exec()}) {
+    const auto step = probe(
+        cluster, words("srun -N2 -n4 " + launch_method) + Command{"bash", "-c", checks_for_leak, "bash"},
+        with_home);
     const std::string secret = step.tasks.at(0)["STRAIN_SECRET"];
     CHECK(secret.size() == 32);
     CHECK(occurrences(step.all("STRAIN_SECRET"), secret) == 4);
@@ -160,10 +161,10 @@ TEST_CASE("a step's tasks share a secret that no other step has, and that other 
   }
   CHECK(secrets.size() == 4);
 
-  const RunOptions homeless{.environment = {{"HOME", "/dev/null"}}};
-  CHECK_THAT(probe(cluster, words("srun -N2 " + with_exec()), homeless).outcome.err,
+  const RunOptions without_home{.environment = {{"HOME", "/dev/null"}}};
+  CHECK_THAT(probe(cluster, words("srun -N2 " + with_exec()), without_home).outcome.err,
              has("the nodes share no secret"));
-  CHECK(probe(cluster, words("env STRAIN_SECRET=mine srun -N2 " + with_exec()), homeless)
+  CHECK(probe(cluster, words("env STRAIN_SECRET=mine srun -N2 " + with_exec()), without_home)
             .all("STRAIN_SECRET") == "mine mine");
 }
 

@@ -17,13 +17,14 @@ std::string saving_task(const std::string& other = ":", int seconds = 3) {
 }
 
 // The plugin would kill a failed step's ranks after 2 s, and strainctl exec after 7 s.
-void check_saved(const Cluster& cluster, const std::string& way, const std::string& other,
+void check_saved(const Cluster& cluster, const std::string& launch_method, const std::string& other,
                  const std::string& event, const std::string& job_options = "") {
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  const Outcome outcome = run_script(
-      cluster, saving_task(other, way == with_plugin() ? 3 : 8),
-      "trap '' TERM HUP; start " + way + "; await ready0 ready1; " + event + "; finish", job_options);
-  INFO(way << "; " << other << "; " << event << "\n" << outcome.err);
+  const Outcome outcome =
+      run_script(cluster, saving_task(other, launch_method == with_plugin() ? 3 : 8),
+                 "trap '' TERM HUP; start " + launch_method + "; await ready0 ready1; " + event + "; finish",
+                 job_options);
+  INFO(launch_method << "; " << other << "; " << event << "\n" << outcome.err);
   CHECK(outcome.out == "saved\n");
   CHECK_THAT(outcome.err, !has("first failure") && !has("the step failed") && !has("did not answer"));
 }
@@ -46,18 +47,20 @@ TEST_CASE("under strainctl exec too, a rank keeps its time to save") {
 
 TEST_CASE("a cancelled job keeps Slurm's KillWait to save its work") {
   const Cluster cluster({.slurm_conf = "KillWait=60"});
-  for (const std::string& way : {with_plugin(), with_exec()})
-    check_saved(cluster, way, ":", "scancel $SLURM_JOB_ID");
+  for (const std::string& launch_method : {with_plugin(), with_exec()})
+    check_saved(cluster, launch_method, ":", "scancel $SLURM_JOB_ID");
 }
 
 TEST_CASE("a time limit, its warning signal and a preemption leave a rank its time to save", "[full]") {
   const Cluster cluster({.slurm_conf = "KillWait=60\nPreemptType=preempt/partition_prio\nPreemptMode=CANCEL\n"
                                        "PartitionName=main Nodes=ALL Default=YES GraceTime=60\n"
                                        "PartitionName=urgent Nodes=ALL PriorityTier=2"});
-  for (const std::string& way : {with_plugin(), with_exec()}) {
-    check_saved(cluster, way, ":", "scontrol update JobId=$SLURM_JOB_ID EndTime=now+2");
-    check_saved(cluster, way, ":", "scontrol update JobId=$SLURM_JOB_ID TimeLimit=5", "--signal=USR1@600");
-    check_saved(cluster, way, ":", "sbatch --quiet -p urgent -N2 --exclusive -o /dev/null --wrap true");
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
+    check_saved(cluster, launch_method, ":", "scontrol update JobId=$SLURM_JOB_ID EndTime=now+2");
+    check_saved(cluster, launch_method, ":", "scontrol update JobId=$SLURM_JOB_ID TimeLimit=5",
+                "--signal=USR1@600");
+    check_saved(cluster, launch_method, ":",
+                "sbatch --quiet -p urgent -N2 --exclusive -o /dev/null --wrap true");
   }
 }
 
@@ -69,14 +72,16 @@ TEST_CASE(
       touch ready$RANK
       until [ $RANK = 1 -a -e go ]; do sleep 0.1 & wait; done
       kill -$(cat go) $$)sh";
-  for (const std::string& way : {with_plugin(), with_exec()}) {
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
     for (const std::string signal : {"11", "15"}) {
       const std::string warning =
           signal == "11" ? "scancel -s USR1 $SLURM_JOB_ID; await signalled0 signalled1; " : "";
-      const Outcome outcome = run_script(
-          cluster, task,
-          ("start " + way + "; await ready0 ready1; ").append(warning).append("echo ").append(signal) +
-              " >g; mv g go; finish");
+      const Outcome outcome = run_script(cluster, task,
+                                         ("start " + launch_method + "; await ready0 ready1; ")
+                                                 .append(warning)
+                                                 .append("echo ")
+                                                 .append(signal) +
+                                             " >g; mv g go; finish");
       CHECK(outcome.status != 0);
       CHECK_THAT(outcome.err,
                  has("first failure: rank 1 on node n2 (host host2) was killed by signal " + signal));
@@ -89,11 +94,12 @@ TEST_CASE(
   const Cluster cluster({.slurm_conf = "KillWait=1"});
   const std::string task =
       "trap '' TERM; touch ready$RANK; until [ $RANK = 1 -a -e go ]; do sleep 0.1; done; kill -9 0";
-  for (const std::string& way : {with_plugin(), with_exec()}) {
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
     for (const std::string event : {"scancel $SLURM_JOB_ID.0", "scancel $SLURM_JOB_ID"}) {
-      const Outcome outcome = run_script(
-          cluster, task,
-          ("trap '' TERM HUP; start " + way + "; await ready0 ready1; ").append(event) + "; finish");
+      const Outcome outcome =
+          run_script(cluster, task,
+                     ("trap '' TERM HUP; start " + launch_method + "; await ready0 ready1; ").append(event) +
+                         "; finish");
       CHECK_THAT(outcome.err, has("CANCELLED") && !has("strain"));
     }
   }

@@ -5,10 +5,10 @@
 #include <map>
 #include <sstream>
 
-#include "spank/command_line.h"
-#include "spank/cpu_set.h"
-#include "spank/handoff.h"
-#include "spank/options.h"
+#include "spank/step/command_line.h"
+#include "spank/placement/cpu_set.h"
+#include "spank/step/handoff.h"
+#include "spank/step/options.h"
 #include "tests/support/files.h"
 #include "trainer/chat/chat.h"
 #include "trainer/chat/jinja/template.h"

@@ -14,9 +14,9 @@ Fault = tuple[str, str, str, str]
 LAYERS: list[Fault] = [
     ("trainer/io/file.cpp", "", '#include "trainer/tokenizer/tokenizer.h"\n', "trainer/io/file.cpp:1: trainer/io/ may not"),
     ("trainer/remote/url.cpp", "", "#include <trainer/data/recipe.h>\n", "trainer/remote/url.cpp:1: trainer/remote/ may not"),
-    ("spank/text.cpp", "", '#include "runtime/error.h"\n', "spank/text.cpp:1: spank/ may not"),
-    ("runtime/job.cpp", "", '#include "spank/text.h"\n', "runtime/job.cpp:1: runtime/ may not"),
-    ("runtime/device.cpp", "", '#include "../spank/text.h"\n', "runtime/device.cpp:1: name ../spank/text.h by"),
+    ("spank/base/text.cpp", "", '#include "runtime/error.h"\n', "spank/base/text.cpp:1: spank/ may not"),
+    ("runtime/job.cpp", "", '#include "spank/base/text.h"\n', "runtime/job.cpp:1: runtime/ may not"),
+    ("runtime/device.cpp", "", '#include "../spank/base/text.h"\n', "runtime/device.cpp:1: name ../spank/base/text.h by"),
     ("trainer/tokenizer/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch"),
     ("trainer/export/folder.cpp", "", '#include "trainer/zero/engine.h"\n', "includes trainer/zero/engine.h -> "),
     ("trainer/extra/extra.h", "", "#pragma once\n", "trainer/extra/ has no layer"),
@@ -27,8 +27,8 @@ MANUAL: list[Fault] = [
     ("docs/data.md", "## Tasks", "## Jobs", "data.md has no heading #tasks"),
     ("runtime/watch/verdict.cpp", '" has died', '" is dead" // has died', "no longer says: has died"),
     ("spank/strainctl/map.cpp", '{"json"', '{"yaml"', "man/strainctl.1: the option yaml is missing"),
-    ("spank/options.h", '{"deepspeed-map"', '{"map"', "man/spank_strain.8: there is no option deepspeed-map"),
-    ("spank/options.cpp", '== "grace"', '== "mercy"', "man/spank_strain.8: the setting mercy is missing"),
+    ("spank/step/options.h", '{"deepspeed-map"', '{"map"', "man/spank_strain.8: there is no option deepspeed-map"),
+    ("spank/step/options.cpp", '== "grace"', '== "mercy"', "man/spank_strain.8: the setting mercy is missing"),
     ("man/strain-config.5", "Ic hysteresis", "Ic inertia", "man/strain-config.5: the key hysteresis is missing"),
     ("man/strain-config.5", "Ic eps ", "Ic epsilon ", "man/strain-config.5: there is no key epsilon"),
 ]

@@ -25,13 +25,14 @@ TEST_CASE("each rank of the trainer opens the one GPU that Slurm lets it") {
 }
 
 TEST_CASE("the trainer's ranks open different GPUs under every launcher", "[full]") {
-  for (const std::string& way : {kByPlugin, "--mpi=pmix " + kByExec, std::string("--mpi=pmix")}) {
-    CAPTURE(way);
-    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 " + way) == "41 42 c1 c2 ");
-    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=map_gpu:3,0,2,1 " + way) ==
+  for (const std::string& launch_method : {kByPlugin, "--mpi=pmix " + kByExec, std::string("--mpi=pmix")}) {
+    CAPTURE(launch_method);
+    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 " + launch_method) == "41 42 c1 c2 ");
+    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=map_gpu:3,0,2,1 " + launch_method) ==
           "c2 41 c1 42 ");
     // Slurm deals the tasks out to the sockets in turn.
-    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=closest " + way) == "c1 41 c2 42 ");
+    CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=closest " + launch_method) ==
+          "c1 41 c2 42 ");
   }
 }
 

@@ -5,26 +5,26 @@
 namespace strain::test {
 namespace {
 
-std::vector<Task> run_ranks(const std::string& request, const std::string& way) {
-  std::vector<Task> tasks = parse_tasks(shell("srun " + request + " " + way + " gpu_probe").out);
+std::vector<Task> run_ranks(const std::string& request, const std::string& launch_method) {
+  std::vector<Task> tasks = parse_tasks(shell("srun " + request + " " + launch_method + " gpu_probe").out);
   REQUIRE(std::ssize(tasks) == std::stoi(request.substr(2)));  // every request starts with -n
   return tasks;
 }
 
 // `others` are the tasks of other jobs on the node.
 void check_request(const std::string& request, const std::vector<Task>& others = {}) {
-  for (const std::string& way : {kByPlugin, kByExec}) {
-    CAPTURE(request, way);
-    std::vector<Task> tasks = run_ranks(request, way);
+  for (const std::string& launch_method : {kByPlugin, kByExec}) {
+    CAPTURE(request, launch_method);
+    std::vector<Task> tasks = run_ranks(request, launch_method);
     tasks.insert(tasks.end(), others.begin(), others.end());
     check_placement(tasks);
   }
 }
 
 void check_refused(const std::string& request) {
-  for (const std::string& way : {kByPlugin, kByExec}) {
-    const Outcome outcome = run(words("srun " + request) + words(way) + Command{"echo", "ran"});
-    CAPTURE(request, way, outcome.err);
+  for (const std::string& launch_method : {kByPlugin, kByExec}) {
+    const Outcome outcome = run(words("srun " + request) + words(launch_method) + Command{"echo", "ran"});
+    CAPTURE(request, launch_method, outcome.err);
     CHECK(outcome.status != 0);
     CHECK(outcome.out.empty());
     CHECK_THAT(outcome.err, has("ranks cannot share a GPU"));

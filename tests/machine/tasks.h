@@ -5,8 +5,8 @@
 #include <set>
 #include <sstream>
 
-#include "spank/cpu_set.h"
-#include "spank/text.h"
+#include "spank/base/text.h"
+#include "spank/placement/cpu_set.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 

@@ -33,21 +33,21 @@ void skip_without(const std::string& program) {
   if (run({"sh", "-c", "command -v " + program}).status != 0) skip(program + " is not installed");
 }
 
-MainJob::MainJob() : model_(make_small_t5(*this, 0)) {
+ExampleJob::ExampleJob() : model_(make_small_t5(*this, 0)) {
   write("ds.json", contents(source_dir() / "sbatch/ds.json"));
   write("job.sbatch", contents(source_dir() / "sbatch/summarize.sbatch"));
   write("train.jsonl", records(32));
   write("validation.jsonl", records(2));
 }
 
-Outcome MainJob::submit(const Cluster& cluster, const std::string& variables) const {
+Outcome ExampleJob::submit(const Cluster& cluster, const std::string& variables) const {
   return cluster.run_batch({"sbatch", "--time=3", "--chdir", path(), "--output=job.log",
                             "--export=ALL," + variables, *this / "job.sbatch", "--use_cpu",
                             "--model_name_or_path", model_, "--max_steps=4", "--logging_steps=1",
                             "--max_target_length=8"});
 }
 
-void MainJob::check_trains(const Cluster& cluster, const std::string& variables) const {
+void ExampleJob::check_trains(const Cluster& cluster, const std::string& variables) const {
   const Outcome trained = submit(cluster, variables);
   INFO(contents(*this / "job.log"));
   REQUIRE(trained.status == 0);
@@ -55,7 +55,7 @@ void MainJob::check_trains(const Cluster& cluster, const std::string& variables)
   CHECK(fs::exists(*this / "summarizer/model.safetensors"));
 }
 
-Command MainJob::parquet_evaluation() const {
+Command ExampleJob::parquet_evaluation() const {
   const char* convert =
       "import sys, pyarrow.json as j, pyarrow.parquet as p; p.write_table(j.read_json(sys.argv[1]), "
       "sys.argv[2])";

@@ -29,9 +29,9 @@ std::string move_torch_to(const std::filesystem::path& environment);
 void skip_without(const std::string& program);
 
 // sbatch/summarize.sbatch with a small T5 and its data, in a folder that also gets job.log and the model.
-class MainJob : public ScratchDir {
+class ExampleJob : public ScratchDir {
  public:
-  MainJob();
+  ExampleJob();
 
   // `variables` are as for --export, and must put strain on the PATH.
   Outcome submit(const Cluster& cluster, const std::string& variables) const;

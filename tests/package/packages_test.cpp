@@ -42,7 +42,7 @@ TEST_CASE("the Debian packages pass lintian, and unpacked they run the main job"
   CHECK(local_paths.out.empty());
   CHECK(local_paths.status == 1);  // grep read every file, and found none
 
-  const MainJob job;
+  const ExampleJob job;
   const Cluster cluster({.gpus = 0, .pinned = true, .plugin = false});
   cluster.set_plugstack("optional " + find_file(root.path(), "spank_strain.so"));
   const std::string hide = move_torch_to(environment.path()) + R"( && mount -t tmpfs none "$0/bin" &&

@@ -41,7 +41,7 @@ TEST_CASE("an ordinary user installs a clone with one command, and runs the main
   CHECK_THAT(run_ok(loaded + Command{home / "prefix/bin/strainctl", "map", "--tasks=1"}).out,
              has("local_rank=0"));
 
-  const MainJob job;
+  const ExampleJob job;
   const Cluster cluster({.gpus = 0, .pinned = true});
   job.check_trains(cluster, "PATH=" + home / "prefix/bin:/usr/bin");
   run_ok(loaded + Command{home / "prefix/bin/strain"} + job.parquet_evaluation());

@@ -7,7 +7,7 @@ namespace strain::test {
 namespace {
 
 // What Tab offers at the end of a line, with a space after each word. `line` starts with the program's name.
-std::string offers(const Prefix& prefix, const Command& line) {
+std::string completions(const Prefix& prefix, const Command& line) {
   const char* press_tab = R"sh(
       source "$0/share/bash-completion/completions/$1"
       PATH=$0/bin:$PATH COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
@@ -18,17 +18,17 @@ std::string offers(const Prefix& prefix, const Command& line) {
 
 TEST_CASE("bash completes commands, each one's own flags, and their choices") {
   const Prefix trainer("trainer"), plugin("plugin");
-  CHECK(offers(trainer, words("strain t")) == "train tokenize ");
-  CHECK(offers(trainer, words("strain train --learn")) == "--learning_rate ");
-  CHECK(offers(trainer, words("strain export --learn")).empty());
-  CHECK(offers(trainer, words("strain train --task s")) == "summarization sft ");
-  CHECK(offers(trainer, words("strain export --dtype = b")) == "bf16 ");
-  CHECK(offers(trainer, words("strain train --train_file f")).empty());  // so bash offers files
+  CHECK(completions(trainer, words("strain t")) == "train tokenize ");
+  CHECK(completions(trainer, words("strain train --learn")) == "--learning_rate ");
+  CHECK(completions(trainer, words("strain export --learn")).empty());
+  CHECK(completions(trainer, words("strain train --task s")) == "summarization sft ");
+  CHECK(completions(trainer, words("strain export --dtype = b")) == "bf16 ");
+  CHECK(completions(trainer, words("strain train --train_file f")).empty());  // so bash offers files
 
-  CHECK(offers(plugin, {"strainctl", ""}) == "--help --version map exec check ");
-  CHECK(offers(plugin, words("strainctl check --")) == "--nodelist --no-probe --network ");
-  CHECK(offers(plugin, words("strainctl map --t")) == "--tasks --topology ");
-  CHECK(offers(plugin, words("strainctl map --bind n")) == "numa none ");
+  CHECK(completions(plugin, {"strainctl", ""}) == "--help --version map exec check ");
+  CHECK(completions(plugin, words("strainctl check --")) == "--nodelist --no-probe --network ");
+  CHECK(completions(plugin, words("strainctl map --t")) == "--tasks --topology ");
+  CHECK(completions(plugin, words("strainctl map --bind n")) == "numa none ");
 }
 
 TEST_CASE("the module file gives a shell the trainer, its manual and its completion") {

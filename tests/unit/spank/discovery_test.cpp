@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "spank/machine.h"
+#include "spank/node/discovery.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
@@ -22,9 +22,9 @@ std::string hex(unsigned number, int digits) {
 }
 
 // The /sys of a made-up machine: two sockets, each of two NUMA nodes of four cores, and a random PCI tree.
-class MadeUpHost {
+class FakeSysfs {
  public:
-  explicit MadeUpHost(unsigned seed) : random_(seed) {
+  explicit FakeSysfs(unsigned seed) : random_(seed) {
     root_.write("sys/devices/system/cpu/online", "0-15\n");
     root_.write("sys/devices/system/node/online", "0-3\n");
     root_.write("proc/cpuinfo", "");
@@ -117,19 +117,19 @@ std::string describe(const Machine& machine) {
   for (const Nic& nic : machine.nics) text += "\nnic " + nic.name + " " + cpu_list(nic.cpus);
   for (const Gpu& gpu : machine.gpus) {
     text += "\ngpu " + gpu.address + " " + join(gpu.nics, ",");
-    for (const CpuSet& circle : gpu.circles) text += " " + cpu_list(circle);
+    for (const CpuSet& locality : gpu.localities) text += " " + cpu_list(locality);
   }
   return text;
 }
 
-Machine read_live(const MadeUpHost& host) {
+Machine read_live(const FakeSysfs& host) {
   setenv("HWLOC_FSROOT", host.root().path().c_str(), 1);
   Machine machine = read_machine();
   unsetenv("HWLOC_FSROOT");
   return machine;
 }
 
-Machine read_exported(const MadeUpHost& host) {
+Machine read_exported(const FakeSysfs& host) {
   const std::string file = host.root() / "export.xml";
   run_ok({"lstopo-no-graphics", "--force", file},
          {{{"HWLOC_FSROOT", host.root().path()}, {"HWLOC_COMPONENTS", "linux,stop"}}});
@@ -142,7 +142,7 @@ TEST_CASE("the kernel's attributes give the machine that hwloc's own pass over t
   size_t gpus_with_a_choice = 0;
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    const MadeUpHost host(seed);
+    const FakeSysfs host(seed);
     const Machine live = read_live(host);
     REQUIRE(live.cores.size() == 16);
     REQUIRE(describe(live) == describe(read_exported(host)));
@@ -152,9 +152,9 @@ TEST_CASE("the kernel's attributes give the machine that hwloc's own pass over t
 }
 
 TEST_CASE("hwloc still corrects the firmware where a site tells it to") {
-  const MadeUpHost host(2);
+  const FakeSysfs host(2);
   setenv("HWLOC_PCI_LOCALITY", "0000 0x3000", 1);
   const Machine machine = read_live(host);
   unsetenv("HWLOC_PCI_LOCALITY");
-  CHECK(cpu_list(machine.gpus.at(0).circles.at(0)) == "12-13");
+  CHECK(cpu_list(machine.gpus.at(0).localities.at(0)) == "12-13");
 }

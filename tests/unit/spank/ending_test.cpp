@@ -15,36 +15,36 @@ constexpr Clock::time_point kStart{24h};
 
 int exited(int status) { return W_EXITCODE(status, 0); }
 
-bool is_answer(const std::vector<int>& signals, int wait_status, Clock::duration later) {
+bool caused_by_signal(const std::vector<int>& signals, int wait_status, Clock::duration later) {
   StepSignals received;
   for (const int signal : signals) received.note(signal, kStart);
-  return received.explain(wait_status, kStart + later);
+  return received.caused(wait_status, kStart + later);
 }
 
 }  // namespace
 
 TEST_CASE("without a signal to the step, no end of a task is an answer to one") {
   for (const int wait_status : {exited(1), exited(128 + SIGTERM), SIGTERM, SIGSEGV}) {
-    CHECK_FALSE(is_answer({}, wait_status, 0s));
-    CHECK_FALSE(is_answer({SIGTSTP, SIGCONT, SIGWINCH}, wait_status, 0s));
+    CHECK_FALSE(caused_by_signal({}, wait_status, 0s));
+    CHECK_FALSE(caused_by_signal({SIGTSTP, SIGCONT, SIGWINCH}, wait_status, 0s));
   }
 }
 
 TEST_CASE("an exit answers SIGTERM or Slurm's warning at any time, and another signal for a minute") {
-  CHECK(is_answer({SIGTERM}, exited(1), 1h));
-  CHECK(is_answer({SIGCONT, SIGUSR1}, exited(1), 1h));
-  CHECK(is_answer({SIGUSR1, SIGCONT}, exited(1), 1h));
-  CHECK(is_answer({SIGUSR1}, exited(1), 59s));
-  CHECK_FALSE(is_answer({SIGUSR1}, exited(1), 61s));
-  CHECK(is_answer({SIGUSR1}, exited(128 + SIGUSR1), 1h));
+  CHECK(caused_by_signal({SIGTERM}, exited(1), 1h));
+  CHECK(caused_by_signal({SIGCONT, SIGUSR1}, exited(1), 1h));
+  CHECK(caused_by_signal({SIGUSR1, SIGCONT}, exited(1), 1h));
+  CHECK(caused_by_signal({SIGUSR1}, exited(1), 59s));
+  CHECK_FALSE(caused_by_signal({SIGUSR1}, exited(1), 61s));
+  CHECK(caused_by_signal({SIGUSR1}, exited(128 + SIGUSR1), 1h));
 }
 
 TEST_CASE("a crash answers only SIGTERM: at once, or while Slurm is ending the job") {
   for (const int crash : {SIGSEGV, SIGABRT, SIGKILL, exited(128 + SIGSEGV)}) {
-    CHECK_FALSE(is_answer({SIGCONT, SIGUSR1}, crash, 0s));
-    CHECK(is_answer({SIGTERM}, crash, 1s));
-    CHECK_FALSE(is_answer({SIGTERM}, crash, 3s));
-    CHECK(is_answer({SIGCONT, SIGTERM}, crash, 1h));
+    CHECK_FALSE(caused_by_signal({SIGCONT, SIGUSR1}, crash, 0s));
+    CHECK(caused_by_signal({SIGTERM}, crash, 1s));
+    CHECK_FALSE(caused_by_signal({SIGTERM}, crash, 3s));
+    CHECK(caused_by_signal({SIGCONT, SIGTERM}, crash, 1h));
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "spank/node_exchange.h"
+#include "spank/node/exchange.h"
 #include "tests/support/catch.h"
 
 using namespace strain::spank;

@@ -2,7 +2,8 @@
 // tests/machine/record.sh makes them.
 #include <random>
 
-#include "spank/task.h"
+#include "spank/node/discovery.h"
+#include "spank/step/task.h"
 #include "tests/machine/tasks.h"
 
 using namespace strain::spank;

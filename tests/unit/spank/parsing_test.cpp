@@ -1,8 +1,8 @@
 #include <random>
 #include <set>
 
-#include "spank/command_line.h"
-#include "spank/handoff.h"
+#include "spank/step/command_line.h"
+#include "spank/step/handoff.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 
@@ -11,7 +11,7 @@ using namespace strain::test;
 
 namespace {
 
-bool is_sruns(const std::string& line) {
+bool is_option_of_srun(const std::string& line) {
   return CommandLine(words("srun " + line)).value("deepspeed").has_value();
 }
 
@@ -23,13 +23,13 @@ TEST_CASE("only srun's own --deepspeed counts, not the program's") {
         "-lp test --deepspeed a", "--part test --deepspeed a", "--container-image ubuntu --deepspeed a",
         "-n1 a : --deepspeed b", "--container-writable --deepspeed a"}) {
     INFO(line);
-    CHECK(is_sruns(line));
+    CHECK(is_option_of_srun(line));
   }
   for (const char* line : {"python x.py --deepspeed ds.json", "-l ./absent --deepspeed",
                            "--exclusive ./absent --deepspeed", "-K ./absent --deepspeed", "-J --deepspeed a",
                            "-- a --deepspeed", "--container-writable sh --deepspeed", "-N"}) {
     INFO(line);
-    CHECK_FALSE(is_sruns(line));
+    CHECK_FALSE(is_option_of_srun(line));
   }
 }
 
@@ -45,7 +45,7 @@ TEST_CASE("every option in srun's help is read as srun reads it") {
     if (answer.find("unrecognized") != std::string::npos) continue;  // removed, but still in the help
     const bool needs_value = answer.find("requires an argument") != std::string::npos;
     INFO(option);
-    CHECK(is_sruns(option + (needs_value ? " sh" : " ./absent") + " --deepspeed") == needs_value);
+    CHECK(is_option_of_srun(option + (needs_value ? " sh" : " ./absent") + " --deepspeed") == needs_value);
     ++options;
   }
   CHECK(options > 80);
@@ -91,11 +91,11 @@ TEST_CASE("the handoff carries any text, and a damaged one is read or refused") 
   CHECK(decode(text).rendezvous.secret == sent.secrets.rendezvous);
   CHECK(encode(decode("newer=2:ok" + text)) == text);
 
-  std::mt19937 dice(1);
+  std::mt19937 random(1);
   int refused = 0;
   for (int round = 0; round < 2000; ++round) {
-    std::string damaged = text.substr(0, round % 2 == 0 ? text.size() : dice() % text.size() + 1);
-    damaged[dice() % damaged.size()] = "=:-09,x"[dice() % 7];
+    std::string damaged = text.substr(0, round % 2 == 0 ? text.size() : random() % text.size() + 1);
+    damaged[random() % damaged.size()] = "=:-09,x"[random() % 7];
     try {
       parse_options(decode(damaged).options);
     } catch (const Refusal&) {
@@ -111,8 +111,8 @@ TEST_CASE("a bad setting is left out with a complaint, and the others hold") {
   CHECK(settings.ports.value().text() == "5000-6000");
   CHECK(settings.binding == Binding::kNuma);
   CHECK(settings.variables == OptionValues{{"A", "1"}});
-  REQUIRE(settings.complaints.size() == 5);
-  CHECK_THAT(settings.complaints.back(), has("unknown setting 'bnid'"));
+  REQUIRE(settings.problems.size() == 5);
+  CHECK_THAT(settings.problems.back(), has("unknown setting 'bnid'"));
 }
 
 TEST_CASE("the man page has every option") {

@@ -1,9 +1,10 @@
-#include "spank/placement.h"
+#include "spank/placement/placement.h"
 
 #include <algorithm>
 #include <random>
 
-#include "spank/grant.h"
+#include "spank/node/discovery.h"
+#include "spank/placement/grant.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 
@@ -14,7 +15,7 @@ namespace {
 
 CpuSet cpus(const std::string& list) { return parse_cpu_list(list).value(); }
 
-Machine made_up(const std::string& shape, int gpus_per_numa) {
+Machine synthetic_machine(const std::string& shape, int gpus_per_numa) {
   return read_machine(write_topology(ScratchDir(), shape, gpus_per_numa));
 }
 
@@ -30,19 +31,19 @@ std::vector<GpuIndex> first_gpus(size_t count) {
   return gpus;
 }
 
-class Dice {
+class RandomInts {
  public:
-  explicit Dice(unsigned seed) : engine_(seed) {}
-  int roll(int low, int high) { return low + static_cast<int>(engine_() % (high - low + 1)); }
+  explicit RandomInts(unsigned seed) : engine_(seed) {}
+  int between(int low, int high) { return low + static_cast<int>(engine_() % (high - low + 1)); }
 
  private:
   std::mt19937 engine_;
 };
 
 // GPUs hang off any NUMA node in any order, or off a socket, or have no locality; siblings are far apart.
-Machine random_machine(Dice& dice) {
-  const int sockets = dice.roll(1, 3), nodes = dice.roll(1, 3), cores = dice.roll(1, 6),
-            threads = dice.roll(1, 4);
+Machine random_machine(RandomInts& random) {
+  const int sockets = random.between(1, 3), nodes = random.between(1, 3), cores = random.between(1, 6),
+            threads = random.between(1, 4);
   const int total = sockets * nodes * cores;
   Machine machine;
   std::vector<CpuSet> node_cpus(static_cast<size_t>(sockets) * nodes), socket_cpus(sockets);
@@ -53,11 +54,11 @@ Machine random_machine(Dice& dice) {
     for (CpuSet* around : {&node_cpus[core / cores], &socket_cpus[core / cores / nodes], &machine.allowed})
       *around |= own;
   }
-  const int locality = dice.roll(0, 2);
-  for (int count = dice.roll(0, 8); count > 0; --count) {
-    const int node = dice.roll(0, sockets * nodes - 1);
-    const std::vector<CpuSet> circles{node_cpus[node], socket_cpus[node / nodes], machine.allowed};
-    machine.gpus.push_back({.circles = {circles.begin() + locality, circles.end()}});
+  const int nearest_level = random.between(0, 2);
+  for (int count = random.between(0, 8); count > 0; --count) {
+    const int node = random.between(0, sockets * nodes - 1);
+    const std::vector<CpuSet> localities{node_cpus[node], socket_cpus[node / nodes], machine.allowed};
+    machine.gpus.push_back({.localities = {localities.begin() + nearest_level, localities.end()}});
   }
   return machine;
 }
@@ -93,15 +94,15 @@ void check_invariants(const Machine& machine, const CpuSet& granted, const std::
       REQUIRE(std::ranges::any_of(
           machine.cores, [&](auto& core) { return core.numa == numa && intersects(core.cpus, one.cpus); }));
     }
-    if (!one.gpu || tasks > cores || machine.gpus[*one.gpu].circles.empty()) continue;
+    if (!one.gpu || tasks > cores || machine.gpus[*one.gpu].localities.empty()) continue;
     // A rank that must reach beyond its GPU loses no near core to a rank whose own GPU is elsewhere, but for
     // the one core by which shares may differ.
-    const CpuSet near = machine.gpus[*one.gpu].circles[0] & granted;
+    const CpuSet near = machine.gpus[*one.gpu].localities[0] & granted;
     if ((one.cpus & ~near).none() || cores_in(one.cpus & near) >= cores / tasks) continue;
     for (const Placement& other : placements) {
       REQUIRE((!intersects(other.cpus, near) || !other.gpu ||
-               intersects(machine.gpus[*other.gpu].circles[0], near) ||
-               !intersects(machine.gpus[*other.gpu].circles[0], granted)));
+               intersects(machine.gpus[*other.gpu].localities[0], near) ||
+               !intersects(machine.gpus[*other.gpu].localities[0], granted)));
     }
   }
 }
@@ -115,7 +116,7 @@ std::string value_after(const std::string& text, size_t from, const std::string&
 }  // namespace
 
 TEST_CASE("ranks get the cores next to their GPU, whatever the bus order") {
-  const Machine machine = made_up("pack:2 numa:2 core:2 pu:2", 1);
+  const Machine machine = synthetic_machine("pack:2 numa:2 core:2 pu:2", 1);
   const auto placements = place(machine, machine.allowed, first_gpus(4), 4);
   CHECK(layout(placements) == "12-15 8-11 4-7 0-3");
   CHECK(placements[0].numa == std::vector{3});
@@ -125,7 +126,7 @@ TEST_CASE("ranks get the cores next to their GPU, whatever the bus order") {
 }
 
 TEST_CASE("the modes differ in what they do with cores that are next to no GPU") {
-  const Machine machine = made_up("pack:2 numa:1 core:4 pu:1", 2);
+  const Machine machine = synthetic_machine("pack:2 numa:1 core:4 pu:1", 2);
   const auto placed = [&](Binding binding) {
     return layout(place(machine, machine.allowed, {2, 3}, 2, binding));
   };
@@ -142,16 +143,17 @@ TEST_CASE("the modes differ in what they do with cores that are next to no GPU")
 TEST_CASE("placement holds its invariants on generated machines") {
   for (unsigned seed = 0; seed < 300; ++seed) {
     INFO("seed " << seed);
-    Dice dice(seed);
-    const Machine machine = random_machine(dice);
-    CpuSet granted = machine.cores[dice.roll(0, static_cast<int>(machine.cores.size()) - 1)].cpus;
-    const int density = dice.roll(1, 4);
+    RandomInts random(seed);
+    const Machine machine = random_machine(random);
+    CpuSet granted = machine.cores[random.between(0, static_cast<int>(machine.cores.size()) - 1)].cpus;
+    const int density = random.between(1, 4);
     for (const Core& core : machine.cores) {
-      if (dice.roll(1, 4) <= density) granted |= core.cpus;
+      if (random.between(1, 4) <= density) granted |= core.cpus;
     }
     auto gpus = first_gpus(machine.gpus.size());
-    std::erase_if(gpus, [&](GpuIndex) { return dice.roll(0, 3) == 0; });
-    check_invariants(machine, granted, gpus, dice.roll(1, gpus.empty() ? 12 : static_cast<int>(gpus.size())));
+    std::erase_if(gpus, [&](GpuIndex) { return random.between(0, 3) == 0; });
+    check_invariants(machine, granted, gpus,
+                     random.between(1, gpus.empty() ? 12 : static_cast<int>(gpus.size())));
   }
 }
 

@@ -1,6 +1,7 @@
 // What a task is given besides its GPU, on a made-up node. gpus_test.cpp has the GPUs.
-#include "spank/task.h"
+#include "spank/step/task.h"
 
+#include "spank/node/discovery.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 

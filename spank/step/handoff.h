@@ -1,0 +1,27 @@
+// What srun tells every node about a step.
+#pragma once
+
+#include <string>
+
+#include "spank/step/rendezvous.h"
+#include "spank/step/secrets.h"
+
+namespace strain::spank {
+
+struct Handoff {
+  OptionValues options;
+  Rendezvous rendezvous;
+  bool user_binds = false;
+  bool keeps_going = false;  // a failed task does not end the step
+  bool srun_kills = false;   // the user gave -K
+  int report_port = 0;       // of srun's StepMonitor; 0 if it has none
+  Secrets secrets;
+  std::string refusal;  // if there is one, the tasks fail with it
+};
+
+// During an upgrade srun and the nodes may run different versions, so decode skips the fields that it does
+// not know. The user can forge the text: decode throws Refusal for what it cannot read.
+std::string encode(const Handoff& handoff);
+Handoff decode(std::string_view text);
+
+}  // namespace strain::spank
