@@ -1,5 +1,5 @@
 whatis("strain: a ZeRO trainer for Slurm")
-help("See `man strain`. To use another LibTorch than the one that it finds, set STRAIN_LIBTORCH.")
+help("See `man strain`. To choose which LibTorch it uses, set STRAIN_LIBTORCH.")
 
 prepend_path("PATH", [[@bindir@]])
 prepend_path("MANPATH", [[@mandir@]])

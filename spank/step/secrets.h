@@ -10,8 +10,7 @@ namespace strain::spank {
 // Each is 32 hexadecimal digits. None may appear on a command line or in anything that the controller shows.
 struct Secrets {
   std::string node_token;  // lets its holder report a failure, and so end the step
-  std::string
-      task_token;  // is in the tasks' variables, which end up in logs, so it can only explain a failure
+  std::string task_token;  // is in the tasks' variables, which end up in logs, so it can only explain a failure
   std::string rendezvous;  // STRAIN_SECRET, without which the trainer admits no rank
 
   // Throws Refusal if the kernel gives no random bytes.

@@ -71,7 +71,7 @@ struct GpuNodes {
 
 }  // namespace
 
-TEST_CASE("a rank moves off Slurm's default core to its GPU's, unless the user binds") {
+TEST_CASE("a rank is bound to the core next to its GPU, unless the user chooses a binding") {
   skip_unless_plain_cores();
   const std::string task_plugin = GENERATE("task/none", "task/affinity");
   const CrossedNode node(task_plugin);
@@ -156,7 +156,7 @@ TEST_CASE("the map and the variables follow the GPUs that Slurm granted") {
   CHECK(own.all("STRAIN_GPU") == "unset unset");
 }
 
-TEST_CASE("what cannot work is refused in one message, whether the plugin is optional or required") {
+TEST_CASE("an impossible request is refused with one message, whether the plugin is optional or required") {
   const Cluster cluster;
   for (const std::string need : {"optional", "required"}) {
     cluster.set_plugstack(need + " " + plugin_path());
@@ -179,7 +179,7 @@ TEST_CASE("what cannot work is refused in one message, whether the plugin is opt
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
+TEST_CASE("a wasteful request gets one warning, with the flags that fix it") {
   const GpuNodes site;
   const Cluster& cluster = site.cluster;
   check_warned(cluster, "-N2 --ntasks-per-node=1 -c8 --gres=gpu:4 --deepspeed",

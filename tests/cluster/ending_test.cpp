@@ -44,7 +44,7 @@ TEST_CASE("an explicit -K does not wait for KillWait") {
   CHECK_THAT(outcome.err, has("first failure: rank 3 on node n2 (host host2) exited with status 7"));
 }
 
-TEST_CASE("ranks that stop with status 75 are neither hurried nor called failures") {
+TEST_CASE("an exit with status 75 is not a failure, and the other ranks get time to save") {
   const Cluster cluster;
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
   for (const std::string& launch_method : {with_plugin(), with_exec()}) {

@@ -130,7 +130,7 @@ TEST_CASE("srun --async is refused") {
              has("--deepspeed cannot work with --async") || has("unrecognized option '--async'"));
 }
 
-TEST_CASE("with proctrack/pgid a step ends cleanly, also if its monitor has been stopped") {
+TEST_CASE("with proctrack/pgid a step ends cleanly, even if its monitor is suspended") {
   const Cluster cluster({.slurm_conf = "ProctrackType=proctrack/pgid\nUnkillableStepTimeout=20"});
   CHECK(run_script(cluster, "true", "start --deepspeed; finish").status == 0);
   CHECK(
@@ -139,7 +139,7 @@ TEST_CASE("with proctrack/pgid a step ends cleanly, also if its monitor has been
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-TEST_CASE("a report without the step's token is turned away, and the step goes on") {
+TEST_CASE("a report without the step's token is rejected, and the step continues") {
   const Cluster cluster;
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
   // The tasks' own token may explain a failure, but not report one.

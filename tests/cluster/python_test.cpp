@@ -46,7 +46,7 @@ TEST_CASE("torch.distributed trains across two nodes") { check_example("torch");
 TEST_CASE("deepspeed.initialize trains across two nodes") { check_example("deepspeed"); }
 TEST_CASE("the Hugging Face Trainer trains across two nodes") { check_example("trainer"); }
 TEST_CASE("Lightning trains across two nodes") { check_example("lightning"); }
-TEST_CASE("a torchrun line trains under one task a node") { check_example("torchrun"); }
+TEST_CASE("torchrun trains with one task on each node") { check_example("torchrun"); }
 
 TEST_CASE("a task in Apptainer trains across two nodes, with --cleanenv", "[full]") {
   const ScratchDir image;

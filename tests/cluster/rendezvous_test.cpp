@@ -89,7 +89,7 @@ TEST_CASE("a heterogeneous job is one world, and so is any part of it") {
   CHECK_THAT(failure.err, has("first failure: rank 3 on node n1"));
 }
 
-TEST_CASE("the option is inherited from sbatch and salloc, by srun's steps alone") {
+TEST_CASE("srun's steps inherit the option from sbatch and salloc, and the batch script is unaffected") {
   const Cluster cluster;
   const ScratchDir files;
   const std::string config = files.write("a b'$(c).json", "{}");

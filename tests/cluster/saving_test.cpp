@@ -65,7 +65,7 @@ TEST_CASE("a time limit, its warning signal and a preemption leave a rank its ti
 }
 
 TEST_CASE(
-    "a crash still ends the step after a signal that every rank outlived, and so does one rank's SIGTERM") {
+    "a crash after a signal that every rank survived ends the step, and so does SIGTERM to one rank") {
   const Cluster cluster({.slurm_conf = "KillWait=300"});
   const std::string task = R"sh(
       trap 'touch signalled$RANK' USR1
@@ -90,7 +90,7 @@ TEST_CASE(
 }
 
 TEST_CASE(
-    "a step that is killed as a whole blames nobody, and a node that loses all its processes is named") {
+    "no rank is blamed when the whole step is killed, but one is when only its node's processes are") {
   const Cluster cluster({.slurm_conf = "KillWait=1"});
   const std::string task =
       "trap '' TERM; touch ready$RANK; until [ $RANK = 1 -a -e go ]; do sleep 0.1; done; kill -9 0";

@@ -86,7 +86,7 @@ TEST_CASE("the plugin exports only SPANK's symbols, and nothing links more than 
   }
 }
 
-TEST_CASE("without the option, a task is exactly what it is without the plugin") {
+TEST_CASE("without the option, the plugin does not change a task's environment or binding") {
   const Cluster cluster({.nodes = 1});
   const auto seen = [&](const std::string& plugstack, const Command& launcher) {
     cluster.set_plugstack(plugstack);
@@ -121,7 +121,7 @@ TEST_CASE("PMIx is the default where Slurm offers it, unless the user or the sit
   CHECK(pmix_ranks("--deepspeed") == "unset unset");
 }
 
-TEST_CASE("a site's MpiDefault stays, except for the trainer") {
+TEST_CASE("a site's MpiDefault is kept for every program but the trainer") {
   if (!slurm_has_pmix()) skip("this Slurm has no PMIx plugin");
   const Cluster cluster({.slurm_conf = "MpiDefault=pmi2"});
   const auto python = probe(cluster, words("srun -N2 --deepspeed env NAME=strain"));
@@ -169,7 +169,7 @@ TEST_CASE("the site's settings are defaults, an unknown one is reported, and a s
   CHECK_THAT(log, has("tasks=2 cores=2 gpus=0 master='10.77.0.1'") && has("unknown setting 'colour'"));
 }
 
-TEST_CASE("no odd option or setting drains a node or trips a sanitizer") {
+TEST_CASE("no malformed option or setting drains a node or trips a sanitizer") {
   // ASan looks for the C++ runtime only at start-up, and Slurm's programs are C.
   const std::map<std::string, std::string> sanitizer{{"LD_PRELOAD", STRAIN_ASAN_RUNTIME " libstdc++.so.6"},
                                                      {"ASAN_OPTIONS", "detect_leaks=0"}};

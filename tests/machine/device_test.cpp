@@ -20,7 +20,7 @@ std::string trainers_gpus(const std::string& launcher) {
 
 }  // namespace
 
-TEST_CASE("each rank of the trainer opens the one GPU that Slurm lets it") {
+TEST_CASE("each rank of the trainer opens the one GPU that Slurm allows it") {
   CHECK(trainers_gpus("srun -n2 -c8 --gpus-per-node=4 --gpu-bind=map_gpu:3,0 --deepspeed") == "c2 41 ");
 }
 

@@ -96,7 +96,7 @@ TEST_CASE("no way to ask for GPUs gives a rank another job's", "[full]") {
   for (const std::string& request : requests_of("3")) check_request(request, neighbour.tasks());
 }
 
-TEST_CASE("a step that has only some of its job's GPUs is placed by those", "[full]") {
+TEST_CASE("a step that has only some of its job's GPUs gets the cores next to those", "[full]") {
   const Neighbour neighbour("salloc --quiet --job-name=neighbour -n4 -c4 --gpus=4 srun --exact --mem=100");
   const std::string job = words(shell("squeue --noheader --name=neighbour --states=R --format=%i").out).at(0);
   check_request("-n3 -c4 --gpus-per-task=1 --exact --mem=300 --jobid=" + job, neighbour.tasks());

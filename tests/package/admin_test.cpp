@@ -12,7 +12,7 @@ std::string ranks(const Cluster& cluster, const std::string& options = "--deepsp
   return probe(cluster, words("srun -N2 " + options)).all("RANK");
 }
 
-TEST_CASE("a component goes under DESTDIR, alone, and its files name the final prefix") {
+TEST_CASE("one component installs alone under DESTDIR, and its files name the final prefix") {
   const ScratchDir stage;
   run_ok({"cmake", "--install", build_dir(), "--component", "plugin", "--prefix", "/opt/site"},
          {.environment = {{"DESTDIR", stage.path()}}});
@@ -24,7 +24,7 @@ TEST_CASE("a component goes under DESTDIR, alone, and its files name the final p
   CHECK_FALSE(fs::exists(Prefix("trainer") / "bin/strainctl"));
 }
 
-TEST_CASE("the plugin comes and goes on a live cluster, with jobs running and queued") {
+TEST_CASE("the plugin can be added to and removed from a live cluster, with jobs running and queued") {
   const Cluster cluster({.gpus = 0, .plugin = false});
   const ScratchDir site;
   cluster.set_plugstack("include " + site / "*.conf");

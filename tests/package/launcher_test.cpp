@@ -46,7 +46,7 @@ TEST_CASE("the installed trainer finds a torch that has moved, or says how to su
   CHECK(version({old_first + ":" + environment + "/bin"}).status == 0);
 }
 
-TEST_CASE("a STRAIN_LIBTORCH that will not do is refused, although another would") {
+TEST_CASE("an unusable STRAIN_LIBTORCH is refused, even if a usable LibTorch is elsewhere") {
   const Prefix prefix("trainer");
   const ScratchDir torch;
   const Command version{prefix / "bin/strain", "--version"};
@@ -68,7 +68,7 @@ std::string for_another_processor(const fs::path& file) {
   return head;
 }
 
-TEST_CASE("a torch or a trainer for another processor is named as such") {
+TEST_CASE("the error says so when torch or the trainer was built for another processor") {
   const Prefix prefix("trainer");
   const ScratchDir other;
   const Command version{prefix / "bin/strain", "--version"};

@@ -23,7 +23,7 @@ std::string slurm_release() {
   return words(Cluster({.nodes = 1}).run_ok({"srun", "--version"}).out).at(1).substr(0, 5);
 }
 
-TEST_CASE("the Debian packages pass lintian, and unpacked they run the main job", "[full]") {
+TEST_CASE("the Debian packages pass lintian, and run the example job when unpacked", "[full]") {
   skip_without("lintian");
   skip_unless_root();
   const ScratchDir packages, root, environment;

@@ -8,7 +8,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TEST_CASE("install.sh says what it lacks before it changes anything") {
+TEST_CASE("install.sh rejects bad arguments before it changes anything") {
   const ScratchDir home;
   const Command script{"env", "PATH=/usr/bin:/bin", source_dir() / "packaging/install.sh"};
   CHECK_THAT(run(script + Command{"--cuda", "new", home / "a"}).err, has("--cuda takes a version"));
@@ -19,7 +19,7 @@ TEST_CASE("install.sh says what it lacks before it changes anything") {
   CHECK_THAT(run(script + Command{home / "shared"}).err, has("holds a strain for another processor"));
 }
 
-TEST_CASE("an ordinary user installs a clone with one command, and runs the main job", "[full]") {
+TEST_CASE("an ordinary user installs a clone with one command, and runs the example job", "[full]") {
   skip_without("micromamba");
   skip_unless_root();
   const ScratchDir home;

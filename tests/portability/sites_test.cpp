@@ -18,7 +18,7 @@ std::string documented_line(const std::string& heading) {
   return "optional " + plugin_path() + line.str(1);
 }
 
-TEST_CASE("under Slurm, each site's worked line gives tasks the variables that the page promises") {
+TEST_CASE("under Slurm, each site's example line gives tasks the variables that the page promises") {
   skip_unless_root();
   struct Site {
     std::string heading, interface;

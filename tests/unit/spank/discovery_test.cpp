@@ -138,7 +138,7 @@ Machine read_exported(const FakeSysfs& host) {
 
 }  // namespace
 
-TEST_CASE("the kernel's attributes give the machine that hwloc's own pass over the bus gives") {
+TEST_CASE("reading sysfs gives the same machine as hwloc's own scan of the PCI bus") {
   size_t gpus_with_a_choice = 0;
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);

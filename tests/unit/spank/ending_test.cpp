@@ -23,14 +23,14 @@ bool caused_by_signal(const std::vector<int>& signals, int wait_status, Clock::d
 
 }  // namespace
 
-TEST_CASE("without a signal to the step, no end of a task is an answer to one") {
+TEST_CASE("an exit is never attributed to a signal that the step did not get, or to a routine one") {
   for (const int wait_status : {exited(1), exited(128 + SIGTERM), SIGTERM, SIGSEGV}) {
     CHECK_FALSE(caused_by_signal({}, wait_status, 0s));
     CHECK_FALSE(caused_by_signal({SIGTSTP, SIGCONT, SIGWINCH}, wait_status, 0s));
   }
 }
 
-TEST_CASE("an exit answers SIGTERM or Slurm's warning at any time, and another signal for a minute") {
+TEST_CASE("an exit is attributed to SIGTERM or Slurm's warning at any time, and to other signals for a minute") {
   CHECK(caused_by_signal({SIGTERM}, exited(1), 1h));
   CHECK(caused_by_signal({SIGCONT, SIGUSR1}, exited(1), 1h));
   CHECK(caused_by_signal({SIGUSR1, SIGCONT}, exited(1), 1h));
@@ -39,7 +39,7 @@ TEST_CASE("an exit answers SIGTERM or Slurm's warning at any time, and another s
   CHECK(caused_by_signal({SIGUSR1}, exited(128 + SIGUSR1), 1h));
 }
 
-TEST_CASE("a crash answers only SIGTERM: at once, or while Slurm is ending the job") {
+TEST_CASE("a crash is attributed only to SIGTERM, and only just after it or while Slurm is ending the job") {
   for (const int crash : {SIGSEGV, SIGABRT, SIGKILL, exited(128 + SIGSEGV)}) {
     CHECK_FALSE(caused_by_signal({SIGCONT, SIGUSR1}, crash, 0s));
     CHECK(caused_by_signal({SIGTERM}, crash, 1s));

@@ -39,6 +39,6 @@ TEST_CASE("a node's tasks all get each other's lines, also when one exchange fol
   }
 }
 
-TEST_CASE("an exchange that one task never joins ends with nothing for all the others") {
+TEST_CASE("if one task never joins an exchange, all the others get no result") {
   for (const auto& result : exchanged(3, 4, 1, 1)) CHECK_FALSE(result.has_value());
 }

@@ -60,7 +60,7 @@ bool can_be_matched(const std::vector<GpuView>& views) {
 }  // namespace
 
 TEST_CASE(
-    "every step that Slurm was recorded starting gives each rank its own GPU and the cores next to it") {
+    "in every recorded Slurm step, each rank gets its own GPU and the cores next to it") {
   const Machine machine = emulated_node();
   int steps = 0;
   for (const auto& file : std::filesystem::directory_iterator(source_dir() / "tests/unit/spank/recorded")) {

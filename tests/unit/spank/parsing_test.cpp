@@ -105,7 +105,7 @@ TEST_CASE("the handoff carries any text, and a damaged one is read or refused") 
   CHECK(refused > 1000);
 }
 
-TEST_CASE("a bad setting is left out with a complaint, and the others hold") {
+TEST_CASE("a bad setting is ignored and reported, and the other settings still apply") {
   const Settings settings = parse_settings(
       words("ports=5000-6000 ports=80-90 bind=numa bind=x env=A=1 env=A-B=1 topology=rel bnid=core"));
   CHECK(settings.ports.value().text() == "5000-6000");

@@ -125,7 +125,7 @@ TEST_CASE("ranks get the cores next to their GPU, whatever the bus order") {
   CHECK(layout(place(machine, cpus("0-3,8-11"), {3, 1}, 2)) == "0-3 8-11");
 }
 
-TEST_CASE("the modes differ in what they do with cores that are next to no GPU") {
+TEST_CASE("the binding modes differ in how they use cores that are far from the GPUs") {
   const Machine machine = synthetic_machine("pack:2 numa:1 core:4 pu:1", 2);
   const auto placed = [&](Binding binding) {
     return layout(place(machine, machine.allowed, {2, 3}, 2, binding));
@@ -197,7 +197,7 @@ TEST_CASE("every recorded machine gives a sensible map or a clear error") {
   CHECK(located_gpus > 0);
 }
 
-TEST_CASE("Slurm's core numbers become the kernel's, inside what the task may have") {
+TEST_CASE("Slurm's core numbers are translated to the kernel's, within the task's limits") {
   Machine machine{.allowed = cpus("0-7"), .is_this_host = true};
   for (const char* core : {"0,4", "1,5", "2,6", "3,7"}) machine.cores.push_back({cpus(core)});
   const auto granted = [&](const std::vector<int>& cores, const char* inherited, const char* cgroup,
@@ -214,7 +214,7 @@ TEST_CASE("Slurm's core numbers become the kernel's, inside what the task may ha
   CHECK(granted({}, "3", "0-7", "2-3") == "2-3");            // strainctl exec
 }
 
-TEST_CASE("strainctl map prints text or JSON, and refuses what makes no sense") {
+TEST_CASE("strainctl map prints text or JSON, and refuses invalid options") {
   const ScratchDir files;
   const Command map{strainctl_path(), "map", "--topology",
                     write_topology(files, "pack:2 numa:1 core:2 pu:2", 1)};
