@@ -32,7 +32,7 @@ bool has_active_port(const fs::path& adapter) {
 
 // Each of the next four functions returns a cause and its remedy, or "" if there is no obstacle.
 
-// `devices` is the path of the device files, without their number.
+// `devices` is the common prefix of the device files' paths, such as "dev/cxi".
 std::string obstacle_to_devices(const fs::path& root, const fs::path& devices) {
   const auto opens = [&](const fs::path& file) {
     return file.filename().string().starts_with(devices.filename().string()) &&
@@ -53,7 +53,7 @@ std::string obstacle_to_verbs(const fs::path& root, const std::vector<fs::path>&
   return "";
 }
 
-// Plugins stay loaded, since libfabric's providers may leave signal handlers behind.
+// The plugin is never unloaded, since libfabric's providers may leave signal handlers behind.
 std::string obstacle_to_loading(const std::string& plugin) {
   void* handle = dlopen(plugin.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -75,7 +75,8 @@ std::string obstacle_to_libfabric(const fs::path& root, const std::string& stem)
   for (const std::string& name : net_plugin_names(setting, stem)) {
     const std::string found = obstacle_to_loading(name);
     if (found.empty()) return "";
-    // A library that exists and fails says more than a name that leads nowhere.
+    // An error from a library that exists is more useful than "file not found", so the first such error is
+    // kept.
     if (is_specific) continue;
     obstacle = found;
     is_specific = found.find("(" + name + ": cannot open") == std::string::npos;

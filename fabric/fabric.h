@@ -1,4 +1,4 @@
-// Whether NCCL can use a node's fast network. Where it cannot, it falls back to TCP without a word.
+// Checks whether NCCL can use a node's fast network. When it cannot, NCCL silently falls back to TCP.
 #pragma once
 
 #include <filesystem>
@@ -7,10 +7,10 @@
 
 namespace strain::fabric {
 
-// RCCL is AMD's port of NCCL. It has the same settings, and another name for its plugins.
+// RCCL is AMD's port of NCCL. It has the same settings, but its plugins have different file names.
 enum class Library { kNccl, kRccl };
 
-// The one that goes with the GPU driver that is loaded, if any is.
+// Returns the library that matches the loaded GPU driver, or nothing if no GPU driver is loaded.
 std::optional<Library> library_for_gpus(const std::filesystem::path& root);
 
 struct Finding {

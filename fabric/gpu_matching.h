@@ -12,13 +12,14 @@
 namespace strain {
 
 // A bipartite matching of tasks to GPUs. Each task takes the first free GPU that it sees, so tasks that all
-// see the same GPUs take them in order. One that finds none has an earlier task move to another.
+// see the same GPUs take them in order. If a task finds no free GPU, an earlier task is moved to another one.
 class GpuMatching {
  public:
-  // For each task, the GPUs that it sees. A GPU has one name in all the lists.
+  // Lists the GPUs that each task sees. A GPU must have the same name in every list.
   using Views = std::vector<std::vector<std::string>>;
 
-  // For each task, the index of its GPU in its own list, or nothing if earlier tasks need all that it sees.
+  // Returns, for each task, the index of its GPU in its own list. The entry is empty if earlier tasks need
+  // every GPU that the task sees.
   static std::vector<std::optional<int>> of(const Views& views) {
     GpuMatching matching(views);
     for (int task = 0; task < std::ssize(views); ++task) {

@@ -1,4 +1,5 @@
-# What is installed beside the programs and their manuals, and the packages. The components are "plugin" and "trainer".
+# Installs the files that accompany the programs and their man pages, and defines the packages. The install components
+# are "plugin" and "trainer".
 include(Packages.cmake)
 set(completions ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 

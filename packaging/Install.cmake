@@ -1,10 +1,10 @@
 # Runs within `cmake --install`, and writes the files that depend on the prefix or on the built trainer.
 cmake_policy(VERSION 3.25...3.31)
 
-# A folder of GNUInstallDirs, or a path below one, as it will be once installed.
+# Sets `result` to the absolute path, once installed, of a GNUInstallDirs folder or of a path below one.
 function(installed_path result path)
   cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
-  if(NOT CMAKE_INSTALL_PREFIX)  # CMake drops the last slash, also of "/"
+  if(NOT CMAKE_INSTALL_PREFIX)  # CMake strips a trailing slash, so the prefix "/" becomes empty.
     set(prefix /)
   endif()
   cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY "${prefix}" NORMALIZE OUTPUT_VARIABLE ${result})
@@ -26,11 +26,12 @@ function(install_template template destination)
   return(PROPAGATE CMAKE_INSTALL_MANIFEST_FILES)
 endfunction()
 
-# Tells the launcher which libraries the built trainer loads, apart from LibTorch's, and from which folders.
+# Installs launcher.sh, filled in with the libraries that the built trainer loads (apart from LibTorch's) and their
+# folders.
 function(install_launcher)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "BUILT;BINDIR;BIN_TO_LIBEXEC;TORCH;RELEASE;FLAVOUR;PROCESSOR;COMPILER_FOLDERS" "")
   set(system "^(/usr)?/lib(64|/[^/]+-linux-gnu)?$")
-  # A compiler from a module has its own C++ library, and sudo has dropped the module's LD_LIBRARY_PATH.
+  # A compiler from an environment module has its own C++ library, and under sudo the module's LD_LIBRARY_PATH is gone.
   foreach(folder IN LISTS arg_COMPILER_FOLDERS)
     if(EXISTS "${folder}/libstdc++.so.6" AND NOT EXISTS "${folder}/libc.so.6")
       list(APPEND compiler_path "${folder}")

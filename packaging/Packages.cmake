@@ -1,4 +1,4 @@
-# A CPack configuration for each package: `cpack --config BUILD/packaging/NAME.cmake -G "DEB;RPM"`.
+# Writes a CPack configuration for each package. Use it with `cpack --config BUILD/packaging/NAME.cmake -G "DEB;RPM"`.
 
 function(add_package name component)
   set(folder ${CMAKE_CURRENT_SOURCE_DIR})
@@ -22,7 +22,7 @@ cores next to its GPU. Includes strainctl.
 
 This build is for Slurm ${slurm}. It does nothing until plugstack.conf lists it.")
   set(section admin)
-  # Debian's packages of Slurm, or SchedMD's.
+  # Either Debian's or SchedMD's packages of Slurm satisfy this.
   set(deb_depends "slurm-wlm-basic-plugins (>= ${slurm}) | slurm-smd (>= ${slurm})"
                   "slurm-wlm-basic-plugins (<< ${next}) | slurm-smd (<< ${next})")
   list(JOIN deb_depends ", " deb_depends)

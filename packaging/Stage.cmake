@@ -1,4 +1,4 @@
-# Runs within CPack, on the installed tree: takes out what belongs to the build machine, and adds what a package needs.
+# CPack runs this on the installed tree. It removes the build machine's paths, and adds the files that a package needs.
 set(usr "${CPACK_TEMPORARY_DIRECTORY}/usr")
 
 function(compress)
@@ -32,5 +32,5 @@ else()
   file(COPY "${CMAKE_CURRENT_LIST_DIR}/../LICENSE" DESTINATION "${usr}/share/licenses/${CPACK_PACKAGE_NAME}"
     NO_SOURCE_PERMISSIONS)
 endif()
-# Whatever the packager's umask is.
+# The permissions must not depend on the packager's umask.
 execute_process(COMMAND chmod -R u=rwX,go=rX "${CPACK_TEMPORARY_DIRECTORY}" COMMAND_ERROR_IS_FATAL ANY)

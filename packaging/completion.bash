@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # Completes the commands and flags of strain and strainctl, which it reads from their --help.
 
-# _strain_flags PROGRAM COMMAND: a line for each flag, with its choices as a|b|c where the help lists them.
+# _strain_flags PROGRAM COMMAND prints a line for each flag, followed by its choices as a|b|c if the help lists them.
 _strain_flags() {
     if [[ ${1##*/} == strainctl ]]; then
-        # One page has all its commands, each with its flags on lines of its own before a deeper description.
+        # strainctl has one help page for all commands. Each command's flags come first, and its description is indented
+        # further.
         "$1" --help | awk -v command="$2" '/^  [a-z]/ { ours = $1 == command } ours && !/^        /' |
             grep -oE -- '--[a-z-]+( [a-z|]+|=|]| |$)' | tr -d '=]'
     else
@@ -22,7 +23,7 @@ _strain() {
     if ((COMP_CWORD == 1)); then
         words="--help --version $("$program" --help 2>/dev/null | awk '/^Examples/ { exit } /^  [a-z]/ { print $1 }')"
     else
-        # Bash makes three words of --flag=value.
+        # Bash splits --flag=value into three words.
         [[ $previous != = ]] || previous=${COMP_WORDS[COMP_CWORD - 2]}
         [[ $word != = ]] || word=
         while read -r flag value; do

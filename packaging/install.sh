@@ -26,7 +26,8 @@ prefix=$(realpath --canonicalize-missing "$1")
 [[ $prefix =~ ^[[:alnum:]/._+@-]+$ ]] || die "conda's compilers do not work under \"$prefix\"; choose a plainer path"
 environment=$prefix/lib/strain/conda
 processor=$(uname --machine)
-# Login hosts and nodes with different processors may share a home folder. Conda's compiler keeps a folder named for its own.
+# Hosts with different processors may share a home folder. Conda's compiler has a folder named after its processor,
+# which shows what an existing installation was built for.
 for compiler in "$environment"/*-conda-linux-gnu; do
     [[ ! -d $compiler || ${compiler##*/} == "$processor"-* ]] ||
         die "$prefix holds a strain for another processor than this host's $processor; choose another folder"
@@ -51,7 +52,8 @@ build=$(mktemp --directory)
 trap 'rm -r "$build"' EXIT
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
 
-# Nothing of a loaded module may reach the build. The activation scripts name conda's compilers and their flags.
+# The environment is cleared so that loaded modules cannot affect the build. The activation scripts then select conda's
+# compilers and their flags.
 # shellcheck disable=SC2016
 env -i HOME="$build" TMPDIR="$build" PATH="$environment/bin:/usr/bin:/bin" CONDA_PREFIX="$environment" bash -c '
     for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do source "$script"; done

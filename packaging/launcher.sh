@@ -1,10 +1,10 @@
 #!/bin/sh
-# The installed `strain`: finds LibTorch, and becomes the trainer. To start quickly, it needs only the shell's built-ins.
-# Install.cmake fills in the names between at signs.
+# This script is installed as `strain`. It finds LibTorch and then execs the trainer. It uses shell built-ins where it
+# can, so that it starts quickly. Install.cmake fills in the names between at signs.
 
 strain_linked_folders='@linked_folders@'
 
-# Where LibTorch may be, likeliest first: folders that would hold its lib/ and include/.
+# Prints the folders that may hold LibTorch's lib/ and include/, with the most likely first.
 candidates() {
     if [ -n "${STRAIN_LIBTORCH:-}" ]; then
         printf '%s\n' "$STRAIN_LIBTORCH" "$STRAIN_LIBTORCH"/lib/python3*/site-packages/torch
@@ -15,7 +15,7 @@ candidates() {
     for folder in ${LD_LIBRARY_PATH:-}; do printf '%s\n' "$folder/.."; done
 }
 
-# From the root folder, so that Python imports nothing of the current one.
+# Python runs in the root folder, so that it cannot import anything from the current one.
 ask_python() {
     [ -z "${STRAIN_LIBTORCH:-}" ] && cd / &&
         python3 -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])' 2>/dev/null
@@ -33,8 +33,9 @@ read_release() {
     done <"$1/include/torch/headeronly/version.h"
 }
 
-# Sets $other_path. A module's folder that has its own copy of one of the trainer's libraries goes behind the folders
-# of those that it was linked with. Any other stays ahead, as it may hold a GPU driver or a network plugin.
+# Sets $other_path, the part of the library path that follows LibTorch's folders. A folder of LD_LIBRARY_PATH that has
+# its own copy of one of the trainer's libraries goes after the folders that the trainer was linked with. Any other
+# folder stays in front, since it may hold a GPU driver or a network plugin.
 order_other_folders() {
     ahead='' behind=''
     for folder in ${LD_LIBRARY_PATH:-}; do
@@ -46,7 +47,7 @@ order_other_folders() {
     other_path=$ahead$strain_linked_folders${behind:+'@system_folders@'$behind}
 }
 
-# try TORCH: prints the library path and ends the search, if the trainer can run on it.
+# try TORCH: if the trainer can run with this LibTorch, prints the library path and ends the search.
 try() {
     [ -e "$1/lib/libtorch_cpu.so" ] || return 0
     read_release "$1"
@@ -56,12 +57,12 @@ try() {
     fi
     path=$1/lib
     for folder in "$1"/../nvidia/*/lib "$1/../pyarrow"; do [ ! -d "$folder" ] || path=$path:$folder; done
-    # This has the loader list the libraries, and run nothing.
+    # LD_TRACE_LOADED_OBJECTS makes the loader list the libraries without running the program.
     listing=$(LD_LIBRARY_PATH=$path$other_path LD_TRACE_LOADED_OBJECTS=1 "$trainer" 2>&1) ||
         [ "$(uname -m)" = '@processor@' ] ||
         fail "this strain was built for @processor@, and this host is $(uname -m). Install one on a host of this kind."
     case $listing in
-    # The file exists, but the loader passes over a library for another processor.
+    # The file exists, but the loader skips a library that was built for another processor.
     *'libtorch_cpu.so => not found'*) found=${found:-"$1 is not for @processor@"} ;;
     *' => not found'*)
         name=${listing%%' => not found'*}
@@ -75,15 +76,15 @@ try() {
     esac
 }
 
-# Where every rank fails, the launcher ends the others during their wait, so that the message comes once.
-# Its signal may reach sleep before it reaches this shell.
+# Ranks other than 0 wait before they print. If every rank fails, srun or mpirun kills them during the wait, so the
+# message appears once. That signal may reach sleep before it reaches this shell.
 fail() {
     [ "${PMIX_RANK:-${RANK:-0}}" = 0 ] || sleep 5 || [ $? -lt 128 ] || exit 1
     printf 'strain: error: %s\n' "$1" >&2
     exit 1
 }
 
-# In a subshell, since a variable of ours may share its name with one of the environment.
+# This runs in a subshell, so that our variables cannot overwrite environment variables of the same name.
 library_path() (
     IFS=:
     trainer=$1 libraries='@libraries@' found=''

@@ -10,7 +10,7 @@
 
 namespace strain {
 
-// Owns a file descriptor, or the -1 of a call that failed to make one.
+// Owns a file descriptor. It may also hold -1, the result of a call that failed to open one.
 class Descriptor {
  public:
   Descriptor() = default;
@@ -27,7 +27,7 @@ class Descriptor {
   int get() const { return number_; }
   bool is_open() const { return number_ >= 0; }
 
-  // Nothing if a read fails.
+  // Returns all the remaining bytes, or nothing if a read fails.
   std::optional<std::string> read_to_end() const {
     std::string bytes;
     std::array<char, 4096> buffer{};

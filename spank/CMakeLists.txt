@@ -1,6 +1,7 @@
 pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 
-# Everything that needs no part of Slurm.
+# The code that the plugin and strainctl share. It needs neither Slurm's headers nor its libraries. Its folders are
+# listed from the lowest layer to the highest.
 add_library(strain_launch STATIC
   base/environment.cpp base/text.cpp
   placement/cpu_set.cpp placement/gpu_choice.cpp placement/gpu_view.cpp placement/grant.cpp placement/placement.cpp

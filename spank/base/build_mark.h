@@ -5,8 +5,8 @@
 
 namespace strain::spank {
 
-// The Slurm release that a plugin was built for. `strainctl check` cannot load the plugin, so it looks for
-// these bytes in the file.
+// Records in the plugin's file which Slurm release it was built for. `strainctl check` cannot load the
+// plugin, so it searches the file for these bytes.
 struct BuildMark {
   std::array<char, 24> label{"spank_strain for Slurm:"};
   uint8_t major = 0;

@@ -7,7 +7,8 @@ namespace {
 
 constexpr const char* kDefaultsVariable = "STRAIN_DEFAULTS";
 
-// The name and an FNV-1a hash of the value, which may hold any character.
+// Returns the name and an FNV-1a hash of the value. The value is hashed because it may contain any character,
+// including the list's separators.
 std::string fingerprint(const std::string& name, const std::string& value) {
   uint32_t hash = 2166136261;
   for (const unsigned char c : value) hash = (hash ^ c) * 16777619;

@@ -7,7 +7,7 @@
 
 namespace strain::spank {
 
-// A task's variables.
+// A task's environment variables.
 class Environment {
  public:
   using Variables = std::map<std::string, std::string>;
@@ -17,19 +17,20 @@ class Environment {
 
   const Variables& variables() const { return variables_; }
 
-  // "" for one that is not set.
+  // Returns "" if the variable is not set.
   std::string get(const std::string& name) const;
 
-  // For one that Slurm must have set. Throws Refusal.
+  // Returns a number that Slurm sets for every task. Throws Refusal if the variable does not hold one.
   int number(const std::string& name) const;
 
-  // An empty value unsets.
+  // An empty value unsets the variable.
   void set(const std::string& name, const std::string& value);
 
-  // Sets a variable unless the user has, and notes in STRAIN_DEFAULTS that the value is ours.
+  // Sets a variable unless the user has set it, and records in STRAIN_DEFAULTS that the value is our default.
   void set_default(const std::string& name, const std::string& value);
 
-  // Unsets what an outer step suggested and nobody has changed since, lest it pass for the user's choice.
+  // Unsets the defaults that an outer step set and nobody has changed since, so that they are not mistaken
+  // for the user's choice.
   void drop_inherited_defaults();
 
  private:

@@ -1,5 +1,5 @@
-// Unix sockets with abstract names, by which one user's tasks on a node reach each other. Such a name leaves
-// no file behind, but any user can take it or connect to it.
+// Helpers for abstract Unix sockets, through which one user's tasks on a node talk to each other. An abstract
+// name leaves no file behind, but any user can bind or connect to it, so both ends must check is_own_user().
 #pragma once
 
 #include <sys/socket.h>
@@ -26,7 +26,8 @@ inline bool is_own_user(const Descriptor& connection) {
   return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
-// `option` is SO_SNDTIMEO, which also limits connect(), or SO_RCVTIMEO, which also limits accept().
+// Sets a timeout. `option` is SO_SNDTIMEO, which also limits connect(), or SO_RCVTIMEO, which also limits
+// accept().
 inline void limit_wait(const Descriptor& connection, int option, int seconds) {
   const timeval limit{.tv_sec = seconds};
   setsockopt(connection.get(), SOL_SOCKET, option, &limit, sizeof limit);

@@ -1,4 +1,4 @@
-// Parsing and wording that the plugin and strainctl share.
+// Helpers for parsing text and writing messages, and the exception type of the plugin and strainctl.
 #pragma once
 
 #include <optional>
@@ -11,27 +11,29 @@ namespace strain::spank {
 
 using Words = std::vector<std::string>;
 
-// Something that cannot work. The text names the cause and the remedy.
+// The error for a request that cannot work. Its message gives the cause and the remedy.
 class Refusal : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
 
-// The non-empty pieces between any of the separators.
+// Splits at any of the separator characters, and drops empty pieces.
 Words split(std::string_view text, std::string_view separators);
 std::string join(const Words& words, std::string_view separator);
 std::string join(const std::vector<int>& numbers, std::string_view separator);
 
-// A decimal number from `low` to `high`, with nothing around it.
+// Parses a decimal number from `low` to `high`. Returns nothing if it is out of range or the text contains
+// anything else.
 std::optional<int> to_number(std::string_view text, int low = 0, int high = 2'000'000'000);
 
-// The numbers of a list such as "0-3,8", in the order given, each below `limit`.
+// Expands a list such as "0-3,8", in the order given. Returns nothing if the list is malformed or a number is
+// not below `limit`.
 std::optional<std::vector<int>> to_numbers(std::string_view list, int limit);
 
-// Someone's text, fit for a message: in quotes, on one line, and cut short if it is long.
+// Makes untrusted text safe for a message: it is quoted, kept on one line, and truncated if it is long.
 std::string quote(std::string_view text);
 
-// "1 task", "2 tasks".
+// Returns text such as "1 task" or "2 tasks".
 std::string count_of(size_t count, std::string_view noun);
 
 std::optional<std::string> read_file(const std::string& path);

@@ -18,7 +18,7 @@ void set_socket_option(const Descriptor& socket, int level, int option, int valu
   setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
-// A connection may be idle for weeks, and firewalls forget those that send nothing.
+// Keep-alive is needed because a connection may be idle for weeks, and firewalls drop idle connections.
 Descriptor with_tcp_options(Descriptor socket) {
   set_socket_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   set_socket_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -31,7 +31,8 @@ Listener listen_on_port(int port) {
     Descriptor listener(socket(family, kStreamType, 0));
     set_socket_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
     if (family == AF_INET6) set_socket_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    // Both families keep the port in the same place, and zeros elsewhere mean any address.
+    // sockaddr_in and sockaddr_in6 store the port at the same offset, and in both an all-zero address means
+    // "any".
     sockaddr_in6 address{.sin6_family = static_cast<sa_family_t>(family), .sin6_port = htons(port)};
     socklen_t size = sizeof address;
     auto* generic = reinterpret_cast<sockaddr*>(&address);
@@ -57,7 +58,8 @@ Channel Channel::connect_to(const std::string& host, int port) {
 
 Channel Channel::accept(const Descriptor& listener) {
   Descriptor peer(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  // The caller stays in the queue, so poll() would return at once for ever.
+  // When we are out of descriptors the connection stays queued, so without a pause the caller's poll() loop
+  // would spin.
   if (!peer.is_open() && (errno == EMFILE || errno == ENFILE)) usleep(100'000);
   return Channel(with_tcp_options(std::move(peer)));
 }
@@ -72,7 +74,8 @@ void Channel::send(const std::string& line) {
   flush();
 }
 
-// After a failure the lines that have arrived can still be read, and reading then finds the end.
+// A failed send does not close the channel, so that lines that have already arrived can still be read.
+// Reading then finds that the connection has ended.
 void Channel::flush() {
   if (unsent_.empty()) return;
   const ssize_t sent = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL | MSG_DONTWAIT);

@@ -1,4 +1,4 @@
-// Lines of text over a stream socket.
+// Sends and receives lines of text over a stream socket.
 #pragma once
 
 #include <poll.h>
@@ -19,18 +19,18 @@ class Channel {
   Channel() = default;
   explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
 
-  // Lines may be sent before the connection is made.
+  // Starts to connect, without blocking. Lines may be sent before the connection is established.
   static Channel connect_to(const std::string& host, int port);
 
-  // Closed if no caller is waiting.
+  // Returns a closed channel if no connection is waiting.
   static Channel accept(const Descriptor& listener);
 
   bool is_open() const { return socket_.is_open(); }
 
-  // Poll for this, and then call next_line() until it gives nothing.
+  // Returns what to pass to poll(). After poll(), call next_line() until it returns nothing.
   pollfd events() const;
 
-  // A long line is cut short, and control characters become spaces.
+  // Truncates a long line, and replaces control characters with spaces.
   void send(const std::string& line);
 
   std::optional<std::string> next_line();
@@ -49,8 +49,8 @@ struct Listener {
   int port = 0;
 };
 
-// Listens for TCP on all addresses, on a free port of the range. The range 0-0 leaves the choice to the
-// kernel.
+// Listens for TCP connections on all addresses, on a free port in the range. With the range 0-0 the kernel
+// chooses the port.
 Listener listen_in(const PortRange& range);
 
 // Removes the first word and the space after it, and returns that word.

@@ -9,7 +9,7 @@ namespace strain::spank {
 
 using Clock = std::chrono::steady_clock;
 
-// Nothing stands for never.
+// A deadline. An empty value means "never".
 using DueTime = std::optional<Clock::time_point>;
 
 inline DueTime earliest(std::initializer_list<DueTime> deadlines) {
@@ -20,14 +20,14 @@ inline DueTime earliest(std::initializer_list<DueTime> deadlines) {
   return first;
 }
 
-// Clears a deadline that has passed, and returns whether it had.
+// If the deadline has passed, clears it and returns true.
 inline bool take_if_due(DueTime& deadline) {
   if (!deadline || Clock::now() < *deadline) return false;
   deadline.reset();
   return true;
 }
 
-// The timeout to give poll().
+// Returns the timeout to pass to poll().
 inline int milliseconds_until(const DueTime& deadline) {
   if (!deadline) return -1;
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());

@@ -9,12 +9,14 @@
 namespace strain::spank {
 namespace {
 
-// Slurm signals a step's processes one by one, so a task may die of a signal that is still on its way here.
+// Slurm signals a step's processes one by one, so a task may die of a signal before this process receives it.
+// We wait this long for the signal before calling the exit a failure.
 constexpr std::chrono::milliseconds kSignalDelay(100);
 
 constexpr std::chrono::seconds kAcknowledgementTimeout(2);
 
-// Under `strainctl exec`, the StepMonitor may start later than this one. The pause doubles up to this.
+// Under `strainctl exec`, the StepMonitor may start after this monitor. The pause between attempts to connect
+// doubles until it reaches this limit.
 constexpr std::chrono::seconds kLongestReconnectPause(60);
 
 constexpr pollfd kNoOtherEvent{.fd = -1};
@@ -64,7 +66,7 @@ bool NodeMonitor::wait(pollfd other, DueTime deadline) {
 void NodeMonitor::read_signals() {
   for (signalfd_siginfo signal{}; read(signal_queue_.get(), &signal, sizeof signal) > 0;) {
     const int number = static_cast<int>(signal.ssi_signo);
-    // A sender outside this PID namespace shows as 0, and so does a terminal.
+    // The sender's pid is 0 if it is outside this PID namespace, or if the signal comes from a terminal.
     const bool from_slurm = signal.ssi_pid == 0 || std::cmp_equal(signal.ssi_pid, setup_.slurmstepd);
     if (from_slurm && number == setup_.failure_signal && !all_connected_) {
       if (!stopping_) start_ending();
@@ -142,11 +144,12 @@ ReportStatus NodeMonitor::task_ended(int wait_status, const std::string& task) {
 }
 
 void NodeMonitor::leave() {
-  // Without a cgroup, Slurm loses sight of orphans, and waits for as long as they hold the step's output
-  // open.
+  // Without a cgroup, Slurm loses track of orphaned processes, and waits for as long as they keep the step's
+  // output open.
   if (failed_ && setup_.ends_tasks) setup_.signal_tasks(SIGKILL);
   send_report(report::kLeave);
-  if (!joined_) await_acknowledgements();  // or this node would seem to lack the plugin
+  // Without this wait, srun would report that this node lacks the plugin.
+  if (!joined_) await_acknowledgements();
 }
 
 }  // namespace strain::spank

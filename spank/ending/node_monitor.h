@@ -1,8 +1,8 @@
-// The part of failure handling that runs beside the tasks, as their user: once on each node under the plugin,
-// and once for each task under `strainctl exec`.
+// The part of failure handling that runs next to the tasks, as their user. There is one on each node under
+// the plugin, and one for each task under `strainctl exec`.
 //
-// Its process is one of the step's, so it receives every signal that Slurm sends to the whole step. When the
-// step fails it signals the tasks itself, and so needs no controller.
+// Its process belongs to the step, so it receives every signal that Slurm sends to the whole step. When the
+// step fails it signals the tasks itself, so it works even if the controller is down.
 #pragma once
 
 #include <functional>
@@ -14,10 +14,10 @@
 
 namespace strain::spank {
 
-// What came of a task's end.
+// Says how far the report of a task's exit has spread.
 enum class ReportStatus {
-  kNothingToDo,           // it was no failure, or every node now knows of one
-  kSomeNodesUnreachable,  // the StepMonitor has named the failure, but cannot tell every node
+  kNothingToDo,           // the task did not fail, or every node now knows of a failure
+  kSomeNodesUnreachable,  // the StepMonitor has the report, but cannot reach every node
   kNotAcknowledged,       // the StepMonitor did not answer
 };
 
@@ -25,27 +25,31 @@ class NodeMonitor {
  public:
   struct Setup {
     report::Address step_monitor;
-    int tasks = 1;  // that this one answers for, from SLURM_PROCID on
+    int tasks = 1;  // the number of tasks that it watches, starting at rank SLURM_PROCID
     pid_t slurmstepd = 0;
     bool ends_tasks = true;
-    int terminate_delay_seconds = 0;  // from the failure to SIGTERM
-    int grace_seconds = 0;            // from there to SIGKILL
-    // From Slurm, this means that the step has failed, unless the StepMonitor can reach every node.
+    int terminate_delay_seconds = 0;  // the time from the failure to SIGTERM
+    int grace_seconds = 0;            // the time from SIGTERM to SIGKILL
+    // When Slurm sends this signal, it means that the step has failed. It is treated as an ordinary signal
+    // while the StepMonitor can reach every node.
     std::optional<int> failure_signal;
     std::function<void(int signal)> signal_tasks;
-    std::function<void(int signal)> on_signal = [](int) {};  // for each that this process receives
+    // Called for each signal that this process receives.
+    std::function<void(int signal)> on_signal = [](int) {};
   };
 
-  // The process must have all signals blocked. `slurm` has the variables of its first task.
+  // The process must have all signals blocked. `slurm` holds the environment of the first task that it
+  // watches.
   NodeMonitor(Setup setup, const Environment& slurm);
 
   // Waits for one event and handles it. Returns whether `other` is ready.
   bool wait(pollfd other, DueTime deadline = std::nullopt);
 
-  // `task` names it, as "rank 3 on node n2 (host host2)". Takes up to a few seconds.
+  // Reports that a task has exited, which may take a few seconds. `task` is the result of name_task().
   ReportStatus task_ended(int wait_status, const std::string& task);
 
-  // After the last task. Kills what the tasks of a failed step have left behind.
+  // Call this after the last task has exited. If the step has failed, it kills any processes that the tasks
+  // left behind.
   void leave();
 
  private:
@@ -69,13 +73,13 @@ class NodeMonitor {
   DueTime reconnect_at_;
   std::chrono::milliseconds reconnect_pause_{5};
 
-  bool stopping_ = false;  // the tasks are answering a signal, and must be left to it
+  bool stopping_ = false;  // the tasks are handling a signal, and must not be interrupted
   bool failed_ = false;
   DueTime terminate_at_;
   DueTime kill_at_;
 };
 
-// "rank 3 on node n2 (host host2)"
+// Returns a name for messages, such as "rank 3 on node n2 (host host2)".
 std::string name_task(const Environment& slurm);
 
 }  // namespace strain::spank

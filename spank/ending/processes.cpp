@@ -25,7 +25,7 @@ std::vector<int> numbered_entries(const char* folder) {
 }  // namespace
 
 pid_t parent_of(pid_t process) {
-  // PID (NAME) STATE PARENT ...
+  // The file has the form "PID (NAME) STATE PARENT ...", and NAME may itself contain spaces and parentheses.
   const std::string stat = read_file("/proc/" + std::to_string(process) + "/stat").value_or("");
   const Words fields = split(stat.substr(stat.rfind(')') + 1), " ");
   return fields.size() > 1 ? to_number(fields[1]).value_or(0) : 0;
@@ -45,7 +45,7 @@ void signal_processes(int signal, std::optional<pid_t> ancestor, std::optional<p
   }
   for (const pid_t process : family) members.erase(process);
   family.insert(family.end(), members.begin(), members.end());
-  // Parents come first, so that a shell has the signal before it sees its command end.
+  // Parents are signalled first, so that a shell receives the signal before it sees its command exit.
   for (const pid_t process : family) {
     if (process != ancestor && process != getpid()) kill(process, signal);
   }

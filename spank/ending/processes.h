@@ -1,4 +1,4 @@
-// This host's processes, as /proc shows them.
+// Finds and signals this host's processes through /proc.
 #pragma once
 
 #include <sys/types.h>
@@ -7,13 +7,14 @@
 
 namespace strain::spank {
 
-// 0 if it cannot be known.
+// Returns 0 if the parent cannot be determined.
 pid_t parent_of(pid_t process);
 
-// Signals, once each, the descendants of `ancestor` and the members of `group`, but not the caller.
+// Sends the signal once to each descendant of `ancestor` and each member of the process group `group`, except
+// the calling process.
 void signal_processes(int signal, std::optional<pid_t> ancestor, std::optional<pid_t> group = std::nullopt);
 
-// For a forked helper, which must not hold a step's output open.
+// A forked helper calls this so that it does not keep the step's output open.
 void close_descriptors_except(int kept);
 
 }  // namespace strain::spank

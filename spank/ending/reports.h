@@ -1,5 +1,6 @@
-// What a step's nodes and its StepMonitor say to each other over TCP. Each message is a line that starts with
-// one of these words. A connection's first line has a token before that word, or the connection is dropped.
+// The TCP protocol between a step's nodes and its StepMonitor. Each message is a line that starts with one of
+// the words below. The first line on a connection must have a token before that word, or the connection is
+// dropped.
 #pragma once
 
 #include <string>
@@ -8,39 +9,41 @@
 
 namespace strain::spank::report {
 
-// From a NodeMonitor, which stays connected. Each of these is confirmed with kAcknowledged.
+// A NodeMonitor sends these on a connection that stays open. Each is answered with kAcknowledged.
 inline constexpr const char* kJoin = "join";      // FIRST_RANK TASKS STEP_TASKS NODE
 inline constexpr const char* kFailed = "failed";  // WAIT_STATUS TEXT
 inline constexpr const char* kSaved = "saved";    // a task has exited with kStoppedStatus
 inline constexpr const char* kLeave = "leave";    // all of its tasks have ended
 
-// From a NodeMonitor, and passed on to all the others.
+// A NodeMonitor sends these, and the StepMonitor forwards them to all the others.
 inline constexpr const char* kSignal = "signal";      // NUMBER, which Slurm has sent to the step
-inline constexpr const char* kStopping = "stopping";  // a task has ended in answer to such a signal
+inline constexpr const char* kStopping = "stopping";  // a task has exited because of such a signal
 
-// From the StepMonitor.
+// The StepMonitor sends these.
 inline constexpr const char* kAcknowledged = "heard";
 inline constexpr const char* kConnected = "linked";  // "all" or "some": which nodes it can reach
 inline constexpr const char* kEnd = "end";           // the step has failed
 
-// Each over a connection of its own.
+// Each of these is sent on a separate, short-lived connection.
 inline constexpr const char* kWarning = "warning";  // TOPIC:TEXT
 inline constexpr const char* kRefusal = "refusal";  // TEXT
 inline constexpr const char* kLost = "lost";        // as kFailed, from a node whose NodeMonitor is dead
 inline constexpr const char* kExplained =
-    "explained";  // TEXT, which the trainer has printed; with the task token
+    // "explained TEXT" carries an error that the trainer has already printed. It is the only message that
+    // uses the task token.
+    "explained";
 
-// Where the StepMonitor listens.
+// The address on which the StepMonitor listens, and the secrets that it requires.
 struct Address {
   std::string host;
-  int port = 0;  // 0 if the step has none
+  int port = 0;  // 0 if the step has no StepMonitor
   Secrets secrets;
 
-  // The value of STRAIN_REPORTS.
+  // Returns the value of STRAIN_REPORTS.
   std::string for_tasks() const;
 };
 
-// Sends one of the last kind. Returns whether it was confirmed within two seconds.
+// Sends a message on its own connection. Returns whether it was acknowledged within two seconds.
 bool send(const Address& to, const char* kind, const std::string& text);
 
 }  // namespace strain::spank::report

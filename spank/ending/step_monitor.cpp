@@ -8,7 +8,9 @@
 namespace strain::spank {
 namespace {
 
+// A suspected failure is judged after this delay; see decide_suspected_failures().
 constexpr std::chrono::seconds kDecisionDelay(2);
+// A SIGTERM this soon after the first node joins may mean that the launch has failed on another node.
 constexpr std::chrono::seconds kLaunchTime(5);
 constexpr int kAcceptsAtOnce = 64;
 constexpr size_t kMostUnjoinedPeers = 512;
@@ -20,7 +22,8 @@ int take_number(std::string& line) { return to_number(take_word(line)).value_or(
 StepMonitor::StepMonitor(Descriptor listener, Setup setup)
     : setup_(std::move(setup)), listener_(std::move(listener)), stop_(eventfd(0, EFD_CLOEXEC)) {
   publish();
-  // The thread inherits the caller's mask, so srun's signals still go to the thread that waits for them.
+  // The new thread inherits the caller's signal mask, so srun's signals still go to the thread that waits for
+  // them.
   if (stop_.is_open()) thread_ = std::thread([this] { serve(); });
 }
 
@@ -77,7 +80,7 @@ bool StepMonitor::read_lines(Peer& peer) {
     } else if (!handle_first_line(peer, *line)) {
       return false;
     }
-    publish();  // before the confirmation, after which Slurm may learn of a task's exit
+    publish();  // This must precede the acknowledgement, after which Slurm may learn of the task's exit.
     peer.channel.send(report::kAcknowledged);
   }
   return peer.channel.is_open();
@@ -90,7 +93,8 @@ bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
     return false;
   if (kind == report::kJoin) return handle_join(peer, line);
   if (kind == report::kExplained) verdict_.note_explanation(line, Clock::now());
-  // A refusal is the step's last line. It is printed now only if that line may be a long time coming.
+  // A refusal is printed as the step's last line. If the step keeps running, that may be much later, so it is
+  // also printed now.
   if (kind == report::kRefusal && verdict_.note_refusal(line) && !setup_.ends_step) setup_.print_error(line);
   if (kind == report::kWarning && warning_topics_.insert(line.substr(0, line.find(':'))).second)
     setup_.print_warning(line.substr(line.find(':') + 1));
@@ -125,7 +129,8 @@ void StepMonitor::handle_report(Peer& peer, std::string line) {
   }
 }
 
-// A node that Slurm's signal has yet to reach may already lose a task, whose peer has died of it.
+// Every node is told of the signal at once. Otherwise a node that Slurm's signal has not reached yet could
+// report a failure when its task exits because a peer has died of the signal.
 void StepMonitor::pass_on_signal(int signal) {
   const auto now = Clock::now();
   if (signalled_at_.contains(signal) && now - signalled_at_[signal] < std::chrono::seconds(1)) return;
@@ -142,20 +147,21 @@ void StepMonitor::pass_on_signal(int signal) {
 }
 
 void StepMonitor::note_failure(int wait_status, const std::string& text) {
-  if (step_tasks_ == 1) return;  // srun's own line says all that there is to say
+  if (step_tasks_ == 1) return;  // With one task, srun's own message is enough.
   const std::string line = verdict_.note_failure(wait_status, text, Clock::now());
   if (!line.empty()) setup_.print_error(line);
 }
 
 void StepMonitor::decide_suspected_failures() {
-  // If Slurm had sent SIGKILL to the whole step, the other nodes would have lost their monitors too.
+  // A task died together with its monitor. That is a failure only if other nodes are still running, since a
+  // SIGKILL from Slurm to the whole step would have killed their monitors too.
   if (lost_task_ && any_node_running()) note_failure(lost_task_->wait_status, lost_task_->text);
-  // That SIGTERM was srun's -K, for a node that lacks the plugin. Nothing has run long enough to be worth
-  // saving.
+  // An early SIGTERM while some nodes have not joined comes from srun's -K, after a node without the plugin
+  // failed. No task has run long enough to have anything to save.
   launch_failed_ = launch_failed_ || (terminated_at_start_ && !all_joined());
 }
 
-// Tells every node whatever has changed.
+// Sends the step's state to every node if it has changed.
 void StepMonitor::publish() {
   const bool all_connected = all_joined() && !connection_lost_;
   const bool failed = verdict_.outcome() == Verdict::kFailed || launch_failed_;

@@ -1,7 +1,8 @@
-// The one place that hears all of a step's nodes: a thread of srun, or of rank 0's `strainctl exec`. It
-// prints each message once, however many nodes send it, and tells every NodeMonitor when the step has failed.
+// Receives the reports of all of a step's nodes. It runs as a thread of srun, or of rank 0's `strainctl
+// exec`. It prints each message once, however many nodes send it, and tells every NodeMonitor when the step
+// has failed.
 //
-// A report that does not arrive ends nothing. Only a task's failure does.
+// A missing report never ends the step. Only a task's failure does.
 #pragma once
 
 #include <functional>
@@ -18,21 +19,23 @@ namespace strain::spank {
 
 class StepMonitor {
  public:
-  // The thread calls these.
+  // The callbacks run on the monitor's thread.
   struct Setup {
     Secrets secrets;
     bool ends_step = true;
     std::function<void(const std::string&)> print_warning;
     std::function<void(const std::string&)> print_error;
-    // Turns srun's own -K on or off. It is on while a task could fail unheard. Null outside srun.
+    // Turns srun's own -K on or off. It is on whenever a task could fail without this monitor learning of it.
+    // The callback is null outside srun.
     std::function<void(bool)> kill_on_bad_exit;
-    // For a failed step that still runs after `kill_seconds`, as it does if a node is cut off. May be null.
+    // Called if a failed step is still running after `kill_seconds`, as happens when a node is unreachable.
+    // It may be null.
     std::function<void()> kill_step;
     int kill_seconds = 0;
   };
 
   struct Summary {
-    std::string last_line;  // see Verdict
+    std::string last_line;  // see Verdict::last_line()
     bool all_joined = false;
     std::set<std::string> joined_nodes;
   };
@@ -52,6 +55,7 @@ class StepMonitor {
     bool left = false;
   };
 
+  // A task that died together with its NodeMonitor.
   struct LostTask {
     int wait_status = 0;
     std::string text;
@@ -60,7 +64,7 @@ class StepMonitor {
   void stop(int linger_seconds);
   void serve();
   void poll_peers(DueTime deadline);
-  // These three return false if the caller is to be dropped.
+  // These three return false if the connection must be dropped.
   bool read_lines(Peer& peer);
   bool handle_first_line(Peer& peer, std::string line);
   bool handle_join(Peer& peer, std::string line);
@@ -74,10 +78,10 @@ class StepMonitor {
 
   Setup setup_;
   Descriptor listener_;
-  Descriptor stop_;        // an eventfd, whose value is one more than the seconds to linger
+  Descriptor stop_;        // an eventfd; stop() writes the seconds to linger, plus one
   std::list<Peer> peers_;  // oldest first
 
-  std::set<int> joined_ranks_;  // the first of each NodeMonitor's
+  std::set<int> joined_ranks_;  // the first rank of each NodeMonitor
   int joined_tasks_ = 0;
   int step_tasks_ = 0;
   std::set<std::string> joined_nodes_;
@@ -91,7 +95,7 @@ class StepMonitor {
   std::optional<LostTask> lost_task_;
   bool terminated_at_start_ = false;
   bool launch_failed_ = false;
-  DueTime decide_at_;  // when to judge the two doubts above
+  DueTime decide_at_;  // when to judge lost_task_ and terminated_at_start_
   DueTime kill_at_;
   Words published_;
 

@@ -17,10 +17,12 @@ constexpr std::array kCrashSignals{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIG
 // two travel separately, and may arrive in either order.
 constexpr std::chrono::seconds kSentTogetherTime(5);
 
-// Programs often abort as SIGTERM tears their threads down.
+// Programs often abort while SIGTERM shuts their threads down, so a crash this soon after it is not a
+// failure.
 constexpr std::chrono::seconds kShutdownCrashTime(2);
 
-// A program may also save on a signal and carry on, so only an exit that follows soon counts as its answer.
+// A program may save on a signal and then carry on, so only an exit within this time is attributed to the
+// signal.
 constexpr std::chrono::seconds kResponseTime(60);
 
 // A shell exits with 128 plus the signal that killed its command.

@@ -3,11 +3,13 @@
 namespace strain::spank {
 namespace {
 
-// A program that has explained its failure is gone by then, and a later failure is another program's.
+// A program exits within this time of explaining its failure. A later failure belongs to another program that
+// the task has run since.
 constexpr std::chrono::seconds kExplanationLifetime(20);
 
-// The trainer may have Slurm kill the step, and then no failure is reported. If a node is unreachable, srun
-// waits for KillWait after that.
+// The trainer may ask Slurm to kill the step, in which case no failure is reported and its explanation is the
+// only cause. If a node is unreachable, srun then waits for KillWait, so the explanation stays valid for this
+// long.
 constexpr std::chrono::minutes kLongestShutdown(5);
 
 }  // namespace

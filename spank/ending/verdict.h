@@ -7,7 +7,8 @@
 
 namespace strain::spank {
 
-// The first outcome stands: a step that has failed is not stopping, and one that is stopping cannot fail.
+// The first outcome is final: a failed step cannot become a stopping one, and a task's exit cannot fail a
+// stopping step.
 class Verdict {
  public:
   enum Outcome { kRunning, kStopping, kFailed };
@@ -17,16 +18,16 @@ class Verdict {
   void note_signal(int signal, Clock::time_point now) { signals_.note(signal, now); }
   void note_stopping();
 
-  // The program has printed this error itself.
+  // Records an error that the program has already printed itself.
   void note_explanation(const std::string& text, Clock::time_point now);
 
   // Returns the line to print now, or "".
   std::string note_failure(int wait_status, const std::string& text, Clock::time_point now);
 
-  // Returns whether this is what has failed the step.
+  // Returns true if this refusal is the step's first failure.
   bool note_refusal(const std::string& text);
 
-  // For a step that has ended with a status other than 0. It is "" if nothing is to blame.
+  // Returns the line to print after a step has ended with a nonzero status, or "" if no cause is known.
   std::string last_line(Clock::time_point now) const;
 
  private:

@@ -25,7 +25,8 @@ CpuSet own_affinity() {
 
 CpuLimits own_cpu_limits() {
   CpuLimits limits{.host = ~(CpuSet().set() << sysconf(_SC_NPROCESSORS_CONF)), .inherited = own_affinity()};
-  // The kernel cuts a request down to the cgroup, whichever version of cgroups it is and wherever mounted.
+  // Asking for every CPU reveals the cgroup's limit, because the kernel reduces the request to it. This works
+  // with either version of cgroups, wherever they are mounted.
   bind_cpus(CpuSet().set());
   limits.cgroup = own_affinity();
   bind_cpus(limits.inherited);
@@ -46,7 +47,8 @@ void prefer_memory(int numa) {
   constexpr size_t kWordBits = sizeof(unsigned long) * CHAR_BIT;
   std::vector<unsigned long> nodes(numa / kWordBits + 1);
   nodes.back() = 1UL << numa % kWordBits;
-  // This fails if the cgroup withholds the node, and the default, memory local to the core, is then the best.
+  // This fails if the cgroup does not allow the node. The default policy, which uses memory local to the
+  // core, is then the best choice anyway.
   syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes.data(), nodes.size() * kWordBits + 1);
 }
 

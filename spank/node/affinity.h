@@ -1,16 +1,18 @@
-// The calling process's CPU affinity and memory policy, both of which survive exec.
+// Reads and sets this process's CPU affinity and memory policy. Both survive exec.
 #pragma once
 
 #include "spank/placement/grant.h"
 
 namespace strain::spank {
 
-// Everything but slurm_masks.
+// Returns the limits on this process's CPUs. The caller must fill in `slurm_masks`.
 CpuLimits own_cpu_limits();
 
+// Sets the affinity. Returns false if the kernel refuses it.
 bool bind_cpus(const CpuSet& cpus);
 
-// Allocations go to the NUMA node while it has room. A policy that is already set, by --mem-bind say, stays.
+// Makes allocations use the NUMA node while it has room. Does nothing if a policy is already set, for example
+// by --mem-bind.
 void prefer_memory(int numa);
 
 }  // namespace strain::spank

@@ -11,7 +11,8 @@ using Devices = std::vector<PciDevice>;
 
 constexpr unsigned kNvidia = 0x10de, kAmd = 0x1002, kCray = 0x17db, kHpe = 0x1590, kAmazon = 0x1d0f;
 
-// An NVIDIA node's AMD display is an integrated one, not a GPU that Slurm hands out.
+// NVIDIA GPUs take precedence: on a node that has them, an AMD display device is an integrated one that Slurm
+// does not allocate.
 Devices find_gpus(const Devices& devices) {
   constexpr unsigned kAmdConsoleChip = 0x515e;
   Devices gpus;
@@ -39,6 +40,7 @@ NicKind nic_kind(const PciDevice& device) {
   return device.rdma_name.empty() ? NicKind::kPlain : NicKind::kRdma;
 }
 
+// Returns the NICs of the best kind that the node has.
 Devices find_nics(const Devices& devices) {
   NicKind best = NicKind::kPlain;
   for (const PciDevice& device : devices) best = std::max(best, nic_kind(device));
@@ -53,7 +55,8 @@ std::string nic_name(const PciDevice& nic) {
   return nic.net_name.empty() ? nic.address : nic.net_name;
 }
 
-// How far the ways from the whole machine down to two devices run together.
+// Returns a score that is higher for devices that are closer together: the number of PCI bridges that they
+// share, and then the number of localities that they share.
 auto closeness(const PciDevice& one, const PciDevice& other) {
   const auto localities = std::ranges::count_if(one.localities, [&](const CpuSet& locality) {
     return std::ranges::count(other.localities, locality) > 0;
@@ -72,7 +75,7 @@ Words nearest_nics(const PciDevice& gpu, const Devices& nics) {
   return names;
 }
 
-// Adds what the kernel's driver knows of the GPU.
+// Adds the device file and the UUID, as the kernel's driver reports them.
 void add_identity(Gpu& gpu, unsigned vendor) {
   if (vendor == kAmd) gpu.file = render_node_of(gpu.address);
   const std::string driver_file = "/proc/driver/nvidia/gpus/" + gpu.address + "/information";
@@ -91,7 +94,7 @@ void add_identity(Gpu& gpu, unsigned vendor) {
 
 Machine read_machine(const std::string& xml_file) {
   auto [machine, devices] = read_topology(xml_file);
-  // A domain may have more than four digits.
+  // A PCI domain may have more than four digits, so addresses are sorted by length first.
   std::ranges::sort(devices, {},
                     [](const PciDevice& one) { return std::pair(one.address.size(), one.address); });
   const Devices nics = find_nics(devices);

@@ -8,7 +8,7 @@
 namespace strain::spank {
 namespace {
 
-// A message is lines of "LOCAL_RANK:TEXT".
+// A message consists of lines of the form "LOCAL_RANK:TEXT".
 using LinesByRank = std::map<int, std::string>;
 using Deadline = std::chrono::steady_clock::time_point;
 
@@ -31,7 +31,8 @@ void receive_lines(const Descriptor& connection, int tasks, LinesByRank& lines) 
   }
 }
 
-// The part of the task that got the socket's name.
+// The task that bound the socket runs this. It collects every task's line, and sends all the lines back to
+// each task.
 void collect_and_answer(Descriptor listener, int tasks, int seconds, Deadline deadline, LinesByRank& lines) {
   std::vector<Descriptor> peers;
   limit_wait(listener, SO_RCVTIMEO, 1);
@@ -42,7 +43,7 @@ void collect_and_answer(Descriptor listener, int tasks, int seconds, Deadline de
     receive_lines(peer, tasks, lines);
     peers.push_back(std::move(peer));
   }
-  // The name must be free before any task goes on, since that task may start another exchange.
+  // The socket's name must be released before any task continues, since that task may start another exchange.
   listener = Descriptor();
   for (const Descriptor& peer : peers) send_lines(peer, lines);
 }
@@ -55,14 +56,15 @@ std::optional<Words> exchange_on_node(const std::string& name, int local_rank, i
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   const Deadline deadline = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
   LinesByRank lines{{local_rank, line}};
-  // Both calls fail while the first task has the name and does not listen yet.
+  // Both bind() and connect() fail if the first task has bound the socket but is not listening yet, so we
+  // retry.
   for (; !has_passed(deadline); usleep(1000)) {
     Descriptor own(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (bind(own.get(), generic, sizeof address) == 0 && listen(own.get(), SOMAXCONN) == 0) {
       collect_and_answer(std::move(own), tasks, seconds, deadline, lines);
       break;
     }
-    // The first task's deadline comes first, so that all tasks get the same answer.
+    // The other tasks wait longer than the first one, so that all tasks get the same result.
     for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) limit_wait(own, option, 2 * seconds);
     if (connect(own.get(), generic, sizeof address) != 0) continue;
     if (is_own_user(own)) {

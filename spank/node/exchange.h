@@ -8,8 +8,8 @@
 
 namespace strain::spank {
 
-// Every task calls this with the same `name` and one line of text, and gets all the lines, by local rank.
-// Returns nothing if the others have not all come within about `seconds`.
+// Every task calls this with the same `name` and one line of text, and gets all the lines in the order of
+// local ranks. Returns nothing if some task has not called it within about `seconds`.
 std::optional<Words> exchange_on_node(const std::string& name, int local_rank, int tasks,
                                       const std::string& line, int seconds);
 

@@ -9,8 +9,8 @@
 namespace strain::spank {
 namespace {
 
-// Slurm starts a node's tasks together, so these pass only if a script holds one of them back. A task that
-// sees all of the step's GPUs waits less, since its neighbours nearly always see the same.
+// Slurm starts a node's tasks together, so these timeouts expire only if a script delays one of them. A task
+// that sees all of the step's GPUs waits less, since the other tasks nearly always see the same GPUs.
 constexpr int kBoundWaitSeconds = 20, kUnboundWaitSeconds = 3;
 
 // Returns the PCI addresses of the GPUs whose device files this process may open, in bus order.
@@ -47,7 +47,7 @@ NodeGpus survey_gpus(const Machine& machine, const Environment& environment, con
                 .views = std::vector<GpuView>(tasks, own)};
   if (tasks < 2 || tasks > gpus.granted) return gpus;
 
-  // The first rank tells apart the components of a heterogeneous step.
+  // The node's first rank is part of the name, to distinguish the components of a heterogeneous step.
   const std::string name = environment.get("SLURM_JOB_ID") + "." + environment.get("SLURM_STEP_ID") + " " +
                            ranks[0] + " " + environment.get("SLURMD_NODENAME");
   const bool bound = std::ssize(own) < gpus.granted;

@@ -57,7 +57,8 @@ std::vector<Interface> own_interfaces() {
       if (one->ifa_addr == nullptr || one->ifa_addr->sa_family != family) continue;
       if ((one->ifa_flags & IFF_UP) == 0 || one->ifa_netmask == nullptr) continue;
       const std::string address = address_text(one->ifa_addr);
-      auto subnet = Subnet::parse(address);  // a link-local address ends in "%eth0", and does not parse
+      // A link-local address ends in "%eth0", so it does not parse and is skipped.
+      auto subnet = Subnet::parse(address);
       const auto mask = Subnet::parse(address_text(one->ifa_netmask));
       if (!subnet || !mask) continue;
       subnet->prefix_bits = 0;
@@ -103,7 +104,7 @@ std::string own_host_name() {
 
 bool port_is_free(int port) {
   const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  // As a server would, so that the last step's closed connections do not count.
+  // A server would set SO_REUSEADDR too, so the previous step's closed connections do not make the port busy.
   const int yes = 1;
   setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
   const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};

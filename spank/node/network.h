@@ -1,3 +1,4 @@
+// Reads this host's network interfaces, addresses and ports.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@ struct Subnet {
   std::array<uint8_t, 16> bytes{};
   int prefix_bits = 0;
 
-  // "10.1.0.0/16", or a lone address.
+  // Parses a subnet such as "10.1.0.0/16", or a single address.
   static std::optional<Subnet> parse(const std::string& text);
   bool holds(const std::string& address) const;
 };
@@ -28,22 +29,23 @@ struct Interface {
   Subnet subnet;
 };
 
-// Those that are up, IPv4 first. Link-local IPv6 addresses, which no other node can use as they are, are left
-// out.
+// Returns the interfaces that are up, with IPv4 addresses first. It leaves out link-local IPv6 addresses,
+// which another node cannot use as they are.
 std::vector<Interface> own_interfaces();
 
-// Whether the text has the form of an interface's name or of a subnet.
+// Returns whether the text has the form of an interface's name or of a subnet.
 bool is_network(const std::string& text);
 
-// `network` is an interface's name or a subnet.
+// Returns the first interface that matches `network`, which is an interface's name or a subnet. Returns null
+// if none does.
 const Interface* find_interface(const std::vector<Interface>& interfaces, const std::string& network);
 
-// The addresses of a host name. May wait for DNS.
+// Returns the addresses of a host name. It may wait for DNS.
 Words resolve(const std::string& host);
 
 std::string own_host_name();
 
-// Whether a server could listen on the TCP port now.
+// Returns whether a server could listen on the TCP port now.
 bool port_is_free(int port);
 
 }  // namespace strain::spank

@@ -11,8 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The way to a device, from a link such as ../../devices/pci0000:c0/0000:c0:01.1/0000:c1:00.0/net/eth0: its
-// host bridge and the PCI addresses below. Empty for one that is on no PCI bus, or on USB behind one.
+// Returns a device's host bridge and the PCI addresses below it, read from a link such as
+// ../../devices/pci0000:c0/0000:c0:01.1/0000:c1:00.0/net/eth0. The result is empty for a device that is not
+// on a PCI bus, or that is attached through USB.
 Words pci_path(const fs::path& link) {
   std::error_code no_link;
   Words path;

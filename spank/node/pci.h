@@ -1,7 +1,7 @@
-// The GPUs and NICs on a node's PCI bus, from the attributes that the kernel keeps of them.
+// Lists the GPUs and NICs on a node's PCI bus, from their attributes in sysfs.
 //
-// hwloc finds the same, but reads every device's configuration space, which takes milliseconds a device in a
-// virtual machine and wakes the devices that sleep.
+// hwloc finds the same devices, but it reads every device's configuration space. That takes milliseconds for
+// each device in a virtual machine, and wakes sleeping devices.
 #pragma once
 
 #include <string>
@@ -17,20 +17,21 @@ struct PciDevice {
   unsigned class_id = 0;
   unsigned vendor = 0;
   unsigned model = 0;
-  Words bridges;  // those above it, from its host bridge down; the names are unique on a node
-  std::vector<CpuSet> localities;  // the CPUs around it, the nearest first; none if the kernel does not say
+  Words bridges;                   // the bridges above it, from the host bridge down; unique on a node
+  std::vector<CpuSet> localities;  // the sets of CPUs near it, nearest first; empty if unknown
   std::string rdma_name;           // mlx5_0
   std::string net_name;            // eth0
-  std::string uuid;                // where a recorded topology has it
+  std::string uuid;                // set only if a recorded topology has it
 };
 
 inline constexpr unsigned kNetworkClass = 0x02, kDisplayClass = 0x03, kAcceleratorClass = 0x12;
-inline constexpr unsigned kOldInfiniBand = 0x0c06;  // with its subclass
+inline constexpr unsigned kOldInfiniBand = 0x0c06;  // a class and its subclass
 
-// In no order, and with only the nearest circle. `root` stands before "/sys".
+// Returns the devices in no particular order, each with only its nearest locality. `root` is a prefix for
+// "/sys".
 std::vector<PciDevice> read_pci_devices(const std::string& root);
 
-// The file in /dev/dri through which programs compute on the device; "" if it has none.
+// Returns the device's render node in /dev/dri, which compute programs open, or "" if it has none.
 std::string render_node_of(const std::string& address);
 
 }  // namespace strain::spank

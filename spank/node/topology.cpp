@@ -19,11 +19,11 @@ namespace {
 using Handle = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 using Objects = std::vector<hwloc_obj_t>;
 
-// hwloc's own stand-in for "/".
+// Returns the folder that hwloc uses in place of "/", or "" normally.
 std::string file_system_root() { return environment_variable("HWLOC_FSROOT"); }
 
-// Whether hwloc would find the PCI devices elsewhere than the kernel does: because its variables tell it
-// to, or because it knows this board better than the firmware.
+// Returns whether hwloc would locate the PCI devices differently from the kernel. It does so if its variables
+// tell it to, or if it has a built-in correction for this board's firmware.
 bool hwloc_overrules_kernel() {
   const Environment own(environ);
   const auto overrules = [](const auto& variable) {
@@ -42,7 +42,8 @@ Handle load_topology(const std::string& xml_file, bool with_devices) {
   Handle topology(raw, hwloc_topology_destroy);
   hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   if (with_devices) hwloc_topology_set_io_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-  // sysfs has all that we need. These would start vendors' drivers, or visit every CPU in turn.
+  // sysfs has all that we need. These components would start vendors' drivers, or run code on every CPU in
+  // turn.
   for (const char* component : {"cuda", "nvml", "rsmi", "opencl", "levelzero", "gl", "pci", "x86"}) {
     hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
@@ -72,7 +73,8 @@ CpuSet to_cpu_set(hwloc_const_cpuset_t bitmap) {
   return cpus;
 }
 
-// hwloc hangs GPU memory, HBM and the like beside ordinary memory, and tells them apart by a subtype.
+// Returns the smallest NUMA node of ordinary memory that contains the core. hwloc also lists GPU memory and
+// HBM as NUMA nodes, and marks them with a subtype.
 int numa_of(hwloc_obj_t core, const Objects& nodes) {
   const auto distance = [](hwloc_obj_t node) {
     const bool special = node->subtype != nullptr && std::strcmp(node->subtype, "DRAM") != 0;
@@ -86,7 +88,8 @@ int numa_of(hwloc_obj_t core, const Objects& nodes) {
   return best == nullptr ? 0 : static_cast<int>(best->os_index);
 }
 
-// `circles` may hold one already, which is narrower than `inner`.
+// Appends the CPU sets of `inner` and of its ancestors. `localities` may already hold one set that is
+// narrower than `inner`.
 std::vector<CpuSet> localities_from(hwloc_obj_t inner, std::vector<CpuSet> localities = {}) {
   for (hwloc_obj_t above = inner; above != nullptr; above = above->parent) {
     if (above->cpuset == nullptr) continue;
@@ -128,7 +131,7 @@ PciDevice describe_device(hwloc_obj_t object) {
     device.bridges.insert(device.bridges.begin(), std::to_string(above->gp_index));
   }
   for (hwloc_obj_t child = object->io_first_child; child != nullptr; child = child->next_sibling) {
-    // An export has these if it was made with the vendor's library.
+    // An XML export has these keys if it was made with the vendor's library.
     for (const char* key : {"NVIDIAUUID", "AMDUUID"}) {
       if (const char* uuid = hwloc_obj_get_info_by_name(child, key)) device.uuid = uuid;
     }

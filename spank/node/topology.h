@@ -1,4 +1,4 @@
-// All that is asked of hwloc.
+// Reads a node's topology through hwloc. No other file calls hwloc.
 #pragma once
 
 #include "spank/node/pci.h"
@@ -11,7 +11,7 @@ struct Topology {
   std::vector<PciDevice> devices;
 };
 
-// From an XML file that hwloc exported, or of this host if there is none. Throws Refusal.
+// Reads an XML file that hwloc exported, or this host if `xml_file` is empty. Throws Refusal.
 Topology read_topology(const std::string& xml_file);
 
 }  // namespace strain::spank

@@ -12,13 +12,14 @@ GpuIndex gpu_at(const Machine& machine, const std::string& address) {
   return found == machine.gpus.end() ? std::nullopt : GpuIndex(found - machine.gpus.begin());
 }
 
-// Each task's device index.
+// Returns each task's device index.
 std::vector<int> assign_devices(const Machine& machine, const NodeGpus& gpus) {
   const auto matched = GpuMatching::of(gpus.views);
   std::vector<int> devices;
   for (int task = 0; task < std::ssize(gpus.views); ++task) {
     if (matched[task]) continue;
-    // Slurm's names for unidentified GPUs may repeat where the GPUs differ, so they prove no conflict.
+    // Two different unidentified GPUs may have the same name from Slurm, so a repeated name does not prove a
+    // conflict.
     const GpuView& view = gpus.views[task];
     if (gpus.peers_missing ||
         !std::ranges::all_of(view, [&](auto& one) { return gpu_at(machine, one).has_value(); })) {

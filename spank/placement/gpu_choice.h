@@ -1,4 +1,4 @@
-// Gives each of a node's tasks a GPU of its own, among those that it can use: a pure function.
+// Gives each task on a node its own GPU, chosen from those that the task can use.
 #pragma once
 
 #include <string>
@@ -14,8 +14,8 @@ struct GpuChoice {
   bool peers_hidden = false;       // whether Slurm shows any task only some of them
   int device = 0;                  // this task's GPU, as an index among those that it sees
   GpuIndex gpu;                    // the same GPU on the machine, if it is identified
-  std::string name;                // the same GPU, for a message
-  std::vector<GpuIndex> place_by;  // the `gpus` of place(), which are the same for all of the node's tasks
+  std::string name;                // the same GPU's name, for messages
+  std::vector<GpuIndex> place_by;  // the `gpus` argument of place(); the same for all tasks on the node
 };
 
 // Throws Refusal if the tasks cannot each have a GPU of their own.

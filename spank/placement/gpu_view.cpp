@@ -9,14 +9,14 @@ bool has_driver(const Machine& machine) {
   return std::ranges::any_of(machine.gpus, [](const Gpu& gpu) { return !gpu.file.empty(); });
 }
 
-// Where nothing says which device file is which GPU, or a UUID is unknown to the driver, Slurm's index is all
-// that there is. AutoDetect counts in bus order.
+// Identifies a GPU by Slurm's index, which is all we have if no driver maps device files to GPUs or if the
+// driver does not know a UUID. Slurm's AutoDetect numbers GPUs in bus order.
 std::string address_by_id(const Machine& machine, const std::string& id) {
   const auto index = to_number(id, 0, static_cast<int>(machine.gpus.size()) - 1);
   return index ? machine.gpus[*index].address : "";
 }
 
-// "" if the GPU cannot be identified.
+// Returns the GPU's PCI address, or "" if the GPU cannot be identified.
 std::string address_of(const Machine& machine, const std::string& id, const std::string& handle,
                        const Words& openable) {
   if (handle.starts_with("GPU-")) {
@@ -24,7 +24,7 @@ std::string address_of(const Machine& machine, const std::string& id, const std:
     if (gpu != machine.gpus.end() && !gpu->uuid.empty()) return gpu->address;
     return std::ranges::count(machine.gpus, "", &Gpu::uuid) > 0 ? address_by_id(machine, id) : "";
   }
-  if (handle.starts_with("MIG-")) return "";  // a slice has no PCI address of its own
+  if (handle.starts_with("MIG-")) return "";  // A MIG slice has no PCI address of its own.
   if (!has_driver(machine)) return address_by_id(machine, id);
   // CUDA numbers the GPUs that it can open in bus order, and the variable selects among those.
   const auto index = to_number(handle, 0, static_cast<int>(openable.size()) - 1);
@@ -40,7 +40,7 @@ GpuList GpuList::from(const Environment& environment) {
 }
 
 GpuView gpu_view(const Machine& machine, const GpuList& list, int granted, const Words& openable) {
-  // With no variable to select among them, a task sees every GPU that it can open.
+  // If no variable selects among the GPUs, a task sees every GPU that it can open.
   if (list.handles.empty() && !openable.empty() && std::ssize(openable) <= granted) return openable;
   if (list.ids.empty()) return {};
   const Words& handles = list.handles.empty() ? list.ids : list.handles;

@@ -1,8 +1,8 @@
-// Which GPUs a task can use, as CUDA or ROCm will number them.
+// Works out which GPUs a task can use, in the order in which CUDA or ROCm will number them.
 //
-// Slurm's variables alone do not tell. Under ConstrainDevices, every task that Slurm binds to one GPU has
-// CUDA_VISIBLE_DEVICES=0, and its SLURM_STEP_GPUS names the first GPU of the step. Only the task's device
-// cgroup has the right one.
+// Slurm's variables are not enough for this. Under ConstrainDevices, every task that Slurm binds to one GPU
+// has CUDA_VISIBLE_DEVICES=0, and its SLURM_STEP_GPUS names the step's first GPU. Only the task's device
+// cgroup shows which GPU it really has.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@
 
 namespace strain::spank {
 
-// GPUs as Slurm's variables list them. The two lists run in parallel.
+// The GPUs that Slurm's variables list. Entries at the same position describe the same GPU.
 struct GpuList {
   Words ids;      // SLURM_STEP_GPUS
   Words handles;  // CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES: device indexes or UUIDs
@@ -24,10 +24,11 @@ struct GpuList {
 // A task's GPUs by device index. Each is a PCI address, or Slurm's name for a GPU that cannot be identified.
 using GpuView = Words;
 
-// A pure function. `granted` is the number of GPUs that the step has on this node.
+// `granted` is the number of GPUs that the step has on this node. `openable` holds the PCI addresses of the
+// GPUs that the task may open, in bus order.
 GpuView gpu_view(const Machine& machine, const GpuList& list, int granted, const Words& openable);
 
-// What all the tasks of a node know of each other.
+// The GPU views of all the tasks on a node.
 struct NodeGpus {
   int granted = 0;
   std::vector<GpuView> views;  // by local rank

@@ -1,4 +1,4 @@
-// The CPUs that Slurm granted a step on this node, in the kernel's numbers.
+// Works out which CPUs Slurm granted to a step on this node, in the kernel's numbering.
 #pragma once
 
 #include <vector>
@@ -10,8 +10,8 @@ namespace strain::spank {
 struct CpuLimits {
   CpuSet host;         // every CPU that this host has
   CpuSet inherited;    // the task's affinity: its own slice under task/affinity, slurmd's otherwise
-  CpuSet cgroup;       // the most that the kernel would let it have
-  CpuSet slurm_masks;  // all that task/affinity gave the step's tasks here; empty without that plugin
+  CpuSet cgroup;       // the CPUs that the task's cgroup allows
+  CpuSet slurm_masks;  // the union of task/affinity's masks on this node; empty without that plugin
 };
 
 // `step_cores` are in Slurm's numbering, and empty if unknown.

@@ -1,4 +1,4 @@
-// What placement needs to know of a node, as plain data.
+// Describes a node's hardware as plain data. node/discovery.h fills it in.
 #pragma once
 
 #include <string>
@@ -11,28 +11,29 @@ namespace strain::spank {
 
 struct Core {
   CpuSet cpus;
-  int numa = 0;  // the kernel's number of the node that holds this core's ordinary memory
+  int numa = 0;  // the kernel's number for the NUMA node that holds this core's ordinary memory
 };
 
 struct Gpu {
-  std::string address;  // on the PCI bus: 0000:c1:00.0
+  std::string address;  // the PCI address, such as 0000:c1:00.0
   std::string uuid;     // lower case, without "GPU-"; empty where unknown
   std::string file;     // /dev/nvidia0 or /dev/dri/renderD128; empty if no driver offers the GPU
-  // The CPUs around the GPU in widening circles, such as its cache, NUMA node and socket.
+  // The sets of CPUs near the GPU, from the nearest to the widest: for example those of its cache, its NUMA
+  // node and its socket.
   std::vector<CpuSet> localities;
-  Words nics;  // the nearest; several if they tie
+  Words nics;  // the nearest NICs; several if they are equally near
 };
 
 struct Nic {
   std::string name;
-  CpuSet cpus;  // those next to it
+  CpuSet cpus;  // the CPUs nearest to it
 };
 
 struct Machine {
-  std::vector<Core> cores;  // in hwloc's order, by which Slurm numbers them; withheld ones too
-  CpuSet allowed;           // without what a cgroup withholds from the process that read the machine
+  std::vector<Core> cores;  // all cores, allowed or not, in hwloc's order, which Slurm also uses
+  CpuSet allowed;           // the CPUs that the reading process's cgroup allows
   std::vector<Gpu> gpus;    // in PCI bus order
-  std::vector<Nic> nics;    // of the best kind present: a fabric, else RDMA over Ethernet, else any
+  std::vector<Nic> nics;    // only the best kind present: a fabric, else RDMA over Ethernet, else any
   bool is_this_host = false;
 };
 

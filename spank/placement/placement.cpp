@@ -7,11 +7,14 @@ namespace {
 
 using Cores = std::vector<const Core*>;
 
+// One task's share of the cores.
 struct Share {
   std::vector<CpuSet>
-      localities;  // those that hold a granted core, nearest first; the last is the whole grant
+      // The granted CPUs near the task's GPU, from the nearest set to the widest. The last set is the whole
+      // grant.
+      localities;
   Cores cores;
-  size_t promised = 0;  // cores.size(), plus those promised from the circle that is being dealt
+  size_t promised = 0;  // cores.size(), plus those promised from the locality that is being divided
 };
 
 Cores cores_within(const Machine& machine, const CpuSet& cpus) {
@@ -39,7 +42,8 @@ class CoreDivider {
   CoreDivider(Cores cores, size_t tasks)
       : free_(std::move(cores)), quota_(free_.size() / tasks), spare_(free_.size() % tasks) {}
 
-  // Divides the circle's free cores among the claims, the poorest first, as runs of neighbouring cores.
+  // Divides the locality's free cores among the shares, always adding to the smallest. Each share gets a run
+  // of neighbouring cores.
   void divide(const CpuSet& locality, const std::vector<Share*>& shares) {
     const auto outside = std::stable_partition(free_.begin(), free_.end(),
                                                [&](auto* core) { return intersects(core->cpus, locality); });
@@ -62,8 +66,8 @@ class CoreDivider {
   size_t spare_;
 };
 
-// Every task draws on its nearest circle before any reaches farther. Small circles go before the large ones
-// that hold them, whose tasks have more to choose from.
+// Every task takes cores from its nearest locality before any task looks farther. Small localities are
+// divided before the larger ones that contain them, because tasks in a larger one have more choice.
 void divide_cores(const Cores& cores, std::vector<Share>& shares) {
   CoreDivider divider(cores, shares.size());
   for (const bool nearest_only : {true, false}) {
@@ -81,7 +85,7 @@ void divide_cores(const Cores& cores, std::vector<Share>& shares) {
   }
 }
 
-// With more tasks than cores, each takes the nearest of the least busy cores.
+// When there are more tasks than cores, each task takes the nearest of the least busy cores.
 void oversubscribe_cores(const Cores& cores, std::vector<Share>& shares) {
   Cores least_busy;
   for (Share& share : shares) {
@@ -155,8 +159,8 @@ std::vector<Placement> place(const Machine& machine, const CpuSet& granted, cons
   if (cores.empty()) throw Refusal("the machine has none of the CPUs " + quote(cpu_list(granted)));
   const auto gpu_of = [&](size_t task) { return task < gpus.size() ? gpus[task] : std::nullopt; };
 
-  // A lone task with several GPUs drives them all, or starts a worker for each: no part of the node is
-  // nearer.
+  // A single task with several GPUs drives them all, or starts a worker for each, so no part of the node is
+  // nearer to it than another.
   const bool drives_all = tasks == 1 && gpus.size() > 1;
   std::vector<Share> shares;
   shares.reserve(tasks);

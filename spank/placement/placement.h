@@ -1,4 +1,4 @@
-// Which cores and memory each of a node's tasks gets: a pure function.
+// Decides which cores and memory each task on a node gets. Like the rest of this folder, it does no I/O.
 #pragma once
 
 #include <optional>
@@ -10,8 +10,8 @@ namespace strain::spank {
 
 enum class Binding {
   kAuto,  // equal shares of all the granted cores, those next to the GPU first
-  kCore,  // the same shares, less the cores that are not nearest to the GPU
-  kNuma,  // every granted core of the NUMA nodes that kCore would use; neighbours share them
+  kCore,  // the same shares, without the cores that are not nearest to the GPU
+  kNuma,  // all granted cores of the NUMA nodes that kCore would use, shared among tasks
   kNone,
 };
 
@@ -21,18 +21,18 @@ using GpuIndex = std::optional<int>;
 struct Placement {
   GpuIndex gpu;
   CpuSet cpus;
-  int threads = 1;        // the cores that are this task's to keep busy
-  std::vector<int> numa;  // where its nearest cores are
+  int threads = 1;        // the number of cores that this task should keep busy
+  std::vector<int> numa;  // the NUMA nodes of its nearest cores
   Words nics;
 };
 
-// Task i is placed next to gpus[i], if there is one. The tasks get disjoint sets of whole cores (as far as
-// `granted` holds them whole) unless they outnumber the cores, which they then share evenly. Throws Refusal
-// if nothing of the machine is granted.
+// Places task i next to gpus[i], if that exists. The tasks get disjoint sets of whole cores (or as much of
+// each core as `granted` contains). If there are more tasks than cores, they share the cores evenly. Throws
+// Refusal if none of the machine's CPUs is granted.
 std::vector<Placement> place(const Machine& machine, const CpuSet& granted, const std::vector<GpuIndex>& gpus,
                              int tasks, Binding binding = Binding::kAuto);
 
-// Describes CPUs that someone else chose for a task.
+// Returns the placement of a task whose CPUs were chosen by Slurm or by the user.
 Placement describe_placement(const Machine& machine, const CpuSet& cpus, GpuIndex gpu);
 
 }  // namespace strain::spank

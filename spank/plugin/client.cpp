@@ -13,7 +13,7 @@
 namespace strain::spank {
 namespace {
 
-// How Slurm carries an option from sbatch or salloc to the sruns inside.
+// Slurm uses this variable to pass the option from sbatch or salloc to each srun in the job.
 constexpr const char* kInheritedOption = "SLURM_SPANK__SLURM_SPANK_OPTION_strain_deepspeed";
 
 Words own_arguments() {
@@ -29,7 +29,7 @@ Words own_arguments() {
   return words;
 }
 
-// task/affinity describes a task's binding in variables that an inner srun would take for --cpu-bind.
+// task/affinity describes a task's binding in variables that a nested srun would mistake for --cpu-bind.
 bool binding_is_inherited() { return std::getenv("SLURM_CPU_BIND_VERBOSE") != nullptr; }
 
 bool asks_for_binding(const CommandLine& line) {
@@ -50,9 +50,10 @@ bool asks_for_container(const CommandLine& line) {
                              [](const auto& name) { return !environment_variable(name.c_str()).empty(); });
 }
 
-// srun sends every option that has been found to every node of every component, whatever --export says, and
-// spank_option_getopt finds one in the environment. A plain variable set this late reaches one component
-// only.
+// Sends the text to the nodes as the value of a hidden option. srun sends every option that has been found to
+// every node of every component, whatever --export says, and spank_option_getopt finds an option in the
+// environment. An ordinary variable that is set this late would reach only one component of a heterogeneous
+// step.
 void send_to_nodes(spank_t spank, const std::string& text) {
   constexpr const char* kVariable = "_SLURM_SPANK_OPTION_strain_deepspeed_step";
   spank_option option = to_spank(kHandoffOption);
@@ -63,7 +64,7 @@ void send_to_nodes(spank_t spank, const std::string& text) {
   if (!sent) throw Refusal("this Slurm does not pass the step's details to its nodes; use `strainctl exec`");
 }
 
-// Firewalls let the nodes reach srun on these ports.
+// Returns SrunPortRange, which is the range that a site's firewall lets the nodes reach.
 PortRange srun_port_range() {
   const uint16_t* range = slurm_conf.srun_port_range;
   return range == nullptr ? PortRange() : PortRange{range[0], range[1]};
@@ -84,14 +85,14 @@ Client::Client(spank_t spank, Settings settings, spank_opt_cb_f on_option)
 }
 
 bool Client::expects_option() const {
-  if (line_.value("interactive")) return false;  // salloc's shell
+  if (line_.value("interactive")) return false;  // This step is salloc's shell.
   if (const auto typed = line_.value("deepspeed")) return *typed != "off";
   const char* inherited = std::getenv(kInheritedOption);
   return inherited == nullptr ? typed_an_option() : std::string_view(inherited) != "off";
 }
 
-// Another MPI type is how the site's MPI libraries start, so only the trainer, which has its own, overrides
-// it.
+// A site's own MpiDefault is what its MPI libraries need in order to start. It is overridden only for the
+// trainer, which brings its own MPI.
 bool Client::chooses_pmix() const {
   if (line_.value("mpi") || settings_.pmix == PmixDefault::kNever) return false;
   const std::string site = slurm_conf.mpi_default == nullptr ? "none" : slurm_conf.mpi_default;
@@ -111,7 +112,7 @@ void Client::set_srun_defaults() {
 
 void Client::take_option(int index, const char* value) {
   const std::string name = kOptionSpecs.at(index).name;
-  // An inherited option without a value arrives as the text that printf makes of a null pointer.
+  // An inherited option that has no value arrives as "(null)", because Slurm prints a null pointer.
   const std::string text = value == nullptr || std::string_view(value) == "(null)" ? "" : value;
   // A bare --deepspeed on srun keeps the file that sbatch was given.
   if (name == "deepspeed" && text.empty() && values_.contains(name) && values_[name] != "off") return;
@@ -120,7 +121,7 @@ void Client::take_option(int index, const char* value) {
 
 void Client::check_options() {
   const auto main = values_.find("deepspeed");
-  // The other options turn it on by themselves, but not when they are merely inherited.
+  // Any other --deepspeed-* option turns the plugin on, unless srun has only inherited it.
   const bool on =
       main == values_.end() ? !values_.empty() && (typed_an_option() || !is_srun_) : main->second != "off";
   if (!on) return;
@@ -174,7 +175,8 @@ void Client::hand_off(spank_t spank) {
     layout_ = find_layout(id, first_job);
     handoff.rendezvous = find_rendezvous(id, layout_, parse_options(*accepted_), settings_);
   } catch (const Refusal& refusal) {
-    // Were srun to exit here, the step and its allocation would stay behind.
+    // If srun exited here, the step and its allocation would be left behind. The tasks fail with the message
+    // instead.
     handoff.refusal = refusal.what();
   }
   send_to_nodes(spank, encode(handoff));
@@ -182,7 +184,8 @@ void Client::hand_off(spank_t spank) {
 }
 
 void Client::start_monitor(StepId step, Handoff& handoff) {
-  // With this option a task lasts until its cgroup is empty, and a node's monitor lives in the first task's.
+  // With this option a task lasts until its cgroup is empty. A node's monitor runs in the first task's
+  // cgroup, so that task would never end.
   const bool waits_for_children = line_.value("wait-for-children").has_value();
   Listener listener = waits_for_children ? Listener() : listen_in(srun_port_range());
   if (!listener.socket.is_open()) {

@@ -9,20 +9,23 @@
 
 namespace strain::spank {
 
-// The plugin inside srun, sbatch or salloc. Its methods are in the order of Slurm's calls.
+// The part of the plugin that runs inside srun, sbatch or salloc. Its methods are listed in the order in
+// which Slurm calls them.
 class Client {
  public:
   Client(spank_t spank, Settings settings, spank_opt_cb_f on_option);
 
   void take_option(int index, const char* value);
 
-  // Once for each component of a heterogeneous step. Nothing is allocated yet. Throws Refusal.
+  // Slurm calls this before anything is allocated, once for each component of a heterogeneous step. Throws
+  // Refusal.
   void check_options();
 
-  // In srun, when the step exists and no task has started.
+  // Sends the step's description to the nodes. Only srun calls it, after the step is created and before any
+  // task starts.
   void hand_off(spank_t spank);
 
-  // As srun exits, after all that it and the tasks have printed.
+  // Prints why the step failed. It runs as srun exits, after all other output of srun and the tasks.
   void print_last_line(int exit_status);
 
  private:
@@ -38,7 +41,7 @@ class Client {
   bool is_srun_;
   bool user_binds_ = false;
   OptionValues values_;
-  std::optional<OptionValues> accepted_;  // set if the step is ours
+  std::optional<OptionValues> accepted_;  // set if the plugin is on for this step
   Layout layout_;
   std::unique_ptr<StepMonitor> monitor_;
 };

@@ -18,7 +18,7 @@ std::string text_of(const char* text) { return text == nullptr ? "" : text; }
 }
 
 slurm_step_id_t slurm_id(StepId id) {
-  slurm_step_id_t step{};  // its members differ from release to release
+  slurm_step_id_t step{};  // Its members differ among Slurm's releases.
   step.job_id = id.job;
   step.step_id = id.step;
   step.step_het_comp = NO_VAL;
@@ -42,14 +42,15 @@ NodeRecord load_node(std::string name) {
   node_info_msg_t* raw = nullptr;
   slurm_load_node_single(&raw, name.data(), SHOW_ALL);
   const auto answer = own(raw, slurm_free_node_info_msg);
-  // PrivateData=nodes hides the record from users. The name is then all that there is to go by.
+  // PrivateData=nodes hides the record from users, so the node's name must serve as its address.
   if (!answer && errno == ESLURM_ACCESS_DENIED) return {name, name, name};
   if (!answer || answer->record_count == 0) refuse_without("the address of node " + name);
   const node_info_t& node = answer->node_array[0];
   return {name, text_of(node.node_hostname), node.node_addr == nullptr ? name : node.node_addr};
 }
 
-// The nodes learn these too, but each component of a heterogeneous step has its own.
+// The nodes also learn the reserved ports, but each component of a heterogeneous step has different ones.
+// srun asks so that all ranks use the same port.
 std::string load_reserved_ports(StepId id) {
   job_step_info_response_msg_t* raw = nullptr;
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)

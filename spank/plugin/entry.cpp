@@ -1,4 +1,5 @@
-// The symbols that Slurm looks for. No exception passes them, and none ever returns an error to a daemon.
+// The entry points that Slurm looks for. No exception escapes from them, and they never return an error to a
+// daemon.
 #include <cstdlib>
 #include <memory>
 
@@ -6,7 +7,7 @@
 #include "spank/plugin/client.h"
 #include "spank/plugin/stepd.h"
 
-// In C++ these constants would be private to the file unless declared first.
+// In C++ these constants would have internal linkage unless they were first declared extern.
 extern "C" {
 extern const char plugin_name[];
 extern const char plugin_type[];
@@ -19,7 +20,7 @@ namespace {
 
 using namespace strain::spank;
 
-// SPANK's callbacks have no argument to carry state in. At most one of these exists.
+// These are globals because SPANK's callbacks have no argument for state. At most one of the two exists.
 std::unique_ptr<Client> client;
 std::unique_ptr<Stepd> stepd;
 
@@ -78,7 +79,8 @@ int slurm_spank_local_user_init(spank_t spank, int /*count*/, char** /*arguments
   return guarded([&] {
     if (!client) return;
     client->hand_off(spank);
-    // slurm_spank_exit is not told srun's status. This runs just before it, while the plugin is still loaded.
+    // slurm_spank_exit does not get srun's exit status. This handler does, and it runs just before
+    // slurm_spank_exit, while the plugin is still loaded.
     on_exit(print_last_line, nullptr);
   });
 }

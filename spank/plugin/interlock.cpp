@@ -14,11 +14,11 @@ constexpr const char* kTaskProlog = "SLURM_TASK_PROLOG";
 constexpr const char* kJobLock =
     "/strain: the job has --deepspeed, but the plugin spank_strain.so is missing or stale where srun runs";
 
-// A plugin that cannot read another version's handoff must have another text here.
+// Change this text whenever the handoff changes in a way that other versions of the plugin cannot read.
 constexpr std::string_view kCommandLock =
     "/strain: the plugin spank_strain.so is missing or stale on this node, so --deepspeed cannot start/";
 
-// Null if the step has none.
+// Returns the step's argv, or null if it has none.
 char** program_of(spank_t spank) {
   int count = 0;
   char** words = nullptr;

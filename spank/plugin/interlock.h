@@ -1,8 +1,8 @@
-// Keeps a step that asked for --deepspeed from running where the plugin is missing or stale.
+// Prevents a step that asked for --deepspeed from running where the plugin is missing or stale.
 //
-// No code of ours runs there, and a node's silence proves nothing, since a firewall may be the cause. So the
-// sender spoils what it sends, in a way that only the plugin repairs. Without the plugin Slurm fails by
-// itself, and its message quotes the spoilt value, which names the cause.
+// None of our code runs on such a node, and a node that does not report may only be behind a firewall. So the
+// sender deliberately breaks a value, in a way that only the plugin repairs. Without the plugin Slurm fails
+// by itself, and its error message quotes the broken value, which explains the cause.
 #pragma once
 
 #include <set>
@@ -16,16 +16,17 @@ namespace strain::spank {
 void lock_job();
 void unlock_job();
 
-// srun puts a folder that does not exist before the program's name, and slurmstepd removes it. The second
-// returns whether it was there.
+// srun puts a nonexistent folder before the program's name, and slurmstepd removes it. unlock_command()
+// returns whether the folder was there.
 void lock_command(spank_t spank);
 bool unlock_command(spank_t spank);
 
-// That does not reach the programs of --multi-prog, --bcast or a heterogeneous step's later components. They
-// get a RANK and a WORLD_SIZE that are not numbers, which each task's real values replace.
+// lock_command() has no effect on the programs of --multi-prog, of --bcast, or of a heterogeneous step's
+// later components. For those, this sets RANK and WORLD_SIZE to an explanation, which the plugin replaces
+// with each task's real values.
 void lock_rank_variables();
 
-// For a step in which only the nodes in `answered`, and not all, have shown that they have the plugin.
+// Returns a message that names the nodes of `layout` that are not in `answered`, and so may lack the plugin.
 std::string describe_unconnected_nodes(const Layout& layout, const std::set<std::string>& answered);
 
 }  // namespace strain::spank

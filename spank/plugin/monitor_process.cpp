@@ -14,11 +14,11 @@
 namespace strain::spank {
 namespace {
 
-// slurmstepd sends "WAIT_STATUS TASK" for each task, and then this. Any status but 0 is answered with an
-// ReportStatus.
+// slurmstepd sends "WAIT_STATUS TASK" for each task that exits, and this line after the last one. The monitor
+// answers every nonzero status with a ReportStatus.
 constexpr const char* kNoMoreTasks = "done";
 
-// Longer than NodeMonitor waits for srun.
+// This must be longer than the time for which NodeMonitor waits for srun.
 constexpr std::chrono::seconds kMonitorTimeout(5);
 
 struct MonitorStart {
@@ -29,8 +29,8 @@ struct MonitorStart {
 
 int run_monitor(void* argument) try {
   auto& start = *static_cast<MonitorStart*>(argument);
-  // proctrack/linuxproc signals no process that has slurmstepd's name. This one's memory is a copy of
-  // slurmstepd's, so the user may not read it.
+  // The process is renamed because proctrack/linuxproc does not signal processes that have slurmstepd's name.
+  // Its memory is a copy of slurmstepd's, so the user must not be able to read it.
   prctl(PR_SET_NAME, "strain-monitor");
   prctl(PR_SET_DUMPABLE, 0);
   close_descriptors_except(start.socket.get());
@@ -68,8 +68,8 @@ MonitorProcess::MonitorProcess() {
 }
 
 void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
-  // The parent shows as 0 from inside a PID namespace. Slurm makes the tasks one process group, which their
-  // orphans stay in, except under --pty.
+  // getppid() returns 0 inside a PID namespace. Except under --pty, Slurm puts the tasks in one process
+  // group, and their orphans stay in that group.
   setup.slurmstepd = getppid();
   const auto ancestor = setup.slurmstepd == 0 ? std::nullopt : std::optional(setup.slurmstepd);
   const auto group = getpgrp() == getpid() ? std::optional(getpid()) : std::nullopt;
@@ -88,7 +88,7 @@ void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
 }
 
 std::optional<std::string> MonitorProcess::ask(const std::string& line) {
-  monitors_end_ = Descriptor();  // or the monitor's death would not show
+  monitors_end_ = Descriptor();  // While our copy is open, we cannot notice that the monitor has died.
   to_monitor_.send(line);
   auto answer = to_monitor_.await_line(kMonitorTimeout);
   if (!answer) to_monitor_ = Channel();
@@ -112,7 +112,7 @@ void MonitorProcess::finish(pid_t first_task) {
   if (first_task <= 1) return;
   const auto kill_at = Clock::now() + std::chrono::seconds(1), give_up_at = kill_at + kMonitorTimeout;
   while (waitpid(-first_task, nullptr, WNOHANG) == 0 && Clock::now() < give_up_at) {
-    if (Clock::now() > kill_at) kill(-first_task, SIGKILL);  // someone has stopped it
+    if (Clock::now() > kill_at) kill(-first_task, SIGKILL);  // Someone has suspended the monitor.
     usleep(200);
   }
 }

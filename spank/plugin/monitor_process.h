@@ -1,8 +1,8 @@
 // The process that runs a node's NodeMonitor under the plugin.
 //
-// Slurm tells a plugin nothing of signals, and with proctrack/cgroup it signals only slurmstepd's own
-// children within the step's cgroup. So the node's first task starts this process as its sibling. It runs as
-// the user.
+// Slurm does not tell a plugin about signals, and with proctrack/cgroup it signals only slurmstepd's own
+// children within the step's cgroup. So the node's first task starts this process as its sibling, which makes
+// it a child of slurmstepd. It runs as the user.
 #pragma once
 
 #include "spank/ending/node_monitor.h"
@@ -11,16 +11,17 @@ namespace strain::spank {
 
 class MonitorProcess {
  public:
-  // In slurmstepd, before the tasks are forked. Throws Refusal.
+  // Call this in slurmstepd, before the tasks are forked. Throws Refusal.
   MonitorProcess();
 
-  // In the first task, before exec. It completes `setup` with the way to signal the tasks. Throws Refusal.
+  // Call this in the first task, before exec. It fills in the `slurmstepd` and `signal_tasks` of `setup`.
+  // Throws Refusal.
   void start(NodeMonitor::Setup setup, const Environment& slurm);
 
-  // In slurmstepd, for each task. Nothing if the process is dead.
+  // Call this in slurmstepd when a task exits. Returns nothing if the monitor process is dead.
   std::optional<ReportStatus> task_ended(int wait_status, const std::string& task);
 
-  // In slurmstepd, after the last task.
+  // Call this in slurmstepd after the last task has exited.
   void finish(pid_t first_task);
 
  private:

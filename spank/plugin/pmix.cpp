@@ -15,7 +15,8 @@ namespace {
 
 using PathBuffer = std::array<char, PATH_MAX>;
 
-// SPANK does not tell PluginDir, but srun has already loaded some plugins from it.
+// Looks for mpi_pmix.so next to the plugins that srun has already loaded, since SPANK does not expose
+// PluginDir.
 int find_beside_plugin(dl_phdr_info* object, size_t /*size*/, void* result) {
   const char* slash = std::strrchr(object->dlpi_name, '/');
   if (slash == nullptr) return 0;
@@ -34,8 +35,8 @@ int find_beside_plugin(dl_phdr_info* object, size_t /*size*/, void* result) {
 bool slurm_offers_pmix() {
   PathBuffer path{};
   if (dl_iterate_phdr(find_beside_plugin, &path) == 0) return false;
-  // Distributions ship mpi_pmix.so without the libpmix that it opens when it starts, and srun then exits.
-  // Only starting it tells, and a child process keeps that trial out of srun.
+  // Some distributions ship mpi_pmix.so without the libpmix that it loads, and srun then exits. The only way
+  // to find out is to initialize the plugin, which we do in a child process so that srun is unaffected.
   const pid_t child = fork();
   if (child == 0) {
     close(STDERR_FILENO);

@@ -2,7 +2,7 @@
 
 namespace strain::spank {
 
-// Whether `srun --mpi=pmix` would start. Call it before srun has threads.
+// Returns whether `srun --mpi=pmix` would start. It forks, so call it before srun has threads.
 bool slurm_offers_pmix();
 
 }  // namespace strain::spank

@@ -1,4 +1,5 @@
-// Slurm's headers. The program that loads the plugin brings the functions, so nothing links libslurm.
+// Includes Slurm's headers. The program that loads the plugin provides the functions, so we do not link
+// libslurm.
 #pragma once
 
 #include <slurm/slurm.h>

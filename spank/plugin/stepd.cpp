@@ -54,7 +54,8 @@ constexpr int kGraceUnderKillSeconds = 2;
 
 Stepd::Stepd(spank_t spank, Settings settings, spank_opt_cb_f on_option)
     : command_was_locked_(unlock_command(spank)), step_{.settings = std::move(settings)} {
-  // The user's options arrive in the handoff, checked. Slurm would log each of them as unknown, though.
+  // The user's options arrive in the handoff, already checked. They are registered here only because Slurm
+  // would otherwise log each one as unknown.
   for (const OptionSpec& spec : kOptionSpecs) {
     spank_option option = to_spank(spec);
     spank_option_register(spank, &option);
@@ -96,8 +97,8 @@ void Stepd::survey_node(spank_t spank) {
              join(notes, "; ").c_str());
 }
 
-// Slurm sets that variable itself, from the connection that launched the step, for each task that starts or
-// ends.
+// Slurm sets SLURM_LAUNCH_NODE_IPADDR itself whenever a task starts or exits, from the connection that
+// launched the step.
 report::Address Stepd::srun_address(const Environment& environment) const {
   return {environment.get("SLURM_LAUNCH_NODE_IPADDR"), handoff_.report_port, handoff_.secrets};
 }
@@ -136,14 +137,14 @@ void Stepd::start_task(spank_t spank) {
   }
 }
 
-// Slurm ignores what an `optional` plugin returns, so the task ends here.
+// Slurm ignores an error from an `optional` plugin, so we must end the task ourselves.
 void Stepd::refuse(const Environment& environment, const std::string& text) const {
   const std::string message = environment.get("SLURMD_NODENAME") + ": " + text;
   if (!report::send(srun_address(environment), report::kRefusal, message)) {
     if (environment.get("SLURM_LOCALID") == "0") {
       slurm_error("strain: %s", message.c_str());
     } else {
-      sleep(1);  // or this exit would end the step before the first task has spoken
+      sleep(1);  // This exit must not end the step before the first task has printed the message.
     }
   }
   _exit(1);
@@ -167,7 +168,7 @@ void Stepd::report_exit(spank_t spank, int wait_status) {
   if (!is_failure(wait_status) || (report_status && report_status != ReportStatus::kNotAcknowledged)) return;
   if (std::exchange(failure_reported_, true) || environment.get("SLURM_STEP_NUM_TASKS") == "1") return;
   if (!report_status) {
-    // SIGKILL has taken the monitor too. Only srun can tell whether that happened on every node.
+    // SIGKILL has killed the monitor too. Only srun can tell whether that happened on every node.
     report::send(srun_address(environment), report::kLost, std::to_string(wait_status) + " " + text);
     return;
   }

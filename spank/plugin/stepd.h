@@ -7,20 +7,21 @@
 
 namespace strain::spank {
 
-// The plugin inside slurmstepd. Its methods are in the order of Slurm's calls.
+// The part of the plugin that runs inside slurmstepd. Its methods are listed in the order in which Slurm
+// calls them.
 //
-// Only start_task runs as the user, and only there may anything fail: a failure anywhere else drains the node
-// or lets srun exit 0 with nothing run. The others open nothing that the user names.
+// Only start_task() runs as the user, and only it may fail: a failure anywhere else drains the node, or lets
+// srun exit with 0 although nothing ran. The other methods never open a file that the user names.
 class Stepd {
  public:
   Stepd(spank_t spank, Settings settings, spank_opt_cb_f on_option);
 
   void take_handoff(const char* text) { handoff_text_ = text == nullptr ? "" : text; }
 
-  // Once on each node, before the tasks are forked.
+  // Runs once on each node, before the tasks are forked.
   void survey_node(spank_t spank);
 
-  // In the task, after Slurm's own binding and just before exec. Ends the process if the task cannot run.
+  // Runs in the task, after Slurm's own binding and just before exec. It exits if the task cannot run.
   void start_task(spank_t spank);
 
   void note_exit(spank_t spank);

@@ -9,7 +9,8 @@
 namespace strain::spank {
 namespace {
 
-// As of Slurm 22.05 to 26.05. Other plugins add more, so an unknown option is judged by the word after it.
+// These are srun's options in Slurm 22.05 to 26.05. Other plugins add more, so for an unknown option we look
+// at the next word to decide whether it is a value.
 constexpr std::string_view kTakeValue =
     "accel-bind account acctg-freq bb bbf bcast-exclude begin chdir cluster cluster-constraint clusters "
     "comment constraint container container-id container-type context core-spec cores-per-socket cpu-bind "

@@ -1,4 +1,4 @@
-// srun's own options, read before srun has read them. A plugin can change srun's defaults only that early.
+// Parses srun's command line before srun does. A plugin can change srun's defaults only at that early point.
 #pragma once
 
 #include <optional>
@@ -13,18 +13,19 @@ class CommandLine {
  public:
   explicit CommandLine(const Words& argv);
 
-  // The last value of a long option, by its full name: "" if it has none, nothing if it was not given.
+  // Returns the last value given for a long option, looked up by its full name. The result is "" if the
+  // option has no value, and nothing if the option is absent.
   std::optional<std::string> value(const std::string& name) const;
   bool has_option_starting(const std::string& prefix) const;
 
-  // The word after a bare --deepspeed, unless it is an option.
+  // Returns the word that follows a --deepspeed with no "=", unless that word is another option.
   const std::string& after_bare_option() const { return after_bare_option_; }
 
-  // The programs and their arguments.
+  // Returns the programs and their arguments. A heterogeneous step has several programs.
   const Words& command() const { return command_; }
 
  private:
-  // Each takes the option at argv[at] and returns how many words it has.
+  // Each of these reads the option at argv[at], and returns the number of words that it used.
   size_t read_long(const Words& argv, size_t at);
   size_t read_short(const Words& argv, size_t at);
 

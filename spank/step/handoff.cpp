@@ -4,7 +4,7 @@
 
 namespace strain::spank {
 
-// A field is NAME=SIZE:VALUE, so that a value may hold anything.
+// Each field is written as NAME=SIZE:VALUE, so a value may contain any bytes.
 std::string encode(const Handoff& handoff) {
   OptionValues fields = handoff.options;
   fields.insert({
@@ -57,7 +57,7 @@ Handoff decode(std::string_view text) {
       .refusal = fields["refusal"],
   };
   handoff.rendezvous.secret = handoff.secrets.rendezvous;
-  // slurmstepd may report as root, and so never to a privileged port.
+  // slurmstepd may send reports as root, so it must never be directed to a privileged port.
   if (handoff.report_port < IPPORT_RESERVED) handoff.report_port = 0;
   for (const OptionSpec& spec : kOptionSpecs) {
     if (fields.contains(spec.name)) handoff.options[spec.name] = fields[spec.name];

@@ -1,4 +1,4 @@
-// What srun tells every node about a step.
+// The description of a step that srun sends to every node.
 #pragma once
 
 #include <string>
@@ -14,9 +14,9 @@ struct Handoff {
   bool user_binds = false;
   bool keeps_going = false;  // a failed task does not end the step
   bool srun_kills = false;   // the user gave -K
-  int report_port = 0;       // of srun's StepMonitor; 0 if it has none
+  int report_port = 0;       // the port of srun's StepMonitor; 0 if there is none
   Secrets secrets;
-  std::string refusal;  // if there is one, the tasks fail with it
+  std::string refusal;  // if not empty, the tasks fail with this message
 };
 
 // During an upgrade srun and the nodes may run different versions, so decode skips the fields that it does

@@ -14,7 +14,7 @@ constexpr int kFirstUserPort = 1024, kLastPort = 65535;
   throw Refusal(name + " must be " + wanted + ", not " + quote(value));
 }
 
-// The value's position among the choices.
+// Returns the value's position among the choices.
 int one_of(const std::string& name, const std::string& value, const Words& choices) {
   const auto found = std::ranges::find(choices, value);
   if (found == choices.end()) refuse_value(name, value, "one of " + join(choices, ", "));

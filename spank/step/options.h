@@ -1,4 +1,4 @@
-// What a user asks for on the command line, and what an admin sets in plugstack.conf.
+// The options that a user gives on the command line, and the settings that an admin writes in plugstack.conf.
 #pragma once
 
 #include <array>
@@ -33,7 +33,7 @@ inline constexpr std::array<OptionSpec, 7> kOptionSpecs{{
     {"deepspeed-map", "", OptionSpec::kNone, "Print each rank's host, GPU, cores, NUMA node and NIC."},
 }};
 
-// By option name, as typed.
+// Maps each option's name to its value as the user typed it.
 using OptionValues = std::map<std::string, std::string>;
 
 struct Options {
@@ -59,7 +59,7 @@ struct PortRange {
   std::string text() const { return std::to_string(first) + "-" + std::to_string(last); }
 };
 
-// "a-b", or one port.
+// Parses "FIRST-LAST" or a single port.
 std::optional<PortRange> parse_port_range(const std::string& text);
 
 enum class PmixDefault { kWhereOffered, kAlways, kNever };
@@ -73,10 +73,10 @@ struct Settings {
   std::map<std::string, std::string> variables;
   std::string topology;
   int grace_seconds = 5;
-  Words problems;  // one for each setting that was left out
+  Words problems;  // a message for each setting that was ignored
 };
 
-// A bad setting must not stop anyone's job, so it only adds a complaint.
+// A bad setting must not stop anyone's job, so it is ignored and described in `problems`.
 Settings parse_settings(const Words& arguments);
 
 }  // namespace strain::spank

@@ -1,4 +1,4 @@
-// What can be told from the command that a step runs.
+// Inspects the command that a step runs.
 #pragma once
 
 #include <string>
@@ -7,21 +7,23 @@
 
 namespace strain::spank {
 
-// Whether any word, or any word of a shell line among them, names one of the programs.
+// Returns whether the command names one of the programs, either as an argument or inside a shell line.
 bool mentions(const Words& command, const Words& programs);
 
-// torchrun and its like, which start a worker for each GPU.
+// Returns whether the command uses a launcher such as torchrun, which starts a worker for each GPU.
 bool starts_workers(const Words& command);
 
-// Whether the program itself is the trainer.
+// Returns whether the program itself is the trainer.
 bool is_trainer(const Words& command);
 
 bool starts_container(const Words& command);
 
-// `word` follows a bare --deepspeed. Throws Refusal if it looks meant as the option's value.
+// `word` is what follows a --deepspeed with no "=". Throws Refusal if the user seems to have meant it as the
+// option's value.
 void refuse_detached_value(const std::string& word);
 
-// The absolute path of the configuration file in the first of the folders that has it. Throws Refusal.
+// Returns the absolute path of the configuration file in the first folder that has it. Throws Refusal if none
+// does.
 std::string locate_config(const std::string& config, const Words& folders);
 
 }  // namespace strain::spank

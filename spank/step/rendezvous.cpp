@@ -12,8 +12,9 @@ namespace {
 
 int lowest_rank(const NodeTasks& node) { return node.ranks.empty() ? INT_MAX : std::ranges::min(node.ranks); }
 
-// Jobs with consecutive ids get consecutive ports. A job's steps stride through the range by its golden
-// section, which keeps them as far as can be from those of the jobs submitted around the same time.
+// Jobs with consecutive ids get consecutive ports. The steps of one job advance through the range by the
+// golden ratio of its size, which keeps their ports as far as possible from those of jobs submitted at about
+// the same time.
 int derive_port(uint32_t job, uint32_t step, const PortRange& range) {
   const uint64_t size = range.last - range.first + 1;
   uint64_t stride = size * 618 / 1000;
@@ -21,7 +22,8 @@ int derive_port(uint32_t job, uint32_t step, const PortRange& range) {
   return range.first + static_cast<int>((job + step * stride) % size);
 }
 
-// "01-03,7" gives 01, 02, 03 and 7. A number may be too long for an int, as in a name made of an address.
+// Expands "01-03,7" to 01, 02, 03 and 7. A number may be too large for an int, as in a host name that is made
+// from an IP address.
 Words expand_numbers(const std::string& ranges) {
   constexpr uint64_t kLongestRange = 1 << 20;
   const auto refusal = [&] {
@@ -98,7 +100,8 @@ int choose_port(uint32_t job, uint32_t step, const std::string& reserved,
   for (const int port : to_numbers(reserved, 65536).value_or(std::vector<int>())) {
     if (site ? site->holds(port) : !ephemeral.holds(port)) return port;
   }
-  // Some sites widen the ephemeral range downwards; what is left below it serves if it is not too little.
+  // Some sites extend the ephemeral range down over our default ports. We then use the ports below it, if
+  // there are enough.
   constexpr int kLowest = 2000, kEnough = 1000;
   const bool move_down = kDefaultPorts.overlaps(ephemeral) && ephemeral.first >= kLowest + kEnough;
   return derive_port(job, step,

@@ -53,7 +53,8 @@ class TaskPlanner {
   }
 
   GpuChoice find_gpu() {
-    // Slurm 22.05 answers --gpu-bind=none by unsetting its lists, which would show the task other jobs' GPUs.
+    // With --gpu-bind=none, Slurm 22.05 unsets its lists of GPUs, which would let the task see other jobs'
+    // GPUs.
     if (GpuList::from(variables()).ids.empty() && !node_.step_gpus.ids.empty()) {
       variables().set("SLURM_STEP_GPUS", join(node_.step_gpus.ids, ","));
       for (const char* name : {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
@@ -119,7 +120,7 @@ class TaskPlanner {
       share.gpu = gpus.gpu;
       plan_.placement = share;
     } else {
-      // Unbound tasks that roam over the same cores must not each start a thread on every one.
+      // Unbound tasks share the same cores, so each must not start a thread for every core.
       plan_.placement = describe_placement(machine, limits.inherited, gpus.gpu);
       const bool unconfined = (granted & ~limits.inherited).none();
       if (unconfined) plan_.placement.threads = std::min(plan_.placement.threads, share.threads);
@@ -180,13 +181,13 @@ TaskPlan prepare_task(const Step& step, const Node& node, Environment environmen
   TaskPlan plan = plan_task(step, node, limits, std::move(environment));
   const std::string here = plan.environment.get("SLURMD_NODENAME") + ": ";
 
-  // A recorded machine may have CPUs that this host lacks, and is then only mapped.
+  // A recorded machine may have CPUs that this host lacks. The placement is then shown but not applied.
   const bool binds = plan.binds && intersects(plan.placement.cpus, limits.host);
   if (binds && !bind_cpus(plan.placement.cpus)) {
     plan.warnings.push_back({"binding", here + "the kernel refuses CPUs " + cpu_list(plan.placement.cpus) +
                                             ", so the task keeps Slurm's CPU binding"});
   } else if (binds && plan.placement.numa.size() == 1) {
-    // With several nodes the kernel's default, memory local to the core, is already right.
+    // With several NUMA nodes, the kernel's default of memory local to the core is already right.
     prefer_memory(plan.placement.numa[0]);
   }
   if (plan.rank == 0 && !port_is_free(step.rendezvous.port)) {
@@ -194,7 +195,7 @@ TaskPlan prepare_task(const Step& step, const Node& node, Environment environmen
                                          " is in use; choose another with --deepspeed-port"});
   }
   if (step.options.map) {
-    // One write, so that the ranks' lines do not mix.
+    // A single write keeps the lines of different ranks from being interleaved.
     const std::string line = "strain: " + plan.map_line + "\n";
     [[maybe_unused]] const auto written = write(STDERR_FILENO, line.data(), line.size());
   }

@@ -1,4 +1,5 @@
-// What one task gets. The plugin and `strainctl exec` differ only in how they learn the inputs.
+// Plans one task's environment and binding. The plugin and `strainctl exec` both use it, and differ only in
+// how they gather the inputs.
 #pragma once
 
 #include <optional>
@@ -14,7 +15,7 @@
 
 namespace strain::spank {
 
-// The same on every node.
+// The inputs that are the same on every node.
 struct Step {
   Options options;
   Settings settings;
@@ -25,16 +26,16 @@ struct Step {
   const std::string& network() const { return options.network.empty() ? settings.network : options.network; }
 };
 
-// The same for every task of a node.
+// The inputs that are the same for every task on a node.
 struct Node {
-  Machine machine;              // without cores if it could not be read
-  std::string machine_problem;  // why not
+  Machine machine;              // has no cores if it could not be read
+  std::string machine_problem;  // why it could not be read
   std::string host_name;
   std::vector<Interface> interfaces;
   std::vector<int> step_cores;  // in Slurm's numbering; empty if unknown
   int step_core_count = 0;      // 0 if Slurm does not confine the tasks to them
   int job_core_count = 0;
-  GpuList step_gpus;  // before Slurm binds any task to some of them; only the plugin knows these
+  GpuList step_gpus;  // the step's GPUs before Slurm binds any task; only the plugin knows these
   NodeGpus gpus;      // from survey_gpus(), which each task calls for itself
 
   // A step can run without a topology, so a failure only sets machine_problem.
@@ -42,7 +43,7 @@ struct Node {
 };
 
 struct Warning {
-  std::string topic;  // of the warnings from a step's nodes, the user needs one for each topic
+  std::string topic;  // only one warning is printed for each topic, however many nodes send one
   std::string text;
 };
 
@@ -53,16 +54,18 @@ struct TaskPlan {
   Placement placement;
   bool binds = false;
   std::string map_line;
-  std::vector<Warning> warnings;  // they hold for the whole node
+  std::vector<Warning> warnings;  // these apply to the whole node
 };
 
-// A pure function. `environment` is what Slurm would give the task. Throws Refusal.
+// Returns the plan without applying it. `environment` is what Slurm would give the task. Throws Refusal.
 TaskPlan plan_task(const Step& step, const Node& node, const CpuLimits& limits, Environment environment);
 
-// Plans for the calling process, binds it, and prints its line of the map if that was asked for.
+// Makes the plan for the calling process, binds the process, and prints its line of the map if
+// --deepspeed-map was given.
 TaskPlan prepare_task(const Step& step, const Node& node, Environment environment);
 
-// "gpu=0000:c1:00.0 cpus=48-55 numa=3 nic=hsi0"
+// Returns text such as "gpu=0000:c1:00.0 cpus=48-55 numa=3 nic=hsi0". `without_gpu` is shown if the placement
+// has no GPU.
 std::string placement_text(const Machine& machine, const Placement& placement, const char* without_gpu);
 
 }  // namespace strain::spank

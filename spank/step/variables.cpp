@@ -9,7 +9,7 @@ namespace {
 
 using Variables = Environment::Variables;
 
-// An outer torchrun or mpirun leaves these, and frameworks believe them over RANK.
+// An outer torchrun or mpirun leaves these variables behind, and frameworks prefer them to RANK.
 void drop_other_launchers(Environment& environment) {
   const Variables inherited = environment.variables();
   for (const auto& [name, value] : inherited) {
@@ -30,7 +30,7 @@ std::string master_address(const Step& step, const Interface* interface) {
   return inside == others.end() ? step.rendezvous.address : *inside;
 }
 
-// These replace whatever was inherited; an empty one unsets.
+// Returns the variables that replace any inherited value. An empty value unsets the variable.
 Variables fixed_variables(const Environment& slurm, const Step& step, const TaskResources& task) {
   const int node_id = slurm.number("SLURM_NODEID");
   const auto& node_ranks = step.rendezvous.node_ranks;
@@ -58,7 +58,8 @@ Variables fixed_variables(const Environment& slurm, const Step& step, const Task
   };
 }
 
-// These yield to the user's own; an empty one is only passed on to containers.
+// Returns the variables that are set only if the user has not set them. One with an empty value is listed
+// only so that its current value is passed on to containers.
 Variables default_variables(const Step& step, const Node& node, const TaskResources& task) {
   Variables defaults{
       {"OMP_NUM_THREADS", std::to_string(task.threads)},
@@ -70,7 +71,7 @@ Variables default_variables(const Step& step, const Node& node, const TaskResour
       {"ROCR_VISIBLE_DEVICES", ""},
   };
   if (task.interface != nullptr) {
-    // NCCL takes a name for a prefix, so that eth1 would bring eth10 with it, unless "=" comes first.
+    // NCCL treats the name as a prefix unless it starts with "=", so "eth1" would also select eth10.
     const std::string& name = task.interface->name;
     const bool ambiguous = std::ranges::any_of(node.interfaces, [&](const Interface& other) {
       return other.name != name && other.name.starts_with(name);
@@ -106,7 +107,7 @@ void export_variables(Environment& environment, const Step& step, const Node& no
       environment.set_default(prefix + name, environment.get(name));
   }
 
-  // Lightning refuses a step without this one, which Slurm sets only for --ntasks-per-node.
+  // Lightning refuses to run without this variable, which Slurm sets only for --ntasks-per-node.
   if (environment.get("SLURM_STEP_TASKS_PER_NODE").find(',') == std::string::npos) {
     environment.set("SLURM_NTASKS_PER_NODE", std::to_string(task.local_size));
   }

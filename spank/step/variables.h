@@ -1,4 +1,4 @@
-// The variables that PyTorch, DeepSpeed, Accelerate, Lightning and the trainer read.
+// Sets the environment variables that PyTorch, DeepSpeed, Accelerate, Lightning and the trainer read.
 #pragma once
 
 #include "spank/step/task.h"
@@ -11,7 +11,7 @@ struct TaskResources {
   std::string gpu_address;  // empty without an identified GPU
   bool has_gpu = false;
   int threads = 1;
-  const Interface* interface = nullptr;  // of the chosen network, if there is one
+  const Interface* interface = nullptr;  // the interface on the chosen network, if there is one
 };
 
 void export_variables(Environment& environment, const Step& step, const Node& node,

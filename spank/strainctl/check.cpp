@@ -1,3 +1,4 @@
+// `strainctl check`, which tells an admin whether the site is set up correctly.
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,7 +18,7 @@ bool contains(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }
 
-// From `scontrol show config`, whose lines are "Name   = value".
+// Parses the output of `scontrol show config`, whose lines have the form "Name = value".
 OptionValues ask_configuration() {
   OptionValues values;
   for (const auto& line : split(ask_slurm({"scontrol", "show", "config"}), "\n")) {
@@ -27,7 +28,7 @@ OptionValues ask_configuration() {
   return values;
 }
 
-// Otherwise the probe would be a step of the job that we happen to be in.
+// Unsets the current job's variables. Otherwise the probe would run as a step of that job.
 void leave_job() {
   const Environment inherited(environ);
   for (const auto& [name, value] : inherited.variables()) {
@@ -111,7 +112,7 @@ class SiteCheck : public CheckReport {
   void check_nodes(const std::string& only) { spank::check_nodes(*this, tasks_get_pmix_, only); }
 
  private:
-  // The site's MpiDefault, unless that is none or PMIx.
+  // Returns the site's MpiDefault, or "" if that is none or PMIx.
   std::string other_default_mpi() {
     const std::string& type = config_["MpiDefault"];
     return type == "none" || type.starts_with("pmix") ? "" : type;
@@ -130,7 +131,7 @@ class SiteCheck : public CheckReport {
 
   OptionValues config_ = ask_configuration();
   Settings settings_;
-  bool tasks_get_pmix_ = false;  // as check_pmix found
+  bool tasks_get_pmix_ = false;  // set by check_pmix()
 };
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace strain::spank {
 namespace {
 
-// Of the caller's environment, the job gets only what decides NCCL's network, as a module would set it.
+// The job inherits only the variables that decide NCCL's network, which a loaded module may have set.
 constexpr const char* kProbeExports =
     "--export=LD_LIBRARY_PATH,NCCL_CONF_FILE,NCCL_IB_DISABLE,NCCL_NET,NCCL_NET_PLUGIN";
 
@@ -18,7 +18,7 @@ constexpr const char* kProbeExports =
 constexpr const char* kProbeScript =
     R"sh(echo "probe node=$SLURMD_NODENAME pmix=$PMIX_RANK|$("$0" check --network 2>&1)")sh";
 
-// The nodes that are idle, each under the first partition that has it. The others go to `busy`.
+// Returns the idle nodes, each under the first partition that has it. The other nodes are added to `busy`.
 std::map<std::string, Words> ask_idle_nodes(const std::string& only, Words& busy) {
   Words sinfo{"sinfo", "--noheader", "--Node", "--format=%N %R %t"};
   if (!only.empty()) sinfo.push_back("--nodes=" + only);
@@ -35,7 +35,7 @@ std::map<std::string, Words> ask_idle_nodes(const std::string& only, Words& busy
 
 struct ProbeResults {
   Words silent, with_plugin, without_plugin, without_pmix;  // nodes
-  std::map<std::string, Words> nodes_by_network;            // by the line that check_own_network printed
+  std::map<std::string, Words> nodes_by_network;            // keyed by the output of check_own_network()
   Words other_lines;
 };
 

@@ -6,7 +6,7 @@ namespace strain::spank {
 
 struct Arguments {
   OptionValues options;
-  Words rest;  // from the first word that is no option, or after "--"
+  Words rest;  // the words from the first non-option on, or those after "--"
 
   bool has(const std::string& name) const { return options.contains(name); }
   std::string get(const std::string& name) const { return has(name) ? options.at(name) : ""; }
@@ -15,7 +15,7 @@ struct Arguments {
 // Reads --name, --name=value and --name value, as srun does. Throws Refusal.
 Arguments parse_arguments(const Words& words, const std::vector<OptionSpec>& specs);
 
-// The commands. Each returns the exit status, or throws Refusal.
+// Each command returns its exit status, or throws Refusal.
 int map_command(const Words& words);
 int exec_command(const Words& words);
 int check_command(const Words& words);

@@ -1,3 +1,4 @@
+// `strainctl exec`, which does the plugin's work from inside each task, for sites without the plugin.
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,12 +29,13 @@ bool ends_on_failure(const Environment& slurm) {
   return has_other_tasks(slurm) && slurm.get("SLURM_KILL_BAD_EXIT") != "0";
 }
 
-// No variable tells where rank 0 is in an arbitrary or heterogeneous step, nor that a step is heterogeneous.
+// We must ask Slurm, because no variable says where rank 0 is in an arbitrary or heterogeneous step, or even
+// that a step is heterogeneous.
 Layout ask_layout(QueryCache& queries, const Environment& slurm) {
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return {{slurm.get("SLURMD_NODENAME"), {0}}};
   Layout layout;
   for (const auto& line : split(queries.ask({"sattach", "--layout", step_name(slurm)}), "\n")) {
-    // Node 2 (n3), 2 task(s): 0 2
+    // A line has the form "Node 2 (n3), 2 task(s): 0 2".
     const Words head = split(line.substr(0, line.find(':')), " \t(),");
     if (head.size() < 3 || head[0] != "Node") continue;
     layout.push_back({head[2], {}});
@@ -50,7 +52,7 @@ Rendezvous ask_rendezvous(QueryCache& queries, const Environment& slurm, const O
   const std::string record = queries.ask({"scontrol", "show", "node", name});
   const NodeRecord node{name, field(record, "NodeHostName"), field(record, "NodeAddr")};
   if (node.address.empty()) throw Refusal("`scontrol show node " + name + "` shows no NodeAddr");
-  // Each component has reserved ports of its own.
+  // Reserved ports are usable only in a step of one component, since each component has different ones.
   const bool one_component =
       !is_heterogeneous(layout) && std::ssize(layout) == slurm.number("SLURM_STEP_NUM_NODES");
   const int port =
@@ -58,7 +60,7 @@ Rendezvous ask_rendezvous(QueryCache& queries, const Environment& slurm, const O
                   one_component ? slurm.get("SLURM_STEP_RESV_PORTS") : "", {}, ephemeral_ports());
   Rendezvous rendezvous{
       .address = node.address, .port = options.port.value_or(port), .node_ranks = rank_nodes(layout)};
-  // Every task must reach the same answer, and only those on that node know its other addresses.
+  // All tasks must choose the same address, and only the tasks on rank 0's node know its other addresses.
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) rendezvous.other_addresses = known_addresses(node, "");
   return rendezvous;
 }
@@ -83,7 +85,8 @@ std::vector<int> ask_job_cores(QueryCache& queries, const Environment& slurm, co
   return cores;
 }
 
-// From a list such as "8(x2),4", which follows the job's nodes. 0 if this node is not among them.
+// Returns the job's number of CPUs on this node, or 0 if the node is not in the job. Slurm gives a list such
+// as "8(x2),4", in the order of the job's nodes.
 int job_cpus_here(const Environment& slurm) {
   const Words nodes = expand_hosts(slurm.get("SLURM_JOB_NODELIST"));
   auto position = std::ranges::find(nodes, slurm.get("SLURMD_NODENAME")) - nodes.begin();
@@ -104,8 +107,8 @@ void count_cores(Node& node, const Environment& slurm) {
   node.job_core_count = job_cpus_here(slurm) / threads;
 }
 
-// This must come before QueryCache, whose first task serves the others only after it has planned its own
-// start.
+// Call this before creating the QueryCache. The tasks wait for each other here, and the cache's first task
+// serves the others only after it has planned its own start.
 Node survey_node(const Environment& slurm) {
   Node node{.host_name = own_host_name(), .interfaces = own_interfaces()};
   node.read_machine("");
@@ -113,7 +116,7 @@ Node survey_node(const Environment& slurm) {
   return node;
 }
 
-// Sets `reports` to where rank 0's supervisor listens.
+// Binds this task and returns its environment. Sets `reports` to the address of rank 0's supervisor.
 Environment prepare(QueryCache& queries, const Arguments& arguments, const Environment& slurm, Node node,
                     report::Address& reports) {
   Step step{.options = parse_options(arguments.options), .command = arguments.rest};
@@ -126,7 +129,8 @@ Environment prepare(QueryCache& queries, const Arguments& arguments, const Envir
         warn(refusal.what() + std::string(", unless the container has it"));
     }
   }
-  // task/affinity turns its own choices into masks, and so also most of the user's, which then look the same.
+  // task/affinity describes its default binding as masks. It does the same for most of the user's bindings,
+  // so those cannot be recognized.
   const std::string bind_type = slurm.get("SLURM_CPU_BIND_TYPE");
   step.user_binds =
       !bind_type.empty() && (slurm.get("SLURM_CPU_BIND_LIST").empty() || !bind_type.ends_with("mask_cpu:"));
@@ -163,14 +167,15 @@ int exec_command(const Words& words) {
   } catch (const Refusal&) {
     queries.reset();
     if (to_number(environment.get("SLURM_LOCALID")).value_or(0) != 0) {
-      sleep(1);  // the node's first task says it, unless this exit ends the step first
+      // The node's first task prints the error, and this exit must not end the step before it does.
+      sleep(1);
       return 1;
     }
     if (ends_on_failure(environment)) announce_failure(step_name(environment));
     throw;
   }
 
-  // All that follows is the child's.
+  // Only the child returns from fork_supervised().
   if (queries && has_other_tasks(environment))
     fork_supervised(environment, reports, ends_on_failure(environment), *queries);
   release_failure_signal();

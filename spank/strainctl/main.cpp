@@ -25,7 +25,7 @@ See strainctl(1) and spank_strain(8).
 )";
 
 int dispatch(const Words& words) {
-  // What follows exec's options belongs to the program.
+  // Everything after exec's own options belongs to the program, including --help.
   const auto is_option = [](const std::string& word) { return word.starts_with('-') && word != "--"; };
   const bool is_exec = !words.empty() && words[0] == "exec";
   const auto own_end = is_exec ? std::find_if_not(words.begin() + 1, words.end(), is_option) : words.end();

@@ -1,3 +1,4 @@
+// `strainctl map`, which previews the placement of one node's tasks.
 #include <algorithm>
 #include <array>
 #include <cstdio>

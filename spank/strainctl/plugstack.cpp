@@ -26,7 +26,7 @@ std::string locate_plugin(const std::string& name, const std::string& folders) {
 
 void add_entries(const std::string& file, const std::string& plugin_folders, int depth,
                  std::vector<StackEntry>& entries) {
-  constexpr int kDeepest = 8;  // a file may include itself
+  constexpr int kDeepest = 8;  // The limit is needed because a file may include itself.
   for (const auto& line : split(read_file(file).value_or(""), "\n")) {
     const Words words = split(line.substr(0, line.find('#')), " \t\r");
     if (words.size() < 2) continue;

@@ -8,14 +8,15 @@
 namespace strain::spank {
 namespace {
 
-// Commands and answers are each followed by a NUL, and one more ends the whole.
+// In the message between tasks, each query and each result is followed by a NUL, and one more NUL ends the
+// message.
 constexpr std::string_view kEnd("\0", 1);
 
 std::string fetch(const sockaddr* address, socklen_t size) {
   const Descriptor connection(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   limit_wait(connection, SO_SNDTIMEO, 5);
   limit_wait(connection, SO_RCVTIMEO, 60);
-  // The first task may have the name and not yet listen.
+  // The first task may have bound the socket without listening on it yet.
   for (int tries = 0; connect(connection.get(), address, size) != 0 && errno == ECONNREFUSED && tries < 20;
        ++tries)
     usleep(5000);
@@ -25,7 +26,8 @@ std::string fetch(const sockaddr* address, socklen_t size) {
 }  // namespace
 
 QueryCache::QueryCache(const std::string& name) {
-  const sockaddr_un address = abstract_address("strainctl 1", name);  // the number is that of the format
+  // The number is the version of the message format.
+  const sockaddr_un address = abstract_address("strainctl 1", name);
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
   listener_ = Descriptor(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (bind(listener_.get(), generic, sizeof address) == 0 && listen(listener_.get(), SOMAXCONN) == 0) return;
@@ -42,7 +44,8 @@ const std::string& QueryCache::ask(const Words& command) {
 }
 
 const std::string& QueryCache::share(const std::string& name, const std::function<std::string()>& compute) {
-  if (!results_.contains(name)) results_.emplace(name, compute() + "\n");  // and so never empty
+  // The newline keeps the result from being empty, since split() drops empty parts.
+  if (!results_.contains(name)) results_.emplace(name, compute() + "\n");
   return results_.at(name);
 }
 

@@ -9,20 +9,23 @@
 
 namespace strain::spank {
 
-// What Slurm's commands say of a step, asked once for all its tasks on a node. The first task to come takes a
-// socket's name, and hands its answers to the others there. A task that gets none asks for itself.
+// Caches the output of Slurm's commands, so that each runs once for all of a step's tasks on a node. The
+// first task to start binds a socket, and sends its results to the other tasks through it. A task that
+// receives nothing runs the commands itself.
 class QueryCache {
  public:
-  // `name` tells the step and node from all others. Waits for the first task, unless this is it.
+  // `name` must identify the step and the node. Every task but the first waits here for the first task's
+  // results.
   explicit QueryCache(const std::string& name);
 
-  // As ask_slurm.
+  // Returns the result of ask_slurm(), from the cache if it is there.
   const std::string& ask(const Words& command);
 
-  // Anything else that the first task works out for all. `name` tells it from the others.
+  // Returns the cached value called `name`, and calls `compute` if there is none.
   const std::string& share(const std::string& name, const std::function<std::string()>& compute);
 
-  // Readable when a task waits to be served; -1 in all but the first.
+  // Returns a descriptor that is readable when another task is waiting for serve(). It is -1 in all tasks but
+  // the first.
   int descriptor() const { return listener_.get(); }
   void serve() const;
 

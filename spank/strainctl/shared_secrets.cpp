@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Between the default range of MASTER_PORT and the kernel's ephemeral ports.
+// These ports lie between the default range of MASTER_PORT and the kernel's ephemeral ports.
 constexpr PortRange kSupervisorPorts{28000, 31999};
 
 // A file is needed only while its step starts.
@@ -37,7 +37,7 @@ std::optional<Secrets> read_private(const fs::path& path) {
   return Secrets::decode(file.read_to_end().value_or(""));
 }
 
-// link() lets exactly one node win, on NFS too, and never shows half a file.
+// link() succeeds on exactly one node, even on NFS, and readers never see a partly written file.
 void create_if_absent(const fs::path& path, const std::string& text) {
   std::string draft = path.string() + ".XXXXXX";
   bool written = false;
@@ -84,7 +84,8 @@ report::Address agree_on_report_address(QueryCache& queries, const Environment& 
   const auto secrets = Secrets::decode(line.substr(0, line.find('\n')));
   if (!secrets)
     throw Refusal("the node's tasks cannot agree on a secret; check that they all run the same strainctl");
-  // Nobody else can foresee this port, and so listen there first to collect the tokens.
+  // The port is derived from a secret, so nobody else can predict it and listen there first to collect the
+  // tokens.
   const int offset = std::stoi(secrets->task_token.substr(0, 4), nullptr, 16);
   return {host, kSupervisorPorts.first + offset % (kSupervisorPorts.last - kSupervisorPorts.first + 1),
           *secrets};

@@ -1,8 +1,7 @@
-// How the tasks of `strainctl exec` come by the same secrets, with no plugin to bring them.
+// Gives all tasks of `strainctl exec` the same secrets, although there is no plugin to distribute them.
 //
-// All that Slurm tells a task is also known to other users, or easy to guess. So the first node to come
-// writes random secrets to a file in the user's home folder that only the user can read, and the others read
-// them.
+// Everything that Slurm tells a task is visible to other users or easy to guess. So the first node to start
+// writes random secrets to a private file in the user's home folder, and the other nodes read them.
 #pragma once
 
 #include "spank/base/environment.h"
@@ -11,8 +10,8 @@
 
 namespace strain::spank {
 
-// Where rank 0's supervisor listens, on `host`. Nodes that do not share the home folder get different
-// answers.
+// Returns the address on `host` at which rank 0's supervisor listens. Nodes that do not share the home folder
+// get different results.
 report::Address agree_on_report_address(QueryCache& queries, const Environment& slurm,
                                         const std::string& host);
 

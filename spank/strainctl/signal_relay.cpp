@@ -10,10 +10,10 @@
 namespace strain::spank {
 namespace {
 
-// The sender may come to the children a moment after the supervisor.
+// The sender may signal the children slightly later than the supervisor, so the collector waits this long.
 constexpr timespec kDeliveryDelay{.tv_nsec = 50'000'000};
 
-// QueryCache each signal's number with whether this process has received that signal too.
+// Reads signal numbers from the supervisor, and answers whether this process has received each signal too.
 [[noreturn]] void collect_signals(Descriptor socket) {
   prctl(PR_SET_NAME, "strain-signals");
   close_descriptors_except(socket.get());
@@ -39,7 +39,7 @@ SignalRelay::SignalRelay(pid_t program) : program_(program) {
 }
 
 void SignalRelay::pass_on(int signal) {
-  while (to_collector_.next_line()) continue;  // an answer that came too late
+  while (to_collector_.next_line()) continue;  // Discard any answer that came too late.
   to_collector_.send(std::to_string(signal));
   if (to_collector_.await_line(std::chrono::seconds(2)) != "yes") kill(program_, signal);
 }

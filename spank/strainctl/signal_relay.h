@@ -1,8 +1,8 @@
-// Passes a supervisor's signals on to its program, so that the program gets each one exactly once.
+// Forwards a supervisor's signals to its program, so that the program gets each one exactly once.
 //
-// With proctrack/cgroup Slurm signals only the task's own process, which is the supervisor. Other proctrack
-// plugins, SignalChildrenProcesses and a terminal signal the program too. To tell which has happened, a
-// second child of the supervisor does nothing but collect signals.
+// With proctrack/cgroup, Slurm signals only the task's own process, which is the supervisor. Other proctrack
+// plugins, SignalChildrenProcesses and a terminal signal the program as well. To tell the cases apart, the
+// supervisor has a second child that only collects signals: if that child got the signal, so did the program.
 #pragma once
 
 #include <sys/types.h>

@@ -1,5 +1,5 @@
-// strainctl asks Slurm through its commands, whose output outlasts the releases that libslurm's interface
-// does not.
+// Runs Slurm's commands. strainctl uses them instead of libslurm, because their output is stable across
+// releases and libslurm's interface is not.
 #pragma once
 
 #include <string>
@@ -10,19 +10,19 @@ namespace strain::spank {
 
 struct ToolOutput {
   bool ok = false;
-  std::string text;  // both streams
+  std::string text;  // standard output and standard error together
 };
 
-// Runs a program, with no shell.
+// Runs a program without a shell, and waits for it.
 ToolOutput run_tool(Words command);
 
-// The same, but a failure throws Refusal.
+// Returns the output of a command. Throws Refusal if the command fails.
 std::string ask_slurm(const Words& command);
 
-// The value of NAME=VALUE in what `scontrol show` prints, or "".
+// Returns the value of NAME=VALUE in the output of `scontrol show`, or "" if there is none.
 std::string field(const std::string& record, const std::string& name);
 
-// "JOB.STEP", from a task's variables.
+// Returns "JOB.STEP", read from a task's environment.
 std::string step_name(const Environment& slurm);
 
 }  // namespace strain::spank

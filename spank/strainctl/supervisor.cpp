@@ -30,7 +30,7 @@ void mask_one(int how, int signal) {
   sigprocmask(how, &one, nullptr);
 }
 
-// Reaps the orphans too.
+// Returns whether the child has exited. It also reaps any orphans that have.
 bool has_ended(pid_t child, int& status) {
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (ended == child) return true;
@@ -40,7 +40,7 @@ bool has_ended(pid_t child, int& status) {
 
 [[noreturn]] void exit_with_wait_status(int status) {
   if (WIFSIGNALED(status)) {
-    const rlimit none{};  // the child's core is the one to keep
+    const rlimit none{};  // Our own core dump must not overwrite the child's.
     setrlimit(RLIMIT_CORE, &none);
     prctl(PR_SET_DUMPABLE, 0);
     std::signal(WTERMSIG(status), SIG_DFL);
@@ -52,7 +52,7 @@ bool has_ended(pid_t child, int& status) {
 
 void print_step_error(const std::string& text) { std::fprintf(stderr, "strainctl: %s\n", text.c_str()); }
 
-// Null if the port is taken, and a failure then goes through the controller.
+// Returns null if the port is taken. A failure is then announced through the controller.
 std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, bool ends_on_failure) {
   Listener listener = listen_in({reports.port, reports.port});
   if (!listener.socket.is_open()) return nullptr;
@@ -92,14 +92,15 @@ std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, 
     if (monitor.wait({queries.descriptor(), POLLIN})) queries.serve();
   }
   runs = false;
-  // A task of this node that is still starting would otherwise ask for itself, and get secrets of its own.
+  // Serve the tasks that are still waiting. Otherwise they would run the queries themselves, and generate
+  // different secrets.
   for (pollfd asking{queries.descriptor(), POLLIN}; poll(&asking, 1, 0) == 1;) queries.serve();
 
   const ReportStatus report_status = monitor.task_ended(status, name_task(slurm));
   monitor.leave();
   if (report_status != ReportStatus::kNothingToDo && ends_on_failure) announce_failure(step_name(slurm));
   if (step_monitor) {
-    // Rank 0 ends last in a failed step, so that the cause follows all that the programs print.
+    // Rank 0 exits last in a failed step, so that the cause is printed after all of the programs' output.
     const auto summary =
         step_monitor->finish(ends_on_failure ? kTerminateDelaySeconds + grace_seconds + 1 : 0);
     if (status != 0 && !summary.last_line.empty()) print_step_error(summary.last_line);

@@ -1,8 +1,8 @@
-// Ends a step when one of its tasks fails, as the plugin does, from inside the tasks.
+// Ends a step when one of its tasks fails. It does the same as the plugin, but from inside the tasks.
 //
-// Each task's supervisor runs a NodeMonitor, and rank 0's also runs the StepMonitor. Where they cannot all
-// reach that, the failed task has the controller send SIGURG to the whole step. Programs ignore that signal
-// by default.
+// Each task's supervisor runs a NodeMonitor, and rank 0's also runs the StepMonitor. If some task cannot
+// reach the StepMonitor, the failed task asks the controller to send SIGURG to the whole step. Programs
+// ignore that signal by default.
 #pragma once
 
 #include <string>
@@ -13,14 +13,16 @@
 
 namespace strain::spank {
 
-// From the first to the second, that signal waits for a supervisor rather than get lost.
+// SIGURG is blocked between these two calls, so that it is not lost if it arrives before the supervisor is
+// running.
 void hold_failure_signal();
 void release_failure_signal();
 
-// Has the controller send it. `step` is "JOB.STEP".
+// Asks the controller to send SIGURG to the step. `step` is "JOB.STEP".
 void announce_failure(const std::string& step);
 
-// Returns in a child. The parent serves `answers` until the child ends, and then ends in the same way.
+// Forks, and returns only in the child. The parent serves `queries` until the child exits, and then exits
+// with the same status or signal.
 void fork_supervised(const Environment& slurm, const report::Address& reports, bool ends_on_failure,
                      const QueryCache& queries);
 

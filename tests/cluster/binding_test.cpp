@@ -1,3 +1,4 @@
+// Tests how the plugin binds ranks to cores and GPUs, and what it refuses or warns about.
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -13,7 +14,8 @@ using namespace strain::spank;
 
 namespace {
 
-// This host, for tests of the real binding.
+// Returns this host's topology, for tests that really bind. It skips the test if the first two cores are not
+// available.
 Machine real_machine() {
   Machine machine = read_machine();
   if (machine.cores.size() < 2) skip("needs two cores");
@@ -28,7 +30,8 @@ void skip_unless_plain_cores() {
     skip("needs cores without SMT");
 }
 
-// One node of the first two cores, with a GPU for each that hwloc is told lies next to the *other* core.
+// A node that consists of this host's first two cores. It has two GPUs, and the topology puts GPU 0 next to
+// core 1 and GPU 1 next to core 0.
 struct CrossedNode {
   explicit CrossedNode(const std::string& task_plugin, bool plugin = true)
       : cluster(
@@ -41,7 +44,7 @@ struct CrossedNode {
   Cluster cluster;
 };
 
-// The one message of a step that must not run.
+// Checks that the step does not run, and prints exactly one message.
 void check_refused(const Cluster& cluster, const std::string& options, const std::string& message) {
   const Outcome outcome = cluster.run(words("srun " + options + " echo ran"));
   INFO(options << "\n" << outcome.err);
@@ -51,7 +54,7 @@ void check_refused(const Cluster& cluster, const std::string& options, const std
   CHECK_THAT(outcome.err, has(message));
 }
 
-// The one message of a step that runs.
+// Checks that the step runs, and prints exactly one warning.
 ProbedStep check_warned(const Cluster& cluster, const std::string& options, const std::string& message) {
   ProbedStep step = probe(cluster, words("srun " + options));
   INFO(options << "\n" << step.outcome.err);
@@ -87,7 +90,7 @@ TEST_CASE("a rank is bound to the core next to its GPU, unless the user chooses 
   CHECK(cpus("--deepspeed --cpu-bind none") == cpus("--cpu-bind=none"));
   CHECK(probe(node.cluster, words("srun -n1 -c2 --gres=gpu:2 --deepspeed")).all("cpus") == "0-1");
 
-  // The masks that an outer step leaves in the environment are not the user's.
+  // The masks that an outer step leaves in the environment must not be mistaken for the user's binding.
   const auto inner = probe_script(node.cluster, words("salloc -n2 --gres=gpu:2"),
                                   "srun -n1 --exact srun --overlap -n2 --gres=gpu:2 --deepspeed $PROBE");
   CHECK(inner.all("cpus") == "1 0");
@@ -187,7 +190,7 @@ TEST_CASE("a wasteful request gets one warning, with the flags that fix it") {
   const auto one_core = probe_script(cluster, words("salloc -N2 --exclusive"),
                                      "srun --ntasks-per-node=2 -c1 --deepspeed $PROBE");
   CHECK(occurrences(one_core.outcome.err, "give srun --cpus-per-task=4") == 1);
-  // As in a cgroup of the step's two cores.
+  // HWLOC_SYNTHETIC imitates a cgroup that confines the step to two cores.
   const auto by_exec =
       probe_script(cluster, words("salloc -N1 --exclusive"),
                    "HWLOC_SYNTHETIC='core:2 pu:1' srun -n2 -c1 " + strainctl_path() + " exec $PROBE");

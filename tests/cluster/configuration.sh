@@ -1,8 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# Part of cluster.sh, whose variables it shares: Slurm's configuration, and the clients that use it.
+# This part of cluster.sh writes Slurm's configuration and the wrappers for its clients. It shares that script's
+# variables.
 
-# Set $shares to each node's CPU list: equal runs of the whole cores that we may use. Nodes share
-# cores only where they outnumber them.
+# Sets $shares to each node's CPU list. The nodes get equal runs of the whole cores that we may use, and share cores
+# only if there are more nodes than cores.
 divide_cores() {
     local i cpu core socket run all=()
     local -A threads=()
@@ -92,8 +93,8 @@ END
     echo "$plugstack" >"$state/plugstack.conf"
 }
 
-# STATE/bin gets a stand-in for each Slurm client, which first joins the login host's namespaces
-# unless the caller is on one of the cluster's hosts already.
+# Writes a wrapper for each Slurm client into STATE/bin. The wrapper first joins the login host's namespaces, unless the
+# caller is already on one of the cluster's hosts.
 write_clients() {
     local name real
     on login
@@ -111,7 +112,7 @@ write_clients() {
     done
 }
 
-# Drop every cluster's stand-ins from PATH: another cluster's would answer for this one.
+# Removes every cluster's wrappers from PATH, since another cluster's wrappers would send our commands to that cluster.
 forget_stand_ins() {
     local dir dirs kept=
     IFS=: read -ra dirs <<<"$PATH"

@@ -1,4 +1,4 @@
-// How a step ends when one of its tasks does.
+// Tests how a step ends when one of its tasks exits.
 #include "tests/cluster/script.h"
 #include "tests/support/catch.h"
 
@@ -6,7 +6,8 @@ using namespace strain::test;
 
 namespace {
 
-// Rank 3 of 4 ends by `death`. A step that had to wait for KillWait would pass the deadline.
+// Runs four ranks. Rank 3 runs the shell code `death`, and the rest run `others`. A step that had to wait for
+// KillWait would miss the deadline.
 Outcome run_until(const Cluster& cluster, const std::string& options, const std::string& death,
                   const std::string& others) {
   return cluster.run(

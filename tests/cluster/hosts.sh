@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# Part of cluster.sh, whose variables it reads: the hosts and their network.
-# A host is a set of namespaces that one sleeping process keeps alive.
+# This part of cluster.sh creates the hosts and their network. It reads that script's variables. A host is a set of
+# namespaces that one sleeping process keeps alive.
 
 holding() { [[ $(cat "/proc/$(pid_of "ns-$1")/comm" 2>/dev/null) == sleep ]]; }
 

@@ -1,4 +1,4 @@
-// Steps on a cluster of which a part is missing: the controller, the plugin, or a way through the firewall.
+// Tests steps when the controller is down, a node lacks the plugin, or a firewall blocks the reports.
 #include "tests/cluster/script.h"
 #include "tests/support/catch.h"
 
@@ -15,7 +15,8 @@ constexpr const char* kFailsOnRequest = R"sh(
 
 constexpr const char* kRankOneFailure = "rank 1 on node n2 (host host2) exited with status 7";
 
-// In a node's own namespace, drops all that it sends to the login host, but for Slurm's ports and answers.
+// Drops everything that the node sends to the login host, except traffic to Slurm's ports and replies from
+// slurmd. The rules exist only in the node's network namespace.
 void add_firewall(const Cluster& cluster, int node) {
   for (const std::string allowed : {"dport 26800", "sport 26801-26802", "dport 61000-61099"})
     cluster.run_on(node,
@@ -61,7 +62,7 @@ TEST_CASE("reports pass a firewall that opens only SrunPortRange") {
 TEST_CASE("a node whose reports are dropped leaves a healthy step alone, and still ends a failed one") {
   skip_unless_root();
   const Cluster cluster({.slurm_conf = "KillWait=300"});
-  // Node 2 is held back until rank 0 has told which port to block.
+  // Node 2's slurmd is suspended until rank 0 has written down which port to block.
   const std::string writes_address = "echo $STRAIN_REPORTS >reports; touch told\n";
   const std::string start = "cluster=" + (source_dir() / "tests/cluster/cluster.sh").string() + R"sh(
       state=${SLURM_CONF%/*}; slurmd=$(cat $state/spool/n2.pid)

@@ -1,4 +1,4 @@
-// Runs steps on a cluster and tells what their tasks saw.
+// Runs steps on a cluster, and reports what their tasks saw.
 #pragma once
 
 #include <map>
@@ -9,11 +9,11 @@
 
 namespace strain::test {
 
-// A task's variables, and "cpus" and "memory" for its affinity and memory policy.
+// A task's environment, plus the entries "cpus" and "memory" for its affinity and memory policy.
 struct Task {
   std::map<std::string, std::string> values;
 
-  // "unset" for one that it lacks.
+  // Returns "unset" for a variable that the task does not have.
   std::string operator[](const std::string& name) const {
     return values.contains(name) ? values.at(name) : "unset";
   }
@@ -21,11 +21,11 @@ struct Task {
 
 class Probe {
  public:
-  // The program to give srun. Each task waits until `together` of them have started.
+  // Returns the program to give to srun. Each task waits until `together` tasks have started.
   Command command(int together = 0) const;
   std::string shell_line(int together = 0) const;
 
-  // Those that have run, by job, step and task id.
+  // Returns the tasks that have run, sorted by job, step and task id.
   std::vector<Task> tasks() const;
 
  private:
@@ -36,20 +36,20 @@ struct ProbedStep {
   Outcome outcome;
   std::vector<Task> tasks;
 
-  // One variable of every task, with spaces between.
+  // Returns every task's value of one variable, separated by spaces.
   std::string all(const std::string& name) const;
 };
 
-// Runs `launcher`, which must succeed, with a probe for its program.
+// Runs `launcher`, which must succeed, with the probe as its program.
 ProbedStep probe(const Cluster& cluster, const Command& launcher, const RunOptions& options = {});
 
-// The same for a shell script, in which $PROBE is the probe, run by `allocator`: salloc or sbatch.
+// Runs a shell script under `allocator`, which is salloc or sbatch. In the script, $PROBE is the probe.
 ProbedStep probe_script(const Cluster& cluster, const Command& allocator, const std::string& script);
 
-// Call it before starting a cluster, which a skipped test would leave running.
+// Call this before starting a cluster, because skipping a test would leave the cluster running.
 void skip_unless_root();
 
-// A line's words, for commands that need no quotes.
+// Splits a command line at spaces. It does not understand quotes.
 Command words(const std::string& line);
 
 inline std::string twice_at_once(const std::string& line) { return line + "& " + line + "; wait"; }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# Part of cluster.sh, whose variables it reads: the daemons' processes.
-# Each is recorded as "pid start-time", so a recycled pid is never signalled.
+# This part of cluster.sh starts and stops the daemons. It reads that script's variables. Each process is recorded as
+# "pid start-time", so a recycled pid is never signalled.
 
 start_time() {
     local stat fields
@@ -17,7 +17,7 @@ pid_of() {
 
 gone() { ! pid_of "$1" >/dev/null; }
 
-# spawn NAME COMMAND...: COMMAND must exec its way to the daemon, so that the pid stays the same.
+# spawn NAME COMMAND...: COMMAND must start the daemon with exec, so that the pid stays the same.
 spawn() {
     local name=$1
     shift

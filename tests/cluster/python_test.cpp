@@ -1,4 +1,4 @@
-// The Python examples in sbatch/, as a user submits them.
+// Submits the Python examples in sbatch/ as a user would.
 #include <regex>
 
 #include "tests/cluster/probe.h"
@@ -29,14 +29,15 @@ void check_example(const std::string& name, const Command& arguments = {}) {
   CHECK(std::stod(first[3]) < std::stod(first[2]) / 4);
 }
 
-// Arguments for `apptainer exec` that make a container of an empty folder and this host's programs.
+// Returns the arguments for `apptainer exec` that make a container from an empty folder and this host's
+// programs.
 Command bare_container(const ScratchDir& image) {
   if (run({"sh", "-c", "command -v apptainer"}).status != 0) skip("apptainer is not on PATH");
   for (const char* folder : {"etc", "usr", "tmp", "var/tmp", "proc", "dev", "sys"})
     fs::create_directories(image / folder);
   for (const std::string link : {"bin", "lib", "lib64"}) fs::create_symlink("usr/" + link, image / link);
   for (const std::string file : {"etc/passwd", "etc/group"}) image.write(file, contents("/" + file));
-  // As root, Apptainer would ask for every capability, which a test has no need of.
+  // As root, Apptainer would ask for every capability, which the test does not need.
   return {"--no-privs", "--bind", "/usr"};
 }
 

@@ -1,3 +1,4 @@
+// Tests the rank variables and the rendezvous address and port that the tasks get.
 #include <fstream>
 #include <set>
 
@@ -37,7 +38,7 @@ void check_layout(const ProbedStep& step, const std::string& nodes) {
   }
 }
 
-// `srun` stands before the step's options, and `exec` before its program.
+// `srun` goes before the step's options, and `exec` goes before its program.
 void check_every_layout(const Cluster& cluster, const std::string& srun, const std::string& exec) {
   const auto in_job = [&](const std::string& options) {
     return probe_script(cluster, words("salloc -N3 --exclusive"),
@@ -230,8 +231,8 @@ TEST_CASE("calls to the controller do not grow with the node count") {
   const auto calls = [&](const std::string& options) {
     cluster.run_ok(words("sdiag --reset"));
     cluster.run_ok(words("srun " + options + " sleep 1"));
-    // Slurm's own traffic, such as registrations and completions, does grow; questions are what a plugin
-    // adds.
+    // Only queries are counted, since those are what a plugin adds. Slurm's own traffic, such as
+    // registrations and completions, does grow with the nodes.
     return std::stoi(
         cluster
             .run_ok(
@@ -242,7 +243,7 @@ TEST_CASE("calls to the controller do not grow with the node count") {
   const std::string mpi = slurm_has_pmix() ? " --mpi=pmix" : " --mpi=none";
   CHECK(calls("-N2 --deepspeed") - calls("-N2" + mpi) == 3);
   CHECK(calls("-N6 --deepspeed") - calls("-N6" + mpi) == 3);
-  // Without the plugin, they grow with the nodes but not with the tasks.
+  // With strainctl exec, the calls grow with the number of nodes but not with the number of tasks.
   const std::string exec = " " + strainctl_path() + " exec";
   CHECK(calls("-N2 -n8" + exec) == calls("-N2 -n2" + exec));
 }

@@ -1,4 +1,4 @@
-// Ranks that save their work on a signal to the whole step keep the time that plain srun gives them.
+// Tests that ranks that save their work on a signal to the whole step get as much time as under plain srun.
 #include "tests/cluster/script.h"
 #include "tests/support/catch.h"
 
@@ -64,8 +64,7 @@ TEST_CASE("a time limit, its warning signal and a preemption leave a rank its ti
   }
 }
 
-TEST_CASE(
-    "a crash after a signal that every rank survived ends the step, and so does SIGTERM to one rank") {
+TEST_CASE("a crash after a signal that every rank survived ends the step, and so does SIGTERM to one rank") {
   const Cluster cluster({.slurm_conf = "KillWait=300"});
   const std::string task = R"sh(
       trap 'touch signalled$RANK' USR1
@@ -89,8 +88,7 @@ TEST_CASE(
   }
 }
 
-TEST_CASE(
-    "no rank is blamed when the whole step is killed, but one is when only its node's processes are") {
+TEST_CASE("no rank is blamed when the whole step is killed, but one is when only its node's processes are") {
   const Cluster cluster({.slurm_conf = "KillWait=1"});
   const std::string task =
       "trap '' TERM; touch ready$RANK; until [ $RANK = 1 -a -e go ]; do sleep 0.1; done; kill -9 0";
@@ -110,7 +108,7 @@ TEST_CASE(
 
 TEST_CASE(
     "strainctl exec passes on a signal that slurmstepd sends to the task alone, as with proctrack/cgroup") {
-  // Any sender will do, since the supervisor goes by whether its other child has the signal too.
+  // The sender does not matter, since the supervisor only checks whether its other child got the signal too.
   const std::string task = R"sh(
       trap 'echo got; touch got$RANK' USR1
       echo $SLURM_TASK_PID >pid$RANK; touch ready$RANK

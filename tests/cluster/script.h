@@ -1,4 +1,4 @@
-// Tests that act on a running step from outside, written as shell scripts.
+// Helpers for tests that act on a running step from outside, through a shell script.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace strain::test {
 
-// The two ways to start ranks, as the last of srun's options.
+// These are the two ways to start ranks. Each goes after srun's other options.
 inline std::string with_plugin() { return "--deepspeed"; }
 inline std::string with_exec() { return strainctl_path() + " exec --"; }
 

@@ -1,4 +1,4 @@
-// What an admin relies on.
+// Tests the guarantees that an admin relies on, and `strainctl check`.
 #include <set>
 
 #include "tests/cluster/probe.h"
@@ -19,7 +19,7 @@ std::set<std::string> needed_libraries(const std::string& file) {
                   file);
 }
 
-// A copy of the plugin that claims to be built for Slurm 17.11, both to Slurm and to strainctl.
+// Returns a copy of the plugin that both Slurm and strainctl see as built for Slurm 17.11.
 std::string stale_plugin(const ScratchDir& folder) {
   std::string bytes = contents(plugin_path());
   const std::string label = "spank_strain for Slurm:";
@@ -32,7 +32,7 @@ std::string stale_plugin(const ScratchDir& folder) {
   return folder.write("spank_strain.so", bytes);
 }
 
-// Every odd value either runs the task or fails, and the cluster survives them all.
+// Checks that each malformed value either runs the task or fails cleanly, and that no node is drained.
 void try_odd_input(const Cluster& cluster, const std::string& plugin, const RunOptions& options = {}) {
   const auto check_srun = [&](const Command& launcher) {
     const Outcome outcome = cluster.run(launcher + words("-N2 echo ran"), options);

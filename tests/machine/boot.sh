@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The guest's process 1: it sets up the system, runs what scripts/machine.sh asked for, and powers off.
+# This is the guest's process 1. It sets up the system, runs what scripts/machine.sh asked for, and powers off.
 # shellcheck disable=SC2154 # the request sets checkout, folder, with_slurm and command
 set -eu
 # shellcheck source=/dev/null
@@ -16,7 +16,7 @@ $busybox mkdir -m 1777 /dev/pts /dev/shm "$TMPDIR"
 $busybox mount -t devpts devpts /dev/pts
 $busybox ln -s /proc/self/fd /dev/fd
 
-# Slurm resolves no name on a host whose only address is 127.0.0.1.
+# Slurm cannot resolve any name on a host whose only address is 127.0.0.1.
 $busybox hostname gpunode
 $busybox ip address add 10.77.0.1/32 dev lo
 $busybox ip link set lo up

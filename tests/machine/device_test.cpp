@@ -1,4 +1,4 @@
-// The trainer's code for choosing its GPU, in a program that does not load LibTorch.
+// Tests the trainer's code for choosing its GPU, in a program that does not load LibTorch.
 #include "tests/cluster/probe.h"
 #include "tests/machine/guest.h"
 #include "tests/support/catch.h"
@@ -6,7 +6,7 @@
 namespace strain::test {
 namespace {
 
-// The address of each rank's GPU, in the order of the ranks.
+// Returns the PCI bus number of each rank's GPU, in rank order.
 std::string trainers_gpus(const std::string& launcher) {
   const std::string libraries = build_dir() / "tests/lib/guest_cuda.so:" +=
       build_dir() / "tests/lib/dry_cuda.so";
@@ -30,7 +30,7 @@ TEST_CASE("the trainer's ranks open different GPUs under every launcher", "[full
     CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 " + launch_method) == "41 42 c1 c2 ");
     CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=map_gpu:3,0,2,1 " + launch_method) ==
           "c2 41 c1 42 ");
-    // Slurm deals the tasks out to the sockets in turn.
+    // Slurm assigns the tasks to the sockets round-robin.
     CHECK(trainers_gpus("srun -n4 -c4 --gpus-per-node=4 --gpu-bind=closest " + launch_method) ==
           "c1 41 c2 42 ");
   }

@@ -13,7 +13,7 @@ std::string with_commas(const std::vector<std::string>& words) {
   return text;
 }
 
-// The word that follows `label` in the file. An empty label stands for the first word.
+// Returns the word that follows `label` in the file. If `label` is empty, it returns the second word.
 std::string word_after(const char* file, const std::string& label) {
   std::ifstream words(file);
   std::string word;

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
-# gpus.sh nvidia|amd. In the guest: makes its four virtio display devices look like that vendor's GPUs, and writes
-# /run/gres.conf for them. Their place on the bus, their NUMA nodes and their device numbers stay the kernel's own.
+# Usage: gpus.sh nvidia|amd
+#
+# This runs in the guest. It makes the four virtio display devices look like that vendor's GPUs, and writes
+# /run/gres.conf for them. They keep the bus addresses, NUMA nodes and device numbers that the kernel gave them.
 set -euo pipefail
 [[ -e /run/exchange/request ]] || { echo "gpus.sh runs only in the emulated node: ./dev machine" >&2 && exit 1; }
 busybox=/run/busybox

@@ -1,4 +1,4 @@
-// For tests that run inside the emulated node, where Slurm is up.
+// Helpers for tests that run inside the emulated node, where Slurm is running.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace strain::test {
 
-// The two ways to start ranks: the words that follow srun's own options.
+// These are the two ways to start ranks. Each goes after srun's other options.
 inline const std::string kByPlugin = "--deepspeed", kByExec = "strainctl exec --";
 
 // Runs a line of shell code, which must succeed.

@@ -1,4 +1,4 @@
-// The guest's GPUs as the kernel shows them to this process. None of the product's code is involved.
+// Lists the guest's GPUs as the kernel shows them to this process. It uses none of the product's code.
 #pragma once
 
 #include <fcntl.h>
@@ -15,8 +15,8 @@
 
 namespace strain::test {
 
-// The PCI addresses of those that really open, in bus order. gpus.sh gives /dev/nvidiaN the same device
-// numbers as these files.
+// Returns the PCI addresses of the GPUs that this process can really open, in bus order. gpus.sh gives
+// /dev/nvidiaN the same device numbers as the files in /dev/dri.
 inline std::vector<std::string> opened_gpus() {
   std::set<std::string> addresses;
   for (const auto& entry : std::filesystem::directory_iterator("/dev/dri")) {
@@ -32,8 +32,8 @@ inline std::vector<std::string> opened_gpus() {
   return {addresses.begin(), addresses.end()};
 }
 
-// The same by device index, under CUDA's rule: the variable selects among the GPUs that open, and its first
-// entry that names none ends the list.
+// Returns the GPUs that CUDA would show, by device index. The variable selects among the GPUs that can be
+// opened, and the list ends at its first invalid entry.
 inline std::vector<std::string> visible_gpus() {
   std::vector<std::string> opened = opened_gpus(), visible;
   const char* list = std::getenv("CUDA_VISIBLE_DEVICES");

@@ -1,6 +1,7 @@
 #!/busybox sh
 # shellcheck shell=dash
-# The guest's first process. It lays a file system in memory over the host's read-only files, and moves into it.
+# This is the guest's first process. It mounts an in-memory overlay on the host's read-only files, and makes that the
+# root.
 set -e
 /busybox mkdir -p /bin /host /memory /merged
 /busybox --install -s /bin

@@ -1,4 +1,5 @@
-// memory_probe PERCENT. Prints the limit that the trainer would find, and then uses that share of its room.
+// `memory_probe PERCENT` prints the memory limit that the trainer would find, and then uses that percentage
+// of the available memory.
 #include <cstdio>
 #include <cstdlib>
 #include <vector>

@@ -1,4 +1,4 @@
-// The trainer's code for its memory limit, in a program that does not load LibTorch.
+// Tests the trainer's code for finding its memory limit, in a program that does not load LibTorch.
 #include "tests/cluster/probe.h"
 #include "tests/machine/guest.h"
 #include "tests/support/catch.h"
@@ -6,7 +6,7 @@
 namespace strain::test {
 
 TEST_CASE("the trainer's memory limit is the one that the kernel enforces") {
-  // No variable that the trainer reads tells of --mem-per-gpu.
+  // --mem-per-gpu appears in no variable that the trainer reads, so the limit must come from the cgroup.
   const std::string step = "srun -n1 --gpus=2 --mem-per-gpu=40 memory_probe ";
   CHECK_THAT(shell(step + "90").out, has("80 MiB\nused"));
   const Outcome beyond = run(words(step + "110"));

@@ -1,4 +1,4 @@
-// Which GPU and cores a rank gets where Slurm's cgroup plugins really run.
+// Tests which GPU and cores a rank gets on a node where Slurm's cgroup plugins really run.
 #include "tests/machine/guest.h"
 #include "tests/machine/tasks.h"
 
@@ -31,7 +31,8 @@ void check_refused(const std::string& request) {
   }
 }
 
-// The lines of requests.txt with this many tasks that this release of Slurm accepts.
+// Returns the lines of requests.txt that this Slurm accepts and whose number of tasks is one of the digits in
+// `task_counts`.
 std::vector<std::string> requests_of(const std::string& task_counts) {
   // The guest's PATH leads to the scripts' folder, wherever this program was built.
   const std::string file = "\"$(dirname \"$(command -v record.sh)\")/requests.txt\"";
@@ -47,7 +48,7 @@ std::vector<std::string> requests_of(const std::string& task_counts) {
 // A step of one rank that stays on the node for the life of the object.
 class Neighbour {
  public:
-  // `srun` is that word, or whatever else starts the step.
+  // `srun` is the command that starts the step.
   explicit Neighbour(const std::string& srun = "srun") {
     const std::string file = folder_ / "task";
     shell(srun + " --job-name=neighbour -n1 -c4 --gpus=1 --deepspeed gpu_probe stay >" + file +
@@ -82,7 +83,7 @@ TEST_CASE("two jobs on a node have different GPUs and cores") {
 TEST_CASE("every way to ask for GPUs gives each rank its own", "[full]") {
   const bool is_22_05 = shell("srun --version").out.find(" 22.05.") != std::string::npos;
   for (const std::string& request : requests_of("24")) {
-    // That release binds two of these tasks to one GPU, since it deals them to the sockets in turn.
+    // That release binds two of these tasks to one GPU, since it assigns them to the sockets round-robin.
     if (is_22_05 && (request.ends_with("--ntasks-per-gpu=1") || request.ends_with("single:1"))) {
       check_refused(request);
     } else {

@@ -12,7 +12,7 @@
 
 namespace strain::test {
 
-// By rank. Lines that are not a task's are left out.
+// Returns the tasks in rank order. It skips lines that gpu_probe did not print.
 inline std::vector<Task> parse_tasks(const std::string& output) {
   std::vector<Task> tasks;
   std::istringstream lines(output);
@@ -27,12 +27,12 @@ inline std::vector<Task> parse_tasks(const std::string& output) {
   return tasks;
 }
 
-// As scripts/machine.sh builds the node: buses c1 and c2 are on NUMA node 0, which has CPUs 0-7, and buses 41
-// and 42 on node 1, which has CPUs 8-15.
+// In the node that scripts/machine.sh builds, buses c1 and c2 are on NUMA node 0, which has CPUs 0-7. Buses
+// 41 and 42 are on node 1, which has CPUs 8-15.
 inline int numa_node_of(const std::string& gpu_address) { return gpu_address.starts_with("0000:c") ? 0 : 1; }
 
-// Every task was told, by LOCAL_RANK and by STRAIN_GPU, a GPU that it can open and that no other task has. It
-// has two or more whole cores of its own, and its memory, on that GPU's NUMA node.
+// Checks that LOCAL_RANK and STRAIN_GPU give each task a GPU that it can open and that no other task has.
+// Each task must also have its memory, and at least two whole cores of its own, on that GPU's NUMA node.
 inline void check_placement(const std::vector<Task>& tasks) {
   std::set<std::string> taken_gpus;
   spank::CpuSet taken_cpus;

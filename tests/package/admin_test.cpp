@@ -1,4 +1,4 @@
-// What docs/admin.md promises about installing, upgrading and removing the plugin.
+// Tests what docs/admin.md promises about installing, upgrading and removing the plugin.
 #include "tests/cluster/probe.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -58,8 +58,8 @@ TEST_CASE("the plugin can be added to and removed from a live cluster, with jobs
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-// Builds the plugin from nothing, for a Slurm in its own prefix, and installs it there. That Slurm's headers
-// are this one's, under the number 21.08.
+// Builds the plugin from scratch for a Slurm that has its own prefix, and installs it there. That Slurm's
+// headers are copies of this one's, with the version changed to 21.08.
 void install_for_older_slurm(const ScratchDir& slurm) {
   fs::create_directory(slurm / "include");
   fs::copy("/usr/include/slurm", slurm / "include/slurm");

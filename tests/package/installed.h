@@ -1,4 +1,4 @@
-// The build, as it is once installed outside the checkout.
+// Helpers for testing the build after it is installed outside the checkout.
 #pragma once
 
 #include <filesystem>
@@ -10,25 +10,26 @@
 
 namespace strain::test {
 
-// The LibTorch that the trainer was built with.
+// Returns the folder of the LibTorch that the trainer was built with.
 std::filesystem::path torch_folder();
 
-// A folder that holds `cmake --install` of one component.
+// A folder into which `cmake --install` has installed one component.
 class Prefix : public ScratchDir {
  public:
   explicit Prefix(const std::string& component);
 };
 
-// The one file of that name at any depth, since GNUInstallDirs differ between systems.
+// Returns the file of that name at any depth, since GNUInstallDirs differ between systems.
 std::string find_file(const std::filesystem::path& folder, const std::string& name);
 
-// Shell code that makes the folder an environment with torch, and hides torch where it was. It needs a mount
-// namespace of its own.
+// Returns shell code that turns the folder into a Python environment with torch, and hides the original
+// torch. The code must run in its own mount namespace.
 std::string move_torch_to(const std::filesystem::path& environment);
 
 void skip_without(const std::string& program);
 
-// sbatch/summarize.sbatch with a small T5 and its data, in a folder that also gets job.log and the model.
+// A folder with sbatch/summarize.sbatch, a small T5 and its data. The job writes job.log and the trained
+// model there.
 class ExampleJob : public ScratchDir {
  public:
   ExampleJob();
@@ -36,10 +37,10 @@ class ExampleJob : public ScratchDir {
   // `variables` are as for --export, and must put strain on the PATH.
   Outcome submit(const Cluster& cluster, const std::string& variables) const;
 
-  // Submits it, and checks that it trains.
+  // Submits the job, and checks that it trains.
   void check_trains(const Cluster& cluster, const std::string& variables) const;
 
-  // The arguments with which strain evaluates the trained model on a Parquet file.
+  // Returns the arguments with which strain evaluates the trained model on a Parquet file.
   Command parquet_evaluation() const;
 
  private:

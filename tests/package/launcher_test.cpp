@@ -1,4 +1,4 @@
-// How the installed trainer comes by its libraries.
+// Tests how the installed trainer finds its libraries.
 #include <elf.h>
 
 #include "tests/cluster/probe.h"
@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Of all that may lead to a torch, only the given variables.
+// Returns an `env` command that clears the environment, so that only the given variables can lead to a torch.
 Command clean(const Command& variables) { return words("env -i PATH=/usr/bin:/bin") + variables; }
 
 void check_refusal(const Outcome& outcome, const std::string& cause) {
@@ -61,7 +61,7 @@ TEST_CASE("an unusable STRAIN_LIBTORCH is refused, even if a usable LibTorch is 
   check_refusal(run(chosen), "lacks libc10.so");
 }
 
-// The first bytes of a program or library, with the header's machine field changed to POWER's.
+// Returns the first bytes of a program or library, with the ELF header's machine field changed to POWER.
 std::string for_another_processor(const fs::path& file) {
   std::string head = run_ok({"head", "--bytes=4096", file}).out;
   head.at(offsetof(Elf64_Ehdr, e_machine)) = EM_PPC64;
@@ -98,7 +98,7 @@ TEST_CASE("a loaded module replaces none of the installed trainer's libraries") 
   CHECK(run(loaded + Command{build_dir() / "bin/strain", "--version"}).status != 0);
   CHECK(run(loaded + Command{prefix / "bin/strain", "--version"}).status == 0);
 
-  // What the trainer is given.
+  // Replace the trainer with `env`, to see the environment that it would get.
   fs::copy_file("/usr/bin/env", prefix / "libexec/strain", fs::copy_options::overwrite_existing);
   const std::string given = run_ok(loaded + Command{prefix / "bin/strain", "WORDS=a  b"}).out;
   INFO(given);

@@ -1,4 +1,4 @@
-// The .deb and .rpm packages. They are only ever unpacked.
+// Tests the .deb and .rpm packages. They are unpacked, but never installed on this host.
 #include "tests/cluster/probe.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -18,7 +18,7 @@ std::string make_package(const ScratchDir& folder, const std::string& name, cons
   throw std::runtime_error("cpack made no " + name);
 }
 
-// As "22.05".
+// Returns text such as "22.05".
 std::string slurm_release() {
   return words(Cluster({.nodes = 1}).run_ok({"srun", "--version"}).out).at(1).substr(0, 5);
 }
@@ -34,7 +34,8 @@ TEST_CASE("the Debian packages pass lintian, and run the example job when unpack
              has("slurm-wlm-basic-plugins (>= " + slurm_release() + ")") && has("libhwloc"));
   for (const std::string& package : {plugin, trainer}) {
     run_ok({"dpkg-deb", "--extract", package, root.path()});
-    CHECK_THAT(run_ok({"dpkg-deb", "--info", package}).out, !has("#!"));  // it lists a script's first line
+    // Dpkg-deb shows the first line of any maintainer script.
+    CHECK_THAT(run_ok({"dpkg-deb", "--info", package}).out, !has("#!"));
   }
   CHECK_FALSE(fs::exists(root / "etc"));
   const Outcome local_paths = run({"grep", "-rlF", "-e", source_dir(), "-e", build_dir(), "-e",

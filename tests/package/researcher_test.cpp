@@ -1,4 +1,4 @@
-// packaging/install.sh, for someone with no root and no development package.
+// Tests packaging/install.sh as a user who has neither root nor development packages.
 #include "tests/distributed/outcomes.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -46,7 +46,7 @@ TEST_CASE("an ordinary user installs a clone with one command, and runs the exam
   job.check_trains(cluster, "PATH=" + home / "prefix/bin:/usr/bin");
   run_ok(loaded + Command{home / "prefix/bin/strain"} + job.parquet_evaluation());
 
-  // Its PMIx may be newer than Slurm's, and must still tell which ranks share a node.
+  // The installed PMIx may be newer than Slurm's, and must still report which ranks share a node.
   const Command identity =
       Command{"env", "LD_PRELOAD=" + home / "prefix/lib/strain/conda/lib/libpmix.so.2"} + probe({"identity"});
   CHECK(cluster.run_ok(words("srun --mpi=pmix --overcommit -N2 -n3 -m cyclic") + identity).out ==

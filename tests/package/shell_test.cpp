@@ -1,4 +1,4 @@
-// What a user's shell gets from an installation.
+// Tests the bash completion and the module file of an installation.
 #include "tests/cluster/probe.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -6,7 +6,8 @@
 namespace strain::test {
 namespace {
 
-// What Tab offers at the end of a line, with a space after each word. `line` starts with the program's name.
+// Returns what Tab offers at the end of a line, with a space after each word. `line` starts with the
+// program's name.
 std::string completions(const Prefix& prefix, const Command& line) {
   const char* press_tab = R"sh(
       source "$0/share/bash-completion/completions/$1"

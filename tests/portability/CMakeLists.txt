@@ -1,6 +1,6 @@
-# What differs from site to site: the processor, the release of Slurm and the network.
+# These tests cover what differs from site to site: the processor, the release of Slurm and the network.
 
-# Stand-ins for libfabric, for aws-ofi-nccl, which needs it, and for an NCCL plugin that drives another network.
+# These libraries imitate libfabric, aws-ofi-nccl (which links libfabric), and an NCCL plugin for another network.
 add_library(fake_fabric SHARED fake_fabric.cpp)
 add_library(fake_ofi_plugin MODULE fake_plugin.cpp)
 add_library(fake_other_plugin MODULE fake_plugin.cpp)

@@ -1,4 +1,4 @@
-// Slingshot and EFA, on made-up sysfs trees and with stand-ins for the libraries.
+// Tests the checks for Slingshot and EFA, with fake sysfs trees and fake libraries.
 #include <pwd.h>
 #include <unistd.h>
 
@@ -31,7 +31,7 @@ class FakeNode : public ScratchDir {
     return write("lib/" + name, contents(build_dir() / ("tests/lib/libfake_" + fake + ".so")));
   }
 
-  // The network's name if NCCL can use it, and otherwise the warning.
+  // Returns the network's name if NCCL can use it, and otherwise the warning.
   std::string finding(Variables variables = {}) const {
     variables.emplace("LD_LIBRARY_PATH", *this / "lib");
     for (const char* name : {"NCCL_NET", "NCCL_NET_PLUGIN", "NCCL_CONF_FILE"})
@@ -48,7 +48,7 @@ TEST_CASE("Slingshot and EFA get a warning until NCCL can load a plugin that use
   CHECK_THAT(node.finding({{"NCCL_NET", "AWS Libfabric"}}),
              has("NCCL would not start") && has("aws-ofi-nccl"));
 
-  // As in a container that was built for InfiniBand.
+  // This imitates a container that was built for InfiniBand.
   node.add_library("other_plugin", "libnccl-net.so");
   CHECK_THAT(node.finding(), has("libnccl-net.so, does not use libfabric"));
 
@@ -115,7 +115,8 @@ TEST_CASE("under Slurm, strainctl check names the nodes where NCCL would fall ba
                                             has("warning network   on n2, NCCL would use sockets (TCP)") &&
                                             has("libnccl-net.so: cannot open"));
 
-  // The plugin is found through the caller's library path and the site's setting. Only the device files lack.
+  // The plugin is found through the caller's library path and the site's setting. Only the device files are
+  // missing.
   efa.add_library("ofi_plugin", "libnccl-net-ofi.so");
   cluster.set_plugstack("optional " + plugin_path() + " env=NCCL_NET_PLUGIN=ofi");
   CHECK_THAT(cluster.run_ok(check, {.environment = {{"LD_LIBRARY_PATH", efa / "lib"}}}).out,

@@ -1,4 +1,4 @@
-// The worked lines of docs/admin.md, as Slurm and the plugin read them.
+// Tests the example plugstack.conf lines of docs/admin.md with Slurm and the plugin.
 #include <regex>
 
 #include "tests/cluster/probe.h"
@@ -7,7 +7,7 @@
 namespace strain::test {
 namespace {
 
-// The plugstack line under a heading, with the built plugin's path.
+// Returns the plugstack.conf line under a heading of that page, with the built plugin's path substituted.
 std::string documented_line(const std::string& heading) {
   const std::string page = contents(source_dir() / "docs/admin.md");
   const size_t section = page.find("### " + heading + "\n");

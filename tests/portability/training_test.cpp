@@ -1,4 +1,4 @@
-// Training goes on from a stored checkpoint. The expected losses are those of the run that wrote it, on x86.
+// Resumes training from a stored checkpoint. The expected losses are those of the run that wrote it, on x86.
 #include <regex>
 
 #include "tests/cluster/probe.h"
@@ -44,7 +44,7 @@ class ResumedRun {
     return {.environment = {{"STRAIN_DATA_CACHE", files_ / "cache"}, {"NCCL_SOCKET_IFNAME", "eth0"}}};
   }
 
-  // Another processor, or another number of ranks, only adds in another order.
+  // A different processor or number of ranks only changes the order of summation, hence the small tolerance.
   void check_losses() const {
     const std::vector<double> expected = losses_in(files_ / "later-steps.jsonl");
     REQUIRE(expected.size() == 3);

@@ -1,4 +1,5 @@
-# The plugin's code once more, under ASan and UBSan, each target as one unit to keep the build short.
+# Builds the plugin's code a second time with ASan and UBSan. Each target is one translation unit, to keep the build
+# short.
 set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
 function(sanitized_copy original kind)
   get_target_property(sources ${original} SOURCES)

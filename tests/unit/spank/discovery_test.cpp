@@ -1,4 +1,4 @@
-// Reading a live host without hwloc's pass over the PCI bus gives what hwloc's own export of it gives.
+// Tests that reading PCI devices from sysfs gives the same machine as hwloc's own export of the host.
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -21,7 +21,8 @@ std::string hex(unsigned number, int digits) {
   return text.data();
 }
 
-// The /sys of a made-up machine: two sockets, each of two NUMA nodes of four cores, and a random PCI tree.
+// The /sys of a fake machine. It has two sockets, each with two NUMA nodes of four cores, and a random PCI
+// tree.
 class FakeSysfs {
  public:
   explicit FakeSysfs(unsigned seed) : random_(seed) {
@@ -41,7 +42,7 @@ class FakeSysfs {
       fs::create_directories(root_.path() / "sys" / folder);
     }
     for (unsigned roots = 1 + random_() % 5; roots > 0; --roots) {
-      // Next to a NUMA node, a socket, everything or, as firmware may say, nothing.
+      // The bus is local to a NUMA node, a socket, all CPUs or (as some firmware reports) no CPUs.
       const unsigned width = std::array{4U, 4U, 8U, 16U, 0U}[random_() % 5];
       first_cpu_ = width == 0 ? 0 : random_() % (16 / width) * width;
       cpu_count_ = width;
@@ -56,7 +57,7 @@ class FakeSysfs {
   struct Kind {
     unsigned class_id;
     unsigned vendor;
-    const char* names;  // the class under which the kernel names it
+    const char* names;  // the folder of /sys/class in which the kernel names it, if any
   };
 
   void add_bus(const std::string& parent, unsigned bus, int depth) {

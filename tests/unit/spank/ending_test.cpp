@@ -1,4 +1,4 @@
-// Which ends of a task are failures, and what the user is told of them.
+// Tests which exits of a task count as failures, and what the user is told about them.
 #include <sys/wait.h>
 
 #include <csignal>
@@ -30,7 +30,8 @@ TEST_CASE("an exit is never attributed to a signal that the step did not get, or
   }
 }
 
-TEST_CASE("an exit is attributed to SIGTERM or Slurm's warning at any time, and to other signals for a minute") {
+TEST_CASE(
+    "an exit is attributed to SIGTERM or Slurm's warning at any time, and to other signals for a minute") {
   CHECK(caused_by_signal({SIGTERM}, exited(1), 1h));
   CHECK(caused_by_signal({SIGCONT, SIGUSR1}, exited(1), 1h));
   CHECK(caused_by_signal({SIGUSR1, SIGCONT}, exited(1), 1h));

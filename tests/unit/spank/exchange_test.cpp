@@ -9,7 +9,7 @@ using namespace strain::spank;
 
 namespace {
 
-// What each of the first `present` of the tasks gets from each of its exchanges.
+// Runs `rounds` exchanges in the first `present` of the tasks, and returns every result.
 std::vector<std::optional<Words>> exchanged(int present, int tasks, int rounds, int seconds) {
   const auto task = [=](int rank) {
     std::vector<std::optional<Words>> results;

@@ -1,5 +1,5 @@
-// Which GPU each task gets. The environments in recorded/ are what Slurm gave its tasks in the emulated node;
-// tests/machine/record.sh makes them.
+// Tests which GPU each task gets. The files in recorded/ hold the environments that Slurm gave its tasks in
+// the emulated node. tests/machine/record.sh makes them.
 #include <random>
 
 #include "spank/node/discovery.h"
@@ -22,7 +22,7 @@ Machine emulated_node() {
   return machine;
 }
 
-// The recorded tasks of one step, as they are once the plugin has planned them.
+// Returns the recorded tasks of one step, after the plugin has planned them.
 std::vector<Task> planned(const Machine& machine, std::vector<Task> tasks) {
   Node node{.machine = machine, .gpus = {.granted = std::stoi(tasks.at(0)["SLURM_GPUS_ON_NODE"])}};
   for (const Task& task : tasks) {
@@ -46,7 +46,7 @@ std::vector<Task> planned(const Machine& machine, std::vector<Task> tasks) {
   return tasks;
 }
 
-// Whether the tasks can each have a GPU of their own, by trying every order of the GPUs.
+// Returns whether each task can have its own GPU, by trying every order of the GPUs.
 bool can_be_matched(const std::vector<GpuView>& views) {
   Words order = kAddresses;
   do {
@@ -59,8 +59,7 @@ bool can_be_matched(const std::vector<GpuView>& views) {
 
 }  // namespace
 
-TEST_CASE(
-    "in every recorded Slurm step, each rank gets its own GPU and the cores next to it") {
+TEST_CASE("in every recorded Slurm step, each rank gets its own GPU and the cores next to it") {
   const Machine machine = emulated_node();
   int steps = 0;
   for (const auto& file : std::filesystem::directory_iterator(source_dir() / "tests/unit/spank/recorded")) {
@@ -76,7 +75,8 @@ TEST_CASE(
       if (can_be_matched(real_views)) {
         check_placement(planned(machine, tasks));
       } else {
-        // Slurm 22.05 binds two tasks to one GPU for single:1, if it deals the tasks to the sockets in turn.
+        // Slurm 22.05 binds two tasks to one GPU for single:1 if it assigns the tasks to the sockets
+        // round-robin.
         CHECK_THROWS_WITH(planned(machine, tasks), has("ranks cannot share a GPU"));
       }
       start = end;

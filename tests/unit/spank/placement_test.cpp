@@ -40,7 +40,8 @@ class RandomInts {
   std::mt19937 engine_;
 };
 
-// GPUs hang off any NUMA node in any order, or off a socket, or have no locality; siblings are far apart.
+// Each GPU is attached to a random NUMA node, to a socket, or to the whole machine. The hardware threads of a
+// core have numbers that are far apart.
 Machine random_machine(RandomInts& random) {
   const int sockets = random.between(1, 3), nodes = random.between(1, 3), cores = random.between(1, 6),
             threads = random.between(1, 4);
@@ -63,7 +64,7 @@ Machine random_machine(RandomInts& random) {
   return machine;
 }
 
-// What must hold of any default placement.
+// Checks the properties that every default placement must have.
 void check_invariants(const Machine& machine, const CpuSet& granted, const std::vector<GpuIndex>& gpus,
                       int tasks) {
   const auto placements = place(machine, granted, gpus, tasks);
@@ -95,8 +96,8 @@ void check_invariants(const Machine& machine, const CpuSet& granted, const std::
           machine.cores, [&](auto& core) { return core.numa == numa && intersects(core.cpus, one.cpus); }));
     }
     if (!one.gpu || tasks > cores || machine.gpus[*one.gpu].localities.empty()) continue;
-    // A rank that must reach beyond its GPU loses no near core to a rank whose own GPU is elsewhere, but for
-    // the one core by which shares may differ.
+    // If a rank gets cores far from its GPU, no core near that GPU may go to a rank whose GPU is elsewhere.
+    // The exception is the one core by which shares may differ.
     const CpuSet near = machine.gpus[*one.gpu].localities[0] & granted;
     if ((one.cpus & ~near).none() || cores_in(one.cpus & near) >= cores / tasks) continue;
     for (const Placement& other : placements) {
@@ -107,7 +108,7 @@ void check_invariants(const Machine& machine, const CpuSet& granted, const std::
   }
 }
 
-// The text after `"key": ` in the answer key, up to the next quote or bracket that ends it.
+// Returns the string or list that follows `"key": ` in the JSON of expected answers, without white space.
 std::string value_after(const std::string& text, size_t from, const std::string& key) {
   const size_t start = text.find("\"" + key + "\": ", from) + key.size() + 5;
   return join(split(text.substr(start, text.find_first_of("\"]", start) - start), " \n"), "");

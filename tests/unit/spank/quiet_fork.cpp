@@ -1,6 +1,6 @@
-// Part of the sanitized plugin alone. GCC's ASan does not take its allocator's locks around fork(), so a task
-// that slurmstepd forks while one of its threads allocates hangs for ever. This has fork() wait until they
-// all sleep.
+// Only the sanitized plugin includes this file. GCC's ASan does not take its allocator's locks around fork(),
+// so a task hangs forever if slurmstepd forks it while another thread is allocating. This file makes fork()
+// wait until all other threads are asleep.
 #include <pthread.h>
 #include <unistd.h>
 

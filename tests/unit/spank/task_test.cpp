@@ -1,4 +1,4 @@
-// What a task is given besides its GPU, on a made-up node. gpus_test.cpp has the GPUs.
+// Tests what a task gets on a synthetic node. gpus_test.cpp covers the choice of GPU.
 #include "spank/step/task.h"
 
 #include "spank/node/discovery.h"
@@ -17,7 +17,7 @@ struct Site {
             .step_cores = {0, 1, 2, 3, 4, 5, 6, 7}};
   Environment::Variables inherited;
 
-  int gpus = 0;  // the step has the first so many, and every task sees them
+  int gpus = 0;  // the number of GPUs in the step; every task sees them all
 
   TaskPlan plan(int rank, int tasks) const {
     Environment::Variables variables = inherited;
@@ -35,7 +35,7 @@ struct Site {
   }
 };
 
-// LOCAL_RANK, STRAIN_GPU, the cores, and the warnings' topics.
+// Returns LOCAL_RANK, STRAIN_GPU, the cores and the warnings' topics.
 std::string summary(const TaskPlan& plan) {
   Words parts{plan.environment.get("LOCAL_RANK"), plan.environment.get("STRAIN_GPU"),
               cpu_list(plan.placement.cpus)};
