@@ -8,16 +8,12 @@
 #include <vector>
 
 #include "fabric/nccl_settings.h"
+#include "posix/folder.h"
 
 namespace strain::fabric {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::vector<fs::path> entries(const fs::path& folder) {
-  std::error_code absent;
-  return {fs::directory_iterator(folder, absent), fs::directory_iterator()};
-}
 
 std::string first_line(const fs::path& file) {
   std::string line;
@@ -29,20 +25,20 @@ std::string first_line(const fs::path& file) {
 bool is_efa(const fs::path& adapter) { return first_line(adapter / "device/vendor") == "0x1d0f"; }
 
 bool has_active_port(const fs::path& adapter) {
-  return std::ranges::any_of(entries(adapter / "ports"), [](const fs::path& port) {
+  return std::ranges::any_of(entries_if_readable(adapter / "ports"), [](const fs::path& port) {
     return first_line(port / "state").ends_with(": ACTIVE");
   });
 }
 
 // Each of the next four functions returns a cause and its remedy, or "" if there is no obstacle.
 
-// `devices` is the path of the device files, without their number.
+// `devices` is the common prefix of the device files' paths, such as "dev/cxi".
 std::string obstacle_to_devices(const fs::path& root, const fs::path& devices) {
   const auto opens = [&](const fs::path& file) {
     return file.filename().string().starts_with(devices.filename().string()) &&
            access(file.c_str(), R_OK | W_OK) == 0;
   };
-  if (std::ranges::any_of(entries(root / devices.parent_path()), opens)) return "";
+  if (std::ranges::any_of(entries_if_readable(root / devices.parent_path()), opens)) return "";
   return "this task cannot open /" + devices.string() + "*. Give the job, and its container, those devices";
 }
 
@@ -57,7 +53,7 @@ std::string obstacle_to_verbs(const fs::path& root, const std::vector<fs::path>&
   return "";
 }
 
-// Plugins stay loaded, since libfabric's providers may leave signal handlers behind.
+// The plugin is never unloaded, since libfabric's providers may leave signal handlers behind.
 std::string obstacle_to_loading(const std::string& plugin) {
   void* handle = dlopen(plugin.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
@@ -79,7 +75,8 @@ std::string obstacle_to_libfabric(const fs::path& root, const std::string& stem)
   for (const std::string& name : net_plugin_names(setting, stem)) {
     const std::string found = obstacle_to_loading(name);
     if (found.empty()) return "";
-    // A library that exists and fails says more than a name that leads nowhere.
+    // An error from a library that exists is more useful than "file not found", so the first such error is
+    // kept.
     if (is_specific) continue;
     obstacle = found;
     is_specific = found.find("(" + name + ": cannot open") == std::string::npos;
@@ -100,8 +97,8 @@ std::optional<Library> library_for_gpus(const fs::path& root) {
 }
 
 std::optional<Finding> inspect(const fs::path& root, Library library) {
-  const std::vector<fs::path> adapters = entries(root / "sys/class/infiniband");
-  const bool slingshot = !entries(root / "sys/class/cxi").empty(),
+  const std::vector<fs::path> adapters = entries_if_readable(root / "sys/class/infiniband");
+  const bool slingshot = !entries_if_readable(root / "sys/class/cxi").empty(),
              efa = std::ranges::any_of(adapters, is_efa);
   if (!slingshot && adapters.empty()) return std::nullopt;
 
@@ -109,7 +106,7 @@ std::optional<Finding> inspect(const fs::path& root, Library library) {
   const bool forces_sockets = is_set_to(forced, "Socket");
   std::string obstacle;
   if (forces_sockets) {
-    obstacle = "NCCL_NET asks for them. Unset it";
+    obstacle = "NCCL_NET asks for sockets. Unset it";
   } else if (!slingshot && !efa) {
     obstacle = obstacle_to_verbs(root, adapters);
   } else if (is_set_to(forced, "IB")) {

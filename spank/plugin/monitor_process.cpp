@@ -14,12 +14,12 @@
 namespace strain::spank {
 namespace {
 
-// slurmstepd sends "WAIT_STATUS TASK" for each task, and then this. Any status but 0 is answered with an
-// Aftermath.
+// slurmstepd sends "WAIT_STATUS TASK" for each task that exits, and this line after the last one. The monitor
+// answers every nonzero status with a ReportStatus.
 constexpr const char* kNoMoreTasks = "done";
 
-// Longer than NodeMonitor waits for srun.
-constexpr std::chrono::seconds kMonitorPatience(5);
+// This must be longer than the time for which NodeMonitor waits for srun.
+constexpr std::chrono::seconds kMonitorTimeout(5);
 
 struct MonitorStart {
   NodeMonitor::Setup setup;
@@ -29,8 +29,8 @@ struct MonitorStart {
 
 int run_monitor(void* argument) try {
   auto& start = *static_cast<MonitorStart*>(argument);
-  // proctrack/linuxproc signals no process that has slurmstepd's name. This one's memory is a copy of
-  // slurmstepd's, so the user may not read it.
+  // The process is renamed because proctrack/linuxproc does not signal processes that have slurmstepd's name.
+  // Its memory is a copy of slurmstepd's, so the user must not be able to read it.
   prctl(PR_SET_NAME, "strain-monitor");
   prctl(PR_SET_DUMPABLE, 0);
   close_descriptors_except(start.socket.get());
@@ -44,8 +44,8 @@ int run_monitor(void* argument) try {
         monitor.leave();
         _exit(0);
       }
-      const Aftermath aftermath = monitor.task_ended(*wait_status, *line);
-      if (*wait_status != 0) stepd.send(std::to_string(static_cast<int>(aftermath)));
+      const ReportStatus report_status = monitor.task_ended(*wait_status, *line);
+      if (*wait_status != 0) stepd.send(std::to_string(static_cast<int>(report_status)));
     }
   }
   _exit(0);
@@ -68,8 +68,8 @@ MonitorProcess::MonitorProcess() {
 }
 
 void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
-  // The parent shows as 0 from inside a PID namespace. Slurm makes the tasks one process group, which their
-  // orphans stay in, except under --pty.
+  // getppid() returns 0 inside a PID namespace. Except under --pty, Slurm puts the tasks in one process
+  // group, and their orphans stay in that group.
   setup.slurmstepd = getppid();
   const auto ancestor = setup.slurmstepd == 0 ? std::nullopt : std::optional(setup.slurmstepd);
   const auto group = getpgrp() == getpid() ? std::optional(getpid()) : std::nullopt;
@@ -88,21 +88,21 @@ void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
 }
 
 std::optional<std::string> MonitorProcess::ask(const std::string& line) {
-  monitors_end_ = Descriptor();  // or the monitor's death would not show
+  monitors_end_ = Descriptor();  // While our copy is open, we cannot notice that the monitor has died.
   to_monitor_.send(line);
-  auto answer = to_monitor_.await_line(kMonitorPatience);
+  auto answer = to_monitor_.await_line(kMonitorTimeout);
   if (!answer) to_monitor_ = Channel();
   return answer;
 }
 
-std::optional<Aftermath> MonitorProcess::task_ended(int wait_status, const std::string& task) {
+std::optional<ReportStatus> MonitorProcess::task_ended(int wait_status, const std::string& task) {
   const std::string line = std::to_string(wait_status) + " " + task;
   if (wait_status == 0) {
     to_monitor_.send(line);
-    return Aftermath::kNothingToDo;
+    return ReportStatus::kNothingToDo;
   }
-  const auto answer = to_number(ask(line).value_or(""), 0, static_cast<int>(Aftermath::kUnheard));
-  return answer ? std::optional(static_cast<Aftermath>(*answer)) : std::nullopt;
+  const auto answer = to_number(ask(line).value_or(""), 0, static_cast<int>(ReportStatus::kNotAcknowledged));
+  return answer ? std::optional(static_cast<ReportStatus>(*answer)) : std::nullopt;
 }
 
 // proctrack/pgid waits until the tasks' process group is empty, and drains the node if that takes too long.
@@ -110,9 +110,9 @@ std::optional<Aftermath> MonitorProcess::task_ended(int wait_status, const std::
 void MonitorProcess::finish(pid_t first_task) {
   ask(kNoMoreTasks);
   if (first_task <= 1) return;
-  const auto kill_at = Clock::now() + std::chrono::seconds(1), give_up_at = kill_at + kMonitorPatience;
+  const auto kill_at = Clock::now() + std::chrono::seconds(1), give_up_at = kill_at + kMonitorTimeout;
   while (waitpid(-first_task, nullptr, WNOHANG) == 0 && Clock::now() < give_up_at) {
-    if (Clock::now() > kill_at) kill(-first_task, SIGKILL);  // someone has stopped it
+    if (Clock::now() > kill_at) kill(-first_task, SIGKILL);  // Someone has suspended the monitor.
     usleep(200);
   }
 }

@@ -1,4 +1,5 @@
-// Slurm's headers. The program that loads the plugin brings the functions, so nothing links libslurm.
+// Includes Slurm's headers. The program that loads the plugin provides the functions, so we do not link
+// libslurm.
 #pragma once
 
 #include <slurm/slurm.h>
@@ -11,7 +12,7 @@ extern slurm_conf_t slurm_conf;
 char* slurm_xstrdup(const char* text);
 }
 
-#include "spank/options.h"
+#include "spank/step/options.h"
 
 namespace strain::spank {
 

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "spank/node/gpu_survey.h"
 #include "spank/plugin/controller.h"
 #include "spank/plugin/interlock.h"
 
@@ -53,7 +54,8 @@ constexpr int kGraceUnderKillSeconds = 2;
 
 Stepd::Stepd(spank_t spank, Settings settings, spank_opt_cb_f on_option)
     : command_was_locked_(unlock_command(spank)), step_{.settings = std::move(settings)} {
-  // The user's options arrive in the handoff, checked. Slurm would log each of them as unknown, though.
+  // The user's options arrive in the handoff, already checked. They are registered here only because Slurm
+  // would otherwise log each one as unknown.
   for (const OptionSpec& spec : kOptionSpecs) {
     spank_option option = to_spank(spec);
     spank_option_register(spank, &option);
@@ -86,7 +88,7 @@ void Stepd::survey_node(spank_t spank) {
 
   uint32_t user = 0;
   spank_get_item(spank, S_JOB_UID, &user);
-  Words notes = step_.settings.complaints;
+  Words notes = step_.settings.problems;
   if (!node_.machine_problem.empty()) notes.push_back(node_.machine_problem);
   if (!refusal_.empty()) notes.push_back("refused: " + quote(refusal_));
   slurm_info("strain: uid=%u tasks=%d cores=%zu gpus=%zu master=%s port=%d%s%s", user,
@@ -95,8 +97,8 @@ void Stepd::survey_node(spank_t spank) {
              join(notes, "; ").c_str());
 }
 
-// Slurm sets that variable itself, from the connection that launched the step, for each task that starts or
-// ends.
+// Slurm sets SLURM_LAUNCH_NODE_IPADDR itself whenever a task starts or exits, from the connection that
+// launched the step.
 report::Address Stepd::srun_address(const Environment& environment) const {
   return {environment.get("SLURM_LAUNCH_NODE_IPADDR"), handoff_.report_port, handoff_.secrets};
 }
@@ -107,7 +109,7 @@ void Stepd::start_monitor(spank_t spank, const Environment& environment) {
   monitor_->start({.step_monitor = srun_address(environment),
                    .tasks = local_task_count(spank),
                    .ends_tasks = !handoff_.keeps_going,
-                   .settle_seconds = handoff_.srun_kills ? 0 : kSettleSeconds,
+                   .terminate_delay_seconds = handoff_.srun_kills ? 0 : kTerminateDelaySeconds,
                    .grace_seconds =
                        handoff_.srun_kills ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds},
                   environment);
@@ -135,14 +137,14 @@ void Stepd::start_task(spank_t spank) {
   }
 }
 
-// Slurm ignores what an `optional` plugin returns, so the task ends here.
+// Slurm ignores an error from an `optional` plugin, so we must end the task ourselves.
 void Stepd::refuse(const Environment& environment, const std::string& text) const {
   const std::string message = environment.get("SLURMD_NODENAME") + ": " + text;
   if (!report::send(srun_address(environment), report::kRefusal, message)) {
     if (environment.get("SLURM_LOCALID") == "0") {
       slurm_error("strain: %s", message.c_str());
     } else {
-      sleep(1);  // or this exit would end the step before the first task has spoken
+      sleep(1);  // This exit must not end the step before the first task has printed the message.
     }
   }
   _exit(1);
@@ -162,11 +164,11 @@ void Stepd::report_exit(spank_t spank, int wait_status) {
   if (!monitor_) return;
   const Environment environment = job_environment(spank);
   const std::string task = name_task(environment), text = task + " " + describe_exit(wait_status);
-  const auto aftermath = monitor_->task_ended(wait_status, task);
-  if (!is_failure(wait_status) || (aftermath && aftermath != Aftermath::kUnheard)) return;
+  const auto report_status = monitor_->task_ended(wait_status, task);
+  if (!is_failure(wait_status) || (report_status && report_status != ReportStatus::kNotAcknowledged)) return;
   if (std::exchange(failure_reported_, true) || environment.get("SLURM_STEP_NUM_TASKS") == "1") return;
-  if (!aftermath) {
-    // SIGKILL has taken the monitor too. Only srun can tell whether that happened on every node.
+  if (!report_status) {
+    // SIGKILL has killed the monitor too. Only srun can tell whether that happened on every node.
     report::send(srun_address(environment), report::kLost, std::to_string(wait_status) + " " + text);
     return;
   }

@@ -1,11 +1,13 @@
+// `strainctl map`, which previews the placement of one node's tasks.
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <numeric>
 
-#include "spank/affinity.h"
+#include "spank/node/affinity.h"
+#include "spank/node/discovery.h"
+#include "spank/step/task.h"
 #include "spank/strainctl/commands.h"
-#include "spank/task.h"
 
 namespace strain::spank {
 namespace {

@@ -1,9 +1,11 @@
+// Tests how the plugin binds ranks to cores and GPUs, and what it refuses or warns about.
 #include <sys/inotify.h>
 #include <unistd.h>
 
 #include <array>
 
-#include "spank/affinity.h"
+#include "spank/node/affinity.h"
+#include "spank/node/discovery.h"
 #include "tests/cluster/probe.h"
 #include "tests/support/catch.h"
 
@@ -12,7 +14,8 @@ using namespace strain::spank;
 
 namespace {
 
-// This host, for tests of the real binding.
+// Returns this host's topology, for tests that really bind. It skips the test if the first two cores are not
+// available.
 Machine real_machine() {
   Machine machine = read_machine();
   if (machine.cores.size() < 2) skip("needs two cores");
@@ -27,7 +30,8 @@ void skip_unless_plain_cores() {
     skip("needs cores without SMT");
 }
 
-// One node of the first two cores, with a GPU for each that hwloc is told lies next to the *other* core.
+// A node that consists of this host's first two cores. It has two GPUs, and the topology puts GPU 0 next to
+// core 1 and GPU 1 next to core 0.
 struct CrossedNode {
   explicit CrossedNode(const std::string& task_plugin, bool plugin = true)
       : cluster(
@@ -40,7 +44,7 @@ struct CrossedNode {
   Cluster cluster;
 };
 
-// The one message of a step that must not run.
+// Checks that the step does not run, and prints exactly one message.
 void check_refused(const Cluster& cluster, const std::string& options, const std::string& message) {
   const Outcome outcome = cluster.run(words("srun " + options + " echo ran"));
   INFO(options << "\n" << outcome.err);
@@ -50,7 +54,7 @@ void check_refused(const Cluster& cluster, const std::string& options, const std
   CHECK_THAT(outcome.err, has(message));
 }
 
-// The one message of a step that runs.
+// Checks that the step runs, and prints exactly one warning.
 ProbedStep check_warned(const Cluster& cluster, const std::string& options, const std::string& message) {
   ProbedStep step = probe(cluster, words("srun " + options));
   INFO(options << "\n" << step.outcome.err);
@@ -70,23 +74,23 @@ struct GpuNodes {
 
 }  // namespace
 
-TEST_CASE("a rank moves off Slurm's default core to its GPU's, unless the user binds") {
+TEST_CASE("a rank is bound to the core next to its GPU, unless the user chooses a binding") {
   skip_unless_plain_cores();
   const std::string task_plugin = GENERATE("task/none", "task/affinity");
   const CrossedNode node(task_plugin);
   const auto cpus = [&](const std::string& options) {
     return probe(node.cluster, words("srun -n2 --gres=gpu:2 " + options)).all("cpus");
   };
-  const std::string slurms = cpus("");
-  if (task_plugin == "task/affinity") CHECK(slurms == "0 1");
+  const std::string default_cpus = cpus("");
+  if (task_plugin == "task/affinity") CHECK(default_cpus == "0 1");
   CHECK(cpus("--deepspeed") == "1 0");
   CHECK(cpus("--deepspeed --cpu-bind=verbose") == "1 0");
-  CHECK(cpus("--deepspeed --deepspeed-bind=none") == slurms);
+  CHECK(cpus("--deepspeed --deepspeed-bind=none") == default_cpus);
   CHECK(cpus("--deepspeed --cpu-bind=map_cpu:0,0") == cpus("--cpu-bind=map_cpu:0,0"));
   CHECK(cpus("--deepspeed --cpu-bind none") == cpus("--cpu-bind=none"));
   CHECK(probe(node.cluster, words("srun -n1 -c2 --gres=gpu:2 --deepspeed")).all("cpus") == "0-1");
 
-  // The masks that an outer step leaves in the environment are not the user's.
+  // The masks that an outer step leaves in the environment must not be mistaken for the user's binding.
   const auto inner = probe_script(node.cluster, words("salloc -n2 --gres=gpu:2"),
                                   "srun -n1 --exact srun --overlap -n2 --gres=gpu:2 --deepspeed $PROBE");
   CHECK(inner.all("cpus") == "1 0");
@@ -109,9 +113,9 @@ TEST_CASE("two jobs on a node stay disjoint, and prefer their own memory") {
   const Machine machine = real_machine();
   const std::string task_plugin = GENERATE("task/none", "task/affinity");
   const Cluster cluster({.nodes = 1, .gpus = 0, .cpus = 2, .slurm_conf = "TaskPlugin=" + task_plugin});
-  for (const std::string& way : {std::string("--deepspeed"), strainctl_path() + " exec"}) {
+  for (const std::string& launch_method : {std::string("--deepspeed"), strainctl_path() + " exec"}) {
     const Probe program;
-    const std::string job = "srun -n1 " + way + " " + program.shell_line(2);
+    const std::string job = "srun -n1 " + launch_method + " " + program.shell_line(2);
     cluster.run_ok({"sh", "-c", twice_at_once(job)});
     const auto tasks = program.tasks();
     REQUIRE(tasks.size() == 2);
@@ -155,7 +159,7 @@ TEST_CASE("the map and the variables follow the GPUs that Slurm granted") {
   CHECK(own.all("STRAIN_GPU") == "unset unset");
 }
 
-TEST_CASE("what cannot work is refused in one message, whether the plugin is optional or required") {
+TEST_CASE("an impossible request is refused with one message, whether the plugin is optional or required") {
   const Cluster cluster;
   for (const std::string need : {"optional", "required"}) {
     cluster.set_plugstack(need + " " + plugin_path());
@@ -178,7 +182,7 @@ TEST_CASE("what cannot work is refused in one message, whether the plugin is opt
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
+TEST_CASE("a wasteful request gets one warning, with the flags that fix it") {
   const GpuNodes site;
   const Cluster& cluster = site.cluster;
   check_warned(cluster, "-N2 --ntasks-per-node=1 -c8 --gres=gpu:4 --deepspeed",
@@ -186,7 +190,7 @@ TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
   const auto one_core = probe_script(cluster, words("salloc -N2 --exclusive"),
                                      "srun --ntasks-per-node=2 -c1 --deepspeed $PROBE");
   CHECK(occurrences(one_core.outcome.err, "give srun --cpus-per-task=4") == 1);
-  // As in a cgroup of the step's two cores.
+  // HWLOC_SYNTHETIC imitates a cgroup that confines the step to two cores.
   const auto by_exec =
       probe_script(cluster, words("salloc -N1 --exclusive"),
                    "HWLOC_SYNTHETIC='core:2 pu:1' srun -n2 -c1 " + strainctl_path() + " exec $PROBE");
@@ -204,10 +208,10 @@ TEST_CASE("what only wastes gets one warning, with the flags that fix it") {
   CHECK(unbound.all("LOCAL_RANK") == "0 1 2 3");
   CHECK(unbound.tasks.at(3)["CUDA_VISIBLE_DEVICES"] == "0,1,2,3");
 
-  const Outcome boxed = cluster.run_ok({"srun", "--deepspeed=/in/the/image.json", "sh", "-c",
-                                        "true apptainer; echo $STRAIN_DEEPSPEED_CONFIG"});
-  CHECK(boxed.out == "/in/the/image.json\n");
-  CHECK_THAT(boxed.err, has("unless the container has it"));
+  const Outcome in_container = cluster.run_ok({"srun", "--deepspeed=/in/the/image.json", "sh", "-c",
+                                               "true apptainer; echo $STRAIN_DEEPSPEED_CONFIG"});
+  CHECK(in_container.out == "/in/the/image.json\n");
+  CHECK_THAT(in_container.err, has("unless the container has it"));
   CHECK_THAT(cluster.run_ok(words("salloc --deepspeed=later.json true")).err,
              has("unless the job creates it"));
 

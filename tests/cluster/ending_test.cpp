@@ -1,4 +1,4 @@
-// How a step ends when one of its tasks does.
+// Tests how a step ends when one of its tasks exits.
 #include "tests/cluster/script.h"
 #include "tests/support/catch.h"
 
@@ -6,7 +6,8 @@ using namespace strain::test;
 
 namespace {
 
-// Rank 3 of 4 ends by `death`. A step that had to wait for KillWait would pass the deadline.
+// Runs four ranks. Rank 3 runs the shell code `death`, and the rest run `others`. A step that had to wait for
+// KillWait would miss the deadline.
 Outcome run_until(const Cluster& cluster, const std::string& options, const std::string& death,
                   const std::string& others) {
   return cluster.run(
@@ -44,11 +45,11 @@ TEST_CASE("an explicit -K does not wait for KillWait") {
   CHECK_THAT(outcome.err, has("first failure: rank 3 on node n2 (host host2) exited with status 7"));
 }
 
-TEST_CASE("ranks that stop with status 75 are neither hurried nor called failures") {
+TEST_CASE("an exit with status 75 is not a failure, and the other ranks get time to save") {
   const Cluster cluster;
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
-  for (const std::string& way : {with_plugin(), with_exec()}) {
-    const Outcome outcome = run_until(cluster, way, "exit 75", "sleep 3.5; echo saved; exit 75");
+  for (const std::string& launch_method : {with_plugin(), with_exec()}) {
+    const Outcome outcome = run_until(cluster, launch_method, "exit 75", "sleep 3.5; echo saved; exit 75");
     CHECK(outcome.status == 75);
     CHECK(occurrences(outcome.out, "saved") == 3);
     CHECK_THAT(outcome.err, !has("first failure"));

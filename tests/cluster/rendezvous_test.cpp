@@ -1,3 +1,4 @@
+// Tests the rank variables and the rendezvous address and port that the tasks get.
 #include <fstream>
 #include <set>
 
@@ -37,7 +38,7 @@ void check_layout(const ProbedStep& step, const std::string& nodes) {
   }
 }
 
-// `srun` stands before the step's options, and `exec` before its program.
+// `srun` goes before the step's options, and `exec` goes before its program.
 void check_every_layout(const Cluster& cluster, const std::string& srun, const std::string& exec) {
   const auto in_job = [&](const std::string& options) {
     return probe_script(cluster, words("salloc -N3 --exclusive"),
@@ -89,7 +90,7 @@ TEST_CASE("a heterogeneous job is one world, and so is any part of it") {
   CHECK_THAT(failure.err, has("first failure: rank 3 on node n1"));
 }
 
-TEST_CASE("the option is inherited from sbatch and salloc, by srun's steps alone") {
+TEST_CASE("srun's steps inherit the option from sbatch and salloc, and the batch script is unaffected") {
   const Cluster cluster;
   const ScratchDir files;
   const std::string config = files.write("a b'$(c).json", "{}");
@@ -142,17 +143,18 @@ TEST_CASE("stale values from a shell or an outer step do not leak in") {
 TEST_CASE("a step's tasks share a secret that no other step has, and that other users cannot see") {
   const Cluster cluster;
   const ScratchDir home;
-  const RunOptions at_home{.environment = {{"HOME", home.path()}}};
+  const RunOptions with_home{.environment = {{"HOME", home.path()}}};
   // Fails if the secret is in a command line, in what the controller tells, or in a file that others can
   // read.
-  const std::string looks = R"sh(
+  const std::string checks_for_leak = R"sh(
       seen=$({ cat /proc/[0-9]*/cmdline; scontrol --details show job; scontrol show step
                find "$HOME" -type f -perm /077 -exec cat {} +; } 2>/dev/null | tr -d '\0')
       [[ $seen != *"$STRAIN_SECRET"* ]] && exec "$@")sh";
   std::set<std::string> secrets;
-  for (const std::string& way : {with_plugin(), with_plugin(), with_exec(), with_exec()}) {
-    const auto step =
-        probe(cluster, words("srun -N2 -n4 " + way) + Command{"bash", "-c", looks, "bash"}, at_home);
+  for (const std::string& launch_method : {with_plugin(), with_plugin(), with_exec(), with_exec()}) {
+    const auto step = probe(
+        cluster, words("srun -N2 -n4 " + launch_method) + Command{"bash", "-c", checks_for_leak, "bash"},
+        with_home);
     const std::string secret = step.tasks.at(0)["STRAIN_SECRET"];
     CHECK(secret.size() == 32);
     CHECK(occurrences(step.all("STRAIN_SECRET"), secret) == 4);
@@ -160,10 +162,10 @@ TEST_CASE("a step's tasks share a secret that no other step has, and that other 
   }
   CHECK(secrets.size() == 4);
 
-  const RunOptions homeless{.environment = {{"HOME", "/dev/null"}}};
-  CHECK_THAT(probe(cluster, words("srun -N2 " + with_exec()), homeless).outcome.err,
+  const RunOptions without_home{.environment = {{"HOME", "/dev/null"}}};
+  CHECK_THAT(probe(cluster, words("srun -N2 " + with_exec()), without_home).outcome.err,
              has("the nodes share no secret"));
-  CHECK(probe(cluster, words("env STRAIN_SECRET=mine srun -N2 " + with_exec()), homeless)
+  CHECK(probe(cluster, words("env STRAIN_SECRET=mine srun -N2 " + with_exec()), without_home)
             .all("STRAIN_SECRET") == "mine mine");
 }
 
@@ -229,8 +231,8 @@ TEST_CASE("calls to the controller do not grow with the node count") {
   const auto calls = [&](const std::string& options) {
     cluster.run_ok(words("sdiag --reset"));
     cluster.run_ok(words("srun " + options + " sleep 1"));
-    // Slurm's own traffic, such as registrations and completions, does grow; questions are what a plugin
-    // adds.
+    // Only queries are counted, since those are what a plugin adds. Slurm's own traffic, such as
+    // registrations and completions, does grow with the nodes.
     return std::stoi(
         cluster
             .run_ok(
@@ -241,7 +243,7 @@ TEST_CASE("calls to the controller do not grow with the node count") {
   const std::string mpi = slurm_has_pmix() ? " --mpi=pmix" : " --mpi=none";
   CHECK(calls("-N2 --deepspeed") - calls("-N2" + mpi) == 3);
   CHECK(calls("-N6 --deepspeed") - calls("-N6" + mpi) == 3);
-  // Without the plugin, they grow with the nodes but not with the tasks.
+  // With strainctl exec, the calls grow with the number of nodes but not with the number of tasks.
   const std::string exec = " " + strainctl_path() + " exec";
   CHECK(calls("-N2 -n8" + exec) == calls("-N2 -n2" + exec));
 }

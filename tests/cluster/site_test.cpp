@@ -1,4 +1,4 @@
-// What an admin relies on.
+// Tests the guarantees that an admin relies on, and `strainctl check`.
 #include <set>
 
 #include "tests/cluster/probe.h"
@@ -19,7 +19,7 @@ std::set<std::string> needed_libraries(const std::string& file) {
                   file);
 }
 
-// A copy of the plugin that claims to be built for Slurm 17.11, both to Slurm and to strainctl.
+// Returns a copy of the plugin that both Slurm and strainctl see as built for Slurm 17.11.
 std::string stale_plugin(const ScratchDir& folder) {
   std::string bytes = contents(plugin_path());
   const std::string label = "spank_strain for Slurm:";
@@ -32,7 +32,7 @@ std::string stale_plugin(const ScratchDir& folder) {
   return folder.write("spank_strain.so", bytes);
 }
 
-// Every odd value either runs the task or fails, and the cluster survives them all.
+// Checks that each malformed value either runs the task or fails cleanly, and that no node is drained.
 void try_odd_input(const Cluster& cluster, const std::string& plugin, const RunOptions& options = {}) {
   const auto check_srun = [&](const Command& launcher) {
     const Outcome outcome = cluster.run(launcher + words("-N2 echo ran"), options);
@@ -86,7 +86,7 @@ TEST_CASE("the plugin exports only SPANK's symbols, and nothing links more than 
   }
 }
 
-TEST_CASE("without the option, a task is exactly what it is without the plugin") {
+TEST_CASE("without the option, the plugin does not change a task's environment or binding") {
   const Cluster cluster({.nodes = 1});
   const auto seen = [&](const std::string& plugstack, const Command& launcher) {
     cluster.set_plugstack(plugstack);
@@ -121,7 +121,7 @@ TEST_CASE("PMIx is the default where Slurm offers it, unless the user or the sit
   CHECK(pmix_ranks("--deepspeed") == "unset unset");
 }
 
-TEST_CASE("a site's MpiDefault stays, except for the trainer") {
+TEST_CASE("a site's MpiDefault is kept for every program but the trainer") {
   if (!slurm_has_pmix()) skip("this Slurm has no PMIx plugin");
   const Cluster cluster({.slurm_conf = "MpiDefault=pmi2"});
   const auto python = probe(cluster, words("srun -N2 --deepspeed env NAME=strain"));
@@ -169,7 +169,7 @@ TEST_CASE("the site's settings are defaults, an unknown one is reported, and a s
   CHECK_THAT(log, has("tasks=2 cores=2 gpus=0 master='10.77.0.1'") && has("unknown setting 'colour'"));
 }
 
-TEST_CASE("no odd option or setting drains a node or trips a sanitizer") {
+TEST_CASE("no malformed option or setting drains a node or trips a sanitizer") {
   // ASan looks for the C++ runtime only at start-up, and Slurm's programs are C.
   const std::map<std::string, std::string> sanitizer{{"LD_PRELOAD", STRAIN_ASAN_RUNTIME " libstdc++.so.6"},
                                                      {"ASAN_OPTIONS", "detect_leaks=0"}};

@@ -1,4 +1,4 @@
-// What docs/admin.md promises about installing, upgrading and removing the plugin.
+// Tests what docs/admin.md promises about installing, upgrading and removing the plugin.
 #include "tests/cluster/probe.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -12,7 +12,7 @@ std::string ranks(const Cluster& cluster, const std::string& options = "--deepsp
   return probe(cluster, words("srun -N2 " + options)).all("RANK");
 }
 
-TEST_CASE("a component goes under DESTDIR, alone, and its files name the final prefix") {
+TEST_CASE("one component installs alone under DESTDIR, and its files name the final prefix") {
   const ScratchDir stage;
   run_ok({"cmake", "--install", build_dir(), "--component", "plugin", "--prefix", "/opt/site"},
          {.environment = {{"DESTDIR", stage.path()}}});
@@ -24,7 +24,7 @@ TEST_CASE("a component goes under DESTDIR, alone, and its files name the final p
   CHECK_FALSE(fs::exists(Prefix("trainer") / "bin/strainctl"));
 }
 
-TEST_CASE("the plugin comes and goes on a live cluster, with jobs running and queued") {
+TEST_CASE("the plugin can be added to and removed from a live cluster, with jobs running and queued") {
   const Cluster cluster({.gpus = 0, .plugin = false});
   const ScratchDir site;
   cluster.set_plugstack("include " + site / "*.conf");
@@ -58,8 +58,8 @@ TEST_CASE("the plugin comes and goes on a live cluster, with jobs running and qu
   CHECK_FALSE(cluster.any_node_drained());
 }
 
-// Builds the plugin from nothing, for a Slurm in its own prefix, and installs it there. That Slurm's headers
-// are this one's, under the number 21.08.
+// Builds the plugin from scratch for a Slurm that has its own prefix, and installs it there. That Slurm's
+// headers are copies of this one's, with the version changed to 21.08.
 void install_for_older_slurm(const ScratchDir& slurm) {
   fs::create_directory(slurm / "include");
   fs::copy("/usr/include/slurm", slurm / "include/slurm");

@@ -1,4 +1,4 @@
-// packaging/install.sh, for someone with no root and no development package.
+// Tests packaging/install.sh as a user who has neither root nor development packages.
 #include "tests/distributed/outcomes.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"
@@ -8,7 +8,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TEST_CASE("install.sh says what it lacks before it changes anything") {
+TEST_CASE("install.sh rejects bad arguments before it changes anything") {
   const ScratchDir home;
   const Command script{"env", "PATH=/usr/bin:/bin", source_dir() / "packaging/install.sh"};
   CHECK_THAT(run(script + Command{"--cuda", "new", home / "a"}).err, has("--cuda takes a version"));
@@ -19,7 +19,7 @@ TEST_CASE("install.sh says what it lacks before it changes anything") {
   CHECK_THAT(run(script + Command{home / "shared"}).err, has("holds a strain for another processor"));
 }
 
-TEST_CASE("an ordinary user installs a clone with one command, and runs the main job", "[full]") {
+TEST_CASE("an ordinary user installs a clone with one command, and runs the example job", "[full]") {
   skip_without("micromamba");
   skip_unless_root();
   const ScratchDir home;
@@ -41,12 +41,12 @@ TEST_CASE("an ordinary user installs a clone with one command, and runs the main
   CHECK_THAT(run_ok(loaded + Command{home / "prefix/bin/strainctl", "map", "--tasks=1"}).out,
              has("local_rank=0"));
 
-  const MainJob job;
+  const ExampleJob job;
   const Cluster cluster({.gpus = 0, .pinned = true});
   job.check_trains(cluster, "PATH=" + home / "prefix/bin:/usr/bin");
   run_ok(loaded + Command{home / "prefix/bin/strain"} + job.parquet_evaluation());
 
-  // Its PMIx may be newer than Slurm's, and must still tell which ranks share a node.
+  // The installed PMIx may be newer than Slurm's, and must still report which ranks share a node.
   const Command identity =
       Command{"env", "LD_PRELOAD=" + home / "prefix/lib/strain/conda/lib/libpmix.so.2"} + probe({"identity"});
   CHECK(cluster.run_ok(words("srun --mpi=pmix --overcommit -N2 -n3 -m cyclic") + identity).out ==

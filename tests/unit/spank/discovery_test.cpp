@@ -1,10 +1,10 @@
-// Reading a live host without hwloc's pass over the PCI bus gives what hwloc's own export of it gives.
+// Tests that reading PCI devices from sysfs gives the same machine as hwloc's own export of the host.
 #include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <random>
 
-#include "spank/machine.h"
+#include "spank/node/discovery.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
@@ -21,10 +21,11 @@ std::string hex(unsigned number, int digits) {
   return text.data();
 }
 
-// The /sys of a made-up machine: two sockets, each of two NUMA nodes of four cores, and a random PCI tree.
-class MadeUpHost {
+// The /sys of a fake machine. It has two sockets, each with two NUMA nodes of four cores, and a random PCI
+// tree.
+class FakeSysfs {
  public:
-  explicit MadeUpHost(unsigned seed) : random_(seed) {
+  explicit FakeSysfs(unsigned seed) : random_(seed) {
     root_.write("sys/devices/system/cpu/online", "0-15\n");
     root_.write("sys/devices/system/node/online", "0-3\n");
     root_.write("proc/cpuinfo", "");
@@ -41,7 +42,7 @@ class MadeUpHost {
       fs::create_directories(root_.path() / "sys" / folder);
     }
     for (unsigned roots = 1 + random_() % 5; roots > 0; --roots) {
-      // Next to a NUMA node, a socket, everything or, as firmware may say, nothing.
+      // The bus is local to a NUMA node, a socket, all CPUs or (as some firmware reports) no CPUs.
       const unsigned width = std::array{4U, 4U, 8U, 16U, 0U}[random_() % 5];
       first_cpu_ = width == 0 ? 0 : random_() % (16 / width) * width;
       cpu_count_ = width;
@@ -56,7 +57,7 @@ class MadeUpHost {
   struct Kind {
     unsigned class_id;
     unsigned vendor;
-    const char* names;  // the class under which the kernel names it
+    const char* names;  // the folder of /sys/class in which the kernel names it, if any
   };
 
   void add_bus(const std::string& parent, unsigned bus, int depth) {
@@ -117,19 +118,19 @@ std::string describe(const Machine& machine) {
   for (const Nic& nic : machine.nics) text += "\nnic " + nic.name + " " + cpu_list(nic.cpus);
   for (const Gpu& gpu : machine.gpus) {
     text += "\ngpu " + gpu.address + " " + join(gpu.nics, ",");
-    for (const CpuSet& circle : gpu.circles) text += " " + cpu_list(circle);
+    for (const CpuSet& locality : gpu.localities) text += " " + cpu_list(locality);
   }
   return text;
 }
 
-Machine read_live(const MadeUpHost& host) {
+Machine read_live(const FakeSysfs& host) {
   setenv("HWLOC_FSROOT", host.root().path().c_str(), 1);
   Machine machine = read_machine();
   unsetenv("HWLOC_FSROOT");
   return machine;
 }
 
-Machine read_exported(const MadeUpHost& host) {
+Machine read_exported(const FakeSysfs& host) {
   const std::string file = host.root() / "export.xml";
   run_ok({"lstopo-no-graphics", "--force", file},
          {{{"HWLOC_FSROOT", host.root().path()}, {"HWLOC_COMPONENTS", "linux,stop"}}});
@@ -138,11 +139,11 @@ Machine read_exported(const MadeUpHost& host) {
 
 }  // namespace
 
-TEST_CASE("the kernel's attributes give the machine that hwloc's own pass over the bus gives") {
+TEST_CASE("reading sysfs gives the same machine as hwloc's own scan of the PCI bus") {
   size_t gpus_with_a_choice = 0;
   for (unsigned seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    const MadeUpHost host(seed);
+    const FakeSysfs host(seed);
     const Machine live = read_live(host);
     REQUIRE(live.cores.size() == 16);
     REQUIRE(describe(live) == describe(read_exported(host)));
@@ -152,9 +153,9 @@ TEST_CASE("the kernel's attributes give the machine that hwloc's own pass over t
 }
 
 TEST_CASE("hwloc still corrects the firmware where a site tells it to") {
-  const MadeUpHost host(2);
+  const FakeSysfs host(2);
   setenv("HWLOC_PCI_LOCALITY", "0000 0x3000", 1);
   const Machine machine = read_live(host);
   unsetenv("HWLOC_PCI_LOCALITY");
-  CHECK(cpu_list(machine.gpus.at(0).circles.at(0)) == "12-13");
+  CHECK(cpu_list(machine.gpus.at(0).localities.at(0)) == "12-13");
 }

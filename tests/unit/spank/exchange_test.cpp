@@ -2,14 +2,14 @@
 
 #include <future>
 
-#include "spank/node_exchange.h"
+#include "spank/node/exchange.h"
 #include "tests/support/catch.h"
 
 using namespace strain::spank;
 
 namespace {
 
-// What each of the first `present` of the tasks gets from each of its exchanges.
+// Runs `rounds` exchanges in the first `present` of the tasks, and returns every result.
 std::vector<std::optional<Words>> exchanged(int present, int tasks, int rounds, int seconds) {
   const auto task = [=](int rank) {
     std::vector<std::optional<Words>> results;
@@ -39,6 +39,6 @@ TEST_CASE("a node's tasks all get each other's lines, also when one exchange fol
   }
 }
 
-TEST_CASE("an exchange that one task never joins ends with nothing for all the others") {
+TEST_CASE("if one task never joins an exchange, all the others get no result") {
   for (const auto& result : exchanged(3, 4, 1, 1)) CHECK_FALSE(result.has_value());
 }
