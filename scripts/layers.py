@@ -27,19 +27,43 @@ LAYERS = [
     "fabric",
     "posix",
 ]
-DEPTH = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer.split()}
-PLUGIN = "spank"
-SHARED = ("fabric", "posix")  # the plugin builds alone, and shares only these folders with the trainer
+# The plugin builds without the trainer, and shares only the two lowest layers with it.
+PLUGIN_LAYERS = [
+    "spank/plugin spank/strainctl",
+    "spank/ending",
+    "spank/step",
+    "spank/node",
+    "spank/placement",
+    "spank/base",
+    "fabric",
+    "posix",
+]
+DEPTHS = [
+    {folder: depth for depth, layer in enumerate(layers) for folder in layer.split()}
+    for layers in (LAYERS, PLUGIN_LAYERS)
+]
 
 WITH_LIBTORCH = {
     f"trainer/{name}"
-    for name in ("cli", "checkpoint", "generate", "memory", "models", "ops", "pretrained", "run", "selftest", "tasks", "zero")
+    for name in (
+        "cli",
+        "checkpoint",
+        "generate",
+        "memory",
+        "models",
+        "ops",
+        "pretrained",
+        "run",
+        "selftest",
+        "tasks",
+        "zero",
+    )
 }
 LIBTORCH = ("ATen/", "c10/", "torch/")
 
 
 def folder_of(name: str) -> str:
-    return "/".join(name.split("/")[: 2 if name.startswith("trainer/") else 1])
+    return "/".join(name.split("/")[: 2 if name.startswith(("spank/", "trainer/")) else 1])
 
 
 @functools.cache
@@ -64,12 +88,12 @@ def way_to_libtorch(header: str, seen: set[str]) -> list[str]:
 
 
 def may_include(folder: str, other: str) -> bool:
-    return other in (PLUGIN, *SHARED) if folder == PLUGIN else other == folder or DEPTH.get(other, -1) > DEPTH[folder]
+    return other == folder or any(folder in depth and depth.get(other, -1) > depth[folder] for depth in DEPTHS)
 
 
 def faults_of(name: str) -> Iterator[str]:
     folder = folder_of(name)
-    if folder != PLUGIN and folder not in DEPTH:
+    if not any(folder in depth for depth in DEPTHS):
         yield f"{name}: {folder}/ has no layer; give it one in scripts/layers.py"
         return
     for number, header, ours in includes(name):
@@ -82,7 +106,7 @@ def faults_of(name: str) -> Iterator[str]:
 
 
 def faults() -> Iterator[str]:
-    for top in (PLUGIN, *SHARED, "runtime", "trainer"):
+    for top in ("fabric", "posix", "runtime", "spank", "trainer"):
         for file in sorted((ROOT / top).rglob("*")):
             if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh"):
                 yield from faults_of(str(file.relative_to(ROOT)))

@@ -110,7 +110,7 @@ TEST_CASE("the requeue script loses no step to SIGUSR1, scontrol requeue or scan
   job.control({"scancel"});
   job.await_state("CANCELLED");
   job.check_nothing_is_lost();
-  CHECK_THAT(job.log(), has("--overwrite_output_dir is not obeyed"));
+  CHECK_THAT(job.log(), has("ignores --overwrite_output_dir"));
 }
 
 TEST_CASE("the requeue script ends when training is done, or fails without progress") {

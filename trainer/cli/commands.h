@@ -1,4 +1,4 @@
-// Every rank of `job` runs the command.
+// The commands of the strain program. Every rank of `job` runs the command.
 #pragma once
 
 #include "runtime/job.h"

@@ -35,7 +35,7 @@ std::unique_ptr<Job> join(const ModelFlags& flags) {
 std::unique_ptr<Job> job_for(const Flags& flags) {
   if (const auto* given = std::get_if<TrainFlags>(&flags)) return join(given->model);
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) return join(given->model);
-  // A self-test gives its verdict soon, also where a rank hangs.
+  // The short timeout lets a self-test give its verdict soon even if a rank hangs.
   if (std::holds_alternative<SelftestFlags>(flags)) return join_job(Patience::of(std::chrono::minutes(1)));
   return solitary_job();
 }
@@ -60,7 +60,8 @@ int run(int argc, const char* const* argv) {
   });
 }
 
-// CUDA's exit handlers can block on a GPU that hangs, and the job's watch has ended before they run.
+// CUDA's exit handlers can block on a GPU that hangs, and the job's watchdog has stopped before they run. So
+// an alarm ends the process if they do.
 int exit_status_of_failure() {
   std::signal(SIGALRM, [](int) { _exit(1); });
   alarm(10);
@@ -72,7 +73,7 @@ int exit_status_of_failure() {
 
 int main(int argc, char** argv) {
   strain::set_libtorch_defaults();
-  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size is then an error with a message
+  std::signal(SIGXFSZ, SIG_IGN);  // a limit on file size then gives an error with a message
   try {
     return strain::run(argc, argv);
   } catch (const strain::JobFailed&) {

@@ -41,18 +41,18 @@ class Report {
     const Settings& settings = scenario_.settings;
     console.say("model     {:.1f}M parameters, {}", static_cast<double>(needs_.parameter_count) / 1e6,
                 name_of(settings.precision));
-    console.say("ranks     {} on {}, ZeRO-{}, optimizer offload {}, parameter offload {}", scenario_.ranks,
-                on_gpu() ? "GPUs" : "CPUs", settings.zero.stage, config::name_of(settings.zero.optimizer),
-                config::name_of(settings.zero.parameters));
+    console.say("ranks     {} on {}, ZeRO stage {}, optimizer offload {}, parameter offload {}",
+                scenario_.ranks, on_gpu() ? "GPUs" : "CPUs", settings.zero.stage,
+                config::name_of(settings.zero.optimizer), config::name_of(settings.zero.parameters));
     console.say(
-        "batch     {} records: {} a micro-batch, of up to {}{} tokens{}", settings.batch.global_size,
-        settings.batch.micro_size, scenario_.training.source.longest,
+        "batch     {} examples ({} per micro-batch), each example of up to {}{} tokens{}",
+        settings.batch.global_size, settings.batch.micro_size, scenario_.training.source.longest,
         scenario_.training.target.longest > 0 ? fmt::format(" + {}", scenario_.training.target.longest) : "",
         settings.recompute ? ", with gradient checkpointing" : "");
-    console.say("device    {} a rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
+    console.say("device    {} per rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
                 size_text(needs_.state_bytes), size_text(needs_.device_bytes() - needs_.state_bytes));
-    console.say("host      {} a rank", size_text(needs_.host_bytes));
-    console.say("disk      {} a rank", size_text(needs_.disk_bytes));
+    console.say("host      {} per rank", size_text(needs_.host_bytes));
+    console.say("disk      {} per rank", size_text(needs_.disk_bytes));
     console.say("ask for   {}", request(scenario_));
     if (!has_limit()) return;
     console.say("fits      {}", fits_whole()   ? "yes"
@@ -79,7 +79,7 @@ class Report {
     const Needs needs = needs_of(model_, scenario);
     const int ranks = flags_.ranks_per_node;
     return fmt::format(
-        "--mem={} for {} rank{} a node{}", mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)),
+        "--mem={} for {} rank{} per node{}", mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)),
         ranks, ranks == 1 ? "" : "s",
         scenario.backend.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs, scenario.ranks)) : "");
   }

@@ -13,7 +13,8 @@ namespace {
 
 constexpr int64_t kUsualExamples = 3;
 
-// With the labels as transformers has them, which for a causal model is each at its own token.
+// Returns the example with its labels as transformers has them. For a causal model, each label is then at its
+// own token.
 LabelledExample as_in_transformers(Example example, Objective objective) {
   if (objective == Objective::kSeq2Seq)
     return {std::move(example.source), std::move(example.target), {}, true};

@@ -12,7 +12,8 @@
 namespace strain {
 namespace {
 
-// Prints one line for all ranks: what the first rank that failed has found, or else what this one has.
+// Runs a check, and prints one line for all ranks. The line has the finding of the first rank that failed, or
+// else this rank's.
 bool holds_everywhere(Job& job, const selftest::Check& check) {
   selftest::Finding finding{};
   try {

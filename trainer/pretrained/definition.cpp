@@ -31,7 +31,8 @@ void check_task(const Task& task, const Model& model, const Fields& config) {
               config.text("model_type", ""), fmt::join(fitting, " or "));
 }
 
-// After the model has been made from `config`, which was `asked` for, and was `stored` before that.
+// Refuses overrides that the model would ignore. `stored` is the file's configuration, `asked` is that with
+// the overrides, and `config` is what building the model has made of it.
 void check_overrides(const Overrides& overrides, const Fields& stored, const Fields& asked,
                      const Fields& config, std::vector<std::string>& notes) {
   const std::vector<std::string> stored_keys = stored.keys();

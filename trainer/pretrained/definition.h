@@ -11,20 +11,21 @@ class Task;
 
 // The model that a configuration and the flags describe.
 struct ModelDefinition {
-  Fields config;  // as the model trains
+  Fields config;  // the configuration that the model trains with
   Model model;
   std::optional<int64_t> stored_tokens;  // the vocabulary's size before the tokenizer made it grow
   std::vector<std::string> notes;        // for the user
 };
 
-// With no configuration file, --model_type gives the family's default shape. The weights and the tokenizer
-// have their say unless they are null. Refuses a task that is not the model's.
+// Builds the model, and refuses a task that it cannot learn. With no configuration file, --model_type gives
+// the family's default shape. The weights decide whether the head is tied, and the tokenizer may enlarge the
+// vocabulary. The task, the weights and the tokenizer may each be null.
 ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, const Task* task,
                              const TensorReader* weights, const Tokenizer* tokenizer);
 
 SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const Tokenizer& tokenizer);
 
-// The tokens that the flags add.
+// Returns the tokens that the flags add to the tokenizer.
 NewTokens new_tokens(const ModelFlags& flags);
 
 }  // namespace strain

@@ -24,7 +24,7 @@ std::string revision_to_fetch(const RemoteName& remote, const Commits& commits) 
   return remote.revision;
 }
 
-// The first rank chooses the commit, and each node's first fills what that node's cache lacks.
+// The first rank chooses the commit. Then the first rank of each node downloads what that node's cache lacks.
 template <class Fetch>
 auto fetch_in_turns(Job& job, const RemoteName& remote, Commits& commits, const Fetch& fetch) {
   const Console console(job);
@@ -48,7 +48,7 @@ auto fetch_in_turns(Job& job, const RemoteName& remote, Commits& commits, const 
   return std::move(found.value());
 }
 
-// A commit belongs to one repository, so --model_revision leaves a tokenizer from another one alone.
+// A commit belongs to one repository, so --model_revision does not apply to a tokenizer from another one.
 std::filesystem::path locate(Job& job, const ModelFlags& flags, const std::string& name,
                              const ModelParts& parts, Commits& commits) {
   const std::string& revised = !flags.model_name_or_path.empty() ? flags.model_name_or_path

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Where the files are that go with the configuration. Empty for --model_type.
+// Returns the folder of the files that go with the configuration. It is empty with --model_type.
 fs::path home_of(const ModelPaths& files) {
   return files.weights.value_or(files.config.empty() ? "" : fs::absolute(files.config).parent_path());
 }
@@ -74,7 +74,7 @@ std::map<std::string, std::string> Pretrained::companions() const {
   const std::vector<int32_t> turn_ends = chat ? chat->end_of_turn_ids() : std::vector<int32_t>();
   if (has_file(home, kGenerationConfig) || !turn_ends.empty())
     all[kGenerationConfig] = exported_generation_config(exported, turn_ends).dump();
-  // transformers needs the code that "auto_map" names. To strain it is only text.
+  // transformers needs the Python files that "auto_map" names. strain copies them, and never runs them.
   if (!config.has("auto_map") || home.empty()) return all;
   for (const fs::directory_entry& entry : fs::directory_iterator(home)) {
     if (entry.path().extension() == ".py" && entry.is_regular_file()) copy(entry.path());

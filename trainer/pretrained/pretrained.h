@@ -13,7 +13,7 @@ namespace strain {
 
 class Task;
 
-// The generation_config.json of a model's folder, if it has one.
+// Returns the generation_config.json of a model's folder, if it has one.
 std::optional<Fields> generation_config(const std::filesystem::path& home);
 
 // A model's files, opened and checked against each other. No weights are loaded yet.
@@ -21,16 +21,17 @@ struct Pretrained {
   // `seed` is for the weights of a new model.
   Pretrained(ModelPaths where, const ModelFlags& flags, const Task* task, uint64_t seed);
 
-  // The files that make the trained weights a Hugging Face folder, by name: config.json, the tokenizer's and
-  // the like. Those of the model are read now, so call it once and early.
+  // Returns the files that make trained weights a Hugging Face folder, by name: config.json, the tokenizer's
+  // files and the like. It reads some from the model's folder, which the run may later overwrite, so call it
+  // once and early.
   std::map<std::string, std::string> companions() const;
 
-  // The model's way of generating, with the user's choices.
+  // Returns the model's generation settings, with the user's choices applied.
   Decoding decoding(const DecodingChoices& choices) const;
 
   ModelPaths files;
   Tokenizer tokenizer;
-  Fields config{""};  // as the model trains
+  Fields config{""};  // the configuration that the model trains with
   Model model;
   WeightSource weights;
   std::vector<std::string> notes;  // for the user

@@ -44,19 +44,20 @@ void SpecialIds::adopt_for_export(Fields& settings, bool is_generation_config) c
   }
   for (const auto& [key, id] : roles()) {
     if (!id) {
-      // With no value, transformers would take the family's default, which is another tokenizer's too.
+      // If the key were left out, transformers would take the family's default, which belongs to another
+      // tokenizer.
       const bool is_needed = key == kPadKey && settings.has("decoder_start_token_id");
       if (!is_own && !is_needed) settings.set(key, "null");
       continue;
     }
     // A pad token in config.json would freeze its row for whoever trains the model further.
     if (key == kPadKey && is_own && !is_generation_config && !settings.has(key)) continue;
-    // Old models have -1 for none.
+    // Old models use -1 to mean that there is no such token.
     std::vector<int32_t> listed = key == kEosKey && !settings.shown(key).starts_with('-')
                                       ? settings.ids(key, INT32_MAX)
                                       : std::vector<int32_t>();
     if (std::ranges::count(listed, *id) > 0) continue;
-    // A model's own ends of a text stay ends, beside its tokenizer's.
+    // The model's own EOS tokens stay in the list, beside the tokenizer's.
     listed.insert(listed.begin(), *id);
     settings.set(
         key, is_own && is_generation_config && listed.size() > 1 ? fmt::format("{}", listed) : id_text(id));

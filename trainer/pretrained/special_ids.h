@@ -1,4 +1,4 @@
-// The ids of special tokens, which a model's configuration and its tokenizer both give.
+// Reconciles the ids of special tokens, which both a model's configuration and its tokenizer give.
 #pragma once
 
 #include "trainer/models/overrides.h"
@@ -18,11 +18,11 @@ class SpecialIds {
   // An id that `overrides` gives is never changed. The tokenizer must outlive this.
   SpecialIds(const Tokenizer& tokenizer, IdSource source, Overrides overrides);
 
-  // Before the model is made. The pad token's row of the embedding does not train, so its id must not be one
-  // of another tokenizer.
+  // Call it before the model is built. The pad token's row of the embedding does not train, so its id must
+  // not come from another tokenizer.
   void adopt_for_training(Fields& config) const;
 
-  // For config.json or generation_config.json, so that they agree with the exported tokenizer.
+  // Changes config.json or generation_config.json so that it agrees with the exported tokenizer.
   void adopt_for_export(Fields& settings, bool is_generation_config) const;
 
  private:
@@ -33,7 +33,7 @@ class SpecialIds {
   Overrides overrides_;
 };
 
-// Whether this key of a configuration is such an id.
+// Whether this key of a configuration is the id of a special token.
 bool is_special_id_key(std::string_view key);
 
 }  // namespace strain

@@ -15,8 +15,8 @@ namespace {
 
 constexpr const char* kUseMatchingConfig = "Use the config.json that belongs to these weights.";
 
-// Returns the name under which the tensor is read, and strikes all of its names from `unclaimed`. Empty for a
-// tensor that may be absent, and is.
+// Returns the name under which the tensor is stored, and removes all of its names from `unclaimed`. The
+// result is empty for an optional tensor that is not stored.
 std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::optional<int64_t> stored_tokens,
                   std::set<std::string>& unclaimed) {
   const std::string file = reader.path().string();
@@ -44,7 +44,7 @@ std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::opt
   return names[0];
 }
 
-// The Box-Muller transform of the key's two halves.
+// Applies the Box-Muller transform to the key's two halves.
 double standard_normal(uint64_t key) {
   const double radius = std::sqrt(-2 * std::log((static_cast<double>(key >> 32) + 1) * 0x1p-32));
   return radius * std::cos(2 * std::numbers::pi * static_cast<uint32_t>(key) * 0x1p-32);
@@ -66,7 +66,8 @@ std::vector<float> mean_row(const TensorReader& reader, const std::string& name,
   return mean;
 }
 
-// Reads on past the end of a table that has grown. Only a rank that gets there reads the whole table.
+// Reads stored tensors. If the vocabulary has grown, the rows past the stored ones are their mean, and only a
+// rank that needs such a row reads the whole table for it.
 class Source {
  public:
   Source(std::shared_ptr<const TensorReader> reader, std::map<std::string, std::string> stored_names,
@@ -105,7 +106,7 @@ std::string counted(const std::vector<std::string>& names) {
 
 }  // namespace
 
-// In blocks of a fixed size with no early exit, which the compiler turns into vector instructions.
+// The inner loop has a fixed length and no early exit, so that the compiler vectorizes it.
 bool all_finite(std::span<const float> values) {
   constexpr size_t kBlock = 64;
   int bad = 0;

@@ -11,7 +11,8 @@ namespace strain {
 
 bool all_finite(std::span<const float> values);
 
-// Drawn as the specs say. A value depends on the seed, the tensor's name and the position alone.
+// Returns weights that are drawn as each TensorSpec says. A value depends only on the seed, the tensor's name
+// and the position.
 WeightSource random_weights(uint64_t seed);
 
 struct StoredWeights {
@@ -20,8 +21,8 @@ struct StoredWeights {
 };
 
 struct Leeway {
-  std::set<std::string> unused;  // tensors that the files may have in excess
-  // If the vocabulary has grown, its size in the files. The new tokens' rows are the mean of the old.
+  std::set<std::string> unused;  // tensors that the files may hold and the model does not need
+  // If the vocabulary has grown, this is its size in the files. The new tokens' rows are the mean of the old.
   std::optional<int64_t> stored_tokens;
   uint64_t seed = 0;  // for tensors that may be absent
 };
@@ -31,7 +32,7 @@ struct Leeway {
 StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
                              const Leeway& leeway);
 
-// Whether both are stored, and differ in shape or in a value.
+// Whether both tensors are stored, and differ in shape or in a value.
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second);
 
 }  // namespace strain

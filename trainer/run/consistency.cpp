@@ -22,10 +22,10 @@ Fact fact(std::string name, const Value& value) {
   return {std::move(name), fmt::format("{}", value)};
 }
 
-// Few enough digits that another maths library gives the same.
+// The value has few enough digits that another maths library gives the same text.
 Fact rounded(std::string name, double value) { return {std::move(name), fmt::format("{:.9g}", value)}; }
 
-// Two trainings of one architecture differ everywhere, so the start of each tensor tells them apart.
+// Two trained models of one architecture differ everywhere, so the start of each tensor tells them apart.
 std::string weights_digest(std::span<const UnitSpec> units, const WeightSource& weights) {
   constexpr int64_t kSampleNumel = 64;
   std::vector<float> sample;
@@ -80,7 +80,7 @@ std::string shown(const Fact& fact) {
   return fact.source.empty() ? fact.value : fmt::format("{} ({})", fact.value, fact.source);
 }
 
-// CBOR takes any bytes for text.
+// CBOR is used because, unlike JSON, it accepts text that is not UTF-8.
 std::string encode(std::span<const Fact> facts, const std::string& host) {
   json all = json::array({host});
   for (const auto& [name, value, source] : facts) all.push_back(json::array({name, value, source}));
@@ -117,7 +117,7 @@ std::vector<Fact> facts_of_inputs(const TrainFlags& flags, const Pretrained& pre
 std::vector<Fact> facts_of_settings(const Settings& settings, int64_t total_steps) {
   const AdamSettings& adam = settings.adam;
   const Peak peak = peak_of(settings.schedule, total_steps);
-  // A schedule is a function, so it is known by some of its values.
+  // A schedule is a function, so it is compared by its values at a few steps.
   std::vector<std::string> course;
   for (const int64_t update : {int64_t{1}, total_steps / 4 + 1, total_steps / 2 + 1, total_steps})
     course.push_back(

@@ -1,4 +1,4 @@
-// What must be the same on every rank, and in every start of a run.
+// Lists and compares the settings that must be the same on every rank, and in every job that continues a run.
 #pragma once
 
 #include "trainer/pretrained/pretrained.h"
@@ -11,26 +11,27 @@ inline constexpr const char* kStartingWeights = "the starting weights";
 inline constexpr const char* kTrainingData = "the training data";
 inline constexpr const char* kPrecision = "precision";
 
-// Those that the maths depends on, in two parts.
+// These two return what the results depend on. Checkpoints store them, so their names must never change.
 std::vector<Fact> facts_of_inputs(const TrainFlags& flags, const Pretrained& pretrained, const Datasets& data,
                                   const Origin& origin);
 std::vector<Fact> facts_of_settings(const Settings& settings, int64_t total_steps);
 
-// Those that only the ranks of one job must share: what decides the calls that they make together.
+// These two return what only the ranks of one job must share, because it decides which collectives they call.
 std::vector<Fact> facts_of_launch(const TrainFlags& flags);
 std::vector<Fact> facts_of_work(const Settings& settings, const Datasets& data);
 
 std::vector<Fact> joined(std::vector<Fact> first, const std::vector<Fact>& second);
 
-// Both values are for people.
+// A setting that differs, with both values as the user should see them.
 struct Difference {
   std::string name, first, second;
 };
 
-// Facts that have no bearing on the maths are passed over.
+// Settings that do not affect the results are passed over.
 std::vector<Difference> differences(std::span<const Fact> first, std::span<const Fact> second);
 
-// Fails the job, naming two ranks that differ and how. Every rank must call it.
+// Fails the job if the ranks' settings differ, and names two ranks and one difference. Every rank must call
+// it.
 void check_agreement(Job& job, std::span<const Fact> mine);
 
 }  // namespace strain

@@ -35,8 +35,8 @@ void show_notes(const Console& console, const std::vector<std::string>& notes,
 
 }  // namespace
 
-// As in transformers' scripts, a data set's own validation split is used only where a flag asks to evaluate,
-// but it always keeps the training records whole.
+// As in transformers' scripts, a data set's own validation split is evaluated only if a flag asks for that.
+// But if it has one, no training records are held out.
 DataSelection select_records(Job& job, const DataFlags& flags, bool training, Commits& commits) {
   const auto locate = [&](const std::vector<std::string>& names, const char* split) {
     const std::vector<std::string> local = locate_data_files(job, names, commits);

@@ -20,9 +20,9 @@ struct DataSelection {
 DataSelection select_records(Job& job, const DataFlags& flags, bool training, Commits& commits);
 
 struct Datasets {
-  std::unique_ptr<Dataset> train;     // null where there are no such records
-  std::unique_ptr<Dataset> held_out;  // likewise
-  std::string fingerprint;            // of the training examples, wherever their files lie
+  std::unique_ptr<Dataset> train;     // null if there are no such records
+  std::unique_ptr<Dataset> held_out;  // null if there are no such records
+  std::string fingerprint;            // a digest of the training examples, but not of their files' paths
   std::string held_out_fingerprint;
   std::optional<int64_t>
       sequence_length;  // --max_seq_length as the task, the model and the tokenizer settle it
@@ -32,7 +32,7 @@ struct Datasets {
 Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& chosen,
                        const Tokenizer& tokenizer, const Model& model);
 
-// The first rank's, as 2025-01-31. Every rank must call it.
+// Returns the first rank's date, as in 2025-01-31. Every rank must call it.
 std::string todays_date(Job& job);
 
 }  // namespace strain

@@ -25,8 +25,8 @@
 namespace strain {
 namespace {
 
-// OMP_NUM_THREADS, which the plugin sets, or else this rank's cores. Ranks that nobody bound share the
-// node's.
+// Returns OMP_NUM_THREADS, which the plugin sets, or else the number of this rank's cores. Ranks that are not
+// bound to cores divide the node's among them.
 int thread_count(const Identity& self) {
   const int by_libtorch = at::get_num_threads();
   cpu_set_t allowed;
@@ -37,8 +37,8 @@ int thread_count(const Identity& self) {
   return std::clamp(bound ? CPU_COUNT(&allowed) : by_libtorch / self.local_size, 1, by_libtorch);
 }
 
-// It registers its operators as it loads. Linking it would cost a run on the CPU 300 MiB and a third of a
-// second.
+// The library registers its operators as it loads. Linking it instead would cost every run on the CPU 300 MiB
+// and a third of a second.
 void load_cuda_operators() {
   if (dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_GLOBAL) != nullptr) return;
   throw Error("cannot load LibTorch's CUDA operators: {}. Use a LibTorch built with CUDA, or give --use_cpu.",

@@ -10,7 +10,7 @@
 namespace strain {
 namespace {
 
-// "512 + 128 tokens", or "2048 tokens in 9 packed sequences, the longest of 1200".
+// Returns a text such as "512 + 128 tokens" or "2048 tokens in 9 packed sequences, the longest of 1200".
 std::string record_length_text(const BatchShape& record) {
   if (record.target.tokens > 0)
     return fmt::format("{} + {} tokens", record.source.tokens, record.target.tokens);
@@ -56,7 +56,7 @@ class MemoryMessages {
         remedy(run, fmt::format("Lower {}, or remove the record. ", flags)));
   }
 
-  // Empty if nothing is split.
+  // Returns an empty text if nothing is split.
   std::string splitting_note(const LeastRun& least, const MemoryBudget& budget) const {
     const bool evaluations = budget.scoring_fits || budget.generating_fits;
     if (!budget.splits_steps() && !evaluations) return {};

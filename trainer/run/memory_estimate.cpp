@@ -16,8 +16,8 @@ struct PlannedModel {
   Generation generation;  // in an evaluation
 };
 
-// The weights are never fetched, but have their say where they are at hand. The tokenizer is needed only
-// where the flags may have made it larger than the configuration knows.
+// The weights are never downloaded, but if they are here they decide whether the head is tied. The tokenizer
+// is needed only if the flags may have made the vocabulary larger than the configuration says.
 PlannedModel read_model(Job& job, const TrainFlags& train) {
   const ModelFlags& flags = train.model;
   Commits commits;
@@ -50,7 +50,8 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
                                           definition.model.dimensions.vocabulary))};
 }
 
-// With no data to look at, the worst case: records of about the greatest length, with padding.
+// There is no data to look at, so this assumes the worst case: records of about the greatest length, with
+// padding.
 Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   const Model& model = planned.model;
   const TrainFlags& train = flags.train;

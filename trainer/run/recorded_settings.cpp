@@ -119,7 +119,7 @@ Json output_settings(const TrainFlags& flags) {
 
 }  // namespace
 
-// A long run is sampled.
+// Beyond 100,000 updates only some are looked at, so that a very long run starts quickly.
 Peak peak_of(const Schedule& schedule, int64_t total_steps) {
   Peak peak;
   for (int64_t update = 1; update <= total_steps; update += 1 + update / 100'000) {

@@ -1,4 +1,4 @@
-// What runs.jsonl says of a start: every flag and setting that shapes the run, under the flag's name.
+// What runs.jsonl records of a job: every flag and setting that shapes the run, under the flag's name.
 #pragma once
 
 #include <array>
@@ -24,10 +24,10 @@ struct Peak {
 
 Peak peak_of(const Schedule& schedule, int64_t total_steps);
 
-// The flags that name the model and the data, and say how to read them.
+// Returns the flags that name the model and the data, and that say how to read them.
 nlohmann::ordered_json recorded_inputs(const TrainFlags& flags);
 
-// What the other flags and the DeepSpeed configuration came to.
+// Returns the settings that result from the other flags and the DeepSpeed configuration.
 nlohmann::ordered_json recorded_settings(const TrainFlags& flags, const Settings& settings,
                                          int64_t total_steps);
 

@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 
-// A path or a prefix need not be UTF-8.
+// Bytes that are not UTF-8, as a path may have, are replaced.
 std::string line_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Json rank_map(Job& job, const Device& device) {

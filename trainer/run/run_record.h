@@ -8,10 +8,10 @@
 
 namespace strain {
 
-// The versions, and a digest of the program.
+// Returns the versions of strain and LibTorch, and a digest of the program file.
 std::string describe_build();
 
-// This start's line of runs.jsonl. Every rank must call it.
+// Returns this job's line of runs.jsonl. Every rank must call it.
 std::string describe_start(Job& job, const Device& device, const Communicator& communicator,
                            const TrainFlags& flags, const Settings& settings, const RunState& run,
                            const Origin& origin);

@@ -5,7 +5,6 @@
 
 #include "runtime/launcher.h"
 #include "trainer/checkpoint/checksums.h"
-#include "trainer/checkpoint/guard.h"
 #include "trainer/config/resolve.h"
 #include "trainer/io/input_file.h"
 #include "trainer/report/console.h"
@@ -37,13 +36,13 @@ std::optional<Checkpoint> newest_in(Job& job, const fs::path& folder) {
   }
 }
 
-// Whether this very command has already started from the checkpoint that it names, and has saved since.
+// Whether this same command has already resumed from the checkpoint that it names, and has saved since.
 bool has_moved_on(const fs::path& output) {
   for (const int64_t step : checkpoint_steps(output)) {
     try {
       return read_manifest(output / checkpoint_name(step)).run.command == command_digest();
     } catch (const Error&) {
-      continue;  // it is named when its turn comes
+      continue;  // the search for an intact checkpoint reports this one later
     }
   }
   return false;
@@ -85,7 +84,7 @@ Checkpoint open_named(Job& job, const fs::path& named) {
   return checkpoint;
 }
 
-// Nothing where the settings do not suit so many ranks.
+// Returns nothing if the settings do not suit that number of ranks.
 std::optional<Settings> try_to_resolve(const EngineFlags& flags, int64_t ranks) {
   try {
     return resolve_settings(flags, static_cast<int>(ranks));
@@ -99,7 +98,7 @@ std::optional<Settings> try_to_resolve(const EngineFlags& flags, int64_t ranks) 
 std::string command_digest() {
   std::ifstream arguments("/proc/self/cmdline");
   std::string text;
-  std::getline(arguments, text, '\0');  // the program may be called by any path
+  std::getline(arguments, text, '\0');  // this skips the program's path, which may differ between jobs
   text.assign(std::istreambuf_iterator<char>(arguments), {});
   return fmt::format("{:08x}", checksum(text));
 }
@@ -110,7 +109,7 @@ Origin find_origin(Job& job, const TrainFlags& flags) {
   const bool requeued = job.broadcast(slurm_restart_count() > 0);
   const bool overwrite = flags.checkpoints.overwrite_output_dir && !requeued;
   if (flags.checkpoints.overwrite_output_dir && requeued)
-    console.note("the job was requeued, so --overwrite_output_dir is not obeyed");
+    console.note("the job was requeued, so it resumes and ignores --overwrite_output_dir");
   if (named.empty() && overwrite) return {.overwrites = true};
   job.together([&] {
     if (flags.checkpoints.may_resume || requeued || job.self().rank != 0 || checkpoint_steps(output).empty())
@@ -129,8 +128,8 @@ Origin find_origin(Job& job, const TrainFlags& flags) {
     origin.in_output = origin.checkpoint.has_value();
     if (moved_on && !same_folder(named, output)) {
       console.note(
-          fmt::format("this command has saved since it started from {}, and goes on from there; "
-                      "--overwrite_output_dir goes back again",
+          fmt::format("this command has already resumed from {} and saved later checkpoints, so it goes on "
+                      "from the newest; give --overwrite_output_dir to go back to that one again",
                       named.string()));
     }
     return origin;

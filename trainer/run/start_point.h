@@ -6,26 +6,28 @@
 
 namespace strain {
 
-// Where a start of `strain train` begins.
+// Where this job's training begins: at the first step, or after a checkpoint.
 struct Origin {
-  std::optional<Checkpoint> checkpoint;  // whole; none: at the first step
-  bool in_output = false;                // it lies in the output folder
-  bool chosen = false;                   // by name, so that any later ones there are superseded, not damaged
-  bool overwrites = false;               // what the output folder holds is to go
+  std::optional<Checkpoint> checkpoint;  // an intact checkpoint, or nothing for a new run
+  bool in_output = false;                // the checkpoint lies in the output folder
+  bool chosen = false;      // the user named it, so later checkpoints are superseded, not damaged
+  bool overwrites = false;  // what the output folder holds is to be replaced
 
   int64_t step() const { return checkpoint ? checkpoint->manifest.run.totals.steps : 0; }
 };
 
-// Of this process's arguments.
+// Returns a digest of this process's arguments.
 std::string command_digest();
 
-// The ranks share the reading of the checkpoints, and write nothing. Every rank must call it.
+// Finds the checkpoint to resume from, if any. The ranks share the work of checking it, and write nothing.
+// Every rank must call it.
 Origin find_origin(Job& job, const TrainFlags& flags);
 
-// A run keeps its global batch on any number of ranks, unless the user has changed a batch setting.
+// A resumed run keeps its global batch size on any number of ranks, unless the user has changed a batch
+// setting.
 struct ResumedSettings {
   Settings settings;
-  BatchSettings asked;  // what the user's settings give, for the ranks that they were meant for
+  BatchSettings asked;  // the batch that the user's settings gave on the original number of ranks
 };
 
 ResumedSettings resolve_for(const Origin& origin, const EngineFlags& flags, int ranks);

@@ -38,29 +38,32 @@ struct TrainingLoop {
   RunEnd train() {
     state.split_above_bytes = memory.budget.split_above_bytes;
     while (state.totals.steps < state.total_steps) {
-      const int64_t step = state.totals.steps + 1;
       measure_baseline(evaluate_if_due());
-      const Stopwatch stopwatch;
-
-      // Every rank draws the same global batch, and keeps its share of it as micro-batches.
-      const std::vector<int64_t> records =
-          sampler.records_from(state.totals.records, run.settings.batch.global_size);
-      const StepBatches batches = micro_batches(step, records);
-
-      // The engine runs the forward and backward passes, reduces the gradients and starts the update.
-      const StepResult result =
-          engine.step(batches.mine, state.total_steps, [&] { return my_events().to_votes(); });
-      if (!result.skipped) sound_position = state.totals.records;
-
-      const StepRecord record = describe_step(step, records, batches, result, stopwatch.seconds());
-      state.totals.add(record);
-      state.counters = engine.counters();
-      log.step(record, state.totals);
-
+      const StepResult result = train_step(state.totals.steps + 1);
       if (result.hopeless) return finish(/*gave_up=*/true);
       if (save_if_due(result).stops) return RunEnd::kStopped;
     }
     return finish(/*gave_up=*/false);
+  }
+
+  StepResult train_step(int64_t step) {
+    const Stopwatch stopwatch;
+
+    // Every rank draws the same global batch, and keeps its share of it as micro-batches.
+    const std::vector<int64_t> records =
+        sampler.records_from(state.totals.records, run.settings.batch.global_size);
+    const StepBatches batches = micro_batches(step, records);
+
+    // The engine runs the forward and backward passes, reduces the gradients and starts the update.
+    const StepResult result =
+        engine.step(batches.mine, state.total_steps, [&] { return my_events().to_votes(); });
+    if (!result.skipped) sound_position = state.totals.records;
+
+    const StepRecord record = describe_step(step, records, batches, result, stopwatch.seconds());
+    state.totals.add(record);
+    state.counters = engine.counters();
+    log.step(record, state.totals);
+    return result;
   }
 
   // No checkpoint is removed, and no model replaced, until the last weights have proved sound.
@@ -133,7 +136,7 @@ struct TrainingLoop {
     if (!result.skipped && !outcome.is_suspect) checkpoints.mark_verified();
     if (decision.stops) {
       checkpoints.save_and_stop(state,
-                                events.signalled ? "a signal has come" : "the job's time is nearly up");
+                                events.signalled ? "a signal was received" : "the job's time is nearly up");
     } else if (decision.saves) {
       checkpoints.save(state);
     }

@@ -56,10 +56,10 @@ std::string output_of(const std::vector<std::string>& command, const std::stop_t
   return output;
 }
 
-// [[DAYS-]HOURS:]MINUTES:SECONDS, or one of squeue's words.
+// Parses [[DAYS-]HOURS:]MINUTES:SECONDS, or one of the words that squeue prints instead.
 std::optional<double> to_seconds(std::string text) {
   if (text == "UNLIMITED" || text == "NOT_SET") return INFINITY;
-  if (text == "INVALID") return 0;  // it has passed
+  if (text == "INVALID") return 0;  // the limit has passed
   std::ranges::replace(text, '-', ':');
   std::vector<std::string> fields = config::split(text, ':');
   double seconds = 0;
@@ -97,7 +97,8 @@ TimeLimit::TimeLimit() : end_(INFINITY) {
 
 double TimeLimit::seconds_left() const { return end_ - now(); }
 
-// The time left depends on no time zone. An array's id lists all of its tasks, each with an id of its own.
+// This asks for the time left, which does not depend on a time zone. For a job array squeue lists every task,
+// each with its own id.
 bool TimeLimit::ask(const std::string& job, const std::stop_token& stop) {
   const double asked = now();
   std::istringstream words(
