@@ -12,9 +12,9 @@
 namespace strain {
 namespace {
 
-class SolitaryCommunicator final : public Communicator {
+class SingleRankCommunicator final : public Communicator {
  public:
-  explicit SolitaryCommunicator(Device& device) : stream_(device.make_stream()) {}
+  explicit SingleRankCommunicator(Device& device) : stream_(device.make_stream()) {}
 
   int rank() const override { return 0; }
   int size() const override { return 1; }
@@ -67,7 +67,7 @@ std::vector<int> nodes_of_ranks(Job& job) {
 std::unique_ptr<Communicator> connect(Job& job, Device& device) {
   check_devices(job, device);
   if (const auto ordinal = device.cuda_ordinal()) return connect_nccl(job, nodes_of_ranks(job), *ordinal);
-  if (job.self().size == 1) return std::make_unique<SolitaryCommunicator>(device);
+  if (job.self().size == 1) return std::make_unique<SingleRankCommunicator>(device);
   return connect_mpi(job, nodes_of_ranks(job));
 }
 

@@ -37,7 +37,7 @@ std::unique_ptr<Device> open_device(const DeviceChoice& choice) {
   try {
     if (auto gpu = open_cuda_device(choice.gpu_index, grant.has_value())) return gpu;
   } catch (const Error& failure) {
-    throw Error("{}, but {} Pass --use_cpu to run on the CPU all the same.",
+    throw Error("{}, but {} Pass --use_cpu to run on the CPU instead.",
                 grant ? fmt::format("this job was given GPUs ({} is set)", *grant) : "this host has GPUs",
                 failure.what());
   }

@@ -10,26 +10,26 @@
 #include "runtime/launcher.h"
 #include "runtime/pmix/pmix_job.h"
 #include "runtime/tcp/tcp_job.h"
-#include "runtime/watch/watch.h"
+#include "runtime/watchdog/watchdog.h"
 
 namespace strain {
 namespace {
 
-constexpr size_t kShortestSecret = 16;
+constexpr size_t kMinSecretLength = 16;
 
-class SolitaryJob final : public Job {
+class SingleRankJob final : public Job {
  public:
-  explicit SolitaryJob(const Patience& patience) : patience_(patience) {}
+  explicit SingleRankJob(const Patience& timeouts) : timeouts_(timeouts) {}
 
   const Identity& self() const override { return self_; }
-  const Patience& patience() const override { return patience_; }
+  const Patience& patience() const override { return timeouts_; }
 
   Watch& watch() override {
     std::call_once(watching_, [this] {
-      watch_ = std::make_unique<Watch>(self_, patience_, [] {});
-      watch_->start(true);
+      watchdog_ = std::make_unique<Watch>(self_, timeouts_, [] {});
+      watchdog_->start(true);
     });
-    return *watch_;
+    return *watchdog_;
   }
 
   std::vector<std::string> exchange(std::string_view mine) override { return {std::string(mine)}; }
@@ -50,12 +50,12 @@ class SolitaryJob final : public Job {
 
  private:
   Identity self_{.host = host_name()};
-  Patience patience_;
+  Patience timeouts_;
   std::once_flag watching_;  // most jobs of one wait for nothing, and need no thread
-  std::unique_ptr<Watch> watch_;
+  std::unique_ptr<Watch> watchdog_;
 };
 
-std::string why_they_cannot_meet(const Launch& launch) {
+std::string why_no_rendezvous(const Launch& launch) {
   if (launch.reused_task) {
     return "ranks can meet through PMIx only once in a task, and an earlier program has used this one. Give "
            "each command an srun or mpirun of its own.";
@@ -83,36 +83,36 @@ std::string why_they_cannot_meet(const Launch& launch) {
 
 Patience Patience::of(std::chrono::milliseconds deadline) {
   using namespace std::chrono_literals;
-  constexpr Patience kUsual;
+  constexpr Patience kDefaults;
   deadline = std::max<std::chrono::milliseconds>(deadline, 2s);  // a GPU's progress is read once a second
-  return {.heartbeat = std::clamp<std::chrono::milliseconds>(deadline, 10s, kUsual.heartbeat),
-          .exchange = std::min(deadline, kUsual.exchange),
+  return {.heartbeat = std::clamp<std::chrono::milliseconds>(deadline, 10s, kDefaults.heartbeat),
+          .exchange = std::min(deadline, kDefaults.exchange),
           .collective = deadline,
           .connect = std::max<std::chrono::milliseconds>(deadline, 1min)};
 }
 
-std::unique_ptr<Job> join_job(const Patience& patience) {
+std::unique_ptr<Job> join_job(const Patience& timeouts) {
   auto launch = launch_of_several();
   if (built_with_pmix() && pmix_offered()) {
-    if (auto job = join_through_pmix(patience)) return job;
+    if (auto job = join_through_pmix(timeouts)) return job;
     if (!launch) launch.emplace();  // of a kind unknown here, so every rank will speak
     launch->reused_task = true;
   }
-  if (!launch) return std::make_unique<SolitaryJob>(patience);
-  const auto place = meeting_place(*launch);
-  if (!place) refuse(*launch, why_they_cannot_meet(*launch));
-  if (place->secret.size() < kShortestSecret) {
+  if (!launch) return std::make_unique<SingleRankJob>(timeouts);
+  const auto place = rendezvous_address(*launch);
+  if (!place) refuse(*launch, why_no_rendezvous(*launch));
+  if (place->secret.size() < kMinSecretLength) {
     refuse(*launch,
            fmt::format(
                "ranks that meet at MASTER_ADDR need a STRAIN_SECRET of at least {} characters, which keeps "
                "other users out. Start them with srun --deepspeed or strainctl exec, or first run "
                "`export STRAIN_SECRET=$(openssl rand -hex 16)`.",
-               kShortestSecret));
+               kMinSecretLength));
   }
-  return join_through_tcp(*launch, *place, patience);
+  return join_through_tcp(*launch, *place, timeouts);
 }
 
-std::unique_ptr<Job> solitary_job() { return std::make_unique<SolitaryJob>(Patience{}); }
+std::unique_ptr<Job> solitary_job() { return std::make_unique<SingleRankJob>(Patience{}); }
 
 void print_error(std::string_view cause) {
   write_error_line(cause);

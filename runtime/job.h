@@ -116,7 +116,7 @@ class Job {
 
 // Meets the other ranks through PMIx or else at MASTER_ADDR, or makes a job of one where no launcher started
 // several. One of several tasks that has neither throws JobFailed.
-std::unique_ptr<Job> join_job(const Patience& patience = {});
+std::unique_ptr<Job> join_job(const Patience& timeouts = {});
 
 // A job of one, whatever the launcher.
 std::unique_ptr<Job> solitary_job();

@@ -6,9 +6,9 @@
 #include <array>
 #include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <sstream>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "runtime/tcp/route.h"
 
@@ -16,14 +16,14 @@ namespace strain {
 namespace {
 
 // Empty counts as unset.
-std::optional<std::string> text(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
+std::optional<std::string> text_variable(const char* name) {
+  std::string value = environment_variable(name);
+  if (value.empty()) return std::nullopt;
   return value;
 }
 
-std::optional<int> number(const char* name) {
-  const std::string value = text(name).value_or("");
+std::optional<int> int_variable(const char* name) {
+  const std::string value = environment_variable(name);
   int parsed = 0;
   const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), parsed);
   if (error != std::errc() || *end != '\0') return std::nullopt;
@@ -31,12 +31,12 @@ std::optional<int> number(const char* name) {
 }
 
 // A batch script has no step id, and salloc's shell has none or one beyond the range of int.
-bool in_srun_step() { return number("SLURM_STEP_ID").has_value(); }
+bool in_srun_step() { return int_variable("SLURM_STEP_ID").has_value(); }
 
-std::optional<Launch> claim(const char* launcher, const char* rank_name, const char* size_name,
-                            const char* remedy) {
-  const auto rank = number(rank_name);
-  const auto size = number(size_name);
+std::optional<Launch> launch_from(const char* launcher, const char* rank_name, const char* size_name,
+                                  const char* remedy) {
+  const auto rank = int_variable(rank_name);
+  const auto size = int_variable(size_name);
   if (!rank || !size || *size < 2) return std::nullopt;
   return Launch{launcher, *rank, *size, remedy};
 }
@@ -46,19 +46,20 @@ constexpr const char* kReplaceLauncher =
     "or Open MPI's `mpirun`.";
 
 std::optional<Launch> torchrun() {
-  if (!text("TORCHELASTIC_RUN_ID")) return std::nullopt;
-  return claim("torchrun", "RANK", "WORLD_SIZE", kReplaceLauncher);
+  if (!text_variable("TORCHELASTIC_RUN_ID")) return std::nullopt;
+  return launch_from("torchrun", "RANK", "WORLD_SIZE", kReplaceLauncher);
 }
 
 // The plugin sets the same variables, but for as many ranks as the step has tasks.
 std::optional<Launch> deepspeed() {
-  if (!text("CROSS_SIZE") || number("WORLD_SIZE") == number("SLURM_STEP_NUM_TASKS")) return std::nullopt;
-  return claim("deepspeed", "RANK", "WORLD_SIZE", kReplaceLauncher);
+  if (!text_variable("CROSS_SIZE") || int_variable("WORLD_SIZE") == int_variable("SLURM_STEP_NUM_TASKS"))
+    return std::nullopt;
+  return launch_from("deepspeed", "RANK", "WORLD_SIZE", kReplaceLauncher);
 }
 
 std::optional<Launch> srun() {
   if (!in_srun_step()) return std::nullopt;
-  return claim(
+  return launch_from(
       "srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS",
       "Give srun the option --deepspeed, or --mpi=pmix if `srun --mpi=list` shows it. Ranks on GPUs can "
       "also meet at a MASTER_ADDR and MASTER_PORT that you export, together with a STRAIN_SECRET.");
@@ -70,34 +71,39 @@ std::optional<Launch> launch_of_several() {
   // Launchers nest, and the variables of the outer ones are inherited: the likeliest innermost comes first.
   for (const auto& launch :
        {torchrun(), deepspeed(),
-        claim("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", kReplaceLauncher), srun(),
-        claim("mpiexec", "PMI_RANK", "PMI_SIZE", kReplaceLauncher),
-        claim("a launcher that sets RANK and WORLD_SIZE", "RANK", "WORLD_SIZE", kReplaceLauncher)}) {
+        launch_from("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", kReplaceLauncher), srun(),
+        launch_from("mpiexec", "PMI_RANK", "PMI_SIZE", kReplaceLauncher),
+        launch_from("a launcher that sets RANK and WORLD_SIZE", "RANK", "WORLD_SIZE", kReplaceLauncher)}) {
     if (launch) return launch;
   }
   return std::nullopt;
 }
 
-std::optional<MeetingPlace> meeting_place(const Launch& launch) {
-  const auto address = text("MASTER_ADDR");
-  const auto port = text("MASTER_PORT");
+std::optional<RendezvousAddress> rendezvous_address(const Launch& launch) {
+  const auto address = text_variable("MASTER_ADDR");
+  const auto port = text_variable("MASTER_PORT");
   if (launch.launcher != "srun" || !address || !port) return std::nullopt;
-  return MeetingPlace{*address, *port, slurm_job_id().value_or("") + '.' + slurm_step_id().value_or(""),
-                      text("STRAIN_SECRET").value_or("")};
+  return RendezvousAddress{*address, *port, slurm_job_id().value_or("") + '.' + slurm_step_id().value_or(""),
+                           environment_variable("STRAIN_SECRET")};
 }
 
-std::optional<std::string> slurm_job_id() { return text("SLURM_JOB_ID"); }
+std::optional<std::string> slurm_job_id() { return text_variable("SLURM_JOB_ID"); }
 
-std::optional<std::string> slurm_step_id() { return in_srun_step() ? text("SLURM_STEP_ID") : std::nullopt; }
+std::optional<std::string> slurm_step_id() {
+  return in_srun_step() ? text_variable("SLURM_STEP_ID") : std::nullopt;
+}
 
-int slurm_restart_count() { return number("SLURM_RESTART_COUNT").value_or(0); }
+int slurm_restart_count() { return int_variable("SLURM_RESTART_COUNT").value_or(0); }
 
-bool pmix_offered() { return text("PMIX_NAMESPACE") && text("PMIX_RANK") && !torchrun() && !deepspeed(); }
+bool pmix_offered() {
+  return text_variable("PMIX_NAMESPACE") && text_variable("PMIX_RANK") && !torchrun() && !deepspeed();
+}
 
 void check_rank_variables(int rank, int size, const char* authority) {
-  const auto given_rank = text("RANK");
-  const auto given_size = text("WORLD_SIZE");
-  if (!given_rank || !given_size || (number("RANK") == rank && number("WORLD_SIZE") == size)) return;
+  const auto given_rank = text_variable("RANK");
+  const auto given_size = text_variable("WORLD_SIZE");
+  if (!given_rank || !given_size || (int_variable("RANK") == rank && int_variable("WORLD_SIZE") == size))
+    return;
   throw Error(
       "RANK={} and WORLD_SIZE={}, but {} makes this rank {} of {}. Start strain directly from srun or "
       "mpirun, with no launcher in between, or unset the two variables.",
@@ -107,21 +113,21 @@ void check_rank_variables(int rank, int size, const char* authority) {
 std::optional<std::string> gpu_grant() {
   // A step inherits its job's list even if it asked for no GPU.
   for (const char* name : {in_srun_step() ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS", "STRAIN_GPU"}) {
-    if (text(name)) return name;
+    if (text_variable(name)) return name;
   }
-  if (number("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
+  if (int_variable("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
   // People write -1 for none, and older Slurm NoDevFiles.
-  const auto visible = text("CUDA_VISIBLE_DEVICES");
+  const auto visible = text_variable("CUDA_VISIBLE_DEVICES");
   if (visible && visible != "-1" && visible != "NoDevFiles") return "CUDA_VISIBLE_DEVICES";
   return std::nullopt;
 }
 
-std::optional<std::string> assigned_gpu() { return text("STRAIN_GPU"); }
+std::optional<std::string> assigned_gpu() { return text_variable("STRAIN_GPU"); }
 
-std::vector<std::string> hosts_that_all_reach() {
+std::vector<std::string> hosts_reachable_by_all() {
   std::vector<std::string> hosts;
   for (const char* name : {"MASTER_ADDR", "SLURM_LAUNCH_NODE_IPADDR"}) {
-    if (const auto host = text(name)) hosts.push_back(*host);
+    if (const auto host = text_variable(name)) hosts.push_back(*host);
   }
   hosts.push_back(host_name());
   return hosts;
@@ -135,9 +141,9 @@ void write_error_line(std::string_view cause) {
 
 // The line is one of those of spank/ending/reports.h.
 void tell_plugin_of_error(std::string_view cause) {
-  constexpr size_t kMostBytes = 1500;
-  std::istringstream reports(text("STRAIN_REPORTS").value_or(""));
-  std::string host, port, token, line(cause.substr(0, kMostBytes));
+  constexpr size_t kMaxBytes = 1500;
+  std::istringstream reports(environment_variable("STRAIN_REPORTS"));
+  std::string host, port, token, line(cause.substr(0, kMaxBytes));
   std::ranges::replace(line, '\n', ' ');
   if (reports >> host >> port >> token)
     tcp::send_line(host, port, fmt::format("{} explained {}", token, line));

@@ -21,7 +21,7 @@ struct Launch {
 std::optional<Launch> launch_of_several();
 
 // Where srun's tasks can meet without PMIx.
-struct MeetingPlace {
+struct RendezvousAddress {
   std::string address;
   std::string port;
   std::string step;    // the same for all tasks that belong together
@@ -30,7 +30,7 @@ struct MeetingPlace {
 
 // From MASTER_ADDR, MASTER_PORT and STRAIN_SECRET. Nothing under another launcher, which may itself listen
 // there.
-std::optional<MeetingPlace> meeting_place(const Launch& launch);
+std::optional<RendezvousAddress> rendezvous_address(const Launch& launch);
 
 // Slurm's ids of this job and step.
 std::optional<std::string> slurm_job_id();
@@ -52,7 +52,7 @@ std::optional<std::string> gpu_grant();
 std::optional<std::string> assigned_gpu();
 
 // Names or addresses, the likeliest to lie on the job's own network first.
-std::vector<std::string> hosts_that_all_reach();
+std::vector<std::string> hosts_reachable_by_all();
 
 // What print_error() prints, without a word to the plugin.
 void write_error_line(std::string_view cause);

@@ -22,6 +22,7 @@ std::string_view to_wire(const Value& value) {
 
 template <class Value>
 Value from_wire(std::string_view bytes) {
+  static_assert(!std::ranges::borrowed_range<Value>, "a span or a string_view cannot own what it receives");
   Value value{};
   if constexpr (std::is_trivially_copyable_v<Value>) {
     bytes.copy(reinterpret_cast<char*>(&value), sizeof value);

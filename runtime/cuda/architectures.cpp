@@ -21,20 +21,20 @@ bool covers(const std::string& architectures, int capability) {
 
 }  // namespace
 
-void require_code_for(const std::string& gpu, int capability, const std::string& of_libtorch,
-                      const std::string& of_ours) {
-  if (!covers(of_libtorch, capability)) {
+void require_code_for(const std::string& gpu, int capability, const std::string& libtorch_architectures,
+                      const std::string& own_architectures) {
+  if (!covers(libtorch_architectures, capability)) {
     throw Error(
         "LibTorch has no code for the {} (sm_{}), only for {}. Build strain with {}, named by "
         "-DLibTorch_ROOT.",
-        gpu, capability, of_libtorch,
+        gpu, capability, libtorch_architectures,
         capability < 75 ? "the LibTorch of CUDA 12.6" : "the LibTorch of a later CUDA");
   }
-  if (!covers(of_ours, capability)) {
+  if (!covers(own_architectures, capability)) {
     throw Error(
         "this strain has no code for the {0} (sm_{1}), only for {2}. Build it with "
         "-DCMAKE_CUDA_ARCHITECTURES={1}.",
-        gpu, capability, of_ours);
+        gpu, capability, own_architectures);
   }
 }
 

@@ -7,7 +7,7 @@ namespace strain {
 // Throws unless both LibTorch and our own kernels have code for a GPU of `capability` (86 for 8.6). The lists
 // are as in CMAKE_CUDA_ARCHITECTURES, with spaces: "80-real 90". An empty one, or a word such as "native",
 // passes.
-void require_code_for(const std::string& gpu, int capability, const std::string& of_libtorch,
-                      const std::string& of_ours);
+void require_code_for(const std::string& gpu, int capability, const std::string& libtorch_architectures,
+                      const std::string& own_architectures);
 
 }  // namespace strain

@@ -22,7 +22,7 @@ int driver_version() {
   return version;
 }
 
-std::string release(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
+std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
 // 86 for 8.6.
 int capability_of(int ordinal) {
@@ -116,14 +116,14 @@ std::unique_ptr<Device> open_cuda_device(int index, bool required) {
     throw Error(
         "the NVIDIA driver serves CUDA {0}, and this strain was built for CUDA {1}. Update the driver, or "
         "build strain with the nvcc and the LibTorch of CUDA {2}, named by -DLibTorch_ROOT.",
-        release(driver), release(CUDART_VERSION), std::max(driver / 1000, 12));
+        version_text(driver), version_text(CUDART_VERSION), std::max(driver / 1000, 12));
   }
   check_cuda(status, "list the GPUs");
 
   int ordinal = index % count;
   if (const auto address = assigned_gpu()) {
     check_cuda(cudaDeviceGetByPCIBusId(&ordinal, address->c_str()),
-               fmt::format("find STRAIN_GPU={} among the {} GPUs in sight", *address, count));
+               fmt::format("find STRAIN_GPU={} among the {} visible GPUs", *address, count));
   }
   return std::make_unique<CudaDevice>(ordinal);
 }
@@ -137,8 +137,8 @@ std::map<std::string, std::string> software_versions(const Device& device) {
   if (!device.is_gpu()) return {};
   int nccl = 0;
   ncclGetVersion(&nccl);
-  return {{"cuda", release(CUDART_VERSION)},
-          {"cuda_driver", release(driver_version())},
+  return {{"cuda", version_text(CUDART_VERSION)},
+          {"cuda_driver", version_text(driver_version())},
           {"nccl", fmt::format("{}.{}.{}", nccl / 10000, nccl / 100 % 100, nccl % 100)}};
 }
 

@@ -38,19 +38,18 @@ ScratchFile::ScratchFile(std::filesystem::path folder, int64_t bytes)
   std::filesystem::create_directories(folder_, error);
   if (error) fail("make the folder", error.value());
   std::string name = folder_ / "strain-XXXXXX";
-  descriptor_ = mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor_ < 0) fail("create a file", errno);
+  file_ = Descriptor(mkostemp(name.data(), O_CLOEXEC));
+  if (!file_.is_open()) fail("create a file", errno);
   unlink(name.c_str());
-  if (fallocate(descriptor_, 0, 0, bytes) != 0 && errno != EOPNOTSUPP) {
+  if (fallocate(file_.get(), 0, 0, bytes) != 0 && errno != EOPNOTSUPP) {
     const int cause = errno;
-    close(descriptor_);
     fail(fmt::format("reserve {} MiB", (bytes + (1 << 20) - 1) >> 20), cause);
   }
 
   struct statfs system {};
-  if (fstatfs(descriptor_, &system) == 0 && system.f_type == TMPFS_MAGIC) {
+  if (fstatfs(file_.get(), &system) == 0 && system.f_type == TMPFS_MAGIC) {
     fallbacks_.push_back(folder_.string() + " is a tmpfs, so what is offloaded there still takes memory");
-  } else if (fcntl(descriptor_, F_SETFL, O_DIRECT) != 0) {
+  } else if (fcntl(file_.get(), F_SETFL, O_DIRECT) != 0) {
     fallbacks_.push_back(folder_.string() +
                          " refuses direct I/O, so NVMe offload goes through the page cache");
   }
@@ -61,14 +60,12 @@ ScratchFile::ScratchFile(std::filesystem::path folder, int64_t bytes)
   writes_ = std::make_unique<BlockingQueue>();
 }
 
-ScratchFile::~ScratchFile() { close(descriptor_); }
-
 void ScratchFile::read(int64_t offset, std::span<std::byte> bytes) {
-  if (const int error = reads_->run({Transfer::kRead, descriptor_, offset, bytes})) fail("read", error);
+  if (const int error = reads_->run({Transfer::kRead, file_.get(), offset, bytes})) fail("read", error);
 }
 
 void ScratchFile::write(int64_t offset, std::span<std::byte> bytes) {
-  if (const int error = writes_->run({Transfer::kWrite, descriptor_, offset, bytes})) fail("write", error);
+  if (const int error = writes_->run({Transfer::kWrite, file_.get(), offset, bytes})) fail("write", error);
 }
 
 void ScratchFile::fail(std::string_view action, int error) const {

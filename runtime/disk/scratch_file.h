@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "posix/descriptor.h"
 #include "runtime/disk/io_queue.h"
 
 namespace strain {
@@ -17,9 +18,6 @@ class ScratchFile {
 
   // Makes `folder` if need be, and reserves the space, so that a full disk shows now and not hours in.
   ScratchFile(std::filesystem::path folder, int64_t bytes);
-  ScratchFile(const ScratchFile&) = delete;
-  ScratchFile& operator=(const ScratchFile&) = delete;
-  ~ScratchFile();
 
   void read(int64_t offset, std::span<std::byte> bytes);
   void write(int64_t offset, std::span<std::byte> bytes);
@@ -31,7 +29,7 @@ class ScratchFile {
   [[noreturn]] void fail(std::string_view action, int error) const;
 
   std::filesystem::path folder_;
-  int descriptor_ = -1;
+  Descriptor file_;
   std::unique_ptr<IoQueue> reads_, writes_;
   std::vector<std::string> fallbacks_;
 };

@@ -66,7 +66,7 @@ class MpiCommunicator final : public Communicator {
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_->run([=, this] {
-      const Waiting waiting(world_.lane(), kAllGather);
+      const ScopedWait waiting(world_.counter(), kAllGather);
       gather(static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
     });
   }
@@ -75,7 +75,7 @@ class MpiCommunicator final : public Communicator {
                       Reduction reduction) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_->run([=, this] {
-      const Waiting waiting(world_.lane(), kReduceScatter);
+      const ScopedWait waiting(world_.counter(), kReduceScatter);
       reduce(static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
              static_cast<std::byte*>(shard), dtype, reduction == Reduction::kMean ? 1.0 / size_ : 1);
     });
@@ -87,7 +87,7 @@ class MpiCommunicator final : public Communicator {
     const int64_t bytes = numel * element_bytes(dtype);
     const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
     stream_->run([=, this] {
-      const Waiting waiting(world_.lane(), kAllReduce);
+      const ScopedWait waiting(world_.counter(), kAllReduce);
       reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype, 1);
       gather(whole, bytes, shard_bytes);
     });
@@ -96,7 +96,7 @@ class MpiCommunicator final : public Communicator {
   void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
     stream_->run([this, out = std::vector(sends.begin(), sends.end()),
                   in = std::vector(receives.begin(), receives.end())] {
-      const Waiting waiting(world_.lane(), kExchange);
+      const ScopedWait waiting(world_.counter(), kExchange);
       const auto bytes = [](const Message& message) {
         return std::span(static_cast<std::byte*>(message.data), message.bytes);
       };

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "runtime/error.h"
-#include "runtime/watch/watch.h"
+#include "runtime/watchdog/watchdog.h"
 
 namespace strain {
 namespace {
@@ -18,9 +18,9 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr Operation kStart{"MPI's start", "Check the network between the nodes, and Open MPI's settings.",
-                           true};
-constexpr Operation kFinish{"MPI's end", "Check the network between the nodes.", true};
+constexpr Operation kStart{"MPI initialization",
+                           "Check the network between the nodes, and Open MPI's settings.", true};
+constexpr Operation kFinish{"MPI shutdown", "Check the network between the nodes.", true};
 
 thread_local bool starting_mpi = false;
 
@@ -40,7 +40,7 @@ extern "C" int PMIx_Initialized() {  // NOLINT(readability-identifier-naming)
   return starting_mpi || real == nullptr ? 0 : real();
 }
 
-MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
+MpiWorld::MpiWorld(Job& job) : self_(job.self()), watchdog_(job.watch()) {
   job.together([&] {
     if (self_.reused_task) {
       throw Error(
@@ -49,7 +49,8 @@ MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
     }
     if (self_.over_tcp) {
       throw Error(
-          "several ranks on CPUs need PMIx for MPI, and srun started these without. Add --mpi=pmix to srun's "
+          "several ranks on CPUs need PMIx for MPI, and srun started these tasks without it. Add --mpi=pmix "
+          "to srun's "
           "options; `srun --mpi=list` shows whether this Slurm has PMIx.");
     }
   });
@@ -57,23 +58,22 @@ MpiWorld::MpiWorld(Job& job) : self_(job.self()), watch_(job.watch()) {
   // With more ranks than cores, every empty poll would otherwise give compute a whole time slice.
   setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
   // Probing for fabrics takes 0.2 s, even where there are none.
-  const auto fabrics = job.exchange(has_fabric() ? "yes" : "no");
-  if (std::ranges::count(fabrics, "yes") == 0) setenv("OMPI_MCA_pml", "ob1", 0);
+  if (!job.any_of(has_fabric())) setenv("OMPI_MCA_pml", "ob1", 0);
 }
 
-Lane& MpiWorld::lane() const { return watch_.lane(kCollectives); }
+OperationCounter& MpiWorld::counter() const { return watchdog_.counter(kCollectives); }
 
 void MpiWorld::check(int status, const char* action) const {
   if (status == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> cause{};
   int length = 0;
   MPI_Error_string(status, cause.data(), &length);
-  watch_.fail(Trouble::kConsequence,
-              watch_.located(fmt::format("MPI could not {}: {}.", action, cause.data())));
+  watchdog_.fail(FailureKind::kSecondary,
+                 watchdog_.with_rank_and_host(fmt::format("MPI could not {}: {}.", action, cause.data())));
 }
 
 void MpiWorld::start() {
-  const Waiting waiting(lane(), kStart);
+  const ScopedWait waiting(counter(), kStart);
   int provided = 0;
   starting_mpi = true;
   const int started = MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
@@ -86,7 +86,8 @@ void MpiWorld::start() {
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (rank != self_.rank || size != self_.size) {
     throw Error(
-        "MPI makes this rank {} of {}, and PMIx rank {} of {}. Build strain with an MPI that uses PMIx.",
+        "this is rank {} of {} according to MPI, but rank {} of {} according to PMIx. Build strain with an "
+        "MPI that uses PMIx.",
         rank, size, self_.rank, self_.size);
   }
   // By default the kernel adds up to 50 us to each of this thread's short sleeps.
@@ -94,7 +95,7 @@ void MpiWorld::start() {
 }
 
 void MpiWorld::finish() {
-  const Waiting waiting(lane(), kFinish);
+  const ScopedWait waiting(counter(), kFinish);
   MPI_Finalize();
 }
 
@@ -129,7 +130,7 @@ void MpiWorld::wait(Transfers& transfers) {
     }
   }
   transfers.clear();
-  lane().move();
+  counter().note_progress();
 }
 
 }  // namespace strain

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/job.h"
-#include "runtime/watch/attendance.h"
+#include "runtime/watchdog/progress_tracker.h"
 
 namespace strain {
 
@@ -34,7 +34,7 @@ class MpiWorld {
   void wait(Transfers& transfers);
 
   // Where a collective shows that it is under way, for the deadline.
-  Lane& lane() const;
+  OperationCounter& counter() const;
 
   // Makes wait() throw from now on.
   void abandon() { abandoned_ = true; }
@@ -44,7 +44,7 @@ class MpiWorld {
   void check(int status, const char* action) const;
 
   Identity self_;
-  Watch& watch_;
+  Watch& watchdog_;
   std::atomic<bool> abandoned_ = false;
 };
 

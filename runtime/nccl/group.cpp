@@ -5,10 +5,10 @@
 
 namespace strain {
 
-NcclGroup join_group(Job& job, std::span<const int> groups, int most_channels) {
+NcclGroup join_group(Job& job, std::span<const int> groups, int max_channels) {
   static constexpr Operation kJoin{
-      "NCCL's start", "Check NCCL_SOCKET_IFNAME and the firewall; NCCL_DEBUG=INFO shows what NCCL tries.",
-      true};
+      "NCCL initialization",
+      "Check NCCL_SOCKET_IFNAME and the firewall; NCCL_DEBUG=INFO shows what NCCL tries.", true};
   const int self = job.self().rank;
   NcclGroup group;
   for (int rank = 0; rank < job.self().size; ++rank) {
@@ -21,14 +21,13 @@ NcclGroup join_group(Job& job, std::span<const int> groups, int most_channels) {
     const ncclResult_t status = self == first ? ncclGetUniqueId(&id) : ncclSuccess;
     if (status != ncclSuccess) throw Error("{}", describe_nccl(status, "open its rendezvous"));
   });
-  job.exchange({id.internal, self == first ? sizeof id.internal : 0})[first].copy(id.internal,
-                                                                                  sizeof id.internal);
+  id = job.broadcast(id, first);
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.maxCTAs = most_channels;
-  const Waiting waiting(job.watch().lane(kCollectives), kJoin);
+  config.maxCTAs = max_channels;
+  const ScopedWait waiting(job.watch().counter(kCollectives), kJoin);
   const auto size = static_cast<int>(group.ranks.size());
-  check_nccl(job.watch(), ncclCommInitRankConfig(&group.comm, size, id, group.place_of(self), &config),
+  check_nccl(job.watch(), ncclCommInitRankConfig(&group.comm, size, id, group.rank_in_group(self), &config),
              "connect the ranks");
   return group;
 }

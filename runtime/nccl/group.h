@@ -16,13 +16,13 @@ struct NcclGroup {
   std::vector<int> ranks;  // of the job, ascending
 
   // The rank that NCCL knows a member by.
-  int place_of(int rank) const {
+  int rank_in_group(int rank) const {
     return static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
   }
 };
 
 // Connects this rank to those that have the same number in `groups`, which has one for each rank. Every rank
 // must call it. A channel is a block of threads on the GPU, with buffers of its own for each peer.
-NcclGroup join_group(Job& job, std::span<const int> groups, int most_channels = NCCL_CONFIG_UNDEF_INT);
+NcclGroup join_group(Job& job, std::span<const int> groups, int max_channels = NCCL_CONFIG_UNDEF_INT);
 
 }  // namespace strain

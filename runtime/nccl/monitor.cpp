@@ -9,7 +9,7 @@ namespace strain {
 namespace {
 
 constexpr Operation kGpuWork{"the GPU's work",
-                             "The GPU or its driver is stuck; see nvidia-smi and dmesg there."};
+                             "The GPU or its driver is stuck; see nvidia-smi and dmesg on that node."};
 
 }  // namespace
 
@@ -18,59 +18,59 @@ std::string describe_nccl(ncclResult_t status, std::string_view action) {
                      ncclGetLastError(nullptr));
 }
 
-void check_nccl(Watch& watch, ncclResult_t status, std::string_view action) {
+void check_nccl(Watch& watchdog, ncclResult_t status, std::string_view action) {
   if (status == ncclRemoteError || status == ncclSystemError) {
-    watch.fail(Trouble::kConsequence, watch.located(describe_nccl(status, action)));
+    watchdog.fail(FailureKind::kSecondary, watchdog.with_rank_and_host(describe_nccl(status, action)));
   }
   if (status != ncclSuccess) throw Error("{}", describe_nccl(status, action));
 }
 
-Monitor::Monitor(Watch& watch, int cuda_ordinal)
-    : watch_(watch),
-      lane_(watch.lane(kCollectives)),
+NcclMonitor::NcclMonitor(Watch& watchdog, int cuda_ordinal)
+    : watchdog_(watchdog),
+      counter_(watchdog.counter(kCollectives)),
       compute_(default_cuda_stream(cuda_ordinal)),
       thread_([this](const std::stop_token& stop) {
         try {
           poll(stop);
         } catch (const std::exception& failure) {
-          watch_.fail(Trouble::kOwn, watch_.located(failure.what()));
+          watchdog_.fail(FailureKind::kPrimary, watchdog_.with_rank_and_host(failure.what()));
         }
       }) {}
 
-Monitor::~Monitor() {
+NcclMonitor::~NcclMonitor() {
   thread_ = {};
   // Destroying events calls CUDA too, so it comes before the deadline ends.
   pending_.clear();
   probe_ = {};
   compute_.reset();
   // After a failure only destructors are left to run, and those that free memory can block too.
-  std::uncaught_exceptions() > 0 ? watch_.gpu().move() : watch_.gpu().rest();
-  lane_.rest();
+  std::uncaught_exceptions() > 0 ? watchdog_.gpu().note_progress() : watchdog_.gpu().stop_waiting();
+  counter_.stop_waiting();
 }
 
-void Monitor::follow(ncclComm_t comm) {
+void NcclMonitor::follow(ncclComm_t comm) {
   const std::scoped_lock lock(mutex_);
   comms_.push_back(comm);
 }
 
-void Monitor::issuing(const Operation& operation) {
+void NcclMonitor::issuing(const Operation& operation) {
   const std::scoped_lock lock(mutex_);
-  pending_.push_back({&operation, lane_.join(), std::nullopt});
+  pending_.push_back({&operation, counter_.join(), std::nullopt});
   await_oldest();
 }
 
-void Monitor::issued(Event done) {
+void NcclMonitor::issued(Event done) {
   const std::scoped_lock lock(mutex_);
   pending_.back().done = std::move(done);
 }
 
-void Monitor::stop() {
+void NcclMonitor::stop() {
   thread_ = {};
-  if (!pending_.empty()) lane_.await(*pending_.back().operation, pending_.back().number);
+  if (!pending_.empty()) counter_.start_waiting(*pending_.back().operation, pending_.back().number);
 }
 
-void Monitor::poll(const std::stop_token& stop) {
-  watch_.gpu().await(kGpuWork, 0);
+void NcclMonitor::poll(const std::stop_token& stop) {
+  watchdog_.gpu().start_waiting(kGpuWork, 0);
   std::mutex sleeping;
   std::condition_variable_any stopping;
   std::unique_lock lock(sleeping);
@@ -80,19 +80,19 @@ void Monitor::poll(const std::stop_token& stop) {
   }
 }
 
-bool Monitor::idle() {
+bool NcclMonitor::idle() {
   const std::scoped_lock lock(mutex_);
   return pending_.empty();
 }
 
-void Monitor::probe_gpu() {
+void NcclMonitor::probe_gpu() {
   if (!probe_.passed()) return;
-  watch_.gpu().move();
+  watchdog_.gpu().note_progress();
   probe_ = compute_->record();
 }
 
 // `done` keeps the event alive, so that it is not destroyed under the lock.
-void Monitor::retire_finished() {
+void NcclMonitor::retire_finished() {
   while (const std::optional<Event> done = oldest_event()) {
     if (!done->passed()) return;
     const std::scoped_lock lock(mutex_);
@@ -101,25 +101,26 @@ void Monitor::retire_finished() {
   }
 }
 
-void Monitor::check_for_errors() {
+void NcclMonitor::check_for_errors() {
   std::unique_lock lock(mutex_);
   const std::vector<ncclComm_t> comms = comms_;
   lock.unlock();
   for (ncclComm_t comm : comms) {
     ncclResult_t status = ncclSuccess;
-    check_nccl(watch_, ncclCommGetAsyncError(comm, &status), "report its state");
-    check_nccl(watch_, status, "finish a collective");
+    check_nccl(watchdog_, ncclCommGetAsyncError(comm, &status), "report its state");
+    check_nccl(watchdog_, status, "finish a collective");
   }
 }
 
-std::optional<Event> Monitor::oldest_event() {
+std::optional<Event> NcclMonitor::oldest_event() {
   const std::scoped_lock lock(mutex_);
   return pending_.empty() ? std::nullopt : pending_.front().done;
 }
 
 // The caller holds the lock.
-void Monitor::await_oldest() {
-  pending_.empty() ? lane_.rest() : lane_.await(*pending_.front().operation, pending_.front().number);
+void NcclMonitor::await_oldest() {
+  pending_.empty() ? counter_.stop_waiting()
+                   : counter_.start_waiting(*pending_.front().operation, pending_.front().number);
 }
 
 }  // namespace strain

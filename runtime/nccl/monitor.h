@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "runtime/stream.h"
-#include "runtime/watch/watch.h"
+#include "runtime/watchdog/watchdog.h"
 
 namespace strain {
 
@@ -25,13 +25,13 @@ std::string describe_nccl(ncclResult_t status, std::string_view action);
 
 // Throws unless `status` is success. An error that a peer's failure may have caused ends the job through
 // `watch` instead, so that the peer's own message comes first.
-void check_nccl(Watch& watch, ncclResult_t status, std::string_view action);
+void check_nccl(Watch& watchdog, ncclResult_t status, std::string_view action);
 
 // Only the training thread calls it.
-class Monitor {
+class NcclMonitor {
  public:
-  Monitor(Watch& watch, int cuda_ordinal);
-  ~Monitor();
+  NcclMonitor(Watch& watchdog, int cuda_ordinal);
+  ~NcclMonitor();
 
   // Asks `comm` for its errors from now on. It must stay valid until stop().
   void follow(ncclComm_t comm);
@@ -62,8 +62,8 @@ class Monitor {
   std::optional<Event> oldest_event();
   void await_oldest();
 
-  Watch& watch_;
-  Lane& lane_;
+  Watch& watchdog_;
+  OperationCounter& counter_;
   std::unique_ptr<Stream> compute_;
   Event probe_;       // the latest one that the monitor has recorded on compute_
   std::mutex mutex_;  // guards the next two, and is never held during a call into CUDA or NCCL

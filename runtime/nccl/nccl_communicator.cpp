@@ -18,7 +18,7 @@ constexpr Operation kAllGather{"all-gather", kAdvice};
 constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
 constexpr Operation kAllReduce{"all-reduce", kAdvice};
 constexpr Operation kExchange{"exchange", kAdvice};
-constexpr Operation kFinish{"NCCL's end", kAdvice, true};
+constexpr Operation kFinish{"NCCL shutdown", kAdvice, true};
 
 ncclDataType_t nccl_type(DType dtype) {
   switch (dtype) {
@@ -39,8 +39,8 @@ class NcclCommunicator final : public Communicator {
   NcclCommunicator(Job& job, std::vector<int> nodes, int ordinal)
       : self_(job.self()),
         nodes_(std::move(nodes)),
-        watch_(job.watch()),
-        monitor_(watch_, ordinal),
+        watchdog_(job.watch()),
+        monitor_(watchdog_, ordinal),
         stream_(make_cuda_stream(ordinal)),
         world_(join_group(job, std::vector<int>(size()))) {
     monitor_.follow(world_.comm);
@@ -58,7 +58,7 @@ class NcclCommunicator final : public Communicator {
         std::uncaught_exceptions() == 0 && cudaStreamSynchronize(stream_->handle()) == cudaSuccess;
     monitor_.stop();
     // The peers will see an abort as an error of their own, before this rank has said why.
-    if (!orderly) watch_.expect_failure();
+    if (!orderly) watchdog_.expect_failure();
     if (orderly) {
       if (node_) ncclCommDestroy(node_->comm);
       ncclCommDestroy(world_.comm);
@@ -118,7 +118,7 @@ class NcclCommunicator final : public Communicator {
     const auto add = [&](std::span<const Message> messages, auto call) {
       for (const auto& [peer, data, bytes] : messages) {
         if (status == ncclSuccess && &group_for(peer) == &group)
-          status = call(data, bytes, ncclUint8, group.place_of(peer), group.comm, stream_->handle());
+          status = call(data, bytes, ncclUint8, group.rank_in_group(peer), group.comm, stream_->handle());
       }
     };
     add(sends, ncclSend);
@@ -131,14 +131,14 @@ class NcclCommunicator final : public Communicator {
   void issue(const Operation& operation, const Call& call) {
     monitor_.issuing(operation);
     if (const ncclResult_t status = call(); status != ncclSuccess)
-      check_nccl(watch_, status, fmt::format("start {}", operation.name));
+      check_nccl(watchdog_, status, fmt::format("start {}", operation.name));
     monitor_.issued(stream_->record());
   }
 
   Identity self_;
   std::vector<int> nodes_;
-  Watch& watch_;
-  Monitor monitor_;  // destroyed last, so that its deadline covers the other members' destructors
+  Watch& watchdog_;
+  NcclMonitor monitor_;  // destroyed last, so that its deadline covers the other members' destructors
   std::unique_ptr<CudaStream> stream_;
   NcclGroup world_;
   std::optional<NcclGroup> node_;  // for messages between the ranks of this node

@@ -11,8 +11,8 @@
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
-#include "runtime/meeting.h"
-#include "runtime/watch/verdict.h"
+#include "runtime/rendezvous.h"
+#include "runtime/watchdog/diagnosis.h"
 
 namespace strain {
 namespace {
@@ -77,8 +77,8 @@ std::future<pmix_status_t> start_fence() {
 
 // Those of `ranks` whose servers do not show within seconds that they have published `key`. The requests may
 // outlast the call, and point into `key`.
-std::vector<int> without_key(const std::string& space, const std::string& key,
-                             const std::vector<int>& ranks) {
+std::vector<int> ranks_without_key(const std::string& space, const std::string& key,
+                                   const std::vector<int>& ranks) {
   std::vector<std::future<pmix_status_t>> outcomes;
   for (const int rank : ranks) {
     auto* promise = new Promise;
@@ -101,20 +101,20 @@ std::vector<int> without_key(const std::string& space, const std::string& key,
 
 // This process's connection to its PMIx server. It keeps to put, fence, get and abort, which are all that
 // Slurm's server offers.
-class PmixClient final : public Meeting {
+class PmixClient final : public Rendezvous {
  public:
   PmixClient();
   ~PmixClient() override { PMIx_Finalize(nullptr, 0); }
 
   const Identity& self() const override { return self_; }
   std::vector<std::string> exchange(std::string_view mine,
-                                    std::optional<std::chrono::milliseconds> patience) override;
+                                    std::optional<std::chrono::milliseconds> timeout) override;
   void abort() override { PMIx_Abort(1, "", nullptr, 0); }
 
-  bool follows_another() const;
+  bool task_was_used_before() const;
 
  private:
-  void expect_all(const std::future<pmix_status_t>& fence, std::chrono::milliseconds patience) const;
+  void wait_for_fence(const std::future<pmix_status_t>& fence, std::chrono::milliseconds timeout) const;
   std::string host_of(int rank) const;
   std::vector<int> ranks_of_this_node() const;
 
@@ -162,7 +162,7 @@ std::vector<int> PmixClient::ranks_of_this_node() const {
 
 // Whether an earlier program of this task has used the server. Its hash store still has that program's keys.
 // Its shared-memory store admits only one client a task, and gives a later one no PMIX_LOCAL_RANK.
-bool PmixClient::follows_another() const {
+bool PmixClient::task_was_used_before() const {
   return get(namespace_, self_.rank, key_of(0).c_str()) || !get(namespace_, self_.rank, PMIX_LOCAL_RANK);
 }
 
@@ -172,27 +172,28 @@ std::string PmixClient::host_of(int rank) const {
 }
 
 // Slurm ignores PMIX_TIMEOUT, so the deadline is kept here. Nor does a fence tell who is missing from it.
-void PmixClient::expect_all(const std::future<pmix_status_t>& fence,
-                            std::chrono::milliseconds patience) const {
+void PmixClient::wait_for_fence(const std::future<pmix_status_t>& fence,
+                                std::chrono::milliseconds timeout) const {
   const auto ended = [&](auto within) { return fence.wait_for(within) == std::future_status::ready; };
-  if (ended(patience)) return;
+  if (ended(timeout)) return;
   // Only a rank that may be the lowest to have come asks after all the others.
   const std::vector<int> lower{0, self_.rank / 2, self_.rank - 1};
-  if (self_.rank > 0 && without_key(namespace_, key_, lower).size() < lower.size() && ended(kHoldBack))
+  if (self_.rank > 0 && ranks_without_key(namespace_, key_, lower).size() < lower.size() &&
+      ended(kReportGracePeriod))
     return;
   std::vector<int> others(self_.size);
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, self_.rank);
   std::vector<RankOnHost> absent;
-  for (const int rank : without_key(namespace_, key_, others)) absent.push_back({rank, host_of(rank)});
-  const bool speaks = !absent.empty() && std::ranges::count_if(absent, [&](const auto& one) {
-                                           return one.rank < self_.rank;
-                                         }) == self_.rank;
-  if (!ended(speaks ? 0s : kHoldBack)) throw Error("{}", describe_absence(absent, patience));
+  for (const int rank : ranks_without_key(namespace_, key_, others)) absent.push_back({rank, host_of(rank)});
+  const bool reports = !absent.empty() && std::ranges::count_if(absent, [&](const auto& one) {
+                                            return one.rank < self_.rank;
+                                          }) == self_.rank;
+  if (!ended(reports ? 0s : kReportGracePeriod)) throw Error("{}", describe_missing_ranks(absent, timeout));
 }
 
 std::vector<std::string> PmixClient::exchange(std::string_view mine,
-                                              std::optional<std::chrono::milliseconds> patience) {
+                                              std::optional<std::chrono::milliseconds> timeout) {
   if (self_.size == 1) return {std::string(mine)};
 
   key_ = key_of(exchanges_++);
@@ -201,7 +202,7 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
   check(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "store a value");
   check(PMIx_Commit(), "publish a value");
   auto fence = start_fence();
-  if (patience) expect_all(fence, *patience);
+  if (timeout) wait_for_fence(fence, *timeout);
   if (const pmix_status_t status = fence.get(); status != PMIX_SUCCESS) {
     throw Error("not every rank arrived (PMIx: {}). Look for a task that ended early or did not run strain.",
                 PMIx_Error_string(status));
@@ -222,14 +223,14 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
 
 bool built_with_pmix() { return true; }
 
-std::unique_ptr<Job> join_through_pmix(const Patience& patience) {
-  auto job = join_meeting(
+std::unique_ptr<Job> join_through_pmix(const Patience& timeouts) {
+  auto job = join_rendezvous(
       [] {
         auto client = std::make_unique<PmixClient>();
-        if (client->self().size > 1 && client->follows_another()) client.reset();
+        if (client->self().size > 1 && client->task_was_used_before()) client.reset();
         return client;
       },
-      patience);
+      timeouts);
   if (job) job->together([&] { check_rank_variables(job->self().rank, job->self().size, "PMIx"); });
   return job;
 }

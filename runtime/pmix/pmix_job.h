@@ -12,6 +12,6 @@ bool built_with_pmix();
 //
 // Null for several ranks whose tasks have used the server before. It would give them the earlier programs'
 // values, and end a fence early when a neighbour's earlier program disconnects.
-std::unique_ptr<Job> join_through_pmix(const Patience& patience);
+std::unique_ptr<Job> join_through_pmix(const Patience& timeouts);
 
 }  // namespace strain

@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include <array>
 #include <charconv>
@@ -30,7 +29,7 @@ void set_option(const Socket& socket, int level, int option, Value value) {
 Addresses resolve(const char* host, const std::string& port, int family = AF_UNSPEC) {
   uint16_t number = 0;
   if (*std::from_chars(port.data(), port.data() + port.size(), number).ptr != '\0' || number == 0) {
-    throw Error("MASTER_PORT={} is no port. Set it to a number from 1 to 65535.", port);
+    throw Error("MASTER_PORT={} is not a port number. Set it to a number from 1 to 65535.", port);
   }
   const addrinfo hints{.ai_flags = AI_PASSIVE, .ai_family = family, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
@@ -64,40 +63,39 @@ bool reaches_itself(const Socket& socket) {
 }  // namespace
 
 std::string Message::framed() const {
-  if (body.size() > kMostMessageBytes) {
-    throw Error("ranks can exchange at most {} bytes, and this one has {}.", kMostMessageBytes, body.size());
+  if (body.size() > kMaxMessageBytes) {
+    throw Error("ranks can exchange at most {} bytes over TCP, and this rank tried to send {}.",
+                kMaxMessageBytes, body.size());
   }
   std::string frame(1, kind);
   for (const int shift : {24, 16, 8, 0}) frame += static_cast<char>(body.size() >> shift);
   return frame + body;
 }
 
-Socket::~Socket() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 std::string Socket::port() const {
   sockaddr_in6 address{};  // both families keep the port in the same place
   socklen_t size = sizeof address;
-  getsockname(descriptor_, reinterpret_cast<sockaddr*>(&address), &size);
+  getsockname(descriptor(), reinterpret_cast<sockaddr*>(&address), &size);
   return std::to_string(ntohs(address.sin6_port));
 }
 
-void Socket::shut_down() const { shutdown(descriptor_, SHUT_RDWR); }
+void Socket::shut_down() const { shutdown(descriptor(), SHUT_RDWR); }
 
-Socket listen_at(const MeetingPlace& place) {
+Socket listen_at(const RendezvousAddress& place) {
   const Addresses any = resolve(nullptr, place.port, resolve(place.address.c_str(), place.port)->ai_family);
   Socket listener = listen_on(*any);
   if (listener.descriptor() < 0) {
-    throw Error("rank 0 cannot listen on MASTER_PORT={}: {}. Choose another, as with srun --deepspeed-port.",
-                place.port, std::strerror(errno));
+    throw Error(
+        "rank 0 cannot listen on MASTER_PORT={}: {}. Choose another port, for example with srun "
+        "--deepspeed-port.",
+        place.port, std::strerror(errno));
   }
   return listener;
 }
 
-Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience) {
+Socket connect_to(const RendezvousAddress& place, std::chrono::milliseconds timeout) {
   const Addresses addresses = resolve(place.address.c_str(), place.port);
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   int cause = ECONNREFUSED;
   do {
     for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
@@ -114,7 +112,7 @@ Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience) {
   throw Error(
       "rank 0 has not answered at {}:{} in {:g} s: {}. Check MASTER_ADDR, the firewall, and that its task "
       "runs strain.",
-      place.address, place.port, std::chrono::duration<double>(patience).count(), std::strerror(cause));
+      place.address, place.port, std::chrono::duration<double>(timeout).count(), std::strerror(cause));
 }
 
 Socket listen_on_free_port(const std::string& address) {
@@ -124,7 +122,7 @@ Socket listen_on_free_port(const std::string& address) {
   return listener;
 }
 
-Socket start_dialling(const std::string& address, const std::string& port) {
+Socket start_connecting(const std::string& address, const std::string& port) {
   const Addresses theirs = look_up(address, port, AI_NUMERICHOST);
   if (!theirs) return Socket();
   Socket attempt(socket(theirs->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -133,7 +131,7 @@ Socket start_dialling(const std::string& address, const std::string& port) {
   return started ? std::move(attempt) : Socket();
 }
 
-void make_room_for_sockets(size_t count) {
+void raise_open_file_limit(size_t count) {
   constexpr size_t kFew = 64;
   if (rlimit files{}; count > kFew && getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -168,12 +166,12 @@ void Connection::send(std::string_view frames) const {
   }
 }
 
-bool Connection::receive(size_t most_bytes) {
+bool Connection::receive(size_t max_bytes) {
   std::array<char, 16384> bytes{};
   const ssize_t count = recv(descriptor(), bytes.data(), bytes.size(), 0);
   if (count <= 0) return count < 0 && (errno == EINTR || errno == EAGAIN);
   received_.append(bytes.data(), count);
-  return announced_bytes() <= most_bytes;
+  return announced_bytes() <= max_bytes;
 }
 
 std::optional<Message> Connection::take() {

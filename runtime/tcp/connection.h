@@ -4,13 +4,13 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
+#include "posix/descriptor.h"
 #include "runtime/launcher.h"
 
 namespace strain::tcp {
 
-inline constexpr size_t kMostMessageBytes = 1 << 20;
+inline constexpr size_t kMaxMessageBytes = 1 << 20;
 
 struct Message {
   enum Kind : char {
@@ -19,16 +19,16 @@ struct Message {
     kChallenge = 'n',
     kProof = 'p',
 
-    kValue = 'v',  // a rank's part of an exchange; the hub answers with everyone's
-    kFault = 'f',  // from the hub: why no exchange can succeed
-    kAbort = 'a',  // to the hub, and from it to all; or straight to a rank
-    kWho = 'w',    // to the hub: which ranks have not given their part; it answers with their numbers
+    kValue = 'v',         // a rank's part of an exchange; the hub answers with everyone's
+    kError = 'f',         // from the hub: why no exchange can succeed
+    kAbort = 'a',         // to the hub, and from it to all; or straight to a rank
+    kMissingRanks = 'w',  // to the hub: which ranks have not given their part; it answers with their numbers
 
     // From rank to rank, for the watch. A kValue answers each but the last.
-    kInquiry = 'i',
+    kStatusQuery = 'i',
     kClaim = 'c',
     kLink = 'l',
-    kFarewell = 'z',
+    kGoodbye = 'z',
   };
 
   Kind kind;
@@ -41,39 +41,33 @@ struct Message {
 class Socket {
  public:
   explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
-  Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  Socket& operator=(Socket&& other) noexcept {
-    std::swap(descriptor_, other.descriptor_);
-    return *this;
-  }
-  ~Socket();
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return descriptor_.get(); }
   std::string port() const;
 
   // Also wakes a thread that waits on it.
   void shut_down() const;
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 // On all of this host's addresses, since its own name may resolve to a loopback one. Accepting does not
 // block.
-Socket listen_at(const MeetingPlace& place);
+Socket listen_at(const RendezvousAddress& place);
 
 // Tries again and again, since the listener may start later.
-Socket dial(const MeetingPlace& place, std::chrono::milliseconds patience);
+Socket connect_to(const RendezvousAddress& place, std::chrono::milliseconds timeout);
 
 // These two take numeric addresses. Accepting does not block.
 Socket listen_on_free_port(const std::string& address);
 
 // Does not wait: poll for POLLOUT, and ask Connection::connect_error(). Without a descriptor if it has failed
 // already, for want of a route, say.
-Socket start_dialling(const std::string& address, const std::string& port);
+Socket start_connecting(const std::string& address, const std::string& port);
 
 // Raises the limit on open files, usually 1024, if this many more may not fit.
-void make_room_for_sockets(size_t count);
+void raise_open_file_limit(size_t count);
 
 class Connection {
  public:
@@ -89,7 +83,7 @@ class Connection {
 
   // Blocks until some bytes come. False once the connection has ended, or the next message announces more
   // than `most_bytes`.
-  bool receive(size_t most_bytes);
+  bool receive(size_t max_bytes);
 
   // The next message, if all of it has been received.
   std::optional<Message> take();

@@ -24,7 +24,7 @@ std::optional<std::string> network_address(const sockaddr* address, socklen_t si
 }
 
 // Connecting a datagram socket only chooses a route.
-Socket aim_at(const addrinfo& address) {
+Socket connect_datagram(const addrinfo& address) {
   Socket aimed(socket(address.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(aimed.descriptor(), address.ai_addr, address.ai_addrlen) == 0 ? std::move(aimed) : Socket();
 }
@@ -33,7 +33,7 @@ std::optional<std::string> source_towards(const addrinfo& destination) {
   sockaddr_storage source{};
   socklen_t size = sizeof source;
   auto* generic = reinterpret_cast<sockaddr*>(&source);
-  if (getsockname(aim_at(destination).descriptor(), generic, &size) != 0) return std::nullopt;
+  if (getsockname(connect_datagram(destination).descriptor(), generic, &size) != 0) return std::nullopt;
   return network_address(generic, size);
 }
 
@@ -67,16 +67,16 @@ std::string own_address_towards(const std::vector<std::string>& hosts) {
 }
 
 void send_line(const std::string& host, const std::string& port, const std::string& line) {
-  constexpr int kMomentMs = 500;
+  constexpr int kTimeoutMs = 500;
   const Addresses theirs = look_up(host, port, 0);
   if (!theirs) return;
   const Socket caller(socket(theirs->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (connect(caller.descriptor(), theirs->ai_addr, theirs->ai_addrlen) != 0 && errno != EINPROGRESS) return;
   pollfd connected{caller.descriptor(), POLLOUT}, answered{caller.descriptor(), POLLIN};
   const std::string bytes = line + "\n";
-  if (poll(&connected, 1, kMomentMs) == 1 &&
+  if (poll(&connected, 1, kTimeoutMs) == 1 &&
       send(caller.descriptor(), bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0)
-    poll(&answered, 1, kMomentMs);
+    poll(&answered, 1, kTimeoutMs);
 }
 
 }  // namespace strain::tcp

@@ -8,10 +8,10 @@
 #include <sstream>
 
 #include "runtime/error.h"
-#include "runtime/meeting.h"
-#include "runtime/tcp/admission.h"
-#include "runtime/tcp/hub.h"
-#include "runtime/watch/verdict.h"
+#include "runtime/rendezvous.h"
+#include "runtime/tcp/handshake.h"
+#include "runtime/tcp/rendezvous_server.h"
+#include "runtime/watchdog/diagnosis.h"
 
 namespace strain {
 namespace {
@@ -20,55 +20,56 @@ using namespace std::chrono_literals;
 using tcp::Message;
 
 // The number is that of the protocol.
-std::string job_name(const Launch& launch, const MeetingPlace& place) {
+std::string job_name(const Launch& launch, const RendezvousAddress& place) {
   return fmt::format("of {} in step {}, strain 3", launch.size, place.step);
 }
 
 // If rank 0 is absent, all the others find that at the same moment, and cannot agree on who is to say so.
-tcp::Socket dial_in_turn(int rank, const MeetingPlace& place, std::chrono::milliseconds patience) {
-  const auto turn = std::bit_width(static_cast<unsigned>(rank) / 2);
-  return tcp::dial(place, patience + turn * 5s);
+tcp::Socket connect_staggered(int rank, const RendezvousAddress& place, std::chrono::milliseconds timeout) {
+  const auto stagger = std::bit_width(static_cast<unsigned>(rank) / 2);
+  return tcp::connect_to(place, timeout + stagger * 5s);
 }
 
-class TcpMeeting final : public Meeting {
+class TcpRendezvous final : public Rendezvous {
  public:
-  TcpMeeting(const Launch& launch, const MeetingPlace& place, std::chrono::milliseconds patience)
+  TcpRendezvous(const Launch& launch, const RendezvousAddress& place, std::chrono::milliseconds timeout)
       : self_{.rank = launch.rank,
               .size = launch.size,
               .host = host_name(),
               .reused_task = launch.reused_task,
               .over_tcp = true},
-        hub_(launch.rank == 0
-                 ? tcp::start_hub(tcp::listen_at(place), job_name(launch, place), place.secret, launch.size)
-                 : std::jthread()),
-        connection_(tcp::join_hub(dial_in_turn(launch.rank, place, patience),
-                                  fmt::format("{} {}", launch.rank, job_name(launch, place)), place.secret,
-                                  patience)) {}
+        server_(launch.rank == 0
+                    ? tcp::start_rendezvous_server(tcp::listen_at(place), job_name(launch, place),
+                                                   place.secret, launch.size)
+                    : std::jthread()),
+        connection_(tcp::handshake_with_server(connect_staggered(launch.rank, place, timeout),
+                                               fmt::format("{} {}", launch.rank, job_name(launch, place)),
+                                               place.secret, timeout)) {}
 
-  ~TcpMeeting() override { connection_.hang_up(); }
+  ~TcpRendezvous() override { connection_.hang_up(); }
 
   const Identity& self() const override { return self_; }
 
-  void find_neighbours(const std::vector<std::string>& hosts) {
+  void set_local_ranks(const std::vector<std::string>& hosts) {
     self_.local_size = static_cast<int>(std::ranges::count(hosts, self_.host));
     self_.local_rank = static_cast<int>(std::count(hosts.begin(), hosts.begin() + self_.rank, self_.host));
   }
 
   std::vector<std::string> exchange(std::string_view mine,
-                                    std::optional<std::chrono::milliseconds> patience) override {
+                                    std::optional<std::chrono::milliseconds> timeout) override {
     send({Message::kValue, std::string(mine)});
     std::unique_lock lock(mutex_);
     const auto complete = [&] { return std::ssize(values_) == self_.size; };
-    const auto ended = [&] { return complete() || !fault_.empty(); };
-    if (patience && !heard_.wait_for(lock, *patience + (self_.rank == 0 ? 0s : kHoldBack), ended)) {
+    const auto ended = [&] { return complete() || !error_.empty(); };
+    if (timeout && !received_.wait_for(lock, *timeout + (self_.rank == 0 ? 0s : kReportGracePeriod), ended)) {
       lock.unlock();
-      send({Message::kWho});
+      send({Message::kMissingRanks});
       lock.lock();
-      heard_.wait_for(lock, 2s, [&] { return ended() || !absent_.empty(); });
-      if (!ended()) throw Error("{}", describe_absence(absent_, *patience));
+      received_.wait_for(lock, 2s, [&] { return ended() || !absent_.empty(); });
+      if (!ended()) throw Error("{}", describe_missing_ranks(absent_, *timeout));
     }
-    heard_.wait(lock, ended);
-    if (!complete()) throw Error("{}", fault_);
+    received_.wait(lock, ended);
+    if (!complete()) throw Error("{}", error_);
     return std::exchange(values_, {});
   }
 
@@ -77,7 +78,7 @@ class TcpMeeting final : public Meeting {
   void abort() override {
     send({Message::kAbort});
     std::unique_lock lock(mutex_);
-    heard_.wait(lock, [&] { return ended_; });
+    received_.wait(lock, [&] { return ended_; });
   }
 
  private:
@@ -89,12 +90,12 @@ class TcpMeeting final : public Meeting {
   // On a thread of its own, so that another rank's abort ends this one whatever it is doing.
   void listen() {
     for (bool open = true; open;) {
-      open = connection_.receive(tcp::kMostMessageBytes);
+      open = connection_.receive(tcp::kMaxMessageBytes);
       const std::scoped_lock lock(mutex_);
       while (auto message = connection_.take()) {
         if (message->kind == Message::kAbort) std::_Exit(1);
-        if (message->kind == Message::kFault) fault_ = message->body;
-        if (message->kind == Message::kWho) {
+        if (message->kind == Message::kError) error_ = message->body;
+        if (message->kind == Message::kMissingRanks) {
           std::istringstream ranks(message->body);
           for (int rank = 0; ranks >> rank;) absent_.push_back({rank, ""});
         }
@@ -102,37 +103,37 @@ class TcpMeeting final : public Meeting {
           values_.push_back(message->body);
       }
       ended_ = !open;
-      if (ended_ && fault_.empty()) fault_ = "rank 0 has ended early.";
-      heard_.notify_all();
+      if (ended_ && error_.empty()) error_ = "rank 0 has ended early.";
+      received_.notify_all();
     }
   }
 
   Identity self_;
-  std::jthread hub_;
+  std::jthread server_;
   tcp::Connection connection_;
   std::mutex sending_;
   std::mutex mutex_;  // guards the next four
   std::vector<std::string> values_;
   std::vector<RankOnHost> absent_;
-  std::string fault_;
+  std::string error_;
   bool ended_ = false;
-  std::condition_variable heard_;
+  std::condition_variable received_;
   std::jthread listener_{[this] { listen(); }};
 };
 
 }  // namespace
 
-std::unique_ptr<Job> join_through_tcp(const Launch& launch, const MeetingPlace& place,
-                                      const Patience& patience) {
-  TcpMeeting* meeting = nullptr;
-  auto job = join_meeting(
+std::unique_ptr<Job> join_through_tcp(const Launch& launch, const RendezvousAddress& place,
+                                      const Patience& timeouts) {
+  TcpRendezvous* rendezvous = nullptr;
+  auto job = join_rendezvous(
       [&] {
-        auto made = std::make_unique<TcpMeeting>(launch, place, patience.exchange);
-        meeting = made.get();
+        auto made = std::make_unique<TcpRendezvous>(launch, place, timeouts.exchange);
+        rendezvous = made.get();
         return made;
       },
-      patience);
-  meeting->find_neighbours(job->exchange(job->self().host));
+      timeouts);
+  rendezvous->set_local_ranks(job->exchange(job->self().host));
   job->together([&] { check_rank_variables(launch.rank, launch.size, "srun"); });
   if (launch.rank == 0) {
     fmt::print(stderr, "strain: without PMIx, the ranks met over TCP at {}:{}\n", place.address, place.port);

@@ -11,26 +11,27 @@ namespace {
 Command srun(const std::string& options) { return words("srun -N2 --ntasks-per-node=2 " + options); }
 
 // Nothing but strain and the plugin ends a step before the test gives up.
-Cluster patient_cluster() { return Cluster({.slurm_conf = "KillWait=120"}); }
+Cluster cluster_with_long_kill_wait() { return Cluster({.slurm_conf = "KillWait=120"}); }
 
-const RunOptions kSoon{.deadline = std::chrono::seconds(60)};
+const RunOptions kOneMinute{.deadline = std::chrono::seconds(60)};
 
-RunOptions with_mishap(const std::string& line) { return {{{"MISHAP", line}}, "", kSoon.deadline}; }
+RunOptions with_fault(const std::string& line) { return {{{"FAULT_SCRIPT", line}}, "", kOneMinute.deadline}; }
 
 // Ranks that only meet, unless `cases` of a shell's `case RANK in` have them do something else.
 Outcome run_with(const std::string& cases, const std::string& deadline) {
   const Command shell{"sh", "-c", "case $SLURM_PROCID in " + cases + R"( ;; *) exec "$@" ;; esac)", "sh"};
-  return patient_cluster().run(srun("--mpi=pmix") + shell + probe({"identity", "-", deadline}), kSoon);
+  return cluster_with_long_kill_wait().run(srun("--mpi=pmix") + shell + probe({"identity", "-", deadline}),
+                                           kOneMinute);
 }
 
 }  // namespace
 
 TEST_CASE("a rank that is killed is named, and the step ends within 10 s") {
-  const Cluster cluster = patient_cluster();
+  const Cluster cluster = cluster_with_long_kill_wait();
   const ScratchDir folder;
   for (const std::string way : {"--mpi=pmix", "--deepspeed"}) {
     const Outcome outcome = cluster.run(srun(way) + probe({"script-midway", "2"}),
-                                        with_mishap("touch " + folder / "death" + "; kill -KILL $PPID"));
+                                        with_fault("touch " + folder / "death" + "; kill -KILL $PPID"));
     const auto since =
         std::filesystem::file_time_type::clock::now() - std::filesystem::last_write_time(folder / "death");
     CHECK(since < std::chrono::seconds(10));
@@ -42,10 +43,10 @@ TEST_CASE("a rank that is killed is named, and the step ends within 10 s") {
 }
 
 TEST_CASE("ranks that fail at once give one message, which the plugin repeats as the last line") {
-  const Cluster cluster = patient_cluster();
+  const Cluster cluster = cluster_with_long_kill_wait();
   for (const Command& scenario :
        {Command{"throw-midway"}, Command{"throw-midway", "3"}, Command{"fail", "3"}}) {
-    const Outcome outcome = cluster.run(srun("--deepspeed") + probe(scenario), kSoon);
+    const Outcome outcome = cluster.run(srun("--deepspeed") + probe(scenario), kOneMinute);
     const char* rank = scenario.size() == 1 ? "[0-3] on host[12]" : "3 on host2";
     CHECK(std::regex_match(only_error(outcome),
                            std::regex("rank " + std::string(rank) + ": the disk is on fire.")));
@@ -55,16 +56,17 @@ TEST_CASE("ranks that fail at once give one message, which the plugin repeats as
 }
 
 TEST_CASE("a rank that returns early is named without waiting for the deadline") {
-  CHECK_THAT(only_error(patient_cluster().run(srun("--mpi=pmix") + probe({"leave", "3"}), kSoon)),
-             has("rank 3 on host2 has ended early"));
+  CHECK_THAT(
+      only_error(cluster_with_long_kill_wait().run(srun("--mpi=pmix") + probe({"leave", "3"}), kOneMinute)),
+      has("rank 3 on host2 has ended early"));
 }
 
 TEST_CASE("a rank that never arrives is named") {
   CHECK_THAT(only_error(run_with("3) sleep 600", "3")),
-             has("the ranks' meeting has waited 3 s for rank 3 on n2."));
+             has("the rendezvous has waited 3 s for rank 3 on n2."));
 }
 
-TEST_CASE("the lowest rank that arrives speaks for a missing node", "[full]") {
+TEST_CASE("the lowest rank that arrives reports a missing node", "[full]") {
   CHECK_THAT(only_error(run_with("[01]) sleep 600", "3")), has("for ranks 0-1 on n1."));
 }
 
@@ -75,41 +77,41 @@ TEST_CASE("a rank that dies while it waits for the others to arrive ends the ste
 }
 
 TEST_CASE("a hang names the operation and who has not joined it") {
-  const Cluster cluster = patient_cluster();
+  const Cluster cluster = cluster_with_long_kill_wait();
   const auto message = [&](const std::string& way, const std::string& scenario, const std::string& rank) {
-    const Outcome outcome = cluster.run(srun(way) + probe({scenario, rank, "3"}), kSoon);
+    const Outcome outcome = cluster.run(srun(way) + probe({scenario, rank, "3"}), kOneMinute);
     CHECK_THAT(outcome.err, !has("first failure"));
     return only_message(outcome);
   };
   CHECK_THAT(message("--deepspeed", "stall-midway", "2"),
-             has("all-reduce has waited 3 s for rank 2 on host2 (running, but not there)."));
+             has("all-reduce has waited 3 s for rank 2 on host2 (running, but has not joined it)."));
   CHECK_THAT(message("--mpi=pmix", "stop-midway", "3"),
              has("all-reduce has waited 3 s for rank 3 on host2 (no answer: stopped"));
 }
 
-TEST_CASE("a hang in an exchange is named alike, with or without PMIx, and also if it is rank 0's",
-          "[full]") {
-  const Cluster cluster = patient_cluster();
+TEST_CASE("a rank that hangs in an exchange is named with or without PMIx, even if it is rank 0", "[full]") {
+  const Cluster cluster = cluster_with_long_kill_wait();
   for (const char* way : {"--mpi=pmix", "--deepspeed --mpi=none"}) {
     CAPTURE(way);
-    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"miss-exchange", "3", "3"}), kSoon)),
+    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"miss-exchange", "3", "3"}), kOneMinute)),
                has("an exchange between the ranks has waited 3 s for rank 3 on host2 (running"));
-    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"stop-at-work", "0", "3"}), kSoon)),
+    CHECK_THAT(only_message(cluster.run(srun(way) + probe({"stop-at-work", "0", "3"}), kOneMinute)),
                has("an exchange between the ranks has waited 3 s for rank 0 on host1 (no answer"));
   }
 }
 
 TEST_CASE("a cut link names the ranks beyond it", "[full]") {
   skip_unless_root();
-  const Outcome outcome = patient_cluster().run(srun("--mpi=pmix") + probe({"script-midway", "3", "3"}),
-                                                with_mishap("ip route add blackhole 10.77.0.1"));
+  const Outcome outcome =
+      cluster_with_long_kill_wait().run(srun("--mpi=pmix") + probe({"script-midway", "3", "3"}),
+                                        with_fault("ip route add blackhole 10.77.0.1"));
   CHECK_THAT(only_message(outcome), has("all-reduce has waited 3 s for ranks 2-3 on host2 (no answer"));
 }
 
 TEST_CASE("a node that drops off the network ends the step", "[full]") {
   skip_unless_root();
   const Outcome outcome = Cluster().run(srun("--deepspeed") + probe({"script-midway", "3", "3"}),
-                                        with_mishap("ip link set eth0 down"));
+                                        with_fault("ip link set eth0 down"));
   CHECK_THAT(only_message(outcome), has("all-reduce has waited 3 s for ranks 2-3 on host2 (no answer"));
 }
 
@@ -118,13 +120,13 @@ TEST_CASE("a busy rank may keep a collective waiting past the deadline") {
                     "survived") == 4);
 }
 
-TEST_CASE("a job that Slurm suspends has not been waiting meanwhile", "[full]") {
+TEST_CASE("the time for which Slurm suspends a job does not count towards the deadline", "[full]") {
   const Cluster cluster;
   // setsid and the double fork take the second half out of the step, and so out of the signal's reach.
   const std::string line =
       "(setsid sh -c 'scontrol suspend $SLURM_JOB_ID; sleep 12; scontrol resume $SLURM_JOB_ID' &); sleep 4";
   const Outcome outcome =
-      cluster.run_ok(srun("--mpi=pmix") + probe({"script-midway", "2", "8"}), with_mishap(line));
+      cluster.run_ok(srun("--mpi=pmix") + probe({"script-midway", "2", "8"}), with_fault(line));
   CHECK(outcome.seconds > 12);
   CHECK(occurrences(outcome.out, "survived") == 4);
 }
@@ -136,15 +138,15 @@ TEST_CASE("a failure late in long work does not wait for the next heartbeat", "[
   CHECK(outcome.seconds < 30);
 }
 
-TEST_CASE("ranks that cannot call each other say so, and still keep their deadline", "[full]") {
+TEST_CASE("ranks that cannot connect to each other warn of it, and still enforce the deadline", "[full]") {
   skip_unless_root();
-  const Cluster cluster = patient_cluster();
+  const Cluster cluster = cluster_with_long_kill_wait();
   // Host 2 takes calls at an address that host 1 has no route to.
   cluster.run_on(2, words("ip address add 10.99.0.2/24 dev eth0"));
-  const RunOptions astray{{{"MASTER_ADDR", "10.99.0.2"}}, "", kSoon.deadline};
-  const Outcome slow = cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"}), astray);
+  const RunOptions unreachable{{{"MASTER_ADDR", "10.99.0.2"}}, "", kOneMinute.deadline};
+  const Outcome slow = cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"}), unreachable);
   CHECK(occurrences(slow.err, "warning: host1 cannot connect to host2 at 10.99.0.2") == 1);
-  CHECK_THAT(only_message(cluster.run(srun("--mpi=pmix") + probe({"miss-exchange", "2", "2"}), astray)),
+  CHECK_THAT(only_message(cluster.run(srun("--mpi=pmix") + probe({"miss-exchange", "2", "2"}), unreachable)),
              has("an exchange between the ranks has waited 12 s for the other ranks."));
 }
 

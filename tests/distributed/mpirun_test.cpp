@@ -55,13 +55,13 @@ TEST_CASE("rank variables that contradict PMIx are refused") {
       has("RANK=0 and WORLD_SIZE=2, but PMIx makes this rank 1 of 2"));
 }
 
-TEST_CASE("a PMIx server that cannot be reached is an error, not a job of one") {
+TEST_CASE("a PMIx server that cannot be reached is an error, and does not give a single-rank job") {
   CHECK_THAT(
       only_error(run(probe({"identity"}), {.environment = {{"PMIX_NAMESPACE", "gone"}, {"PMIX_RANK", "1"}}})),
       has("cannot reach the launcher's PMIx server"));
 }
 
-TEST_CASE("torchrun's tasks refuse to become jobs of one") {
+TEST_CASE("torchrun's tasks refuse to run as separate single-rank jobs") {
   const Command torchrun{python(),
                          "-m",
                          "torch.distributed.run",

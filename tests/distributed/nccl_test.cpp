@@ -9,7 +9,7 @@ namespace {
 Outcome run_stuck(const Cluster& cluster, const std::string& mode, const std::string& scenario) {
   const std::string folder = build_dir() / "tests/lib/";
   const Command env{"env", "LD_PRELOAD=" + folder + "stuck_nccl.so:" + folder + "dry_cuda.so",
-                    "STUCK_NCCL=" + mode, "CONNECT_MS=6000", "MISHAP=true"};
+                    "STUCK_NCCL=" + mode, "CONNECT_MS=6000", "FAULT_SCRIPT=true"};
   return cluster.run(words("srun -N2 --mpi=pmix") + env + probe({scenario, "1", "3"}),
                      {.deadline = std::chrono::seconds(60)});
 }
@@ -22,10 +22,10 @@ std::string message_of(const Cluster& cluster, const std::string& mode, const st
 
 TEST_CASE("a collective that is stuck on the GPU names the rank that has not issued it") {
   CHECK_THAT(message_of(Cluster(), "run", "stall-midway"),
-             has("all-reduce has waited 3 s for rank 1 on host2 (running, but not there)"));
+             has("all-reduce has waited 3 s for rank 1 on host2 (running, but has not joined it)"));
 }
 
-TEST_CASE("NCCL's error about a peer yields to that peer's own failure") {
+TEST_CASE("a peer's own failure is reported in place of NCCL's error about that peer") {
   const Cluster cluster;
   CHECK_THAT(message_of(cluster, "error", "stall-midway"),
              has("rank 0 on host1: NCCL could not finish a collective"));
@@ -35,7 +35,7 @@ TEST_CASE("NCCL's error about a peer yields to that peer's own failure") {
 
 TEST_CASE("a CUDA call that blocks the monitor's thread does not stop the deadline") {
   CHECK_THAT(message_of(Cluster(), "query", "stall-midway"),
-             has("all-reduce has waited 3 s for rank 1 on host2 (running, but not there)"));
+             has("all-reduce has waited 3 s for rank 1 on host2 (running, but has not joined it)"));
 }
 
 TEST_CASE("GPUs that all hang between two collectives end the job") {
@@ -49,7 +49,7 @@ TEST_CASE("the monitor tells a driver that hangs from a GPU that has nothing to 
   CHECK(run_stuck(cluster, "", "rest").status == 0);
 }
 
-TEST_CASE("every other call that can block the monitor or NCCL's end has a deadline", "[full]") {
+TEST_CASE("every other call that can block the monitor or NCCL shutdown has a deadline", "[full]") {
   const Cluster cluster;
   for (const char* mode : {"select", "state"}) {
     CAPTURE(mode);
@@ -58,13 +58,13 @@ TEST_CASE("every other call that can block the monitor or NCCL's end has a deadl
   }
   for (const char* mode : {"drain", "destroy"}) {
     CAPTURE(mode);
-    CHECK_THAT(message_of(cluster, mode, "finish"), has("NCCL's end has waited 6 s, though every rank"));
+    CHECK_THAT(message_of(cluster, mode, "finish"), has("NCCL shutdown has waited 6 s, though every rank"));
   }
 }
 
-TEST_CASE("a CUDA call that blocks on the way out of a failure does not keep the job", "[full]") {
+TEST_CASE("the job ends even if a CUDA call blocks during the clean-up after a failure", "[full]") {
   const Cluster cluster;
-  CHECK_THAT(message_of(cluster, "abort", "throw-at-the-end"), has("NCCL's end has waited 6 s"));
+  CHECK_THAT(message_of(cluster, "abort", "throw-at-the-end"), has("NCCL shutdown has waited 6 s"));
   CHECK_THAT(message_of(cluster, "unpin", "throw-at-the-end"), has("the GPU's work has made no progress"));
   const Command env{"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/stuck_nccl.so").string(),
                     "STUCK_NCCL=exit"};
@@ -74,9 +74,9 @@ TEST_CASE("a CUDA call that blocks on the way out of a failure does not keep the
 
 TEST_CASE("NCCL has a deadline wherever it can wait", "[full]") {
   const Cluster cluster;
-  CHECK_THAT(
-      message_of(cluster, "start", "script-midway"),
-      has("NCCL's start has waited 6 s, though every rank has joined it") && has("NCCL_SOCKET_IFNAME"));
+  CHECK_THAT(message_of(cluster, "start", "script-midway"),
+             has("NCCL initialization has waited 6 s, though every rank has joined it") &&
+                 has("NCCL_SOCKET_IFNAME"));
   CHECK_THAT(message_of(cluster, "issue", "stop-midway"),
              has("all-reduce has waited 3 s for rank 1 on host2 (no answer"));
   CHECK_THAT(

@@ -9,7 +9,7 @@
 #include "runtime/communicator.h"
 #include "runtime/device.h"
 #include "runtime/error.h"
-#include "runtime/watch/watch.h"
+#include "runtime/watchdog/watchdog.h"
 #include "tests/distributed/rank_main.h"
 
 namespace strain::test {
@@ -68,57 +68,57 @@ void exchanges(Job& job, bool) {
   print_all(job, "exchanged");
 }
 
-void fail(Job& job, bool chosen) {
+void fail(Job& job, bool is_faulty) {
   job.together([&] {
-    if (chosen) throw Error("the disk is on fire.");
+    if (is_faulty) throw Error("the disk is on fire.");
   });
   fmt::print("survived\n");
 }
 
-void fail_beside_endless_work(Job& job, bool chosen) {
+void fail_beside_endless_work(Job& job, bool is_faulty) {
   job.together([&] {
-    if (chosen) throw Error("the disk is on fire.");
+    if (is_faulty) throw Error("the disk is on fire.");
     std::this_thread::sleep_for(1h);
   });
 }
 
-void throw_beside_endless_work(Job&, bool chosen) {
-  if (chosen) throw Error("the disk is on fire.");
+void throw_beside_endless_work(Job&, bool is_faulty) {
+  if (is_faulty) throw Error("the disk is on fire.");
   std::this_thread::sleep_for(1h);
 }
 
-void leave(Job& job, bool chosen) {
-  if (!chosen) print_all(job, "survived");
+void leave(Job& job, bool is_faulty) {
+  if (!is_faulty) print_all(job, "survived");
 }
 
 // Longer than the deadline, and than Slurm lets one exchange take.
-void work_long(Job& job, bool chosen) {
-  job.together([&] { std::this_thread::sleep_for(chosen ? 5s : 0s); });
+void work_long(Job& job, bool is_faulty) {
+  job.together([&] { std::this_thread::sleep_for(is_faulty ? 5s : 0s); });
   print_all(job, "finished");
 }
 
-void fail_late_beside_endless_work(Job& job, bool chosen) {
+void fail_late_beside_endless_work(Job& job, bool is_faulty) {
   job.together([&] {
-    std::this_thread::sleep_for(chosen ? 16s : 1h);
+    std::this_thread::sleep_for(is_faulty ? 16s : 1h);
     throw Error("the disk is on fire.");
   });
 }
 
-void stop_at_work(Job& job, bool chosen) {
+void stop_at_work(Job& job, bool is_faulty) {
   job.together([&] {
-    if (chosen) std::raise(SIGSTOP);
+    if (is_faulty) std::raise(SIGSTOP);
   });
   fmt::print("survived\n");
 }
 
-void miss_exchange(Job& job, bool chosen) {
-  if (chosen) std::this_thread::sleep_for(1h);
+void miss_exchange(Job& job, bool is_faulty) {
+  if (is_faulty) std::this_thread::sleep_for(1h);
   print_all(job, "survived");
 }
 
 // The chosen rank meets `mishap` with a collective behind it, while the others wait in the next one. As in
 // training, SIGTERM ends no rank.
-void among_collectives(Job& job, bool chosen, const std::function<void()>& mishap,
+void among_collectives(Job& job, bool is_faulty, const std::function<void()>& fault,
                        const std::function<void(Device&)>& ending = {}) {
   std::signal(SIGTERM, [](int) {});
   const auto device = own_device(job);
@@ -126,7 +126,7 @@ void among_collectives(Job& job, bool chosen, const std::function<void()>& misha
   double value = 1;
   const auto communicator = connect(job, *device);
   for (int i = 0; i < 2; ++i) {
-    if (chosen && i == 1) mishap();
+    if (is_faulty && i == 1) fault();
     // The stand-in for a GPU checks buffers, so it is given none.
     communicator->all_reduce(&value, device->is_gpu() ? 0 : 1, DType::kFp64);
     communicator->stream().record().wait();
@@ -158,33 +158,33 @@ void idle(Job& job, bool) {
   std::this_thread::sleep_for(1h);
 }
 
-void throw_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [] { throw Error("the disk is on fire."); });
+void throw_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [] { throw Error("the disk is on fire."); });
 }
 
-void die_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [] { std::raise(SIGKILL); });
+void die_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [] { std::raise(SIGKILL); });
 }
 
-void stall_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [] { std::this_thread::sleep_for(1h); });
+void stall_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [] { std::this_thread::sleep_for(1h); });
 }
 
-void stop_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [] { std::raise(SIGSTOP); });
+void stop_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [] { std::raise(SIGSTOP); });
 }
 
-void work_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [&] {
+void work_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [&] {
     const Busy busy(job.watch());
     std::this_thread::sleep_for(5s);
   });
 }
 
-// Runs the shell line in $MISHAP.
-void script_midway(Job& job, bool chosen) {
-  among_collectives(job, chosen, [] {
-    if (std::system("eval \"$MISHAP\"") != 0) throw Error("$MISHAP has failed.");
+// Runs the shell line in $FAULT_SCRIPT.
+void script_midway(Job& job, bool is_faulty) {
+  among_collectives(job, is_faulty, [] {
+    if (std::system("eval \"$FAULT_SCRIPT\"") != 0) throw Error("$FAULT_SCRIPT has failed.");
   });
 }
 
@@ -193,7 +193,7 @@ void script_midway(Job& job, bool chosen) {
 
 int main(int argc, char** argv) {
   using namespace strain::test;
-  const std::map<std::string, void (*)(strain::Job&, bool chosen)> scenarios{
+  const std::map<std::string, void (*)(strain::Job&, bool is_faulty)> scenarios{
       {"identity", identity},
       {"device", device},
       {"idle", idle},
@@ -217,12 +217,12 @@ int main(int argc, char** argv) {
       {"work-midway", work_midway},
       {"script-midway", script_midway}};
   if (argc < 2 || !scenarios.contains(argv[1])) return 2;
-  auto patience = strain::Patience::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
+  auto timeouts = strain::Patience::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
   // Two limits that no deadline makes short enough for a test.
   if (const char* ms = std::getenv("HEARTBEAT_MS"))
-    patience.heartbeat = std::chrono::milliseconds(std::stoi(ms));
-  if (const char* ms = std::getenv("CONNECT_MS")) patience.connect = std::chrono::milliseconds(std::stoi(ms));
-  return rank_main(patience, [&](strain::Job& job) {
+    timeouts.heartbeat = std::chrono::milliseconds(std::stoi(ms));
+  if (const char* ms = std::getenv("CONNECT_MS")) timeouts.connect = std::chrono::milliseconds(std::stoi(ms));
+  return rank_main(timeouts, [&](strain::Job& job) {
     scenarios.at(argv[1])(job, argc < 3 || argv[2] == std::to_string(job.self().rank));
   });
 }

@@ -29,7 +29,7 @@ TEST_CASE("ranks meet under srun, with the plugin or with --mpi=pmix") {
              has("3 on cpu, collectives by mpi") && has("links between nodes") && has("selftest passed"));
 }
 
-TEST_CASE("one task is a job of one, however large the allocation") {
+TEST_CASE("one task is a single-rank job, however large the allocation") {
   const Cluster cluster;
   const ScratchDir folder;
   const Command identity = probe({"identity"});
@@ -45,7 +45,7 @@ TEST_CASE("one task is a job of one, however large the allocation") {
         "0/1 local 0/1 on host1\n0/1 local 0/1 on host1\n");
 }
 
-TEST_CASE("srun's tasks without PMIx refuse to become jobs of one") {
+TEST_CASE("srun's tasks without PMIx refuse to run as separate single-rank jobs") {
   const Cluster cluster;
   for (const Command& options : {Command{}, Command{"--mpi=pmi2", "-K"}}) {
     CHECK_THAT(only_error(cluster.run(srun(options) + probe({"identity"}))),
@@ -93,15 +93,15 @@ TEST_CASE("a task's later programs meet at MASTER_ADDR, and are told that MPI ca
              has("MPI can start only once in a task"));
 }
 
-TEST_CASE("the meeting over TCP turns away strangers and other jobs, and goes on") {
+TEST_CASE("the TCP rendezvous rejects unknown clients and other jobs, and still completes") {
   const Cluster cluster;
   const ScratchDir folder;
   // Before it joins, rank 1 plays a silent caller, a huge message, another job, and a second rank 0.
   const std::string script = R"sh(
     if [ $RANK = 1 ]; then
-      hub=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
-      until exec 7<>$hub; do sleep 0.1; done 2>/dev/null
-      exec 8<>$hub; printf 'h\177\377\377\377' >&8; cat <&8
+      server=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
+      until exec 7<>$server; do sleep 0.1; done 2>/dev/null
+      exec 8<>$server; printf 'h\177\377\377\377' >&8; cat <&8
       SLURM_JOB_ID=999 "$@" 2>"$0/other-job"
       SLURM_PROCID=0 "$@" 2>"$0/same-port"
     fi
@@ -112,7 +112,7 @@ TEST_CASE("the meeting over TCP turns away strangers and other jobs, and goes on
   CHECK_THAT(contents(folder / "same-port"), has("cannot listen on MASTER_PORT"));
 }
 
-TEST_CASE("the meeting over TCP admits no rank without the step's secret, and goes on") {
+TEST_CASE("the TCP rendezvous rejects a rank without the step's secret, and still completes") {
   const Cluster cluster;
   // Before it joins, rank 1 tries with no secret, with a wrong one, and by sending a value without any proof.
   const std::string task = "probe=" + probe({}).at(0) + R"sh(
@@ -136,7 +136,7 @@ TEST_CASE("the meeting over TCP admits no rank without the step's secret, and go
   cluster.run_ok(by_hand + Command{"STRAIN_SECRET=sixteen-or-more-letters"} + srun({}) + probe({"identity"}));
 }
 
-TEST_CASE("where the site's MpiDefault stays, ranks meet over TCP, and those on CPUs ask for PMIx") {
+TEST_CASE("with MpiDefault=pmi2 the ranks meet over TCP, and ranks on CPUs ask for PMIx") {
   const Cluster cluster({.slurm_conf = "MpiDefault=pmi2"});
   CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + probe({"identity"})).err, has("the ranks met over TCP"));
   CHECK_THAT(only_error(cluster.run(srun({"--deepspeed"}) + probe({"device"}), on_cpus())),

@@ -25,7 +25,7 @@ LAYERS: list[Fault] = [
 MANUAL: list[Fault] = [
     ("README.md", "", "[a](docs/absent.md)\n", "README.md: there is no docs/absent.md"),
     ("docs/data.md", "## Tasks", "## Jobs", "data.md has no heading #tasks"),
-    ("runtime/watch/verdict.cpp", '" has died', '" is dead" // has died', "no longer says: has died"),
+    ("runtime/watchdog/diagnosis.cpp", '" has died', '" is dead" // has died', "no longer says: has died"),
     ("spank/strainctl/map.cpp", '{"json"', '{"yaml"', "man/strainctl.1: the option yaml is missing"),
     ("spank/options.h", '{"deepspeed-map"', '{"map"', "man/spank_strain.8: there is no option deepspeed-map"),
     ("spank/options.cpp", '== "grace"', '== "mercy"', "man/spank_strain.8: the setting mercy is missing"),

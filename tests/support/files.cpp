@@ -5,6 +5,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "posix/environment.h"
 #include "tests/support/catch.h"
 
 namespace strain::test {
@@ -19,8 +20,8 @@ fs::path build_dir() { return fs::canonical("/proc/self/exe").parent_path().pare
 std::string python() { return STRAIN_PYTHON; }
 
 fs::path corpus_dir() {
-  const char* folder = std::getenv("STRAIN_CORPUS");
-  if (folder == nullptr || !fs::is_directory(folder)) skip("STRAIN_CORPUS names no folder");
+  fs::path folder = environment_variable("STRAIN_CORPUS");
+  if (!fs::is_directory(folder)) skip("STRAIN_CORPUS names no folder");
   return folder;
 }
 

@@ -1,7 +1,6 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,20 +9,13 @@
 #include <stdexcept>
 #include <thread>
 
+#include "posix/process.h"
 #include "tests/support/files.h"
 
 namespace strain::test {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-std::vector<char*> pointers(std::vector<std::string>& words) {
-  std::vector<char*> list;
-  list.reserve(words.size() + 1);
-  for (auto& word : words) list.push_back(word.data());
-  list.push_back(nullptr);
-  return list;
-}
 
 std::vector<std::string> environment_for(const RunOptions& options) {
   std::vector<std::string> entries;
@@ -36,23 +28,23 @@ std::vector<std::string> environment_for(const RunOptions& options) {
   return entries;
 }
 
-pid_t spawn(Command command, const RunOptions& options, const ScratchDir& streams) {
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, 0, streams.write("in", options.input).c_str(), O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, 1, streams.write("out", "").c_str(), O_WRONLY | O_APPEND, 0);
-  posix_spawn_file_actions_addopen(&files, 2, streams.write("err", "").c_str(), O_WRONLY | O_APPEND, 0);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  auto environment = environment_for(options);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, command.at(0).c_str(), &files, &attributes, pointers(command).data(),
-                                 pointers(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) throw std::runtime_error("cannot run " + command[0] + ": " + std::strerror(error));
-  return pid;
+pid_t start_program(const Command& command, const RunOptions& options, const ScratchDir& streams) {
+  const auto open_stream = [&](const char* name, std::string_view bytes, int flags) {
+    Descriptor file(open(streams.write(name, bytes).c_str(), flags | O_CLOEXEC));
+    if (!file.is_open()) throw std::runtime_error("cannot open " + streams / name);
+    return file;
+  };
+  const Descriptor input = open_stream("in", options.input, O_RDONLY);
+  const Descriptor output = open_stream("out", "", O_WRONLY | O_APPEND);
+  const Descriptor errors = open_stream("err", "", O_WRONLY | O_APPEND);
+  const Spawned child = spawn(command, {.input = input.get(),
+                                        .output = output.get(),
+                                        .errors = errors.get(),
+                                        .environment = environment_for(options),
+                                        .own_process_group = true});
+  if (child.error != 0)
+    throw std::runtime_error("cannot run " + command[0] + ": " + std::strerror(child.error));
+  return child.pid;
 }
 
 std::optional<int> wait_until(pid_t pid, Clock::time_point deadline) {
@@ -75,7 +67,7 @@ std::runtime_error failure(const Command& command, const std::string& what, cons
 Outcome run(const Command& command, const RunOptions& options) {
   const ScratchDir streams;
   const auto start = Clock::now();
-  const pid_t pid = spawn(command, options, streams);
+  const pid_t pid = start_program(command, options, streams);
   const std::optional<int> status = wait_until(pid, start + options.deadline);
   if (!status) {
     // A launcher needs SIGTERM first, to take its ranks with it.

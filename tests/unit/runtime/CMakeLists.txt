@@ -1,4 +1,4 @@
-strain_test(runtime SOURCES gpu_matching_test.cpp runtime_test.cpp watch_test.cpp LIBRARIES strain_runtime)
+strain_test(runtime SOURCES gpu_matching_test.cpp runtime_test.cpp watchdog_test.cpp wire_test.cpp LIBRARIES strain_runtime)
 if(STRAIN_MPI)
   target_sources(runtime_test PRIVATE sum_test.cpp)
   target_link_libraries(runtime_test PRIVATE PkgConfig::Highway)

@@ -24,7 +24,7 @@ TEST_CASE("a worker stream keeps its order, and finishes its work before it ends
   CHECK(done == expected);
 }
 
-TEST_CASE("an event holds back the stream that waits for it, and not the caller") {
+TEST_CASE("waiting for an event blocks the stream and not the caller") {
   std::promise<void> gate;
   int source = 0;
   int target = 0;
@@ -46,7 +46,7 @@ TEST_CASE("an event holds back the stream that waits for it, and not the caller"
   CHECK(target == 7);
 }
 
-TEST_CASE("a failure drops later work and travels through events, which outlive their stream") {
+TEST_CASE("after a failure a stream drops its work, and its events throw even after it is destroyed") {
   bool ran = false;
   Event before;
   Event after;
@@ -90,7 +90,7 @@ TEST_CASE("a GPU that was named and does not exist is an error, unless the CPU w
   unsetenv(variable);
 }
 
-TEST_CASE("machine code serves its own generation of GPUs, and virtual code all later ones") {
+TEST_CASE("machine code runs on its own generation of GPUs, and PTX on all later ones") {
   const std::string libtorch = "75-real 80-real 100-real 120-virtual";
   for (const int capability : {75, 89, 103, 130})
     CHECK_NOTHROW(require_code_for("GPU", capability, libtorch, "75"));
@@ -103,7 +103,7 @@ TEST_CASE("machine code serves its own generation of GPUs, and virtual code all 
   }
 }
 
-TEST_CASE("an RDMA adapter that NCCL would pass over, and a missing /dev/shm, get a warning") {
+TEST_CASE("an RDMA adapter that NCCL would not use and a missing /dev/shm each get a warning") {
   const ScratchDir root;
   const auto warnings = [&](bool across_nodes = true) {
     const std::vector<std::string> all = local_warnings(root.path(), across_nodes);

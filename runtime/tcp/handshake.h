@@ -12,12 +12,12 @@
 
 namespace strain::tcp {
 
-inline constexpr size_t kMostAdmissionBytes = 512;
+inline constexpr size_t kMaxHandshakeBytes = 512;
 
-enum class Prover { kRank, kHub };
+enum class Prover { kRank, kServer };
 
 // One attempt to join, as both sides see it.
-struct Admission {
+struct Handshake {
   std::string hello;
   std::string challenge;
 
@@ -30,7 +30,7 @@ std::string random_token();
 
 // The rank's side. `introduction` is "RANK JOB_NAME". Throws if it is turned away, or the other side is no
 // hub.
-Connection join_hub(Socket socket, const std::string& introduction, const std::string& secret,
-                    std::chrono::milliseconds patience);
+Connection handshake_with_server(Socket socket, const std::string& introduction, const std::string& secret,
+                                 std::chrono::milliseconds timeout);
 
 }  // namespace strain::tcp

@@ -1,4 +1,4 @@
-#include "runtime/meeting.h"
+#include "runtime/rendezvous.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -6,7 +6,7 @@
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
-#include "runtime/watch/watch.h"
+#include "runtime/watchdog/watchdog.h"
 
 namespace strain {
 namespace {
@@ -18,7 +18,7 @@ constexpr std::string_view kWorking = "w";
 constexpr std::string_view kDone = "d";
 constexpr std::string_view kFailed = "f";
 
-constexpr std::chrono::seconds kFirstPause(5);
+constexpr std::chrono::seconds kFirstHeartbeat(5);
 
 constexpr Operation kExchange{"an exchange between the ranks", "Check the network between the nodes."};
 
@@ -33,43 +33,43 @@ std::string attempt(const std::function<void()>& work) {
   }
 }
 
-class MeetingJob final : public Job {
+class DistributedJob final : public Job {
  public:
-  MeetingJob(std::unique_ptr<Meeting> meeting, const Patience& patience)
-      : meeting_(std::move(meeting)),
-        patience_(patience),
-        watch_(self(), patience, [this] { meeting_->abort(); }) {
+  DistributedJob(std::unique_ptr<Rendezvous> rendezvous, const Patience& timeouts)
+      : rendezvous_(std::move(rendezvous)),
+        timeouts_(timeouts),
+        watchdog_(self(), timeouts, [this] { rendezvous_->abort(); }) {
     try {
-      watch_.start(self().size == 1 || link_ranks());
+      watchdog_.start(self().size == 1 || link_ranks());
     } catch (const Error& failure) {
-      watch_.fail(Trouble::kOwn, failure.what());
+      watchdog_.fail(FailureKind::kPrimary, failure.what());
     }
   }
 
-  const Identity& self() const override { return meeting_->self(); }
-  const Patience& patience() const override { return patience_; }
-  Watch& watch() override { return watch_; }
+  const Identity& self() const override { return rendezvous_->self(); }
+  const Patience& patience() const override { return timeouts_; }
+  Watch& watch() override { return watchdog_; }
 
   std::vector<std::string> exchange(std::string_view mine) override {
-    const Waiting waiting(watch_.lane(kExchanges), kExchange);
+    const ScopedWait waiting(watchdog_.counter(kExchanges), kExchange);
     try {
-      return meeting_->exchange(mine, std::nullopt);
+      return rendezvous_->exchange(mine, std::nullopt);
     } catch (const Error& failure) {
-      watch_.fail(Trouble::kConsequence, watch_.located(failure.what()));
+      watchdog_.fail(FailureKind::kSecondary, watchdog_.with_rank_and_host(failure.what()));
     }
   }
 
   void together(const std::function<void()>& work) override {
     std::promise<std::string> report;
     const auto mine = report.get_future().share();
-    auto succeeded = std::async(std::launch::async, [this, mine] { return agree(mine); });
+    auto succeeded = std::async(std::launch::async, [this, mine] { return run_heartbeats(mine); });
     {
-      const Busy busy(watch_);
+      const Busy busy(watchdog_);
       report.set_value(attempt(work));
     }
     // Ranks that have worked for long may not join a round for a minute, and a failure does not wait for
     // that.
-    if (mine.get() != kDone && succeeded.wait_for(kFirstPause + 1s) == std::future_status::timeout &&
+    if (mine.get() != kDone && succeeded.wait_for(kFirstHeartbeat + 1s) == std::future_status::timeout &&
         !agreed_to_fail_) {
       abort(mine.get().substr(kFailed.size()));
     }
@@ -77,27 +77,27 @@ class MeetingJob final : public Job {
   }
 
   [[noreturn]] void abort(std::string_view cause) override {
-    watch_.fail(Trouble::kOwn, watch_.located(cause));
+    watchdog_.fail(FailureKind::kPrimary, watchdog_.with_rank_and_host(cause));
   }
 
  private:
   // Returns whether every rank can call the next.
   bool link_ranks() {
-    const auto cards = meeting_->exchange(watch_.card(), patience_.exchange);
-    const Reply reply = watch_.link(cards);
+    const auto endpoints = rendezvous_->exchange(watchdog_.endpoint(), timeouts_.exchange);
+    const QueryReply reply = watchdog_.link(endpoints);
     const int next_rank = (self().rank + 1) % self().size;
-    const Card next = Card::decode(cards[next_rank]);
+    const Endpoint next = Endpoint::decode(endpoints[next_rank]);
     const std::string problem =
         reply.answer ? ""
                      : fmt::format("{} cannot connect to {} at {}", self().host, next.host, next.address);
-    auto heard = std::async(std::launch::async, [&] {
-      return meeting_->exchange(problem, std::max<std::chrono::milliseconds>(patience_.exchange, 20s));
+    auto exchanged = std::async(std::launch::async, [&] {
+      return rendezvous_->exchange(problem, std::max<std::chrono::milliseconds>(timeouts_.exchange, 20s));
     });
     // A firewall refuses a call just as a dead rank does, but then the rank comes all the same.
-    if (reply.ended && heard.wait_for(5s) == std::future_status::timeout) {
-      watch_.fail(Trouble::kDeath, describe_death(name_ranks({{next_rank, next.host}})));
+    if (reply.ended && exchanged.wait_for(5s) == std::future_status::timeout) {
+      watchdog_.fail(FailureKind::kRankDied, describe_death(name_ranks({{next_rank, next.host}})));
     }
-    const auto problems = heard.get();
+    const auto problems = exchanged.get();
     const auto first = std::ranges::find_if(problems, [](const auto& one) { return !one.empty(); });
     if (first != problems.end() && self().rank == 0) {
       fmt::print(
@@ -111,21 +111,22 @@ class MeetingJob final : public Job {
 
   // Exchanges reports until all ranks are done or one has failed. A rank joins a round when its work ends or
   // a pause has passed, so no exchange lasts long. Pauses grow, because PMIx keeps and resends every round.
-  bool agree(const std::shared_future<std::string>& mine) {
+  bool run_heartbeats(const std::shared_future<std::string>& mine) {
     const auto ended = [&](auto within) { return mine.wait_for(within) == std::future_status::ready; };
-    for (std::chrono::milliseconds pause = kFirstPause;; pause *= 2) {
-      pause = std::min(pause, patience_.heartbeat);
-      const auto reports = exchange(ended(pause) ? mine.get() : kWorking);
+    for (std::chrono::milliseconds interval = kFirstHeartbeat;; interval *= 2) {
+      interval = std::min(interval, timeouts_.heartbeat);
+      const auto reports = exchange(ended(interval) ? mine.get() : kWorking);
       if (std::ranges::count(reports, kDone) == self().size) return true;
 
       const auto first =
           std::ranges::find_if(reports, [](auto& report) { return report.starts_with(kFailed); });
       if (first == reports.end()) continue;
       agreed_to_fail_ = true;
-      watch_.stand_down();
+      watchdog_.expect_exits();
       if (first - reports.begin() == self().rank) {
         const std::string cause = first->substr(kFailed.size());
-        print_error(std::ranges::count(reports, *first) == self().size ? cause : watch_.located(cause));
+        print_error(std::ranges::count(reports, *first) == self().size ? cause
+                                                                       : watchdog_.with_rank_and_host(cause));
       }
       fail_on_termination();
       exchange({});  // the first rank to exit may get the others killed, so none leaves before the message
@@ -134,19 +135,19 @@ class MeetingJob final : public Job {
     }
   }
 
-  std::unique_ptr<Meeting> meeting_;
-  Patience patience_;
-  Watch watch_;
+  std::unique_ptr<Rendezvous> rendezvous_;
+  Patience timeouts_;
+  Watch watchdog_;
   std::atomic<bool> agreed_to_fail_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Job> join_meeting(const std::function<std::unique_ptr<Meeting>()>& arrive,
-                                  const Patience& patience) {
+std::unique_ptr<Job> join_rendezvous(const std::function<std::unique_ptr<Rendezvous>()>& make_rendezvous,
+                                     const Patience& timeouts) {
   try {
-    auto meeting = arrive();
-    return meeting ? std::make_unique<MeetingJob>(std::move(meeting), patience) : nullptr;
+    auto rendezvous = make_rendezvous();
+    return rendezvous ? std::make_unique<DistributedJob>(std::move(rendezvous), timeouts) : nullptr;
   } catch (const Error& failure) {
     print_error(fmt::format("on {}: {}", host_name(), failure.what()));
     throw JobFailed();

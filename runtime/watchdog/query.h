@@ -12,7 +12,7 @@
 namespace strain {
 
 // How to call a rank.
-struct Card {
+struct Endpoint {
   std::string host;     // for people
   std::string address;  // numeric
   std::string port;
@@ -20,17 +20,17 @@ struct Card {
 
   std::string encoded() const;
   // A card in another version of the format has no address, and calls to it go unanswered.
-  static Card decode(const std::string& text);
+  static Endpoint decode(const std::string& text);
 };
 
-struct Reply {
+struct QueryReply {
   std::optional<std::string> answer;
   bool ended = false;                         // its host answered that nothing listens there
   std::optional<tcp::Connection> connection;  // still open, if there is an answer
 };
 
-// Asks all at once. Returns when all have answered or `patience` has run out.
-std::vector<Reply> call(const std::vector<Card>& cards, const tcp::Message& question,
-                        std::chrono::milliseconds patience);
+// Asks all at once. Returns when all have answered or `timeout` has run out.
+std::vector<QueryReply> query_ranks(const std::vector<Endpoint>& endpoints, const tcp::Message& query,
+                                    std::chrono::milliseconds timeout);
 
 }  // namespace strain

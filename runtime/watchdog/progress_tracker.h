@@ -18,12 +18,12 @@ struct Operation {
 };
 
 // Operations that every rank joins in the same order, numbered from 1. Using one costs a few atomic stores.
-class Lane {
+class OperationCounter {
  public:
   struct Wait {
     const Operation* operation = nullptr;  // null if the rank waits for nothing
     int64_t number = 0;
-    int64_t moves = 0;
+    int64_t progress = 0;
 
     bool operator==(const Wait&) const = default;
   };
@@ -32,59 +32,61 @@ class Lane {
   int64_t join() { return ++joined_; }
   int64_t joined() const { return joined_; }
 
-  // The oldest one that this rank has joined and that has not ended. Its deadline runs until it moves.
-  void await(const Operation& operation, int64_t number) {
+  // The oldest one that this rank has joined and that has not ended. Its deadline runs until it progress.
+  void start_waiting(const Operation& operation, int64_t number) {
     number_ = number;
     operation_ = &operation;
   }
-  void move() { ++moves_; }
-  void rest() { operation_ = nullptr; }
+  void note_progress() { ++progress_; }
+  void stop_waiting() { operation_ = nullptr; }
 
-  Wait wait() const { return {operation_, number_, moves_}; }
+  Wait wait() const { return {operation_, number_, progress_}; }
 
  private:
   std::atomic<int64_t> joined_ = 0;
   std::atomic<const Operation*> operation_ = nullptr;
   std::atomic<int64_t> number_ = 0;
-  std::atomic<int64_t> moves_ = 0;
+  std::atomic<int64_t> progress_ = 0;
 };
 
 // Joins the lane's next operation, and waits in it for the life of the object.
-class Waiting {
+class ScopedWait {
  public:
-  Waiting(Lane& lane, const Operation& operation) : lane_(lane) { lane.await(operation, lane.join()); }
-  Waiting(const Waiting&) = delete;
-  Waiting& operator=(const Waiting&) = delete;
-  ~Waiting() { lane_.rest(); }
+  ScopedWait(OperationCounter& counter, const Operation& operation) : counter_(counter) {
+    counter.start_waiting(operation, counter.join());
+  }
+  ScopedWait(const ScopedWait&) = delete;
+  ScopedWait& operator=(const ScopedWait&) = delete;
+  ~ScopedWait() { counter_.stop_waiting(); }
 
  private:
-  Lane& lane_;
+  OperationCounter& counter_;
 };
 
-enum LaneName { kExchanges, kCollectives, kLaneCount };
+enum OperationKind { kExchanges, kCollectives, kOperationKinds };
 
 // A rank's answer to a roll call.
-struct Standing {
-  std::array<int64_t, kLaneCount> joined{};
+struct RankStatus {
+  std::array<int64_t, kOperationKinds> joined{};
   // Since it last did work that may take any time: zero while it does.
   std::chrono::milliseconds since_busy = std::chrono::milliseconds::max();
   std::string waits_in;  // an operation's name, or ""
 
   std::string encoded() const;
-  static std::optional<Standing> decode(const std::string& text);
+  static std::optional<RankStatus> decode(const std::string& text);
 };
 
 // Any thread may use it.
-class Attendance {
+class ProgressTracker {
  public:
-  Lane& lane(LaneName name) { return lanes_[name]; }
-  Standing standing() const;
+  OperationCounter& counter(OperationKind kind) { return counters_[kind]; }
+  RankStatus status() const;
 
  private:
   friend class Busy;
   using Clock = std::chrono::steady_clock;
 
-  std::array<Lane, kLaneCount> lanes_;
+  std::array<OperationCounter, kOperationKinds> counters_;
   std::atomic<int> busy_ = 0;
   std::atomic<Clock::time_point> last_busy_ = Clock::time_point::min();
 };
@@ -92,16 +94,16 @@ class Attendance {
 // While one exists, this rank does work that may take any time, and no rank's deadline runs.
 class Busy {
  public:
-  explicit Busy(Attendance& attendance) : attendance_(attendance) { ++attendance_.busy_; }
+  explicit Busy(ProgressTracker& tracker) : tracker_(tracker) { ++tracker_.busy_; }
   Busy(const Busy&) = delete;
   Busy& operator=(const Busy&) = delete;
   ~Busy() {
-    attendance_.last_busy_ = Attendance::Clock::now();
-    --attendance_.busy_;
+    tracker_.last_busy_ = ProgressTracker::Clock::now();
+    --tracker_.busy_;
   }
 
  private:
-  Attendance& attendance_;
+  ProgressTracker& tracker_;
 };
 
 }  // namespace strain

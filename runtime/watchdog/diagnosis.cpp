@@ -1,4 +1,4 @@
-#include "runtime/watch/verdict.h"
+#include "runtime/watchdog/diagnosis.h"
 
 #include <fmt/core.h>
 
@@ -8,13 +8,13 @@
 namespace strain {
 namespace {
 
-constexpr size_t kMostHostsNamed = 8;
+constexpr size_t kMaxHostsNamed = 8;
 constexpr const char* kHowToWaitLonger = "If nothing is wrong, raise --ddp_timeout.";
 
 double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
 
 // "0-1,5"
-std::string runs_of(const std::vector<int>& ranks) {
+std::string format_ranges(const std::vector<int>& ranks) {
   std::string text;
   for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
@@ -24,16 +24,16 @@ std::string runs_of(const std::vector<int>& ranks) {
   return text;
 }
 
-bool has_joined(const Overdue& overdue, const Presence& rank) {
-  return rank.standing && rank.standing->joined[overdue.lane] >= overdue.number;
+bool has_joined(const Overdue& overdue, const PolledRank& rank) {
+  return rank.status && rank.status->joined[overdue.kind] >= overdue.number;
 }
 
 // Why a rank has not joined. Ranks that fail to answer sort first, since they may hold up the others.
-std::pair<int, std::string> reason_for(const Presence& rank) {
+std::pair<int, std::string> reason_for(const PolledRank& rank) {
   if (rank.ended) return {0, "ended"};
-  if (!rank.standing) return {1, "no answer: stopped, frozen or cut off"};
-  if (rank.standing->waits_in.empty()) return {2, "running, but not there"};
-  return {3, fmt::format("waiting in {}", rank.standing->waits_in)};
+  if (!rank.status) return {1, "no answer: stopped, frozen or cut off"};
+  if (rank.status->waits_in.empty()) return {2, "running, but has not joined it"};
+  return {3, fmt::format("waiting in {}", rank.status->waits_in)};
 }
 
 }  // namespace
@@ -47,17 +47,17 @@ std::string name_ranks(const std::vector<RankOnHost>& ranks) {
   }
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";
   size_t left = ranks.size();
-  for (size_t i = 0; i < std::min(hosts.size(), kMostHostsNamed); ++i) {
+  for (size_t i = 0; i < std::min(hosts.size(), kMaxHostsNamed); ++i) {
     if (i > 0) text += i + 1 == hosts.size() ? " and " : ", ";
-    text += runs_of(by_host[hosts[i]]) + (hosts[i].empty() ? "" : " on " + hosts[i]);
+    text += format_ranges(by_host[hosts[i]]) + (hosts[i].empty() ? "" : " on " + hosts[i]);
     left -= by_host[hosts[i]].size();
   }
   return left == 0 ? text : fmt::format("{} and {} more", text, left);
 }
 
-std::string describe_absence(const std::vector<RankOnHost>& absent, std::chrono::milliseconds waited) {
+std::string describe_missing_ranks(const std::vector<RankOnHost>& absent, std::chrono::milliseconds waited) {
   return fmt::format(
-      "the ranks' meeting has waited {:g} s for {}. Look for a task that ended early or did not run strain. "
+      "the rendezvous has waited {:g} s for {}. Look for a task that ended early or did not run strain. "
       "{}",
       seconds(waited), absent.empty() ? "a rank that has not arrived" : name_ranks(absent), kHowToWaitLonger);
 }
@@ -71,29 +71,30 @@ std::string describe_stall(const Operation& operation, std::chrono::milliseconds
                      operation.advice, kHowToWaitLonger);
 }
 
-std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<Presence>& ranks) {
+std::optional<std::chrono::milliseconds> since_anyone_was_busy(const std::vector<PolledRank>& ranks) {
   auto least = std::chrono::milliseconds::max();
-  for (const Presence& rank : ranks) {
-    if (!rank.standing) return std::nullopt;
-    least = std::min(least, rank.standing->since_busy);
+  for (const PolledRank& rank : ranks) {
+    if (!rank.status) return std::nullopt;
+    least = std::min(least, rank.status->since_busy);
   }
   return least;
 }
 
-int64_t first_unfinished(LaneName lane, int64_t oldest, int64_t latest, const std::vector<Presence>& ranks) {
+int64_t first_unfinished(OperationKind kind, int64_t oldest, int64_t latest,
+                         const std::vector<PolledRank>& ranks) {
   int64_t first = oldest;
-  for (const Presence& rank : ranks) {
-    if (rank.standing && rank.standing->waits_in.empty() && rank.standing->joined[lane] < latest)
-      first = std::max(first, rank.standing->joined[lane] + 1);
+  for (const PolledRank& rank : ranks) {
+    if (rank.status && rank.status->waits_in.empty() && rank.status->joined[kind] < latest)
+      first = std::max(first, rank.status->joined[kind] + 1);
   }
   return first;
 }
 
-bool all_have_joined(const Overdue& overdue, const std::vector<Presence>& ranks) {
-  return std::ranges::all_of(ranks, [&](const Presence& rank) { return has_joined(overdue, rank); });
+bool all_have_joined(const Overdue& overdue, const std::vector<PolledRank>& ranks) {
+  return std::ranges::all_of(ranks, [&](const PolledRank& rank) { return has_joined(overdue, rank); });
 }
 
-std::string describe_hang(const Overdue& overdue, const std::vector<Presence>& ranks) {
+std::string describe_hang(const Overdue& overdue, const std::vector<PolledRank>& ranks) {
   const std::string start =
       fmt::format("{} has waited {:g} s", overdue.operation.name, seconds(overdue.waited));
   if (all_have_joined(overdue, ranks)) {

@@ -1,0 +1,230 @@
+#include "runtime/watchdog/watchdog.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <condition_variable>
+#include <cstdlib>
+#include <future>
+
+#include "runtime/launcher.h"
+#include "runtime/tcp/route.h"
+
+namespace strain {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::milliseconds;
+using tcp::Message;
+
+constexpr milliseconds kTick = 250ms;
+constexpr milliseconds kReplyTimeout = 3s;
+
+// Where all ranks meet the same trouble, the lower ones call first, and the others then need not.
+milliseconds stagger_delay(int rank) { return milliseconds(std::lround(50 * std::sqrt(rank))); }
+
+// On one host the ranks need no network. Otherwise the likeliest to join them is the one that leads to rank 0
+// or to srun.
+std::string own_address(const Identity& self) {
+  return self.local_size == self.size ? "127.0.0.1" : tcp::own_address_towards(hosts_reachable_by_all());
+}
+
+}  // namespace
+
+Watch::Watch(const Identity& self, const Patience& timeouts, std::function<void()> end_job)
+    : self_(self), timeouts_(timeouts), end_job_(std::move(end_job)), election_(self.rank) {
+  if (self.size == 1) return;
+  server_.emplace(self.host, own_address(self),
+                  QueryServer::Handlers{std::bind_front(&Watch::answer, this),
+                                        std::bind_front(&Watch::on_link_closed, this)});
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): a standing is far below the size that framed() refuses
+Watch::~Watch() {
+  if (link_) link_->send(Message{Message::kGoodbye, status().encoded()}.framed());
+}
+
+std::string Watch::endpoint() const { return server_ ? server_->endpoint().encoded() : ""; }
+
+QueryReply Watch::link(const std::vector<std::string>& endpoints) {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::ranges::transform(endpoints, std::back_inserter(endpoints_), Endpoint::decode);
+    silent_.resize(endpoints.size());
+  }
+  const Endpoint next = Endpoint::decode(endpoints.at((self_.rank + 1) % self_.size));
+  QueryReply reply =
+      std::move(query_ranks({next}, {Message::kLink, name_ranks({{self_.rank, self_.host}})}, 10s).front());
+  link_ = std::exchange(reply.connection, std::nullopt);
+  return reply;
+}
+
+void Watch::start(bool all_linked) {
+  all_linked_ = all_linked;
+  timer_thread_ = std::jthread([this](const std::stop_token& stop) { run_timers(stop); });
+}
+
+std::string Watch::with_rank_and_host(std::string_view cause) const {
+  return self_.size == 1 ? std::string(cause)
+                         : fmt::format("rank {} on {}: {}", self_.rank, self_.host, cause);
+}
+
+std::string Watch::answer(const Message& query) {
+  if (query.kind == Message::kAbort) std::_Exit(1);
+  if (query.kind == Message::kClaim) {
+    election_.consider(FailureClaim::decode(query.body));
+    const auto mine = election_.own_claim();
+    return mine ? mine->encoded() : "";
+  }
+  if (query.kind == Message::kStatusQuery && query.body != std::to_string(self_.rank))
+    polled_by_other_ = true;
+  return status().encoded();
+}
+
+void Watch::on_link_closed(const std::string& name, const std::optional<std::string>& goodbye) {
+  if (const auto status = RankStatus::decode(goodbye.value_or(""))) {
+    const std::scoped_lock lock(mutex_);
+    exited_ = {name, *status};
+  } else if (!exits_expected_ && !death_reporter_.joinable()) {
+    death_reporter_ = std::jthread([this, name] { fail(FailureKind::kRankDied, describe_death(name)); });
+  }
+}
+
+// Time is counted in ticks, so that a job that Slurm suspends has not been waiting meanwhile.
+void Watch::run_timers(const std::stop_token& stop) {
+  std::array<Timer, kOperationKinds> timers;
+  Timer gpu_timer;
+  std::mutex mutex;
+  std::condition_variable_any stopping;
+  std::unique_lock lock(mutex);
+  while (!stopping.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
+    // The rank that has just called will call again in time.
+    if (polled_by_other_.exchange(false)) {
+      for (Timer& timer : timers) timer.waited = -kReplyTimeout;
+    }
+    for (const OperationKind kind : {kExchanges, kCollectives}) check(kind, timers[kind]);
+    check_gpu(gpu_timer);
+  }
+}
+
+void Watch::check(OperationKind kind, Timer& timer) {
+  const OperationCounter::Wait wait = counter(kind).wait();
+  timer.waited += kTick;
+  if (wait != timer.wait) timer = {wait};
+  if (wait.operation == nullptr) return;
+  std::unique_lock lock(mutex_);
+  const std::optional<ExitedRank> exited = exited_;
+  lock.unlock();
+  if (exited && exited->status.joined[kind] < wait.number) {
+    fail(FailureKind::kPrimary,
+         fmt::format("{} has ended early, without joining {}.", exited->name, wait.operation->name));
+  }
+
+  milliseconds limit = kind == kExchanges ? timeouts_.exchange : timeouts_.collective;
+  // Ranks at work that cannot be called show themselves only by their heartbeats.
+  if (!all_linked_ && self_.size > 1 && kind == kExchanges) limit += timeouts_.heartbeat;
+  if (timer.waited < limit + stagger_delay(self_.rank)) return;
+
+  const std::vector<PolledRank> ranks = poll_ranks(std::clamp<milliseconds>(limit / 20, kReplyTimeout, 30s));
+  const Overdue overdue{*wait.operation, kind,
+                        first_unfinished(kind, wait.number, counter(kind).joined(), ranks), limit};
+  const auto since_busy = since_anyone_was_busy(ranks);
+  if (counter(kind).wait() != wait) return;
+  if (since_busy && *since_busy < limit) {
+    timer.waited = *since_busy;
+  } else if (!wait.operation->connects || !all_have_joined(overdue, ranks)) {
+    fail(FailureKind::kPrimary, describe_hang(overdue, ranks));
+  } else if ((timer.connecting += limit) >= timeouts_.connect) {
+    fail(FailureKind::kPrimary,
+         describe_hang({*wait.operation, kind, overdue.number, timer.connecting}, ranks));
+  } else {
+    timer.waited = 0ms;
+  }
+}
+
+// A pending collective has its own deadline, and the GPU may be waiting for it.
+void Watch::check_gpu(Timer& timer) {
+  const OperationCounter::Wait wait = gpu_.wait();
+  timer.waited += kTick;
+  if (wait != timer.wait || counter(kCollectives).wait().operation != nullptr) timer = {wait};
+  if (wait.operation == nullptr) return;
+  // Set-up may keep the driver busy for long, as when it pins memory, so a short deadline does not apply to
+  // it.
+  const milliseconds longest = std::max(timeouts_.collective, Patience{}.collective);
+  const milliseconds limit = status().since_busy < timeouts_.collective ? longest : timeouts_.collective;
+  if (timer.waited >= limit)
+    fail(FailureKind::kPrimary, with_rank_and_host(describe_stall(*wait.operation, limit)));
+}
+
+// Empty if the ranks cannot be called.
+std::vector<PolledRank> Watch::poll_ranks(milliseconds timeout) {
+  if (self_.size == 1) return {{self_.host, status()}};
+  if (!all_linked_) return {};
+  const std::vector<QueryReply> replies =
+      query_ranks(endpoints_, {Message::kStatusQuery, std::to_string(self_.rank)}, timeout);
+  std::vector<PolledRank> ranks;
+  const std::scoped_lock lock(mutex_);
+  for (size_t rank = 0; rank < replies.size(); ++rank) {
+    const QueryReply& reply = replies[rank];
+    ranks.push_back({endpoints_[rank].host, RankStatus::decode(reply.answer.value_or("")), reply.ended});
+    silent_[rank] = !reply.answer && !reply.ended;
+  }
+  return ranks;
+}
+
+// By rank; those not worth calling again have no address.
+std::vector<Endpoint> Watch::reachable() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Endpoint> endpoints = endpoints_;
+  for (size_t rank = 0; rank < endpoints.size(); ++rank) {
+    if (silent_[rank] || std::cmp_equal(rank, self_.rank)) endpoints[rank] = {};
+  }
+  return endpoints;
+}
+
+void Watch::hold_election(FailureKind kind) {
+  if (kind == FailureKind::kRankDied) {
+    // Time for the launcher and the plugin to hear of it first. Slurm's PMIx may kill the step a second after
+    // it.
+    std::this_thread::sleep_for(500ms);
+  } else {
+    const milliseconds delay =
+        all_linked_ ? stagger_delay(self_.rank) : 300ms * std::bit_width(static_cast<unsigned>(self_.rank));
+    // A consequence waits for its cause to show.
+    std::this_thread::sleep_for(kind == FailureKind::kSecondary ? delay + 1s : delay);
+  }
+  if (!all_linked_) return;
+  if (const auto claim = election_.own_claim(); claim && !election_.lost()) {
+    const std::vector<QueryReply> replies =
+        query_ranks(reachable(), {Message::kClaim, claim->encoded()}, kReplyTimeout);
+    for (const QueryReply& reply : replies)
+      election_.consider(FailureClaim::decode(reply.answer.value_or("")));
+    // Beyond a cut link another rank may be about to speak, and the lower side goes first.
+    const auto silent = [](const QueryReply& reply) { return !reply.answer && !reply.ended; };
+    if (std::any_of(replies.begin(), replies.begin() + self_.rank, silent)) std::this_thread::sleep_for(3s);
+  }
+  // Long enough for the speaker to end this rank, unless it is stuck itself.
+  if (election_.lost()) std::this_thread::sleep_for(15s);
+}
+
+void Watch::fail(FailureKind kind, std::string message) {
+  election_.claim(kind, std::move(message));
+  while (failing_.exchange(true)) std::this_thread::sleep_for(1h);
+  if (self_.size > 1) hold_election(kind);
+  // Only the plugin knows the signal that killed a rank, so of a death it has its say too.
+  const auto claim = election_.own_claim();
+  (claim && claim->kind == FailureKind::kRankDied ? write_error_line : print_error)(election_.message());
+  if (self_.size > 1) {
+    // Only the launcher can end a stopped rank, but it may be out of reach.
+    std::packaged_task<void()> request(end_job_);
+    const auto answered = request.get_future();
+    std::thread(std::move(request)).detach();
+    answered.wait_for(2s);
+    query_ranks(reachable(), {Message::kAbort}, kReplyTimeout);
+  }
+  std::_Exit(1);
+}
+
+}  // namespace strain
