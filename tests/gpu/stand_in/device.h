@@ -10,19 +10,19 @@
 
 namespace stand_in::device {
 
-// Called as LibTorch's CUDA library loads, for each of its kernels.
+// This is called for each of LibTorch's kernels while its CUDA library loads.
 void prepare_for_aten();
 
-// Takes fresh pages. Those of the device can be neither read nor written yet.
+// Prepares newly mapped pages. If they are device memory, they cannot be read or written before this call.
 void prepare_memory(void* start, size_t bytes);
 
 void copy(void* to, const void* from, size_t bytes, cudaStream_t stream);
 void fill(void* start, int value, size_t bytes, cudaStream_t stream);
 
-// A kernel of strain's, by its mangled name.
+// Launches one of strain's own kernels. `name` is its mangled name.
 void launch_own_kernel(const char* name, dim3 grid, dim3 block, void** arguments, cudaStream_t stream);
 
-// A kernel of ATen's, or a call of cuBLAS.
+// Launches one of ATen's kernels, or a call of cuBLAS.
 void launch_library_kernel(const char* name, cudaStream_t stream);
 
 // An event stands for the stream's work up to its latest record. One that was never recorded has passed.

@@ -1,4 +1,4 @@
-// What the stand-in's entry points share.
+// Helpers for the functions that replace those of CUDA, cuBLAS and NCCL.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -20,13 +20,13 @@ cudaError_t fail(cudaError_t error);
   std::abort();
 }
 
-// The number in an environment variable, or `usual` where it is not set.
+// Returns the number in an environment variable, or `usual` if it is not set.
 inline size_t setting(const char* name, size_t usual) {
   const char* given = std::getenv(name);
   return given == nullptr ? usual : std::stoull(given);
 }
 
-// A distinct value for an opaque pointer type.
+// Returns a new, distinct value of an opaque pointer type.
 template <class Handle>
 Handle new_handle() {
   static std::atomic<uintptr_t> last = 0x1000;
@@ -37,8 +37,8 @@ inline std::string number(const void* pointer) {
   return std::to_string(reinterpret_cast<uintptr_t>(pointer));
 }
 
-// The one object of its type. It is never destroyed, because other libraries call in from their own static
-// destructors.
+// Returns the single global object of type T. It is never destroyed, because other libraries call the
+// stand-in from their own static destructors.
 template <class T>
 T& the() {
   static T* const one = new T;

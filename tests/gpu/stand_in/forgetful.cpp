@@ -1,4 +1,4 @@
-// Preloaded before the stand-in, this makes a correct program into one that lacks some of its waits, to show
+// When this library is preloaded before the stand-in, it removes some waits from a correct program, to show
 // that the stand-in notices. FORGET_WAITS names who no longer waits, and for what:
 //
 //     stream:upload       a stream, for an event that follows an upload on another
@@ -21,7 +21,7 @@
 
 namespace {
 
-// The kind of the latest work of each stream, and of the work that each event follows.
+// Remembers the kind of the latest work on each stream, and of the work that each event follows.
 struct History {
   std::mutex mutex;
   std::map<const void*, std::string> latest;

@@ -1,5 +1,5 @@
-// Totals of what a process has asked of the GPU. At exit they are appended, as a line of JSON, to the file
-// that DRY_CUDA_TOTALS names.
+// Keeps totals of what a process has asked the GPU to do. At exit they are appended, as a line of JSON, to
+// the file that DRY_CUDA_TOTALS names.
 #pragma once
 
 #include <cstddef>

@@ -17,7 +17,7 @@ namespace {
 
 bool program_ends_steps = false;
 
-// The result of the latest all-reduce in fp64, until it is read back.
+// This is the result buffer of the latest all-reduce in fp64, until it is read back.
 thread_local std::pair<const void*, size_t> sums;
 
 size_t nanoseconds(clockid_t clock) {

@@ -9,11 +9,11 @@ struct Model {
   int capability;  // 80 for 8.0
   size_t memory_bytes;
   int multiprocessors;
-  size_t shared_bytes;  // of one multiprocessor
+  size_t shared_bytes;  // the shared memory of one multiprocessor
   int cache_bytes;
 };
 
-// The GPU that the stand-in poses as. FAKE_GPU_MODEL is A100, which is the default, or H100.
+// Returns the GPU model that the stand-in imitates. FAKE_GPU_MODEL is A100, which is the default, or H100.
 // FAKE_GPU_MEMORY, in bytes, and FAKE_GPU_CAPABILITY, such as 75, replace that model's figures.
 const Model& model();
 

@@ -10,7 +10,7 @@ struct Type {
   size_t bytes;
 };
 
-// In the order of ncclDataType_t.
+// The entries are in the order of ncclDataType_t.
 constexpr std::array<Type, 10> kTypes{{{"int8", 1},
                                        {"uint8", 1},
                                        {"int32", 4},

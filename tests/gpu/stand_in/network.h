@@ -1,4 +1,5 @@
-// What lies below NCCL's entry points. dry/ contacts no peer. computing/ moves the data between processes.
+// The transport under the stand-in's NCCL functions. The one in dry/ contacts no peer, and the one in
+// computing/ moves the data between processes.
 #pragma once
 
 #include <nccl.h>
@@ -10,7 +11,7 @@
 
 namespace stand_in {
 
-// The arguments of one call of NCCL.
+// Holds the arguments of one NCCL call.
 struct Operation {
   enum Kind { kAllReduce, kAllGather, kReduceScatter, kBroadcast, kSend, kReceive };
 
@@ -25,28 +26,29 @@ struct Operation {
   bool is_message() const { return kind == kSend || kind == kReceive; }
   size_t bytes() const;
 
-  // All that the ranks must agree on, as in "all_gather/2048/bf16". A send and a receive are both "message".
+  // Returns everything that the ranks must agree on, such as "all_gather/2048/bf16". A send and a receive are
+  // both named "message".
   std::string name() const;
 };
 
-// Thrown by whatever fails. The entry point returns the status, and ncclGetLastError gives the cause.
+// Any failure throws this. The NCCL function then returns the status, and ncclGetLastError gives the cause.
 struct NcclFailure {
   ncclResult_t status;
   std::string cause;
 };
 
-// The ranks of one communicator, as one of them sees them.
+// Connects one rank to the others of its communicator.
 class Network {
  public:
   virtual ~Network() = default;
 
-  // Equal for the ranks of one node.
+  // Returns a number that is the same for all ranks of one node.
   virtual int node_of(int rank) const = 0;
 
   // Issues one collective, or any number of messages that move together.
   virtual void issue(const std::vector<Operation>& operations, cudaStream_t stream) = 0;
 
-  // Why an operation cannot finish. Such an operation holds up its stream until abort().
+  // Returns why an operation cannot finish, if one cannot. Such an operation blocks its stream until abort().
   virtual std::optional<NcclFailure> failure() = 0;
 
   // Ends the operations that were issued, whatever their state.

@@ -1,5 +1,6 @@
-// A stand-in for PMIx, for LD_PRELOAD: the process is rank PMIX_RANK of DRY_PMIX_SIZE, eight to a node, with
-// no launcher. The other ranks say whatever this one says, but have GPUs and hosts of their own.
+// A stand-in for PMIx, for LD_PRELOAD. The process is rank PMIX_RANK of DRY_PMIX_SIZE, with eight ranks on
+// each node and no launcher. In an exchange, the other ranks appear to send the same value as this one,
+// except that they have GPUs and hosts of their own.
 #include <pmix.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ uint32_t variable(const char* name) {
 
 std::string last_put;
 
-// A value's first byte is the job's own, and the rest is what the rank has to say.
+// The runtime adds one byte in front of each value, and the rank's own data follows it.
 bool says_its_host_name() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
@@ -34,7 +35,7 @@ std::string said_by(pmix_rank_t rank) {
   const uint32_t node = rank / kRanksPerNode;
   if (says_its_host_name() && node != variable("PMIX_RANK") / kRanksPerNode)
     return last_put + "-" + std::to_string(node);
-  // A stand-in GPU's UUID is zeros and its ordinal.
+  // A stand-in GPU's UUID consists of zeros followed by its ordinal.
   const bool uuid = last_put.size() == 33 && last_put.substr(1, 30) == std::string(30, '0');
   return uuid && rank != variable("PMIX_RANK") ? last_put + std::to_string(rank) : last_put;
 }

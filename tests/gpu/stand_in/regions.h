@@ -1,4 +1,4 @@
-// Which addresses are the device's, and which are pinned.
+// Records which addresses are device memory, and which are pinned host memory.
 #pragma once
 
 #include <atomic>
@@ -15,7 +15,7 @@ class Regions {
   // Returns the size of the region that began at `start`, or 0.
   size_t erase(void* start);
 
-  // Whether all of the range lies in one region.
+  // Returns whether the whole range lies in one region.
   bool holds(const void* start, size_t bytes = 1);
 
   size_t total() const { return total_; }

@@ -1,4 +1,4 @@
-// What was asked of the GPU, in order, written to the file that DRY_CUDA_TRACE names. A line is
+// Writes everything that the GPU is asked to do, in order, to the file that DRY_CUDA_TRACE names. A line is
 //
 //     THREAD STREAM KIND NAME [r|w device|pinned|pageable ADDRESS BYTES]...
 //
@@ -8,8 +8,9 @@
 //     wait      the stream's later work comes after the event
 //     block     the thread does not go on until the event has passed
 //
-// These are work: kernel, copy, collective, and opaque for a kernel whose buffers are not known.
-// Two more mark a moment: connect, when NCCL takes memory, and measure, when the program asks what is free.
+// The kinds kernel, copy and collective are work, and so is opaque, a kernel whose buffers are not known. Two
+// more kinds mark a moment: connect, when NCCL takes memory, and measure, when the program asks how much
+// memory is free.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -30,12 +31,12 @@ using Uses = std::vector<Use>;
 
 void trace(cudaStream_t stream, std::string_view kind, std::string_view name, const Uses& uses = {});
 
-// The kernels that a thread launches use the tensors of the innermost ATen operator that it is in.
+// The trace assumes that a kernel uses the tensors of the innermost ATen operator that its thread is in.
 void enter_operator(Uses tensors);
 void leave_operator();
 void trace_operator_kernel(cudaStream_t stream, std::string_view name);
 
-// How much work this thread has issued.
+// Returns how many pieces of work this thread has issued.
 size_t issued();
 bool has_launched_kernels();
 

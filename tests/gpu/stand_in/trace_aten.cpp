@@ -1,5 +1,5 @@
-// Preloaded beside dry_cuda, this tells the trace which tensors ATen's kernels use, since their arguments are
-// opaque. An operator's new result shows only once another operator takes it.
+// When this library is preloaded with dry_cuda, it tells the trace which tensors ATen's kernels use, since
+// their arguments are opaque. A tensor that an operator creates appears only once another operator takes it.
 #include <ATen/core/Tensor.h>
 #include <ATen/core/function_schema.h>
 #include <ATen/core/ivalue.h>
@@ -9,7 +9,7 @@
 
 namespace {
 
-// From the first element to the last, with any gaps.
+// Adds a tensor's memory from its first element to its last, including any gaps.
 void add(stand_in::Uses& uses, const c10::IValue& value, bool writes) {
   if (value.isList()) {
     for (const c10::IValue& element : value.toListRef()) add(uses, element, writes);

@@ -1,4 +1,5 @@
-// The entry points of cuBLAS that ATen's real products use. The parameters have the names of cublas_api.h.
+// Replaces the cuBLAS functions that ATen calls for products of real matrices. The parameters have the same
+// names as in cublas_api.h.
 #include <algorithm>
 #include <cstdlib>
 
@@ -16,7 +17,7 @@ namespace {
 using stand_in::Gemm;
 using stand_in::Matrix;
 
-// Scalars must be on the side that the handle's pointer mode names.
+// Scalars must be in host or device memory, as the handle's pointer mode says.
 cublasStatus_t check_scalars(cublasHandle_t handle, std::initializer_list<const void*> scalars) {
   if (handle == nullptr) return CUBLAS_STATUS_NOT_INITIALIZED;
   for (const void* scalar : scalars) {
@@ -27,7 +28,7 @@ cublasStatus_t check_scalars(cublasHandle_t handle, std::initializer_list<const 
   return CUBLAS_STATUS_SUCCESS;
 }
 
-// The matrix that has these dimensions after `op`.
+// Returns the stored matrix that has these dimensions once `op` is applied to it.
 Matrix operand(cublasOperation_t op, int rows, int columns, const void* start, cudaDataType type, int leading,
                int64_t batch_stride) {
   if (op != CUBLAS_OP_N) std::swap(rows, columns);

@@ -1,4 +1,4 @@
-// cuBLASLt's descriptors are left to the real library, which needs no device for them.
+// Replaces cuBLASLt's GEMM. Its descriptors are left to the real library, which needs no device for them.
 #include <cublasLt.h>
 #include <dlfcn.h>
 
@@ -12,7 +12,8 @@ namespace {
 using stand_in::Gemm;
 using stand_in::Matrix;
 
-// Whoever made a descriptor has loaded the library. Linking it would slow every process that is preloaded.
+// Looks up a function of the real library, which the program has loaded if it has made a descriptor. Linking
+// the library instead would slow the start of every process that preloads the stand-in.
 template <class Function>
 Function* real(const char* name) {
   const std::string library = "libcublasLt.so." + std::to_string(CUBLAS_VER_MAJOR);
@@ -82,8 +83,8 @@ cublasStatus_t check_bias(cublasLtMatmulDesc_t operation, const Matrix& out) {
   return bias.is_on_device() ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
-// The heuristic's algorithm relies on the alignments of A and B that the preference promised. It has them in
-// its first two words.
+// The heuristic's algorithm relies on the alignments of A and B that the preference promised. The stand-in
+// stores those in the algorithm's first two words.
 bool serves(const cublasLtMatmulAlgo_t& algorithm, const void* a, const void* b) {
   const auto aligned = [](const void* start, uint64_t bytes) {
     return reinterpret_cast<uintptr_t>(start) % std::clamp<uint64_t>(bytes, 1, 16) == 0;

@@ -1,5 +1,5 @@
-// Eight GPUs, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says. FAKE_GPU_DRIVER=11040
-// gives them an older driver.
+// The stand-in has eight GPUs, at 0000:01:00.0 to 0000:08:00.0, whatever CUDA_VISIBLE_DEVICES says.
+// FAKE_GPU_DRIVER=11040 gives them an older driver.
 #include <cuda.h>
 #include <dlfcn.h>
 

@@ -38,7 +38,7 @@ bool has_valid_dimensions(const Gemm& gemm) {
          columns_after(gemm.op_a, gemm.a) == rows_after(gemm.op_b, gemm.b);
 }
 
-// The rows of the manual's table that have real floating-point types of 16 bits or more.
+// Follows the table of types in cuBLAS's manual, for the real floating-point types of 16 bits or more.
 bool has_supported_types(const Gemm& gemm) {
   const cudaDataType in = gemm.a.type, out = gemm.c.type;
   // Older GPUs have no bf16 arithmetic.

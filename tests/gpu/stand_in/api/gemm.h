@@ -1,5 +1,5 @@
-// The checks that cuBLAS and cuBLASLt share. Neither computes anything here: the values of a product come
-// from the twin of the ATen operator that asked for it.
+// Declares the checks that cuBLAS and cuBLASLt share. Neither computes anything here. A GEMM's values come
+// from the twin of the ATen operator that called it, which is the same operator on the CPU.
 #pragma once
 
 #include <cublas_api.h>
@@ -9,8 +9,8 @@
 
 namespace stand_in {
 
-// A column-major matrix as it lies in memory, before any transposition. A vector is one row of such a matrix,
-// with its increment as the leading dimension.
+// Describes a column-major matrix as it lies in memory, before any transposition. A vector is one row of such
+// a matrix, with its increment as the leading dimension.
 struct Matrix {
   const void* start;
   cudaDataType type;
@@ -18,11 +18,11 @@ struct Matrix {
   int64_t leading;  // the distance between its columns, in elements
   int64_t batch_stride = 0;
 
-  // Whether `count` such matrices lie wholly in one allocation of the device.
+  // Returns whether `count` such matrices lie wholly in one allocation of device memory.
   bool is_on_device(int64_t count = 1) const;
 };
 
-// c = op(a) op(b), `batch` times.
+// Describes c = op(a) op(b), repeated `batch` times.
 struct Gemm {
   cublasOperation_t op_a, op_b;
   Matrix a, b, c;
@@ -30,7 +30,8 @@ struct Gemm {
   int64_t batch = 1;
 };
 
-// What cuBLAS says of the dimensions and types, on the GPU that the stand-in poses as.
+// Returns the status that cuBLAS would give for these dimensions and types, on the GPU that the stand-in
+// imitates.
 cublasStatus_t check_arguments(const Gemm& gemm);
 
 // Checks the arguments and the memory, and issues the product. The total "misaligned_products" counts those
@@ -38,7 +39,8 @@ cublasStatus_t check_arguments(const Gemm& gemm);
 //
 //     cublasGemmEx:TN:m=6826:n=512:k=2560:batch=1:misaligned
 //
-// A real GPU faults on a matrix outside its memory, which a later call reports. Here this call does.
+// If a matrix lies outside device memory, a real GPU faults and a later call reports it. Here this call
+// reports it.
 cublasStatus_t multiply(const Gemm& gemm, const char* entry_point, cudaStream_t stream);
 
 cublasStatus_t check_workspace(const void* start, size_t bytes);

@@ -1,4 +1,5 @@
-// A launch's shape is checked. Its arguments are opaque, unless the kernel is one of strain's.
+// Replaces CUDA's kernel launches. The grid and block sizes are checked, but the arguments are opaque unless
+// the kernel is one of strain's.
 #include <cuda.h>
 
 #include <mutex>
@@ -25,7 +26,7 @@ thread_local Configuration pushed;
 
 std::mutex names_mutex;
 
-// The mangled names of kernels, by their host functions.
+// Returns the entry that holds a kernel's mangled name, given its host function.
 const char*& name_of(const void* function) {
   static auto* names = new std::unordered_map<const void*, const char*>;
   const std::scoped_lock lock(names_mutex);
@@ -64,7 +65,7 @@ SUCCEEDS(cuModuleLoadData);
 
 extern "C" {
 
-// What nvcc emits for a file of kernels, and for <<<...>>>.
+// nvcc emits calls of these functions for each file of kernels, and for <<<...>>>.
 void** __cudaRegisterFatBinary(void*) { return stand_in::new_handle<void**>(); }
 
 void __cudaRegisterFunction(void**, const void* function, char*, const char* name) {

@@ -1,4 +1,4 @@
-// Memory of the device, pinned memory of the host, and the copies between them.
+// Replaces CUDA's functions for device memory, pinned host memory, and the copies between them.
 #include "tests/gpu/stand_in/api/memory.h"
 
 #include <sys/mman.h>

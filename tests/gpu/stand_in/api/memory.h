@@ -4,7 +4,7 @@
 
 namespace stand_in {
 
-// cudaMalloc, for memory that is never read or written, and so need not cost the host any.
+// Works like cudaMalloc, for memory that is never read or written and so takes none of the host's.
 cudaError_t allocate_untouched(void** start, size_t bytes);
 
 }  // namespace stand_in

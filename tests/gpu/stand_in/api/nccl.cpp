@@ -1,4 +1,4 @@
-// NCCL's entry points. They check, count and trace each operation, and hand it to the network.
+// Replaces NCCL's functions. They check, count and trace each operation, and hand it to the network.
 #include <nccl.h>
 
 #include <algorithm>
@@ -26,15 +26,16 @@ struct ncclComm {
 
 namespace {
 
-// What becomes one kernel: a collective, or all messages that a group has for one communicator.
+// Holds the operations that NCCL would run as one kernel: a collective, or all of a group's messages on one
+// communicator.
 struct Launch {
   ncclComm_t comm;
   cudaStream_t stream;
   std::vector<Operation> operations;
 };
 
-// The calls between ncclGroupStart and ncclGroupEnd. Any other call is a group by itself. A static destructor
-// may destroy a communicator, so the group is never destroyed.
+// Collects the calls between ncclGroupStart and ncclGroupEnd. Any other call is a group by itself. A static
+// destructor may destroy a communicator, so the group is never destroyed.
 struct Group {
   int depth = 0;
   std::vector<Launch> launches;
@@ -60,7 +61,7 @@ ncclResult_t status_of(const Work& work) try {
   return report(failure);
 }
 
-// What it reads, and what it writes.
+// Returns the memory that the operation reads, and the memory that it writes.
 std::pair<stand_in::Use, stand_in::Use> uses_of(const Operation& operation, const ncclComm& comm) {
   const size_t bytes = operation.bytes();
   const bool reads = operation.kind == Operation::kBroadcast ? operation.peer == comm.rank
@@ -96,7 +97,7 @@ void check(const Operation& operation, const ncclComm& comm) {
           "the buffers overlap, but the operation is not in place.");
 }
 
-// The messages of a group move in no order.
+// The messages of a group run in no fixed order, so none may write memory that another uses.
 void check_apart(const Operation& message, const Operation& other, const ncclComm& comm) {
   const auto [read, written] = uses_of(message, comm);
   const auto [other_read, other_written] = uses_of(other, comm);

@@ -21,7 +21,7 @@ constexpr size_t kConnectionBytes = kSendBytes + kReceiveBytes;
 // Messages to all other nodes share one buffer on each channel, and so do messages from them.
 constexpr size_t kSharedBytes = 2 * kMiB;
 
-constexpr size_t kSwitchBytes = 256 * kMiB;  // for NVLS, which reduces inside an H100's NVSwitch
+constexpr size_t kSwitchBytes = 256 * kMiB;  // for NVLS, which reduces inside the NVSwitch of an H100 node
 
 constexpr int kChannels = 16;
 constexpr int kPeerChannelsOnOneNode = 32, kPeerChannelsOnSeveralNodes = 2;

@@ -1,6 +1,7 @@
-// NCCL connects an algorithm or a peer when an operation first needs it, and takes the connection's buffers
-// from the device then. The sizes here are those of NCCL 2.28 on a node with NVLink. Which algorithm it picks
-// depends on the hardware, so the rule here is only like its own: the choice changes with the size.
+// Imitates NCCL's use of device memory. NCCL connects an algorithm or a peer when an operation first needs
+// it, and allocates the connection's buffers then. The sizes here are those of NCCL 2.28 on a node with
+// NVLink. NCCL's choice of algorithm depends on the hardware, so the rule here only resembles it in that the
+// choice changes with the size of the message.
 #pragma once
 
 #include <map>

@@ -13,7 +13,7 @@ T argument(void** arguments, int index) {
   return *static_cast<T*>(arguments[index]);
 }
 
-// Those of trainer/kernels/cuda/rows.cu.
+// Handles the kernels of trainer/kernels/cuda/rows.cu.
 Uses row_uses(std::string_view name, void** arguments) {
   const auto has = [&](const char* part) { return name.find(part) != std::string_view::npos; };
   const auto rows = argument<strain::Rows>(arguments, 0);

@@ -6,7 +6,7 @@
 
 namespace stand_in {
 
-// The memory that a launch of one of strain's kernels reads and writes. `name` is the mangled one.
+// Returns the memory that a launch of one of strain's kernels reads and writes. `name` is its mangled name.
 Uses own_uses(std::string_view name, void** arguments);
 
 }  // namespace stand_in

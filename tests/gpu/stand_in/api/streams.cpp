@@ -1,4 +1,4 @@
-// Streams and events.
+// Replaces CUDA's functions for streams and events.
 #include <mutex>
 #include <set>
 
@@ -34,7 +34,8 @@ cudaError_t block_on_stream(cudaStream_t stream) {
   return block_on(stream);
 }
 
-// A thread that launches no kernels, such as an optimizer's on the CPU, can wait without starving the GPU.
+// Waits are counted in two totals, because a thread that launches no kernels, such as that of a CPU
+// optimizer, can wait without leaving the GPU idle.
 void count_waiting_call() {
   stand_in::count(stand_in::has_launched_kernels() ? "waits_of_launching_threads" : "waits_of_other_threads");
 }

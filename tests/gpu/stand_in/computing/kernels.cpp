@@ -1,4 +1,4 @@
-// Kernel launches of the stand-in that computes.
+// Launches kernels in the stand-in that computes real values.
 #include <cxxabi.h>
 #include <dlfcn.h>
 
@@ -49,8 +49,8 @@ const HostKernel& host_kernel(const char* name) {
 
 }  // namespace
 
-// The twins are a library of their own, so that a shell or a launcher with the same LD_PRELOAD does not load
-// LibTorch.
+// The code that runs ATen's operators on the CPU is a separate library, so that a shell or a launcher with
+// the same LD_PRELOAD does not load LibTorch.
 void device::prepare_for_aten() {
   static const void* const twins = dlopen("aten_twins.so", RTLD_NOW);
   if (twins == nullptr) give_up(dlerror());

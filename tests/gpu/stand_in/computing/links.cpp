@@ -14,14 +14,15 @@ namespace {
 
 using Text = std::array<char, 72>;
 
-// What a rank says of itself when it joins.
+// A rank sends this when it joins.
 struct Member {
   int rank, ranks;
   sockaddr_in address;
   Text host;
 };
 
-// Waits for all ranks, and sends each the list of them. If they disagree on who is who, it hangs up instead.
+// Waits for all ranks, and sends each the list of them. If they disagree on the size, or two claim one rank,
+// it closes the connections instead.
 void introduce(const Socket& listener) try {
   std::vector<Member> members;
   std::map<int, Socket> joined;
@@ -110,7 +111,7 @@ void Links::shut_down() const {
   for (const Socket& socket : from_) socket.shut_down();
 }
 
-// The receiver asks first, and says what for.
+// The receiver first sends the name of its operation, so that the sender can check that they agree.
 void Links::receive(const Transfer& transfer) const {
   const Text name = text_of(transfer.name);
   from_[transfer.peer].write(&name, sizeof name);

@@ -12,10 +12,10 @@ namespace stand_in {
 struct Transfer {
   int peer;
   std::span<std::byte> bytes;
-  std::string name;  // of the operation, which must be the same at both ends
+  std::string name;  // the operation's name, which must be the same at both ends
 };
 
-// A TCP connection to each rank of a communicator and one from each, this rank included.
+// Holds a TCP connection to each rank of a communicator and one from each, this rank included.
 class Links {
  public:
   // The id is the address of a thread that tells the ranks where the others listen.
@@ -25,11 +25,11 @@ class Links {
   int rank() const { return rank_; }
   int ranks() const { return static_cast<int>(nodes_.size()); }
 
-  // The first rank that has the same host name.
+  // Returns the first rank that has the same host name as `rank`.
   int node_of(int rank) const { return nodes_.at(rank); }
 
-  // Moves them all at once, in order for each peer. A send waits for its receive, however small it is, so
-  // that no socket's buffer hides a deadlock. After a failure, which throws, the links are shut down.
+  // Runs all the transfers at once, in order for each peer. A send waits for its receive, however small it
+  // is, so that no socket's buffer hides a deadlock. On a failure it shuts the links down and throws.
   void move(std::span<const Transfer> sends, std::span<const Transfer> receives) const;
 
   // Any thread may call it.

@@ -1,4 +1,4 @@
-// Memory and copies of the stand-in that computes.
+// Implements memory and copies in the stand-in that computes real values.
 #include <sys/mman.h>
 
 #include <cstring>
@@ -23,8 +23,8 @@ void require_still_pinned(const void* start) {
   if (!is_pinned(start)) give_up("the host gave up pinned memory while a copy was under way.");
 }
 
-// A real GPU may read an upload's source at any time from its issue on. If the host changes the source in
-// that time, either it was not ready or it was used again too soon, and the upload delivers poison.
+// A real GPU may read an upload's source at any time after the upload is issued. If the host changes the
+// source in that time, either it was not ready or it was reused too soon, and the upload delivers NaNs.
 class Uploads {
  public:
   struct Source {
@@ -71,7 +71,7 @@ void upload(void* to, const void* from, size_t bytes, cudaStream_t stream) {
     enqueue(stream,
             [to, source = the<Uploads>().issue(bytes_at(from, bytes))] { the<Uploads>().run(source, to); });
   } else {
-    // CUDA has copied pageable memory aside by the time that the call returns.
+    // CUDA has copied pageable memory to a staging buffer by the time that the call returns.
     enqueue(stream, [to, staged = std::string(bytes_at(from, bytes))] {
       std::memcpy(to, staged.data(), staged.size());
     });

@@ -1,4 +1,4 @@
-// NCCL between real processes, over TCP.
+// Runs NCCL's operations between real processes, over TCP.
 #include "tests/gpu/stand_in/network.h"
 
 #include <condition_variable>
@@ -68,7 +68,7 @@ class TcpNetwork final : public Network, public std::enable_shared_from_this<Tcp
 
   Links links_;
   size_t issued_ = 0;
-  std::mutex mutex_;  // guards the rest
+  std::mutex mutex_;  // guards the fields below
   std::condition_variable changed_;
   size_t finished_ = 0;
   std::optional<NcclFailure> failure_;

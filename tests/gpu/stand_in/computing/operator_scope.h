@@ -10,9 +10,10 @@
 
 namespace stand_in {
 
-// Lasts while the calling thread runs the CUDA host code of one ATen operator. ATen's kernels cannot run
-// here, so an operator that launches any gets its values from a twin instead. Its copies and fills within
-// the device are then dropped, because they could overwrite the twin's inputs with what no kernel computed.
+// An OperatorScope exists while the calling thread runs the CUDA host code of one ATen operator. ATen's
+// kernels cannot run here, so an operator that launches any gets its values from its twin, the same operator
+// on the CPU. Its copies and fills within the device are then dropped, because they could overwrite the
+// twin's inputs with values that no kernel computed.
 class OperatorScope {
  public:
   explicit OperatorScope(std::string name);
@@ -20,7 +21,7 @@ class OperatorScope {
   OperatorScope& operator=(const OperatorScope&) = delete;
   ~OperatorScope();
 
-  // The stream of the operator's kernels, or nothing if it has launched none.
+  // Returns the stream of the operator's kernels, or nothing if it has launched none.
   std::optional<cudaStream_t> kernel_stream() const { return kernel_stream_; }
 
   // Issues a copy or a fill, unless it belongs to an operator that turns out to launch kernels.

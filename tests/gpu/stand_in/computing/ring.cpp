@@ -26,7 +26,7 @@ void as_numbers(Bytes bytes, ncclDataType_t type, const Function& function) {
   type == ncclFloat32 ? as(float{}) : as(double{});
 }
 
-// One collective, on a copy of the whole buffer that has a shard for each rank.
+// Runs one collective on a copy of the whole buffer, which has a shard for each rank.
 class Ring {
  public:
   Ring(const Links& links, const Operation& collective)
@@ -44,7 +44,8 @@ class Ring {
 
   Bytes whole() { return whole_; }
 
-  // The shard of the rank that is so many places behind this one. The last shards may be short or empty.
+  // Returns the shard of the rank that is `places` before this one in the ring. The last shards may be short
+  // or empty.
   Bytes shard_behind(int places) {
     const size_t first = std::min(behind(places) * shard_bytes_, whole_.size());
     return whole().subspan(first, std::min(shard_bytes_, whole_.size() - first));
@@ -96,7 +97,7 @@ class Ring {
   const Links& links_;
   const Operation& collective_;
   int ranks_;
-  std::vector<int> order_;  // of the ring, from this rank on
+  std::vector<int> order_;  // the ranks in ring order, starting with this one
   std::vector<std::byte> whole_;
   size_t shard_bytes_;
 };

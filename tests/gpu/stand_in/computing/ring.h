@@ -4,7 +4,8 @@
 
 namespace stand_in {
 
-// Whether the ring has the arithmetic: it has sums and means of the floating-point types.
+// Returns whether the ring supports the collective's reduction. It supports sums and means of the
+// floating-point types.
 bool ring_can_run(const Operation& collective);
 
 // Runs a collective as NCCL's ring does. The ring enters and leaves each node once, and a partial sum is

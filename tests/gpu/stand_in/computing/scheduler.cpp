@@ -23,7 +23,7 @@ namespace {
 // a collective.
 constexpr std::chrono::milliseconds kQuietTime{250};
 
-// A place in a stream. It has passed once the stream has finished that many pieces of work.
+// Marks a point in a stream. It has passed once the stream has finished `count` pieces of work.
 struct Place {
   cudaStream_t stream = nullptr;
   size_t count = 0;
@@ -108,7 +108,7 @@ class Scheduler {
     return !stream.running && !stream.waiting.empty() && passed(stream.waiting.front().after);
   }
 
-  // The stream that must go on first for `place` to pass, or null if none can now.
+  // Returns the stream that must run next for `place` to pass, or null if none can run now.
   Stream* holding_up(Place place) {
     if (passed(place)) return nullptr;
     Stream& stream = streams_[place.stream];
@@ -132,7 +132,8 @@ class Scheduler {
     return quiet ? highest_priority() : nullptr;
   }
 
-  // Returns for how many pieces of work the draw holds: a few as often as thousands.
+  // Draws new random priorities and a new policy. Returns for how many pieces of work they apply, which is as
+  // likely to be a few as to be thousands.
   uint64_t draw() {
     for (auto& [handle, stream] : streams_) stream.priority = chance();
     lazy_ = chance() % 2 == 0;

@@ -17,7 +17,7 @@ namespace {
   throw NcclFailure{ncclSystemError, "Cannot " + action + ": " + std::strerror(errno) + "."};
 }
 
-// NCCL's list holds the beginnings of names, or whole names if it starts with "=".
+// NCCL's list holds prefixes of interface names, or whole names if it starts with "=".
 bool is_listed(const std::string& interface, const std::string& list) {
   const bool exact = list.starts_with('=');
   std::istringstream names(list.substr(exact ? 1 : 0));

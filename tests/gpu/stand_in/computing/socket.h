@@ -7,7 +7,8 @@
 
 namespace stand_in {
 
-// A blocking TCP socket. Whatever fails throws NcclFailure, which is ncclRemoteError if the peer has gone.
+// A blocking TCP socket. Any failure throws NcclFailure, whose status is ncclRemoteError if the peer has
+// gone.
 class Socket {
  public:
   Socket() = default;
@@ -18,7 +19,7 @@ class Socket {
   }
   ~Socket();
 
-  // On the interface that NCCL_SOCKET_IFNAME names, or else on loopback.
+  // Listens on the interface that NCCL_SOCKET_IFNAME names, or else on loopback.
   static Socket listen();
   static Socket connect(const sockaddr_in& address);
   Socket accept() const;

@@ -1,6 +1,6 @@
-// The dry run, in which nothing runs. Device memory stays unreadable, so host code that touches it crashes,
-// as it would on a GPU. The GPU is as slow as it may be: an event has not passed until some thread has
-// blocked since it was recorded.
+// Implements the dry run, in which no kernel runs. Device memory stays unreadable, so host code that touches
+// it crashes, as it would on a GPU. The GPU is as slow as CUDA allows: an event has not passed until some
+// thread has blocked since it was recorded.
 #include "tests/gpu/stand_in/device.h"
 
 #include <cstring>
@@ -17,11 +17,12 @@
 namespace stand_in::device {
 namespace {
 
-// A thread that keeps asking after an event, with nothing else to do, has blocked on it.
+// A thread that queries an event this many times in a row, and issues no work in between, counts as blocked
+// on it.
 constexpr int kQueriesThatBlock = 4;
 
 struct Queries {
-  size_t issued = 0;  // by the thread that last asked
+  size_t issued = 0;  // the work that the querying thread had issued at its last query
   int in_a_row = 0;
 };
 

@@ -1,5 +1,5 @@
-// No peer is contacted, and there are eight ranks to a node. With DRY_CUDA_NCCL_ERROR set, a communicator
-// reports a lost peer when asked for its state.
+// The dry run's network contacts no peer, and has eight ranks on each node. With DRY_CUDA_NCCL_ERROR set, a
+// communicator reports a lost peer when asked for its state.
 #include "tests/gpu/stand_in/network.h"
 
 #include <algorithm>

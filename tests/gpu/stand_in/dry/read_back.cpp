@@ -17,8 +17,8 @@ thread_local struct {
 } scripted;
 thread_local bool spoilt = false;
 
-// One once the script has run out. With zero, an evaluation's loss over its count of labels would not be
-// finite.
+// Returns the next number of DRY_CUDA_SUMS, or 1 once those have run out. With 0, an evaluation's loss
+// divided by its count of labels would not be finite.
 double next_sum() {
   static char* rest = std::getenv("DRY_CUDA_SUMS");
   return rest == nullptr || *rest == '\0' ? 1 : std::strtod(rest, &rest);
@@ -32,7 +32,8 @@ void spoil_read_back() { spoilt = true; }
 void read_back(void* to, const void* from, size_t bytes) {
   std::memset(to, std::exchange(spoilt, false) ? 0xff : 0, bytes);
   if (from != scripted.start || bytes != scripted.bytes) return;
-  // No rank votes to save or to stop. Sums with no room for votes are not a step's.
+  // The votes stay zero, so that no rank asks to save or to stop. A buffer too small to hold votes is not
+  // that of a training step.
   const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::Votes>;
   std::fill_n(static_cast<double*>(to), count > votes ? count - votes : count, next_sum());
   scripted = {};

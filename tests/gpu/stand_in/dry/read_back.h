@@ -1,15 +1,16 @@
-// The dry run has no values. What a copy brings to the host is zero, unless it was scripted.
+// The dry run computes no values. A copy to the host delivers zeros, unless one of the functions below has
+// arranged otherwise.
 #pragma once
 
 #include <cstddef>
 
 namespace stand_in {
 
-// The result of an all-reduce in fp64. If it is copied to the host, the copy finds the next number of
-// DRY_CUDA_SUMS, such as "1 1 inf", in every element.
+// Marks the result buffer of an all-reduce in fp64. A copy of it to the host delivers the next number of
+// DRY_CUDA_SUMS, such as "1 1 inf", in every element but the votes.
 void script_sums(const void* start, size_t bytes);
 
-// The next copy to the host, from anywhere, finds NaNs.
+// Makes the next copy to the host deliver NaNs, whatever its source.
 void spoil_read_back();
 
 void read_back(void* to, const void* from, size_t bytes);

@@ -14,15 +14,16 @@ namespace {
 
 using at::Tensor;
 
-// Which keys a query sees: those at most `left` before and `right` after its own place. A negative number
-// sets no limit. The last query's place is the last key's if `from_end`, and else the first's is the first's.
+// A query sees the keys at most `left` positions before its own and `right` after it. A negative number sets
+// no limit. If `from_end`, the last query is aligned with the last key; otherwise the first query is aligned
+// with the first key.
 struct Window {
   int64_t left = -1, right = -1;
   bool from_end = true;
 };
 
-// The attention within one sequence, or within each of a batch of equally long ones. Operands are
-// [..., heads, rows, width], and the keys and values may have fewer heads.
+// Computes attention within one sequence, or within each of a batch of equally long ones. Operands are [...,
+// heads, rows, width], and the keys and values may have fewer heads.
 class Attention {
  public:
   Attention(const Call& call, Tensor queries, const Tensor& keys, const Tensor& values, const Tensor& bias,
@@ -77,11 +78,11 @@ class Attention {
 
 Tensor poisoned_like(const Tensor& tensor) { return at::full_like(tensor, NAN); }
 
-// A sequence's rows of packed operands, or all of a batch's.
+// Selects one sequence's rows of packed operands. By default it selects all rows.
 struct Span {
   int64_t first = 0, end = INT64_MAX;
 
-  // From [..., rows, heads, width] to [..., heads, rows, width].
+  // Also transposes [..., rows, heads, width] to [..., heads, rows, width].
   Tensor of(const Tensor& rows) const { return rows.slice(-3, first, end).transpose(-3, -2); }
   Tensor of_log_sums(const Tensor& sums) const { return sums.slice(-1, first, end); }
 };
@@ -153,7 +154,7 @@ Stack flash_attention_backward(const Call& call) {
 }
 
 Stack efficient_attention(const Call& call) {
-  // The kernel keeps a whole number of this many log-sum-exps for each head.
+  // The real kernel pads each head's log-sum-exps to a multiple of this.
   constexpr int64_t kAlignedSums = 32;
   const Tensor queries = call.tensor("query");
   const int64_t batch = queries.size(0), rows = queries.size(1), heads = queries.size(2);

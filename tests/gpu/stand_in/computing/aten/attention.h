@@ -1,6 +1,6 @@
-// ATen's flash and memory-efficient attention, defined by the meaning of their arguments. As in the real
-// kernels, the backward pass works from the output and the log-sum-exp that the forward pass saved, and the
-// probabilities are rounded to the operands' precision before they are multiplied.
+// Computes ATen's flash and memory-efficient attention with plain operators. As in the real kernels, the
+// backward pass works from the output and the log-sum-exp that the forward pass saved, and the probabilities
+// are rounded to the operands' precision before they are multiplied.
 #pragma once
 
 #include "tests/gpu/stand_in/computing/aten/call.h"

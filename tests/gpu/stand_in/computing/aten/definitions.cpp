@@ -1,4 +1,4 @@
-// CUDA operators whose values the operator of the same name on the CPU cannot give.
+// Defines the CUDA operators whose values the same operator on the CPU cannot give.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
@@ -19,7 +19,7 @@ namespace {
 
 using at::Tensor;
 
-// As [rows, the normalized elements].
+// Returns the named argument as [rows, the normalized elements].
 Tensor as_rows(const Call& call, std::string_view name) {
   return call.tensor(name).reshape({-1, c10::multiply_integers(call["normalized_shape"].toIntVector())});
 }
@@ -42,14 +42,14 @@ Stack rms_norm_backward(const Call& call) {
   return {(d_unit - unit * (d_unit * unit).mean(1, true)) * inverse, (dy * unit).sum(0)};
 }
 
-// The product of 16-bit matrices, added to an fp32 one.
+// Adds the product of two 16-bit matrices to an fp32 matrix.
 Stack add_wide_product(const Call& call) {
   call.tensor("out").copy_(call.tensor("self").addmm(call.tensor("mat1"), call.tensor("mat2"),
                                                      call["beta"].toScalar(), call["alpha"].toScalar()));
   return {};
 }
 
-// The CPU's lack `half_to_float`, which the widening has done already.
+// The CPU's operators do not support `half_to_float`. It is not needed, since the input is already fp32.
 Stack softmax(const Call& call) { return {call.tensor("self").softmax(call["dim"].toInt())}; }
 Stack log_softmax(const Call& call) { return {call.tensor("self").log_softmax(call["dim"].toInt())}; }
 
@@ -61,7 +61,7 @@ Stack index_add(const Call& call) {
   return {};
 }
 
-// The CPU's takes no generator, and so would ignore the GPU's seed.
+// The CPU's operator takes no generator, and so would ignore the GPU's seed.
 Stack dropout(const Call& call) {
   const Tensor x = call.tensor("input");
   const double rate = call["p"].toDouble();

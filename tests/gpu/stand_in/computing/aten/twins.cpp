@@ -1,7 +1,7 @@
-// Gives values to ATen's CUDA operators. Each runs twice. Its real host code runs at once: it checks the
-// arguments, chooses kernels and allocates the results. If it launched any kernel, its twin on the CPU is
-// put on that stream to fill the results. The twin holds only addresses, as a kernel does, so the allocator
-// is free to hand the memory out again.
+// Computes the values of ATen's CUDA operators. Each runs twice. Its real host code runs at once: it checks
+// the arguments, chooses kernels and allocates the results. If it launched any kernel, its twin (the same
+// operator on the CPU) is put on that stream to fill the results. The twin holds only addresses, as a kernel
+// does, so the allocator is free to hand the memory out again.
 #include <ATen/Context.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/cuda/CUDAStream.h>
@@ -51,7 +51,7 @@ IValue with_tensors_changed(const IValue& value, const Change& change) {
   return list;
 }
 
-// A tensor of the GPU becomes a view of the same memory. One of the host is copied, as into a kernel's
+// A GPU tensor becomes a CPU view of the same memory. A CPU tensor is copied, as it would be into a kernel's
 // arguments.
 IValue seen_from_host(const IValue& value) {
   if (value.isDevice()) return at::Device(at::kCPU);
@@ -79,7 +79,7 @@ IValue widened(const IValue& value) {
   });
 }
 
-// A result for which the twin has no values is poisoned.
+// Copies the twin's values into a result. If the twin gave none, the result is filled with NaNs.
 void deliver(const IValue& values, const IValue& result) {
   if (result.isList()) {
     for (size_t i = 0; i < result.toListRef().size(); ++i)
@@ -91,7 +91,7 @@ void deliver(const IValue& values, const IValue& result) {
   if (!to.is_same(values.toTensor())) to.copy_(values.toTensor().reshape(to.sizes()));
 }
 
-// `call` comes with views of the device's memory, and so do `results`.
+// The tensors in `call` and `results` are CPU views of device memory.
 void run_twin(Call call, const std::string& name, const Stack& results) {
   const c10::FunctionSchema& schema = call.op.schema();
   const Stack views = call.arguments;
@@ -173,7 +173,8 @@ void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* s
 
 TORCH_LIBRARY_IMPL(_, Fake, library) {
   library.fallback(torch::CppFunction::makeFromBoxedFunction<intercept>());
-  // This holds for the thread that loads LibTorch's CUDA library, and autograd passes it on to its own.
+  // This applies to the thread that loads LibTorch's CUDA library, and autograd passes it on to its own
+  // threads.
   c10::impl::tls_set_dispatch_key_included(kKey, true);
 }
 

@@ -1,5 +1,5 @@
-// CUDA's keywords and built-in functions, as far as strain's kernels use them. The host's compiler reads
-// this before each .cu file.
+// Defines those of CUDA's keywords and built-in functions that strain's kernels use. The host's compiler
+// includes this before each .cu file.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -19,10 +19,10 @@ using boost::context::fiber;
 
 constexpr unsigned kWarp = 32, kMostThreads = 1024;
 
-// Not a multiple of the page size, so that the tops of the stacks do not share their lines of the cache.
+// This is not a multiple of the page size, so that the tops of the stacks do not map to the same cache sets.
 constexpr size_t kStackBytes = (64 << 10) + 320;
 
-// A grid of fewer threads does not repay starting a second host thread.
+// For a grid of fewer threads, a second host thread costs more than it saves.
 constexpr size_t kLeastToShare = 1 << 14;
 
 uint3 unflatten(size_t index, uint3 size) {
@@ -110,7 +110,7 @@ class BlockRunner {
   const KernelThread* body_ = nullptr;
   bool descending_ = false;
   unsigned size_ = 0, alive_ = 0, unstarted_ = 0, current_ = 0;
-  fiber home_;  // the loop of run()
+  fiber home_;  // the fiber that runs the loop in run()
   std::array<fiber, kMostThreads> suspended_;
   std::array<Warp, kMostThreads / kWarp> warps_;
   std::vector<unsigned> at_barrier_, ready_;

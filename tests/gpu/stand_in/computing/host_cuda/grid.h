@@ -1,5 +1,5 @@
-// Runs a CUDA kernel that was compiled for the host. Blocks are dealt to host threads. The threads of one
-// block are fibers, which take turns at barriers and shuffles.
+// Runs a CUDA kernel that was compiled for the host. Blocks are shared out among host threads. The threads of
+// one block are fibers, which switch at barriers and shuffles.
 #pragma once
 
 #include <vector_types.h>
@@ -13,7 +13,7 @@ inline thread_local uint3 blockDim, gridDim;
 
 namespace stand_in {
 
-// What each thread of a launch does: the kernel, with its arguments.
+// Each thread of a launch calls this. It is the kernel, bound to its arguments.
 using KernelThread = std::function<void()>;
 
 // The seed decides the order of the blocks, and of the threads in each.
@@ -25,7 +25,7 @@ void meet_block();
 // Returns the value that lane `source` of this warp gave, once all lanes of `mask` have given theirs.
 uint64_t exchange_in_warp(unsigned mask, uint64_t value, unsigned source);
 
-// The calling thread's number in its block.
+// Returns the calling thread's index in its block.
 unsigned thread_in_block();
 
 struct HostKernel {
@@ -33,7 +33,7 @@ struct HostKernel {
   KernelThread (*bind)(void** arguments);
 };
 
-// Every kernel that the .cu files launch.
+// Returns the list of every kernel that the .cu files launch.
 std::vector<HostKernel>& host_kernels();
 
 }  // namespace stand_in

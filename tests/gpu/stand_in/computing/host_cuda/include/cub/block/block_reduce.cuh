@@ -1,4 +1,4 @@
-// The part of CUB's interface that strain's kernels use, for the host.
+// Implements, for the host, the part of CUB's interface that strain's kernels use.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
-// Takes the place of the product's header of this name, whose <<<...>>> only nvcc can read. It lists each
-// kernel that a .cu file launches, so that the stand-in can run it when nvcc's build of that file asks.
+// Replaces strain's header of the same name, whose <<<...>>> only nvcc can read. It registers each kernel
+// that a .cu file launches, so that the stand-in can run it when nvcc's build of that file launches it.
 #pragma once
 
 #include <tuple>
