@@ -8,10 +8,10 @@
 
 namespace strain {
 
-// Whether the device can compute in `precision`.
+// Returns whether the device can compute in `precision`.
 bool supports(const Device& device, DType precision);
 
-// Of the software that drives a GPU, by name; none for the host.
+// Returns the versions of CUDA, the driver and NCCL, by name. The result is empty for the CPU.
 std::map<std::string, std::string> software_versions(const Device& device);
 
 }  // namespace strain

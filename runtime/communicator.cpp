@@ -34,7 +34,8 @@ class SingleRankCommunicator final : public Communicator {
   std::unique_ptr<Stream> stream_;
 };
 
-// Each rank looks only at its own part in a conflict, so that the message comes from the host that has it.
+// Each rank checks only its own device against the others, so that the message names the host with the
+// problem.
 void check_devices(Job& job, const Device& device) {
   const std::string mine = device.uuid();
   const auto all = job.exchange(mine);
@@ -53,7 +54,7 @@ void check_devices(Job& job, const Device& device) {
   });
 }
 
-// Like NCCL, this takes the ranks with one host name for one node.
+// Like NCCL, this treats ranks with the same host name as one node.
 std::vector<int> nodes_of_ranks(Job& job) {
   std::map<std::string, int> numbers;
   std::vector<int> nodes;

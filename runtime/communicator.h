@@ -13,11 +13,11 @@ namespace strain {
 class Device;
 class Job;
 
-// A mean does not overflow where only the sum would.
+// A mean can stay finite where the sum would overflow.
 enum class Reduction { kSum, kMean };
 
-// Collectives over all ranks, on memory of the device. Every rank issues the same calls in the same order.
-// They are asynchronous: work on stream().
+// Runs collectives over all ranks, on the device's memory. Every rank must make the same calls in the same
+// order. The calls are asynchronous: they put work on stream().
 class Communicator {
  public:
   struct Message {
@@ -33,29 +33,32 @@ class Communicator {
   virtual const char* backend() const = 0;
   virtual Stream& stream() = 0;
 
-  // The node of each rank. Nodes count from 0, in the order of their first ranks.
+  // Returns the node of each rank. Nodes are numbered from 0, in the order of their first ranks.
   virtual const std::vector<int>& nodes() const = 0;
 
   // `whole` holds size() shards. Each rank has filled its own, and receives the others.
   virtual void all_gather(void* whole, int64_t shard_numel, DType dtype) = 0;
 
-  // `shard` receives the sum over ranks of this rank's shard of `whole`. It is either that part of `whole`
-  // or outside it. The rest of `whole` is left as it was. On the host, 16-bit numbers are summed in fp32 and
-  // rounded once. NCCL rounds the sum again at every rank, so its error grows with their number.
+  // `shard` receives the sum over ranks of this rank's shard of `whole`. It must either be that part of
+  // `whole` or lie outside `whole`. The rest of `whole` is left unchanged. On the CPU, 16-bit numbers are
+  // summed in fp32 and rounded once. NCCL rounds the sum again at every rank, so its error grows with the
+  // number of ranks.
   virtual void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
                               Reduction reduction = Reduction::kSum) = 0;
 
   // Sums in place. All ranks receive the same bits.
   virtual void all_reduce(void* data, int64_t numel, DType dtype) = 0;
 
-  // Moves all the messages at once. Each needs one of the same size in its peer's call, and those between two
-  // ranks pair up in order. A rank that has no messages makes the call all the same.
+  // Sends and receives all the messages at once. Each needs a matching one of the same size in its peer's
+  // call, and the messages between two ranks are matched in order. A rank that has no messages must still
+  // make the call.
   virtual void exchange(std::span<const Message> sends, std::span<const Message> receives) = 0;
 };
 
-// NCCL on a GPU; on the host MPI, or plain copies for a single rank. Every rank must call it. Ranks on
-// different kinds of device, or two on one GPU, throw JobFailed. `job` and `device` must outlive the result.
-// Its destructor waits for the other ranks, except during an exception: then it abandons its work.
+// Returns a communicator that uses NCCL on GPUs, MPI on CPUs, or plain copies for a single rank on the CPU.
+// Every rank must call it. It throws JobFailed if only some ranks have a GPU, or if two share one. `job` and
+// `device` must outlive the result. Its destructor waits for the other ranks, except during an exception,
+// when it abandons its work.
 std::unique_ptr<Communicator> connect(Job& job, Device& device);
 
 }  // namespace strain

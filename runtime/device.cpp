@@ -15,19 +15,20 @@ DeviceChoice choose_device(Job& job, bool use_cpu) {
   const Identity& self = job.self();
   if (self.size == 1) return {use_cpu};
 
-  // Starting the driver can take long, so it is work for together().
+  // Starting the driver can take a long time, so it runs inside together().
   std::string mine;
   job.together([&] {
     if (use_cpu) return;
     for (const std::string& uuid : usable_gpus()) mine += uuid + " ";
   });
-  // No two GPUs of a cluster have one UUID, so the ranks need not be grouped by node.
+  // UUIDs are unique across the cluster, so there is no need to group the ranks by node.
   GpuMatching::Views views;
   for (const std::string& theirs : job.exchange(mine)) {
     std::istringstream uuids(theirs);
     views.emplace_back(std::istream_iterator<std::string>(uuids), std::istream_iterator<std::string>());
   }
-  // A rank for which no GPU is left opens another rank's. connect() then names the two.
+  // If no GPU is left for this rank, it opens another rank's. connect() then refuses that and names both
+  // ranks.
   return {use_cpu, GpuMatching::of(views)[self.rank].value_or(self.local_rank)};
 }
 

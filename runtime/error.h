@@ -7,7 +7,8 @@
 
 namespace strain {
 
-// A failure that the user can read. The text names the input, the place in it, the cause and the remedy:
+// Reports a failure to the user. The text names the input, the place in it, the cause and the remedy, as in:
+//
 //   train.jsonl, line 7: no column "text"; the record has "article" and "id". Set --text_column.
 class Error : public std::runtime_error {
  public:

@@ -1,4 +1,4 @@
-// The two 16-bit formats, for host and device code. Both round to nearest even.
+// Defines bf16 and fp16 for both host and device code. Conversions to them round to nearest even.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct Fp16 {
   uint16_t bits;
 };
 
-// std::bit_cast, which device code cannot call.
+// This does what std::bit_cast does, which device code cannot call.
 template <class To, class From>
 STRAIN_ELEMENT To same_bits(From from) {
   To to{};
@@ -34,7 +34,7 @@ STRAIN_ELEMENT float widen(Bf16 value) { return same_bits<float>(uint32_t{value.
 
 STRAIN_ELEMENT float widen(Fp16 value) {
   const uint32_t size = (value.bits & 0x7fffU) << 13;
-  // The product moves the exponent's bias, and normalises a subnormal.
+  // The multiplication changes the exponent's bias, and normalises a subnormal.
   const float wide =
       size >= 0x0f800000 ? same_bits<float>(size | 0x7f800000) : same_bits<float>(size) * 0x1p112F;
   return (value.bits & 0x8000) != 0 ? -wide : wide;
@@ -44,7 +44,7 @@ STRAIN_ELEMENT void narrow(float value, float& out) { out = value; }
 
 STRAIN_ELEMENT void narrow(float value, Bf16& out) {
   const auto bits = same_bits<uint32_t>(value);
-  // The carry could turn a NaN into an infinity or a zero.
+  // Rounding could carry into the exponent, and turn a NaN into an infinity or a zero.
   const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
   out.bits = is_nan ? 0x7fc0 : static_cast<uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
 }
@@ -52,7 +52,7 @@ STRAIN_ELEMENT void narrow(float value, Bf16& out) {
 STRAIN_ELEMENT void narrow(float value, Fp16& out) {
   const uint32_t size = same_bits<uint32_t>(value) & 0x7fffffff;
   uint32_t rounded = (size - (112U << 23) + 0xfff + ((size >> 13) & 1)) >> 13;
-  // Beside 0.5, fp32's last place is that of fp16's subnormals, so the addition does the rounding.
+  // Near 0.5, fp32 values are spaced like fp16's subnormals, so adding 0.5 does the rounding.
   if (size < 0x38800000)
     rounded = same_bits<uint32_t>(same_bits<float>(size) + 0.5F) - same_bits<uint32_t>(0.5F);
   if (size >= 0x47800000) rounded = size > 0x7f800000 ? 0x7e00 : 0x7c00;

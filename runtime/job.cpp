@@ -51,7 +51,7 @@ class SingleRankJob final : public Job {
  private:
   Identity self_{.host = host_name()};
   Patience timeouts_;
-  std::once_flag watching_;  // most jobs of one wait for nothing, and need no thread
+  std::once_flag watching_;  // most single-rank jobs never wait, and so need no watchdog thread
   std::unique_ptr<Watch> watchdog_;
 };
 
@@ -67,8 +67,8 @@ std::string why_no_rendezvous(const Launch& launch) {
                            "build it with -DSTRAIN_PMIX=ON.");
 }
 
-// Tasks that cannot meet cannot wait for each other, and a launcher may kill them all when one fails. So the
-// silent ones give the one that speaks some time.
+// Ends a task that has no way to reach the others. Only rank 0 prints. The others wait a little before they
+// exit, because a launcher may kill all tasks as soon as one fails.
 [[noreturn]] void refuse(const Launch& launch, const std::string& cause) {
   fail_on_termination();
   if (launch.rank == 0) {
@@ -84,7 +84,8 @@ std::string why_no_rendezvous(const Launch& launch) {
 Patience Patience::of(std::chrono::milliseconds deadline) {
   using namespace std::chrono_literals;
   constexpr Patience kDefaults;
-  deadline = std::max<std::chrono::milliseconds>(deadline, 2s);  // a GPU's progress is read once a second
+  deadline =
+      std::max<std::chrono::milliseconds>(deadline, 2s);  // a GPU's progress is checked only once a second
   return {.heartbeat = std::clamp<std::chrono::milliseconds>(deadline, 10s, kDefaults.heartbeat),
           .exchange = std::min(deadline, kDefaults.exchange),
           .collective = deadline,
@@ -95,7 +96,7 @@ std::unique_ptr<Job> join_job(const Patience& timeouts) {
   auto launch = launch_of_several();
   if (built_with_pmix() && pmix_offered()) {
     if (auto job = join_through_pmix(timeouts)) return job;
-    if (!launch) launch.emplace();  // of a kind unknown here, so every rank will speak
+    if (!launch) launch.emplace();  // the launcher is unknown, so each task acts as rank 0 and prints
     launch->reused_task = true;
   }
   if (!launch) return std::make_unique<SingleRankJob>(timeouts);

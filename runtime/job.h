@@ -1,3 +1,5 @@
+// A Job is the set of ranks that were launched together. It exchanges small values between them during
+// set-up, and makes sure that a failure of any rank ends all of them with one message.
 #pragma once
 
 #include <algorithm>
@@ -17,35 +19,36 @@ namespace strain {
 
 class Watch;
 
+// Says where this process stands in the job.
 struct Identity {
-  int rank = 0;  // global
+  int rank = 0;  // among all ranks of the job
   int size = 1;
   int local_rank = 0;  // among the ranks of this node
   int local_size = 1;
   std::string host;
-  bool reused_task = false;  // an earlier program of this task has already used its PMIx server
-  bool over_tcp = false;     // the ranks met without PMIx
+  bool reused_task = false;  // whether an earlier program of this task has used its PMIx server
+  bool over_tcp = false;     // whether the ranks met without PMIx
 };
 
-// Thrown on every rank once the cause has been printed, by one of them. Nothing remains but to exit.
+// Every rank throws this after one of them has printed the cause. The caller should only exit.
 class JobFailed : public std::exception {
  public:
   const char* what() const noexcept override { return "the job failed"; }
 };
 
-// How long ranks wait for each other. Slurm itself gives up on an exchange after 300 s.
+// Says how long the ranks wait for each other. Slurm itself gives up on an exchange after 300 s.
 struct Patience {
-  std::chrono::milliseconds heartbeat = std::chrono::minutes(1);    // the longest silence of a rank at work
+  std::chrono::milliseconds heartbeat = std::chrono::minutes(1);    // the most time between heartbeats
   std::chrono::milliseconds exchange = std::chrono::minutes(4);     // for a rank that does not arrive
   std::chrono::milliseconds collective = std::chrono::minutes(10);  // for a collective that makes no progress
-  std::chrono::milliseconds connect =
-      std::chrono::minutes(10);  // for MPI or NCCL to start, once all are there
+  // This limits MPI's or NCCL's initialization and shutdown, once all ranks have joined it.
+  std::chrono::milliseconds connect = std::chrono::minutes(10);
 
-  // All of them from the one number that a user sets.
+  // Derives all the timeouts from the one deadline that the user sets.
   static Patience of(std::chrono::milliseconds deadline);
 };
 
-// The ranks that were launched together. A rank that exits without destroying it has died, to the others.
+// If a rank exits without destroying its Job, the other ranks report that it has died.
 class Job {
  public:
   virtual ~Job() = default;
@@ -53,19 +56,21 @@ class Job {
   virtual const Identity& self() const = 0;
   virtual const Patience& patience() const = 0;
 
-  // What keeps the deadlines. Whoever waits for other ranks, or keeps them waiting for a reason, tells it.
+  // Returns the watchdog, which enforces the timeouts. Code that waits for other ranks must register the wait
+  // with it, and code that keeps them waiting must hold a Busy.
   virtual Watch& watch() = 0;
 
-  // Every rank gives some bytes and receives everyone's, in rank order. For set-up, not for each step.
+  // Every rank passes some bytes, and receives those of all ranks in rank order. It is meant for set-up, and
+  // is too slow for each step. Without PMIx, a rank can pass at most 1 MiB.
   virtual std::vector<std::string> exchange(std::string_view mine) = 0;
 
-  // Every rank runs `work`, which may take any time and involves no other rank. If it throws anywhere, the
-  // first cause is printed once and every rank throws JobFailed, but for a rank whose work is still running
-  // seconds later: that one exits with status 1.
+  // Every rank runs `work`, which may take any time but must not communicate with other ranks. If it throws
+  // on any rank, the first cause is printed once and every rank throws JobFailed. A rank whose work is still
+  // running some seconds later exits with status 1 instead.
   virtual void together(const std::function<void()>& work) = 0;
 
-  // For a failure that the other ranks cannot know of: prints it with the rank and host, and ends them all.
-  // Any thread may call it.
+  // Reports a failure that the other ranks cannot know of. It prints the cause with this rank and host, and
+  // ends all ranks. Any thread may call it.
   [[noreturn]] virtual void abort(std::string_view cause) = 0;
 
   bool is_first() const { return self().rank == 0; }
@@ -81,7 +86,8 @@ class Job {
     return all;
   }
 
-  // Returns the value that rank `root` gave.
+  // Returns the value that rank `root` gave. Groups of ranks may name different roots, if each root names
+  // itself.
   template <class Value>
   Value broadcast(const Value& mine, int root = 0) {
     return from_wire<Value>(exchange(self().rank == root ? to_wire(mine) : std::string_view()).at(root));
@@ -90,7 +96,7 @@ class Job {
   bool all_of(bool mine) { return std::ranges::count(gather<char>(mine ? 1 : 0), 0) == 0; }
   bool any_of(bool mine) { return !all_of(!mine); }
 
-  // Like together(), but it returns what `make` returns on this rank.
+  // Works like together(), and returns what `make` returns on this rank.
   template <class Make>
   auto make_together(const Make& make) {
     std::optional<std::invoke_result_t<Make>> made;
@@ -114,19 +120,20 @@ class Job {
   }
 };
 
-// Meets the other ranks through PMIx or else at MASTER_ADDR, or makes a job of one where no launcher started
-// several. One of several tasks that has neither throws JobFailed.
+// Connects to the other ranks through PMIx, or else over TCP at MASTER_ADDR. Returns a single-rank job if no
+// launcher started several tasks. Throws JobFailed if there are several tasks and neither way is available.
 std::unique_ptr<Job> join_job(const Patience& timeouts = {});
 
-// A job of one, whatever the launcher.
+// Returns a single-rank job, even if a launcher started several tasks.
 std::unique_ptr<Job> solitary_job();
 
-// Prints "strain: error: CAUSE" in one piece, after whatever waits in standard output. The plugin then
-// repeats it as the step's last line, and names no "first failure" of its own.
+// Flushes standard output, and prints "strain: error: CAUSE" in one write. The plugin then repeats the cause
+// as the step's last line, and names no "first failure" of its own.
 void print_error(std::string_view cause);
 
-// For a rank that is about to throw JobFailed. A launcher may send SIGTERM as soon as another has exited;
-// from now on that gives status 1 too, so that the job's status does not depend on who was quickest.
+// Makes SIGTERM end this process with status 1. A rank calls it before it throws JobFailed. The launcher may
+// send SIGTERM as soon as another rank has exited, and the job's status should not depend on which rank is
+// first.
 void fail_on_termination();
 
 }  // namespace strain

@@ -15,7 +15,7 @@
 namespace strain {
 namespace {
 
-// Empty counts as unset.
+// An empty variable counts as unset.
 std::optional<std::string> text_variable(const char* name) {
   std::string value = environment_variable(name);
   if (value.empty()) return std::nullopt;
@@ -50,7 +50,8 @@ std::optional<Launch> torchrun() {
   return launch_from("torchrun", "RANK", "WORLD_SIZE", kReplaceLauncher);
 }
 
-// The plugin sets the same variables, but for as many ranks as the step has tasks.
+// The plugin sets the same variables as DeepSpeed's launcher, but its WORLD_SIZE equals the step's number of
+// tasks.
 std::optional<Launch> deepspeed() {
   if (!text_variable("CROSS_SIZE") || int_variable("WORLD_SIZE") == int_variable("SLURM_STEP_NUM_TASKS"))
     return std::nullopt;
@@ -68,7 +69,8 @@ std::optional<Launch> srun() {
 }  // namespace
 
 std::optional<Launch> launch_of_several() {
-  // Launchers nest, and the variables of the outer ones are inherited: the likeliest innermost comes first.
+  // One launcher can run inside another and inherit its variables, so the likely innermost one is tried
+  // first.
   for (const auto& launch :
        {torchrun(), deepspeed(),
         launch_from("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", kReplaceLauncher), srun(),
@@ -116,7 +118,7 @@ std::optional<std::string> gpu_grant() {
     if (text_variable(name)) return name;
   }
   if (int_variable("SLURM_GPUS_ON_NODE") > 0) return "SLURM_GPUS_ON_NODE";
-  // People write -1 for none, and older Slurm NoDevFiles.
+  // Users write -1 to hide all GPUs, and older versions of Slurm write NoDevFiles.
   const auto visible = text_variable("CUDA_VISIBLE_DEVICES");
   if (visible && visible != "-1" && visible != "NoDevFiles") return "CUDA_VISIBLE_DEVICES";
   return std::nullopt;
@@ -139,7 +141,7 @@ void write_error_line(std::string_view cause) {
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
-// The line is one of those of spank/ending/reports.h.
+// The plugin's `explained` report carries the cause. spank/ defines the format of such lines.
 void tell_plugin_of_error(std::string_view cause) {
   constexpr size_t kMaxBytes = 1500;
   std::istringstream reports(environment_variable("STRAIN_REPORTS"));

@@ -1,4 +1,4 @@
-// What the launcher says of this process, in the environment.
+// Reads what the launcher (srun, mpirun, torchrun or the like) says about this process in the environment.
 #pragma once
 
 #include <optional>
@@ -8,53 +8,56 @@
 
 namespace strain {
 
-// A launcher's claim that this process is one of several.
+// Describes a process that a launcher has started as one of several.
 struct Launch {
-  std::string launcher;  // for people: "srun"
+  std::string launcher;  // its name for messages, such as "srun"
   int rank = 0;
   int size = 1;
   std::string remedy;        // how to start the same tasks with PMIx
-  bool reused_task = false;  // it offers PMIx, but an earlier program of this task has used that
+  bool reused_task = false;  // whether an earlier program of this task has used the PMIx server
 };
 
-// Nothing for a lone process, such as a batch script's own command in an allocation of many tasks.
+// Returns nothing for a lone process, such as a batch script's own command in an allocation of many tasks.
 std::optional<Launch> launch_of_several();
 
-// Where srun's tasks can meet without PMIx.
+// Says where srun's tasks can meet without PMIx.
 struct RendezvousAddress {
   std::string address;
   std::string port;
-  std::string step;    // the same for all tasks that belong together
-  std::string secret;  // which only they have
+  std::string step;    // the job and step ids, which all tasks of the step share
+  std::string secret;  // known only to the tasks of the step
 };
 
-// From MASTER_ADDR, MASTER_PORT and STRAIN_SECRET. Nothing under another launcher, which may itself listen
-// there.
+// Reads MASTER_ADDR, MASTER_PORT and STRAIN_SECRET. Returns nothing under a launcher other than srun, since
+// such a launcher may itself listen on that port.
 std::optional<RendezvousAddress> rendezvous_address(const Launch& launch);
 
-// Slurm's ids of this job and step.
+// These return Slurm's ids of this job and of this step.
 std::optional<std::string> slurm_job_id();
 std::optional<std::string> slurm_step_id();
 
-// How often Slurm has requeued this job.
+// Returns how often Slurm has requeued this job.
 int slurm_restart_count();
 
-// Whether a PMIx server awaits this very process, and not a launcher of its own above it.
+// Returns whether a PMIx server expects this process. It is false if the process inherited the PMIx variables
+// from torchrun or DeepSpeed's launcher.
 bool pmix_offered();
 
-// Throws if RANK and WORLD_SIZE, which the plugin exports, say otherwise.
+// Throws if RANK and WORLD_SIZE, which the plugin exports, contradict `rank` and `size`. `authority` names
+// the source of those two in the message.
 void check_rank_variables(int rank, int size, const char* authority);
 
-// The name of a variable that gives this process GPUs.
+// Returns the name of a variable that shows that this process was given GPUs, if there is one.
 std::optional<std::string> gpu_grant();
 
-// The PCI address of the GPU that the plugin chose for this process.
+// Returns the PCI address of the GPU that the plugin chose for this process.
 std::optional<std::string> assigned_gpu();
 
-// Names or addresses, the likeliest to lie on the job's own network first.
+// Returns names or addresses of hosts that every rank can reach. The first is the most likely to be on the
+// job's own network.
 std::vector<std::string> hosts_reachable_by_all();
 
-// What print_error() prints, without a word to the plugin.
+// Prints the same line as print_error(), but does not tell the plugin.
 void write_error_line(std::string_view cause);
 
 // Tells the plugin or `strainctl exec` that the user has been told why the step is about to fail. They repeat

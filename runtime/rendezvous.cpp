@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// What a rank says of its work in each round of together(). The cause follows kFailed.
+// During together(), each heartbeat of a rank is one of these. The cause of the failure follows kFailed.
 constexpr std::string_view kWorking = "w";
 constexpr std::string_view kDone = "d";
 constexpr std::string_view kFailed = "f";
@@ -67,8 +67,7 @@ class DistributedJob final : public Job {
       const Busy busy(watchdog_);
       report.set_value(attempt(work));
     }
-    // Ranks that have worked for long may not join a round for a minute, and a failure does not wait for
-    // that.
+    // After long work, the next heartbeat may be a minute away. A rank that has failed does not wait for it.
     if (mine.get() != kDone && succeeded.wait_for(kFirstHeartbeat + 1s) == std::future_status::timeout &&
         !agreed_to_fail_) {
       abort(mine.get().substr(kFailed.size()));
@@ -81,7 +80,7 @@ class DistributedJob final : public Job {
   }
 
  private:
-  // Returns whether every rank can call the next.
+  // Connects each rank's watchdog to the next rank's. Returns whether that succeeded on every rank.
   bool link_ranks() {
     const auto endpoints = rendezvous_->exchange(watchdog_.endpoint(), timeouts_.exchange);
     const QueryReply reply = watchdog_.link(endpoints);
@@ -93,7 +92,8 @@ class DistributedJob final : public Job {
     auto exchanged = std::async(std::launch::async, [&] {
       return rendezvous_->exchange(problem, std::max<std::chrono::milliseconds>(timeouts_.exchange, 20s));
     });
-    // A firewall refuses a call just as a dead rank does, but then the rank comes all the same.
+    // A firewall refuses a connection just as a dead rank's host does, but a live rank still joins the
+    // exchange.
     if (reply.ended && exchanged.wait_for(5s) == std::future_status::timeout) {
       watchdog_.fail(FailureKind::kRankDied, describe_death(name_ranks({{next_rank, next.host}})));
     }
@@ -109,8 +109,9 @@ class DistributedJob final : public Job {
     return first == problems.end();
   }
 
-  // Exchanges reports until all ranks are done or one has failed. A rank joins a round when its work ends or
-  // a pause has passed, so no exchange lasts long. Pauses grow, because PMIx keeps and resends every round.
+  // Exchanges heartbeats until all ranks are done or one has failed, and returns whether all succeeded. A
+  // rank sends one when its work ends or the interval has passed, so no single exchange lasts long. The
+  // interval grows, because PMIx keeps the data of every exchange and sends it all again.
   bool run_heartbeats(const std::shared_future<std::string>& mine) {
     const auto ended = [&](auto within) { return mine.wait_for(within) == std::future_status::ready; };
     for (std::chrono::milliseconds interval = kFirstHeartbeat;; interval *= 2) {
@@ -129,7 +130,9 @@ class DistributedJob final : public Job {
                                                                        : watchdog_.with_rank_and_host(cause));
       }
       fail_on_termination();
-      exchange({});  // the first rank to exit may get the others killed, so none leaves before the message
+      // The first rank to exit may get the others killed, so all wait here until the message has been
+      // printed.
+      exchange({});
       if (!ended(0s)) std::_Exit(1);
       return false;
     }

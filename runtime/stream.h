@@ -6,8 +6,8 @@
 
 namespace strain {
 
-// A point in a stream's work. Only Stream::record makes one, so an event that was never recorded cannot be
-// waited for. Copies refer to the same point. A default event has already passed.
+// An Event marks a point in a stream's work. Only Stream::record creates one, so it is impossible to wait for
+// an event that was never recorded. Copies refer to the same point. A default event has already passed.
 class Event {
  public:
   class State {
@@ -20,7 +20,7 @@ class Event {
   Event() = default;
   explicit Event(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
-  // Whether wait() would return, or throw, at once.
+  // Returns whether wait() would return or throw at once.
   bool passed() const { return !state_ || state_->passed(); }
 
   // Blocks the calling thread. Throws the failure of any work that came before the event.
@@ -34,19 +34,20 @@ class Event {
   std::shared_ptr<const State> state_;
 };
 
-// Work that runs in the order in which it was issued, and in no order with other streams but what events
-// give. Only the training thread issues work.
+// A Stream runs work in the order in which it was issued. Only events order it with the work of other
+// streams. Only the training thread issues work.
 class Stream {
  public:
   virtual ~Stream() = default;
 
-  // The point after everything issued so far.
+  // Returns an event that passes once all the work issued so far is done.
   virtual Event record() = 0;
 
-  // Later work runs after `event`. A CUDA stream cannot wait for a host stream, so there the caller does.
+  // Makes later work run after `event`. A CUDA stream cannot wait for a host stream, so in that case the
+  // calling thread blocks instead.
   virtual void wait(const Event& event) = 0;
 
-  // Either end is memory of the stream's device, or pinned host memory.
+  // Each of `to` and `from` must be memory of the stream's device, or pinned host memory.
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
 };
 

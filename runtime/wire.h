@@ -8,7 +8,7 @@
 
 namespace strain {
 
-// The result points into `value`.
+// Returns a view of the bytes of `value`.
 template <class Value>
 std::string_view to_wire(const Value& value) {
   if constexpr (std::ranges::contiguous_range<Value>) {

@@ -8,7 +8,7 @@
 namespace strain {
 namespace {
 
-// Machine code runs on later GPUs of its own generation, and virtual code on all later ones.
+// Machine code ("-real") runs on later GPUs of its own generation, and PTX runs on all later GPUs.
 bool covers(const std::string& architectures, int capability) {
   std::istringstream words(architectures);
   for (std::string word; words >> word;) {

@@ -15,7 +15,7 @@
 namespace strain {
 namespace {
 
-// As 1000 * major + 10 * minor; 0 where no driver is installed.
+// Returns 1000 * major + 10 * minor, or 0 if no driver is installed.
 int driver_version() {
   int version = 0;
   cudaDriverGetVersion(&version);
@@ -24,7 +24,7 @@ int driver_version() {
 
 std::string version_text(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
-// 86 for 8.6.
+// Returns the compute capability, such as 86 for 8.6.
 int capability_of(int ordinal) {
   cudaDeviceProp properties{};
   check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe the GPU");
@@ -52,7 +52,8 @@ MemoryBytes memory_now() {
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int ordinal) : ordinal_(ordinal), compute_(default_cuda_stream(ordinal)) {
-    // This also makes the context, and so fails on a GPU that is broken or another process's alone.
+    // This also creates the context, so it fails on a GPU that is broken or that another process holds
+    // exclusively.
     check_cuda(cudaSetDevice(ordinal), fmt::format("open GPU {}", ordinal));
     cudaDeviceProp properties{};
     check_cuda(cudaGetDeviceProperties(&properties, ordinal), "describe the GPU");

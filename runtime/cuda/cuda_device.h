@@ -8,12 +8,13 @@
 
 namespace strain {
 
-// The UUIDs of the GPUs in sight, by ordinal, or only of the one that the plugin assigned. It makes no
-// context. Empty if CUDA fails: open_cuda_device() then says why.
+// Returns the UUIDs of the visible GPUs by ordinal, or only that of the GPU that the plugin assigned. It
+// creates no CUDA context. The result is empty if CUDA fails, and open_cuda_device() then says why.
 std::vector<std::string> usable_gpus();
 
-// The GPU that the plugin assigned, or else number `index` of those in sight, modulo their count. Null on a
-// host without GPUs, unless `required`. Throws the bare cause where there are GPUs and they cannot be used.
+// Opens the GPU that the plugin assigned, or else visible GPU number `index`, modulo their count. Returns
+// null on a host without GPUs, unless `required`. If there are GPUs that cannot be used, it throws the cause
+// alone, and the caller adds the context.
 std::unique_ptr<Device> open_cuda_device(int index, bool required);
 
 }  // namespace strain

@@ -8,7 +8,8 @@
 namespace strain {
 namespace {
 
-// A stream's spare events. Recording one again does not disturb the waits that were issued for it before.
+// Keeps a stream's spare events for reuse. Recording an event again does not disturb the waits that were
+// issued for it before.
 class EventPool {
  public:
   explicit EventPool(int ordinal) : ordinal_(ordinal) {}
@@ -16,7 +17,7 @@ class EventPool {
     for (cudaEvent_t event : spare_) cudaEventDestroy(event);
   }
 
-  // The current GPU belongs to the thread, and one that has chosen none would make a context on GPU 0.
+  // CUDA's current GPU is set per thread. A thread that has not chosen one would create a context on GPU 0.
   void select_gpu() const { check_cuda(cudaSetDevice(ordinal_), "select the GPU"); }
 
   cudaEvent_t take() {
@@ -54,7 +55,7 @@ class CudaEvent final : public Event::State {
   bool passed() const override {
     pool_->select_gpu();
     if (cudaEventQuery(handle_) != cudaErrorNotReady) return true;
-    cudaGetLastError();  // lest the next kernel launch take "not ready" for its own error
+    cudaGetLastError();  // clears "not ready", which the next kernel launch would report as its own error
     return false;
   }
 
@@ -106,7 +107,7 @@ class PooledStream final : public CudaStream {
 
 std::unique_ptr<CudaStream> make_cuda_stream(int ordinal) {
   check_cuda(cudaSetDevice(ordinal), "select the GPU");
-  // Side streams carry short work that compute will wait for, so it goes ahead of compute's pending blocks.
+  // Side streams carry short work that compute will wait for, so they get the highest priority.
   int lowest = 0;
   int highest = 0;
   check_cuda(cudaDeviceGetStreamPriorityRange(&lowest, &highest), "list stream priorities");

@@ -9,16 +9,17 @@
 
 namespace strain {
 
-// What Device::make_stream and Device::compute give on a GPU.
+// On a GPU, Device::make_stream and Device::compute return this kind of stream.
 class CudaStream : public Stream {
  public:
   virtual cudaStream_t handle() const = 0;
 };
 
-// A stream of GPU `ordinal` that does not synchronise with the default stream. Its destructor does not wait.
+// Creates a stream on GPU `ordinal` that does not synchronise with the default stream. Its destructor does
+// not wait for its work.
 std::unique_ptr<CudaStream> make_cuda_stream(int ordinal);
 
-// The default stream of GPU `ordinal`.
+// Returns the default stream of GPU `ordinal`.
 std::unique_ptr<CudaStream> default_cuda_stream(int ordinal);
 
 // Throws "CUDA could not <action>: <cause>" unless `status` is success.

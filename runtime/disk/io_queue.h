@@ -16,17 +16,19 @@ struct Transfer {
   std::span<std::byte> bytes;
 };
 
-// A way to move bytes to and from a file, for one thread at a time.
+// Reads and writes files. Only one thread at a time may use a queue.
 class IoQueue {
  public:
   virtual ~IoQueue() = default;
 
-  // Returns 0 once all is done, or an errno value once nothing is in flight any more.
+  // Returns 0 once the whole transfer is done. After a failure it returns an errno value, once no request is
+  // in flight any more.
   virtual int run(const Transfer& transfer) = 0;
 };
 
-// Keeps many requests in flight, which a drive needs to reach its speed. Null where the kernel refuses
-// io_uring, as container runtimes and hardened sites have it do, or in a build without liburing.
+// Returns a queue that keeps many requests in flight, which a drive needs to reach its full speed. Returns
+// null in a build without liburing, or if the kernel refuses io_uring, as it often does in containers and at
+// hardened sites.
 std::unique_ptr<IoQueue> make_uring_queue();
 
 }  // namespace strain

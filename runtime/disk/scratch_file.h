@@ -9,20 +9,21 @@
 
 namespace strain {
 
-// A private file with no name, so that nothing is left however the process ends. One thread may read while
-// another writes.
+// A ScratchFile has no name in its folder, so nothing is left behind however the process ends. One thread may
+// read while another writes.
 class ScratchFile {
  public:
-  // Offsets, sizes and addresses are multiples of this, as direct I/O needs.
+  // Offsets, sizes and addresses must be multiples of this, as direct I/O requires.
   static constexpr int64_t kBlockBytes = 4096;
 
-  // Makes `folder` if need be, and reserves the space, so that a full disk shows now and not hours in.
+  // Creates `folder` if necessary. It reserves the space, so that a full disk is found now and not hours into
+  // the run.
   ScratchFile(std::filesystem::path folder, int64_t bytes);
 
   void read(int64_t offset, std::span<std::byte> bytes);
   void write(int64_t offset, std::span<std::byte> bytes);
 
-  // For the user: where the kernel or the file system has forced a slower way.
+  // Returns a message for the user about each slower method that the kernel or the file system has forced.
   const std::vector<std::string>& fallbacks() const { return fallbacks_; }
 
  private:

@@ -33,7 +33,8 @@ class UringQueue final : public IoQueue {
     std::array<Request, kDepth> requests{};
     size_t issued = 0;
     int in_flight = 0, error = 0;
-    // Sends what is left of the request, or else makes it the next piece of the transfer.
+    // Submits what is left of the request. If nothing is left, the request takes the next piece of the
+    // transfer.
     const auto issue = [&](Request& request) {
       if (request.begin == request.end) {
         request = {issued, std::min(issued + kRequestBytes, transfer.bytes.size())};

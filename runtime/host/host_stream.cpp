@@ -10,7 +10,8 @@
 namespace strain {
 namespace {
 
-// How far a worker has come. An event is a count of pieces of work, so recording one wakes no thread.
+// Counts the pieces of work that a worker has finished. An event is just such a count, so recording one wakes
+// no thread.
 class Progress {
  public:
   void advance(const std::exception_ptr& failure) {
@@ -78,7 +79,7 @@ class WorkerStream final : public HostStream {
   Event record() override { return Event(std::make_shared<WorkerEvent>(progress_, issued_)); }
 
  private:
-  // Empty once the stream is closing and has run dry.
+  // Waits for the next piece of work. The result is empty once the stream is closing and its queue is empty.
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
@@ -96,7 +97,7 @@ class WorkerStream final : public HostStream {
       } catch (...) {
         failure = std::current_exception();
       }
-      work = nullptr;  // what it captured is released before its event passes
+      work = nullptr;  // releases its captures before its event passes
       progress_->advance(failure);
     }
   }

@@ -7,7 +7,7 @@
 
 namespace strain {
 
-// A stream whose work is functions on the host.
+// A HostStream runs functions on the CPU.
 class HostStream : public Stream {
  public:
   // After `work` throws, later work is dropped and every later event carries the exception.
@@ -17,10 +17,10 @@ class HostStream : public Stream {
   void copy(void* to, const void* from, int64_t bytes) final;
 };
 
-// A stream with a thread of its own. Its destructor waits for the work that was issued.
+// Creates a stream with a thread of its own. Its destructor waits for the work that was issued.
 std::unique_ptr<HostStream> make_worker_stream();
 
-// A stream that is the calling thread: work is done, or has thrown, when the call that issues it returns.
+// Creates a stream that runs work on the calling thread, inside the call that issues it.
 std::unique_ptr<HostStream> make_inline_stream();
 
 }  // namespace strain

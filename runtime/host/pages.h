@@ -6,7 +6,7 @@
 
 namespace strain {
 
-// Fresh pages of host memory, huge ones where the kernel has them. Null for no bytes.
+// Maps fresh host memory, in huge pages if the kernel has them. Returns null if `bytes` is 0.
 std::shared_ptr<std::byte> allocate_pages(int64_t bytes);
 
 }  // namespace strain

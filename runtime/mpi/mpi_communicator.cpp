@@ -10,11 +10,12 @@
 namespace strain {
 namespace {
 
-// A collective moves in rounds, each a chunk to and from every peer, with a few rounds under way at once.
+// A collective runs in rounds. In each, a rank sends one chunk to every peer and receives one from it. A few
+// rounds are in flight at once.
 constexpr int64_t kRoundsInFlight = 4;
 
-// What a rank receives in one round. Each message costs a handshake, but what is to be summed should still be
-// in the cache by then.
+// These are the bytes that a rank receives in one round. Each message costs a handshake, which favours large
+// rounds, but the data of a sum should still be in the CPU cache when it is added up.
 constexpr int64_t kSumRoundBytes = 1 << 20;
 constexpr int64_t kGatherRoundBytes = 4 << 20;
 
@@ -24,7 +25,7 @@ constexpr Operation kReduceScatter{"reduce-scatter", kAdvice};
 constexpr Operation kAllReduce{"all-reduce", kAdvice};
 constexpr Operation kExchange{"exchange", kAdvice};
 
-// A buffer as one shard per rank, each cut into chunks. The last shards may be short or empty.
+// Views a buffer as one shard for each rank, cut into chunks. The last shards may be short or empty.
 template <class Byte>
 struct Shards {
   Byte* start;
@@ -108,7 +109,8 @@ class MpiCommunicator final : public Communicator {
   }
 
  private:
-  // Whole pages, and among many ranks not so few that the cost of a message dominates.
+  // A chunk is a whole number of pages. It is at least eight, so that with many ranks the cost of each
+  // message does not dominate.
   int64_t chunk_bytes(int64_t round_bytes) const {
     return std::max<int64_t>(round_bytes / (size_ - 1) >> 12, 8) << 12;
   }
@@ -122,7 +124,7 @@ class MpiCommunicator final : public Communicator {
         world_.wait(transfers);
         arrived(round - kRoundsInFlight);
       }
-      // Each rank starts with its own neighbour, so that they do not all write to one.
+      // Each rank starts with its own neighbour, so that they do not all send to the same rank at once.
       for (int step = 1; step < size_ && round < rounds; ++step)
         post(round, (rank_ + step) % size_, transfers);
     }
@@ -166,7 +168,7 @@ class MpiCommunicator final : public Communicator {
   MpiWorld world_;
   std::array<Transfers, kRoundsInFlight> in_flight_;
   std::vector<std::byte> inboxes_;
-  std::unique_ptr<HostStream> stream_ = make_worker_stream();  // last, so that its thread ends first
+  std::unique_ptr<HostStream> stream_ = make_worker_stream();  // declared last, so that its thread ends first
 };
 
 }  // namespace

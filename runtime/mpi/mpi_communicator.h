@@ -6,7 +6,7 @@
 
 namespace strain {
 
-// Every rank must call it, and only once: MPI cannot start again.
+// Starts MPI. Every rank must call it, and only once, because MPI cannot be initialized twice.
 std::unique_ptr<Communicator> connect_mpi(Job& job, std::vector<int> nodes);
 
 }  // namespace strain

@@ -33,8 +33,8 @@ bool has_fabric() {
 
 }  // namespace
 
-// Open MPI 5 skips PMIx_Init, and so never learns its rank, if told that the process has called it. Calls of
-// it are counted and may nest, so this takes the place of PMIx's own function, to tell it otherwise.
+// If PMIx_Initialized() is true, Open MPI 5 skips PMIx_Init and so never learns its rank. Calls of PMIx_Init
+// are counted and may nest, so this function replaces PMIx's own and returns false while MPI starts.
 extern "C" int PMIx_Initialized() {  // NOLINT(readability-identifier-naming)
   static const auto real = reinterpret_cast<int (*)()>(dlsym(RTLD_NEXT, "PMIx_Initialized"));
   return starting_mpi || real == nullptr ? 0 : real();
@@ -54,8 +54,8 @@ MpiWorld::MpiWorld(Job& job) : self_(job.self()), watchdog_(job.watch()) {
           "options; `srun --mpi=list` shows whether this Slurm has PMIx.");
     }
   });
-  // These two are defaults: the user's own variables stay.
-  // With more ranks than cores, every empty poll would otherwise give compute a whole time slice.
+  // The two variables below are only defaults, and do not overwrite the user's. With more ranks than cores,
+  // Open MPI would otherwise yield at every empty poll, and lose a whole time slice to the compute threads.
   setenv("OMPI_MCA_mpi_yield_when_idle", "0", 0);
   // Probing for fabrics takes 0.2 s, even where there are none.
   if (!job.any_of(has_fabric())) setenv("OMPI_MCA_pml", "ob1", 0);
@@ -113,9 +113,9 @@ void MpiWorld::receive(std::span<std::byte> bytes, int peer, Transfers& transfer
         "receive");
 }
 
-// MPI's own waits spin, and this thread shares its cores with compute. It polls without a pause only for as
-// long as an active peer takes to answer. Then it sleeps for a fraction of the time waited so far, which
-// bounds both the delay that it adds and the number of times that it wakes.
+// MPI's own waits spin, and this thread shares its cores with compute. So it spins only for as long as an
+// active peer takes to answer. Then it sleeps for a fraction of the time that it has waited so far, which
+// bounds both the added delay and the number of wake-ups.
 void MpiWorld::wait(Transfers& transfers) {
   constexpr Clock::duration kSpin = 50us;
   constexpr Clock::duration kLongestSleep = 1000us;

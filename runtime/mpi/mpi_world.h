@@ -12,35 +12,36 @@
 
 namespace strain {
 
-// Sends and receives that are waited for as one.
+// Holds sends and receives that are waited for together.
 using Transfers = std::vector<MPI_Request>;
 
-// Messages of bytes between the ranks. Between two ranks they arrive in the order in which they were sent.
-// One thread makes every call but the constructor and abandon().
+// Sends bytes between ranks over MPI. Messages between two ranks arrive in the order in which they were sent.
+// Apart from the constructor and abandon(), all calls must come from one thread.
 class MpiWorld {
  public:
-  // Every rank must call it.
+  // Every rank must construct one.
   explicit MpiWorld(Job& job);
 
-  // Both wait for all ranks.
+  // These initialize and finalize MPI. Both wait for all ranks.
   void start();
   void finish();
 
-  // Each message is below 2 GiB. An empty one is left out.
+  // A message must be smaller than 2 GiB. An empty one is skipped.
   void send(std::span<const std::byte> bytes, int peer, Transfers& transfers);
   void receive(std::span<std::byte> bytes, int peer, Transfers& transfers);
 
-  // Empties `transfers`, sleeping while nothing moves.
+  // Waits for all of `transfers`, and then clears the list. It sleeps while none makes progress.
   void wait(Transfers& transfers);
 
-  // Where a collective shows that it is under way, for the deadline.
+  // Returns the counter on which a collective registers with the watchdog.
   OperationCounter& counter() const;
 
   // Makes wait() throw from now on.
   void abandon() { abandoned_ = true; }
 
  private:
-  // A transfer fails when a peer has, so that failure gets the first word.
+  // Ends the job unless `status` is success. A transfer usually fails because a peer has, so this reports a
+  // secondary failure, and the peer's own message wins.
   void check(int status, const char* action) const;
 
   Identity self_;

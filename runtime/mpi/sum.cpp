@@ -16,7 +16,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using Terms = std::span<const std::byte* const>;
 
-// One vector's worth of bytes, or at the end of the buffers fewer, padded with zeros.
+// Loads and stores one SIMD vector of a buffer. The last piece may be shorter, and is padded with zeros.
 template <class D>
 struct Piece {
   using Lane = hn::TFromD<D>;
@@ -58,7 +58,8 @@ HWY_INLINE hn::Vec<Floats> upper(hn::Vec<Words> pairs) {
   return hn::BitCast(Floats(), hn::And(pairs, hn::Set(Words(), 0xffff0000)));
 }
 
-// To the lower half of each word. A NaN survives: one that comes of bf16 terms has no low bits to carry from.
+// Rounds each float to bf16, in the lower half of its word. A NaN stays a NaN, because one that comes from
+// bf16 terms has no low bits that could carry.
 HWY_INLINE hn::Vec<Words> rounded(hn::Vec<Floats> value) {
   const auto bits = hn::BitCast(Words(), value);
   const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(Words(), 1));
@@ -86,7 +87,7 @@ void sum_pieces(Terms terms, std::byte* out, size_t bytes, double factor) {
   if (offset < bytes) sum_piece(terms, out, Piece<D>{offset, bytes - offset}, factor);
 }
 
-// Not vectorised: fp16 is for GPUs, and on a CPU only serves to try a configuration out.
+// This is not vectorised: fp16 is meant for GPUs, and on a CPU it only serves to try out a configuration.
 void sum_fp16(Terms terms, std::byte* out, size_t numel, double factor) {
   for (size_t i = 0; i < numel; ++i) {
     float total = 0;

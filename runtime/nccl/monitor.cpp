@@ -39,11 +39,11 @@ NcclMonitor::NcclMonitor(Watch& watchdog, int cuda_ordinal)
 
 NcclMonitor::~NcclMonitor() {
   thread_ = {};
-  // Destroying events calls CUDA too, so it comes before the deadline ends.
+  // Destroying events calls CUDA too, so it must happen while the timeout still runs.
   pending_.clear();
   probe_ = {};
   compute_.reset();
-  // After a failure only destructors are left to run, and those that free memory can block too.
+  // After a failure the GPU's timeout keeps running, because the destructors that free memory can block too.
   std::uncaught_exceptions() > 0 ? watchdog_.gpu().note_progress() : watchdog_.gpu().stop_waiting();
   counter_.stop_waiting();
 }

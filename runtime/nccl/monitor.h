@@ -1,9 +1,9 @@
-// A collective whose peer has gone stays on the GPU for ever, and the training thread waits behind it. The
-// monitor tells the job's watch which collective that is, and asks NCCL for its errors. While no collective
-// is pending, it checks that the GPU still finishes work, since no other deadline would run if all GPUs hung.
+// If a peer dies, a collective stays on the GPU for ever, and the training thread waits behind it. The
+// monitor tells the watchdog which collective that is, and asks NCCL for its errors. While no collective is
+// pending, it checks that the GPU still finishes work, since no other timeout would run if all GPUs hung.
 //
-// Any call into CUDA or NCCL can block when a GPU hangs. So a deadline starts before the first such call for
-// an operation, and it takes a call that returns to end it.
+// Any call into CUDA or NCCL can block when a GPU hangs. So an operation's timeout starts before its first
+// such call, and stops only after a call has returned and shown that the operation is done.
 #pragma once
 
 #include <nccl.h>
@@ -20,30 +20,30 @@
 
 namespace strain {
 
-// "NCCL could not <action>: <cause>."
+// Returns "NCCL could not <action>: <cause>."
 std::string describe_nccl(ncclResult_t status, std::string_view action);
 
-// Throws unless `status` is success. An error that a peer's failure may have caused ends the job through
-// `watch` instead, so that the peer's own message comes first.
+// Throws unless `status` is success. If a peer's failure may have caused the error, it ends the job through
+// the watchdog instead, so that the peer's own message wins.
 void check_nccl(Watch& watchdog, ncclResult_t status, std::string_view action);
 
-// Only the training thread calls it.
+// Only the training thread may call its methods.
 class NcclMonitor {
  public:
   NcclMonitor(Watch& watchdog, int cuda_ordinal);
   ~NcclMonitor();
 
-  // Asks `comm` for its errors from now on. It must stay valid until stop().
+  // Polls `comm` for errors from now on. It must stay valid until stop().
   void follow(ncclComm_t comm);
 
-  // Starts the deadline of an operation that every rank issues in this order. NCCL connects peers when a
-  // collective first needs them, so the call that issues one can wait too.
+  // Starts the timeout of an operation that every rank issues in this order. Call it before issuing the
+  // operation, because NCCL connects peers on first use, and so the issuing call can block too.
   void issuing(const Operation& operation);
 
-  // The latest operation ends when `done` has passed.
+  // Supplies the event that marks the end of the latest operation.
   void issued(Event done);
 
-  // Waits until the monitor makes no more calls into NCCL. The deadline of the latest operation then runs
+  // Waits until the monitor makes no more calls into NCCL. The timeout of the latest operation then runs
   // until the monitor is destroyed.
   void stop();
 
@@ -65,8 +65,8 @@ class NcclMonitor {
   Watch& watchdog_;
   OperationCounter& counter_;
   std::unique_ptr<Stream> compute_;
-  Event probe_;       // the latest one that the monitor has recorded on compute_
-  std::mutex mutex_;  // guards the next two, and is never held during a call into CUDA or NCCL
+  Event probe_;       // the latest event that the monitor has recorded on compute_
+  std::mutex mutex_;  // guards the next two fields; never held during a call into CUDA or NCCL
   std::deque<Pending> pending_;
   std::vector<ncclComm_t> comms_;
   std::jthread thread_;

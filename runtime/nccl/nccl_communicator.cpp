@@ -44,8 +44,9 @@ class NcclCommunicator final : public Communicator {
         stream_(make_cuda_stream(ordinal)),
         world_(join_group(job, std::vector<int>(size()))) {
     monitor_.follow(world_.comm);
-    // Where NCCL's communicator spans nodes, all messages inside a node share one or two channels, which is a
-    // small part of what NVLink can carry. Where it does not, it takes gigabytes of buffers for them.
+    // Messages inside a node get a communicator of their own. In one that spans nodes they would share one or
+    // two channels, a small part of what NVLink can carry. In a single-node one without a limit on channels,
+    // they would take gigabytes of buffers.
     if (size() > 2 && std::ranges::max(nodes_) + 1 < size()) {
       node_ = join_group(job, nodes_, kChannelsInsideNode);
       monitor_.follow(node_->comm);
@@ -57,7 +58,7 @@ class NcclCommunicator final : public Communicator {
     const bool orderly =
         std::uncaught_exceptions() == 0 && cudaStreamSynchronize(stream_->handle()) == cudaSuccess;
     monitor_.stop();
-    // The peers will see an abort as an error of their own, before this rank has said why.
+    // The peers will see the abort as an NCCL error before this rank has printed why it failed.
     if (!orderly) watchdog_.expect_failure();
     if (orderly) {
       if (node_) ncclCommDestroy(node_->comm);
@@ -138,7 +139,7 @@ class NcclCommunicator final : public Communicator {
   Identity self_;
   std::vector<int> nodes_;
   Watch& watchdog_;
-  NcclMonitor monitor_;  // destroyed last, so that its deadline covers the other members' destructors
+  NcclMonitor monitor_;  // destroyed last, so that its timeout covers the other destructors
   std::unique_ptr<CudaStream> stream_;
   NcclGroup world_;
   std::optional<NcclGroup> node_;  // for messages between the ranks of this node

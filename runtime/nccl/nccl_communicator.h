@@ -6,7 +6,8 @@
 
 namespace strain {
 
-// Every rank must call it, each with a GPU of its own. `nodes` is what Communicator::nodes() will give.
+// Starts NCCL. Every rank must call it, each with a GPU of its own. Communicator::nodes() will return
+// `nodes`.
 std::unique_ptr<Communicator> connect_nccl(Job& job, std::vector<int> nodes, int cuda_ordinal);
 
 }  // namespace strain

@@ -46,7 +46,8 @@ pmix_proc_t process_of(const std::string& space, pmix_rank_t rank) {
 // Clients cache what they have read, so no key is used twice.
 std::string key_of(int64_t exchange) { return fmt::format("strain.{}", exchange); }
 
-// Null if there is none. Only what has already arrived counts: asking a remote server can hang under Slurm.
+// Returns null if the key has no value. It looks only at data that has already arrived, because a request to
+// a remote server can hang under Slurm.
 Value get(const std::string& space, pmix_rank_t rank, const char* key) {
   const pmix_proc_t owner = process_of(space, rank);
   const pmix_info_t immediate = flag(PMIX_IMMEDIATE);
@@ -61,7 +62,7 @@ int job_size(const std::string& space) {
   return static_cast<int>(size->data.uint32);
 }
 
-// A callback owns its promise, since it may come after the deadline.
+// The callback owns its promise, because it may run after the caller has timed out.
 void fulfil(pmix_status_t status, void* promise) {
   std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
 }
@@ -75,8 +76,8 @@ std::future<pmix_status_t> start_fence() {
   return outcome;
 }
 
-// Those of `ranks` whose servers do not show within seconds that they have published `key`. The requests may
-// outlast the call, and point into `key`.
+// Returns those of `ranks` whose servers do not confirm within two seconds that they have published `key`.
+// The requests may outlive this call and point into `key`, so it must stay valid.
 std::vector<int> ranks_without_key(const std::string& space, const std::string& key,
                                    const std::vector<int>& ranks) {
   std::vector<std::future<pmix_status_t>> outcomes;
@@ -99,8 +100,8 @@ std::vector<int> ranks_without_key(const std::string& space, const std::string& 
   return absent;
 }
 
-// This process's connection to its PMIx server. It keeps to put, fence, get and abort, which are all that
-// Slurm's server offers.
+// Holds this process's connection to its PMIx server. It uses only put, fence, get and abort, which are all
+// that Slurm's server offers.
 class PmixClient final : public Rendezvous {
  public:
   PmixClient();
@@ -119,7 +120,7 @@ class PmixClient final : public Rendezvous {
   std::vector<int> ranks_of_this_node() const;
 
   std::string namespace_;
-  std::string key_;  // of the last exchange
+  std::string key_;  // the key of the latest exchange
   Identity self_;
   int64_t exchanges_ = 0;
 };
@@ -160,8 +161,9 @@ std::vector<int> PmixClient::ranks_of_this_node() const {
   return ranks;
 }
 
-// Whether an earlier program of this task has used the server. Its hash store still has that program's keys.
-// Its shared-memory store admits only one client a task, and gives a later one no PMIX_LOCAL_RANK.
+// Returns whether an earlier program of this task has used the server. With the hash store, that program's
+// keys are still there. The shared-memory store admits only one client for each task, and gives a later one
+// no PMIX_LOCAL_RANK.
 bool PmixClient::task_was_used_before() const {
   return get(namespace_, self_.rank, key_of(0).c_str()) || !get(namespace_, self_.rank, PMIX_LOCAL_RANK);
 }
@@ -171,12 +173,14 @@ std::string PmixClient::host_of(int rank) const {
   return name && name->type == PMIX_STRING ? name->data.string : "";
 }
 
-// Slurm ignores PMIX_TIMEOUT, so the deadline is kept here. Nor does a fence tell who is missing from it.
+// Slurm ignores PMIX_TIMEOUT, so the timeout is enforced here. A fence does not say which ranks are missing,
+// so this finds them by looking up their keys.
 void PmixClient::wait_for_fence(const std::future<pmix_status_t>& fence,
                                 std::chrono::milliseconds timeout) const {
   const auto ended = [&](auto within) { return fence.wait_for(within) == std::future_status::ready; };
   if (ended(timeout)) return;
-  // Only a rank that may be the lowest to have come asks after all the others.
+  // Only the lowest rank that has arrived needs to look up all the others. So a rank first samples three
+  // lower ones, and waits if any of them has arrived.
   const std::vector<int> lower{0, self_.rank / 2, self_.rank - 1};
   if (self_.rank > 0 && ranks_without_key(namespace_, key_, lower).size() < lower.size() &&
       ended(kReportGracePeriod))

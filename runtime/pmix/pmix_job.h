@@ -8,10 +8,11 @@ namespace strain {
 
 bool built_with_pmix();
 
-// Meets the ranks of the PMIx server that the environment names. Throws JobFailed.
+// Joins the job through the PMIx server that the environment names. Throws JobFailed if that fails.
 //
-// Null for several ranks whose tasks have used the server before. It would give them the earlier programs'
-// values, and end a fence early when a neighbour's earlier program disconnects.
+// Returns null if there are several ranks and an earlier program of their tasks has used the server. The
+// server would hand out that program's values, and would end a fence early when a neighbour's earlier program
+// disconnects.
 std::unique_ptr<Job> join_through_pmix(const Patience& timeouts);
 
 }  // namespace strain

@@ -25,7 +25,7 @@ void set_option(const Socket& socket, int level, int option, Value value) {
   setsockopt(socket.descriptor(), level, option, &value, sizeof value);
 }
 
-// With no `host`, the wildcard address.
+// A null `host` gives the wildcard address.
 Addresses resolve(const char* host, const std::string& port, int family = AF_UNSPEC) {
   uint16_t number = 0;
   if (*std::from_chars(port.data(), port.data() + port.size(), number).ptr != '\0' || number == 0) {
@@ -40,7 +40,7 @@ Addresses resolve(const char* host, const std::string& port, int family = AF_UNS
   return {found, freeaddrinfo};
 }
 
-// Without a descriptor on failure, whose cause is in errno.
+// On failure the socket has no descriptor, and errno has the cause.
 Socket listen_on(const addrinfo& address) {
   Socket listener(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (listener.descriptor() < 0) return listener;
@@ -50,7 +50,8 @@ Socket listen_on(const addrinfo& address) {
   return listens ? std::move(listener) : Socket();
 }
 
-// A port in the ephemeral range that nothing listens on can be given to the caller itself.
+// If nothing listens on a port in the ephemeral range, the kernel may give that same port to the client,
+// which then connects to itself.
 bool reaches_itself(const Socket& socket) {
   sockaddr_storage near{};
   sockaddr_storage far{};
@@ -142,7 +143,7 @@ void raise_open_file_limit(size_t count) {
 std::optional<Connection> accept_from(const Socket& listener) {
   Socket socket(accept4(listener.descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
   if (socket.descriptor() >= 0) return Connection(std::move(socket));
-  // The caller stays in the queue, so that poll() would return at once for ever.
+  // The client stays in the queue, so without this sleep the caller's poll() loop would spin.
   if (errno == EMFILE || errno == ENFILE) std::this_thread::sleep_for(100ms);
   return std::nullopt;
 }

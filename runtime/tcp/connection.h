@@ -1,3 +1,4 @@
+// Provides TCP sockets and framed messages, for the rendezvous without PMIx and for the watchdog.
 #pragma once
 
 #include <chrono>
@@ -14,17 +15,17 @@ inline constexpr size_t kMaxMessageBytes = 1 << 20;
 
 struct Message {
   enum Kind : char {
-    // See admission.h.
+    // handshake.h describes these.
     kHello = 'h',
     kChallenge = 'n',
     kProof = 'p',
 
-    kValue = 'v',         // a rank's part of an exchange; the hub answers with everyone's
-    kError = 'f',         // from the hub: why no exchange can succeed
-    kAbort = 'a',         // to the hub, and from it to all; or straight to a rank
-    kMissingRanks = 'w',  // to the hub: which ranks have not given their part; it answers with their numbers
+    kValue = 'v',         // a rank's part of an exchange; the server answers with all the parts
+    kError = 'f',         // from the server: why no exchange can succeed
+    kAbort = 'a',         // ends the receiver; the server passes it on to all ranks
+    kMissingRanks = 'w',  // asks the server which ranks have not sent their part, and carries its answer
 
-    // From rank to rank, for the watch. A kValue answers each but the last.
+    // The watchdogs send these from rank to rank. Each but kGoodbye is answered with a kValue.
     kStatusQuery = 'i',
     kClaim = 'c',
     kLink = 'l',
@@ -34,7 +35,8 @@ struct Message {
   Kind kind;
   std::string body;
 
-  // The kind, the body's length in four bytes, and the body. Throws past kMostMessageBytes.
+  // Returns the bytes to send: the kind, the body's length in four bytes, and the body. Throws if the body is
+  // longer than kMaxMessageBytes.
   std::string framed() const;
 };
 
@@ -45,28 +47,29 @@ class Socket {
   int descriptor() const { return descriptor_.get(); }
   std::string port() const;
 
-  // Also wakes a thread that waits on it.
+  // Ends all traffic on the socket, and wakes any thread that waits on it.
   void shut_down() const;
 
  private:
   Descriptor descriptor_;
 };
 
-// On all of this host's addresses, since its own name may resolve to a loopback one. Accepting does not
-// block.
+// Listens on all of this host's addresses, since its own name may resolve to a loopback address. The socket
+// is non-blocking.
 Socket listen_at(const RendezvousAddress& place);
 
-// Tries again and again, since the listener may start later.
+// Connects to the server. It retries until the timeout, since the server may start later than this rank.
 Socket connect_to(const RendezvousAddress& place, std::chrono::milliseconds timeout);
 
-// These two take numeric addresses. Accepting does not block.
+// Listens on a port that the kernel chooses. The address must be numeric. The socket is non-blocking.
 Socket listen_on_free_port(const std::string& address);
 
-// Does not wait: poll for POLLOUT, and ask Connection::connect_error(). Without a descriptor if it has failed
-// already, for want of a route, say.
+// Starts to connect to a numeric address, and returns at once. Poll for POLLOUT, and then call
+// Connection::connect_error(). The socket has no descriptor if the attempt has already failed, for example
+// because there is no route.
 Socket start_connecting(const std::string& address, const std::string& port);
 
-// Raises the limit on open files, usually 1024, if this many more may not fit.
+// Raises the limit on open files, which is usually 1024, if `count` more sockets may not fit under it.
 void raise_open_file_limit(size_t count);
 
 class Connection {
@@ -75,20 +78,20 @@ class Connection {
 
   int descriptor() const { return socket_.descriptor(); }
 
-  // An errno, or 0.
+  // Returns the errno value of a failed connect, or 0.
   int connect_error() const;
 
-  // A failure ends the connection, and so shows in receive().
+  // If sending fails, the connection is shut down, and the next receive() reports that.
   void send(std::string_view frames) const;
 
-  // Blocks until some bytes come. False once the connection has ended, or the next message announces more
-  // than `most_bytes`.
+  // Blocks until some bytes arrive. Returns false if the connection has ended, or if the next message is
+  // longer than `max_bytes`.
   bool receive(size_t max_bytes);
 
-  // The next message, if all of it has been received.
+  // Returns the next message, if all of it has been received.
   std::optional<Message> take();
 
-  // Also wakes a thread that is in receive().
+  // Ends the connection, and wakes any thread that is in receive().
   void hang_up() const { socket_.shut_down(); }
 
  private:
@@ -98,7 +101,8 @@ class Connection {
   std::string received_;
 };
 
-// For a listener that poll() has found ready. Nothing if the caller has gone, or no descriptor is left.
+// Accepts a connection from a listener that poll() has found ready. Returns nothing if the client has gone,
+// or if the process has no descriptor left.
 std::optional<Connection> accept_from(const Socket& listener);
 
 }  // namespace strain::tcp

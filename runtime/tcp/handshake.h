@@ -1,8 +1,9 @@
-// How a rank and the hub show each other that they have the step's secret, which never crosses the network.
+// In the handshake, a rank and the rendezvous server prove to each other that they have the step's secret.
+// The secret itself never crosses the network.
 //
-//   rank: kHello "RANK JOB_NAME NONCE"    hub: kChallenge NONCE    rank: kProof HMAC    hub: kProof HMAC
+//   rank: kHello "RANK JOB_NAME NONCE"   server: kChallenge NONCE   rank: kProof HMAC   server: kProof HMAC
 //
-// The hub proves itself too, since another user may have taken the port first.
+// The server must prove itself too, since another user's program may have taken the port first.
 #pragma once
 
 #include <chrono>
@@ -16,7 +17,7 @@ inline constexpr size_t kMaxHandshakeBytes = 512;
 
 enum class Prover { kRank, kServer };
 
-// One attempt to join, as both sides see it.
+// Holds the two messages of one handshake from which both sides compute their proofs.
 struct Handshake {
   std::string hello;
   std::string challenge;
@@ -25,11 +26,11 @@ struct Handshake {
   bool is_proof(const std::string& given, Prover prover, const std::string& secret) const;
 };
 
-// 32 random hexadecimal digits.
+// Returns 32 random hexadecimal digits.
 std::string random_token();
 
-// The rank's side. `introduction` is "RANK JOB_NAME". Throws if it is turned away, or the other side is no
-// hub.
+// Runs the rank's side of the handshake. `introduction` is "RANK JOB_NAME". Throws if the server rejects the
+// rank, or if the other side is not this job's server.
 Connection handshake_with_server(Socket socket, const std::string& introduction, const std::string& secret,
                                  std::chrono::milliseconds timeout);
 

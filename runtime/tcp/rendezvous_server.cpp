@@ -42,14 +42,14 @@ class RendezvousServer {
   struct RankState {
     const Connection* connection = nullptr;
     bool left = false;
-    std::optional<std::string> value;  // framed
+    std::optional<std::string> value;  // its framed part of the current exchange
 
     bool is_expected() const { return connection == nullptr && !left; }
   };
 
   struct Peer {
     Connection connection;
-    RankState* state = nullptr;  // none for a stranger
+    RankState* state = nullptr;  // null until the handshake has succeeded
     Handshake handshake;
   };
 
@@ -64,7 +64,7 @@ class RendezvousServer {
     return peers_.erase(peer);
   }
 
-  // False if the peer is to be dropped.
+  // Handles what the peer has sent. Returns false if its connection must be closed.
   bool serve_peer(Peer& peer) {
     if (!peer.connection.receive(peer.state != nullptr ? kMaxMessageBytes : kMaxHandshakeBytes)) return false;
     while (const auto message = peer.connection.take()) {
@@ -110,7 +110,7 @@ class RendezvousServer {
     return true;
   }
 
-  // Null unless `hello` names this job and a rank that has yet to come.
+  // Returns null unless `hello` names this job and a rank that has not connected yet.
   RankState* state_for(const std::string& hello) {
     size_t rank = ranks_.size();
     std::from_chars(hello.data(), hello.data() + hello.size(), rank);
@@ -147,7 +147,7 @@ class RendezvousServer {
     send_to_all(answer);
   }
 
-  // Rank 0 hears last, since this thread ends with its process.
+  // Rank 0 gets the message last, because it may exit on receiving it, and that would end this thread.
   void send_to_all(const std::string& frames) const {
     std::for_each(ranks_.rbegin(), ranks_.rend(), [&](const RankState& state) {
       if (state.connection != nullptr) state.connection->send(frames);

@@ -13,7 +13,7 @@
 namespace strain::tcp {
 namespace {
 
-// Nothing for one that no other host can use as it is.
+// Returns the address as text, or nothing for a loopback or link-local address, which other hosts cannot use.
 std::optional<std::string> network_address(const sockaddr* address, socklen_t size) {
   std::array<char, NI_MAXHOST> buffer{};
   if (getnameinfo(address, size, buffer.data(), buffer.size(), nullptr, 0, NI_NUMERICHOST) != 0)
@@ -23,7 +23,7 @@ std::optional<std::string> network_address(const sockaddr* address, socklen_t si
   return text;
 }
 
-// Connecting a datagram socket only chooses a route.
+// Connecting a datagram socket chooses a route, and sends nothing.
 Socket connect_datagram(const addrinfo& address) {
   Socket aimed(socket(address.ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   return connect(aimed.descriptor(), address.ai_addr, address.ai_addrlen) == 0 ? std::move(aimed) : Socket();

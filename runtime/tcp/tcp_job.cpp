@@ -19,12 +19,13 @@ namespace {
 using namespace std::chrono_literals;
 using tcp::Message;
 
-// The number is that of the protocol.
+// The number at the end is the version of the protocol.
 std::string job_name(const Launch& launch, const RendezvousAddress& place) {
   return fmt::format("of {} in step {}, strain 3", launch.size, place.step);
 }
 
-// If rank 0 is absent, all the others find that at the same moment, and cannot agree on who is to say so.
+// If rank 0 never arrives, all the others would time out at once, with no way to agree on which of them
+// reports it. So higher ranks wait longer.
 tcp::Socket connect_staggered(int rank, const RendezvousAddress& place, std::chrono::milliseconds timeout) {
   const auto stagger = std::bit_width(static_cast<unsigned>(rank) / 2);
   return tcp::connect_to(place, timeout + stagger * 5s);
@@ -73,8 +74,8 @@ class TcpRendezvous final : public Rendezvous {
     return std::exchange(values_, {});
   }
 
-  // The hub's answer ends this process too. Leaving before it could end the hub before it has told the
-  // others.
+  // The server's answer ends this process too. If rank 0 exited before that, its server might not yet have
+  // told the other ranks.
   void abort() override {
     send({Message::kAbort});
     std::unique_lock lock(mutex_);
@@ -87,7 +88,7 @@ class TcpRendezvous final : public Rendezvous {
     connection_.send(message.framed());
   }
 
-  // On a thread of its own, so that another rank's abort ends this one whatever it is doing.
+  // This runs on a thread of its own, so that another rank's abort ends this process whatever it is doing.
   void listen() {
     for (bool open = true; open;) {
       open = connection_.receive(tcp::kMaxMessageBytes);
@@ -112,7 +113,7 @@ class TcpRendezvous final : public Rendezvous {
   std::jthread server_;
   tcp::Connection connection_;
   std::mutex sending_;
-  std::mutex mutex_;  // guards the next four
+  std::mutex mutex_;  // guards the next four fields
   std::vector<std::string> values_;
   std::vector<RankOnHost> absent_;
   std::string error_;

@@ -7,7 +7,8 @@
 
 namespace strain {
 
-// Meets the other tasks of `launch` at `place`, where rank 0 listens, and says so. Throws JobFailed.
+// Joins the job over TCP at `place`, where rank 0 listens. Rank 0 prints a line that says so. Throws
+// JobFailed if that fails.
 std::unique_ptr<Job> join_through_tcp(const Launch& launch, const RendezvousAddress& place,
                                       const Patience& timeouts);
 

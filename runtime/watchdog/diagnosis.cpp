@@ -13,7 +13,7 @@ constexpr const char* kHowToWaitLonger = "If nothing is wrong, raise --ddp_timeo
 
 double seconds(std::chrono::milliseconds time) { return std::chrono::duration<double>(time).count(); }
 
-// "0-1,5"
+// Returns text such as "0-1,5".
 std::string format_ranges(const std::vector<int>& ranks) {
   std::string text;
   for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
@@ -28,7 +28,8 @@ bool has_joined(const Overdue& overdue, const PolledRank& rank) {
   return rank.status && rank.status->joined[overdue.kind] >= overdue.number;
 }
 
-// Why a rank has not joined. Ranks that fail to answer sort first, since they may hold up the others.
+// Returns a sort key and the reason why a rank has not joined. Ranks that do not answer sort first, since
+// they may be what holds up the others.
 std::pair<int, std::string> reason_for(const PolledRank& rank) {
   if (rank.ended) return {0, "ended"};
   if (!rank.status) return {1, "no answer: stopped, frozen or cut off"};

@@ -1,4 +1,8 @@
-// Which of the ranks that have something to report gets to speak, so that the user hears one cause.
+// Elects the one rank that prints a failure, so that the user sees the first cause and not its effects.
+//
+// A simpler rule would not give exactly one message. A fixed rank cannot print or arbitrate, because it may
+// be the one that has died or been cut off. Delays alone cannot decide, because ranks notice a failure at
+// unrelated times. The launcher cannot choose either, because plain srun and mpirun run none of our code.
 #pragma once
 
 #include <cstdint>
@@ -9,14 +13,15 @@
 
 namespace strain {
 
-// From the likeliest to be the first cause to the least.
+// The kinds are ordered from the most likely to be the first cause to the least likely.
 enum class FailureKind {
-  kRankDied,   // another rank has gone without a word
-  kPrimary,    // this rank has failed, or has found who hangs
-  kSecondary,  // a transfer has failed, probably because of one of the above
+  kRankDied,   // Another rank has vanished without saying goodbye.
+  kPrimary,    // This rank has failed, or has found a hang.
+  kSecondary,  // A transfer has failed, probably because of one of the above.
 };
 
-// The least claim wins. Clocks that differ can change which one that is, but not that all ranks agree on it.
+// A rank's claim to be the one that prints. The claim with the lowest order() wins. If the hosts' clocks
+// differ, another claim may win, but all ranks still agree on the winner.
 struct FailureClaim {
   FailureKind kind;
   int rank;
@@ -28,15 +33,18 @@ struct FailureClaim {
   static std::optional<FailureClaim> decode(const std::string& bytes);
 };
 
-// A rank shows its claim to all the others, and speaks unless it has seen a better one. One that has seen a
-// better one claims nothing more, so of any two ranks that can reach each other only one speaks.
+// Holds one rank's side of the election. A rank that has a failure to report sends its claim to all the
+// others, which reply with their own claims. It prints unless it has seen a better claim. A rank that has
+// lost makes no further claim, so of any two ranks that can reach each other only one prints.
 class Election {
  public:
   explicit Election(int rank) : rank_(rank) {}
 
-  // Keeps the better of this claim and an earlier one. An empty message stands for one that is to follow.
+  // Makes a claim for this rank, unless its earlier claim is as good. The message may be empty if a later
+  // call will supply it.
   void claim(FailureKind kind, std::string message);
 
+  // Compares another rank's claim with this rank's. This rank loses if its own is worse, or if it has none.
   void consider(const std::optional<FailureClaim>& theirs);
 
   std::optional<FailureClaim> own_claim() const;

@@ -1,4 +1,5 @@
-// What a rank is doing, as far as the other ranks need to know when they have waited too long for it.
+// Tracks which operations a rank has joined and which one it is waiting in. The watchdog times that wait, and
+// other ranks ask for this status when they have waited too long.
 #pragma once
 
 #include <array>
@@ -10,33 +11,36 @@
 
 namespace strain {
 
-// Something that all ranks must join. Lanes point to these, so they are constants.
+// Describes an operation that all ranks must join. Counters keep pointers to these, so each must be a
+// constant with static storage.
 struct Operation {
-  const char* name;         // "all-reduce"
-  const char* advice = "";  // for when all have joined it, and still it does not end
-  bool connects = false;    // it takes a while even when all are there
+  const char* name;         // such as "all-reduce"
+  const char* advice = "";  // printed if every rank has joined and it still does not finish
+  bool connects = false;    // whether it sets up or closes connections, which has a longer timeout
 };
 
-// Operations that every rank joins in the same order, numbered from 1. Using one costs a few atomic stores.
+// Counts operations that every rank joins in the same order, so that a number means the same operation on all
+// ranks. Numbers start at 1. Each operation costs a few atomic stores.
 class OperationCounter {
  public:
   struct Wait {
-    const Operation* operation = nullptr;  // null if the rank waits for nothing
+    const Operation* operation = nullptr;  // null if the rank is not waiting
     int64_t number = 0;
     int64_t progress = 0;
 
     bool operator==(const Wait&) const = default;
   };
 
-  // Returns the operation's number.
+  // Counts one more operation as joined, and returns its number.
   int64_t join() { return ++joined_; }
   int64_t joined() const { return joined_; }
 
-  // The oldest one that this rank has joined and that has not ended. Its deadline runs until it progress.
+  // Names the oldest operation that this rank has joined and that has not finished, and starts its timeout.
   void start_waiting(const Operation& operation, int64_t number) {
     number_ = number;
     operation_ = &operation;
   }
+  // Restarts the timeout of the current wait.
   void note_progress() { ++progress_; }
   void stop_waiting() { operation_ = nullptr; }
 
@@ -49,7 +53,7 @@ class OperationCounter {
   std::atomic<int64_t> progress_ = 0;
 };
 
-// Joins the lane's next operation, and waits in it for the life of the object.
+// Joins the counter's next operation, and marks the rank as waiting in it for the life of this object.
 class ScopedWait {
  public:
   ScopedWait(OperationCounter& counter, const Operation& operation) : counter_(counter) {
@@ -63,20 +67,21 @@ class ScopedWait {
   OperationCounter& counter_;
 };
 
+// Job's exchanges and the communicator's collectives can run at the same time, so they are counted apart.
 enum OperationKind { kExchanges, kCollectives, kOperationKinds };
 
-// A rank's answer to a roll call.
+// A rank sends this in reply to a status query.
 struct RankStatus {
   std::array<int64_t, kOperationKinds> joined{};
-  // Since it last did work that may take any time: zero while it does.
+  // This is the time since the rank last held a Busy. It is zero while the rank holds one.
   std::chrono::milliseconds since_busy = std::chrono::milliseconds::max();
-  std::string waits_in;  // an operation's name, or ""
+  std::string waits_in;  // the name of the operation that it waits in, or ""
 
   std::string encoded() const;
   static std::optional<RankStatus> decode(const std::string& text);
 };
 
-// Any thread may use it.
+// Any thread may use a ProgressTracker.
 class ProgressTracker {
  public:
   OperationCounter& counter(OperationKind kind) { return counters_[kind]; }
@@ -91,7 +96,8 @@ class ProgressTracker {
   std::atomic<Clock::time_point> last_busy_ = Clock::time_point::min();
 };
 
-// While one exists, this rank does work that may take any time, and no rank's deadline runs.
+// Marks work that may take any time, such as loading or saving. While any rank holds a Busy, no rank's wait
+// times out.
 class Busy {
  public:
   explicit Busy(ProgressTracker& tracker) : tracker_(tracker) { ++tracker_.busy_; }

@@ -15,7 +15,8 @@ using Clock = std::chrono::steady_clock;
 constexpr int kEndpointVersion = 1;
 constexpr size_t kMaxReplyBytes = 256;
 
-// Takes a call whose socket is ready one step on. Returns the events to wait for next, or 0 at its end.
+// Takes the next step of a query whose socket is ready. Returns the poll() events to wait for next, or 0 if
+// the query is over.
 short advance(QueryReply& reply, tcp::Connection& connection, short awaited, const tcp::Message& query) {
   if (awaited == POLLOUT) {
     const int error = connection.connect_error();
@@ -52,12 +53,12 @@ std::vector<QueryReply> query_ranks(const std::vector<Endpoint>& endpoints, cons
   tcp::raise_open_file_limit(endpoints.size());
   std::vector<QueryReply> replies(endpoints.size());
   std::vector<tcp::Connection> connections;
-  std::vector<pollfd> open;  // poll() passes over those that are -1
+  std::vector<pollfd> open;  // poll() ignores the entries whose descriptor is -1
   for (const Endpoint& endpoint : endpoints) {
     connections.emplace_back(tcp::start_connecting(endpoint.address, endpoint.port));
     open.push_back({connections.back().descriptor(), POLLOUT});
   }
-  // Time is counted in short polls, so that a job that Slurm suspends meanwhile has not used it up.
+  // Time is counted in short polls, so that the time for which Slurm suspends the job does not count.
   constexpr std::chrono::milliseconds kSlice(100);
   for (Clock::duration waited{};
        waited < timeout && std::ranges::any_of(open, [](const pollfd& one) { return one.fd >= 0; });) {

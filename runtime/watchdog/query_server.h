@@ -8,14 +8,14 @@
 
 namespace strain {
 
-// A thread that answers the other ranks' calls, and sleeps while there are none.
+// Runs a thread that answers the other ranks' queries. It drops any client that lacks the endpoint's secret.
 class QueryServer {
  public:
-  // Neither may block.
+  // The handlers run on the server's thread, so they must not block.
   struct Handlers {
     std::function<std::string(const tcp::Message& query)> answer;
-    // A caller that opened with kLink has gone. `name` is that message's body, and `farewell` that of its
-    // kFarewell, if it sent one.
+    // This is called when a client that began with kLink disconnects. `name` is the body of that message, and
+    // `goodbye` is the body of the client's kGoodbye, if it sent one.
     std::function<void(const std::string& name, const std::optional<std::string>& goodbye)> link_closed;
   };
 
@@ -33,7 +33,7 @@ class QueryServer {
   };
 
   void serve(const std::stop_token& stop);
-  // False if the caller is to be dropped.
+  // Handles what the client has sent. Returns false if its connection must be closed.
   bool serve_client(Client& client) const;
 
   Handlers handlers_;

@@ -22,11 +22,12 @@ using tcp::Message;
 constexpr milliseconds kTick = 250ms;
 constexpr milliseconds kReplyTimeout = 3s;
 
-// Where all ranks meet the same trouble, the lower ones call first, and the others then need not.
+// When all ranks hit the same problem, this delay lets the lowest send its queries first. The others then
+// have no need to send theirs.
 milliseconds stagger_delay(int rank) { return milliseconds(std::lround(50 * std::sqrt(rank))); }
 
-// On one host the ranks need no network. Otherwise the likeliest to join them is the one that leads to rank 0
-// or to srun.
+// Returns the address to listen on. Ranks on one host need only loopback. Otherwise the network that leads to
+// rank 0 or to srun is the most likely to connect all the ranks.
 std::string own_address(const Identity& self) {
   return self.local_size == self.size ? "127.0.0.1" : tcp::own_address_towards(hosts_reachable_by_all());
 }
@@ -41,7 +42,7 @@ Watch::Watch(const Identity& self, const Patience& timeouts, std::function<void(
                                         std::bind_front(&Watch::on_link_closed, this)});
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): a standing is far below the size that framed() refuses
+// NOLINTNEXTLINE(bugprone-exception-escape): a status is far below the size that framed() refuses
 Watch::~Watch() {
   if (link_) link_->send(Message{Message::kGoodbye, status().encoded()}.framed());
 }
@@ -92,7 +93,7 @@ void Watch::on_link_closed(const std::string& name, const std::optional<std::str
   }
 }
 
-// Time is counted in ticks, so that a job that Slurm suspends has not been waiting meanwhile.
+// Time is counted in ticks, so that the time for which Slurm suspends the job does not count as waiting.
 void Watch::run_timers(const std::stop_token& stop) {
   std::array<Timer, kOperationKinds> timers;
   Timer gpu_timer;
@@ -100,7 +101,8 @@ void Watch::run_timers(const std::stop_token& stop) {
   std::condition_variable_any stopping;
   std::unique_lock lock(mutex);
   while (!stopping.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) {
-    // The rank that has just called will call again in time.
+    // Another rank is already checking on the job and will do so again in time, so this rank restarts its
+    // timers.
     if (polled_by_other_.exchange(false)) {
       for (Timer& timer : timers) timer.waited = -kReplyTimeout;
     }
@@ -123,7 +125,7 @@ void Watch::check(OperationKind kind, Timer& timer) {
   }
 
   milliseconds limit = kind == kExchanges ? timeouts_.exchange : timeouts_.collective;
-  // Ranks at work that cannot be called show themselves only by their heartbeats.
+  // If busy ranks cannot be queried, only their heartbeats show that they are alive, so allow for one more.
   if (!all_linked_ && self_.size > 1 && kind == kExchanges) limit += timeouts_.heartbeat;
   if (timer.waited < limit + stagger_delay(self_.rank)) return;
 
@@ -144,21 +146,22 @@ void Watch::check(OperationKind kind, Timer& timer) {
   }
 }
 
-// A pending collective has its own deadline, and the GPU may be waiting for it.
+// The GPU's timer does not run while a collective is pending. The GPU may be waiting for that collective,
+// which has its own timeout.
 void Watch::check_gpu(Timer& timer) {
   const OperationCounter::Wait wait = gpu_.wait();
   timer.waited += kTick;
   if (wait != timer.wait || counter(kCollectives).wait().operation != nullptr) timer = {wait};
   if (wait.operation == nullptr) return;
-  // Set-up may keep the driver busy for long, as when it pins memory, so a short deadline does not apply to
-  // it.
+  // Set-up can keep the driver busy for a long time, for example when it pins memory. So a busy rank gets at
+  // least the default timeout.
   const milliseconds longest = std::max(timeouts_.collective, Patience{}.collective);
   const milliseconds limit = status().since_busy < timeouts_.collective ? longest : timeouts_.collective;
   if (timer.waited >= limit)
     fail(FailureKind::kPrimary, with_rank_and_host(describe_stall(*wait.operation, limit)));
 }
 
-// Empty if the ranks cannot be called.
+// Asks every rank for its status. The result is empty if the ranks cannot connect to each other.
 std::vector<PolledRank> Watch::poll_ranks(milliseconds timeout) {
   if (self_.size == 1) return {{self_.host, status()}};
   if (!all_linked_) return {};
@@ -174,7 +177,8 @@ std::vector<PolledRank> Watch::poll_ranks(milliseconds timeout) {
   return ranks;
 }
 
-// By rank; those not worth calling again have no address.
+// Returns the endpoints by rank. This rank's own is blank, and so are those of the ranks that did not answer
+// the last status query.
 std::vector<Endpoint> Watch::reachable() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Endpoint> endpoints = endpoints_;
@@ -184,15 +188,16 @@ std::vector<Endpoint> Watch::reachable() const {
   return endpoints;
 }
 
+// Returns when this rank should print. If it loses the election, the winner normally ends it before then.
 void Watch::hold_election(FailureKind kind) {
   if (kind == FailureKind::kRankDied) {
-    // Time for the launcher and the plugin to hear of it first. Slurm's PMIx may kill the step a second after
-    // it.
+    // This gives the launcher and the plugin time to notice the death first. It must be short, because
+    // Slurm's PMIx may kill the step one second after the death.
     std::this_thread::sleep_for(500ms);
   } else {
     const milliseconds delay =
         all_linked_ ? stagger_delay(self_.rank) : 300ms * std::bit_width(static_cast<unsigned>(self_.rank));
-    // A consequence waits for its cause to show.
+    // A secondary failure waits longer, to give its cause time to be reported.
     std::this_thread::sleep_for(kind == FailureKind::kSecondary ? delay + 1s : delay);
   }
   if (!all_linked_) return;
@@ -201,11 +206,12 @@ void Watch::hold_election(FailureKind kind) {
         query_ranks(reachable(), {Message::kClaim, claim->encoded()}, kReplyTimeout);
     for (const QueryReply& reply : replies)
       election_.consider(FailureClaim::decode(reply.answer.value_or("")));
-    // Beyond a cut link another rank may be about to speak, and the lower side goes first.
+    // If the network is split, a rank on the other side may be about to print. The side with the lower ranks
+    // goes first.
     const auto silent = [](const QueryReply& reply) { return !reply.answer && !reply.ended; };
     if (std::any_of(replies.begin(), replies.begin() + self_.rank, silent)) std::this_thread::sleep_for(3s);
   }
-  // Long enough for the speaker to end this rank, unless it is stuck itself.
+  // The winner will end this rank during this sleep. If the winner is stuck too, this rank prints after all.
   if (election_.lost()) std::this_thread::sleep_for(15s);
 }
 
@@ -213,11 +219,12 @@ void Watch::fail(FailureKind kind, std::string message) {
   election_.claim(kind, std::move(message));
   while (failing_.exchange(true)) std::this_thread::sleep_for(1h);
   if (self_.size > 1) hold_election(kind);
-  // Only the plugin knows the signal that killed a rank, so of a death it has its say too.
+  // Only the plugin knows which signal killed a rank. It is not told that a death has been explained, so that
+  // it prints its own message too.
   const auto claim = election_.own_claim();
   (claim && claim->kind == FailureKind::kRankDied ? write_error_line : print_error)(election_.message());
   if (self_.size > 1) {
-    // Only the launcher can end a stopped rank, but it may be out of reach.
+    // Only the launcher can end a stopped rank. It may be unreachable, so the ranks are also told directly.
     std::packaged_task<void()> request(end_job_);
     const auto answered = request.get_future();
     std::thread(std::move(request)).detach();

@@ -1,7 +1,9 @@
-// Notices that a rank has died or hangs, finds out which, and ends the job with one message.
+// The watchdog notices when a rank dies or hangs, finds out which rank it is, and ends the job with one
+// message.
 //
-// Each rank holds one idle connection to the next, whose end shows a death at once. Nothing else is sent
-// until a wait is overdue or a rank fails; then one rank calls all the others. See docs/failures.md.
+// Each rank keeps one idle connection, its link, to the next rank. When a link closes without a goodbye, the
+// next rank knows at once of the death. Nothing else is sent until a wait times out or a rank fails. Then one
+// rank queries all the others, and an election (election.h) decides which rank prints.
 #pragma once
 
 #include <atomic>
@@ -19,33 +21,36 @@ namespace strain {
 
 class Watch : public ProgressTracker {
  public:
-  // `end_job` has the launcher end every rank. It may never return. Throws if this host allows no listening.
+  // `end_job` asks the launcher to end every rank, and need not return. Throws if it cannot listen on a port.
   Watch(const Identity& self, const Patience& timeouts, std::function<void()> end_job);
   ~Watch();
 
-  // Of several ranks, each exchanges its card(), calls link() with all of them, and tells start() whether
-  // that gave an answer everywhere. Where not, deadlines still hold, but name nobody.
+  // In a job of several ranks, the ranks exchange their endpoint()s and pass them all to link(), which
+  // connects to the next rank. They then tell start() whether every link() got an answer. If not, timeouts
+  // still apply, but their messages name no rank.
   std::string endpoint() const;
   QueryReply link(const std::vector<std::string>& endpoints);
   void start(bool all_linked);
 
-  // "rank 2 on host7: CAUSE", or just the cause in a job of one.
+  // Returns "rank 2 on host7: CAUSE", or only the cause in a single-rank job.
   std::string with_rank_and_host(std::string_view cause) const;
 
-  // Prints the message unless another rank has a better one, and ends every rank. Any thread may call it.
+  // Prints the message unless another rank wins the election, and ends every rank. Any thread may call it.
   [[noreturn]] void fail(FailureKind kind, std::string message);
 
-  // For a rank that will call fail() once it has done what may make the others fail too.
+  // Enters the election early. A rank calls it before clean-up that may make the other ranks fail too, and
+  // calls fail() afterwards.
   void expect_failure() { election_.claim(FailureKind::kPrimary, ""); }
 
-  // This rank's own GPU, which must keep moving. No other rank joins this lane.
+  // Returns the counter that shows whether this rank's GPU still finishes work. No other rank takes part in
+  // it.
   OperationCounter& gpu() { return gpu_; }
 
-  // All ranks have agreed to exit, so that none's going is news.
+  // Stops reporting deaths. It is called once all ranks have agreed to exit.
   void expect_exits() { exits_expected_ = true; }
 
  private:
-  // A rank that left in good order, which is too early if this one waits for it.
+  // Describes a rank that said goodbye and exited. That is an error only if this rank then waits for it.
   struct ExitedRank {
     std::string name;
     RankStatus status;
@@ -53,8 +58,8 @@ class Watch : public ProgressTracker {
 
   struct Timer {
     OperationCounter::Wait wait;
-    std::chrono::milliseconds waited{};      // since the last excuse
-    std::chrono::milliseconds connecting{};  // with all ranks present
+    std::chrono::milliseconds waited{};      // since the last progress, or since any rank was busy
+    std::chrono::milliseconds connecting{};  // the time spent connecting after all ranks had joined
   };
 
   std::string answer(const tcp::Message& query);
@@ -76,12 +81,13 @@ class Watch : public ProgressTracker {
   std::atomic<bool> failing_ = false;
   std::atomic<bool> polled_by_other_ = false;
 
-  mutable std::mutex mutex_;         // guards the next three
+  mutable std::mutex mutex_;         // guards the next three fields
   std::vector<Endpoint> endpoints_;  // by rank
-  std::vector<bool> silent_;         // at the last inquiry
+  std::vector<bool> silent_;         // by rank: whether it failed to answer the last status query
   std::optional<ExitedRank> exited_;
 
   std::optional<tcp::Connection> link_;
+  // fail() blocks, and the server's thread must go on answering, so a death is reported from this thread.
   std::jthread death_reporter_;
   std::optional<QueryServer> server_;
   std::jthread timer_thread_;

@@ -1,4 +1,4 @@
-// Every way in which a rank can fail the others, on a real cluster.
+// Tests each way in which a rank can fail or hang, on a real Slurm cluster.
 #include <regex>
 
 #include "tests/cluster/script.h"
@@ -7,17 +7,18 @@
 namespace strain::test {
 namespace {
 
-// Ranks 0 and 1 on host1, and 2 and 3 on host2.
+// Starts ranks 0 and 1 on host1, and ranks 2 and 3 on host2.
 Command srun(const std::string& options) { return words("srun -N2 --ntasks-per-node=2 " + options); }
 
-// Nothing but strain and the plugin ends a step before the test gives up.
+// With this KillWait, only strain or the plugin can end a step before the test gives up.
 Cluster cluster_with_long_kill_wait() { return Cluster({.slurm_conf = "KillWait=120"}); }
 
 const RunOptions kOneMinute{.deadline = std::chrono::seconds(60)};
 
 RunOptions with_fault(const std::string& line) { return {{{"FAULT_SCRIPT", line}}, "", kOneMinute.deadline}; }
 
-// Ranks that only meet, unless `cases` of a shell's `case RANK in` have them do something else.
+// Runs ranks that only join the job. `cases` are branches of a shell's `case RANK in`, which make some ranks
+// do something else.
 Outcome run_with(const std::string& cases, const std::string& deadline) {
   const Command shell{"sh", "-c", "case $SLURM_PROCID in " + cases + R"( ;; *) exec "$@" ;; esac)", "sh"};
   return cluster_with_long_kill_wait().run(srun("--mpi=pmix") + shell + probe({"identity", "-", deadline}),
@@ -122,7 +123,7 @@ TEST_CASE("a busy rank may keep a collective waiting past the deadline") {
 
 TEST_CASE("the time for which Slurm suspends a job does not count towards the deadline", "[full]") {
   const Cluster cluster;
-  // setsid and the double fork take the second half out of the step, and so out of the signal's reach.
+  // setsid and the double fork take the inner shell out of the step, so that it is not suspended too.
   const std::string line =
       "(setsid sh -c 'scontrol suspend $SLURM_JOB_ID; sleep 12; scontrol resume $SLURM_JOB_ID' &); sleep 4";
   const Outcome outcome =
@@ -132,7 +133,7 @@ TEST_CASE("the time for which Slurm suspends a job does not count towards the de
 }
 
 TEST_CASE("a failure late in long work does not wait for the next heartbeat", "[full]") {
-  // Rounds come after 5, 15 and 35 s, and the failure after 16.
+  // The heartbeats come after 5, 15 and 35 s, and the failure after 16 s.
   const Outcome outcome = Cluster().run(srun("--mpi=pmix") + probe({"fail-late-beside-endless-work", "2"}));
   CHECK(only_error(outcome) == "rank 2 on host2: the disk is on fire.");
   CHECK(outcome.seconds < 30);
@@ -141,7 +142,7 @@ TEST_CASE("a failure late in long work does not wait for the next heartbeat", "[
 TEST_CASE("ranks that cannot connect to each other warn of it, and still enforce the deadline", "[full]") {
   skip_unless_root();
   const Cluster cluster = cluster_with_long_kill_wait();
-  // Host 2 takes calls at an address that host 1 has no route to.
+  // The ranks on host 2 listen on an address that host 1 has no route to.
   cluster.run_on(2, words("ip address add 10.99.0.2/24 dev eth0"));
   const RunOptions unreachable{{{"MASTER_ADDR", "10.99.0.2"}}, "", kOneMinute.deadline};
   const Outcome slow = cluster.run_ok(srun("--mpi=pmix") + probe({"work-long", "2", "2"}), unreachable);

@@ -1,4 +1,4 @@
-// NCCL's failures, with the real host code over a stand-in GPU on each of two nodes.
+// Tests failures of NCCL. The real host code runs on a stand-in GPU on each of two nodes.
 #include "tests/cluster/probe.h"
 #include "tests/distributed/outcomes.h"
 

@@ -14,7 +14,8 @@ inline Command rank_program(const std::string& name) { return {build_dir() / "te
 
 inline Command probe(const Command& arguments) { return rank_program("rank_probe") + arguments; }
 
-// With one thread, since OpenMP's spin for long where tests share cores.
+// Returns the selftest command. It uses one thread, because OpenMP's threads spin for a long time when tests
+// share cores.
 inline Command selftest() { return {"env", "OMP_NUM_THREADS=1", build_dir() / "bin/strain", "selftest"}; }
 
 // Hides any real GPU.
@@ -22,7 +23,8 @@ inline RunOptions on_cpus() { return {.environment = {{"CUDA_VISIBLE_DEVICES", "
 
 inline RunOptions quick_heartbeats() { return {.environment = {{"HEARTBEAT_MS", "200"}}}; }
 
-// Requires that the job failed with exactly one message, and returns that. The status may be a signal's.
+// Requires that the job failed with exactly one message, and returns that message. The status may be that of
+// a signal.
 inline std::string only_message(const Outcome& outcome) {
   INFO(outcome.out << outcome.err);
   constexpr std::string_view kPrefix = "strain: error: ";
@@ -37,7 +39,7 @@ inline std::string only_message(const Outcome& outcome) {
   return errors.front();
 }
 
-// The same, for a job that failed in an orderly way.
+// Works like only_message(), and also checks that the status is 1.
 inline std::string only_error(const Outcome& outcome) {
   INFO(outcome.err);
   CHECK(outcome.status == 1);

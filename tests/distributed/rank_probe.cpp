@@ -1,5 +1,6 @@
-// A rank that acts out one scenario: rank_probe SCENARIO [RANK [SECONDS]], where RANK is the one that
-// misbehaves and SECONDS the deadline.
+// A rank that runs one test scenario. Usage: rank_probe SCENARIO [RANK [SECONDS]]
+//
+// RANK is the rank that misbehaves; without it, all do. SECONDS is the deadline.
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -43,7 +44,7 @@ void device(Job& job, bool) {
   print_all(job, fmt::format("{} over {}", device->description(), communicator->backend()));
 }
 
-// Values are empty, binary and long by turns.
+// The values range from empty to long, and rank 0's consist of zero bytes.
 void exchange_many(Job& job) {
   const auto value = [](int rank, size_t round) {
     return std::string(round * round * round * (rank + 1), static_cast<char>(rank));
@@ -91,7 +92,7 @@ void leave(Job& job, bool is_faulty) {
   if (!is_faulty) print_all(job, "survived");
 }
 
-// Longer than the deadline, and than Slurm lets one exchange take.
+// The work takes longer than the test's deadline, and longer than the test lets Slurm wait for one exchange.
 void work_long(Job& job, bool is_faulty) {
   job.together([&] { std::this_thread::sleep_for(is_faulty ? 5s : 0s); });
   print_all(job, "finished");
@@ -116,8 +117,8 @@ void miss_exchange(Job& job, bool is_faulty) {
   print_all(job, "survived");
 }
 
-// The chosen rank meets `mishap` with a collective behind it, while the others wait in the next one. As in
-// training, SIGTERM ends no rank.
+// The faulty rank runs `fault` after one collective, while the others wait in the next. As in training,
+// SIGTERM does not end a rank.
 void among_collectives(Job& job, bool is_faulty, const std::function<void()>& fault,
                        const std::function<void(Device&)>& ending = {}) {
   std::signal(SIGTERM, [](int) {});
@@ -142,7 +143,7 @@ void compute(Job& job, bool) {
   among_collectives(job, false, {}, [](Device& device) { device.compute().record().wait(); });
 }
 
-// Longer than the deadline, on a GPU that is well.
+// Leaves a healthy GPU idle for longer than the deadline.
 void rest(Job& job, bool) {
   among_collectives(job, false, {}, [](Device&) { std::this_thread::sleep_for(8s); });
 }
@@ -151,7 +152,7 @@ void throw_at_the_end(Job& job, bool) {
   among_collectives(job, false, {}, [](Device&) { throw Error("the disk is on fire."); });
 }
 
-// On a GPU, with nothing to do but be ended.
+// Connects the GPUs, and then sleeps until it is killed.
 void idle(Job& job, bool) {
   const auto gpu = own_device(job);
   const auto communicator = connect(job, *gpu);
@@ -181,7 +182,7 @@ void work_midway(Job& job, bool is_faulty) {
   });
 }
 
-// Runs the shell line in $FAULT_SCRIPT.
+// Runs the shell command in $FAULT_SCRIPT.
 void script_midway(Job& job, bool is_faulty) {
   among_collectives(job, is_faulty, [] {
     if (std::system("eval \"$FAULT_SCRIPT\"") != 0) throw Error("$FAULT_SCRIPT has failed.");
@@ -218,7 +219,7 @@ int main(int argc, char** argv) {
       {"script-midway", script_midway}};
   if (argc < 2 || !scenarios.contains(argv[1])) return 2;
   auto timeouts = strain::Patience::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
-  // Two limits that no deadline makes short enough for a test.
+  // No deadline makes these two timeouts short enough for a test, so variables set them.
   if (const char* ms = std::getenv("HEARTBEAT_MS"))
     timeouts.heartbeat = std::chrono::milliseconds(std::stoi(ms));
   if (const char* ms = std::getenv("CONNECT_MS")) timeouts.connect = std::chrono::milliseconds(std::stoi(ms));

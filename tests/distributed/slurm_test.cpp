@@ -5,12 +5,12 @@
 namespace strain::test {
 namespace {
 
-// Three tasks on two nodes.
+// Starts three tasks on two nodes.
 Command srun(const Command& options) { return Command{"srun", "-N2", "-n3"} + options; }
 
 Command over_tcp(const Command& options = {}) { return srun({"--deepspeed", "--mpi=none"}) + options; }
 
-// `script` has the command as "$@".
+// Runs `script`, which gets `command` as "$@".
 Command shell(const std::string& script, const Command& command) {
   return Command{"sh", "-c", script, "sh"} + command;
 }
@@ -40,7 +40,7 @@ TEST_CASE("one task is a single-rank job, however large the allocation") {
                          folder.write("job", "#!/bin/sh\n\"$@\"\n")} +
                  identity);
   CHECK(contents(folder / "out") == "0/1 local 0/1 on host1\n");
-  // As in an interactive step.
+  // One task runs two programs in turn, as in an interactive step.
   CHECK(cluster.run_ok(Command{"srun", "--mpi=pmix", "-wn1"} + shell(R"("$@" && "$@")", identity)).out ==
         "0/1 local 0/1 on host1\n0/1 local 0/1 on host1\n");
 }
@@ -96,7 +96,8 @@ TEST_CASE("a task's later programs meet at MASTER_ADDR, and are told that MPI ca
 TEST_CASE("the TCP rendezvous rejects unknown clients and other jobs, and still completes") {
   const Cluster cluster;
   const ScratchDir folder;
-  // Before it joins, rank 1 plays a silent caller, a huge message, another job, and a second rank 0.
+  // Before it joins, rank 1 acts as a silent client, a client with a huge message, another job, and a second
+  // rank 0.
   const std::string script = R"sh(
     if [ $RANK = 1 ]; then
       server=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
@@ -145,7 +146,7 @@ TEST_CASE("with MpiDefault=pmi2 the ranks meet over TCP, and ranks on CPUs ask f
 
 TEST_CASE("DeepSpeed's launcher is refused, though its tasks inherit the step's PMIx", "[full]") {
   const Cluster cluster;
-  // The part that starts a node's tasks. Its argument is {"localhost": [0, 1]} in base64.
+  // This part of DeepSpeed's launcher starts a node's tasks. Its argument is {"localhost": [0, 1]} in base64.
   const Command launcher{python(),
                          "-m",
                          "deepspeed.launcher.launch",

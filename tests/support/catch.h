@@ -1,4 +1,4 @@
-// One include for Catch2 2 (Debian 12) and 3.
+// Includes Catch2, in version 2 (Debian 12) or 3, and adds a few helpers.
 #pragma once
 
 #if __has_include(<catch2/catch_all.hpp>)
@@ -27,7 +27,7 @@ inline int occurrences(const std::string& text, const std::string& part) {
   return count;
 }
 
-// Ends the test case, which has a process to itself, and has CTest count it as skipped.
+// Ends the process with the status that CTest counts as skipped. Each test case has a process to itself.
 [[noreturn]] inline void skip(const std::string& reason) {
   std::printf("skipped: %s\n", reason.c_str());
   std::exit(77);

@@ -9,15 +9,15 @@ namespace strain::test {
 std::filesystem::path source_dir();
 std::filesystem::path build_dir();
 
-// The Python that holds the oracles.
+// Returns the Python interpreter that has the reference implementations, such as torch and transformers.
 std::string python();
 
-// The public sample files named by STRAIN_CORPUS. Skips the test where there are none.
+// Returns the folder of public sample files that STRAIN_CORPUS names. Skips the test if there is none.
 std::filesystem::path corpus_dir();
 
 std::string contents(const std::filesystem::path& file);
 
-// A fresh folder, removed with all that it holds.
+// Creates a temporary folder. The destructor removes it with all its contents.
 class ScratchDir {
  public:
   ScratchDir();

@@ -6,8 +6,8 @@
 
 namespace strain::test {
 
-// The words before a program that start it as `ranks` ranks of this host: also as root, also on fewer cores,
-// and with no traffic beyond loopback.
+// Returns the mpirun command that starts a program as `ranks` ranks on this host. It works as root and on
+// fewer cores than ranks, and uses only loopback.
 inline Command mpirun(int ranks) {
   return Command{"mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"} +
          Command{"--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"} +

@@ -70,7 +70,7 @@ Outcome run(const Command& command, const RunOptions& options) {
   const pid_t pid = start_program(command, options, streams);
   const std::optional<int> status = wait_until(pid, start + options.deadline);
   if (!status) {
-    // A launcher needs SIGTERM first, to take its ranks with it.
+    // SIGTERM comes first, so that a launcher can end its ranks.
     kill(-pid, SIGTERM);
     if (!wait_until(pid, Clock::now() + std::chrono::seconds(5))) {
       kill(-pid, SIGKILL);

@@ -16,7 +16,7 @@ inline Command operator+(Command first, const Command& rest) {
 }
 
 struct RunOptions {
-  std::map<std::string, std::optional<std::string>> environment;  // changes to ours; nullopt unsets
+  std::map<std::string, std::optional<std::string>> environment;  // changes to our own; nullopt unsets
   std::string input;
   std::chrono::seconds deadline{300};
 };
@@ -31,7 +31,7 @@ struct Outcome {
 // Runs a program, with no shell. Past the deadline it ends the program's process group and throws.
 Outcome run(const Command& command, const RunOptions& options = {});
 
-// The same, but any status but 0 throws, with the program's output.
+// Works like run(), but throws the program's output unless its status is 0.
 Outcome run_ok(const Command& command, const RunOptions& options = {});
 
 }  // namespace strain::test

@@ -7,7 +7,8 @@
 namespace strain::test {
 namespace {
 
-// Each letter is a GPU. The result has the letter of each task's GPU, or "-".
+// Each list has a letter for each GPU that one task sees. The result has the letter of the GPU that each task
+// takes, or "-".
 std::string gpus_taken(const std::vector<std::string>& lists) {
   GpuMatching::Views views(lists.size());
   for (size_t task = 0; task < lists.size(); ++task) {
@@ -18,7 +19,7 @@ std::string gpus_taken(const std::vector<std::string>& lists) {
   return taken;
 }
 
-// Tries every way.
+// Searches all assignments for one that gives each task a GPU of its own.
 bool each_can_have_one(const std::vector<std::string>& lists, const std::string& taken = "") {
   if (taken.size() == lists.size()) return true;
   return std::ranges::any_of(lists[taken.size()], [&](char gpu) {

@@ -13,7 +13,7 @@ namespace {
 
 float widen(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
-// By comparing distances to the two neighbours, where the product adds bits.
+// Rounds by comparing the distances to the two neighbours. The code under test works on the bits instead.
 uint16_t nearest_bf16(float value) {
   const auto below = static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16);
   if (widen(below) == value) return below;
@@ -48,7 +48,7 @@ TEST_CASE("every bf16 value sums in fp32 and rounds once to nearest even, on eve
     std::vector<std::vector<uint16_t>> terms(3);
     for (uint32_t bits = 0; bits <= 0x10000; ++bits) {
       terms[0].push_back(bits);
-      // Within a factor of 2^12, so that ties and cancellation are common.
+      // The other terms are within a factor of 2^12 of the first, so that ties and cancellation are common.
       for (const int term : {1, 2}) terms[term].push_back((bits - random() % 0x600) ^ (random() & 0x8000));
     }
     const auto first = terms[0];
@@ -83,7 +83,7 @@ TEST_CASE("a factor applies before the sum is rounded, so a mean of large fp16 n
       sum_into_first(terms, 37, dtype, 0.25);
       CHECK(terms[0] == terms[1]);
     };
-    mean_of_four(uint16_t{0x7bff}, DType::kFp16);  // the largest
+    mean_of_four(uint16_t{0x7bff}, DType::kFp16);  // the largest finite value
     mean_of_four(uint16_t{0x4049}, DType::kBf16);
     mean_of_four(3.0F, DType::kFp32);
     mean_of_four(3.0, DType::kFp64);

@@ -63,7 +63,7 @@ TEST_CASE("exactly one rank wins the election, in whatever order the ranks fail 
     std::mt19937 random(seed);
     std::deque<Election> elections;
     for (int rank = 0; rank < kRanks; ++rank) elections.emplace_back(rank);
-    // Each turn, a rank that has failed calls one more rank. One that has not, fails.
+    // In its first step a rank fails. In each later step it sends its claim to one more rank.
     std::vector<int> steps, called(kRanks, -1);
     for (int rank = 0; rank < kRanks; ++rank) {
       if (rank == 0 || random() % 3 != 0) steps.insert(steps.end(), kRanks + 1, rank);
