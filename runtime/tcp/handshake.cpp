@@ -36,7 +36,7 @@ std::string await_answer(Connection& connection, Message::Kind kind, std::chrono
 
 std::string Handshake::proof(Prover prover, const std::string& secret) const {
   const std::string text =
-      fmt::format("{}\n{}\n{}", prover == Prover::kRank ? "rank" : "hub", hello, challenge);
+      fmt::format("{}\n{}\n{}", prover == Prover::kRank ? "rank" : "server", hello, challenge);
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
   unsigned size = 0;
   HMAC(EVP_sha256(), secret.data(), static_cast<int>(secret.size()),

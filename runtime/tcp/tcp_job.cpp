@@ -21,7 +21,7 @@ using tcp::Message;
 
 // The number at the end is the version of the protocol.
 std::string job_name(const Launch& launch, const RendezvousAddress& place) {
-  return fmt::format("of {} in step {}, strain 3", launch.size, place.step);
+  return fmt::format("of {} in step {}, strain 4", launch.size, place.step);
 }
 
 // If rank 0 never arrives, all the others would time out at once, with no way to agree on which of them

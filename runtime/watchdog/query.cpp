@@ -12,7 +12,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr int kEndpointVersion = 1;
+constexpr int kEndpointVersion = 2;
 constexpr size_t kMaxReplyBytes = 256;
 
 // Takes the next step of a query whose socket is ready. Returns the poll() events to wait for next, or 0 if

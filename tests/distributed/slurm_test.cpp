@@ -121,7 +121,7 @@ TEST_CASE("the TCP rendezvous rejects a rank without the step's secret, and stil
     if [ $RANK = 1 ]; then
       env -u STRAIN_SECRET $probe identity && echo admitted
       STRAIN_SECRET=0123456789abcdef0123456789abcdef $probe identity && echo admitted
-      hello="1 of 2 in step $SLURM_JOB_ID.$SLURM_STEP_ID, strain 3 nonce"
+      hello="1 of 2 in step $SLURM_JOB_ID.$SLURM_STEP_ID, strain 4 nonce"
       exec 8<>/dev/tcp/$MASTER_ADDR/$MASTER_PORT
       printf "h\0\0\0\x$(printf %x ${#hello})%sv\0\0\0\0" "$hello" >&8; head -c 1 <&8; cat <&8 >/dev/null
     fi

@@ -103,7 +103,7 @@ TEST_CASE("one query reaches 1,024 ranks, and tells a silent rank from one that 
   const tcp::Socket silent = tcp::listen_on_free_port("127.0.0.1");
   servers.pop_back();
   const auto odd =
-      query_ranks({{"h", "127.0.0.1", silent.port()}, endpoints.back(), Endpoint::decode("2 new format")},
+      query_ranks({{"h", "127.0.0.1", silent.port()}, endpoints.back(), Endpoint::decode("3 new format")},
                   {Message::kStatusQuery}, 300ms);
   CHECK((!odd[0].answer && !odd[0].ended));
   CHECK(odd[1].ended);
