@@ -12,9 +12,9 @@
 namespace strain {
 namespace {
 
-class SolitaryCommunicator final : public Communicator {
+class SingleRankCommunicator final : public Communicator {
  public:
-  explicit SolitaryCommunicator(Device& device) : stream_(device.make_stream()) {}
+  explicit SingleRankCommunicator(Device& device) : stream_(device.make_stream()) {}
 
   int rank() const override { return 0; }
   int size() const override { return 1; }
@@ -34,7 +34,8 @@ class SolitaryCommunicator final : public Communicator {
   std::unique_ptr<Stream> stream_;
 };
 
-// Each rank looks only at its own part in a conflict, so that the message comes from the host that has it.
+// Each rank checks only its own device against the others, so that the message names the host with the
+// problem.
 void check_devices(Job& job, const Device& device) {
   const std::string mine = device.uuid();
   const auto all = job.exchange(mine);
@@ -53,7 +54,7 @@ void check_devices(Job& job, const Device& device) {
   });
 }
 
-// Like NCCL, this takes the ranks with one host name for one node.
+// Like NCCL, this treats ranks with the same host name as one node.
 std::vector<int> nodes_of_ranks(Job& job) {
   std::map<std::string, int> numbers;
   std::vector<int> nodes;
@@ -67,7 +68,7 @@ std::vector<int> nodes_of_ranks(Job& job) {
 std::unique_ptr<Communicator> connect(Job& job, Device& device) {
   check_devices(job, device);
   if (const auto ordinal = device.cuda_ordinal()) return connect_nccl(job, nodes_of_ranks(job), *ordinal);
-  if (job.self().size == 1) return std::make_unique<SolitaryCommunicator>(device);
+  if (job.self().size == 1) return std::make_unique<SingleRankCommunicator>(device);
   return connect_mpi(job, nodes_of_ranks(job));
 }
 

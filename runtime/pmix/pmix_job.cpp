@@ -11,8 +11,8 @@
 
 #include "runtime/error.h"
 #include "runtime/launcher.h"
-#include "runtime/meeting.h"
-#include "runtime/watch/verdict.h"
+#include "runtime/rendezvous.h"
+#include "runtime/watchdog/diagnosis.h"
 
 namespace strain {
 namespace {
@@ -46,7 +46,8 @@ pmix_proc_t process_of(const std::string& space, pmix_rank_t rank) {
 // Clients cache what they have read, so no key is used twice.
 std::string key_of(int64_t exchange) { return fmt::format("strain.{}", exchange); }
 
-// Null if there is none. Only what has already arrived counts: asking a remote server can hang under Slurm.
+// Returns null if the key has no value. It looks only at data that has already arrived, because a request to
+// a remote server can hang under Slurm.
 Value get(const std::string& space, pmix_rank_t rank, const char* key) {
   const pmix_proc_t owner = process_of(space, rank);
   const pmix_info_t immediate = flag(PMIX_IMMEDIATE);
@@ -61,7 +62,7 @@ int job_size(const std::string& space) {
   return static_cast<int>(size->data.uint32);
 }
 
-// A callback owns its promise, since it may come after the deadline.
+// The callback owns its promise, because it may run after the caller has timed out.
 void fulfil(pmix_status_t status, void* promise) {
   std::unique_ptr<Promise>(static_cast<Promise*>(promise))->set_value(status);
 }
@@ -75,10 +76,10 @@ std::future<pmix_status_t> start_fence() {
   return outcome;
 }
 
-// Those of `ranks` whose servers do not show within seconds that they have published `key`. The requests may
-// outlast the call, and point into `key`.
-std::vector<int> without_key(const std::string& space, const std::string& key,
-                             const std::vector<int>& ranks) {
+// Returns those of `ranks` whose servers do not confirm within two seconds that they have published `key`.
+// The requests may outlive this call and point into `key`, so it must stay valid.
+std::vector<int> ranks_without_key(const std::string& space, const std::string& key,
+                                   const std::vector<int>& ranks) {
   std::vector<std::future<pmix_status_t>> outcomes;
   for (const int rank : ranks) {
     auto* promise = new Promise;
@@ -99,27 +100,27 @@ std::vector<int> without_key(const std::string& space, const std::string& key,
   return absent;
 }
 
-// This process's connection to its PMIx server. It keeps to put, fence, get and abort, which are all that
-// Slurm's server offers.
-class PmixClient final : public Meeting {
+// Holds this process's connection to its PMIx server. It uses only put, fence, get and abort, which are all
+// that Slurm's server offers.
+class PmixClient final : public Rendezvous {
  public:
   PmixClient();
   ~PmixClient() override { PMIx_Finalize(nullptr, 0); }
 
   const Identity& self() const override { return self_; }
   std::vector<std::string> exchange(std::string_view mine,
-                                    std::optional<std::chrono::milliseconds> patience) override;
+                                    std::optional<std::chrono::milliseconds> timeout) override;
   void abort() override { PMIx_Abort(1, "", nullptr, 0); }
 
-  bool follows_another() const;
+  bool task_was_used_before() const;
 
  private:
-  void expect_all(const std::future<pmix_status_t>& fence, std::chrono::milliseconds patience) const;
+  void wait_for_fence(const std::future<pmix_status_t>& fence, std::chrono::milliseconds timeout) const;
   std::string host_of(int rank) const;
   std::vector<int> ranks_of_this_node() const;
 
   std::string namespace_;
-  std::string key_;  // of the last exchange
+  std::string key_;  // the key of the latest exchange
   Identity self_;
   int64_t exchanges_ = 0;
 };
@@ -160,9 +161,10 @@ std::vector<int> PmixClient::ranks_of_this_node() const {
   return ranks;
 }
 
-// Whether an earlier program of this task has used the server. Its hash store still has that program's keys.
-// Its shared-memory store admits only one client a task, and gives a later one no PMIX_LOCAL_RANK.
-bool PmixClient::follows_another() const {
+// Returns whether an earlier program of this task has used the server. With the hash store, that program's
+// keys are still there. The shared-memory store admits only one client for each task, and gives a later one
+// no PMIX_LOCAL_RANK.
+bool PmixClient::task_was_used_before() const {
   return get(namespace_, self_.rank, key_of(0).c_str()) || !get(namespace_, self_.rank, PMIX_LOCAL_RANK);
 }
 
@@ -171,28 +173,31 @@ std::string PmixClient::host_of(int rank) const {
   return name && name->type == PMIX_STRING ? name->data.string : "";
 }
 
-// Slurm ignores PMIX_TIMEOUT, so the deadline is kept here. Nor does a fence tell who is missing from it.
-void PmixClient::expect_all(const std::future<pmix_status_t>& fence,
-                            std::chrono::milliseconds patience) const {
+// Slurm ignores PMIX_TIMEOUT, so the timeout is enforced here. A fence does not say which ranks are missing,
+// so this finds them by looking up their keys.
+void PmixClient::wait_for_fence(const std::future<pmix_status_t>& fence,
+                                std::chrono::milliseconds timeout) const {
   const auto ended = [&](auto within) { return fence.wait_for(within) == std::future_status::ready; };
-  if (ended(patience)) return;
-  // Only a rank that may be the lowest to have come asks after all the others.
+  if (ended(timeout)) return;
+  // Only the lowest rank that has arrived needs to look up all the others. So a rank first samples three
+  // lower ones, and waits if any of them has arrived.
   const std::vector<int> lower{0, self_.rank / 2, self_.rank - 1};
-  if (self_.rank > 0 && without_key(namespace_, key_, lower).size() < lower.size() && ended(kHoldBack))
+  if (self_.rank > 0 && ranks_without_key(namespace_, key_, lower).size() < lower.size() &&
+      ended(kReportGracePeriod))
     return;
   std::vector<int> others(self_.size);
   std::iota(others.begin(), others.end(), 0);
   std::erase(others, self_.rank);
   std::vector<RankOnHost> absent;
-  for (const int rank : without_key(namespace_, key_, others)) absent.push_back({rank, host_of(rank)});
-  const bool speaks = !absent.empty() && std::ranges::count_if(absent, [&](const auto& one) {
-                                           return one.rank < self_.rank;
-                                         }) == self_.rank;
-  if (!ended(speaks ? 0s : kHoldBack)) throw Error("{}", describe_absence(absent, patience));
+  for (const int rank : ranks_without_key(namespace_, key_, others)) absent.push_back({rank, host_of(rank)});
+  const bool reports = !absent.empty() && std::ranges::count_if(absent, [&](const auto& one) {
+                                            return one.rank < self_.rank;
+                                          }) == self_.rank;
+  if (!ended(reports ? 0s : kReportGracePeriod)) throw Error("{}", describe_missing_ranks(absent, timeout));
 }
 
 std::vector<std::string> PmixClient::exchange(std::string_view mine,
-                                              std::optional<std::chrono::milliseconds> patience) {
+                                              std::optional<std::chrono::milliseconds> timeout) {
   if (self_.size == 1) return {std::string(mine)};
 
   key_ = key_of(exchanges_++);
@@ -201,7 +206,7 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
   check(PMIx_Put(PMIX_GLOBAL, key_.c_str(), &value), "store a value");
   check(PMIx_Commit(), "publish a value");
   auto fence = start_fence();
-  if (patience) expect_all(fence, *patience);
+  if (timeout) wait_for_fence(fence, *timeout);
   if (const pmix_status_t status = fence.get(); status != PMIX_SUCCESS) {
     throw Error("not every rank arrived (PMIx: {}). Look for a task that ended early or did not run strain.",
                 PMIx_Error_string(status));
@@ -222,14 +227,14 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
 
 bool built_with_pmix() { return true; }
 
-std::unique_ptr<Job> join_through_pmix(const Patience& patience) {
-  auto job = join_meeting(
+std::unique_ptr<Job> join_through_pmix(const Patience& timeouts) {
+  auto job = join_rendezvous(
       [] {
         auto client = std::make_unique<PmixClient>();
-        if (client->self().size > 1 && client->follows_another()) client.reset();
+        if (client->self().size > 1 && client->task_was_used_before()) client.reset();
         return client;
       },
-      patience);
+      timeouts);
   if (job) job->together([&] { check_rank_variables(job->self().rank, job->self().size, "PMIx"); });
   return job;
 }

@@ -5,12 +5,12 @@
 namespace strain::test {
 namespace {
 
-// Three tasks on two nodes.
+// Starts three tasks on two nodes.
 Command srun(const Command& options) { return Command{"srun", "-N2", "-n3"} + options; }
 
 Command over_tcp(const Command& options = {}) { return srun({"--deepspeed", "--mpi=none"}) + options; }
 
-// `script` has the command as "$@".
+// Runs `script`, which gets `command` as "$@".
 Command shell(const std::string& script, const Command& command) {
   return Command{"sh", "-c", script, "sh"} + command;
 }
@@ -29,7 +29,7 @@ TEST_CASE("ranks meet under srun, with the plugin or with --mpi=pmix") {
              has("3 on cpu, collectives by mpi") && has("links between nodes") && has("selftest passed"));
 }
 
-TEST_CASE("one task is a job of one, however large the allocation") {
+TEST_CASE("one task is a single-rank job, however large the allocation") {
   const Cluster cluster;
   const ScratchDir folder;
   const Command identity = probe({"identity"});
@@ -40,12 +40,12 @@ TEST_CASE("one task is a job of one, however large the allocation") {
                          folder.write("job", "#!/bin/sh\n\"$@\"\n")} +
                  identity);
   CHECK(contents(folder / "out") == "0/1 local 0/1 on host1\n");
-  // As in an interactive step.
+  // One task runs two programs in turn, as in an interactive step.
   CHECK(cluster.run_ok(Command{"srun", "--mpi=pmix", "-wn1"} + shell(R"("$@" && "$@")", identity)).out ==
         "0/1 local 0/1 on host1\n0/1 local 0/1 on host1\n");
 }
 
-TEST_CASE("srun's tasks without PMIx refuse to become jobs of one") {
+TEST_CASE("srun's tasks without PMIx refuse to run as separate single-rank jobs") {
   const Cluster cluster;
   for (const Command& options : {Command{}, Command{"--mpi=pmi2", "-K"}}) {
     CHECK_THAT(only_error(cluster.run(srun(options) + probe({"identity"}))),
@@ -93,15 +93,16 @@ TEST_CASE("a task's later programs meet at MASTER_ADDR, and are told that MPI ca
              has("MPI can start only once in a task"));
 }
 
-TEST_CASE("the meeting over TCP turns away strangers and other jobs, and goes on") {
+TEST_CASE("the TCP rendezvous rejects unknown clients and other jobs, and still completes") {
   const Cluster cluster;
   const ScratchDir folder;
-  // Before it joins, rank 1 plays a silent caller, a huge message, another job, and a second rank 0.
+  // Before it joins, rank 1 acts as a silent client, a client with a huge message, another job, and a second
+  // rank 0.
   const std::string script = R"sh(
     if [ $RANK = 1 ]; then
-      hub=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
-      until exec 7<>$hub; do sleep 0.1; done 2>/dev/null
-      exec 8<>$hub; printf 'h\177\377\377\377' >&8; cat <&8
+      server=/dev/tcp/$MASTER_ADDR/$MASTER_PORT
+      until exec 7<>$server; do sleep 0.1; done 2>/dev/null
+      exec 8<>$server; printf 'h\177\377\377\377' >&8; cat <&8
       SLURM_JOB_ID=999 "$@" 2>"$0/other-job"
       SLURM_PROCID=0 "$@" 2>"$0/same-port"
     fi
@@ -112,7 +113,7 @@ TEST_CASE("the meeting over TCP turns away strangers and other jobs, and goes on
   CHECK_THAT(contents(folder / "same-port"), has("cannot listen on MASTER_PORT"));
 }
 
-TEST_CASE("the meeting over TCP admits no rank without the step's secret, and goes on") {
+TEST_CASE("the TCP rendezvous rejects a rank without the step's secret, and still completes") {
   const Cluster cluster;
   // Before it joins, rank 1 tries with no secret, with a wrong one, and by sending a value without any proof.
   const std::string task = "probe=" + probe({}).at(0) + R"sh(
@@ -120,7 +121,7 @@ TEST_CASE("the meeting over TCP admits no rank without the step's secret, and go
     if [ $RANK = 1 ]; then
       env -u STRAIN_SECRET $probe identity && echo admitted
       STRAIN_SECRET=0123456789abcdef0123456789abcdef $probe identity && echo admitted
-      hello="1 of 2 in step $SLURM_JOB_ID.$SLURM_STEP_ID, strain 3 nonce"
+      hello="1 of 2 in step $SLURM_JOB_ID.$SLURM_STEP_ID, strain 4 nonce"
       exec 8<>/dev/tcp/$MASTER_ADDR/$MASTER_PORT
       printf "h\0\0\0\x$(printf %x ${#hello})%sv\0\0\0\0" "$hello" >&8; head -c 1 <&8; cat <&8 >/dev/null
     fi
@@ -136,7 +137,7 @@ TEST_CASE("the meeting over TCP admits no rank without the step's secret, and go
   cluster.run_ok(by_hand + Command{"STRAIN_SECRET=sixteen-or-more-letters"} + srun({}) + probe({"identity"}));
 }
 
-TEST_CASE("where the site's MpiDefault stays, ranks meet over TCP, and those on CPUs ask for PMIx") {
+TEST_CASE("with MpiDefault=pmi2 the ranks meet over TCP, and ranks on CPUs ask for PMIx") {
   const Cluster cluster({.slurm_conf = "MpiDefault=pmi2"});
   CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + probe({"identity"})).err, has("the ranks met over TCP"));
   CHECK_THAT(only_error(cluster.run(srun({"--deepspeed"}) + probe({"device"}), on_cpus())),
@@ -145,7 +146,7 @@ TEST_CASE("where the site's MpiDefault stays, ranks meet over TCP, and those on 
 
 TEST_CASE("DeepSpeed's launcher is refused, though its tasks inherit the step's PMIx", "[full]") {
   const Cluster cluster;
-  // The part that starts a node's tasks. Its argument is {"localhost": [0, 1]} in base64.
+  // This part of DeepSpeed's launcher starts a node's tasks. Its argument is {"localhost": [0, 1]} in base64.
   const Command launcher{python(),
                          "-m",
                          "deepspeed.launcher.launch",
