@@ -6,7 +6,7 @@
 #include "trainer/generate/generate.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/batch.h"
-#include "trainer/tokenizer/rouge.h"
+#include "trainer/metrics/rouge.h"
 
 namespace strain {
 

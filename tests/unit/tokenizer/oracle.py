@@ -1,4 +1,4 @@
-"""What Hugging Face's libraries and rouge-score make of a question: oracle.py COMMAND < JSON > JSON"""
+"""Computes expected results with Hugging Face's libraries: oracle.py COMMAND < JSON > JSON"""
 
 import importlib.metadata
 import json
@@ -130,18 +130,6 @@ def chat(question):
         [apply_template(loaded[folder], template, record) for record in question["records"]]
         for folder, template in question["models"]
     ]
-
-
-def rouge(question):
-    from nltk.stem.porter import PorterStemmer
-    from rouge_score.rouge_scorer import RougeScorer
-
-    scorer = RougeScorer(["rouge1", "rouge2", "rougeL", "rougeLsum"], use_stemmer=True)
-    scores = [scorer.score(reference, prediction).values() for prediction, reference in question["pairs"]]
-    return {
-        "scores": [[score.fmeasure for score in each] for each in scores],
-        "stems": list(map(PorterStemmer().stem, question["words"])),
-    }
 
 
 if __name__ == "__main__":

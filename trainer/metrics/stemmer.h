@@ -2,9 +2,9 @@
 
 #include <string>
 
-namespace strain::text {
+namespace strain {
 
 // Porter's stem of a lower-case ASCII word of three letters or more, with NLTK's changes to his rules.
-std::string stem(std::string word);
+std::string porter_stem(std::string word);
 
-}  // namespace strain::text
+}  // namespace strain

@@ -1,10 +1,10 @@
-#include "trainer/tokenizer/stemmer.h"
+#include "trainer/metrics/stemmer.h"
 
 #include <algorithm>
 #include <span>
 #include <string_view>
 
-namespace strain::text {
+namespace strain {
 namespace {
 
 struct Rule {
@@ -30,35 +30,36 @@ constexpr Rule kEndings[]{
 // clang-format on
 
 // 'c' for each consonant and 'v' for each vowel. A y after a consonant is a vowel.
-std::string shape_of(std::string_view word) {
-  std::string shape;
+std::string vowel_pattern(std::string_view word) {
+  std::string pattern;
   for (const char letter : word) {
     const bool is_vowel =
-        letter == 'y' ? shape.ends_with('c') : std::string_view("aeiou").find(letter) != std::string::npos;
-    shape += is_vowel ? 'v' : 'c';
+        letter == 'y' ? pattern.ends_with('c') : std::string_view("aeiou").find(letter) != std::string::npos;
+    pattern += is_vowel ? 'v' : 'c';
   }
-  return shape;
+  return pattern;
 }
 
 // Porter's m, of the word without its last `cut` letters.
 int measure(std::string_view word, size_t cut) {
-  const std::string shape = shape_of(word.substr(0, word.size() - cut));
+  const std::string pattern = vowel_pattern(word.substr(0, word.size() - cut));
   int count = 0;
-  for (size_t i = 1; i < shape.size(); ++i) count += shape[i - 1] == 'v' && shape[i] == 'c' ? 1 : 0;
+  for (size_t i = 1; i < pattern.size(); ++i) count += pattern[i - 1] == 'v' && pattern[i] == 'c' ? 1 : 0;
   return count;
 }
 
 // Such a stem lost an e to its suffix: hop(e), but not hoop.
 bool is_short(std::string_view word) {
-  const std::string shape = shape_of(word);
-  return measure(word, 0) == 1 && (shape == "vc" || (shape.ends_with("cvc") &&
-                                                     std::string_view("wxy").find(word.back()) == word.npos));
+  const std::string pattern = vowel_pattern(word);
+  return measure(word, 0) == 1 &&
+         (pattern == "vc" ||
+          (pattern.ends_with("cvc") && std::string_view("wxy").find(word.back()) == word.npos));
 }
 
 // Only the first rule whose suffix fits is tried.
-void apply_first(std::span<const Rule> rules, int least_measure, std::string& word) {
+void apply_first(std::span<const Rule> rules, int min_measure, std::string& word) {
   const auto rule = std::ranges::find_if(rules, [&](const Rule& each) { return word.ends_with(each.from); });
-  if (rule == rules.end() || measure(word, rule->from.size()) < least_measure) return;
+  if (rule == rules.end() || measure(word, rule->from.size()) < min_measure) return;
   word.replace(word.size() - rule->from.size(), rule->from.size(), rule->to);
 }
 
@@ -67,9 +68,9 @@ void remove_tense(std::string& word) {
   if (word.ends_with("eed")) return word.resize(word.size() - (measure(word, 3) > 0 ? 1 : 0));
   if (!word.ends_with("ed") && !word.ends_with("ing")) return;
   const size_t kept = word.size() - (word.ends_with("ed") ? 2 : 3);
-  if (shape_of(word).find('v') >= kept) return;
+  if (vowel_pattern(word).find('v') >= kept) return;
   word.resize(kept);
-  if (kept >= 2 && word.back() == word[kept - 2] && shape_of(word).back() == 'c') {
+  if (kept >= 2 && word.back() == word[kept - 2] && vowel_pattern(word).back() == 'c') {
     if (word.back() != 'l' && word.back() != 's' && word.back() != 'z') word.pop_back();
   } else if (word.ends_with("at") || word.ends_with("bl") || word.ends_with("iz") || is_short(word)) {
     word += 'e';
@@ -78,12 +79,12 @@ void remove_tense(std::string& word) {
 
 }  // namespace
 
-std::string stem(std::string word) {
+std::string porter_stem(std::string word) {
   const Rule* const irregular = std::ranges::find(kIrregular, word, &Rule::from);
   if (irregular != std::end(kIrregular)) return std::string(irregular->to);
   word.size() == 4 && word.ends_with("ies") ? word.pop_back() : apply_first(kPlurals, 0, word);
   remove_tense(word);
-  if (word.size() > 2 && word.back() == 'y' && shape_of(word)[word.size() - 2] == 'c') word.back() = 'i';
+  if (word.size() > 2 && word.back() == 'y' && vowel_pattern(word)[word.size() - 2] == 'c') word.back() = 'i';
 
   if (word.ends_with("alli") && measure(word, 4) > 0) word.resize(word.size() - 2);
   word.ends_with("logi") && measure(word, 3) > 0 ? word.pop_back() : apply_first(kDoubleSuffixes, 1, word);
@@ -97,4 +98,4 @@ std::string stem(std::string word) {
   return word;
 }
 
-}  // namespace strain::text
+}  // namespace strain

@@ -1,19 +1,24 @@
-#include "trainer/tokenizer/rouge.h"
+#include "trainer/metrics/rouge.h"
 
+#include <nlohmann/json.hpp>
 #include <random>
 #include <sstream>
 
 #include "tests/support/catch.h"
-#include "tests/unit/tokenizer/fixtures.h"
-#include "trainer/tokenizer/stemmer.h"
+#include "tests/support/files.h"
+#include "tests/support/process.h"
+#include "trainer/metrics/stemmer.h"
 
 namespace strain::test {
 namespace {
 
 using nlohmann::json;
 
-void check_against_package(const json& pairs, const std::vector<std::string>& words) {
-  const json expected = ask("rouge", {{"pairs", pairs}, {"words", words}});
+void check_against_rouge_score(const json& pairs, const std::vector<std::string>& words) {
+  const Command oracle{python(), "-B", source_dir() / "tests/unit/metrics/oracle.py"};
+  const json question{{"pairs", pairs}, {"words", words}};
+  const json expected =
+      json::parse(run_ok(oracle, {.input = question.dump(), .deadline = std::chrono::seconds(1500)}).out);
   for (size_t i = 0; i < pairs.size(); ++i) {
     INFO(pairs[i].dump());
     const Rouge found = rouge(pairs[i][0].get<std::string>(), pairs[i][1].get<std::string>());
@@ -22,7 +27,7 @@ void check_against_package(const json& pairs, const std::vector<std::string>& wo
                  Catch::Matchers::Approx(wanted).epsilon(1e-14));
   }
   for (size_t i = 0; i < words.size(); ++i)
-    REQUIRE(text::stem(words[i]) == expected["stems"][i].get<std::string>());
+    REQUIRE(porter_stem(words[i]) == expected["stems"][i].get<std::string>());
 }
 
 std::vector<std::string> words_of(const std::string& text) {
@@ -31,10 +36,11 @@ std::vector<std::string> words_of(const std::string& text) {
 }
 
 TEST_CASE("ROUGE and its stems equal those of rouge-score") {
-  std::mt19937 chance(0);
-  const auto draw = [&](const std::vector<std::string>& parts, size_t most) {
+  std::mt19937 generator(0);
+  const auto draw = [&](const std::vector<std::string>& parts, size_t max_parts) {
     std::string text;
-    for (size_t left = chance() % (most + 1); left > 0; --left) text += parts[chance() % parts.size()];
+    for (size_t left = generator() % (max_parts + 1); left > 0; --left)
+      text += parts[generator() % parts.size()];
     return text;
   };
   const std::vector<std::string> parts{"the ",      "The ", "cats ", "cat ",    "was ",  "wa ",
@@ -56,7 +62,7 @@ TEST_CASE("ROUGE and its stems equal those of rouge-score") {
     const std::string start = draw(letters, 6);
     if (std::string word = start + draw(suffixes, 2); word.size() > 3) words.push_back(std::move(word));
   }
-  check_against_package(pairs, words);
+  check_against_rouge_score(pairs, words);
 }
 
 TEST_CASE("ROUGE equals that of rouge-score on real summaries", "[full]") {
@@ -68,10 +74,10 @@ TEST_CASE("ROUGE equals that of rouge-score on real summaries", "[full]") {
         json::array({one_sentence_a_line(record["article"].get<std::string>()), record["highlights"]}));
   }
   REQUIRE(pairs.size() == 80);
-  check_against_package(pairs, {});
+  check_against_rouge_score(pairs, {});
 }
 
-TEST_CASE("sentences end at their marks, and not at initials or titles") {
+TEST_CASE("a sentence ends at its final punctuation, but not at an initial or an abbreviation") {
   CHECK(
       one_sentence_a_line("Mr. J. Doe paid 3.5 in the U.S. today . \"Why?\" he asked. No... really! End.") ==
       "Mr. J. Doe paid 3.5 in the U.S. today .\n\"Why?\"\nhe asked.\nNo... really!\nEnd.");

@@ -1,4 +1,4 @@
-#include "trainer/tokenizer/rouge.h"
+#include "trainer/metrics/rouge.h"
 
 #include <algorithm>
 #include <array>
@@ -7,21 +7,21 @@
 #include <unordered_map>
 #include <vector>
 
+#include "trainer/metrics/stemmer.h"
 #include "trainer/tokenizer/characters.h"
-#include "trainer/tokenizer/stemmer.h"
 
 namespace strain {
 namespace {
 
 using Words = std::vector<int32_t>;
-using Numbering = std::unordered_map<std::string, int32_t>;
+using WordIds = std::unordered_map<std::string, int32_t>;
 
 struct Summary {
   Words words;
   std::vector<Words> lines;
 };
 
-Summary read_summary(std::string_view text, Numbering& numbers) {
+Summary read_summary(std::string_view text, WordIds& word_ids) {
   Summary summary{.lines = {{}}};
   std::string word;
   for (const char byte : text::lowercase(text::repaired_utf8(text)) + ' ') {
@@ -30,9 +30,9 @@ Summary read_summary(std::string_view text, Numbering& numbers) {
       continue;
     }
     if (!word.empty()) {
-      const auto next = static_cast<int32_t>(numbers.size());
+      const auto next = static_cast<int32_t>(word_ids.size());
       summary.words.push_back(
-          numbers.try_emplace(word.size() > 3 ? text::stem(word) : word, next).first->second);
+          word_ids.try_emplace(word.size() > 3 ? porter_stem(word) : word, next).first->second);
       summary.lines.back().push_back(summary.words.back());
       word.clear();
     }
@@ -60,7 +60,7 @@ double rouge_n(const Words& predicted, const Words& wanted, int64_t n) {
 }
 
 // Marks the words of `wanted` in a longest common subsequence: of several, the one that the package finds.
-void mark_common(const Words& predicted, const Words& wanted, std::vector<bool>& marks) {
+void mark_lcs(const Words& predicted, const Words& wanted, std::vector<bool>& marks) {
   const size_t width = predicted.size();
   std::vector<bool> skips_predicted(wanted.size() * width);
   std::vector<int32_t> above(width + 1), row(width + 1);
@@ -83,7 +83,7 @@ void mark_common(const Words& predicted, const Words& wanted, std::vector<bool>&
 
 double rouge_l(const Words& predicted, const Words& wanted) {
   std::vector<bool> marks(wanted.size());
-  mark_common(predicted, wanted, marks);
+  mark_lcs(predicted, wanted, marks);
   return f_measure(std::count(marks.begin(), marks.end(), true), std::ssize(predicted), std::ssize(wanted));
 }
 
@@ -94,7 +94,7 @@ double rouge_l_sum(const Summary& predicted, const Summary& wanted) {
   int64_t hits = 0;
   for (const Words& line : wanted.lines) {
     std::vector<bool> marks(line.size());
-    for (const Words& other : predicted.lines) mark_common(other, line, marks);
+    for (const Words& other : predicted.lines) mark_lcs(other, line, marks);
     for (size_t i = 0; i < line.size(); ++i) {
       if (marks[i] && unused[line[i]]-- > 0) ++hits;
     }
@@ -121,9 +121,9 @@ bool ends_sentence(std::string_view word) {
 }  // namespace
 
 Rouge rouge(std::string_view prediction, std::string_view reference) {
-  Numbering numbers;
-  const Summary predicted = read_summary(prediction, numbers);
-  const Summary wanted = read_summary(reference, numbers);
+  WordIds word_ids;
+  const Summary predicted = read_summary(prediction, word_ids);
+  const Summary wanted = read_summary(reference, word_ids);
   return {rouge_n(predicted.words, wanted.words, 1), rouge_n(predicted.words, wanted.words, 2),
           rouge_l(predicted.words, wanted.words), rouge_l_sum(predicted, wanted)};
 }

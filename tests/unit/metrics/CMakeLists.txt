@@ -1,0 +1,1 @@
+strain_test(metrics SOURCES rouge_test.cpp LIBRARIES strain_metrics)

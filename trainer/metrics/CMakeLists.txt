@@ -1,0 +1,2 @@
+add_library(strain_metrics STATIC rouge.cpp stemmer.cpp)
+target_link_libraries(strain_metrics PRIVATE strain_io strain_tokenizer)
