@@ -17,7 +17,7 @@ LAYERS: list[Fault] = [
     ("spank/text.cpp", "", '#include "runtime/error.h"\n', "spank/text.cpp:1: spank/ may not"),
     ("runtime/job.cpp", "", '#include "spank/text.h"\n', "runtime/job.cpp:1: runtime/ may not"),
     ("runtime/device.cpp", "", '#include "../spank/text.h"\n', "runtime/device.cpp:1: name ../spank/text.h by"),
-    ("trainer/tokenizer/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch"),
+    ("trainer/tokenizer/models/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch"),
     ("trainer/export/folder.cpp", "", '#include "trainer/zero/engine.h"\n', "includes trainer/zero/engine.h -> "),
     ("trainer/extra/extra.h", "", "#pragma once\n", "trainer/extra/ has no layer"),
 ]

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "trainer/chat/rendered_chat.h"
-#include "trainer/chat/turn_shape.h"
+#include "trainer/chat/turn_delimiters.h"
 
 namespace strain::chat {
 
@@ -17,7 +17,7 @@ std::vector<Span> marked_answers(const RenderedChat& chat);
 
 // Each answer from the end of its generation prompt through its end token. `notes` gets what the user should
 // know, as ChatEncoding::notes has it.
-std::vector<Span> inferred_answers(const RenderedChat& chat, const TurnShape& shape,
+std::vector<Span> inferred_answers(const RenderedChat& chat, const TurnDelimiters& delimiters,
                                    std::set<std::string>& notes);
 
 }  // namespace strain::chat

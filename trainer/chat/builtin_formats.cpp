@@ -17,11 +17,11 @@ std::span<const BuiltinFormat> builtin_formats() {
       {.name = "qwen2.5", .file = "qwen",
        .default_system = "You are Qwen, created by Alibaba Cloud. You are a helpful assistant.",
        .control_tokens = chat_ml, .has_tool_role = true, .has_tools = true},
-      {.name = "qwen3", .file = "qwen", .constant = "thinks",
+      {.name = "qwen3", .file = "qwen", .enabled_variable = "thinks",
        .control_tokens = chat_ml, .has_tool_role = true, .has_tools = true, .has_reasoning = true},
       {.name = "llama3", .file = "llama3", .switches = {{"starts_with_bos", true}, {"trims", true}},
        .control_tokens = llama3},
-      {.name = "llama3.1", .file = "llama3", .constant = "dates",
+      {.name = "llama3.1", .file = "llama3", .enabled_variable = "dates",
        .switches = {{"starts_with_bos", true}, {"trims", true}}, .control_tokens = llama3},
       {.name = "llama2", .file = "llama2", .switches = {{"trims", true}}, .alternates = true},
       {.name = "mistral", .file = "mistral",
@@ -31,10 +31,10 @@ std::span<const BuiltinFormat> builtin_formats() {
        .alternates = true},
       {.name = "alpaca", .file = "alpaca",
        .switches = {{"starts_with_bos", false}, {"trims", false}, {"has_preamble", true}},
-       .alternates = true, .is_framed = true},
+       .alternates = true, .uses_tokenizer_prefix = true},
       {.name = "safe-rlhf", .file = "safe-rlhf", .switches = {{"starts_with_bos", false}},
-       .alternates = true, .has_system = false, .is_framed = true},
-      {.name = "plain", .file = "plain", .switches = {{"starts_with_bos", false}}, .is_framed = true}};
+       .alternates = true, .has_system = false, .uses_tokenizer_prefix = true},
+      {.name = "plain", .file = "plain", .switches = {{"starts_with_bos", false}}, .uses_tokenizer_prefix = true}};
   // clang-format on
   return all;
 }
@@ -53,7 +53,7 @@ std::string builtin_format_choices() {
   return text;
 }
 
-ExactJson BuiltinFormat::usual_settings() const {
+ExactJson BuiltinFormat::default_settings() const {
   ExactJson settings;
   for (const Switch& each : switches) settings[std::string(each.name)] = each.is_on;
   settings["default_system"] = default_system.empty() ? ExactJson() : ExactJson(default_system);
@@ -66,15 +66,15 @@ std::string BuiltinFormat::source(const ExactJson& settings) const {
     text +=
         fmt::format("{{%- set {} = {} %}}\n", key, value.is_null() ? "none" : jinja::to_python_json(value));
   }
-  if (!constant.empty()) text += fmt::format("{{%- set {} = true %}}\n", constant);
+  if (!enabled_variable.empty()) text += fmt::format("{{%- set {} = true %}}\n", enabled_variable);
   return text.append(embedded_template("start")).append(embedded_template(file));
 }
 
-void BuiltinFormat::require_fit(const Conversation& conversation) const {
-  const auto refuse = [&](const char* part, const char* able) {
+void BuiltinFormat::require_supported(const Conversation& conversation) const {
+  const auto refuse = [&](const char* part, const char* alternatives) {
     throw Error(
-        "the chat format {} has no place for {}. Remove that from the data, or set --chat_template to {}.",
-        name, part, able);
+        "the chat format {} does not support {}. Set --chat_template to {}, or remove that from the data.",
+        name, part, alternatives);
   };
   if (!conversation.tools.is_null() && !has_tools) refuse("tools", "qwen2.5 or qwen3");
   bool is_users_turn = true;
@@ -82,7 +82,7 @@ void BuiltinFormat::require_fit(const Conversation& conversation) const {
     if (message.has_calls() && !has_tools) refuse("a tool call", "qwen2.5 or qwen3");
     if (message.has_reasoning() && !has_reasoning) refuse("reasoning", "qwen3");
     if (message.role == "tool" && !has_tool_role) refuse("a tool's message", "chatml, qwen2.5 or qwen3");
-    if (message.role == "system" && !has_system) refuse("a system message", "another");
+    if (message.role == "system" && !has_system) refuse("a system message", "another format");
     if (!alternates || (message.role == "system" && &message == conversation.messages.data())) continue;
     if (const char* wanted = is_users_turn ? "user" : "assistant"; message.role != wanted) {
       throw Error(

@@ -18,8 +18,8 @@ struct BuiltinFormat {
   };
 
   std::string_view name;
-  std::string_view file;      // in formats/, without .jinja
-  std::string_view constant;  // a variable that is true, where two formats share the file
+  std::string_view file;              // in formats/, without .jinja
+  std::string_view enabled_variable;  // a variable that is true, where two formats share the file
   std::vector<Switch> switches;
   std::string_view default_system;
   std::vector<std::string_view> control_tokens;  // the last ends a turn; with none, the eos token does
@@ -29,16 +29,16 @@ struct BuiltinFormat {
   bool has_tool_role = false;
   bool has_tools = false;
   bool has_reasoning = false;
-  bool is_framed = false;  // it starts with what the tokenizer puts before ordinary text
+  bool uses_tokenizer_prefix = false;  // it starts with what the tokenizer puts before ordinary text
 
   // Its switches and default system message as they usually are, by their names in the template.
-  ExactJson usual_settings() const;
+  ExactJson default_settings() const;
 
   // The whole template, which sets `settings` and so needs only apply_chat_template's variables.
   std::string source(const ExactJson& settings) const;
 
   // Throws if the conversation has a part that the format has no place for. Its roles are the usual ones.
-  void require_fit(const Conversation& conversation) const;
+  void require_supported(const Conversation& conversation) const;
 };
 
 std::span<const BuiltinFormat> builtin_formats();

@@ -2,39 +2,40 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/chat_template.h"
-#include "trainer/chat/samples.h"
+#include "trainer/chat/probes.h"
 
 namespace strain::chat {
 namespace {
 
 constexpr const char* kDateOfLlama31 = "2024-07-26";  // which the format llama3.1 always writes
-constexpr size_t kPlainSamples = 2;
+constexpr size_t kBasicProbes = 2;
 
 // A variant writes the first two alike. The others decide between variants.
-std::vector<Conversation> variant_samples() {
+std::vector<Conversation> variant_probes() {
   const Message system{"system", "Be brief."}, question{"user", "Why?"}, answer{"assistant", "Because."};
   return {{{question, answer}},
-          sample::two_exchanges(),
+          probe::two_exchanges(),
           {{question}},
           {{system, question, answer}},
           {{system, question, answer, question}},
           {{{"user", " Why?\n"}, answer}},
           {{question, {"assistant", " Because.\n"}}},
-          sample::cut_to(sample::tool_use(), 4)};
+          probe::first_messages(probe::tool_use(), 4)};
 }
 
 class VariantFinder {
  public:
-  VariantFinder(const BuiltinFormat& format, const Tokenizer& tokenizer, const ChatTemplate& own)
+  VariantFinder(const BuiltinFormat& format, const Tokenizer& tokenizer, const ChatTemplate& model_template)
       : format_(format), builtin_("", format.source(ExactJson::object()), tokenizer, kDateOfLlama31) {
-    for (const Conversation& each : samples_) wanted_.push_back(own.try_render(each, asks(each)));
+    for (const Conversation& each : probes_)
+      wanted_.push_back(model_template.try_render(each, needs_generation_prompt(each)));
   }
 
   // The settings that come closest, and on how many samples they still differ.
   std::optional<std::pair<ExactJson, int>> find() const {
     std::optional<std::pair<ExactJson, int>> best;
     for (uint32_t flips = 0; wanted_.front() && flips < 1U << format_.switches.size(); ++flips) {
-      ExactJson settings = format_.usual_settings();
+      ExactJson settings = format_.default_settings();
       for (size_t i = 0; i < format_.switches.size(); ++i) {
         settings[std::string(format_.switches[i].name)] =
             format_.switches[i].is_on != ((flips >> i & 1) != 0);
@@ -47,12 +48,14 @@ class VariantFinder {
   }
 
  private:
-  static bool asks(const Conversation& conversation) { return conversation.messages.back().role == "user"; }
+  static bool needs_generation_prompt(const Conversation& conversation) {
+    return conversation.messages.back().role == "user";
+  }
 
   std::string write(size_t index, const ExactJson& settings) const {
-    Conversation conversation = samples_[index];
+    Conversation conversation = probes_[index];
     conversation.variables = settings;
-    return builtin_.render(conversation, asks(conversation)).text;
+    return builtin_.render(conversation, needs_generation_prompt(conversation)).text;
   }
 
   // Finds the default system message, or that there is none, with which the first sample comes out as wanted.
@@ -71,12 +74,12 @@ class VariantFinder {
 
   std::optional<int> differences(const ExactJson& settings) const {
     int count = 0;
-    for (size_t i = 0; i < samples_.size(); ++i) {
-      const bool is_beyond_format = !samples_[i].tools.is_null() && !format_.has_tools;
+    for (size_t i = 0; i < probes_.size(); ++i) {
+      const bool is_beyond_format = !probes_[i].tools.is_null() && !format_.has_tools;
       const bool differs = is_beyond_format
-                               ? wanted_[i].value_or("").find(sample::kArgument) != std::string::npos
+                               ? wanted_[i].value_or("").find(probe::kArgument) != std::string::npos
                                : write(i, settings) != wanted_[i];
-      if (differs && i < kPlainSamples) return std::nullopt;
+      if (differs && i < kBasicProbes) return std::nullopt;
       count += differs ? 1 : 0;
     }
     return count;
@@ -84,7 +87,7 @@ class VariantFinder {
 
   const BuiltinFormat& format_;
   ChatTemplate builtin_;  // with its settings left to the variables
-  std::vector<Conversation> samples_ = variant_samples();
+  std::vector<Conversation> probes_ = variant_probes();
   std::vector<std::optional<std::string>> wanted_;
 };
 
@@ -92,15 +95,20 @@ class VariantFinder {
 
 BuiltinVariant variant_for(const BuiltinFormat& format, const Tokenizer& tokenizer) {
   try {
-    const ChatTemplate own("", tokenizer.chat_template(), tokenizer, kDateOfLlama31);
-    const auto found = own.source().empty() ? std::nullopt : VariantFinder(format, tokenizer, own).find();
-    if (found) return {format.source(found->first), found->second == 0 && !own.uses_variable("strftime_now")};
+    const ChatTemplate model_template("", tokenizer.chat_template(), tokenizer, kDateOfLlama31);
+    const auto found = model_template.source().empty()
+                           ? std::nullopt
+                           : VariantFinder(format, tokenizer, model_template).find();
+    if (found)
+      return {format.source(found->first),
+              found->second == 0 && !model_template.uses_variable("strftime_now")};
   } catch (const Error&) {
     // The user named a format, so a broken template of the model's does not matter.
   }
-  ExactJson settings = format.usual_settings();
+  ExactJson settings = format.default_settings();
   const std::optional<int32_t> bos = tokenizer.roles().bos;
-  if (format.is_framed) settings["starts_with_bos"] = bos && tokenizer.ids_before() == std::vector{*bos};
+  if (format.uses_tokenizer_prefix)
+    settings["starts_with_bos"] = bos && tokenizer.ids_before() == std::vector{*bos};
   return {format.source(settings)};
 }
 

@@ -10,7 +10,8 @@ namespace strain::chat {
 // A built-in format as one model is to get it.
 struct BuiltinVariant {
   std::string source;
-  bool is_models_own = false;  // the model's own template writes the same, and so need not be replaced
+  bool matches_model_template =
+      false;  // the model's own template writes the same, and so need not be replaced
 };
 
 // Models of one format differ in their spacing and their default system message. Where the model's own

@@ -4,6 +4,7 @@
 #include <ctime>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "runtime/error.h"
 #include "trainer/chat/builtin_variant.h"
@@ -28,7 +29,7 @@ std::string local_date() {
 }
 
 // The name and the Jinja text of a template that the user gives as a file or as text.
-std::pair<std::string, std::string> users_template(const std::string& choice) {
+std::pair<std::string, std::string> read_user_template(const std::string& choice) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(choice, ignored)) {
     return {"the chat template " + choice, read_text(choice, "the chat template")};
@@ -45,24 +46,25 @@ std::pair<std::string, std::string> users_template(const std::string& choice) {
 
 // Templates are compiled and examined when they are first needed.
 struct ChatFormat::State {
-  State(const Tokenizer& its_tokenizer, std::string_view choice, std::string_view its_date)
-      : tokenizer(its_tokenizer),
-        date(its_date.empty() ? local_date() : its_date),
-        named(chat::find_builtin_format(choice)) {
-    if (named != nullptr || choice.empty()) return;
-    auto [name, source] = users_template(std::string(choice));
-    if (users.emplace(std::move(name), std::move(source), tokenizer, date).uses_variable("messages")) return;
+  State(const Tokenizer& model_tokenizer, std::string_view choice, std::string_view given_date)
+      : tokenizer(model_tokenizer),
+        date(given_date.empty() ? local_date() : given_date),
+        builtin(chat::find_builtin_format(choice)) {
+    if (builtin != nullptr || choice.empty()) return;
+    auto [name, source] = read_user_template(std::string(choice));
+    if (user_template.emplace(std::move(name), std::move(source), tokenizer, date).uses_variable("messages"))
+      return;
     throw Error("{} never uses the variable \"messages\". Give --chat_template a Jinja chat template.",
-                users->name());
+                user_template->name());
   }
 
-  bool is_chosen() const { return named != nullptr || users; }
+  bool is_chosen() const { return builtin != nullptr || user_template; }
 
   const ChatEncoder& encoder_for(const Conversation& conversation) const {
     using Kind = Conversation::Kind;
     const bool has_tools = !conversation.tools.is_null();
     if (!is_chosen() && conversation.kind == Kind::kCompletion) return fallback("plain");
-    if (is_chosen() || !tokenizer.chat_template(has_tools).empty()) return main(has_tools);
+    if (is_chosen() || !tokenizer.chat_template(has_tools).empty()) return selected_encoder(has_tools);
     // A model with no template gets the text that is usual for the kind of record.
     if (conversation.kind == Kind::kInstruction) return fallback("alpaca");
     if (conversation.kind == Kind::kDialogue) return fallback("safe-rlhf");
@@ -71,12 +73,13 @@ struct ChatFormat::State {
   }
 
   // Of the user's choice, or else of the model's own template.
-  const ChatEncoder& main(bool with_tools) const {
+  const ChatEncoder& selected_encoder(bool with_tools) const {
     with_tools = with_tools && !is_chosen() && tokenizer.chat_template(true) != tokenizer.chat_template();
     return cached(with_tools ? "tool_use" : "default", [&] {
-      if (users) return ChatEncoder(*users, tokenizer);
-      if (named != nullptr)
-        return ChatEncoder(of_format(*named, variant_for(*named, tokenizer).source), tokenizer, named);
+      if (user_template) return ChatEncoder(*user_template, tokenizer);
+      if (builtin != nullptr)
+        return ChatEncoder(template_of(*builtin, variant_for(*builtin, tokenizer).source), tokenizer,
+                           builtin);
       return ChatEncoder(
           {"the chat template in " + folder(), tokenizer.chat_template(with_tools), tokenizer, date},
           tokenizer);
@@ -88,7 +91,8 @@ struct ChatFormat::State {
     std::vector<const ChatEncoder*> all;
     for (const bool with_tools : {false, true}) {
       try {
-        if (is_chosen() || !tokenizer.chat_template(with_tools).empty()) all.push_back(&main(with_tools));
+        if (is_chosen() || !tokenizer.chat_template(with_tools).empty())
+          all.push_back(&selected_encoder(with_tools));
       } catch (const Error&) {
         // A conversation that needs the template reports it.
       }
@@ -100,12 +104,12 @@ struct ChatFormat::State {
   const ChatEncoder& fallback(const char* name) const {
     return cached(name, [&] {
       const BuiltinFormat& format = *chat::find_builtin_format(name);
-      return ChatEncoder(of_format(format, format.source(format.usual_settings())), tokenizer, &format,
+      return ChatEncoder(template_of(format, format.source(format.default_settings())), tokenizer, &format,
                          tokenizer.ids_before());
     });
   }
 
-  ChatTemplate of_format(const BuiltinFormat& format, std::string source) const {
+  ChatTemplate template_of(const BuiltinFormat& format, std::string source) const {
     return {fmt::format("the chat format {}", format.name), std::move(source), tokenizer, date};
   }
 
@@ -120,17 +124,11 @@ struct ChatFormat::State {
 
   const Tokenizer& tokenizer;
   std::string date;
-  const BuiltinFormat* named;
-  std::optional<ChatTemplate> users;
+  const BuiltinFormat* builtin;
+  std::optional<ChatTemplate> user_template;
   mutable std::mutex mutex;
   mutable std::map<std::string_view, ChatEncoder> encoders;
 };
-
-std::vector<std::string_view> chat_format_names() {
-  std::vector<std::string_view> names;
-  for (const BuiltinFormat& format : chat::builtin_formats()) names.push_back(format.name);
-  return names;
-}
 
 ChatFormat::ChatFormat(const Tokenizer& tokenizer, std::string_view choice, std::string_view date)
     : state_(std::make_unique<State>(tokenizer, choice, date)) {}
@@ -163,11 +161,6 @@ std::vector<int32_t> ChatFormat::end_of_turn_ids() const {
   return ids;
 }
 
-std::optional<int32_t> ChatFormat::end_of_turn_id() const {
-  const std::vector<int32_t> ids = end_of_turn_ids();
-  return ids.empty() ? std::nullopt : std::optional(ids.front());
-}
-
 bool ChatFormat::asks_for_date() const {
   return std::ranges::any_of(state_->usable_encoders(), [](const ChatEncoder* encoder) {
     return encoder->chat_template().uses_variable("strftime_now");
@@ -175,14 +168,16 @@ bool ChatFormat::asks_for_date() const {
 }
 
 std::string ChatFormat::exported_template() const {
-  if (state_->named == nullptr) return state_->users ? state_->users->source() : "";
-  const chat::BuiltinVariant variant = variant_for(*state_->named, state_->tokenizer);
-  return variant.is_models_own ? "" : variant.source;
+  if (state_->builtin == nullptr) return state_->user_template ? state_->user_template->source() : "";
+  const chat::BuiltinVariant variant = variant_for(*state_->builtin, state_->tokenizer);
+  return variant.matches_model_template ? "" : variant.source;
 }
 
 std::string ChatFormat::fingerprint() const {
   Digest digest;
-  digest.add_field(state_->named != nullptr ? state_->named->name : state_->users ? "user's" : "model's");
+  digest.add_field(state_->builtin != nullptr ? state_->builtin->name
+                   : state_->user_template    ? "user's"
+                                              : "model's");
   for (const ChatEncoder* encoder : state_->usable_encoders())
     digest.add_field(encoder->chat_template().source());
   for (const char* name : {"plain", "alpaca", "safe-rlhf"})
@@ -195,7 +190,7 @@ std::string ChatFormat::fingerprint() const {
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view choice) {
   const BuiltinFormat* format = chat::find_builtin_format(choice);
   if (format == nullptr) {
-    if (!choice.empty()) users_template(std::string(choice));  // refuses a mistyped name before any work
+    if (!choice.empty()) read_user_template(std::string(choice));  // refuses a mistyped name before any work
     return tokens;
   }
   tokens.fills_missing_roles |= choice == "safe-rlhf";

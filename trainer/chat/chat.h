@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -20,9 +19,6 @@ struct ChatEncoding {
   // template does, in".
   std::set<std::string> notes;
 };
-
-// The names of the built-in formats.
-std::vector<std::string_view> chat_format_names();
 
 // How a conversation is written out for one tokenizer, which must outlive this. Thread-safe.
 class ChatFormat {
@@ -51,7 +47,6 @@ class ChatFormat {
   // The tokens that end an answer or a tool call, the usual one first. None where there is no usable
   // template.
   std::vector<int32_t> end_of_turn_ids() const;
-  std::optional<int32_t> end_of_turn_id() const;
 
   // Whether the template writes today's date.
   bool asks_for_date() const;

@@ -4,8 +4,8 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/answers.h"
-#include "trainer/chat/markup.h"
 #include "trainer/chat/omissions.h"
+#include "trainer/chat/tags.h"
 #include "trainer/tokenizer/characters.h"
 
 namespace strain::chat {
@@ -21,7 +21,7 @@ ChatEncoder::ChatEncoder(ChatTemplate chat_template, const Tokenizer& tokenizer,
   if (builtin != nullptr) return;
   forms_ = InputForms::of(template_);
   try {
-    usual_shape_ = TurnShape::of(template_, forms_, ExactJson::object());
+    default_delimiters_ = TurnDelimiters::of(template_, forms_, ExactJson::object());
   } catch (const Error&) {
     // encode() reports it, if a conversation needs the shape.
   }
@@ -40,17 +40,17 @@ ChatEncoding ChatEncoder::encode(const Conversation& conversation, bool learns_e
     answers = {{0, text.size()}};
   } else if (template_.marks_answers()) {
     answers = marked_answers(chat);
-  } else if (usual_shape_ && given.variables.empty()) {
-    answers = inferred_answers(chat, *usual_shape_, result.notes);
+  } else if (default_delimiters_ && given.variables.empty()) {
+    answers = inferred_answers(chat, *default_delimiters_, result.notes);
   } else {
-    answers = inferred_answers(chat, TurnShape::of(template_, forms_, given.variables), result.notes);
+    answers = inferred_answers(chat, TurnDelimiters::of(template_, forms_, given.variables), result.notes);
   }
 
-  limit_boundaries(chat, answers.size());
-  std::vector<size_t> places;
-  for (const Span& answer : answers) places.insert(places.end(), {answer.begin, answer.end});
+  check_boundary_cost(chat, answers.size());
+  std::vector<size_t> offsets;
+  for (const Span& answer : answers) offsets.insert(offsets.end(), {answer.begin, answer.end});
   std::vector<TokenBoundary> boundaries;
-  std::ranges::copy(tokenizer_.encode_bare(text, places, boundaries), std::back_inserter(result.ids));
+  std::ranges::copy(tokenizer_.encode_bare(text, offsets, boundaries), std::back_inserter(result.ids));
   result.is_answer.resize(result.ids.size(), learns_everything);
   for (size_t i = 0; i < boundaries.size(); i += 2) {
     // A token that spans the start of an answer is learnt. safe-rlhf counts the prompt's tokens instead.
@@ -63,7 +63,7 @@ ChatEncoding ChatEncoder::encode(const Conversation& conversation, bool learns_e
 
 std::vector<int32_t> ChatEncoder::generation_prompt(const Conversation& conversation) const {
   std::vector<int32_t> ids = first_ids_;
-  const std::string text = template_.render(prepared(conversation), /*asks_for_answer=*/true).text;
+  const std::string text = template_.render(prepared(conversation), /*add_generation_prompt=*/true).text;
   std::ranges::copy(tokenizer_.encode_bare(text), std::back_inserter(ids));
   return ids;
 }
@@ -77,12 +77,12 @@ std::vector<int32_t> ChatEncoder::end_of_turn_ids() const {
     add(builtin_->control_tokens.empty() ? tokenizer_.roles().eos
                                          : tokenizer_.id_of(builtin_->control_tokens.back()));
   }
-  if (!usual_shape_) return ids;
-  for (const std::string& stop : usual_shape_->stops) {
+  if (!default_delimiters_) return ids;
+  for (const std::string& stop : default_delimiters_->stops) {
     // A tag that the tokenizer spells with several tokens is no place to stop: its last token is a mere ">".
-    const std::vector<int32_t> spelled = tokenizer_.encode_bare(stop);
-    if (!spelled.empty() && tokenizer_.is_special(spelled.back())) {
-      add(spelled.back());
+    const std::vector<int32_t> stop_ids = tokenizer_.encode_bare(stop);
+    if (!stop_ids.empty() && tokenizer_.is_special(stop_ids.back())) {
+      add(stop_ids.back());
     } else if (!trailing_tag(stop).empty()) {
       add(tokenizer_.id_of(trailing_tag(stop)));
     }
@@ -91,8 +91,10 @@ std::vector<int32_t> ChatEncoder::end_of_turn_ids() const {
 }
 
 bool ChatEncoder::reads_message_key(const Conversation& conversation, const std::string& key) const {
-  const auto spells = [&](char before) { return template_.source().find(before + key) != std::string::npos; };
-  if (!spells('.') && !spells('\'') && !spells('"')) return false;
+  const auto mentions_after = [&](char before) {
+    return template_.source().find(before + key) != std::string::npos;
+  };
+  if (!mentions_after('.') && !mentions_after('\'') && !mentions_after('"')) return false;
   Conversation given = prepared(conversation);
   const std::string with_key = template_.render(given).text;
   for (Message& message : given.messages) message.keys.erase(key);
@@ -105,10 +107,10 @@ Conversation ChatEncoder::prepared(const Conversation& conversation) const {
     if (message.content.is_string()) text::require_utf8(message.content.get_ref<const std::string&>());
   }
   Conversation given = conversation;
-  place_input(given);
+  insert_instruction_input(given);
   given = forms_.convert(std::move(given));
   if (builtin_ == nullptr) return given;
-  builtin_->require_fit(given);
+  builtin_->require_supported(given);
   if (builtin_->control_tokens.empty() && !tokenizer_.roles().eos) {
     throw Error(
         "the tokenizer in {} has no eos_token to end an answer with. Set one in tokenizer_config.json.",
@@ -119,20 +121,20 @@ Conversation ChatEncoder::prepared(const Conversation& conversation) const {
 
 // The tokenizer finds a boundary by encoding again from the last added token before it. That is quadratic
 // where many boundaries have no such token between them.
-void ChatEncoder::limit_boundaries(const RenderedChat& chat, size_t answers) const {
+void ChatEncoder::check_boundary_cost(const RenderedChat& chat, size_t answers) const {
   constexpr size_t kMaxBytes = 64 << 20;
-  const size_t most = kMaxBytes / (chat.rendering.text.size() + 1);
+  const size_t max_spans = kMaxBytes / (chat.rendering.text.size() + 1);
   const size_t excluded_parts = std::ranges::count(chat.passages, false, &Passage::is_learned);
-  if (answers <= most || (excluded_parts <= most && !end_of_turn_ids().empty())) return;
+  if (answers <= max_spans || (excluded_parts <= max_spans && !end_of_turn_ids().empty())) return;
   throw Error(
-      "the conversation is too long for its {} pieces to learn, which no special token sets apart. Divide "
-      "it, or "
-      "add the template's end token with --add_special_tokens.",
+      "the conversation is too long for the {} separate spans that the model should learn, because no "
+      "special token separates them. Split the conversation, or add the template's end token with "
+      "--add_special_tokens.",
       answers);
 }
 
 // Only Alpaca's format has a place for an instruction's input. In any other, it follows the instruction.
-void ChatEncoder::place_input(Conversation& conversation) const {
+void ChatEncoder::insert_instruction_input(Conversation& conversation) const {
   const auto instruction = std::find_if(conversation.messages.rbegin(), conversation.messages.rend(),
                                         [](const Message& each) { return each.role == "user"; });
   if (conversation.input.empty() || instruction == conversation.messages.rend()) return;

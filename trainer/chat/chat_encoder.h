@@ -6,7 +6,7 @@
 #include "trainer/chat/builtin_formats.h"
 #include "trainer/chat/chat.h"
 #include "trainer/chat/rendered_chat.h"
-#include "trainer/chat/turn_shape.h"
+#include "trainer/chat/turn_delimiters.h"
 
 namespace strain::chat {
 
@@ -26,8 +26,8 @@ class ChatEncoder {
 
  private:
   Conversation prepared(const Conversation& conversation) const;
-  void limit_boundaries(const RenderedChat& chat, size_t answers) const;
-  void place_input(Conversation& conversation) const;
+  void check_boundary_cost(const RenderedChat& chat, size_t answers) const;
+  void insert_instruction_input(Conversation& conversation) const;
 
   ChatTemplate template_;
   const Tokenizer& tokenizer_;
@@ -37,7 +37,7 @@ class ChatEncoder {
   bool is_alpaca_;
   bool is_safe_rlhf_;
   InputForms forms_;
-  std::optional<TurnShape> usual_shape_;  // for records with no variables of their own
+  std::optional<TurnDelimiters> default_delimiters_;  // for records with no variables of their own
 };
 
 }  // namespace strain::chat

@@ -12,7 +12,7 @@ jinja::Template compile(const std::string& name, std::string_view source) {
   try {
     return jinja::Template(source);
   } catch (const Error& error) {
-    throw Error("{} cannot be read: {}. Correct it, or give another with --chat_template.", name,
+    throw Error("{} cannot be read: {}. Correct it, or give another template with --chat_template.", name,
                 error.what());
   }
 }
@@ -20,7 +20,7 @@ jinja::Template compile(const std::string& name, std::string_view source) {
 std::tm midnight_of(const std::string& date) {
   std::tm day{};
   if (strptime(date.c_str(), "%Y-%m-%d", &day) == nullptr) {
-    throw Error("{} is not a date. Give --chat_template_date one such as 2025-01-31.", in_quotes(date));
+    throw Error("{} is not a date. Set --chat_template_date to a date such as 2025-01-31.", in_quotes(date));
   }
   return day;
 }
@@ -33,7 +33,7 @@ ExactJson content_of(const Message& message) {
 }
 
 // transformers leaves out missing content, and offers the reasoning under both names that templates read.
-ExactJson as_template_sees(const Message& message) {
+ExactJson to_template_json(const Message& message) {
   ExactJson seen = message.keys;
   seen["role"] = message.role;
   if ((seen["content"] = content_of(message)).is_null()) seen.erase("content");
@@ -57,27 +57,28 @@ ChatTemplate::ChatTemplate(std::string name, std::string source, const Tokenizer
       special_tokens_(tokenizer.named_special_tokens()),
       today_(midnight_of(today)) {}
 
-jinja::Rendering ChatTemplate::render(const Conversation& conversation, bool asks_for_answer) const {
+jinja::Rendering ChatTemplate::render(const Conversation& conversation, bool add_generation_prompt) const {
   ExactJson variables = special_tokens_;
   variables["documents"] = nullptr;
   variables.update(conversation.variables);
   variables["tools"] = conversation.tools;
-  variables["add_generation_prompt"] = asks_for_answer;
+  variables["add_generation_prompt"] = add_generation_prompt;
   ExactJson& messages = variables["messages"] = ExactJson::array();
-  for (const Message& message : conversation.messages) messages.push_back(as_template_sees(message));
+  for (const Message& message : conversation.messages) messages.push_back(to_template_json(message));
   try {
     return compiled_.render(variables, today_);
   } catch (const Error& error) {
     throw Error(
-        "{} fails on this conversation: {}. Correct the record, or give another with --chat_template.", name_,
-        error.what());
+        "{} fails on this conversation: {}. Correct the record, or give another template with "
+        "--chat_template.",
+        name_, error.what());
   }
 }
 
 std::optional<std::string> ChatTemplate::try_render(const Conversation& conversation,
-                                                    bool asks_for_answer) const {
+                                                    bool add_generation_prompt) const {
   try {
-    return render(conversation, asks_for_answer).text;
+    return render(conversation, add_generation_prompt).text;
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -18,10 +18,11 @@ class ChatTemplate {
   ChatTemplate(std::string name, std::string source, const Tokenizer& tokenizer, const std::string& today);
 
   // With `asks_for_answer`, the text ends with the generation prompt.
-  jinja::Rendering render(const Conversation& conversation, bool asks_for_answer = false) const;
+  jinja::Rendering render(const Conversation& conversation, bool add_generation_prompt = false) const;
 
   // The same text, or nothing if the template refuses the conversation.
-  std::optional<std::string> try_render(const Conversation& conversation, bool asks_for_answer = false) const;
+  std::optional<std::string> try_render(const Conversation& conversation,
+                                        bool add_generation_prompt = false) const;
 
   const std::string& name() const { return name_; }
   const std::string& source() const { return source_; }

@@ -2,7 +2,7 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/jinja/python_json.h"
-#include "trainer/chat/samples.h"
+#include "trainer/chat/probes.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::chat {
@@ -42,11 +42,11 @@ void convert_arguments(const InputForms& forms, ExactJson& function) {
 }
 
 // A sample, and the place in it of a message with the role.
-std::pair<Conversation, size_t> sample_with(const std::string& role) {
-  if (role == "tool") return {sample::cut_to(sample::tool_use(), 4), 2};
-  Conversation conversation = sample::cut_to(sample::two_exchanges(), role == "assistant" ? 2 : 1);
+std::pair<Conversation, size_t> probe_with(const std::string& role) {
+  if (role == "tool") return {probe::first_messages(probe::tool_use(), 4), 2};
+  Conversation conversation = probe::first_messages(probe::two_exchanges(), role == "assistant" ? 2 : 1);
   if (role == "system")
-    conversation.messages.insert(conversation.messages.begin(), {role, sample::kInstructions});
+    conversation.messages.insert(conversation.messages.begin(), {role, probe::kInstructions});
   return {conversation, role == "assistant" ? 1 : 0};
 }
 
@@ -56,20 +56,20 @@ class FormFinder {
   explicit FormFinder(const ChatTemplate& chat_template) : template_(chat_template) {}
 
   InputForms find() {
-    forms_.needs_parts = !writes(sample_with("user").first, sample::kQuestion) && takes_parts("user");
+    forms_.needs_parts = !writes(probe_with("user").first, probe::kQuestion) && takes_parts("user");
     find_forms_of_calls();
     for (const char* role : {"system", "user", "assistant", "tool"}) {
       if (takes_parts(role)) forms_.roles_with_parts.insert(role);
     }
     for (const char* role : {"developer", "ipython", "environment"}) {
-      auto [conversation, at] = converted_sample(usual_role(role));
+      auto [conversation, at] = converted_probe(usual_role(role));
       conversation.messages[at].role = role;
       if (writes(conversation, conversation.messages[at].text())) forms_.role_synonyms.insert(role);
     }
-    auto [conversation, at] = converted_sample("tool");
+    auto [conversation, at] = converted_probe("tool");
     conversation.messages[at].parts.clear();
-    conversation.messages[at].content = {{"seen", sample::kResult}};
-    forms_.takes_structured_results = writes(conversation, sample::kResult);
+    conversation.messages[at].content = {{"seen", probe::kResult}};
+    forms_.takes_structured_results = writes(conversation, probe::kResult);
     return forms_;
   }
 
@@ -78,14 +78,14 @@ class FormFinder {
     return template_.try_render(conversation).value_or("").find(wanted) != std::string::npos;
   }
 
-  std::pair<Conversation, size_t> converted_sample(const std::string& role) const {
-    const auto [conversation, at] = sample_with(role);
+  std::pair<Conversation, size_t> converted_probe(const std::string& role) const {
+    const auto [conversation, at] = probe_with(role);
     return {forms_.convert(conversation), at};
   }
 
   // A template that prints the list itself shows the parts' keys.
   bool takes_parts(const std::string& role) const {
-    auto [conversation, at] = converted_sample(role);
+    auto [conversation, at] = converted_probe(role);
     const std::string word = conversation.messages[at].text();
     make_parts(conversation.messages[at]);
     return writes(conversation, word) && !writes(conversation, "'text': '" + word) &&
@@ -93,14 +93,13 @@ class FormFinder {
   }
 
   void find_forms_of_calls() {
-    const Conversation as_object = converted_sample("tool").first;
+    const Conversation as_object = converted_probe("tool").first;
     Conversation as_text = as_object;
-    const std::string spelled = fmt::format(R"({{"at":"{}"}})", sample::kArgument);
-    as_text.messages[1].keys["tool_calls"][0]["function"]["arguments"] = spelled;
-    forms_.takes_arguments_as_text = writes(as_text, spelled);
-    forms_.takes_arguments_as_object =
-        !forms_.takes_arguments_as_text || writes(as_object, sample::kArgument);
-    Conversation bare = converted_sample("tool").first;
+    const std::string arguments_text = fmt::format(R"({{"at":"{}"}})", probe::kArgument);
+    as_text.messages[1].keys["tool_calls"][0]["function"]["arguments"] = arguments_text;
+    forms_.takes_arguments_as_text = writes(as_text, arguments_text);
+    forms_.takes_arguments_as_object = !forms_.takes_arguments_as_text || writes(as_object, probe::kArgument);
+    Conversation bare = converted_probe("tool").first;
     bare.messages[1] = {.role = "assistant", .keys = bare.messages[1].keys};
     forms_.takes_missing_content = template_.try_render(bare).has_value();
   }

@@ -24,33 +24,33 @@ std::string prefix_absent_from(std::string_view text) {
 // A rendering without its markers, and where each of them first stood. A text's markers are 2n and 2n + 1.
 struct Unmarked {
   std::string text;
-  std::vector<std::optional<size_t>> places;
+  std::vector<std::optional<size_t>> offsets;
 
-  Unmarked(std::string_view marked, const Markers& markers) : places(2 * (markers.last - markers.first)) {
+  Unmarked(std::string_view marked, const Markers& markers) : offsets(2 * (markers.last - markers.first)) {
     for (size_t at; (at = marked.find(markers.prefix)) != std::string_view::npos;) {
       text += marked.substr(0, at);
       const std::string_view digits = marked.substr(at + markers.prefix.size(), kNumberDigits);
       size_t number = SIZE_MAX;
       std::from_chars(digits.data(), digits.data() + digits.size(), number);
       number -= 2 * markers.first;
-      if (number < places.size() && !places[number]) places[number] = text.size();
+      if (number < offsets.size() && !offsets[number]) offsets[number] = text.size();
       marked.remove_prefix(at + markers.prefix.size() + digits.size());
     }
     text += marked;
   }
 
   // Where a place falls in a text that differs from this one, if the two agree on either side of it.
-  std::optional<size_t> place_in(std::string_view other, std::optional<size_t> place) const {
-    if (!place || other.starts_with(std::string_view(text).substr(0, *place))) return place;
-    if (!other.ends_with(std::string_view(text).substr(*place))) return std::nullopt;
-    return other.size() - (text.size() - *place);
+  std::optional<size_t> offset_in(std::string_view other, std::optional<size_t> offset) const {
+    if (!offset || other.starts_with(std::string_view(text).substr(0, *offset))) return offset;
+    if (!other.ends_with(std::string_view(text).substr(*offset))) return std::nullopt;
+    return other.size() - (text.size() - *offset);
   }
 };
 
-Location between(std::optional<size_t> begin, std::optional<size_t> end, Passage::Fate with_neither) {
+Location between(std::optional<size_t> begin, std::optional<size_t> end, Passage::Status with_neither) {
   if (!begin && !end) return {with_neither};
   const size_t one = begin ? *begin : *end, other = end.value_or(one);
-  return {Passage::Fate::kWritten, {std::min(one, other), std::max(one, other)}};
+  return {Passage::Status::kWritten, {std::min(one, other), std::max(one, other)}};
 }
 
 }  // namespace
@@ -76,19 +76,19 @@ std::vector<Location> Locator::find(size_t count, const Marking& marking) {
 void Locator::search(const Markers& markers, const Marking& marking, std::vector<Location>& found) {
   if (renderings_left_-- == 0) {
     throw Error(
-        "{} rewrites so many of this conversation's texts that strain cannot find the answers. Divide the "
+        "{} rewrites so many of this conversation's texts that strain cannot find the answers. Split the "
         "conversation, or give another template with --chat_template.",
         template_.name());
   }
   const std::optional<std::string> marked = template_.try_render(marking(markers));
   const Unmarked unmarked(marked.value_or(""), markers);
-  const auto& places = unmarked.places;
+  const auto& offsets = unmarked.offsets;
   if (marked && unmarked.text == text_) {
-    for (size_t i = 0; i < places.size(); i += 2)
-      found[markers.first + i / 2] = between(places[i], places[i + 1], Passage::Fate::kDropped);
-  } else if (places.size() == 2) {
-    found[markers.first] = between(unmarked.place_in(text_, places[0]), unmarked.place_in(text_, places[1]),
-                                   Passage::Fate::kUnknown);
+    for (size_t i = 0; i < offsets.size(); i += 2)
+      found[markers.first + i / 2] = between(offsets[i], offsets[i + 1], Passage::Status::kDropped);
+  } else if (offsets.size() == 2) {
+    found[markers.first] = between(unmarked.offset_in(text_, offsets[0]),
+                                   unmarked.offset_in(text_, offsets[1]), Passage::Status::kUnknown);
   } else {
     const size_t middle = (markers.first + markers.last) / 2;
     search({prefix_, markers.first, middle}, marking, found);

@@ -22,7 +22,7 @@ struct Markers {
 };
 
 struct Location {
-  Passage::Fate fate = Passage::Fate::kUnknown;
+  Passage::Status status = Passage::Status::kUnknown;
   Span span;
 };
 

@@ -9,9 +9,11 @@ namespace {
 
 // Whether the answer that a {% generation %} block belongs to is learnt. A block that holds none of an
 // answer's texts, but only an end token for example, belongs to the answer beside it.
-bool is_block_learned(const RenderedChat& chat, const std::vector<Run>& runs, Span block) {
-  const auto is_learned = [&](const Run& run) { return chat.conversation.messages[run.message].is_learned; };
-  const auto first = std::ranges::partition_point(runs, [&](const Run& run) {
+bool is_block_learned(const RenderedChat& chat, const std::vector<PassageRun>& runs, Span block) {
+  const auto is_learned = [&](const PassageRun& run) {
+    return chat.conversation.messages[run.message].is_learned;
+  };
+  const auto first = std::ranges::partition_point(runs, [&](const PassageRun& run) {
     return run.span.end < block.begin || (run.span.end == block.begin && run.span.begin < block.begin);
   });
   std::optional<bool> verdict;
@@ -19,8 +21,8 @@ bool is_block_learned(const RenderedChat& chat, const std::vector<Run>& runs, Sp
     if (!run->is_answer) continue;
     if (verdict && *verdict != is_learned(*run)) {
       throw Error(
-          "{} marks message {} and the answer before it as one, but only one of the two is to be learnt. "
-          "Correct the record.",
+          "{} puts message {} and the answer before it in one {{% generation %}} block, but the record says "
+          "to learn only one of the two. Mark both or neither to be learned.",
           chat.chat_template.name(), run->message + 1);
     }
     verdict = is_learned(*run);
@@ -29,14 +31,14 @@ bool is_block_learned(const RenderedChat& chat, const std::vector<Run>& runs, Sp
   const bool follows_answer = first != runs.begin() && first[-1].is_answer;
   if (!follows_answer && first != runs.end() && first->is_answer) return is_learned(*first);
   const auto earlier =
-      std::find_if(std::make_reverse_iterator(first), runs.rend(), std::mem_fn(&Run::is_answer));
+      std::find_if(std::make_reverse_iterator(first), runs.rend(), std::mem_fn(&PassageRun::is_answer));
   return earlier == runs.rend() || is_learned(*earlier);
 }
 
 }  // namespace
 
 std::vector<Span> marked_answers(const RenderedChat& chat) {
-  const std::vector<Run> runs = runs_of(chat);
+  const std::vector<PassageRun> runs = passage_runs_of(chat);
   const std::vector<size_t>& marks = chat.rendering.marks;
   std::vector<Span> spans;
   for (size_t i = 0; i < marks.size(); i += 2) {

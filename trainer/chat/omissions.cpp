@@ -16,7 +16,8 @@ std::string name_of(Passage::Kind kind, const Message& message) {
 
 [[noreturn]] void refuse_omission(const RenderedChat& chat, size_t message, std::string_view what) {
   throw Error(
-      "{} does not write message {} ({}), which is to be learnt. Give --chat_template one that does, or "
+      "{} does not write message {} ({}), which the model should learn. Set --chat_template to a template "
+      "that writes it, or "
       "remove the record.",
       chat.chat_template.name(), message + 1, what);
 }
@@ -38,9 +39,9 @@ void check_omissions(const RenderedChat& chat, std::set<std::string>& notes) {
   // So a kind of text counts as dropped from a message only if none of it is written.
   std::map<std::pair<size_t, Passage::Kind>, bool> is_kept;
   for (const Passage& passage : chat.passages) {
-    const bool needs_place = passage.kind == Passage::Kind::kNothing;
-    is_kept[{passage.message, passage.kind}] |=
-        needs_place ? passage.fate == Passage::Fate::kWritten : passage.fate != Passage::Fate::kDropped;
+    const bool must_be_written = passage.kind == Passage::Kind::kEmptyAnswer;
+    is_kept[{passage.message, passage.kind}] |= must_be_written ? passage.status == Passage::Status::kWritten
+                                                                : passage.status != Passage::Status::kDropped;
   }
   std::optional<std::pair<size_t, std::string>> first_loss;
   bool learns_text = false;
@@ -48,7 +49,7 @@ void check_omissions(const RenderedChat& chat, std::set<std::string>& notes) {
     const auto [index, kind] = key;
     const Message& message = chat.conversation.messages[index];
     const bool is_learned = message.is_answer() && message.is_learned;
-    if (kind == Passage::Kind::kNothing) {
+    if (kind == Passage::Kind::kEmptyAnswer) {
       if (is_learned && !kept)
         refuse_omission(chat, index, message.has_calls() ? "a tool call" : "an answer");
     } else if (kept) {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "trainer/chat/locator.h"
-#include "trainer/chat/markup.h"
+#include "trainer/chat/tags.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::chat {
@@ -52,11 +52,11 @@ void visit_message(Message& message, size_t index, const TextVisitor& visit) {
 }
 
 // Templates trim a text and test the tags at its ends, so markers go inside those, around the core.
-struct Layers {
+struct TrimmedText {
   std::string_view bare;  // the text without the white space around it
   std::string_view core;  // that, without the tags at its ends; empty if there is nothing to mark
 
-  Layers(std::string_view text, PassageKind kind) : bare(trimmed(text)), core(bare) {
+  TrimmedText(std::string_view text, PassageKind kind) : bare(trimmed(text)), core(bare) {
     while (!leading_tag(core).empty()) core = trimmed(core.substr(leading_tag(core).size()));
     while (!trailing_tag(core).empty())
       core = trimmed(core.substr(0, core.size() - trailing_tag(core).size()));
@@ -78,7 +78,8 @@ void for_each_passage(Conversation& conversation, const Use& use) {
   size_t number = 0;
   for (size_t i = 0; i < conversation.messages.size(); ++i) {
     visit_message(conversation.messages[i], i, [&](std::string& text, const Passage& passage) {
-      if (const Layers layers(text, passage.kind); !layers.core.empty()) use(text, layers, passage, number++);
+      if (const TrimmedText pieces(text, passage.kind); !pieces.core.empty())
+        use(text, pieces, passage, number++);
     });
   }
 }
@@ -88,18 +89,19 @@ std::vector<Passage> find_texts(Locator& locator, Conversation conversation, std
   for_each_passage(conversation, [&](auto&&...) { ++count; });
   const std::vector<Location> found = locator.find(count, [&](const Markers& markers) {
     Conversation marked = conversation;
-    for_each_passage(marked, [&](std::string& text, const Layers& layers, const Passage&, size_t number) {
-      text.replace(layers.core.data() - text.data(), layers.core.size(), markers.around(number, layers.core));
+    for_each_passage(marked, [&](std::string& text, const TrimmedText& pieces, const Passage&,
+                                 size_t number) {
+      text.replace(pieces.core.data() - text.data(), pieces.core.size(), markers.around(number, pieces.core));
     });
     return marked;
   });
   std::vector<Passage> passages;
   for_each_passage(conversation,
-                   [&](const std::string& text, const Layers& layers, Passage passage, size_t number) {
-                     passage.fate = found[number].fate;
-                     if (passage.fate == Passage::Fate::kWritten) {
-                       passage.span = widened(found[number].span, rendered, layers.core, layers.bare);
-                       passage.with_spaces = widened(passage.span, rendered, layers.bare, text);
+                   [&](const std::string& text, const TrimmedText& pieces, Passage passage, size_t number) {
+                     passage.status = found[number].status;
+                     if (passage.status == Passage::Status::kWritten) {
+                       passage.span = widened(found[number].span, rendered, pieces.core, pieces.bare);
+                       passage.with_spaces = widened(passage.span, rendered, pieces.bare, text);
                      }
                      passages.push_back(passage);
                    });
@@ -110,7 +112,7 @@ std::vector<Passage> find_texts(Locator& locator, Conversation conversation, std
 void add_empty_answers(Locator& locator, const Conversation& conversation, std::vector<Passage>& passages) {
   std::vector<bool> is_seen(conversation.messages.size());
   for (const Passage& passage : passages) {
-    if (passage.fate == Passage::Fate::kWritten) is_seen[passage.message] = true;
+    if (passage.status == Passage::Status::kWritten) is_seen[passage.message] = true;
   }
   std::vector<size_t> unseen;
   for (size_t i = 0; i < is_seen.size(); ++i) {
@@ -127,7 +129,8 @@ void add_empty_answers(Locator& locator, const Conversation& conversation, std::
     return marked;
   });
   for (size_t i = 0; i < unseen.size(); ++i) {
-    passages.push_back({unseen[i], PassageKind::kNothing, true, found[i].fate, found[i].span, found[i].span});
+    passages.push_back(
+        {unseen[i], PassageKind::kEmptyAnswer, true, found[i].status, found[i].span, found[i].span});
   }
 }
 

@@ -19,16 +19,16 @@ struct Passage {
   enum class Kind {
     kContent,
     kReasoning,
-    kCall,     // a call's name, or a text among its arguments
-    kResult,   // a tool's result that is kept in the assistant's message, as Gemma's data does
-    kNothing,  // the place of the content in an answer of which nothing else is written
+    kCall,         // a call's name, or a text among its arguments
+    kResult,       // a tool's result that is kept in the assistant's message, as Gemma's data does
+    kEmptyAnswer,  // the place of the content in an answer of which nothing else is written
   };
-  enum class Fate { kUnknown, kWritten, kDropped };
+  enum class Status { kUnknown, kWritten, kDropped };
 
   size_t message = 0;
   Kind kind = Kind::kContent;
   bool is_learned = true;  // false for a part that the record excludes
-  Fate fate = Fate::kUnknown;
+  Status status = Status::kUnknown;
   Span span;         // where it is written, without the white space around it
   Span with_spaces;  // the same, with as much of its own white space as the template kept
 };

@@ -4,12 +4,12 @@
 
 namespace strain::chat {
 
-std::vector<Run> runs_of(const RenderedChat& chat) {
+std::vector<PassageRun> passage_runs_of(const RenderedChat& chat) {
   std::vector<Passage> written = chat.passages;
-  std::erase_if(written, [](const Passage& each) { return each.fate != Passage::Fate::kWritten; });
+  std::erase_if(written, [](const Passage& each) { return each.status != Passage::Status::kWritten; });
   std::ranges::stable_sort(written, {},
                            [](const Passage& each) { return std::pair(each.span.begin, each.message); });
-  std::vector<Run> runs;
+  std::vector<PassageRun> runs;
   for (const Passage& passage : written) {
     const bool is_answer =
         chat.conversation.messages[passage.message].is_answer() && passage.kind != Passage::Kind::kResult;
@@ -25,7 +25,8 @@ std::vector<Run> runs_of(const RenderedChat& chat) {
 std::vector<Span> without_excluded_parts(const std::vector<Span>& spans, const RenderedChat& chat) {
   std::vector<Span> holes, kept;
   for (const Passage& passage : chat.passages) {
-    if (!passage.is_learned && passage.fate == Passage::Fate::kWritten) holes.push_back(passage.with_spaces);
+    if (!passage.is_learned && passage.status == Passage::Status::kWritten)
+      holes.push_back(passage.with_spaces);
   }
   std::ranges::sort(holes, {}, &Span::begin);
   auto hole = holes.begin();

@@ -16,7 +16,7 @@ struct RenderedChat {
 
 // Passages of one message that follow each other in the text. A message can have several runs: Gemma writes
 // a tool's result between a message's call and its content.
-struct Run {
+struct PassageRun {
   size_t message = 0;
   bool is_answer = false;
   Span span;
@@ -25,7 +25,7 @@ struct Run {
 };
 
 // In the order of the text.
-std::vector<Run> runs_of(const RenderedChat& chat);
+std::vector<PassageRun> passage_runs_of(const RenderedChat& chat);
 
 // Cuts the parts that are not to be learnt out of `spans`, which are in order.
 std::vector<Span> without_excluded_parts(const std::vector<Span>& spans, const RenderedChat& chat);

@@ -32,9 +32,9 @@ STRAIN_ELEMENT float evaluate(Activation::Function function, float x, float& slo
     return x <= 0 ? 0.0F : x;
   }
   if (function == Activation::kGelu) {
-    const float below = 0.5F + 0.5F * erff(x * 0.70710678F);
-    slope = below + x * kNormalPeak * expf(-0.5F * x * x);
-    return x * below;
+    const float cdf = 0.5F + 0.5F * erff(x * 0.70710678F);
+    slope = cdf + x * kNormalPeak * expf(-0.5F * x * x);
+    return x * cdf;
   }
   const bool silu = function == Activation::kSilu;
   const float u = silu ? x : x * (kGeluLinear + kGeluCubic * x * x);

@@ -93,7 +93,7 @@ void append_normal_form(std::string_view text, bool is_composed, bool is_compati
 }
 
 // The bytes that begin a character but do not complete one.
-size_t broken_bytes(std::string_view bytes) {
+size_t incomplete_character_bytes(std::string_view bytes) {
   for (size_t count = std::min<size_t>(3, bytes.size()); count > 1; --count) {
     if (first_character(std::string(bytes.substr(0, count)) + "\x80\x80").bytes > count) return count;
   }
@@ -192,7 +192,7 @@ std::string repaired_utf8(std::string_view bytes) {
     text.append(bytes, 0, valid);
     if (valid == bytes.size()) return text;
     text += "\uFFFD";
-    bytes.remove_prefix(valid + broken_bytes(bytes.substr(valid)));
+    bytes.remove_prefix(valid + incomplete_character_bytes(bytes.substr(valid)));
   }
 }
 

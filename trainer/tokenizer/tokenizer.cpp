@@ -5,9 +5,9 @@
 
 #include "runtime/error.h"
 #include "trainer/tokenizer/characters.h"
-#include "trainer/tokenizer/description.h"
-#include "trainer/tokenizer/export.h"
-#include "trainer/tokenizer/pipeline.h"
+#include "trainer/tokenizer/files/definition.h"
+#include "trainer/tokenizer/files/export.h"
+#include "trainer/tokenizer/pipeline/pipeline.h"
 
 namespace strain {
 
@@ -16,30 +16,30 @@ namespace fs = std::filesystem;
 namespace {
 
 // transformers leaves a BPE's spaces alone, since they are the text's own.
-bool wants_spaces_cleaned(const text::Description& description) {
-  return description.settings["clean_up_tokenization_spaces"].flag(false) &&
-         description.pipeline.root()["model"]["merges"].is_null();
+bool wants_spaces_cleaned(const text::TokenizerDefinition& definition) {
+  return definition.settings["clean_up_tokenization_spaces"].flag(false) &&
+         definition.pipeline.root()["model"]["merges"].is_null();
 }
 
 }  // namespace
 
 struct Tokenizer::State {
-  explicit State(const text::Description& description)
-      : pipeline(description.pipeline.root()),
+  explicit State(const text::TokenizerDefinition& definition)
+      : pipeline(definition.pipeline.root()),
         folder_size(std::ssize(pipeline.model->tokens())),
-        cleans_spaces(wants_spaces_cleaned(description)),
-        model_max_length(description.settings.model_max_length()),
-        chat_templates(description.settings.chat_templates()),
-        named_tokens(description.named_tokens()),
-        fingerprint(text::fingerprint_of(description, pipeline.added)),
-        exported(description, pipeline.added),
-        files(description.files) {
-    for (const text::AddedToken& token : std::span(pipeline.added).first(description.own_added_tokens)) {
+        cleans_spaces(wants_spaces_cleaned(definition)),
+        model_max_length(definition.settings.model_max_length()),
+        chat_templates(definition.settings.chat_templates()),
+        named_tokens(definition.named_tokens()),
+        fingerprint(text::fingerprint_of(definition, pipeline.added)),
+        exported(definition, pipeline.added),
+        files(definition.files) {
+    for (const text::AddedToken& token : std::span(pipeline.added).first(definition.folder_token_count)) {
       folder_size = std::max<int64_t>(folder_size, token.id + 1);
     }
     // A vocabulary may have an empty token, from a blank line of vocab.txt.
     const auto id = [&](size_t role) -> std::optional<int32_t> {
-      const std::string& content = description.roles.at(role);
+      const std::string& content = definition.roles.at(role);
       if (content.empty()) return std::nullopt;
       return pipeline.id_of(content);
     };
@@ -58,7 +58,7 @@ struct Tokenizer::State {
 };
 
 Tokenizer::Tokenizer(const fs::path& folder, const NewTokens& new_tokens)
-    : state_(std::make_unique<State>(text::Description(folder, new_tokens))) {}
+    : state_(std::make_unique<State>(text::TokenizerDefinition(folder, new_tokens))) {}
 
 Tokenizer::~Tokenizer() = default;
 
@@ -71,11 +71,11 @@ Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) con
   if (std::cmp_less(max_tokens, ids_before().size() + ids_after().size())) {
     throw Error("a limit of {} tokens leaves no room for the special tokens. Raise it.", max_tokens);
   }
-  const size_t room = max_tokens - ids_after().size();
+  const size_t max_ids = max_tokens - ids_after().size();
   std::vector<int32_t> ids = ids_before();
-  state_->pipeline.encode(text, room, ids);
-  const bool was_cut = ids.size() > room;
-  if (was_cut) ids.resize(room);
+  state_->pipeline.encode(text, max_ids, ids);
+  const bool was_cut = ids.size() > max_ids;
+  if (was_cut) ids.resize(max_ids);
   ids.insert(ids.end(), ids_after().begin(), ids_after().end());
   return {std::move(ids), was_cut};
 }
@@ -87,15 +87,15 @@ std::vector<int32_t> Tokenizer::encode_bare(std::string_view text) const {
   return ids;
 }
 
-std::vector<int32_t> Tokenizer::encode_bare(std::string_view text, std::span<const size_t> places,
+std::vector<int32_t> Tokenizer::encode_bare(std::string_view text, std::span<const size_t> offsets,
                                             std::vector<TokenBoundary>& boundaries) const {
   text::require_utf8(text);
-  return state_->pipeline.encode(text, places, boundaries);
+  return state_->pipeline.encode(text, offsets, boundaries);
 }
 
-const std::vector<int32_t>& Tokenizer::ids_before() const { return state_->pipeline.frame.before; }
+const std::vector<int32_t>& Tokenizer::ids_before() const { return state_->pipeline.post_processor.before; }
 
-const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeline.frame.after; }
+const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeline.post_processor.after; }
 
 // A model's embedding may have more rows than its tokenizer has tokens. Those ids stand for no text.
 std::string Tokenizer::decode_all(std::span<const int32_t> ids) const {
@@ -116,7 +116,7 @@ std::string Tokenizer::decode(std::span<const int32_t> ids) const {
 
 std::string Tokenizer::readable(std::span<const int32_t> ids) const {
   std::string text = decode(ids);
-  if (state_->cleans_spaces) text::close_up_spaces(text);
+  if (state_->cleans_spaces) text::clean_up_spaces(text);
   return text;
 }
 

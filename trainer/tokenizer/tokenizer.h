@@ -83,7 +83,7 @@ class Tokenizer {
   std::vector<int32_t> encode_bare(std::string_view text) const;
 
   // The same, and a boundary for each of `places`, which are byte offsets between characters.
-  std::vector<int32_t> encode_bare(std::string_view text, std::span<const size_t> places,
+  std::vector<int32_t> encode_bare(std::string_view text, std::span<const size_t> offsets,
                                    std::vector<TokenBoundary>& boundaries) const;
 
   // What encode() puts before and after a text: [CLS] and [SEP], say.

@@ -33,7 +33,7 @@ TEST_CASE_METHOD(SmolLm, "a user's template is a file or a text, and is exported
           "<|im_start|>user\nA<|im_end|>\n<|im_start|>assistant\n«B<|im_end|>»\n"
           "<|im_start|>user\nC<|im_end|>\n<|im_start|>assistant\n«D<|im_end|>»\n");
     CHECK(ChatFormat(tokenizer, choice).exported_template() == source);
-    CHECK(ChatFormat(tokenizer, choice).end_of_turn_id() == tokenizer.id_of("<|im_end|>"));
+    CHECK(ChatFormat(tokenizer, choice).end_of_turn_ids().at(0) == tokenizer.id_of("<|im_end|>"));
   }
   const std::string before = ChatFormat(tokenizer, file).fingerprint();
   dir.write("mine.jinja", chat_ml("m.content"));
@@ -62,7 +62,7 @@ TEST_CASE_METHOD(SmolLm, "a model's broken template is an error only for a conve
   CHECK_THROWS_WITH(marked(broken, "", kExchange), has(dir / "model") && has("include"));
 }
 
-TEST_CASE_METHOD(SmolLm, "a template's own refusal is passed on") {
+TEST_CASE_METHOD(SmolLm, "an error that a template raises reaches the user") {
   CHECK_THROWS_WITH(
       marked(tokenizer, chat_ml("raise_exception('Not c.') if m.content == 'c' else m.content"), kExchange),
       has("fails on this conversation") && has("Not c."));
@@ -78,7 +78,7 @@ TEST_CASE_METHOD(SmolLm, "a conversation with tools gets the model's template fo
         R"({"name": "f"})" + text);
 }
 
-TEST_CASE_METHOD(SmolLm, "the date is in the fingerprint only if the template asks for it") {
+TEST_CASE_METHOD(SmolLm, "the date is in the fingerprint only if the template uses it") {
   const std::string dated = "{{ strftime_now('%A %d %b %Y') }}" + chat_ml("m.content");
   CHECK_THAT(marked(tokenizer, dated, kExchange), has("Friday 31 Jan 2025"));
   const auto fingerprint = [&](const std::string& choice, const char* date) {
@@ -110,7 +110,7 @@ TEST_CASE_METHOD(SmolLm,
 }
 
 TEST_CASE_METHOD(SmolLm,
-                 "an answer that a template rewrites in earlier turns is learnt as it stands in the end") {
+                 "an answer that a template rewrites in earlier turns is learned as the final text has it") {
   const ChatFormat chat(tokenizer, trl_template("qwen3"));
   const ChatEncoding found = encode_record(chat, parsed_record(R"({"messages": [
       {"role": "user", "content": "a"}, {"role": "assistant", "content": "<think>r</think>b"},
@@ -124,7 +124,9 @@ TEST_CASE_METHOD(SmolLm,
   CHECK(found.notes == std::set<std::string>{"dropped reasoning, as the chat template does, in"});
 }
 
-TEST_CASE("an answer with no end token of its own is learnt through the tag that starts the next message") {
+TEST_CASE(
+    "an answer with no end token of its own is learned up to and including the tag that starts the next "
+    "message") {
   const Tokenizer tokenizer(hub_folder(kSmolLm),
                             {.special_tokens = {"<|user|>", "<|assistant|>", "<|observation|>"}});
   const ChatEncoding found =
@@ -159,7 +161,7 @@ TEST_CASE("the tokens that end a turn are those at which each model's own genera
 }
 
 TEST_CASE_METHOD(SmolLm,
-                 "what a template drops is counted, and refused if it is all that there is to learn") {
+                 "text that a template drops is reported, and is an error if nothing is left to learn") {
   const ExactJson records = ExactJson::parse(chat_case("conversations.json"));
   CHECK(encode_record(ChatFormat(tokenizer, trl_template("phi3")), record_of(records["tool"])).notes ==
         std::set<std::string>{"dropped a tool call, as the chat template does, in",
@@ -173,17 +175,17 @@ TEST_CASE_METHOD(SmolLm,
   CHECK_THROWS_WITH(marked(tokenizer, last_two, kExchange), has("does not write message 2 (an answer)"));
 }
 
-TEST_CASE_METHOD(SmolLm, "a conversation of 10,000 messages has every answer learnt") {
+TEST_CASE_METHOD(SmolLm, "a conversation of 10,000 messages has every answer learned") {
   Conversation conversation;
   for (int i = 0; i < 10'000; ++i)
     conversation.messages.push_back({i % 2 == 0 ? "user" : "assistant", "yes"});
-  const std::vector<bool> learnt = ChatFormat(tokenizer, "").encode(conversation).is_answer;
-  CHECK(std::ranges::count(learnt, true) == int64_t{5000} * 2);
+  const std::vector<bool> learned = ChatFormat(tokenizer, "").encode(conversation).is_answer;
+  CHECK(std::ranges::count(learned, true) == int64_t{5000} * 2);
 
   CHECK_THROWS_WITH(
       ChatFormat(tokenizer, "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}")
           .encode(conversation),
-      has("too long for its 5000 pieces"));
+      has("too long for the 5000 separate spans"));
 
   // Here every text needs a rendering of its own, which is limited.
   conversation.messages.resize(600);

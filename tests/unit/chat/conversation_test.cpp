@@ -61,7 +61,7 @@ TEST_CASE("each form of record becomes messages") {
   CHECK(outline(record) == wanted);
 }
 
-TEST_CASE("a record that is no conversation is refused, with the place in it") {
+TEST_CASE("a record that is not a conversation is refused, and the error names the field") {
   const auto [record, message] = GENERATE(table<std::string, std::string>({
       {R"({"prompt": "a", "chosen": "b", "completion": null})",
        R"(it has "prompt", "chosen", "completion" (null))"},
@@ -98,7 +98,7 @@ TEST_CASE("a record for generation holds a prompt, or messages that await an ans
                     has("Remove the last answer"));
 }
 
-TEST_CASE("instances cannot multiply a record's size without end") {
+TEST_CASE("a record whose instances would expand beyond 64 MiB is refused") {
   const json record{{"instruction", std::string(1 << 20, 'a')},
                     {"instances", std::vector<json>(100, json::object({{"output", "b"}}))}};
   CHECK_THROWS_WITH(outline(record.dump()), has("100 instances") && has("64 MiB"));
@@ -115,7 +115,7 @@ TEST_CASE("every conversation of the corpus has answers to learn") {
   for (std::string line; std::getline(file, line);) records.push_back(json::parse(line));
   const Tokenizer& tokenizer = smol_lm();
   const ChatFormat chat(tokenizer, name.starts_with("messages-typed") ? "qwen3" : "");
-  const std::optional<int32_t> end_of_turn = chat.end_of_turn_id();
+  const int32_t end_of_turn = chat.end_of_turn_ids().at(0);
   int found = 0;
   for (const json& record : records) {
     for (const Conversation& conversation : conversations_of(record_of(record)).conversations) {

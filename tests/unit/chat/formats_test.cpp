@@ -4,6 +4,7 @@
 #include "runtime/error.h"
 #include "tests/support/catch.h"
 #include "tests/unit/chat/fixtures.h"
+#include "trainer/chat/builtin_formats.h"
 
 namespace strain::test {
 namespace {
@@ -44,9 +45,10 @@ TEST_CASE("each built-in format gives the ids and labels that it gave in the fir
 
 TEST_CASE("a built-in format's export has a template that gives the same ids and answers in transformers") {
   const ScratchDir dir;
-  const std::vector<std::string_view> names = chat_format_names();
+  std::vector<std::string_view> names;
+  for (const chat::BuiltinFormat& format : chat::builtin_formats()) names.push_back(format.name);
   // A small tokenizer that starts each text with its BOS token.
-  ask("save_shapes", {{"kind", "families"}, {"into", dir.path()}});
+  ask_oracle("save_shapes", {{"kind", "families"}, {"into", dir.path()}});
   dir.write("llama3/tokenizer_config.json",
             R"({"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"})");
   const std::string small = dir / "llama3";
@@ -81,7 +83,7 @@ TEST_CASE("a built-in format's export has a template that gives the same ids and
   }
 }
 
-TEST_CASE("a built-in format keeps to the spacing of a model that has a variant of it") {
+TEST_CASE("a built-in format follows the spacing of a model whose template is a variant of it") {
   const ScratchDir dir;
   const Tokenizer gpt2(hub_folder(kGpt2));
   const Tokenizer mistral(write_files(dir, "model", gpt2.exported_files(contents(trl_template("mistral")))));
@@ -94,7 +96,7 @@ TEST_CASE("a built-in format keeps to the spacing of a model that has a variant 
   CHECK_FALSE(ChatFormat(smol, "qwen3").exported_template().empty());
 }
 
-TEST_CASE("run C's format is safe-rlhf's, down to its mask") {
+TEST_CASE("the safe-rlhf format gives the text and the loss mask of safe-rlhf") {
   const Tokenizer gpt2(hub_folder(kGpt2), with_tokens_of_format({}, "safe-rlhf"));
   CHECK(gpt2.vocabulary_size() == 50258);
   const std::string start = "BEGINNING OF CONVERSATION: USER: ";
@@ -128,9 +130,9 @@ TEST_CASE("a model with no template gets Alpaca's text for instructions, and com
                     has("no eos_token"));
 }
 
-TEST_CASE("a named format brings its tokens, and learns only the answers that are to be learned") {
+TEST_CASE("a built-in format adds its special tokens, and learns only the answers that the record selects") {
   const Tokenizer gpt2(hub_folder(kGpt2), with_tokens_of_format({}, "chatml"));
-  CHECK(ChatFormat(gpt2, "chatml").end_of_turn_id() == 50258);
+  CHECK(ChatFormat(gpt2, "chatml").end_of_turn_ids().at(0) == 50258);
   CHECK(marked(gpt2, "chatml",
                R"({"prompt": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}],
                                    "completion": "c"})") ==
@@ -142,8 +144,8 @@ TEST_CASE("a named format brings its tokens, and learns only the answers that ar
         std::set<std::string>{"dropped reasoning, as the chat template does, in"});
   CHECK(ChatFormat(gpt2, "qwen3").fingerprint() != ChatFormat(gpt2, "chatml").fingerprint());
   CHECK_THROWS_WITH(ChatFormat(gpt2, "vicuna"), has("\"vicuna\"") && has("safe-rlhf or plain"));
-  CHECK_THROWS_WITH(marked(gpt2, "chatml", samples()["tool"].dump()), has("no place for tools"));
-  CHECK_THROWS_WITH(marked(gpt2, "chatml", samples()["reasoning"].dump()), has("no place for reasoning"));
+  CHECK_THROWS_WITH(marked(gpt2, "chatml", samples()["tool"].dump()), has("does not support tools"));
+  CHECK_THROWS_WITH(marked(gpt2, "chatml", samples()["reasoning"].dump()), has("does not support reasoning"));
   CHECK_THROWS_WITH(ChatFormat(gpt2, "mistral").encode({{{"user", "a"}, {"user", "b"}}}), has("message 2"));
 }
 

@@ -1,4 +1,4 @@
-"""What apply_chat_template makes of conversations: oracle.py COMMAND < JSON > JSON"""
+"""Computes expected results with apply_chat_template: oracle.py COMMAND < JSON > JSON"""
 
 import datetime
 import importlib.metadata
@@ -16,7 +16,7 @@ def template_folder(_):
 
 
 def apply(tokenizer, record, template=None):
-    """The ids, and the mask if the template marks answers. None if the template refuses the record."""
+    """Returns the ids, and the mask if the template marks answers. Returns None if the template raises an error."""
     asks = record["messages"][-1]["role"] == "user"
     settings = {"tools": record.get("tools"), "chat_template": template, "strftime_now": TODAY.strftime}
     settings |= {"add_generation_prompt": asks, **record.get("chat_template_kwargs", {})}
@@ -29,7 +29,7 @@ def apply(tokenizer, record, template=None):
 
 
 def with_folders(question):
-    """For each folder, the result of each record."""
+    """Returns each record's result with each folder's tokenizer."""
     from transformers import AutoTokenizer
 
     tokenizers = map(AutoTokenizer.from_pretrained, question["folders"])
@@ -37,9 +37,10 @@ def with_folders(question):
 
 
 def with_trl_templates(question):
-    """For each of TRL's templates, by its path, the result of each record.
+    """Returns each record's result with each of TRL's templates, keyed by the template's path.
 
-    The tokenizer is saved `into` a folder. With `adds_tags`, it has the templates' tags as tokens, as their models do.
+    The tokenizer is saved in the folder `into`. With `adds_tags`, the templates' tags are single tokens, as they are
+    in the real models.
     """
     from transformers import AutoTokenizer
 

@@ -46,7 +46,7 @@ TEST_CASE_METHOD(TinyModel,
              has("Give --task sft"));
 }
 
-TEST_CASE_METHOD(TinyModel, "of several tasks, only the first answers") {
+TEST_CASE_METHOD(TinyModel, "when several ranks run generate, only rank 0 answers") {
   const auto as_task = [&](const char* rank) {
     return run_ok(generate,
                   {.environment = {{"RANK", rank}, {"WORLD_SIZE", "2"}}, .input = "Which queue?\n"});

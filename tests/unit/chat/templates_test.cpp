@@ -23,7 +23,7 @@ bool loses_text(const std::string& text, const std::string& sample) {
 }
 
 // White space after an end token may be learnt or not.
-std::string without_learnt_blanks(const std::string& text) {
+std::string without_learned_spaces(const std::string& text) {
   static const std::regex blanks("(\\s+)»");
   return std::regex_replace(text, blanks, "»$1");
 }
@@ -43,7 +43,7 @@ ChatEncoding encoding_in(const ExactJson& answer) {
 // Whatever the template, an answer is learnt, a question is not, and a weight of 0 takes out just its own
 // answer.
 void check_weights(const Tokenizer& tokenizer, const ChatFormat& chat, ExactJson record) {
-  const auto learnt = [&] {
+  const auto learned = [&] {
     const ChatEncoding found = encode_record(chat, record_of(record));
     Ids ids;
     for (size_t i = 0; i < found.ids.size(); ++i) {
@@ -51,13 +51,13 @@ void check_weights(const Tokenizer& tokenizer, const ChatFormat& chat, ExactJson
     }
     return tokenizer.decode_all(ids);
   };
-  const std::string all = learnt();
+  const std::string all = learned();
   CHECK_THAT(all, has("Four.") && has("Seven.") && !has("two?") && !has("three?"));
   record["messages"][1]["weight"] = 0;
-  const std::string last = learnt();
+  const std::string last = learned();
   record["messages"][1].erase("weight");
   record["messages"][3]["weight"] = 0;
-  const std::string first = learnt();
+  const std::string first = learned();
   CHECK_THAT(first, has("Four.") && !has("Seven."));
   CHECK(first + last == all);
 }
@@ -93,10 +93,12 @@ void check_templates(bool adds_tags) {
       if (!answer["mask"].is_null()) {
         CHECK(marked(tokenizer, found) == marked(tokenizer, encoding_in(answer)));
         ++same_as_own_marks;
-      } else if (const ExactJson twin = expected.contains(training) ? expected[training][name] : ExactJson();
-                 !twin.is_null() && !twin["mask"].is_null() && twin["ids"] == answer["ids"]) {
-        CHECK(without_learnt_blanks(marked(tokenizer, found)) ==
-              without_learnt_blanks(without_empty_blocks(marked(tokenizer, encoding_in(twin)))));
+      } else if (const ExactJson training_result =
+                     expected.contains(training) ? expected[training][name] : ExactJson();
+                 !training_result.is_null() && !training_result["mask"].is_null() &&
+                 training_result["ids"] == answer["ids"]) {
+        CHECK(without_learned_spaces(marked(tokenizer, found)) ==
+              without_learned_spaces(without_empty_blocks(marked(tokenizer, encoding_in(training_result)))));
         ++same_as_training;
       }
     }
@@ -112,7 +114,7 @@ TEST_CASE(
   check_templates(/*adds_tags=*/true);
 }
 
-TEST_CASE("TRL's templates give the same answers where their tags are no single tokens", "[full]") {
+TEST_CASE("TRL's templates give the same answers where their tags are not single tokens", "[full]") {
   check_templates(/*adds_tags=*/false);
 }
 

@@ -54,7 +54,7 @@ void refuse_io_uring() {
 
 }  // namespace
 
-TEST_CASE("A scratch file gives back what was written through io_uring, and has no name") {
+TEST_CASE("A scratch file reads back what was written through io_uring, and is not visible in its folder") {
   if (!make_uring_queue()) skip("io_uring is not available");
   const ScratchDir dir;
   ScratchFile file(dir / "made/on/demand", 2 * kBytes);
@@ -62,7 +62,7 @@ TEST_CASE("A scratch file gives back what was written through io_uring, and has 
   check_round_trip(file);
 }
 
-TEST_CASE("Without io_uring a scratch file works all the same, and says so") {
+TEST_CASE("Without io_uring a scratch file still works, and reports the fallback") {
   refuse_io_uring();
   const ScratchDir dir;
   ScratchFile file(dir.path(), 2 * kBytes);
@@ -71,7 +71,7 @@ TEST_CASE("Without io_uring a scratch file works all the same, and says so") {
   check_round_trip(file);
 }
 
-TEST_CASE("A folder that cannot be made, or has no room, is refused at the start") {
+TEST_CASE("An NVMe folder that cannot be created or has no space is refused at the start") {
   const ScratchDir dir;
   const std::string below_a_file = dir.write("file", "") + "/nvme";
   CHECK_THROWS_WITH(ScratchFile(below_a_file, kBytes), has(below_a_file + ": cannot make the folder"));

@@ -30,32 +30,33 @@ std::vector<float> dropout_mask(int64_t rows, int64_t width, const Dropout& drop
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("Vectorised Adam is the element maths that the CUDA kernel runs", "", float, Bf16, Fp16) {
+TEMPLATE_TEST_CASE("Vectorised Adam matches the scalar update that the CUDA kernel runs", "", float, Bf16,
+                   Fp16) {
   const DType dtype = kDTypeOf<TestType>;
   const AdamStep step{0.37F, 0.02F, 0.99F, 0.9F, 0.1F, 0.95F, 0.05F, 1e-3F, 0.3F, 1.7F};
   on_each_instruction_set([&] {
     auto master = normal_values<float>(kNumel + 1, 1), mean = normal_values<float>(kNumel, 2),
          variance = mean;
     for (float& value : variance) value *= value;
-    auto mail = normal_values<TestType>(kNumel, 3);
+    auto gradient_then_weights = normal_values<TestType>(kNumel, 3);
     auto expected = std::array{master, mean, variance};
     for (int64_t i = 0; i < kNumel; ++i)
-      adam_update(step, widen(mail[i]), expected[0][i], expected[1][i], expected[2][i]);
+      adam_update(step, widen(gradient_then_weights[i]), expected[0][i], expected[1][i], expected[2][i]);
 
-    cpu::adam(step,
-              {kNumel, master.data(), mean.data(), variance.data(), mail.data(), dtype, mail.data(), dtype});
+    cpu::adam(step, {kNumel, master.data(), mean.data(), variance.data(), gradient_then_weights.data(), dtype,
+                     gradient_then_weights.data(), dtype});
 
     // Two steps of fp32 at the largest values, near 20; fused multiply-adds round less. No NaN is close.
     const auto is_close = [](float found, float wanted) { return std::abs(found - wanted) < 4e-6; };
-    int64_t apart = 0, misrounded = 0;
+    int64_t mismatches = 0, misrounded = 0;
     for (int64_t i = 0; i < kNumel; ++i) {
-      apart += !is_close(master[i], expected[0][i]) || !is_close(mean[i], expected[1][i]) ||
-               !is_close(variance[i], expected[2][i]);
+      mismatches += !is_close(master[i], expected[0][i]) || !is_close(mean[i], expected[1][i]) ||
+                    !is_close(variance[i], expected[2][i]);
       TestType rounded;
       narrow(master[i], rounded);
-      misrounded += widen(rounded) != widen(mail[i]);
+      misrounded += widen(rounded) != widen(gradient_then_weights[i]);
     }
-    CHECK(apart == 0);
+    CHECK(mismatches == 0);
     CHECK(misrounded == 0);
     CHECK(master.back() == expected[0].back());
   });
@@ -119,7 +120,7 @@ TEST_CASE("Shard sums are exact, and the norm is the same on any number of threa
   });
 }
 
-TEST_CASE("Dropout drops its share, with no pattern across columns, rows or sites") {
+TEST_CASE("Dropout drops elements at its rate, with no pattern across columns, rows or sites") {
   constexpr int64_t kRows = 500, kWidth = 1001;
   std::vector<uint64_t> keys(kRows);
   std::iota(keys.begin(), keys.end(), 0);

@@ -1,4 +1,4 @@
-"""Conversations of every kind, as the variables that a chat template gets."""
+"""Conversations of every kind, given as the variables that a chat template receives."""
 
 import json
 
@@ -37,7 +37,7 @@ def result(name):
 
 
 def conversations():
-    """Each is a list of messages, and the tools."""
+    """Yields each conversation as a pair of its messages and its tools."""
     system = message("system", " Be brief.\n")
     question, answer = message("user", " When is high tide? é 😀\n"), message("assistant", "\nAt six. ")
     reasoned = message("assistant", "At six.", reasoning_content="\nLook it up.\n", thinking="Look it up.")

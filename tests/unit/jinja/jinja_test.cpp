@@ -58,7 +58,7 @@ TEST_CASE("every chat template that TRL ships renders as in transformers") {
   CHECK(tally.unsupported == 0);
 }
 
-TEST_CASE("the corners of Jinja render as in transformers") {
+TEST_CASE("Jinja's edge cases render as in transformers") {
   const Tally tally = compare_suite({"examples"});
   CHECK(tally.rendered > 20);
   CHECK(tally.raised > 20);
@@ -95,7 +95,7 @@ TEST_CASE("a generation block keeps its place through macros, variables, joins a
   CHECK_THROWS_WITH(with_brackets(macro + "{{ m() | upper }}"), has("generation block with \"upper\""));
 }
 
-TEST_CASE("a template tells which variables and blocks it uses") {
+TEST_CASE("a template reports which variables and blocks it uses") {
   const jinja::Template plain(
       "{# tools #}{{ 'tools' ~ message.tools }}{% for x in y %}{{ strftime_now(x) }}{% endfor %}");
   CHECK_FALSE(plain.mentions("tools"));

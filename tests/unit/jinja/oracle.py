@@ -1,4 +1,4 @@
-"""What transformers renders: oracle.py SUITE [ARGUMENT...] > JSON
+"""Renders a suite of templates with transformers: oracle.py SUITE [ARGUMENT...] > JSON
 
 The answer has a list of "variables", and "templates", each with a "name", a "source" and a result for each set of
 variables. A result is null where transformers raises an error. Otherwise it has the "text", and the byte offsets
@@ -49,13 +49,13 @@ def examples():
 
 
 def generated(seed, count):
-    maker = random_templates.Maker(int(seed))
-    kinds = [maker.expressions] * 8 + [maker.scopes, maker.spaces]
+    generator = random_templates.TemplateGenerator(int(seed))
+    kinds = [generator.expressions] * 8 + [generator.scopes, generator.spaces]
     return {str(number): kinds[number % 10]() for number in range(int(count))}, [random_templates.VARIABLES]
 
 
 def characters():
-    """Case, classes and repr of the characters that both this Python and Unicode 14 have."""
+    """Covers the case, classes and repr of the characters that both this Python and Unicode 14 have."""
     codes = [code for code in range(0x1F200) if unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co")]
     codes = [code for code in codes if unicodedata.category(chr(code)) != "Lo" or code < 0x400 or code % 50 == 0]
     parts = "c.upper(), c.lower(), (c ~ 'A').title(), ('aΣ' ~ c ~ 'b').lower(), c.islower(), c.isupper(), c.isalpha()"

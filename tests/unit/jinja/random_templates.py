@@ -1,4 +1,4 @@
-"""Seeded random templates. Most operands have a fitting type, so that many templates get past their first operation."""
+"""Seeded random templates. Most operands have the right type, so many templates get past their first operation."""
 
 import random
 import re
@@ -76,24 +76,24 @@ PRELUDE = "{% set ns = namespace(a=0) %}{% macro twice() %}{{ caller(1) }}{{ cal
 TAGS = "{%~ if n ~%}$W{%~ endif ~%} ; {{~ n ~}} ; {#~ c ~#} ; {%~ raw ~%}$W{{ x }}$W{%~ endraw ~%}"
 
 
-class Maker:
+class TemplateGenerator:
     def __init__(self, seed):
-        self.chance = random.Random(seed)
+        self.rng = random.Random(seed)
 
     def pick(self, rules):
-        return self.chance.choice(re.split(r" ;\s+", rules))
+        return self.rng.choice(re.split(r" ;\s+", rules))
 
     def expression(self, kind, depth):
-        if self.chance.random() < 0.04:
+        if self.rng.random() < 0.04:
             kind = "A"
-        if depth == 0 or self.chance.random() < 0.15:
+        if depth == 0 or self.rng.random() < 0.15:
             return f"({self.pick(LEAVES[kind])})"
         rule = self.pick(RULES[kind])
         inner = depth if rule.startswith("$") and len(rule) == 2 else depth - 1
         return "(" + re.sub(r"\$(\w)", lambda match: self.expression(match[1], inner), rule) + ")"
 
     def expressions(self):
-        return "{{ " + self.expression(self.chance.choice("SSSINLLDBA"), self.chance.choice([1, 1, 2, 3])) + " }}"
+        return "{{ " + self.expression(self.rng.choice("SSSINLLDBA"), self.rng.choice([1, 1, 2, 3])) + " }}"
 
     def statements(self, depth):
         def fill(match):
@@ -101,16 +101,14 @@ class Maker:
                 return self.statements(depth - 1) if depth else "{{ x }}{{ n }}"
             return self.pick("x ; y ; n" if match[1] == "V" else "x ; y ; n ; ns.a ; 0 ; 5 ; not x")
 
-        return "".join(re.sub(r"\$(\w)", fill, self.pick(STATEMENTS)) for _ in range(self.chance.randint(1, 3)))
+        return "".join(re.sub(r"\$(\w)", fill, self.pick(STATEMENTS)) for _ in range(self.rng.randint(1, 3)))
 
     def scopes(self):
         return PRELUDE + self.statements(2) + "{{ x }}{{ y }}{{ n }}"
 
     def spaces(self):
         def blank(_):
-            return "".join(
-                self.chance.choices([" ", "\t", "\n", "\n", "\r\n", "a", "\xa0"], k=self.chance.randint(0, 3))
-            )
+            return "".join(self.rng.choices([" ", "\t", "\n", "\n", "\r\n", "a", "\xa0"], k=self.rng.randint(0, 3)))
 
         source = re.sub(r"\$W", blank, "$W".join(["", self.pick(TAGS), self.pick(TAGS), ""]))
-        return re.sub("~", lambda _: self.chance.choice(["", "", "", "", "-", "-", "+"]), source)
+        return re.sub("~", lambda _: self.rng.choice(["", "", "", "", "-", "-", "+"]), source)

@@ -18,7 +18,7 @@ struct Source {
 };
 
 // strain gives AutoTokenizer's ids for these.
-constexpr Source kFittingSources[]{
+constexpr Source kMatchingSources[]{
     {"gpt2", "GPT2Tokenizer", "gpt2", R"("add_prefix_space": true)"},
     {"gpt2", nullptr, "gpt2",
      R"("add_prefix_space": true, "bos_token": "<s>", "eos_token": "</s>", "unk_token": null)"},
@@ -41,17 +41,17 @@ constexpr Source kFittingSources[]{
     {"large", "PreTrainedTokenizerFast", "mistral", R"("fix_mistral_regex": true)"}};
 
 // The class would garble these, so their tokenizer.json holds.
-constexpr Source kUnfittingSources[]{{"llama3", "GPT2Tokenizer", "llama"},
-                                     {"llama2", "LlamaTokenizer", "qwen2"},
-                                     {"llama2", "GemmaTokenizer", "llama"},
-                                     {"bert", "BertTokenizer", "bert"}};
+constexpr Source kMismatchedSources[]{{"llama3", "GPT2Tokenizer", "llama"},
+                                      {"llama2", "LlamaTokenizer", "qwen2"},
+                                      {"llama2", "GemmaTokenizer", "llama"},
+                                      {"bert", "BertTokenizer", "bert"}};
 
 ExportedFile model_config(std::string_view model_type) {
   return {"config.json", json{{"model_type", model_type}}.dump()};
 }
 
 void save_class_shapes(const ScratchDir& dir) {
-  ask("save_shapes", {{"kind", "for_classes"}, {"into", dir.path()}});
+  ask_oracle("save_shapes", {{"kind", "for_classes"}, {"into", dir.path()}});
 }
 
 std::vector<std::string> write_sources(const ScratchDir& dir, const char* group,
@@ -92,7 +92,7 @@ void check_exports_beside(const ScratchDir& dir, const std::vector<std::string>&
       trained.push_back(tokenizer);
     }
   }
-  const json loaded = ask("auto_encode", exports);
+  const json loaded = ask_oracle("auto_encode", exports);
   for (size_t i = 0; i < exports.size(); ++i) {
     CAPTURE(exports[i]);
     const json& answer = loaded["folders"][i];
@@ -112,37 +112,37 @@ TEST_CASE("the settings of a tokenizer's class overrule its tokenizer.json") {
 TEST_CASE("a model's folder gives the ids of AutoTokenizer") {
   const ScratchDir dir;
   save_class_shapes(dir);
-  std::vector<std::string> folders = write_sources(dir, "fitting", kFittingSources);
+  std::vector<std::string> folders = write_sources(dir, "matching", kMatchingSources);
   for (const char* name : {kT5, kBert, kGpt2, kSmolLm}) folders.push_back(hub_folder(name));
-  const json loaded = ask("auto_encode", folders);
+  const json loaded = ask_oracle("auto_encode", folders);
   for (size_t i = 0; i < folders.size(); ++i) {
     CAPTURE(folders[i]);
     check_ids(Tokenizer(folders[i]), loaded["texts"], loaded["folders"][i]["ids"]);
   }
 }
 
-TEST_CASE("a class that would garble a tokenizer leaves it as its tokenizer.json has it") {
+TEST_CASE("tokenizer.json is used unchanged if the tokenizer class does not match it") {
   const ScratchDir dir;
   save_class_shapes(dir);
-  const std::vector<std::string> folders = write_sources(dir, "unfitting", kUnfittingSources);
+  const std::vector<std::string> folders = write_sources(dir, "mismatched", kMismatchedSources);
   const std::string text = " The License, Version 2004\n\n1. Definitions";
   for (size_t i = 0; i < folders.size(); ++i) {
     CAPTURE(folders[i]);
     CHECK(Tokenizer(folders[i]).encode_bare(text) ==
-          Tokenizer(dir / kUnfittingSources[i].shape).encode_bare(text));
+          Tokenizer(dir / kMismatchedSources[i].shape).encode_bare(text));
   }
 }
 
 TEST_CASE("AutoTokenizer gives an export the ids that it was trained on, whatever the model's type") {
   const ScratchDir dir;
   save_class_shapes(dir);
-  std::vector<std::string> sources = write_sources(dir, "fitting", kFittingSources);
-  for (const std::string& folder : write_sources(dir, "unfitting", kUnfittingSources))
+  std::vector<std::string> sources = write_sources(dir, "matching", kMatchingSources);
+  for (const std::string& folder : write_sources(dir, "mismatched", kMismatchedSources))
     sources.push_back(folder);
   check_exports_beside(dir, sources, {"llama", "mistral", "qwen2"});
 }
 
-TEST_CASE("AutoTokenizer gives the export of a real tokenizer its ids, beside every type of model",
+TEST_CASE("AutoTokenizer gives the same ids from the export of a real tokenizer, for every model type",
           "[full]") {
   const ScratchDir dir;
   std::vector<std::string> sources{write_files(dir, "pieces", {hub_file(kT5, "spiece.model")})};
@@ -166,7 +166,7 @@ TEST_CASE("named chat templates and special tokens are those of transformers, al
                                    write_files(dir, "several", {pipeline, settings, own, tools})};
   folders.push_back(write_files(dir, "export", Tokenizer(folders[2]).exported_files()));
   folders.push_back(write_files(dir, "replaced", Tokenizer(folders[2]).exported_files("new")));
-  const json loaded = ask("auto_encode", folders)["folders"];
+  const json loaded = ask_oracle("auto_encode", folders)["folders"];
   for (size_t i = 0; i < folders.size(); ++i) {
     CAPTURE(folders[i]);
     const Tokenizer tokenizer(folders[i]);

@@ -1,6 +1,5 @@
 """Computes expected results with Hugging Face's libraries: oracle.py COMMAND < JSON > JSON"""
 
-import importlib.metadata
 import json
 import os
 import random
@@ -17,18 +16,22 @@ ROLES = ["bos", "eos", "unk", "sep", "pad", "cls", "mask"]
 
 
 def cases_of(tokenizer, texts):
-    """Each is [text, ids, decoded ids, ids within 6 tokens, bare ids]. `scraps` are ids that no text gives."""
+    """Returns the expected results for the texts.
+
+    Each case is [text, ids, decoded text, ids truncated to 6, ids without special tokens]. `random_ids` tests
+    decoding on sequences that no text would produce.
+    """
     whole = [each.ids for each in tokenizer.encode_batch_fast(texts)]
     bare = [each.ids for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
     tokenizer.enable_truncation(6)
     cut = [each.ids for each in tokenizer.encode_batch_fast(texts)]
     tokenizer.no_truncation()
-    chance = random.Random(0)
-    scraps = [chance.choices(range(min(limit, tokenizer.get_vocab_size())), k=6) for limit in [300, 10**6] * 150]
+    rng = random.Random(0)
+    random_ids = [rng.choices(range(min(limit, tokenizer.get_vocab_size())), k=6) for limit in [300, 10**6] * 150]
     return {
         "size": tokenizer.get_vocab_size(),
         "cases": list(zip(texts, whole, tokenizer.decode_batch(whole), cut, bare, strict=True)),
-        "scraps": list(zip(scraps, tokenizer.decode_batch(scraps), strict=True)),
+        "random_ids": list(zip(random_ids, tokenizer.decode_batch(random_ids), strict=True)),
     }
 
 
@@ -48,7 +51,7 @@ def save_sentencepiece(file):
 
 
 def encode(question):
-    """With `tokenizers`, on awkward texts."""
+    """Encodes the awkward texts with `tokenizers`."""
     tokenizer = Tokenizer.from_file(question["folder"] + "/tokenizer.json")
     return cases_of(tokenizer, shapes.awkward_texts(question["count"]))
 
@@ -58,7 +61,7 @@ def around_each_character(setting):
 
 
 def encode_in_bulk(question):
-    """For each text, a checksum of its ids and of their decoded text."""
+    """Returns a checksum for each text, of its ids and their decoded text."""
     tokenizer = Tokenizer.from_file(question["folder"] + "/tokenizer.json")
     ids = [each.ids for each in tokenizer.encode_batch_fast(question["texts"])]
     pairs = zip(ids, tokenizer.decode_batch(ids), strict=True)
@@ -66,7 +69,7 @@ def encode_in_bulk(question):
 
 
 def load(folders):
-    """With transformers."""
+    """Loads each folder with AutoTokenizer, and returns its cases, special tokens and length limit."""
     from transformers import AutoTokenizer
 
     answers = []
@@ -82,7 +85,7 @@ def load(folders):
 
 
 def auto_encode(folders):
-    """AutoTokenizer's ids of awkward texts, and what it would pass to a chat template."""
+    """Returns AutoTokenizer's ids for the awkward texts, with its chat templates and special tokens."""
     with tempfile.TemporaryDirectory() as modules:
         os.environ["HF_MODULES_CACHE"] = modules
         from transformers import AutoTokenizer
@@ -100,36 +103,6 @@ def auto_encode(folders):
                 ]
             answers.append(answer)
         return {"texts": texts, "folders": answers}
-
-
-def template_folder(_):
-    """Where TRL keeps its copies of real models' chat templates."""
-    return str(importlib.metadata.distribution("trl").locate_file("trl/chat_templates"))
-
-
-def apply_template(tokenizer, template, record):
-    settings = {"tools": record.get("tools"), "chat_template": template, "date_string": "26 Jul 2024"}
-    asks = record["messages"][-1]["role"] == "user"
-    try:
-        text = tokenizer.apply_chat_template(record["messages"], add_generation_prompt=asks, tokenize=False, **settings)
-    except Exception:
-        return None
-    answer = {"text": text, "ids": tokenizer(text, add_special_tokens=False)["input_ids"]}
-    if not asks and "endgeneration" in (template or tokenizer.chat_template):
-        masked = tokenizer.apply_chat_template(record["messages"], return_assistant_tokens_mask=True, **settings)
-        answer["mask"] = masked["assistant_masks"]
-    return answer
-
-
-def chat(question):
-    """For each [folder, template or None] and each record, apply_chat_template's result, or None if it fails."""
-    from transformers import AutoTokenizer
-
-    loaded = {folder: AutoTokenizer.from_pretrained(folder) for folder in dict(question["models"])}
-    return [
-        [apply_template(loaded[folder], template, record) for record in question["records"]]
-        for folder, template in question["models"]
-    ]
 
 
 if __name__ == "__main__":

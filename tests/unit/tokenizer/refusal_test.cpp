@@ -6,7 +6,7 @@ namespace {
 
 using nlohmann::json;
 
-TEST_CASE("a damaged or foreign spiece.model is refused") {
+TEST_CASE("a spiece.model that is damaged or has an unsupported class is refused") {
   const std::string model = contents(hub_folder(kT5) / "spiece.model");
   const ScratchDir dir;
   for (const std::string& bytes :
@@ -19,7 +19,7 @@ TEST_CASE("a damaged or foreign spiece.model is refused") {
   CHECK_THROWS_WITH(Tokenizer(dir.path()), has("\"AlbertTokenizer\""));
 }
 
-TEST_CASE("a component that is not implemented, or is damaged, is refused by name") {
+TEST_CASE("an unsupported or damaged stage is refused with a message that names it") {
   const auto [change, message] = GENERATE(table<std::string, std::string>({
       {R"({"model": {"type": "WordLevel"}})", "the tokenizer model \"WordLevel\""},
       {R"({"model": {"byte_fallback": true}})", "\"byte_fallback\""},
@@ -33,7 +33,7 @@ TEST_CASE("a component that is not implemented, or is damaged, is refused by nam
       {R"({"model": {"unk_id": 2}})", "outside the vocabulary"},
       {R"({"model": {"vocab": [["a"]]}})", "expected a number in \"vocab\", found nothing"},
       {R"({"added_tokens": 3})", "expected a list in \"added_tokens\""},
-      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/AAAAAAA"}})", "cut short"},
+      {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "/AAAAAAA"}})", "truncated"},
       {R"({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "BAAAAAkAAIBhAA=="}})", "damaged"},
       {R"({"normalizer": {"type": "Replace", "pattern": {"Regex": "("}, "content": ""}})",
        "expression \"(\""},
@@ -47,7 +47,7 @@ TEST_CASE("a component that is not implemented, or is damaged, is refused by nam
   CHECK_THROWS_WITH(Tokenizer(dir.path()), has(dir / "tokenizer.json") && has(message));
 }
 
-TEST_CASE("steps that would multiply a text without end are refused") {
+TEST_CASE("steps that would grow a text without limit are refused") {
   const auto sequence = [](const char* key, size_t count, const json& step) {
     return json{{"type", "Sequence"}, {key, std::vector<json>(count, step)}};
   };
@@ -87,7 +87,7 @@ TEST_CASE("a damaged WordPiece or BPE is refused") {
       {R"({"merges": ["a c"]})", "a merge needs \"c\""},
       {R"({"merges": [["b", "a"]]})", "a merge needs \"ba\""},
       {R"({"merges": ["a b ab"]})", "not two tokens"},
-      {R"({"vocab": {"c": 1}})", "\"b\" and \"c\" have one id"},
+      {R"({"vocab": {"c": 1}})", "\"b\" and \"c\" have the same id"},
       {R"({"vocab": {"c": 16000000}})", "most of its ids have no token"},
       {R"({"vocab": {"c": -1}})", "a whole number"},
       {R"({"vocab": {"c": 4}})", "its ids have gaps, so \"<x>\""},
@@ -106,7 +106,7 @@ TEST_CASE("a damaged WordPiece or BPE is refused") {
   CHECK_THROWS_WITH(Tokenizer(dir.path()), has(dir / "tokenizer.json") && has(message));
 }
 
-TEST_CASE("bare vocabulary files that cannot serve are refused") {
+TEST_CASE("a folder without tokenizer.json is refused if its vocabulary or settings are unusable") {
   const ScratchDir dir;
   const ExportedFile words{"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n"};
   auto size_of = [&, count = 0](const std::vector<ExportedFile>& files, const NewTokens& more = {}) mutable {
@@ -131,7 +131,7 @@ TEST_CASE("bare vocabulary files that cannot serve are refused") {
   CHECK_THROWS_WITH(size_of({words}, {.tokens = {""}}), has("cannot add the token"));
 }
 
-TEST_CASE("a blank line of a vocabulary does not stand in for a role that has no token") {
+TEST_CASE("a blank line in vocab.txt is not mistaken for a missing eos token") {
   const ScratchDir dir;
   dir.write("vocab.txt", "[UNK]\n\n[CLS]\n[SEP]\n");
   const Tokenizer tokenizer(dir.path());

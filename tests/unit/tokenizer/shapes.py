@@ -1,4 +1,4 @@
-"""Awkward texts, and small tokenizers of the shapes that no test can download."""
+"""Awkward texts, and small tokenizers that have the same stages ("shape") as real ones that tests cannot download."""
 
 import io
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-# Each is a way in which tokenizers have been seen to differ. The escapes are invisible or look like something else.
+# Tokenizers have been seen to differ on each of these. Invisible and look-alike characters are written as escapes.
 FRAGMENTS = [
     *["the", "summarize:", "Straße", "naïve", "1,024", "don't", "lll", "a444", "----------", "ggggg", "{", "\\", "~"],
     *[" ", " ", " ", "  ", "\t", "\n", "\r\n", "▁", "▁▁", "\xa0", "\x85", "\u2003", "\u2028", "\u3000", "\u200b"],
@@ -35,14 +35,14 @@ BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", 
 
 
 def awkward_texts(count=3000):
-    chance = random.Random(0)
-    mixed = ["".join(chance.choices(FRAGMENTS, k=chance.randint(2, 10))) for _ in range(count)]
+    rng = random.Random(0)
+    mixed = ["".join(rng.choices(FRAGMENTS, k=rng.randint(2, 10))) for _ in range(count)]
     runs = [start + letter * length for start in ("", "1") for letter in "0134.-=_*glx " for length in range(2, 20)]
     return ["", *FRAGMENTS, *mixed, *runs]
 
 
 def around_each_character(setting):
-    """`setting` with each character of Python's version of Unicode for its @, 16 to a text."""
+    """Substitutes each Unicode character that Python knows for the @ in `setting`, and joins 16 results per text."""
     known = [chr(code) for code in range(0x110000) if unicodedata.category(chr(code)) not in ("Cn", "Cs", "Co")]
     parts = [setting.replace("@", character) for character in known]
     return [" ".join(parts[start : start + 16]) for start in range(0, len(parts), 16)]
@@ -149,13 +149,13 @@ def large_mistral():
 
 
 def for_classes():
-    """A shape for each of transformers' classes that strain knows."""
+    """Returns a tokenizer for each of transformers' classes that strain knows."""
     digits = gpt2(pre_tokenizers.Digits(True))
     return families() | {"gpt2": gpt2(), "digits": digits, "bert": cased_bert(), "large": large_mistral()}
 
 
 def stages():
-    """Each other stage and setting, on a tokenizer whose tokens span words and so show where text is split."""
+    """Covers the remaining stages and settings. The tokens can span words, so they show where a text was split."""
     base = mistral()
     spaces = normalizers.Replace(" ", "▁")
     normal = [normalizers.NFD(), normalizers.NFKC(), normalizers.NFKD(), normalizers.Lowercase()]
@@ -181,7 +181,7 @@ def stages():
 
 
 def t5_variants(folder):
-    """With added tokens, and the stages that other versions of transformers write."""
+    """Returns T5's tokenizer with added tokens and with the stages that other versions of transformers write."""
     all_shapes = {}
     for scheme, first_step in [("always", "marks"), ("first", "marks"), ("always", "spaces"), ("never", "unsplit")]:
         tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
@@ -198,7 +198,7 @@ def t5_variants(folder):
 
 
 def sentencepiece_bpe():
-    """The bytes of a tokenizer.model that is trained as Llama 2's was."""
+    """Returns the bytes of a tokenizer.model that is trained with Llama 2's settings."""
     from sentencepiece import SentencePieceTrainer
 
     model = io.BytesIO()

@@ -24,7 +24,7 @@ void check_cases(const Tokenizer& tokenizer, const json& expected) {
     if (found != each) REQUIRE(found.dump(-1, ' ', true) == each.dump(-1, ' ', true));
     REQUIRE(cut.was_cut == (ids.size() > 6));
   }
-  for (const json& each : expected["scraps"]) {
+  for (const json& each : expected["random_ids"]) {
     INFO(each[0].dump());
     REQUIRE(tokenizer.decode(each[0].get<Ids>()) == each[1].get<std::string>());
   }
@@ -39,11 +39,11 @@ Tokenizer from_pipeline_alone(const fs::path& folder) {
 
 void check_against_tokenizers(const std::string& folder, int count = 1000) {
   CAPTURE(folder);
-  check_cases(from_pipeline_alone(folder), ask("encode", {{"folder", folder}, {"count", count}}));
+  check_cases(from_pipeline_alone(folder), ask_oracle("encode", {{"folder", folder}, {"count", count}}));
 }
 
 void check_in_bulk(const std::string& folder, const std::vector<std::string>& texts) {
-  const std::vector<uLong> expected = ask("encode_in_bulk", {{"folder", folder}, {"texts", texts}});
+  const std::vector<uLong> expected = ask_oracle("encode_in_bulk", {{"folder", folder}, {"texts", texts}});
   REQUIRE(expected.size() > 5000);
   const Tokenizer tokenizer = from_pipeline_alone(folder);
   for (size_t i = 0; i < texts.size(); ++i) {
@@ -83,7 +83,7 @@ void check_against_transformers(const Tokenizer& tokenizer, const json& expected
 
 std::vector<std::string> shapes(const ScratchDir& dir, const char* kind,
                                 const json& arguments = json::array()) {
-  return ask("save_shapes", {{"kind", kind}, {"into", dir.path()}, {"arguments", arguments}});
+  return ask_oracle("save_shapes", {{"kind", kind}, {"into", dir.path()}, {"arguments", arguments}});
 }
 
 TEST_CASE("ids and decoded text equal those of tokenizers on awkward text") {
@@ -91,7 +91,8 @@ TEST_CASE("ids and decoded text equal those of tokenizers on awkward text") {
       hub_folder(GENERATE(as<std::string>{}, kT5, kBert, "google-bert/bert-base-uncased", kGpt2, kSmolLm)));
 }
 
-TEST_CASE("ids equal those of tokenizers in the shapes of Llama 2 and 3, Mistral and Qwen") {
+TEST_CASE(
+    "ids equal those of tokenizers for tokenizers built like those of Llama 2 and 3, Mistral and Qwen") {
   const ScratchDir dir;
   for (const std::string& folder : shapes(dir, "families")) check_against_tokenizers(folder);
 }
@@ -124,10 +125,10 @@ TEST_CASE("ids equal those of tokenizers on all of the corpus", "[full]") {
 TEST_CASE("ids equal those of tokenizers around every character", "[full]") {
   const ScratchDir dir;
   shapes(dir, "families");
-  check_in_bulk(hub_folder(kBert), ask("around_each_character", "a@a"));
-  check_in_bulk(hub_folder("google-bert/bert-base-uncased"), ask("around_each_character", "a@a"));
-  check_in_bulk(hub_folder(kSmolLm), ask("around_each_character", "  @'s"));
-  check_in_bulk(dir / "qwen", ask("around_each_character", "가@ a\u0301@\u0323"));
+  check_in_bulk(hub_folder(kBert), ask_oracle("around_each_character", "a@a"));
+  check_in_bulk(hub_folder("google-bert/bert-base-uncased"), ask_oracle("around_each_character", "a@a"));
+  check_in_bulk(hub_folder(kSmolLm), ask_oracle("around_each_character", "  @'s"));
+  check_in_bulk(dir / "qwen", ask_oracle("around_each_character", "가@ a\u0301@\u0323"));
 }
 
 // Folders without tokenizer.json, and with settings in each of the forms that transformers has written.
@@ -135,7 +136,7 @@ std::vector<std::string> older_folders(const ScratchDir& dir) {
   const auto settings = [](const char* text) { return ExportedFile{"tokenizer_config.json", text}; };
   const ExportedFile words = hub_file(kBert, "vocab.txt"), pieces = hub_file(kT5, "spiece.model");
   const ExportedFile vocabulary = hub_file(kGpt2, "vocab.json"), merges = hub_file(kGpt2, "merges.txt");
-  ask("save_sentencepiece", dir / "model");
+  ask_oracle("save_sentencepiece", dir / "model");
   const ExportedFile model{"tokenizer.model", contents(dir / "model")};
   return {
       write_files(dir, "run-b",
@@ -168,7 +169,7 @@ std::vector<std::string> older_folders(const ScratchDir& dir) {
 TEST_CASE("a folder without tokenizer.json gives the ids and roles of transformers") {
   const ScratchDir dir;
   const std::vector<std::string> folders = older_folders(dir);
-  const json expected = ask("load", folders);
+  const json expected = ask_oracle("load", folders);
   for (size_t i = 0; i < folders.size(); ++i) {
     CAPTURE(folders[i]);
     check_against_transformers(Tokenizer(folders[i]), expected[i]);
@@ -189,19 +190,20 @@ void check_exports(const ScratchDir& dir, const std::vector<std::string>& source
       CHECK(Tokenizer(exports.back(), more).fingerprint() == tokenizer.fingerprint());
     }
   }
-  const json expected = ask("load", exports);
+  const json expected = ask_oracle("load", exports);
   for (size_t i = 0; i < exports.size(); ++i) {
     CAPTURE(exports[i]);
     check_against_transformers(*tokenizers[i], expected[i]);
   }
 }
 
-const NewTokens kMore{
+const NewTokens kNewTokens{
     .pad_token = "[R]", .special_tokens = {"<|eot_id|>", "the"}, .tokens = {"한국어", "word"}};
 
 TEST_CASE("transformers loads an export as the same tokenizer, new tokens included") {
   const ScratchDir dir;
-  check_exports(dir, {hub_folder(kGpt2), write_files(dir, "bare", {hub_file(kBert, "vocab.txt")})}, {kMore});
+  check_exports(dir, {hub_folder(kGpt2), write_files(dir, "bare", {hub_file(kBert, "vocab.txt")})},
+                {kNewTokens});
 }
 
 TEST_CASE("transformers loads the export of every kind of folder", "[full]") {
@@ -209,10 +211,10 @@ TEST_CASE("transformers loads the export of every kind of folder", "[full]") {
   std::vector<std::string> sources = older_folders(dir);
   for (const std::string& folder : shapes(dir, "families")) sources.push_back(folder);
   for (const char* name : {kBert, kGpt2, kT5, kSmolLm}) sources.push_back(hub_folder(name));
-  check_exports(dir, sources, {{}, kMore});
+  check_exports(dir, sources, {{}, kNewTokens});
 }
 
-TEST_CASE("run C's pad token gets the next id, and changes the fingerprint") {
+TEST_CASE("a missing pad token is added with the next free id, and changes the fingerprint") {
   const Tokenizer own(hub_folder(kGpt2)), padded(hub_folder(kGpt2), {.fills_missing_roles = true});
   CHECK_FALSE(own.roles().pad);
   CHECK(padded.roles().pad == 50257);
@@ -237,7 +239,7 @@ TEST_CASE("a vocabulary file gives the same tokenizer however it was saved") {
   CHECK(fingerprint("[UNK]\n[CLS]\n[SEP]\na\n") != clean);
 }
 
-TEST_CASE("older settings give added tokens their ids") {
+TEST_CASE("added_tokens.json gives added tokens their ids") {
   const ScratchDir dir;
   fs::copy_file(hub_folder(kT5) / "spiece.model", dir / "spiece.model");
   dir.write("tokenizer_config.json", R"({"extra_ids": 2, "additional_special_tokens": ["<b>"]})");
@@ -250,7 +252,7 @@ TEST_CASE("older settings give added tokens their ids") {
 }
 
 // A quadratic step would take hours here.
-TEST_CASE("a word of a million characters comes back whole") {
+TEST_CASE("a word of a million characters is encoded and decoded unchanged") {
   const ScratchDir dir;
   const Tokenizer tokenizer(write_files(dir, "qwen2",
                                         {hub_file(kGpt2, "vocab.json"),
@@ -269,7 +271,7 @@ TEST_CASE("a word of a million characters comes back whole") {
   CHECK((tokenizer.decode(tokenizer.encode('q' + repeated("\u0301\u0323", 500'000))) == sorted));
 }
 
-TEST_CASE("threads that share a tokenizer get the ids that one gets alone") {
+TEST_CASE("threads that share a tokenizer get the same ids as a single thread") {
   const std::string text = contents(source_dir() / "LICENSE");
   const Tokenizer shared(hub_folder(kGpt2));
   std::vector<std::future<Ids>> results(4);

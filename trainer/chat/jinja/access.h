@@ -9,15 +9,15 @@
 namespace strain::jinja {
 
 // whole.name: a Python attribute if there is one, or else an item. So `schema.items` is a dict's method.
-Value get_attribute(const Value& whole, const Value& name);
+Value get_attribute(const Value& subject, const Value& name);
 
 // whole[key]: an item if there is one, or else a Python attribute.
-Value get_item(const Value& whole, const Value& key);
+Value get_item(const Value& subject, const Value& key);
 
-std::optional<Value> find_python_attribute(const Value& whole, const Value& name);
+std::optional<Value> find_python_attribute(const Value& subject, const Value& name);
 
 // whole[start:stop:step], where each bound is an integer or none.
-Value get_slice(const Value& whole, const Value& start, const Value& stop, const Value& step = nullptr);
+Value get_slice(const Value& subject, const Value& start, const Value& stop, const Value& step = nullptr);
 
 // The value that namespace() makes, and the only one that a template can change.
 struct Namespace : Object {

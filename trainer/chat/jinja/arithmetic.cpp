@@ -13,7 +13,7 @@
 namespace strain::jinja {
 namespace {
 
-bool are_whole(const Value& left, const Value& right) { return left.is_whole() && right.is_whole(); }
+bool are_integral(const Value& left, const Value& right) { return left.is_integral() && right.is_integral(); }
 
 bool is_list_or_tuple(const Value& value) { return value.is(Type::kList) || value.is(Type::kTuple); }
 
@@ -39,7 +39,7 @@ Value repeated(const Value& sequence, int64_t count) {
 // Python's quotient is rounded down, and its remainder has the sign of the divisor.
 std::pair<Value, Value> quotient_and_remainder(const Value& left, const Value& right) {
   require_divisor(right);
-  if (are_whole(left, right)) {
+  if (are_integral(left, right)) {
     const int64_t dividend = left.integer(), divisor = right.integer();
     if (divisor == -1) return {negate(left), 0};
     const int64_t rest = dividend % divisor;
@@ -78,7 +78,7 @@ Value add(const Value& left, const Value& right) {
     return {std::move(items), left.type()};
   }
   if (!left.is_number()) left.refuse("a string, a number or a list before \"+\"");
-  if (!are_whole(left, right)) return left.real() + right.real();
+  if (!are_integral(left, right)) return left.real() + right.real();
   int64_t sum = 0;
   refuse_overflow(__builtin_add_overflow(left.integer(), right.integer(), &sum));
   return sum;
@@ -86,7 +86,7 @@ Value add(const Value& left, const Value& right) {
 
 Value subtract(const Value& left, const Value& right) {
   if (left.is_dict_view() || right.is_dict_view()) refuse_unsupported("subtracting a view of a dict");
-  if (!are_whole(left, right)) return left.real() - right.real();
+  if (!are_integral(left, right)) return left.real() - right.real();
   int64_t difference = 0;
   refuse_overflow(__builtin_sub_overflow(left.integer(), right.integer(), &difference));
   return difference;
@@ -95,7 +95,7 @@ Value subtract(const Value& left, const Value& right) {
 Value multiply(const Value& left, const Value& right) {
   if (left.is(Type::kText) || is_list_or_tuple(left)) return repeated(left, right.integer());
   if (right.is(Type::kText) || is_list_or_tuple(right)) return repeated(right, left.integer());
-  if (!are_whole(left, right)) return left.real() * right.real();
+  if (!are_integral(left, right)) return left.real() * right.real();
   int64_t product = 0;
   refuse_overflow(__builtin_mul_overflow(left.integer(), right.integer(), &product));
   return product;
@@ -103,7 +103,7 @@ Value multiply(const Value& left, const Value& right) {
 
 Value divide(const Value& left, const Value& right) {
   require_divisor(right);
-  if (are_whole(left, right) && std::max(std::abs(left.real()), std::abs(right.real())) >= 0x1p53) {
+  if (are_integral(left, right) && std::max(std::abs(left.real()), std::abs(right.real())) >= 0x1p53) {
     refuse_unsupported("dividing integers beyond 53 bits with \"/\"");
   }
   return left.real() / right.real();
@@ -118,7 +118,7 @@ Value modulo(const Value& left, const Value& right) {
 }
 
 Value power(const Value& left, const Value& right) {
-  if (are_whole(left, right) && right.integer() >= 0) {
+  if (are_integral(left, right) && right.integer() >= 0) {
     Value result = 1, square = left;
     for (int64_t bits = right.integer(); bits > 0; bits /= 2) {
       if (bits % 2 == 1) result = multiply(result, square);
@@ -134,7 +134,9 @@ Value power(const Value& left, const Value& right) {
   return result;
 }
 
-Value negate(const Value& number) { return number.is_whole() ? subtract(0, number) : Value(-number.real()); }
+Value negate(const Value& number) {
+  return number.is_integral() ? subtract(0, number) : Value(-number.real());
+}
 
 int64_t truncate_to_integer(double number) {
   if (!std::isfinite(number)) throw Error("cannot convert {} to an integer", float_repr(number));

@@ -31,15 +31,15 @@ class Budget {
   static void refund_allocation(size_t bytes) noexcept;
 
   // One level of recursion.
-  class Level {
+  class RecursionGuard {
    public:
-    Level() {
+    RecursionGuard() {
       charge_steps(1);
       if (current_ != nullptr && --current_->levels_left_ < 0) refuse_depth();
     }
-    Level(const Level&) = delete;
-    Level& operator=(const Level&) = delete;
-    ~Level() {
+    RecursionGuard(const RecursionGuard&) = delete;
+    RecursionGuard& operator=(const RecursionGuard&) = delete;
+    ~RecursionGuard() {
       if (current_ != nullptr) ++current_->levels_left_;
     }
   };

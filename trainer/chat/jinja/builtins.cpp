@@ -5,15 +5,16 @@
 #include "runtime/error.h"
 #include "trainer/chat/jinja/access.h"
 #include "trainer/chat/jinja/format_field.h"
-#include "trainer/chat/jinja/letters.h"
+#include "trainer/chat/jinja/python_characters.h"
 #include "trainer/chat/jinja/python_text.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::jinja {
 namespace {
 
-constexpr Builtin kLackingFilters[]{{"filesizeformat"}, {"groupby"},   {"pprint"}, {"random"},   {"slice"},
-                                    {"striptags"},      {"urlencode"}, {"urlize"}, {"wordwrap"}, {"xmlattr"}};
+constexpr Builtin kUnsupportedFilters[]{{"filesizeformat"}, {"groupby"},   {"pprint"},    {"random"},
+                                        {"slice"},          {"striptags"}, {"urlencode"}, {"urlize"},
+                                        {"wordwrap"},       {"xmlattr"}};
 
 const Builtin* find_builtin(std::span<const Builtin> table, std::string_view name) {
   const auto found = std::ranges::find(table, name, &Builtin::name);
@@ -36,7 +37,7 @@ const Builtin* find_filter(std::string_view name) {
   for (const auto table : {text_filters(), number_filters(), sequence_filters(), generator_filters()}) {
     if (const Builtin* found = find_builtin(table, name)) return found;
   }
-  return find_builtin(kLackingFilters, name);
+  return find_builtin(kUnsupportedFilters, name);
 }
 
 const Builtin* find_test(std::string_view name) { return find_builtin(value_tests(), name); }

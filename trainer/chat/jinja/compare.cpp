@@ -13,11 +13,11 @@ namespace {
 // A long double holds every 64-bit integer exactly. A longer integer stands beyond all of them.
 long double comparable(const Value& number) {
   if (number.is(Type::kLongInteger)) return number.digits().starts_with('-') ? -1e19L : 1e19L;
-  return number.is_whole() ? static_cast<long double>(number.integer()) : number.real();
+  return number.is_integral() ? static_cast<long double>(number.integer()) : number.real();
 }
 
 std::partial_ordering order_numbers(const Value& left, const Value& right) {
-  if (left.is_whole() && right.is_whole()) return left.integer() <=> right.integer();
+  if (left.is_integral() && right.is_integral()) return left.integer() <=> right.integer();
   const long double first = comparable(left), second = comparable(right);
   const bool has_long = left.is(Type::kLongInteger) || right.is(Type::kLongInteger);
   if (has_long && std::min(std::abs(first), std::abs(second)) >= 0x1p63L) {
@@ -53,14 +53,14 @@ bool equals(const Value& left, const Value& right) {
   if (left.is(Type::kFunction)) refuse_unsupported("comparing functions");
   if (left.has_object()) return &left.object() == &right.object();
   if (!left.has_items()) return true;
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   Budget::charge_steps(std::min(left.items().size(), right.items().size()));
   if (left.is(Type::kDict)) return equal_dicts(left.items(), right.items());
   return std::ranges::equal(left.items(), right.items(), equals);
 }
 
 std::partial_ordering order(const Value& left, const Value& right) {
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   if (left.is_number() && right.is_number()) return order_numbers(left, right);
   if (left.is(Type::kText) && right.is(Type::kText)) {
     Budget::charge_copy(std::min(left.text().size(), right.text().size()));
@@ -77,11 +77,11 @@ std::partial_ordering order(const Value& left, const Value& right) {
   throw Error("cannot compare {} with {}", left.kind(), right.kind());
 }
 
-bool contains(const Value& whole, const Value& part) {
-  if (whole.is(Type::kText)) return find_text(whole.text(), part.text()) != std::string_view::npos;
-  if (whole.is(Type::kDict) || whole.is(Type::kDictKeys)) require_hashable(part);
-  if (whole.is(Type::kDict)) return find_entry(whole.items(), part) != nullptr;
-  Cursor cursor(whole);
+bool contains(const Value& container, const Value& part) {
+  if (container.is(Type::kText)) return find_text(container.text(), part.text()) != std::string_view::npos;
+  if (container.is(Type::kDict) || container.is(Type::kDictKeys)) require_hashable(part);
+  if (container.is(Type::kDict)) return find_entry(container.items(), part) != nullptr;
+  Cursor cursor(container);
   while (const auto item = cursor.next()) {
     if (equals(*item, part)) return true;
   }

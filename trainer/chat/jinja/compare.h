@@ -13,7 +13,7 @@ bool equals(const Value& left, const Value& right);
 // An Error for values that Python cannot order.
 std::partial_ordering order(const Value& left, const Value& right);
 
-bool contains(const Value& whole, const Value& part);
+bool contains(const Value& container, const Value& part);
 
 // An Error for a value that cannot be a dict's key.
 void require_hashable(const Value& key);

@@ -26,7 +26,7 @@ Value index_in_list(const Value& self, Arguments& arguments) {
   const auto items = self.items();
   Budget::charge_steps(items.size());
   const auto found = std::ranges::find_if(items, [&](const Value& item) { return equals(item, wanted); });
-  if (found == items.end()) throw Error("the list does not hold the value that \"index\" looks for");
+  if (found == items.end()) throw Error("the list does not contain the value that \"index\" looks for");
   return found - items.begin();
 }
 

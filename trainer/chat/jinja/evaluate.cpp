@@ -31,7 +31,7 @@ Value& Interpreter::slot(Slot place) {
 
 Value Interpreter::evaluate(const Expression& expression) {
   using Kind = Expression::Kind;
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   line_ = expression.line;
   const auto operand = [&](size_t index) { return evaluate(*expression.operands[index]); };
   switch (expression.kind) {

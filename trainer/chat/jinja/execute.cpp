@@ -40,7 +40,7 @@ void Interpreter::assign(const Expression& target, Value value) {
 
 // The block's scope must have been entered.
 Interpreter::Flow Interpreter::execute(const Block& block, TextBuilder& out) {
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   for (const Statement* statement : block.statements) {
     if (const Flow flow = execute(*statement, out); flow != Flow::kNext) return flow;
   }
@@ -115,7 +115,7 @@ Interpreter::Flow Interpreter::execute_for(const Statement& statement, TextBuild
   const std::unique_ptr<Loop, void (*)(Loop*)> ends_loop(loop.get(), [](Loop* ended) { ended->end(); });
   const Value loop_variable(loop, Type::kLoop);
   // Jinja runs the "else" block unless some round reached the end of the body.
-  bool has_finished_round = false;
+  bool has_finished_iteration = false;
   while (std::optional<Value> item = loop->advance()) {
     line_ = statement.line;
     enter(*body.scope);
@@ -123,9 +123,9 @@ Interpreter::Flow Interpreter::execute_for(const Statement& statement, TextBuild
     assign(*statement.loop_variable, loop_variable);
     const Flow flow = execute(body, out);
     if (flow == Flow::kBreak) break;
-    has_finished_round |= flow == Flow::kNext;
+    has_finished_iteration |= flow == Flow::kNext;
   }
-  if (has_finished_round || otherwise.scope == nullptr) return Flow::kNext;
+  if (has_finished_iteration || otherwise.scope == nullptr) return Flow::kNext;
   enter(*otherwise.scope);
   return execute(otherwise, out);
 }

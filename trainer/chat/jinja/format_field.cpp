@@ -21,7 +21,7 @@ bool is_one_of(char type, std::string_view choices) { return choices.find(type) 
 std::string integer_digits(const Value& number, const FieldFormat& format) {
   if (format.precision) throw Error("the format of an integer cannot have a precision");
   if (format.type == 0 || format.type == 'd')
-    return std::string(number.is_whole() ? std::to_string(number.integer()) : number.digits());
+    return std::string(number.is_integral() ? std::to_string(number.integer()) : number.digits());
   if (format.grouping != 0) refuse_unsupported("grouping digits that are not decimal");
   return fmt::format(fmt::runtime(std::string("{:") + format.type + '}'), number.integer());
 }

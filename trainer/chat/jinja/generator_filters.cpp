@@ -76,7 +76,7 @@ Value unique_filter(const Value& subject, Arguments& arguments) {
 
 Value batch_filter(const Value& subject, Arguments& arguments) {
   const auto [count, fill] = arguments.bind({{"linecount"}, {"fill_with", nullptr}});
-  if (!count.is_whole() || count.integer() < 1)
+  if (!count.is_integral() || count.integer() < 1)
     refuse_unsupported("a batch whose size is not a positive integer");
   return generate_from(subject, arguments, [size = count.integer(), filler = fill](Cursor& cursor) -> Next {
     Items batch;

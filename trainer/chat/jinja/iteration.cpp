@@ -11,7 +11,7 @@ namespace {
 
 struct Generator : Object {
   std::optional<Value> advance() {
-    const Budget::Level level;
+    const Budget::RecursionGuard guard;
     if (is_finished) return std::nullopt;
     if (std::exchange(is_running, true)) throw Error("a generator reads from itself");
     std::optional<Value> item = next();

@@ -22,7 +22,7 @@ Value borrow_utf8(std::string_view text) {
 
 struct JsonWriter {
   void write(const Value& value, int depth) {
-    const Budget::Level level;
+    const Budget::RecursionGuard guard;
     if (value.is(Type::kText)) return write_string(value.text());
     if (value.is(Type::kDict)) return write_dict(value, depth);
     if (!value.is(Type::kList) && !value.is(Type::kTuple)) return write_scalar(value);
@@ -134,7 +134,7 @@ Value to_json(const Value& value, Arguments& options) {
   const auto [is_ascii, indent, separators, sorts_keys] = options.bind(
       {{"ensure_ascii", false}, {"indent", nullptr}, {"separators", nullptr}, {"sort_keys", false}});
   JsonWriter writer{.is_ascii = is_ascii.is_true(), .sorts_keys = sorts_keys.is_true(), .indent = indent};
-  if (indent.is_whole()) writer.indent = repeat(" ", indent.integer());
+  if (indent.is_integral()) writer.indent = repeat(" ", indent.integer());
   if (!indent.is(Type::kNone)) writer.item_separator = ",";
   if (!separators.is(Type::kNone)) {
     const Items pair = unpack(separators, 2);

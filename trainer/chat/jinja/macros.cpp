@@ -17,7 +17,7 @@ Value Interpreter::define(const Macro& macro) {
 }
 
 Value Interpreter::call_macro(const Macro& macro, std::shared_ptr<Frame> enclosing, Arguments& arguments) {
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   const int calling_line = line_;
   auto calling_frame = std::exchange(
       frame_, make_counted<Frame>(Frame{Items(macro.body.scope->frame_slots), std::move(enclosing)}));

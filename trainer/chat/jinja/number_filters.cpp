@@ -10,7 +10,7 @@
 #include "runtime/error.h"
 #include "trainer/chat/jinja/arithmetic.h"
 #include "trainer/chat/jinja/builtins.h"
-#include "trainer/chat/jinja/letters.h"
+#include "trainer/chat/jinja/python_characters.h"
 #include "trainer/chat/jinja/python_text.h"
 #include "trainer/tokenizer/characters.h"
 
@@ -53,11 +53,11 @@ std::optional<int64_t> read_integer(std::string_view spelling) {
 Value int_filter(const Value& subject, Arguments& arguments) {
   const auto [fallback, base] = arguments.bind({{"default", 0}, {"base", 10}});
   if (subject.is(Type::kLongInteger)) return subject;
-  if (subject.is_whole() || subject.is(Type::kUndefined)) return subject.integer();
+  if (subject.is_integral() || subject.is(Type::kUndefined)) return subject.integer();
   if (subject.is(Type::kFloat))
     return std::isnan(subject.real()) ? fallback : truncate_to_integer(subject.real());
   if (!subject.is(Type::kText)) return fallback;
-  if (!base.is_whole() || base.integer() != 10)
+  if (!base.is_integral() || base.integer() != 10)
     refuse_unsupported("the filter \"int\" with a base other than 10");
   const std::string spelling = number_spelling(subject);
   if (const auto number = read_integer(spelling)) return *number;
@@ -79,11 +79,11 @@ Value abs_filter(const Value& subject, Arguments& arguments) {
 
 Value round_filter(const Value& subject, Arguments& arguments) {
   const auto [precision, method] = arguments.bind({{"precision", 0}, {"method", "common"}});
-  if (!precision.is_whole() || precision.integer() < 0 || precision.integer() > 15)
+  if (!precision.is_integral() || precision.integer() < 0 || precision.integer() > 15)
     refuse_unsupported("the filter \"round\" with a precision outside 0 to 15");
   const double number = subject.real();
   if (method.text() == "common") {
-    if (subject.is_whole()) return subject.integer();
+    if (subject.is_integral()) return subject.integer();
     // Printing rounds the exact binary value, as Python does.
     Budget::charge_steps(100);
     return std::strtod(fmt::format("{:.{}f}", number, precision.integer()).c_str(), nullptr);

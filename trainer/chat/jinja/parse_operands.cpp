@@ -141,7 +141,7 @@ Expression* Parser::parse_arguments(Expression* call) {
       call->operands.push_back(make(Kind::kNamedArgument, {parse_expression()}, name));
     } else {
       if (has_list || !names.empty())
-        refuse_at(peek().line, "an argument without a name follows one with a name or a star");
+        refuse_at(peek().line, "a positional argument follows a keyword argument or a * argument");
       call->operands.push_back(parse_expression());
     }
     if (!take(",")) break;

@@ -17,9 +17,10 @@ Value ordered(const Value& left, const Value& right) {
 Operator comparison_named(std::string_view name) {
   if (name == "==") return [](const Value& left, const Value& right) { return Value(equals(left, right)); };
   if (name == "!=") return [](const Value& left, const Value& right) { return Value(!equals(left, right)); };
-  if (name == "in") return [](const Value& part, const Value& whole) { return Value(contains(whole, part)); };
+  if (name == "in")
+    return [](const Value& part, const Value& container) { return Value(contains(container, part)); };
   if (name == "not")
-    return [](const Value& part, const Value& whole) { return Value(!contains(whole, part)); };
+    return [](const Value& part, const Value& container) { return Value(!contains(container, part)); };
   if (name == "<") return ordered<std::is_lt>;
   if (name == "<=") return ordered<std::is_lteq>;
   if (name == ">") return ordered<std::is_gt>;
@@ -43,7 +44,7 @@ const Expression* Parser::parse_tuple(bool allows_if) {
 }
 
 const Expression* Parser::parse_expression() {
-  const Nested nested(*this);
+  const NestingGuard guard(*this);
   const size_t unknown_before = unknown_builtins_.size();
   const Expression* result = parse_or();
   while (take("if")) {
@@ -68,7 +69,7 @@ const Expression* Parser::parse_and() {
 
 const Expression* Parser::parse_not() {
   if (!take("not")) return parse_comparison();
-  const Nested nested(*this);
+  const NestingGuard guard(*this);
   return make(Kind::kNot, {parse_not()});
 }
 
@@ -128,7 +129,7 @@ const Expression* Parser::parse_power() {
 
 const Expression* Parser::parse_unary() {
   if (!sees("-") && !sees("+")) return parse_postfix(parse_primary());
-  const Nested nested(*this);
+  const NestingGuard guard(*this);
   const Expression* is_negative = constant(next().text == "-");
   return operation(signed_number, parse_unary(), is_negative);
 }

@@ -9,7 +9,7 @@ namespace strain::jinja {
 
 // Stops at the end of the source, or at a tag that ends a block.
 std::vector<const Statement*> Parser::parse_statements() {
-  const Nested nested(*this);
+  const NestingGuard guard(*this);
   const auto is_over = [&] {
     if (peek().kind != Token::Kind::kBlockStart) return peek().kind == Token::Kind::kEnd;
     return peek(1).text.starts_with("end") || sees("else", 1) || sees("elif", 1);
@@ -20,8 +20,8 @@ std::vector<const Statement*> Parser::parse_statements() {
 }
 
 const Statement* Parser::parse_statement() {
-  constexpr std::array<std::string_view, 6> kLackingTags{"autoescape", "block",  "extends",
-                                                         "from",       "import", "include"};
+  constexpr std::array<std::string_view, 6> kUnsupportedTags{"autoescape", "block",  "extends",
+                                                             "from",       "import", "include"};
   const Token& first = next();
   Statement& statement = program_.statements.emplace_back(Statement{Statement::Kind::kOutput, first.line});
   if (first.kind == Token::Kind::kText) {
@@ -55,7 +55,7 @@ const Statement* Parser::parse_statement() {
     if (open_loops_ == 0)
       refuse_at(first.line, fmt::format("\"{}\" is not directly inside a loop", peek().text));
     statement.kind = next().text == "break" ? Statement::Kind::kBreak : Statement::Kind::kContinue;
-  } else if (std::ranges::count(kLackingTags, peek().text) > 0) {
+  } else if (std::ranges::count(kUnsupportedTags, peek().text) > 0) {
     refuse_at(first.line, fmt::format("the tag \"{}\" is not supported", peek().text));
   } else {
     refuse_token();
@@ -84,7 +84,7 @@ Block Parser::parse_scoped_block(const Scope* scope, std::string_view end) {
 
 // Reads a name or a tuple of targets. The caller declares `variables`, since their scope depends on the tag.
 const Expression* Parser::parse_target(std::vector<Expression*>& variables, bool allows_attribute) {
-  const Nested nested(*this);
+  const NestingGuard guard(*this);
   Operands targets;
   bool is_tuple = false;
   do {

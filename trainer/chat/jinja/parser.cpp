@@ -13,7 +13,7 @@ constexpr int kMaxSourceDepth = 100;
 
 }  // namespace
 
-Parser::Nested::Nested(Parser& parser) : depth_(parser.depth_) {
+Parser::NestingGuard::NestingGuard(Parser& parser) : depth_(parser.depth_) {
   if (++depth_ > kMaxSourceDepth)
     refuse_at(parser.peek().line, fmt::format("the template is nested more than {} deep", kMaxSourceDepth));
 }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "trainer/chat/jinja/names.h"
+#include "trainer/chat/jinja/name_resolver.h"
 #include "trainer/chat/jinja/program.h"
 
 namespace strain::jinja {
@@ -22,12 +22,12 @@ class Parser {
   using Operands = std::vector<const Expression*>;
 
   // One level of nesting in the source.
-  class Nested {
+  class NestingGuard {
    public:
-    explicit Nested(Parser& parser);
-    Nested(const Nested&) = delete;
-    Nested& operator=(const Nested&) = delete;
-    ~Nested() { --depth_; }
+    explicit NestingGuard(Parser& parser);
+    NestingGuard(const NestingGuard&) = delete;
+    NestingGuard& operator=(const NestingGuard&) = delete;
+    ~NestingGuard() { --depth_; }
 
    private:
     int& depth_;
@@ -91,7 +91,7 @@ class Parser {
   void parse_macro_body(Macro& macro, std::string_view end);
 
   Program& program_;
-  Names names_;
+  NameResolver names_;
   size_t position_ = 0;
   int depth_ = 0;
   int open_loops_ = 0;                     // those that a "break" here could leave

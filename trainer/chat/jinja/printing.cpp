@@ -5,7 +5,7 @@
 #include <cmath>
 #include <utility>
 
-#include "trainer/chat/jinja/letters.h"
+#include "trainer/chat/jinja/python_characters.h"
 #include "trainer/chat/jinja/python_text.h"
 #include "trainer/tokenizer/characters.h"
 
@@ -45,7 +45,7 @@ void append_items_repr(const Value& value, const char* open, const char* close, 
 }
 
 void append_repr(const Value& value, CountedString& out) {
-  const Budget::Level level;
+  const Budget::RecursionGuard guard;
   switch (value.type()) {
     case Type::kUndefined:
       out += "Undefined";

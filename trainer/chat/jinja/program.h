@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "trainer/chat/jinja/builtins.h"
-#include "trainer/chat/jinja/tokens.h"
+#include "trainer/chat/jinja/lexer.h"
 
 namespace strain::jinja {
 

@@ -18,7 +18,7 @@ bool ends_line(char32_t code) {
 }
 
 // The string with its characters in reverse order.
-Value mirrored(const Value& string) {
+Value reversed_string(const Value& string) {
   if (string.is(Type::kNone)) return string;
   Budget::charge_characters(string.text().size());
   CountedString result(string.text().size(), ' ');
@@ -118,8 +118,8 @@ Items split(const Value& string, const Value& separator, int64_t limit) {
 }
 
 Items split_from_right(const Value& string, const Value& separator, int64_t limit) {
-  const Value backward = mirrored(string);
-  Items pieces = split(backward, mirrored(separator), limit);
+  const Value backward = reversed_string(string);
+  Items pieces = split(backward, reversed_string(separator), limit);
   for (Value& piece : pieces) {
     const size_t after = piece.text().data() - backward.text().data(), size = piece.text().size();
     piece = string.part(string.text().size() - after - size, size);

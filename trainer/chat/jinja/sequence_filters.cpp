@@ -50,15 +50,15 @@ Items sorted_by(const Items& items, const Value& is_reversed, Key key_of) {
   const bool descends = is_reversed.integer() != 0;
   Items keys;
   for (const Value& item : items) keys.push_back(key_of(item));
-  CountedVector<size_t> places(items.size());
-  std::iota(places.begin(), places.end(), 0);
-  std::ranges::stable_sort(places, [&](size_t a, size_t b) {
+  CountedVector<size_t> indexes(items.size());
+  std::iota(indexes.begin(), indexes.end(), 0);
+  std::ranges::stable_sort(indexes, [&](size_t a, size_t b) {
     const auto relation = order(keys[a], keys[b]);
     if (relation == std::partial_ordering::unordered) refuse_unsupported("sorting NaN");
     return descends ? std::is_gt(relation) : std::is_lt(relation);
   });
   Items sorted;
-  for (const size_t place : places) sorted.push_back(items[place]);
+  for (const size_t index : indexes) sorted.push_back(items[index]);
   return sorted;
 }
 

@@ -7,7 +7,7 @@
 #include "trainer/chat/jinja/format.h"
 #include "trainer/chat/jinja/format_field.h"
 #include "trainer/chat/jinja/iteration.h"
-#include "trainer/chat/jinja/letters.h"
+#include "trainer/chat/jinja/python_characters.h"
 #include "trainer/chat/jinja/python_text.h"
 #include "trainer/chat/jinja/text_builder.h"
 #include "trainer/tokenizer/characters.h"
@@ -49,9 +49,9 @@ struct Search {
     const auto [pattern, start, end] =
         arguments.bind_by_position({{"sub"}, {"start", nullptr}, {"end", nullptr}});
     wanted = pattern;
-    stretch = self.text();
+    substring = self.text();
     if (arguments.by_position.size() == 1) return;
-    stretch = get_slice(self, start, end).text();
+    substring = get_slice(self, start, end).text();
     if (!start.is(Type::kNone)) {
       const int64_t first =
           start.integer() < 0 ? length_of(get_slice(self, nullptr, start)) : start.integer();
@@ -60,7 +60,7 @@ struct Search {
   }
 
   Value wanted;
-  std::string_view stretch;
+  std::string_view substring;
   bool is_possible = true;  // a stretch that starts after its end does not even hold an empty string
 };
 
@@ -69,8 +69,8 @@ Value has_affix(const Value& self, Arguments& arguments) {
   const Search search(self, arguments);
   const auto matches = [&](const Value& affix) {
     Budget::charge_copy(affix.text().size() + sizeof(Value));
-    return search.is_possible && (side == Side::kLeft ? search.stretch.starts_with(affix.text())
-                                                      : search.stretch.ends_with(affix.text()));
+    return search.is_possible && (side == Side::kLeft ? search.substring.starts_with(affix.text())
+                                                      : search.substring.ends_with(affix.text()));
   };
   return search.wanted.is(Type::kTuple) ? std::ranges::any_of(search.wanted.items(), matches)
                                         : matches(search.wanted);
@@ -88,11 +88,11 @@ Value find_position(const Value& self, Arguments& arguments) {
   const Search search(self, arguments);
   const std::string_view wanted = search.wanted.text();
   const size_t found =
-      side == Side::kLeft ? find_text(search.stretch, wanted) : find_last_text(search.stretch, wanted);
+      side == Side::kLeft ? find_text(search.substring, wanted) : find_last_text(search.substring, wanted);
   if (found != std::string_view::npos && search.is_possible) {
-    return count_characters(self.text().substr(0, search.stretch.data() - self.text().data() + found));
+    return count_characters(self.text().substr(0, search.substring.data() - self.text().data() + found));
   }
-  if (must_find) throw Error("the string does not hold {}", in_quotes(wanted));
+  if (must_find) throw Error("the string does not contain {}", in_quotes(wanted));
   return -1;
 }
 
@@ -100,8 +100,8 @@ Value count_occurrences(const Value& self, Arguments& arguments) {
   const Search search(self, arguments);
   const bool is_empty = search.wanted.text().empty();
   if (!search.is_possible) return 0;
-  if (is_empty) return count_characters(search.stretch) + 1;
-  return std::ssize(split(Value::borrow(search.stretch), search.wanted)) - 1;
+  if (is_empty) return count_characters(search.substring) + 1;
+  return std::ssize(split(Value::borrow(search.substring), search.wanted)) - 1;
 }
 
 template <Side side>

@@ -65,14 +65,14 @@ Value Value::missing(Value name) {
 }
 
 bool Value::is_true() const {
-  if (is_whole()) return integer_ != 0;
+  if (is_integral()) return integer_ != 0;
   if (is(Type::kFloat)) return real_ != 0;
   return has_object() || (size_ > 0 && !is(Type::kUndefined));
 }
 
 int64_t Value::integer() const {
   if (is(Type::kLongInteger)) refuse_unsupported("computing with an integer beyond 64 bits");
-  if (!is_whole()) refuse("an integer");
+  if (!is_integral()) refuse("an integer");
   return integer_;
 }
 

@@ -69,7 +69,7 @@ class Value {
 
   Type type() const { return type_; }
   bool is(Type type) const { return type_ == type; }
-  bool is_whole() const { return is(Type::kInteger) || is(Type::kBoolean); }
+  bool is_integral() const { return is(Type::kInteger) || is(Type::kBoolean); }
   bool is_number() const { return type_ >= Type::kBoolean && type_ <= Type::kFloat; }
   bool is_indexed() const { return type_ >= Type::kList && type_ <= Type::kRange; }
   bool is_dict_view() const { return type_ >= Type::kDictKeys && type_ <= Type::kDictItems; }

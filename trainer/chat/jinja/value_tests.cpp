@@ -3,8 +3,8 @@
 #include "trainer/chat/jinja/builtins.h"
 #include "trainer/chat/jinja/compare.h"
 #include "trainer/chat/jinja/iteration.h"
-#include "trainer/chat/jinja/letters.h"
 #include "trainer/chat/jinja/printing.h"
+#include "trainer/chat/jinja/python_characters.h"
 
 namespace strain::jinja {
 namespace {
@@ -56,7 +56,7 @@ bool is_ordered(const Value& left, const Value& right) {
 
 bool differs(const Value& left, const Value& right) { return !equals(left, right); }
 
-bool is_inside(const Value& part, const Value& whole) { return contains(whole, part); }
+bool is_inside(const Value& part, const Value& container) { return contains(container, part); }
 
 bool is_divisible(const Value& value, const Value& divisor) { return equals(modulo(value, divisor), 0); }
 

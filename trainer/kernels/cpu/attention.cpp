@@ -15,13 +15,13 @@ constexpr int64_t kTileRows = 48;
 
 // One head of one sequence's keys and values, with the queries' heads that share it.
 template <class T, bool kPaired>
-class Group {
+class HeadGroup {
  public:
-  Group(const Attention& attention, int64_t task)
+  HeadGroup(const Attention& attention, int64_t task)
       : attention_(attention),
         sequence_(task / attention.key_heads),
         key_head_(task % attention.key_heads),
-        size_(attention.heads / attention.key_heads),
+        query_heads_(attention.heads / attention.key_heads),
         width_(attention.head_width),
         first_query_(attention.query_starts[sequence_]),
         queries_(attention.query_starts[sequence_ + 1] - first_query_),
@@ -83,13 +83,13 @@ class Group {
   };
 
   Tile whole() const { return {key_head_, first_key_, keys_}; }
-  Tile first_tile() const { return {key_head_ * size_, first_query_, std::min(kTileRows, queries_)}; }
+  Tile first_tile() const { return {key_head_ * query_heads_, first_query_, std::min(kTileRows, queries_)}; }
 
   // Without rows after the last.
   Tile tile_after(Tile at) const {
     const int64_t left = first_query_ + queries_ - at.first - at.rows;
     if (left > 0) return {at.head, at.first + at.rows, std::min(kTileRows, left)};
-    return {at.head + 1, first_query_, (at.head + 1) % size_ == 0 ? 0 : first_tile().rows};
+    return {at.head + 1, first_query_, (at.head + 1) % query_heads_ == 0 ? 0 : first_tile().rows};
   }
 
   int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
@@ -187,15 +187,15 @@ class Group {
   }
 
   const Attention& attention_;
-  int64_t sequence_, key_head_, size_, width_;
+  int64_t sequence_, key_head_, query_heads_, width_;
   int64_t first_query_, queries_, first_key_, keys_;
 };
 
 template <class Use>
 void with_group(const Attention& attention, int64_t task, Use use) {
   if (attention.dtype == DType::kBf16 && has_bf16_products())
-    return use(Group<Bf16, kCanPair>(attention, task));
-  with_type(attention.dtype, [&]<class T>(T) { use(Group<T, false>(attention, task)); });
+    return use(HeadGroup<Bf16, kCanPair>(attention, task));
+  with_type(attention.dtype, [&]<class T>(T) { use(HeadGroup<T, false>(attention, task)); });
 }
 
 void attend_group(const Attention& attention, HeadRows out, int64_t task) {

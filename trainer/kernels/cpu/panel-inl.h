@@ -28,19 +28,19 @@ struct Shape {
   int64_t rows, columns;
 
   // An odd number of cache lines, or a column of the panel would fall into a few cache sets.
-  int64_t stride() const { return (chunk_count(columns, kMostLanes) | 1) * kMostLanes; }
+  int64_t stride() const { return (chunk_count(columns, kMaxLanes) | 1) * kMaxLanes; }
 };
 
 // Panels in this thread's scratch memory, valid until the next call. They hold whatever was there before.
 template <size_t kCount>
 std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
   thread_local std::vector<float> memory;
-  size_t numel = kMostLanes;
+  size_t numel = kMaxLanes;
   for (const Shape& shape : shapes) numel += shape.rows * shape.stride();
   if (memory.size() < numel) memory.resize(numel);
   void* start = memory.data();
   size_t room = numel * sizeof(float);
-  auto* next = static_cast<float*>(std::align(kMostLanes * sizeof(float), 1, start, room));
+  auto* next = static_cast<float*>(std::align(kMaxLanes * sizeof(float), 1, start, room));
   std::array<Panel, kCount> panels;
   for (size_t i = 0; i < kCount; ++i) {
     panels[i] = {next, shapes[i].stride()};

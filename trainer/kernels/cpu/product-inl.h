@@ -45,7 +45,7 @@ HWY_INLINE Vector join_narrowed(Vector first, Vector second) {
 
 // Both in bf16, lane by lane.
 HWY_INLINE Vector interleave_narrowed(Vector first, Vector second) {
-  const auto order = hn::MulAdd(hn::Iota(Floats(), 0), splat(0x10001), splat(kMostLanes << 16));
+  const auto order = hn::MulAdd(hn::Iota(Floats(), 0), splat(0x10001), splat(kMaxLanes << 16));
   const __m512i joined = _mm512_castps_si512(join_narrowed(first, second).raw);
   return Vector{_mm512_castsi512_ps(_mm512_permutexvar_epi16(hn::ConvertTo(Ints(), order).raw, joined))};
 }

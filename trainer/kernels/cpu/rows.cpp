@@ -40,9 +40,9 @@ HWY_INLINE Vector gelu(Vector x, Vector& slope) {
     fit = hn::MulAdd(fit, t, splat(coefficient));
   }
   const Vector tail = hn::Mul(hn::Mul(t, splat(0.5F)), exp_or_zero(hn::Add(exponent, fit)));
-  const Vector below = hn::IfThenElse(hn::Lt(x, zeros()), tail, hn::Sub(one, tail));
-  slope = hn::MulAdd(hn::Mul(x, splat(kNormalPeak)), exp_or_zero(exponent), below);
-  return hn::Mul(x, below);
+  const Vector cdf = hn::IfThenElse(hn::Lt(x, zeros()), tail, hn::Sub(one, tail));
+  slope = hn::MulAdd(hn::Mul(x, splat(kNormalPeak)), exp_or_zero(exponent), cdf);
+  return hn::Mul(x, cdf);
 }
 
 // evaluate() of element.h. SiLU and the tanh form of GELU are both x * sigmoid(u(x)).
@@ -98,8 +98,8 @@ void run_chunk(const Rotate k, const Chunk& chunk) {
   for_each_row(k.rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(k.x) + row * k.rows.width;
     T* out = static_cast<T*>(k.y) + row * k.rows.width;
-    const int64_t half = k.half, turned = 2 * half * k.heads;
-    for (int64_t head = 0; head < turned; head += 2 * half) {
+    const int64_t half = k.half, rotated_width = 2 * half * k.heads;
+    for (int64_t head = 0; head < rotated_width; head += 2 * half) {
       for_each_part(0, half, [&](Part part) STRAIN_LOOP {
         const Vector cosine = load(k.cosines + row * half, part);
         const Vector sine = hn::Mul(load(k.sines + row * half, part), splat(k.backward ? -1 : 1));
@@ -108,7 +108,7 @@ void run_chunk(const Rotate k, const Chunk& chunk) {
         store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), out + head + half, part);
       });
     }
-    std::copy(in + turned, in + k.rows.width, out + turned);
+    std::copy(in + rotated_width, in + k.rows.width, out + rotated_width);
   });
 }
 
@@ -116,7 +116,7 @@ void run_chunk(const CrossEntropy k, const Chunk& chunk) {
   const int64_t width = k.rows.width;
   thread_local std::vector<float> buffer;
   buffer.resize(width);
-  float* powers = buffer.data();
+  float* exponentials = buffer.data();
   for_each_row(k.rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     T* values = static_cast<T*>(k.logits) + row * k.stride;
     Vector highest = splat(kMinusInfinity);
@@ -130,7 +130,7 @@ void run_chunk(const CrossEntropy k, const Chunk& chunk) {
       Vector sum = zeros();
       for_each_part(begin, std::min(begin + 32 * lanes(), width), [&](Part part) STRAIN_LOOP {
         const Vector power = within(part, exp_or_zero(hn::Sub(load(values, part), splat(peak))), 0);
-        store(power, powers, part);
+        store(power, exponentials, part);
         sum = hn::Add(sum, power);
       });
       total += sum_of(sum);
@@ -138,10 +138,11 @@ void run_chunk(const CrossEntropy k, const Chunk& chunk) {
     const int64_t label = k.labels[row];
     k.losses[row] = std::log(total) + peak - widen(values[label]);
     if (!k.differentiates) return;
-    powers[label] = static_cast<float>(powers[label] - total);
+    exponentials[label] = static_cast<float>(exponentials[label] - total);
     const Vector scale = splat(static_cast<float>(k.gradient_scale / total));
-    for_each_part(0, width,
-                  [&](Part part) STRAIN_LOOP { store(hn::Mul(load(powers, part), scale), values, part); });
+    for_each_part(0, width, [&](Part part) STRAIN_LOOP {
+      store(hn::Mul(load(exponentials, part), scale), values, part);
+    });
   });
 }
 

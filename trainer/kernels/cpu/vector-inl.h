@@ -30,7 +30,7 @@ using Ints = hn::RebindToSigned<Floats>;
 using Halves = hn::Rebind<uint16_t, Floats>;
 using Vector = hn::Vec<Floats>;
 
-inline constexpr int64_t kMostLanes = 16;
+inline constexpr int64_t kMaxLanes = 16;
 inline constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 HWY_INLINE int64_t lanes() { return static_cast<int64_t>(hn::Lanes(Floats())); }
@@ -89,7 +89,7 @@ using Fp16s = hn::Rebind<hwy::float16_t, Floats>;
 HWY_INLINE Vector load(const Fp16* from) {
   if (kConvertsFp16)
     return hn::PromoteTo(Floats(), hn::LoadU(Fp16s(), reinterpret_cast<const hwy::float16_t*>(from)));
-  float wide[kMostLanes];
+  float wide[kMaxLanes];
   for (int64_t i = 0; i < lanes(); ++i) wide[i] = widen(from[i]);
   return load(wide);
 }
@@ -97,7 +97,7 @@ HWY_INLINE Vector load(const Fp16* from) {
 HWY_INLINE void store(Vector values, Fp16* to) {
   if (kConvertsFp16)
     return hn::StoreU(hn::DemoteTo(Fp16s(), values), Fp16s(), reinterpret_cast<hwy::float16_t*>(to));
-  float wide[kMostLanes];
+  float wide[kMaxLanes];
   store(values, wide);
   for (int64_t i = 0; i < lanes(); ++i) narrow(wide[i], to[i]);
 }
@@ -106,7 +106,7 @@ HWY_INLINE void store(Vector values, Fp16* to) {
 template <class T>
 HWY_INLINE Vector load(const T* row, Part part) {
   if (part.count == lanes()) return load(row + part.first);
-  T padded[kMostLanes] = {};
+  T padded[kMaxLanes] = {};
   std::copy_n(row + part.first, part.count, padded);
   return load(padded);
 }
@@ -114,7 +114,7 @@ HWY_INLINE Vector load(const T* row, Part part) {
 template <class T>
 HWY_INLINE void store(Vector values, T* row, Part part) {
   if (part.count == lanes()) return store(values, row + part.first);
-  T padded[kMostLanes];
+  T padded[kMaxLanes];
   store(values, padded);
   std::copy_n(padded, part.count, row + part.first);
 }

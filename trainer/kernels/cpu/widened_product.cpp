@@ -67,7 +67,7 @@ namespace strain::cpu {
 namespace {
 
 // Each block of the result widens its operands for itself, so blocks are as large as the cache allows.
-constexpr int64_t kMostRows = 384, kMostColumns = 512;
+constexpr int64_t kMaxRows = 384, kMaxColumns = 512;
 
 // The size of that many parts, in whole tiles.
 int64_t part_size(int64_t total, int64_t parts, int64_t tile) {
@@ -80,7 +80,7 @@ HWY_EXPORT(multiply_block);
 
 void multiply_widened(const WidenedProduct& p) {
   if (p.rows == 0 || p.columns == 0) return;
-  int64_t down = chunk_count(p.rows, kMostRows), across = chunk_count(p.columns, kMostColumns);
+  int64_t down = chunk_count(p.rows, kMaxRows), across = chunk_count(p.columns, kMaxColumns);
   // With several threads, a few blocks for each, so that they end together.
   while (down * across < 4 * int64_t{thread_count() - 1})
     ++(p.rows / down > p.columns / across ? down : across);

@@ -116,7 +116,7 @@ template <class T, int N, class Team>
 STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   const int64_t start = row * k.stride, label = k.labels[row];
   // Before the reductions, after which another member may overwrite it.
-  const float of_label = load<T, 1>(k.logits, start + label).at[0];
+  const float label_logit = load<T, 1>(k.logits, start + label).at[0];
   const auto logits_at = [&](int column) {
     Pack<float, N> logits = load<T, N>(k.logits, start + column);
     for (int i = 0; i < N; ++i) logits.at[i] = column + i < k.rows.width ? logits.at[i] : -INFINITY;
@@ -133,7 +133,7 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
     for (int i = 0; i < N; ++i) sum += expf(logits.at[i] - highest);
   }
   const float peak = team.max(highest), total = team.sum(sum * expf(highest - peak));
-  if (team.member == 0) k.losses[row] = logf(total) + (peak - of_label);
+  if (team.member == 0) k.losses[row] = logf(total) + (peak - label_logit);
   if (!k.differentiates) return;
 
   const float scale = k.gradient_scale / total;

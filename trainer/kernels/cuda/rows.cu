@@ -9,7 +9,7 @@
 namespace strain::cuda {
 namespace {
 
-constexpr int kWarp = 32, kMostThreads = 512;
+constexpr int kWarp = 32, kMaxThreads = 512;
 
 // A block of whole warps.
 struct Team {
@@ -17,14 +17,14 @@ struct Team {
 
   template <class Join>
   __device__ float reduce(float value, Join join) const {
-    __shared__ float of_warps[kMostThreads / kWarp];
-    for (int apart = kWarp / 2; apart > 0; apart /= 2)
-      value = join(value, __shfl_xor_sync(~0U, value, apart));
+    __shared__ float warp_values[kMaxThreads / kWarp];
+    for (int distance = kWarp / 2; distance > 0; distance /= 2)
+      value = join(value, __shfl_xor_sync(~0U, value, distance));
     __syncthreads();  // the reduction before has been read
-    if (member % kWarp == 0) of_warps[member / kWarp] = value;
+    if (member % kWarp == 0) warp_values[member / kWarp] = value;
     __syncthreads();
-    value = of_warps[0];
-    for (int warp = 1; warp < size / kWarp; ++warp) value = join(value, of_warps[warp]);
+    value = warp_values[0];
+    for (int warp = 1; warp < size / kWarp; ++warp) value = join(value, warp_values[warp]);
     return value;
   }
 
@@ -37,7 +37,7 @@ struct Team {
 };
 
 template <class Kernel, class T, int N>
-__global__ void __launch_bounds__(kMostThreads) row_kernel(const Kernel kernel) {
+__global__ void __launch_bounds__(kMaxThreads) row_kernel(const Kernel kernel) {
   run_row<T, N>(kernel, blockIdx.x, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
 }
 
@@ -46,7 +46,7 @@ template <class T, int N, class Kernel>
 void launch_rows(const Kernel& kernel) {
   if (kernel.rows.count == 0) return;
   const int64_t warps = (kernel.rows.width + int64_t{N} * kWarp - 1) / (int64_t{N} * kWarp);
-  const auto threads = static_cast<unsigned>(std::min<int64_t>(warps * kWarp, kMostThreads));
+  const auto threads = static_cast<unsigned>(std::min<int64_t>(warps * kWarp, kMaxThreads));
   if (const cudaError_t error = launch<row_kernel<Kernel, T, N>>(kernel.rows.count, threads, nullptr, kernel))
     throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
 }
