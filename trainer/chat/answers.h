@@ -1,4 +1,5 @@
-// Which bytes of a rendered conversation are learnt.
+// Finds the byte ranges of a rendered conversation that the model learns. Both functions return the spans in
+// order, and leave out the messages and parts that the record excludes from the loss.
 #pragma once
 
 #include <set>
@@ -10,13 +11,11 @@
 
 namespace strain::chat {
 
-// Both give the spans in order, without the messages and the parts that are not to be learnt.
-
-// The template's own {% generation %} blocks.
+// Returns the spans of the template's {% generation %} blocks.
 std::vector<Span> marked_answers(const RenderedChat& chat);
 
-// Each answer from the end of its generation prompt through its end token. `notes` gets what the user should
-// know, as ChatEncoding::notes has it.
+// Infers the spans for a template that has no such blocks. Each runs from the end of an answer's generation
+// prompt through its end token. Warnings are added to `notes`, in the form of ChatEncoding::notes.
 std::vector<Span> inferred_answers(const RenderedChat& chat, const TurnDelimiters& delimiters,
                                    std::set<std::string>& notes);
 

@@ -1,4 +1,5 @@
-// The formats that --chat_template takes by name. Their Jinja is in formats/.
+// The formats that --chat_template accepts by name. Their Jinja source is in formats/. Fingerprints include
+// that source, so even an edit to a Jinja comment there changes them.
 #pragma once
 
 #include <span>
@@ -11,45 +12,47 @@
 namespace strain::chat {
 
 struct BuiltinFormat {
-  // A detail in which the models that use the format differ. It is a variable of the template.
+  // A boolean template variable, for a detail that differs between the models that use the format.
   struct Switch {
     std::string_view name;
-    bool is_on;  // unless the model's own template says otherwise
+    bool is_on;  // the default, used unless the model's own template differs
   };
 
   std::string_view name;
-  std::string_view file;              // in formats/, without .jinja
-  std::string_view enabled_variable;  // a variable that is true, where two formats share the file
+  std::string_view file;              // the file's name in formats/, without .jinja
+  std::string_view enabled_variable;  // set to true, to tell apart two formats that share a file
   std::vector<Switch> switches;
   std::string_view default_system;
-  std::vector<std::string_view> control_tokens;  // the last ends a turn; with none, the eos token does
+  std::vector<std::string_view> control_tokens;  // the last ends a turn; if empty, the eos token does
 
-  bool alternates = false;  // the user and the assistant must take turns
+  bool alternates = false;  // whether user and assistant messages must alternate
   bool has_system = true;
   bool has_tool_role = false;
   bool has_tools = false;
   bool has_reasoning = false;
-  bool uses_tokenizer_prefix = false;  // it starts with what the tokenizer puts before ordinary text
+  bool uses_tokenizer_prefix = false;  // whether it starts with BOS if the tokenizer adds BOS to plain text
 
-  // Its switches and default system message as they usually are, by their names in the template.
+  // Returns the default switches and system message, keyed by their variable names in the template.
   ExactJson default_settings() const;
 
-  // The whole template, which sets `settings` and so needs only apply_chat_template's variables.
+  // Returns the complete template. It begins by assigning `settings`, so it needs only the variables that
+  // apply_chat_template provides.
   std::string source(const ExactJson& settings) const;
 
-  // Throws if the conversation has a part that the format has no place for. Its roles are the usual ones.
+  // Throws if the conversation has something that the format cannot represent. Its roles must already have
+  // been mapped by usual_role().
   void require_supported(const Conversation& conversation) const;
 };
 
 std::span<const BuiltinFormat> builtin_formats();
 
-// Null if there is none of that name.
+// Returns null if no format has this name.
 const BuiltinFormat* find_builtin_format(std::string_view name);
 
-// "chatml, qwen2.5, ... or plain"
+// Returns the list of names for messages: "chatml, qwen2.5, ... or plain".
 std::string builtin_format_choices();
 
-// The text of formats/NAME.jinja.
+// Returns the text of formats/NAME.jinja, which is compiled into the program.
 std::string_view embedded_template(std::string_view name);
 
 }  // namespace strain::chat

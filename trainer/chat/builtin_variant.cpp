@@ -7,10 +7,11 @@
 namespace strain::chat {
 namespace {
 
-constexpr const char* kDateOfLlama31 = "2024-07-26";  // which the format llama3.1 always writes
+constexpr const char* kDateOfLlama31 = "2024-07-26";  // the date that the llama3.1 format always writes
 constexpr size_t kBasicProbes = 2;
 
-// A variant writes the first two alike. The others decide between variants.
+// A template counts as a variant only if it renders the first kBasicProbes conversations identically. The
+// remaining conversations choose between the variants.
 std::vector<Conversation> variant_probes() {
   const Message system{"system", "Be brief."}, question{"user", "Why?"}, answer{"assistant", "Because."};
   return {{{question, answer}},
@@ -31,7 +32,8 @@ class VariantFinder {
       wanted_.push_back(model_template.try_render(each, needs_generation_prompt(each)));
   }
 
-  // The settings that come closest, and on how many samples they still differ.
+  // Tries every combination of switches. Returns the settings that match the model's template best, and the
+  // number of probes on which the two still differ.
   std::optional<std::pair<ExactJson, int>> find() const {
     std::optional<std::pair<ExactJson, int>> best;
     for (uint32_t flips = 0; wanted_.front() && flips < 1U << format_.switches.size(); ++flips) {
@@ -58,7 +60,8 @@ class VariantFinder {
     return builtin_.render(conversation, needs_generation_prompt(conversation)).text;
   }
 
-  // Finds the default system message, or that there is none, with which the first sample comes out as wanted.
+  // Sets the default system message, possibly to none, so that the first probe renders as it does with the
+  // model's template. Returns false if no such message exists.
   bool adopt_default_system(ExactJson& settings) const {
     const std::string& wanted = *wanted_.front();
     ExactJson& system = settings["default_system"] = nullptr;
@@ -86,7 +89,7 @@ class VariantFinder {
   }
 
   const BuiltinFormat& format_;
-  ChatTemplate builtin_;  // with its settings left to the variables
+  ChatTemplate builtin_;  // reads its settings from the conversation's variables
   std::vector<Conversation> probes_ = variant_probes();
   std::vector<std::optional<std::string>> wanted_;
 };
@@ -103,7 +106,7 @@ BuiltinVariant variant_for(const BuiltinFormat& format, const Tokenizer& tokeniz
       return {format.source(found->first),
               found->second == 0 && !model_template.uses_variable("strftime_now")};
   } catch (const Error&) {
-    // The user named a format, so a broken template of the model's does not matter.
+    // The user chose a built-in format, so it does not matter that the model's own template is broken.
   }
   ExactJson settings = format.default_settings();
   const std::optional<int32_t> bos = tokenizer.roles().bos;

@@ -7,16 +7,15 @@
 
 namespace strain::chat {
 
-// A built-in format as one model is to get it.
+// A built-in format, adapted to one model.
 struct BuiltinVariant {
   std::string source;
-  bool matches_model_template =
-      false;  // the model's own template writes the same, and so need not be replaced
+  bool matches_model_template = false;  // whether the model's template renders the same, and can be kept
 };
 
-// Models of one format differ in their spacing and their default system message. Where the model's own
-// template is a variant of the named format, the format keeps to those details. Otherwise it has its usual
-// settings.
+// Models that share a format differ in their spacing and their default system message. If the model's own
+// template is a variant of `format`, the result follows it in those details. Otherwise the result has the
+// format's default settings.
 BuiltinVariant variant_for(const BuiltinFormat& format, const Tokenizer& tokenizer);
 
 }  // namespace strain::chat

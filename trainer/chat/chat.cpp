@@ -28,7 +28,7 @@ std::string local_date() {
   return fmt::format("{}-{:02}-{:02}", 1900 + day.tm_year, day.tm_mon + 1, day.tm_mday);
 }
 
-// The name and the Jinja text of a template that the user gives as a file or as text.
+// Returns the display name and the Jinja source of a template that the user gave as a file or as text.
 std::pair<std::string, std::string> read_user_template(const std::string& choice) {
   std::error_code ignored;
   if (std::filesystem::is_regular_file(choice, ignored)) {
@@ -44,7 +44,7 @@ std::pair<std::string, std::string> read_user_template(const std::string& choice
 
 }  // namespace
 
-// Templates are compiled and examined when they are first needed.
+// A template's encoder is built on first use, because that renders many probe conversations.
 struct ChatFormat::State {
   State(const Tokenizer& model_tokenizer, std::string_view choice, std::string_view given_date)
       : tokenizer(model_tokenizer),
@@ -65,14 +65,14 @@ struct ChatFormat::State {
     const bool has_tools = !conversation.tools.is_null();
     if (!is_chosen() && conversation.kind == Kind::kCompletion) return fallback("plain");
     if (is_chosen() || !tokenizer.chat_template(has_tools).empty()) return selected_encoder(has_tools);
-    // A model with no template gets the text that is usual for the kind of record.
+    // A model with no template gets the format that is customary for the kind of record.
     if (conversation.kind == Kind::kInstruction) return fallback("alpaca");
     if (conversation.kind == Kind::kDialogue) return fallback("safe-rlhf");
     throw Error("the tokenizer in {} has no chat template. Set --chat_template to a Jinja file, or to {}.",
                 folder(), chat::builtin_format_choices());
   }
 
-  // Of the user's choice, or else of the model's own template.
+  // Returns the encoder for the user's --chat_template, or else for the model's own template.
   const ChatEncoder& selected_encoder(bool with_tools) const {
     with_tools = with_tools && !is_chosen() && tokenizer.chat_template(true) != tokenizer.chat_template();
     return cached(with_tools ? "tool_use" : "default", [&] {
@@ -86,7 +86,7 @@ struct ChatFormat::State {
     });
   }
 
-  // Those of main() that can be used.
+  // Returns the selected encoders without and with tools, skipping any whose template is missing or broken.
   std::vector<const ChatEncoder*> usable_encoders() const {
     std::vector<const ChatEncoder*> all;
     for (const bool with_tools : {false, true}) {
@@ -94,13 +94,14 @@ struct ChatFormat::State {
         if (is_chosen() || !tokenizer.chat_template(with_tools).empty())
           all.push_back(&selected_encoder(with_tools));
       } catch (const Error&) {
-        // A conversation that needs the template reports it.
+        // The error is reported later, if a conversation needs this template.
       }
     }
     return all;
   }
 
-  // Nobody exports such a format, so it can start with whichever ids the tokenizer puts before a text.
+  // Returns the encoder for a built-in format that the user did not choose. Its template is never exported,
+  // so the encoder can start with whatever ids the tokenizer puts before a text.
   const ChatEncoder& fallback(const char* name) const {
     return cached(name, [&] {
       const BuiltinFormat& format = *chat::find_builtin_format(name);
@@ -190,7 +191,7 @@ std::string ChatFormat::fingerprint() const {
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view choice) {
   const BuiltinFormat* format = chat::find_builtin_format(choice);
   if (format == nullptr) {
-    if (!choice.empty()) read_user_template(std::string(choice));  // refuses a mistyped name before any work
+    if (!choice.empty()) read_user_template(std::string(choice));  // rejects a mistyped name early
     return tokens;
   }
   tokens.fills_missing_roles |= choice == "safe-rlhf";

@@ -1,3 +1,5 @@
+// The public interface of chat templates. It turns a conversation into token ids, and marks the tokens of the
+// answers, on which the loss is computed.
 #pragma once
 
 #include <cstdint>
@@ -13,48 +15,53 @@
 namespace strain {
 
 struct ChatEncoding {
-  std::vector<int32_t> ids;     // whole: nothing is to be added to them
-  std::vector<bool> is_answer;  // for each id; an answer includes the token that ends its turn
-  // What the user should know. Each is completed by a count of examples: "dropped reasoning, as the chat
-  // template does, in".
+  std::vector<int32_t> ids;     // complete, including all special tokens
+  std::vector<bool> is_answer;  // one flag per id; an answer includes its end-of-turn token
+  // Warnings for the user. The caller appends a count of examples to each, so a note reads like "dropped
+  // reasoning, as the chat template does, in".
   std::set<std::string> notes;
 };
 
-// How a conversation is written out for one tokenizer, which must outlive this. Thread-safe.
+// Chooses a chat template and encodes conversations with it. The tokenizer must outlive this object. It is
+// thread-safe.
 class ChatFormat {
  public:
-  // `choice` is the value of --chat_template: a built-in format's name, a Jinja file or Jinja text. Anything
-  // else is an Error. If it is empty, the model's own template serves, and a missing or broken one is an
-  // Error only once a conversation needs it. A plain completion never does, and with no template at all,
-  // Alpaca's and safe-rlhf's records get their own formats. `date` is the day that the template takes for
-  // today, as YYYY-MM-DD. If it is empty, that is today.
+  // `choice` is the value of --chat_template: the name of a built-in format, a Jinja file or Jinja text.
+  // Anything else throws.
+  //
+  // If `choice` is empty, the model's own template is used, and a missing or broken template throws only when
+  // a conversation needs it. A plain prompt and completion never needs it. If the model has no template,
+  // records in Alpaca's or safe-rlhf's layout get the built-in format of that name.
+  //
+  // `date` is the date that the template sees as today, in the form YYYY-MM-DD. It defaults to the real date.
   ChatFormat(const Tokenizer& tokenizer, std::string_view choice, std::string_view date = "");
   ~ChatFormat();
 
-  // A conversation that the template cannot hold is an Error, which lacks the file and the line.
-  // With `learns_everything`, every token counts as an answer's.
+  // Throws if the template cannot represent the conversation; the caller adds the file and the line to the
+  // message. With `learns_everything`, every token is marked as part of an answer.
   ChatEncoding encode(const Conversation& conversation, bool learns_everything = false) const;
 
-  // The ids after which the model writes the next answer.
+  // Returns the ids of the prompt after which the model generates the next answer.
   std::vector<int32_t> generation_prompt(const Conversation& conversation) const;
 
-  // Whether the conversation's text depends on this key of its messages.
+  // Returns whether the rendered text depends on this key of the conversation's messages.
   bool reads_message_key(const Conversation& conversation, const std::string& key) const;
 
-  // Whether the conversation's template has a variable of this name.
+  // Returns whether the template chosen for the conversation uses a variable of this name.
   bool reads_variable(const Conversation& conversation, std::string_view name) const;
 
-  // The tokens that end an answer or a tool call, the usual one first. None where there is no usable
-  // template.
+  // Returns the tokens that end an answer or a tool call, with the usual one first. The result is empty if
+  // there is no usable template.
   std::vector<int32_t> end_of_turn_ids() const;
 
-  // Whether the template writes today's date.
+  // Returns whether the template uses today's date.
   bool asks_for_date() const;
 
-  // For Tokenizer::exported_files(): the Jinja text of the user's choice. Empty where the model's own serves.
+  // Returns the Jinja text to pass to Tokenizer::exported_files(). It is empty if the model's own template is
+  // to be kept.
   std::string exported_template() const;
 
-  // Changes with anything, the tokenizer's fingerprint aside, that affects encode().
+  // Returns a digest of everything that affects encode(), except what the tokenizer's fingerprint covers.
   std::string fingerprint() const;
 
  private:
@@ -62,8 +69,8 @@ class ChatFormat {
   std::unique_ptr<const State> state_;
 };
 
-// Adds what a built-in format needs and a tokenizer may lack: <|im_end|> and the like, or safe-rlhf's <pad>.
-// `choice` is as for ChatFormat.
+// Returns `tokens` plus those that a built-in format needs and a tokenizer may lack, such as <|im_end|> or
+// safe-rlhf's <pad>. `choice` has the same meaning as in ChatFormat.
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view choice);
 
 }  // namespace strain

@@ -23,7 +23,7 @@ ChatEncoder::ChatEncoder(ChatTemplate chat_template, const Tokenizer& tokenizer,
   try {
     default_delimiters_ = TurnDelimiters::of(template_, forms_, ExactJson::object());
   } catch (const Error&) {
-    // encode() reports it, if a conversation needs the shape.
+    // encode() reports the error later, if a conversation needs the delimiters.
   }
 }
 
@@ -53,7 +53,8 @@ ChatEncoding ChatEncoder::encode(const Conversation& conversation, bool learns_e
   std::ranges::copy(tokenizer_.encode_bare(text, offsets, boundaries), std::back_inserter(result.ids));
   result.is_answer.resize(result.ids.size(), learns_everything);
   for (size_t i = 0; i < boundaries.size(); i += 2) {
-    // A token that spans the start of an answer is learnt. safe-rlhf counts the prompt's tokens instead.
+    // A token that straddles the start of an answer is learned. safe-rlhf instead masks as many tokens as the
+    // prompt has when it is encoded on its own.
     const int64_t first = is_safe_rlhf_ ? boundaries[i].alone : boundaries[i].ended;
     for (int64_t at = first; at < boundaries[i + 1].started; ++at)
       result.is_answer[first_ids_.size() + at] = true;
@@ -79,7 +80,7 @@ std::vector<int32_t> ChatEncoder::end_of_turn_ids() const {
   }
   if (!default_delimiters_) return ids;
   for (const std::string& stop : default_delimiters_->stops) {
-    // A tag that the tokenizer spells with several tokens is no place to stop: its last token is a mere ">".
+    // A tag that takes several tokens cannot serve as a stop token, because its last token is just ">".
     const std::vector<int32_t> stop_ids = tokenizer_.encode_bare(stop);
     if (!stop_ids.empty() && tokenizer_.is_special(stop_ids.back())) {
       add(stop_ids.back());
@@ -119,8 +120,9 @@ Conversation ChatEncoder::prepared(const Conversation& conversation) const {
   return given;
 }
 
-// The tokenizer finds a boundary by encoding again from the last added token before it. That is quadratic
-// where many boundaries have no such token between them.
+// Throws if locating the answers would take too long. The tokenizer locates a boundary by encoding again from
+// the last added token before it, which takes quadratic time when many boundaries have no added token between
+// them.
 void ChatEncoder::check_boundary_cost(const RenderedChat& chat, size_t answers) const {
   constexpr size_t kMaxBytes = 64 << 20;
   const size_t max_spans = kMaxBytes / (chat.rendering.text.size() + 1);
@@ -133,7 +135,8 @@ void ChatEncoder::check_boundary_cost(const RenderedChat& chat, size_t answers) 
       answers);
 }
 
-// Only Alpaca's format has a place for an instruction's input. In any other, it follows the instruction.
+// Only Alpaca's format has a separate section for an instruction's input. In all other formats, the input is
+// appended to the instruction.
 void ChatEncoder::insert_instruction_input(Conversation& conversation) const {
   const auto instruction = std::find_if(conversation.messages.rbegin(), conversation.messages.rend(),
                                         [](const Message& each) { return each.role == "user"; });

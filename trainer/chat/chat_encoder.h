@@ -10,10 +10,11 @@
 
 namespace strain::chat {
 
-// Turns conversations into ids with one template. ChatFormat, which picks the template, has the contracts.
+// Encodes conversations with one template. ChatFormat chooses the template, and documents these methods.
 class ChatEncoder {
  public:
-  // `builtin` is the format that the template is of, or null. `first_ids` go before every text.
+  // `builtin` is the built-in format that the template came from, or null. `first_ids` are put before every
+  // text.
   ChatEncoder(ChatTemplate chat_template, const Tokenizer& tokenizer, const BuiltinFormat* builtin = nullptr,
               std::vector<int32_t> first_ids = {});
 
@@ -33,11 +34,12 @@ class ChatEncoder {
   const Tokenizer& tokenizer_;
   const BuiltinFormat* builtin_;
   std::vector<int32_t> first_ids_;
-  // These two formats are known by their text, so that an export of one treats records as its training did.
+  // These two formats are recognized by their source text, so that a model exported with one of them treats
+  // records as it did in training.
   bool is_alpaca_;
   bool is_safe_rlhf_;
   InputForms forms_;
-  std::optional<TurnDelimiters> default_delimiters_;  // for records with no variables of their own
+  std::optional<TurnDelimiters> default_delimiters_;  // for records that set no template variables
 };
 
 }  // namespace strain::chat

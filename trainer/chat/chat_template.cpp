@@ -32,7 +32,8 @@ ExactJson content_of(const Message& message) {
   return content;
 }
 
-// transformers leaves out missing content, and offers the reasoning under both names that templates read.
+// Returns the message as the template receives it. Like transformers, this omits missing content, and
+// provides the reasoning under both of the keys that templates read.
 ExactJson to_template_json(const Message& message) {
   ExactJson seen = message.keys;
   seen["role"] = message.role;

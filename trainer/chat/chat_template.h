@@ -11,16 +11,17 @@
 
 namespace strain::chat {
 
-// A Jinja template that gets a conversation in the variables that transformers' apply_chat_template sets.
+// A compiled Jinja template that receives a conversation in the same variables as transformers'
+// apply_chat_template would set.
 class ChatTemplate {
  public:
-  // `name` is what errors call it: "the chat template in models/base". `today` is YYYY-MM-DD.
+  // `name` appears in error messages, as in "the chat template in models/base". `today` is YYYY-MM-DD.
   ChatTemplate(std::string name, std::string source, const Tokenizer& tokenizer, const std::string& today);
 
-  // With `asks_for_answer`, the text ends with the generation prompt.
+  // With `add_generation_prompt`, the text ends with the prompt that starts the assistant's next answer.
   jinja::Rendering render(const Conversation& conversation, bool add_generation_prompt = false) const;
 
-  // The same text, or nothing if the template refuses the conversation.
+  // Returns the text that render() would, or nullopt if the template raises an error.
   std::optional<std::string> try_render(const Conversation& conversation,
                                         bool add_generation_prompt = false) const;
 

@@ -8,10 +8,10 @@
 
 namespace strain {
 
-// The keys that can hold a message's reasoning, in transformers' order of preference.
+// The keys under which a message can hold reasoning, in the order in which transformers looks for them.
 inline constexpr std::array kReasoningKeys{"reasoning_content", "thinking", "reasoning"};
 
-// One text in a message whose content is a list.
+// One text part of a message whose content is a list.
 struct ContentPart {
   std::string text;
   bool is_learned = true;
@@ -19,40 +19,40 @@ struct ContentPart {
 
 struct Message {
   std::string role;                // "system", "user", "assistant", "tool", or a synonym: see usual_role()
-  ExactJson content;               // a text, null where it is missing or in `parts`, or any result of a tool
+  ExactJson content;               // a string or a tool's JSON result; null if absent or in `parts`
   std::vector<ContentPart> parts;  // the content, if the record gives it as a list of texts
-  // All keys that the template gets, in the record's order; "role" and "content" only hold their places.
-  // Each of the "tool_calls" has a "function" with a "name" and "arguments".
+  // Every key that the template receives, in the record's order. The entries "role" and "content" are only
+  // placeholders that fix the order. Each of the "tool_calls" has a "function" with a "name" and "arguments".
   ExactJson keys = ExactJson::object();
-  bool is_learned = true;    // false for an assistant's message that only belongs to the prompt
-  bool joins_parts = false;  // the template gets the parts as one text
+  bool is_learned = true;    // false for an assistant message that is only part of the prompt
+  bool joins_parts = false;  // whether the template receives `parts` joined into one string
 
   bool is_answer() const { return role == "assistant"; }
   bool has_calls() const { return keys.contains("tool_calls"); }
   bool has_reasoning() const;
 
-  // The content as one text, with its parts joined. A tool's result that is no text becomes JSON.
+  // Returns the content as one string, joining its parts. A tool result that is not a string becomes JSON.
   std::string text() const;
 };
 
-// "system" for "developer", and "tool" for "ipython" and "environment". Any other role stays as it is.
+// Maps "developer" to "system", and "ipython" and "environment" to "tool". Other roles are unchanged.
 std::string usual_role(const std::string& role);
 
 // One example for supervised fine-tuning. The model learns the assistant's messages.
 struct Conversation {
-  // The kind of record that it came from, where that has a bearing on its text.
+  // The layout of the record that the conversation came from, where that affects how it is rendered.
   enum class Kind {
     kMessages,
-    kCompletion,   // a prompt and its completion, joined as they are unless the user chooses a template
-    kInstruction,  // Alpaca's: the last user's message is the instruction, and `input` goes with it
-    kDialogue,     // safe-rlhf's
+    kCompletion,   // a prompt and a completion, concatenated unless the user chooses a template
+    kInstruction,  // Alpaca's layout: the last user message is an instruction, and `input` goes with it
+    kDialogue,     // safe-rlhf's layout
   };
 
   std::vector<Message> messages;
   Kind kind = Kind::kMessages;
   std::string input;
-  ExactJson tools;                            // a list of definitions, or null
-  ExactJson variables = ExactJson::object();  // more variables for the template, such as enable_thinking
+  ExactJson tools;                            // a list of tool definitions, or null
+  ExactJson variables = ExactJson::object();  // extra template variables, such as enable_thinking
 };
 
 }  // namespace strain

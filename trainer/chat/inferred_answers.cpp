@@ -10,8 +10,8 @@ namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
 
-// The place of the longest end of `header` that `gap` holds, since what a header starts with depends on the
-// message before it. Ends that start inside a word or a tag do not count.
+// Finds the longest suffix of `header` that occurs in `gap`. A suffix is enough, because the start of a
+// header depends on the preceding message. Suffixes that begin inside a word or a tag are not tried.
 std::optional<Span> find_header(std::string_view gap, std::string_view header) {
   do {
     if (const size_t at = gap.find(header); at != kNotFound) return Span{at, at + header.size()};
@@ -53,7 +53,8 @@ class AnswerFinder {
     return text_.substr(begin, std::max(begin, end) - begin);
   }
 
-  // The text before `from` belongs to earlier messages.
+  // Returns the offset at which the answer in runs_[index] starts. Text before `from` belongs to earlier
+  // messages.
   size_t start_of(size_t index, size_t from, size_t end) {
     const PassageRun& run = runs_[index];
     std::optional<Span> best;
@@ -66,28 +67,31 @@ class AnswerFinder {
     }
     if (best) {
       size_t start = from + best->end;
-      // After a tool's result, a template may write the usual header although its generation prompt has none.
+      // After a tool result, a template may write the normal header even though its generation prompt has
+      // none.
       const auto usual = find_header(between(start, run.span.begin), delimiters_.openings.front().header);
       if (usual && usual->begin == 0) start += usual->end;
       return start + prefilled_bytes(between(start, end), prefill, run);
     }
-    // With no header, the answer continues the turn of the one before it, or starts with its own first text.
+    // Without a header, the answer either continues the previous answer's turn or starts at its own first
+    // text.
     if (index > 0 && runs_[index - 1].is_answer) return from;
     if (run.first_kind != Passage::Kind::kCall) return run.span.begin;
     return from + common_prefix(between(from, run.span.begin), delimiters_.openings.front().header).size();
   }
 
-  // A model never writes what its generation prompt already holds, so that is not learnt.
+  // Returns how many leading bytes of the answer the generation prompt already contains. The model never
+  // generates those, so it does not learn them.
   size_t prefilled_bytes(std::string_view answer, std::string_view prefill, const PassageRun& run) {
     if (prefill.empty()) return 0;
     if (answer.starts_with(prefill)) {
-      // Tokenizers join line breaks, so one that follows the prompt's own belongs to the prompt's token.
+      // Tokenizers merge line breaks, so a break right after the prompt's own belongs to the prompt's token.
       return prefill.size() +
              (prefill.ends_with('\n') && answer.substr(prefill.size()).starts_with('\n') ? 1 : 0);
     }
-    // An earlier answer that has lost its reasoning may have the prompt of a model that does not reason.
+    // When a template drops an earlier answer's reasoning, it may write the prompt for non-reasoning mode.
     if (prefill == kReasoningStart && answer.starts_with(kReasoningEnd)) return kReasoningEnd.size();
-    // A prompt that holds an empty block of reasoning turns reasoning off.
+    // A prompt that contains an empty reasoning block turns reasoning off.
     if (!prefill.starts_with(kReasoningStart) || !answer.starts_with(kReasoningStart)) return 0;
     const std::string_view closing = prefill.substr(std::min(prefill.find(kReasoningEnd), prefill.size()));
     const size_t at = closing.empty() ? kNotFound : answer.find(closing);
@@ -99,6 +103,7 @@ class AnswerFinder {
     return at + closing.size();
   }
 
+  // Returns the offset just past the end token of the answer in runs_[index].
   size_t end_of(size_t index) {
     const PassageRun& run = runs_[index];
     const PassageRun* next = index + 1 < runs_.size() ? &runs_[index + 1] : nullptr;
@@ -113,14 +118,14 @@ class AnswerFinder {
       return run.span.end +
              (ending.empty() && delimiters_.unconditional_prompt.empty() ? gap : ending).size();
     }
-    // If the next message has no passage, the gap holds all of it, with an end token of its own.
+    // If the next message has no passage, the gap contains that whole message, including its end token.
     const bool is_own_gap = next != nullptr && next->message <= run.message + 1;
     size_t end = offset_after(gap, delimiters_.end);
     for (const std::string& call_end : delimiters_.call_ends) {
       if (run.has_call && (end == kNotFound || !is_own_gap)) end = std::min(end, offset_after(gap, call_end));
     }
     if (end != kNotFound) return run.span.end + end;
-    if (next != nullptr && next->is_answer) return run.span.end;  // the turn goes on
+    if (next != nullptr && next->is_answer) return run.span.end;  // the same turn continues
     const std::string_view tag = leading_tag(without_leading_space(gap));
     if (!tag.empty()) return run.span.end + offset_after(gap, tag);
     note_missing_end(run);

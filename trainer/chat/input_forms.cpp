@@ -41,7 +41,7 @@ void convert_arguments(const InputForms& forms, ExactJson& function) {
   }
 }
 
-// A sample, and the place in it of a message with the role.
+// Returns a probe conversation, and the index of a message in it that has the given role.
 std::pair<Conversation, size_t> probe_with(const std::string& role) {
   if (role == "tool") return {probe::first_messages(probe::tool_use(), 4), 2};
   Conversation conversation = probe::first_messages(probe::two_exchanges(), role == "assistant" ? 2 : 1);
@@ -50,7 +50,7 @@ std::pair<Conversation, size_t> probe_with(const std::string& role) {
   return {conversation, role == "assistant" ? 1 : 0};
 }
 
-// Each question is put in the forms that the earlier ones have found.
+// The order of the checks matters, because each probe is first converted to the forms detected so far.
 class FormFinder {
  public:
   explicit FormFinder(const ChatTemplate& chat_template) : template_(chat_template) {}
@@ -83,7 +83,7 @@ class FormFinder {
     return {forms_.convert(conversation), at};
   }
 
-  // A template that prints the list itself shows the parts' keys.
+  // A template that merely prints the list is recognized by the parts' keys appearing in its output.
   bool takes_parts(const std::string& role) const {
     auto [conversation, at] = converted_probe(role);
     const std::string word = conversation.messages[at].text();

@@ -7,21 +7,22 @@
 
 namespace strain::chat {
 
-// A record can say the same thing in several forms, and a template may fail on one, drop it, or write it as
-// Python would print it. These are the forms that a template takes. The defaults are the built-in formats'.
+// A record can express the same thing in several forms. Given the wrong form, a template may fail, drop the
+// value, or print it in Python syntax. This struct lists the forms that one template accepts. The defaults
+// describe the built-in formats.
 struct InputForms {
-  std::set<std::string> role_synonyms;     // those that it writes, of "developer", "ipython" and so on
-  std::set<std::string> roles_with_parts;  // the usual roles whose content may be a list of parts
-  bool needs_parts = false;                // it reads no content that is a plain text
-  bool takes_missing_content = false;      // beside a call
-  bool takes_structured_results = false;   // a tool's result that is no text
+  std::set<std::string> role_synonyms;     // the synonyms that it renders, such as "developer"
+  std::set<std::string> roles_with_parts;  // the roles whose content may be a list of parts
+  bool needs_parts = false;                // content must be a list of parts, never a string
+  bool takes_missing_content = false;      // a message with tool calls may have no content
+  bool takes_structured_results = false;   // a tool result may be JSON other than a string
   bool takes_arguments_as_text = false;
   bool takes_arguments_as_object = true;
 
-  // Found by rendering samples.
+  // Detects the forms by rendering probe conversations.
   static InputForms of(const ChatTemplate& chat_template);
 
-  // Leaves what the template takes as it is, and converts the rest.
+  // Converts each value that the template does not accept into a form that it does.
   Conversation convert(Conversation conversation) const;
 };
 

@@ -13,7 +13,8 @@ constexpr size_t kNumberDigits = 9;
 constexpr int64_t kMaxRenderings = 1000, kMinRenderings = 16;
 constexpr int64_t kMaxRenderedBytes = 64 << 20;
 
-// A 9 and then octal digits, so that no two occurrences can overlap.
+// Returns a marker prefix that does not occur in `text`. It is a 9 followed by octal digits, so two
+// occurrences can never overlap.
 std::string prefix_absent_from(std::string_view text) {
   for (size_t seed = std::hash<std::string_view>()(text);; ++seed) {
     std::string prefix = fmt::format("9{:010o}", seed % (1U << 30));
@@ -21,7 +22,8 @@ std::string prefix_absent_from(std::string_view text) {
   }
 }
 
-// A rendering without its markers, and where each of them first stood. A text's markers are 2n and 2n + 1.
+// A rendering with its markers removed, and the offset at which each marker first appeared. Text number n has
+// the markers 2n and 2n + 1.
 struct Unmarked {
   std::string text;
   std::vector<std::optional<size_t>> offsets;
@@ -39,7 +41,8 @@ struct Unmarked {
     text += marked;
   }
 
-  // Where a place falls in a text that differs from this one, if the two agree on either side of it.
+  // Maps an offset in this text to `other`. That works if the two texts agree either before or after the
+  // offset.
   std::optional<size_t> offset_in(std::string_view other, std::optional<size_t> offset) const {
     if (!offset || other.starts_with(std::string_view(text).substr(0, *offset))) return offset;
     if (!other.ends_with(std::string_view(text).substr(*offset))) return std::nullopt;

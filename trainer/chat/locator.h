@@ -1,4 +1,5 @@
-// Finds where a template writes given texts, by rendering them again between numbered markers.
+// Finds where a template writes a conversation's texts, by rendering it again with numbered markers around
+// them.
 #pragma once
 
 #include <functional>
@@ -10,14 +11,14 @@
 
 namespace strain::chat {
 
-// The markers of the texts whose numbers are from `first` to before `last`. They consist of digits, which
-// stay as they are when a template escapes a text or changes its case.
+// Makes the markers for the texts numbered [first, last). Markers consist of digits, so they survive when a
+// template escapes a text or changes its case.
 struct Markers {
   std::string_view prefix;
   size_t first = 0;
   size_t last = 0;
 
-  // `text` between its two markers, or alone if its number is out of the range.
+  // Returns `text` between its two markers, or unchanged if `number` is outside the range.
   std::string around(size_t number, std::string_view text) const;
 };
 
@@ -31,12 +32,12 @@ class Locator {
   // Makes a copy of the conversation in which each text has gone through Markers::around().
   using Marking = std::function<Conversation(const Markers&)>;
 
-  // `text` is the rendering without markers. Both arguments must outlive this.
+  // `text` is the rendering without markers. Both arguments must outlive the locator.
   Locator(const ChatTemplate& chat_template, std::string_view text);
 
-  // The first place of each of `count` texts. One rendering finds all, unless markers change what the
-  // template writes. Then the texts that cause it are tried alone, and it is an Error if that takes too much
-  // work.
+  // Returns the first location of each of `count` texts. One rendering finds them all, unless the markers
+  // change what the template writes. In that case it bisects to isolate the texts responsible, and throws if
+  // that takes too many renderings.
   std::vector<Location> find(size_t count, const Marking& marking);
 
  private:

@@ -7,8 +7,8 @@
 namespace strain::chat {
 namespace {
 
-// Whether the answer that a {% generation %} block belongs to is learnt. A block that holds none of an
-// answer's texts, but only an end token for example, belongs to the answer beside it.
+// Returns whether the answer that a {% generation %} block belongs to is learned. A block that contains none
+// of an answer's texts, such as one with only an end token, belongs to the adjacent answer.
 bool is_block_learned(const RenderedChat& chat, const std::vector<PassageRun>& runs, Span block) {
   const auto is_learned = [&](const PassageRun& run) {
     return chat.conversation.messages[run.message].is_learned;

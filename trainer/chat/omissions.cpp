@@ -35,7 +35,7 @@ void check_omissions(const RenderedChat& chat, std::set<std::string>& notes) {
   const auto note = [&](std::string_view what) {
     notes.insert(fmt::format("dropped {}, as the chat template does, in", what));
   };
-  // Reasoning may be given under two keys, and a template may choose among the values of a call or a result.
+  // Reasoning may be given under two keys, and a template may write only some values of a call or a result.
   // So a kind of text counts as dropped from a message only if none of it is written.
   std::map<std::pair<size_t, Passage::Kind>, bool> is_kept;
   for (const Passage& passage : chat.passages) {

@@ -7,9 +7,9 @@
 
 namespace strain::chat {
 
-// Templates drop what they have no place for, in transformers too. This adds a note for each kind of thing
-// that was dropped. It is an Error if an answer that is to be learnt has no turn, or if nothing to learn is
-// left.
+// Templates silently drop what they cannot represent, in transformers too. This adds a note for each kind of
+// text that was dropped. It throws if an answer that should be learned is not rendered at all, or if nothing
+// is left to learn.
 void check_omissions(const RenderedChat& chat, std::set<std::string>& notes);
 
 }  // namespace strain::chat

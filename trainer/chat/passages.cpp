@@ -12,7 +12,7 @@ namespace {
 
 using PassageKind = Passage::Kind;
 
-// Gets each text of a conversation, which it may change, and the passage that it is, not yet located.
+// A visitor receives each text of a conversation, which it may modify, and its passage, not yet located.
 using TextVisitor = std::function<void(std::string& text, const Passage& passage)>;
 
 void visit_strings(ExactJson& value, const Passage& passage, const TextVisitor& visit) {
@@ -21,7 +21,7 @@ void visit_strings(ExactJson& value, const Passage& passage, const TextVisitor& 
   for (ExactJson& item : value) visit_strings(item, passage, visit);
 }
 
-// Templates cut off reasoning that an answer's content starts with, so it is a passage of its own.
+// Templates may remove the reasoning at the start of an answer's content, so that part is a separate passage.
 void visit_answer(std::string& text, const Passage& passage, const TextVisitor& visit) {
   const size_t end = text.rfind(kReasoningEnd);
   if (end == std::string::npos) return visit(text, passage);
@@ -51,10 +51,10 @@ void visit_message(Message& message, size_t index, const TextVisitor& visit) {
   }
 }
 
-// Templates trim a text and test the tags at its ends, so markers go inside those, around the core.
+// Templates trim a text and inspect the tags at its ends. Markers therefore go inside both, around `core`.
 struct TrimmedText {
-  std::string_view bare;  // the text without the white space around it
-  std::string_view core;  // that, without the tags at its ends; empty if there is nothing to mark
+  std::string_view bare;  // the text without surrounding white space
+  std::string_view core;  // `bare` without the tags at its ends; empty if there is nothing to mark
 
   TrimmedText(std::string_view text, PassageKind kind) : bare(trimmed(text)), core(bare) {
     while (!leading_tag(core).empty()) core = trimmed(core.substr(leading_tag(core).size()));
@@ -64,7 +64,8 @@ struct TrimmedText {
   }
 };
 
-// Widens `span`, where `text` has `inner`, by each end of `outer` that the text has too.
+// `span` is the position of `inner` in `text`, and `inner` is a substring of `outer`. This extends the span
+// on each side where `text` also has the rest of `outer`.
 Span widened(Span span, std::string_view text, std::string_view inner, std::string_view outer) {
   const std::string_view before(outer.begin(), inner.begin()), after(inner.end(), outer.end());
   if (text.substr(0, span.begin).ends_with(before)) span.begin -= before.size();
@@ -72,7 +73,7 @@ Span widened(Span span, std::string_view text, std::string_view inner, std::stri
   return span;
 }
 
-// Calls `use` with each text that has a core, and the passage's number.
+// Calls use(text, pieces, passage, number) for each text that has something to mark.
 template <class Use>
 void for_each_passage(Conversation& conversation, const Use& use) {
   size_t number = 0;
@@ -108,7 +109,8 @@ std::vector<Passage> find_texts(Locator& locator, Conversation conversation, std
   return passages;
 }
 
-// An answer that is empty, or whose texts were all dropped, may still have a turn.
+// Adds a passage for each answer that is empty or whose texts were all dropped, since the template may still
+// write a turn for it.
 void add_empty_answers(Locator& locator, const Conversation& conversation, std::vector<Passage>& passages) {
   std::vector<bool> is_seen(conversation.messages.size());
   for (const Passage& passage : passages) {

@@ -14,28 +14,28 @@ struct Span {
   size_t end = 0;
 };
 
-// One of a conversation's own texts, and what a template did with it.
+// A passage is one text from a conversation, such as a message's content, with what the template did to it.
 struct Passage {
   enum class Kind {
     kContent,
     kReasoning,
-    kCall,         // a call's name, or a text among its arguments
-    kResult,       // a tool's result that is kept in the assistant's message, as Gemma's data does
-    kEmptyAnswer,  // the place of the content in an answer of which nothing else is written
+    kCall,         // a tool call's name, or a string among its arguments
+    kResult,       // a tool result stored in the assistant's message, as in Gemma's data
+    kEmptyAnswer,  // the position of the content in an answer that has no rendered text
   };
   enum class Status { kUnknown, kWritten, kDropped };
 
   size_t message = 0;
   Kind kind = Kind::kContent;
-  bool is_learned = true;  // false for a part that the record excludes
+  bool is_learned = true;  // false for a part that the record excludes from the loss
   Status status = Status::kUnknown;
-  Span span;         // where it is written, without the white space around it
-  Span with_spaces;  // the same, with as much of its own white space as the template kept
+  Span span;         // its position in the rendered text, without surrounding white space
+  Span with_spaces;  // `span` plus as much of the passage's own white space as the template kept
 };
 
-// Finds where `text`, which is the template's rendering of the conversation, holds each text that is not
-// blank. The conversation is rendered once more with numbered markers around its texts. That takes linear
-// time, and holds for templates that move, trim or drop texts, or rewrite earlier turns.
+// Locates each non-blank text of the conversation in `text`, which is the template's rendering of it. To do
+// so, it renders the conversation again with numbered markers around the texts. That takes linear time, and
+// works for templates that move, trim or drop texts, or that rewrite earlier turns.
 std::vector<Passage> find_passages(const ChatTemplate& chat_template, const Conversation& conversation,
                                    std::string_view text);
 

@@ -17,7 +17,7 @@ Conversation tool_use(int calls) {
       "properties": {"at": {"type": "string", "description": "Where."}}}}}])");
   std::vector<Message> steps{{"assistant", ""}};
   for (int i = 1; i <= calls; ++i) {
-    const std::string id = fmt::format("call{:05}", i);  // Mistral's templates insist on nine characters
+    const std::string id = fmt::format("call{:05}", i);  // Mistral's templates require nine characters
     const ExactJson function{{"name", "look"}, {"arguments", {{"at", i == calls ? kArgument : "it"}}}};
     steps.front().keys["tool_calls"].push_back({{"id", id}, {"type", "function"}, {"function", function}});
     steps.push_back({.role = "tool", .content = kResult, .keys = {{"name", "look"}, {"tool_call_id", id}}});

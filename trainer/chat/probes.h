@@ -1,5 +1,5 @@
-// Short conversations that show how a template behaves. Their texts are numbers, which no template
-// holds itself, and which stay as they are if it changes their case.
+// Probes are short conversations that are rendered to find out how a template behaves. Their texts are
+// numbers, because no template contains these itself and a change of case does not affect them.
 #pragma once
 
 #include <string>
@@ -14,17 +14,17 @@ inline constexpr const char* kAnswer = "73409123";
 inline constexpr const char* kNextQuestion = "73409124";
 inline constexpr const char* kLastAnswer = "73409125";
 inline constexpr const char* kReasoning = "73409126";
-inline constexpr const char* kArgument = "73409127";  // of the last call
+inline constexpr const char* kArgument = "73409127";  // the argument of the last tool call
 inline constexpr const char* kResult = "73409128";
 
-// A question, an answer, the next question and the last answer.
+// Returns four messages: kQuestion, kAnswer, kNextQuestion and kLastAnswer.
 Conversation two_exchanges();
 
-// A question, a message with so many calls, a result for each, and then as in two_exchanges() from the answer
-// on.
+// Returns two_exchanges() with tool use after the first question: an assistant message with `calls` tool
+// calls, followed by a result for each.
 Conversation tool_use(int calls = 1);
 
-// Only the first `count` messages.
+// Returns the conversation with only its first `count` messages.
 Conversation first_messages(Conversation conversation, size_t count);
 
 }  // namespace strain::chat::probe

@@ -6,7 +6,7 @@
 
 namespace strain::chat {
 
-// A conversation, its text, and where its own texts stand in that.
+// A conversation, its rendered text, and the positions of its passages in that text.
 struct RenderedChat {
   const ChatTemplate& chat_template;
   const Conversation& conversation;
@@ -14,8 +14,8 @@ struct RenderedChat {
   std::vector<Passage> passages;
 };
 
-// Passages of one message that follow each other in the text. A message can have several runs: Gemma writes
-// a tool's result between a message's call and its content.
+// Consecutive passages of one message in the rendered text. A message can have several such runs: Gemma, for
+// example, writes a tool result between a message's tool call and its content.
 struct PassageRun {
   size_t message = 0;
   bool is_answer = false;
@@ -24,10 +24,10 @@ struct PassageRun {
   bool has_call = false;
 };
 
-// In the order of the text.
+// Returns the runs in the order in which they appear in the text.
 std::vector<PassageRun> passage_runs_of(const RenderedChat& chat);
 
-// Cuts the parts that are not to be learnt out of `spans`, which are in order.
+// Removes the parts that the record excludes from the loss. `spans` must be in order.
 std::vector<Span> without_excluded_parts(const std::vector<Span>& spans, const RenderedChat& chat);
 
 }  // namespace strain::chat

@@ -17,7 +17,7 @@ class DelimiterFinder {
 
   TurnDelimiters find() {
     const Conversation exchanges = probe::two_exchanges();
-    // Some templates insist on a system message, and one that is named "tool_use" may insist on tools.
+    // Some templates require a system message, and one named "tool_use" may require tools.
     for (int attempt = 0; !add_opening(exchanges, 1, probe::kQuestion); ++attempt) {
       if (attempt == 3) refuse();
       adds_system_ = attempt != 1;
@@ -37,7 +37,7 @@ class DelimiterFinder {
         template_.name());
   }
 
-  // What follows `word` in the text of a sample. Nothing if the template refuses the sample or drops the
+  // Renders a probe and returns the text after `word`. Returns nullopt if the template fails or drops the
   // word.
   std::optional<std::string> text_after(std::string_view word, Conversation conversation,
                                         bool add_generation_prompt = false) const {
@@ -52,7 +52,8 @@ class DelimiterFinder {
     return text.substr(at + word.size());
   }
 
-  // The same for a sample that ends with an answer, without white space and an unasked prompt at the ends.
+  // Works like text_after() for a probe that ends with an answer, but removes the surrounding white space and
+  // any unconditional generation prompt.
   std::optional<std::string> ending_after(std::string_view word, const Conversation& conversation) const {
     const std::optional<std::string> rest = text_after(word, conversation);
     if (!rest) return std::nullopt;
@@ -62,7 +63,8 @@ class DelimiterFinder {
     return std::string(trimmed(ending));
   }
 
-  // Of the answer that follows the first `count` messages, the last of which holds `word`.
+  // Records the opening of the answer that follows the first `count` messages, the last of which contains
+  // `word`. Returns false if the template does not render that.
   bool add_opening(const Conversation& conversation, size_t count, std::string_view word) {
     const auto prompt =
         text_after(word, probe::first_messages(conversation, count), /*add_generation_prompt=*/true);
@@ -88,8 +90,8 @@ class DelimiterFinder {
                earlier = text_after(probe::kAnswer, exchanges);
     if (!last || !earlier) refuse();
     const std::string_view followed = trimmed(*earlier);
-    // The last answer may end with another token, as gpt-oss's does. GLM's ends with none: there the tag
-    // that starts the next message ends an answer.
+    // The last answer may end with a different token from the others, as in gpt-oss. In GLM it has no end
+    // token, and the tag that starts the next message is what ends an answer.
     delimiters_.end = trimmed(common_prefix(*last, followed));
     const bool ends_alike = !delimiters_.end.empty();
     if (!ends_alike) delimiters_.end = leading_tag(followed);
@@ -115,7 +117,8 @@ class DelimiterFinder {
                                      ? trailing_tag(trimmed(calls))
                                      : leading_tag(trimmed(rest.substr(calls.size())));
     if (end.empty()) return;
-    // What ends a lone call may also stand between two.
+    // The tag that ends a single call may also appear between two calls, so only the first tag found is a
+    // stop. That is why find() tries two calls before one.
     if (delimiters_.call_ends.empty()) delimiters_.stops.emplace_back(end);
     delimiters_.call_ends.emplace_back(end);
   }
@@ -123,7 +126,7 @@ class DelimiterFinder {
   const ChatTemplate& template_;
   const InputForms& forms_;
   const ExactJson& variables_;
-  std::string last_ending_;  // of an answer that has no calls, and that no message follows
+  std::string last_ending_;  // the ending of a last answer without tool calls
   bool adds_system_ = false;
   bool adds_tools_ = false;
   TurnDelimiters delimiters_;

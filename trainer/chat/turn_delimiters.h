@@ -8,22 +8,24 @@
 
 namespace strain::chat {
 
-// What a template writes around an answer. It is found from how the text of a sample grows with each message.
+// The text that a template writes before and after an answer. It is detected by comparing renderings of a
+// probe conversation as messages are added.
 struct TurnDelimiters {
   // The text from the end of the message before an answer to the end of the generation prompt.
   struct Opening {
-    std::string header;   // stands before every answer: "<|im_end|>\n<|im_start|>assistant\n"
+    std::string header;   // precedes every answer, as "<|im_end|>\n<|im_start|>assistant\n" does
     std::string prefill;  // follows it in the generation prompt, but not in every answer: "<think>\n"
   };
 
-  std::vector<Opening> openings;       // after a question, and after a tool's result
-  std::string end;                     // ends an answer that another message follows; empty if nothing does
-  std::vector<std::string> call_ends;  // the same for an answer with calls, where `end` does not follow them
-  bool ends_last_answer = false;       // something ends an answer that no message follows
-  std::string unconditional_prompt;    // a generation prompt that is written after the last answer too
-  std::vector<std::string> stops;      // the texts after which a model has finished its turn
+  std::vector<Opening> openings;       // one after a user message, and one after a tool result
+  std::string end;                     // ends an answer that is not the last message; may be empty
+  std::vector<std::string> call_ends;  // end an answer with tool calls, if `end` does not
+  bool ends_last_answer = false;       // whether the last answer has an end marker
+  std::string unconditional_prompt;    // a generation prompt that is written even when not requested
+  std::vector<std::string> stops;      // the texts that show that a model has finished its turn
 
-  // `variables` are a record's own. It is an Error if the template does not write a plain conversation.
+  // `variables` are the record's template variables. Throws if the template cannot render a plain
+  // conversation.
   static TurnDelimiters of(const ChatTemplate& chat_template, const InputForms& forms,
                            const ExactJson& variables);
 };

@@ -4,10 +4,10 @@ add_library(strain_kernels STATIC
   switches.cpp cpu/attention.cpp cpu/norm.cpp cpu/processor.cpp cpu/rows.cpp cpu/shard.cpp
   cpu/widened_product.cpp)
 target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highway)
-# By flag and not by path: at run time the OpenMP library is LibTorch's, so that there is one pool of threads.
+# OpenMP is linked by flag, not by path, so that LibTorch's copy is used at run time and there is one thread pool.
 target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
 target_link_libraries(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
-# Highway includes each file again for every instruction set.
+# Highway includes each source file again for every instruction set, which does not work in a unity build.
 set_target_properties(strain_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(STRAIN_WITH_CUDA)

@@ -6,7 +6,7 @@ struct Activation {
   enum Function { kRelu, kGeluTanh, kSilu, kGelu };
 
   Function function = kRelu;
-  bool gated = false;  // the function of a row's first half multiplies its second half
+  bool gated = false;  // if set, the output is function(first half of the row) * second half, as in SwiGLU
 };
 
 }  // namespace strain

@@ -1,5 +1,5 @@
-// The maths of one element. These functions are the body of the CUDA kernels, and the oracle that the
-// vectorised CPU kernels are tested against.
+// The scalar maths of the activations and of Adam. The CUDA kernels call these functions, and the tests use
+// them as the reference for the vectorised CPU kernels.
 #pragma once
 
 #include <cfloat>
@@ -12,7 +12,7 @@
 
 namespace strain {
 
-// Calls `function` with a value of the C++ type that holds `dtype`, which is not fp64.
+// Calls `function` with a value of the C++ type that corresponds to `dtype`, which must not be fp64.
 template <class Function>
 auto with_type(DType dtype, Function function) {
   return dtype == DType::kBf16   ? function(Bf16{})
@@ -45,19 +45,20 @@ STRAIN_ELEMENT float evaluate(Activation::Function function, float x, float& slo
   return x * sigmoid;
 }
 
-// One update's constants, with clipping, bias correction and either kind of decay folded in.
+// The constants of one Adam step. Gradient clipping, bias correction and both kinds of weight decay are
+// already folded into them.
 struct AdamStep {
   float gradient_scale;
-  float coupled_decay;  // joins the gradient, times the weight
-  float weight_kept;    // 1 - rate x decoupled decay
+  float coupled_decay;  // L2 regularization: this times the weight is added to the gradient
+  float weight_kept;    // 1 - learning rate x decoupled (AdamW) weight decay
   float beta1, one_minus_beta1;
   float beta2, one_minus_beta2;
   float epsilon;
-  float step_size;               // rate / (1 - beta1^t)
+  float step_size;               // learning rate / (1 - beta1^t)
   float denominator_correction;  // 1 / sqrt(1 - beta2^t)
 };
 
-// `numel` elements of one shard. `weights_out` may be the memory of `gradient`.
+// The arrays for `numel` elements of one shard. `weights_out` may alias `gradient`.
 struct AdamArrays {
   int64_t numel;
   float* master;
@@ -73,7 +74,8 @@ STRAIN_ELEMENT void adam_update(const AdamStep& step, float gradient, float& wei
                                 float& variance) {
   gradient = gradient * step.gradient_scale + weight * step.coupled_decay;
   mean = mean * step.beta1 + gradient * step.one_minus_beta1;
-  // The mean of a row that is never used would decay to a subnormal and stay there, at many times the cost.
+  // The first moment of an unused embedding row would decay to a subnormal number and stay there. Arithmetic
+  // on subnormals is many times slower, so it is flushed to zero.
   if (fabsf(mean) < FLT_MIN) mean = 0;
   variance = variance * step.beta2 + gradient * gradient * step.one_minus_beta2;
   const float denominator = sqrtf(variance) * step.denominator_correction + step.epsilon;

@@ -1,12 +1,13 @@
-// The arithmetic of the gradients' reduction over ranks. These functions are the body of its CUDA kernels.
+// The arithmetic for summing gradients across ranks. The CUDA kernels in cuda/reduction.cu call these
+// functions.
 #pragma once
 
 #include "trainer/kernels/element.h"
 
 namespace strain {
 
-// A thread takes this many elements at a time, which is 16 bytes of a 16-bit type. Every count and stride
-// below is a multiple of it, and every array is aligned to 16 bytes.
+// Each thread handles a pack of this many elements, which is one 16-byte load of a 16-bit type. Every count
+// and stride below must be a multiple of it, and every array must be aligned to 16 bytes.
 inline constexpr int kPackNumel = 8;
 
 template <class T>
@@ -14,7 +15,8 @@ struct alignas(16) Pack {
   T values[kPackNumel];
 };
 
-// out = (own + the others, in order) x factor, summed in fp32 and rounded once. `out` may be `own`.
+// Describes out = (own + others[0] + others[1] + ...) x factor. The terms are added in that order in fp32,
+// and the result is rounded once. `out` may alias `own`.
 struct TermSum {
   DType dtype;
   int64_t numel;
@@ -40,7 +42,7 @@ STRAIN_ELEMENT void sum_terms_at(const TermSum& sum, int64_t first) {
   static_cast<Pack<T>*>(sum.out)[first / kPackNumel] = pack;
 }
 
-// Converts rows that lie `from_stride` elements apart to rows that follow each other.
+// Describes a type conversion from rows that are `from_stride` elements apart to contiguous rows.
 struct RowConversion {
   int64_t rows;
   int64_t width;

@@ -1,5 +1,5 @@
-// The kernels that work row by row, as data: the CPU and a GPU run the same descriptions. Matrices are dense
-// and row-major, and every pointer is to memory of the device that runs the kernel.
+// Each struct here holds the arguments of one row-wise kernel, and both the CPU and the GPU code accept it.
+// Matrices are dense and row-major, and every pointer refers to memory on the device that runs the kernel.
 #pragma once
 
 #include <variant>
@@ -10,13 +10,14 @@
 
 namespace strain {
 
-// The shape of a kernel's matrices, and the type of every array that is given as void*.
+// The shape of a kernel's matrices, and the element type of every array that is passed as void*.
 struct Rows {
   int64_t count, width;
   DType dtype;
 };
 
-// y = residual + dropout(x). `residual` may be null; that also makes it the backward pass.
+// Computes y = residual + dropout(x). `residual` may be null, and the kernel then also serves as dropout's
+// backward pass.
 struct DropoutAdd {
   Rows rows;
   const void *x, *residual;
@@ -24,8 +25,8 @@ struct DropoutAdd {
   void* y;
 };
 
-// y = dropout(activation(x)). `rows` is the shape of y; a gated x is twice as wide. Given dy, it also writes
-// dx; y may then be null, or the memory of dy.
+// Computes y = dropout(activation(x)). `rows` is the shape of y; with a gated activation, x is twice as wide.
+// If dy is given, the kernel also writes dx, and y may then be null or alias dy.
 struct Activate {
   Rows rows;
   const void* x;
@@ -36,8 +37,8 @@ struct Activate {
   void* dx = nullptr;
 };
 
-// Rotary positions: in each of a row's first `heads` heads, elements i and i + half turn by the row's angle
-// i. The rest of the row is copied.
+// Applies RoPE. In each of a row's first `heads` heads, the pair of elements (i, i + half) is rotated by the
+// row's i-th angle. The rest of the row is copied unchanged.
 struct Rotate {
   Rows rows;
   const void* x;
@@ -47,11 +48,12 @@ struct Rotate {
   void* y;
 };
 
-// Each row's cross-entropy. To differentiate is to overwrite the logits with its gradient times the scale.
+// Computes each row's cross-entropy loss. With `differentiates`, the kernel also overwrites the logits with
+// the loss's gradient times `gradient_scale`, so that no second buffer of that size is needed.
 struct CrossEntropy {
   Rows rows;
   void* logits;
-  int64_t stride;  // of the logits' rows; what lies between them may be overwritten, but only with zeros
+  int64_t stride;  // the logits' row stride; the padding between rows may be overwritten with zeros
   const int64_t* labels;
   bool differentiates;
   float gradient_scale;

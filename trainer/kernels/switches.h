@@ -1,4 +1,5 @@
-// Each fused kernel has a plain ATen definition that can take its place.
+// Switches that turn individual fused kernels off. Each kernel has a plain ATen definition that then runs
+// instead.
 #pragma once
 
 #include <array>
@@ -11,7 +12,8 @@ enum class Kernel { kAttention, kNorm, kDropout, kActivation, kRotation, kLoss, 
 inline constexpr std::array<std::string_view, 7> kKernelNames{"attention", "norm", "dropout",  "activation",
                                                               "rotation",  "loss", "optimizer"};
 
-// For the whole process. All start fused, and none may change during a pass.
+// The switches apply to the whole process, and all start on. They must not change during a forward or
+// backward pass.
 bool is_fused(Kernel kernel);
 void set_fused(Kernel kernel, bool fused);
 

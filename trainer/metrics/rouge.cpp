@@ -21,6 +21,7 @@ struct Summary {
   std::vector<Words> lines;
 };
 
+// Splits the text into lower-case words, stems them, and numbers them so that equal words get equal ids.
 Summary read_summary(std::string_view text, WordIds& word_ids) {
   Summary summary{.lines = {{}}};
   std::string word;
@@ -48,7 +49,7 @@ double f_measure(int64_t hits, int64_t predicted, int64_t wanted) {
   return 2 * precision * recall / (precision + recall);
 }
 
-// For an `n` of 1 or 2.
+// Computes ROUGE-N. `n` must be 1 or 2, because an n-gram is identified by its first and last word.
 double rouge_n(const Words& predicted, const Words& wanted, int64_t n) {
   std::map<std::pair<int32_t, int32_t>, int64_t> unmatched;
   for (size_t end = n; end <= wanted.size(); ++end) ++unmatched[{wanted[end - n], wanted[end - 1]}];
@@ -59,7 +60,8 @@ double rouge_n(const Words& predicted, const Words& wanted, int64_t n) {
   return f_measure(hits, std::ssize(predicted) - n + 1, std::ssize(wanted) - n + 1);
 }
 
-// Marks the words of `wanted` in a longest common subsequence: of several, the one that the package finds.
+// Marks the words of `wanted` that belong to a longest common subsequence (LCS). If there are several, it
+// picks the same one as rouge-score does.
 void mark_lcs(const Words& predicted, const Words& wanted, std::vector<bool>& marks) {
   const size_t width = predicted.size();
   std::vector<bool> skips_predicted(wanted.size() * width);
@@ -87,7 +89,7 @@ double rouge_l(const Words& predicted, const Words& wanted) {
   return f_measure(std::count(marks.begin(), marks.end(), true), std::ssize(predicted), std::ssize(wanted));
 }
 
-// Each reference sentence meets every predicted one, but a predicted word counts once.
+// Each reference sentence is matched against every predicted sentence, but a predicted word counts only once.
 double rouge_l_sum(const Summary& predicted, const Summary& wanted) {
   std::unordered_map<int32_t, int64_t> unused;
   for (const int32_t word : predicted.words) ++unused[word];

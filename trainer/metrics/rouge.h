@@ -1,3 +1,4 @@
+// ROUGE, the word-overlap score with which summaries are evaluated.
 #pragma once
 
 #include <string>
@@ -5,7 +6,7 @@
 
 namespace strain {
 
-// F-measures, from 0 to 1.
+// Each score is an F-measure between 0 and 1.
 struct Rouge {
   double rouge1 = 0;
   double rouge2 = 0;
@@ -13,12 +14,13 @@ struct Rouge {
   double rougeLsum = 0;
 };
 
-// What the `rouge-score` package gives with use_stemmer=True. Only a to z and digits make words, and
-// rougeLsum takes each line for a sentence. Both texts are UTF-8.
+// Returns the scores that the `rouge-score` package gives with use_stemmer=True. Words consist only of the
+// letters a to z and digits, and rougeLsum treats each line as a sentence. Both texts are UTF-8.
 Rouge rouge(std::string_view prediction, std::string_view reference);
 
-// The text with a line break after each sentence, as run_summarization.py prepares it for rougeLsum. That
-// script asks NLTK's trained Punkt model where sentences end; this goes by a rule.
+// Returns the text with a line break after each sentence, which is how transformers' run_summarization.py
+// prepares it for rougeLsum. That script finds sentence ends with NLTK's trained Punkt model, whereas this
+// function uses a fixed rule.
 std::string one_sentence_a_line(std::string_view text);
 
 }  // namespace strain

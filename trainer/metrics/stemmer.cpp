@@ -29,7 +29,7 @@ constexpr Rule kEndings[]{
     {"ism"}, {"ate"}, {"iti"}, {"ous"}, {"ive"}, {"ize"}};
 // clang-format on
 
-// 'c' for each consonant and 'v' for each vowel. A y after a consonant is a vowel.
+// Returns 'c' for each consonant and 'v' for each vowel. A y that follows a consonant counts as a vowel.
 std::string vowel_pattern(std::string_view word) {
   std::string pattern;
   for (const char letter : word) {
@@ -40,7 +40,7 @@ std::string vowel_pattern(std::string_view word) {
   return pattern;
 }
 
-// Porter's m, of the word without its last `cut` letters.
+// Returns Porter's measure m, the number of vowel-consonant sequences, ignoring the last `cut` letters.
 int measure(std::string_view word, size_t cut) {
   const std::string pattern = vowel_pattern(word.substr(0, word.size() - cut));
   int count = 0;
@@ -48,7 +48,7 @@ int measure(std::string_view word, size_t cut) {
   return count;
 }
 
-// Such a stem lost an e to its suffix: hop(e), but not hoop.
+// Returns whether the stem is a single short syllable, which may have lost a final e: "hop", but not "hoop".
 bool is_short(std::string_view word) {
   const std::string pattern = vowel_pattern(word);
   return measure(word, 0) == 1 &&
@@ -56,7 +56,8 @@ bool is_short(std::string_view word) {
           (pattern.ends_with("cvc") && std::string_view("wxy").find(word.back()) == word.npos));
 }
 
-// Only the first rule whose suffix fits is tried.
+// Applies the first rule whose suffix matches, provided that the remaining stem has at least `min_measure`.
+// Later rules are not tried.
 void apply_first(std::span<const Rule> rules, int min_measure, std::string& word) {
   const auto rule = std::ranges::find_if(rules, [&](const Rule& each) { return word.ends_with(each.from); });
   if (rule == rules.end() || measure(word, rule->from.size()) < min_measure) return;

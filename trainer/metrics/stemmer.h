@@ -4,7 +4,8 @@
 
 namespace strain {
 
-// Porter's stem of a lower-case ASCII word of three letters or more, with NLTK's changes to his rules.
+// Returns the Porter stem of a word, with NLTK's changes to the original rules. The word must be lower-case
+// ASCII and at least three letters long.
 std::string porter_stem(std::string word);
 
 }  // namespace strain

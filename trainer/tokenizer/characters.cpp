@@ -13,14 +13,15 @@
 namespace strain::text {
 namespace {
 
-constexpr size_t kShortTextBytes = 256;  // memmem is linear only for longer ones
+constexpr size_t kShortTextBytes = 256;  // glibc's memmem takes linear time only for longer patterns
 
 struct Range {
   char32_t first, last;
 };
 
 // clang-format off
-// `tokenizers` knows marks, punctuation and format characters from Unicode 8. Those in these ranges came later.
+// `tokenizers` classifies marks, punctuation and format characters by Unicode 8. The ones in these ranges
+// were added later, so they count as ordinary characters.
 constexpr Range kUncategorized[]{
     {0x61D, 0x61D}, {0x7FD, 0x7FD}, {0x890, 0x8E2}, {0x9FD, 0x9FE}, {0xA76, 0xA76}, {0xAFA, 0xAFF},
     {0xB55, 0xB55}, {0xC04, 0xC3C}, {0xC77, 0xC77}, {0xC84, 0xC84}, {0xD00, 0xD00}, {0xD3B, 0xD3C},
@@ -31,7 +32,8 @@ constexpr Range kUncategorized[]{
     {0x1182F, 0x11FFF}, {0x12FF1, 0x13455}, {0x16E97, 0x16F4F}, {0x16FE2, 0x16FE4}, {0x1CF00, 0x1CF46},
     {0x1E000, 0x1E4EF}, {0x1E944, 0x1E95F}};
 
-// It normalizes by Unicode 9, which leaves these alone. So does every version U+11A7, but utf8proc 2.8 drops it.
+// `tokenizers` normalizes by Unicode 9, which leaves these characters unchanged. U+11A7 is listed because
+// utf8proc 2.8 wrongly drops it.
 constexpr Range kUnnormalized[]{
     {0x7FD, 0x7FD}, {0x898, 0x8D3}, {0x9FE, 0x9FE}, {0xC3C, 0xC3C}, {0xD3B, 0xD3C}, {0xEBA, 0xEBA},
     {0x11A7, 0x11A7}, {0x1715, 0x1715}, {0x1ABF, 0x1ACE}, {0x1DF6, 0x1DFA}, {0x32FF, 0x32FF},
@@ -57,8 +59,8 @@ bool is_in(char32_t code, utf8proc_category_t first, utf8proc_category_t last) {
 
 int combining_class(int32_t code) { return utf8proc_get_property(code)->combining_class; }
 
-// Orders and composes decomposed `codes`, and moves them to `result`. utf8proc's own functions order a run of
-// marks in quadratic time.
+// Puts the decomposed `codes` in canonical order, composes them if asked, and moves them to `result`. The
+// sorting is done here because utf8proc takes quadratic time on a long run of combining marks.
 void flush(std::vector<int32_t>& codes, bool is_composed, std::string& result) {
   for (auto end = codes.begin(); end != codes.end();) {
     const auto start = std::find_if(end, codes.end(), combining_class);
@@ -84,7 +86,7 @@ void append_normal_form(std::string_view text, bool is_composed, bool is_compati
       result += bytes;
       return;
     }
-    std::array<int32_t, 32> parts;  // the longest decomposition has 18
+    std::array<int32_t, 32> parts;  // the longest decomposition has 18 code points
     const auto count =
         utf8proc_decompose_char(static_cast<int32_t>(code), parts.data(), parts.size(), options, nullptr);
     codes.insert(codes.end(), parts.begin(), parts.begin() + count);
@@ -92,7 +94,7 @@ void append_normal_form(std::string_view text, bool is_composed, bool is_compati
   flush(codes, is_composed, result);
 }
 
-// The bytes that begin a character but do not complete one.
+// Returns the length of the invalid sequence at the start of `bytes`, which may be an incomplete character.
 size_t incomplete_character_bytes(std::string_view bytes) {
   for (size_t count = std::min<size_t>(3, bytes.size()); count > 1; --count) {
     if (first_character(std::string(bytes.substr(0, count)) + "\x80\x80").bytes > count) return count;
@@ -107,7 +109,7 @@ bool is_number(char32_t code) {
 }
 
 bool is_punctuation(char32_t code) {
-  if (code == 0x166D || code == 0x111C9) return true;  // until Unicode changed their category
+  if (code == 0x166D || code == 0x111C9) return true;  // both were punctuation in Unicode 8
   if (code >= 0x80)
     return is_in(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO) && !is_in(code, kUncategorized);
   const bool is_letter = (code | 0x20) >= 'a' && (code | 0x20) <= 'z';
@@ -125,7 +127,7 @@ bool is_mark(char32_t code) {
 
 bool is_nonspacing_mark(char32_t code) {
   if (code < 0x300) return false;
-  if (code == 0x1734 || code == 0x111C9) return code == 0x1734;  // Unicode has since changed their category
+  if (code == 0x1734 || code == 0x111C9) return code == 0x1734;  // use their Unicode 8 categories
   return is_in(code, UTF8PROC_CATEGORY_MN, UTF8PROC_CATEGORY_MN) && !is_in(code, kUncategorized);
 }
 
@@ -138,7 +140,7 @@ std::string lowercase(std::string_view text) {
     if (code < 0x80) {
       result += static_cast<char>(code >= 'A' && code <= 'Z' ? code | 0x20 : code);
     } else if (code == U'İ') {
-      result += "i\u0307";  // the only character whose lower case is two
+      result += "i\u0307";  // no other character becomes two in lower case
     } else {
       append_character(utf8proc_tolower(static_cast<int32_t>(code)), result);
     }
@@ -150,7 +152,7 @@ std::string normal_form(std::string_view text, bool is_composed, bool is_compati
   std::string result;
   result.reserve(text.size());
   const auto is_ascii = [](char byte) { return (byte & 0x80) == 0; };
-  // ASCII stays as it is, but for a last letter that may combine with what follows.
+  // Runs of ASCII are copied unchanged, except for the last character, which may combine with the next one.
   while (!text.empty()) {
     const auto* const start = std::ranges::find_if_not(text, is_ascii);
     if (start == text.end()) return result.append(text);

@@ -1,4 +1,5 @@
-// Unicode's properties and normal forms, as `tokenizers` knows them. All text is valid UTF-8.
+// Unicode character properties and normal forms that match those of `tokenizers`. Text must be valid UTF-8,
+// except for require_utf8() and repaired_utf8().
 #pragma once
 
 #include <string>
@@ -20,27 +21,28 @@ void for_characters(std::string_view text, Visit&& visit) {
 }
 
 bool is_number(char32_t code);
-bool is_punctuation(char32_t code);  // with all of ASCII's symbols
-bool is_control(char32_t code);      // or a format or private character
+bool is_punctuation(char32_t code);  // includes all ASCII symbols, such as $ and +
+bool is_control(char32_t code);      // includes format and private-use characters
 bool is_mark(char32_t code);
 bool is_nonspacing_mark(char32_t code);
-bool is_ideograph(char32_t code);  // what BERT takes for Chinese
+bool is_ideograph(char32_t code);  // the CJK ranges that BERT treats as Chinese characters
 
-// Character by character, with no regard to context.
+// Converts each character to lower case on its own, ignoring its neighbours.
 std::string lowercase(std::string_view text);
 
-// NFD, NFC, NFKD or NFKC.
+// Returns the text in NFD, NFC, NFKD or NFKC. `is_composed` selects C over D, and `is_compatible` adds the K.
 std::string normal_form(std::string_view text, bool is_composed, bool is_compatible);
 
-// As string_view::find, which can take the product of the two lengths where this takes their sum.
+// Works like string_view::find, but in linear time. That function can take time proportional to the product
+// of the two lengths.
 size_t find_in(std::string_view text, std::string_view wanted, size_t from = 0);
 
 void replace_all(std::string& text, std::string_view old, std::string_view replacement);
 
-// For text from outside, before anything above is given it.
+// Throws unless the text is valid UTF-8. Call this on user input before passing it to the functions above.
 void require_utf8(std::string_view text);
 
-// Each stretch of bytes that is not UTF-8 becomes U+FFFD.
+// Returns the text with each invalid byte sequence replaced by U+FFFD.
 std::string repaired_utf8(std::string_view bytes);
 
 }  // namespace strain::text

@@ -10,18 +10,18 @@
 
 namespace strain::text {
 
-// A view of one value in a tokenizer's description. Asking for a type that it does not have is an Error that
-// names the file and the key.
+// A typed view of one value in a tokenizer's JSON files. Reading the value as the wrong type throws an Error
+// that names the file and the key.
 class JsonView {
  public:
   JsonView(const nlohmann::json& value, const std::filesystem::path& file, std::string_view key = "")
       : value_(&value), file_(&file), key_(key) {}
 
-  // Null where there is no such key or item. `key` must outlive the result.
+  // These return a view of null if the key or the item does not exist. `key` must outlive the result.
   JsonView operator[](std::string_view key) const;
   JsonView item(size_t index) const;
 
-  // Another value, blamed on the same file. It must outlive the result.
+  // Returns a view of `value` whose errors name the same file and key. `value` must outlive the result.
   JsonView with(const nlohmann::json& value) const { return {value, *file_, key_}; }
 
   const std::filesystem::path& file() const { return *file_; }
@@ -31,19 +31,20 @@ class JsonView {
   bool is_text() const;
   bool is_object() const;
   const std::string& text() const;
-  std::string bytes() const;  // from base64, or a binary value
+  std::string bytes() const;  // decodes a base64 string, or returns a binary value
   bool flag(bool if_null) const;
   double number() const;
   int32_t id() const;
 
-  // Null counts as empty.
+  // These treat null as an empty list or object.
   std::vector<JsonView> items() const;
   std::vector<std::string> keys() const;
-  std::vector<JsonView> values() const;  // of a list or an object
+  std::vector<JsonView> values() const;  // accepts a list or an object
 
+  // Throws an Error which says that the file is not a valid tokenizer.
   [[noreturn]] void refuse_damaged(std::string_view cause) const;
 
-  // For what is valid but not implemented: refuse_unknown("the model", "BPE").
+  // Throws an Error for a valid feature that strain lacks, as in refuse_unsupported("the decoder", "CTC").
   [[noreturn]] void refuse_unsupported(std::string_view kind, std::string_view name) const;
 
  private:
@@ -54,7 +55,7 @@ class JsonView {
   std::string_view key_;
 };
 
-// A JSON object and the file that it came from. It must outlive its views.
+// Owns a JSON object and the path that it was read from. It must outlive its views.
 struct JsonDocument {
   std::filesystem::path path;
   std::shared_ptr<nlohmann::json> value;

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// transformers leaves a BPE's spaces alone, since they are the text's own.
+// transformers never cleans up spaces after a BPE model, because those spaces were in the original text.
 bool wants_spaces_cleaned(const text::TokenizerDefinition& definition) {
   return definition.settings["clean_up_tokenization_spaces"].flag(false) &&
          definition.pipeline.root()["model"]["merges"].is_null();
@@ -37,7 +37,7 @@ struct Tokenizer::State {
     for (const text::AddedToken& token : std::span(pipeline.added).first(definition.folder_token_count)) {
       folder_size = std::max<int64_t>(folder_size, token.id + 1);
     }
-    // A vocabulary may have an empty token, from a blank line of vocab.txt.
+    // A blank line in vocab.txt makes an empty token, which must not be mistaken for a role that is unset.
     const auto id = [&](size_t role) -> std::optional<int32_t> {
       const std::string& content = definition.roles.at(role);
       if (content.empty()) return std::nullopt;
@@ -97,7 +97,7 @@ const std::vector<int32_t>& Tokenizer::ids_before() const { return state_->pipel
 
 const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeline.post_processor.after; }
 
-// A model's embedding may have more rows than its tokenizer has tokens. Those ids stand for no text.
+// A model's embedding may have more rows than its tokenizer has tokens. Those extra ids decode to nothing.
 std::string Tokenizer::decode_all(std::span<const int32_t> ids) const {
   std::vector<std::string> tokens;
   for (const int32_t id : ids) {

@@ -1,4 +1,4 @@
-// Choosing a template, and what is learnt with it.
+// Tests how a template is chosen, and which tokens are learned with it.
 #include "tests/support/catch.h"
 #include "tests/unit/chat/fixtures.h"
 
@@ -15,7 +15,7 @@ std::string chat_ml(const std::string& content) {
 }
 
 struct SmolLm {
-  // A tokenizer with these as the "chat_template" of its settings.
+  // Writes a tokenizer folder whose settings have `templates` as their "chat_template", and returns its path.
   std::string folder_with(const ExactJson& templates) const {
     const ExactJson settings{{"eos_token", "<|endoftext|>"}, {"chat_template", templates}};
     return write_files(dir, "model",
@@ -151,7 +151,7 @@ TEST_CASE("the tokens that end a turn are those at which each model's own genera
                                      {"gptoss", {"<|return|>", "<|call|>"}},
                                      {"glm4moe", {"<|user|>", "<|observation|>"}},
                                      {"gemma4_training", {"<turn|>", "<|tool_response>"}},
-                                     {"gemma3", {}}}) {  // its tag is no token here
+                                     {"gemma3", {}}}) {  // its end tag is not a token in this tokenizer
     Tokens found;
     for (const int32_t id : ChatFormat(tokenizer, trl_template(name)).end_of_turn_ids())
       found.emplace_back(tokenizer.token(id));
@@ -187,7 +187,8 @@ TEST_CASE_METHOD(SmolLm, "a conversation of 10,000 messages has every answer lea
           .encode(conversation),
       has("too long for the 5000 separate spans"));
 
-  // Here every text needs a rendering of its own, which is limited.
+  // This template compares each text, so each needs a rendering of its own, and the number of those is
+  // limited.
   conversation.messages.resize(600);
   CHECK_THROWS_WITH(
       ChatFormat(tokenizer, chat_ml("'no' if m.content == 'yes' else m.content")).encode(conversation),

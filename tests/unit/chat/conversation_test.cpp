@@ -10,7 +10,8 @@ namespace {
 
 using json = ExactJson;
 
-// "user:a | assistant:b", with a ! after a message that is not learned.
+// Summarizes a record's conversations as in "user:a assistant:b [input]". A ! follows an answer that is not
+// learned.
 std::string outline(const std::string& record) {
   std::string text;
   for (const Conversation& conversation : conversations_of(parsed_record(record)).conversations) {

@@ -1,4 +1,4 @@
-// The built-in formats.
+// Tests the built-in chat formats.
 #include <zlib.h>
 
 #include "runtime/error.h"
@@ -14,7 +14,8 @@ const ExactJson& samples() {
   return all;
 }
 
-// The CRC-32 of each id in decimal, followed by "*," if it is learnt and by "," if not. Null for a refusal.
+// Returns the CRC-32 of a text that lists each id in decimal, followed by "*," if it is learned and by "," if
+// not. Returns null if the record is refused.
 ExactJson checksum_of(const ChatFormat& chat, const ExactJson& record) {
   try {
     const ChatEncoding found = encode_record(chat, record_of(record));
@@ -47,7 +48,7 @@ TEST_CASE("a built-in format's export has a template that gives the same ids and
   const ScratchDir dir;
   std::vector<std::string_view> names;
   for (const chat::BuiltinFormat& format : chat::builtin_formats()) names.push_back(format.name);
-  // A small tokenizer that starts each text with its BOS token.
+  // This makes a small tokenizer that starts each text with its BOS token.
   ask_oracle("save_shapes", {{"kind", "families"}, {"into", dir.path()}});
   dir.write("llama3/tokenizer_config.json",
             R"({"tokenizer_class": "PreTrainedTokenizerFast", "bos_token": "<s>", "eos_token": "</s>"})");
@@ -73,7 +74,7 @@ TEST_CASE("a built-in format's export has a template that gives the same ids and
       const ChatEncoding found = encode_record(named, record);
       CHECK(found.ids == expected[i][j]["ids"].get<Ids>());
       CHECK(marked(after, encode_record(exported, record)) == marked(before, found));
-      // safe-rlhf's mask is its own: see its test.
+      // safe-rlhf masks the prompt by a rule of its own, which a separate test covers.
       if (names[i] == "safe-rlhf" || expected[i][j]["mask"].is_null()) continue;
       CHECK(Ids(found.is_answer.begin(), found.is_answer.end()) == expected[i][j]["mask"].get<Ids>());
     }

@@ -1,4 +1,4 @@
-// What strain generate makes of its standard input.
+// Tests how strain generate reads prompts from its standard input.
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
@@ -6,7 +6,7 @@
 namespace strain::test {
 namespace {
 
-// Its large random weights make the answer depend on every token of the prompt.
+// The model's large random weights make its answer depend on every token of the prompt.
 struct TinyModel {
   TinyModel() {
     const std::string shape =

@@ -1,4 +1,4 @@
-// The real models' templates that TRL installs, against apply_chat_template.
+// Compares strain with apply_chat_template on the real models' templates that TRL installs.
 #include <cstring>
 #include <map>
 #include <regex>
@@ -9,8 +9,8 @@
 namespace strain::test {
 namespace {
 
-// Texts of each sample that strain never loses. Where transformers does, strain converts a value and so
-// differs.
+// Returns whether a rendering has lost or garbled a text of the sample. When that happens in transformers,
+// strain converts the value into a form that the template accepts, so their ids differ.
 bool loses_text(const std::string& text, const std::string& sample) {
   static const std::map<std::string, std::vector<std::string>> kept{{"synonyms", {"Be brief.", "At noon"}},
                                                                     {"structured result", {"12"}},
@@ -22,14 +22,15 @@ bool loses_text(const std::string& text, const std::string& sample) {
          (kept.contains(sample) && !std::ranges::all_of(kept.at(sample), holds));
 }
 
-// White space after an end token may be learnt or not.
+// Moves trailing white space out of each learned span, since it does not matter whether that is learned.
 std::string without_learned_spaces(const std::string& text) {
   static const std::regex blanks("(\\s+)»");
   return std::regex_replace(text, blanks, "»$1");
 }
 
-// transformers marks a token that has an empty generation block inside it. That happens where a tokenizer
-// joins the ends of two tags, here a tool result's and the next turn's, and neither is part of an answer.
+// transformers marks a token that has an empty generation block inside it. That happens when a tokenizer
+// merges the end of a tool result's tag with the start of the next turn's tag. Neither is part of an answer,
+// so this removes the mark.
 std::string without_empty_blocks(const std::string& text) {
   static const std::regex joint("«><»");
   return std::regex_replace(text, joint, "><");
@@ -40,7 +41,7 @@ ChatEncoding encoding_in(const ExactJson& answer) {
   return {answer["ids"].get<Ids>(), {mask.begin(), mask.end()}};
 }
 
-// Whatever the template, an answer is learnt, a question is not, and a weight of 0 takes out just its own
+// With any template, answers are learned and questions are not, and a weight of 0 excludes only its own
 // answer.
 void check_weights(const Tokenizer& tokenizer, const ChatFormat& chat, ExactJson record) {
   const auto learned = [&] {

@@ -19,7 +19,7 @@ struct alignas(ScratchFile::kBlockBytes) Block {
   bool operator==(const Block&) const = default;
 };
 
-// More requests than the queue is deep, the last of them short.
+// This needs more requests than the queue's depth, and the last request is a partial one.
 constexpr int64_t kBlocks = 5001;
 constexpr int64_t kBytes = kBlocks * ScratchFile::kBlockBytes;
 
@@ -39,7 +39,7 @@ void check_round_trip(ScratchFile& file) {
                     has("cannot read for NVMe offload"));
 }
 
-// For the rest of this process, as a container runtime's filter would.
+// Makes io_uring_setup fail for the rest of this process, as a container runtime's seccomp filter would.
 void refuse_io_uring() {
   std::array<sock_filter, 4> filter{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
                                      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),

@@ -10,10 +10,10 @@
 namespace strain::test {
 namespace {
 
-// Past one chunk of work, and no whole number of vectors.
+// This is more than one chunk of work, and not a multiple of the vector width.
 constexpr int64_t kNumel = 70'001;
 
-// What a 16-bit format's bits stand for by IEEE 754's formula, which takes infinity for the next power of
+// Returns the value of a 16-bit float's bits by IEEE 754's formula. Infinity's bits give the next power of
 // two.
 double value_by_formula(uint16_t bits, int fraction_bits) {
   const int exponent = bits >> fraction_bits, fraction = bits % (1 << fraction_bits);
@@ -46,7 +46,8 @@ TEMPLATE_TEST_CASE("Vectorised Adam matches the scalar update that the CUDA kern
     cpu::adam(step, {kNumel, master.data(), mean.data(), variance.data(), gradient_then_weights.data(), dtype,
                      gradient_then_weights.data(), dtype});
 
-    // Two steps of fp32 at the largest values, near 20; fused multiply-adds round less. No NaN is close.
+    // The tolerance is two fp32 ulps at the largest values, which are near 20. The results differ because
+    // fused multiply-adds round less often. A NaN is never close.
     const auto is_close = [](float found, float wanted) { return std::abs(found - wanted) < 4e-6; };
     int64_t mismatches = 0, misrounded = 0;
     for (int64_t i = 0; i < kNumel; ++i) {
@@ -67,7 +68,7 @@ TEMPLATE_TEST_CASE("Every 16-bit value widens exactly, and its neighbours round 
   const int fraction_bits = std::is_same_v<TestType, Bf16> ? 7 : 10;
   const int infinity = 0x8000 - (1 << fraction_bits);
   std::vector<float> values{FLT_MAX, NAN, std::bit_cast<float>(0xffffffffU)};
-  std::vector<int> expected{infinity, -1, -1};  // -1 for any NaN
+  std::vector<int> expected{infinity, -1, -1};  // -1 stands for any NaN
   int64_t misread = 0;
   for (int bits = 0; bits < infinity; ++bits) {
     const double exact = value_by_formula(bits, fraction_bits);
@@ -89,7 +90,7 @@ TEMPLATE_TEST_CASE("Every 16-bit value widens exactly, and its neighbours round 
   for (size_t i = 0; i < values.size(); ++i) narrow(values[i], out[i]);
   CHECK(misrounded(out) == 0);
   on_each_instruction_set([&] {
-    // An update of size zero leaves only the rounding.
+    // With a step size of zero, Adam only rounds the weights.
     std::vector<float> master = values, zeros(values.size()), mean = zeros, variance = zeros;
     out.assign(values.size(), {});
     cpu::adam({.weight_kept = 1, .epsilon = 1},
@@ -128,7 +129,8 @@ TEST_CASE("Dropout drops elements at its rate, with no pattern across columns, r
   const std::vector<float> mask = dropout_mask(kRows, kWidth, dropout);
   on_each_instruction_set([&] { CHECK((dropout_mask(kRows, kWidth, dropout) == mask)); });
 
-  // Within five standard deviations of independent draws.
+  // Checks that the share of elements dropped by both masks is within five standard deviations of what
+  // independent draws would give.
   const auto check_share = [&](const std::vector<float>& other, size_t shift, double share) {
     const auto trials = static_cast<double>(mask.size() - shift);
     double both = 0;

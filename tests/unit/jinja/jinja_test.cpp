@@ -1,4 +1,4 @@
-// The engine against transformers' own Jinja environment.
+// Compares the Jinja engine with transformers' own Jinja environment.
 #include "runtime/error.h"
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
@@ -9,13 +9,13 @@
 namespace strain::test {
 namespace {
 
-// The same as in oracle.py.
+// This must match FixedDate in oracle.py.
 constexpr std::tm kNow{.tm_sec = 7, .tm_min = 5, .tm_hour = 14, .tm_mday = 9, .tm_mon = 2, .tm_year = 125};
 
 struct Tally {
-  int rendered = 0;     // to the same text and marks
-  int raised = 0;       // by both
-  int unsupported = 0;  // rendered by transformers, and refused by name here
+  int rendered = 0;     // both rendered the same text and marks
+  int raised = 0;       // both raised an error
+  int unsupported = 0;  // transformers rendered it, and strain said that it is not supported
 };
 
 void compare_one(const ExactJson& source, const ExactJson& variables, const ExactJson& expected,
@@ -77,14 +77,14 @@ TEST_CASE("each character has Python's case, class and repr", "[full]") {
   CHECK(tally.raised + tally.unsupported == 0);
 }
 
-// The rendered text, with brackets around each generation block.
+// Returns the rendered text, with brackets around each generation block.
 std::string with_brackets(const std::string& source) {
   auto [text, marks] = jinja::Template(source).render(ExactJson::object(), kNow);
   for (size_t i = marks.size(); i-- > 0;) text.insert(marks[i], i % 2 == 0 ? "[" : "]");
   return text;
 }
 
-// transformers puts these marks where the enclosing macro or block began, so it is no oracle here.
+// transformers puts these marks where the enclosing macro or block began, so it cannot be the reference here.
 TEST_CASE("a generation block keeps its place through macros, variables, joins and trims") {
   const std::string macro = "{% macro m() %} a{% generation %}b {% endgeneration %}{% endmacro %}";
   CHECK(with_brackets(macro + "x{{ m() }}{{ '<' + m() ~ '>' }}") == "x a[b ]< a[b ]>");

@@ -1,4 +1,4 @@
-// What the engine refuses, and what it still does within its limits.
+// Tests the Jinja engine's errors and limits, and that the limits leave room for legitimate templates.
 #include <future>
 
 #include "tests/support/catch.h"
@@ -83,7 +83,7 @@ TEST_CASE("the limits leave room to scan a long conversation once for each of it
                  variables) == times(1500, "a"));
 }
 
-// Compared place by place, each of these would take hours.
+// A naive substring search would take hours on each of these.
 TEST_CASE("a template can look for one long text in another") {
   const std::string half(4'000'000, 'a');
   const ExactJson texts{

@@ -1,4 +1,5 @@
-// AutoTokenizer rebuilds a tokenizer from its class, its settings and the model's type.
+// AutoTokenizer rebuilds a tokenizer from its class, its settings and the model's type. These tests check
+// that strain gives the same ids, both when it reads a folder and when it exports one.
 #include <fmt/format.h>
 
 #include "tests/support/catch.h"
@@ -11,13 +12,13 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 struct Source {
-  const char* shape;  // of shapes.for_classes
+  const char* shape;  // a key of for_classes() in shapes.py
   const char* tokenizer_class;
   const char* model_type;
   const char* settings = "";
 };
 
-// strain gives AutoTokenizer's ids for these.
+// For these, strain gives the same ids as AutoTokenizer.
 constexpr Source kMatchingSources[]{
     {"gpt2", "GPT2Tokenizer", "gpt2", R"("add_prefix_space": true)"},
     {"gpt2", nullptr, "gpt2",
@@ -40,7 +41,7 @@ constexpr Source kMatchingSources[]{
     {"bert", "BertTokenizerFast", "bert", R"("do_lower_case": false, "strip_accents": true)"},
     {"large", "PreTrainedTokenizerFast", "mistral", R"("fix_mistral_regex": true)"}};
 
-// The class would garble these, so their tokenizer.json holds.
+// For these, the class would garble the text, so strain uses tokenizer.json unchanged.
 constexpr Source kMismatchedSources[]{{"llama3", "GPT2Tokenizer", "llama"},
                                       {"llama2", "LlamaTokenizer", "qwen2"},
                                       {"llama2", "GemmaTokenizer", "llama"},
@@ -78,7 +79,7 @@ void check_ids(const Tokenizer& tokenizer, const json& texts, const json& expect
   }
 }
 
-// Exports each source beside each type of model.
+// Exports each source for each model type, and checks the ids that AutoTokenizer gives for the export.
 void check_exports_beside(const ScratchDir& dir, const std::vector<std::string>& sources,
                           const std::vector<std::string>& model_types) {
   std::vector<std::string> exports;

@@ -20,7 +20,7 @@ inline constexpr const char* kBert = "google-bert/bert-base-cased";
 inline constexpr const char* kGpt2 = "openai-community/gpt2";
 inline constexpr const char* kSmolLm = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-// Runs a command of oracle.py, which takes one JSON value and gives one.
+// Runs a command of oracle.py, which reads one JSON value and prints one.
 inline nlohmann::json ask_oracle(const std::string& command, const nlohmann::json& question) {
   const Command oracle{python(), "-B", source_dir() / "tests/unit/tokenizer/oracle.py", command};
   return nlohmann::json::parse(

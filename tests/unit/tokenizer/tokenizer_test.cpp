@@ -30,7 +30,8 @@ void check_cases(const Tokenizer& tokenizer, const json& expected) {
   }
 }
 
-// With no settings beside it, a tokenizer.json is taken as it is.
+// Loads only the folder's tokenizer.json. Without settings beside it, no tokenizer class overrides its
+// stages.
 Tokenizer from_pipeline_alone(const fs::path& folder) {
   const ScratchDir dir;
   fs::copy_file(folder / "tokenizer.json", dir / "tokenizer.json");
@@ -131,7 +132,7 @@ TEST_CASE("ids equal those of tokenizers around every character", "[full]") {
   check_in_bulk(dir / "qwen", ask_oracle("around_each_character", "가@ a\u0301@\u0323"));
 }
 
-// Folders without tokenizer.json, and with settings in each of the forms that transformers has written.
+// Writes folders that have no tokenizer.json, with settings in each of the forms that transformers has used.
 std::vector<std::string> older_folders(const ScratchDir& dir) {
   const auto settings = [](const char* text) { return ExportedFile{"tokenizer_config.json", text}; };
   const ExportedFile words = hub_file(kBert, "vocab.txt"), pieces = hub_file(kT5, "spiece.model");
@@ -251,7 +252,7 @@ TEST_CASE("added_tokens.json gives added tokens their ids") {
                                                dir / "added_tokens.json"});
 }
 
-// A quadratic step would take hours here.
+// Any step with quadratic running time would take hours here.
 TEST_CASE("a word of a million characters is encoded and decoded unchanged") {
   const ScratchDir dir;
   const Tokenizer tokenizer(write_files(dir, "qwen2",

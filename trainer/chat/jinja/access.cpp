@@ -14,7 +14,8 @@
 namespace strain::jinja {
 namespace {
 
-// The public attributes that Python has and we lack. Taking one for undefined could change a text.
+// Lists the public attributes that Python has for this type and this engine lacks. Using one throws, because
+// treating it as undefined could silently change the output.
 std::string_view unsupported_attributes(const Value& subject) {
   if (subject.is_number()) {
     return " as_integer_ratio bit_count bit_length conjugate denominator from_bytes fromhex hex imag "
@@ -47,7 +48,7 @@ std::optional<Value> find_item(const Value& subject, const Value& key) {
   return rest.is_true() ? std::optional(rest.part(0, first_character(rest.text()).bytes)) : std::nullopt;
 }
 
-// A slice's bound, moved inside a sequence of `length` items.
+// Resolves a slice's bound, and clamps it to a sequence of `length` items.
 int64_t bound_within(const Value& bound, int64_t length, int64_t step, bool is_start) {
   const int64_t lowest = step > 0 ? 0 : -1, highest = step > 0 ? length : length - 1;
   if (bound.is(Type::kNone)) return is_start == (step > 0) ? lowest : highest;
@@ -68,7 +69,7 @@ std::optional<Value> find_python_attribute(const Value& subject, const Value& na
     return make_function([=](Arguments& arguments) { return method->apply(subject, arguments); },
                          subject.depth());
   }
-  // The sandbox hides these methods, and with them any item of the same name.
+  // The sandbox hides these methods, which also hides any item of the same name.
   if (subject.is(Type::kDict) && is_mutating_dict_method(name.text())) return Value::missing(name);
   if (const std::string_view unsupported = unsupported_attributes(subject); !unsupported.empty()) {
     Budget::charge_characters(name.text().size() + unsupported.size());

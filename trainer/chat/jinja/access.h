@@ -1,5 +1,5 @@
-// Reading a part of a value, as Jinja's sandbox does. A part that does not exist is undefined, but any part
-// of an undefined value is an Error.
+// Attribute, item and slice access, with the rules of Jinja's sandbox. A missing attribute or item gives an
+// undefined value, and any access to an undefined value throws.
 #pragma once
 
 #include <optional>
@@ -8,18 +8,19 @@
 
 namespace strain::jinja {
 
-// whole.name: a Python attribute if there is one, or else an item. So `schema.items` is a dict's method.
+// Evaluates subject.name, which prefers a Python attribute to an item. So `schema.items` is the dict's
+// method, even if the dict has a key "items".
 Value get_attribute(const Value& subject, const Value& name);
 
-// whole[key]: an item if there is one, or else a Python attribute.
+// Evaluates subject[key], which prefers an item to a Python attribute.
 Value get_item(const Value& subject, const Value& key);
 
 std::optional<Value> find_python_attribute(const Value& subject, const Value& name);
 
-// whole[start:stop:step], where each bound is an integer or none.
+// Evaluates subject[start:stop:step], where each bound is an integer or none.
 Value get_slice(const Value& subject, const Value& start, const Value& stop, const Value& step = nullptr);
 
-// The value that namespace() makes, and the only one that a template can change.
+// The object that namespace() returns. It is the only value that a template can modify.
 struct Namespace : Object {
   void set(const Value& name, Value value);
 

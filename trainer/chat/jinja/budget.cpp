@@ -8,7 +8,7 @@
 namespace strain::jinja {
 namespace {
 
-// Real templates scan all the messages for each message, so each input value earns many steps.
+// Real templates scan all the messages once per message, so each input value adds many steps to the budget.
 constexpr int64_t kBaseSteps = 5'000'000, kStepsPerValue = 10'000, kStepsPerByte = 20;
 constexpr int64_t kMaxSteps = 2'000'000'000;
 constexpr int64_t kBaseBytes = 128 << 20, kBytesPerValue = 1024, kBytesPerByte = 16;

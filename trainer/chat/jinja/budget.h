@@ -1,4 +1,4 @@
-// The limits on the time, memory and depth of one rendering. A template is untrusted input, so every loop
+// Limits the time, memory and recursion depth of one rendering. A template is untrusted input, so every loop
 // over its data charges the budget, and every container that it can grow uses CountedAllocator.
 #pragma once
 
@@ -10,10 +10,10 @@
 
 namespace strain::jinja {
 
-// How deeply lists and dicts may nest.
+// The maximum nesting depth of lists and dicts.
 inline constexpr int kMaxValueDepth = 200;
 
-// While it lives, this is the budget of its thread. A thread with no budget has no limits.
+// A Budget applies to the thread that created it, until it is destroyed. A thread without one has no limits.
 class Budget {
  public:
   // The limits grow with the size of the template's variables.
@@ -22,7 +22,7 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
   ~Budget();
 
-  // A step is about the work of evaluating one node of an expression.
+  // These throw once the budget is spent. A step is roughly the work of evaluating one expression node.
   static void charge_steps(size_t steps) { charge(steps * kStepWork); }
   static void charge_characters(size_t bytes) { charge(bytes * kCharacterWork); }
   static void charge_copy(size_t bytes) { charge(bytes); }
@@ -30,7 +30,7 @@ class Budget {
   static void charge_allocation(size_t bytes);
   static void refund_allocation(size_t bytes) noexcept;
 
-  // One level of recursion.
+  // Counts one level of recursion for as long as it exists.
   class RecursionGuard {
    public:
     RecursionGuard() {

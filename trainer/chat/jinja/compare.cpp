@@ -10,7 +10,7 @@
 namespace strain::jinja {
 namespace {
 
-// A long double holds every 64-bit integer exactly. A longer integer stands beyond all of them.
+// A long double holds every 64-bit integer exactly. A longer integer maps to a number outside their range.
 long double comparable(const Value& number) {
   if (number.is(Type::kLongInteger)) return number.digits().starts_with('-') ? -1e19L : 1e19L;
   return number.is_integral() ? static_cast<long double>(number.integer()) : number.real();

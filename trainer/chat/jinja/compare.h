@@ -1,4 +1,4 @@
-// Python's ==, < and "in", and the lookups in a dict that rest on them.
+// Python's ==, < and "in" operators, and the dict lookups that are built on them.
 #pragma once
 
 #include <compare>
@@ -10,15 +10,15 @@ namespace strain::jinja {
 
 bool equals(const Value& left, const Value& right);
 
-// An Error for values that Python cannot order.
+// Throws for values that Python cannot order.
 std::partial_ordering order(const Value& left, const Value& right);
 
 bool contains(const Value& container, const Value& part);
 
-// An Error for a value that cannot be a dict's key.
+// Throws if the value cannot be a dict's key.
 void require_hashable(const Value& key);
 
-// `entries` holds keys and values in turn. Returns the key's value, or null.
+// `entries` holds alternating keys and values. find_entry() returns the key's value, or null.
 const Value* find_entry(std::span<const Value> entries, const Value& key);
 void set_entry(Items& entries, const Value& key, Value value);
 

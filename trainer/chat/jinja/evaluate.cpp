@@ -1,3 +1,4 @@
+// The part of the Interpreter that evaluates expressions.
 #include <utility>
 
 #include "runtime/error.h"
@@ -104,7 +105,8 @@ Value Interpreter::evaluate_operator(const Expression& operation) {
   return operation.operators[0](left, evaluate(*operation.operands[1]));
 }
 
-// Templates mostly add strings. Those go into one buffer, with no string made for each partial sum.
+// Templates mostly use "+" on strings. Those are appended to one buffer, to avoid a copy for each partial
+// sum.
 Value Interpreter::evaluate_sum(const Expression& sum) {
   auto term = sum.operands.begin();
   Value result = evaluate(**term++);
@@ -147,7 +149,7 @@ Value Interpreter::evaluate_call(const Expression& invocation, const Macro* call
   const Expression& callee = *invocation.operands[0];
   const bool is_attribute = callee.kind == Expression::Kind::kAttribute;
   Value subject = evaluate(is_attribute ? *callee.operands[0] : callee);
-  // A method that is called at once needs no function value.
+  // A method that is called immediately does not need to be wrapped in a function value.
   const Builtin* method = is_attribute ? find_method(subject, callee.value.text()) : nullptr;
   if (is_attribute && method == nullptr) subject = get_attribute(subject, callee.value);
   Arguments arguments = evaluate_arguments(invocation);

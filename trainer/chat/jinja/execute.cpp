@@ -1,3 +1,4 @@
+// The part of the Interpreter that executes statements.
 #include <utility>
 
 #include "trainer/chat/jinja/access.h"
@@ -38,7 +39,7 @@ void Interpreter::assign(const Expression& target, Value value) {
   }
 }
 
-// The block's scope must have been entered.
+// The caller must already have entered the block's scope.
 Interpreter::Flow Interpreter::execute(const Block& block, TextBuilder& out) {
   const Budget::RecursionGuard guard;
   for (const Statement* statement : block.statements) {
@@ -89,13 +90,14 @@ Interpreter::Flow Interpreter::execute_if(const Statement& statement, TextBuilde
   return branch < statement.blocks.size() ? execute(statement.blocks[branch], out) : Flow::kNext;
 }
 
-// The items of a loop, less those that fail its condition.
+// Returns the items to loop over, leaving out those that fail the loop's "if" condition.
 Value Interpreter::loop_source(const Statement& statement) {
   Value source = evaluate(*statement.expressions[1]);
   if (statement.blocks[2].scope == nullptr) return source;
   return make_generator(
       [this, &statement, frame = frame_, cursor = Cursor(source)]() mutable {
-        // A macro that reads loop.last gets here with its own frame.
+        // A macro that reads loop.last runs this code while its own frame is current, so switch to the
+        // loop's.
         auto reader = std::exchange(frame_, frame);
         std::optional<Value> item;
         while ((item = cursor.next())) {
@@ -114,7 +116,7 @@ Interpreter::Flow Interpreter::execute_for(const Statement& statement, TextBuild
   const auto loop = make_counted<Loop>(loop_source(statement));
   const std::unique_ptr<Loop, void (*)(Loop*)> ends_loop(loop.get(), [](Loop* ended) { ended->end(); });
   const Value loop_variable(loop, Type::kLoop);
-  // Jinja runs the "else" block unless some round reached the end of the body.
+  // Jinja runs the "else" block unless at least one iteration reached the end of the body.
   bool has_finished_iteration = false;
   while (std::optional<Value> item = loop->advance()) {
     line_ = statement.line;
@@ -137,7 +139,7 @@ Interpreter::Flow Interpreter::execute_with(const Statement& statement, TextBuil
   return execute(statement.blocks[0], out);
 }
 
-// Runs a block whose text is not written as it is.
+// Runs a set, filter or generation block, whose output is captured instead of being written directly.
 Interpreter::Flow Interpreter::execute_captured(const Statement& statement, TextBuilder& out) {
   enter(*statement.blocks[0].scope);
   TextBuilder captured;

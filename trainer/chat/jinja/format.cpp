@@ -13,7 +13,7 @@
 namespace strain::jinja {
 namespace {
 
-// Removes the text before the first of `stops`, or all of it, and returns that.
+// Removes and returns the text before the first of the characters in `stops`, or all of it if there is none.
 std::string_view take_until(std::string_view& rest, std::string_view stops) {
   const std::string_view taken = rest.substr(0, rest.find_first_of(stops));
   rest.remove_prefix(taken.size());
@@ -38,7 +38,7 @@ std::string_view pattern_text(const Value& pattern) {
   return pattern.text();
 }
 
-// Reads what follows a "%" and any name in parentheses, and writes `value` that way.
+// Parses the conversion specifier that follows "%" or "%(name)", and returns `value` formatted by it.
 CountedString percent_field(std::string_view& rest, const Value& value) {
   FieldFormat format{.alignment = '>'};
   bool pads_with_zeros = false;
@@ -68,7 +68,7 @@ CountedString percent_field(std::string_view& rest, const Value& value) {
       format.type == 'd' && value.is(Type::kFloat) ? truncate_to_integer(value.real()) : value, format);
 }
 
-// Reads what follows the colon in a pair of braces.
+// Parses the format specification that follows the colon in a replacement field.
 FieldFormat brace_format(std::string_view rest, bool is_number) {
   FieldFormat format;
   const size_t fill_bytes = first_character(rest).bytes;
@@ -162,7 +162,7 @@ Value format_with_percent(const Value& pattern, const Value& values) {
       result += percent_field(rest, numbered_value(list, used++));
     }
   }
-  // Python takes anything with keys or indexes for a mapping, which need not be used.
+  // Python treats any value that can be subscripted as a mapping, and does not require a mapping to be used.
   const bool is_mapping = values.is(Type::kDict) || values.is(Type::kList) || values.is(Type::kRange) ||
                           values.is(Type::kUndefined);
   if (used < list.size() && !is_mapping) throw Error("the format has fewer fields than values");

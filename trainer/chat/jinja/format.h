@@ -5,10 +5,10 @@
 
 namespace strain::jinja {
 
-// pattern % values
+// Evaluates `pattern % values`.
 Value format_with_percent(const Value& pattern, const Value& values);
 
-// pattern.format(arguments)
+// Evaluates `pattern.format(arguments)`.
 Value format_with_braces(const Value& pattern, Arguments& arguments);
 
 }  // namespace strain::jinja

@@ -12,14 +12,14 @@ namespace strain::jinja {
 
 struct Parameter {
   std::string_view name;
-  std::optional<Value> fallback;  // none where the argument is required
+  std::optional<Value> fallback;  // the default value, or nullopt if the argument is required
 };
 
 struct Arguments {
   Items by_position;
-  Items by_name;  // names and values in turn, as in a dict
+  Items by_name;  // alternating names and values, as in a dict
 
-  // The value of each parameter, as Python would bind them.
+  // Binds the arguments to the parameters as Python would, and returns each parameter's value.
   template <size_t N>
   std::array<Value, N> bind(const Parameter (&parameters)[N]) const {
     std::array<Value, N> values;
@@ -27,7 +27,7 @@ struct Arguments {
     return values;
   }
 
-  // The same for Python's own methods, most of which take no argument by name.
+  // Works like bind() but rejects keyword arguments, as most of Python's built-in methods do.
   template <size_t N>
   std::array<Value, N> bind_by_position(const Parameter (&parameters)[N]) const {
     expect_no_names();
@@ -37,7 +37,7 @@ struct Arguments {
   void expect_none() const { bind_into({}, {}); }
   void expect_no_names() const;
 
-  // Removes an argument and returns it.
+  // These remove an argument and return it.
   Value take_first(std::string_view name);
   std::optional<Value> take_named(std::string_view name);
 

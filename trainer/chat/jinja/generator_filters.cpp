@@ -1,4 +1,4 @@
-// Jinja's filters that return a generator. Nothing happens, not even an error, until that is read.
+// Jinja's filters that return a generator. They do no work, and raise no error, until the generator is read.
 #include <algorithm>
 #include <utility>
 
@@ -13,7 +13,8 @@ namespace {
 
 using Next = std::optional<Value>;
 
-// A generator that calls next(cursor) for each of its items, with a cursor over `source`.
+// Returns a generator that produces each item by calling next(cursor), where the cursor iterates over
+// `source`.
 template <class Step>
 Value generate_from(const Value& source, const Arguments& arguments, Step next) {
   return make_generator(
@@ -24,7 +25,7 @@ Value generate_from(const Value& source, const Arguments& arguments, Step next) 
       std::max(source.depth(), arguments.depth()));
 }
 
-// "map" and "select" take any false value, such as none, for an empty list.
+// "map" and "select" treat any false value, such as none, as an empty list.
 Value empty_if_false(const Value& subject) { return subject.is_true() ? subject : Value(); }
 
 Value mapped(const Value& item, Arguments arguments) {
@@ -64,7 +65,7 @@ Value unique_filter(const Value& subject, Arguments& arguments) {
       const size_t before = seen.size();
       const Value key = comparison_key(*item, options[1], options[0]);
       require_hashable(key);
-      // Through a namespace, such a key could make the generator hold itself.
+      // Such a key could refer to this generator through a namespace, which would create a reference cycle.
       if (key.has_object() || key.depth() > 1)
         refuse_unsupported("the filter \"unique\" on objects or nested tuples");
       set_entry(seen, key, nullptr);

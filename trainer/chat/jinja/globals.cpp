@@ -12,7 +12,7 @@
 namespace strain::jinja {
 namespace {
 
-constexpr int64_t kMaxRangeItems = 100'000;  // the sandbox's own limit
+constexpr int64_t kMaxRangeItems = 100'000;  // the same limit as in Jinja's sandbox
 constexpr size_t kMaxRaisedBytes = 1000, kMaxDateFormatBytes = 1000;
 
 Value make_range(Arguments& arguments) {
@@ -29,7 +29,7 @@ Value make_range(Arguments& arguments) {
   return {std::move(items), Type::kRange};
 }
 
-// The entries of Python's dict(arguments).
+// Returns the entries that Python's dict() would build from the arguments.
 Items entries_from(const Arguments& arguments) {
   if (arguments.by_position.size() > 1) throw Error("expected at most one dict or list of pairs");
   Items entries;
@@ -61,11 +61,12 @@ Value make_joiner(Arguments& arguments) {
   throw Error("the template raises the error {:?}", start.substr(0, valid_utf8_bytes(start)));
 }
 
-// Python's datetime.now() has no time zone, and `now` has no microseconds.
+// Implements strftime_now(). %z and %Z give nothing, since Python's datetime.now() has no time zone. %f gives
+// zeros, since `now` has no microseconds.
 Value format_date(std::tm now, std::string_view format) {
   if (format.size() > kMaxDateFormatBytes || format.find('\0') != std::string_view::npos)
     refuse_unsupported("the date format " + in_quotes(format));
-  std::string pattern = " ";  // so that only a failure gives an empty result
+  std::string pattern = " ";  // the space ensures that strftime returns 0 only on failure
   for (size_t i = 0; i < format.size(); ++i) {
     const std::string_view piece = format.substr(i, format[i] == '%' ? 2 : 1);
     pattern += piece == "%f" ? "000000" : piece == "%z" || piece == "%Z" ? "" : piece;

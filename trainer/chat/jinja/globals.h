@@ -17,14 +17,15 @@ class Globals {
   Globals& operator=(const Globals&) = delete;
   ~Globals();
 
-  // Undefined for any other name. `name` must outlive the result.
+  // Returns the global function of this name, or an undefined value. `name` must outlive the result.
   Value find(std::string_view name);
 
  private:
   Value make_namespace(Arguments& arguments);
 
   std::tm now_;
-  // Namespaces can form cycles and chains of any length, so they all stay until the end and are emptied then.
+  // Namespaces can form cycles, or chains too long to destroy recursively. So all of them are kept alive
+  // here, and the destructor empties them.
   CountedVector<std::shared_ptr<Namespace>> namespaces_;
 };
 

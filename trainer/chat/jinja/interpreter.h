@@ -8,10 +8,11 @@
 
 namespace strain::jinja {
 
-// One rendering of a program.
+// Runs a program once to render it.
 class Interpreter {
  public:
-  // `inputs` holds a value for each of the program's inputs. `line` is kept at the line that is running.
+  // `inputs` holds a value for each of the program's inputs. The interpreter keeps `line` set to the source
+  // line being run, for error messages.
   Interpreter(Items inputs, int& line) : inputs_(std::move(inputs)), line_(line) {}
 
   Value run(const Program& program);
@@ -20,13 +21,13 @@ class Interpreter {
   // The variables of the template, or of one call of a macro.
   struct Frame {
     Items slots;
-    std::shared_ptr<Frame> enclosing;  // where the macro was defined
+    std::shared_ptr<Frame> enclosing;  // the frame in which the macro was defined
   };
 
   // How a statement ended.
   enum class Flow { kNext, kBreak, kContinue };
 
-  // evaluate.cpp
+  // These are defined in evaluate.cpp.
   Value& slot(Slot place);
   Value evaluate(const Expression& expression);
   Value evaluate_container(const Expression& container);
@@ -39,7 +40,7 @@ class Interpreter {
   Value evaluate_call(const Expression& invocation, const Macro* caller = nullptr);
   Arguments evaluate_arguments(const Expression& invocation);
 
-  // execute.cpp
+  // These are defined in execute.cpp.
   void enter(const Scope& scope);
   void assign(const Expression& target, Value value);
   Flow execute(const Block& block, TextBuilder& out);
@@ -50,7 +51,7 @@ class Interpreter {
   Flow execute_captured(const Statement& statement, TextBuilder& out);
   Value loop_source(const Statement& statement);
 
-  // macros.cpp
+  // These are defined in macros.cpp.
   Value define(const Macro& macro);
   Value call_macro(const Macro& macro, std::shared_ptr<Frame> enclosing, Arguments& arguments);
   void bind_parameters(const Macro& macro, Arguments& arguments);

@@ -8,7 +8,7 @@
 
 namespace strain::jinja {
 
-// Steps through a value as Python's "for" does: a list's items, a dict's keys or a string's characters.
+// Iterates as Python's "for" does, over a list's items, a dict's keys or a string's characters.
 class Cursor {
  public:
   explicit Cursor(Value source);
@@ -23,12 +23,12 @@ class Cursor {
 bool is_iterable(const Value& value);
 Items items_of(const Value& value);
 
-// An Error unless the value has exactly `count` items.
+// Returns the value's items. Throws unless there are exactly `count`.
 Items unpack(const Value& value, size_t count);
 
 int64_t length_of(const Value& value);
 
-// A dict's entries, as tuples of a key and a value.
+// Returns a dict's entries as (key, value) tuples.
 Items pairs_of(const Value& dict);
 
 // Filters such as "map" and "select" return generators. As in Python, a generator does its work when it is

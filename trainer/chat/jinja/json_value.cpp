@@ -141,7 +141,7 @@ Value to_json(const Value& value, Arguments& options) {
     writer.item_separator = pair[0];
     writer.key_separator = pair[1];
   }
-  // Python checks the layout even where it is not used, unless the value is a string.
+  // Python validates the indent and the separators even if they go unused, except when the value is a string.
   for (const Value* part : {&writer.item_separator, &writer.key_separator, &writer.indent}) {
     const bool is_valid = part->is(Type::kText) || (part == &writer.indent && part->is(Type::kNone));
     if (!is_valid && !value.is(Type::kText)) part->refuse("a string as an indent or a separator");

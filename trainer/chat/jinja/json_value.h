@@ -1,4 +1,4 @@
-// Between JSON and a template's values.
+// Converts between JSON and a template's values.
 #pragma once
 
 #include "trainer/chat/jinja/function.h"
@@ -6,10 +6,10 @@
 
 namespace strain::jinja {
 
-// The result borrows the strings of `json`.
+// The result refers to the strings in `json`, which must outlive it.
 Value from_json(const ExactJson& json, int depth = 0);
 
-// transformers' filter "tojson", which takes the options of Python's json.dumps.
+// Implements transformers' "tojson" filter, which takes the options of Python's json.dumps.
 Value to_json(const Value& value, Arguments& options);
 
 }  // namespace strain::jinja

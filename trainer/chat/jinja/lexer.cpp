@@ -61,7 +61,7 @@ class Lexer {
 
   void skip_spaces() { skip(rest_.size() - without_spaces(rest_, Side::kLeft).size()); }
 
-  // Reads the text before a tag that starts at `end`, less the white space that the tag removes.
+  // Reads the text before a tag that starts at `end`, dropping the white space that the tag removes.
   void read_text(size_t end) {
     std::string_view text = rest_.substr(0, end);
     const std::string_view tag = rest_.substr(end, 3);
@@ -77,7 +77,7 @@ class Lexer {
     skip(end);
   }
 
-  // Takes the end of a tag, such as "%}" or "-%}", with the white space that it removes.
+  // Consumes the end of a tag, such as "%}" or "-%}", together with the white space that it removes.
   bool take_end(std::string_view end, bool is_block) {
     const char sign = rest_.starts_with('-') || (is_block && rest_.starts_with('+')) ? rest_.front() : '\0';
     if (!rest_.substr(sign == 0 ? 0 : 1).starts_with(end)) return false;
@@ -87,7 +87,7 @@ class Lexer {
     return true;
   }
 
-  // If the block tag at `start` holds just `word`, returns the place of the tag's end.
+  // If the block tag at `start` contains only `word`, returns the offset of its closing delimiter.
   std::optional<size_t> end_of_keyword_tag(size_t start, std::string_view word,
                                            std::string_view signs) const {
     std::string_view tag = rest_.substr(start + 2);

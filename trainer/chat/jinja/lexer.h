@@ -25,10 +25,11 @@ struct Token {
   int line;
 };
 
-// The last token is kEnd. White space is trimmed as by Jinja's trim_blocks and lstrip_blocks.
+// Splits a template into tokens, the last of which is kEnd. White space is trimmed as with Jinja's options
+// trim_blocks and lstrip_blocks.
 std::vector<Token> tokenize(std::string_view source);
 
-// Throws the Error that Template promises.
+// Throws an Error of the form "line 12: the cause".
 [[noreturn]] void refuse_at(int line, std::string_view cause);
 
 }  // namespace strain::jinja

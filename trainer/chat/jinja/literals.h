@@ -1,4 +1,4 @@
-// The spelling of strings and numbers in a template.
+// Scans and decodes the string and number literals in a template.
 #pragma once
 
 #include <string>
@@ -13,10 +13,10 @@ size_t string_literal_bytes(std::string_view text);
 size_t float_literal_bytes(std::string_view text);
 size_t integer_literal_bytes(std::string_view text);
 
-// `inside` is the text between the quotes.
+// Returns the value of a string literal, given the text between its quotes.
 std::string decode_escapes(std::string_view inside);
 
-// `spelling` has no underscores.
+// Returns the value of an integer literal whose underscores have been removed.
 int64_t integer_literal_value(std::string_view spelling);
 
 }  // namespace strain::jinja

@@ -8,8 +8,8 @@
 
 namespace strain::jinja {
 
-// The variable "loop" inside a for block. As in Jinja, it reads ahead only when an attribute needs that,
-// since the loop's condition may depend on what the body does.
+// The "loop" variable inside a for block. As in Jinja, it reads ahead only when an attribute such as
+// loop.last requires it, because the loop's condition may depend on what the body does.
 class Loop : public Object {
  public:
   explicit Loop(const Value& source) : state_(State{source, Cursor(source)}) {}
@@ -17,21 +17,22 @@ class Loop : public Object {
   // Moves to the next item and returns it.
   std::optional<Value> advance();
 
-  // Lets go of all values. A template can keep the variable in a namespace after its loop is over.
+  // Releases all values. This is needed because a template can keep the variable in a namespace after the
+  // loop.
   void end() { state_.reset(); }
 
-  // `self` is a value that holds a Loop.
+  // Returns an attribute such as loop.index, or nullopt for an unknown name. `self` must hold a Loop.
   static std::optional<Value> attribute(const Value& self, std::string_view name);
 
  private:
   struct State {
-    // Whether the item at `position` exists. If so, it is then in `items`.
+    // Reads ahead until `items` includes `position`. Returns false if the source ends first.
     bool reach(int64_t position);
     int64_t length();
 
     Value source;
     Cursor cursor;
-    Items items;  // those read so far
+    Items items;  // the items read so far
     int64_t index = -1;
     std::optional<Value> last_changed;
   };

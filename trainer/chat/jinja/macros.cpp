@@ -1,3 +1,4 @@
+// The part of the Interpreter that defines and calls macros.
 #include <algorithm>
 #include <utility>
 
@@ -7,7 +8,7 @@
 
 namespace strain::jinja {
 
-// The frame holds the macro, so the macro must not keep the frame alive.
+// The frame owns the macro, so the macro holds only a weak pointer to the frame, to avoid a reference cycle.
 Value Interpreter::define(const Macro& macro) {
   return make_function([this, &macro, enclosing = std::weak_ptr(frame_)](Arguments& arguments) {
     if (enclosing.expired())

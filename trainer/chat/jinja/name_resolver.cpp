@@ -23,7 +23,8 @@ NameResolver::Symbol& NameResolver::use(Expression& variable) {
 
 void NameResolver::assign(Expression& variable) {
   Symbol& symbol = use(variable);
-  // A name that is surely set before the block itself reads it never takes the template's input.
+  // If the block always assigns the name before reading it, the variable never starts as the template's
+  // input.
   if (symbol.uses.size() == 1 && !is_conditional()) symbol.start = Scope::Variable::Start::kUndefined;
   symbol.is_assigned = true;
 }

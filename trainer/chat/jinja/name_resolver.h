@@ -9,28 +9,31 @@
 
 namespace strain::jinja {
 
-// Gives each variable a slot, by Jinja's rules. A block that assigns to a name gets a variable of its own,
-// which starts as a copy of the enclosing block's. So nothing that a loop's body sets outlives one round.
+// Assigns a slot to each variable, following Jinja's scoping rules. A block that assigns to a name gets its
+// own variable, which starts as a copy of the enclosing block's. So a value set in a loop's body lasts only
+// for that iteration.
 class NameResolver {
  public:
   explicit NameResolver(Program& program) : program_(program) {}
 
-  // Blocks are opened and closed as the parser meets them. The template and each macro have a frame.
+  // The parser opens and closes a scope for each block. Only the template and its macros have their own
+  // frame.
   const Scope* open(bool has_frame = false);
   void close() { current_ = current_->parent; }
   void reopen(const Scope* scope);
 
-  // Each takes an expression of the kind kVariable.
+  // Each of these takes an expression of the kind kVariable.
   void read(Expression& variable) { use(variable); }
   void assign(Expression& variable);
   void declare_parameter(Expression& variable);
 
-  // Whether the parser is in an "if" of the current block.
+  // Returns whether the parser is inside an "if" within the current block.
   bool is_conditional() const { return current_->open_ifs > 0; }
   void enter_if() { ++current_->open_ifs; }
   void leave_if() { --current_->open_ifs; }
 
-  // Fills in all slots. It comes last, since a block sees the names that enclosing blocks set after it.
+  // Assigns all the slots. This runs after parsing, because a block can see names that an enclosing block
+  // sets later.
   void resolve();
 
  private:
@@ -53,7 +56,7 @@ class NameResolver {
   static std::optional<Slot> find_outer(const Table& table, std::string_view name);
 
   Program& program_;
-  std::deque<Table> tables_;  // each after its parent
+  std::deque<Table> tables_;  // each table comes after its parent
   Table* current_ = nullptr;
 };
 

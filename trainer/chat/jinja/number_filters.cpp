@@ -17,8 +17,7 @@
 namespace strain::jinja {
 namespace {
 
-// The string as C's functions read numbers: in lower case, with no outer spaces, and with no underscores
-// between digits.
+// Prepares a string for C's number parsers: lowercases it, trims it, and removes underscores between digits.
 std::string number_spelling(const Value& string) {
   Budget::charge_characters(string.text().size());
   const std::string_view text = trimmed(string.text());
@@ -84,7 +83,7 @@ Value round_filter(const Value& subject, Arguments& arguments) {
   const double number = subject.real();
   if (method.text() == "common") {
     if (subject.is_integral()) return subject.integer();
-    // Printing rounds the exact binary value, as Python does.
+    // Formatting rounds the exact binary value, which is what Python's round() does.
     Budget::charge_steps(100);
     return std::strtod(fmt::format("{:.{}f}", number, precision.integer()).c_str(), nullptr);
   }

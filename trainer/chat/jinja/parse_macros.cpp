@@ -1,4 +1,4 @@
-// The tags whose body Jinja makes a function of: macro, call and generation.
+// Parses the tags whose body Jinja turns into a function: macro, call and generation.
 #include <algorithm>
 #include <array>
 #include <set>
@@ -26,7 +26,8 @@ void Parser::parse_call(Statement& statement) {
   statement.macro = &caller;
   caller.body.scope = names_.open(/*has_frame=*/true);
   if (sees("(")) parse_signature(caller);
-  // The call stands between the caller's parameters and its body, but belongs to the enclosing scope.
+  // The call expression appears between the caller's parameters and its body, but belongs to the enclosing
+  // scope.
   names_.close();
   statement.expressions = {parse_expression()};
   if (statement.expressions[0]->kind != Kind::kCall)
@@ -59,7 +60,7 @@ void Parser::parse_signature(Macro& macro) {
   }
 }
 
-// A macro accepts a caller or further arguments only if its body reads the variable that would hold them.
+// A macro accepts a caller or extra arguments only if its body reads "caller", "varargs" or "kwargs".
 void Parser::parse_macro_body(Macro& macro, std::string_view end) {
   const std::array special{std::pair{"caller", &macro.caller}, std::pair{"varargs", &macro.extra_by_position},
                            std::pair{"kwargs", &macro.extra_by_name}};

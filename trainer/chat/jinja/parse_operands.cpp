@@ -1,3 +1,4 @@
+// Parses operands: literals, names, subscripts, calls, filters and tests.
 #include <cstdlib>
 #include <set>
 

@@ -1,3 +1,4 @@
+// Parses the operators of an expression, with one function for each level of precedence.
 #include <utility>
 
 #include "trainer/chat/jinja/arithmetic.h"
@@ -120,7 +121,7 @@ const Expression* Parser::parse_product() {
   return left;
 }
 
-// Unlike Python's, this operator groups from the left.
+// Jinja's "**" is left-associative, unlike Python's.
 const Expression* Parser::parse_power() {
   const Expression* left = parse_filters(parse_unary());
   while (take("**")) left = operation(power, left, parse_filters(parse_unary()));

@@ -1,3 +1,4 @@
+// Parses statements, which are the template's text and its {{ }} and {% %} tags.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -64,7 +65,7 @@ const Statement* Parser::parse_statement() {
   return &statement;
 }
 
-// Reads from the end of the opening tag up to the name of the closing one, which must be among `ends`.
+// Parses from the end of the opening tag up to the name of the closing tag, which must be one of `ends`.
 Block Parser::parse_block(const Scope* scope, std::initializer_list<std::string_view> ends) {
   take(":");
   expect(Token::Kind::kTagEnd);
@@ -74,7 +75,7 @@ Block Parser::parse_block(const Scope* scope, std::initializer_list<std::string_
   return block;
 }
 
-// The same, and it also takes the closing name and closes the scope.
+// Works like parse_block(), and then consumes the closing tag's name and closes the scope.
 Block Parser::parse_scoped_block(const Scope* scope, std::string_view end) {
   Block block = parse_block(scope, {end});
   next();
@@ -82,7 +83,8 @@ Block Parser::parse_scoped_block(const Scope* scope, std::string_view end) {
   return block;
 }
 
-// Reads a name or a tuple of targets. The caller declares `variables`, since their scope depends on the tag.
+// Parses an assignment target, which is a name or a tuple of targets. The caller declares the collected
+// `variables`, because their scope depends on the tag.
 const Expression* Parser::parse_target(std::vector<Expression*>& variables, bool allows_attribute) {
   const NestingGuard guard(*this);
   Operands targets;
@@ -108,7 +110,7 @@ const Expression* Parser::parse_target(std::vector<Expression*>& variables, bool
   return is_tuple ? make(Kind::kTuple, std::move(targets)) : targets.front();
 }
 
-// Reads a target whose names belong to the scope that is open.
+// Parses a target and declares its names in the current scope.
 const Expression* Parser::parse_parameter_target() {
   std::vector<Expression*> variables;
   const Expression* target = parse_target(variables);
@@ -145,7 +147,7 @@ void Parser::parse_for(Statement& statement) {
   expect("in");
   statement.expressions.push_back(parse_tuple(/*allows_if=*/false));
   if (take("if")) {
-    // The condition has a scope of its own, so the target is read again for that.
+    // The condition has its own scope, so the target is parsed a second time to declare its names there.
     statement.blocks[2].scope = names_.open();
     const size_t condition_position = std::exchange(position_, target_position);
     statement.expressions.push_back(parse_parameter_target());

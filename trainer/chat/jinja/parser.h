@@ -10,7 +10,7 @@
 
 namespace strain::jinja {
 
-// Turns a program's tokens into its tree, with Jinja's grammar.
+// A recursive-descent parser that builds a program's syntax tree from its tokens, following Jinja's grammar.
 class Parser {
  public:
   explicit Parser(Program& program) : program_(program), names_(program) {}
@@ -21,7 +21,7 @@ class Parser {
   using Kind = Expression::Kind;
   using Operands = std::vector<const Expression*>;
 
-  // One level of nesting in the source.
+  // Counts one level of nesting for as long as it exists, and throws if the source is nested too deeply.
   class NestingGuard {
    public:
     explicit NestingGuard(Parser& parser);
@@ -33,7 +33,8 @@ class Parser {
     int& depth_;
   };
 
-  // parser.cpp. A `word` is a name or an operator.
+  // These are defined in parser.cpp. A `word` is a name or an operator. sees() tests for it, take() also
+  // consumes it if it is there, and expect() throws if it is not.
   const Token& peek(size_t ahead = 0) const;
   const Token& next();
   bool sees(std::string_view word, size_t ahead = 0) const;
@@ -46,7 +47,7 @@ class Parser {
   Expression* variable(std::string_view name) { return make(Kind::kVariable, {}, Value::borrow(name)); }
   Expression* operation(Expression::Operator function, const Expression* left, const Expression* right);
 
-  // parse_operators.cpp, from the loosest binding to the tightest.
+  // These are defined in parse_operators.cpp, and listed from the lowest precedence to the highest.
   const Expression* parse_tuple(bool allows_if = true);
   const Expression* parse_expression();
   const Expression* parse_or();
@@ -59,7 +60,7 @@ class Parser {
   const Expression* parse_power();
   const Expression* parse_unary();
 
-  // parse_operands.cpp
+  // These are defined in parse_operands.cpp.
   const Expression* parse_primary();
   const Expression* parse_name();
   const Expression* parse_items(Kind kind, std::string_view closing);
@@ -70,7 +71,7 @@ class Parser {
   const Expression* parse_test(const Expression* subject);
   Expression* parse_arguments(Expression* call);
 
-  // parse_statements.cpp
+  // These are defined in parse_statements.cpp.
   std::vector<const Statement*> parse_statements();
   const Statement* parse_statement();
   Block parse_block(const Scope* scope, std::initializer_list<std::string_view> ends);
@@ -83,7 +84,7 @@ class Parser {
   void parse_set(Statement& statement);
   void parse_with(Statement& statement);
 
-  // parse_macros.cpp
+  // These are defined in parse_macros.cpp.
   void parse_macro(Statement& statement);
   void parse_call(Statement& statement);
   void parse_generation(Statement& statement);
@@ -94,9 +95,9 @@ class Parser {
   NameResolver names_;
   size_t position_ = 0;
   int depth_ = 0;
-  int open_loops_ = 0;                     // those that a "break" here could leave
+  int open_loops_ = 0;                     // the enclosing loops that a "break" here could leave
   std::map<std::string_view, int> reads_;  // how often each name was read so far
-  // Jinja refuses an unknown filter or test at once, unless it is under an "if".
+  // Jinja rejects an unknown filter or test at compile time, unless it is inside an "if".
   std::vector<const Expression*> unknown_builtins_;
 };
 

@@ -82,7 +82,7 @@ void append_repr(const Value& value, CountedString& out) {
       return append_items_repr(value, "dict_items([", "])", out);
     case Type::kDict:
       return append_items_repr(value, "{", "}", out);
-    // For most of the others, Python prints an address in memory.
+    // For most other types, Python prints a memory address, which cannot be reproduced.
     default:
       refuse_unsupported(fmt::format("printing {}", value.kind()));
   }

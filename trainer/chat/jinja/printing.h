@@ -1,4 +1,4 @@
-// How Python writes a value as text.
+// Converts values to text as Python does.
 #pragma once
 
 #include <string>
@@ -7,15 +7,15 @@
 
 namespace strain::jinja {
 
-// Python's str(), except that Markup stays Markup. An undefined value gives an empty string.
+// Implements Python's str(), except that Markup stays Markup. An undefined value gives an empty string.
 Value to_text(const Value& value);
 
 Value to_repr(const Value& value);
 
-// The shortest text that reads back as the same number: 1.0, 1e+16, inf.
+// Returns the shortest text that parses back to the same number, such as 1.0, 1e+16 or inf.
 std::string float_repr(double number);
 
-// The value as Markup, escaped for HTML unless it is Markup already.
+// Returns the value as Markup, escaping it for HTML unless it is Markup already.
 Value escape_html(const Value& value);
 
 }  // namespace strain::jinja

@@ -12,9 +12,10 @@
 
 namespace strain::jinja {
 
-// Where a variable is kept. The template and each call of a macro have a frame of slots.
+// The storage location of a variable. The template and each macro call have a frame, which is an array of
+// slots.
 struct Slot {
-  int frames_up = 0;  // how many enclosing macros away its frame is
+  int frames_up = 0;  // the number of enclosing frames to go up
   int index = 0;
 };
 
@@ -30,7 +31,7 @@ struct Scope {
   };
 
   std::vector<Variable> variables;
-  int frame_slots = 0;  // only for the scope of the template or of a macro
+  int frame_slots = 0;  // the frame's size; set only for the scope of the template or of a macro
 };
 
 struct Expression {
@@ -40,8 +41,8 @@ struct Expression {
     kConstant,     // value
     kVariable,     // slot; value is the name
     kList,         // operands are the items
-    kTuple,        // likewise
-    kDict,         // operands are keys and values in turn
+    kTuple,        // operands are the items
+    kDict,         // operands are alternating keys and values
     kAttribute,    // operands[0].value
     kSlice,        // operands[0][operands[1]:operands[2]:operands[3]]
     kOperator,     // operators[0](operands[0], operands[1])
@@ -80,7 +81,7 @@ struct Block {
 
 struct Macro {
   std::string_view name;
-  std::vector<const Expression*> parameters;  // variables
+  std::vector<const Expression*> parameters;  // expressions of the kind kVariable
   std::vector<const Expression*> defaults;    // null for a parameter that has none
   // The variables "caller", "varargs" and "kwargs". Each is null unless the body uses it.
   const Expression *caller = nullptr, *extra_by_position = nullptr, *extra_by_name = nullptr;
@@ -89,16 +90,17 @@ struct Macro {
 
 struct Statement {
   enum class Kind {
-    kOutput,    // prints expressions[0]
-    kIf,        // blocks[i] is for the condition expressions[i], and one more block is for "else"
-    kFor,       // expressions are the target and the source; blocks are the body and the one for "else".
-                // With a condition, there is also a scope in blocks[2], and its own target and the condition.
-    kSet,       // expressions are the target and the value
-    kSetBlock,  // the same, where the value is made from the text of blocks[0]
-    kFilter,    // prints expressions[0], which is made from the text of blocks[0]
-    kWith,      // expressions are targets and values in turn, for blocks[0]
-    kMacro,     // assigns `macro` to expressions[0]
-    kCall,      // prints the call expressions[0], with `macro` as its caller
+    kOutput,  // prints expressions[0]
+    kIf,      // blocks[i] is for the condition expressions[i], and one more block is for "else"
+    // A loop with an "if" also has a second copy of the target in expressions[2], the condition in
+    // expressions[3], and their scope in blocks[2].
+    kFor,         // expressions are the target and the source; blocks are the body and the "else" block
+    kSet,         // expressions are the target and the value
+    kSetBlock,    // like kSet, but the value is computed from the output of blocks[0]
+    kFilter,      // prints expressions[0], which is made from the text of blocks[0]
+    kWith,        // expressions are alternating targets and values; blocks[0] is the body
+    kMacro,       // assigns `macro` to expressions[0]
+    kCall,        // prints the call expressions[0], with `macro` as its caller
     kGeneration,  // marks the text of blocks[0]
     kBreak,
     kContinue,
@@ -114,10 +116,10 @@ struct Statement {
 
 struct Program {
   Block body;
-  std::vector<std::string_view> inputs;  // the names that it takes from outside
+  std::vector<std::string_view> inputs;  // the variables that the caller provides
   bool has_generation_blocks = false;
 
-  // These own what the tree points to, so that destroying a deep tree needs no recursion.
+  // These containers own the tree's nodes, so that destroying a deep tree does not recurse.
   std::vector<Token> tokens;
   std::deque<std::string> strings;
   std::deque<Expression> expressions;

@@ -11,8 +11,8 @@
 namespace strain::jinja {
 namespace {
 
-// Unicode's Other_Lowercase and Other_Uppercase, as pairs of a first and a last character. utf8proc lacks
-// them.
+// Unicode's Other_Lowercase and Other_Uppercase properties, which utf8proc lacks. Each pair of characters is
+// an inclusive range.
 constexpr std::u32string_view kOtherLowercase =
     U"\u00AA\u00AA\u00BA\u00BA\u02B0\u02B8\u02C0\u02C1\u02E0\u02E4\u0345\u0345\u037A\u037A\u1D2C\u1D6A"
     U"\u1D78\u1D78\u1D9B\u1DBF\u2071\u2071\u207F\u207F\u2090\u209C\u2170\u217F\u24D0\u24E9\u2C7C\u2C7D"
@@ -61,7 +61,7 @@ bool is_final_sigma(std::string_view before, std::string_view after) {
 
 enum class Case { kLower, kUpper, kTitle };
 
-// A character such as ß or ﬁ has no capital of its own. It becomes the capitals of the letters that it folds
+// A character such as ß or ﬁ has no single capital. It becomes the capitals of the letters that it case-folds
 // to.
 void append_capital(char32_t code, Case wanted, std::string& result) {
   const auto convert = wanted == Case::kUpper ? utf8proc_toupper : utf8proc_totitle;
@@ -81,7 +81,7 @@ void append_capital(char32_t code, Case wanted, std::string& result) {
   }
 }
 
-// `choose` gets the previous character, or 0 before the first, and whether this is the first.
+// choose(previous, is_first) returns the case for each character. `previous` is 0 for the first character.
 template <class Choose>
 Value change_case(std::string_view text, Choose choose) {
   Budget::charge_characters(text.size());
@@ -139,7 +139,7 @@ bool is_letter(char32_t code) {
 
 bool is_decimal(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_ND; }
 
-// Python takes ² for a digit and ½ for none, by a property that utf8proc lacks.
+// Python counts ² as a digit but not ½, using a Unicode property that utf8proc lacks.
 bool is_digit(char32_t code) {
   if (category_of(code) == UTF8PROC_CATEGORY_NO) refuse_unsupported("isdigit of a character such as ² or ½");
   return is_decimal(code);

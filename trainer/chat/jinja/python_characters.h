@@ -1,4 +1,4 @@
-// Python's rules for the case and the classes of characters.
+// Python's rules for changing the case of characters and for classifying them.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace strain::jinja {
 
-// Each is the string method of that name.
+// These implement str.lower, upper, capitalize, title, islower and isupper.
 Value to_lower(std::string_view text);
 Value to_upper(std::string_view text);
 Value capitalize(std::string_view text);

@@ -6,7 +6,7 @@
 
 namespace strain::jinja {
 
-// The text of Python's json.dumps(value, ensure_ascii=False).
+// Returns the same text as Python's json.dumps(value, ensure_ascii=False).
 std::string to_python_json(const ExactJson& value);
 
 }  // namespace strain::jinja

@@ -17,7 +17,7 @@ bool ends_line(char32_t code) {
          code == 0x2029;
 }
 
-// The string with its characters in reverse order.
+// Returns the string with its characters in reverse order.
 Value reversed_string(const Value& string) {
   if (string.is(Type::kNone)) return string;
   Budget::charge_characters(string.text().size());
@@ -76,7 +76,7 @@ size_t find_last_text(std::string_view text, std::string_view wanted) {
 
 Value strip(const Value& string, const Value& characters, Side side) {
   const bool strips_spaces = characters.is(Type::kNone);
-  CountedVector<bool> is_listed;  // by code
+  CountedVector<bool> is_listed;  // indexed by code point
   if (!strips_spaces) {
     Budget::charge_characters(characters.text().size());
     text::for_characters(characters.text(), [&](char32_t code, std::string_view /*bytes*/) {

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kMaxSourceBytes = 1 << 20;
 
 struct InputSize {
-  // What is nested too deeply is left out here, and refused when it is converted.
+  // Values that are nested too deeply are skipped here; from_json() rejects them later.
   void add(const ExactJson& json, int depth) {
     ++values;
     if (json.is_string()) bytes += std::ssize(json.get_ref<const std::string&>());

@@ -1,3 +1,5 @@
+// The public interface of the Jinja engine. The lexer and the parser turn a template into a Program, which
+// the Interpreter runs. The remaining files implement Python's values and Jinja's built-in functions.
 #pragma once
 
 #include <cstddef>
@@ -15,13 +17,14 @@ struct Program;
 
 struct Rendering {
   std::string text;
-  // Byte offsets in pairs, in ascending order: where each {% generation %} block starts and ends.
+  // The byte offsets at which each {% generation %} block starts and ends, as pairs in ascending order.
   std::vector<size_t> marks;
 };
 
-// A Jinja template, which renders the same text as it does in transformers' sandbox. It reaches nothing but
-// its variables, and its time, memory and depth are bounded. Every failure is an Error of the form
-// "line 12: the cause", to which the caller adds the template's name. Thread-safe, and cheap to copy.
+// A Jinja template that renders the same text as it does in transformers' sandbox. It can access nothing but
+// its variables, and its time, memory and recursion depth are limited. Every failure throws an Error of the
+// form "line 12: the cause", to which the caller adds the template's name. It is thread-safe and cheap to
+// copy.
 class Template {
  public:
   explicit Template(std::string_view source);
@@ -31,7 +34,7 @@ class Template {
 
   bool has_generation_marks() const;
 
-  // Whether the source uses a variable or a function of this name, such as "tools" or "strftime_now".
+  // Returns whether the source uses a variable or a function of this name, such as "tools" or "strftime_now".
   bool mentions(std::string_view name) const;
 
  private:

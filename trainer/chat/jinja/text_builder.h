@@ -6,7 +6,7 @@
 
 namespace strain::jinja {
 
-// Joins strings, and keeps the places of the generation blocks in them.
+// Concatenates strings, keeping track of the positions of the generation blocks in them.
 class TextBuilder {
  public:
   void append_string(const Value& string) {
@@ -16,7 +16,7 @@ class TextBuilder {
     bytes_ += string.text();
   }
 
-  // Appends a string as one generation block, which takes the place of any blocks inside it.
+  // Appends a string as one generation block, which replaces any blocks inside it.
   void append_generated(const Value& string) {
     marks_.push_back(bytes_.size());
     bytes_ += string.text();

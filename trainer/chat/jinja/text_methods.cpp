@@ -43,7 +43,7 @@ Value split_method(const Value& self, Arguments& arguments) {
   return function(self, separator, limit.integer());
 }
 
-// The arguments of a search: what to look for, and the stretch of the string to look in.
+// The arguments of a method such as str.find: what to look for, and the substring to search.
 struct Search {
   Search(const Value& self, const Arguments& arguments) {
     const auto [pattern, start, end] =
@@ -61,7 +61,7 @@ struct Search {
 
   Value wanted;
   std::string_view substring;
-  bool is_possible = true;  // a stretch that starts after its end does not even hold an empty string
+  bool is_possible = true;  // false if the start is after the end, when not even "" is found
 };
 
 template <Side side>

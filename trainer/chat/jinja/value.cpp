@@ -37,7 +37,8 @@ Value::Value(std::shared_ptr<Object> object, Type type, int held_depth)
   set_depth(held_depth);
 }
 
-// Destructors recurse through nested values, and cannot be stopped by the budget.
+// Limits the nesting depth, because destructors recurse through nested values and the budget cannot stop
+// them.
 void Value::set_depth(int held_depth) {
   if (held_depth >= kMaxValueDepth) throw Error("a value is nested more than {} deep", kMaxValueDepth);
   depth_ = held_depth + 1;

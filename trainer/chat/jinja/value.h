@@ -14,7 +14,7 @@ class Value;
 class Object;
 using Items = CountedVector<Value>;
 
-// Byte offsets in pairs: where each generation block starts and ends.
+// The byte offsets at which each generation block starts and ends, as pairs.
 using Marks = CountedVector<size_t>;
 
 enum class Type : uint8_t {
@@ -22,7 +22,7 @@ enum class Type : uint8_t {
   kNone,
   kBoolean,
   kInteger,
-  kLongInteger,  // beyond 64 bits: it can be printed and tested for equality, but not computed with
+  kLongInteger,  // wider than 64 bits; it can be printed and compared, but not used in arithmetic
   kFloat,
   kText,
   // These have items().
@@ -40,8 +40,8 @@ enum class Type : uint8_t {
   kLoop,
 };
 
-// A Python value. Strings and containers never change, so copies and slices share their storage. Asking
-// for a type that the value does not have is an Error.
+// A Python value. Strings and containers are immutable, so copies and slices share their storage. Reading a
+// value as the wrong type throws.
 class Value {
  public:
   Value() = default;
@@ -53,7 +53,7 @@ class Value {
   Value(const char* literal) : Value(borrow(literal)) {}
   Value(CountedString text, Marks marks = {});
 
-  // A dict's items are its keys and values in turn, and its keys must differ.
+  // For a dict, `items` holds alternating keys and values, and the keys must be distinct.
   Value(Items items, Type type = Type::kList);
 
   // `held_depth` is the greatest depth() of the values that the object keeps alive.
@@ -64,7 +64,7 @@ class Value {
   static Value copy(std::string_view text) { return CountedString(text); }
   static Value long_integer(std::string_view digits);
 
-  // An undefined value that remembers the name of what was missing, for messages.
+  // Returns an undefined value that remembers the missing name, for error messages.
   static Value missing(Value name);
 
   Type type() const { return type_; }
@@ -79,8 +79,8 @@ class Value {
   int depth() const { return depth_; }
 
   int64_t integer() const;
-  double real() const;                                         // of any number
-  std::string_view digits() const { return {bytes_, size_}; }  // of a long integer
+  double real() const;                                         // accepts any number
+  std::string_view digits() const { return {bytes_, size_}; }  // only for a long integer
   std::string_view text() const {
     if (!is(Type::kText)) refuse("a string");
     return {bytes_, size_};
@@ -88,19 +88,22 @@ class Value {
   std::span<const Value> items() const { return {items_, size_}; }
   Object& object() const { return *object_; }
 
-  // Some of a string's bytes, or of a list's items.
+  // Returns a range of a string's bytes or of a list's items, without copying them.
   Value part(size_t start, size_t count = SIZE_MAX) const;
 
-  // The filter "safe" makes a string Markup, which escapes for HTML whatever is added to it.
+  // The "safe" filter turns a string into Markup. Any string that is added to Markup is escaped for HTML.
   bool is_markup() const { return is_markup_; }
   Value as_markup(bool is_markup = true) const;
 
-  // Whether this string was cut from one with generation blocks, and the parts of those that it has.
+  // has_marks() returns whether this string is part of one that contains generation blocks. marks() returns
+  // those blocks, clipped to this string.
   bool has_marks() const { return has_marks_; }
   Marks marks() const;
 
-  // Such as "a list", for messages.
+  // Returns the type's name for error messages, such as "a list".
   std::string_view kind() const;
+
+  // Throws an Error which says that `wanted` was expected instead of this value.
   [[noreturn]] void refuse(std::string_view wanted) const;
 
  private:
@@ -121,13 +124,13 @@ class Value {
   std::shared_ptr<void> owner_;
 };
 
-// The base of the values that have state or behaviour of their own.
+// The base class of values that have their own state or behaviour, such as generators and namespaces.
 class Object {
  public:
   virtual ~Object() = default;
 };
 
-// For what Jinja or Python can do and this engine cannot.
+// Throws an Error for a feature that Jinja or Python has and this engine lacks.
 [[noreturn]] void refuse_unsupported(std::string_view what);
 
 }  // namespace strain::jinja

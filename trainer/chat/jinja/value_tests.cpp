@@ -60,7 +60,8 @@ bool is_inside(const Value& part, const Value& container) { return contains(cont
 
 bool is_divisible(const Value& value, const Value& divisor) { return equals(modulo(value, divisor), 0); }
 
-// Whether two equal strings or numbers are one object depends on how Python made them.
+// Whether two equal strings or numbers are the same object depends on how Python created them, so that case
+// is not supported.
 bool is_same_object(const Value& left, const Value& right) {
   if (left.type() != right.type() || !equals(left, right)) return false;
   if (left.is(Type::kNone) || left.is(Type::kBoolean) || left.has_object()) return true;

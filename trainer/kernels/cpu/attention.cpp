@@ -13,7 +13,8 @@ namespace strain::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kTileRows = 48;
 
-// One head of one sequence's keys and values, with the queries' heads that share it.
+// The work of one task: a single key/value head of one sequence, and all the query heads that share it. No
+// other task writes this head's dk and dv, so accumulating them needs no locks.
 template <class T, bool kPaired>
 class HeadGroup {
  public:
@@ -77,7 +78,7 @@ class HeadGroup {
   }
 
  private:
-  // Some rows of one head.
+  // A range of rows in one head.
   struct Tile {
     int64_t head, first, rows;
   };
@@ -85,7 +86,7 @@ class HeadGroup {
   Tile whole() const { return {key_head_, first_key_, keys_}; }
   Tile first_tile() const { return {key_head_ * query_heads_, first_query_, std::min(kTileRows, queries_)}; }
 
-  // Without rows after the last.
+  // Returns the next tile, moving to the next query head when needed. After the last tile, `rows` is 0.
   Tile tile_after(Tile at) const {
     const int64_t left = first_query_ + queries_ - at.first - at.rows;
     if (left > 0) return {at.head, at.first + at.rows, std::min(kTileRows, left)};
@@ -95,7 +96,7 @@ class HeadGroup {
   int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
   int64_t visible_keys(int64_t query) const { return attention_.causal ? position_of(query) + 1 : keys_; }
 
-  // Where in table number `table` of the bias, or of its gradient, the query's first key is.
+  // Returns the index of the bias entry for this query and key 0, in row `table` of the bias or its gradient.
   int64_t bias_start(int64_t table, int64_t query) const {
     return table * (2 * attention_.bias_radius + 1) + attention_.bias_radius - position_of(query);
   }
@@ -108,7 +109,7 @@ class HeadGroup {
     read_panel(row_of(from, tile, 0), from.stride, {tile.rows, width_}, to);
   }
 
-  // As a right operand.
+  // Reads all of the head's keys or values, transposed and ready to be the right operand of a GEMM.
   void read_transposed(HeadRows from, Panel to) const {
     read_panel_transposed(row_of(from, whole(), 0), from.stride, {keys_, width_}, to);
     as_right<kPaired>(to, width_, keys_, to);
@@ -123,8 +124,8 @@ class HeadGroup {
     }
   }
 
-  // Turns the first `keys` scores into the softmax's numerators, zero where the query cannot see, and returns
-  // the reciprocal of their sum.
+  // Replaces the first `keys` scores with the softmax's numerators, which are zero for masked keys, and
+  // returns the reciprocal of their sum.
   HWY_INLINE float exponentiate(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const int64_t visible = visible_keys(query);
     if (attention_.window > 0)
@@ -151,7 +152,7 @@ class HeadGroup {
     return 1 / sum_of(sum);
   }
 
-  // From scores to probabilities after dropout.
+  // Replaces one query's scores with its attention probabilities after dropout.
   void forward_row(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const Vector scale = splat(exponentiate(head, query, keys, scores));
     const RowDropout drop(attention_.dropout, first_query_ + query, head);
@@ -160,7 +161,8 @@ class HeadGroup {
     }
   }
 
-  // As forward_row, and turns the gradient of the result into that of the scores.
+  // Recomputes the probabilities as forward_row() does, and turns `gradient` from the gradient of those
+  // probabilities into the gradient of the scores.
   void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient,
                     float* undropped, float* bias_gradients) const {
     const Vector scale = splat(exponentiate(head, query, keys, scores));

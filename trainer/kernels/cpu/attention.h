@@ -1,5 +1,6 @@
-// Attention over packed sequences, with a relative bias and dropout. Scores exist for one tile of
-// queries at a time and are computed again in the backward pass, so memory is linear in the length.
+// Attention over packed sequences, with an optional relative position bias and dropout. Scores are stored for
+// only one tile of queries at a time and recomputed in the backward pass, so memory is linear in the sequence
+// length.
 #pragma once
 
 #include <span>
@@ -9,31 +10,33 @@
 
 namespace strain::cpu {
 
-// Rows of heads x head_width elements, `stride` elements apart.
+// A matrix with one row per token. Each row has heads x head_width elements, and rows are `stride` elements
+// apart.
 struct HeadRows {
   void* data;
   int64_t stride;
 };
 
-// Sequence s has the query rows from query_starts[s] to query_starts[s + 1], and likewise its keys. For the
-// bias and the causal mask, a sequence's queries are at the positions of its last keys.
+// Sequence s owns the query rows [query_starts[s], query_starts[s + 1]), and its key rows are given likewise.
+// If it has fewer queries than keys, the bias and the causal mask align the queries with the last keys.
 struct Attention {
   DType dtype;
-  int64_t heads, key_heads, head_width;  // each head of the keys and values serves heads / key_heads queries
+  int64_t heads, key_heads, head_width;  // each key/value head serves heads / key_heads query heads
   std::span<const int64_t> query_starts, key_starts;
   HeadRows queries, keys, values;
-  float scale = 1;  // of the scores, before the bias
+  float scale = 1;  // multiplies the scores before the bias is added
   bool causal = false;
-  int64_t window = 0;  // unless 0, a causal query sees only this many keys
-  // Null, or [heads, 2 x radius + 1]: what a score gains, at radius + key position - query position.
+  int64_t window = 0;  // the sliding window: how many keys a causal query sees, or 0 for all
+  // The relative position bias has the shape [heads, 2 x radius + 1], or is null. Each score gets the entry
+  // at radius + key position - query position.
   const float* bias = nullptr;
   int64_t bias_radius = 0;
-  Dropout dropout;  // its rows are the queries'
+  Dropout dropout;  // has one row key per query
 };
 
 struct AttentionGradients {
   HeadRows queries, keys, values;  // overwritten
-  float* bias;                     // null, or [sequences, heads, 2 x radius + 1], added to
+  float* bias;                     // accumulated into; [sequences, heads, 2 x radius + 1], or null
 };
 
 void attend(const Attention& attention, HeadRows out);

@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// What takes a row to its normalised form, (x - mean) * scale.
+// The statistics that normalise a row, as (x - mean) * scale. The mean is 0 for RMSNorm.
 struct Moments {
   float mean, scale;
 };
@@ -49,8 +49,8 @@ void normalize_chunk(const Rows& rows, const void* x, const Norm& norm, void* y,
   });
 }
 
-// With n the normalised row and g = dy * weight: dx = (g - n * mean(g * n)) * scale, where layer norm also
-// takes mean(g) from g. Adds to dweight.
+// Computes dx = (g - n * mean(g * n)) * scale, where n is the normalised row and g = dy * weight. LayerNorm
+// also subtracts mean(g) from g. The weight's gradient is added to dweight.
 void normalize_backward_chunk(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
                               float* dweight, const Chunk& chunk) {
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
@@ -94,6 +94,8 @@ void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const
                         float* dweight) {
   const int64_t chunk_rows = std::max<int64_t>(32, rows_per_chunk(rows.width));
   const int64_t chunks = chunk_count(rows.count, chunk_rows);
+  // Each chunk sums into its own copy of dweight, so threads do not race. The copies are then added in a
+  // fixed order, which makes the result independent of the thread count.
   std::vector<float> parts(chunks * rows.width);
   for_each_chunk(rows.count, chunk_rows, [&](const Chunk& chunk) {
     float* part = &parts[chunk.index * rows.width];

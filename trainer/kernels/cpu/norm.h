@@ -4,8 +4,8 @@
 
 namespace strain::cpu {
 
-// y = x / sqrt(mean(x^2) + epsilon) * weight. With a bias it is layer norm: x less its mean, and the bias
-// added.
+// The parameters of RMSNorm, y = x / sqrt(mean(x^2) + epsilon) * weight. If `bias` is not null, it is
+// LayerNorm instead, which first subtracts the mean from x and finally adds the bias.
 struct Norm {
   const void* weight;
   const void* bias;
@@ -14,7 +14,7 @@ struct Norm {
 
 void normalize(const Rows& rows, const void* x, const Norm& norm, void* y);
 
-// Overwrites dx and dweight. The bias's gradient is the sum of dy's rows.
+// Overwrites dx and dweight. The caller computes the bias's gradient, which is the sum of dy's rows.
 void normalize_backward(const Rows& rows, const void* x, const Norm& norm, const void* dy, void* dx,
                         float* dweight);
 

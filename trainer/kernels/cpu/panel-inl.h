@@ -1,4 +1,4 @@
-// Panels: fp32 copies of parts of matrices, small enough to stay in the cache.
+// A panel is an fp32 copy of a block of a matrix, small enough to stay in the CPU cache.
 #if defined(STRAIN_KERNELS_PANEL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRAIN_KERNELS_PANEL_INL_H
 #undef STRAIN_KERNELS_PANEL_INL_H
@@ -16,7 +16,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// A row-major matrix whose rows have room for a whole number of vectors.
+// A row-major matrix whose rows are padded to a whole number of vectors.
 struct Panel {
   float* data;
   int64_t stride;
@@ -27,11 +27,12 @@ struct Panel {
 struct Shape {
   int64_t rows, columns;
 
-  // An odd number of cache lines, or a column of the panel would fall into a few cache sets.
+  // The stride is an odd number of cache lines. With an even one, the elements of a column would map to only
+  // a few cache sets and evict each other.
   int64_t stride() const { return (chunk_count(columns, kMaxLanes) | 1) * kMaxLanes; }
 };
 
-// Panels in this thread's scratch memory, valid until the next call. They hold whatever was there before.
+// Returns uninitialized panels in this thread's scratch memory. They are valid until the next call.
 template <size_t kCount>
 std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
   thread_local std::vector<float> memory;
@@ -49,7 +50,7 @@ std::array<Panel, kCount> scratch_panels(const Shape (&shapes)[kCount]) {
   return panels;
 }
 
-// Each row's last vector is filled up with zeros.
+// Copies a block into a panel as fp32, padding each row's last vector with zeros.
 template <class T>
 void read_panel(const T* from, int64_t stride, Shape shape, Panel to) {
   for (int64_t row = 0; row < shape.rows; ++row) {
@@ -77,7 +78,7 @@ HWY_INLINE void transpose([[maybe_unused]] Vector (&square)[kLanes]) {
 #endif
 }
 
-// The same for the transpose. `shape` is that of `from`.
+// Works like read_panel(), but stores the transpose. `shape` is the shape of `from`.
 template <class T>
 void read_panel_transposed(const T* from, int64_t stride, Shape shape, Panel to) {
   for_each_part(0, shape.rows, [&](Part rows) STRAIN_LOOP {

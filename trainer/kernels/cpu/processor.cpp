@@ -7,13 +7,14 @@
 #include <numeric>
 #include <vector>
 
-// Not from omp.h: each compiler has its own, and the linter may have none.
+// This is declared here because each compiler ships its own omp.h, and the linter may have none.
 extern "C" int omp_get_max_threads();
 
 namespace strain::cpu {
 namespace {
 
-// OpenMP's own setting is per calling thread, and the optimizer calls from a worker.
+// OpenMP's setting applies only to the thread that sets it, but the optimizer calls kernels from a worker
+// thread.
 std::atomic<int> threads_to_use = omp_get_max_threads();
 
 }  // namespace

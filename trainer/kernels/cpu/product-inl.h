@@ -1,8 +1,8 @@
-// A matrix product for operands that already sit in the cache. A library's would pack them again, and compile
-// new code for each sequence length.
+// A GEMM for operands that are already in the CPU cache. A library's GEMM would pack them again, and would
+// generate new code for each sequence length.
 //
-// Sums are fp32. So are the operands, unless they are *paired*: each float's place then holds two bf16 values
-// that are neighbours along the depth, and one instruction multiplies both.
+// Sums are always fp32. The operands are fp32 too, unless they are *paired*: each 32-bit element then holds
+// two bf16 values that are adjacent along the depth (the k dimension), and one instruction multiplies both.
 #if defined(STRAIN_KERNELS_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRAIN_KERNELS_PRODUCT_INL_H
 #undef STRAIN_KERNELS_PRODUCT_INL_H
@@ -15,7 +15,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// A product's left operand is read one element at a time, so it can be transposed for free.
+// The left operand is read one element at a time, so swapping its strides transposes it at no cost.
 struct Left {
   const float* data;
   int64_t row_stride, column_stride;
@@ -29,7 +29,8 @@ struct Product {
 };
 
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-// Given has_bf16_products(). Highway 1.0 has no target with these instructions.
+// These may run only if has_bf16_products() is true. They use inline assembly because Highway 1.0 has no
+// target with the AVX512-BF16 instructions.
 inline constexpr bool kCanPair = true;
 
 HWY_INLINE Vector add_pair_products(Vector a, Vector b, Vector sum) {
@@ -37,13 +38,13 @@ HWY_INLINE Vector add_pair_products(Vector a, Vector b, Vector sum) {
   return sum;
 }
 
-// Both in bf16, one after the other.
+// Rounds both vectors to bf16 and concatenates them.
 HWY_INLINE Vector join_narrowed(Vector first, Vector second) {
   asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
   return first;
 }
 
-// Both in bf16, lane by lane.
+// Rounds both vectors to bf16 and interleaves their lanes.
 HWY_INLINE Vector interleave_narrowed(Vector first, Vector second) {
   const auto order = hn::MulAdd(hn::Iota(Floats(), 0), splat(0x10001), splat(kMaxLanes << 16));
   const __m512i joined = _mm512_castps_si512(join_narrowed(first, second).raw);
@@ -56,7 +57,8 @@ Vector join_narrowed(Vector first, Vector second);
 Vector interleave_narrowed(Vector first, Vector second);
 #endif
 
-// These three make an fp32 panel an operand. Pairing writes to `spare`, which may be the panel itself.
+// The next three functions prepare an fp32 panel as an operand. With kPaired they write the paired values to
+// `spare`, which may be the panel itself.
 
 template <bool kPaired>
 HWY_INLINE Left as_left(Panel panel, int64_t rows, int64_t depth, Panel spare) {
@@ -92,7 +94,7 @@ HWY_INLINE Left as_left_transposed(Panel panel, int64_t depth, int64_t rows, Pan
   return {ready.data, 1, ready.stride};
 }
 
-// The sums of one tile stay in registers.
+// Computes one tile of the result, keeping its sums in registers for the whole depth.
 template <bool kPaired, int kRows, int kVectors>
 HWY_INLINE void multiply_tile(const Product& p, int64_t row, int64_t column) {
   Vector sums[kRows][kVectors];
@@ -130,10 +132,12 @@ HWY_INLINE void multiply_columns(const Product& p, int64_t column) {
   if (row < p.rows) multiply_tile<kPaired, 1, kVectors>(p, row, column);
 }
 
-// The argument is a copy, so that no store can be taken to change it.
+// The argument is passed by value so that the compiler knows that stores cannot alias it, and keeps its
+// fields in registers.
 template <bool kPaired>
 HWY_NOINLINE void multiply(const Product p) {
-  // Six rows of sums, a row of b and one element of a must fit 16 registers, or 32.
+  // Six rows of sums, one row of b and one element of a must fit in the vector registers. x86 has 16 of those
+  // without AVX-512, and the other targets have 32.
   constexpr int kVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
   int64_t column = 0;
   for (; column + (kVectors - 1) * lanes() < p.columns; column += kVectors * lanes()) {

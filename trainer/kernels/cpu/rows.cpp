@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// The kernels are copies, so that no store can be taken to change them.
+// The kernels' arguments are passed by value so that the compiler knows that stores cannot alias them.
 
 void run_chunk(const DropoutAdd k, const Chunk& chunk) {
   for_each_row(k.rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
@@ -28,8 +28,8 @@ void run_chunk(const DropoutAdd k, const Chunk& chunk) {
   });
 }
 
-// x * P(normal < x). The tail is a Chebyshev fit of erfc with a relative error of 1.2e-7 (Numerical
-// Recipes, 6.2).
+// Returns the exact GELU, x times the normal CDF of x, and sets `slope` to its derivative. The CDF's tail is
+// a Chebyshev fit of erfc with a relative error of 1.2e-7 (Numerical Recipes, section 6.2).
 HWY_INLINE Vector gelu(Vector x, Vector& slope) {
   const Vector one = splat(1), exponent = hn::Mul(hn::Mul(x, x), splat(-0.5F));
   const Vector t = hn::Div(one, hn::MulAdd(hn::Abs(x), splat(0.35355339F), one));
@@ -45,7 +45,7 @@ HWY_INLINE Vector gelu(Vector x, Vector& slope) {
   return hn::Mul(x, cdf);
 }
 
-// evaluate() of element.h. SiLU and the tanh form of GELU are both x * sigmoid(u(x)).
+// The vector version of evaluate() in element.h. SiLU and the tanh form of GELU are both x * sigmoid(u(x)).
 HWY_INLINE Vector evaluate(Activation::Function function, Vector x, Vector& slope) {
   const Vector one = splat(1);
   if (function == Activation::kRelu) {
@@ -124,7 +124,8 @@ void run_chunk(const CrossEntropy k, const Chunk& chunk) {
       highest = hn::Max(highest, within(part, load(values, part), kMinusInfinity));
     });
     const float peak = max_of(highest);
-    // Summed in short runs: after the peak's 1, an fp32 sum would round away thousands of small terms.
+    // Short runs are summed in fp32 and the runs in fp64. Once a single fp32 sum included the largest term,
+    // which is 1, it would round away thousands of small ones.
     double total = 0;
     for (int64_t begin = 0; begin < width; begin += 32 * lanes()) {
       Vector sum = zeros();

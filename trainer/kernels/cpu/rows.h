@@ -4,7 +4,7 @@
 
 namespace strain::cpu {
 
-// In one pass, on the rank's threads.
+// Runs the kernel on the rank's threads, in one pass over the rows.
 void run(const RowKernel& kernel);
 
 }  // namespace strain::cpu

@@ -11,7 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// adam_update() of element.h. The arguments are copies, so that no store can be taken to change them.
+// The vector version of adam_update() in element.h. The arguments are passed by value so that the compiler
+// knows that stores cannot alias them.
 template <class Gradient, class Out>
 void adam_typed(const AdamStep step, const AdamArrays arrays, const Chunk chunk) {
   for_each_part(chunk.begin, chunk.end, [&](Part part) STRAIN_LOOP {
@@ -50,7 +51,7 @@ void accumulate_chunk(float* sum, const void* values, DType dtype, bool restart,
 }
 
 double squared_norm_chunk(const void* values, DType dtype, const Chunk& chunk) {
-  // An fp32 sum stays short, which keeps its rounding small; fp64 takes it from there.
+  // Only short runs are summed in fp32, which keeps the rounding error small. The runs are added in fp64.
   const int64_t run = 64 * lanes();
   return with_type(dtype, [&]<class T>(T) HWY_ATTR {
     double total = 0;

@@ -1,5 +1,5 @@
-// What the Highway kernels share. They compute in fp32, whatever the arrays hold. Like every "-inl.h" file,
-// this one is compiled once per instruction set.
+// SIMD helpers for the Highway kernels, which compute in fp32 whatever type the arrays hold. Like every
+// "-inl.h" file, this one is compiled once per instruction set.
 #if defined(STRAIN_KERNELS_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef STRAIN_KERNELS_VECTOR_INL_H
 #undef STRAIN_KERNELS_VECTOR_INL_H
@@ -16,7 +16,8 @@
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/rows.h"
 
-// For the lambdas that are a kernel's inner loop.
+// Marks a lambda that is a kernel's inner loop, so that it is inlined and built for the current instruction
+// set.
 #define STRAIN_LOOP HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
@@ -39,7 +40,7 @@ HWY_INLINE Vector zeros() { return hn::Zero(Floats()); }
 HWY_INLINE float sum_of(Vector values) { return hn::GetLane(hn::SumOfLanes(Floats(), values)); }
 HWY_INLINE float max_of(Vector values) { return hn::GetLane(hn::MaxOfLanes(Floats(), values)); }
 
-// The elements of a row that one vector covers: all its lanes, or fewer at the row's end.
+// The range of a row that one vector covers. It fills all the lanes, except at the end of the row.
 struct Part {
   int64_t first, count;
 };
@@ -58,7 +59,7 @@ void for_each_row(const Rows& rows, const Chunk& chunk, Body body) {
   });
 }
 
-// `values`, with `filler` in the lanes past the part.
+// Returns `values` with `filler` in the lanes beyond the end of the part.
 HWY_INLINE Vector within(Part part, Vector values, float filler) {
   if (part.count == lanes()) return values;
   return hn::IfThenElse(hn::FirstN(Floats(), part.count), values, splat(filler));
@@ -73,7 +74,7 @@ HWY_INLINE Vector load(const Bf16* from) {
 
 HWY_INLINE void store(Vector values, float* to) { hn::StoreU(values, Floats(), to); }
 
-// As narrow() in float16.h; Highway 1.0's own conversion truncates.
+// Rounds to nearest even, like narrow() in float16.h. Highway 1.0's own conversion truncates.
 HWY_INLINE void store(Vector values, Bf16* to) {
   const Vector quiet = hn::BitCast(Floats(), hn::Set(Words(), 0x7fc00000));
   const auto bits = hn::BitCast(Words(), hn::IfThenElse(hn::IsNaN(values), quiet, values));
@@ -82,7 +83,8 @@ HWY_INLINE void store(Vector values, Bf16* to) {
   hn::StoreU(hn::DemoteTo(Halves(), hn::BitCast(Ints(), rounded)), Halves(), reinterpret_cast<uint16_t*>(to));
 }
 
-// Without conversion instructions, Highway 1.0 truncates and loses infinities.
+// On targets with no fp16 conversion instructions, Highway 1.0 truncates and loses infinities, so those
+// targets convert one element at a time.
 inline constexpr bool kConvertsFp16 = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 using Fp16s = hn::Rebind<hwy::float16_t, Floats>;
 
@@ -102,7 +104,7 @@ HWY_INLINE void store(Vector values, Fp16* to) {
   for (int64_t i = 0; i < lanes(); ++i) narrow(wide[i], to[i]);
 }
 
-// Lanes past the part are zero.
+// Loads a part of a row without reading beyond it. The remaining lanes are zero.
 template <class T>
 HWY_INLINE Vector load(const T* row, Part part) {
   if (part.count == lanes()) return load(row + part.first);
@@ -119,10 +121,12 @@ HWY_INLINE void store(Vector values, T* row, Part part) {
   std::copy_n(padded, part.count, row + part.first);
 }
 
-// exp(x) for x up to 0, in half the time of Highway's. It is zero where that is far below fp32's rounding
-// of 1. Such values would go on to make subnormal products, which are slow. A NaN stays one.
+// Returns exp(x) for x <= 0, in half the time of Highway's Exp. Below -40 it returns zero: such results are
+// far smaller than fp32's rounding error at 1, and would lead to subnormal products, which are slow. A NaN
+// input gives NaN.
 HWY_INLINE Vector exp_or_zero(Vector x) {
-  // x = n ln 2 + r. Adding 1.5 x 2^23 rounds n to a whole number, and leaves it in the lowest bits.
+  // Split x into n ln 2 + r. Adding 1.5 x 2^23 rounds n to an integer and leaves it in the lowest mantissa
+  // bits.
   const Vector shifted = hn::MulAdd(x, splat(1.44269504F), splat(0x1.8p23F));
   const Vector n = hn::Sub(shifted, splat(0x1.8p23F));
   const Vector r = hn::NegMulAdd(n, splat(1.42860677e-6F), hn::NegMulAdd(n, splat(0.693145752F), x));
@@ -136,7 +140,7 @@ HWY_INLINE Vector exp_or_zero(Vector x) {
                  hn::IfThenZeroElse(negligible, hn::BitCast(Floats(), two_to_n)));
 }
 
-// The dropout of one row: draw() of random.h, a vector of columns at a time.
+// Applies dropout to one row. It is the vector version of draw() in random.h.
 class RowDropout {
  public:
   RowDropout(const Dropout& dropout, int64_t row, uint64_t head = 0)

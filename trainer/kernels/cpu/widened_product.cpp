@@ -11,7 +11,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
 
-// A strip of b stays in the first two caches while the block's rows of a pass it.
+// A strip of b is small enough to stay in the L1 and L2 caches while all the block's rows of a are multiplied
+// by it.
 constexpr Shape kStrip{.rows = 256, .columns = 64};
 
 template <class T>
@@ -66,10 +67,11 @@ HWY_AFTER_NAMESPACE();
 namespace strain::cpu {
 namespace {
 
-// Each block of the result widens its operands for itself, so blocks are as large as the cache allows.
+// Each block of the result converts its own copy of the operands. Larger blocks repeat less of that work, so
+// they are as large as the cache allows.
 constexpr int64_t kMaxRows = 384, kMaxColumns = 512;
 
-// The size of that many parts, in whole tiles.
+// Returns the size of each part when `total` is split into `parts`, rounded up to a multiple of `tile`.
 int64_t part_size(int64_t total, int64_t parts, int64_t tile) {
   return chunk_count(chunk_count(total, parts), tile) * tile;
 }
@@ -81,7 +83,7 @@ HWY_EXPORT(multiply_block);
 void multiply_widened(const WidenedProduct& p) {
   if (p.rows == 0 || p.columns == 0) return;
   int64_t down = chunk_count(p.rows, kMaxRows), across = chunk_count(p.columns, kMaxColumns);
-  // With several threads, a few blocks for each, so that they end together.
+  // With several threads, make a few blocks per thread so that they all finish at about the same time.
   while (down * across < 4 * int64_t{thread_count() - 1})
     ++(p.rows / down > p.columns / across ? down : across);
   const int64_t height = part_size(p.rows, down, 48), width = part_size(p.columns, across, 64);

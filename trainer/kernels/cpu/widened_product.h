@@ -1,26 +1,26 @@
-// A product of 16-bit matrices, for a processor that can multiply only in fp32. A library would need fp32
-// copies of both and of the result, and would then pack those. This widens as it packs.
+// A GEMM of 16-bit matrices for a processor that can multiply only in fp32. A library would need fp32 copies
+// of both operands and of the result, and would then pack those. This kernel converts to fp32 while it packs.
 #pragma once
 
 #include "trainer/kernels/element.h"
 
 namespace strain::cpu {
 
-// One of the strides is 1.
+// A strided matrix. One of the two strides must be 1.
 struct Operand {
   const void* data;
   int64_t row_stride, column_stride;
 };
 
-// out = a b + bias, with sums in fp32.
+// Describes out = a b + bias, accumulated in fp32.
 struct WidenedProduct {
   int64_t rows, columns, depth;
-  DType dtype;  // of a, b and bias
+  DType dtype;  // the type of a, b and bias
   Operand a, b;
-  const void* bias;  // a row, or null
+  const void* bias;  // one row that is added to every row, or null
   void* out;         // contiguous
   DType out_dtype;
-  bool adds;  // to what `out` holds
+  bool adds;  // whether to add to `out` instead of overwriting it
 };
 
 // The result does not depend on the number of threads.

@@ -6,7 +6,8 @@ namespace {
 
 constexpr int kPacksInBlock = 256;
 
-// A thread for each pack. The reduction's buffers are bounded, so the count of blocks is too.
+// Each thread handles one pack. The reduction's buffers have a bounded size, so the grid cannot get too
+// large.
 unsigned blocks_of_packs(int64_t numel) { return (numel / kPackNumel + kPacksInBlock - 1) / kPacksInBlock; }
 
 __device__ int64_t first_of_pack() {

@@ -1,4 +1,5 @@
-// The passes of kernels/reduction.h. Each is issued to `stream` and returns the launch's status.
+// The GPU kernels for kernels/reduction.h. Each function launches on `stream` and returns the launch's
+// status.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,7 +8,7 @@
 
 namespace strain::cuda {
 
-// Of a 16-bit type.
+// `sum.dtype` must be bf16 or fp16.
 cudaError_t sum_terms(const TermSum& sum, cudaStream_t stream);
 
 cudaError_t convert_rows(const RowConversion& conversion, cudaStream_t stream);

@@ -1,7 +1,8 @@
-// What one team of threads does to one row. The team is a block of rows.cu.
+// The bodies of the row-wise GPU kernels. A team of threads processes one row; in rows.cu it is a thread
+// block.
 //
-// A team has `member` and `size`, and max(x) and sum(x), which all members call and which give all the same.
-// A member moves N elements at a time.
+// A team provides `member` (this thread's index), `size`, and the reductions max(x) and sum(x). Every member
+// must call a reduction, and all get the same result. Each member loads and stores N elements at a time.
 #pragma once
 
 #include "trainer/kernels/element.h"
@@ -15,7 +16,7 @@
 
 namespace strain::cuda {
 
-// The most that a thread moves in one instruction.
+// The widest load or store that a thread can do in one instruction.
 inline constexpr size_t kPackBytes = 16;
 
 template <class T, int N>
@@ -115,7 +116,8 @@ STRAIN_BODY void run_row(const Rotate& k, int64_t row, const Team& team) {
 template <class T, int N, class Team>
 STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   const int64_t start = row * k.stride, label = k.labels[row];
-  // Before the reductions, after which another member may overwrite it.
+  // The label's logit must be read before the reductions. They synchronize the team, and after them another
+  // thread may already be overwriting it with its gradient.
   const float label_logit = load<T, 1>(k.logits, start + label).at[0];
   const auto logits_at = [&](int column) {
     Pack<float, N> logits = load<T, N>(k.logits, start + column);
@@ -123,7 +125,8 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
     return logits;
   };
 
-  // One pass finds both: the sum is of powers relative to the highest logit so far.
+  // Online softmax: one pass finds both the maximum and the sum, by rescaling the sum whenever the maximum
+  // grows.
   float highest = -FLT_MAX, sum = 0;
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
     const Pack<float, N> logits = logits_at(column);
@@ -145,7 +148,7 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   }
 }
 
-// Whether every pack of the kernel's rows would be aligned.
+// Returns whether the arrays, and offsets of `numel` elements, are all aligned for kPackBytes loads.
 inline bool aligned(const Rows& rows, int64_t numel, std::initializer_list<const void*> arrays) {
   auto bits = static_cast<uintptr_t>(numel * element_bytes(rows.dtype));
   for (const void* array : arrays) bits |= reinterpret_cast<uintptr_t>(array);
@@ -159,7 +162,8 @@ inline bool packs(const Rotate& k) {
   return aligned(k.rows, k.rows.width | k.half, {k.x, k.y, k.cosines, k.sines});
 }
 
-// Calls use(kernel, T{}, std::integral_constant<int, N>{}) with the arguments that run_row needs.
+// Calls use(kernel, T{}, std::integral_constant<int, N>{}) with the template arguments for run_row(). N is 1
+// if the arrays are not aligned for wide loads.
 template <class Use>
 void specialize(const RowKernel& any, Use use) {
   const auto for_kernel = [&](const auto& kernel) {

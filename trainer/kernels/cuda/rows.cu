@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kWarp = 32, kMaxThreads = 512;
 
-// A block of whole warps.
+// A thread block, whose size is a multiple of the warp size.
 struct Team {
   int member, size;
 
@@ -20,7 +20,7 @@ struct Team {
     __shared__ float warp_values[kMaxThreads / kWarp];
     for (int distance = kWarp / 2; distance > 0; distance /= 2)
       value = join(value, __shfl_xor_sync(~0U, value, distance));
-    __syncthreads();  // the reduction before has been read
+    __syncthreads();  // all threads must finish reading the previous reduction before it is overwritten
     if (member % kWarp == 0) warp_values[member / kWarp] = value;
     __syncthreads();
     value = warp_values[0];
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kMaxThreads) row_kernel(const Kernel kernel) {
   run_row<T, N>(kernel, blockIdx.x, Team{static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)});
 }
 
-// A block for each row.
+// Launches one thread block per row.
 template <class T, int N, class Kernel>
 void launch_rows(const Kernel& kernel) {
   if (kernel.rows.count == 0) return;

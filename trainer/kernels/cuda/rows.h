@@ -4,7 +4,7 @@
 
 namespace strain::cuda {
 
-// Issues the kernel to the default stream, which LibTorch's operators use. Throws if CUDA refuses it.
+// Launches the kernel on the default stream, which LibTorch's operators also use. Throws if the launch fails.
 void run(const RowKernel& kernel);
 
 }  // namespace strain::cuda

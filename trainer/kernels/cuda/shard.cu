@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// Each thread strides over the rest.
+// The grid's size is capped, and the kernels cover any remaining elements with a grid-stride loop.
 unsigned blocks_for(int64_t numel) {
   return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, kMostBlocks);
 }
@@ -36,7 +36,7 @@ __global__ void accumulate_kernel(float* sum, const T* values, int64_t numel, bo
   }
 }
 
-// The sum of all the block's threads' terms, in its first thread.
+// Sums `term` over the thread block. Only thread 0 gets the result.
 __device__ double block_sum(double term) {
   using Reduce = cub::BlockReduce<double, kThreads>;
   __shared__ typename Reduce::TempStorage storage;

@@ -1,4 +1,4 @@
-// The passes of cpu/shard.h, on device memory. Each is issued to `stream` and returns the launch's status.
+// The GPU versions of cpu/shard.h. Each function launches on `stream` and returns the launch's status.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -7,7 +7,7 @@
 
 namespace strain::cuda {
 
-// Enough blocks to fill any GPU.
+// This many thread blocks are enough to fill any GPU.
 inline constexpr int64_t kMostBlocks = 4096;
 
 cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream);
@@ -15,7 +15,7 @@ cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t st
 cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
                        cudaStream_t stream);
 
-// `block_sums` is scratch memory for kMostBlocks values. The same values always give the same bits.
+// `block_sums` is scratch memory for kMostBlocks values. The result is deterministic, bit for bit.
 cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* block_sums, double* result,
                          cudaStream_t stream);
 

@@ -16,15 +16,16 @@ namespace {
 
 using nlohmann::json;
 
-// The stages to replace, by their keys in tokenizer.json. None where the class does not fit the file.
+// The replacement stages, under their keys in tokenizer.json. It is nullopt if the class does not match the
+// file.
 using Stages = std::optional<json>;
 
-// BertTokenizer's settings, and their names in its normalizer.
+// Pairs each of BertTokenizer's settings with its key in the normalizer.
 constexpr std::array kBertSettings{std::pair{"do_lower_case", "lowercase"},
                                    std::pair{"strip_accents", "strip_accents"},
                                    std::pair{"tokenize_chinese_chars", "handle_chinese_chars"}};
 
-// The steps of a tokenizer.json that come before its model.
+// The normalizer and pre-tokenizer steps of a tokenizer.json, which run before its model.
 struct TextSteps {
   explicit TextSteps(const JsonView& root)
       : normalizers(steps_of(root["normalizer"], "normalizers")),
@@ -39,7 +40,7 @@ struct TextSteps {
   }
 
   std::vector<JsonView> normalizers, pre_tokenizers;
-  std::string types;  // of all the steps, with spaces between them
+  std::string types;  // the types of all the steps, separated by spaces
 };
 
 bool is_text(const JsonView& spec, std::string_view text) { return spec.is_text() && spec.text() == text; }
@@ -50,8 +51,8 @@ json with_prefix_space(const JsonView& byte_level, const Settings& settings) {
   return step;
 }
 
-// The class has no Digits step. If no merge holds a digit, that step only affects the white space before
-// digits.
+// GPT2Tokenizer has no Digits step. If no merge contains a digit, dropping that step only affects the white
+// space before digits, so the class still counts as matching.
 Stages gpt2_stages(const JsonView& root, const TextSteps& text_steps, const Settings& settings) {
   if (!text_steps.is_any({"ByteLevel", "Digits ByteLevel"}) ||
       !text_steps.pre_tokenizers.back()["use_regex"].flag(true))
@@ -90,7 +91,8 @@ Stages llama_stages(const TokenizerClass& tokenizer_class, const TextSteps& text
   return stages;
 }
 
-// Where the settings are silent the file decides, since the class's default would lower a cased model's text.
+// A setting that is absent keeps the file's value, because the class's default would lowercase the text of a
+// cased model.
 Stages bert_stages(const TextSteps& text_steps, const Settings& settings) {
   if (!text_steps.is_any({"BertNormalizer BertPreTokenizer"}) ||
       !text_steps.normalizers[0]["clean_text"].flag(true))
@@ -102,7 +104,7 @@ Stages bert_stages(const TextSteps& text_steps, const Settings& settings) {
   return json{{"normalizer", normalizer}};
 }
 
-// The class keeps only the character map, and assumes T5's own special tokens.
+// T5Tokenizer keeps only the character map of the file's normalizer, and assumes T5's own special tokens.
 Stages t5_stages(const JsonView& root, const TextSteps& text_steps, const Settings& settings) {
   if (!text_steps.is_any({"Precompiled WhitespaceSplit Metaspace", "Precompiled Metaspace",
                           "Precompiled Replace Metaspace", "Precompiled Strip Replace Metaspace"}))
@@ -117,7 +119,8 @@ Stages t5_stages(const JsonView& root, const TextSteps& text_steps, const Settin
   return json{{"normalizer", text_steps.normalizers[0].raw()}, {"pre_tokenizer", t5_pre_tokenizer()}};
 }
 
-// These classes put their own tokens around a text, whatever the file's post-processor does.
+// The T5, BERT and RoBERTa classes add their own special tokens around a text, whatever the file's
+// post-processor does. Returns false if the vocabulary lacks those tokens.
 bool add_post_processor(const TokenizerClass& tokenizer_class, const JsonView& root, const Settings& settings,
                         json& stages) {
   const bool is_t5 = tokenizer_class.name == "T5Tokenizer";
@@ -161,7 +164,7 @@ Stages stages_of_class(const TokenizerClass& tokenizer_class, const JsonView& ro
   return stages && add_post_processor(tokenizer_class, root, settings, *stages) ? stages : std::nullopt;
 }
 
-// Each class also makes its model with fixed options.
+// Each class also builds its model with fixed options. Returns whether `model` has those options.
 bool has_model_options_of(const TokenizerClass& tokenizer_class, const JsonView& model,
                           const Settings& settings) {
   if (tokenizer_class.name == "T5Tokenizer") return model[kExactScores].flag(false);
@@ -192,7 +195,7 @@ bool apply_class_overrides(const TokenizerClass& tokenizer_class, const Settings
   bool is_changed = false;
   for (const auto& [key, stage] : stages->items())
     is_changed |= std::exchange((*pipeline.value)[key], stage) != stage;
-  // The class reads the scores with Python's exact parser.
+  // T5Tokenizer reads the scores with Python's parser, which is exact.
   if (tokenizer_class.name == "T5Tokenizer") (*pipeline.value)["model"][kExactScores] = true;
   return is_changed;
 }
@@ -207,8 +210,8 @@ bool class_reproduces(const TokenizerClass& tokenizer_class, const Settings& set
   for (const auto& [key, stage] : stages->items()) {
     if (root[key].raw() != stage) return false;
   }
-  // GPTNeoXTokenizer drops the post-processor, and Qwen2Tokenizer adds its special tokens again with no
-  // options.
+  // GPTNeoXTokenizer drops the post-processor. Qwen2Tokenizer adds its special tokens again, without options
+  // such as "lstrip".
   const PostProcessor post_processor = make_post_processor(root["post_processor"]);
   if (tokenizer_class.name == "GPTNeoXTokenizer")
     return post_processor.before.empty() && post_processor.after.empty();

@@ -41,7 +41,7 @@ JsonDocument read_pipeline(const fs::path& file, const Settings& settings) {
   return convert_vocabulary(file, settings);
 }
 
-// The "added_tokens" of tokenizer.json, with every key spelled out.
+// Builds the "added_tokens" list of tokenizer.json, with every key written out.
 class TokenList {
  public:
   bool has(const std::string& content) const { return indexes_.contains(content); }
@@ -49,7 +49,7 @@ class TokenList {
     return has(content) && entries[indexes_.at(content)]["special"] == true;
   }
 
-  // A later entry for the same token overrides an earlier one, and keeps its place.
+  // A later entry for the same token replaces the earlier one, at the same position in the list.
   void set(const JsonView& token, bool is_special) {
     static const json nothing;
     const JsonView flags = token.is_text() ? token.with(nothing) : token;
@@ -68,7 +68,7 @@ class TokenList {
   std::map<std::string, size_t> indexes_;
 };
 
-// The special tokens that the settings name beside the roles, such as "image_token".
+// Returns the special tokens that the settings give a custom name, such as "image_token".
 std::vector<std::pair<std::string, JsonView>> custom_named_tokens(const Settings& settings) {
   std::vector<std::pair<std::string, JsonView>> tokens;
   for (const auto& [key, value] : settings.config().value->items()) {
@@ -84,7 +84,7 @@ std::vector<std::pair<std::string, JsonView>> custom_named_tokens(const Settings
   return tokens;
 }
 
-// The special tokens that have no role.
+// Returns all the special tokens that have no standard role.
 std::vector<JsonView> extra_special_tokens(const Settings& settings) {
   std::vector<JsonView> tokens;
   for (const auto& [key, token] : custom_named_tokens(settings)) tokens.push_back(token);
@@ -93,7 +93,8 @@ std::vector<JsonView> extra_special_tokens(const Settings& settings) {
   return tokens;
 }
 
-// A tokenizer.json that nothing gives a class: its special tokens tell the roles.
+// Infers the roles for a tokenizer.json that has no named class. It picks the class whose default tokens are
+// all special tokens here, preferring the one with the most distinct tokens.
 void guess_roles(const TokenList& list, TokenizerDefinition& definition) {
   const TokenizerClass* best = nullptr;
   for (const TokenizerClass& tokenizer_class : kTokenizerClasses) {
@@ -111,7 +112,8 @@ void guess_roles(const TokenList& list, TokenizerDefinition& definition) {
   }
 }
 
-// In transformers' order: those with ids in the settings, then special tokens that are only named there.
+// Adds the folder's tokens in the same order as transformers: first those that have an id in the settings,
+// and then the special tokens that are only named there.
 void add_folder_tokens(TokenList& list, TokenizerDefinition& definition) {
   const Settings& settings = definition.settings;
   const JsonView root = definition.pipeline.root();

@@ -29,7 +29,7 @@ std::map<int32_t, json> entries_by_id(const TokenizerDefinition& definition,
   return entries;
 }
 
-// The folder's class if it gives the same ids, or null for the class that takes tokenizer.json as it is.
+// Returns the folder's class if it gives the same ids. Otherwise returns null, which selects kGenericClass.
 const TokenizerClass* exported_class(const TokenizerDefinition& definition) {
   const Settings& settings = definition.settings;
   if (definition.files.front().filename() == kUnigramModel) return settings.declared_class();
@@ -41,7 +41,8 @@ const TokenizerClass* exported_class(const TokenizerDefinition& definition) {
 }
 
 void write_class_name(const TokenizerDefinition& definition, json& config) {
-  // These would have transformers load other code or files, or change what tokenizer.json already holds.
+  // These keys would make transformers load other code or files, or alter what tokenizer.json already
+  // defines.
   for (const char* key : {"auto_map", "fast_tokenizer_files", "fix_mistral_regex"}) config.erase(key);
   if (const TokenizerClass* tokenizer_class = exported_class(definition)) {
     config["tokenizer_class"] = tokenizer_class->name;
@@ -49,14 +50,15 @@ void write_class_name(const TokenizerDefinition& definition, json& config) {
     return;
   }
   config["tokenizer_class"] = kGenericClass;
-  // The generic class's default differs between transformers 4 and 5, and only BERT takes token types.
+  // The generic class's default inputs differ between transformers 4 and 5, so they are written out. Only
+  // BERT takes token types.
   json inputs{"input_ids", "attention_mask"};
   if (model_type_of(definition.pipeline.root()["model"]) == "WordPiece")
     inputs.insert(inputs.begin() + 1, "token_type_ids");
   config.emplace("model_input_names", inputs);
 }
 
-// Settings that rest on no default, since the model beside them may be of another family.
+// Returns settings that rely on no defaults, because they may be saved beside a model of another family.
 json full_settings(const TokenizerDefinition& definition, const std::map<int32_t, json>& added) {
   const Settings& settings = definition.settings;
   json config = *settings.config().value;
@@ -90,8 +92,9 @@ void put(std::vector<ExportedFile>& files, const char* name, std::string bytes) 
   files.push_back({name, std::move(bytes)});
 }
 
-// An "auto_map" is the only thing that keeps AutoTokenizer from taking the class from the model's type. The
-// file that it points to is loaded only with trust_remote_code=True, and names the same class.
+// Forces AutoTokenizer to load the named class. Only an "auto_map" stops it from choosing a class by the
+// model's type. The file that the map points to is loaded only with trust_remote_code=True, and it imports
+// the same class.
 void pin_class(json& config, std::vector<ExportedFile>& files) {
   const std::string name = config["tokenizer_class"];
   const std::string module = std::filesystem::path(kTokenizerClassFile).stem();
@@ -123,7 +126,7 @@ Export::Export(const TokenizerDefinition& definition, std::span<const AddedToken
     constexpr const char* kRole = "a file of the tokenizer";
     files_.push_back({name, name.ends_with(".model") ? read_bytes(file, kRole) : read_text(file, kRole)});
   }
-  // Written as JSON, a Unigram model's scores would be read back a bit off.
+  // A spiece.model is not converted to tokenizer.json, because its scores would be read back one bit off.
   const auto source = definition.files.front().filename();
   if (source == kPipeline ? definition.is_changed : source != kUnigramModel)
     put(files_, kPipeline, pipeline_text(definition, entries));
@@ -136,7 +139,8 @@ std::vector<ExportedFile> Export::files(std::string_view chat_template, std::str
     put(all, kTemplate, std::string(chat_template));
     config.erase("chat_template");
   }
-  // The generic class gives the ids of any other but T5's, whose scores it would round.
+  // The generic class gives the same ids as every other class except T5Tokenizer, whose scores it would
+  // round.
   const std::string_view forced = class_forced_by(model_type.empty() ? own_model_type_ : model_type);
   if (forced == kGenericClass ? config["tokenizer_class"] == "T5Tokenizer"
                               : !forced.empty() && !is_same_as_qwen2_)

@@ -10,24 +10,24 @@
 
 namespace strain::text {
 
-// The files from which both strain and AutoTokenizer load the described tokenizer.
+// Produces the files from which both strain and AutoTokenizer can load a tokenizer.
 class Export {
  public:
-  // Reads the folder now, since it may be gone or replaced when a run ends. `added` is the description's
-  // list of added tokens, with their ids.
+  // Reads the source files immediately, because they may be removed or replaced before the run ends. `added`
+  // is the definition's list of added tokens, with their ids.
   Export(const TokenizerDefinition& definition, std::span<const AddedToken> added);
 
-  // As Tokenizer::exported_files.
+  // Implements Tokenizer::exported_files().
   std::vector<ExportedFile> files(std::string_view chat_template, std::string_view model_type) const;
 
  private:
-  std::vector<ExportedFile> files_;  // all but tokenizer_config.json
+  std::vector<ExportedFile> files_;  // every file except tokenizer_config.json
   JsonDocument config_;
   std::string own_model_type_;
   bool is_same_as_qwen2_;  // whether Qwen2Tokenizer gives the same ids
 };
 
-// The same for a description and for that of its export.
+// Returns a digest that is the same for a tokenizer and for its export.
 std::string fingerprint_of(const TokenizerDefinition& definition, std::span<const AddedToken> added);
 
 }  // namespace strain::text

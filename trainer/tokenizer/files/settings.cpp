@@ -88,7 +88,7 @@ std::string Settings::role(std::string_view key, const TokenizerClass* tokenizer
 std::optional<int64_t> Settings::model_max_length() const {
   const JsonView limit =
       (*this)[config_.value->contains("model_max_length") ? "model_max_length" : "max_len"];
-  // transformers writes 1e30 for none.
+  // transformers writes 1e30 when there is no limit.
   if (limit.is_null() || limit.number() < 1 || limit.number() > INT32_MAX) return std::nullopt;
   return static_cast<int64_t>(limit.number());
 }
@@ -110,7 +110,7 @@ std::map<std::string, std::string> Settings::chat_templates() const {
   if (const fs::path file = folder / "chat_template.jinja"; is_present(file))
     templates["default"] = read_text(file, kRole);
   for (const fs::path& file : named_template_files(folder)) templates[file.stem()] = read_text(file, kRole);
-  // As in transformers, one template file hides all the templates in the settings.
+  // As in transformers, any template file overrides all the templates in the settings.
   if (!templates.empty()) return templates;
   const JsonView given = (*this)["chat_template"];
   if (given.is_text()) return {{"default", given.text()}};

@@ -1,4 +1,4 @@
-// Stages that transformers' tokenizer classes build, as tokenizer.json spells them.
+// Builds the JSON, in the format of tokenizer.json, of the stages that transformers' tokenizer classes use.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -17,7 +17,7 @@ inline constexpr std::string_view kMistralRegex =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-// A pre-tokenizer that makes a word of each match.
+// Returns a pre-tokenizer that makes each match of `regex` a separate word.
 nlohmann::json split_by(std::string_view regex);
 
 nlohmann::json t5_pre_tokenizer();
@@ -26,8 +26,8 @@ nlohmann::json t5_pre_tokenizer();
 nlohmann::json qwen2_text_stages(const nlohmann::json& byte_level);
 nlohmann::json llama_text_stages(const Settings& settings);
 
-// A post-processor that puts two tokens around a text. An empty token stands for none. `ids` must have the
-// others.
+// Returns a post-processor that adds one token before a text and one after it. An empty string means no
+// token. `ids` maps tokens to ids, and must contain the tokens that are given.
 nlohmann::json template_processor(const nlohmann::json& ids, const std::string& before,
                                   const std::string& after);
 

@@ -5,16 +5,18 @@
 
 namespace strain::text {
 
-// The keys of the tokens that have a role, in the order in which transformers adds those that are missing.
+// The settings keys of the special tokens that have a standard role. transformers adds missing tokens in this
+// order.
 inline constexpr std::array<std::string_view, 7> kRoleKeys{"bos_token", "eos_token", "unk_token", "sep_token",
                                                            "pad_token", "cls_token", "mask_token"};
 
-// One of transformers' tokenizer classes: what it assumes where a folder's settings are silent.
+// Describes one of transformers' tokenizer classes, and the defaults that it uses when a folder's settings do
+// not give a value.
 struct TokenizerClass {
   std::string_view name;
-  std::string_view classes;          // its names in settings, less "Tokenizer" and "Fast", between spaces
-  std::string_view model_types;      // between spaces
-  std::string_view vocabulary_file;  // what it reads where there is no tokenizer.json
+  std::string_view classes;          // its aliases without "Tokenizer" or "Fast", each between spaces
+  std::string_view model_types;      // the model types that default to it, each between spaces
+  std::string_view vocabulary_file;  // the file that it reads if there is no tokenizer.json
   std::array<std::string_view, kRoleKeys.size()> roles;
 };
 
@@ -36,7 +38,7 @@ inline constexpr std::array<TokenizerClass, 8> kTokenizerClasses{{
 }};
 // clang-format on
 
-// The class that takes tokenizer.json as it is. transformers 4 and 5 both know it by this name.
+// This class uses tokenizer.json unchanged. transformers 4 and 5 both accept the name.
 inline constexpr const char* kGenericClass = "PreTrainedTokenizerFast";
 
 }  // namespace strain::text

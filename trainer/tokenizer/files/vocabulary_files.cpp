@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-// Without the spaces that end a line, and without the blank lines that end the file.
+// Returns the file's lines, without their trailing spaces and without blank lines at the end of the file.
 std::vector<std::string> read_lines(const fs::path& file) {
   std::string text = read_text(file, "the tokenizer");
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
@@ -31,7 +31,7 @@ std::vector<std::string> read_lines(const fs::path& file) {
   return lines;
 }
 
-// A post-processor that puts the tokens of two roles around a text. A null key stands for none.
+// Returns a post-processor that adds the tokens of two roles around a text. A null key means no token.
 json role_processor(const fs::path& file, const json& ids, const Settings& settings, const char* before_key,
                     const char* after_key) {
   const auto token_of = [&](const char* key) {
@@ -90,7 +90,7 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
   json& ids = root["model"]["vocab"] = std::move(*read_json_document(file).value);
   const fs::path merges_file = file.parent_path() / "merges.txt";
   std::vector<std::string> merges = read_lines(merges_file);
-  // Each token but the bytes and the special ones comes of a merge.
+  // Every token except the bytes and the special tokens results from a merge, so the counts must be close.
   if (merges.empty() || 2 * merges.size() + 2000 < ids.size()) {
     JsonView(ids, merges_file).refuse_damaged("it has too few merges for vocab.json");
   }
@@ -106,7 +106,8 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
   return root;
 }
 
-// SentencePiece keeps no merges. Any two pieces that spell a third are one, ranked by the third's id.
+// SentencePiece stores no merges. Any two pieces that join into a third form a merge, ranked by the third's
+// id.
 json merges_of(const fs::path& file, const SentencePieceModel& model) {
   std::unordered_map<std::string_view, size_t> ids;
   for (size_t id = 0; id < model.pieces.size(); ++id) ids[model.pieces[id].text] = id;
@@ -168,7 +169,7 @@ json convert_t5(const fs::path& file, const Settings& settings) {
 }  // namespace
 
 JsonDocument convert_vocabulary(const fs::path& file, const Settings& settings) {
-  // Other classes keep files of these names too, and put other steps around them.
+  // Other classes use the same file names but different stages, so the file name alone is not enough.
   const std::string name = file.filename();
   if (settings.declared_class() == nullptr || settings.declared_class()->vocabulary_file != name) {
     JsonView(json(), file).refuse_unsupported("this file with the tokenizer class", settings.class_name());

@@ -17,10 +17,10 @@ constexpr int32_t kNone = -1;
 
 struct Merge {
   int32_t rank = kNone;
-  int32_t id = kNone;  // of the two tokens joined
+  int32_t id = kNone;  // the id of the merged token
 };
 
-// The merges by pair of ids, open-addressed.
+// An open-addressing hash table that maps a pair of ids to their merge.
 class MergeTable {
  public:
   explicit MergeTable(size_t count = 0) : slots_(std::bit_ceil(2 * count + 1)) {}
@@ -45,7 +45,7 @@ class MergeTable {
   std::vector<Slot> slots_;
 };
 
-// A merge is spelled ["a", "b"], or in older files "a b".
+// A merge is written as ["a", "b"], or as "a b" in older files.
 std::pair<std::string_view, std::string_view> parse_merge(const JsonView& merge) {
   if (!merge.is_text()) return {merge.item(0).text(), merge.item(1).text()};
   const std::string_view text = merge.text();
@@ -79,7 +79,8 @@ class Bpe final : public MappedModel {
     read_merges(spec["merges"]);
   }
 
-  // Most words are one token. That their merges end in it is found out once.
+  // Most words are a single token. Once the merges have been seen to produce that token, later calls skip
+  // them.
   void encode(std::string_view word, std::vector<int32_t>& ids) const override {
     const std::optional<int32_t> whole = id_of(word);
     if (whole && (ignores_merges_ || merges_to_itself_[*whole].load(std::memory_order_relaxed))) {
@@ -111,7 +112,8 @@ class Bpe final : public MappedModel {
     }
   }
 
-  // As in `tokenizers`, a character that has no token, no bytes and no unknown token is left out.
+  // Appends an id for each character, falling back to byte tokens and then to the unknown token. If the
+  // vocabulary has neither, the character is dropped, as in `tokenizers`.
   void append_character_ids(std::string_view word, std::vector<int32_t>& ids) const {
     bool is_unknown_pending = false;
     const auto flush_unknown = [&] {
@@ -132,13 +134,14 @@ class Bpe final : public MappedModel {
     flush_unknown();
   }
 
-  // Merges the pair of lowest rank, the leftmost first, until none is left. Returns how many ids remain.
+  // Repeatedly merges the pair with the lowest rank, taking the leftmost on a tie. Returns how many ids
+  // remain.
   size_t merge(std::span<int32_t> ids) const {
     struct Link {
       int32_t previous, next;
     };
     struct Candidate {
-      uint64_t order;  // the rank, then the left token's place
+      uint64_t order;  // the rank in the high 32 bits, and the left token's position in the low ones
       int32_t id;
       bool operator<(const Candidate& other) const { return order > other.order; }
     };
@@ -168,7 +171,7 @@ class Bpe final : public MappedModel {
       const auto left = static_cast<int32_t>(heap.back().order);
       const int32_t id = heap.back().id;
       heap.pop_back();
-      if (merge_at(left).id != id) continue;  // an earlier merge took one of the two
+      if (merge_at(left).id != id) continue;  // an earlier merge has used one of the two tokens
       const int32_t right = links[left].next;
       ids[left] = id;
       ids[right] = kNone;
@@ -182,10 +185,10 @@ class Bpe final : public MappedModel {
 
   bool fuses_unknown_;
   bool ignores_merges_;
-  std::vector<int32_t> character_ids_;  // by code
+  std::vector<int32_t> character_ids_;  // indexed by code point
   std::array<int32_t, 256> byte_ids_{};
   MergeTable merges_;
-  mutable std::vector<std::atomic<bool>> merges_to_itself_;  // by id; false until it is known
+  mutable std::vector<std::atomic<bool>> merges_to_itself_;  // indexed by id; encode() fills it lazily
 };
 
 }  // namespace

@@ -11,7 +11,8 @@
 
 namespace strain::text {
 
-// What WordPiece and BPE share: a "vocab" that maps tokens to ids, and an "unk_token".
+// The base class of WordPiece and BPE. It reads their "vocab", which maps tokens to ids, and their
+// "unk_token".
 class MappedModel : public Model {
  public:
   explicit MappedModel(const JsonView& spec);

@@ -3,7 +3,7 @@
 namespace strain::text {
 
 std::string model_type_of(const JsonView& spec) {
-  // Early files leave the type to be told from the keys.
+  // Older files have no "type", so it is inferred from the keys that are present.
   std::string type = "Unigram";
   if (!spec["unk_token"].is_null()) type = "WordPiece";
   if (!spec["merges"].is_null()) type = "BPE";

@@ -5,7 +5,7 @@
 namespace strain::text {
 
 Trie::Trie(std::span<const std::string> keys) {
-  // Keys share most of their edges, so a slot for each of their bytes leaves the table sparse.
+  // Keys share most of their edges, so one slot per key byte keeps the table sparse.
   size_t bytes = 0;
   for (const std::string& key : keys) bytes += key.size();
   edges_.resize(std::bit_ceil(bytes + bytes / 64 + 256));

@@ -9,11 +9,11 @@
 
 namespace strain::text {
 
-// Finds which of a list of keys a text starts with. Its edges are in one open-addressed table, which is quick
-// to fill and costs one probe a byte to search.
+// A trie that finds which keys are prefixes of a text. All edges are in one open-addressing hash table, so it
+// is quick to build, and a search costs about one probe per byte.
 class Trie {
  public:
-  // Of equal keys the last counts. Empty keys never match.
+  // If a key occurs twice, the last index is used. Empty keys never match.
   explicit Trie(std::span<const std::string> keys = {});
 
   // Calls visit(length, index in `keys`) for each key that `text` starts with, shortest first.
@@ -33,14 +33,14 @@ class Trie {
   static constexpr uint32_t kUnused = UINT32_MAX;
   static constexpr uint32_t kRoot = UINT32_MAX - 1;
 
-  // A node is known by the slot of the edge that leads to it.
+  // A node is identified by the table slot of the edge that leads to it.
   struct Edge {
     uint32_t parent = kUnused;
     int32_t key = -1;
     char byte = 0;
   };
 
-  // The edge's slot, or the unused one where it would go.
+  // Returns the slot of the edge, or the empty slot where it would be inserted.
   uint32_t slot_of(uint32_t parent, char byte) const {
     uint64_t slot = ((uint64_t{parent} << 8 | uint8_t(byte)) * 0x9E3779B97F4A7C15) >> 32;
     for (;; ++slot) {

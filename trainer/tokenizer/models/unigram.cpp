@@ -11,14 +11,15 @@
 namespace strain::text {
 namespace {
 
-// `tokenizers` reads a number by rounding its digits to a double and then dividing by a power of ten, which
-// can be one bit off. That bit decides between spellings that would otherwise tie, as in "----------".
+// `tokenizers` parses a number by rounding its digits to a double and dividing by a power of ten, which can
+// be wrong in the last bit. That bit decides between segmentations that would otherwise tie, as in
+// "----------", so this function reproduces the error.
 double round_like_tokenizers(double score) {
   std::array<char, 32> text{};
   const char* end = std::to_chars(text.begin(), text.end(), std::abs(score), std::chars_format::fixed).ptr;
   uint64_t digits = 0;
   double scale = 0;
-  if (end > text.begin() + 20) return score;  // no trained score is this large or this near zero
+  if (end > text.begin() + 20) return score;  // no trained score is this large or this close to zero
   for (const char* at = text.begin(); at != end; ++at) {
     scale = *at == '.' ? 1 : scale * 10;
     if (*at != '.') digits = digits * 10 + (*at - '0');
@@ -26,8 +27,9 @@ double round_like_tokenizers(double score) {
   return scale == 0 ? score : std::copysign(static_cast<double>(digits) / scale, score);
 }
 
-// SentencePiece's own search cannot serve. It adds scores in fp32, so it breaks ties differently: with T5's
-// vocabulary it spells "lll" and "a444" otherwise than `tokenizers`, and 22 of 93,591 distinct English words.
+// A Viterbi search for the best segmentation. The SentencePiece library cannot be used for it, because that
+// adds scores in fp32 and so breaks ties differently. With T5's vocabulary, it disagrees with `tokenizers` on
+// "lll", "a444" and 22 of 93,591 distinct English words.
 class Unigram : public Model {
  public:
   explicit Unigram(const JsonView& spec) : unknown_id_(spec["unk_id"].id()) {
@@ -44,7 +46,8 @@ class Unigram : public Model {
   }
 
   void encode(std::string_view word, std::vector<int32_t>& ids) const override {
-    // For each prefix of the word, the last token of its best spelling. A tie keeps the longer token.
+    // best[n] holds the last token of the best segmentation of the first n bytes. The longer token wins a
+    // tie.
     struct Step {
       double score = 0;
       size_t start = 0;

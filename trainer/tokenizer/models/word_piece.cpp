@@ -47,7 +47,7 @@ class WordPiece final : public MappedModel {
 
  private:
   Trie starts_;
-  Trie continuations_;  // the tokens that continue a word, less their prefix
+  Trie continuations_;  // the tokens that continue a word, without their "##" prefix
   int64_t max_characters_ = 100;
 };
 

@@ -10,10 +10,10 @@
 
 namespace strain::text {
 
-// A token that is matched as a whole, before the model sees the text.
+// An added token is matched as a whole, before the model sees the text.
 struct AddedToken {
   std::string content;
-  std::string pattern;  // the same, but normalized if it is matched in normalized text
+  std::string pattern;  // the text to search for: `content`, normalized if `is_normalized`
   int32_t id;
   bool is_special;
   bool is_normalized;
@@ -22,16 +22,19 @@ struct AddedToken {
   bool strips_right;
 };
 
-// The "added_tokens" of tokenizer.json. Those that the model lacks are numbered on from its count.
+// Reads the "added_tokens" of tokenizer.json. Those that are not in the model's vocabulary get consecutive
+// ids, starting at the model's token count.
 std::vector<AddedToken> read_added_tokens(const JsonView& list, const Model& model,
                                           const Normalizer& normalize);
 
-// Finds the added tokens that are matched in raw text, or those that are matched in normalized text.
+// Finds added tokens in a text. One finder handles the tokens that are matched before normalization, and
+// another handles those that are matched after it.
 class AddedTokenFinder {
  public:
   AddedTokenFinder(std::vector<AddedToken> tokens, bool in_normalized_text);
 
-  // From left to right, appends each token's id to `ids` and hands the text between tokens to `sink`.
+  // Scans from left to right, appending each added token's id to `ids` and passing the text between tokens to
+  // `sink`.
   void split(Piece piece, std::vector<int32_t>& ids, const PieceSink& sink) const;
 
  private:

@@ -1,5 +1,5 @@
-// GPT-2's way to spell any bytes with visible characters: a printable byte of Latin-1 stands for itself, and
-// the others take the codes from 256 up.
+// GPT-2's byte-level alphabet, which represents every byte as a visible character. A byte that is printable
+// in Latin-1 stands for itself, and the others are given the code points from 256 upwards.
 #pragma once
 
 #include <array>
@@ -17,7 +17,7 @@ inline constexpr auto kCharacterOfByte = [] {
   return characters;
 }();
 
-// -1 for a character that stands for no byte.
+// The inverse table. It holds -1 for a character that does not stand for a byte.
 inline constexpr auto kByteOfCharacter = [] {
   std::array<int16_t, kCharacterOfByte[0xAD] + 1> bytes{};
   bytes.fill(-1);

@@ -38,8 +38,9 @@ CharacterMap::CharacterMap(const JsonView& table) {
   for (char ascii = ' '; ascii <= '~'; ++ascii) is_plain_[ascii] = !replacement_of({&ascii, 1});
 }
 
-// SentencePiece takes the longest key at each byte. `tokenizers` takes the shortest, and only within one
-// grapheme, so the two disagree on a combining mark after a character that is itself replaced.
+// Returns the replacement for the shortest key that `text` starts with. `tokenizers` does the same, within
+// one grapheme, whereas SentencePiece takes the longest key at each byte. The two libraries therefore
+// disagree when a combining mark follows a character that is itself replaced.
 std::optional<std::string_view> CharacterMap::replacement_of(std::string_view text) const {
   const auto unit_at = [&](uint32_t index) { return index < units_.size() ? units_[index] : 0; };
   uint32_t node = offset_of(units_[0]);
@@ -53,7 +54,7 @@ std::optional<std::string_view> CharacterMap::replacement_of(std::string_view te
 }
 
 void CharacterMap::append_grapheme(std::string_view grapheme, std::string& result) const {
-  constexpr size_t kMaxWholeBytes = 5;  // `tokenizers` looks longer ones up character by character
+  constexpr size_t kMaxWholeBytes = 5;  // `tokenizers` looks up longer graphemes character by character
   if (const auto whole = grapheme.size() <= kMaxWholeBytes ? replacement_of(grapheme) : std::nullopt) {
     result += *whole;
     return;
@@ -69,7 +70,7 @@ std::string CharacterMap::operator()(std::string_view text) const {
   std::string result;
   result.reserve(text.size());
   while (!text.empty()) {
-    // A plain character that ASCII follows is a grapheme by itself.
+    // An ASCII character followed by another is a whole grapheme, so runs of unchanged ones can be copied.
     size_t plain = 0;
     while (plain + 1 < text.size() && is_plain_[uint8_t(text[plain])] && (text[plain + 1] & 0x80) == 0)
       ++plain;

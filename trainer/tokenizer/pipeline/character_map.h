@@ -11,7 +11,7 @@
 
 namespace strain::text {
 
-// The "Precompiled" normalizer: SentencePiece's table of replacements, applied as `tokenizers` applies it.
+// The "Precompiled" normalizer. It applies SentencePiece's table of replacements the way `tokenizers` does.
 class CharacterMap {
  public:
   explicit CharacterMap(const JsonView& table);
@@ -22,9 +22,9 @@ class CharacterMap {
   std::optional<std::string_view> replacement_of(std::string_view text) const;
   void append_grapheme(std::string_view grapheme, std::string& result) const;
 
-  std::vector<uint32_t> units_;  // a double-array trie in Darts' layout, whose values index `replacements_`
-  std::string replacements_;     // each ends in a zero
-  std::bitset<256> is_plain_;    // the ASCII characters that stay as they are
+  std::vector<uint32_t> units_;  // a double-array trie in Darts' layout; values index `replacements_`
+  std::string replacements_;     // null-terminated strings, one after another
+  std::bitset<256> is_plain_;    // the ASCII characters that are never replaced
 };
 
 }  // namespace strain::text

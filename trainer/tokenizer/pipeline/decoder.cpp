@@ -30,7 +30,8 @@ void put_spaces_between(Tokens& tokens) {
   for (size_t i = 1; i < tokens.size(); ++i) tokens[i].insert(0, " ");
 }
 
-// An added token may hold characters outside the alphabet. It then stays as it is.
+// Turns byte-level characters back into bytes. A token with characters outside that alphabet, which an added
+// token may have, is left unchanged.
 void read_byte_alphabet(Tokens& tokens) {
   for (std::string& token : tokens) {
     std::string bytes;
@@ -45,7 +46,7 @@ void read_byte_alphabet(Tokens& tokens) {
   tokens.front() = repaired_utf8(tokens.front());
 }
 
-// Of a token such as <0x0A>.
+// Returns the byte that a token such as <0x0A> stands for, or nullopt for any other token.
 std::optional<char> byte_of(std::string_view token) {
   if (token.size() != 6 || !token.starts_with("<0x") || token.back() != '>') return std::nullopt;
   uint8_t byte = 0;

@@ -8,13 +8,14 @@
 
 namespace strain::text {
 
-// SentencePiece's convention: a space is written as a visible mark at the start of the next word.
+// Implements SentencePiece's convention of writing a space as a visible mark (▁) at the start of the next
+// word.
 class Metaspace {
  public:
   explicit Metaspace(const JsonView& spec);
 
-  void operator()(Piece piece, const PieceSink& sink) const;  // as a pre-tokenizer
-  void operator()(std::vector<std::string>& tokens) const;    // as a step of a decoder
+  void operator()(Piece piece, const PieceSink& sink) const;  // the pre-tokenizer step
+  void operator()(std::vector<std::string>& tokens) const;    // the decoder step
 
  private:
   size_t space_bytes(std::string_view text) const;

@@ -72,7 +72,8 @@ Normalizer make_normalizer_step(const JsonView& spec) {
     };
   }
   if (type != "Strip") spec.refuse_unsupported("the normalizer", type);
-  // Stripping the left would move the start of the input, which Metaspace may ask for.
+  // Stripping on the left is not supported, because it would move the start of the input, and Metaspace's
+  // "first" scheme depends on that position.
   if (spec["strip_left"].flag(false)) spec.refuse_unsupported("the setting", "strip_left");
   return [strips = spec["strip_right"].flag(false)](std::string_view text) {
     return std::string(strips ? without_trailing_space(text) : text);

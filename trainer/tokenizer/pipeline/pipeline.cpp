@@ -4,7 +4,7 @@
 
 namespace strain::text {
 
-// The model comes first so that a foreign tokenizer is refused by its best-known name.
+// The model is built first, so that the error for an unsupported tokenizer names its model type.
 Pipeline::Pipeline(const JsonView& spec)
     : model(make_model(spec["model"])),
       normalize(make_normalizer(spec["normalizer"])),
@@ -54,7 +54,8 @@ void Pipeline::encode(std::string_view text, size_t max_ids, std::vector<int32_t
   run({text, true}, max_ids, ids, nullptr);
 }
 
-// No stage keeps offsets. A place is found by encoding the text from the last seam up to it.
+// The stages do not track offsets. So each offset is located by encoding the text again, from the last
+// restart point up to that offset.
 std::vector<int32_t> Pipeline::encode(std::string_view text, std::span<const size_t> offsets,
                                       std::vector<TokenBoundary>& boundaries) const {
   std::vector<int32_t> ids;
@@ -76,8 +77,8 @@ std::vector<int32_t> Pipeline::encode(std::string_view text, std::span<const siz
   return ids;
 }
 
-// Where the two spell the same characters with different tokens, the tokens' lengths tell how far `head`
-// gets.
+// Finds where the tokens of a prefix end within the tokens of the whole text. After the point where the two
+// differ, it compares the tokens' lengths in bytes.
 TokenBoundary Pipeline::align(std::span<const int32_t> prefix, std::span<const int32_t> whole) const {
   int64_t count = std::ranges::mismatch(prefix, whole).in1 - prefix.begin();
   int64_t bytes_left = 0;

@@ -13,19 +13,19 @@
 
 namespace strain::text {
 
-// The stages of one tokenizer.json, and the way of a text through them.
+// Builds the stages of one tokenizer.json and runs text through them.
 class Pipeline {
  public:
   explicit Pipeline(const JsonView& spec);
 
-  // Appends the ids of `text`. Once there are more than `room` in all, it may leave out the rest.
+  // Appends the ids of `text`. It may stop early once `ids` holds more than `max_ids` entries.
   void encode(std::string_view text, size_t max_ids, std::vector<int32_t>& ids) const;
 
-  // As Tokenizer::encode_bare.
+  // Implements the overload of Tokenizer::encode_bare() that reports token boundaries.
   std::vector<int32_t> encode(std::string_view text, std::span<const size_t> offsets,
                               std::vector<TokenBoundary>& boundaries) const;
 
-  // Null for an id that is not an added token's.
+  // Returns null if `id` does not belong to an added token.
   const AddedToken* added_token(int32_t id) const;
   std::string_view token(int32_t id) const;
   std::optional<int32_t> id_of(std::string_view token) const;
@@ -39,7 +39,8 @@ class Pipeline {
   const std::vector<AddedToken> added;
 
  private:
-  // A place beside an added token: what follows it is encoded without regard to what precedes it.
+  // A position next to an added token. Encoding can restart here, because the tokens after it do not depend
+  // on the text before it.
   struct RestartPoint {
     size_t byte = 0;
     size_t tokens = 0;
@@ -51,7 +52,7 @@ class Pipeline {
 
   AddedTokenFinder in_raw_text_;
   AddedTokenFinder in_normalized_text_;
-  std::vector<int32_t> added_index_;  // by id; -1 for the model's own
+  std::vector<int32_t> added_index_;  // maps an id to its index in `added`, or to -1
 };
 
 }  // namespace strain::text

@@ -33,7 +33,7 @@ PostProcessor read_template(const JsonView& spec) {
 
 PostProcessor read_processor(const JsonView& spec) {
   const std::string& type = spec["type"].text();
-  if (type == "ByteLevel") return {};  // it only trims offsets
+  if (type == "ByteLevel") return {};  // it only trims offsets, which strain does not keep
   if (type == "TemplateProcessing") return read_template(spec);
   if (type != "BertProcessing" && type != "RobertaProcessing")
     spec.refuse_unsupported("the post-processor", type);

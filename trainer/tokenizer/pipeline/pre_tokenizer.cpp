@@ -12,10 +12,10 @@
 namespace strain::text {
 namespace {
 
-constexpr size_t kMaxSteps = 100;  // each is a level of the call stack
-constexpr int kMaxRewrites = 3;    // each can multiply a text's size
+constexpr size_t kMaxSteps = 100;  // each step adds a level to the call stack
+constexpr int kMaxRewrites = 3;    // each ByteLevel or Metaspace step can multiply a text's size
 
-// What becomes of the matches at which a text is split.
+// Says what happens to the matches at which a text is split. The names are those of `tokenizers`.
 enum class Behavior { kRemoved, kIsolated, kMergedWithPrevious, kMergedWithNext, kContiguous };
 
 Behavior behavior_of(const JsonView& spec) {
@@ -27,7 +27,8 @@ Behavior behavior_of(const JsonView& spec) {
   return Behavior::kContiguous;
 }
 
-// Takes the parts of a text in order, each a match or not, and hands on the words that they make.
+// Receives the matching and non-matching parts of a text in order, joins them into words as the Behavior
+// says, and passes the words to the sink.
 class Joiner {
  public:
   Joiner(Behavior behavior, const PieceSink& sink) : behavior_(behavior), sink_(sink) {}
@@ -120,7 +121,8 @@ void add_steps(const JsonView& spec, std::vector<PreTokenizer>& steps) {
   } else if (type == "ByteLevel") {
     add_byte_level(spec, steps);
   } else if (type == "Metaspace") {
-    // After a split, `tokenizers` tells the first word by offsets into the raw text, which are not kept here.
+    // After a split, `tokenizers` recognizes the first word by its offset in the raw text. strain keeps no
+    // offsets, so it cannot reproduce that.
     if (const JsonView scheme = spec["prepend_scheme"];
         !steps.empty() && scheme.is_text() && scheme.text() == "first") {
       spec.refuse_unsupported(

@@ -13,7 +13,8 @@ namespace {
 
 PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
-// PCRE2's \s also takes U+180E, and its \w takes no marks. The escapes that have no short equal are refused.
+// Translates an Oniguruma pattern for PCRE2, whose \s also matches U+180E and whose \w does not match
+// combining marks. Throws for syntax that has no simple equivalent.
 std::string in_pcre2_syntax(const JsonView& spec) {
   const std::string& pattern = spec.text();
   std::string result;
@@ -45,10 +46,11 @@ std::string in_pcre2_syntax(const JsonView& spec) {
   return result;
 }
 
-// What one thread needs to match any pattern.
+// The per-thread memory that PCRE2 needs to match any pattern.
 struct Scratch {
   static constexpr size_t kMaxStackBytes = 64 << 20;
-  static constexpr uint32_t kMaxHeapKibibytes = 256 << 10;  // the interpreter's stack; PCRE2 allows 20 GB
+  // This limits the memory for backtracking without the JIT. PCRE2's default is 20 GB.
+  static constexpr uint32_t kMaxHeapKibibytes = 256 << 10;
 
   Scratch() {
     pcre2_jit_stack_assign(context.get(), nullptr, stack.get());
@@ -72,12 +74,13 @@ Regex::Regex(const JsonView& pattern) {
   const std::string translated = in_pcre2_syntax(pattern["Regex"]);
   int error = 0;
   PCRE2_SIZE offset = 0;
-  // In Oniguruma, classes are Unicode's and ^ and $ match at every line.
+  // In Oniguruma, character classes follow Unicode, and ^ and $ match on every line.
   constexpr uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
   pcre2_code* code = pcre2_compile(units(translated), translated.size(), kOptions, &error, &offset, nullptr);
   if (code == nullptr) pattern.refuse_unsupported("the regular expression", pattern_);
   code_.reset(code, pcre2_code_free);
-  is_jitted_ = pcre2_jit_compile(code, PCRE2_JIT_COMPLETE) == 0;  // where it fails, the interpreter serves
+  // If JIT compilation fails, PCRE2's interpreter is used.
+  is_jitted_ = pcre2_jit_compile(code, PCRE2_JIT_COMPLETE) == 0;
 }
 
 bool Regex::find(std::string_view text, size_t from, Match& match) const {
@@ -87,7 +90,7 @@ bool Regex::find(std::string_view text, size_t from, Match& match) const {
     return match.start != std::string_view::npos;
   }
   thread_local const Scratch scratch;
-  // Enough to go back over the whole text a few times, and not enough to hang.
+  // This limit allows backtracking over the whole text several times, but prevents a hang.
   pcre2_set_match_limit(scratch.context.get(), std::min<size_t>(10'000'000 + 16 * text.size(), UINT32_MAX));
   const int status = (is_jitted_ ? pcre2_jit_match : pcre2_match)(
       static_cast<const pcre2_code*>(code_.get()), units(text), text.size(), from, PCRE2_NO_UTF_CHECK,

@@ -10,10 +10,11 @@
 
 namespace strain::text {
 
-// A pattern with the meaning that it has in Oniguruma, which `tokenizers` uses. Thread-safe.
+// A pattern that is run by PCRE2 but has the meaning that it has in Oniguruma, the regular expression library
+// of `tokenizers`. It is thread-safe.
 class Regex {
  public:
-  // {"String": ...} or {"Regex": ...}
+  // `pattern` is {"String": ...} for a literal text, or {"Regex": ...} for a regular expression.
   explicit Regex(const JsonView& pattern);
 
   // Calls visit(part, is_match) for the matches and for the text between them, in order. Only a match can be
@@ -48,7 +49,7 @@ class Regex {
   bool find(std::string_view text, size_t from, Match& match) const;
 
   std::string pattern_;
-  std::shared_ptr<void> code_;  // PCRE2's; null for a plain string
+  std::shared_ptr<void> code_;  // the compiled pcre2_code, or null for a literal text
   bool is_jitted_ = false;
 };
 

@@ -1,5 +1,6 @@
-// The stages of a tokenizer, each made from its entry in tokenizer.json. All text is valid UTF-8, and every
-// stage is thread-safe.
+// The stages that surround a tokenizer's model, each built from its entry in tokenizer.json. Encoding runs
+// the normalizer, the pre-tokenizer, the model and the post-processor, in that order. The decoder turns
+// tokens back into text. All text is valid UTF-8, and every stage is thread-safe.
 #pragma once
 
 #include <cstdint>
@@ -12,19 +13,21 @@
 
 namespace strain::text {
 
-// Empty where the text stays as it is.
+// Rewrites a text, for example into lower case. The function is empty if there is no normalizer.
 using Normalizer = std::function<std::string(std::string_view)>;
 
 struct Piece {
   std::string_view text;
-  bool is_first = false;  // it starts where the whole input does; only the first pre-tokenizer is told
+  // Whether the piece starts at the beginning of the whole input. Only the first pre-tokenizer step sees
+  // this.
+  bool is_first = false;
 };
 
-// Hands a piece's parts, none of them empty, to the sink in order.
+// A pre-tokenizer splits a piece into words and passes them to the sink in order. No word is empty.
 using PieceSink = std::function<void(Piece)>;
 using PreTokenizer = std::function<void(Piece, const PieceSink&)>;
 
-// The special tokens that go around a text.
+// The ids of the special tokens that are added before and after a text.
 struct PostProcessor {
   std::vector<int32_t> before;
   std::vector<int32_t> after;
@@ -37,7 +40,7 @@ PreTokenizer make_pre_tokenizer(const JsonView& spec);
 PostProcessor make_post_processor(const JsonView& spec);
 Decoder make_decoder(const JsonView& spec);
 
-// What transformers does for clean_up_tokenization_spaces: "it 's ." becomes "it's."
+// Implements transformers' clean_up_tokenization_spaces, which turns "it 's ." into "it's."
 void clean_up_spaces(std::string& text);
 
 }  // namespace strain::text

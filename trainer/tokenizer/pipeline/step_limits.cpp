@@ -36,7 +36,7 @@ const std::string& inserted_text(const JsonView& spec) {
 }
 
 void GrowthLimit::check(size_t input_bytes, size_t bytes) const {
-  constexpr size_t kMaxGrowth = 64;  // NFKD's is 11
+  constexpr size_t kMaxGrowth = 64;  // for comparison, NFKD can lengthen a text 11 times
   constexpr size_t kSpareBytes = 1024;
   if (bytes <= kMaxGrowth * input_bytes + kSpareBytes) return;
   throw Error(

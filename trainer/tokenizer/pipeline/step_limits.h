@@ -1,5 +1,5 @@
-// A stage of a tokenizer is a row of steps. Each may multiply a text's size, so without these limits a small
-// file could ask for any amount of memory.
+// A tokenizer's stage is a sequence of steps, each of which may multiply the size of a text. Without these
+// limits, a small tokenizer.json could use any amount of memory.
 #pragma once
 
 #include <cstddef>
@@ -11,22 +11,23 @@
 
 namespace strain::text {
 
-// The most that a step may put in one place.
+// The longest string that a step may insert at one position.
 inline constexpr size_t kMaxInsertedBytes = 128;
 
-// In order, with every "Sequence" opened. `list_key` is that of a Sequence's steps. A null stage has none.
+// Returns the stage's steps in order, flattening every nested "Sequence". `list_key` is the key under which a
+// Sequence lists its steps. A null stage has no steps.
 std::vector<JsonView> steps_of(const JsonView& stage, std::string_view list_key);
 
-// The string that a step inserts.
+// Returns the string that a step inserts. Throws if it is longer than kMaxInsertedBytes.
 const std::string& inserted_text(const JsonView& spec);
 
-// To be checked after each step.
+// Limits how much a stage may lengthen its input. Call check() after each step.
 class GrowthLimit {
  public:
-  // `name` is the stage's: "normalizer".
+  // `name` is what the error calls the stage, such as "normalizer".
   GrowthLimit(const JsonView& stage, const char* name) : file_(stage.file()), name_(name) {}
 
-  // Throws if the stage's input has grown out of all proportion.
+  // Throws if the text, which now has `bytes` bytes, has grown far beyond the stage's input.
   void check(size_t input_bytes, size_t bytes) const;
 
  private:
