@@ -20,7 +20,7 @@ LAYERS = [
     "trainer/report trainer/zero",
     "trainer/config trainer/models",
     "trainer/data trainer/remote trainer/ops",
-    "trainer/chat",
+    "trainer/chat trainer/metrics",
     "trainer/kernels trainer/formats trainer/tokenizer",
     "trainer/io",
     "runtime",

@@ -6,14 +6,15 @@
 #include "trainer/chat/builtin_formats.h"
 #include "trainer/chat/chat.h"
 #include "trainer/chat/rendered_chat.h"
-#include "trainer/chat/turn_shape.h"
+#include "trainer/chat/turn_delimiters.h"
 
 namespace strain::chat {
 
-// Turns conversations into ids with one template. ChatFormat, which picks the template, has the contracts.
+// Encodes conversations with one template. ChatFormat chooses the template, and documents these methods.
 class ChatEncoder {
  public:
-  // `builtin` is the format that the template is of, or null. `first_ids` go before every text.
+  // `builtin` is the built-in format that the template came from, or null. `first_ids` are put before every
+  // text.
   ChatEncoder(ChatTemplate chat_template, const Tokenizer& tokenizer, const BuiltinFormat* builtin = nullptr,
               std::vector<int32_t> first_ids = {});
 
@@ -26,18 +27,19 @@ class ChatEncoder {
 
  private:
   Conversation prepared(const Conversation& conversation) const;
-  void limit_boundaries(const RenderedChat& chat, size_t answers) const;
-  void place_input(Conversation& conversation) const;
+  void check_boundary_cost(const RenderedChat& chat, size_t answers) const;
+  void insert_instruction_input(Conversation& conversation) const;
 
   ChatTemplate template_;
   const Tokenizer& tokenizer_;
   const BuiltinFormat* builtin_;
   std::vector<int32_t> first_ids_;
-  // These two formats are known by their text, so that an export of one treats records as its training did.
+  // These two formats are recognized by their source text, so that a model exported with one of them treats
+  // records as it did in training.
   bool is_alpaca_;
   bool is_safe_rlhf_;
   InputForms forms_;
-  std::optional<TurnShape> usual_shape_;  // for records with no variables of their own
+  std::optional<TurnDelimiters> default_delimiters_;  // for records that set no template variables
 };
 
 }  // namespace strain::chat

@@ -9,7 +9,7 @@
 #include "trainer/kernels/random.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
-#include "trainer/tokenizer/rouge.h"
+#include "trainer/metrics/rouge.h"
 
 namespace strain {
 namespace {

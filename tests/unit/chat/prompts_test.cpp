@@ -1,4 +1,4 @@
-// What strain generate makes of its standard input.
+// Tests how strain generate reads prompts from its standard input.
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
@@ -6,7 +6,7 @@
 namespace strain::test {
 namespace {
 
-// Its large random weights make the answer depend on every token of the prompt.
+// The model's large random weights make its answer depend on every token of the prompt.
 struct TinyModel {
   TinyModel() {
     const std::string shape =
@@ -46,7 +46,7 @@ TEST_CASE_METHOD(TinyModel,
              has("Give --task sft"));
 }
 
-TEST_CASE_METHOD(TinyModel, "of several tasks, only the first answers") {
+TEST_CASE_METHOD(TinyModel, "when several ranks run generate, only rank 0 answers") {
   const auto as_task = [&](const char* rank) {
     return run_ok(generate,
                   {.environment = {{"RANK", rank}, {"WORLD_SIZE", "2"}}, .input = "Which queue?\n"});

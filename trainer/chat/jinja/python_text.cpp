@@ -17,8 +17,8 @@ bool ends_line(char32_t code) {
          code == 0x2029;
 }
 
-// The string with its characters in reverse order.
-Value mirrored(const Value& string) {
+// Returns the string with its characters in reverse order.
+Value reversed_string(const Value& string) {
   if (string.is(Type::kNone)) return string;
   Budget::charge_characters(string.text().size());
   CountedString result(string.text().size(), ' ');
@@ -76,7 +76,7 @@ size_t find_last_text(std::string_view text, std::string_view wanted) {
 
 Value strip(const Value& string, const Value& characters, Side side) {
   const bool strips_spaces = characters.is(Type::kNone);
-  CountedVector<bool> is_listed;  // by code
+  CountedVector<bool> is_listed;  // indexed by code point
   if (!strips_spaces) {
     Budget::charge_characters(characters.text().size());
     text::for_characters(characters.text(), [&](char32_t code, std::string_view /*bytes*/) {
@@ -118,8 +118,8 @@ Items split(const Value& string, const Value& separator, int64_t limit) {
 }
 
 Items split_from_right(const Value& string, const Value& separator, int64_t limit) {
-  const Value backward = mirrored(string);
-  Items pieces = split(backward, mirrored(separator), limit);
+  const Value backward = reversed_string(string);
+  Items pieces = split(backward, reversed_string(separator), limit);
   for (Value& piece : pieces) {
     const size_t after = piece.text().data() - backward.text().data(), size = piece.text().size();
     piece = string.part(string.text().size() - after - size, size);

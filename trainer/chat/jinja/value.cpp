@@ -37,7 +37,8 @@ Value::Value(std::shared_ptr<Object> object, Type type, int held_depth)
   set_depth(held_depth);
 }
 
-// Destructors recurse through nested values, and cannot be stopped by the budget.
+// Limits the nesting depth, because destructors recurse through nested values and the budget cannot stop
+// them.
 void Value::set_depth(int held_depth) {
   if (held_depth >= kMaxValueDepth) throw Error("a value is nested more than {} deep", kMaxValueDepth);
   depth_ = held_depth + 1;
@@ -65,14 +66,14 @@ Value Value::missing(Value name) {
 }
 
 bool Value::is_true() const {
-  if (is_whole()) return integer_ != 0;
+  if (is_integral()) return integer_ != 0;
   if (is(Type::kFloat)) return real_ != 0;
   return has_object() || (size_ > 0 && !is(Type::kUndefined));
 }
 
 int64_t Value::integer() const {
   if (is(Type::kLongInteger)) refuse_unsupported("computing with an integer beyond 64 bits");
-  if (!is_whole()) refuse("an integer");
+  if (!is_integral()) refuse("an integer");
   return integer_;
 }
 

@@ -13,15 +13,16 @@ namespace strain::cpu::HWY_NAMESPACE {
 
 constexpr int64_t kTileRows = 48;
 
-// One head of one sequence's keys and values, with the queries' heads that share it.
+// The work of one task: a single key/value head of one sequence, and all the query heads that share it. No
+// other task writes this head's dk and dv, so accumulating them needs no locks.
 template <class T, bool kPaired>
-class Group {
+class HeadGroup {
  public:
-  Group(const Attention& attention, int64_t task)
+  HeadGroup(const Attention& attention, int64_t task)
       : attention_(attention),
         sequence_(task / attention.key_heads),
         key_head_(task % attention.key_heads),
-        size_(attention.heads / attention.key_heads),
+        query_heads_(attention.heads / attention.key_heads),
         width_(attention.head_width),
         first_query_(attention.query_starts[sequence_]),
         queries_(attention.query_starts[sequence_ + 1] - first_query_),
@@ -77,25 +78,25 @@ class Group {
   }
 
  private:
-  // Some rows of one head.
+  // A range of rows in one head.
   struct Tile {
     int64_t head, first, rows;
   };
 
   Tile whole() const { return {key_head_, first_key_, keys_}; }
-  Tile first_tile() const { return {key_head_ * size_, first_query_, std::min(kTileRows, queries_)}; }
+  Tile first_tile() const { return {key_head_ * query_heads_, first_query_, std::min(kTileRows, queries_)}; }
 
-  // Without rows after the last.
+  // Returns the next tile, moving to the next query head when needed. After the last tile, `rows` is 0.
   Tile tile_after(Tile at) const {
     const int64_t left = first_query_ + queries_ - at.first - at.rows;
     if (left > 0) return {at.head, at.first + at.rows, std::min(kTileRows, left)};
-    return {at.head + 1, first_query_, (at.head + 1) % size_ == 0 ? 0 : first_tile().rows};
+    return {at.head + 1, first_query_, (at.head + 1) % query_heads_ == 0 ? 0 : first_tile().rows};
   }
 
   int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
   int64_t visible_keys(int64_t query) const { return attention_.causal ? position_of(query) + 1 : keys_; }
 
-  // Where in table number `table` of the bias, or of its gradient, the query's first key is.
+  // Returns the index of the bias entry for this query and key 0, in row `table` of the bias or its gradient.
   int64_t bias_start(int64_t table, int64_t query) const {
     return table * (2 * attention_.bias_radius + 1) + attention_.bias_radius - position_of(query);
   }
@@ -108,7 +109,7 @@ class Group {
     read_panel(row_of(from, tile, 0), from.stride, {tile.rows, width_}, to);
   }
 
-  // As a right operand.
+  // Reads all of the head's keys or values, transposed and ready to be the right operand of a GEMM.
   void read_transposed(HeadRows from, Panel to) const {
     read_panel_transposed(row_of(from, whole(), 0), from.stride, {keys_, width_}, to);
     as_right<kPaired>(to, width_, keys_, to);
@@ -123,8 +124,8 @@ class Group {
     }
   }
 
-  // Turns the first `keys` scores into the softmax's numerators, zero where the query cannot see, and returns
-  // the reciprocal of their sum.
+  // Replaces the first `keys` scores with the softmax's numerators, which are zero for masked keys, and
+  // returns the reciprocal of their sum.
   HWY_INLINE float exponentiate(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const int64_t visible = visible_keys(query);
     if (attention_.window > 0)
@@ -151,7 +152,7 @@ class Group {
     return 1 / sum_of(sum);
   }
 
-  // From scores to probabilities after dropout.
+  // Replaces one query's scores with its attention probabilities after dropout.
   void forward_row(int64_t head, int64_t query, int64_t keys, float* scores) const {
     const Vector scale = splat(exponentiate(head, query, keys, scores));
     const RowDropout drop(attention_.dropout, first_query_ + query, head);
@@ -160,7 +161,8 @@ class Group {
     }
   }
 
-  // As forward_row, and turns the gradient of the result into that of the scores.
+  // Recomputes the probabilities as forward_row() does, and turns `gradient` from the gradient of those
+  // probabilities into the gradient of the scores.
   void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient,
                     float* undropped, float* bias_gradients) const {
     const Vector scale = splat(exponentiate(head, query, keys, scores));
@@ -187,15 +189,15 @@ class Group {
   }
 
   const Attention& attention_;
-  int64_t sequence_, key_head_, size_, width_;
+  int64_t sequence_, key_head_, query_heads_, width_;
   int64_t first_query_, queries_, first_key_, keys_;
 };
 
 template <class Use>
 void with_group(const Attention& attention, int64_t task, Use use) {
   if (attention.dtype == DType::kBf16 && has_bf16_products())
-    return use(Group<Bf16, kCanPair>(attention, task));
-  with_type(attention.dtype, [&]<class T>(T) { use(Group<T, false>(attention, task)); });
+    return use(HeadGroup<Bf16, kCanPair>(attention, task));
+  with_type(attention.dtype, [&]<class T>(T) { use(HeadGroup<T, false>(attention, task)); });
 }
 
 void attend_group(const Attention& attention, HeadRows out, int64_t task) {
