@@ -1,4 +1,8 @@
-"""Fails on an #include that goes against the layers, or that brings LibTorch where it must not be."""
+"""Checks the structure of the C++ sources.
+
+It fails on an #include that goes against the layers or that brings LibTorch where it must not be, and on a type that
+two headers define.
+"""
 
 import functools
 import re
@@ -8,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# From the top. A folder may include its own files and those of lower layers, but not its neighbours'.
+# The layers are listed from the top. A folder may include its own files and those of lower layers, but not its neighbours'.
 LAYERS = [
     "trainer/cli",
     "trainer/export trainer/run",
@@ -43,21 +47,9 @@ DEPTHS = [
     for layers in (LAYERS, PLUGIN_LAYERS)
 ]
 
+# Only these folders of trainer/ may use LibTorch.
 WITH_LIBTORCH = {
-    f"trainer/{name}"
-    for name in (
-        "cli",
-        "checkpoint",
-        "generate",
-        "memory",
-        "models",
-        "ops",
-        "pretrained",
-        "run",
-        "selftest",
-        "tasks",
-        "zero",
-    )
+    f"trainer/{name}" for name in "checkpoint cli generate memory models ops pretrained run selftest tasks zero".split()
 }
 LIBTORCH = ("ATen/", "c10/", "torch/")
 
@@ -68,7 +60,7 @@ def folder_of(name: str) -> str:
 
 @functools.cache
 def includes(name: str) -> list[tuple[int, str, bool]]:
-    """Each one's line, its header, and whether that is ours."""
+    """Returns the line number and the header of each #include, and whether the header is ours."""
     found = []
     for number, line in enumerate((ROOT / name).read_text().splitlines(), 1):
         if match := re.match(r'\s*#\s*include\s*(["<])([^">]+)', line):
@@ -105,11 +97,37 @@ def faults_of(name: str) -> Iterator[str]:
             yield f"{name}:{number}: {folder}/ must build without LibTorch, and includes {' -> '.join(way)}"
 
 
+def types_of(header: str) -> Iterator[str]:
+    """Yields the qualified name of each type that the header defines outside a class."""
+    namespaces: list[str] = []
+    for line in (ROOT / header).read_text().splitlines():
+        if opened := re.match(r"namespace ([\w:]+) \{$", line):
+            namespaces.append(opened[1])
+        elif line.startswith("}  // namespace "):
+            namespaces.pop()
+        elif defined := re.match(r"(?:class|struct|enum class|enum) (\w+)(?: final)? (?:: .*)?\{", line):
+            yield "::".join([*namespaces, defined[1]])
+
+
+def types_defined_twice(headers: list[str]) -> Iterator[str]:
+    """No compiler sees this fault unless one file includes both headers, and the linker then mixes up the types."""
+    first: dict[str, str] = {}
+    for header in headers:
+        for name in types_of(header):
+            if first.setdefault(name, header) != header:
+                yield f"{header}: {first[name]} defines {name} too; rename one of the two"
+
+
 def faults() -> Iterator[str]:
-    for top in ("fabric", "posix", "runtime", "spank", "trainer"):
-        for file in sorted((ROOT / top).rglob("*")):
-            if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh"):
-                yield from faults_of(str(file.relative_to(ROOT)))
+    names = [
+        str(file.relative_to(ROOT))
+        for top in ("fabric", "posix", "runtime", "spank", "trainer")
+        for file in sorted((ROOT / top).rglob("*"))
+        if file.suffix in (".h", ".c", ".cpp", ".cu", ".cuh")
+    ]
+    for name in names:
+        yield from faults_of(name)
+    yield from types_defined_twice([name for name in names if name.endswith(".h")])
 
 
 if __name__ == "__main__":
