@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# The layers are listed from the top. A folder may include its own files and those of lower layers, but not its neighbours'.
+# The top layer comes first. A folder may include its own files and those of lower layers, but not its neighbours'.
 LAYERS = [
     "trainer/cli",
     "trainer/export trainer/run",
@@ -49,7 +49,20 @@ DEPTHS = [
 
 # Only these folders of trainer/ may use LibTorch.
 WITH_LIBTORCH = {
-    f"trainer/{name}" for name in "checkpoint cli generate memory models ops pretrained run selftest tasks zero".split()
+    f"trainer/{name}"
+    for name in (
+        "checkpoint",
+        "cli",
+        "generate",
+        "memory",
+        "models",
+        "ops",
+        "pretrained",
+        "run",
+        "selftest",
+        "tasks",
+        "zero",
+    )
 }
 LIBTORCH = ("ATen/", "c10/", "torch/")
 
