@@ -113,6 +113,10 @@ StoredTensors read_safetensors(const fs::path& file) {
   return tensors;
 }
 
+const char* stored_name(DType dtype) {
+  return dtype == DType::kBf16 ? "BF16" : dtype == DType::kFp16 ? "F16" : "F32";
+}
+
 std::string safetensors_header(const std::vector<TensorShape>& tensors) {
   json header{{"__metadata__", {{"format", "pt"}, {"strain_format", kFormatVersion}}}};
   int64_t end = 0;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+
 #include "trainer/formats/safetensors.h"
 
 namespace strain {

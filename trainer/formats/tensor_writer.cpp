@@ -24,10 +24,6 @@ bool overflows(float value) {
 
 }  // namespace
 
-const char* stored_name(DType dtype) {
-  return dtype == DType::kBf16 ? "BF16" : dtype == DType::kFp16 ? "F16" : "F32";
-}
-
 TensorWriter::TensorWriter(const std::filesystem::path& file, const std::vector<TensorShape>& tensors)
     : file_(file), tensors_(tensors) {
   const std::string header = safetensors_header(tensors);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <vector>
+
 #include "trainer/formats/safetensors.h"
 #include "trainer/io/output_file.h"
 

@@ -1,5 +1,6 @@
 #include "trainer/io/file.h"
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/io/output_file.h"
 #include "trainer/io/text_reader.h"
@@ -46,8 +47,8 @@ void write_file(const std::filesystem::path& file, std::string_view bytes) {
 }
 
 std::filesystem::path temporary_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+  const std::string folder = environment_variable("TMPDIR");
+  return folder.empty() ? "/tmp" : folder;
 }
 
 }  // namespace strain

@@ -1,10 +1,10 @@
 #include "trainer/io/links.h"
 
 #include <algorithm>
-#include <cstdlib>
-#include <string_view>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
+#include "trainer/io/hexadecimal.h"
 #include "trainer/io/unicode.h"
 
 namespace strain {
@@ -12,16 +12,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool follows_links() {
-  const char* value = std::getenv("STRAIN_FOLLOW_LINKS");
-  return value != nullptr && std::string_view(value) == "1";
-}
+bool follows_links() { return environment_variable("STRAIN_FOLLOW_LINKS") == "1"; }
 
 // Wherever a cache keeps its blobs, each is named by its SHA-1 or SHA-256, which a stranger cannot guess.
 bool is_blob(const fs::path& file) {
   const std::string name = file.filename();
-  return (name.size() == 40 || name.size() == 64) &&
-         name.find_first_not_of("0123456789abcdef") == std::string::npos;
+  return is_hexadecimal(name, 40) || is_hexadecimal(name, 64);
 }
 
 }  // namespace
@@ -34,8 +30,7 @@ void require_inside(const fs::path& folder, const fs::path& name) {
   if (std::ranges::mismatch(home, target).in1 == home.end() || is_blob(target) || follows_links()) return;
   throw Error(
       "{}: it is a link that leads out of the model's folder, to {}. If you mean that to be read, copy it "
-      "in, or "
-      "set STRAIN_FOLLOW_LINKS=1.",
+      "in, or set STRAIN_FOLLOW_LINKS=1.",
       (folder / name).string(), in_quotes(target.string()));
 }
 

@@ -1,13 +1,9 @@
 #include "trainer/io/text_reader.h"
 
-#include <iconv.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <utility>
 
 #include "runtime/error.h"
-#include "trainer/io/unicode.h"
 
 namespace strain {
 namespace {
@@ -18,18 +14,11 @@ constexpr size_t kChunkBytes = 1 << 16;
 
 TextReader::TextReader(const std::filesystem::path& file, std::string_view role, Compression compression)
     : name_(file), role_(role) {
-  unchecked_ = file_.emplace(file, role).read(kChunkBytes);
-  if (compression == Compression::kUnpack) decompressor_ = Decompressor::open(unchecked_);
-  if (decompressor_) unchecked_ = read_chunk();
-  file_->refuse_foreign_format(unchecked_);
-  if (unchecked_.starts_with("\xFF\xFE") || unchecked_.starts_with("\xFE\xFF")) {
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    if (reinterpret_cast<intptr_t>(converter) == -1) {
-      throw Error("{}: cannot read {}: this system's iconv lacks UTF-16. Save it as UTF-8.", name_, role_);
-    }
-    converter_.reset(converter);
-    utf16_ = std::exchange(unchecked_, {});
-  }
+  std::string head = file_.emplace(file, role).read(kChunkBytes);
+  if (compression == Compression::kUnpack) decompressor_ = Decompressor::open(head);
+  if (decompressor_) head = read_chunk();
+  file_->refuse_foreign_format(head);
+  append_decoded(head);
   take_mark();
 }
 
@@ -58,8 +47,9 @@ bool TextReader::take_line_break() {
 }
 
 void TextReader::take_mark() {
-  constexpr std::string_view kMark = "\uFEFF";
-  if (!at_end() && std::string_view(text_).substr(next_).starts_with(kMark)) next_ += kMark.size();
+  if (!at_end() && std::string_view(text_).substr(next_).starts_with(kByteOrderMark)) {
+    next_ += kByteOrderMark.size();
+  }
 }
 
 std::string_view TextReader::take_run(char stop, char other_stop) {
@@ -78,46 +68,36 @@ std::string_view TextReader::take_run(char stop, char other_stop) {
   return rest.substr(0, count);
 }
 
-void TextReader::CloseConverter::operator()(void* converter) const { iconv_close(converter); }
-
 bool TextReader::refill() {
   if (decode_more()) return true;
-  if (unchecked_.empty()) return false;
-  const std::string fault =
-      converter_ ? "is not valid UTF-16 text"
-                 : fmt::format("is not UTF-8 text: it has the byte 0x{:02X}", uint8_t(unchecked_.front()));
-  throw Error("{}, line {}, column {}: {} {}. Save it as UTF-8.", name_, line(), column(), role_, fault);
+  if (fault_.empty()) return false;
+  throw Error("{}, line {}, column {}: {} {}. Save it as UTF-8.", name_, line(), column(), role_, fault_);
 }
 
-// False if no sound text follows.
+// Returns false if no valid text follows.
 bool TextReader::decode_more() {
-  if (file_ && unchecked_.size() < kChunkBytes) {
-    const std::string chunk = read_chunk();
-    (converter_ ? utf16_ : unchecked_) += chunk;
-    if (converter_) convert_utf16(chunk.size() < kChunkBytes);
-  }
-  const size_t sound_bytes = std::min(valid_utf8_bytes(unchecked_), unchecked_.find('\0'));
-  if (sound_bytes == 0) return false;
+  if (!has_more_) return false;
   text_.erase(0, std::exchange(next_, 0));
-  text_.append(unchecked_, 0, sound_bytes);
-  unchecked_.erase(0, sound_bytes);
-  return true;
+  const size_t known_bytes = text_.size();
+  append_decoded(read_chunk());
+  return text_.size() > known_bytes;
 }
 
 std::string TextReader::read_chunk() {
   return decompressor_ ? decompressor_->read(*file_, kChunkBytes) : file_->read(kChunkBytes);
 }
 
-// A zero byte stands for a fault, so that it is reported when the cursor gets there.
-void TextReader::convert_utf16(bool is_last) {
-  std::string utf8(2 * utf16_.size(), '\0');
-  char *from = utf16_.data(), *to = utf8.data();
-  size_t left = utf16_.size(), room = utf8.size();
-  const bool has_failed = iconv(converter_.get(), &from, &left, &to, &room) == static_cast<size_t>(-1);
-  const bool is_broken = has_failed && (errno == EILSEQ || is_last);
-  unchecked_.append(utf8.data(), to);
-  if (is_broken) unchecked_ += '\0';
-  utf16_.erase(0, is_broken ? utf16_.size() : utf16_.size() - left);
+void TextReader::append_decoded(std::string_view chunk) {
+  const size_t known_bytes = text_.size();
+  const bool is_last = chunk.size() < kChunkBytes;
+  decoder_.decode(chunk, is_last, text_);
+  fault_ = decoder_.fault();
+  // A zero byte is valid UTF-8, but only a binary file or UTF-16 without a byte-order mark has one.
+  if (const size_t zero = text_.find('\0', known_bytes); zero != std::string::npos) {
+    text_.resize(zero);
+    fault_ = invalid_byte_fault('\0');
+  }
+  has_more_ = !is_last && fault_.empty();
 }
 
 }  // namespace strain

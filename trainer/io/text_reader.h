@@ -9,6 +9,7 @@
 
 #include "trainer/io/decompressor.h"
 #include "trainer/io/input_file.h"
+#include "trainer/io/text_decoder.h"
 
 namespace strain {
 
@@ -77,22 +78,18 @@ class TextReader {
   int64_t column() const { return place_.column; }
 
  private:
-  struct CloseConverter {
-    void operator()(void* converter) const;
-  };
-
   bool refill();
   bool decode_more();
   std::string read_chunk();
-  void convert_utf16(bool is_last);
+  void append_decoded(std::string_view chunk);
 
   std::string name_;
   std::string role_;
   std::optional<InputFile> file_;
   std::unique_ptr<Decompressor> decompressor_;
-  std::unique_ptr<void, CloseConverter> converter_;  // iconv's, for UTF-16
-  std::string utf16_;                                // read, and not yet converted
-  std::string unchecked_;                            // UTF-8, which may be broken
+  TextDecoder decoder_;
+  bool has_more_ = false;  // whether the file may have more text after text_
+  std::string fault_;      // what is wrong with the bytes after text_, reported when the cursor gets there
   std::string text_;
   size_t next_ = 0;
   char previous_ = 0;

@@ -99,4 +99,9 @@ std::string in_quotes(std::string_view text) {
   return fmt::format("{:?}{}", text.substr(0, shown), shown < text.size() ? "..." : "");
 }
 
+std::string excerpt(std::string_view text) {
+  std::string quoted = in_quotes(text);
+  return quoted.erase(quoted.rfind('"'), 1).substr(1);
+}
+
 }  // namespace strain

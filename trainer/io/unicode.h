@@ -41,4 +41,7 @@ std::string_view trimmed(std::string_view text);
 // Text from a file, made fit for a message: in quotes, on one line, and cut short.
 std::string in_quotes(std::string_view text);
 
+// Returns the same without the quotes, for a flag, a key or a number that a message shows bare.
+std::string excerpt(std::string_view text);
+
 }  // namespace strain

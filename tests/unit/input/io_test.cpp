@@ -1,11 +1,17 @@
+#include <unistd.h>
+
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/unit/input/utf16.h"
 #include "trainer/io/file.h"
+#include "trainer/io/input_lines.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/output_file.h"
+#include "trainer/io/text_decoder.h"
+#include "trainer/io/unicode.h"
 
 namespace strain::test {
 namespace {
@@ -35,6 +41,8 @@ TEST_CASE("bytes that are not text are refused with their place or their format"
       {"one\r\ntwo\rné caf\xE9 x", "a, line 3, column 7: the notes is not UTF-8 text: it has the byte 0xE9"},
       {std::string(100'000, '\n') + "\xED\xA0\x80", "line 100001, column 1"},
       {"cut \xED\x95", "line 1, column 5"},
+      {"a\xF4\x8F\xBF\xBF\xF4\x90\x80\x80", "column 3: the notes is not UTF-8 text: it has the byte 0xF4"},
+      {"a\xF8\x88\x80\x80\x80", "column 2: the notes is not UTF-8 text: it has the byte 0xF8"},
       {"ab\0c"s, "column 3"},
       {utf16(u"\uFEFFa\n", false) + "\x3D\xD8x\0"s, "line 2, column 1: the notes is not valid UTF-16"},
       {utf16(u"\uFEFF" + std::u16string(32'767, 'a'), true) + "x", "line 1, column 32768"},
@@ -45,6 +53,63 @@ TEST_CASE("bytes that are not text are refused with their place or their format"
   }));
   const ScratchDir dir;
   CHECK_THROWS_WITH(read_text(dir.write("a", bytes), "the notes"), has(message));
+}
+
+TEST_CASE("text that arrives one byte at a time is decoded as soon as each character is complete") {
+  for (const std::string& bytes : {"aé😀"s, utf16(u"\uFEFFaé😀", false), utf16(u"\uFEFFaé😀", true)}) {
+    TextDecoder decoder;
+    std::string text;
+    for (const char& byte : bytes) decoder.decode({&byte, 1}, /*is_last=*/false, text);
+    CHECK(text == "aé😀");
+    CHECK(decoder.fault().empty());
+  }
+}
+
+// Feeds standard input from a pipe. Each piece is written only after a line of the piece before has been
+// handed over, so a reader that waited for more input would hang.
+std::string lines_of_input(const std::vector<std::string>& pieces) {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  const int own_input = dup(STDIN_FILENO);
+  dup2(ends[0], STDIN_FILENO);
+  size_t sent = 0;
+  const auto send_next = [&] {
+    if (sent == pieces.size()) return;
+    CHECK(write(ends[1], pieces[sent].data(), pieces[sent].size()) == std::ssize(pieces[sent]));
+    if (++sent == pieces.size()) close(ends[1]);
+  };
+  std::string lines;
+  send_next();
+  try {
+    for_each_input_line([&](int64_t number, std::string_view line) {
+      lines += fmt::format("{}:{}|", number, line);
+      send_next();
+    });
+  } catch (const Error& error) {
+    lines += error.what();
+  }
+  dup2(own_input, STDIN_FILENO);
+  close(own_input);
+  close(ends[0]);
+  return lines;
+}
+
+TEST_CASE("each line of standard input is handed over as it arrives, in the encodings that files may have") {
+  CHECK(lines_of_input({"\n", "a\ncaf\xC3", "\xA9\r\nb"}) == "1:|2:a|3:café|4:b|");
+  CHECK(lines_of_input({"\uFEFFa\r\n", "é\n"}) == "1:a|2:é|");
+  CHECK(lines_of_input({utf16(u"\uFEFFa\r\n", false), utf16(u"é\r\n", false)}) == "1:a|2:é|");
+  CHECK(lines_of_input({""}).empty());
+  CHECK_THAT(lines_of_input({"a\ncaf\xE9\nb\n"}),
+             has("1:a|standard input, line 2: the line is not UTF-8 text: it has the byte 0xE9"));
+  CHECK_THAT(lines_of_input({utf16(u"no mark\n", false)}), has("line 1: the line is not UTF-8 text"));
+}
+
+TEST_CASE("a user's text fits on one short line of a message, with or without quotes") {
+  CHECK(in_quotes("a\né") == R"("a\né")");
+  CHECK(excerpt("a\né") == R"(a\né)");
+  const std::string start(99, 'x');
+  CHECK(in_quotes(start + "é") == '"' + start + "\"...");
+  CHECK(excerpt(start + "é") == start + "...");
 }
 
 TEST_CASE("a file that cannot be read is named with the cause") {
