@@ -9,7 +9,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-TEST_CASE("every seed is accepted, so that fuzzing starts past the first checks") {
+TEST_CASE("every fuzzing seed is valid input, so that fuzzing gets past the first checks") {
   const ScratchDir seeds;
   run_ok({python(), source_dir() / "tests/fuzz/seeds.py", seeds.path()});
   int readers = 0;

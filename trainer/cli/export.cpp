@@ -13,7 +13,7 @@
 #include "trainer/export/shards.h"
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 #include "trainer/report/console.h"
 
 namespace strain {

@@ -7,7 +7,8 @@
 namespace strain {
 
 void refuse_torch_file(const InputFile& file, std::string_view cause) {
-  throw Error("{}: not a whole PyTorch file: {}. Download or copy it again.", file.path().string(), cause);
+  throw Error("{}: the PyTorch file is damaged or incomplete: {}. Download or copy it again.",
+              file.path().string(), cause);
 }
 
 ByteReader::ByteReader(const InputFile& file, int64_t offset_bytes, int64_t size_bytes, const char* part)

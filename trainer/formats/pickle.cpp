@@ -32,13 +32,13 @@ enum Opcode {
 };
 // clang-format on
 
-class Machine {
+class Unpickler {
  public:
-  Machine(ByteReader& bytes, std::deque<Pickled>& values) : bytes_(bytes), values_(values) {}
+  Unpickler(ByteReader& bytes, std::deque<Pickled>& values) : bytes_(bytes), values_(values) {}
 
   const Pickled* run() {
     for (int64_t opcode = bytes_.number(1); opcode != kStop; opcode = bytes_.number(1)) {
-      spend(1);
+      count_instructions(1);
       execute(opcode);
     }
     return &top();
@@ -77,11 +77,11 @@ class Machine {
       case kSetItem: return extend(Kind::kDict, pop(2));
       case kSetItems: return extend(Kind::kDict, pop_to_mark());
 
-      case kBinPut: return remember(bytes_.number(1));
-      case kLongBinPut: return remember(bytes_.number(4));
-      case kMemoize: return remember(std::ssize(memo_));
-      case kBinGet: return recall(bytes_.number(1));
-      case kLongBinGet: return recall(bytes_.number(4));
+      case kBinPut: return put_in_memo(bytes_.number(1));
+      case kLongBinPut: return put_in_memo(bytes_.number(4));
+      case kMemoize: return put_in_memo(std::ssize(memo_));
+      case kBinGet: return get_from_memo(bytes_.number(1));
+      case kLongBinGet: return get_from_memo(bytes_.number(4));
 
       case kGlobal: { const std::string module = bytes_.line(); return push_global(module, bytes_.line()); }
       case kStackGlobal: { const Items names = pop(2); return push_global(names[0]->text, names[1]->text); }
@@ -104,13 +104,14 @@ class Machine {
   }
 
   // Copies count too, since a short instruction can copy a long value.
-  void spend(size_t instructions) {
-    spent_ += static_cast<int64_t>(instructions);
-    if (spent_ > kMaxPickleInstructions) refuse_limit(fmt::format("{} instructions", kMaxPickleInstructions));
+  void count_instructions(size_t instructions) {
+    instructions_ += static_cast<int64_t>(instructions);
+    if (instructions_ > kMaxPickleInstructions)
+      refuse_limit(fmt::format("{} instructions", kMaxPickleInstructions));
   }
 
   void push(Pickled value) {
-    spend((value.text.size() + value.items.size() * sizeof(void*)) / 64);
+    count_instructions((value.text.size() + value.items.size() * sizeof(void*)) / 64);
     stack_.push_back(&values_.emplace_back(std::move(value)));
   }
 
@@ -184,9 +185,9 @@ class Machine {
     target.items.insert(target.items.end(), items.begin(), items.end());
   }
 
-  void remember(int64_t key) { memo_[key] = &top(); }
+  void put_in_memo(int64_t key) { memo_[key] = &top(); }
 
-  void recall(int64_t key) {
+  void get_from_memo(int64_t key) {
     const auto found = memo_.find(key);
     if (found == memo_.end()) refuse("refers to a value that it does not have");
     stack_.push_back(found->second);
@@ -197,7 +198,7 @@ class Machine {
   std::vector<Pickled*> stack_;
   std::vector<int64_t> marks_;
   std::map<int64_t, Pickled*> memo_;
-  int64_t spent_ = 0;
+  int64_t instructions_ = 0;
 };
 
 }  // namespace
@@ -220,6 +221,6 @@ std::string Pickled::describe() const {
   return kind == Kind::kPersistent ? "a storage" : "None";
 }
 
-Pickle::Pickle(ByteReader& bytes) : root_(Machine(bytes, values_).run()) {}
+Pickle::Pickle(ByteReader& bytes) : root_(Unpickler(bytes, values_).run()) {}
 
 }  // namespace strain

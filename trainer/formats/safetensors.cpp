@@ -20,7 +20,8 @@ constexpr const char* kFormatVersion = "1";
 constexpr int64_t kLengthBytes = 8;
 
 [[noreturn]] void refuse_damaged(const fs::path& file, std::string_view cause) {
-  throw Error("{}: not a whole safetensors file: {}. Download or copy it again.", file.string(), cause);
+  throw Error("{}: the safetensors file is damaged or incomplete: {}. Download or copy it again.",
+              file.string(), cause);
 }
 
 std::string read_header(InputFile& file) {
@@ -64,8 +65,9 @@ Entry parse_entry(const fs::path& file, const std::string& name, const json& fie
               .end = fields["data_offsets"][1]};
   entry.numel = checked_numel(entry.shape).value_or(-1);
   bool fits = entry.begin <= entry.end && entry.numel >= 0;
-  if (const int64_t each = stored_bytes(entry.dtype); each != 0) {
-    fits &= (entry.end - entry.begin) % each == 0 && (entry.end - entry.begin) / each == entry.numel;
+  if (const int64_t item_bytes = stored_bytes(entry.dtype); item_bytes != 0) {
+    fits &=
+        (entry.end - entry.begin) % item_bytes == 0 && (entry.end - entry.begin) / item_bytes == entry.numel;
   }
   if (!fits) refuse_damaged(file, fmt::format("the shape and offsets of {} disagree", in_quotes(name)));
   return entry;

@@ -24,19 +24,20 @@ struct Axis {
   int64_t output_step;
 };
 
-void scatter(const std::byte* from, std::span<const Axis> box, int64_t each, std::byte* to) {
+void scatter(const std::byte* from, std::span<const Axis> box, int64_t item_bytes, std::byte* to) {
   const auto& [extent, file_step, output_step] = box.front();
   for (int64_t i = 0; i < extent; ++i) {
     if (box.size() == 1) {
-      std::memcpy(to + i * output_step * each, from + i * file_step * each, each);
+      std::memcpy(to + i * output_step * item_bytes, from + i * file_step * item_bytes, item_bytes);
     } else {
-      scatter(from + i * file_step * each, box.subspan(1), each, to + i * output_step * each);
+      scatter(from + i * file_step * item_bytes, box.subspan(1), item_bytes,
+              to + i * output_step * item_bytes);
     }
   }
 }
 
 // Halves the box until each part is a short stretch of the file, most of which is wanted.
-void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box, int64_t each,
+void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box, int64_t item_bytes,
               std::byte* to) {
   int64_t numel = 1;
   int64_t stretch = 1;
@@ -45,22 +46,22 @@ void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box
     stretch += (axis.extent - 1) * axis.file_step;
   }
   if (stretch <= std::min(kPieceNumel, 4 * numel + 1024)) {
-    std::vector<std::byte> bytes(stretch * each);
+    std::vector<std::byte> bytes(stretch * item_bytes);
     file.read_at(offset_bytes, bytes);
-    return scatter(bytes.data(), box, each, to);
+    return scatter(bytes.data(), box, item_bytes, to);
   }
   Axis& widest = *std::ranges::max_element(box, {}, [](Axis a) { return a.extent > 1 ? a.file_step : 0; });
   const int64_t whole = widest.extent;
   const int64_t half = widest.extent = whole / 2;
-  read_box(file, offset_bytes, box, each, to);
+  read_box(file, offset_bytes, box, item_bytes, to);
   widest.extent = whole - half;
-  read_box(file, offset_bytes + half * widest.file_step * each, box, each,
-           to + half * widest.output_step * each);
+  read_box(file, offset_bytes + half * widest.file_step * item_bytes, box, item_bytes,
+           to + half * widest.output_step * item_bytes);
 }
 
 // Reads the largest box that starts at element `first` and has at most `numel`. Returns how many it has.
 int64_t read_next_box(const StoredTensor& tensor, int64_t first, int64_t numel, std::byte* to) {
-  const int64_t each = stored_bytes(tensor.dtype);
+  const int64_t item_bytes = stored_bytes(tensor.dtype);
   std::vector<Axis> box;
   int64_t offset = 0;
   int64_t inner = tensor.numel;
@@ -71,7 +72,7 @@ int64_t read_next_box(const StoredTensor& tensor, int64_t first, int64_t numel, 
     if (first % inner != 0 || inner > numel) continue;
     box.push_back({std::min(tensor.shape[d] - index, numel / inner), tensor.strides[d], inner});
   }
-  read_box(*tensor.file, tensor.offset_bytes + offset * each, box, each, to);
+  read_box(*tensor.file, tensor.offset_bytes + offset * item_bytes, box, item_bytes, to);
   return box.front().extent * box.front().output_step;
 }
 
@@ -141,13 +142,13 @@ void StoredTensor::read(int64_t first, std::span<float> values) const {
 }
 
 void StoredTensor::read_stored(int64_t first, std::span<std::byte> bytes) const {
-  const int64_t each = stored_bytes(dtype);
-  if (each == 0) refuse_dtype(*this);
-  const int64_t count = std::ssize(bytes) / each;
+  const int64_t item_bytes = stored_bytes(dtype);
+  if (item_bytes == 0) refuse_dtype(*this);
+  const int64_t count = std::ssize(bytes) / item_bytes;
   check_range(*this, first, count);
-  if (strides.empty()) return file->read_at(offset_bytes + first * each, bytes);
+  if (strides.empty()) return file->read_at(offset_bytes + first * item_bytes, bytes);
   for (int64_t done = 0; done < count;) {
-    done += read_next_box(*this, first + done, count - done, bytes.data() + done * each);
+    done += read_next_box(*this, first + done, count - done, bytes.data() + done * item_bytes);
   }
 }
 

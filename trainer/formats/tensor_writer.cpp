@@ -71,14 +71,14 @@ void TensorWriter::append_rounded(std::span<const float> values) {
 }
 
 void TensorWriter::append_stored(std::span<const std::byte> bytes) {
-  const int64_t each = current_ < tensors_.size() ? stored_bytes(tensors_[current_].dtype) : 0;
-  if (each == 0 || std::ssize(bytes) % each != 0 ||
-      std::ssize(bytes) / each > numel_of(tensors_[current_]) - written_numel_) {
+  const int64_t item_bytes = current_ < tensors_.size() ? stored_bytes(tensors_[current_].dtype) : 0;
+  if (item_bytes == 0 || std::ssize(bytes) % item_bytes != 0 ||
+      std::ssize(bytes) / item_bytes > numel_of(tensors_[current_]) - written_numel_) {
     throw Error("{}: given {} bytes that do not fit the current tensor.", file_.path().string(),
                 bytes.size());
   }
   file_.append(bytes);
-  advance(std::ssize(bytes) / each);
+  advance(std::ssize(bytes) / item_bytes);
 }
 
 void TensorWriter::advance(int64_t numel) {

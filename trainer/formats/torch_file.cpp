@@ -117,7 +117,8 @@ TorchFile::TorchFile(const std::filesystem::path& path, std::string_view role) {
     open_legacy();
   } else {
     file_->refuse_foreign_format(head);
-    refuse_torch_file(*file_, head.empty() ? "it is empty" : "it does not start as torch.save's files do");
+    refuse_torch_file(*file_,
+                      head.empty() ? "it is empty" : "it does not start as a file from torch.save does");
   }
 }
 
@@ -144,7 +145,7 @@ void TorchFile::open_archive() {
 void TorchFile::open_legacy() {
   ByteReader pickles(
       *file_, 0, std::min(file_->size_bytes(), kMaxTextBytes),
-      file_->size_bytes() > kMaxTextBytes ? "its pickle, which may have 64 MiB," : "its pickle");
+      file_->size_bytes() > kMaxTextBytes ? "its pickle is larger than 64 MiB or" : "its pickle");
   for (int magic_and_version = 0; magic_and_version < 2; ++magic_and_version) Pickle{pickles};
   if (Pickle(pickles).root().at("little_endian").integer == 0) refuse_big_endian(*file_);
   pickle_.emplace(pickles);
@@ -156,16 +157,16 @@ void TorchFile::open_legacy() {
   const Pickle keys(pickles);
   int64_t offset_bytes = pickles.offset_bytes();
   for (const Pickled* key : keys.root().items) {
-    const int64_t each = element_bytes[key->text.substr(0, kMaxKeyBytes)];
-    if (each == 0 || key->text.size() > kMaxKeyBytes)
+    const int64_t item_bytes = element_bytes[key->text.substr(0, kMaxKeyBytes)];
+    if (item_bytes == 0 || key->text.size() > kMaxKeyBytes)
       refuse_torch_file(*file_, "a storage has no known type");
     const int64_t numel = ByteReader(*file_, offset_bytes, 8, "its data").number(8);
     offset_bytes += 8;
-    if (numel < 0 || numel > (file_->size_bytes() - offset_bytes) / each) {
+    if (numel < 0 || numel > (file_->size_bytes() - offset_bytes) / item_bytes) {
       refuse_torch_file(*file_, "its data is cut short");
     }
-    storages_[key->text] = {offset_bytes, numel * each};
-    offset_bytes += numel * each;
+    storages_[key->text] = {offset_bytes, numel * item_bytes};
+    offset_bytes += numel * item_bytes;
   }
 }
 
@@ -222,10 +223,10 @@ ZipEntry TorchFile::storage(const Pickled& reference, const std::string& name) c
   }
   const auto [offset_bytes, size_bytes] = found->second;
   const int64_t skipped = reference.at(kView).at(1).integer;
-  const int64_t each = std::max<int64_t>(1, stored_bytes(dtype_of(reference.at(kClass))));
-  if (skipped < 0 || skipped > size_bytes / each)
+  const int64_t item_bytes = std::max<int64_t>(1, stored_bytes(dtype_of(reference.at(kClass))));
+  if (skipped < 0 || skipped > size_bytes / item_bytes)
     refuse_torch_file(*file_, "a view lies outside its storage");
-  return {offset_bytes + skipped * each, size_bytes - skipped * each};
+  return {offset_bytes + skipped * item_bytes, size_bytes - skipped * item_bytes};
 }
 
 StoredTensor TorchFile::tensor(const Pickled& value, const std::string& name) const {
@@ -246,19 +247,20 @@ StoredTensor TorchFile::tensor(const Pickled& value, const std::string& name) co
                       .strides = counts(arguments->at(kStrides), name)};
   result.numel = checked_numel(result.shape).value_or(0);
   const auto [offset_bytes, size_bytes] = storage(reference, name);
-  const int64_t each = std::max<int64_t>(1, stored_bytes(result.dtype));
+  const int64_t item_bytes = std::max<int64_t>(1, stored_bytes(result.dtype));
   const int64_t offset = arguments->at(kOffset).integer;
-  if (result.strides.size() != result.shape.size() || !fits(result, offset, size_bytes / each)) {
+  if (result.strides.size() != result.shape.size() || !fits(result, offset, size_bytes / item_bytes)) {
     refuse_torch_file(*file_, fmt::format("{} lies outside its storage", in_quotes(name)));
   }
-  result.offset_bytes = offset_bytes + (result.numel > 0 ? offset * each : 0);
+  result.offset_bytes = offset_bytes + (result.numel > 0 ? offset * item_bytes : 0);
   if (is_row_major(result)) result.strides.clear();
   return result;
 }
 
 StoredTensors TorchFile::state_dict() const {
   StoredTensors tensors;
-  for (const auto& [name, value] : entries(root(), "what it holds")) tensors[name] = tensor(*value, name);
+  for (const auto& [name, value] : entries(root(), "its top-level object"))
+    tensors[name] = tensor(*value, name);
   return tensors;
 }
 

@@ -8,7 +8,7 @@
 namespace strain {
 namespace {
 
-constexpr size_t kPackedChunkBytes = 1 << 16;
+constexpr size_t kCompressedChunkBytes = 1 << 16;
 
 class Gzip : public Decompressor {
  public:
@@ -21,18 +21,19 @@ class Gzip : public Decompressor {
   Gzip& operator=(const Gzip&) = delete;
 
  private:
-  Step step(std::span<char> packed, std::span<char> unpacked) override {
-    stream_.next_in = reinterpret_cast<Bytef*>(packed.data());
-    stream_.avail_in = static_cast<uInt>(packed.size());
-    stream_.next_out = reinterpret_cast<Bytef*>(unpacked.data());
-    stream_.avail_out = static_cast<uInt>(unpacked.size());
+  Step step(std::span<char> compressed, std::span<char> decompressed) override {
+    stream_.next_in = reinterpret_cast<Bytef*>(compressed.data());
+    stream_.avail_in = static_cast<uInt>(compressed.size());
+    stream_.next_out = reinterpret_cast<Bytef*>(decompressed.data());
+    stream_.avail_out = static_cast<uInt>(decompressed.size());
     const int status = inflate(&stream_, Z_NO_FLUSH);
     if (status == Z_STREAM_END) {
       inflateReset(&stream_);
     } else if (status != Z_OK && status != Z_BUF_ERROR) {
       return {.damage = stream_.msg ? stream_.msg : zError(status)};
     }
-    return {packed.size() - stream_.avail_in, unpacked.size() - stream_.avail_out, status == Z_STREAM_END};
+    return {compressed.size() - stream_.avail_in, decompressed.size() - stream_.avail_out,
+            status == Z_STREAM_END};
   }
 
   z_stream stream_{};
@@ -48,9 +49,9 @@ class Zstd : public Decompressor {
   }
 
  private:
-  Step step(std::span<char> packed, std::span<char> unpacked) override {
-    ZSTD_inBuffer input{packed.data(), packed.size(), 0};
-    ZSTD_outBuffer output{unpacked.data(), unpacked.size(), 0};
+  Step step(std::span<char> compressed, std::span<char> decompressed) override {
+    ZSTD_inBuffer input{compressed.data(), compressed.size(), 0};
+    ZSTD_outBuffer output{decompressed.data(), decompressed.size(), 0};
     const size_t status = ZSTD_decompressStream(stream_.get(), &output, &input);
     return {input.pos, output.pos, status == 0, ZSTD_isError(status) ? ZSTD_getErrorName(status) : nullptr};
   }
@@ -58,7 +59,7 @@ class Zstd : public Decompressor {
   std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> stream_{ZSTD_createDCtx(), ZSTD_freeDCtx};
 };
 
-[[noreturn]] void refuse_packed(const InputFile& file, const char* format, std::string_view fault) {
+[[noreturn]] void refuse_compressed(const InputFile& file, const char* format, std::string_view fault) {
   throw Error("{}: cannot unpack {}: the {} data {}. Copy or download it again.", file.path().string(),
               file.role(), format, fault);
 }
@@ -78,16 +79,16 @@ std::string Decompressor::read(InputFile& file, size_t count) {
   std::string bytes(count, '\0');
   size_t filled = 0;
   while (filled < count) {
-    if (used_bytes_ == packed_.size()) {
-      packed_ = file.read(kPackedChunkBytes);
+    if (used_bytes_ == compressed_.size()) {
+      compressed_ = file.read(kCompressedChunkBytes);
       used_bytes_ = 0;
     }
-    if (packed_.empty() && !is_within_stream_) break;
-    const Step done = step(std::span(packed_).subspan(used_bytes_), std::span(bytes).subspan(filled));
-    if (done.damage != nullptr) refuse_packed(file, format_, fmt::format("is damaged ({})", done.damage));
+    if (compressed_.empty() && !is_within_stream_) break;
+    const Step done = step(std::span(compressed_).subspan(used_bytes_), std::span(bytes).subspan(filled));
+    if (done.damage != nullptr) refuse_compressed(file, format_, fmt::format("is damaged ({})", done.damage));
     is_within_stream_ = !done.ends_stream;
-    if (packed_.empty() && done.written_bytes == 0 && is_within_stream_) {
-      refuse_packed(file, format_, "ends early");
+    if (compressed_.empty() && done.written_bytes == 0 && is_within_stream_) {
+      refuse_compressed(file, format_, "ends early");
     }
     used_bytes_ += done.read_bytes;
     filled += done.written_bytes;

@@ -29,13 +29,13 @@ class Decompressor {
     const char* damage = nullptr;
   };
 
-  Decompressor(const char* format, std::string_view head) : format_(format), packed_(head) {}
+  Decompressor(const char* format, std::string_view head) : format_(format), compressed_(head) {}
 
  private:
-  virtual Step step(std::span<char> packed, std::span<char> unpacked) = 0;
+  virtual Step step(std::span<char> compressed, std::span<char> decompressed) = 0;
 
   const char* format_;
-  std::string packed_;
+  std::string compressed_;
   size_t used_bytes_ = 0;
   bool is_within_stream_ = false;
 };

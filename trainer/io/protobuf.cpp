@@ -49,8 +49,8 @@ bool Reader::skip_to(uint64_t number) {
   return false;
 }
 
-void Reader::require(bool is_sound) const {
-  if (!is_sound) throw Error("{}", if_broken_);
+void Reader::require(bool is_valid) const {
+  if (!is_valid) throw Error("{}", error_message_);
 }
 
 std::string_view Reader::take(uint64_t count) {

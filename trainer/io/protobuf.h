@@ -18,21 +18,22 @@ struct Field {
 // Both texts must outlive this.
 class Reader {
  public:
-  Reader(std::string_view message, std::string_view if_broken) : rest_(message), if_broken_(if_broken) {}
+  Reader(std::string_view message, std::string_view error_message)
+      : rest_(message), error_message_(error_message) {}
 
   // Each is false at the end of the message.
   bool next();
   bool skip_to(uint64_t number);
 
   const Field& field() const { return field_; }
-  Reader inner() const { return {field_.bytes, if_broken_}; }
-  void require(bool is_sound) const;
+  Reader inner() const { return {field_.bytes, error_message_}; }
+  void require(bool is_valid) const;
 
  private:
   std::string_view take(uint64_t count);
   uint64_t take_varint();
 
-  std::string_view rest_, if_broken_;
+  std::string_view rest_, error_message_;
   Field field_;
 };
 

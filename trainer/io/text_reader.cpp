@@ -19,7 +19,7 @@ TextReader::TextReader(const std::filesystem::path& file, std::string_view role,
   if (decompressor_) head = read_chunk();
   file_->refuse_foreign_format(head);
   append_decoded(head);
-  take_mark();
+  skip_byte_order_mark();
 }
 
 TextReader::TextReader(std::string piece, TextPlace start, std::string name, std::string_view role)
@@ -46,7 +46,7 @@ bool TextReader::take_line_break() {
   return take('\n') || had_return;
 }
 
-void TextReader::take_mark() {
+void TextReader::skip_byte_order_mark() {
   if (!at_end() && std::string_view(text_).substr(next_).starts_with(kByteOrderMark)) {
     next_ += kByteOrderMark.size();
   }

@@ -67,7 +67,7 @@ class TextReader {
   bool take_line_break();
 
   // Moves over a byte-order mark, of which files that were joined with cat have several.
-  void take_mark();
+  void skip_byte_order_mark();
 
   // Moves up to the next line break, `stop` or `other_stop`, and returns the bytes before it. They are valid
   // until the next call, and may be fewer: there are none only at a stop or at the end of the file.

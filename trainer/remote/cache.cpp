@@ -13,31 +13,31 @@
 #include "trainer/remote/digest.h"
 #include "trainer/remote/environment.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr fs::perms kOfOtherUsers = fs::perms::group_all | fs::perms::others_all;
+constexpr fs::perms kGroupAndOthers = fs::perms::group_all | fs::perms::others_all;
 
 fs::path assets_folder() {
-  return fs::absolute(path_in_home({"HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"}, "assets")) / "strain";
+  return fs::absolute(path_in_hf_home({"HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"}, "assets")) / "strain";
 }
 
-bool is_closed(const fs::path& path) {
+bool is_owner_only(const fs::path& path) {
   std::error_code absent;
-  return (fs::status(path, absent).permissions() & kOfOtherUsers) == fs::perms::none;
+  return (fs::status(path, absent).permissions() & kGroupAndOthers) == fs::perms::none;
 }
 
 // False where the path is another user's, or the file system has no modes.
-bool close_path(const fs::path& path) {
+bool make_owner_only(const fs::path& path) {
   std::error_code error;
-  fs::permissions(path, kOfOtherUsers, fs::perm_options::remove, error);
-  return !error && is_closed(path);
+  fs::permissions(path, kGroupAndOthers, fs::perm_options::remove, error);
+  return !error && is_owner_only(path);
 }
 
 // A failure shows when something is written there.
-void make_closed_folder(const fs::path& folder) {
+void make_private_folder(const fs::path& folder) {
   std::error_code ignored;
   fs::create_directories(folder.parent_path(), ignored);
   mkdir(folder.c_str(), 0700);
@@ -79,13 +79,13 @@ Cache::Cache(std::string name, const fs::path& folder) : name_(std::move(name)),
   if (std::error_code absent; fs::exists(folder, absent) && access(folder.c_str(), X_OK) != 0) {
     folder_ = assets_folder() / fmt::format("user-{}", geteuid()) / folder.filename();
   }
-  is_private_ = is_closed(folder_);
+  is_private_ = is_owner_only(folder_);
 }
 
 Cache Cache::of_repository(const std::string& kind, const std::string& name) {
   std::string flat = name;
   if (const size_t slash = flat.find('/'); slash != std::string::npos) flat.replace(slash, 1, "--");
-  const fs::path root = fs::absolute(path_in_home({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub"));
+  const fs::path root = fs::absolute(path_in_hf_home({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub"));
   return {name, root / (kind + "--" + flat)};
 }
 
@@ -106,17 +106,17 @@ std::vector<Cache> Cache::all_of_s3() try {
   return {};
 }
 
-bool Cache::close_to_others() {
+bool Cache::make_folder_private() {
   is_private_ = true;
   struct stat status {};
   const bool is_ours = lstat(folder_.c_str(), &status) == 0 && status.st_uid == geteuid();
-  if (!is_ours || is_closed(folder_) || !close_path(folder_)) return false;
-  close_path(lock_folder());  // its names are the hashes of the files
+  if (!is_ours || is_owner_only(folder_) || !make_owner_only(folder_)) return false;
+  make_owner_only(lock_folder());  // its names are the hashes of the files
   // The files too, since the token cache takes its mode from theirs. A link may lead to a shared store.
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (std::error_code gone; !entry->is_symlink(gone)) close_path(entry->path());
+    if (std::error_code gone; !entry->is_symlink(gone)) make_owner_only(entry->path());
   }
   return true;
 }
@@ -154,7 +154,7 @@ void Cache::set_listing(const std::string& commit, const Listing& listing) const
 
 void Cache::set_absent(const std::string& commit, const std::string& file) const {
   const fs::path marker = folder_ / ".no_exist" / commit / file;
-  if (is_private_) make_closed_folder(folder_);
+  if (is_private_) make_private_folder(folder_);
   std::error_code ignored;
   fs::create_directories(marker.parent_path(), ignored);
   std::ofstream(marker).close();
@@ -166,7 +166,7 @@ void Cache::add(const std::string& commit, const std::string& file, const std::s
   const fs::path blob = folder_ / "blobs" / hash;
   const fs::path link = snapshot(commit) / file;
   make_parent(blob);
-  if (is_private_) make_closed_folder(lock_folder());
+  if (is_private_) make_private_folder(lock_folder());
   const BlobLock lock(lock_folder() / (hash + ".lock"), on_wait);
   if (!is_file(blob)) write(blob, write_blob);
   make_parent(link);
@@ -179,7 +179,7 @@ void Cache::add(const std::string& commit, const std::string& file, const std::s
 fs::path Cache::lock_folder() const { return folder_.parent_path() / ".locks" / folder_.filename(); }
 
 void Cache::make_parent(const fs::path& file) const {
-  if (is_private_) make_closed_folder(folder_);
+  if (is_private_) make_private_folder(folder_);
   std::error_code error;
   fs::create_directories(file.parent_path(), error);
   if (error) refuse_write(file.parent_path(), error);
@@ -188,9 +188,9 @@ void Cache::make_parent(const fs::path& file) const {
 void Cache::write(const fs::path& file, const std::function<void(OutputFile&)>& fill) const {
   make_parent(file);
   OutputFile output(file);
-  if (is_private_) close_path(output.partial_path());
+  if (is_private_) make_owner_only(output.partial_path());
   fill(output);
   output.commit();
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

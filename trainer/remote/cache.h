@@ -8,7 +8,7 @@
 #include "trainer/io/output_file.h"
 #include "trainer/remote/listing.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // The part of the cache for one model or data set, laid out as huggingface_hub does it:
 //   blobs/HASH               the contents of a file
@@ -39,7 +39,7 @@ class Cache {
 
   // Takes all rights to the folder and its contents from other users. False if they had none, or if the
   // folder is not this user's.
-  bool close_to_others();
+  bool make_folder_private();
 
   bool has(const std::string& commit, const std::string& file) const;
   bool is_known_absent(const std::string& commit, const std::string& file) const;
@@ -72,4 +72,4 @@ class Cache {
   bool is_private_ = false;
 };
 
-}  // namespace strain::hub
+}  // namespace strain::remote

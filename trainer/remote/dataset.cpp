@@ -12,8 +12,8 @@ namespace strain {
 namespace {
 
 namespace fs = std::filesystem;
-using hub::Snapshot;
-using hub::SplitPatterns;
+using remote::Snapshot;
+using remote::SplitPatterns;
 using Paths = std::vector<std::string>;
 
 constexpr const char* kNoListing = "list of files";
@@ -30,9 +30,9 @@ Paths files_below(const fs::path& folder, const Say& say) try {
       say(fmt::format("{}: leaving out this link to a folder; to include its files, link to each of them",
                       entry->path().string()));
     }
-    if (files.size() > hub::kMostListedFiles) {
+    if (files.size() > remote::kMaxListedFiles) {
       throw Error("{}: the folder holds more than {} files. Name the data set's own folder.", folder.string(),
-                  hub::kMostListedFiles);
+                  remote::kMaxListedFiles);
     }
   }
   std::ranges::sort(files);
@@ -89,19 +89,19 @@ struct DatasetGatherer {
     left_out.clear();
     const Paths files = snapshot.files();
     if (files.empty()) return kNoListing;
-    std::vector<hub::DatasetConfig> configs;
+    std::vector<remote::DatasetConfig> configs;
     for (const char* card : {".huggingface.yaml", "README.md"}) {
       if (!configs.empty() || !std::ranges::binary_search(files, std::string(card))) continue;
       if (!snapshot.obtain(card)) return card;
-      configs = hub::read_dataset_card(snapshot.folder / card, fmt::format("{}: {}", name, card));
+      configs = remote::read_dataset_card(snapshot.folder / card, fmt::format("{}: {}", name, card));
     }
     if (configs.empty()) refuse_script(name, files);
-    hub::DatasetConfig config = choose_config(name, configs, config_name);
+    remote::DatasetConfig config = choose_config(name, configs, config_name);
     if (configs.empty()) {
-      const Paths descriptions = hub::saved_descriptions(files);
+      const Paths descriptions = remote::saved_descriptions(files);
       std::vector<fs::path> obtained;
       if (std::string absent = obtain_all(snapshot, descriptions, obtained); !absent.empty()) return absent;
-      config.splits = hub::saved_splits(snapshot.folder, descriptions);
+      config.splits = remote::saved_splits(snapshot.folder, descriptions);
     }
     const std::vector<SplitPatterns> splits = splits_of(config, files);
     const SplitPatterns* train = wanted.train ? find_split(splits, {"train"}) : nullptr;
@@ -112,7 +112,7 @@ struct DatasetGatherer {
     }
     const auto choose = [&](const SplitPatterns* split) {
       if (split == nullptr) return Paths();
-      hub::SplitFiles chosen = files_of(name, config, *split, files);
+      remote::SplitFiles chosen = files_of(name, config, *split, files);
       left_out.insert(left_out.end(), chosen.left_out.begin(), chosen.left_out.end());
       return std::move(chosen.files);
     };
@@ -129,8 +129,8 @@ struct DatasetGatherer {
 DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
                            const std::string& revision, const Say& say) {
   DatasetGatherer gatherer{name_or_path, config, wanted};
-  if (const std::optional<hub::Origin> origin =
-          hub::origin_named(name_or_path, hub::Kind::kDataset, revision)) {
+  if (const std::optional<remote::Origin> origin =
+          remote::origin_named(name_or_path, remote::ContentKind::kDataset, revision)) {
     std::string fetched = fetch_snapshot(*origin, revision, std::ref(gatherer), say);
     gatherer.result.commit = std::move(fetched);
   } else {
@@ -154,8 +154,8 @@ DataFiles fetch_data_files(const std::string& url, const std::string& revision, 
     const Paths files = snapshot.files();
     return files.empty() ? kNoListing : obtain_all(snapshot, files, obtained);
   };
-  std::string fetched =
-      fetch_snapshot(hub::origin_named(url, hub::Kind::kFiles, revision).value(), revision, gather, say);
+  std::string fetched = fetch_snapshot(
+      remote::origin_named(url, remote::ContentKind::kFiles, revision).value(), revision, gather, say);
   return {std::move(obtained), std::move(fetched)};
 }
 

@@ -13,7 +13,7 @@
 #include "trainer/remote/glob.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using Paths = std::vector<std::string>;
@@ -48,7 +48,7 @@ const Format* format_of(const std::string& path) {
 }
 
 // Files that describe a data set count only where a pattern names them.
-bool is_passed_over(const std::string& path, const std::string& pattern) {
+bool is_metadata_file(const std::string& path, const std::string& pattern) {
   constexpr std::array kDescriptions{"config.json", "dataset_info.json", "dataset_infos.json",
                                      "dataset_dict.json", "dummy_data.zip"};
   const std::string name = base_name(path);
@@ -64,7 +64,7 @@ Paths matching(const std::string& folder, const std::string& pattern, const Path
   }
   Paths found;
   for (const std::string& path : files) {
-    if (matches_glob(whole, path) && is_data_file(path) && !is_passed_over(path, pattern))
+    if (matches_glob(whole, path) && is_data_file(path) && !is_metadata_file(path, pattern))
       found.push_back(path);
   }
   return found;
@@ -111,9 +111,10 @@ void check_readable(const std::string& name, const DatasetConfig& config, const 
   }
   const char* usual = format.extension == std::string_view("tsv") ? "\t" : ",";
   const bool is_odd = format.family == "csv" && !config.separator.empty() && config.separator != usual;
-  if (is_odd || !config.foreign_option.empty()) {
-    throw Error("{}: its configuration {} reads the files with the option {}, which strain lacks. {}", name,
-                in_quotes(config.name), in_quotes(is_odd ? "sep" : config.foreign_option), kConvert);
+  if (is_odd || !config.unsupported_option.empty()) {
+    throw Error(
+        "{}: its configuration {} reads the files with the option {}, which strain does not support. {}",
+        name, in_quotes(config.name), in_quotes(is_odd ? "sep" : config.unsupported_option), kConvert);
   }
 }
 
@@ -124,14 +125,14 @@ bool is_data_file(const std::string& path) { return format_of(path) != nullptr; 
 DatasetConfig choose_config(const std::string& name, const std::vector<DatasetConfig>& configs,
                             const std::string& wanted) {
   if (configs.empty()) return choose_config(name, {DatasetConfig()}, wanted);
-  constexpr size_t kMostShown = 30;
+  constexpr size_t kMaxShown = 30;
   Paths names;
   for (const DatasetConfig& config : configs) {
     const bool is_default = configs.size() == 1 || config.is_default || config.name == "default";
     if (wanted.empty() ? is_default : config.name == wanted) return config;
-    if (names.size() < kMostShown) names.push_back(in_quotes(config.name));
+    if (names.size() < kMaxShown) names.push_back(in_quotes(config.name));
   }
-  if (configs.size() > kMostShown) names.push_back(fmt::format("and {} more", configs.size() - kMostShown));
+  if (configs.size() > kMaxShown) names.push_back(fmt::format("and {} more", configs.size() - kMaxShown));
   throw Error("{}: it has no {}. Set --dataset_config_name to one of: {}.", name,
               wanted.empty() ? "default configuration" : "configuration " + in_quotes(wanted),
               fmt::join(names, ", "));
@@ -206,4 +207,4 @@ SplitFiles files_of(const std::string& name, const DatasetConfig& config, const 
   return result;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "trainer/remote/hub/dataset_card.h"
+#include "trainer/remote/dataset_card.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // Whether the extension is one of records, which strain may or may not read.
 bool is_data_file(const std::string& path);
@@ -37,4 +37,4 @@ struct SplitFiles {
 SplitFiles files_of(const std::string& name, const DatasetConfig& config, const SplitPatterns& split,
                     const std::vector<std::string>& files);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -6,18 +6,18 @@
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 // Whether strain reads the file into memory in one piece, and so could not use a very large one.
-bool is_read_whole(Kind kind, const std::string& file) {
-  if (kind != Kind::kModel)
-    return kind == Kind::kDataset && (file == "README.md" || file == ".huggingface.yaml");
+bool is_read_whole(ContentKind kind, const std::string& file) {
+  if (kind != ContentKind::kModel)
+    return kind == ContentKind::kDataset && (file == "README.md" || file == ".huggingface.yaml");
   return std::ranges::any_of(std::array{".json", ".jinja", ".txt", ".model", ".tiktoken", ".py"},
                              [&](const char* extension) { return file.ends_with(extension); });
 }
 
-void download_file(const Cache& cache, Kind kind, Source& source, const std::string& commit,
+void download_file(const Cache& cache, ContentKind kind, Source& source, const std::string& commit,
                    const RemoteFile& file, const Say& say) {
   const bool is_limited = is_read_whole(kind, file.name);
   const auto check_size = [&](int64_t bytes) {
@@ -46,13 +46,13 @@ void download_file(const Cache& cache, Kind kind, Source& source, const std::str
 
 }  // namespace
 
-void download_snapshot(const Cache& cache, Kind kind, Source& source, const std::string& commit,
+void download_snapshot(const Cache& cache, ContentKind kind, Source& source, const std::string& commit,
                        const Gather& gather, const Say& say) {
   std::vector<std::string> absent;
   Listing listed;
   const auto obtain = [&](const std::string& file) {
     if (!is_plain_path(file)) {
-      throw Error("{}: its file {} has a name that no file here can have. Rename it at the source.",
+      throw Error("{}: its file {} has a name that is not a safe relative path. Rename it at the source.",
                   cache.name(), in_quotes(file));
     }
     if (cache.has(commit, file)) return true;
@@ -73,4 +73,4 @@ void download_snapshot(const Cache& cache, Kind kind, Source& source, const std:
   if (!listed.empty()) cache.set_listing(commit, listed);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -7,17 +7,18 @@
 #include <cstdlib>
 #include <regex>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 std::string expand_user(const std::string& path) {
   if (!path.starts_with('~')) return path;
   const size_t slash = std::min(path.find('/'), path.size());
   const std::string name = path.substr(1, slash - 1);
-  std::string home = name.empty() ? variable({"HOME"}) : "";
+  std::string home = name.empty() ? environment_variable("HOME") : "";
   if (home.empty()) {
     const passwd* user = name.empty() ? getpwuid(getuid()) : getpwnam(name.c_str());
     if (user == nullptr && name.empty()) throw Error("{}: this user has no home folder. Set HOME.", path);
@@ -42,34 +43,27 @@ std::string expand_variables(std::string path) {
 
 }  // namespace
 
-std::string variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
-  }
-  return "";
-}
-
-bool is_switched_on(const char* name) {
-  const std::string value = ascii_lower_case(variable({name}));
+bool is_variable_true(const char* name) {
+  const std::string value = ascii_lower_case(environment_variable(name));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 std::filesystem::path expand_path(const std::string& path) { return expand_variables(expand_user(path)); }
 
-std::filesystem::path home_folder() {
-  if (const std::string home = variable({"HF_HOME"}); !home.empty()) return expand_path(home);
-  const std::string caches = variable({"XDG_CACHE_HOME"});
+std::filesystem::path hf_home() {
+  if (const std::string home = environment_variable("HF_HOME"); !home.empty()) return expand_path(home);
+  const std::string caches = environment_variable("XDG_CACHE_HOME");
   return expand_path(caches.empty() ? "~/.cache" : caches) / "huggingface";
 }
 
-std::filesystem::path path_in_home(std::initializer_list<const char*> variables, const char* name) {
-  const std::string chosen = variable(variables);
-  return expand_path(chosen.empty() ? (home_folder() / name).string() : chosen);
+std::filesystem::path path_in_hf_home(std::initializer_list<const char*> variables, const char* name) {
+  const std::string chosen = environment_variable(variables);
+  return expand_path(chosen.empty() ? (hf_home() / name).string() : chosen);
 }
 
 const char* offline_variable() {
   for (const char* name : {"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}) {
-    if (is_switched_on(name)) return name;
+    if (is_variable_true(name)) return name;
   }
   return nullptr;
 }
@@ -81,4 +75,4 @@ std::optional<int64_t> whole_number(std::string_view text) {
   return number;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

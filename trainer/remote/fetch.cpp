@@ -13,7 +13,7 @@
 namespace strain {
 namespace {
 
-using hub::Snapshot;
+using remote::Snapshot;
 
 void gather_code_named_in(const Snapshot& snapshot, const char* settings) {
   gather_code(read_json_object(snapshot.folder / settings, "the model's settings"),
@@ -73,13 +73,14 @@ bool is_s3_url(std::string_view name) { return ascii_lower_case(name.substr(0, 5
 void check_revision(const std::string& name_or_path, const std::string& revision) {
   if (std::error_code absent;
       !revision.empty() && (is_s3_url(name_or_path) || std::filesystem::is_directory(name_or_path, absent))) {
-    hub::refuse_revision(name_or_path, revision);
+    remote::refuse_revision(name_or_path, revision);
   }
 }
 
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
                         const Say& say, Lookup lookup) {
-  const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel, revision);
+  const std::optional<remote::Origin> origin =
+      remote::origin_named(name_or_path, remote::ContentKind::kModel, revision);
   if (!origin) {
     check_links(name_or_path, parts);
     return {name_or_path, ""};

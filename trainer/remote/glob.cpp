@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -51,4 +51,4 @@ bool matches_glob(std::string_view pattern, std::string_view path) {
   return reached.back();
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace strain::hub {
+namespace strain::remote {
 
 constexpr std::string_view kGlobBytes = "*?[";
 
@@ -11,4 +11,4 @@ constexpr std::string_view kGlobBytes = "*?[";
 // __pycache__, count only where the pattern starts them so.
 bool matches_glob(std::string_view pattern, std::string_view path);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -5,14 +5,14 @@
 #include <array>
 #include <exception>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/io/unicode.h"
-#include "trainer/remote/environment.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
-constexpr size_t kMostKeptBytes = 64 << 20;
+constexpr size_t kMaxKeptBytes = 64 << 20;
 
 struct Exchange {
   CURL* curl;
@@ -37,7 +37,7 @@ struct Exchange {
       return request.on_body(response, bytes);
     }
     response.body += bytes;
-    return response.body.size() <= kMostKeptBytes;
+    return response.body.size() <= kMaxKeptBytes;
   }
 };
 
@@ -53,10 +53,11 @@ size_t callback(char* bytes, size_t /*one*/, size_t count, void* context) {
 }
 
 // libcurl itself reads none of these.
-void trust_site_authorities(CURL* curl, const std::string& chosen) {
+void set_ca_bundle(CURL* curl, const std::string& chosen) {
   const std::string file =
-      !chosen.empty() ? chosen : variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
-  const std::string folder = variable({"SSL_CERT_DIR"});
+      !chosen.empty() ? chosen
+                      : environment_variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
+  const std::string folder = environment_variable("SSL_CERT_DIR");
   if (!file.empty()) curl_easy_setopt(curl, CURLOPT_CAINFO, file.c_str());
   if (!folder.empty()) curl_easy_setopt(curl, CURLOPT_CAPATH, folder.c_str());
 }
@@ -64,12 +65,12 @@ void trust_site_authorities(CURL* curl, const std::string& chosen) {
 void set_method(CURL* curl, const Request& request) {
   if (request.method == "HEAD") {
     curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(request.silence_limit.count()));
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT, static_cast<long>(request.idle_timeout.count()));
     return;
   }
   curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request.method.c_str());
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.silence_limit.count()));
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, static_cast<long>(request.idle_timeout.count()));
   if (request.method != "PUT" && request.method != "POST") return;
   curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
   curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.body.size()));
@@ -110,7 +111,7 @@ Response HttpClient::send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "strain");
   curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 1L << 19);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.connect_limit.count()));
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.connect_timeout.count()));
   set_method(curl, request);
   set_signer(curl, request.signer);
   curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // or it outwaits a name server that never answers
@@ -119,7 +120,7 @@ Response HttpClient::send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &callback<&Exchange::take_body>);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);
-  trust_site_authorities(curl, request.authorities);
+  set_ca_bundle(curl, request.ca_bundle);
   const CURLcode code = curl_easy_perform(curl);
 
   const char* redirect = nullptr;
@@ -135,4 +136,4 @@ Response HttpClient::send(const Request& request) {
   return std::move(response);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

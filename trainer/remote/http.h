@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace strain::hub {
+namespace strain::remote {
 
 struct Response {
   long status = 0;
@@ -38,11 +38,11 @@ struct Request {
   std::string method = "GET";
   std::string url;
   std::map<std::string, std::string> headers;
-  std::string_view body;    // of a PUT or POST
-  std::string authorities;  // a file of certificates, in place of the usual ones
+  std::string_view body;  // of a PUT or POST
+  std::string ca_bundle;  // a file of certificates, in place of the usual ones
   Signer signer;
-  std::chrono::seconds connect_limit{10};
-  std::chrono::seconds silence_limit{30};
+  std::chrono::seconds connect_timeout{10};
+  std::chrono::seconds idle_timeout{30};
 
   // Receives the body of a 200 or 206 answer, in pieces, and returns whether to go on. What it throws passes
   // through.
@@ -61,4 +61,4 @@ class HttpClient {
   std::shared_ptr<void> curl_;
 };
 
-}  // namespace strain::hub
+}  // namespace strain::remote

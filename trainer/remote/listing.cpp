@@ -3,9 +3,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "trainer/io/json_file.h"
-
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using nlohmann::json;
@@ -25,26 +23,6 @@ bool is_plain_path(std::string_view path) {
   const std::string padded = '/' + std::string(path) + '/';
   return path.find('\0') == std::string_view::npos && padded.find("//") == std::string::npos &&
          padded.find("/./") == std::string::npos && padded.find("/../") == std::string::npos;
-}
-
-bool add_tree_page(std::string_view text, Listing& listing) try {
-  const json page = parse_json(text);
-  if (!page.is_array()) return false;
-  for (const json& entry : page) {
-    if (entry.at("type") != "file") continue;
-    const bool is_large = entry.contains("lfs") && entry["lfs"].is_object();
-    listing[entry.at("path")] = {entry.value("size", int64_t{0}), entry.value("oid", ""),
-                                 is_large ? entry["lfs"].value("oid", "") : ""};
-  }
-  return true;
-} catch (const json::exception&) {
-  return false;
-}
-
-std::string described_commit(std::string_view text) try {
-  return parse_json(text).at("sha");
-} catch (const json::exception&) {
-  return "";
 }
 
 Listing read_listing(const std::filesystem::path& file) try {
@@ -70,4 +48,4 @@ std::string listing_text(const Listing& listing) {
   return tree.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

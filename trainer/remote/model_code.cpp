@@ -10,17 +10,17 @@ namespace {
 
 constexpr std::string_view kWordBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
 constexpr std::string_view kImport = "from .";
-constexpr size_t kMostModules = 100;
-constexpr size_t kMostCodeBytes = 4 << 20;
+constexpr size_t kMaxModules = 100;
+constexpr size_t kMaxCodeBytes = 4 << 20;
 
 // `start` begins with the module's name.
 void gather_module(std::string_view start, const ObtainCode& obtain, std::set<std::string>& seen) {
   const std::string file = std::string(start.substr(0, start.find_first_not_of(kWordBytes))) + ".py";
-  if (file == ".py" || seen.size() == kMostModules || !seen.insert(file).second) return;
+  if (file == ".py" || seen.size() == kMaxModules || !seen.insert(file).second) return;
   const std::optional<std::filesystem::path> path = obtain(file);
   if (!path) return;
   InputFile input(*path, "the model's code");
-  const std::string code = input.read(std::min<size_t>(input.size_bytes(), kMostCodeBytes));
+  const std::string code = input.read(std::min<size_t>(input.size_bytes(), kMaxCodeBytes));
   for (size_t at = code.find(kImport); at != std::string::npos; at = code.find(kImport, at + 1)) {
     gather_module(std::string_view(code).substr(at + kImport.size()), obtain, seen);
   }

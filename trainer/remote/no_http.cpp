@@ -1,7 +1,7 @@
 #include "trainer/remote/http.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 bool can_send() { return false; }
 
@@ -13,4 +13,4 @@ Response HttpClient::send(const Request& /*request*/) {
 std::string origin_of(const std::string& /*url*/) { return "the server"; }
 std::string without_user(const std::string& url) { return url; }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -1,39 +1,14 @@
 #include "trainer/remote/origin.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "trainer/io/unicode.h"
 #include "trainer/remote/digest.h"
+#include "trainer/remote/hub/names.h"
 #include "trainer/remote/hub/repository.h"
 #include "trainer/remote/s3/objects.h"
 
-namespace strain::hub {
-namespace {
+namespace strain::remote {
 
 namespace fs = std::filesystem;
-
-bool is_name_part(std::string_view part) {
-  const auto is_word = [](unsigned char byte) { return std::isalnum(byte) != 0 || byte == '_'; };
-  return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
-         std::ranges::all_of(part, [&](char byte) { return is_word(byte) || byte == '-' || byte == '.'; }) &&
-         part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
-}
-
-// NAME or OWNER/NAME, by the hub's rules.
-bool is_hub_name(std::string_view name) {
-  const size_t slash = name.find('/');
-  return is_name_part(name.substr(0, slash)) &&
-         (slash == std::string_view::npos || is_name_part(name.substr(slash + 1)));
-}
-
-// A revision becomes a path in the cache. Git allows none of these bytes in one.
-bool is_revision(std::string_view revision) {
-  return is_plain_path(revision) &&
-         std::ranges::none_of(revision, [](unsigned char byte) { return byte <= ' ' || byte == 0x7f; });
-}
-
-}  // namespace
 
 void refuse_revision(const std::string& name, const std::string& revision) {
   throw Error(
@@ -41,13 +16,13 @@ void refuse_revision(const std::string& name, const std::string& revision) {
       name, is_s3_url(name) ? "an s3:// source" : "a local folder", in_quotes(revision));
 }
 
-std::optional<Origin> origin_named(const std::string& name, Kind kind, const std::string& revision) {
+std::optional<Origin> origin_named(const std::string& name, ContentKind kind, const std::string& revision) {
   if (is_s3_url(name)) {
     Origin origin = s3_origin(name, kind);
     if (!revision.empty() && !is_commit(revision)) refuse_revision(name, revision);
     return origin;
   }
-  const bool is_model = kind == Kind::kModel;
+  const bool is_model = kind == ContentKind::kModel;
   const char* noun = is_model ? "model" : "data set";
   if (name.empty()) throw Error("the {}'s name is empty. Give a folder or a hub name.", noun);
   std::error_code error;
@@ -73,4 +48,4 @@ std::optional<Origin> origin_named(const std::string& name, Kind kind, const std
                 [=](const Say& say) { return open_repository(name, kind, say); }};
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -5,13 +5,13 @@
 #include "trainer/remote/environment.h"
 #include "trainer/remote/http.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
-constexpr int kMostReadsOfChangingSource = 5;
+constexpr int kMaxReadsOfChangingSource = 5;
 
-void close_cache(Cache& cache, const Say& say) {
-  if (!cache.close_to_others()) return;
+void make_cache_private(Cache& cache, const Say& say) {
+  if (!cache.make_folder_private()) return;
   say(fmt::format("{}: only you can read this copy from now on, since its source is not public",
                   cache.folder().string()));
 }
@@ -28,32 +28,32 @@ class Fetch {
         say_(say) {}
 
   std::string run(Lookup lookup) {
-    close_copies_of_s3();
+    make_s3_copies_private();
     const char* offline = origin_.is_hub ? offline_variable() : nullptr;
     inspect_cache(offline);
     const bool is_settled = is_pinned_ && (!lacks_optional_file_ || lookup == Lookup::kTrustCache);
-    if (is_whole_ && (is_settled || offline != nullptr || !can_send())) return cached_;
+    if (is_complete_ && (is_settled || offline != nullptr || !can_send())) return cached_;
     try {
       return update();
     } catch (const Unavailable& error) {
       if (is_refused_) gather_cached();  // its refusal says more
-      if (!is_whole_) throw;
+      if (!is_complete_) throw;
       return fall_back(error.cause());
     } catch (const UnknownRevision&) {
-      if (!is_whole_ || !is_pinned_) throw;
+      if (!is_complete_ || !is_pinned_) throw;
       return fall_back("the hub no longer has that commit");
     } catch (const Error& error) {  // such as a site's read-only cache that is behind the hub
-      if (!is_whole_ || !origin_.is_hub) throw;
+      if (!is_complete_ || !origin_.is_hub) throw;
       return fall_back(fmt::format("it could not be updated: {}", error.what()));
     }
   }
 
  private:
   // The first release left them open. A job's other ranks, which are given a commit, skip the search.
-  void close_copies_of_s3() {
-    if (!origin_.is_hub) close_cache(cache_, say_);
+  void make_s3_copies_private() {
+    if (!origin_.is_hub) make_cache_private(cache_, say_);
     if (is_pinned_) return;
-    for (Cache& other : Cache::all_of_s3()) close_cache(other, say_);
+    for (Cache& other : Cache::all_of_s3()) make_cache_private(other, say_);
   }
 
   std::string gather_cached() {
@@ -71,11 +71,11 @@ class Fetch {
 
   void inspect_cache(const char* offline) try {
     const std::string missing = gather_cached();
-    is_whole_ = missing.empty();
-    if (is_whole_ || offline == nullptr) return;
+    is_complete_ = missing.empty();
+    if (is_complete_ || offline == nullptr) return;
     throw Error(
-        "{}: not a folder here, {} is set, and the cache ({}) lacks its {}{}. Check the path, or run `strain "
-        "download` for it where there is a network.",
+        "{}: there is no such local folder, {} is set, and the cache ({}) lacks its {}{}. Check the path, or "
+        "run `strain download` for it on a host with network access.",
         cache_.name(), offline, cache_.folder().parent_path().string(), missing,
         revision_ == "main" ? "" : " of revision " + revision_);
   } catch (const Error&) {
@@ -92,18 +92,18 @@ class Fetch {
         if (!is_pinned_) cache_.set_commit_of(revision_, commit);
         if (is_pinned_ && commit != revision_) {
           say_(fmt::format(
-              "{}: its objects have changed since they were first read, so the present ones are used",
+              "{}: its objects have changed since they were first read, so strain uses the current ones",
               cache_.name()));
         }
         return commit;
       } catch (const SourceChanged&) {
-        if (reads == kMostReadsOfChangingSource) throw;
+        if (reads == kMaxReadsOfChangingSource) throw;
       }
     }
   }
 
   std::string resolve(Source& source) try {
-    std::string commit = source.resolve(revision_, /*is_hurried=*/is_whole_);
+    std::string commit = source.resolve(revision_, /*fail_fast=*/is_complete_);
     protect_cache(source);
     return commit;
   } catch (const Unavailable&) {
@@ -114,9 +114,9 @@ class Fetch {
   // Without an answer, what other users already share stays as it is.
   void protect_cache(Source& source) {
     if (cache_.is_private()) return;
-    const Audience audience = source.audience();
-    if (audience == Audience::kRestricted) close_cache(cache_, say_);
-    if (audience == Audience::kUnknown) cache_.make_new_files_private();
+    const Visibility visibility = source.visibility();
+    if (visibility == Visibility::kRestricted) make_cache_private(cache_, say_);
+    if (visibility == Visibility::kUnknown) cache_.make_new_files_private();
   }
 
   std::string fall_back(std::string_view cause) {
@@ -132,7 +132,7 @@ class Fetch {
   std::string cached_;  // its commit as the cache knows it, or ""
   const Gather& gather_;
   const Say& say_;
-  bool is_whole_ = false;             // the cached snapshot has every file that is needed
+  bool is_complete_ = false;          // the cached snapshot has every file that is needed
   bool is_refused_ = false;           // `gather` threw on the cached snapshot
   bool lacks_optional_file_ = false;  // the cache lacks a wanted file that the source may have
 };
@@ -144,4 +144,4 @@ std::string fetch_snapshot(const Origin& origin, const std::string& revision, co
   return Fetch(origin, revision, gather, say).run(lookup);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

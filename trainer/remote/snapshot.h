@@ -10,7 +10,7 @@
 #include "trainer/remote/fetch.h"
 #include "trainer/remote/source.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // One state of a model or data set, as the code that chooses among its files sees it.
 struct Snapshot {
@@ -22,12 +22,12 @@ struct Snapshot {
 // Obtains the files that it needs. Returns the name of one that is missing, or "" once it has them all.
 using Gather = std::function<std::string(const Snapshot&)>;
 
-enum class Kind { kModel, kDataset, kFiles };
+enum class ContentKind { kModel, kDataset, kFiles };
 
 // Where a name leads.
 struct Origin {
   Cache cache;
-  Kind kind;
+  ContentKind kind;
   std::function<std::unique_ptr<Source>(const Say&)> open;
   bool is_hub = true;
 };
@@ -38,4 +38,4 @@ struct Origin {
 std::string fetch_snapshot(const Origin& origin, const std::string& revision, const Gather& gather,
                            const Say& say, Lookup lookup = Lookup::kComplete);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

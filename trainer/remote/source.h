@@ -10,12 +10,12 @@
 #include "trainer/remote/listing.h"
 #include "trainer/remote/transfer.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // A source could not be reached, or would not serve a file, and an earlier copy may stand in.
 class Unavailable : public Error {
  public:
-  // `lead` starts the message: "t5-small: not a folder here, and ".
+  // `lead` starts the message: "t5-small: there is no such local folder, and ".
   Unavailable(std::string_view lead, std::string_view cause, std::string_view remedy)
       : Error("{}{}. {}", lead, cause, remedy), cause_(std::string(cause)) {}
 
@@ -47,7 +47,7 @@ struct FindResult {
   bool is_surely_absent = false;  // a mirror or a proxy may answer 404 for a file that exists
 };
 
-enum class Audience { kEveryone, kRestricted, kUnknown };
+enum class Visibility { kPublic, kRestricted, kUnknown };
 
 // Where the cache gets files: a repository on the hub, or objects in S3. A commit names one state of them.
 // Failures that may pass are retried.
@@ -56,12 +56,12 @@ class Source {
   virtual ~Source() = default;
 
   // Settles the commit that the calls below are about, and returns it. `revision` is a branch, a tag or a
-  // commit; S3 has only its present one. A caller that `is_hurried` would rather hear of a failure soon than
+  // commit; S3 has only its present one. A caller that `fail_fast` would rather hear of a failure soon than
   // wait for a slow server.
-  virtual std::string resolve(const std::string& revision, bool is_hurried) = 0;
+  virtual std::string resolve(const std::string& revision, bool fail_fast) = 0;
 
   // Who may read the files. After a `resolve` that failed, it tells what the refusal showed.
-  virtual Audience audience() = 0;
+  virtual Visibility visibility() = 0;
 
   virtual Listing list() = 0;
 
@@ -74,4 +74,4 @@ class Source {
   virtual void verify(const RemoteFile& /*file*/, const std::filesystem::path& /*copy*/) {}
 };
 
-}  // namespace strain::hub
+}  // namespace strain::remote

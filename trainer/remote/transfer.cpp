@@ -8,7 +8,7 @@
 
 #include "trainer/remote/environment.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 // RateLimit: "api";r=0;t=55 says that no request remains, and that the next window starts in 55 seconds.
@@ -25,13 +25,14 @@ std::optional<int64_t> rate_limit_seconds(const Response& response) {
 
 }  // namespace
 
-bool may_pass(const Response& response) {
+bool is_transient_failure(const Response& response) {
   return !response.failure.empty() || response.status == 408 || response.status == 429 ||
          (response.status >= 500 && response.status != 501);
 }
 
 std::optional<std::chrono::milliseconds> Retries::pause(const Response& response, int attempts) const {
-  if (attempts >= most_attempts || !may_pass(response) || !(response.was_reached || when_unreached)) {
+  if (attempts >= max_attempts || !is_transient_failure(response) ||
+      !(response.was_reached || retry_unreachable)) {
     return std::nullopt;
   }
   // The hub gives whole seconds, rounded down, so one more makes sure that the window has closed.
@@ -78,4 +79,4 @@ Response receive(const std::function<Response(Request)>& send, std::optional<int
   }
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

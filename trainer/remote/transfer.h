@@ -7,14 +7,14 @@
 
 #include "trainer/remote/http.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // Whether the server was away, too busy or cut off, as opposed to having refused.
-bool may_pass(const Response& response);
+bool is_transient_failure(const Response& response);
 
 struct Retries {
-  int most_attempts = 5;
-  bool when_unreached = false;  // to reach no host at all is the normal state of many compute nodes
+  int max_attempts = 5;
+  bool retry_unreachable = false;  // to reach no host at all is the normal state of many compute nodes
   std::chrono::seconds longest_pause{60};
   std::function<void(const Response&, std::chrono::milliseconds)> before_pause;
 
@@ -33,4 +33,4 @@ using Sink = std::function<void(std::string_view)>;
 Response receive(const std::function<Response(Request)>& send, std::optional<int64_t> size_bytes,
                  const Retries& retries, const Sink& sink);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -6,7 +6,7 @@
 
 #include "trainer/io/unicode.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 // The parts of a URL that is not valid are all empty.
@@ -46,4 +46,4 @@ std::string without_user(const std::string& url) {
   return parsed.get(CURLUPART_URL);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace strain::hub {
+namespace strain::remote {
 
 // "https://host:port", without any user, password or default port; "" unless the URL is HTTP or HTTPS.
 std::string origin_of(const std::string& url);
@@ -28,4 +28,4 @@ inline std::string url_escaped(std::string_view text, std::string_view kept = ""
   return escaped;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

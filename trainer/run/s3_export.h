@@ -1,7 +1,7 @@
 #pragma once
 
 #include "trainer/config/flags.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 #include "trainer/run/output_folder.h"
 
 namespace strain {

@@ -42,9 +42,9 @@ SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::
   SentencePieceModel model;
   uint64_t type = SentencePieceModel::kUnigram;
   bool has_unknown = false, has_normalizer = false;
-  const std::string if_broken =
-      file.string() + ": not a whole SentencePiece model. Download or copy it again.";
-  protobuf::Reader fields(bytes, if_broken);
+  const std::string error_message =
+      file.string() + ": the SentencePiece model is damaged or incomplete. Download or copy it again.";
+  protobuf::Reader fields(bytes, error_message);
   while (fields.next()) {
     const uint64_t part = fields.field().number;
     if (part == kPiece && read_piece(fields.inner(), model.pieces.emplace_back())) {
@@ -63,7 +63,8 @@ SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::
   fields.require(has_unknown && has_normalizer);
   if (type != wanted) {
     throw Error(
-        "{}: strain reads only a {} model under this name. Add the model's tokenizer.json to the folder.",
+        "{}: a file of this name must hold a {} model, and this one does not. Add the model's tokenizer.json "
+        "to the folder.",
         file.string(), wanted == SentencePieceModel::kBpe ? "BPE" : "Unigram");
   }
   return model;

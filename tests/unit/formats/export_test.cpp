@@ -114,7 +114,8 @@ TEST_CASE("an export takes the model's own files, and no others") {
   CHECK(json::parse(contents(dir / "out/config.json")) == expected);
 }
 
-TEST_CASE("the named model fills what a checkpoint lacks, with the vocabulary that the weights have") {
+TEST_CASE(
+    "--model_name_or_path supplies the files that a checkpoint lacks, with the weights' vocabulary size") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "model");
   dir.write("base/config.json", R"({"vocab_size": 2})");
@@ -195,7 +196,7 @@ TEST_CASE("a link that leads out of a model's folder is followed only on request
   CHECK(contents(dir / "out/vocab.txt") == "private");
 }
 
-TEST_CASE("a link to a hub cache's blob is a model's own file, and one to any other file there is not") {
+TEST_CASE("a link to a blob in a hub cache is followed, and a link to any other file there is refused") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "cache/snapshots/commit");
   fs::create_symlink(dir.write("cache/blobs/" + std::string(40, 'a'), "words"), model + "/vocab.txt");
@@ -234,7 +235,7 @@ TEST_CASE("an export replaces nothing") {
   CHECK(names_in(dir / "out") == Names{".gitignore", "config.json", kWeightsFile});
 }
 
-TEST_CASE("an export removes only what a killed export left, and not that if it is its source") {
+TEST_CASE("an export removes only what a killed export left, unless that is its own source") {
   const ScratchDir dir;
   const std::string left = save_model(dir, "out/.strain-export-0123abcd");
   for (const char* name :

@@ -76,7 +76,7 @@ TEST_CASE_METHOD(Files, "JSON records read the same however the file was saved")
   CHECK(notes == Strings{"the records are those of the list \"data\""});
 }
 
-TEST_CASE_METHOD(Files, "a file's only record is not taken for a wrapper of its list") {
+TEST_CASE_METHOD(Files, "a file's only record is not mistaken for an object that wraps a list of records") {
   wanted = {"messages"};
   CHECK(read(R"({"messages": [{"a": 1}], "tools": [{"b": 2}]})", "a.json") == Strings{R"([{"a":1}])"});
   wanted = {"text"};
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(Files, "a table reads the same however it was saved") {
   }
 }
 
-TEST_CASE_METHOD(Files, "a table's punctuation is not taken for its structure") {
+TEST_CASE_METHOD(Files, "punctuation in a table's text is not mistaken for a separator") {
   CHECK(read("text;gist\na, b;c\nd, e;f\n", "a.csv") == Strings{"a, b|c", "d, e|f"});
   CHECK(read("text\tgist\n\"Go,\" he said\t\"x\"\n5\" nails\ty\n", "a.tsv") ==
         Strings{"\"Go,\" he said|x", "5\" nails|y"});

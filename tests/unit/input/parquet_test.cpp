@@ -68,7 +68,8 @@ TEST_CASE("Parquet files of pyarrow and datasets give the records that they were
   CHECK(reader->notes.size() == (name == "tool-key-order" ? 1 : 0));
 }
 
-TEST_CASE_METHOD(ScratchDir, "only a struct's nulls are padding, and nested numbers keep their kind") {
+TEST_CASE_METHOD(ScratchDir,
+                 "only the null fields of structs are dropped, and nested numbers keep their type") {
   ask_oracle({"write_nested", path()});
   CHECK(spelled_records(*this / "nested.parquet") ==
         Strings{R"({"json":{"z":null,"a":12345678901234567890123},"map":{"z":1.0,"a":null},)"

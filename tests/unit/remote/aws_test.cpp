@@ -6,12 +6,12 @@
 namespace strain::test {
 namespace {
 
-using hub::AwsSettings;
-using hub::read_aws_settings;
+using remote::AwsSettings;
+using remote::read_aws_settings;
 
-TEST_CASE("a bucket is a host's name at Amazon where it can be, and elsewhere part of the path") {
+TEST_CASE("a bucket's name goes into the host name at Amazon if possible, and otherwise into the path") {
   const auto url = [](const AwsSettings& settings, const std::string& bucket) {
-    hub::Request request;
+    remote::Request request;
     address_request(request, settings, bucket, "a b/c+d", {});
     CHECK(request.headers.empty());
     return request.url;
@@ -21,16 +21,17 @@ TEST_CASE("a bucket is a host's name at Amazon where it can be, and elsewhere pa
   CHECK(url({.region = "cn-north-1", .addressing_style = "path"}, "lab") ==
         "https://s3.cn-north-1.amazonaws.com.cn/lab/a%20b/c%2Bd");
   CHECK(url({.endpoint = "http://store:9000/s3"}, "lab") == "http://store:9000/s3/lab/a%20b/c%2Bd");
-  hub::Request request;
+  remote::Request request;
   CHECK_THROWS_WITH(address_request(request, {}, "lab", "../other/a.json", {}), has("has . or .. as a name"));
 }
 
-TEST_CASE("a file of any size fits in 10,000 parts") {
-  CHECK(hub::part_bytes_for(int64_t{100} << 30) == hub::kPartBytes);
-  CHECK(hub::part_bytes_for(1'000'000'000'001) == 100'000'001);
+TEST_CASE("a multipart upload of any size has at most 10,000 parts") {
+  CHECK(remote::part_bytes_for(int64_t{100} << 30) == remote::kPartBytes);
+  CHECK(remote::part_bytes_for(1'000'000'000'001) == 100'000'001);
 }
 
-TEST_CASE_METHOD(PrivateCache, "AWS's variables win over its credentials file, and that over its config") {
+TEST_CASE_METHOD(PrivateCache,
+                 "AWS's variables override its credentials file, which overrides its config file") {
   set("AWS_ENDPOINT_URL", "");
   CHECK(read_aws_settings().credentials.access_key.empty());
   CHECK(read_aws_settings().region == "us-east-1");
@@ -45,7 +46,7 @@ TEST_CASE_METHOD(PrivateCache, "AWS's variables win over its credentials file, a
       "local\nmax_attempts=2\n"
       "[services local]\nec2 =\n  endpoint_url = http://ec2\ns3 =\n  endpoint_url = http://s3\n");
   const auto summary = [] {
-    const auto [keys, region, endpoint, style, authorities, attempts] = read_aws_settings();
+    const auto [keys, region, endpoint, style, ca_bundle, attempts] = read_aws_settings();
     return std::vector{keys.access_key, keys.secret_key, keys.session_token,      region,
                        endpoint,        style,           std::to_string(attempts)};
   };
@@ -73,7 +74,7 @@ TEST_CASE_METHOD(PrivateCache, "a session token and a profile's name may be long
   CHECK(read_aws_settings().credentials.session_token == token);
 }
 
-TEST_CASE_METHOD(PrivateCache, "a mistake in AWS's settings is named, and no secret is") {
+TEST_CASE_METHOD(PrivateCache, "an error about AWS's settings names the mistake and shows no secret") {
   std::string expected;
   SECTION("a profile") {
     set("AWS_PROFILE", "lab");
@@ -95,10 +96,10 @@ TEST_CASE_METHOD(PrivateCache, "a mistake in AWS's settings is named, and no sec
   }
   SECTION("a program") {
     home.write("config", "[default]\ncredential_process = vault hush\n");
-    expected = "through credential_process, which strain does not do";
+    expected = "through credential_process, which strain does not support";
   }
   SECTION("an endpoint") {
-    if (!hub::can_send()) return;  // it takes libcurl to parse one
+    if (!remote::can_send()) return;  // it takes libcurl to parse one
     set("AWS_ENDPOINT_URL", GENERATE("http://me:hush@127.0.0.1:0", "127.0.0.1:0"));
     expected = "not a plain URL";
   }

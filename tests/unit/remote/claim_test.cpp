@@ -19,8 +19,9 @@ TEST_CASE_METHOD(Uploads,
   check_refused(run_named("earlier"), kForeign);
 }
 
-TEST_CASE_METHOD(Uploads,
-                 "a user's copy or edit of strain's object is theirs, though it keeps the metadata") {
+TEST_CASE_METHOD(
+    Uploads,
+    "an object that a user copied or edited counts as the user's, even if it keeps strain's metadata") {
   train(run_named("a"), new_model);
   Destination other = run_named("b", true);
   SECTION("a copy") {
@@ -89,13 +90,14 @@ TEST_CASE_METHOD(Uploads, "a resumed run checks its destination again, and so do
   }
   check_refused(run_named("a"), expected);
   const Objects before = objects;
-  CHECK_THROWS_WITH(upload(run, new_model), has(expected) && has("The model is whole in " + home / "a"));
+  CHECK_THROWS_WITH(upload(run, new_model),
+                    has(expected) && has("The complete model is still in " + home / "a"));
   CHECK((objects == before));
 }
 
 TEST_CASE_METHOD(
     Uploads,
-    "of jobs that start together exactly one gets the prefix, whatever the server makes of conditions") {
+    "exactly one of several concurrent jobs gets the prefix, even if the server ignores conditional writes") {
   conditions = GENERATE(Conditions::kObeyed, Conditions::kIgnored);
   std::vector<std::future<std::string>> jobs;
   for (const char* name : {"a", "b", "c", "d", "e", "f"}) {
@@ -114,7 +116,8 @@ TEST_CASE_METHOD(
   CHECK(objects.size() == 1);
 }
 
-TEST_CASE_METHOD(Uploads, "a job that claims between another's look and its claim keeps the prefix") {
+TEST_CASE_METHOD(
+    Uploads, "a job keeps the prefix if it claims it between another job's listing and that job's claim") {
   conditions = Conditions::kIgnored;
   claim(run_named("quick"));
   const Objects with_rival = std::exchange(objects, {});
@@ -181,7 +184,7 @@ TEST_CASE_METHOD(Uploads,
 }
 
 TEST_CASE_METHOD(
-    Uploads, "a finished run's command sends nothing again, and a claim does not change a model's commit") {
+    Uploads, "repeating a finished run uploads nothing again, and a claim does not change a model's commit") {
   train(run_named("a"), new_model);
   const std::string commit = fetch("s3://lab/model").commit;
   claim(run_named("a"));

@@ -90,7 +90,7 @@ TEST_CASE("a run takes the model's revision, and resumes on its commit with an e
   CHECK_THAT(run(train + Command{"--output_dir", hub.home / "new"}).err, has("model_type"));
 }
 
-TEST_CASE("what strain download fetches serves a job with no network, whose first rank alone reports") {
+TEST_CASE("a job runs offline on what strain download fetched, and only its first rank reports") {
   const std::string tokenizer = t5_tokenizer();
   DatasetHub hub("jsonl");
   for (auto& [path, bytes] : hub.files) {
@@ -116,7 +116,8 @@ TEST_CASE("what strain download fetches serves a job with no network, whose firs
   CHECK(std::distance(fs::directory_iterator(hub.home / "out/runs"), {}) == 1);
 }
 
-TEST_CASE("a run reads from S3 and ends there, and one that may not write stops before it trains", "[full]") {
+TEST_CASE("a run reads from S3 and uploads its model, and a run without write access stops before training",
+          "[full]") {
   const std::string tokenizer = t5_tokenizer();
   Seaweed store;
   store.store("news/part-0.jsonl", articles(4));

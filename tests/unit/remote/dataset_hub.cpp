@@ -33,7 +33,7 @@ HttpReply DatasetHub::answer(HttpRequest request) {
   const std::lock_guard lock(mutex_);
   log_ += fmt::format("{} {} {}\n", request.method, request.path, request.headers["Authorization"]);
   HttpReply reply = route(request.path);
-  if (spoil) spoil(request, reply);
+  if (edit_reply) edit_reply(request, reply);
   return reply;
 }
 

@@ -19,7 +19,7 @@ class DatasetHub : public PrivateCache {
 
   std::string commit = std::string(40, 'a');
   std::map<std::string, std::string> files;
-  std::function<void(const HttpRequest&, HttpReply&)> spoil;
+  std::function<void(const HttpRequest&, HttpReply&)> edit_reply;
 
  private:
   HttpReply answer(HttpRequest request);

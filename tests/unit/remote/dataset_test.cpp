@@ -59,7 +59,7 @@ TEST_CASE_METHOD(News, "a data set is fetched by a revision, also with a commit 
   CHECK(contents_of(get("3.0.0", {}, "refs/pr/1").train) == kTrain);
 }
 
-TEST_CASE_METHOD(News, "a split that is partly cached never passes for a whole one") {
+TEST_CASE_METHOD(News, "a partly cached split is never taken for a complete one") {
   fs::remove(fs::canonical(get().train[1]));
   set("HF_HUB_OFFLINE", "1");
   CHECK_THROWS_WITH(get(), has("lacks its 3.0.0/train-00001-of-00003.parquet"));
@@ -67,16 +67,16 @@ TEST_CASE_METHOD(News, "a split that is partly cached never passes for a whole o
   CHECK(contents_of(get().train) == kTrain);
 }
 
-TEST_CASE_METHOD(News, "a new commit that cannot be had whole leaves the cached data set in use") {
+TEST_CASE_METHOD(News, "the cached data set stays in use if a new commit cannot be downloaded completely") {
   get();
   commit.assign(40, 'b');
   files["3.0.0/train-00001-of-00003.parquet"] = "new\n";
-  spoil = [](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [](const HttpRequest& request, HttpReply& reply) {
     if (request.path.ends_with("train-00001-of-00003.parquet")) reply = {500, {{"Retry-After", "0"}}};
   };
   CHECK(contents_of(get().train) == kTrain);
   CHECK_THAT(said, has("using the cached copy (commit aaaaaaa)"));
-  spoil = nullptr;
+  edit_reply = nullptr;
   CHECK(contents(get().train[1]) == "new\n");
 }
 
@@ -95,25 +95,26 @@ TEST_CASE_METHOD(News, "a data set that is unknown, or only a script, is refused
   CHECK_THAT(take_log(), !has(".py") && !has(".parquet"));
 }
 
-TEST_CASE_METHOD(News, "a list of files cannot lead outside the cache, to another host or round in circles") {
+TEST_CASE_METHOD(News,
+                 "a list of files cannot lead outside the cache, to another host or into an endless loop") {
   std::string expected = "no valid list of its files";
   SECTION("a path") {
     files = {{"a/../../../../x.json", "{}"}};
-    expected = "has a name that no file here can have";
+    expected = "has a name that is not a safe relative path";
   }
   SECTION("a link") {
-    spoil = [](const HttpRequest&, HttpReply& reply) {
+    edit_reply = [](const HttpRequest&, HttpReply& reply) {
       reply.headers["Link"] = R"(<http://127.0.0.1:0/tree?recursive=true&cursor=4>; rel="next")";
     };
   }
   SECTION("deep brackets") {
-    spoil = [](const HttpRequest& request, HttpReply& reply) {
+    edit_reply = [](const HttpRequest& request, HttpReply& reply) {
       if (!request.path.ends_with("cursor=8")) return;
       reply.body = R"([{"type": )" + std::string(200, '[') + std::string(200, ']') + "}]";
     };
   }
   SECTION("a web page") {
-    spoil = [](const HttpRequest& request, HttpReply& reply) {
+    edit_reply = [](const HttpRequest& request, HttpReply& reply) {
       if (request.path.ends_with("cursor=8")) reply.body = "<html>";
     };
   }

@@ -75,10 +75,10 @@ TEST_CASE_METHOD(Hub, "the token's path may start with a tilde") {
   CHECK_THAT(take_log(), has("Bearer from_path\n"));
 }
 
-TEST_CASE_METHOD(Hub, "a download outlasts a busy server and broken connections") {
+TEST_CASE_METHOD(Hub, "a download survives a busy server and broken connections") {
   const bool knows_ranges = GENERATE(true, false);
   int attempts = 0;
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (!is_for_weights(request)) return;
     if (!knows_ranges) reply = {200, {}, "0123456789"};
     if (++attempts == 1) reply = {503, {{"Retry-After", "0"}}, "busy"};
@@ -88,7 +88,7 @@ TEST_CASE_METHOD(Hub, "a download outlasts a busy server and broken connections"
   CHECK_THAT(take_log(), has("store GET /bytes/model.safetensors bytes=4-\n"));
 }
 
-TEST_CASE_METHOD(Hub, "a file that cannot be had whole leaves nothing in the cache") {
+TEST_CASE_METHOD(Hub, "a download that fails leaves nothing in the cache") {
   const auto example = GENERATE_REF(table<HttpReply, std::string>({
       {HttpReply{200, {}, "0123456780"}, "wrong hash"},
       {HttpReply{200, {}, "012345678"}, "wrong size"},
@@ -97,19 +97,19 @@ TEST_CASE_METHOD(Hub, "a file that cannot be had whole leaves nothing in the cac
       {HttpReply{302, {{"Location", "/bytes/model.safetensors"}}}, "too many redirects"},
       {HttpReply{302, {{"Location", "file://" + home.write("local", "0123456789")}}}, "not to HTTP"},
   }));
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (is_for_weights(request)) reply = std::get<0>(example);
   };
   CHECK_THROWS_WITH(fetch(), has("model.safetensors") && has(std::get<1>(example)));
   CHECK_FALSE(has_weights_blob());
-  spoil = nullptr;
+  edit_reply = nullptr;
   fetch();
   CHECK(has_weights_blob());
 }
 
 TEST_CASE_METHOD(Hub, "a commit or hash from the server cannot name a path") {
   const char* header = GENERATE("X-Repo-Commit", "X-Linked-ETag");
-  spoil = [&](const HttpRequest&, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest&, HttpReply& reply) {
     reply.headers[header] = "../../../" + std::string(31, 'a');
   };
   CHECK_THROWS_WITH(fetch(), has("no valid commit and hash"));
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(Hub, "pytorch_model.bin and its shards are fetched only where t
   CHECK(fetch().path == folder);
 }
 
-TEST_CASE_METHOD(Hub, "the code that auto_map names comes with the model, and no other") {
+TEST_CASE_METHOD(Hub, "only the code that auto_map names is downloaded with the model") {
   files["config.json"] = R"({"auto_map": {"AutoConfig": "acme/tiny--configuration_x.XConfig",
       "AutoModel": "modeling_x.XModel", "Gone": "gone.X", "Outside": "../../x.X", "Odd": 7}})";
   files["tokenizer_config.json"] = R"({"auto_map": {"AutoTokenizer": [null, "words.XTokenizer"]}})";
@@ -170,14 +170,15 @@ TEST_CASE_METHOD(Hub, "a tokenizer is fetched in any of its forms, and needs no 
 }
 
 TEST_CASE_METHOD(Hub, "an unknown or restricted name is refused after one request") {
-  CHECK_THROWS_WITH(fetch("acme/tinny"), has("acme/tinny: not a folder here") && has("offers no such model"));
+  CHECK_THROWS_WITH(fetch("acme/tinny"),
+                    has("acme/tinny: there is no such local folder") && has("offers no such model"));
   CHECK(std::ranges::count(take_log(), '\n') == 1);
-  spoil = [](const HttpRequest&, HttpReply& reply) { reply = {403, {{"X-Error-Code", "GatedRepo"}}}; };
+  edit_reply = [](const HttpRequest&, HttpReply& reply) { reply = {403, {{"X-Error-Code", "GatedRepo"}}}; };
   CHECK_THROWS_WITH(fetch(), has("Accept its terms"));
   CHECK(fs::is_empty(home.path()));
 }
 
-TEST_CASE_METHOD(Hub, "when the hub is away the cached copy serves, with a note") {
+TEST_CASE_METHOD(Hub, "the cached copy is used, with a note, when the hub is unavailable") {
   const fs::path folder = fetch().path;
   take_log();
   std::promise<void> gave_up;
@@ -186,11 +187,11 @@ TEST_CASE_METHOD(Hub, "when the hub is away the cached copy serves, with a note"
     CHECK_THROWS_WITH(fetch("acme/other"), has("could not be fetched") && has("strain download"));
   }
   SECTION("it fails") {
-    spoil = [](const HttpRequest&, HttpReply& reply) { reply = {503}; };
+    edit_reply = [](const HttpRequest&, HttpReply& reply) { reply = {503}; };
   }
   SECTION("it never answers") {
     set("HF_HUB_ETAG_TIMEOUT", "1");
-    spoil = [until = gave_up.get_future().share()](const HttpRequest&, HttpReply&) { until.wait(); };
+    edit_reply = [until = gave_up.get_future().share()](const HttpRequest&, HttpReply&) { until.wait(); };
   }
   CHECK(fetch().path == folder);
   gave_up.set_value();
@@ -209,7 +210,7 @@ TEST_CASE_METHOD(Hub, "jobs that start together all get the model, downloaded on
   const bool has_locks = GENERATE(true, false);
   if (!has_locks) home.write("hub/.locks", "");
   int downloads = 0;
-  spoil = [&](const HttpRequest& request, HttpReply&) { downloads += is_for_weights(request) ? 1 : 0; };
+  edit_reply = [&](const HttpRequest& request, HttpReply&) { downloads += is_for_weights(request) ? 1 : 0; };
   std::vector<std::future<std::string>> jobs(6);
   for (auto& job : jobs) {
     job = std::async(std::launch::async, [] {

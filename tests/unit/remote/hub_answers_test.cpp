@@ -4,29 +4,29 @@
 #include "tests/support/catch.h"
 #include "tests/unit/remote/model_hub.h"
 #include "trainer/io/file.h"
-#include "trainer/remote/hub/hub_client.h"
+#include "trainer/remote/hub/client.h"
 
 namespace strain::test {
 namespace {
 
 namespace fs = std::filesystem;
 
-TEST_CASE_METHOD(Hub, "a rate limit brings the pauses that huggingface_hub makes") {
+TEST_CASE_METHOD(Hub, "a rate limit causes the same pauses as in huggingface_hub") {
   const std::vector<std::string> headers{R"("resolvers";r=0;t=299)",
                                          R"("api" ; r = 0 ; t = 0)",
                                          R"("api";r=3;t=200)",
                                          R"("a";r=0;t=7, "b";r=0;t=9)",
                                          "r=0;t=5",
                                          ""};
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     reply = {429, {{"RateLimit", headers.at(std::stoul(request.path.substr(1)))}}};
   };
-  hub::HubClient client(say);
+  remote::HubClient client(say);
   Command question{"pauses"};
   std::string ours;
   for (size_t index = 0; index < headers.size(); ++index, ours += '\n') {
     question.push_back(url() + '/' + std::to_string(index));
-    const hub::Response response = client.ask("GET", question.back(), /*is_hurried=*/true);
+    const remote::Response response = client.ask("GET", question.back(), /*fail_fast=*/true);
     for (int attempts = 1; const auto pause = client.retries().pause(response, attempts); ++attempts)
       ours += std::to_string(*pause / std::chrono::seconds(1)) + ' ';
   }
@@ -37,7 +37,7 @@ TEST_CASE_METHOD(Hub, "a rate limit brings the pauses that huggingface_hub makes
 TEST_CASE_METHOD(Hub, "a rate limit is waited out with a line about it, unless the model is cached") {
   const HttpReply limited{429, {{"RateLimit", R"("resolvers";r=0;t=0)"}}};
   std::set<std::string> waiting{"HEAD", "GET"};
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (waiting.erase(request.method) > 0) reply = limited;
   };
   const fs::path folder = fetch().path;
@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Hub, "a rate limit is waited out with a line about it, unless t
 TEST_CASE_METHOD(Hub, "a 404 is remembered only if the hub says that the entry does not exist") {
   files["tokenizer_config.json"] = "{}";
   const std::string code = GENERATE("EntryNotFound", "", "RepoNotFound", "RevisionNotFound");
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (request.path.ends_with("/tokenizer_config.json")) reply = {404, {{"X-Error-Code", code}}};
   };
   if (code.starts_with('R')) {
@@ -59,13 +59,14 @@ TEST_CASE_METHOD(Hub, "a 404 is remembered only if the hub says that the entry d
   } else {
     CHECK_FALSE(fs::exists(fetch().path / "tokenizer_config.json"));
   }
-  spoil = nullptr;
+  edit_reply = nullptr;
   CHECK(fs::exists(fetch().path / "tokenizer_config.json") == (code != "EntryNotFound"));
 }
 
-TEST_CASE_METHOD(Hub, "an expired token hides no public model, and is blamed for a private one") {
+TEST_CASE_METHOD(
+    Hub, "an expired token does not block a public model, and is named in the error for a private one") {
   set("HF_TOKEN", "expired");
-  spoil = [](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [](const HttpRequest& request, HttpReply& reply) {
     if (!request.headers.at("Authorization").empty())
       reply = {401, {{"X-Error-Message", "Invalid credentials in Authorization header"}}};
   };
@@ -77,20 +78,22 @@ TEST_CASE_METHOD(Hub, "an expired token hides no public model, and is blamed for
 
 TEST_CASE_METHOD(Hub, "a file that is served only through Xet is named, with the command that fetches it") {
   const std::string header = GENERATE("X-Xet-Hash", "X-Linked-Size");
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (is_for_weights(request)) reply = {400};
     if (reply.status == 302) reply.headers[header] = "50000000001";
   };
   CHECK_THROWS_WITH(fetch(), has("serves its model.safetensors only through Xet") &&
                                  has("hf download acme/tiny --revision " + commit));
-  spoil = [](const HttpRequest&, HttpReply& reply) { reply.headers["X-Xet-Hash"] = std::string(64, 'e'); };
+  edit_reply = [](const HttpRequest&, HttpReply& reply) {
+    reply.headers["X-Xet-Hash"] = std::string(64, 'e');
+  };
   CHECK(contents(fetch().path / "model.safetensors") == "0123456789");
 }
 
 TEST_CASE_METHOD(Hub,
                  "a config.json past the limit is refused, before its download if the hub gives its size") {
   const bool gives_size = GENERATE(true, false);
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (gives_size) reply.headers["X-Linked-Size"] = std::to_string(kMaxTextBytes + 1);
     if (request.path == "/bytes/config.json") reply.body.resize(kMaxTextBytes + 1, ' ');
   };

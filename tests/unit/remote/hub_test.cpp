@@ -9,7 +9,8 @@
 namespace strain::test {
 namespace {
 
-TEST_CASE_METHOD(PrivateCache, "a folder is used as it is, and a path that is none is refused as a path") {
+TEST_CASE_METHOD(PrivateCache,
+                 "a local folder is used as it is, and a missing path is not looked up on the hub") {
   const ModelFolder folder = fetch(home.path());
   CHECK(folder.path == home.path());
   CHECK(folder.commit.empty());
@@ -49,10 +50,10 @@ TEST_CASE_METHOD(PrivateCache,
       set(name, value);
       question.push_back(std::string(name) + '=' + value);
       const std::filesystem::path assets =
-          hub::Cache::of_s3("", "x").folder().parent_path().parent_path().parent_path();
-      ours += fmt::format("{} {} {} {} {}\n", question.back(), hub::home_folder().string(),
-                          hub::Cache::of_repository("models", "x").folder().parent_path().string(),
-                          assets.string(), hub::path_in_home({"HF_TOKEN_PATH"}, "token").string());
+          remote::Cache::of_s3("", "x").folder().parent_path().parent_path().parent_path();
+      ours += fmt::format("{} {} {} {} {}\n", question.back(), remote::hf_home().string(),
+                          remote::Cache::of_repository("models", "x").folder().parent_path().string(),
+                          assets.string(), remote::path_in_hf_home({"HF_TOKEN_PATH"}, "token").string());
     }
     set(name, "");
   }

@@ -104,15 +104,15 @@ TEST_CASE_METHOD(Folders, "a saved data set's files are those of its state.json,
   home.write("set1/train/state.json", state);
   home.write("set1/dataset_dict.json", R"({"splits": ["train"]})");
   const auto saved = [&](const Names& present) {
-    return hub::saved_splits(folder, hub::saved_descriptions(present));
+    return remote::saved_splits(folder, remote::saved_descriptions(present));
   };
   CHECK(saved(files).at(0).patterns == Names{"train/b.arrow", "train/a.arrow"});
   CHECK(saved({"state.json"}).empty());
-  const hub::SplitPatterns lone = saved({"dataset_info.json", "state.json"}).at(0);
+  const remote::SplitPatterns lone = saved({"dataset_info.json", "state.json"}).at(0);
   CHECK(lone.name == "train");
-  CHECK(hub::files_of("set", {}, lone, {"a.arrow", "b.arrow", "cache-1.arrow"}).files ==
+  CHECK(remote::files_of("set", {}, lone, {"a.arrow", "b.arrow", "cache-1.arrow"}).files ==
         Names{"b.arrow", "a.arrow"});
-  CHECK_THROWS_WITH(hub::files_of("set", {}, lone, {"a.arrow"}), has("it lists \"b.arrow\""));
+  CHECK_THROWS_WITH(remote::files_of("set", {}, lone, {"a.arrow"}), has("it lists \"b.arrow\""));
 
   for (const char* name : {"a", "b", "cache-1"}) home.write(fmt::format("set1/train/{}.arrow", name), "");
   CHECK(splits(folder) == "train/b.arrow train/a.arrow||\n");
@@ -138,7 +138,8 @@ TEST_CASE_METHOD(Folders, "a card is read however it was saved") {
   }
 }
 
-TEST_CASE_METHOD(Folders, "a data set that cannot be read as it is meant is refused with the reason") {
+TEST_CASE_METHOD(Folders,
+                 "a data set that strain cannot read as its card describes is refused with the reason") {
   const auto refusal = [&](const Names& files, const std::string& yaml = "", const std::string& config = "") {
     try {
       return splits(make(files, yaml), config);
@@ -175,21 +176,21 @@ TEST_CASE_METHOD(Folders, "a data set that cannot be read as it is meant is refu
                     has(R"(no split "validation")"));
 }
 
-TEST_CASE("a glob's stars stay within a name, and two stand for any folders") {
-  CHECK(hub::matches_glob("a/*.json", "a/b.json"));
-  CHECK_FALSE(hub::matches_glob("a/*.json", "a/b/c.json"));
-  CHECK(hub::matches_glob("a/**/c.json", "a/c.json"));
-  CHECK(hub::matches_glob("a/**/c.json", "a/b/b/c.json"));
-  CHECK_FALSE(hub::matches_glob("a/**", "a"));
-  CHECK_FALSE(hub::matches_glob("*", ".hidden"));
-  CHECK(hub::matches_glob(".h*", ".hidden"));
+TEST_CASE("in a glob, * stays within one name and ** matches any number of folders") {
+  CHECK(remote::matches_glob("a/*.json", "a/b.json"));
+  CHECK_FALSE(remote::matches_glob("a/*.json", "a/b/c.json"));
+  CHECK(remote::matches_glob("a/**/c.json", "a/c.json"));
+  CHECK(remote::matches_glob("a/**/c.json", "a/b/b/c.json"));
+  CHECK_FALSE(remote::matches_glob("a/**", "a"));
+  CHECK_FALSE(remote::matches_glob("*", ".hidden"));
+  CHECK(remote::matches_glob(".h*", ".hidden"));
   std::string stars;
   std::string folders;
   for (int count = 0; count < 200; ++count) {
     stars += "**/";
     folders += "a/";
   }
-  CHECK_FALSE(hub::matches_glob(stars + "x", folders + "y"));
+  CHECK_FALSE(remote::matches_glob(stars + "x", folders + "y"));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ HttpReply MemoryStore::answer(HttpRequest request) {
   log_ += fmt::format("{} {} {}\n", request.method, request.path, request.headers["Range"]);
   if (const std::optional<HttpReply> reply = intercept ? intercept(request) : std::nullopt) return *reply;
   HttpReply reply = route(request);
-  if (spoil) spoil(request, reply);
+  if (edit_reply) edit_reply(request, reply);
   return reply;
 }
 

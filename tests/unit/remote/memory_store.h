@@ -31,7 +31,7 @@ class MemoryStore : public PrivateCache {
   // May answer in the server's place, which then changes nothing.
   std::function<std::optional<HttpReply>(HttpRequest&)> intercept;
   // May change the answer to a request that the server has carried out.
-  std::function<void(HttpRequest&, HttpReply&)> spoil;
+  std::function<void(HttpRequest&, HttpReply&)> edit_reply;
 
  private:
   HttpReply answer(HttpRequest request);

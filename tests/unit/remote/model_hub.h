@@ -39,7 +39,7 @@ class Hub : public PrivateCache {
   // Other commits, which differ from main's in their config.json, and the branches and tags that name them.
   std::map<std::string, std::string> configs;
   std::map<std::string, std::string> refs;
-  std::function<void(const HttpRequest&, HttpReply&)> spoil;
+  std::function<void(const HttpRequest&, HttpReply&)> edit_reply;
 
  private:
   HttpReply answer(const char* server, HttpRequest request) {
@@ -47,7 +47,7 @@ class Hub : public PrivateCache {
     log_ += fmt::format("{} {} {} {}{}\n", server, request.method, request.path,
                         request.headers["Authorization"], request.headers["Range"]);
     HttpReply reply = route(request);
-    if (spoil) spoil(request, reply);
+    if (edit_reply) edit_reply(request, reply);
     return reply;
   }
 

@@ -32,7 +32,7 @@ std::string open_parts(const fs::path& folder) {
 void open_to_all(const fs::path& folder) { run_ok({"chmod", "-R", "go+rX", folder}); }
 
 // A gated repository shows its description and its card to everyone.
-void refuse_strangers(const char* code, const HttpRequest& request, HttpReply& reply) {
+void refuse_anonymous(const char* code, const HttpRequest& request, HttpReply& reply) {
   const bool is_shown = std::string_view(code) == "GatedRepo" &&
                         (request.path.starts_with("/api/") || request.path.ends_with("/README.md"));
   if (request.headers.at("Authorization").empty() && !request.path.starts_with("/bytes/") && !is_shown)
@@ -54,7 +54,7 @@ TEST_CASE_METHOD(Hub, "no token is sent where huggingface_hub would send none") 
 
 TEST_CASE_METHOD(Hub, "a redirect from another host back to the hub carries no token") {
   set("HF_TOKEN", "secret");
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     if (is_for_weights(request)) reply = {302, {{"Location", url() + "/bytes/back/model.safetensors"}}};
   };
   fetch();
@@ -67,8 +67,8 @@ TEST_CASE_METHOD(Hub, "a gated or private model is cached for its user alone, al
   const char* code = GENERATE("GatedRepo", "RepoNotFound");
   const fs::path folder = home / "hub/models--acme--tiny";
   std::string open_midway = "not reached";
-  spoil = [&](const HttpRequest& request, HttpReply& reply) {
-    refuse_strangers(code, request, reply);
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
+    refuse_anonymous(code, request, reply);
     if (is_for_weights(request)) open_midway = open_parts(folder);
   };
   fetch();
@@ -87,14 +87,14 @@ TEST_CASE_METHOD(Hub, "a gated or private model is cached for its user alone, al
 }
 
 TEST_CASE_METHOD(Hub,
-                 "a public model stays shared, and a model of unknown audience adds only private files") {
+                 "a public model stays shared, and a model of unknown visibility adds only private files") {
   umask(022);
   set("HF_TOKEN", "secret");
   const fs::path folder = fetch().path;
   CHECK(is_open_to_others(folder / "model.safetensors"));
   commit.assign(40, 'b');
   files["config.json"] = "{ }";
-  spoil = [](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [](const HttpRequest& request, HttpReply& reply) {
     if (request.headers.at("Authorization").empty()) reply = {503};
   };
   CHECK_FALSE(is_open_to_others(fetch().path / "config.json"));
@@ -122,7 +122,7 @@ TEST_CASE_METHOD(DatasetHub,
   umask(022);
   set("HF_TOKEN", "secret");
   const char* code = GENERATE("GatedRepo", "RepoNotFound");
-  spoil = [&](const HttpRequest& request, HttpReply& reply) { refuse_strangers(code, request, reply); };
+  edit_reply = [&](const HttpRequest& request, HttpReply& reply) { refuse_anonymous(code, request, reply); };
   fetch_dataset("acme/news", "3.0.0", {}, GENERATE_REF(std::string(), commit), say);
   CHECK(fs::exists(home / ("hub/datasets--acme--news/trees/" + commit + ".json")));
   CHECK(open_parts(home / "hub/datasets--acme--news").empty());

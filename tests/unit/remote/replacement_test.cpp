@@ -30,7 +30,7 @@ struct Overwriting : Uploads {
 };
 
 TEST_CASE_METHOD(Overwriting,
-                 "whichever request fails, strain reads one whole model, and the upload can be repeated") {
+                 "whichever request fails, strain reads one complete model, and the upload can be repeated") {
   const bool is_reversed = GENERATE(false, true);
   conditions = is_reversed ? Conditions::kRejected : Conditions::kObeyed;
   const ModelFiles &from = is_reversed ? new_model : old_model, &to = is_reversed ? old_model : new_model;
@@ -60,7 +60,7 @@ TEST_CASE_METHOD(
   retrained["model.safetensors"] = "other weights";
   start_with(new_model);
   int others = 0;
-  spoil = [&](HttpRequest&, HttpReply&) {
+  edit_reply = [&](HttpRequest&, HttpReply&) {
     others += stored(false) != new_model && stored(false) != retrained ? 1 : 0;
   };
   upload(run, retrained);
@@ -87,11 +87,11 @@ TEST_CASE_METHOD(Overwriting, "uploads that fail one after another still leave o
   CHECK(changes > 10);
 }
 
-TEST_CASE_METHOD(Overwriting, "a reader that an upload overtakes gets one whole model") {
+TEST_CASE_METHOD(Overwriting, "a reader gets one complete model even if an upload runs at the same time") {
   conditions = GENERATE(Conditions::kObeyed, Conditions::kIgnored);
   start_with(old_model);
   std::vector<Objects> states{objects};
-  spoil = [&](HttpRequest&, HttpReply&) {
+  edit_reply = [&](HttpRequest&, HttpReply&) {
     if (objects != states.back()) states.push_back(objects);
   };
   upload(run, new_model);
@@ -101,7 +101,7 @@ TEST_CASE_METHOD(Overwriting, "a reader that an upload overtakes gets one whole 
     const size_t jump = 1 + random() % 8;
     objects = states[first];
     std::filesystem::remove_all(home / "assets");
-    spoil = [&, requests = size_t{0}](HttpRequest&, HttpReply&) mutable {
+    edit_reply = [&, requests = size_t{0}](HttpRequest&, HttpReply&) mutable {
       if (++requests == jump) objects = states[second];
     };
     INFO("from state " << first << " to " << second << " after request " << jump);
@@ -125,9 +125,9 @@ TEST_CASE_METHOD(Overwriting, "an object that a user writes during the upload is
   CHECK(stored().at(name) == "mine");
 }
 
-TEST_CASE_METHOD(Overwriting, "an upload outlasts failures that pass, and answers that are lost") {
+TEST_CASE_METHOD(Overwriting, "an upload survives transient failures and lost answers") {
   ModelFiles large = new_model;
-  large["model.safetensors"].resize(hub::kPartBytes + 1);
+  large["model.safetensors"].resize(remote::kPartBytes + 1);
   start_with(old_model);
   // Each change first fails, and then succeeds but says that it has not.
   std::map<std::string, int> attempts;
@@ -136,33 +136,34 @@ TEST_CASE_METHOD(Overwriting, "an upload outlasts failures that pass, and answer
       return std::nullopt;
     return request.method == "POST" ? s3_refusal(200, "InternalError") : s3_refusal(400, "RequestTimeout");
   };
-  spoil = [&](HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](HttpRequest& request, HttpReply& reply) {
     if (attempts[request.method + request.path] == 2) reply = s3_refusal(503, "SlowDown");
   };
   upload(run, large);
   CHECK((stored() == large));
 }
 
-TEST_CASE_METHOD(Overwriting,
-                 "a failed upload in parts is aborted, and leaves the old model and the folder whole") {
+TEST_CASE_METHOD(
+    Overwriting,
+    "a failed multipart upload is aborted, and leaves the old model and the local folder intact") {
   const std::string failing = GENERATE("?partNumber=2", "?uploadId");
   ModelFiles large = new_model;
-  large["model.safetensors"].resize(hub::kPartBytes + 1);
+  large["model.safetensors"].resize(remote::kPartBytes + 1);
   start_with(old_model);
   intercept = [&](HttpRequest& request) {
     const bool fails = request.method != "DELETE" && request.path.find(failing) != std::string::npos;
     return fails ? std::optional(s3_refusal(500, "InternalError")) : std::nullopt;
   };
   CHECK_THROWS_WITH(upload(run, large), has("s3://lab/model/model.safetensors: cannot write it") &&
-                                            has("The model is whole in " + home / "new"));
+                                            has("The complete model is still in " + home / "new"));
   CHECK(unfinished_uploads.empty());
   CHECK(stored(/*with_hidden=*/false) == old_model);
   CHECK((contents(home / "new/model.safetensors") == large["model.safetensors"]));
 }
 
-TEST_CASE_METHOD(Overwriting, "a first upload shows config.json only once all else is there") {
+TEST_CASE_METHOD(Overwriting, "a first upload writes config.json last") {
   int early = 0;
-  spoil = [&](HttpRequest&, HttpReply&) {
+  edit_reply = [&](HttpRequest&, HttpReply&) {
     early += objects.contains("model/config.json") && stored(false) != old_model ? 1 : 0;
   };
   train(run, old_model);

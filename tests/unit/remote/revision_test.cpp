@@ -51,7 +51,7 @@ TEST_CASE_METHOD(BranchedHub, "a revision that does not exist is refused, and no
   refs.erase("v1.0");
   for (const std::string& revision : {std::string("v1.0"), std::string("mian"), std::string(40, 'f')})
     CHECK_THROWS_WITH(config_at(revision), has("acme/tiny: it has no branch, tag or commit"));
-  spoil = [&](const HttpRequest&, HttpReply& reply) { reply.headers["X-Repo-Commit"] = commit; };
+  edit_reply = [&](const HttpRequest&, HttpReply& reply) { reply.headers["X-Repo-Commit"] = commit; };
   CHECK_THROWS_WITH(config_at(proposed), has("offers commit " + commit + " in place of"));
 }
 
@@ -72,7 +72,7 @@ TEST_CASE_METHOD(BranchedHub, "a commit that is partly cached gets the optional 
 
 TEST_CASE_METHOD(BranchedHub, "a file of a repository with 64-digit commits is checked by Git's SHA-256") {
   commit.assign(64, 'a');
-  spoil = [](const HttpRequest& request, HttpReply& reply) {
+  edit_reply = [](const HttpRequest& request, HttpReply& reply) {
     // From `git hash-object` in a repository made with --object-format=sha256.
     if (request.path.ends_with("/config.json"))
       reply.headers["X-Linked-ETag"] = "f1763e2b60578aec547424aecd0574d432968c9d845353fcdc2e1ecb809596d2";

@@ -5,7 +5,7 @@
 #include "tests/unit/remote/memory_store.h"
 #include "trainer/remote/dataset.h"
 #include "trainer/remote/s3/address.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 
 namespace strain::test {
 namespace {
@@ -27,10 +27,10 @@ struct FaultyStore : MemoryStore {
   }
 };
 
-TEST_CASE_METHOD(FaultyStore, "an object outlasts a busy server and a broken connection") {
+TEST_CASE_METHOD(FaultyStore, "the download of an object survives a busy server and a broken connection") {
   int gets = 0;
   std::string headers;
-  spoil = [&](HttpRequest& request, HttpReply& reply) {
+  edit_reply = [&](HttpRequest& request, HttpReply& reply) {
     if (request.method != "GET") return;
     if (++gets == 1) reply = s3_refusal(503, "SlowDown");
     if (gets == 2) reply.sent_bytes = 4;
@@ -44,19 +44,20 @@ TEST_CASE_METHOD(FaultyStore, "an object outlasts a busy server and a broken con
                           !has("hush-secret"));
 }
 
-TEST_CASE_METHOD(FaultyStore, "a cached object stands in when the server is away, and not when it refuses") {
+TEST_CASE_METHOD(FaultyStore,
+                 "a cached object is used when the server is unavailable, but not when it denies access") {
   read();
   set("HF_HUB_OFFLINE", "1");
-  spoil = [](HttpRequest&, HttpReply& reply) { reply = s3_refusal(403, "AccessDenied"); };
+  edit_reply = [](HttpRequest&, HttpReply& reply) { reply = s3_refusal(403, "AccessDenied"); };
   CHECK_THROWS_WITH(read(), has("AccessDenied") && has("Check the keys in the AWS_ variables"));
-  spoil = [](HttpRequest&, HttpReply& reply) { reply = s3_refusal(500, "InternalError"); };
+  edit_reply = [](HttpRequest&, HttpReply& reply) { reply = s3_refusal(500, "InternalError"); };
   CHECK(read() == "0123456789");
   CHECK_THAT(said, has("s3://lab/data/a.json: using the cached copy"));
   CHECK_THROWS_WITH(read("s3://lab/data/"), has("cannot list it") && has("HTTP 500"));
 }
 
-TEST_CASE_METHOD(FaultyStore, "what a server repeats of the keys reaches no message") {
-  spoil = [](HttpRequest& request, HttpReply& reply) {
+TEST_CASE_METHOD(FaultyStore, "keys that a server echoes never appear in a message") {
+  edit_reply = [](HttpRequest& request, HttpReply& reply) {
     reply = s3_refusal(403, "InvalidToken", request.headers["X-Amz-Security-Token"] + " for hush-id\nis bad");
   };
   CHECK_THROWS_WITH(read(), has("InvalidToken") && has("*** for ***") && !has("hush") && !has("\n"));
@@ -66,7 +67,7 @@ TEST_CASE_METHOD(FaultyStore, "what a server repeats of the keys reaches no mess
 
 TEST_CASE_METHOD(FaultyStore,
                  "a bucket in another region is signed for that region, and no redirect is followed") {
-  spoil = [](HttpRequest& request, HttpReply& reply) {
+  edit_reply = [](HttpRequest& request, HttpReply& reply) {
     if (request.headers["Authorization"].find("/eu-north-1/") != std::string::npos) return;
     reply = {301, {{"x-amz-bucket-region", "eu-north-1"}, {"Location", "/elsewhere"}}};
   };
@@ -74,23 +75,23 @@ TEST_CASE_METHOD(FaultyStore,
   CHECK_THAT(take_log(), !has("elsewhere"));
 }
 
-TEST_CASE_METHOD(FaultyStore, "a listing cannot lead outside the cache, end early or go round in circles") {
+TEST_CASE_METHOD(FaultyStore, "a listing cannot lead outside the cache, end early or loop forever") {
   const auto example = GENERATE(table<std::string, std::string>({
-      {page_of("data/../../../../x.json"), "has a name that no file here can have"},
-      {page_of("data/a.json", "<IsTruncated>true</IsTruncated>"), "not a whole list"},
+      {page_of("data/../../../../x.json"), "has a name that is not a safe relative path"},
+      {page_of("data/a.json", "<IsTruncated>true</IsTruncated>"), "not a complete list"},
       {page_of("data/a.json",
                "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"),
-       "not a whole list"},
-      {page_of("data/a.json").substr(0, 100), "not a whole list"},
-      {"<html></html>", "not a whole list"},
+       "not a complete list"},
+      {page_of("data/a.json").substr(0, 100), "not a complete list"},
+      {"<html></html>", "not a complete list"},
   }));
-  spoil = [&](HttpRequest&, HttpReply& reply) { reply.body = std::get<0>(example); };
+  edit_reply = [&](HttpRequest&, HttpReply& reply) { reply.body = std::get<0>(example); };
   CHECK_THROWS_WITH(read("s3://lab/data/"), has(std::get<1>(example)));
   CHECK(fs::is_empty(home.path()));
 }
 
 TEST_CASE_METHOD(FaultyStore,
-                 "a recorded commit gives the cached objects, and without them the present ones") {
+                 "a recorded commit gives the cached objects, or the current ones if they are not cached") {
   const std::string recorded = fetch_data_files("s3://lab/data", "", say).commit;
   objects["data/a.json"] = {"new"};
   CHECK(contents_of(fetch_data_files("s3://lab/data", recorded, say).files) == "0123456789");
@@ -104,18 +105,19 @@ TEST_CASE_METHOD(FaultyStore,
 
 // The examples of "Authenticating Requests: Using the Authorization Header" in S3's API reference.
 TEST_CASE_METHOD(FaultyStore, "requests are signed as in Amazon's examples") {
-  const hub::AwsSettings settings{
+  const remote::AwsSettings settings{
       .credentials = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"},
       .region = "us-east-1",
       .endpoint = "https://s3.amazonaws.com",
       .addressing_style = "virtual"};
   intercept = [](HttpRequest& request) { return HttpReply{.body = request.headers["Authorization"]}; };
-  const auto authorization = [&](hub::Request request, const std::string& key, const hub::Query& query) {
+  const auto authorization = [&](remote::Request request, const std::string& key,
+                                 const remote::Query& query) {
     const std::string host = "examplebucket.s3.amazonaws.com";
     address_request(request, settings, "examplebucket", key, query);
-    request.url = hub::read_aws_settings().endpoint + request.url.substr(("https://" + host).size());
+    request.url = remote::read_aws_settings().endpoint + request.url.substr(("https://" + host).size());
     request.headers.insert({{"Host", host}, {"X-Amz-Date", "20130524T000000Z"}});
-    return hub::HttpClient().send(request).body;
+    return remote::HttpClient().send(request).body;
   };
   CHECK_THAT(authorization({.headers = {{"Range", "bytes=0-9"}}}, "test.txt", {}),
              has("AWS4-HMAC-SHA256 Credential=AKIAIOSFODNN7EXAMPLE/20130524/us-east-1/s3/aws4_request,") &&

@@ -6,7 +6,7 @@
 #include "tests/unit/remote/seaweed.h"
 #include "trainer/remote/dataset.h"
 #include "trainer/remote/s3/multipart.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 
 namespace strain::test {
 namespace {
@@ -21,14 +21,14 @@ std::string noise(int64_t size) {
 }
 
 std::string unfinished_uploads() {
-  hub::Bucket bucket("lab", hub::read_aws_settings(), hub::Bucket::Haste::kUsual);
+  remote::Bucket bucket("lab", remote::read_aws_settings(), remote::Bucket::RetryPolicy::kDefault);
   return bucket.require({.query = {{"uploads", ""}}}, "list").body;
 }
 
 void check_models(Seaweed& store) {
   const std::string prefix = "models/a b+c=é&d%20/";
   const std::string url = "s3://lab/" + prefix;
-  const std::string weights = noise(2 * hub::kPartBytes + 5);
+  const std::string weights = noise(2 * remote::kPartBytes + 5);
   const std::string folder = store.home / "out";
   store.home.write("out/config.json", "{}");
   store.home.write("out/tokenizer.json", "");
@@ -45,9 +45,9 @@ void check_models(Seaweed& store) {
   CHECK(store.fetch(url.substr(0, url.size() - 1)).path == first.path);
 
   CHECK_THROWS_WITH(claim_destination({url, "later"}, store.say), has("a model is already there"));
-  store.home.write("out/model.safetensors", noise(hub::kPartBytes + 5));
+  store.home.write("out/model.safetensors", noise(remote::kPartBytes + 5));
   upload_model(folder, {"config.json", "tokenizer.json", "model.safetensors"}, earlier, store.say);
-  CHECK((store.stored(prefix + "model.safetensors") == noise(hub::kPartBytes + 5)));
+  CHECK((store.stored(prefix + "model.safetensors") == noise(remote::kPartBytes + 5)));
   claim_destination(later, store.say);
   CHECK(store.stored(prefix + "config.json") == "{}");
   store.store(prefix + "notes.txt", "mine");
@@ -103,7 +103,7 @@ void check_rights(Seaweed& store) {
   CHECK_THROWS_WITH(claim_destination({"s3://lab/new"}, store.say),
                     has("cannot list it") && has("AccessDenied") && has("profile \"default\""));
   CHECK_THROWS_WITH(upload_model(store.home / "out", {"config.json"}, {"s3://lab/new"}, store.say),
-                    has("The model is whole in"));
+                    has("The complete model is still in"));
   store.set("AWS_ACCESS_KEY_ID", "writer");
   store.set("AWS_SECRET_ACCESS_KEY", "hush/wrong");
   CHECK_THROWS_WITH(store.fetch("s3://lab/models"), has("SignatureDoesNotMatch") && !has("hush"));
@@ -116,8 +116,7 @@ void check_rights(Seaweed& store) {
 }
 
 // In one case, since the server takes seconds to start.
-TEST_CASE_METHOD(Seaweed,
-                 "models and data go to and come from a real S3 server, by the rights of their keys") {
+TEST_CASE_METHOD(Seaweed, "a real S3 server stores and serves models and data, as far as the keys permit") {
   check_models(*this);
   check_data(*this);
   check_rights(*this);

@@ -82,7 +82,7 @@ Seaweed::Seaweed() {
   filer_ = "http://127.0.0.1:" + ports[2];
   sign_in_as("writer");
 
-  hub::Bucket bucket("lab", hub::read_aws_settings(), hub::Bucket::Haste::kUsual);
+  remote::Bucket bucket("lab", remote::read_aws_settings(), remote::Bucket::RetryPolicy::kDefault);
   for (const auto deadline = std::chrono::steady_clock::now() + 180s;; std::this_thread::sleep_for(100ms)) {
     bucket.attempt({.method = "PUT"});
     if (bucket.attempt({"PUT", "ready", {}, "yes"}).succeeded()) return;
@@ -103,15 +103,15 @@ void Seaweed::sign_in_as(const std::string& user) {
 }
 
 std::string Seaweed::stored(const std::string& key) const {
-  return hub::HttpClient().send({.url = filer_ + "/buckets/lab/" + hub::url_escaped(key, "/")}).body;
+  return remote::HttpClient().send({.url = filer_ + "/buckets/lab/" + remote::url_escaped(key, "/")}).body;
 }
 
 void Seaweed::store(const std::string& key, const std::string& bytes) const {
-  const hub::Request request{.method = "PUT",
-                             .url = filer_ + "/buckets/lab/" + hub::url_escaped(key, "/"),
-                             .headers = {{"Content-Type", "application/octet-stream"}},
-                             .body = bytes};
-  if (!hub::HttpClient().send(request).succeeded()) throw std::runtime_error("cannot store " + key);
+  const remote::Request request{.method = "PUT",
+                                .url = filer_ + "/buckets/lab/" + remote::url_escaped(key, "/"),
+                                .headers = {{"Content-Type", "application/octet-stream"}},
+                                .body = bytes};
+  if (!remote::HttpClient().send(request).succeeded()) throw std::runtime_error("cannot store " + key);
 }
 
 }  // namespace strain::test

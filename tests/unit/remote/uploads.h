@@ -2,7 +2,7 @@
 
 #include "tests/support/catch.h"
 #include "tests/unit/remote/memory_store.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 
 namespace strain::test {
 

@@ -93,7 +93,7 @@ class ArrowRecords : public RecordReader {
           "nulls");
     }
     if (found || rows_->failure.empty()) return found;
-    throw Error("{}{}: cannot read it as {}: {}. Check that the file is whole, or write it again.",
+    throw Error("{}{}: cannot read it as {}: {}. Check that the file is complete, or write it again.",
                 source.name, row_ > 1 ? ", from " + source.place(row_) : "", format_name_, rows_->failure);
   }
 

@@ -48,8 +48,7 @@ void add_files(const fs::path& path, std::string_view split, std::vector<fs::pat
   if (fs::is_other(status)) {
     throw Error(
         "{}: cannot read the data file: it is a pipe or a device, and data is read more than once. Save it "
-        "to "
-        "a file.",
+        "to a file.",
         path.string());
   }
   if (!fs::is_directory(status)) return files.push_back(path);
@@ -71,7 +70,7 @@ std::vector<fs::path> list_files(std::span<const std::string> names, std::string
   for (const std::string& name : names) {
     const auto check_count = [&](size_t count) {
       if (count <= kMaxDataFiles) return;
-      throw Error("{}: with this there are more than {} data files. Join them into fewer.", name,
+      throw Error("{}: this brings the total to more than {} data files. Join them into fewer files.", name,
                   kMaxDataFiles);
     };
     const bool is_pattern = !is_present(name) && name.find_first_of("*?[{") != std::string::npos;

@@ -10,12 +10,14 @@ namespace {
 
 class Outliner : public JsonHandler {
  public:
-  bool null() override { return meet(ListOf::kOther); }
-  bool boolean(bool /*value*/) override { return meet(ListOf::kOther); }
-  bool number_integer(int64_t /*value*/) override { return meet(ListOf::kOther); }
-  bool number_unsigned(uint64_t /*value*/) override { return meet(ListOf::kOther); }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return meet(ListOf::kOther); }
-  bool string(std::string& /*value*/) override { return meet(ListOf::kStrings); }
+  bool null() override { return on_value(ListOf::kOther); }
+  bool boolean(bool /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_integer(int64_t /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_unsigned(uint64_t /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override {
+    return on_value(ListOf::kOther);
+  }
+  bool string(std::string& /*value*/) override { return on_value(ListOf::kStrings); }
 
   // An object with very many members, or very long keys, is no wrapper of records.
   bool key(std::string& name) override {
@@ -32,14 +34,14 @@ class Outliner : public JsonHandler {
 
  protected:
   bool open(bool is_object) override {
-    if (depth() != 1) return meet(is_object ? ListOf::kObjects : ListOf::kOther);
+    if (depth() != 1) return on_value(is_object ? ListOf::kObjects : ListOf::kOther);
     is_in_list_ = is_first_item_ = !is_object;
     return stop_at_list != members.size() - 1;
   }
 
  private:
   // Takes any value. `kind` is that of a list which starts with it.
-  bool meet(ListOf kind) {
+  bool on_value(ListOf kind) {
     if (depth() != 2 || !is_in_list_) return true;
     if (std::exchange(is_first_item_, false)) members.back().list = kind;
     if (kind != ListOf::kOther) record_bytes = 0;

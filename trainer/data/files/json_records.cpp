@@ -76,7 +76,7 @@ class JsonRecords : public RecordReader {
     if (in_list_ && !is_first_ && !take(',') && !text_.at_end()) {
       refuse_json(text_, "expected ',' or ']' after a record");
     }
-    if (skip_json_space(text_)) text_.take_mark();
+    if (skip_json_space(text_)) text_.skip_byte_order_mark();
     if (!skip_json_space(text_)) {
       if (in_list_) refuse_json(text_, "the file ends inside the list of records");
       return false;

@@ -20,7 +20,7 @@ class LineRecords : public RecordReader {
   }
 
   bool next(RawRecord& record) override {
-    text_.take_mark();
+    text_.skip_byte_order_mark();
     if (text_.at_end()) return false;
     record = {text_.place()};
     while (!text_.take_line_break() && !text_.at_end()) {

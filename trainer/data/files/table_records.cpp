@@ -20,12 +20,12 @@ constexpr size_t kMaxTitleRows = 10;
 struct Layout {
   char separator = ',';
   size_t title_rows = 0;
-  bool names_wanted = false;  // the header has a column that the task looks for
-  bool has_columns = false;   // more than one
-  bool is_even = false;       // most rows are as wide as the header
+  bool names_wanted = false;   // the header has a column that the task looks for
+  bool has_columns = false;    // more than one
+  bool has_even_rows = false;  // most rows are as wide as the header
 
-  auto merit() const {
-    return std::tuple(names_wanted, is_even && has_columns, is_even && names_wanted, has_columns,
+  auto score() const {
+    return std::tuple(names_wanted, has_even_rows && has_columns, has_even_rows && names_wanted, has_columns,
                       kMaxTitleRows - title_rows);
   }
 };
@@ -48,7 +48,7 @@ size_t wanted_names(const Row& row, const ReadingHints& hints) {
                                [&](const std::string& name) { return is_among(name, hints.columns); });
 }
 
-std::vector<Row> sample(const std::filesystem::path& file, char separator) {
+std::vector<Row> first_rows(const std::filesystem::path& file, char separator) {
   std::vector<Row> rows;
   TableRows reader(open_data_text(file), separator);
   try {
@@ -65,7 +65,8 @@ std::vector<Row> sample(const std::filesystem::path& file, char separator) {
 }
 
 // The layout whose header is rows[title_rows].
-Layout judge(std::span<const Row> rows, char separator, size_t title_rows, const ReadingHints& hints) {
+Layout evaluate_layout(std::span<const Row> rows, char separator, size_t title_rows,
+                       const ReadingHints& hints) {
   const size_t width = used_width(rows[title_rows]);
   const std::span body = rows.subspan(title_rows + 1);
   const size_t even = std::ranges::count_if(body, [&](const Row& row) { return fits(row, width); });
@@ -77,22 +78,23 @@ Layout judge(std::span<const Row> rows, char separator, size_t title_rows, const
 // The header is the first row that names a wanted column. Failing that, it is the first with more than a
 // first field, if the rows below bear it out.
 Layout try_separator(const std::filesystem::path& file, char separator, const ReadingHints& hints) {
-  const std::vector<Row> rows = sample(file, separator);
+  const std::vector<Row> rows = first_rows(file, separator);
   if (rows.empty()) return {separator};
   const std::span top(rows.data(), std::min(rows.size(), kMaxTitleRows + 1));
   const auto named = std::ranges::find_if(top, [&](const Row& row) { return wanted_names(row, hints) > 0; });
   // Below a row that is just as wide, a single name is more likely a value.
-  const auto rivals = [&](const Row& row) {
+  const auto could_be_header = [&](const Row& row) {
     return row.filled() > 1 && row.filled() >= named->filled() && used_width(row) == used_width(*named);
   };
-  if (named != top.end() && (wanted_names(*named, hints) > 1 || std::none_of(top.begin(), named, rivals))) {
-    return judge(rows, separator, named - top.begin(), hints);
+  if (named != top.end() &&
+      (wanted_names(*named, hints) > 1 || std::none_of(top.begin(), named, could_be_header))) {
+    return evaluate_layout(rows, separator, named - top.begin(), hints);
   }
   const size_t wide =
       std::ranges::find_if(top, [](const Row& row) { return used_width(row) > 1; }) - top.begin();
-  const bool has_title =
-      wide < top.size() && wide + 1 < rows.size() && judge(rows, separator, wide, hints).is_even;
-  return judge(rows, separator, has_title ? wide : 0, hints);
+  const bool has_title = wide < top.size() && wide + 1 < rows.size() &&
+                         evaluate_layout(rows, separator, wide, hints).has_even_rows;
+  return evaluate_layout(rows, separator, has_title ? wide : 0, hints);
 }
 
 Layout find_layout(const std::filesystem::path& file, const ReadingHints& hints) {
@@ -101,7 +103,7 @@ Layout find_layout(const std::filesystem::path& file, const ReadingHints& hints)
   for (const char separator : std::string_view(format_ending(file) == ".tsv" ? "\t\n,;|" : "\n,;\t|")) {
     layouts.push_back(try_separator(file, separator, hints));
   }
-  return *std::ranges::max_element(layouts, {}, &Layout::merit);
+  return *std::ranges::max_element(layouts, {}, &Layout::score);
 }
 
 class TableRecords : public RecordReader {

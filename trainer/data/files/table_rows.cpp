@@ -15,7 +15,7 @@ size_t Row::filled() const {
 
 bool TableRows::next(Row& row) {
   do {
-    text_.take_mark();
+    text_.skip_byte_order_mark();
     if (text_.at_end()) return false;
     row.line = row_line_ = text_.line();
     row.fields.clear();

@@ -16,12 +16,12 @@ using Tensors = std::map<std::string, JoinedTensor>;
 constexpr const char* kRole = "the checkpoint's model file";
 
 // DeepSpeed writes None for what a run does not have, and older versions leave the key out.
-TorchFile::Entries table(const TorchFile& file, const char* key) {
+TorchFile::Entries optional_dict(const TorchFile& file, const char* key) {
   const Pickled& value = file.root().at(key);
   return value.is_none() ? TorchFile::Entries() : file.entries(value, in_quotes(key));
 }
 
-std::vector<JoinedTensor> shaped(const TorchFile& file, const TorchFile::Entries& shapes) {
+std::vector<JoinedTensor> tensors_of_shapes(const TorchFile& file, const TorchFile::Entries& shapes) {
   std::vector<JoinedTensor> tensors;
   for (const auto& [name, shape] : shapes) tensors.push_back({name, file.shape(*shape, name)});
   return tensors;
@@ -31,7 +31,7 @@ ParameterGroups parameter_groups(const TorchFile& model) {
   ParameterGroups groups;
   int64_t count = 0;
   for (const Pickled* shapes : model.root().at("param_shapes").items) {
-    groups.push_back(shaped(model, model.entries(*shapes, "a group of \"param_shapes\"")));
+    groups.push_back(tensors_of_shapes(model, model.entries(*shapes, "a group of \"param_shapes\"")));
     count += std::ssize(groups.back());
     if (count > kMaxTensorsInFile) refuse_too_many_tensors(model.path());
   }
@@ -39,10 +39,10 @@ ParameterGroups parameter_groups(const TorchFile& model) {
 }
 
 std::vector<JoinedTensor> frozen_at_stage_3(const ZeroFiles& files, const TorchFile& model, int64_t ranks) {
-  std::vector<JoinedTensor> tensors = shaped(model, table(model, "frozen_param_shapes"));
+  std::vector<JoinedTensor> tensors = tensors_of_shapes(model, optional_dict(model, "frozen_param_shapes"));
   for (int64_t rank = 0; rank < ranks && !tensors.empty(); ++rank) {
     const TorchFile file(files.model_file(rank), kRole);
-    const TorchFile::Entries entries = table(file, "frozen_param_fragments");
+    const TorchFile::Entries entries = optional_dict(file, "frozen_param_fragments");
     std::map<std::string, const Pickled*> fragments(entries.begin(), entries.end());
     for (JoinedTensor& tensor : tensors) {
       const int64_t part = partition_numel(tensor.numel(), ranks);
@@ -75,12 +75,12 @@ std::vector<std::string> add_module(Tensors& tensors, const TorchFile& model, bo
     if (std::ssize(name->text) <= kMaxTensorNameBytes) buffers.insert(name->text);
   }
   std::vector<StoredTensor> rest;
-  std::vector<std::string> lost;
+  std::vector<std::string> missing;
   std::map<std::tuple<int64_t, std::vector<int64_t>, std::vector<int64_t>>, std::string> places;
   for (const auto& [name, value] : model.entries(model.root().at("module"), "\"module\"")) {
     if (is_stage_3 && tensors.contains(name)) continue;
     if (!TorchFile::is_tensor(*value) || (is_stage_3 && !buffers.contains(name))) {
-      lost.push_back(name);
+      missing.push_back(name);
     } else if (StoredTensor stored = model.tensor(*value, name); tensors.contains(name)) {
       places.try_emplace({stored.offset_bytes, stored.shape, stored.strides}, name);
     } else {
@@ -88,14 +88,14 @@ std::vector<std::string> add_module(Tensors& tensors, const TorchFile& model, bo
     }
   }
   for (const StoredTensor& stored : rest) {
-    const auto twin = places.find({stored.offset_bytes, stored.shape, stored.strides});
-    if (twin != places.end()) {
-      add_alias(tensors, stored.name, twin->second);
+    const auto tied = places.find({stored.offset_bytes, stored.shape, stored.strides});
+    if (tied != places.end()) {
+      add_alias(tensors, stored.name, tied->second);
     } else {
       tensors[stored.name] = in_one_piece(stored);
     }
   }
-  return lost;
+  return missing;
 }
 
 bool excludes_frozen(const TorchFile& model, int64_t stage) {
@@ -131,10 +131,11 @@ ZeroCheckpoint read_zero_checkpoint(const std::filesystem::path& folder) {
           "it was saved with exclude_frozen_parameters, so any frozen weights are left out");
     }
   }
-  for (const auto& [alias, name] : table(model, "shared_params")) add_alias(tensors, alias, name->text);
-  if (const auto lost = add_module(tensors, model, files.is_stage_3()); !lost.empty()) {
-    result.notes.push_back(fmt::format("it holds no tensor for {} ({} such in all), which is left out",
-                                       in_quotes(lost.front()), lost.size()));
+  for (const auto& [alias, name] : optional_dict(model, "shared_params"))
+    add_alias(tensors, alias, name->text);
+  if (const auto missing = add_module(tensors, model, files.is_stage_3()); !missing.empty()) {
+    result.notes.push_back(fmt::format("it holds no tensor for {}, so that is left out (names left out: {})",
+                                       in_quotes(missing.front()), missing.size()));
   }
   for (auto& [name, tensor] : tensors) result.tensors.push_back(std::move(tensor));
   return result;

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kModelSuffix = "_model_states.pt";
 constexpr std::string_view kOptimizerSuffix = "_optim_states.pt";
 
-bool is_rank_file(const std::string& name) {
+bool is_rank_file_name(const std::string& name) {
   return !name.starts_with('.') && (name.ends_with(kModelSuffix) || name.ends_with(kOptimizerSuffix));
 }
 
@@ -54,9 +54,13 @@ std::optional<std::string> latest_tag(const fs::path& folder) {
   return std::string(tag);
 }
 
-bool ZeroFiles::is_one(const fs::path& file) { return is_rank_file(file.filename()) && is_present(file); }
+bool ZeroFiles::is_one(const fs::path& file) {
+  return is_rank_file_name(file.filename()) && is_present(file);
+}
 
-bool ZeroFiles::are_in(const fs::path& folder) { return std::ranges::any_of(names_in(folder), is_rank_file); }
+bool ZeroFiles::are_in(const fs::path& folder) {
+  return std::ranges::any_of(names_in(folder), is_rank_file_name);
+}
 
 ZeroFiles::ZeroFiles(fs::path folder) : folder_(std::move(folder)) {
   if (is_present(folder_ / "offloaded_tensors")) {
@@ -66,7 +70,7 @@ ZeroFiles::ZeroFiles(fs::path folder) : folder_(std::move(folder)) {
         folder_.string());
   }
   for (const std::string& name : names_in(folder_)) {
-    if (!is_rank_file(name)) continue;
+    if (!is_rank_file_name(name)) continue;
     require_inside(folder_, name);
     if (const char* kind = other_parallelism(name)) refuse_parallelism(folder_ / name, kind);
     is_stage_3_ |= name.starts_with("zero_pp_rank_") && name.ends_with(kModelSuffix);
@@ -77,11 +81,11 @@ ZeroFiles::ZeroFiles(fs::path folder) : folder_(std::move(folder)) {
 
 fs::path ZeroFiles::model_file(int64_t rank) const {
   const std::string prefix = is_stage_3_ ? fmt::format("zero_pp_rank_{}_", rank) : "";
-  return present(fmt::format("{}mp_rank_00{}", prefix, kModelSuffix), rank);
+  return existing_file(fmt::format("{}mp_rank_00{}", prefix, kModelSuffix), rank);
 }
 
 fs::path ZeroFiles::optimizer_file(int64_t rank) const {
-  return present(
+  return existing_file(
       fmt::format("{}zero_pp_rank_{}_mp_rank_00{}", is_bf16_ ? "bf16_" : "", rank, kOptimizerSuffix), rank);
 }
 
@@ -94,7 +98,7 @@ void ZeroFiles::check_ranks(int64_t ranks) const {
       folder_.string(), ranks, optimizer_files_);
 }
 
-fs::path ZeroFiles::present(const std::string& name, int64_t rank) const {
+fs::path ZeroFiles::existing_file(const std::string& name, int64_t rank) const {
   if (is_present(folder_ / name)) return folder_ / name;
   throw Error(
       "{}: this file of rank {} is missing, and the weights cannot be put together without it. Copy it from "

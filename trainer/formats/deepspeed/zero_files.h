@@ -34,7 +34,7 @@ class ZeroFiles {
   void check_ranks(int64_t ranks) const;
 
  private:
-  std::filesystem::path present(const std::string& name, int64_t rank) const;
+  std::filesystem::path existing_file(const std::string& name, int64_t rank) const;
 
   std::filesystem::path folder_;
   bool is_stage_3_ = false;

@@ -9,18 +9,19 @@
 namespace strain {
 namespace {
 
-constexpr const char* kMixedUp = "Are the files all from one run and one step?";
+constexpr const char* kAskIfMixed = "Are the files all from one run and one step?";
 
 // Hands out the elements of a row of flat tensors in order.
-class Dealer {
+class PartitionCursor {
  public:
-  explicit Dealer(std::vector<std::shared_ptr<const StoredTensor>> flats) : flats_(std::move(flats)) {}
+  explicit PartitionCursor(std::vector<std::shared_ptr<const StoredTensor>> flats)
+      : flats_(std::move(flats)) {}
 
-  void give(int64_t numel, JoinedTensor& tensor) {
+  void assign(int64_t numel, JoinedTensor& tensor) {
     while (numel > 0) {
       if (index_ == flats_.size()) {
-        throw Error("{}: the fp32 weights end before {} is whole. {}", last_file(), in_quotes(tensor.name),
-                    kMixedUp);
+        throw Error("{}: the fp32 weights end in the middle of {}. {}", last_file(), in_quotes(tensor.name),
+                    kAskIfMixed);
       }
       const int64_t count = std::min(numel, flats_[index_]->numel - used_);
       if (count > 0) tensor.pieces.push_back({flats_[index_], used_, count});
@@ -33,11 +34,11 @@ class Dealer {
     }
   }
 
-  void finish(int64_t most_padding) const {
+  void finish(int64_t max_padding) const {
     int64_t left = -used_;
-    for (size_t i = index_; i < flats_.size() && left <= most_padding; ++i) left += flats_[i]->numel;
-    if (left > most_padding) {
-      throw Error("{}: there are more fp32 weights than the model has. {}", last_file(), kMixedUp);
+    for (size_t i = index_; i < flats_.size() && left <= max_padding; ++i) left += flats_[i]->numel;
+    if (left > max_padding) {
+      throw Error("{}: there are more fp32 weights than the model has. {}", last_file(), kAskIfMixed);
     }
   }
 
@@ -73,7 +74,7 @@ ZeroPartitions::ZeroPartitions(const ZeroFiles& files) {
     const int64_t count = partition_count(state.at("partition_count"));
     if (flats.items.empty() || count < 1) {
       throw Error("{}: it holds no fp32 weights of the ZeRO stage that the model file shows. {}",
-                  file.path().string(), kMixedUp);
+                  file.path().string(), kAskIfMixed);
     }
     if (rank == 0) {
       files.check_ranks(ranks = count);
@@ -86,13 +87,13 @@ ZeroPartitions::ZeroPartitions(const ZeroFiles& files) {
     const auto is_alike = [&](const auto& flat) { return flat->dtype == flats_[0][0]->dtype; };
     if (count != ranks || own.size() != flats_[0].size() || !std::ranges::all_of(own, is_alike)) {
       throw Error("{}: it does not belong with rank 0's file: its ranks, groups or precision differ. {}",
-                  file.path().string(), kMixedUp);
+                  file.path().string(), kAskIfMixed);
     }
   }
 }
 
 std::vector<JoinedTensor> ZeroPartitions::join(ParameterGroups groups) const {
-  stage_ == 3 ? deal_tensors(groups) : deal_groups(groups);
+  stage_ == 3 ? assign_by_tensor(groups) : assign_by_group(groups);
   std::vector<JoinedTensor> tensors;
   for (auto& group : groups) std::ranges::move(group, std::back_inserter(tensors));
   for (JoinedTensor& tensor : tensors) tensor.dtype = flats_[0][0]->dtype;
@@ -100,34 +101,34 @@ std::vector<JoinedTensor> ZeroPartitions::join(ParameterGroups groups) const {
 }
 
 // Stages 1 and 2 lay a group's tensors end to end, and cut the whole, which is padded to twice the ranks.
-void ZeroPartitions::deal_groups(ParameterGroups& groups) const {
+void ZeroPartitions::assign_by_group(ParameterGroups& groups) const {
   if (groups.size() != flats_[0].size()) {
     throw Error("{}: it has {} parameter groups, and the model file has {}. {}",
-                flats_[0][0]->file->path().string(), flats_[0].size(), groups.size(), kMixedUp);
+                flats_[0][0]->file->path().string(), flats_[0].size(), groups.size(), kAskIfMixed);
   }
   for (size_t group = 0; group < groups.size(); ++group) {
     Flats row;
     for (const Flats& own : flats_) row.push_back(own[group]);
-    Dealer dealer(std::move(row));
-    for (JoinedTensor& tensor : groups[group]) dealer.give(tensor.numel(), tensor);
-    dealer.finish(2 * ranks() - 1);
+    PartitionCursor cursor(std::move(row));
+    for (JoinedTensor& tensor : groups[group]) cursor.assign(tensor.numel(), tensor);
+    cursor.finish(2 * ranks() - 1);
   }
 }
 
 // Stage 3 cuts each tensor, and a rank lays its parts end to end.
-void ZeroPartitions::deal_tensors(ParameterGroups& groups) const {
+void ZeroPartitions::assign_by_tensor(ParameterGroups& groups) const {
   for (int64_t rank = 0; rank < ranks(); ++rank) {
-    Dealer dealer(flats_[rank]);
+    PartitionCursor cursor(flats_[rank]);
     for (auto& group : groups) {
       for (JoinedTensor& tensor : group) {
         const int64_t part = partition_numel(tensor.numel(), ranks());
         const int64_t wanted = std::clamp<int64_t>(tensor.numel() - rank * part, 0, part);
         JoinedTensor padding{.name = tensor.name};
-        dealer.give(wanted, tensor);
-        dealer.give(part - wanted, padding);
+        cursor.assign(wanted, tensor);
+        cursor.assign(part - wanted, padding);
       }
     }
-    dealer.finish(0);
+    cursor.finish(0);
   }
 }
 

@@ -22,8 +22,8 @@ class ZeroPartitions {
  private:
   using Flats = std::vector<std::shared_ptr<const StoredTensor>>;
 
-  void deal_groups(ParameterGroups& groups) const;
-  void deal_tensors(ParameterGroups& groups) const;
+  void assign_by_group(ParameterGroups& groups) const;
+  void assign_by_tensor(ParameterGroups& groups) const;
 
   int64_t stage_ = 0;
   std::vector<Flats> flats_;  // by rank, then by group or, at stage 3, by sub-group

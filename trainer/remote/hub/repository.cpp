@@ -5,16 +5,17 @@
 #include "trainer/io/unicode.h"
 #include "trainer/remote/digest.h"
 #include "trainer/remote/environment.h"
-#include "trainer/remote/hub/hub_client.h"
+#include "trainer/remote/hub/answers.h"
+#include "trainer/remote/hub/client.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 constexpr const char* kCheckMirror = "Check HF_ENDPOINT and any proxy.";
 
 // The hub serves a larger file only through Xet.
-constexpr int64_t kMostHttpBytes = 50'000'000'000;
+constexpr int64_t kMaxHttpBytes = 50'000'000'000;
 
 // The query of the Link header's next page, or "". A mirror may pass on a link to the host that it mirrors,
 // so the rest of the URL is of no use.
@@ -39,25 +40,26 @@ bool hides_repository(const Response& response) {
 
 // Whether a download that failed did so because the file is not served over plain HTTP.
 bool needs_xet(const RemoteFile& file, const Response& response) {
-  if (!response.failure.empty() || may_pass(response) || response.status == 401 || hides_repository(response))
+  if (!response.failure.empty() || is_transient_failure(response) || response.status == 401 ||
+      hides_repository(response))
     return false;
-  return file.is_in_xet || file.size_bytes > kMostHttpBytes;
+  return file.is_in_xet || file.size_bytes > kMaxHttpBytes;
 }
 
 class Repository : public Source {
  public:
-  Repository(std::string name, Kind kind, const Say& say)
-      : name_(std::move(name)), is_model_(kind == Kind::kModel), hub_(say) {}
+  Repository(std::string name, ContentKind kind, const Say& say)
+      : name_(std::move(name)), is_model_(kind == ContentKind::kModel), hub_(say) {}
 
   // A model is found by its files alone, since some mirrors serve nothing else.
-  std::string resolve(const std::string& revision, bool is_hurried) override {
+  std::string resolve(const std::string& revision, bool fail_fast) override {
     revision_ = revision;
     if (!is_model_ && is_commit(revision)) return commit_ = revision;
     const std::string what = is_model_ ? "config.json" : "description";
     const Response response =
-        is_model_ ? hub_.ask("HEAD", file_url(revision, what), is_hurried)
+        is_model_ ? hub_.ask("HEAD", file_url(revision, what), fail_fast)
                   : hub_.ask("GET", api_url(revision == "main" ? "" : "/revision/" + url_escaped(revision)),
-                             is_hurried);
+                             fail_fast);
     is_hidden_ = hides_repository(response);
     if (!(is_model_ ? reaches_revision(response) : response.succeeded())) refuse(response, what);
     const std::string commit = is_model_ ? response.header("x-repo-commit") : described_commit(response.body);
@@ -70,14 +72,14 @@ class Repository : public Source {
 
   // The hub checks access before it looks for a file, so any name will do. README.md would not, since a gated
   // repository shows that to everyone.
-  Audience audience() override {
-    if (is_hidden_) return Audience::kRestricted;
-    if (commit_.empty()) return Audience::kUnknown;
-    if (!hub_.has_credentials()) return Audience::kEveryone;
+  Visibility visibility() override {
+    if (is_hidden_) return Visibility::kRestricted;
+    if (commit_.empty()) return Visibility::kUnknown;
+    if (!hub_.has_credentials()) return Visibility::kPublic;
     const Response response = hub_.ask_anonymously(file_url(commit_, "config.json"));
-    if (reaches_revision(response)) return Audience::kEveryone;
+    if (reaches_revision(response)) return Visibility::kPublic;
     const bool is_refused = response.status == 401 || response.status == 403 || hides_repository(response);
-    return is_refused ? Audience::kRestricted : Audience::kUnknown;
+    return is_refused ? Visibility::kRestricted : Visibility::kUnknown;
   }
 
   Listing list() override {
@@ -89,10 +91,10 @@ class Repository : public Source {
       if (!asked.insert(query).second || !add_tree_page(page.body, listing)) {
         fail(fmt::format("{} gives no valid list of its files", hub_.origin()), kCheckMirror);
       }
-      if (std::max(listing.size(), asked.size()) > kMostListedFiles) {
+      if (std::max(listing.size(), asked.size()) > kMaxListedFiles) {
         throw Error(
             "{}: it has more than {} files. Download those that you need, and give them as --train_file.",
-            name_, kMostListedFiles);
+            name_, kMaxListedFiles);
       }
       query = next_query(page.header("link"));
     }
@@ -108,7 +110,7 @@ class Repository : public Source {
     if (hash.empty()) hash = response.header("etag");
     if (hash.starts_with("W/")) hash.erase(0, 2);
     std::erase(hash, '"');
-    if (!is_hash(hash, kSha1Digits) && !is_hash(hash, kSha256Digits)) refuse_description(file);
+    if (!is_hexadecimal(hash, kSha1Digits) && !is_hexadecimal(hash, kSha256Digits)) refuse_description(file);
     std::optional<int64_t> size_bytes = whole_number(response.header("x-linked-size"));
     if (!size_bytes && response.status == 200) size_bytes = whole_number(response.header("content-length"));
     return {RemoteFile{file, hash, size_bytes, !response.header("x-xet-hash").empty()}};
@@ -149,7 +151,7 @@ class Repository : public Source {
   }
 
   [[noreturn]] void fail(std::string_view cause, std::string_view remedy) const {
-    throw Unavailable(name_ + ": not a folder here, and ", cause, remedy);
+    throw Unavailable(name_ + ": there is no such local folder, and ", cause, remedy);
   }
 
   [[noreturn]] void refuse_description(const std::string& what) const {
@@ -160,7 +162,7 @@ class Repository : public Source {
     const std::string& hub = hub_.origin();
     if (!response.failure.empty()) {
       fail(fmt::format("its {} could not be fetched from {} ({})", what, hub, response.failure),
-           "Check the path, or run `strain download` for it where there is a network.");
+           "Check the path, or run `strain download` for it on a host with network access.");
     }
     if (error_code_of(response) == "RevisionNotFound") {
       throw UnknownRevision("{}: it has no branch, tag or commit {} on {}. Check the revision.", name_,
@@ -185,7 +187,7 @@ class Repository : public Source {
 
   std::string token_remedy(const Response& response) const {
     if (const char* variable = token_withholding_variable())
-      return fmt::format("unset {}, under which no token is sent.", variable);
+      return fmt::format("unset {}, which keeps the token from being sent.", variable);
     if (!hub_.has_token()) return "set HF_TOKEN.";
     return response.status == 401 ? "renew your token, which may have expired."
                                   : "check that your token may read it.";
@@ -201,8 +203,8 @@ class Repository : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_repository(const std::string& name, Kind kind, const Say& say) {
+std::unique_ptr<Source> open_repository(const std::string& name, ContentKind kind, const Say& say) {
   return std::make_unique<Repository>(name, kind, say);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -5,9 +5,9 @@
 
 #include "trainer/remote/origin.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // A model or data set on the hub that HF_ENDPOINT names. Downloads are checked against their hashes.
-std::unique_ptr<Source> open_repository(const std::string& name, Kind kind, const Say& say);
+std::unique_ptr<Source> open_repository(const std::string& name, ContentKind kind, const Say& say);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

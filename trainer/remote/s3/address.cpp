@@ -4,7 +4,7 @@
 #include "trainer/remote/digest.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 std::string url_of_key(const AwsSettings& settings, const std::string& bucket, const std::string& key) {
@@ -49,4 +49,4 @@ void address_request(Request& request, const AwsSettings& settings, const std::s
   if (!keys.session_token.empty()) request.headers["X-Amz-Security-Token"] = keys.session_token;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -6,7 +6,7 @@
 #include "trainer/remote/http.h"
 #include "trainer/remote/s3/settings.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 using Query = std::map<std::string, std::string>;
 
@@ -15,4 +15,4 @@ using Query = std::map<std::string, std::string>;
 void address_request(Request& request, const AwsSettings& settings, const std::string& bucket,
                      const std::string& key, const Query& query);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -9,7 +9,7 @@
 #include "trainer/remote/source.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using namespace std::chrono_literals;
@@ -38,7 +38,7 @@ std::string without_secrets(std::string text, const Credentials& keys) {
 
 std::string remedy_for(const Response& response, const std::string& code, const Credentials& keys) {
   if (code == "NoSuchBucket") return "Check the bucket's name, and AWS_ENDPOINT_URL.";
-  if (code == "RequestTimeTooSkewed") return "Have this node's clock set right.";
+  if (code == "RequestTimeTooSkewed") return "Ask an administrator to correct this node's clock.";
   if (code == "ExpiredToken") return fmt::format("Renew the keys in {}.", keys.origin);
   if (response.status == 409) return "Another program is writing there; try again.";
   if (response.status == 404) return "Check the name.";
@@ -65,16 +65,16 @@ S3Url S3Url::parse(const std::string& url) {
   return parts;
 }
 
-Bucket::Bucket(std::string name, AwsSettings settings, Haste haste)
-    : name_(std::move(name)), settings_(std::move(settings)), haste_(haste) {}
+Bucket::Bucket(std::string name, AwsSettings settings, RetryPolicy retry_policy)
+    : name_(std::move(name)), settings_(std::move(settings)), retry_policy_(retry_policy) {}
 
-Response Bucket::attempt(const Call& call) {
+Response Bucket::attempt(const S3Request& call) {
   Request request{.method = call.method, .headers = call.headers, .body = call.body};
   if (request.method == "PUT" || request.method == "POST") {
     request.headers["Content-Type"] = call.query.contains("uploadId") && request.method == "POST"
                                           ? "application/xml"
                                           : "application/octet-stream";
-    request.silence_limit = 300s;  // a server may be silent while it joins the parts of a large file
+    request.idle_timeout = 300s;  // a server may be silent while it joins the parts of a large file
   }
   for (int attempts = 1;; ++attempts) {
     Response response = send(call, request);
@@ -82,7 +82,7 @@ Response Bucket::attempt(const Call& call) {
   }
 }
 
-Response Bucket::require(const Call& call, const char* action) {
+Response Bucket::require(const S3Request& call, const char* action) {
   Response response = attempt(call);
   if (!response.succeeded()) refuse(response, call.key, action);
   return response;
@@ -90,7 +90,7 @@ Response Bucket::require(const Call& call, const char* action) {
 
 std::optional<ListedFile> Bucket::describe(const std::string& key) {
   const Response response = attempt({.method = "HEAD", .key = key});
-  if (may_pass(response)) refuse(response, key, "read");
+  if (is_transient_failure(response)) refuse(response, key, "read");
   const std::optional<int64_t> size_bytes = whole_number(response.header("content-length"));
   // Some servers describe a folder as if it were an empty object.
   const bool is_folder = response.header("content-type").find("directory") != std::string::npos;
@@ -100,7 +100,7 @@ std::optional<ListedFile> Bucket::describe(const std::string& key) {
 
 Listing Bucket::list(const std::string& prefix, bool is_deep) {
   Listing listing;
-  Call call{.query = {{"list-type", "2"}, {"max-keys", "1000"}, {"prefix", prefix}}};
+  S3Request call{.query = {{"list-type", "2"}, {"max-keys", "1000"}, {"prefix", prefix}}};
   if (!is_deep) call.query["delimiter"] = "/";
   for (std::set<std::string> tokens;;) {
     const Response response = attempt(call);
@@ -116,12 +116,13 @@ Listing Bucket::list(const std::string& prefix, bool is_deep) {
     const bool has_more = page.child("IsTruncated").text().as_bool();
     if (std::string_view(page.name()) != "ListBucketResult" ||
         (has_more && (token.empty() || !tokens.insert(token).second))) {
-      throw Error("s3://{}/{}: the server's answer is not a whole list of objects. Check AWS_ENDPOINT_URL.",
-                  name_, prefix);
+      throw Error(
+          "s3://{}/{}: the server's answer is not a complete list of objects. Check AWS_ENDPOINT_URL.", name_,
+          prefix);
     }
-    if (std::max(listing.size(), tokens.size()) > kMostListedFiles) {
-      throw Error("s3://{}/{}: more than {} objects start so. Give a longer prefix.", name_, prefix,
-                  kMostListedFiles);
+    if (std::max(listing.size(), tokens.size()) > kMaxListedFiles) {
+      throw Error("s3://{}/{}: more than {} objects have this prefix. Give a longer prefix.", name_, prefix,
+                  kMaxListedFiles);
     }
     if (!has_more) return listing;
     call.query["continuation-token"] = token;
@@ -149,10 +150,8 @@ void Bucket::read(const std::string& key, const ListedFile& listed, const Sink& 
 
 std::string Bucket::read(const std::string& key, const ListedFile& listed) {
   if (listed.size_bytes > kMaxTextBytes) {
-    throw Error(
-        "s3://{}/{}: it is larger than {} MiB, so strain did not write it. Remove it, or give another "
-        "prefix.",
-        name_, key, kMaxTextBytes >> 20);
+    throw Error("s3://{}/{}: it is larger than {} MiB, so strain did not write it. Give another prefix.",
+                name_, key, kMaxTextBytes >> 20);
   }
   std::string contents;
   read(key, listed, [&](std::string_view bytes) { contents += bytes; });
@@ -160,16 +159,16 @@ std::string Bucket::read(const std::string& key, const ListedFile& listed) {
 }
 
 Retries Bucket::retries() const {
-  return {.most_attempts =
-              haste_ == Haste::kHurried ? std::min(2, settings_.most_attempts) : settings_.most_attempts,
-          .when_unreached = haste_ == Haste::kPersistent && can_send()};
+  return {.max_attempts = retry_policy_ == RetryPolicy::kFailFast ? std::min(2, settings_.max_attempts)
+                                                                  : settings_.max_attempts,
+          .retry_unreachable = retry_policy_ == RetryPolicy::kPersistent && can_send()};
 }
 
-Response Bucket::send(const Call& call, const Request& request) {
+Response Bucket::send(const S3Request& call, const Request& request) {
   for (bool has_moved = false;; has_moved = true) {
     Request sent = request;
-    sent.authorities = settings_.authorities;
-    if (haste_ == Haste::kHurried) sent.connect_limit = sent.silence_limit = 3s;
+    sent.ca_bundle = settings_.ca_bundle;
+    if (retry_policy_ == RetryPolicy::kFailFast) sent.connect_timeout = sent.idle_timeout = 3s;
     address_request(sent, settings_, name_, call.key, call.query);
     Response response = client_.send(sent);
     // The joining of parts can fail after its answer has begun, and Amazon gives a timeout as a bad request.
@@ -196,7 +195,7 @@ void Bucket::refuse(const Response& response, const std::string& key, const char
     }
   }
   const std::string lead = fmt::format("s3://{}/{}: cannot {} it: ", name_, key, action);
-  if (may_pass(response))
+  if (is_transient_failure(response))
     throw Unavailable(lead, cause, "Check the network and AWS_ENDPOINT_URL, or try later.");
   throw Error("{}{}. {}", lead, cause, remedy_for(response, code, keys));
 }
@@ -208,4 +207,4 @@ std::string answer_field(const Response& response, const char* name) {
   return root_of(response, document).child_value(name);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -8,7 +8,7 @@
 #include "trainer/remote/s3/address.h"
 #include "trainer/remote/transfer.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 struct S3Url {
   std::string bucket;
@@ -22,7 +22,7 @@ struct S3Url {
 };
 
 // One request to a bucket.
-struct Call {
+struct S3Request {
   const char* method = "GET";
   std::string key;
   Query query;
@@ -34,20 +34,20 @@ struct Call {
 // where the server is away or busy.
 class Bucket {
  public:
-  enum class Haste { kHurried, kUsual, kPersistent };
+  enum class RetryPolicy { kFailFast, kDefault, kPersistent };
 
-  Bucket(std::string name, AwsSettings settings, Haste haste);
+  Bucket(std::string name, AwsSettings settings, RetryPolicy retry_policy);
 
   // Another connection to the same bucket.
-  Bucket twin() const { return {name_, settings_, haste_}; }
+  Bucket new_connection() const { return {name_, settings_, retry_policy_}; }
 
-  void set_haste(Haste haste) { haste_ = haste; }
+  void set_retry_policy(RetryPolicy retry_policy) { retry_policy_ = retry_policy; }
 
   // Retries what may pass. Returns the last answer, whatever it is.
-  Response attempt(const Call& call);
+  Response attempt(const S3Request& call);
 
   // The same, but throws unless it succeeded. `action` goes into the error: "read", "write".
-  Response require(const Call& call, const char* action);
+  Response require(const S3Request& call, const char* action);
 
   // Nothing where there is no such object, or where we may not know.
   std::optional<ListedFile> describe(const std::string& key);
@@ -65,11 +65,11 @@ class Bucket {
 
  private:
   Retries retries() const;
-  Response send(const Call& call, const Request& request);
+  Response send(const S3Request& call, const Request& request);
 
   std::string name_;
   AwsSettings settings_;
-  Haste haste_;
+  RetryPolicy retry_policy_;
   HttpClient client_;
 };
 
@@ -79,4 +79,4 @@ std::string etag_of(const Response& response);
 // The text of an element just below the root of an answer's XML, or "".
 std::string answer_field(const Response& response, const char* name);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

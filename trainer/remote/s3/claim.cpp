@@ -10,13 +10,13 @@
 #include "trainer/remote/s3/replacement.h"
 #include "trainer/remote/source.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 constexpr int kClaimFormat = 1;
 
 // A rival that started at the same moment gets this long to withdraw.
-constexpr int kMostClaimRounds = 8;
+constexpr int kMaxClaimRounds = 8;
 constexpr std::chrono::milliseconds kClaimPause{200};
 
 std::string place_of(const Destination& destination) {
@@ -33,7 +33,7 @@ Claim::Claim(Prefix& prefix, const Destination& destination)
     : prefix_(prefix),
       destination_(destination),
       place_(place_of(destination)),
-      name_(std::string(kClaimStart) + tag_of(destination.run_id + ' ' + place_)) {}
+      name_(std::string(kClaimObjectPrefix) + tag_of(destination.run_id + ' ' + place_)) {}
 
 std::map<std::string, StoredObject> Claim::take(Moment moment, const Say& say) try {
   rights_ = {.overwrite = destination_.overwrite && moment == Moment::kStart};
@@ -56,7 +56,7 @@ std::map<std::string, StoredObject> Claim::contend(Moment moment, const Say& say
   }
   for (int round = 1;; ++round, prefix_.refresh(), rivals = read_claims()) {
     std::erase_if(rivals, [&](const Rival& rival) { return abandoned.contains(rival.name); });
-    if (round > kMostClaimRounds) refuse(rivals);
+    if (round > kMaxClaimRounds) refuse(rivals);
     if (!rivals.empty()) {
       // Of new claims that meet, the one with the first name stays.
       if (is_written_ && is_new_ && rivals.front().name < name_) {
@@ -94,7 +94,7 @@ void Claim::refuse(const std::vector<Rival>& rivals) const {
 std::vector<Claim::Rival> Claim::read_claims() {
   std::vector<Rival> rivals;
   for (const auto& [name, listed] : prefix_.objects()) {
-    if (!name.starts_with(kClaimStart) || !is_bookkeeping(name)) continue;
+    if (!name.starts_with(kClaimObjectPrefix) || !is_bookkeeping(name)) continue;
     Rival rival{name, "", "", "its claim cannot be read"};
     try {
       const nlohmann::json claim = parse_json(prefix_.read(name));
@@ -119,7 +119,8 @@ void Claim::write(const std::map<std::string, StoredObject>& replaced) {
   for (const auto& [name, object] : replaced) etags[name] = object.etag;
   if (is_written_ && etags == rights_.accepted) return;
   // To replace a model takes the right to delete, which is better missed now than after the training.
-  if (!replaced.empty() && destination_.overwrite) prefix_.erase(fmt::format("{}{:064}", kStagedStart, 0));
+  if (!replaced.empty() && destination_.overwrite)
+    prefix_.erase(fmt::format("{}{:064}", kStagedObjectPrefix, 0));
   const nlohmann::json claim{{"format", kClaimFormat},
                              {"run", tag_of(destination_.run_id)},
                              {"place", place_},
@@ -137,4 +138,4 @@ void Claim::check() const {
 
 void Claim::release() const { prefix_.erase(name_); }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -6,7 +6,7 @@
 
 #include "trainer/remote/s3/ownership.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // A run's sole right to upload to a prefix, held as an object there. Each run writes a claim under its own
 // name and then lists the prefix, and goes on only if it sees no other. Of two runs, the one that lists later
@@ -44,9 +44,9 @@ class Claim {
   const Destination& destination_;
   std::string place_;
   std::string name_;  // also of the place, since a copy of an output folder has the same run id
-  Rights rights_;
+  ReplaceRights rights_;
   bool is_written_ = false;  // by this object
   bool is_new_ = false;      // no earlier start of the run left it
 };
 
-}  // namespace strain::hub
+}  // namespace strain::remote

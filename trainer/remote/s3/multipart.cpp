@@ -8,10 +8,10 @@
 
 #include "runtime/error.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
-constexpr int64_t kMostParts = 10'000;
+constexpr int64_t kMaxParts = 10'000;
 constexpr int64_t kConnections = 4;
 
 std::string list_of_parts(const std::vector<std::string>& tags) {
@@ -35,7 +35,7 @@ MultipartUpload::MultipartUpload(Bucket& bucket, std::string key,
     : bucket_(bucket),
       key_(std::move(key)),
       id_(answer_field(bucket.require({"POST", key_, {{"uploads", ""}}, "", headers}, "write"), "UploadId")) {
-  if (id_.empty()) throw Error("{}: the server's answer is not that of S3. Check AWS_ENDPOINT_URL.", key_);
+  if (id_.empty()) throw Error("{}: the server does not answer as S3 does. Check AWS_ENDPOINT_URL.", key_);
 }
 
 MultipartUpload::~MultipartUpload() {
@@ -52,7 +52,7 @@ void MultipartUpload::send(const InputFile& file) {
   std::atomic<int64_t> next = 0;
   const auto send_parts = [&] {
     try {
-      Bucket connection = bucket_.twin();
+      Bucket connection = bucket_.new_connection();
       for (int64_t part = next++; part < parts; part = next++) {
         const int64_t offset = part * part_bytes;
         const std::string bytes = read_part(file, offset, std::min(part_bytes, file.size_bytes() - offset));
@@ -69,13 +69,13 @@ void MultipartUpload::send(const InputFile& file) {
   for (std::future<void>& sender : senders) sender.get();
 }
 
-void MultipartUpload::complete(const std::function<void(const Call&)>& perform) {
+void MultipartUpload::complete(const std::function<void(const S3Request&)>& perform) {
   perform({"POST", key_, {{"uploadId", id_}}, list_of_parts(tags_)});
   id_.clear();
 }
 
 int64_t part_bytes_for(int64_t file_bytes) {
-  return std::max(kPartBytes, (file_bytes + kMostParts - 1) / kMostParts);
+  return std::max(kPartBytes, (file_bytes + kMaxParts - 1) / kMaxParts);
 }
 
 std::string read_part(const InputFile& file, int64_t offset_bytes, int64_t size_bytes) {
@@ -84,4 +84,4 @@ std::string read_part(const InputFile& file, int64_t offset_bytes, int64_t size_
   return bytes;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -9,7 +9,7 @@
 #include "trainer/io/input_file.h"
 #include "trainer/remote/s3/bucket.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // An object that is sent in parts, and appears only once it is whole. Destroyed before that, it has the
 // server drop the parts, which would otherwise be kept and billed.
@@ -24,7 +24,7 @@ class MultipartUpload {
   void send(const InputFile& file);
 
   // Has `perform` make the request that joins the parts into the object. It throws if that fails.
-  void complete(const std::function<void(const Call&)>& perform);
+  void complete(const std::function<void(const S3Request&)>& perform);
 
  private:
   Bucket& bucket_;
@@ -41,4 +41,4 @@ int64_t part_bytes_for(int64_t file_bytes);
 
 std::string read_part(const InputFile& file, int64_t offset_bytes, int64_t size_bytes);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -7,7 +7,7 @@
 #include "trainer/remote/s3/prefix.h"
 #include "trainer/remote/s3/replacement.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 std::string hash_of(const std::string& path, const ListedFile& file) {
@@ -16,24 +16,24 @@ std::string hash_of(const std::string& path, const ListedFile& file) {
 
 class Objects : public Source {
  public:
-  Objects(std::string name, const AwsSettings& settings, Kind kind)
+  Objects(std::string name, const AwsSettings& settings, ContentKind kind)
       : name_(std::move(name)),
         url_(S3Url::parse(name_)),
         kind_(kind),
-        bucket_(url_.bucket, settings, Bucket::Haste::kUsual) {}
+        bucket_(url_.bucket, settings, Bucket::RetryPolicy::kDefault) {}
 
-  std::string resolve(const std::string& /*revision*/, bool is_hurried) override {
-    if (is_hurried) bucket_.set_haste(Bucket::Haste::kHurried);
-    if (kind_ == Kind::kModel) select_model();
-    if (kind_ == Kind::kDataset) select(url_.prefix(), bucket_.list(url_.prefix(), /*is_deep=*/true));
-    if (kind_ == Kind::kFiles) select_files();
-    if (kind_ != Kind::kFiles)
+  std::string resolve(const std::string& /*revision*/, bool fail_fast) override {
+    if (fail_fast) bucket_.set_retry_policy(Bucket::RetryPolicy::kFailFast);
+    if (kind_ == ContentKind::kModel) select_model();
+    if (kind_ == ContentKind::kDataset) select(url_.prefix(), bucket_.list(url_.prefix(), /*is_deep=*/true));
+    if (kind_ == ContentKind::kFiles) select_files();
+    if (kind_ != ContentKind::kFiles)
       std::erase_if(listing_, [](const auto& entry) { return is_bookkeeping(entry.first); });
-    bucket_.set_haste(Bucket::Haste::kUsual);
+    bucket_.set_retry_policy(Bucket::RetryPolicy::kDefault);
     if (listing_.empty()) {
       throw Error("{}: the bucket has no {}. Check the name.", name_,
-                  kind_ == Kind::kFiles ? "such object, and no data file that starts or matches so"
-                                        : "objects there");
+                  kind_ == ContentKind::kFiles ? "such object, and no data file with this prefix or pattern"
+                                               : "objects there");
     }
     std::string hashes;
     for (const auto& [path, file] : listing_) hashes += hash_of(path, file);
@@ -41,7 +41,7 @@ class Objects : public Source {
   }
 
   // A bucket's policy can differ from one object to the next, and only its owner may see it.
-  Audience audience() override { return Audience::kRestricted; }
+  Visibility visibility() override { return Visibility::kRestricted; }
 
   Listing list() override { return listing_; }
 
@@ -62,7 +62,7 @@ class Objects : public Source {
   void select_model() {
     folder_ = url_.prefix();
     listing_ = list_model_folders(bucket_, folder_);
-    overlay_ = overlay_in_force(bucket_, folder_, listing_);
+    overlay_ = current_overlay(bucket_, folder_, listing_);
     for (const auto& [name, staged] : overlay_) {
       if (staged.empty()) {
         listing_.erase(name);
@@ -102,7 +102,7 @@ class Objects : public Source {
 
   std::string name_;
   S3Url url_;
-  Kind kind_;
+  ContentKind kind_;
   Bucket bucket_;
   std::string folder_;  // what stands before the listing's paths in their keys
   Listing listing_;
@@ -111,14 +111,14 @@ class Objects : public Source {
 
 }  // namespace
 
-Origin s3_origin(const std::string& url, Kind kind) {
+Origin s3_origin(const std::string& url, ContentKind kind) {
   const S3Url parts = S3Url::parse(url);
   const AwsSettings settings = read_aws_settings();
   const std::string place = fmt::format("{} {} {}", static_cast<int>(kind), settings.endpoint,
-                                        kind == Kind::kFiles ? parts.key : parts.prefix());
+                                        kind == ContentKind::kFiles ? parts.key : parts.prefix());
   return {Cache::of_s3(url, fmt::format("{}--{:.16}", parts.bucket, sha256(place))), kind,
           [=](const Say& /*say*/) { return std::make_unique<Objects>(url, settings, kind); },
           /*is_hub=*/false};
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

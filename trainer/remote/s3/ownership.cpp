@@ -11,7 +11,7 @@
 #include "trainer/remote/s3/multipart.h"
 #include "trainer/tokenizer/tokenizer.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 constexpr int kMarkFormat = 1;
@@ -59,28 +59,28 @@ bool equals_local_file(Prefix& prefix, const std::string& name, const std::files
 }
 
 // How one of the run's inputs includes an object.
-enum class Reading { kNone, kDirect, kBelowDataPrefix };
+enum class InputUse { kNone, kDirect, kBelowDataPrefix };
 
-Reading reading_by(const std::string& input, Prefix& prefix, const std::string& name) {
-  if (!is_s3_url(input)) return Reading::kNone;
+InputUse use_by_input(const std::string& input, Prefix& prefix, const std::string& name) {
+  if (!is_s3_url(input)) return InputUse::kNone;
   const S3Url source = S3Url::parse(input);
   const std::string key = prefix.key_of(name);
-  if (source.bucket != prefix.parts().bucket) return Reading::kNone;
+  if (source.bucket != prefix.parts().bucket) return InputUse::kNone;
   if (source.key == key || source.prefix() == prefix.parts().prefix() || matches_glob(source.key, key))
-    return Reading::kDirect;
-  if (!key.starts_with(source.prefix()) || !is_data_file(name)) return Reading::kNone;
+    return InputUse::kDirect;
+  if (!key.starts_with(source.prefix()) || !is_data_file(name)) return InputUse::kNone;
   // Data is read from all the folders below a prefix, and a model or a tokenizer from none.
   const auto is_there = [&](const char* file) {
     return prefix.bucket().describe(source.prefix() + file).has_value();
   };
   return is_there(kModelConfig) || std::ranges::any_of(kVocabularyFiles, is_there)
-             ? Reading::kNone
-             : Reading::kBelowDataPrefix;
+             ? InputUse::kNone
+             : InputUse::kBelowDataPrefix;
 }
 
-class Check {
+class OwnershipCheck {
  public:
-  Check(Prefix& prefix, const Destination& destination, const Rights& rights)
+  OwnershipCheck(Prefix& prefix, const Destination& destination, const ReplaceRights& rights)
       : prefix_(prefix), destination_(destination), rights_(rights) {}
 
   std::map<std::string, StoredObject> run() {
@@ -99,7 +99,7 @@ class Check {
         if (writer.empty() && !is_in_the_way) continue;
         const auto is_own = [&] { return writer == tag_of(destination_.run_id) || is_copy_of_output(name); };
         refuse_input(name, is_own);
-        if (!is_given_up(writer) && !is_own()) {
+        if (!may_replace_files_of(writer) && !is_own()) {
           if (writer.empty()) refuse_foreign(name);
           holds_another_model = true;
         }
@@ -113,7 +113,7 @@ class Check {
   }
 
  private:
-  bool is_given_up(const std::string& writer) const {
+  bool may_replace_files_of(const std::string& writer) const {
     if (writer.empty()) return false;
     return rights_.overwrite ||
            (rights_.abandoned_runs.contains(writer) && !prefix_.objects().contains(kModelConfig));
@@ -130,8 +130,8 @@ class Check {
   // A run may put its model in a folder below its data set, and that does not make the model its input.
   void refuse_input(const std::string& name, const std::function<bool()>& is_own) const {
     for (const std::string& input : destination_.inputs) {
-      const Reading reading = reading_by(input, prefix_, name);
-      if (reading == Reading::kNone || (reading == Reading::kBelowDataPrefix && is_own())) continue;
+      const InputUse reading = use_by_input(input, prefix_, name);
+      if (reading == InputUse::kNone || (reading == InputUse::kBelowDataPrefix && is_own())) continue;
       throw Error(
           "{}: the upload would replace or remove it, and it is part of the input {}. Give another prefix.",
           prefix_.url_of(name), input);
@@ -141,14 +141,13 @@ class Check {
   [[noreturn]] void refuse_foreign(const std::string& name) const {
     throw Error(
         "{}: its {} would be replaced or be read as part of this model, and nothing shows that strain wrote "
-        "it. "
-        "Remove that yourself, or give another prefix.",
+        "it. Remove that yourself, or give another prefix.",
         prefix_.url(), name);
   }
 
   Prefix& prefix_;
   const Destination& destination_;
-  const Rights& rights_;
+  const ReplaceRights& rights_;
   std::optional<bool> has_output_weights_;
 };
 
@@ -158,13 +157,13 @@ std::string tag_of(const std::string& run_id) { return sha256(run_id).substr(0, 
 
 std::string mark_for(const Prefix& prefix, const std::string& name, int64_t size_bytes,
                      const std::string& tag, const std::string& sha256) {
-  const std::string place = hub::sha256(fmt::format("{} {}", size_bytes, prefix.url_of(name)));
+  const std::string place = remote::sha256(fmt::format("{} {}", size_bytes, prefix.url_of(name)));
   return fmt::format("{} {} {} {:.16}", kMarkFormat, tag, sha256, place);
 }
 
 std::map<std::string, StoredObject> replaceable_objects(Prefix& prefix, const Destination& destination,
-                                                        const Rights& rights) {
-  return Check(prefix, destination, rights).run();
+                                                        const ReplaceRights& rights) {
+  return OwnershipCheck(prefix, destination, rights).run();
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

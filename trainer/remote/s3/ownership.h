@@ -6,9 +6,9 @@
 #include <string>
 
 #include "trainer/remote/s3/prefix.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 constexpr size_t kTagDigits = 32;
 
@@ -21,7 +21,7 @@ std::string mark_for(const Prefix& prefix, const std::string& name, int64_t size
                      const std::string& tag, const std::string& sha256);
 
 // What a run may replace besides the objects that it wrote.
-struct Rights {
+struct ReplaceRights {
   bool overwrite = false;                       // all that strain wrote
   std::set<std::string> abandoned_runs;         // what the runs with these tags wrote of an unfinished model
   std::map<std::string, std::string> accepted;  // by name, the ETags of what an earlier check let it replace
@@ -30,6 +30,6 @@ struct Rights {
 // The objects of the last listing that belong to a model, all of which an upload replaces or removes. Throws
 // if the run may not do that to one of them.
 std::map<std::string, StoredObject> replaceable_objects(Prefix& prefix, const Destination& destination,
-                                                        const Rights& rights);
+                                                        const ReplaceRights& rights);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

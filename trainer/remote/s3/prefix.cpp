@@ -4,11 +4,11 @@
 #include "trainer/remote/fetch.h"
 #include "trainer/remote/s3/multipart.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 S3Url parse_destination(const std::string& url) {
-  if (!is_s3_url(url)) throw Error("{}: this is not an S3 destination. Write s3://BUCKET/PREFIX.", url);
+  if (!is_s3_url(url)) throw Error("{}: this is not an s3:// URL. Write s3://BUCKET/PREFIX.", url);
   S3Url parts = S3Url::parse(url);
   if (!is_plain_path(parts.prefix() + kModelConfig)) {
     throw Error("{}: the prefix has an empty name, . or .. in it. Write it without them.", url);
@@ -27,10 +27,10 @@ Listing list_model_folders(Bucket& bucket, const std::string& prefix) {
   return objects;
 }
 
-Prefix::Prefix(std::string url, Bucket::Haste haste)
+Prefix::Prefix(std::string url, Bucket::RetryPolicy retry_policy)
     : url_(std::move(url)),
       parts_(parse_destination(url_)),
-      bucket_(parts_.bucket, read_aws_settings(), haste) {}
+      bucket_(parts_.bucket, read_aws_settings(), retry_policy) {}
 
 std::optional<StoredObject> Prefix::describe(const std::string& name) {
   const Response response = bucket_.attempt({"HEAD", key_of(name)});
@@ -51,7 +51,7 @@ void Prefix::erase(const std::string& name) {
 void Prefix::write(const std::string& name, const InputFile& file, const std::string& mark,
                    const std::function<void()>& before_commit) {
   const std::map<std::string, std::string> headers{{kMarkHeader, mark}};
-  const auto commit = [&](const Call& call) {
+  const auto commit = [&](const S3Request& call) {
     before_commit();
     change(name, call, mark);
   };
@@ -66,7 +66,7 @@ void Prefix::remove(const std::string& name) { change(name, {"DELETE", key_of(na
 
 // The condition makes the check and the change one step. Some servers ignore it and others reject it, so the
 // object is also looked at just before.
-void Prefix::change(const std::string& name, Call call, const std::optional<std::string>& new_mark) {
+void Prefix::change(const std::string& name, S3Request call, const std::optional<std::string>& new_mark) {
   const auto listed = objects_.find(name);
   const bool is_new = listed == objects_.end();
   const auto require_as_listed = [&](const std::optional<StoredObject>& now) {
@@ -92,4 +92,4 @@ void Prefix::change(const std::string& name, Call call, const std::optional<std:
   bucket_.require(call, action);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

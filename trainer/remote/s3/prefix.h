@@ -7,7 +7,7 @@
 #include "trainer/io/input_file.h"
 #include "trainer/remote/s3/bucket.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 constexpr const char* kModelConfig = "config.json";
 
@@ -26,7 +26,7 @@ struct StoredObject {
 // an error here, and never stands for an absent object.
 class Prefix {
  public:
-  Prefix(std::string url, Bucket::Haste haste);
+  Prefix(std::string url, Bucket::RetryPolicy retry_policy);
 
   const std::string& url() const { return url_; }
   const S3Url& parts() const { return parts_; }
@@ -52,7 +52,7 @@ class Prefix {
   void remove(const std::string& name);
 
  private:
-  void change(const std::string& name, Call call, const std::optional<std::string>& new_mark);
+  void change(const std::string& name, S3Request call, const std::optional<std::string>& new_mark);
 
   std::string url_;
   S3Url parts_;
@@ -60,4 +60,4 @@ class Prefix {
   Listing objects_;
 };
 
-}  // namespace strain::hub
+}  // namespace strain::remote

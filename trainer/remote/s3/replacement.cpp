@@ -7,7 +7,7 @@
 #include "trainer/remote/s3/ownership.h"
 #include "trainer/remote/source.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 constexpr int kReplacementFormat = 1;
@@ -24,8 +24,10 @@ std::optional<Replacement> parse_replacement(std::string_view text) try {
 
 bool is_bookkeeping(std::string_view name) {
   return name == kReplacementRecord ||
-         (name.starts_with(kStagedStart) && is_hash(name.substr(kStagedStart.size()), kSha256Digits)) ||
-         (name.starts_with(kClaimStart) && is_hash(name.substr(kClaimStart.size()), kTagDigits));
+         (name.starts_with(kStagedObjectPrefix) &&
+          is_hexadecimal(name.substr(kStagedObjectPrefix.size()), kSha256Digits)) ||
+         (name.starts_with(kClaimObjectPrefix) &&
+          is_hexadecimal(name.substr(kClaimObjectPrefix.size()), kTagDigits));
 }
 
 std::string Replacement::text() const {
@@ -37,7 +39,7 @@ std::string Replacement::text() const {
   return record.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
-Overlay overlay_in_force(Bucket& bucket, const std::string& folder, const Listing& objects) {
+Overlay current_overlay(Bucket& bucket, const std::string& folder, const Listing& objects) {
   if (!objects.contains(kReplacementRecord)) return {};
   const std::string key = folder + kReplacementRecord;
   const std::optional<Replacement> record =
@@ -57,4 +59,4 @@ Overlay overlay_in_force(Bucket& bucket, const std::string& folder, const Listin
   return pivot.header(kMarkHeader) == record->pivot_mark ? record->after : record->before;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -8,11 +8,12 @@
 
 #include "trainer/remote/s3/bucket.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 constexpr const char* kReplacementRecord = ".strain-replacement.json";
-constexpr std::string_view kStagedStart = ".strain-staged-";  // and then the SHA-256 of the contents
-constexpr std::string_view kClaimStart = ".strain-claim-";    // and then a hash of the run and its folder
+constexpr std::string_view kStagedObjectPrefix = ".strain-staged-";  // and then the SHA-256 of the contents
+constexpr std::string_view kClaimObjectPrefix =
+    ".strain-claim-";  // and then a hash of the run and its folder
 
 // Whether the name is one of those three kinds, and so no part of a model or a data set.
 bool is_bookkeeping(std::string_view name);
@@ -30,6 +31,6 @@ struct Replacement {
 };
 
 // What the record among `objects`, which are by their names below `folder`, says now. Empty if there is none.
-Overlay overlay_in_force(Bucket& bucket, const std::string& folder, const Listing& objects);
+Overlay current_overlay(Bucket& bucket, const std::string& folder, const Listing& objects);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

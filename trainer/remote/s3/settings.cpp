@@ -4,6 +4,7 @@
 #include <map>
 #include <sstream>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/io/file.h"
 #include "trainer/io/input_file.h"
@@ -11,7 +12,7 @@
 #include "trainer/remote/environment.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 // A key that is indented below another, as in "s3 =", is "s3.KEY".
@@ -81,7 +82,7 @@ struct Profile {
 
   // The first of the variables, or else the key.
   std::string setting(std::initializer_list<const char*> variables, const char* key) const {
-    std::string value = variable(variables);
+    std::string value = environment_variable(variables);
     if (value.empty() && keys.contains(key)) value = keys.at(key);
     return value;
   }
@@ -89,14 +90,14 @@ struct Profile {
 
 Profile read_profile() {
   const auto file_of = [](const char* name, const char* otherwise) {
-    const std::string chosen = variable({name});
+    const std::string chosen = environment_variable(name);
     return expand_path(chosen.empty() ? otherwise : chosen);
   };
   const std::filesystem::path credentials_file = file_of("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
   const std::filesystem::path config_file = file_of("AWS_CONFIG_FILE", "~/.aws/config");
   Sections credentials = read_sections(credentials_file);
   Sections config = read_sections(config_file);
-  std::string name = variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"});
+  std::string name = environment_variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"});
   if (name.empty()) name = "default";
   if (name != "default" && !credentials.contains(name) && !config.contains("profile " + name)) {
     throw Error("AWS_PROFILE is {}, and neither {} nor {} has that profile. Check its spelling.",
@@ -123,14 +124,15 @@ void refuse_indirect_keys(const Profile& profile, bool has_keys) {
   }
   if (way.empty()) return;
   throw Error(
-      "the AWS profile {} gets its keys through {}, which strain does not do. Run `eval \"$(aws configure "
+      "the AWS profile {} gets its keys through {}, which strain does not support. Run `eval \"$(aws "
+      "configure "
       "export-credentials --format env)\"` first.",
       in_quotes(profile.name), way);
 }
 
 Credentials read_credentials(const Profile& profile) {
-  Credentials keys{variable({"AWS_ACCESS_KEY_ID"}), variable({"AWS_SECRET_ACCESS_KEY"}),
-                   variable({"AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"}), "the AWS_ variables"};
+  Credentials keys{environment_variable("AWS_ACCESS_KEY_ID"), environment_variable("AWS_SECRET_ACCESS_KEY"),
+                   environment_variable({"AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"}), "the AWS_ variables"};
   if (keys.access_key.empty() && keys.secret_key.empty()) {
     keys = {profile.setting({}, "aws_access_key_id"), profile.setting({}, "aws_secret_access_key"),
             profile.setting({}, "aws_session_token"), "the AWS profile " + in_quotes(profile.name)};
@@ -143,7 +145,7 @@ Credentials read_credentials(const Profile& profile) {
   for (std::string* key : {&keys.access_key, &keys.secret_key, &keys.session_token}) {
     key->erase(key->find_last_not_of(" \r\n") + 1);
     if (std::ranges::any_of(*key, [](char byte) { return byte < ' ' || byte > '~'; })) {
-      throw Error("{}: a key or token has a character that none has. Copy it again.", keys.origin);
+      throw Error("{}: a key or token has an invalid character. Copy it again.", keys.origin);
     }
   }
   return keys;
@@ -160,7 +162,7 @@ AwsSettings read_aws_settings() {
       .region = profile.setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region"),
       .endpoint = profile.setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "endpoint_url"),
       .addressing_style = profile.setting({}, "s3.addressing_style"),
-      .authorities = expand_path(profile.setting({"AWS_CA_BUNDLE"}, "ca_bundle"))};
+      .ca_bundle = expand_path(profile.setting({"AWS_CA_BUNDLE"}, "ca_bundle"))};
   if (settings.region.empty()) settings.region = "us-east-1";
   if (!is_region(settings.region)) {
     throw Error("{} is not an AWS region. Set AWS_REGION to one such as us-east-1.",
@@ -175,8 +177,8 @@ AwsSettings read_aws_settings() {
         "the S3 endpoint is not a plain URL. Set AWS_ENDPOINT_URL to one such as https://s3.example.org.");
   }
   if (const std::string text = profile.setting({"AWS_MAX_ATTEMPTS"}, "max_attempts"); !text.empty()) {
-    settings.most_attempts = static_cast<int>(std::min<int64_t>(whole_number(text).value_or(0), 100));
-    if (settings.most_attempts == 0) {
+    settings.max_attempts = static_cast<int>(std::min<int64_t>(whole_number(text).value_or(0), 100));
+    if (settings.max_attempts == 0) {
       throw Error("AWS_MAX_ATTEMPTS or max_attempts is {}. Set it to a whole number from 1.",
                   in_quotes(text));
     }
@@ -184,4 +186,4 @@ AwsSettings read_aws_settings() {
   return settings;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

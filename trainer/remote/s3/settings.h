@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace strain::hub {
+namespace strain::remote {
 
 struct Credentials {
   std::string access_key;  // empty: requests go unsigned, as for a public bucket
@@ -16,8 +16,8 @@ struct AwsSettings {
   std::string region;
   std::string endpoint;          // without a closing slash; empty for Amazon's
   std::string addressing_style;  // "path", "virtual", or anything else for the usual
-  std::string authorities;       // a file of certificates, or ""
-  int most_attempts = 5;
+  std::string ca_bundle;         // a file of certificates, or ""
+  int max_attempts = 5;
 };
 
 // From the variables and the two files of AWS's command line. Asks no server and runs no program.
@@ -26,4 +26,4 @@ AwsSettings read_aws_settings();
 // Whether it can stand in a host's name and a signature.
 bool is_region(const std::string& name);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -1,4 +1,4 @@
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 
 #include <algorithm>
 #include <tuple>
@@ -12,9 +12,9 @@ namespace strain {
 namespace {
 
 namespace fs = std::filesystem;
-using hub::Bucket;
-using hub::Claim;
-using hub::kModelConfig;
+using remote::Bucket;
+using remote::Claim;
+using remote::kModelConfig;
 
 constexpr const char* kUploadRole = "a file to upload";
 
@@ -31,7 +31,7 @@ class ModelUpload {
       : folder_(std::move(folder)),
         destination_(destination),
         say_(say),
-        prefix_(destination.url, Bucket::Haste::kPersistent),
+        prefix_(destination.url, Bucket::RetryPolicy::kPersistent),
         claim_(prefix_, destination) {}
 
   void run() {
@@ -44,15 +44,15 @@ class ModelUpload {
  private:
   // Finds what to send and what to remove. Returns whether that changes a model that a reader can load now.
   bool plan() {
-    std::map<std::string, hub::StoredObject> old = claim_.take(Claim::Moment::kUpload, say_);
+    std::map<std::string, remote::StoredObject> old = claim_.take(Claim::Moment::kUpload, say_);
     const bool has_model = old.contains(kModelConfig);
     int64_t total_bytes = 0;
     for (const std::string& name : destination_.files) {
       const int64_t size_bytes = InputFile(folder_ / name, kUploadRole).size_bytes();
-      const std::string hash = hub::sha256_of_file(folder_ / name);
-      const std::string mark = mark_for(prefix_, name, size_bytes, hub::tag_of(destination_.run_id), hash);
+      const std::string hash = remote::sha256_of_file(folder_ / name);
+      const std::string mark = mark_for(prefix_, name, size_bytes, remote::tag_of(destination_.run_id), hash);
       if (const auto present = old.extract(name); present && present.mapped().mark == mark) continue;
-      to_send_.push_back({name, size_bytes, mark, std::string(hub::kStagedStart) + hash});
+      to_send_.push_back({name, size_bytes, mark, std::string(remote::kStagedObjectPrefix) + hash});
       total_bytes += size_bytes;
     }
     for (const auto& [name, object] : old) to_remove_.push_back(name);
@@ -69,8 +69,8 @@ class ModelUpload {
 
   // None of this changes what any reader sees.
   void stage() {
-    hub::Replacement record{.before =
-                                overlay_in_force(prefix_.bucket(), prefix_.key_of(""), prefix_.objects())};
+    remote::Replacement record{.before =
+                                   current_overlay(prefix_.bucket(), prefix_.key_of(""), prefix_.objects())};
     for (const NewFile& file : to_send_) {
       if (record.pivot.empty()) {
         record.pivot = file.name;
@@ -83,7 +83,7 @@ class ModelUpload {
     }
     for (const std::string& name : to_remove_) record.after[name] = "";
     claim_.check();
-    prefix_.put(hub::kReplacementRecord, record.text());
+    prefix_.put(remote::kReplacementRecord, record.text());
     has_record_ = true;
   }
 
@@ -104,23 +104,25 @@ class ModelUpload {
 
   // The record goes before the copies that it names, also those that a failed upload left.
   void clear_bookkeeping() {
-    if (has_record_ || prefix_.objects().contains(hub::kReplacementRecord))
-      prefix_.erase(hub::kReplacementRecord);
+    if (has_record_ || prefix_.objects().contains(remote::kReplacementRecord))
+      prefix_.erase(remote::kReplacementRecord);
     for (const auto& [name, listed] : prefix_.objects()) {
-      if (name.starts_with(hub::kStagedStart) && hub::is_bookkeeping(name)) staged_.insert(name);
+      if (name.starts_with(remote::kStagedObjectPrefix) && remote::is_bookkeeping(name)) staged_.insert(name);
     }
     try {
       for (const std::string& name : staged_) prefix_.erase(name);
       claim_.release();
     } catch (const Error& error) {
-      say_(fmt::format("warning: the model is uploaded, but the run's claim stays. {}", error.what()));
+      say_(fmt::format(
+          "warning: the model is uploaded, but the run's claim on the prefix could not be removed. {}",
+          error.what()));
     }
   }
 
   fs::path folder_;
   const Destination& destination_;
   const Say& say_;
-  hub::Prefix prefix_;
+  remote::Prefix prefix_;
   Claim claim_;
   std::vector<NewFile> to_send_;
   std::vector<std::string> to_remove_;
@@ -131,13 +133,13 @@ class ModelUpload {
 }  // namespace
 
 void claim_destination(const Destination& destination, const Say& say) {
-  hub::Prefix prefix(destination.url, Bucket::Haste::kUsual);
+  remote::Prefix prefix(destination.url, Bucket::RetryPolicy::kDefault);
   Claim(prefix, destination).take(Claim::Moment::kStart, say);
 }
 
 void release_destination(const Destination& destination) noexcept {
   try {
-    hub::Prefix prefix(destination.url, Bucket::Haste::kHurried);
+    remote::Prefix prefix(destination.url, Bucket::RetryPolicy::kFailFast);
     Claim(prefix, destination).release();
   } catch (const std::exception&) {  // the failure that led here is the one to report
   }
@@ -149,7 +151,7 @@ void upload_model(const fs::path& folder, const std::vector<std::string>& files,
   with_files.files = files;
   ModelUpload(folder, with_files, say).run();
 } catch (const Error& error) {
-  throw Error("{} The model is whole in {}.", error.what(), folder.string());
+  throw Error("{} The complete model is still in {}.", error.what(), folder.string());
 }
 
 }  // namespace strain

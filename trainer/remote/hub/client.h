@@ -5,7 +5,7 @@
 #include "trainer/remote/fetch.h"
 #include "trainer/remote/transfer.h"
 
-namespace strain::hub {
+namespace strain::remote {
 
 // Requests to the hub that HF_ENDPOINT names. They follow redirects, and the token goes to that host alone. A
 // token that the hub rejects is dropped if the request succeeds without it.
@@ -25,8 +25,8 @@ class HubClient {
   // They wait out a rate limit, and say so.
   Retries retries() const;
 
-  // For a short answer. It is retried, unless the caller `is_hurried`.
-  Response ask(const char* method, const std::string& url, bool is_hurried);
+  // For a short answer. It is retried, unless the caller `fail_fast`.
+  Response ask(const char* method, const std::string& url, bool fail_fast);
 
   // One HEAD, as anyone could send it.
   Response ask_anonymously(const std::string& url);
@@ -51,4 +51,4 @@ const char* token_withholding_variable();
 // Whether the answer to a HEAD gives the file's hash. The hub does so in the redirect that leads to a file.
 bool describes_file(const Response& response);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

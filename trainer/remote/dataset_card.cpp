@@ -1,4 +1,4 @@
-#include "trainer/remote/hub/dataset_card.h"
+#include "trainer/remote/dataset_card.h"
 
 #include <yaml-cpp/yaml.h>
 
@@ -9,11 +9,11 @@
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 // YAML's aliases let a short file name any number of entries, and repeat a long one as often.
-constexpr size_t kMostEntries = 1'000'000;
+constexpr size_t kMaxEntries = 1'000'000;
 
 // What stands between two lines of dashes at the start, on the lines that it has in the file.
 std::string front_matter(std::string text) {
@@ -53,7 +53,7 @@ class CardReader {
  private:
   std::string text_of(const YAML::Node& node) {
     expect(node.IsScalar(), node, "a name or path is expected here");
-    expect(++entries_ <= kMostEntries, node, "configs has too many entries");
+    expect(++entries_ <= kMaxEntries, node, "configs has too many entries");
     text_bytes_ += std::ssize(node.Scalar());
     expect(text_bytes_ <= kMaxTextBytes, node, "configs is too long once its aliases are written out");
     return node.Scalar();
@@ -100,7 +100,7 @@ class CardReader {
       } else if (key == "sep" || key == "delimiter") {
         config.separator = text_of(value);
       } else if (key != "description" && key != "version" && key != "features") {
-        config.foreign_option = key;
+        config.unsupported_option = key;
       }
     }
     return config;
@@ -123,4 +123,4 @@ std::vector<DatasetConfig> read_dataset_card(const std::filesystem::path& file,
   }
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace strain::hub {
+namespace strain::remote {
 
 struct SplitPatterns {
   std::string name;
@@ -18,7 +18,7 @@ struct DatasetConfig {
   std::string data_dir;
   std::vector<SplitPatterns> splits;  // none: the names of the files tell
   std::string separator;              // of a table's columns, if it is given
-  std::string foreign_option;         // any other key that changes how the files are read
+  std::string unsupported_option;     // any other key that changes how the files are read
 };
 
 // The configurations in the YAML at the head of a README.md, or in a file that is all YAML. Errors start with
@@ -26,4 +26,4 @@ struct DatasetConfig {
 std::vector<DatasetConfig> read_dataset_card(const std::filesystem::path& file,
                                              const std::string& shown_name);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

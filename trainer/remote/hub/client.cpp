@@ -1,16 +1,17 @@
-#include "trainer/remote/hub/hub_client.h"
+#include "trainer/remote/hub/client.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
 #include "trainer/remote/environment.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using namespace std::chrono_literals;
@@ -18,8 +19,8 @@ using std::chrono::seconds;
 
 constexpr int kMaxRedirects = 10;
 
-seconds limit_from(const char* name, seconds otherwise) {
-  const std::string text = variable({name});
+seconds timeout_from(const char* name, seconds otherwise) {
+  const std::string text = environment_variable(name);
   if (text.empty()) return otherwise;
   const int64_t count = whole_number(text).value_or(0);
   if (count == 0) throw Error("{} is {}. Set it to a whole number of seconds.", name, in_quotes(text));
@@ -29,8 +30,8 @@ seconds limit_from(const char* name, seconds otherwise) {
 Request short_request(const char* method, const std::string& url, seconds limit) {
   return {.method = method,
           .url = url,
-          .connect_limit = limit,
-          .silence_limit = limit_from("HF_HUB_ETAG_TIMEOUT", limit)};
+          .connect_timeout = limit,
+          .idle_timeout = timeout_from("HF_HUB_ETAG_TIMEOUT", limit)};
 }
 
 std::string without_space(const std::string& token) {
@@ -40,14 +41,14 @@ std::string without_space(const std::string& token) {
 std::string read_token() {
   if (token_withholding_variable() != nullptr) return "";
   std::string source = "HF_TOKEN";
-  std::string token = without_space(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  std::string token = without_space(environment_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
   if (token.empty()) {
-    source = path_in_home({"HF_TOKEN_PATH"}, "token");
+    source = path_in_hf_home({"HF_TOKEN_PATH"}, "token");
     // A site's shared HF_HOME may hold the token of whoever filled it.
     if (access(source.c_str(), R_OK) == 0) token = without_space(read_text(source, "the Hugging Face token"));
   }
   if (!std::ranges::all_of(token, [](char byte) { return byte > ' ' && byte <= '~'; })) {
-    throw Error("{}: the token has a space or a character that no token has. Copy it again.", source);
+    throw Error("{}: the token has a space or an invalid character. Copy it again.", source);
   }
   return token;
 }
@@ -55,7 +56,7 @@ std::string read_token() {
 }  // namespace
 
 HubClient::HubClient(Say say)
-    : say_(std::move(say)), endpoint_(variable({"HF_ENDPOINT"})), token_(read_token()) {
+    : say_(std::move(say)), endpoint_(environment_variable("HF_ENDPOINT")), token_(read_token()) {
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
   endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
   origin_ = origin_of(endpoint_);
@@ -72,13 +73,13 @@ Retries HubClient::retries() const {
     say_(fmt::format("{} {}; waiting {} s before trying again", origin_,
                      response.status == 429 ? "is limiting the rate of requests" : "is busy", pause / 1s));
   };
-  return {.most_attempts = 6, .longest_pause = 1h, .before_pause = announce};
+  return {.max_attempts = 6, .longest_pause = 1h, .before_pause = announce};
 }
 
-Response HubClient::ask(const char* method, const std::string& url, bool is_hurried) {
+Response HubClient::ask(const char* method, const std::string& url, bool fail_fast) {
   for (int attempts = 1;; ++attempts) {
-    Response response = send(short_request(method, url, is_hurried ? 3s : 10s));
-    if (is_hurried || !retries().wait(response, attempts)) return response;
+    Response response = send(short_request(method, url, fail_fast ? 3s : 10s));
+    if (fail_fast || !retries().wait(response, attempts)) return response;
   }
 }
 
@@ -87,7 +88,7 @@ Response HubClient::ask_anonymously(const std::string& url) {
 }
 
 Response HubClient::download(Request request) {
-  request.silence_limit = limit_from("HF_HUB_DOWNLOAD_TIMEOUT", 30s);
+  request.idle_timeout = timeout_from("HF_HUB_DOWNLOAD_TIMEOUT", 30s);
   return send(request);
 }
 
@@ -96,7 +97,7 @@ Response HubClient::send(const Request& request) {
   Response response = follow(request, has_token());
   if (response.status != 401 || !has_token()) return response;
   Response without_token = follow(request, /*with_token=*/false);
-  if (may_pass(without_token)) return without_token;
+  if (is_transient_failure(without_token)) return without_token;
   const std::string code = without_token.header("x-error-code");
   if (without_token.status >= 400 && code != "EntryNotFound" && code != "RevisionNotFound") return response;
   token_.clear();
@@ -120,8 +121,8 @@ Response HubClient::follow(Request request, bool with_token) {
 
 // Under the second, huggingface_hub sends a token that it gets through OpenID Connect, which strain cannot.
 const char* token_withholding_variable() {
-  if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "HF_HUB_DISABLE_IMPLICIT_TOKEN";
-  return variable({"HF_OIDC_RESOURCE"}).empty() ? nullptr : "HF_OIDC_RESOURCE";
+  if (is_variable_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "HF_HUB_DISABLE_IMPLICIT_TOKEN";
+  return environment_variable("HF_OIDC_RESOURCE").empty() ? nullptr : "HF_OIDC_RESOURCE";
 }
 
 bool describes_file(const Response& response) {
@@ -129,4 +130,4 @@ bool describes_file(const Response& response) {
                                                                  !response.header("x-linked-etag").empty()));
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote
