@@ -1,4 +1,4 @@
-// libFuzzer's entry, for the reader that STRAIN_FUZZ_READER names.
+// This is libFuzzer's entry point. It fuzzes the reader that STRAIN_FUZZ_READER names.
 #include <cstdint>
 #include <cstdlib>
 

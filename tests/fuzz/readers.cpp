@@ -32,7 +32,7 @@ bool is_plain_name(std::string_view name) {
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == std::string_view::npos;
 }
 
-// Returns the files' paths.
+// Writes the files that `input` holds into the folder, and returns their paths.
 std::vector<std::string> unpack(std::string_view input, const ScratchDir& folder) {
   constexpr std::string_view kOpen = "==> ", kClose = " <==\n";
   std::vector<std::string> files;
@@ -106,7 +106,7 @@ void read_records(std::string_view input) {
   }
 }
 
-// The input ends before the manifest's own checksum, which no fuzzer would guess.
+// The input is a manifest without its final checksum. That is appended here, since no fuzzer would guess it.
 void read_sealed_manifest(std::string_view input) {
   std::string bare(input);
   std::erase_if(bare,
@@ -116,7 +116,8 @@ void read_sealed_manifest(std::string_view input) {
   require(read_manifest(folder.path()).bytes() >= 0, "a checkpoint's size is negative");
 }
 
-// Each line is an argument in plugstack.conf, and of srun. The first is also what srun hands to a node.
+// Each line serves as an argument both in plugstack.conf and to srun. The first line is also decoded as the
+// data that srun hands to a node.
 void read_plugin_options(std::string_view input) {
   spank::Words words;
   std::istringstream lines{std::string(input)};

@@ -1,4 +1,4 @@
-// Each parser of ours, behind one signature.
+// Gives all of strain's parsers one signature, for the fuzzer and its tests.
 #pragma once
 
 #include <optional>
@@ -7,10 +7,11 @@
 
 namespace strain::test {
 
-// Has the named reader take `input` and use the result. Returns its refusal, if it refuses. Any exception
-// that comes out is a fault.
+// Makes the named reader parse `input` and use the result. Returns the error message if the reader refuses
+// the input. Any exception that escapes is a bug.
 //
-// Where a reader takes files, `input` holds them as head(1) prints several: each after a line "==> name <==".
+// If a reader takes files, `input` holds them as head(1) prints several files: each follows a line "==> name
+// <==".
 std::optional<std::string> refusal_of(std::string_view reader, std::string_view input);
 
 }  // namespace strain::test

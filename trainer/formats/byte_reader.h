@@ -8,10 +8,11 @@
 
 namespace strain {
 
-// The error for a file that should be what torch.save wrote.
+// Throws the error for a damaged file from torch.save.
 [[noreturn]] void refuse_torch_file(const InputFile& file, std::string_view cause);
 
-// A cursor over a stretch of such a file. Reading past the stretch or the file is an error that names `part`.
+// A cursor over a byte range of such a file. Reading past the range or the file throws an error that names
+// `part`.
 class ByteReader {
  public:
   ByteReader(const InputFile& file, int64_t offset_bytes, int64_t size_bytes, const char* part);
@@ -24,7 +25,7 @@ class ByteReader {
   std::string line();  // without its line feed
   void skip(int64_t bytes);
 
-  // Little-endian. Only one of 8 bytes can be negative.
+  // Reads a little-endian integer. It is unsigned unless it has 8 bytes.
   int64_t number(int bytes);
 
  private:

@@ -15,11 +15,12 @@ struct TensorPiece {
   int64_t numel;
 };
 
-// A tensor whose elements, in row-major order, are those of its pieces, which may lie in many files.
+// A tensor that is put together from pieces, which may be in many files. The pieces give its elements in
+// row-major order.
 struct JoinedTensor {
   std::string name;
   std::vector<int64_t> shape;
-  std::string dtype;  // of every piece
+  std::string dtype;  // the same for every piece
   std::vector<TensorPiece> pieces;
 
   int64_t numel() const { return checked_numel(shape).value_or(0); }

@@ -14,7 +14,7 @@ using Items = std::vector<const Pickled*>;
 
 const Pickled kNone;
 
-// The binary protocols, 2 to 5, under the names that Python's pickletools gives them.
+// These are the opcodes of the binary protocols 2 to 5, named as in Python's pickletools.
 // clang-format off
 enum Opcode {
   kMark = '(', kStop = '.', kPop = '0', kPopMark = '1', kProto = 0x80, kFrame = 0x95,
@@ -103,7 +103,7 @@ class Unpickler {
                 bytes_.file().path().string(), limit);
   }
 
-  // Copies count too, since a short instruction can copy a long value.
+  // Copying is counted too, since one short instruction can copy a long value.
   void count_instructions(size_t instructions) {
     instructions_ += static_cast<int64_t>(instructions);
     if (instructions_ > kMaxPickleInstructions)
@@ -144,7 +144,7 @@ class Unpickler {
     const Pickled& arguments = *parts[1];
     const std::string name = callee.kind == Kind::kGlobal ? callee.text : "";
     if (name != "collections.OrderedDict") return push({Kind::kCall, 0, name, arguments.items});
-    // Python 2 passes it a list of pairs; Python 3 sets the items afterwards.
+    // Python 2 passes OrderedDict a list of pairs. Python 3 sets the items afterwards.
     Items items;
     for (const Pickled* pair : arguments.at(0).items) items.insert(items.end(), {&pair->at(0), &pair->at(1)});
     push({.kind = Kind::kDict, .items = std::move(items)});

@@ -1,5 +1,5 @@
-// Python's pickle format, read as data. Nothing is imported or called: a call stays a record of its name and
-// its arguments, for the caller to recognise or pass over.
+// Reads Python's pickle format as plain data. It imports and calls nothing: a call is only recorded, with its
+// name and arguments, and the caller may recognize it or ignore it.
 #pragma once
 
 #include <cstdint>
@@ -16,14 +16,15 @@ namespace strain {
 constexpr int64_t kMaxPickleInstructions = 5'000'000;
 constexpr int64_t kMaxPickleNesting = 1000;
 
-// Values may be shared and may hold themselves, so never walk them to an unbounded depth.
+// One value of a pickle. Values may be shared and may contain themselves, so never walk them to an unbounded
+// depth.
 struct Pickled {
   enum class Kind {
     kNone,
     kInteger,     // also a bool
     kText,        // str or bytes
     kSequence,    // tuple, list or set
-    kDict,        // also an OrderedDict; `items` has keys and values in turn
+    kDict,        // also an OrderedDict; `items` alternates keys and values
     kGlobal,      // `text` is "module.name"
     kCall,        // `text` is the global that is called, and `items` its arguments
     kPersistent,  // a reference to data outside the pickle; `items` has its fields
@@ -38,18 +39,18 @@ struct Pickled {
   bool is_none() const { return kind == Kind::kNone; }
   bool is_call(std::string_view global) const { return kind == Kind::kCall && text == global; }
 
-  // An item, and a dictionary's value. None where there is no such thing.
+  // These return a sequence's item and a dictionary's value, or None if there is no such item or key.
   const Pickled& at(size_t index) const;
   const Pickled& at(std::string_view key) const;
 
-  // For a message: `a list`, `a "torch.nn.Linear"`.
+  // Describes the value for a message, as in `a list` or `a "torch.nn.Linear"`.
   std::string describe() const;
 };
 
 // Owns the values of one pickle.
 class Pickle {
  public:
-  // Leaves `bytes` just after the pickle.
+  // Reads one pickle, and leaves `bytes` just after it.
   explicit Pickle(ByteReader& bytes);
   Pickle(const Pickle&) = delete;
   Pickle& operator=(const Pickle&) = delete;

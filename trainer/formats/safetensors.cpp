@@ -73,7 +73,7 @@ Entry parse_entry(const fs::path& file, const std::string& name, const json& fie
   return entry;
 }
 
-// The format has the tensors fill the file exactly.
+// The format requires the tensors to fill the file exactly, with no gap or overlap.
 void check_extents(const InputFile& file, std::vector<std::pair<int64_t, int64_t>> extents, int64_t start) {
   std::ranges::sort(extents);
   int64_t covered = 0;

@@ -1,4 +1,5 @@
-// A model's weights on disk. They are written as safetensors, and read from that or from torch's own files.
+// This header describes a model's weight files. strain writes safetensors, and reads both that and torch's
+// own format.
 #pragma once
 
 #include <cstdint>
@@ -17,18 +18,20 @@ constexpr const char* kWeightsIndexFile = "model.safetensors.index.json";
 constexpr const char* kTorchWeightsFile = "pytorch_model.bin";
 constexpr const char* kTorchWeightsIndexFile = "pytorch_model.bin.index.json";
 
-// Whether the folder has one of those four. They are preferred in that order.
+// Returns whether the folder has one of those four files. They are preferred in that order.
 bool has_weights(const std::filesystem::path& folder);
 
-// The files that a sharded model's index names, once each. All are in the index's own folder.
+// Returns the files that a sharded model's index names, each once. Throws unless all are in the index's
+// folder.
 std::vector<std::string> shard_names(const std::filesystem::path& index);
 
-// The text of an index, from each tensor's file and the bytes of all their values.
+// Returns the text of an index. `files` maps each tensor to its file, and `total_bytes` is the size of all
+// values.
 std::string weights_index(const std::map<std::string, std::string>& files, int64_t total_bytes);
 
 StoredTensors read_safetensors(const std::filesystem::path& file);
 
-// Whether the file begins as safetensors_header() begins it.
+// Returns whether the file starts with a header that safetensors_header() wrote.
 bool has_strains_header(const std::filesystem::path& file);
 
 struct TensorShape {
@@ -37,10 +40,11 @@ struct TensorShape {
   std::string dtype = "F32";
 };
 
-// The name in safetensors of fp32, bf16 or fp16.
+// Returns safetensors' name for fp32, bf16 or fp16.
 const char* stored_name(DType dtype);
 
-// All that comes before the values, which follow in the order of `tensors` with no gaps.
+// Returns the part of the file that precedes the values. The values must follow in the order of `tensors`,
+// with no gaps.
 std::string safetensors_header(const std::vector<TensorShape>& tensors);
 
 }  // namespace strain

@@ -17,7 +17,7 @@ static_assert(std::endian::native == std::endian::little, "tensor files are litt
 constexpr int64_t kMaxNumel = int64_t{1} << 56;
 constexpr int64_t kPieceNumel = 1 << 17;
 
-// One dimension of a box of elements. Steps are in elements.
+// One dimension of a box, which is a rectangular part of a strided tensor. The steps are strides in elements.
 struct Axis {
   int64_t extent;
   int64_t file_step;
@@ -36,7 +36,8 @@ void scatter(const std::byte* from, std::span<const Axis> box, int64_t item_byte
   }
 }
 
-// Halves the box until each part is a short stretch of the file, most of which is wanted.
+// Reads a box. It halves the box until each part spans a short range of the file, of which a large share is
+// needed.
 void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box, int64_t item_bytes,
               std::byte* to) {
   int64_t numel = 1;
@@ -59,7 +60,8 @@ void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box
            to + half * widest.output_step * item_bytes);
 }
 
-// Reads the largest box that starts at element `first` and has at most `numel`. Returns how many it has.
+// Reads the largest box that starts at element `first` and has at most `numel` elements. Returns its element
+// count.
 int64_t read_next_box(const StoredTensor& tensor, int64_t first, int64_t numel, std::byte* to) {
   const int64_t item_bytes = stored_bytes(tensor.dtype);
   std::vector<Axis> box;

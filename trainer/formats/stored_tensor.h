@@ -1,4 +1,4 @@
-// A tensor as it lies in a file, whatever the file's format.
+// Describes a tensor that is stored in a file, independently of the file's format.
 #pragma once
 
 #include <cstddef>
@@ -15,13 +15,14 @@
 
 namespace strain {
 
-// Element types go by their names in safetensors: "F32", "BF16", "I64". 0 for one that is unknown.
+// Returns the size of one element, or 0 for an unknown type. Types have safetensors' names, such as "F32",
+// "BF16" and "I64".
 int64_t stored_bytes(std::string_view dtype);
 
-// Whether it is fp32, bf16 or fp16.
+// Returns whether the type is fp32, bf16 or fp16.
 bool widens_to_float(std::string_view dtype);
 
-// None where an extent is negative, or the tensor could fit no file.
+// Returns the number of elements, or nothing if an extent is negative or the tensor is impossibly large.
 std::optional<int64_t> checked_numel(std::span<const int64_t> shape);
 
 struct StoredTensor {
@@ -30,13 +31,13 @@ struct StoredTensor {
   std::string dtype;
   std::vector<int64_t> shape;
   int64_t numel = 0;
-  int64_t offset_bytes = 0;      // of the first element
-  std::vector<int64_t> strides;  // in elements; empty where they lie in row-major order with no gaps
+  int64_t offset_bytes = 0;      // the file offset of the first element
+  std::vector<int64_t> strides;  // in elements; empty if the tensor is contiguous and row-major
 
-  // Elements from `first` on, in row-major order, widened from fp16 or bf16. Thread-safe.
+  // Reads elements from `first` on in row-major order, and widens fp16 and bf16 to float. It is thread-safe.
   void read(int64_t first, std::span<float> values) const;
 
-  // The same elements as they are stored.
+  // Reads the same elements without converting them.
   void read_stored(int64_t first, std::span<std::byte> bytes) const;
 };
 

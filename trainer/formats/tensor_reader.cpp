@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Null where there is none.
+// Returns the name of the folder's preferred weight file, or null if it has none.
 const char* weights_name(const fs::path& folder) {
   for (const char* name : {kWeightsFile, kWeightsIndexFile, kTorchWeightsFile, kTorchWeightsIndexFile}) {
     if (is_present(folder / name)) return name;

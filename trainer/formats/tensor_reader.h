@@ -11,19 +11,19 @@
 
 namespace strain {
 
-// The tensors of one file, or of a model folder's weights. Only headers are read at first; values are read in
-// ranges, so a rank need not touch what is not its own.
+// Reads the tensors of one file, or of a model's folder. The constructor reads only headers. Values are read
+// in ranges, so a rank can read just its own shard.
 class TensorReader {
  public:
   explicit TensorReader(const std::filesystem::path& file_or_folder);
 
-  // What errors should name.
+  // Returns the file that errors should name.
   const std::filesystem::path& path() const { return path_; }
 
   const std::map<std::string, std::vector<int64_t>>& shapes() const { return shapes_; }
   const StoredTensors& tensors() const { return tensors_; }
 
-  // Elements from `first` on, widened from fp16 or bf16 where they are stored so. Thread-safe.
+  // Reads elements from `first` on, and widens fp16 and bf16 to float. It is thread-safe.
   void read(const std::string& name, int64_t first, std::span<float> values) const;
 
  private:

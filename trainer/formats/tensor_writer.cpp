@@ -15,7 +15,8 @@ constexpr int64_t kWrittenPieceNumel = 1 << 18;
 
 int64_t numel_of(const TensorShape& tensor) { return checked_numel(tensor.shape).value_or(0); }
 
-// From halfway between the largest number and the next power of two, a value rounds to infinity.
+// Returns whether a finite value rounds to infinity. That starts halfway between the type's largest number
+// and the next power of two.
 template <class Half>
 bool overflows(float value) {
   const auto limit = same_bits<uint32_t>(std::is_same_v<Half, Fp16> ? 0x1.ffep15F : 0x1.ffp127F);

@@ -10,16 +10,16 @@
 
 namespace strain {
 
-// Streams tensors to a safetensors file, which appears under its name only once it is whole.
+// Streams tensors to a safetensors file, which appears under its name only once it is complete.
 class TensorWriter {
  public:
   TensorWriter(const std::filesystem::path& file, const std::vector<TensorShape>& tensors);
 
-  // The next values, in the order of `tensors`, in pieces of any size. Each is rounded to its tensor's dtype,
-  // to nearest even. A finite value that would become infinite is an error.
+  // Appends values in the order of `tensors`, in pieces of any size. It rounds each value to its tensor's
+  // dtype, to nearest even, and throws if a finite value would become infinite.
   void append(std::span<const float> values);
 
-  // The next values of the current tensor, already in its dtype.
+  // Appends values of the current tensor that are already in its dtype.
   void append_stored(std::span<const std::byte> bytes);
 
   void commit();
@@ -33,7 +33,7 @@ class TensorWriter {
   std::vector<TensorShape> tensors_;
   size_t current_ = 0;
   int64_t written_numel_ = 0;  // of the current tensor
-  int64_t missing_numel_ = 0;  // of all
+  int64_t missing_numel_ = 0;  // of all tensors together
 };
 
 }  // namespace strain

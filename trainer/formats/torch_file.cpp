@@ -16,13 +16,14 @@ constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\
 constexpr size_t kMaxKeyBytes = 64;
 constexpr const char* kResave = "Load the model in transformers, and call save_pretrained.";
 
-// The fields of a persistent reference to a storage. Only old files have views.
+// These constants index the fields of a persistent reference to a storage. Only old files have views.
 enum StorageField : size_t { kClass = 1, kKey = 2, kView = 5 };
 
-// The arguments of torch's _rebuild_tensor functions.
+// These constants index the arguments of torch's _rebuild_tensor functions.
 enum TensorField : size_t { kStorage, kOffset, kShape, kStrides, kMetadataOrDtype = 6 };
 
-// From a storage's class or a torch.dtype. One that safetensors does not have keeps its name.
+// Returns safetensors' name for a storage class or a torch.dtype. A type that safetensors lacks keeps torch's
+// name.
 std::string dtype_of(const Pickled& global) {
   constexpr auto kNames =
       std::to_array<std::pair<std::string_view, const char*>>({{"FloatStorage", "F32"},
@@ -54,7 +55,8 @@ struct Rebuild {
   const Pickled* arguments;
 };
 
-// Looks through a Parameter, and through a tensor that has Python attributes.
+// Returns the call that rebuilds the tensor itself, unwrapping a Parameter or a tensor with Python
+// attributes.
 Rebuild unwrap(const Pickled& value) {
   Rebuild call{value.kind == Kind::kCall ? value.text : std::string_view(), &value};
   if (call.function == "torch._utils._rebuild_parameter" ||
@@ -122,7 +124,7 @@ TorchFile::TorchFile(const std::filesystem::path& path, std::string_view role) {
   }
 }
 
-// Everything is in one folder, of any name: data.pkl, data/KEY for each storage, and a few settings.
+// The archive has one folder, of any name. It holds data.pkl, data/KEY for each storage, and a few settings.
 void TorchFile::open_archive() {
   std::map<std::string, ZipEntry> others;
   for (const auto& [full_name, entry] : read_zip_directory(*file_)) {
@@ -141,7 +143,8 @@ void TorchFile::open_archive() {
   pickle_.emplace(bytes);
 }
 
-// Five pickles, of which the last lists the storages. Each then follows its element count.
+// The file starts with five pickles, of which the last lists the storages. Each storage then follows as an
+// element count and its values.
 void TorchFile::open_legacy() {
   ByteReader pickles(
       *file_, 0, std::min(file_->size_bytes(), kMaxTextBytes),

@@ -15,8 +15,8 @@ constexpr int64_t kMaxDimensions = 16;
 
 [[noreturn]] void refuse_too_many_tensors(const std::filesystem::path& file);
 
-// What torch.save wrote: a zip archive, or the plain series of pickles from before torch 1.6. Only the
-// structure is read. Objects other than tensors and plain containers stay inert, whatever they name.
+// Reads a file from torch.save, which is a zip archive or, before torch 1.6, a plain series of pickles. It
+// reads only the structure, not the values. It never runs the code that an object in the file names.
 class TorchFile {
  public:
   using Entries = std::vector<std::pair<std::string, const Pickled*>>;
@@ -27,21 +27,21 @@ class TorchFile {
   const std::filesystem::path& path() const { return file_->path(); }
   const Pickled& root() const { return pickle_->root(); }
 
-  // Whether it is a dense tensor or Parameter.
+  // Returns whether the value is a dense tensor or Parameter.
   static bool is_tensor(const Pickled& value);
 
-  // The functions below take a value under root(), and its name for their errors.
+  // Each function below takes a value from within root(), and a name to call it in errors.
 
-  // A dictionary whose keys are names, in its own order.
+  // Returns the entries of a dictionary with string keys, in the dictionary's order.
   Entries entries(const Pickled& value, std::string_view name) const;
 
-  // A torch.Size, or a tuple of extents.
+  // Reads a torch.Size or a tuple of extents.
   std::vector<int64_t> shape(const Pickled& value, std::string_view name) const;
 
-  // The result outlives this object.
+  // The result stays valid after this object is destroyed.
   StoredTensor tensor(const Pickled& value, const std::string& name) const;
 
-  // root() as a dictionary of tensors.
+  // Returns root() as a dictionary of tensors.
   StoredTensors state_dict() const;
 
  private:

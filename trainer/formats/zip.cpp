@@ -43,7 +43,7 @@ ZipEntry locate_directory(const InputFile& file) {
   return {end64.number(8), size_bytes};
 }
 
-// The local header's padding, which aligns the contents, is not in the directory.
+// The contents start after the local header's padding, whose length is not in the central directory.
 ZipEntry locate_contents(const InputFile& file, int64_t header_offset, int64_t size_bytes) {
   ByteReader header(file, header_offset, kLocalHeaderBytes, "a zip entry");
   expect(header, "PK\3\4");

@@ -1,5 +1,8 @@
-// The directory of a zip archive, as far as it takes to read uncompressed entries in place. The usual
-// libraries stream an entry, and do not tell where its bytes are.
+// Reads as much of a zip archive's directory as is needed to read uncompressed entries in place.
+//
+// Debian 12's minizip 1.1 cannot do this for a file from torch.save that is larger than 4 GiB: it gives a
+// larger entry's size as 2^32 - 1, and fails to open any entry that starts beyond 4 GiB. LibTorch's reader is
+// not an option, because this folder builds without LibTorch.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +14,11 @@
 namespace strain {
 
 struct ZipEntry {
-  int64_t offset_bytes = 0;  // of its contents, which lie within the file
+  int64_t offset_bytes = 0;  // the file offset of its contents, which are known to be within the file
   int64_t size_bytes = 0;
 };
 
-// Throws if an entry is compressed or encrypted.
+// Returns the entries by name. Throws if one is compressed or encrypted.
 std::map<std::string, ZipEntry> read_zip_directory(const InputFile& file);
 
 }  // namespace strain

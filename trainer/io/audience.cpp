@@ -15,13 +15,13 @@ namespace fs = std::filesystem;
 
 constexpr std::array kAclAttributes{"system.posix_acl_access", "system.nfs4_acl"};
 
-// Those who can read a file, or pass through a folder.
+// Returns who can read this one file, or pass through this one folder.
 Audience own_audience(const fs::path& path) {
   struct stat status {};
   const auto is_set = [&](const char* name) { return getxattr(path.c_str(), name, nullptr, 0) > 0; };
   if (stat(path.c_str(), &status) != 0 || std::ranges::any_of(kAclAttributes, is_set)) return {};
   const bool is_folder = S_ISDIR(status.st_mode);
-  // The group's bits hold for its members even where the others have more.
+  // The group's permission bits apply to its members even if other users have more rights.
   if ((status.st_mode & (is_folder ? S_IXGRP : S_IRGRP)) == 0) return {};
   if ((status.st_mode & (is_folder ? S_IXOTH : S_IROTH)) == 0) return {.group = status.st_gid};
   return Audience::everyone();
@@ -32,7 +32,8 @@ Audience common_audience(const Audience& one, const Audience& other) {
   return other.is_everyone || other.group == one.group ? one : Audience();
 }
 
-// With an access control list, the group's bits would also let in whoever that names.
+// Returns whether the file's group bits would admit only the audience. If the file has an access control
+// list, they would also admit everyone on that list.
 bool group_bits_suit(int descriptor, const struct stat& status, const Audience& audience) {
   const auto is_set = [&](const char* name) { return fgetxattr(descriptor, name, nullptr, 0) > 0; };
   return audience.group == status.st_gid && std::ranges::none_of(kAclAttributes, is_set);

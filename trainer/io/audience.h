@@ -1,4 +1,5 @@
-// Keeping a file that is made from others no more readable than they are.
+// These functions keep a derived file, such as a token cache, from being more widely readable than the files
+// that it was made from.
 #pragma once
 
 #include <sys/types.h>
@@ -9,23 +10,25 @@
 
 namespace strain {
 
-// Who may read a file besides its owner. By default nobody may.
+// Says who may read a file besides its owner. By default nobody may.
 struct Audience {
   bool is_everyone = false;
-  std::optional<gid_t> group;  // if it is not everyone
+  std::optional<gid_t> group;  // the one group that may read it, unless everyone may
 
   static Audience everyone() { return {true}; }
 };
 
-// Those who can certainly read all of `files`, going by their modes and groups and those of the folders
-// above them. An access control list can shut anyone out, so one on the way leaves nobody.
+// Returns who can certainly read all of `files`, judging by the modes and groups of the files and of the
+// folders above them. An access control list can shut anyone out, so the result is nobody if any of them has
+// one.
 Audience audience_of(std::span<const std::filesystem::path> files);
 
-// Lets the audience's group read a file that only its owner can read, if it is the file's group too and the
-// umask allows it. The file never changes its group, which could move it into another quota.
+// Lets the audience's group read a file that only its owner can read so far, provided that the file belongs
+// to that group and the umask allows it. It never changes the file's group, since that could move the file
+// into another quota.
 void admit_group(int descriptor, const Audience& audience);
 
-// Takes away the permissions of all who are not in the audience. Another user's file is left as it is.
+// Removes the permissions of everyone outside the audience. It leaves another user's file unchanged.
 void restrict_to(int descriptor, const Audience& audience);
 
 }  // namespace strain

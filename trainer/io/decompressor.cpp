@@ -43,7 +43,7 @@ class Zstd : public Decompressor {
  public:
   explicit Zstd(std::string_view head) : Decompressor("zstd", head) {
     if (!stream_) throw std::bad_alloc();
-    // Large corpora are often packed with `zstd --long=31`, which libzstd refuses by default.
+    // Large corpora are often compressed with `zstd --long=31`, which libzstd refuses by default.
     ZSTD_DCtx_setParameter(stream_.get(), ZSTD_d_windowLogMax,
                            ZSTD_dParam_getBounds(ZSTD_d_windowLogMax).upperBound);
   }

@@ -9,19 +9,22 @@
 
 namespace strain {
 
-// Unpacks a gzip or zstd file, or several that were joined with cat. It calls zlib and libzstd themselves,
-// because libarchive checks no gzip checksum and drops whatever follows the last stream.
+// Decompresses a gzip or zstd file, or several that were joined with cat. It calls zlib and libzstd directly,
+// because libarchive does not verify gzip's checksum and silently drops whatever follows the last stream.
 class Decompressor {
  public:
-  // `head` is what has been read of the file so far. Null if that shows neither format.
+  // `head` holds the bytes that have been read from the file so far. Returns null if they are neither gzip
+  // nor zstd.
   static std::unique_ptr<Decompressor> open(std::string_view head);
 
   virtual ~Decompressor() = default;
 
-  // The next bytes, fewer than `count` only at the end of the file. Throws if it is damaged or cut short.
+  // Returns the next `count` bytes, or fewer at the end of the file. Throws if the file is damaged or
+  // truncated.
   std::string read(InputFile& file, size_t count);
 
  protected:
+  // The result of one call into the library.
   struct Step {
     size_t read_bytes = 0;
     size_t written_bytes = 0;

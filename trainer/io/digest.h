@@ -10,7 +10,8 @@
 
 namespace strain {
 
-// XXH3's 128 bits of a stream of bytes. It tells contents apart and finds damage, but not forgery.
+// Computes the 128-bit XXH3 hash of a stream of bytes. The hash tells contents apart and detects damage, but
+// does not resist forgery.
 class Digest {
  public:
   static constexpr size_t kDigits = 32;
@@ -20,13 +21,13 @@ class Digest {
 
   void add(std::span<const std::byte> bytes);
 
-  // With its length, so that no two lists of fields run together into the same bytes.
+  // Adds the text together with its length, so that different lists of fields never give the same bytes.
   void add_field(std::string_view text);
 
-  // The file's first `count_bytes`.
+  // Adds the first `count_bytes` bytes of the file.
   void add_file(const InputFile& file, int64_t count_bytes);
 
-  // Of all that has been added so far.
+  // Returns the hash of everything added so far, as kDigits hexadecimal digits.
   std::string hex() const;
 
  private:
@@ -34,7 +35,7 @@ class Digest {
   std::unique_ptr<State> state_;
 };
 
-// 32 bits of XXH3, for finding damage in a small piece of a file.
+// Returns 32 bits of XXH3, which is enough to detect damage in a small piece of a file.
 uint32_t short_digest(std::span<const std::byte> bytes, uint64_t seed);
 
 }  // namespace strain

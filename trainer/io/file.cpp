@@ -19,7 +19,7 @@ void check_size(const std::filesystem::path& file, std::string_view role, int64_
 
 std::string read_text(const std::filesystem::path& file, std::string_view role) {
   TextReader reader(file, role);
-  std::error_code unknown;  // as a pipe's size is
+  std::error_code unknown;  // a pipe has no size
   if (const auto bytes = file_size(file, unknown); !unknown)
     check_size(file, role, static_cast<int64_t>(bytes));
   std::string text;

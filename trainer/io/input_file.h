@@ -11,10 +11,10 @@
 
 namespace strain {
 
-// A file open for reading. Every failure is an Error that names the file and its role.
+// An open file. Every failure throws an Error that names the file and its role.
 class InputFile {
  public:
-  // `role` says what the file is for: "the DeepSpeed configuration".
+  // `role` says what the file is for, such as "the DeepSpeed configuration".
   InputFile(std::filesystem::path path, std::string_view role);
 
   const std::filesystem::path& path() const { return path_; }
@@ -22,16 +22,17 @@ class InputFile {
 
   int descriptor() const { return fileno(file_.get()); }
 
-  // 0 for a pipe.
+  // Returns 0 for a pipe.
   int64_t size_bytes() const { return size_bytes_; }
 
-  // The next bytes, fewer than `count` only at the end of the file.
+  // Returns the next `count` bytes, or fewer at the end of the file.
   std::string read(size_t count);
 
-  // Thread-safe, and independent of read().
+  // Fills `bytes` from `offset` on. It is thread-safe, and does not move the position of read().
   void read_at(int64_t offset, std::span<std::byte> bytes) const;
 
-  // Throws where `head`, the file's first bytes, shows it to be an archive, a Git LFS pointer or the like.
+  // Throws if `head`, the file's first bytes, shows that it is an archive, a Git LFS pointer or another
+  // format that users pass by mistake.
   void refuse_foreign_format(std::string_view head) const;
 
  private:
@@ -47,8 +48,8 @@ class InputFile {
   int64_t size_bytes_ = 0;
 };
 
-// Whether anything has this name. Unlike std::filesystem::exists, it counts a broken link and a name in a
-// closed folder, so that the attempt to read them reports the real cause.
+// Returns whether anything has this name. Unlike std::filesystem::exists, it is also true for a broken link
+// and for a name in an unreadable folder, so that the attempt to read it reports the real cause.
 bool is_present(const std::filesystem::path& path);
 
 }  // namespace strain

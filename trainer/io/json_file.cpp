@@ -12,7 +12,8 @@
 namespace strain {
 namespace {
 
-// An object while it is read. add() returns the new key's value, or null if the key is taken.
+// Collects an object's members while it is parsed. add() returns the place for the new key's value, or null
+// if the object already has that key.
 template <class Json>
 class Members {
  public:
@@ -27,7 +28,8 @@ class Members {
   typename Json::object_t members_;
 };
 
-// An ordered object searches all its keys for each new one, and copies all its values whenever it grows.
+// nlohmann's ordered object searches all its keys for each new one, and copies all its values whenever it
+// grows. Both would be quadratic, so the members are collected here first.
 template <>
 class Members<ExactJson> {
  public:
@@ -52,6 +54,7 @@ class Members<ExactJson> {
 };
 
 template <class Json>
+// Builds a JSON value from the parser's events.
 class Builder : public JsonHandler {
  public:
   bool null() override { return put(nullptr); }
@@ -60,7 +63,7 @@ class Builder : public JsonHandler {
   bool number_unsigned(uint64_t value) override { return put(value); }
   bool string(std::string& value) override { return put(value); }
 
-  // The library also passes whole numbers that are beyond 64 bits, rounded.
+  // The parser also calls this for an integer beyond 64 bits, which it has rounded.
   bool number_float(double value, const std::string& text) override {
     if constexpr (std::is_same_v<Json, ExactJson>) {
       if (text.find_first_not_of("-0123456789") == std::string::npos) return put(long_integer(text));
@@ -94,7 +97,7 @@ class Builder : public JsonHandler {
     bool is_object = false;
     typename Json::array_t items;
     Members<Json> members;
-    Json* member = nullptr;  // that of the last key
+    Json* member = nullptr;  // the value of the latest key
   };
   static_assert(std::is_nothrow_move_constructible_v<Open>, "a copy would leave `member` dangling");
 
@@ -139,7 +142,7 @@ nlohmann::json parse_json(std::string_view text) {
 
 std::optional<ExactJson> parse_exact_json(std::string_view text) {
   Builder<ExactJson> builder;
-  // The library takes a zero byte for the end of the text.
+  // nlohmann's parser would treat a zero byte as the end of the text.
   if (text.find('\0') != std::string_view::npos || !walk_json(text, builder)) return std::nullopt;
   return std::optional<ExactJson>(std::in_place, std::move(builder.result));
 }

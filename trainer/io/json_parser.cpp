@@ -11,19 +11,21 @@ namespace {
 
 constexpr size_t kMaxJsonDepth = 100;
 
-// Lends the reader's buffer to the parser, a window at a time.
+// Lets the parser read straight from a TextReader's buffer, one window at a time.
 class JsonInput : public std::streambuf {
  public:
   JsonInput(TextReader& text, int64_t& record_bytes, std::string* copy)
       : text_(text), first_line_(text.line()), record_bytes_(record_bytes), copy_(copy) {}
 
-  // Moves the reader's cursor over what the parser has read, or onto the last byte of that.
+  // Moves the reader's cursor past what the parser has read. With `stops_on_last` it stops on the last byte,
+  // which is where an error points.
   void catch_up(bool stops_on_last) {
     const std::string_view read(eback(), gptr() - (stops_on_last && gptr() > eback() ? 1 : 0));
     if (copy_) copy_->append(read);
     text_.skip(read.size());
     setg(nullptr, nullptr, nullptr);
-    // The first window of a record may hold the end of the one before.
+    // A record's first window may include the end of the previous record, so the limit allows one more
+    // window.
     record_bytes_ += std::ssize(read);
     if (copy_ ? std::ssize(*copy_) > kMaxTextBytes : record_bytes_ > kMaxTextBytes + kWindowBytes) {
       throw Error("{}, line {}: {} has a JSON object of more than {} MiB. Check that it is the right file.",
@@ -52,7 +54,7 @@ class JsonInput : public std::streambuf {
 
 }  // namespace
 
-// The library's message starts with its own idea of the place, and quotes a token of any length.
+// nlohmann's message starts with a position of its own and quotes a token of any length. Both are removed.
 bool JsonHandler::parse_error(size_t /*byte*/, const std::string& token,
                               const nlohmann::json::exception& error) {
   fault = error.what();
@@ -88,7 +90,7 @@ void walk_json(TextReader& text, JsonHandler& handler, std::string* copy) {
   nlohmann::json::sax_parse(stream, &handler, nlohmann::json::input_format_t::json, /*strict=*/false);
   input.catch_up(!handler.fault.empty());
   if (handler.fault.empty()) return;
-  // In a file of records, a line that lacks its closing brace only shows as broken on the next one.
+  // In a file of records, a missing closing brace is only noticed at the start of the next line.
   if (text.column() > 1 || text.line() == first_line) refuse_json(text, handler.fault);
   refuse_json(text, fmt::format("{} (the object starts on line {})", handler.fault, first_line));
 }

@@ -10,8 +10,8 @@
 
 namespace strain {
 
-// Takes the parser's events. This base keeps nothing, and only limits the nesting. An event that returns
-// false ends the parsing, which is an error if it has set `fault`.
+// Receives the parser's events. This base class stores nothing and only limits the nesting. An event handler
+// that returns false stops the parser, which counts as an error if it has also set `fault`.
 class JsonHandler : public nlohmann::json_sax<nlohmann::json> {
  public:
   bool null() override { return true; }
@@ -31,12 +31,13 @@ class JsonHandler : public nlohmann::json_sax<nlohmann::json> {
 
   std::string fault;
 
-  // The bytes read so far, which may not pass a record's limit. A handler that walks through many records
-  // sets this to 0 at each.
+  // The number of bytes read so far, which must stay within the limit for one record. A handler that walks
+  // through many records resets it at each.
   int64_t record_bytes = 0;
 
  protected:
-  // How many objects and lists are open. In open() and close(), that one is not counted.
+  // Returns the number of open objects and lists. Inside open() and close(), it does not count the one that
+  // is being opened or closed.
   size_t depth() const { return depth_; }
 
   virtual bool open(bool /*is_object*/) { return true; }
@@ -49,20 +50,20 @@ class JsonHandler : public nlohmann::json_sax<nlohmann::json> {
   size_t depth_ = 0;
 };
 
-// Whether all of `text` is one value.
+// Passes `text` to the handler, and returns whether it is exactly one valid value.
 bool walk_json(std::string_view text, JsonHandler& handler);
 
-// Moves over the object, list or string at the cursor, or as far as the handler goes, and appends those bytes
-// to `copy` unless that is null. Throws where the text is broken.
+// Passes the object, list or string at the cursor to the handler, and moves past it or to where the handler
+// stops. Appends those bytes to `copy` unless that is null. Throws if the JSON is invalid.
 void walk_json(TextReader& text, JsonHandler& handler, std::string* copy = nullptr);
 
-// Moves the cursor over white space. False at the end of the file.
+// Skips white space. Returns false at the end of the file.
 bool skip_json_space(TextReader& text);
 
 // Throws unless an object starts at the cursor.
 void expect_json_object(const TextReader& text);
 
-// Throws the error for a file whose JSON goes wrong at the cursor.
+// Throws an error that says the file's JSON is invalid at the cursor.
 [[noreturn]] void refuse_json(const TextReader& text, std::string_view cause);
 
 }  // namespace strain

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 
 bool follows_links() { return environment_variable("STRAIN_FOLLOW_LINKS") == "1"; }
 
-// Wherever a cache keeps its blobs, each is named by its SHA-1 or SHA-256, which a stranger cannot guess.
+// A hub cache names each blob by its SHA-1 or SHA-256. The author of a model cannot guess that name for one
+// of the user's private files, so such a link is safe wherever the cache is.
 bool is_blob(const fs::path& file) {
   const std::string name = file.filename();
   return is_hexadecimal(name, 40) || is_hexadecimal(name, 64);

@@ -4,15 +4,18 @@
 
 namespace strain {
 
-// Throws if a symbolic link takes `name` out of a model's `folder`: a stranger's clone could so have one of
-// the user's own files read, and copied into an export. A hub cache's links to its blobs pass, and so does
-// any link under STRAIN_FOLLOW_LINKS=1. A name that is not there is left to its reader.
+// Throws if a symbolic link leads from `name` to somewhere outside the model's `folder`. Otherwise a cloned
+// repository could make strain read one of the user's own files and copy it into an export. A hub cache's
+// links to its blobs are allowed, and STRAIN_FOLLOW_LINKS=1 allows every link. A missing file is left for its
+// reader to report.
 void require_inside(const std::filesystem::path& folder, const std::filesystem::path& name);
 
-// While a run replaces a model, the model's names are links that lead through this one.
+// While a run replaces a model, each of the model's files is a link that goes through this one link, so that
+// all of them can be switched at once.
 inline constexpr const char* kSwitchLink = ".strain-model";
 
-// Whether the path is such a name. One that leads nowhere stands for a file that the model lacks.
+// Returns whether the path is a link through kSwitchLink. If such a link is broken, the current model simply
+// lacks that file.
 bool is_switched_name(const std::filesystem::path& path);
 
 }  // namespace strain

@@ -38,7 +38,7 @@ void OutputFile::commit() {
 
 bool OutputFile::commit_if_new() {
   if (fsync(descriptor_) != 0) fail(errno);
-  // Some file systems have no hard links.
+  // link() fails if the name is taken. On a file system without hard links, a check and a rename must do.
   if (link(partial_.c_str(), path_.c_str()) != 0) {
     if (errno == EEXIST || access(path_.c_str(), F_OK) == 0) return false;
     if (rename(partial_.c_str(), path_.c_str()) != 0) fail(errno);
@@ -47,8 +47,8 @@ bool OutputFile::commit_if_new() {
   return true;
 }
 
-// A new name is durable once its folder is. A folder that may not be listed cannot be opened for that, and
-// some network file systems do not sync folders at all.
+// A new name is only durable once its folder is synced. Two failures are ignored: a folder that cannot be
+// listed cannot be opened for this, and some network file systems do not sync folders at all.
 void OutputFile::sync_folder() const {
   const int folder = open((path_.parent_path() / ".").c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;

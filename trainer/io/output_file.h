@@ -13,8 +13,9 @@ struct WriteError : Error {
   using Error::Error;
 };
 
-// A file that appears under its name only once it is whole and on disk. Destroyed before commit(), it leaves
-// nothing behind. Several processes may write the same name at once: the last to commit wins.
+// A file that appears under its name only once it is complete and on disk. If it is destroyed before
+// commit(), it leaves nothing behind. Several processes may write the same name at once, and the last to
+// commit wins.
 class OutputFile {
  public:
   // Only the `audience` can ever read it, and only as far as the umask allows.
@@ -25,16 +26,16 @@ class OutputFile {
 
   const std::filesystem::path& path() const { return path_; }
 
-  // Before commit(): gives it another name in the same folder.
+  // Changes the final name to another one in the same folder. Call it before commit().
   void set_path(std::filesystem::path path) { path_ = std::move(path); }
 
-  // Where the bytes are until commit().
+  // Returns the temporary file that holds the bytes until commit().
   const std::filesystem::path& partial_path() const { return partial_; }
 
   void append(std::span<const std::byte> bytes);
   void commit();
 
-  // Replaces no file: false if the name is taken, and commit() may then still be called.
+  // Commits only if no file has the name yet. Otherwise it returns false, and commit() may still be called.
   bool commit_if_new();
 
  private:

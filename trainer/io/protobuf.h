@@ -1,5 +1,6 @@
-// The wire format of protocol buffers, for SentencePiece's models and TensorBoard's events. Google's library
-// would clash with the copy inside LibTorch.
+// Reads and writes the wire format of protocol buffers, for SentencePiece's models and TensorBoard's events.
+// Google's library would clash with the copy inside LibTorch. conda-forge has no protozero, so using that
+// would break packaging/install.sh.
 #pragma once
 
 #include <cstdint>
@@ -11,21 +12,22 @@ namespace strain::protobuf {
 struct Field {
   uint64_t number = 0;
   uint64_t integer = 0;
-  std::string_view bytes;  // of a string, an inner message or a floating-point number
+  std::string_view bytes;  // the contents of a string, a nested message or a floating-point number
 };
 
-// Steps through the fields of a message. Throws an Error with the text `if_broken` at one that is not whole.
-// Both texts must outlive this.
+// Steps through the fields of a message. At a malformed field it throws an Error with `error_message`. Both
+// strings must outlive the reader.
 class Reader {
  public:
   Reader(std::string_view message, std::string_view error_message)
       : rest_(message), error_message_(error_message) {}
 
-  // Each is false at the end of the message.
+  // Both return false at the end of the message.
   bool next();
   bool skip_to(uint64_t number);
 
   const Field& field() const { return field_; }
+  // Returns a reader for the nested message in the current field.
   Reader inner() const { return {field_.bytes, error_message_}; }
   void require(bool is_valid) const;
 
@@ -37,7 +39,7 @@ class Reader {
   Field field_;
 };
 
-// A message is its fields, one after the other.
+// Each of these encodes one field. Concatenating fields gives a message.
 std::string integer_field(uint64_t number, uint64_t value);
 std::string float_field(uint64_t number, float value);
 std::string double_field(uint64_t number, double value);

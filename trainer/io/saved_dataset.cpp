@@ -8,7 +8,8 @@
 namespace strain {
 namespace {
 
-// The items of the list `key`, or their `field` unless that is null. Each must name something in the folder.
+// Returns the items of the list `key`, or the `field` of each item unless that is null. Each must be a plain
+// name within the folder.
 std::vector<std::string> read_saved_names(const std::filesystem::path& file, const char* key,
                                           const char* field) {
   const auto refusal = [&] {

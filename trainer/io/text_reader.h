@@ -13,14 +13,14 @@
 
 namespace strain {
 
-// Counted from 1. Columns count characters.
+// A position in a text. Both numbers start at 1, and columns count characters rather than bytes.
 struct TextPlace {
   int64_t line = 1;
   int64_t column = 1;
 };
 
-// A cursor over a text file of any size, which it presents as valid UTF-8 with no byte-order mark. The file
-// is UTF-8, or UTF-16 with a mark. Bytes that are not text are an error once the cursor reaches them.
+// A cursor over a text file of any size. The file is UTF-8, or UTF-16 with a byte-order mark; the cursor
+// always shows valid UTF-8 without that mark. Invalid bytes cause an error only when the cursor reaches them.
 class TextReader {
  public:
   enum class Compression { kRefuse, kUnpack };
@@ -28,7 +28,7 @@ class TextReader {
   TextReader(const std::filesystem::path& file, std::string_view role,
              Compression compression = Compression::kRefuse);
 
-  // Over a piece that an earlier reader took from the file at `start`.
+  // Reads a piece of text that an earlier reader took from the file, starting at `start`.
   TextReader(std::string piece, TextPlace start, std::string name, std::string_view role);
 
   const std::string& name() const { return name_; }
@@ -36,7 +36,7 @@ class TextReader {
 
   bool at_end() { return next_ == text_.size() && !refill(); }
 
-  // Only after at_end() has said no.
+  // Call these two only after at_end() has returned false.
   char peek() const { return text_[next_]; }
   void advance() {
     const char byte = text_[next_++];
@@ -49,28 +49,29 @@ class TextReader {
     previous_ = byte;
   }
 
-  // The text from the cursor on: at least `count` bytes, unless the text ends or is broken before that. They
-  // are valid until the next call of anything but skip().
+  // Returns the text from the cursor on. It has at least `count` bytes, unless the valid text ends before
+  // that. The view stays valid until the next call of anything but skip().
   std::string_view ahead(size_t count);
 
-  // Moves over bytes that ahead() has shown.
+  // Moves past bytes that ahead() has returned.
   void skip(size_t count);
 
-  // Moves over `wanted`, if that is what comes next.
+  // Moves past `wanted` if it comes next, and returns whether it did.
   bool take(char wanted) {
     if (at_end() || peek() != wanted) return false;
     advance();
     return true;
   }
 
-  // Moves over LF, CR LF or CR.
+  // Moves past LF, CR LF or CR if one comes next, and returns whether it did.
   bool take_line_break();
 
-  // Moves over a byte-order mark, of which files that were joined with cat have several.
+  // Files that were joined with cat can have a byte-order mark in the middle too.
   void skip_byte_order_mark();
 
-  // Moves up to the next line break, `stop` or `other_stop`, and returns the bytes before it. They are valid
-  // until the next call, and may be fewer: there are none only at a stop or at the end of the file.
+  // Moves towards the next line break, `stop` or `other_stop`, and returns the bytes that it passed. It may
+  // stop early at the end of its buffer, but returns no bytes only at a stop or at the end of the file. The
+  // view stays valid until the next call.
   std::string_view take_run(char stop = '\n', char other_stop = '\n');
 
   TextPlace place() const { return place_; }

@@ -29,14 +29,14 @@ bool is_owner_only(const fs::path& path) {
   return (fs::status(path, absent).permissions() & kGroupAndOthers) == fs::perms::none;
 }
 
-// False where the path is another user's, or the file system has no modes.
+// Returns false if the path belongs to another user, or the file system has no permission bits.
 bool make_owner_only(const fs::path& path) {
   std::error_code error;
   fs::permissions(path, kGroupAndOthers, fs::perm_options::remove, error);
   return !error && is_owner_only(path);
 }
 
-// A failure shows when something is written there.
+// Errors are ignored here, because they show up when something is written to the folder.
 void make_private_folder(const fs::path& folder) {
   std::error_code ignored;
   fs::create_directories(folder.parent_path(), ignored);
@@ -53,8 +53,8 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-// The lock that huggingface_hub takes. It only prevents a second download of the same blob, so on a file
-// system without locks, as Lustre is often mounted, jobs go ahead.
+// Takes the same lock as huggingface_hub. The lock only prevents a second download of the same blob, so jobs
+// go ahead without it on a file system that has no locks, which is how Lustre is often mounted.
 class BlobLock {
  public:
   BlobLock(const fs::path& file, const std::function<void()>& on_wait) {
@@ -111,8 +111,9 @@ bool Cache::make_folder_private() {
   struct stat status {};
   const bool is_ours = lstat(folder_.c_str(), &status) == 0 && status.st_uid == geteuid();
   if (!is_ours || is_owner_only(folder_) || !make_owner_only(folder_)) return false;
-  make_owner_only(lock_folder());  // its names are the hashes of the files
-  // The files too, since the token cache takes its mode from theirs. A link may lead to a shared store.
+  make_owner_only(lock_folder());  // its file names reveal the hashes of the files
+  // The files are made private too, because the token cache takes its mode from theirs. Links are skipped,
+  // since they may lead to a shared store.
   std::error_code error;
   for (fs::recursive_directory_iterator entry(folder_, error), end; !error && entry != end;
        entry.increment(error)) {

@@ -10,53 +10,55 @@
 
 namespace strain::remote {
 
-// The part of the cache for one model or data set, laid out as huggingface_hub does it:
+// The cache folder of one model or data set. It has the same layout as in huggingface_hub:
 //   blobs/HASH               the contents of a file
 //   snapshots/COMMIT/FILE    a link to its blob
-//   .no_exist/COMMIT/FILE    the hub has said that there is no such file
-//   trees/COMMIT.json        the list of all its files
+//   .no_exist/COMMIT/FILE    a marker that the hub has no such file
+//   trees/COMMIT.json        the list of all the commit's files
 //   refs/REVISION            the commit of a branch or tag, such as refs/main or refs/refs/pr/1
-// Everything appears atomically, so any number of jobs may share it. Where another user has closed the
-// folder, this user gets one of their own among the assets.
+// Every file appears atomically, so any number of jobs may share the cache. If another user has made the
+// folder private, this user gets a separate one in Hugging Face's assets cache.
 class Cache {
  public:
-  // In Hugging Face's own cache. `kind` is "models" or "datasets".
+  // Returns a repository's folder in Hugging Face's hub cache. `kind` is "models" or "datasets".
   static Cache of_repository(const std::string& kind, const std::string& name);
 
-  // Beside it, where Hugging Face keeps other programs' downloads. What is added there is private.
+  // Returns a folder in the assets cache, where Hugging Face keeps other programs' downloads. Files added
+  // there are private.
   static Cache of_s3(const std::string& name, const std::string& folder_name);
 
-  // One for every s3:// source that has been cached.
+  // Returns the folder of every s3:// source that has been cached.
   static std::vector<Cache> all_of_s3();
 
   const std::string& name() const { return name_; }
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
-  // Whether only this user can read what is added from now on. That holds wherever the folder is closed.
+  // Returns whether new files will be readable only by this user. That is always so if the folder is private.
   bool is_private() const { return is_private_; }
   void make_new_files_private() { is_private_ = true; }
 
-  // Takes all rights to the folder and its contents from other users. False if they had none, or if the
-  // folder is not this user's.
+  // Removes other users' permissions from the folder and its contents. Returns false if they had none, or if
+  // the folder belongs to another user.
   bool make_folder_private();
 
   bool has(const std::string& commit, const std::string& file) const;
   bool is_known_absent(const std::string& commit, const std::string& file) const;
 
-  // "" where there is none.
+  // Returns "" if the cache does not know the revision.
   std::string commit_of(const std::string& revision) const;
   void set_commit_of(const std::string& revision, const std::string& commit) const;
 
-  // Empty where there is none.
+  // Returns an empty listing if none is cached.
   Listing listing(const std::string& commit) const;
   void set_listing(const std::string& commit, const Listing& listing) const;
 
-  // This only saves later requests, so a cache that cannot be written does without it.
+  // Records that the commit has no such file. That only saves later requests, so a failure to write is
+  // ignored.
   void set_absent(const std::string& commit, const std::string& file) const;
 
-  // Puts a file in a snapshot. Unless its blob is cached, or another job is about to cache it, `write_blob`
-  // must fill that. `on_wait` is called before waiting for another job.
+  // Adds a file to a snapshot. It calls `write_blob` for the contents, unless they are cached already or
+  // another job is downloading them. It calls `on_wait` before it waits for such a job.
   void add(const std::string& commit, const std::string& file, const std::string& hash,
            const std::function<void(OutputFile&)>& write_blob, const std::function<void()>& on_wait) const;
 

@@ -18,7 +18,8 @@ using Paths = std::vector<std::string>;
 
 constexpr const char* kNoListing = "list of files";
 
-// A link to a folder is not followed, since it may lead anywhere, also in a circle.
+// Lists a local folder's files. It does not follow links to folders, since they may lead anywhere or form a
+// loop.
 Paths files_below(const fs::path& folder, const Say& say) try {
   Paths files;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
@@ -42,7 +43,7 @@ Paths files_below(const fs::path& folder, const Say& say) try {
               folder.string(), error.code().message());
 }
 
-// Returns the first that is missing, or "".
+// Returns the first file that is missing, or "" if it obtained them all.
 std::string obtain_all(const Snapshot& snapshot, const Paths& files, std::vector<fs::path>& obtained) {
   for (const std::string& file : files) {
     if (!snapshot.obtain(file)) return file;
@@ -77,6 +78,7 @@ const SplitPatterns* find_split(const std::vector<SplitPatterns>& splits, const 
               wanted, fmt::join(names, ", "), wanted);
 }
 
+// The Gather function for a data set. It reads the card, chooses the splits' files and obtains them.
 struct DatasetGatherer {
   const std::string& name;
   const std::string& config_name;
@@ -116,7 +118,7 @@ struct DatasetGatherer {
       left_out.insert(left_out.end(), chosen.left_out.begin(), chosen.left_out.end());
       return std::move(chosen.files);
     };
-    // Both are checked before either is downloaded.
+    // Both splits are checked before either is downloaded.
     const Paths train_files = choose(train);
     const Paths validation_files = choose(validation);
     const std::string missing = obtain_all(snapshot, train_files, result.train);

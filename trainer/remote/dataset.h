@@ -8,22 +8,22 @@
 
 namespace strain {
 
-// Which are wanted.
+// Says which splits the caller wants.
 struct DatasetSplits {
   bool train = true;
   bool validation = true;
 };
 
-// In the order in which `datasets` reads them.
+// The files of each split, in the order in which `datasets` reads them.
 struct DatasetFiles {
   std::vector<std::filesystem::path> train;
   std::vector<std::filesystem::path> validation;
   std::string commit;  // empty for a local folder
 };
 
-// The files of a data set: a local folder, or else a hub name or an s3:// prefix, with the cache and the
-// `revision` of fetch_model. An empty `config` asks for the default. The first of the wanted splits must
-// exist.
+// Returns the files of a data set, which is a local folder, a hub name or an s3:// prefix. The cache and
+// `revision` work as in fetch_model. An empty `config` selects the default configuration. Throws if the first
+// of the wanted splits does not exist.
 DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
                            const std::string& revision, const Say& say);
 
@@ -32,8 +32,8 @@ struct DataFiles {
   std::string commit;
 };
 
-// Cached copies of the object that an s3:// URL names, or else of the data files under that prefix or the
-// objects that match that glob.
+// Returns cached copies of the objects that an s3:// URL names. The URL is one object, a prefix with data
+// files under it, or a glob pattern.
 DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Say& say);
 
 }  // namespace strain

@@ -12,10 +12,12 @@
 namespace strain::remote {
 namespace {
 
-// YAML's aliases let a short file name any number of entries, and repeat a long one as often.
+// With YAML's aliases, a short file can expand to any number of entries, or repeat a long one any number of
+// times.
 constexpr size_t kMaxEntries = 1'000'000;
 
-// What stands between two lines of dashes at the start, on the lines that it has in the file.
+// Returns the YAML between the two "---" lines at the start of the text. It keeps the lines' numbers, for
+// errors.
 std::string front_matter(std::string text) {
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   std::istringstream lines(text);

@@ -22,10 +22,10 @@ constexpr const char* kConvert = "Save its records as JSON Lines or Parquet, and
 
 struct Format {
   const char* extension;
-  std::string_view family;  // files of one family go together; empty for those that strain does not read
+  std::string_view family;  // formats of one family can be mixed; empty if strain cannot read it
 };
 
-// Of two that are equally frequent in a split, the earlier is its format.
+// If two formats are equally frequent in a split, the one listed earlier wins.
 constexpr std::array kFormats = std::to_array<Format>({{"parquet", "parquet"},
                                                        {"arrow", "arrow"},
                                                        {"jsonl", "json"},
@@ -47,7 +47,8 @@ const Format* format_of(const std::string& path) {
   return found == kFormats.end() ? nullptr : &*found;
 }
 
-// Files that describe a data set count only where a pattern names them.
+// Returns whether the file only describes the data set. Such a file counts as data only if the pattern names
+// it exactly.
 bool is_metadata_file(const std::string& path, const std::string& pattern) {
   constexpr std::array kDescriptions{"config.json", "dataset_info.json", "dataset_infos.json",
                                      "dataset_dict.json", "dummy_data.zip"};
@@ -57,7 +58,7 @@ bool is_metadata_file(const std::string& path, const std::string& pattern) {
 
 Paths matching(const std::string& folder, const std::string& pattern, const Paths& files) {
   const std::string whole = folder + '/' + pattern;
-  // A saved data set names each of its files, and may have thousands.
+  // A saved data set names each of its files and may have thousands, so an exact name takes a binary search.
   if (folder.empty() && pattern.find_first_of(kGlobBytes) == std::string::npos &&
       std::ranges::binary_search(files, pattern) && is_data_file(pattern)) {
     return {pattern};
@@ -70,7 +71,7 @@ Paths matching(const std::string& folder, const std::string& pattern, const Path
   return found;
 }
 
-// data/SPLIT-00000-of-00003.parquet, as push_to_hub names them.
+// Finds splits whose files are named as push_to_hub names them: data/SPLIT-00000-of-00003.parquet.
 std::vector<SplitPatterns> sharded_splits(const std::string& folder, const Paths& files) {
   const std::string shard = "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9]*.*";
   std::set<std::string> names;
@@ -84,7 +85,8 @@ std::vector<SplitPatterns> sharded_splits(const std::string& folder, const Paths
   return splits;
 }
 
-// Each of `forms` has a {} for one of a split's usual words.
+// Finds splits by their usual names. In each of `forms`, {0} stands for such a name and {gap} for a
+// separator.
 std::vector<SplitPatterns> named_splits(const std::string& folder, const Paths& files, const Paths& forms) {
   std::vector<SplitPatterns> splits;
   for (const Paths& words : {Paths{"train", "training"}, Paths{"validation", "valid", "dev", "val"},

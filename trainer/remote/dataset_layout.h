@@ -1,4 +1,5 @@
-// Which of a data set's files hold which split, by the rules of the `datasets` library. `name` starts errors.
+// Decides which of a data set's files belong to which split, by the rules of the `datasets` library. The
+// parameter `name` is the data set's name in errors.
 #pragma once
 
 #include <filesystem>
@@ -9,31 +10,32 @@
 
 namespace strain::remote {
 
-// Whether the extension is one of records, which strain may or may not read.
+// Returns whether the file has the extension of a data format, even one that strain cannot read.
 bool is_data_file(const std::string& path);
 
-// An empty `wanted` asks for the default.
+// Returns the configuration called `wanted`, or the default one if that is empty.
 DatasetConfig choose_config(const std::string& name, const std::vector<DatasetConfig>& configs,
                             const std::string& wanted);
 
-// Those that the configuration lists, or else those that the names of the files show.
+// Returns the splits that the configuration lists, or else those that the file names suggest.
 std::vector<SplitPatterns> splits_of(const DatasetConfig& config, const std::vector<std::string>& files);
 
-// Those of `files`, which are sorted, that describe a data set which `save_to_disk` wrote. None for any
-// other.
+// If `save_to_disk` wrote the data set, returns the JSON files that describe it, and otherwise none. `files`
+// must be sorted.
 std::vector<std::string> saved_descriptions(const std::vector<std::string>& files);
 
-// The splits that those describe, once they are in `folder`, each with its files in their saved order. A lone
-// Dataset is "train".
+// Returns the splits that those JSON files describe, each with its files in their saved order. The JSON files
+// must already be in `folder`. A single Dataset is called "train".
 std::vector<SplitPatterns> saved_splits(const std::filesystem::path& folder,
                                         const std::vector<std::string>& descriptions);
 
 struct SplitFiles {
   std::vector<std::string> files;     // in the order in which they are read
-  std::vector<std::string> left_out;  // data files in another format than most
+  std::vector<std::string> left_out;  // data files whose format differs from that of most
 };
 
-// `files` are sorted. Throws if the split has none, or none that strain reads as the configuration means.
+// Returns a split's files out of `files`, which must be sorted. Throws if there are none, or if strain cannot
+// read them as the configuration says.
 SplitFiles files_of(const std::string& name, const DatasetConfig& config, const SplitPatterns& split,
                     const std::vector<std::string>& files);
 

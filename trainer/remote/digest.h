@@ -1,3 +1,4 @@
+// Computes the SHA hashes by which the hub and S3 name and check files. All results are hexadecimal.
 #pragma once
 
 #include <cstddef>
@@ -17,12 +18,11 @@ inline bool is_commit(std::string_view text) {
   return is_hexadecimal(text, kSha1Digits) || is_hexadecimal(text, kSha256Digits);
 }
 
-// In hexadecimal.
 std::string sha256(std::string_view bytes);
 
 std::string sha256_of_file(const std::filesystem::path& path);
 
-// What Git calls a file's contents: a SHA-1 or a SHA-256, by the count of digits, that also covers the size.
+// Returns Git's object id for the file, which also hashes its size. `digits` selects SHA-1 or SHA-256.
 std::string git_hash_of_file(const std::filesystem::path& path, size_t digits);
 
 }  // namespace strain::remote

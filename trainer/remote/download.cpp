@@ -9,7 +9,7 @@
 namespace strain::remote {
 namespace {
 
-// Whether strain reads the file into memory in one piece, and so could not use a very large one.
+// Returns whether strain reads the file into memory in one piece, in which case a very large one is useless.
 bool is_read_whole(ContentKind kind, const std::string& file) {
   if (kind != ContentKind::kModel)
     return kind == ContentKind::kDataset && (file == "README.md" || file == ".huggingface.yaml");
@@ -68,7 +68,8 @@ void download_snapshot(const Cache& cache, ContentKind kind, Source& source, con
   };
   const std::string missing = gather({cache.snapshot(commit), obtain, files});
   if (!missing.empty()) throw Error("{}: it has no {}. Check the name.", cache.name(), missing);
-  // Only now, so that a mirror that lacks a needed file today is asked again tomorrow.
+  // Absent files are recorded only after success, so that a mirror that lacks a required file is asked again
+  // next time.
   for (const std::string& file : absent) cache.set_absent(commit, file);
   if (!listed.empty()) cache.set_listing(commit, listed);
 }

@@ -24,7 +24,8 @@ void gather_code_named_in(const Snapshot& snapshot, const char* settings) {
 
 std::string gather_tokenizer(const Snapshot& snapshot) {
   for (const char* file : kTokenizerSettingsFiles) snapshot.obtain(file);
-  // The only named template that strain renders. To find others would take a listing, which mirrors lack.
+  // This is the only named template that strain renders. Finding others would need a file listing, which some
+  // mirrors do not serve.
   snapshot.obtain("additional_chat_templates/tool_use.jinja");
   if (snapshot.obtain("tokenizer_config.json")) gather_code_named_in(snapshot, "tokenizer_config.json");
   bool has_vocabulary = false;
@@ -45,7 +46,7 @@ std::string gather_weights(const Snapshot& snapshot) {
   return fmt::format("{} or {}", kWeightsFile, kTorchWeightsFile);
 }
 
-// Optional files come first, so that a download that was interrupted does not pass for a whole one.
+// Optional files are fetched first, so that an interrupted download is not mistaken for a complete one.
 std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
   for (const std::string& file : parts.others) snapshot.obtain(file);
   const bool has_config = snapshot.obtain("config.json");
@@ -59,7 +60,7 @@ std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
   return missing;
 }
 
-// The other files are checked where they are read.
+// The model's other files are checked when they are read.
 void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
   require_inside(folder, "config.json");
   if (!parts.tokenizer) return;

@@ -1,3 +1,4 @@
+// Finds a model by its name, and downloads it from the hub or from S3 if necessary.
 #pragma once
 
 #include <filesystem>
@@ -11,11 +12,11 @@ namespace strain {
 // Receives lines for the user.
 using Say = std::function<void(std::string_view)>;
 
-// What is wanted of a model. Its config.json always is, unless just the tokenizer is wanted.
+// Says which parts of a model to fetch. config.json is required unless only the tokenizer is wanted.
 struct ModelParts {
   bool weights = false;
   bool tokenizer = false;
-  std::vector<std::string> others;  // fetched where they exist
+  std::vector<std::string> others;  // more files, which are fetched if they exist
 };
 
 struct ModelFolder {
@@ -25,20 +26,21 @@ struct ModelFolder {
 
 bool is_s3_url(std::string_view name);
 
-// For a revision that the user gave: throws if there is one, and `name_or_path` is not a name on the hub.
+// Throws if the user gave a revision although `name_or_path` is not a name on the hub.
 void check_revision(const std::string& name_or_path, const std::string& revision);
 
-// What to do when a commit is cached, but it is not known whether it has an optional file that the cache
-// lacks.
+// Says what to do if a cached commit lacks an optional file, and it is not known whether the source has it.
 enum class Lookup {
   kComplete,    // ask the source
-  kTrustCache,  // go without it, since another rank has just asked
+  kTrustCache,  // do without the file, since another rank has just asked
 };
 
-// The folder that `name_or_path` is, or else the cached snapshot of that hub name or s3:// prefix, with what
-// was missing downloaded. `revision` is a branch, a tag or a commit; an empty one is the newest of main. A
-// commit that is cached needs no network. An s3:// prefix takes only the commit of an earlier result, and
-// gives its present objects, with their own commit, if those of that one are neither cached nor still there.
+// Returns `name_or_path` if it is a local folder. For a hub name or an s3:// prefix, it downloads whatever
+// the cache lacks and returns the cached snapshot.
+//
+// `revision` is a branch, a tag or a commit, and an empty one means main. A cached commit needs no network.
+// For an s3:// prefix it can only be a commit that an earlier call returned. If that commit's objects are
+// neither cached nor still in the bucket, the result has the current objects and their commit.
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
                         const Say& say, Lookup lookup = Lookup::kComplete);
 

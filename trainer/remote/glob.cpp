@@ -37,7 +37,7 @@ bool matches_glob(std::string_view pattern, std::string_view path) {
   const Names names = parts_of(path);
   if (parts.empty() || count_hidden(parts) != count_hidden(names)) return false;
   if (parts.back() == "**") parts.emplace_back("*");
-  std::vector<bool> reached(names.size() + 1);  // whether the parts so far can stand for that many names
+  std::vector<bool> reached(names.size() + 1);  // reached[n]: the parts so far can match the first n names
   reached[0] = true;
   for (const std::string& part : parts) {
     std::vector<bool> next(reached.size());

@@ -6,9 +6,9 @@ namespace strain::remote {
 
 constexpr std::string_view kGlobBytes = "*?[";
 
-// Whether a relative path is one that the pattern asks for, as `datasets` reads patterns. * ? and [...] stay
-// within a folder's or file's name, and ** stands for any number of names. Hidden names, and folders such as
-// __pycache__, count only where the pattern starts them so.
+// Returns whether a relative path matches the pattern, by the rules of `datasets`. *, ? and [...] match
+// within one name, and ** matches any number of folders. A hidden name, or a folder such as __pycache__,
+// matches only if the pattern spells out its leading dot or underscores.
 bool matches_glob(std::string_view pattern, std::string_view path);
 
 }  // namespace strain::remote

@@ -14,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxKeptBytes = 64 << 20;
 
+// The state of one request, which libcurl's callbacks fill in.
 struct Exchange {
   CURL* curl;
   const Request& request;
@@ -22,7 +23,7 @@ struct Exchange {
 
   bool take_header(std::string_view line) {
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
-    if (line.starts_with("HTTP/")) response.headers.clear();  // those of a proxy
+    if (line.starts_with("HTTP/")) response.headers.clear();  // any earlier headers were a proxy's
     const size_t colon = line.find(':');
     if (colon == std::string_view::npos) return true;
     std::string value(line.substr(colon + 1));
@@ -52,7 +53,7 @@ size_t callback(char* bytes, size_t /*one*/, size_t count, void* context) {
   }
 }
 
-// libcurl itself reads none of these.
+// libcurl does not read these variables by itself.
 void set_ca_bundle(CURL* curl, const std::string& chosen) {
   const std::string file =
       !chosen.empty() ? chosen
@@ -114,7 +115,7 @@ Response HttpClient::send(const Request& request) {
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, static_cast<long>(request.connect_timeout.count()));
   set_method(curl, request);
   set_signer(curl, request.signer);
-  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // or it outwaits a name server that never answers
+  curl_easy_setopt(curl, CURLOPT_QUICK_EXIT, 1L);  // do not wait for a name server that never answers
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &callback<&Exchange::take_header>);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);

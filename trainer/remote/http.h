@@ -1,3 +1,4 @@
+// A small HTTP client over libcurl, for both the hub and S3.
 #pragma once
 
 #include <chrono>
@@ -13,24 +14,24 @@ namespace strain::remote {
 struct Response {
   long status = 0;
   std::map<std::string, std::string> headers;  // names in lower case
-  std::string body;                            // what the request's on_body did not receive
-  std::string redirect;                        // as a whole URL
-  std::string failure;                         // why the exchange did not finish, or ""
-  bool was_reached = false;                    // the server took the request
+  std::string body;                            // the part of the body that on_body did not receive
+  std::string redirect;                        // the absolute URL of a redirect, or ""
+  std::string failure;                         // why the transfer did not finish, or ""
+  bool was_reached = false;                    // whether a connection to the server was made
 
   bool succeeded() const { return failure.empty() && status / 100 == 2; }
 
-  // "" where there is none.
+  // Returns "" if there is no such header.
   std::string header(const std::string& name) const {
     const auto found = headers.find(name);
     return found == headers.end() ? "" : found->second;
   }
 };
 
-// Who signs a request to S3, with AWS Signature Version 4.
+// The keys with which libcurl signs a request to S3, using AWS Signature Version 4.
 struct Signer {
   std::string region;
-  std::string access_key;  // empty: the request goes unsigned
+  std::string access_key;  // empty for an unsigned request
   std::string secret_key;
 };
 
@@ -39,20 +40,20 @@ struct Request {
   std::string url;
   std::map<std::string, std::string> headers;
   std::string_view body;  // of a PUT or POST
-  std::string ca_bundle;  // a file of certificates, in place of the usual ones
+  std::string ca_bundle;  // a file of CA certificates that replaces the default ones
   Signer signer;
   std::chrono::seconds connect_timeout{10};
   std::chrono::seconds idle_timeout{30};
 
-  // Receives the body of a 200 or 206 answer, in pieces, and returns whether to go on. What it throws passes
-  // through.
+  // If it is set, this receives the body of a 200 or 206 response in pieces, and returns whether to continue.
+  // send() rethrows any exception from it.
   std::function<bool(const Response&, std::string_view)> on_body;
 };
 
-// False in a build without libcurl, where every request fails.
+// Returns false in a build without libcurl, where every request fails.
 bool can_send();
 
-// One exchange at a time, over connections that are kept open. It does not follow redirects.
+// Sends one request at a time, and keeps connections open between them. It does not follow redirects.
 class HttpClient {
  public:
   Response send(const Request& request);

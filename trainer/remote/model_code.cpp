@@ -13,7 +13,7 @@ constexpr std::string_view kImport = "from .";
 constexpr size_t kMaxModules = 100;
 constexpr size_t kMaxCodeBytes = 4 << 20;
 
-// `start` begins with the module's name.
+// Obtains the module whose name `start` begins with, and then the modules that it imports.
 void gather_module(std::string_view start, const ObtainCode& obtain, std::set<std::string>& seen) {
   const std::string file = std::string(start.substr(0, start.find_first_not_of(kWordBytes))) + ".py";
   if (file == ".py" || seen.size() == kMaxModules || !seen.insert(file).second) return;
@@ -28,7 +28,7 @@ void gather_module(std::string_view start, const ObtainCode& obtain, std::set<st
 
 }  // namespace
 
-// A class is MODULE.CLASS or REPOSITORY--MODULE.CLASS, alone or in a list.
+// Each entry is MODULE.CLASS or REPOSITORY--MODULE.CLASS, or a list of those.
 void gather_code(const nlohmann::json& settings, const ObtainCode& obtain) {
   if (!settings.contains("auto_map")) return;
   std::set<std::string> seen;

@@ -9,7 +9,7 @@ Response HttpClient::send(const Request& /*request*/) {
   return {.failure = "this strain was built without libcurl"};
 }
 
-// With no request to send, these only serve the message that says so.
+// No request can be sent, so these two only have to supply text for the error message.
 std::string origin_of(const std::string& /*url*/) { return "the server"; }
 std::string without_user(const std::string& url) { return url; }
 

@@ -7,11 +7,11 @@
 
 namespace strain::remote {
 
-// Where a hub name or an s3:// URL leads; nothing for a local folder. Any other name is refused, and so is a
-// revision that the name cannot have.
+// Returns the origin of a hub name or an s3:// URL, or nothing for a local folder. Throws for any other name,
+// and for a revision that this kind of name cannot have.
 std::optional<Origin> origin_named(const std::string& name, ContentKind kind, const std::string& revision);
 
-// For a name that is a local folder or an s3:// URL.
+// Throws the error for a revision that was given with a local folder or an s3:// URL.
 [[noreturn]] void refuse_revision(const std::string& name, const std::string& revision);
 
 }  // namespace strain::remote

@@ -16,6 +16,7 @@ void make_cache_private(Cache& cache, const Say& say) {
                   cache.folder().string()));
 }
 
+// Chooses between the cached snapshot and a download, for one call of fetch_snapshot.
 class Fetch {
  public:
   Fetch(const Origin& origin, const std::string& revision, const Gather& gather, const Say& say)
@@ -36,20 +37,21 @@ class Fetch {
     try {
       return update();
     } catch (const Unavailable& error) {
-      if (is_refused_) gather_cached();  // its refusal says more
+      if (is_refused_) gather_cached();  // throws again, with a more useful message
       if (!is_complete_) throw;
       return fall_back(error.cause());
     } catch (const UnknownRevision&) {
       if (!is_complete_ || !is_pinned_) throw;
       return fall_back("the hub no longer has that commit");
-    } catch (const Error& error) {  // such as a site's read-only cache that is behind the hub
+    } catch (const Error& error) {  // for example, a site's read-only cache is out of date
       if (!is_complete_ || !origin_.is_hub) throw;
       return fall_back(fmt::format("it could not be updated: {}", error.what()));
     }
   }
 
  private:
-  // The first release left them open. A job's other ranks, which are given a commit, skip the search.
+  // The first release of strain left copies of S3 objects readable by other users. A job's other ranks are
+  // given a commit, and skip this search.
   void make_s3_copies_private() {
     if (!origin_.is_hub) make_cache_private(cache_, say_);
     if (is_pinned_) return;
@@ -80,7 +82,7 @@ class Fetch {
         revision_ == "main" ? "" : " of revision " + revision_);
   } catch (const Error&) {
     if (offline != nullptr) throw;
-    is_refused_ = true;  // a newer commit may have what this one lacks
+    is_refused_ = true;  // a newer commit may not have this fault
   }
 
   std::string update() {
@@ -111,7 +113,8 @@ class Fetch {
     throw;
   }
 
-  // Without an answer, what other users already share stays as it is.
+  // Makes the cache private if the source is not public. If that is unknown, only new files become private,
+  // and files that are already shared stay so.
   void protect_cache(Source& source) {
     if (cache_.is_private()) return;
     const Visibility visibility = source.visibility();
@@ -128,8 +131,8 @@ class Fetch {
   const Origin& origin_;
   Cache cache_;
   std::string revision_;
-  bool is_pinned_;      // the revision is a commit
-  std::string cached_;  // its commit as the cache knows it, or ""
+  bool is_pinned_;      // whether the revision is a commit
+  std::string cached_;  // the revision's commit according to the cache, or ""
   const Gather& gather_;
   const Say& say_;
   bool is_complete_ = false;          // the cached snapshot has every file that is needed

@@ -12,19 +12,21 @@
 
 namespace strain::remote {
 
-// One state of a model or data set, as the code that chooses among its files sees it.
+// One commit of a model or data set, as a Gather function sees it.
 struct Snapshot {
   std::filesystem::path folder;
-  std::function<bool(const std::string&)> obtain;   // whether that file is now in the folder
-  std::function<std::vector<std::string>()> files;  // all that there are, sorted; none if unknown
+  std::function<bool(const std::string&)> obtain;   // fetches a file; returns whether it is now in `folder`
+  std::function<std::vector<std::string>()> files;  // lists all files, sorted; empty if they are unknown
 };
 
-// Obtains the files that it needs. Returns the name of one that is missing, or "" once it has them all.
+// A function that obtains the files that its caller needs from a snapshot. It returns the name of a required
+// file that is missing, or "" if it got them all. It may be called several times, for the cache and for the
+// source.
 using Gather = std::function<std::string(const Snapshot&)>;
 
 enum class ContentKind { kModel, kDataset, kFiles };
 
-// Where a name leads.
+// The remote place that a name refers to, together with its cache folder.
 struct Origin {
   Cache cache;
   ContentKind kind;
@@ -32,9 +34,9 @@ struct Origin {
   bool is_hub = true;
 };
 
-// Makes the snapshot of `revision`, or of main if that is empty, whole by `gather`'s measure. Where the
-// source cannot be asked, a whole cached snapshot stands in. Returns the commit, for which the last call of
-// `gather` was.
+// Ensures that the cached snapshot of `revision`, or of main if that is empty, has all that `gather` asks
+// for. If the source is unavailable, it uses a complete cached snapshot instead. Returns the commit, which is
+// also the one that `gather` saw in its last call.
 std::string fetch_snapshot(const Origin& origin, const std::string& revision, const Gather& gather,
                            const Say& say, Lookup lookup = Lookup::kComplete);
 

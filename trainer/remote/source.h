@@ -12,10 +12,10 @@
 
 namespace strain::remote {
 
-// A source could not be reached, or would not serve a file, and an earlier copy may stand in.
+// Thrown if a source cannot be reached or will not serve a file. The caller may use a cached copy instead.
 class Unavailable : public Error {
  public:
-  // `lead` starts the message: "t5-small: there is no such local folder, and ".
+  // `lead` is the start of the message, such as "t5-small: there is no such local folder, and ".
   Unavailable(std::string_view lead, std::string_view cause, std::string_view remedy)
       : Error("{}{}. {}", lead, cause, remedy), cause_(std::string(cause)) {}
 
@@ -25,12 +25,12 @@ class Unavailable : public Error {
   std::runtime_error cause_;  // a string that can be copied without throwing
 };
 
-// The hub has no such branch, tag or commit.
+// Thrown if the hub has no such branch, tag or commit.
 struct UnknownRevision : Error {
   using Error::Error;
 };
 
-// An object was replaced or removed after it had been listed.
+// Thrown if an object was replaced or removed after it had been listed.
 struct SourceChanged : Error {
   using Error::Error;
 };
@@ -39,38 +39,38 @@ struct RemoteFile {
   std::string name;
   std::string hash;  // hexadecimal digits that change with the contents
   std::optional<int64_t> size_bytes;
-  bool is_in_xet = false;  // the hub keeps it in its Xet storage
+  bool is_in_xet = false;  // whether the hub keeps it in its Xet storage
 };
 
 struct FindResult {
   std::optional<RemoteFile> file;
-  bool is_surely_absent = false;  // a mirror or a proxy may answer 404 for a file that exists
+  bool is_surely_absent = false;  // not set by a bare 404, which a mirror may give for a file that exists
 };
 
 enum class Visibility { kPublic, kRestricted, kUnknown };
 
-// Where the cache gets files: a repository on the hub, or objects in S3. A commit names one state of them.
-// Failures that may pass are retried.
+// A place from which the cache downloads files: a repository on the hub, or objects in S3. A commit names one
+// state of those files. Implementations retry transient failures.
 class Source {
  public:
   virtual ~Source() = default;
 
-  // Settles the commit that the calls below are about, and returns it. `revision` is a branch, a tag or a
-  // commit; S3 has only its present one. A caller that `fail_fast` would rather hear of a failure soon than
-  // wait for a slow server.
+  // Resolves `revision`, which is a branch, a tag or a commit, and returns the commit that the calls below
+  // refer to. S3 always gives its current commit. With `fail_fast`, it gives up soon on a slow or failing
+  // server.
   virtual std::string resolve(const std::string& revision, bool fail_fast) = 0;
 
-  // Who may read the files. After a `resolve` that failed, it tells what the refusal showed.
+  // Returns who may read the files. After a failed resolve(), it goes by what the server's refusal showed.
   virtual Visibility visibility() = 0;
 
   virtual Listing list() = 0;
 
   virtual FindResult find(const std::string& file) = 0;
 
-  // Throws unless the sink has had the whole file.
+  // Passes the whole file to `sink`, or throws.
   virtual void read(const RemoteFile& file, const Sink& sink) = 0;
 
-  // Throws if the contents that `read` gave, now in `copy`, are not those that the source described.
+  // Throws if `copy`, which holds what read() delivered, does not match the source's hash.
   virtual void verify(const RemoteFile& /*file*/, const std::filesystem::path& /*copy*/) {}
 };
 

@@ -11,7 +11,8 @@
 namespace strain::remote {
 namespace {
 
-// RateLimit: "api";r=0;t=55 says that no request remains, and that the next window starts in 55 seconds.
+// Returns the seconds until the hub's rate limit resets. The header RateLimit: "api";r=0;t=55 means that no
+// requests remain, and that the next window starts in 55 seconds.
 std::optional<int64_t> rate_limit_seconds(const Response& response) {
   if (response.status != 429) return std::nullopt;
   const std::string header = response.header("ratelimit").substr(0, 1000);
@@ -35,7 +36,7 @@ std::optional<std::chrono::milliseconds> Retries::pause(const Response& response
       !(response.was_reached || retry_unreachable)) {
     return std::nullopt;
   }
-  // The hub gives whole seconds, rounded down, so one more makes sure that the window has closed.
+  // The hub rounds the seconds down, so one more ensures that the window has ended.
   if (const std::optional<int64_t> left = rate_limit_seconds(response))
     return std::chrono::seconds(std::min<int64_t>(*left, longest_pause.count()) + 1);
   if (const std::optional<int64_t> asked = whole_number(response.header("retry-after")))
@@ -62,7 +63,8 @@ Response receive(const std::function<Response(Request)>& send, std::optional<int
     Request request;
     if (saved > 0) request.headers["Range"] = fmt::format("bytes={}-", saved);
     request.on_body = [&](const Response& response, std::string_view bytes) {
-      // A server that knows no ranges starts over.
+      // A server that does not support ranges starts again from the beginning, so the repeated bytes are
+      // dropped.
       const int64_t repeated = response.status == 206 ? 0 : std::max<int64_t>(saved_before - received, 0);
       received += std::ssize(bytes);
       bytes.remove_prefix(std::min(repeated, std::ssize(bytes)));

@@ -1,4 +1,4 @@
-// Trying again, for the hub and for S3.
+// Retries and resumable downloads, which the hub and S3 share.
 #pragma once
 
 #include <chrono>
@@ -9,27 +9,27 @@
 
 namespace strain::remote {
 
-// Whether the server was away, too busy or cut off, as opposed to having refused.
+// Returns whether the server was unreachable or busy, or the connection broke. A refusal is not transient.
 bool is_transient_failure(const Response& response);
 
 struct Retries {
   int max_attempts = 5;
-  bool retry_unreachable = false;  // to reach no host at all is the normal state of many compute nodes
+  bool retry_unreachable = false;  // off by default, since many compute nodes have no network access
   std::chrono::seconds longest_pause{60};
   std::function<void(const Response&, std::chrono::milliseconds)> before_pause;
 
-  // How long to pause before another attempt, or nothing if the request is not worth one.
+  // Returns how long to pause before the next attempt, or nothing if the request should not be retried.
   std::optional<std::chrono::milliseconds> pause(const Response& response, int attempts) const;
 
-  // Makes that pause, and returns whether there was one.
+  // Sleeps for that pause, and returns whether to try again.
   bool wait(const Response& response, int attempts) const;
 };
 
-// Takes the contents of a file, piece by piece.
+// Receives the contents of a file, piece by piece.
 using Sink = std::function<void(std::string_view)>;
 
-// Feeds `sink` from a GET, going on from where a broken connection left off. `send` completes the request and
-// makes one attempt. Returns the last answer, which is a failure if the size is wrong.
+// Downloads a file into `sink`, and resumes where a broken connection stopped. `send` must fill in the rest
+// of the request and make one attempt. Returns the last response, which is a failure if the size is wrong.
 Response receive(const std::function<Response(Request)>& send, std::optional<int64_t> size_bytes,
                  const Retries& retries, const Sink& sink);
 

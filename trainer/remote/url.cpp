@@ -9,7 +9,7 @@
 namespace strain::remote {
 namespace {
 
-// The parts of a URL that is not valid are all empty.
+// Wraps libcurl's URL parser. If the URL is invalid, all of its parts are empty.
 class ParsedUrl {
  public:
   explicit ParsedUrl(const std::string& url) {

@@ -7,13 +7,14 @@
 
 namespace strain::remote {
 
-// "https://host:port", without any user, password or default port; "" unless the URL is HTTP or HTTPS.
+// Returns "https://host:port" without any user, password or default port, or "" unless the URL is HTTP or
+// HTTPS.
 std::string origin_of(const std::string& url);
 
-// The URL without any user and password.
+// Returns the URL without its user and password.
 std::string without_user(const std::string& url);
 
-// With %XX for every byte but those that RFC 3986 leaves unreserved and those in `kept`.
+// Percent-encodes every byte except RFC 3986's unreserved characters and those in `kept`.
 inline std::string url_escaped(std::string_view text, std::string_view kept = "") {
   constexpr std::string_view kUnreserved =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";

@@ -13,10 +13,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Returns whether it is the unknown piece.
+// Reads one SentencePiece message, and returns whether it is the unknown piece.
 bool read_piece(protobuf::Reader fields, SentencePiece& piece) {
   constexpr uint64_t kUnknown = 2, kControl = 3, kUserDefined = 4;
-  constexpr size_t kMaxBytes = 4096;  // eight times the longest piece that the trainer makes
+  constexpr size_t kMaxBytes = 4096;  // eight times the longest piece that SentencePiece's trainer makes
   uint64_t type = 0;
   while (fields.next()) {
     const auto& [number, integer, bytes] = fields.field();
@@ -34,7 +34,7 @@ bool read_piece(protobuf::Reader fields, SentencePiece& piece) {
 
 }  // namespace
 
-// SentencePiece's own interface does not give out a model's character map.
+// The file is parsed here because SentencePiece's own API does not expose a model's character map.
 SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::Type wanted) {
   constexpr uint64_t kPiece = 1, kTrainerSpec = 2, kNormalizerSpec = 3;
   constexpr size_t kMaxPieces = 1 << 22;
@@ -59,7 +59,7 @@ SentencePieceModel read_sentencepiece(const fs::path& file, SentencePieceModel::
       if (part == kNormalizerSpec && spec.field().number == 2) model.character_map = spec.field().bytes;
     }
   }
-  // The normalizer follows the pieces, so a file that was cut between two pieces lacks it.
+  // The normalizer is stored after the pieces, so its absence reveals a file that was cut between two pieces.
   fields.require(has_unknown && has_normalizer);
   if (type != wanted) {
     throw Error(

@@ -11,11 +11,11 @@ namespace strain::text {
 struct SentencePiece {
   std::string text;
   float score = 0;
-  bool is_control = false;  // or the unknown piece
+  bool is_control = false;  // also true for the unknown piece
   bool is_user_defined = false;
 };
 
-// The parts of sentencepiece_model.proto's ModelProto that transformers uses.
+// Holds the parts of ModelProto, from sentencepiece_model.proto, that transformers uses.
 struct SentencePieceModel {
   enum Type : uint64_t { kUnigram = 1, kBpe = 2 };
 
@@ -24,7 +24,7 @@ struct SentencePieceModel {
   std::string character_map;
 };
 
-// A model of another type is an Error.
+// Reads a .model file. Throws if it is damaged or is not of the `wanted` type.
 SentencePieceModel read_sentencepiece(const std::filesystem::path& file, SentencePieceModel::Type wanted);
 
 }  // namespace strain::text

@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 using nlohmann::json;
 
-// A folder whose one tensor is an embedding of three rows that all hold `value`.
+// Saves a model whose only tensor is an embedding of three rows, all equal to `value`.
 std::string save_model(const ScratchDir& dir, const std::string& name, float value = 1) {
   dir.write(name + "/config.json", R"({"model_type": "gpt2", "vocab_size": 3})");
   TensorWriter writer(dir.path() / name / kWeightsFile, {{"wte.weight", {3, 1}}});
@@ -40,7 +40,7 @@ void flip_last_bit(const ScratchDir& dir, const std::string& name) {
   dir.write(name, bytes);
 }
 
-// A sparse file of fp32 zeros.
+// Saves a sparse file of fp32 zeros.
 void save_zeros(const ScratchDir& dir, const std::string& name, int64_t numel) {
   const std::string header = safetensors_header({{"zeros", {numel}}});
   fs::resize_file(dir.write(name, header), header.size() + 4 * numel);
@@ -256,7 +256,7 @@ TEST_CASE("an export that fails or is killed leaves nothing under a final name")
   CHECK_THAT(full.err, has("File too large"));
   CHECK_FALSE(fs::exists(dir / "out"));
 
-  // The export stands still at this pipe, after config.json.
+  // The export blocks when it reads this pipe, which is after it has written config.json.
   run_ok({"mkfifo", model + "/generation_config.json"});
   const char* kill_midway =
       R"("${@:2}" & until compgen -G "$1/.strain*/config.json"; do sleep 0.05; done; kill -9 $!; wait)";
@@ -281,7 +281,7 @@ TEST_CASE("what cannot be exported is refused with the cause") {
              has("no tensors"));
   dir.write("model/config.json", R"({"quantization_config": {"bits": 4}})");
   CHECK_THAT(refused_export(model, dir / "out"), has("quantised"));
-  // Strides of zero make a petabyte of one stored value.
+  // With strides of zero, one stored value expands to a petabyte.
   tensor_oracle({"save_vast_view", dir / "vast.bin"});
   CHECK_THAT(refused_export(dir / "vast.bin", dir / "out"), has("Free some space"));
 }

@@ -11,7 +11,7 @@ inline Command export_command(const Command& arguments) {
 
 inline Outcome export_ok(const Command& arguments) { return run_ok(export_command(arguments)); }
 
-// The message of an export that must fail, and leave no `out` where there was none.
+// Runs an export that must fail without creating `out`, and returns its error message.
 inline std::string refused_export(const std::string& checkpoint, const std::string& out,
                                   const Command& flags = {}) {
   const bool was_there = std::filesystem::exists(out);

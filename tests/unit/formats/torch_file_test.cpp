@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 using namespace std::string_literals;
 
-// A file in the legacy format around this pickle, which has no storages unless `rest` lists some.
+// Wraps a pickle in torch's legacy format. The file has no storages unless `rest` lists some.
 std::string legacy_file(const std::string& pickle, const std::string& rest = "].") {
   return "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.M\xe9\x03.}U\x0dlittle_endian\x88s." +
          pickle + rest;
@@ -36,7 +36,8 @@ void check_ranges(const StoredTensor& tensor, const StoredTensor& expected) {
   }
 }
 
-// Damaged bytes give an Error or tensors that can be read to their end: no other exception, and no crash.
+// Returns how many randomly damaged copies are refused. Each copy must either throw an Error or give tensors
+// that can be read to their end.
 int count_refused_mutations(const ScratchDir& dir, const std::string& whole, int trials) {
   std::mt19937 chance(0);
   int refused = 0;
@@ -114,7 +115,8 @@ TEST_CASE("a torch file runs no code, and one that is not plain tensors is refus
 }
 
 TEST_CASE("a file from Python 2 and torch 0.3 is read") {
-  // An OrderedDict made from pairs, byte strings for names, and a storage that is a view from element 1 on.
+  // This file has an OrderedDict made from pairs, byte strings as names, and a storage that is a view from
+  // element 1 on.
   const std::string pickle =
       "ccollections\nOrderedDict\n]](U\1wctorch._utils\n_rebuild_tensor\n("
       "(U\7storagectorch.cuda\nFloatStorage\nU\1kU\6cuda:0K\3U\1vK\1K\2\x87tQ"

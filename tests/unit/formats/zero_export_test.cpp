@@ -7,7 +7,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The cases of zero_oracle.py, as DeepSpeed saved them.
+// Holds the checkpoints that DeepSpeed saved for the given cases of zero_oracle.py.
 class Checkpoints : public ScratchDir {
  public:
   explicit Checkpoints(const Command& cases) {
@@ -24,7 +24,7 @@ class Checkpoints : public ScratchDir {
     return copy;
   }
 
-  // Exports `place` in the case's folder, and holds the result to the oracle's, bit for bit.
+  // Exports `place` within the case's folder, and checks that the result equals the oracle's bit for bit.
   Outcome check(const std::string& name, const std::string& place = "", const Command& flags = {}) {
     INFO(name << "/" << place);
     out = fresh();
@@ -45,7 +45,7 @@ class Checkpoints : public ScratchDir {
     return outcome;
   }
 
-  std::string out;  // of the last check
+  std::string out;  // the output folder of the latest check()
 
  private:
   int count_ = 0;
@@ -127,7 +127,7 @@ void check_damage(Checkpoints& saved) {
   CHECK_THAT(export_ok({pruned, saved.fresh()}).err, has("The weights are those beside it"));
 }
 
-// One test, since DeepSpeed takes longer to start than all of this takes to run.
+// This is one test, because DeepSpeed takes longer to start than all of these checks take to run.
 TEST_CASE("DeepSpeed's checkpoints give the tensors of zero_to_fp32.py, and damaged ones are named") {
   Checkpoints saved({"2-0-bf16", "2-1-fp16", "3-1-bf16-fp32grads", "3-2-bf16-offload", "2-2-bf16-nofrozen",
                      "3-3-bf16-subgroups", "2-3-fp16-offload", "2-2-fp32-trainer", "2-2-fp16-old"});

@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 using Cases = std::vector<std::pair<std::string, std::string>>;
 
 struct Files {
-  // Each record as its wanted columns, with "|" between.
+  // Returns each record as its wanted columns, joined by "|".
   Strings read(const std::string& bytes, const std::string& name) {
     const std::vector<fs::path> files{dir.write(name, bytes)};
     RecordStream stream(files, {hinted ? wanted : Strings(), one_column, keep_line_breaks});

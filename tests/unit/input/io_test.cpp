@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using namespace std::string_literals;
 
 TEST_CASE("text reads the same in UTF-8, with or without a byte-order mark, and in UTF-16 with one") {
-  // Long enough that characters of every length straddle the reader's chunks.
+  // The text is long enough that characters of every length straddle the reader's chunks.
   std::string text;
   std::u16string wide;
   for (int i = 0; i < 40'000; ++i) {

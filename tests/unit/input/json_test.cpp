@@ -41,7 +41,7 @@ TEST_CASE("JSON in a string is read whole or not at all") {
   }
 }
 
-// With a search for each key, this would compare keys 10^11 times.
+// A linear search for each key would make 10^11 comparisons here.
 TEST_CASE_METHOD(ScratchDir, "an object may have very many keys, but none twice") {
   std::string members;
   for (int key = 500'000; key > 0; --key) members += fmt::format(R"("{}":0,)", key);

@@ -1,4 +1,4 @@
-// Who may upload to a prefix, and what they may replace there.
+// Tests which runs may upload to a prefix, and what they may replace there.
 #include <future>
 
 #include "tests/unit/remote/uploads.h"

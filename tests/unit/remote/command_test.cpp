@@ -1,4 +1,4 @@
-// The strain program, with a hub and an S3 server.
+// Tests the strain program against a hub and an S3 server.
 #include <fmt/core.h>
 
 #include "tests/support/catch.h"
@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 
 std::string strain() { return build_dir() / "bin/strain"; }
 
-// Asked of the real hub, so before any fixture hides it.
+// This asks the real hub, so call it before a fixture redirects HF_ENDPOINT.
 std::string t5_tokenizer() {
   return fetch_model("google-t5/t5-small", {.tokenizer = true}, "", [](std::string_view) {}).path;
 }
@@ -83,7 +83,7 @@ TEST_CASE("a run takes the model's revision, and resumes on its commit with an e
   hub.configs[tagged] = contents(hub.home / "tiny.json");
   hub.refs["v1"] = tagged;
   run_ok(train);
-  hub.refs["v1"] = hub.commit;  // whose configuration names no model
+  hub.refs["v1"] = hub.commit;  // this commit's configuration names no model
   fs::remove_all(hub.home / "hub");
   CHECK_THAT(run_ok(train + Command{"--max_steps=3"}).out, has("after step 2, from"));
   CHECK(occurrences(contents(hub.home / "out/runs.jsonl"), R"("model acme/tiny@v1":")" + tagged) == 2);

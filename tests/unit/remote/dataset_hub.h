@@ -7,14 +7,15 @@
 
 namespace strain::test {
 
-// Answers as huggingface.co does for "acme/news", whose former name is "news". Its files are laid out like
-// those of cnn_dailymail, and listed four to a page. Tests change its members only between fetches.
+// Imitates huggingface.co for the data set "acme/news", which was formerly called "news". Its files are laid
+// out like those of cnn_dailymail, and are listed four to a page. Tests may change its members only between
+// fetches.
 class DatasetHub : public PrivateCache {
  public:
   // Each data file holds its own path.
   explicit DatasetHub(const std::string& extension = "parquet");
 
-  // The requests since the last call, one a line: the method, the path and any token.
+  // Returns the requests since the last call, one on each line, as the method, the path and any token.
   std::string take_log();
 
   std::string commit = std::string(40, 'a');

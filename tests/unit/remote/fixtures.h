@@ -18,14 +18,15 @@ inline std::string oracle(const Command& arguments) {
   return run_ok(Command{python(), source_dir() / "tests/unit/remote/oracle.py"} + arguments).out;
 }
 
-// What the files hold, one after another.
+// Returns the contents of the files, concatenated.
 inline std::string contents_of(const std::vector<std::filesystem::path>& files) {
   std::string all;
   for (const std::filesystem::path& file : files) all += contents(file);
   return all;
 }
 
-// An empty cache, and an environment with no token or key that names no server but the loopback's.
+// Provides an empty cache, and an environment that has no token or key and points only at the loopback
+// address.
 class PrivateCache {
  public:
   PrivateCache() {
@@ -71,7 +72,7 @@ class PrivateCache {
   PrivateCache(const PrivateCache&) = delete;
   PrivateCache& operator=(const PrivateCache&) = delete;
 
-  // An empty value unsets it.
+  // Sets an environment variable until the test ends. An empty value unsets it.
   void set(const char* name, const std::string& value) {
     const char* old = std::getenv(name);
     saved_.try_emplace(name, old == nullptr ? std::nullopt : std::optional<std::string>(old));

@@ -1,4 +1,4 @@
-// What strain makes of the hub's refusals.
+// Tests how strain handles the hub's error responses.
 #include <set>
 
 #include "tests/support/catch.h"

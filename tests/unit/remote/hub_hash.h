@@ -8,7 +8,7 @@
 
 namespace strain::test {
 
-// What the hub calls these contents: the SHA-256 of a large file, or else Git's SHA-1.
+// Returns the hub's hash of these contents: the SHA-256 for a large file, and otherwise Git's SHA-1.
 inline std::string hub_hash(std::string bytes, bool is_large) {
   const EVP_MD* kind = is_large ? EVP_sha256() : EVP_sha1();
   if (!is_large) bytes.insert(0, fmt::format("blob {}{}", bytes.size(), '\0'));

@@ -74,7 +74,7 @@ TEST_CASE_METHOD(PrivateCache, "offline, the cache is found by Hugging Face's va
   home.write(snapshot + "/model.safetensors", "");
   CHECK(fetch().path == home / snapshot);
 
-  // Each overrides the one before.
+  // Each variable overrides the one before it.
   for (const auto& [name, value] :
        {std::pair{"XDG_CACHE_HOME", "~/.cache"}, std::pair{"HF_HOME", "~/.cache/huggingface"},
         std::pair{"HF_HUB_CACHE", "~/.cache/huggingface/hub"}}) {

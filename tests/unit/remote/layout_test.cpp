@@ -23,7 +23,7 @@ class Folders : public PrivateCache {
     return (home.path() / name).parent_path();
   }
 
-  // As oracle.py prints them.
+  // Returns the splits' files in the format that oracle.py prints.
   std::string splits(const std::string& folder, const std::string& config = "") {
     const DatasetFiles found = fetch_dataset(folder, config, {}, "", say);
     std::string text;

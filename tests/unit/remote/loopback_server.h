@@ -18,7 +18,7 @@ struct HttpReply {
   int status = 200;
   std::map<std::string, std::string> headers;
   std::string body;
-  size_t sent_bytes = std::string::npos;  // hangs up after this much of the body
+  size_t sent_bytes = std::string::npos;  // the server hangs up after this much of the body
 };
 
 // An HTTP server on 127.0.0.1 that answers one request at a time, on a thread of its own.

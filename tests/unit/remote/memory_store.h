@@ -7,8 +7,8 @@
 
 namespace strain::test {
 
-// An S3 server in memory with the bucket "lab", for what a real one cannot be made to do. It checks no
-// signature. Tests change its members only between calls, or in its hooks.
+// An in-memory S3 server with the bucket "lab", for faults that a real server cannot be made to show. It does
+// not check signatures. Tests may change its members only between calls, or in its hooks.
 class MemoryStore : public PrivateCache {
  public:
   struct Object {
@@ -21,16 +21,16 @@ class MemoryStore : public PrivateCache {
 
   MemoryStore();
 
-  // The requests since the last call, one a line: the method, the path and any range.
+  // Returns the requests since the last call, one on each line, as the method, the path and any range.
   std::string take_log();
 
   Objects objects;
   std::map<std::string, Object> unfinished_uploads;  // by id, with the mark that the object will have
-  Conditions conditions = Conditions::kObeyed;       // on writes
+  Conditions conditions = Conditions::kObeyed;       // how the server treats If-Match and If-None-Match
 
-  // May answer in the server's place, which then changes nothing.
+  // This hook may answer instead of the server, in which case the request changes nothing.
   std::function<std::optional<HttpReply>(HttpRequest&)> intercept;
-  // May change the answer to a request that the server has carried out.
+  // This hook may change the reply to a request that the server has carried out.
   std::function<void(HttpRequest&, HttpReply&)> edit_reply;
 
  private:

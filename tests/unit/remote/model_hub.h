@@ -12,13 +12,14 @@
 
 namespace strain::test {
 
-// Answers as huggingface.co does: "tiny" has been renamed "acme/tiny", small files are behind a relative
-// redirect, and weights are on another server. Tests change its members only between fetches.
+// Imitates huggingface.co: "tiny" has been renamed to "acme/tiny", small files are behind a relative
+// redirect, and weights are on another server. Tests may change its members only between fetches.
 class Hub : public PrivateCache {
  public:
   Hub() { set("HF_ENDPOINT", hub_.url() + "/"); }
 
-  // The requests since the last call, one a line: the server, the method, the path and any token and range.
+  // Returns the requests since the last call, one on each line, as the server, the method, the path, and any
+  // token and range.
   std::string take_log() {
     const std::lock_guard lock(mutex_);
     return std::exchange(log_, "");
@@ -32,11 +33,12 @@ class Hub : public PrivateCache {
   const std::string& url() const { return hub_.url(); }
   const std::string& store_url() const { return store_.url(); }
 
-  // Of main.
+  // These are the commit and the files of the branch main.
   std::string commit = std::string(40, 'a');
   std::map<std::string, std::string> files{
       {"config.json", "{}"}, {"tokenizer.json", "[vocabulary]"}, {"model.safetensors", "0123456789"}};
-  // Other commits, which differ from main's in their config.json, and the branches and tags that name them.
+  // `configs` holds other commits, which differ from main only in config.json. `refs` maps branches and tags
+  // to them.
   std::map<std::string, std::string> configs;
   std::map<std::string, std::string> refs;
   std::function<void(const HttpRequest&, HttpReply&)> edit_reply;

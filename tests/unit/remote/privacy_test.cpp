@@ -1,4 +1,4 @@
-// Where the token goes, and who can read the cache.
+// Tests where the token is sent, and who can read the cache.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,7 +17,7 @@ bool is_open_to_others(const fs::path& path) {
   return (fs::status(path).permissions() & (fs::perms::group_all | fs::perms::others_all)) != fs::perms::none;
 }
 
-// The names of the folder, and of the blobs and listings in it, that have any right for other users.
+// Names whatever other users have any permission on, among the folder itself and its blobs and listings.
 std::string open_parts(const fs::path& folder) {
   std::string names = is_open_to_others(folder) ? "the folder " : "";
   for (const fs::path& path : fs::recursive_directory_iterator(folder)) {
@@ -28,7 +28,7 @@ std::string open_parts(const fs::path& folder) {
   return names;
 }
 
-// As the first release left it.
+// Makes the folder readable by everyone, as the first release of strain left it.
 void open_to_all(const fs::path& folder) { run_ok({"chmod", "-R", "go+rX", folder}); }
 
 // A gated repository shows its description and its card to everyone.
@@ -107,7 +107,7 @@ TEST_CASE_METHOD(Hub, "a user who finds a model's folder closed in a shared cach
   fs::create_directories(closed);
   fs::permissions(closed, fs::perms::none);
   fs::permissions(home.path(), fs::perms::all);
-  const uid_t self = getuid(), user = self == 0 ? 65534 : self;  // nothing is closed to root
+  const uid_t self = getuid(), user = self == 0 ? 65534 : self;  // root can read any folder
   REQUIRE(setresuid(user, user, self) == 0);
   fs::path folder;
   CHECK_NOTHROW(folder = fetch().path);

@@ -1,4 +1,4 @@
-// What readers see while one model replaces another.
+// Tests what readers see while one model replaces another.
 #include <random>
 
 #include "tests/unit/remote/uploads.h"
@@ -8,7 +8,7 @@ namespace strain::test {
 namespace {
 
 struct Overwriting : Uploads {
-  // False if the upload fails.
+  // Uploads while all requests from number `request` on fail. Returns whether the upload succeeded.
   bool upload_failing_from(int request, const ModelFiles& model) {
     fail_from(request);
     said.clear();
@@ -42,7 +42,8 @@ TEST_CASE_METHOD(Overwriting,
     const ModelFiles read = fetched();
     REQUIRE((read == from || read == to));
     seen += read == from ? 'o' : 'n';
-    // Other programs see the old model untouched for as long, and afterwards a record that warns them.
+    // While strain reads the old model, other programs see it untouched too. Afterwards the replacement
+    // record warns them until the new model is complete.
     if (read == from) CHECK(stored(/*with_hidden=*/false) == from);
     if (read == to && stored(/*with_hidden=*/false) != to)
       CHECK(objects.contains("model/.strain-replacement.json"));
@@ -129,7 +130,7 @@ TEST_CASE_METHOD(Overwriting, "an upload survives transient failures and lost an
   ModelFiles large = new_model;
   large["model.safetensors"].resize(remote::kPartBytes + 1);
   start_with(old_model);
-  // Each change first fails, and then succeeds but says that it has not.
+  // Each write fails at its first attempt. Its second attempt succeeds, but is answered with an error.
   std::map<std::string, int> attempts;
   intercept = [&](HttpRequest& request) -> std::optional<HttpReply> {
     if (request.method == "GET" || request.method == "HEAD" || ++attempts[request.method + request.path] > 1)

@@ -73,7 +73,7 @@ TEST_CASE_METHOD(BranchedHub, "a commit that is partly cached gets the optional 
 TEST_CASE_METHOD(BranchedHub, "a file of a repository with 64-digit commits is checked by Git's SHA-256") {
   commit.assign(64, 'a');
   edit_reply = [](const HttpRequest& request, HttpReply& reply) {
-    // From `git hash-object` in a repository made with --object-format=sha256.
+    // This hash comes from `git hash-object` in a repository made with --object-format=sha256.
     if (request.path.ends_with("/config.json"))
       reply.headers["X-Linked-ETag"] = "f1763e2b60578aec547424aecd0574d432968c9d845353fcdc2e1ecb809596d2";
   };

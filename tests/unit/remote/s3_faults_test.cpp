@@ -1,4 +1,4 @@
-// What a real server cannot be made to do.
+// Tests faults of S3 that a real server cannot be made to show.
 #include <fmt/format.h>
 
 #include "tests/support/catch.h"
@@ -103,7 +103,8 @@ TEST_CASE_METHOD(FaultyStore,
   CHECK_THAT(said, has("its objects have changed"));
 }
 
-// The examples of "Authenticating Requests: Using the Authorization Header" in S3's API reference.
+// The expected values are the examples of "Authenticating Requests: Using the Authorization Header" in S3's
+// API reference.
 TEST_CASE_METHOD(FaultyStore, "requests are signed as in Amazon's examples") {
   const remote::AwsSettings settings{
       .credentials = {"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"},

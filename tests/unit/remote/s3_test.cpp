@@ -115,7 +115,7 @@ void check_rights(Seaweed& store) {
   CHECK_THROWS_WITH(store.fetch("s3://absent/models"), has("NoSuchBucket"));
 }
 
-// In one case, since the server takes seconds to start.
+// This is one test, because the server takes seconds to start.
 TEST_CASE_METHOD(Seaweed, "a real S3 server stores and serves models and data, as far as the keys permit") {
   check_models(*this);
   check_data(*this);

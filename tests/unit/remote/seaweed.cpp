@@ -23,7 +23,7 @@ constexpr const char* kUsers = R"({"identities": [
   {"name": "writer", "credentials": [{"accessKey": "writer", "secretKey": "hush/writer"}], "actions": ["Admin"]},
   {"name": "reader", "credentials": [{"accessKey": "reader", "secretKey": "hush/reader"}], "actions": ["Read"]}]})";
 
-// Each is free until another program takes it.
+// Returns ports that are free now, although another program could still take them.
 std::vector<std::string> free_ports(size_t count) {
   std::list<LoopbackServer> holders;
   std::vector<std::string> ports(count);
@@ -34,7 +34,7 @@ std::vector<std::string> free_ports(size_t count) {
   return ports;
 }
 
-// It dies with this process.
+// Starts a server that is killed when this process ends.
 pid_t start(Command command, const std::string& folder) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());

@@ -8,15 +8,17 @@
 
 namespace strain::test {
 
-// A SeaweedFS of its own on the loopback, with the bucket "lab", and an environment that leads there with the
-// keys of "writer". Those of "reader" may only read. Skips the test where there is no `weed` on PATH.
+// Starts a private SeaweedFS on the loopback address with the bucket "lab", and points the environment at it
+// with the keys of the user "writer". The user "reader" may only read. It skips the test if `weed` is not on
+// PATH.
 class Seaweed : public PrivateCache {
  public:
   Seaweed();
 
   void sign_in_as(const std::string& user);
 
-  // Past S3, straight to the server's file system. A folder reads as a page that names what it holds.
+  // These two use the server's file system directly rather than S3. A folder reads as a page that lists its
+  // contents.
   std::string stored(const std::string& key) const;
   void store(const std::string& key, const std::string& bytes) const;
 
@@ -24,7 +26,7 @@ class Seaweed : public PrivateCache {
   struct Server {
     ~Server();
     pid_t id = 0;
-    std::vector<std::string> sockets;  // that it makes outside its folder
+    std::vector<std::string> sockets;  // the sockets that it creates outside its folder
   };
 
   std::string filer_;

@@ -8,10 +8,10 @@ namespace strain::test {
 
 using ModelFiles = std::map<std::string, std::string>;
 
-// Runs that send their models to s3://lab/model.
+// A fixture for runs that upload their models to s3://lab/model.
 class Uploads : public MemoryStore {
  public:
-  // They differ in every file, and each has some that the other lacks.
+  // The two models differ in every file, and each has files that the other lacks.
   const ModelFiles old_model{
       {"config.json", R"({"old": 1})"},
       {"generation_config.json", "old"},
@@ -45,12 +45,12 @@ class Uploads : public MemoryStore {
     upload(run, model);
   }
 
-  // With no mark, as a user or the first release would.
+  // Stores the files without strain's mark, as a user or the first release of strain would.
   void put_by_hand(const ModelFiles& model) {
     for (const auto& [name, bytes] : model) objects["model/" + name] = {bytes};
   }
 
-  // All that is below the prefix; unless `with_hidden`, what any other program takes for the model.
+  // Returns all objects under the prefix. Without `with_hidden`, that is the model as other programs see it.
   ModelFiles stored(bool with_hidden = true) const {
     ModelFiles files;
     for (const auto& [key, object] : objects) {
@@ -60,7 +60,7 @@ class Uploads : public MemoryStore {
     return files;
   }
 
-  // What strain reads there.
+  // Returns the model as strain reads it from the prefix.
   ModelFiles fetched() {
     const std::filesystem::path folder = fetch("s3://lab/model").path;
     ModelFiles files;
@@ -70,7 +70,7 @@ class Uploads : public MemoryStore {
     return files;
   }
 
-  // The request with this number, counted from now, and all later ones fail.
+  // Makes the request with this number, counted from now, and all later ones fail.
   void fail_from(int number) {
     set("AWS_MAX_ATTEMPTS", "1");
     intercept = [number](HttpRequest&) mutable {
@@ -78,7 +78,7 @@ class Uploads : public MemoryStore {
     };
   }
 
-  // The claim is refused with that message, and the bucket stays as it was.
+  // Checks that the claim is refused with this message, and that the bucket is unchanged.
   void check_refused(const Destination& run, const std::string& message) {
     const Objects before = objects;
     CHECK_THROWS_WITH(claim(run), has(message));

@@ -26,7 +26,7 @@ std::optional<ArrowFormat> format_shown_by(std::string_view head) {
   return std::nullopt;
 }
 
-// The module is in lib/strain, both in the build tree and once installed. It stays loaded.
+// Loads the module from lib/strain, in the build tree or the installation. It is never unloaded.
 ArrowRows::Open* load_module(const fs::path& file, const char* format) {
   const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
   for (const char* folder : {STRAIN_INSTALLED_MODULES, "../lib/strain"}) {
@@ -49,7 +49,8 @@ ArrowRows::Open* load_module(const fs::path& file, const char* format) {
 
 using TemporaryFile = std::unique_ptr<std::FILE, decltype([](std::FILE* file) { std::fclose(file); })>;
 
-// Parquet is read from its end, which a compressed stream does not allow. Only its owner can read the copy.
+// Decompresses to a temporary file that only its owner can read. Parquet is read from its end, which a
+// compressed stream does not allow.
 TemporaryFile unpack(InputFile& file, Decompressor& decompressor) {
   TemporaryFile copy(std::tmpfile());
   std::string bytes;
@@ -67,7 +68,7 @@ TemporaryFile unpack(InputFile& file, Decompressor& decompressor) {
 
 class ArrowRecords : public RecordReader {
  public:
-  // `format` is what the file is taken for if its first bytes do not say.
+  // `format` applies only if the file's first bytes do not identify it.
   ArrowRecords(const fs::path& path, ArrowFormat format, bool notes_padding) : notes_padding_(notes_padding) {
     source = {.name = path, .counts_rows = true};
     InputFile file(path, kDataRole);
@@ -111,7 +112,7 @@ std::unique_ptr<RecordReader> open_arrow(const fs::path& file, const ReadingHint
   const std::string ending = format_ending(file);
   if (ending == ".parquet") format = ArrowFormat::kParquet;
   if (ending == ".arrow") format = ArrowFormat::kIpcStream;
-  // A task that reads one column of text never looks into a struct.
+  // A task that reads one column of text never looks into a struct, so it needs no note about dropped nulls.
   return format ? std::make_unique<ArrowRecords>(file, *format, !hints.one_column) : nullptr;
 }
 

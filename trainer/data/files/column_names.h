@@ -1,3 +1,4 @@
+// Column names match regardless of their case and spacing.
 #pragma once
 
 #include <span>
@@ -6,15 +7,15 @@
 
 namespace strain {
 
-// What is left of a name without its case and spacing: " Input IDs" gives "input_ids".
+// Normalizes the case and spacing of a name: " Input IDs" gives "input_ids".
 std::string folded(std::string_view name);
 
-// Whether one of `names` folds to the same.
+// Returns whether `name` equals one of `names` once both are folded.
 bool is_among(std::string_view name, std::span<const std::string> names);
 
 inline constexpr size_t kMostListedNames = 30;
 
-// For a message: "a", "b" and "c". With too many, it ends in "and more".
+// Formats names for a message, as in "a", "b" and "c". A very long list ends in "and more".
 std::string listed(std::span<const std::string> names);
 
 }  // namespace strain

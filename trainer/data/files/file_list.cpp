@@ -33,7 +33,7 @@ std::vector<std::string> matches(const std::string& pattern) {
   return names;
 }
 
-// The folder itself, unless it is a DatasetDict's.
+// Returns the split's subfolder if this is a DatasetDict, and otherwise the folder itself.
 fs::path folder_of_split(const fs::path& folder, std::string_view split) {
   if (!is_present(folder / kDatasetDictFile)) return folder;
   const std::vector<std::string> splits = read_saved_splits(folder / kDatasetDictFile);

@@ -19,7 +19,7 @@ class Outliner : public JsonHandler {
   }
   bool string(std::string& /*value*/) override { return on_value(ListOf::kStrings); }
 
-  // An object with very many members, or very long keys, is no wrapper of records.
+  // An object with very many members or very long keys is not a wrapper around records, so the parser stops.
   bool key(std::string& name) override {
     constexpr size_t kMaxMembers = 1000, kMaxKeyBytes = 1 << 16;
     if (depth() > 1) return true;
@@ -30,7 +30,7 @@ class Outliner : public JsonHandler {
   }
 
   std::vector<JsonMember> members;
-  std::optional<size_t> stop_at_list;  // the index of a member
+  std::optional<size_t> stop_at_list;  // the index of the member inside whose list the parser should stop
 
  protected:
   bool open(bool is_object) override {
@@ -40,7 +40,7 @@ class Outliner : public JsonHandler {
   }
 
  private:
-  // Takes any value. `kind` is that of a list which starts with it.
+  // Handles the start of any value. `kind` is the kind that a list gets if this value is its first item.
   bool on_value(ListOf kind) {
     if (depth() != 2 || !is_in_list_) return true;
     if (std::exchange(is_first_item_, false)) members.back().list = kind;

@@ -1,4 +1,4 @@
-// What a JSON file that is one object holds, found without keeping its values in memory.
+// Finds the structure of a JSON file that is one object, without keeping its values in memory.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace strain {
 
-// What a list holds, going by its first item. kOther also stands for a value that is no list.
+// Says what a list holds, judging by its first item. kOther also stands for a value that is not a list.
 enum class ListOf { kOther, kObjects, kStrings };
 
 struct JsonMember {
@@ -16,11 +16,11 @@ struct JsonMember {
   ListOf list = ListOf::kOther;
 };
 
-// The members of the object that is all of the file. None for any other file. Throws if the file starts with
-// an object that is broken.
+// Returns the members of the object if the file is exactly one object, and none otherwise. Throws if the file
+// starts with an invalid object.
 std::vector<JsonMember> outline_of_sole_object(TextReader& text);
 
-// Moves from the start of such a file to just inside the list that is its member number `index`.
+// Moves from the start of such a file to just inside the list that is member number `index`.
 void enter_member_list(TextReader& text, size_t index);
 
 }  // namespace strain

@@ -12,8 +12,8 @@
 namespace strain {
 namespace {
 
-// Of a file that is one object, the index of the member that holds the records. None if the object is itself
-// a record.
+// For a file that is one object, returns the index of the member that holds the records. Returns nothing if
+// the object is itself a record.
 std::optional<size_t> find_wrapped_list(const std::string& file, const std::vector<JsonMember>& members,
                                         const ReadingHints& hints) {
   std::vector<std::string> lists;
@@ -39,8 +39,8 @@ std::optional<size_t> find_wrapped_list(const std::string& file, const std::vect
   return std::ranges::find(members, ListOf::kObjects, &JsonMember::list) - members.begin();
 }
 
-// Whether a line that starts with an object holds just that, if it is valid JSON at all. In valid JSON, '{'
-// follows '}' only where one record ends and the next begins.
+// Returns whether a line that starts with an object holds exactly that object, assuming that the file is
+// valid JSON. In valid JSON, '{' follows '}' only where one record ends and the next begins.
 bool is_whole_record(std::string_view line, char next_line_start) {
   constexpr std::string_view kSpace = " \t\r";
   if (next_line_start != '{') return false;
@@ -101,7 +101,8 @@ class JsonRecords : public RecordReader {
     if (is_string) record.bytes += '}';
   }
 
-  // One thread cuts the records for all the others. For JSON Lines it need not parse them to do so.
+  // This is the fast path for JSON Lines. One thread splits the file into records for all the others, so it
+  // avoids parsing them. Returns false if the record may not be exactly one line.
   bool take_whole_line(std::string& bytes) {
     if (text_.line() <= searched_line_) return false;
     searched_line_ = text_.line();
@@ -116,7 +117,7 @@ class JsonRecords : public RecordReader {
       if (text.size() < wanted) break;
       wanted = 2 * text.size();
     }
-    searched_line_ = INT64_MAX;  // this is the last line, or the lines are very long or end in CR alone
+    searched_line_ = INT64_MAX;  // this is the last line, or lines are very long or end in CR alone
     return false;
   }
 
@@ -125,7 +126,7 @@ class JsonRecords : public RecordReader {
   bool is_wrapped_ = false;
   bool in_list_ = false;
   bool is_first_ = true;
-  int64_t searched_line_ = 0;  // the last one whose end take_whole_line() has looked for
+  int64_t searched_line_ = 0;  // the last line that take_whole_line() has examined
 };
 
 }  // namespace

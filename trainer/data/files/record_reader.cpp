@@ -11,7 +11,7 @@
 namespace strain {
 namespace {
 
-// Each line of a text file, blank or not.
+// Makes a record of each line of a text file, including blank lines.
 class LineRecords : public RecordReader {
  public:
   LineRecords(TextReader text, bool keep_line_breaks)
@@ -36,7 +36,7 @@ class LineRecords : public RecordReader {
   bool keep_line_breaks_;
 };
 
-// Prose may start with a bracket, but hardly with a bracket and a quote.
+// Prose may start with a bracket, but hardly with a brace and then a quote.
 bool looks_like_json(const std::filesystem::path& file) {
   TextReader text = open_data_text(file);
   if (skip_json_space(text)) text.take('[');

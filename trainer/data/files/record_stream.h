@@ -11,32 +11,32 @@
 
 namespace strain {
 
-// A raw record, and which of several files it is from.
+// A raw record, together with the file that it came from.
 struct SourcedRecord {
   RawRecord raw;
   std::shared_ptr<const RecordSource> source;
   size_t file = 0;
 };
 
-// Some of a file's records, counted from 0.
+// A half-open range of a file's records, counted from 0.
 struct RecordRange {
   int64_t first = 0;
   int64_t end = INT64_MAX;
 };
 
-// The records of several files, one after the other. The files must outlive this.
+// Reads the records of several files, one file after another. `files` must outlive the stream.
 class RecordStream {
  public:
   RecordStream(std::span<const std::filesystem::path> files, ReadingHints hints)
       : files_(files), hints_(std::move(hints)) {}
 
-  // Before the first record is read: takes only a range of each file.
+  // Limits the stream to one range of each file. Call it before the first record is read.
   void restrict_to(std::vector<RecordRange> ranges) { ranges_ = std::move(ranges); }
 
-  // False after the last.
+  // Returns false after the last record.
   bool next(SourcedRecord& record);
 
-  // The readers' notes so far, each with the first file that it is about.
+  // Returns the readers' notes so far, each with the index of the first file that it applies to.
   const std::map<std::string, size_t>& notes() const { return notes_; }
 
  private:

@@ -16,13 +16,13 @@ namespace {
 constexpr size_t kSampleRows = 40;
 constexpr size_t kMaxTitleRows = 10;
 
-// One way to read a file's first rows.
+// One candidate for how a table is laid out, and how well the file's first rows agree with it.
 struct Layout {
   char separator = ',';
   size_t title_rows = 0;
-  bool names_wanted = false;   // the header has a column that the task looks for
-  bool has_columns = false;    // more than one
-  bool has_even_rows = false;  // most rows are as wide as the header
+  bool names_wanted = false;   // whether the header has a column that the task looks for
+  bool has_columns = false;    // whether the header has more than one column
+  bool has_even_rows = false;  // whether most rows are as wide as the header
 
   auto score() const {
     return std::tuple(names_wanted, has_even_rows && has_columns, has_even_rows && names_wanted, has_columns,
@@ -30,13 +30,14 @@ struct Layout {
   }
 };
 
+// Returns whether the row has `width` fields, not counting blank ones at its end.
 bool fits(const Row& row, size_t width) {
   return row.fields.size() >= width &&
          std::all_of(row.fields.begin() + static_cast<ptrdiff_t>(width), row.fields.end(),
                      [](const std::string& field) { return without_leading_space(field).empty(); });
 }
 
-// Up to the last field that is filled.
+// Returns the number of fields up to the last one that is not blank.
 size_t used_width(const Row& row) {
   size_t width = row.fields.size();
   while (without_leading_space(row.fields[width - 1]).empty()) --width;
@@ -58,31 +59,31 @@ std::vector<Row> first_rows(const std::filesystem::path& file, char separator) {
       rows.push_back(row);
     }
   } catch (const Error&) {
-    // A wrong separator makes faults of its own, and a real one is met again when the records are read.
+    // A wrong separator can cause errors by itself. A real error comes up again when the records are read.
     rows.push_back({.fields = {"?"}});
   }
   return rows;
 }
 
-// The layout whose header is rows[title_rows].
+// Evaluates the layout whose header is rows[title_rows].
 Layout evaluate_layout(std::span<const Row> rows, char separator, size_t title_rows,
                        const ReadingHints& hints) {
   const size_t width = used_width(rows[title_rows]);
   const std::span body = rows.subspan(title_rows + 1);
   const size_t even = std::ranges::count_if(body, [&](const Row& row) { return fits(row, width); });
-  // In a single column, one row that splits shows that the separator is only punctuation.
+  // If the header has one column, a single row that splits shows that the separator is only punctuation.
   return {separator, title_rows, wanted_names(rows[title_rows], hints) > 0, width > 1,
           width > 1 ? 2 * even >= body.size() : even == body.size()};
 }
 
-// The header is the first row that names a wanted column. Failing that, it is the first with more than a
-// first field, if the rows below bear it out.
+// Finds the best layout for one separator. The header is the first row that names a wanted column. If there
+// is none, it is the first row with several fields, provided that the rows below have the same width.
 Layout try_separator(const std::filesystem::path& file, char separator, const ReadingHints& hints) {
   const std::vector<Row> rows = first_rows(file, separator);
   if (rows.empty()) return {separator};
   const std::span top(rows.data(), std::min(rows.size(), kMaxTitleRows + 1));
   const auto named = std::ranges::find_if(top, [&](const Row& row) { return wanted_names(row, hints) > 0; });
-  // Below a row that is just as wide, a single name is more likely a value.
+  // If an earlier row is just as wide, a single wanted name is more likely to be a value than a header.
   const auto could_be_header = [&](const Row& row) {
     return row.filled() > 1 && row.filled() >= named->filled() && used_width(row) == used_width(*named);
   };
@@ -99,7 +100,7 @@ Layout try_separator(const std::filesystem::path& file, char separator, const Re
 
 Layout find_layout(const std::filesystem::path& file, const ReadingHints& hints) {
   std::vector<Layout> layouts;
-  // Of equals, the first wins.
+  // If two layouts score the same, the earlier separator wins.
   for (const char separator : std::string_view(format_ending(file) == ".tsv" ? "\t\n,;|" : "\n,;\t|")) {
     layouts.push_back(try_separator(file, separator, hints));
   }
@@ -158,7 +159,7 @@ class TableRecords : public RecordReader {
     }
   }
 
-  // As where files were joined with cat.
+  // The header appears again where files were joined with cat.
   bool repeats_header() {
     if (source.columns.size() < 2 || !fits(row_, header_.fields.size()) ||
         !std::ranges::equal(header_.fields, std::span(row_.fields).first(header_.fields.size()), {},

@@ -4,7 +4,8 @@
 
 namespace strain {
 
-// CSV or TSV with a header. The first rows show which the separator is, and whether a title comes first.
+// Opens a CSV or TSV file that has a header. It works out from the first rows which separator the file uses,
+// and whether a title comes before the header.
 std::unique_ptr<RecordReader> open_table(const std::filesystem::path& file, const ReadingHints& hints);
 
 }  // namespace strain

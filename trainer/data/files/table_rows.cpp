@@ -67,7 +67,7 @@ void TableRows::read_quoted(std::string& field) {
   std::string spaces;
   while (text_.take(' ')) append(spaces, " ");
   if (at_field_end()) return;
-  // Most programs that write tabs quote nothing, so the quotes in `"Go," he said` are part of the text.
+  // Most programs that write TSV quote nothing, so the quotes in `"Go," he said` are part of the text.
   const bool may_be_text = separator_ == '\t' || separator_ == '\n';
   if (!may_be_text || has_doubled_quotes || field.find_first_of("\t\n") != std::string::npos) {
     throw Error(

@@ -12,17 +12,20 @@ struct Row {
   int64_t line = 0;
   std::vector<std::string> fields;
 
-  // How many fields hold more than spaces.
+  // Returns the number of fields that are not blank.
   size_t filled() const;
 };
 
-// Splits CSV as RFC 4180 does, with any separator and any line ends. Blank rows are passed over.
+// Splits CSV into rows as RFC 4180 describes, with any separator and any line endings. It skips blank rows.
+//
+// libcsv 3.0.3 cannot read ordinary TSV. Its strict mode refuses a field such as `5" nails`, and after a
+// field such as `"Go," he said` its lenient mode silently merges the following rows into that field.
 class TableRows {
  public:
   // The separator '\n' makes each row one field.
   TableRows(TextReader text, char separator) : text_(std::move(text)), separator_(separator) {}
 
-  // False after the last.
+  // Returns false after the last row.
   bool next(Row& row);
 
   // From now on, spaces after a separator are not part of the field.

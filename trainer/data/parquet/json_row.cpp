@@ -20,7 +20,7 @@ const Array& as(const arrow::Array& array) {
   return static_cast<const Array&>(array);
 }
 
-// None unless the array holds strings or bytes.
+// Returns nothing unless the array holds strings or bytes.
 std::optional<std::string_view> bytes_at(const arrow::Array& array, int64_t at) {
   const arrow::Type::type type = array.type_id();
   if (arrow::is_binary_like(type)) return as<arrow::BinaryArray>(array).GetView(at);
@@ -81,7 +81,7 @@ class JsonWriter {
     }
   }
 
-  // Bytes that are not text, such as an image, are a fault only in a column that the task reads.
+  // Binary data, such as an image, becomes a placeholder. It is an error only if the task reads that column.
   void text(std::string_view bytes) {
     if (valid_utf8_bytes(bytes) < bytes.size()) return put(fmt::format(R"({{"bytes":{}}})", bytes.size()));
     check_size(std::ssize(bytes));
@@ -97,7 +97,7 @@ class JsonWriter {
     json_ += '"';
   }
 
-  // A whole number keeps its point, so that it is still a float when it is read.
+  // A whole number gets ".0", so that it is still a float when the JSON is parsed.
   template <class Real>
   void real(Real number) {
     if (!std::isfinite(number)) return put("null");
@@ -106,7 +106,8 @@ class JsonWriter {
     if (digits.find_first_of(".e") == std::string::npos) put(".0");
   }
 
-  // A column of decimals is text, which keeps its trailing zeros. Within an object, a decimal is a number.
+  // Writes any other type as Arrow prints it. A decimal column becomes text, which keeps its trailing zeros,
+  // but a decimal inside an object becomes a number.
   void printed(const arrow::Array& array, int64_t at) {
     const auto scalar = array.GetScalar(at);
     if (!scalar.ok()) throw std::runtime_error(scalar.status().message());
@@ -151,7 +152,7 @@ class JsonWriter {
     --open_objects_;
   }
 
-  // One whose keys are not strings is a list of its entries.
+  // A map whose keys are not strings becomes a list of its entries.
   void map(const arrow::MapArray& array, int64_t at) {
     if (!arrow::is_string(array.keys()->type_id())) return list(array, at);
     ++open_objects_;

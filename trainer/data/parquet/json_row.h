@@ -7,12 +7,12 @@
 
 namespace strain {
 
-// Appends a row as a JSON object. What JSON has no type for, such as a date, becomes the text that Arrow
-// prints. Throws a std::runtime_error for a row of more than `max_bytes`, or with broken JSON in it.
+// Appends a row to `json` as an object. A value that has no JSON type, such as a date, becomes the text that
+// Arrow prints. Throws std::runtime_error if the row is larger than `max_bytes` or holds invalid JSON.
 //
-// Arrow gives a struct every field that any row has, and pads the other rows with nulls. Nothing tells those
-// from nulls that were meant, so null fields within a column are dropped; the result says whether any was.
-// Null columns stay, as do nulls in lists, maps and values of the JSON type.
+// Arrow gives a struct every field that any row has, and pads the other rows with nulls. Those look the same
+// as real nulls, so all null fields of structs are dropped, and the function returns whether it dropped any.
+// Null columns stay, and so do nulls in lists, maps and values of the JSON type.
 bool write_json_row(const arrow::StructArray& rows, int64_t row, int64_t max_bytes, std::string& json);
 
 }  // namespace strain

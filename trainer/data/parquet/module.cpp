@@ -48,7 +48,7 @@ class BatchRows : public ArrowRows {
       while (!batch_ || row_ == batch_->length()) {
         const std::shared_ptr<arrow::RecordBatch> batch = next_batch();
         if (!batch) return;
-        // An Arrow file is used as it is stored, so a damaged offset would lead outside its buffers.
+        // Arrow uses an IPC file's buffers as they are stored, so a damaged offset would point outside them.
         if (format_ != ArrowFormat::kParquet) check(batch->ValidateFull());
         batch_ = checked(batch->ToStructArray());
         row_ = 0;
@@ -60,6 +60,7 @@ class BatchRows : public ArrowRows {
   }
 
  private:
+  // Runs `work`, and stores any exception in `failure`, because none may leave the module.
   template <class Work>
   void attempt(const Work& work) {
     try {
@@ -72,7 +73,7 @@ class BatchRows : public ArrowRows {
     }
   }
 
-  // By default Arrow reads whole row groups ahead, and one may be all of the file.
+  // By default Arrow reads whole row groups ahead, and one row group may be the entire file.
   void open_parquet() {
     parquet::ReaderProperties pages(arrow::system_memory_pool());
     pages.enable_buffered_stream();
@@ -100,7 +101,7 @@ class BatchRows : public ArrowRows {
     }
   }
 
-  // Null after the last.
+  // Returns null after the last batch.
   std::shared_ptr<arrow::RecordBatch> next_batch() {
     if (ipc_file_) {
       if (next_index_ == ipc_file_->num_record_batches()) return nullptr;
@@ -111,7 +112,7 @@ class BatchRows : public ArrowRows {
     return batch;
   }
 
-  // Arrow takes a stream that was cut between two batches for a whole one, and never looks past the end mark.
+  // Arrow accepts a stream that was cut between two batches, and ignores anything after the end mark.
   void check_stream_end() const {
     constexpr std::string_view kEndMark("\xff\xff\xff\xff\0\0\0\0", 8);
     const int64_t size = checked(file_->GetSize());
@@ -125,7 +126,7 @@ class BatchRows : public ArrowRows {
   int64_t max_row_bytes_;
   std::shared_ptr<arrow::io::RandomAccessFile> file_;
   std::unique_ptr<parquet::arrow::FileReader> parquet_;
-  std::shared_ptr<arrow::RecordBatchReader> batches_;  // of Parquet or of a stream
+  std::shared_ptr<arrow::RecordBatchReader> batches_;  // for Parquet and for an IPC stream
   std::shared_ptr<arrow::ipc::RecordBatchFileReader> ipc_file_;
   int next_index_ = 0;
   std::shared_ptr<arrow::StructArray> batch_;

@@ -15,7 +15,8 @@ using Tensors = std::map<std::string, JoinedTensor>;
 
 constexpr const char* kRole = "the checkpoint's model file";
 
-// DeepSpeed writes None for what a run does not have, and older versions leave the key out.
+// Returns the entries of a dictionary that may be absent. DeepSpeed writes None if a run has no such thing,
+// and its older versions omit the key.
 TorchFile::Entries optional_dict(const TorchFile& file, const char* key) {
   const Pickled& value = file.root().at(key);
   return value.is_none() ? TorchFile::Entries() : file.entries(value, in_quotes(key));
@@ -66,9 +67,9 @@ void add_alias(Tensors& tensors, const std::string& alias, const std::string& na
     (tensors[alias] = found->second).name = alias;
 }
 
-// Adds the rest of the module's state: buffers and, below stage 3, whatever the optimizer does not train.
-// Names that share their values there stay tied, also in checkpoints from before "shared_params".
-// Returns the names that have no values anywhere.
+// Adds the rest of the module's state: its buffers and, below stage 3, whatever the optimizer does not train.
+// Names that share their values in the module stay tied, even in checkpoints that predate "shared_params".
+// Returns the names for which the checkpoint has no values.
 std::vector<std::string> add_module(Tensors& tensors, const TorchFile& model, bool is_stage_3) {
   std::set<std::string_view> buffers;
   for (const Pickled* name : model.root().at("buffer_names").items) {

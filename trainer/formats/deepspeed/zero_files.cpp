@@ -21,7 +21,7 @@ bool is_rank_file_name(const std::string& name) {
   return !name.starts_with('.') && (name.ends_with(kModelSuffix) || name.ends_with(kOptimizerSuffix));
 }
 
-// What else than ZeRO has split the weights, by the name of a file. Null for nothing.
+// Returns the kind of parallelism other than ZeRO that a file's name reveals, or null if there is none.
 const char* other_parallelism(const std::string& name) {
   if (name.starts_with("expp_rank_") || name.find("_expert_") != std::string::npos) return "expert";
   if (name.starts_with("layer_")) return "pipeline";

@@ -1,4 +1,4 @@
-// The files of a checkpoint that DeepSpeed wrote.
+// Finds the files of a checkpoint that DeepSpeed wrote.
 #pragma once
 
 #include <filesystem>
@@ -7,30 +7,33 @@
 
 namespace strain {
 
-// For a checkpoint whose weights are split by more than ZeRO. `kind` is "expert", for example.
+// Throws the error for a checkpoint whose weights are split by more than ZeRO. `kind` is "expert", for
+// example.
 [[noreturn]] void refuse_parallelism(const std::filesystem::path& file, const char* kind);
 
-// The name in the folder's `latest` file, such as global_step100, if it has one.
+// Returns the name in the folder's `latest` file, such as global_step100, or nothing if there is no such
+// file.
 std::optional<std::string> latest_tag(const std::filesystem::path& folder);
 
-// One step's folder, as its listing shows it.
+// Describes one step's folder, using only the names of its files.
 class ZeroFiles {
  public:
-  // Whether the file is a rank's, and whether the folder holds any such.
+  // These return whether the file is a rank's model or optimizer file, and whether the folder holds any such
+  // file.
   static bool is_one(const std::filesystem::path& file);
   static bool are_in(const std::filesystem::path& folder);
 
-  // Refuses the kinds of checkpoint that, by their files' names, cannot be exported.
+  // Throws if the file names show a kind of checkpoint that strain cannot export.
   explicit ZeroFiles(std::filesystem::path folder);
 
-  // Stage 3 has a model file for each rank. The others have one in all.
+  // Stage 3 has a model file for each rank. The other stages have a single one.
   bool is_stage_3() const { return is_stage_3_; }
 
-  // These throw where the file is missing.
+  // These throw if the file is missing.
   std::filesystem::path model_file(int64_t rank) const;
   std::filesystem::path optimizer_file(int64_t rank) const;
 
-  // Throws unless the optimizer files are just those of `ranks` ranks.
+  // Throws unless the folder holds exactly the optimizer files of `ranks` ranks.
   void check_ranks(int64_t ranks) const;
 
  private:

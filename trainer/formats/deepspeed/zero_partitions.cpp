@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kAskIfMixed = "Are the files all from one run and one step?";
 
-// Hands out the elements of a row of flat tensors in order.
+// Walks through a sequence of flat tensors, and assigns their elements in order to the model's tensors.
 class PartitionCursor {
  public:
   explicit PartitionCursor(std::vector<std::shared_ptr<const StoredTensor>> flats)
@@ -50,15 +50,15 @@ class PartitionCursor {
   int64_t used_ = 0;
 };
 
-// A number, or one for each group.
+// DeepSpeed stores either one number or a list with one for each group.
 int64_t partition_count(const Pickled& count) {
   int64_t most = count.integer;
   for (const Pickled* each : count.items) most = std::max(most, each->integer);
   return most;
 }
 
-// Python pickles the stage's enumerator by value or, in some versions, by name. The bf16 optimizer of stage 1
-// gives none.
+// Python pickles the stage's enumerator by value or, in some versions, by name. Stage 1's bf16 optimizer does
+// not store a stage at all.
 bool is_stage_2(const Pickled& stage) {
   return stage.integer == 2 || stage.at(0).integer == 2 || stage.at(1).text == "gradients";
 }
@@ -100,7 +100,8 @@ std::vector<JoinedTensor> ZeroPartitions::join(ParameterGroups groups) const {
   return tensors;
 }
 
-// Stages 1 and 2 lay a group's tensors end to end, and cut the whole, which is padded to twice the ranks.
+// Stages 1 and 2 concatenate a group's tensors, pad the result to a multiple of twice the rank count, and
+// split it among the ranks.
 void ZeroPartitions::assign_by_group(ParameterGroups& groups) const {
   if (groups.size() != flats_[0].size()) {
     throw Error("{}: it has {} parameter groups, and the model file has {}. {}",
@@ -115,7 +116,7 @@ void ZeroPartitions::assign_by_group(ParameterGroups& groups) const {
   }
 }
 
-// Stage 3 cuts each tensor, and a rank lays its parts end to end.
+// Stage 3 splits each tensor among the ranks, and each rank concatenates its parts.
 void ZeroPartitions::assign_by_tensor(ParameterGroups& groups) const {
   for (int64_t rank = 0; rank < ranks(); ++rank) {
     PartitionCursor cursor(flats_[rank]);

@@ -1,4 +1,5 @@
-// The optimizer's fp32 weights in a DeepSpeed checkpoint, and how each stage deals them to the ranks.
+// Locates the optimizer's fp32 weights in a DeepSpeed checkpoint. Each ZeRO stage splits them among the ranks
+// in its own way.
 #pragma once
 
 #include "trainer/formats/deepspeed/zero_files.h"
@@ -6,7 +7,7 @@
 
 namespace strain {
 
-// The trained weights of each parameter group, in the optimizer's order, with names and shapes alone.
+// The trained weights of each parameter group, in the optimizer's order. Only their names and shapes are set.
 using ParameterGroups = std::vector<std::vector<JoinedTensor>>;
 
 class ZeroPartitions {
@@ -16,7 +17,8 @@ class ZeroPartitions {
   int64_t stage() const { return stage_; }
   int64_t ranks() const { return std::ssize(flats_); }
 
-  // The same tensors with their pieces. Throws unless they use the partitions up.
+  // Returns the same tensors with their pieces filled in. Throws unless they account for all of the
+  // partitions.
   std::vector<JoinedTensor> join(ParameterGroups groups) const;
 
  private:
@@ -29,7 +31,7 @@ class ZeroPartitions {
   std::vector<Flats> flats_;  // by rank, then by group or, at stage 3, by sub-group
 };
 
-// Stage 3 pads each tensor to a multiple of the ranks, and gives them equal parts.
+// Returns the size of one rank's part at stage 3, which pads each tensor to a multiple of the rank count.
 constexpr int64_t partition_numel(int64_t numel, int64_t ranks) { return (numel + ranks - 1) / ranks; }
 
 }  // namespace strain

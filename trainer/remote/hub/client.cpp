@@ -65,8 +65,8 @@ HubClient::HubClient(Say say)
 
 bool HubClient::has_credentials() const { return has_token() || endpoint_.find('@') != std::string::npos; }
 
-// huggingface_hub also tries six times. The hub's windows last five minutes, so an hour cuts no real one
-// short.
+// huggingface_hub also tries six times. The hub's rate limit resets every five minutes, so the cap of an hour
+// never shortens a real wait.
 Retries HubClient::retries() const {
   const auto announce = [this](const Response& response, std::chrono::milliseconds pause) {
     if (response.status != 429 && pause < 5s) return;
@@ -92,7 +92,8 @@ Response HubClient::download(Request request) {
   return send(request);
 }
 
-// The hub answers 401 to an expired token even where it would need none.
+// The hub answers 401 to an expired token even for a public file, so such a request is repeated without the
+// token.
 Response HubClient::send(const Request& request) {
   Response response = follow(request, has_token());
   if (response.status != 401 || !has_token()) return response;
@@ -105,7 +106,7 @@ Response HubClient::send(const Request& request) {
   return without_token;
 }
 
-// Once a redirect has left the hub, the token stays behind, also if another one leads back.
+// Follows redirects. Once one has left the hub, the token is no longer sent, even if another leads back.
 Response HubClient::follow(Request request, bool with_token) {
   for (int redirects = 0;; ++redirects) {
     Request hop = request;
@@ -119,7 +120,8 @@ Response HubClient::follow(Request request, bool with_token) {
   }
 }
 
-// Under the second, huggingface_hub sends a token that it gets through OpenID Connect, which strain cannot.
+// With HF_OIDC_RESOURCE, huggingface_hub sends a token from OpenID Connect instead of the user's. strain
+// cannot get that one.
 const char* token_withholding_variable() {
   if (is_variable_true("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "HF_HUB_DISABLE_IMPLICIT_TOKEN";
   return environment_variable("HF_OIDC_RESOURCE").empty() ? nullptr : "HF_OIDC_RESOURCE";

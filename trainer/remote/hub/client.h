@@ -7,31 +7,32 @@
 
 namespace strain::remote {
 
-// Requests to the hub that HF_ENDPOINT names. They follow redirects, and the token goes to that host alone. A
-// token that the hub rejects is dropped if the request succeeds without it.
+// Sends requests to the hub that HF_ENDPOINT names. It follows redirects, but sends the token only to the
+// hub's own host. If the hub rejects the token and the request succeeds without it, the client stops sending
+// it.
 class HubClient {
  public:
   explicit HubClient(Say say);
 
-  // Without a closing slash.
+  // Returns the hub's URL without a trailing slash.
   const std::string& endpoint() const { return endpoint_; }
-  // What messages call the hub.
+  // Returns the hub's scheme and host, which messages use as its name.
   const std::string& origin() const { return origin_; }
 
   bool has_token() const { return !token_.empty(); }
-  // A token, or a password in HF_ENDPOINT.
+  // Returns whether there is a token, or a password in HF_ENDPOINT.
   bool has_credentials() const;
 
-  // They wait out a rate limit, and say so.
+  // Returns the rules for retries. They wait for a rate limit to end, and tell the user.
   Retries retries() const;
 
-  // For a short answer. It is retried, unless the caller `fail_fast`.
+  // Sends a request that has a short response. It retries unless `fail_fast` is set.
   Response ask(const char* method, const std::string& url, bool fail_fast);
 
-  // One HEAD, as anyone could send it.
+  // Sends one HEAD request without any credentials.
   Response ask_anonymously(const std::string& url);
 
-  // One attempt at a file, within the limits for a download.
+  // Makes one attempt at a download, with the timeout for downloads.
   Response download(Request request);
 
  private:
@@ -45,10 +46,12 @@ class HubClient {
   HttpClient client_;
 };
 
-// The variable under which huggingface_hub would not send the user's token, or null.
+// Returns the name of the variable that keeps huggingface_hub from sending the user's token, or null if none
+// is set.
 const char* token_withholding_variable();
 
-// Whether the answer to a HEAD gives the file's hash. The hub does so in the redirect that leads to a file.
+// Returns whether the response to a HEAD gives the file's hash. The hub puts that in the redirect to the
+// file.
 bool describes_file(const Response& response);
 
 }  // namespace strain::remote

@@ -17,8 +17,8 @@ constexpr const char* kCheckMirror = "Check HF_ENDPOINT and any proxy.";
 // The hub serves a larger file only through Xet.
 constexpr int64_t kMaxHttpBytes = 50'000'000'000;
 
-// The query of the Link header's next page, or "". A mirror may pass on a link to the host that it mirrors,
-// so the rest of the URL is of no use.
+// Returns the query string of the next page in a Link header, or "". The rest of the URL is ignored, because
+// a mirror may pass on a link to the host that it mirrors.
 std::string next_query(const std::string& links) {
   const size_t relation = links.find("rel=\"next\"");
   if (relation == std::string::npos) return "";
@@ -29,7 +29,8 @@ std::string next_query(const std::string& links) {
 
 std::string error_code_of(const Response& response) { return response.header("x-error-code"); }
 
-// Whether the answer to a HEAD shows that the sender may read that revision, with or without the file.
+// Returns whether the response to a HEAD shows that the sender may read the revision, even if the file is not
+// in it.
 bool reaches_revision(const Response& response) {
   return describes_file(response) || error_code_of(response) == "EntryNotFound";
 }
@@ -38,7 +39,7 @@ bool hides_repository(const Response& response) {
   return error_code_of(response) == "GatedRepo" || error_code_of(response) == "RepoNotFound";
 }
 
-// Whether a download that failed did so because the file is not served over plain HTTP.
+// Returns whether a download failed because the hub does not serve the file over plain HTTP.
 bool needs_xet(const RemoteFile& file, const Response& response) {
   if (!response.failure.empty() || is_transient_failure(response) || response.status == 401 ||
       hides_repository(response))
@@ -51,7 +52,7 @@ class Repository : public Source {
   Repository(std::string name, ContentKind kind, const Say& say)
       : name_(std::move(name)), is_model_(kind == ContentKind::kModel), hub_(say) {}
 
-  // A model is found by its files alone, since some mirrors serve nothing else.
+  // A model is resolved through its config.json rather than the API, since some mirrors serve only files.
   std::string resolve(const std::string& revision, bool fail_fast) override {
     revision_ = revision;
     if (!is_model_ && is_commit(revision)) return commit_ = revision;
@@ -70,8 +71,8 @@ class Repository : public Source {
     return commit_ = commit;
   }
 
-  // The hub checks access before it looks for a file, so any name will do. README.md would not, since a gated
-  // repository shows that to everyone.
+  // The hub checks access before it looks for a file, so almost any file name works for this test. README.md
+  // does not, because a gated repository shows it to everyone.
   Visibility visibility() override {
     if (is_hidden_) return Visibility::kRestricted;
     if (commit_.empty()) return Visibility::kUnknown;
@@ -132,7 +133,7 @@ class Repository : public Source {
                     name_, commit_, is_model_ ? "" : " --repo-type dataset"));
   }
 
-  // Git hashes a file by SHA-256 in a repository with 64-digit commits, and LFS does so with no header.
+  // A 64-digit hash is either LFS's SHA-256 of the bare contents, or Git's object id in a SHA-256 repository.
   void verify(const RemoteFile& file, const std::filesystem::path& copy) override {
     if (file.hash.size() == kSha256Digits && sha256_of_file(copy) == file.hash) return;
     if (git_hash_of_file(copy, file.hash.size()) == file.hash) return;
@@ -198,7 +199,7 @@ class Repository : public Source {
   HubClient hub_;
   std::string revision_;
   std::string commit_;
-  bool is_hidden_ = false;  // the hub said that the repository is gated, or private or absent
+  bool is_hidden_ = false;  // whether the hub said that the repository is gated, private or absent
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace strain::remote {
 
-// A model or data set on the hub that HF_ENDPOINT names. Downloads are checked against their hashes.
+// Opens a model or data set on the hub that HF_ENDPOINT names. Downloads are checked against their hashes.
 std::unique_ptr<Source> open_repository(const std::string& name, ContentKind kind, const Say& say);
 
 }  // namespace strain::remote

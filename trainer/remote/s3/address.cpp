@@ -8,7 +8,8 @@ namespace strain::remote {
 namespace {
 
 std::string url_of_key(const AwsSettings& settings, const std::string& bucket, const std::string& key) {
-  // libcurl would resolve them, and so ask for another object. Its newer releases sign no path as it is.
+  // libcurl would resolve . and .., and so ask for another object. Its newer releases refuse to sign a
+  // request whose path they are told to leave as it is.
   if (const std::string padded = '/' + key + '/';
       padded.find("/./") != std::string::npos || padded.find("/../") != std::string::npos) {
     throw Error("s3://{}/{}: the key has . or .. as a name in it. Write it without them.", bucket, key);
@@ -16,7 +17,8 @@ std::string url_of_key(const AwsSettings& settings, const std::string& bucket, c
   std::string url = !settings.endpoint.empty() ? settings.endpoint
                                                : fmt::format("https://s3.{}.amazonaws.com{}", settings.region,
                                                              settings.region.starts_with("cn-") ? ".cn" : "");
-  // Amazon's certificates cover one label before the region's host.
+  // Amazon's certificates cover only one label before the region's host, so a bucket with a dot goes into the
+  // path.
   const bool is_label =
       bucket.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
   const std::string& style = settings.addressing_style;
@@ -32,8 +34,8 @@ std::string url_of_key(const AwsSettings& settings, const std::string& bucket, c
 
 }  // namespace
 
-// libcurl 7.88 signs the path and the query as they are written, so they are written in the form that S3
-// checks: escaped, sorted by name, and with an = after every name.
+// libcurl 7.88 signs the path and the query exactly as given, so they must already be in S3's canonical form:
+// escaped, sorted by name, and with an = after every name.
 void address_request(Request& request, const AwsSettings& settings, const std::string& bucket,
                      const std::string& key, const Query& query) {
   request.url = url_of_key(settings, bucket, key);

@@ -10,8 +10,8 @@ namespace strain::remote {
 
 using Query = std::map<std::string, std::string>;
 
-// Gives the request the URL of that key and query in the bucket, and what libcurl needs to sign it. An empty
-// key is the bucket itself.
+// Sets the request's URL for this bucket, key and query, and adds what libcurl needs to sign it. An empty key
+// addresses the bucket itself.
 void address_request(Request& request, const AwsSettings& settings, const std::string& bucket,
                      const std::string& key, const Query& query);
 

@@ -19,14 +19,14 @@ pugi::xml_node root_of(const Response& response, pugi::xml_document& document) {
   return is_xml ? document.document_element() : pugi::xml_node();
 }
 
-// Without quotes or anything else that could not go back into a header.
+// Returns the ETag without its quotes or anything else that could not be sent back in a header.
 std::string plain_tag(std::string tag) {
   if (tag.starts_with("W/")) tag.erase(0, 2);
   std::erase_if(tag, [](char byte) { return byte == '"' || byte <= ' '; });
   return tag;
 }
 
-// A server may repeat what it was sent.
+// A server's error message may echo the keys that it was sent.
 std::string without_secrets(std::string text, const Credentials& keys) {
   for (const std::string& secret : {keys.session_token, keys.secret_key, keys.access_key}) {
     for (size_t at = 0; !secret.empty() && (at = text.find(secret, at)) != std::string::npos; at += 3) {
@@ -56,7 +56,7 @@ S3Url S3Url::parse(const std::string& url) {
   const size_t slash = std::min(url.find('/', kScheme), url.size());
   S3Url parts{url.substr(kScheme, slash - kScheme), url.substr(std::min(slash + 1, url.size()))};
   if (parts.bucket.empty() || parts.bucket.starts_with('.') || url_escaped(parts.bucket) != parts.bucket) {
-    // What stands before an @ may be a secret.
+    // The part before an @ may be a secret.
     const bool has_keys = url.find('@') != std::string::npos;
     throw Error(
         "{}: it names no bucket. Write s3://BUCKET/KEY, with keys and endpoint in the AWS_ variables.",
@@ -135,7 +135,7 @@ void Bucket::read(const std::string& key, const ListedFile& listed, const Sink& 
   };
   const auto get = [&](Request request) {
     if (!listed.id.empty()) request.headers["If-Match"] = '"' + listed.id + '"';
-    // Not every server obeys that condition.
+    // Some servers ignore If-Match, so the response's ETag is checked too.
     request.on_body = [&, take = request.on_body](const Response& response, std::string_view bytes) {
       const std::string etag = etag_of(response);
       if (!etag.empty() && !listed.id.empty() && etag != listed.id) refuse_change();
@@ -171,7 +171,8 @@ Response Bucket::send(const S3Request& call, const Request& request) {
     if (retry_policy_ == RetryPolicy::kFailFast) sent.connect_timeout = sent.idle_timeout = 3s;
     address_request(sent, settings_, name_, call.key, call.query);
     Response response = client_.send(sent);
-    // The joining of parts can fail after its answer has begun, and Amazon gives a timeout as a bad request.
+    // Two transient failures do not come as HTTP 5xx. Completing a multipart upload can fail after the server
+    // has sent 200, and Amazon reports a timeout as 400.
     const std::string code =
         response.succeeded() && request.method != "POST" ? "" : answer_field(response, "Code");
     if (!code.empty() && (response.succeeded() || code == "RequestTimeout")) response.status = 500;

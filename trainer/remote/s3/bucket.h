@@ -14,14 +14,13 @@ struct S3Url {
   std::string bucket;
   std::string key;
 
-  // Of a name that starts with s3://.
+  // `url` must start with s3://.
   static S3Url parse(const std::string& url);
 
-  // The key as the start of others: empty, or with a closing slash.
+  // Returns the key as a prefix of other keys, which is empty or ends in a slash.
   std::string prefix() const { return key.empty() || key.ends_with('/') ? key : key + '/'; }
 };
 
-// One request to a bucket.
 struct S3Request {
   const char* method = "GET";
   std::string key;
@@ -30,35 +29,39 @@ struct S3Request {
   std::map<std::string, std::string> headers;
 };
 
-// A connection to one bucket, for one thread. Its errors never hold a key or token. They are Unavailable
-// where the server is away or busy.
+// A connection to one bucket, for use by one thread. Its errors never show a key or a token. It throws
+// Unavailable if the server is unreachable or busy.
 class Bucket {
  public:
+  // kFailFast uses short timeouts and at most two attempts. kPersistent also retries if it cannot connect at
+  // all.
   enum class RetryPolicy { kFailFast, kDefault, kPersistent };
 
   Bucket(std::string name, AwsSettings settings, RetryPolicy retry_policy);
 
-  // Another connection to the same bucket.
+  // Returns another connection to the same bucket.
   Bucket new_connection() const { return {name_, settings_, retry_policy_}; }
 
   void set_retry_policy(RetryPolicy retry_policy) { retry_policy_ = retry_policy; }
 
-  // Retries what may pass. Returns the last answer, whatever it is.
+  // Sends the request and retries transient failures. Returns the last response, even if it is an error.
   Response attempt(const S3Request& call);
 
-  // The same, but throws unless it succeeded. `action` goes into the error: "read", "write".
+  // Does the same, but throws unless it succeeded. The error uses `action` as its verb, such as "read" or
+  // "write".
   Response require(const S3Request& call, const char* action);
 
-  // Nothing where there is no such object, or where we may not know.
+  // Returns an object's size and ETag, or nothing if it does not exist or access is denied.
   std::optional<ListedFile> describe(const std::string& key);
 
-  // The objects whose keys start with `prefix`, by key; unless `is_deep`, only those with no further slash.
+  // Lists the objects whose keys start with `prefix`. Unless `is_deep`, it leaves out those with a further
+  // slash.
   Listing list(const std::string& prefix, bool is_deep);
 
-  // Throws SourceChanged if the object is no longer the one that was listed.
+  // Reads an object. Throws SourceChanged if it is no longer the one that was listed.
   void read(const std::string& key, const ListedFile& listed, const Sink& sink);
 
-  // The same, for an object that is small enough for memory.
+  // Does the same for an object that is small enough to keep in memory.
   std::string read(const std::string& key, const ListedFile& listed);
 
   [[noreturn]] void refuse(const Response& response, const std::string& key, const char* action) const;
@@ -73,10 +76,10 @@ class Bucket {
   HttpClient client_;
 };
 
-// The ETag of an answer, as a listing has it.
+// Returns the response's ETag in the form that a listing uses.
 std::string etag_of(const Response& response);
 
-// The text of an element just below the root of an answer's XML, or "".
+// Returns the text of a child of the root element in the response's XML, or "".
 std::string answer_field(const Response& response, const char* name);
 
 }  // namespace strain::remote

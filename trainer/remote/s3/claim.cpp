@@ -15,10 +15,11 @@ namespace {
 
 constexpr int kClaimFormat = 1;
 
-// A rival that started at the same moment gets this long to withdraw.
+// A competing run that started at the same moment gets this long to withdraw its claim.
 constexpr int kMaxClaimRounds = 8;
 constexpr std::chrono::milliseconds kClaimPause{200};
 
+// Describes where the upload comes from. The text is stored in the claim, and shown to other jobs.
 std::string place_of(const Destination& destination) {
   if (!destination.source.empty()) return "the export of " + destination.source;
   if (destination.folder.empty()) return "";
@@ -47,7 +48,8 @@ std::map<std::string, StoredObject> Claim::take(Moment moment, const Say& say) t
 
 std::map<std::string, StoredObject> Claim::contend(Moment moment, const Say& say) {
   std::vector<Rival> rivals = read_claims();
-  // One job at a time holds an output folder, so an earlier claim from ours is that of a job that has ended.
+  // Only one job at a time can hold an output folder, so another claim from this folder is left from a job
+  // that has ended.
   std::set<std::string> abandoned;
   for (const Rival& rival : rivals) {
     if (moment != Moment::kStart || place_.empty() || rival.place != place_) continue;
@@ -58,7 +60,7 @@ std::map<std::string, StoredObject> Claim::contend(Moment moment, const Say& say
     std::erase_if(rivals, [&](const Rival& rival) { return abandoned.contains(rival.name); });
     if (round > kMaxClaimRounds) refuse(rivals);
     if (!rivals.empty()) {
-      // Of new claims that meet, the one with the first name stays.
+      // If several new claims collide, the one whose name sorts first stays.
       if (is_written_ && is_new_ && rivals.front().name < name_) {
         release();
         is_written_ = false;
@@ -90,7 +92,7 @@ void Claim::refuse(const std::vector<Rival>& rivals) const {
       prefix_.url(), rivals.front().description, prefix_.url_of(rivals.front().name));
 }
 
-// Returns the other runs' claims, by name, and takes in what this run's own says.
+// Returns the other runs' claims, sorted by name. It also loads the rights that this run's own claim records.
 std::vector<Claim::Rival> Claim::read_claims() {
   std::vector<Rival> rivals;
   for (const auto& [name, listed] : prefix_.objects()) {
@@ -107,7 +109,7 @@ std::vector<Claim::Rival> Claim::read_claims() {
         std::erase_if(rival.description, [](unsigned char byte) { return byte < ' '; });
       }
     } catch (const nlohmann::json::exception&) {  // it still counts as a claim
-    } catch (const SourceChanged&) {              // and so does one that is being renewed or withdrawn
+    } catch (const SourceChanged&) {              // so does one that is being renewed or withdrawn
     }
     if (name != name_) rivals.push_back(rival);
   }
@@ -118,7 +120,8 @@ void Claim::write(const std::map<std::string, StoredObject>& replaced) {
   std::map<std::string, std::string> etags;
   for (const auto& [name, object] : replaced) etags[name] = object.etag;
   if (is_written_ && etags == rights_.accepted) return;
-  // To replace a model takes the right to delete, which is better missed now than after the training.
+  // Replacing a model needs permission to delete. Deleting a name that does not exist tests that now, rather
+  // than after the training.
   if (!replaced.empty() && destination_.overwrite)
     prefix_.erase(fmt::format("{}{:064}", kStagedObjectPrefix, 0));
   const nlohmann::json claim{{"format", kClaimFormat},
@@ -126,7 +129,7 @@ void Claim::write(const std::map<std::string, StoredObject>& replaced) {
                              {"place", place_},
                              {"time", fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr)))},
                              {"replaces", etags}};
-  is_written_ = true;  // even if the answer is lost
+  is_written_ = true;  // set first, since the write may succeed and its response be lost
   prefix_.put(name_, claim.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n');
 }
 

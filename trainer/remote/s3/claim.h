@@ -8,18 +8,18 @@
 
 namespace strain::remote {
 
-// A run's sole right to upload to a prefix, held as an object there. Each run writes a claim under its own
-// name and then lists the prefix, and goes on only if it sees no other. Of two runs, the one that lists later
-// sees the other's, so this needs no conditional writes, which some servers ignore.
+// A lock on an upload's prefix, stored as an object under that prefix. Each run writes a claim under its own
+// name, then lists the prefix, and continues only if it sees no other claim. Of two runs, the one that lists
+// later sees the other's claim. So this needs no conditional writes, which some servers ignore.
 class Claim {
  public:
   Claim(Prefix& prefix, const Destination& destination);
 
-  // A start decides what the run may replace. By the time of the upload, it can only lose that right.
+  // The start of a run decides what it may replace. The check at the upload can only narrow that.
   enum class Moment { kStart, kUpload };
 
   // Makes or renews the claim, and returns the objects that the upload will replace or remove. If it throws,
-  // it leaves no new claim.
+  // it leaves no new claim behind.
   std::map<std::string, StoredObject> take(Moment moment, const Say& say);
 
   // Throws if someone has removed the claim or taken it over.
@@ -28,9 +28,10 @@ class Claim {
   void release() const;
 
  private:
+  // Another run's claim.
   struct Rival {
     std::string name;
-    std::string run;    // its tag
+    std::string run;    // the tag of its run
     std::string place;  // the folder that its run writes, or what its export reads
     std::string description;
   };
@@ -43,10 +44,10 @@ class Claim {
   Prefix& prefix_;
   const Destination& destination_;
   std::string place_;
-  std::string name_;  // also of the place, since a copy of an output folder has the same run id
+  std::string name_;  // hashes the place too, since a copy of an output folder has the same run id
   ReplaceRights rights_;
-  bool is_written_ = false;  // by this object
-  bool is_new_ = false;      // no earlier start of the run left it
+  bool is_written_ = false;  // whether this object has written the claim
+  bool is_new_ = false;      // whether no earlier start of the run had left the claim
 };
 
 }  // namespace strain::remote

@@ -11,8 +11,8 @@
 
 namespace strain::remote {
 
-// An object that is sent in parts, and appears only once it is whole. Destroyed before that, it has the
-// server drop the parts, which would otherwise be kept and billed.
+// Uploads an object in parts. The object appears only once it is complete. If this is destroyed before then,
+// it tells the server to drop the parts, which would otherwise be kept and billed.
 class MultipartUpload {
  public:
   MultipartUpload(Bucket& bucket, std::string key, const std::map<std::string, std::string>& headers);
@@ -20,23 +20,23 @@ class MultipartUpload {
   MultipartUpload(const MultipartUpload&) = delete;
   MultipartUpload& operator=(const MultipartUpload&) = delete;
 
-  // Over several connections, each of which holds one part in memory.
+  // Sends the parts over several connections, each of which holds one part in memory.
   void send(const InputFile& file);
 
-  // Has `perform` make the request that joins the parts into the object. It throws if that fails.
+  // Builds the request that joins the parts into the object. `perform` must send it, and throw if it fails.
   void complete(const std::function<void(const S3Request&)>& perform);
 
  private:
   Bucket& bucket_;
   std::string key_;
-  std::string id_;  // empty once the object is whole
+  std::string id_;  // empty once the upload is complete
   std::vector<std::string> tags_;
 };
 
-// A smaller file goes in one request.
+// A file of at most this size is sent in one request.
 constexpr int64_t kPartBytes = 16 << 20;
 
-// The size of a file's parts, of which S3 takes at most 10,000.
+// Returns the part size for a file. S3 allows at most 10,000 parts.
 int64_t part_bytes_for(int64_t file_bytes);
 
 std::string read_part(const InputFile& file, int64_t offset_bytes, int64_t size_bytes);

@@ -40,7 +40,8 @@ class Objects : public Source {
     return sha256(hashes).substr(0, kSha1Digits);
   }
 
-  // A bucket's policy can differ from one object to the next, and only its owner may see it.
+  // A bucket's policy can differ from one object to the next, and only its owner can see it. So nothing
+  // counts as public.
   Visibility visibility() override { return Visibility::kRestricted; }
 
   Listing list() override { return listing_; }
@@ -58,7 +59,7 @@ class Objects : public Source {
   }
 
  private:
-  // While one model replaces another, some of the files are read from their staged copies.
+  // While an upload replaces the model, some files must be read from their staged copies. See replacement.h.
   void select_model() {
     folder_ = url_.prefix();
     listing_ = list_model_folders(bucket_, folder_);
@@ -82,7 +83,7 @@ class Objects : public Source {
     for (const auto& [key, file] : by_key) listing_[key.substr(folder.size())] = file;
   }
 
-  // One object is asked for first, since its reader may have no right to list the bucket.
+  // The key is tried as a single object first, since the user may have no permission to list the bucket.
   void select_files() {
     const std::string& key = url_.key;
     const auto folder_of = [](const std::string& start) { return start.substr(0, start.rfind('/') + 1); };
@@ -104,7 +105,7 @@ class Objects : public Source {
   S3Url url_;
   ContentKind kind_;
   Bucket bucket_;
-  std::string folder_;  // what stands before the listing's paths in their keys
+  std::string folder_;  // the key prefix that the listing's paths are relative to
   Listing listing_;
   Overlay overlay_;
 };

@@ -6,8 +6,9 @@
 
 namespace strain::remote {
 
-// Objects in S3 as a source for the cache: a model's are those just below a prefix, a data set's all below
-// it, and data files are as for fetch_data_files. Their commit is a hash of their names, sizes and ETags.
+// Returns the origin for an s3:// URL. A model consists of the objects directly under the prefix, and a data
+// set of all objects under it. Data files are chosen as fetch_data_files describes. S3 has no commits, so a
+// hash of the objects' names, sizes and ETags serves as one.
 Origin s3_origin(const std::string& url, ContentKind kind);
 
 }  // namespace strain::remote

@@ -16,21 +16,22 @@ namespace {
 
 constexpr int kMarkFormat = 1;
 
-// Beside a new model, any of these or of kTokenizerFiles would be read as part of it.
+// If any of these or of kTokenizerFiles stayed beside a new model, it would be read as part of that model.
 constexpr std::array kModelFiles{
     kModelConfig,         "generation_config.json",           kWeightsFile,
     kWeightsIndexFile,    "model-*-of-*.safetensors",         "adapter_config.json",
     "chat_template.json", "additional_chat_templates/*.jinja"};
 
-// An export may write these too. A user's own are in the way only if the new model has that very name.
+// An export may write these too. A user's own file of this kind only conflicts if the new model has the same
+// name.
 constexpr std::array kOptionalFiles{"*.py", "*.model", "*.tiktoken", "tekken.json", "*processor_config.json"};
 
 bool matches_any(const auto& patterns, const std::string& name) {
   return std::ranges::any_of(patterns, [&](const char* pattern) { return matches_glob(pattern, name); });
 }
 
-// The tag of the run that wrote the object, or "". Some tools keep the metadata when they edit an object, so
-// the contents of a small one are checked too.
+// Returns the tag of the run that wrote the object, or "" if strain did not. Some tools keep the metadata
+// when they edit an object, so the contents of a small object are checked too.
 std::string writer_of(Prefix& prefix, const std::string& name, const std::string& mark) {
   std::string format, tag, hash;
   std::istringstream(mark) >> format >> tag >> hash;
@@ -58,7 +59,7 @@ bool equals_local_file(Prefix& prefix, const std::string& name, const std::files
   return true;
 }
 
-// How one of the run's inputs includes an object.
+// Says how one of the run's inputs includes an object.
 enum class InputUse { kNone, kDirect, kBelowDataPrefix };
 
 InputUse use_by_input(const std::string& input, Prefix& prefix, const std::string& name) {
@@ -69,7 +70,7 @@ InputUse use_by_input(const std::string& input, Prefix& prefix, const std::strin
   if (source.key == key || source.prefix() == prefix.parts().prefix() || matches_glob(source.key, key))
     return InputUse::kDirect;
   if (!key.starts_with(source.prefix()) || !is_data_file(name)) return InputUse::kNone;
-  // Data is read from all the folders below a prefix, and a model or a tokenizer from none.
+  // A data set includes all folders under its prefix, but a model or a tokenizer includes none.
   const auto is_there = [&](const char* file) {
     return prefix.bucket().describe(source.prefix() + file).has_value();
   };
@@ -106,7 +107,7 @@ class OwnershipCheck {
       }
       objects[name] = object;
     }
-    // Last, since its remedy would not help against the other refusals.
+    // This error comes last, because its remedy would not fix the other ones.
     if (holds_another_model)
       throw Error("{}: a model is already there. {}", prefix_.url(), destination_.remedy);
     return objects;
@@ -119,7 +120,8 @@ class OwnershipCheck {
            (rights_.abandoned_runs.contains(writer) && !prefix_.objects().contains(kModelConfig));
   }
 
-  // The first release marked nothing. Its upload shows in that the weights are those in the output folder.
+  // The first release of strain did not mark its uploads. They are recognized by having the same weights as
+  // the output folder.
   bool is_copy_of_output(const std::string& name) {
     if (!has_output_weights_)
       has_output_weights_ = equals_local_file(prefix_, kWeightsFile, destination_.folder);
@@ -127,7 +129,8 @@ class OwnershipCheck {
            (name == kWeightsFile || equals_local_file(prefix_, name, destination_.folder));
   }
 
-  // A run may put its model in a folder below its data set, and that does not make the model its input.
+  // Throws if the object is one of the run's inputs. A run may upload its model to a folder under its data
+  // set, and that does not make the model an input.
   void refuse_input(const std::string& name, const std::function<bool()>& is_own) const {
     for (const std::string& input : destination_.inputs) {
       const InputUse reading = use_by_input(input, prefix_, name);

@@ -1,4 +1,4 @@
-// Which objects at a destination a run may replace or remove.
+// Decides which objects at an upload's destination a run may replace or remove.
 #pragma once
 
 #include <map>
@@ -12,23 +12,23 @@ namespace strain::remote {
 
 constexpr size_t kTagDigits = 32;
 
-// A run's id in a form that fits a header and a key.
+// Returns a run's tag, which is a hash of its id that is safe to use in a header and in a key.
 std::string tag_of(const std::string& run_id);
 
-// The mark for a file that a run uploads. It holds only for that key and size, so a user's copy of the
-// object, which S3 makes with the metadata, does not pass for strain's.
+// Returns the mark for a file that a run uploads. S3 copies metadata along with an object, so the mark is
+// valid only for this key and size. A user's copy is therefore not mistaken for an object that strain wrote.
 std::string mark_for(const Prefix& prefix, const std::string& name, int64_t size_bytes,
                      const std::string& tag, const std::string& sha256);
 
-// What a run may replace besides the objects that it wrote.
+// Says what a run may replace besides the objects that it wrote itself.
 struct ReplaceRights {
-  bool overwrite = false;                       // all that strain wrote
-  std::set<std::string> abandoned_runs;         // what the runs with these tags wrote of an unfinished model
-  std::map<std::string, std::string> accepted;  // by name, the ETags of what an earlier check let it replace
+  bool overwrite = false;                       // anything that strain wrote
+  std::set<std::string> abandoned_runs;         // an unfinished model that one of these runs (by tag) wrote
+  std::map<std::string, std::string> accepted;  // objects that an earlier check approved, as name to ETag
 };
 
-// The objects of the last listing that belong to a model, all of which an upload replaces or removes. Throws
-// if the run may not do that to one of them.
+// Returns the objects in the latest listing that belong to a model, all of which an upload will replace or
+// remove. Throws if the run may not do that to one of them.
 std::map<std::string, StoredObject> replaceable_objects(Prefix& prefix, const Destination& destination,
                                                         const ReplaceRights& rights);
 

@@ -64,8 +64,8 @@ void Prefix::write(const std::string& name, const InputFile& file, const std::st
 
 void Prefix::remove(const std::string& name) { change(name, {"DELETE", key_of(name)}, std::nullopt); }
 
-// The condition makes the check and the change one step. Some servers ignore it and others reject it, so the
-// object is also looked at just before.
+// A conditional request makes the check and the change atomic. Some servers ignore the condition and others
+// reject it, so the object is also checked just beforehand.
 void Prefix::change(const std::string& name, S3Request call, const std::optional<std::string>& new_mark) {
   const auto listed = objects_.find(name);
   const bool is_new = listed == objects_.end();
@@ -81,7 +81,7 @@ void Prefix::change(const std::string& name, S3Request call, const std::optional
   const Response response = bucket_.attempt(call);
   if (response.succeeded()) return;
 
-  // An earlier attempt may have succeeded and lost its answer.
+  // An earlier attempt may have succeeded although its response was lost.
   const std::optional<StoredObject> now = describe(name);
   if ((now ? std::optional(now->mark) : std::nullopt) == new_mark) return;
   require_as_listed(now);

@@ -11,10 +11,11 @@ namespace strain::remote {
 
 constexpr const char* kModelConfig = "config.json";
 
-// A model's files are just below its prefix, but for its named chat templates. This lists both, by name.
+// Lists a model's objects by name. They are directly under its prefix, except for its named chat templates.
 Listing list_model_folders(Bucket& bucket, const std::string& prefix);
 
-// The metadata that strain attaches to each file of a model that it uploads.
+// This header carries the mark: metadata that strain attaches to each file that it uploads, to recognize it
+// later.
 constexpr const char* kMarkHeader = "x-amz-meta-strain";
 
 struct StoredObject {
@@ -22,8 +23,8 @@ struct StoredObject {
   std::string mark;  // "" if it has none
 };
 
-// The destination of an upload. Objects go by their names below the prefix. A refusal by the server is always
-// an error here, and never stands for an absent object.
+// The destination of an upload. Objects are named relative to the prefix. If the server denies a request,
+// this class always throws, and never treats the object as absent.
 class Prefix {
  public:
   Prefix(std::string url, Bucket::RetryPolicy retry_policy);
@@ -41,12 +42,12 @@ class Prefix {
   std::optional<StoredObject> describe(const std::string& name);
   std::string read(const std::string& name) { return bucket_.read(key_of(name), objects_.at(name)); }
 
-  // For strain's own bookkeeping, which needs no conditions.
+  // These two change an object unconditionally. They are for strain's own bookkeeping objects.
   void put(const std::string& name, std::string_view bytes);
   void erase(const std::string& name);
 
-  // These two throw if the name no longer holds what the last listing showed. `before_commit` is called once
-  // a large file's parts are sent, just before the object changes.
+  // These two throw if the object has changed since the latest listing. write() calls `before_commit` just
+  // before the object changes, which is after a large file's parts have been sent.
   void write(const std::string& name, const InputFile& file, const std::string& mark,
              const std::function<void()>& before_commit);
   void remove(const std::string& name);

@@ -1,6 +1,7 @@
-// S3 changes one object at a time, so a model replaces another by way of one file, the pivot. The other new
-// files are first staged under hidden names, and a record says how to read the prefix before and after the
-// pivot is written. For a reader that follows the record, that one write replaces the whole model.
+// S3 changes only one object at a time, so a model is replaced by way of one file, called the pivot. The
+// other new files are first staged under hidden names. A replacement record then says which objects to read
+// before the pivot is written, and which afterwards. For a reader that follows the record, writing the pivot
+// replaces the whole model at once.
 #pragma once
 
 #include <map>
@@ -11,26 +12,27 @@
 namespace strain::remote {
 
 constexpr const char* kReplacementRecord = ".strain-replacement.json";
-constexpr std::string_view kStagedObjectPrefix = ".strain-staged-";  // and then the SHA-256 of the contents
-constexpr std::string_view kClaimObjectPrefix =
-    ".strain-claim-";  // and then a hash of the run and its folder
+constexpr std::string_view kStagedObjectPrefix = ".strain-staged-";  // + the contents' SHA-256
+constexpr std::string_view kClaimObjectPrefix = ".strain-claim-";    // + a hash of run and folder
 
-// Whether the name is one of those three kinds, and so no part of a model or a data set.
+// Returns whether the name is one of those three kinds, and therefore not part of a model or a data set.
 bool is_bookkeeping(std::string_view name);
 
-// For some names of a model's files, the staged object to read in their place, or "" for no such file.
+// Maps some of a model's file names to the staged object to read instead, or to "" if the file counts as
+// absent.
 using Overlay = std::map<std::string, std::string>;
 
 struct Replacement {
-  std::string pivot;       // its name; empty if there are only files to remove
+  std::string pivot;       // the pivot's name; empty if the upload only removes files
   std::string pivot_mark;  // the mark of the new pivot
-  Overlay before;          // not empty only if an earlier replacement was cut short
+  Overlay before;          // empty unless an earlier replacement was interrupted
   Overlay after;
 
   std::string text() const;
 };
 
-// What the record among `objects`, which are by their names below `folder`, says now. Empty if there is none.
+// Returns the overlay that applies now, according to the replacement record among `objects`. It is empty if
+// there is no record. `objects` are named relative to `folder`.
 Overlay current_overlay(Bucket& bucket, const std::string& folder, const Listing& objects);
 
 }  // namespace strain::remote

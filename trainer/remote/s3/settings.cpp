@@ -15,11 +15,11 @@
 namespace strain::remote {
 namespace {
 
-// A key that is indented below another, as in "s3 =", is "s3.KEY".
+// A key that is indented under another, such as under "s3 =", is stored as "s3.KEY".
 using Section = std::map<std::string, std::string>;
 using Sections = std::map<std::string, Section>;
 
-// Without a comment after it or quotes around it, as people also write them for a shell.
+// Removes a trailing comment and surrounding quotes, which people often write as they would in a shell.
 std::string bare_value(std::string_view text) {
   for (const char* comment : {" #", " ;", "\t#", "\t;"}) text = text.substr(0, text.find(comment));
   std::string value(trimmed(text));
@@ -28,7 +28,7 @@ std::string bare_value(std::string_view text) {
   return is_quoted ? value.substr(1, value.size() - 2) : value;
 }
 
-// "profile lab" for [ profile  "lab" ].
+// Normalizes a heading: [ profile  "lab" ] gives "profile lab".
 std::string section_name(std::string heading) {
   std::erase_if(heading, [](char byte) { return byte == '"' || byte == '\''; });
   std::istringstream words(heading);
@@ -37,8 +37,8 @@ std::string section_name(std::string heading) {
   return name;
 }
 
-// inih cannot read these files: it cuts lines at 199 bytes, which a session token exceeds, and the names of
-// sections at 49. No error shows a line, since it may hold a secret.
+// inih cannot read these files: it cuts lines at 199 bytes, which is too short for a session token, and
+// section names at 49. Errors never quote a line, since it may hold a secret.
 Sections read_sections(const std::filesystem::path& file) {
   Sections sections;
   if (!is_present(file)) return sections;
@@ -80,7 +80,7 @@ struct Profile {
   std::string name;
   Section keys;
 
-  // The first of the variables, or else the key.
+  // Returns the first of the variables that is set, or else the profile's value for `key`.
   std::string setting(std::initializer_list<const char*> variables, const char* key) const {
     std::string value = environment_variable(variables);
     if (value.empty() && keys.contains(key)) value = keys.at(key);
@@ -113,8 +113,8 @@ Profile read_profile() {
   return profile;
 }
 
-// Ways to get keys that need another server or program. Going on unsigned, or as the profile's own user in
-// place of its role, would only fail later and less clearly.
+// Throws if the profile gets its keys from another server or program. Continuing unsigned, or as the
+// profile's own user instead of its role, would only fail later with a less clear message.
 void refuse_indirect_keys(const Profile& profile, bool has_keys) {
   std::string way =
       profile.setting({"AWS_WEB_IDENTITY_TOKEN_FILE"}, "").empty() ? "" : "AWS_WEB_IDENTITY_TOKEN_FILE";
@@ -168,7 +168,7 @@ AwsSettings read_aws_settings() {
     throw Error("{} is not an AWS region. Set AWS_REGION to one such as us-east-1.",
                 in_quotes(settings.region));
   }
-  // Where the plugin of the command line's first version kept it.
+  // The endpoint plugin for version 1 of the AWS CLI keeps the URL here.
   if (settings.endpoint.empty()) settings.endpoint = profile.setting({}, "s3.endpoint_url");
   settings.endpoint.erase(settings.endpoint.find_last_not_of('/') + 1);
   if (!settings.endpoint.empty() && (origin_of(settings.endpoint).empty() ||

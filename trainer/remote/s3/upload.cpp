@@ -56,7 +56,8 @@ class ModelUpload {
       total_bytes += size_bytes;
     }
     for (const auto& [name, object] : old) to_remove_.push_back(name);
-    // The largest weights come first, as the pivot, and config.json last, since nothing loads without it.
+    // The largest weight file goes first and is the pivot. config.json goes last, since no model loads
+    // without it.
     std::ranges::sort(to_send_, {}, [](const NewFile& file) {
       return std::tuple(file.name == kModelConfig, !file.name.ends_with(".safetensors"), -file.size_bytes,
                         file.name);
@@ -67,7 +68,7 @@ class ModelUpload {
     return has_model && !(to_send_.empty() && to_remove_.empty());
   }
 
-  // None of this changes what any reader sees.
+  // Stages the new files and writes the replacement record. Readers still see the old model afterwards.
   void stage() {
     remote::Replacement record{.before =
                                    current_overlay(prefix_.bucket(), prefix_.key_of(""), prefix_.objects())};
@@ -102,7 +103,8 @@ class ModelUpload {
     if (!is_config_the_pivot) std::for_each(config, to_send_.end(), send);
   }
 
-  // The record goes before the copies that it names, also those that a failed upload left.
+  // Removes the replacement record first, and then the staged copies, including any that a failed upload
+  // left.
   void clear_bookkeeping() {
     if (has_record_ || prefix_.objects().contains(remote::kReplacementRecord))
       prefix_.erase(remote::kReplacementRecord);
