@@ -8,7 +8,7 @@ namespace strain {
 
 inline constexpr std::string_view kByteOrderMark = "\uFEFF";
 
-// Turns a stream of bytes into valid UTF-8 with iconv. The stream is UTF-16 if it starts with that encoding's
+// Turns a stream of bytes into valid UTF-8. The stream is UTF-16 if it starts with that encoding's
 // byte-order mark, and UTF-8 otherwise. Files and standard input both go through this class.
 class TextDecoder {
  public:
@@ -24,10 +24,12 @@ class TextDecoder {
     void operator()(void* converter) const;
   };
 
+  void copy_utf8(bool is_last, std::string& text);
+  void convert_utf16(bool is_last, std::string& text);
   void open_converter();
 
-  std::unique_ptr<void, CloseConverter> converter_;
-  bool is_utf16_ = false;
+  std::unique_ptr<void, CloseConverter> converter_;  // iconv's handle; null for UTF-8
+  bool knows_encoding_ = false;
   std::string pending_;  // the bytes of a character that is not complete yet
   std::string fault_;
 };
