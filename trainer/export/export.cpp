@@ -14,7 +14,7 @@
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
 #include "trainer/pretrained/locate.h"
-#include "trainer/remote/upload.h"
+#include "trainer/remote/s3/upload.h"
 #include "trainer/report/console.h"
 
 namespace strain {

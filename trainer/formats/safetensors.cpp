@@ -20,7 +20,8 @@ constexpr const char* kFormatVersion = "1";
 constexpr int64_t kLengthBytes = 8;
 
 [[noreturn]] void refuse_damaged(const fs::path& file, std::string_view cause) {
-  throw Error("{}: not a whole safetensors file: {}. Download or copy it again.", file.string(), cause);
+  throw Error("{}: the safetensors file is damaged or incomplete: {}. Download or copy it again.",
+              file.string(), cause);
 }
 
 std::string read_header(InputFile& file) {
@@ -64,14 +65,15 @@ Entry parse_entry(const fs::path& file, const std::string& name, const json& fie
               .end = fields["data_offsets"][1]};
   entry.numel = checked_numel(entry.shape).value_or(-1);
   bool fits = entry.begin <= entry.end && entry.numel >= 0;
-  if (const int64_t each = stored_bytes(entry.dtype); each != 0) {
-    fits &= (entry.end - entry.begin) % each == 0 && (entry.end - entry.begin) / each == entry.numel;
+  if (const int64_t item_bytes = stored_bytes(entry.dtype); item_bytes != 0) {
+    fits &=
+        (entry.end - entry.begin) % item_bytes == 0 && (entry.end - entry.begin) / item_bytes == entry.numel;
   }
   if (!fits) refuse_damaged(file, fmt::format("the shape and offsets of {} disagree", in_quotes(name)));
   return entry;
 }
 
-// The format has the tensors fill the file exactly.
+// The format requires the tensors to fill the file exactly, with no gap or overlap.
 void check_extents(const InputFile& file, std::vector<std::pair<int64_t, int64_t>> extents, int64_t start) {
   std::ranges::sort(extents);
   int64_t covered = 0;
@@ -111,6 +113,10 @@ StoredTensors read_safetensors(const fs::path& file) {
   }
   check_extents(*input, std::move(extents), start);
   return tensors;
+}
+
+const char* stored_name(DType dtype) {
+  return dtype == DType::kBf16 ? "BF16" : dtype == DType::kFp16 ? "F16" : "F32";
 }
 
 std::string safetensors_header(const std::vector<TensorShape>& tensors) {

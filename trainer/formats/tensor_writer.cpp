@@ -15,7 +15,8 @@ constexpr int64_t kWrittenPieceNumel = 1 << 18;
 
 int64_t numel_of(const TensorShape& tensor) { return checked_numel(tensor.shape).value_or(0); }
 
-// From halfway between the largest number and the next power of two, a value rounds to infinity.
+// Returns whether a finite value rounds to infinity. That starts halfway between the type's largest number
+// and the next power of two.
 template <class Half>
 bool overflows(float value) {
   const auto limit = same_bits<uint32_t>(std::is_same_v<Half, Fp16> ? 0x1.ffep15F : 0x1.ffp127F);
@@ -23,10 +24,6 @@ bool overflows(float value) {
 }
 
 }  // namespace
-
-const char* stored_name(DType dtype) {
-  return dtype == DType::kBf16 ? "BF16" : dtype == DType::kFp16 ? "F16" : "F32";
-}
 
 TensorWriter::TensorWriter(const std::filesystem::path& file, const std::vector<TensorShape>& tensors)
     : file_(file), tensors_(tensors) {
@@ -75,14 +72,14 @@ void TensorWriter::append_rounded(std::span<const float> values) {
 }
 
 void TensorWriter::append_stored(std::span<const std::byte> bytes) {
-  const int64_t each = current_ < tensors_.size() ? stored_bytes(tensors_[current_].dtype) : 0;
-  if (each == 0 || std::ssize(bytes) % each != 0 ||
-      std::ssize(bytes) / each > numel_of(tensors_[current_]) - written_numel_) {
+  const int64_t item_bytes = current_ < tensors_.size() ? stored_bytes(tensors_[current_].dtype) : 0;
+  if (item_bytes == 0 || std::ssize(bytes) % item_bytes != 0 ||
+      std::ssize(bytes) / item_bytes > numel_of(tensors_[current_]) - written_numel_) {
     throw Error("{}: given {} bytes that do not fit the current tensor.", file_.path().string(),
                 bytes.size());
   }
   file_.append(bytes);
-  advance(std::ssize(bytes) / each);
+  advance(std::ssize(bytes) / item_bytes);
 }
 
 void TensorWriter::advance(int64_t numel) {

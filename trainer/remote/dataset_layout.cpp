@@ -13,7 +13,7 @@
 #include "trainer/remote/glob.h"
 #include "trainer/remote/url.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
 using Paths = std::vector<std::string>;
@@ -22,10 +22,10 @@ constexpr const char* kConvert = "Save its records as JSON Lines or Parquet, and
 
 struct Format {
   const char* extension;
-  std::string_view family;  // files of one family go together; empty for those that strain does not read
+  std::string_view family;  // formats of one family can be mixed; empty if strain cannot read it
 };
 
-// Of two that are equally frequent in a split, the earlier is its format.
+// If two formats are equally frequent in a split, the one listed earlier wins.
 constexpr std::array kFormats = std::to_array<Format>({{"parquet", "parquet"},
                                                        {"arrow", "arrow"},
                                                        {"jsonl", "json"},
@@ -47,8 +47,9 @@ const Format* format_of(const std::string& path) {
   return found == kFormats.end() ? nullptr : &*found;
 }
 
-// Files that describe a data set count only where a pattern names them.
-bool is_passed_over(const std::string& path, const std::string& pattern) {
+// Returns whether the file only describes the data set. Such a file counts as data only if the pattern names
+// it exactly.
+bool is_metadata_file(const std::string& path, const std::string& pattern) {
   constexpr std::array kDescriptions{"config.json", "dataset_info.json", "dataset_infos.json",
                                      "dataset_dict.json", "dummy_data.zip"};
   const std::string name = base_name(path);
@@ -57,20 +58,20 @@ bool is_passed_over(const std::string& path, const std::string& pattern) {
 
 Paths matching(const std::string& folder, const std::string& pattern, const Paths& files) {
   const std::string whole = folder + '/' + pattern;
-  // A saved data set names each of its files, and may have thousands.
+  // A saved data set names each of its files and may have thousands, so an exact name takes a binary search.
   if (folder.empty() && pattern.find_first_of(kGlobBytes) == std::string::npos &&
       std::ranges::binary_search(files, pattern) && is_data_file(pattern)) {
     return {pattern};
   }
   Paths found;
   for (const std::string& path : files) {
-    if (matches_glob(whole, path) && is_data_file(path) && !is_passed_over(path, pattern))
+    if (matches_glob(whole, path) && is_data_file(path) && !is_metadata_file(path, pattern))
       found.push_back(path);
   }
   return found;
 }
 
-// data/SPLIT-00000-of-00003.parquet, as push_to_hub names them.
+// Finds splits whose files are named as push_to_hub names them: data/SPLIT-00000-of-00003.parquet.
 std::vector<SplitPatterns> sharded_splits(const std::string& folder, const Paths& files) {
   const std::string shard = "-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9]*.*";
   std::set<std::string> names;
@@ -84,7 +85,8 @@ std::vector<SplitPatterns> sharded_splits(const std::string& folder, const Paths
   return splits;
 }
 
-// Each of `forms` has a {} for one of a split's usual words.
+// Finds splits by their usual names. In each of `forms`, {0} stands for such a name and {gap} for a
+// separator.
 std::vector<SplitPatterns> named_splits(const std::string& folder, const Paths& files, const Paths& forms) {
   std::vector<SplitPatterns> splits;
   for (const Paths& words : {Paths{"train", "training"}, Paths{"validation", "valid", "dev", "val"},
@@ -111,9 +113,10 @@ void check_readable(const std::string& name, const DatasetConfig& config, const 
   }
   const char* usual = format.extension == std::string_view("tsv") ? "\t" : ",";
   const bool is_odd = format.family == "csv" && !config.separator.empty() && config.separator != usual;
-  if (is_odd || !config.foreign_option.empty()) {
-    throw Error("{}: its configuration {} reads the files with the option {}, which strain lacks. {}", name,
-                in_quotes(config.name), in_quotes(is_odd ? "sep" : config.foreign_option), kConvert);
+  if (is_odd || !config.unsupported_option.empty()) {
+    throw Error(
+        "{}: its configuration {} reads the files with the option {}, which strain does not support. {}",
+        name, in_quotes(config.name), in_quotes(is_odd ? "sep" : config.unsupported_option), kConvert);
   }
 }
 
@@ -124,14 +127,14 @@ bool is_data_file(const std::string& path) { return format_of(path) != nullptr; 
 DatasetConfig choose_config(const std::string& name, const std::vector<DatasetConfig>& configs,
                             const std::string& wanted) {
   if (configs.empty()) return choose_config(name, {DatasetConfig()}, wanted);
-  constexpr size_t kMostShown = 30;
+  constexpr size_t kMaxShown = 30;
   Paths names;
   for (const DatasetConfig& config : configs) {
     const bool is_default = configs.size() == 1 || config.is_default || config.name == "default";
     if (wanted.empty() ? is_default : config.name == wanted) return config;
-    if (names.size() < kMostShown) names.push_back(in_quotes(config.name));
+    if (names.size() < kMaxShown) names.push_back(in_quotes(config.name));
   }
-  if (configs.size() > kMostShown) names.push_back(fmt::format("and {} more", configs.size() - kMostShown));
+  if (configs.size() > kMaxShown) names.push_back(fmt::format("and {} more", configs.size() - kMaxShown));
   throw Error("{}: it has no {}. Set --dataset_config_name to one of: {}.", name,
               wanted.empty() ? "default configuration" : "configuration " + in_quotes(wanted),
               fmt::join(names, ", "));
@@ -206,4 +209,4 @@ SplitFiles files_of(const std::string& name, const DatasetConfig& config, const 
   return result;
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

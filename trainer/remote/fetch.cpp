@@ -13,7 +13,7 @@
 namespace strain {
 namespace {
 
-using hub::Snapshot;
+using remote::Snapshot;
 
 void gather_code_named_in(const Snapshot& snapshot, const char* settings) {
   gather_code(read_json_object(snapshot.folder / settings, "the model's settings"),
@@ -24,7 +24,8 @@ void gather_code_named_in(const Snapshot& snapshot, const char* settings) {
 
 std::string gather_tokenizer(const Snapshot& snapshot) {
   for (const char* file : kTokenizerSettingsFiles) snapshot.obtain(file);
-  // The only named template that strain renders. To find others would take a listing, which mirrors lack.
+  // This is the only named template that strain renders. Finding others would need a file listing, which some
+  // mirrors do not serve.
   snapshot.obtain("additional_chat_templates/tool_use.jinja");
   if (snapshot.obtain("tokenizer_config.json")) gather_code_named_in(snapshot, "tokenizer_config.json");
   bool has_vocabulary = false;
@@ -45,7 +46,7 @@ std::string gather_weights(const Snapshot& snapshot) {
   return fmt::format("{} or {}", kWeightsFile, kTorchWeightsFile);
 }
 
-// Optional files come first, so that a download that was interrupted does not pass for a whole one.
+// Optional files are fetched first, so that an interrupted download is not mistaken for a complete one.
 std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
   for (const std::string& file : parts.others) snapshot.obtain(file);
   const bool has_config = snapshot.obtain("config.json");
@@ -59,7 +60,7 @@ std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
   return missing;
 }
 
-// The other files are checked where they are read.
+// The model's other files are checked when they are read.
 void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
   require_inside(folder, "config.json");
   if (!parts.tokenizer) return;
@@ -73,13 +74,14 @@ bool is_s3_url(std::string_view name) { return ascii_lower_case(name.substr(0, 5
 void check_revision(const std::string& name_or_path, const std::string& revision) {
   if (std::error_code absent;
       !revision.empty() && (is_s3_url(name_or_path) || std::filesystem::is_directory(name_or_path, absent))) {
-    hub::refuse_revision(name_or_path, revision);
+    remote::refuse_revision(name_or_path, revision);
   }
 }
 
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
                         const Say& say, Lookup lookup) {
-  const std::optional<hub::Origin> origin = hub::origin_named(name_or_path, hub::Kind::kModel, revision);
+  const std::optional<remote::Origin> origin =
+      remote::origin_named(name_or_path, remote::ContentKind::kModel, revision);
   if (!origin) {
     check_links(name_or_path, parts);
     return {name_or_path, ""};

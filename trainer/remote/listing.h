@@ -7,33 +7,27 @@
 #include <string_view>
 #include <vector>
 
-namespace strain::hub {
+namespace strain::remote {
 
 struct ListedFile {
   int64_t size_bytes = 0;
-  std::string id;      // Git's, or S3's ETag
-  std::string sha256;  // of a file in LFS
+  std::string id;      // Git's object id, or S3's ETag
+  std::string sha256;  // only for a file in Git LFS
 };
 
-// By path, with / between folders.
+// The files of a repository or prefix, by path, with / between folders.
 using Listing = std::map<std::string, ListedFile>;
 
 std::vector<std::string> paths_of(const Listing& listing);
 
-constexpr size_t kMostListedFiles = 200'000;
+constexpr size_t kMaxListedFiles = 200'000;
 
-// Whether a path from a server stays below the folder that it is joined to.
+// Returns whether a path from a server is relative and cannot leave the folder that it is appended to.
 bool is_plain_path(std::string_view path);
 
-// Adds the files of one page of the hub's tree. False if the text is no such page.
-bool add_tree_page(std::string_view text, Listing& listing);
-
-// The "sha" of the hub's description of a repository, or "".
-std::string described_commit(std::string_view text);
-
-// In the format of huggingface_hub's trees/COMMIT.json. A file that is absent, damaged or of another version
-// reads as empty.
+// These read and write huggingface_hub's trees/COMMIT.json. A file that is absent, damaged or of another
+// version reads as an empty listing.
 Listing read_listing(const std::filesystem::path& file);
 std::string listing_text(const Listing& listing);
 
-}  // namespace strain::hub
+}  // namespace strain::remote

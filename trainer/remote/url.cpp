@@ -6,10 +6,10 @@
 
 #include "trainer/io/unicode.h"
 
-namespace strain::hub {
+namespace strain::remote {
 namespace {
 
-// The parts of a URL that is not valid are all empty.
+// Wraps libcurl's URL parser. If the URL is invalid, all of its parts are empty.
 class ParsedUrl {
  public:
   explicit ParsedUrl(const std::string& url) {
@@ -46,4 +46,4 @@ std::string without_user(const std::string& url) {
   return parsed.get(CURLUPART_URL);
 }
 
-}  // namespace strain::hub
+}  // namespace strain::remote

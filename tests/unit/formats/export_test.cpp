@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 using Names = std::vector<std::string>;
 using nlohmann::json;
 
-// A folder whose one tensor is an embedding of three rows that all hold `value`.
+// Saves a model whose only tensor is an embedding of three rows, all equal to `value`.
 std::string save_model(const ScratchDir& dir, const std::string& name, float value = 1) {
   dir.write(name + "/config.json", R"({"model_type": "gpt2", "vocab_size": 3})");
   TensorWriter writer(dir.path() / name / kWeightsFile, {{"wte.weight", {3, 1}}});
@@ -40,7 +40,7 @@ void flip_last_bit(const ScratchDir& dir, const std::string& name) {
   dir.write(name, bytes);
 }
 
-// A sparse file of fp32 zeros.
+// Saves a sparse file of fp32 zeros.
 void save_zeros(const ScratchDir& dir, const std::string& name, int64_t numel) {
   const std::string header = safetensors_header({{"zeros", {numel}}});
   fs::resize_file(dir.write(name, header), header.size() + 4 * numel);
@@ -114,7 +114,8 @@ TEST_CASE("an export takes the model's own files, and no others") {
   CHECK(json::parse(contents(dir / "out/config.json")) == expected);
 }
 
-TEST_CASE("the named model fills what a checkpoint lacks, with the vocabulary that the weights have") {
+TEST_CASE(
+    "--model_name_or_path supplies the files that a checkpoint lacks, with the weights' vocabulary size") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "model");
   dir.write("base/config.json", R"({"vocab_size": 2})");
@@ -195,7 +196,7 @@ TEST_CASE("a link that leads out of a model's folder is followed only on request
   CHECK(contents(dir / "out/vocab.txt") == "private");
 }
 
-TEST_CASE("a link to a hub cache's blob is a model's own file, and one to any other file there is not") {
+TEST_CASE("a link to a blob in a hub cache is followed, and a link to any other file there is refused") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "cache/snapshots/commit");
   fs::create_symlink(dir.write("cache/blobs/" + std::string(40, 'a'), "words"), model + "/vocab.txt");
@@ -234,7 +235,7 @@ TEST_CASE("an export replaces nothing") {
   CHECK(names_in(dir / "out") == Names{".gitignore", "config.json", kWeightsFile});
 }
 
-TEST_CASE("an export removes only what a killed export left, and not that if it is its source") {
+TEST_CASE("an export removes only what a killed export left, unless that is its own source") {
   const ScratchDir dir;
   const std::string left = save_model(dir, "out/.strain-export-0123abcd");
   for (const char* name :
@@ -255,7 +256,7 @@ TEST_CASE("an export that fails or is killed leaves nothing under a final name")
   CHECK_THAT(full.err, has("File too large"));
   CHECK_FALSE(fs::exists(dir / "out"));
 
-  // The export stands still at this pipe, after config.json.
+  // The export blocks when it reads this pipe, which is after it has written config.json.
   run_ok({"mkfifo", model + "/generation_config.json"});
   const char* kill_midway =
       R"("${@:2}" & until compgen -G "$1/.strain*/config.json"; do sleep 0.05; done; kill -9 $!; wait)";
@@ -280,7 +281,7 @@ TEST_CASE("what cannot be exported is refused with the cause") {
              has("no tensors"));
   dir.write("model/config.json", R"({"quantization_config": {"bits": 4}})");
   CHECK_THAT(refused_export(model, dir / "out"), has("quantised"));
-  // Strides of zero make a petabyte of one stored value.
+  // With strides of zero, one stored value expands to a petabyte.
   tensor_oracle({"save_vast_view", dir / "vast.bin"});
   CHECK_THAT(refused_export(dir / "vast.bin", dir / "out"), has("Free some space"));
 }

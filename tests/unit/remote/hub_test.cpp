@@ -9,7 +9,8 @@
 namespace strain::test {
 namespace {
 
-TEST_CASE_METHOD(PrivateCache, "a folder is used as it is, and a path that is none is refused as a path") {
+TEST_CASE_METHOD(PrivateCache,
+                 "a local folder is used as it is, and a missing path is not looked up on the hub") {
   const ModelFolder folder = fetch(home.path());
   CHECK(folder.path == home.path());
   CHECK(folder.commit.empty());
@@ -49,10 +50,10 @@ TEST_CASE_METHOD(PrivateCache,
       set(name, value);
       question.push_back(std::string(name) + '=' + value);
       const std::filesystem::path assets =
-          hub::Cache::of_s3("", "x").folder().parent_path().parent_path().parent_path();
-      ours += fmt::format("{} {} {} {} {}\n", question.back(), hub::home_folder().string(),
-                          hub::Cache::of_repository("models", "x").folder().parent_path().string(),
-                          assets.string(), hub::path_in_home({"HF_TOKEN_PATH"}, "token").string());
+          remote::Cache::of_s3("", "x").folder().parent_path().parent_path().parent_path();
+      ours += fmt::format("{} {} {} {} {}\n", question.back(), remote::hf_home().string(),
+                          remote::Cache::of_repository("models", "x").folder().parent_path().string(),
+                          assets.string(), remote::path_in_hf_home({"HF_TOKEN_PATH"}, "token").string());
     }
     set(name, "");
   }
@@ -73,7 +74,7 @@ TEST_CASE_METHOD(PrivateCache, "offline, the cache is found by Hugging Face's va
   home.write(snapshot + "/model.safetensors", "");
   CHECK(fetch().path == home / snapshot);
 
-  // Each overrides the one before.
+  // Each variable overrides the one before it.
   for (const auto& [name, value] :
        {std::pair{"XDG_CACHE_HOME", "~/.cache"}, std::pair{"HF_HOME", "~/.cache/huggingface"},
         std::pair{"HF_HUB_CACHE", "~/.cache/huggingface/hub"}}) {

@@ -23,7 +23,7 @@ constexpr const char* kUsers = R"({"identities": [
   {"name": "writer", "credentials": [{"accessKey": "writer", "secretKey": "hush/writer"}], "actions": ["Admin"]},
   {"name": "reader", "credentials": [{"accessKey": "reader", "secretKey": "hush/reader"}], "actions": ["Read"]}]})";
 
-// Each is free until another program takes it.
+// Returns ports that are free now, although another program could still take them.
 std::vector<std::string> free_ports(size_t count) {
   std::list<LoopbackServer> holders;
   std::vector<std::string> ports(count);
@@ -34,7 +34,7 @@ std::vector<std::string> free_ports(size_t count) {
   return ports;
 }
 
-// It dies with this process.
+// Starts a server that is killed when this process ends.
 pid_t start(Command command, const std::string& folder) {
   std::vector<char*> arguments;
   for (std::string& word : command) arguments.push_back(word.data());
@@ -82,7 +82,7 @@ Seaweed::Seaweed() {
   filer_ = "http://127.0.0.1:" + ports[2];
   sign_in_as("writer");
 
-  hub::Bucket bucket("lab", hub::read_aws_settings(), hub::Bucket::Haste::kUsual);
+  remote::Bucket bucket("lab", remote::read_aws_settings(), remote::Bucket::RetryPolicy::kDefault);
   for (const auto deadline = std::chrono::steady_clock::now() + 180s;; std::this_thread::sleep_for(100ms)) {
     bucket.attempt({.method = "PUT"});
     if (bucket.attempt({"PUT", "ready", {}, "yes"}).succeeded()) return;
@@ -103,15 +103,15 @@ void Seaweed::sign_in_as(const std::string& user) {
 }
 
 std::string Seaweed::stored(const std::string& key) const {
-  return hub::HttpClient().send({.url = filer_ + "/buckets/lab/" + hub::url_escaped(key, "/")}).body;
+  return remote::HttpClient().send({.url = filer_ + "/buckets/lab/" + remote::url_escaped(key, "/")}).body;
 }
 
 void Seaweed::store(const std::string& key, const std::string& bytes) const {
-  const hub::Request request{.method = "PUT",
-                             .url = filer_ + "/buckets/lab/" + hub::url_escaped(key, "/"),
-                             .headers = {{"Content-Type", "application/octet-stream"}},
-                             .body = bytes};
-  if (!hub::HttpClient().send(request).succeeded()) throw std::runtime_error("cannot store " + key);
+  const remote::Request request{.method = "PUT",
+                                .url = filer_ + "/buckets/lab/" + remote::url_escaped(key, "/"),
+                                .headers = {{"Content-Type", "application/octet-stream"}},
+                                .body = bytes};
+  if (!remote::HttpClient().send(request).succeeded()) throw std::runtime_error("cannot store " + key);
 }
 
 }  // namespace strain::test

@@ -10,14 +10,16 @@ namespace {
 
 class Outliner : public JsonHandler {
  public:
-  bool null() override { return meet(ListOf::kOther); }
-  bool boolean(bool /*value*/) override { return meet(ListOf::kOther); }
-  bool number_integer(int64_t /*value*/) override { return meet(ListOf::kOther); }
-  bool number_unsigned(uint64_t /*value*/) override { return meet(ListOf::kOther); }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return meet(ListOf::kOther); }
-  bool string(std::string& /*value*/) override { return meet(ListOf::kStrings); }
+  bool null() override { return on_value(ListOf::kOther); }
+  bool boolean(bool /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_integer(int64_t /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_unsigned(uint64_t /*value*/) override { return on_value(ListOf::kOther); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override {
+    return on_value(ListOf::kOther);
+  }
+  bool string(std::string& /*value*/) override { return on_value(ListOf::kStrings); }
 
-  // An object with very many members, or very long keys, is no wrapper of records.
+  // An object with very many members or very long keys is not a wrapper around records, so the parser stops.
   bool key(std::string& name) override {
     constexpr size_t kMaxMembers = 1000, kMaxKeyBytes = 1 << 16;
     if (depth() > 1) return true;
@@ -28,18 +30,18 @@ class Outliner : public JsonHandler {
   }
 
   std::vector<JsonMember> members;
-  std::optional<size_t> stop_at_list;  // the index of a member
+  std::optional<size_t> stop_at_list;  // the index of the member inside whose list the parser should stop
 
  protected:
   bool open(bool is_object) override {
-    if (depth() != 1) return meet(is_object ? ListOf::kObjects : ListOf::kOther);
+    if (depth() != 1) return on_value(is_object ? ListOf::kObjects : ListOf::kOther);
     is_in_list_ = is_first_item_ = !is_object;
     return stop_at_list != members.size() - 1;
   }
 
  private:
-  // Takes any value. `kind` is that of a list which starts with it.
-  bool meet(ListOf kind) {
+  // Handles the start of any value. `kind` is the kind that a list gets if this value is its first item.
+  bool on_value(ListOf kind) {
     if (depth() != 2 || !is_in_list_) return true;
     if (std::exchange(is_first_item_, false)) members.back().list = kind;
     if (kind != ListOf::kOther) record_bytes = 0;
