@@ -40,7 +40,6 @@ void check_line_length(int64_t number, std::string_view line) {
 std::string_view checked_line(int64_t number, std::string_view line) {
   check_line_length(number, line);
   if (line.find('\0') != std::string_view::npos) refuse_input_encoding(number, invalid_byte_fault('\0'));
-  if (number == 1 && line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
   if (line.ends_with('\r')) line.remove_suffix(1);
   return line;
 }

@@ -1,57 +1,68 @@
 #include "trainer/io/text_decoder.h"
 
-#include <iconv.h>
+#include <unicode/ucnv.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <array>
 #include <cstdint>
 
 #include "runtime/error.h"
-#include "trainer/io/unicode.h"
 
 namespace strain {
+namespace {
+
+constexpr size_t kLongestMarkBytes = 4;
+
+UConverter* open_converter(const char* encoding) {
+  UErrorCode status = U_ZERO_ERROR;
+  UConverter* converter = ucnv_open(encoding, &status);
+  ucnv_setToUCallBack(converter, UCNV_TO_U_CALLBACK_STOP, nullptr, nullptr, nullptr, &status);
+  if (U_FAILURE(status) != 0)
+    throw Error("ICU cannot read {}: {}. Save the text as UTF-8.", encoding, u_errorName(status));
+  return converter;
+}
+
+std::string fault_of(const UConverter* converter) {
+  UErrorCode status = U_ZERO_ERROR;
+  const std::string_view encoding = ucnv_getName(converter, &status);
+  if (encoding != "UTF-8") return fmt::format("is not valid {} text", encoding);
+  std::array<char, 32> invalid{};
+  int8_t count = invalid.size();
+  ucnv_getInvalidChars(converter, invalid.data(), &count, &status);
+  return invalid_byte_fault(invalid.front());
+}
+
+}  // namespace
 
 void TextDecoder::decode(std::string_view bytes, bool is_last, std::string& text) {
-  pending_ += bytes;
-  if (!knows_encoding_) {
-    const bool may_be_half_a_mark = pending_.empty() || pending_ == "\xFF" || pending_ == "\xFE";
-    if (may_be_half_a_mark && !is_last) return;
-    knows_encoding_ = true;
-    if (pending_.starts_with("\xFF\xFE") || pending_.starts_with("\xFE\xFF")) open_converter();
+  UErrorCode status = U_ZERO_ERROR;
+  if (!from_) {
+    bytes = start_ += bytes;
+    if (bytes.size() < kLongestMarkBytes && !bytes.ends_with('\n') && !is_last) return;
+    int32_t mark_bytes = 0;
+    // UTF-7's mark is "+/v8", with which an ordinary text can begin.
+    const auto searched =
+        static_cast<int32_t>(bytes.starts_with('+') ? 0 : std::min(bytes.size(), kLongestMarkBytes));
+    const char* marked = ucnv_detectUnicodeSignature(bytes.data(), searched, &mark_bytes, &status);
+    from_.reset(open_converter(marked != nullptr ? marked : "UTF-8"));
+    to_utf8_.reset(open_converter("UTF-8"));
+    bytes.remove_prefix(mark_bytes);
   }
-  converter_ ? convert_utf16(is_last, text) : copy_utf8(is_last, text);
+
+  // A byte gives at most 4 bytes of UTF-8, and so does the incomplete character that ICU may be holding.
+  std::string utf8(4 * (bytes.size() + 1), '\0');
+  std::array<UChar, 1024> pivot{};
+  UChar *pivot_next = pivot.data(), *pivot_end = pivot.data();
+  const char* next = bytes.data();
+  char* end = utf8.data();
+  ucnv_convertEx(to_utf8_.get(), from_.get(), &end, end + utf8.size(), &next, next + bytes.size(),
+                 pivot.data(), &pivot_next, &pivot_end, pivot.data() + pivot.size(), /*reset=*/0,
+                 /*flush=*/is_last ? 1 : 0, &status);
+  text.append(utf8.data(), end);
+  if (U_FAILURE(status) != 0) fault_ = fault_of(from_.get());
 }
 
-// UTF-8 only needs checking, which utf8proc does. Passing it through glibc's iconv would accept code points
-// above U+10FFFF, and would halve the speed of the one thread that reads records for all the others.
-void TextDecoder::copy_utf8(bool is_last, std::string& text) {
-  const size_t valid_bytes = valid_utf8_bytes(pending_);
-  text.append(pending_, 0, valid_bytes);
-  pending_.erase(0, valid_bytes);
-  const auto is_ascii = [](uint8_t byte) { return byte < 0x80; };
-  const bool may_continue = !is_last && pending_.size() < 4 && std::ranges::none_of(pending_, is_ascii);
-  if (!pending_.empty() && !may_continue) fault_ = invalid_byte_fault(pending_.front());
-}
-
-void TextDecoder::convert_utf16(bool is_last, std::string& text) {
-  std::string utf8(2 * pending_.size(), '\0');
-  char *from = pending_.data(), *to = utf8.data();
-  size_t left = pending_.size(), room = utf8.size();
-  const bool has_stopped = iconv(converter_.get(), &from, &left, &to, &room) == static_cast<size_t>(-1);
-  if (has_stopped && (errno == EILSEQ || is_last)) fault_ = "is not valid UTF-16 text";
-  text.append(utf8.data(), to);
-  pending_.erase(0, pending_.size() - left);
-}
-
-void TextDecoder::open_converter() {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    throw Error("this system's iconv cannot read UTF-16. Save the text as UTF-8.");
-  }
-  converter_.reset(converter);
-}
-
-void TextDecoder::CloseConverter::operator()(void* converter) const { iconv_close(converter); }
+void TextDecoder::CloseConverter::operator()(UConverter* converter) const { ucnv_close(converter); }
 
 std::string invalid_byte_fault(char byte) {
   return fmt::format("is not UTF-8 text: it has the byte 0x{:02X}", static_cast<uint8_t>(byte));

@@ -4,12 +4,13 @@
 #include <string>
 #include <string_view>
 
+struct UConverter;
+
 namespace strain {
 
-inline constexpr std::string_view kByteOrderMark = "\uFEFF";
-
-// Turns a stream of bytes into valid UTF-8. The stream is UTF-16 if it starts with that encoding's
-// byte-order mark, and UTF-8 otherwise. Files and standard input both go through this class.
+// Turns a stream of bytes into valid UTF-8, with ICU. The stream is UTF-8 unless it starts with the
+// byte-order mark of another encoding. The mark is dropped. Files and standard input both go through this
+// class.
 class TextDecoder {
  public:
   // Appends to `text` every character that `bytes` completes. At an invalid byte it stops and sets fault(),
@@ -21,16 +22,12 @@ class TextDecoder {
 
  private:
   struct CloseConverter {
-    void operator()(void* converter) const;
+    void operator()(UConverter* converter) const;
   };
+  using Converter = std::unique_ptr<UConverter, CloseConverter>;
 
-  void copy_utf8(bool is_last, std::string& text);
-  void convert_utf16(bool is_last, std::string& text);
-  void open_converter();
-
-  std::unique_ptr<void, CloseConverter> converter_;  // iconv's handle; null for UTF-8
-  bool knows_encoding_ = false;
-  std::string pending_;  // the bytes of a character that is not complete yet
+  std::string start_;  // the first bytes, until there are enough to hold any byte-order mark
+  Converter from_, to_utf8_;
   std::string fault_;
 };
 

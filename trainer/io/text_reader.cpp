@@ -47,6 +47,7 @@ bool TextReader::take_line_break() {
 }
 
 void TextReader::skip_byte_order_mark() {
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (!at_end() && std::string_view(text_).substr(next_).starts_with(kByteOrderMark)) {
     next_ += kByteOrderMark.size();
   }

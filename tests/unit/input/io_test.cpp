@@ -47,12 +47,19 @@ TEST_CASE("bytes that are not text are refused with their place or their format"
       {utf16(u"\uFEFFa\n", false) + "\x3D\xD8x\0"s, "line 2, column 1: the notes is not valid UTF-16"},
       {utf16(u"\uFEFF" + std::u16string(32'767, 'a'), true) + "x", "line 1, column 32768"},
       {utf16(u"no mark", false), "line 1, column 2: the notes is not UTF-8 text: it has the byte 0x00"},
-      {"\xFF\xFE\0\0a\0\0\0"s, "Save it as UTF-8"},
+      {"\xFF\xFE\0\0a\0\0\0\0\0\x11\0"s, "column 2: the notes is not valid UTF-32"},
       {"\x1F\x8B\x08\0"s, "compressed with gzip"},
       {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
   }));
   const ScratchDir dir;
   CHECK_THROWS_WITH(read_text(dir.write("a", bytes), "the notes"), has(message));
+}
+
+TEST_CASE("only a byte-order mark changes the encoding") {
+  const ScratchDir dir;
+  CHECK(read_text(dir.write("a", "\xFF\xFE\0\0a\0\0\0"s), "the notes") == "a");
+  CHECK(read_text(dir.write("a", "+/v8 is also base64"), "the notes") == "+/v8 is also base64");
+  CHECK(read_text(dir.write("a", "ab"), "the notes") == "ab");
 }
 
 TEST_CASE("text that arrives one byte at a time is decoded as soon as each character is complete") {

@@ -32,7 +32,7 @@ class Strain(CMakePackage):  # type: ignore[misc]
         for library in ("curl@7.88:", "fmt@9:", "highway", "liburing", "mpi", "openssl", "pcre2@10.35:+jit", "pmix"):
             depends_on(library)
         for library in (
-            "iconv",
+            "icu4c",
             "pugixml",
             "py-torch@2.10:",
             "python",
