@@ -1,4 +1,5 @@
-// Models of odd sizes on the stand-in GPU: every GEMM is aligned, and the padding changes no result.
+// Runs models of odd sizes on the stand-in GPU. Every GEMM must be aligned, and the padding must change no
+// result.
 #include "tests/gpu/tiny_models.h"
 #include "tests/support/catch.h"
 
@@ -10,7 +11,7 @@ using nlohmann::json;
 // In fp32 only the order of sums differs from the CPU's.
 constexpr double kFp32Bound = 1e-4;
 
-// As published models have them, but for the scale: an odd vocabulary and feed-forward width.
+// Gives an odd vocabulary and intermediate size, as some published models have.
 json odd_sizes(const std::string& family, int vocabulary = 101, int hidden = 53) {
   const char* key = family == "t5"                         ? "d_ff"
                     : family == "gpt2" || family == "btlm" ? "n_inner"
@@ -59,7 +60,7 @@ void check_family(const std::string& family, const json& sizes) {
   check_follows(model.train(counting(model, on_gpu()), "gpu"), model.train(on_cpu(), "cpu"));
   check_aligned(model);
 
-  // 16-bit types need the most elements to a row. Generation's passes have one token.
+  // 16-bit types need the largest multiple of elements in a row. Generation's passes have only one token.
   model.run_ok(counting(model, on_dry_gpu()), model.training(1, "dry") + Command{"--bf16"});
   check_aligned(model);
   if (family == "bert") return;
@@ -101,7 +102,7 @@ TEST_CASE("An odd vocabulary and feed-forward width add no kernel and no copy") 
   }
 }
 
-// The names, shapes and offsets of a safetensors file.
+// Returns the names, shapes and offsets in a safetensors file.
 std::string header_of(const std::string& file) {
   const std::string bytes = contents(file);
   return bytes.substr(8, bytes.find("}}") - 8);

@@ -1,4 +1,4 @@
-// What saving and resuming ask of a GPU, as the dry run traces it.
+// Checks the GPU work of saving and resuming, in the dry run's trace.
 #include <fmt/core.h>
 
 #include "tests/checkpoint/runs.h"
@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kRanks = 2;
 
-// One for each rank.
+// Returns a trace for each rank.
 std::vector<Trace> traces_of(const Runs& runs, const std::string& output, const Command& flags) {
   const std::string preload =
       fmt::format("LD_PRELOAD={0}/dry_cuda.so:{0}/dry_aten.so", (build_dir() / "tests/lib").string());
@@ -30,7 +30,7 @@ std::vector<std::string> collectives(const Trace& trace) {
   return names;
 }
 
-// How often the training thread waits for the device in each step, which ends with its all-reduce.
+// Returns how often the training thread waits for the device in each step. A step ends with its all-reduce.
 std::vector<int> waits_by_step(const Trace& trace) {
   std::vector<int> waits{0};
   for (auto call = trace.begin(); call != trace.end(); ++call) {

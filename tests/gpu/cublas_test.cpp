@@ -1,4 +1,4 @@
-// The stand-in's cuBLAS, called directly. The expected statuses are those of cuBLAS's manual.
+// Calls the stand-in's cuBLAS directly. The expected statuses are those in cuBLAS's manual.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 
@@ -27,7 +27,7 @@ namespace {
 constexpr size_t kMemoryBytes = 1 << 16;
 constexpr float kOne = 1;
 
-// The device's one allocation, which has `bytes` left at the address that is returned.
+// Returns an address in the device's only allocation, with `bytes` left after it.
 char* device_bytes(size_t bytes = kMemoryBytes) {
   alignas(256) static std::array<char, kMemoryBytes> memory;
   if (!stand_in::on_device(memory.data())) stand_in::device_memory().insert(memory.data(), memory.size());
@@ -40,7 +40,7 @@ cublasHandle_t the_handle() {
   return handle;
 }
 
-// A good, aligned product of an odd number of tokens, as a linear layer makes it.
+// By default, a valid and aligned GEMM over an odd number of tokens, as a linear layer issues it.
 struct Product {
   cublasHandle_t handle = the_handle();
   cublasOperation_t op_a = CUBLAS_OP_T, op_b = CUBLAS_OP_N;
@@ -100,7 +100,7 @@ void check_refused(const Product& product, cublasStatus_t status) {
   CHECK(total("matrix_products") == before);
 }
 
-// How many of its three forms count as misaligned.
+// Issues the GEMM through all three APIs, and returns how many of them count it as misaligned.
 size_t misaligned(const Product& product) {
   const size_t before = total("misaligned_products");
   REQUIRE(product.by_batch() == CUBLAS_STATUS_SUCCESS);
@@ -186,7 +186,7 @@ TEST_CASE("A product that misses the tensor cores' alignment is counted, and tra
             {.op_a = CUBLAS_OP_N, .op_b = CUBLAS_OP_T, .n = 8, .k = 5, .lda = 24, .c = device_bytes()}) == 0);
   REQUIRE(Product{.c = device_bytes()}.by_batch(2, 404) == CUBLAS_STATUS_SUCCESS);
   CHECK_THAT(last_kernel, has("batch=2:misaligned"));
-  // An algorithm that was chosen for aligned pointers takes no others.
+  // An algorithm that was chosen for aligned pointers refuses misaligned ones.
   CHECK(Product().by_lt(/*asks_heuristic=*/true) == CUBLAS_STATUS_SUCCESS);
   CHECK(Product{.a = device_bytes() + 8}.by_lt(/*asks_heuristic=*/true) == CUBLAS_STATUS_NOT_SUPPORTED);
 }

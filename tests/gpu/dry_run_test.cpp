@@ -1,4 +1,4 @@
-// The GPU path's host code, under the stand-in device of stand_in/, which only counts.
+// Runs the GPU path's host code on the dry stand-in GPU of stand_in/, which counts work but computes nothing.
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
@@ -15,7 +15,7 @@ using Totals = std::map<std::string, int64_t>;
 
 std::string stand_in(const std::string& name) { return build_dir() / "tests/lib" / (name + ".so"); }
 
-// The words before a program that put it under the dry run.
+// Returns the command prefix that runs a program on the dry stand-in.
 Command dry() { return {"env", "LD_PRELOAD=" + stand_in("dry_cuda")}; }
 
 Command dry_rank_of(int ranks) {
@@ -23,7 +23,7 @@ Command dry_rank_of(int ranks) {
           "PMIX_RANK=1", "DRY_PMIX_SIZE=" + std::to_string(ranks)};
 }
 
-// A tiny T5's files, and runs of strain beside them.
+// A folder with a tiny T5's files, in which strain is run.
 class Workplace : public ScratchDir {
  public:
   Workplace() { run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", path()}); }
@@ -41,7 +41,7 @@ class Workplace : public ScratchDir {
            flags;
   }
 
-  // Of the last run: one for each rank, in no order.
+  // Returns the last run's totals: one for each rank, in no particular order.
   std::vector<Totals> totals() const {
     std::vector<Totals> ranks;
     std::istringstream lines(contents(*this / "totals"));
@@ -49,7 +49,7 @@ class Workplace : public ScratchDir {
     return ranks;
   }
 
-  // Of the last run, less the check of the kernels that each rank starts with.
+  // Like totals(), but without the kernel check with which each rank starts.
   std::vector<Totals> totals_of_work(const Command& precision = {}) const {
     std::vector<Totals> ranks = totals();
     REQUIRE_THAT(run(strain(Command{"generate", "--model_name_or_path=./absent"} + precision)).err,
@@ -60,7 +60,7 @@ class Workplace : public ScratchDir {
     return ranks;
   }
 
-  // What a third step of the tiny T5 adds to two, on one of the ranks.
+  // Returns one rank's totals for one step of the tiny T5: those of three steps minus those of two.
   Totals one_step(const Command& flags, int ranks = 2) const {
     const Command tiny = Command{"--config_name", path(), "--tokenizer_name", path()} + flags;
     run_ok(train(tiny + Command{"--max_steps=2"}, dry_rank_of(ranks)));
@@ -72,14 +72,15 @@ class Workplace : public ScratchDir {
   }
 };
 
-// The embedding, two bias tables and two final norms; 6 attentions, 4 gated networks and their 10 norms.
+// The tiny T5 has an embedding, two bias tables, two final norms, 6 attentions, 4 gated feed-forward layers
+// and their 10 norms.
 constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 4 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
 constexpr int64_t kTinyUnits = 5;
 
-// The loss, each unit's squared norm and five votes, in fp64.
-constexpr int64_t tally_bytes(int64_t units) { return 8 * (1 + units + 5); }
+// A step's all-reduce holds the loss, each unit's squared norm and five votes, in fp64.
+constexpr int64_t step_sum_bytes(int64_t units) { return 8 * (1 + units + 5); }
 
-// An evaluation's loss, hits and labels.
+// An evaluation's all-reduce holds its loss, hits and labels.
 constexpr int64_t kScoreBytes = 24;
 
 // hwloc's description of a node with one core and the stand-in's last four GPUs.
@@ -135,18 +136,19 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
   for (Totals& rank : work.totals_of_work({"--bf16"})) {
     CAPTURE(nlohmann::json(rank).dump());
     CHECK(rank["reduce_scatter_bytes"] == kPasses * kWholeBytes + 2 * kWarmUpNumel);
-    // Once after loading and after each step, and in fp32 for the export.
+    // The weights are gathered after loading and after each step, and once more in fp32 for the export.
     CHECK(rank["all_gather_bytes"] == (1 + kSteps) * kWholeBytes + 4 * kNumel + (2 + 4) * kWarmUpNumel);
     CHECK(rank["all_reduce_bytes"] ==
-          kPasses * tally_bytes(kUnits) + kEvaluations * kScoreBytes + kWarmUpSumBytes);
+          kPasses * step_sum_bytes(kUnits) + kEvaluations * kScoreBytes + kWarmUpSumBytes);
     CHECK(rank["pinned_download_bytes"] ==
-          kPasses * (kShardBytes + tally_bytes(kUnits)) + kEvaluations * kScoreBytes);
+          kPasses * (kShardBytes + step_sum_bytes(kUnits)) + kEvaluations * kScoreBytes);
     // The rest is the batches.
     CHECK(rank["pinned_upload_bytes"] > kSteps * kShardBytes);
     CHECK(rank["pinned_upload_bytes"] < kSteps * (kShardBytes + 100'000));
-    // The shard as it is loaded, and its master weights for the export.
+    // These are the shard when it is loaded, and its master weights for the export.
     CHECK(rank["pageable_upload_bytes"] == kShardBytes + 4 * kNumel / 2);
-    // An encoder layer has 4, a decoder layer 7 and the head 1: thrice in a pass, once in an evaluation.
+    // An encoder layer has 4 GEMMs, a decoder layer 7 and the head 1. A training pass has three times as many
+    // as an evaluation.
     CHECK(rank["matrix_products"] == (kPasses * 3 + kEvaluations) * (6 * 4 + 6 * 7 + 1));
     CHECK(rank["launches"] > kPasses * 500);
     CHECK(rank["launches"] < kPasses * 1500);
@@ -174,7 +176,7 @@ TEST_CASE("a step moves each parameter once each way, and never stops a stream")
   CHECK(step["reduce_scatter_bytes"] == variant.reductions * bytes);
   CHECK(step["all_gather_bytes"] == bytes);
   CHECK(step["collectives"] == (variant.reductions + 1) * kTinyUnits + 1);
-  CHECK(step["pinned_download_bytes"] == (variant.offload ? bytes / 2 : 0) + tally_bytes(kTinyUnits));
+  CHECK(step["pinned_download_bytes"] == (variant.offload ? bytes / 2 : 0) + step_sum_bytes(kTinyUnits));
   CHECK(step["pinned_upload_bytes"] / (bytes / 2) == (variant.offload ? 1 : 0));
   CHECK(step["pageable_upload_bytes"] + step["pageable_download_bytes"] == 0);
   CHECK(step["stream_synchronisations"] == 0);

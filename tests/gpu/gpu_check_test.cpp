@@ -1,4 +1,4 @@
-// The check that users run on a real GPU, on the stand-in. The build folder serves as its bundle.
+// Runs gpu-check, which is meant for a real GPU, on the stand-in. The build folder serves as its bundle.
 #include "tests/gpu/tiny_models.h"
 #include "tests/support/catch.h"
 

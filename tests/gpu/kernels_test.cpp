@@ -1,5 +1,6 @@
-// strain's .cu files, compiled for the host under ASan and UBSan, against the CPU's kernels. Every array has
-// its exact size, so a thread that strays past an end, or reads a pack that is not aligned, fails the test.
+// Compares strain's .cu files, compiled for the host under ASan and UBSan, with the CPU's kernels. Every
+// array has its exact size, so a thread that runs past an end or makes a misaligned vector load fails the
+// test.
 #include "tests/support/catch.h"
 #include "tests/unit/compute/values.h"
 #include "trainer/kernels/cpu/rows.h"
@@ -19,13 +20,14 @@ constexpr int64_t kRows = 4;
 constexpr std::array<uint64_t, kRows> kKeys{5, 6, 7, 8};
 constexpr Dropout kDropout{0.25F, kKeys.data(), 3, kKeys.data()};
 
-// Returns whether it moved packs.
+// Returns whether the kernel used vector loads and stores.
 bool run_on_gpu(const RowKernel& any) {
   cuda::run(any);
   return std::visit([](const auto& kernel) { return cuda::packs(kernel); }, any);
 }
 
-// `describe` makes a kernel that writes to `out`, which starts as given. The two sides may round apart.
+// `describe` makes a kernel that writes to the array that it is given, which begins as a copy of `start`. The
+// CPU and the GPU may round differently.
 template <class T, class Describe>
 void compare(const std::vector<T>& start, bool packed, Describe describe) {
   std::vector<T> expected = start, found = start;
@@ -84,7 +86,8 @@ TEMPLATE_TEST_CASE("A GPU's rotary positions are the CPU's", "", float, Bf16, Fp
 
 TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between the rows", "", float, Bf16,
                    Fp16) {
-  // With 2 columns most threads have none, and with 4,203 every warp has some and the first come round again.
+  // With 2 columns most threads have no work. With 4,203 every warp has some, and the first threads loop
+  // twice.
   const int64_t width = GENERATE(101, 2, 4203), stride = width / 8 * 8 + GENERATE(8, 7);
   const std::array<int64_t, kRows> labels{0, width - 1, width / 2, 1};
   auto logits = normal_values<TestType>(kRows * stride, 1, 4);

@@ -1,4 +1,5 @@
-// A rank that calls NCCL itself, to try the stand-in's: nccl_probe SCENARIO. It throws if a value is wrong.
+// A rank that calls NCCL directly, to test the stand-in's NCCL: nccl_probe SCENARIO. It throws if a value is
+// wrong.
 #include <nccl.h>
 
 #include <map>
@@ -64,8 +65,8 @@ struct Rank {
   }
 };
 
-// 256 + 1 rounds to 256 in bf16, so the sum of 256, 1 and 1 is 258 only if the ones meet first. They do where
-// the large number is that of the shard's owner, which a ring reaches last.
+// 256 + 1 rounds to 256 in bf16, so the sum of 256, 1 and 1 is 258 only if the ones are added first. That
+// happens for the shard whose owner has the 256, because a ring reaches the owner last.
 void round_as_a_ring(const Rank& rank) {
   const auto bf16 = [](float value) { return Bf16{static_cast<uint16_t>(same_bits<uint32_t>(value) >> 16)}; };
   Bf16* whole = on_gpu(std::vector(3, bf16(rank.self == 0 ? 256 : 1)));

@@ -1,11 +1,11 @@
-// The stand-in's own NCCL, between real processes.
+// Tests the stand-in's own NCCL, between real processes.
 #include "tests/distributed/outcomes.h"
 #include "tests/support/launch.h"
 
 namespace strain::test {
 namespace {
 
-// What the three ranks of a scenario say.
+// Returns what the three ranks of a scenario print.
 std::string said_in(const Command& scenario, const Command& variables = {}) {
   const Command computing{"env", "LD_PRELOAD=" + (build_dir() / "tests/lib/computing_cuda.so").string()};
   return run_ok(mpirun(3) + computing + variables + rank_program("nccl_probe") + scenario).out;

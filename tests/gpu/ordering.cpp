@@ -9,17 +9,17 @@
 namespace strain::test {
 namespace {
 
-// For each stream, the last line of the trace whose work is known to be over.
+// A vector clock. For each stream, it holds the last line of the trace whose work is known to have finished.
 using Clock = std::map<uint64_t, size_t>;
 
 void join(Clock& clock, const Clock& other) {
   for (const auto& [stream, line] : other) clock[stream] = std::max(clock[stream], line);
 }
 
-// One stream's latest line to use a range in a way: start, end and whether it writes.
+// Maps a use (start, end, whether it writes) to the latest line on which one stream made it.
 using LastUses = std::map<std::tuple<uint64_t, uint64_t, bool>, size_t>;
 
-// The line of a use that conflicts with `use` and comes after line `over`, or else 0.
+// Returns the line of a use that conflicts with `use` and comes after line `over`, or 0 if there is none.
 size_t conflict(const LastUses& uses, const Use& use, size_t over) {
   for (const auto& [range, line] : uses) {
     const auto [start, end, writes] = range;

@@ -1,4 +1,4 @@
-// Reads the dry run's trace (see stand_in/trace.h), and finds work that it leaves in no order.
+// Reads the dry run's trace (see stand_in/trace.h), and finds races between its streams.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +26,8 @@ using Trace = std::vector<Call>;
 
 Trace parse_trace(const std::string& text);
 
-// Whether this call of the trace is an all-reduce whose result goes straight to the host. Each step ends with
-// one, and so does each evaluation. Those that only warm NCCL up are not read back.
+// Returns whether this call is an all-reduce whose result goes straight to the host. Each step ends with one,
+// and so does each evaluation. Those that only warm NCCL up are not read back.
 bool is_sum_for_host(const Trace& trace, Trace::const_iterator call);
 
 // Describes the first two pieces of work that touch the same device or pinned memory, one of them writing,

@@ -20,7 +20,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// The buffers hold a part of the whole only, and no round or turn divides a shard evenly.
+// The buffers are smaller than the whole gradient, and no round divides a shard evenly.
 constexpr int64_t kShardNumel = 1009 * kReductionAlignmentNumel, kBufferNumel = 2 * kShardNumel;
 
 DType dtype_named(const std::string& name) {
@@ -43,7 +43,8 @@ std::vector<float> shard_of(int rank, int owner, const ReductionPlan& plan) {
   return values;
 }
 
-// Of this node's network namespace. Transmitted bytes are the ninth number of an interface's line.
+// Reads the counter of this node's network namespace. Transmitted bytes are the ninth number on an
+// interface's line.
 int64_t bytes_sent_through_eth0(Job& job) {
   job.exchange({});
   std::ifstream table("/proc/self/net/dev");

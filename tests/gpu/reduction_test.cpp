@@ -1,4 +1,4 @@
-// The reduction of gradients between real processes, on the stand-in that computes.
+// Tests the reduction of gradients between real processes, on the stand-in GPU that computes.
 #include <fmt/core.h>
 
 #include "tests/cluster/cluster.h"
@@ -22,7 +22,7 @@ Command on_stand_in(int seed = 0) { return Command{"env", "OMP_NUM_THREADS=1"} +
 
 Command reducing(const Command& ways) { return rank_program("reduce_probe") + ways; }
 
-// One for each way.
+// Returns a result for each way of reducing.
 std::vector<Reduced> results_of(const Outcome& outcome) {
   UNSCOPED_INFO(outcome.out);
   std::vector<Reduced> results;
@@ -63,7 +63,8 @@ TEST_CASE("with several ranks on each node, the sum is closer than a ring's and 
   check_on_cluster({"--ntasks-per-node=3"}, 2);
 }
 
-TEST_CASE("the same holds on more nodes, and for uneven and cyclic placements", "[full]") {
+TEST_CASE("the sum is also closer than a ring's on more nodes, and for uneven and cyclic placements",
+          "[full]") {
   check_on_cluster({"--ntasks-per-node=4"}, 4);
   check_on_cluster({"-n7", "--distribution=cyclic"}, 3);
   check_on_cluster({"--ntasks-per-node=1"}, 4);

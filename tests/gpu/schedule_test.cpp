@@ -1,4 +1,4 @@
-// What a rank of a large job asks of its GPU, as the dry run traces it.
+// Checks the GPU work of one rank of a large job, in the dry run's trace.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace {
 constexpr int kSteps = 5, kSkippedStep = 3, kEvaluatedStep = 4;
 constexpr const char* kSums = "1 1 1 inf";  // read back after the first held-out loss, and each step
 constexpr int kMicroBatchSize = 2;
-constexpr int kAttentions = 6;  // two each: the encoder's, the decoder's and across
+constexpr int kAttentions = 6;  // two layers each of encoder, decoder and cross-attention
 
 struct Setup {
   int stage;
@@ -28,11 +28,12 @@ struct Setup {
   std::string gpu = "A100";
 };
 
-// Runs of a tiny T5 with dropout. An epoch is a full step and then one of three records: there, the first
-// three ranks have one unpadded record each, and the others none. Three records are held out, too.
-class Rehearsal {
+// Traces runs of a tiny T5 with dropout. An epoch is one full step and then a step of three records, in which
+// the first three ranks have one unpadded record each and the others have none. Three more records are held
+// out.
+class TracedRun {
  public:
-  explicit Rehearsal(const Setup& setup) : setup_(setup) {
+  explicit TracedRun(const Setup& setup) : setup_(setup) {
     run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", folder_.path()});
     set_in_model("dropout_rate", "0", "0.1");
     folder_.write(
@@ -49,7 +50,7 @@ class Rehearsal {
     folder_.write("config.json", config);
   }
 
-  // Of two layers. It learns each text by itself.
+  // Switches to a causal model of two layers, for which each text is one example.
   void use_causal_model(const std::string& keys) {
     folder_.write(
         "config.json",
@@ -115,7 +116,7 @@ int count(Calls calls, const char* kind, const char* name = "") {
       std::ranges::count_if(calls, [&](const Call& call) { return is(call, kind, name); }));
 }
 
-// A step, or an evaluation, ends with its all-reduce. So a step's update falls to the next one.
+// A step or an evaluation ends with its all-reduce, so a step's update counts as part of the next one.
 Calls step_of(const Trace& trace, int step) {
   std::vector<Trace::const_iterator> ends{trace.begin()};
   for (auto call = trace.begin(); call != trace.end(); ++call) {
@@ -127,7 +128,8 @@ Calls step_of(const Trace& trace, int step) {
   return {ends[step - 1], ends[step]};
 }
 
-// A rank has no exchange in a round of a reduction that it sits out, so exchanges in a row count as one.
+// A rank issues no exchange in a round of a reduction in which it has no part, so consecutive exchanges count
+// as one.
 std::vector<std::string> collectives(const Trace& trace) {
   std::vector<std::string> names;
   for (const Call& call : trace) {
@@ -137,7 +139,7 @@ std::vector<std::string> collectives(const Trace& trace) {
   return names;
 }
 
-// The memory-efficient kernels and the flash ones.
+// These two count both the memory-efficient attention kernels and the flash ones.
 int fused_forward(Calls calls) {
   return count(calls, "kernel", "fmha_cutlassF") + count(calls, "kernel", "flash_fwd_kernel");
 }
@@ -150,11 +152,11 @@ void check_step(const Setup& setup, int rank, int step, Calls calls) {
   const int micro_batches = step % 2 == 1 ? setup.accumulation : rank < 3 ? 1 : 0;
   CHECK(fused_forward(calls) == micro_batches * kAttentions * (setup.recompute ? 2 : 1));
   CHECK(fused_backward(calls) == micro_batches * kAttentions);
-  if (step == 1 || step == kEvaluatedStep + 1) return;  // the others are steady
+  if (step == 1 || step == kEvaluatedStep + 1) return;  // the other steps are in the steady state
 
   CHECK(std::ranges::count_if(calls,
                               [](const Call& call) { return is(call, "block") && call.thread == 0; }) == 1);
-  // CUDA may block on these unasked.
+  // CUDA may block the host on any copy of pageable memory.
   CHECK(std::ranges::none_of(calls, [](const Call& call) {
     return std::ranges::any_of(call.uses, [](const Use& use) { return use.memory == "pageable"; });
   }));
@@ -177,11 +179,11 @@ void check_nccl_is_connected_before_memory_check(const Trace& trace) {
 void check(const Setup& setup, const std::vector<int>& ranks) {
   CAPTURE(setup.stage, setup.optimizer, setup.parameters, setup.precision, setup.accumulation,
           setup.recompute);
-  Rehearsal rehearsal(setup);
+  TracedRun traced(setup);
   std::vector<std::string> agreed;
   for (const int rank : ranks) {
     CAPTURE(rank);
-    const Trace trace = rehearsal.trace_of(rank);
+    const Trace trace = traced.trace_of(rank);
     CHECK(count(trace, "opaque") == 0);
     CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
     check_nccl_is_connected_before_memory_check(trace);
@@ -190,12 +192,12 @@ void check(const Setup& setup, const std::vector<int>& ranks) {
     CHECK(collectives(trace) == agreed);
   }
   if (setup.precision != "fp16") return;
-  CHECK_THAT(rehearsal.metrics(), has(R"("loss_scale":65536.0,"skipped":true})"
-                                      "\n"
-                                      R"({"step":4,)") &&
-                                      has(R"("loss_scale":32768.0,"skipped":false})"
-                                          "\n"
-                                          R"({"step":5,)"));
+  CHECK_THAT(traced.metrics(), has(R"("loss_scale":65536.0,"skipped":true})"
+                                   "\n"
+                                   R"({"step":4,)") &&
+                                   has(R"("loss_scale":32768.0,"skipped":false})"
+                                       "\n"
+                                       R"({"step":5,)"));
 }
 
 // Removes the waits that a stream issues for the first such work of the second step.
@@ -212,7 +214,8 @@ Trace without_waits_for(Trace trace, const char* kind, const char* name) {
 
 }  // namespace
 
-// Stage, optimizer offload, precision, accumulation and recomputation meet in every pair of values.
+// The setups cover every pair of values of stage, optimizer offload, precision, accumulation and
+// recomputation.
 TEST_CASE(
     "busy and idle ranks agree on collectives, order their streams, block once a step and fuse attention") {
   check(GENERATE(values<Setup>({{0, "none", "none", "fp32", 1, false},
@@ -268,7 +271,7 @@ TEST_CASE("NCCL takes no memory after the memory check, on any GPU and for any c
 }
 
 TEST_CASE("the check of the streams' order fails without a wait that is needed") {
-  const Trace trace = Rehearsal({3, "none", "none", "bf16", 2}).trace_of(0);
+  const Trace trace = TracedRun({3, "none", "none", "bf16", 2}).trace_of(0);
   REQUIRE(first_race(trace).empty());
   CHECK_THAT(first_race(without_waits_for(trace, "collective", "all_gather")),
              has("all_gather") && has("overtake within"));
@@ -299,12 +302,12 @@ TEST_CASE("a kernel that is wrong at start-up is reported, and ATen's operators 
                                                                     {"loss", "CrossEntropy"},
                                                                     {"optimizer", "adam_kernel"}}};
   const auto [name, faulty] = GENERATE_COPY(from_range(kernels));
-  Rehearsal rehearsal({2, "none", "none", "bf16"});
-  if (name == "rotation") rehearsal.use_causal_model(R"("model_type": "llama")");
-  const Trace sound = rehearsal.trace_of(0);
-  CHECK_THAT(rehearsal.messages(), !has("fused"));
-  const Trace trace = rehearsal.trace_of(0, faulty);
-  CHECK_THAT(rehearsal.messages(), has("the fused " + name + " kernel is off by"));
+  TracedRun traced({2, "none", "none", "bf16"});
+  if (name == "rotation") traced.use_causal_model(R"("model_type": "llama")");
+  const Trace sound = traced.trace_of(0);
+  CHECK_THAT(traced.messages(), !has("fused"));
+  const Trace trace = traced.trace_of(0, faulty);
+  CHECK_THAT(traced.messages(), has("the fused " + name + " kernel is off by"));
   CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
 
   const Calls with = step_of(sound, 3), without = step_of(trace, 3);
@@ -316,19 +319,19 @@ TEST_CASE("a kernel that is wrong at start-up is reported, and ATen's operators 
 }
 
 TEST_CASE("heads of an odd width stay on the fused kernels") {
-  Rehearsal rehearsal({2, "none", "none", "bf16"});
-  rehearsal.set_in_model("d_kv", "16", "5");
-  const Trace trace = rehearsal.trace_of(0);
+  TracedRun traced({2, "none", "none", "bf16"});
+  traced.set_in_model("d_kv", "16", "5");
+  const Trace trace = traced.trace_of(0);
   CHECK(fused_forward(step_of(trace, 1)) == kAttentions);
 }
 
 TEST_CASE("causal models order their streams too, and in 16 bits all their attention is flash attention") {
   const std::string precision = GENERATE("bf16", "fp32");
-  Rehearsal rehearsal({3, "cpu", "none", precision, 1, true});
-  rehearsal.use_causal_model(
+  TracedRun traced({3, "cpu", "none", precision, 1, true});
+  traced.use_causal_model(
       GENERATE(R"("model_type": "btlm", "position_embedding_type": "alibi", "activation_function": "swiglu")",
                R"("model_type": "mistral", "sliding_window": 5)", R"("model_type": "qwen3", "head_dim": 6)"));
-  const Trace trace = rehearsal.trace_of(0);
+  const Trace trace = traced.trace_of(0);
   CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
   const Calls step = step_of(trace, 3);
   CHECK(fused_forward(step) == 2 * 2);

@@ -1,4 +1,4 @@
-// Split steps on the stand-in GPU that computes.
+// Tests steps that are split to fit in memory, on the stand-in GPU that computes.
 #include <fmt/core.h>
 
 #include "runtime/nccl/buffers.h"
@@ -14,8 +14,8 @@ TEST_CASE("steps that a small GPU must split follow the CPU's whole ones") {
   const Command flags = model.zero(stage);
   const Figures expected = model.train(on_cpu(), "cpu", flags);
 
-  // Beyond NCCL's buffers, this is less than the margin that the check keeps. So a pass may take no more than
-  // the longest record does.
+  // After NCCL's buffers, this leaves less than the memory check's margin. So a pass may take no more memory
+  // than the longest record needs.
   Place small = on_gpu(ranks);
   small.words.push_back(fmt::format("FAKE_GPU_MEMORY={}", nccl_buffer_bytes(ranks) + (200 << 20)));
   CHECK_THAT(model.run_ok(small, model.training(ranks, "gpu") + flags).err, has("are split"));

@@ -1,4 +1,4 @@
-// The stand-in GPU itself: what it notices, and the command that runs a program on it.
+// Tests the stand-in GPU itself: the faults that it notices, and the command that runs a program on it.
 #include <fmt/core.h>
 
 #include <csignal>
@@ -42,7 +42,7 @@ TEST_CASE("a missing wait for an upload, a download or a collective gives a wron
     return occurrences(outcome.err, "finite") > 0 || apart(model.figures(output), expected).loss > 1e-5;
   };
   CHECK_FALSE(goes_wrong(1, "none"));
-  // As on a real GPU, an order in which the race does no harm can come up.
+  // As on a real GPU, some orders make the race harmless, so several seeds are tried.
   CHECK(std::ranges::any_of(std::views::iota(1, 25), [&](int seed) { return goes_wrong(seed, forgotten); }));
 }
 

@@ -10,7 +10,7 @@
 
 namespace strain::test {
 
-// Every `model_type` that strain trains.
+// Returns every `model_type` that strain trains.
 std::vector<std::string> families();
 
 // Where a command runs. The words of on_gpu() can also go before any other program.
@@ -31,7 +31,8 @@ struct Figures {
   std::vector<double> losses, norms, held_out;
 };
 
-// The largest relative difference of each kind. It is infinite where a figure is missing or not finite.
+// The largest relative differences between two runs' losses and between their gradient norms. A difference is
+// infinite if a figure is missing or not finite.
 struct Apart {
   double loss = 0, norm = 0;
 };
@@ -44,11 +45,11 @@ class TinyModel : public ScratchDir {
   // `changes` replace keys of config.json.
   explicit TinyModel(const std::string& family, const nlohmann::json& changes = nlohmann::json::object());
 
-  // The flags that tell `train` and `evaluate` how to read the records.
+  // Returns the flags that tell `train` and `evaluate` how to read the records.
   Command task() const;
 
-  // Without the program: 4 steps of 6 records in all, from random weights, with a held-out loss every 2.
-  // Later flags win. `output` is in this folder.
+  // Returns the arguments for 4 steps from random weights, with a global batch of 6 and a held-out loss every
+  // 2 steps. Flags that are appended override these. `output` is a name in this folder.
   Command training(int ranks, const std::string& output) const;
 
   // Runs `strain` with these arguments, of which the first is the command.
@@ -58,8 +59,8 @@ class TinyModel : public ScratchDir {
   Figures train(const Place& place, const std::string& output, const Command& flags = {}) const;
   Figures figures(const std::string& output) const;
 
-  // The flags for a stage, with the optimizer's state and the parameters offloaded to "none", "cpu" or
-  // "nvme".
+  // Returns the flags for a ZeRO stage, with the optimizer's state and the parameters offloaded to "none",
+  // "cpu" or "nvme".
   Command zero(int stage, const std::string& optimizer = "none",
                const std::string& parameters = "none") const;
 

@@ -1,4 +1,4 @@
-// The values of the GPU path, on the stand-in that computes, against those of one rank on the CPU.
+// Compares the GPU path's values, on the stand-in that computes, with those of one rank on the CPU.
 #include <fmt/core.h>
 
 #include <array>
@@ -25,7 +25,7 @@ struct Precision {
 constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-6, 2e-5}}, Precision{"--bf16", {1.5e-3, 2e-2}},
                                  Precision{"--fp16", {5e-4, 4e-3}}};
 
-// A value for each of these axes.
+// A Case has one value for each of these axes.
 enum Axis { kFamily, kStage, kOffload, kPrecision, kThreeRanks, kAccumulates, kRecomputes, kAxes };
 using Case = std::array<int, kAxes>;
 
@@ -42,8 +42,8 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
-// Enough cases that every two values of different axes meet in one. Each is the case that adds the most
-// pairs.
+// Returns cases that cover every pair of values of different axes. It greedily takes the case that adds the
+// most pairs.
 std::vector<Case> pairwise_cover() {
   const auto pairs_of = [](const Case& each) {
     std::vector<int> pairs;
@@ -67,7 +67,8 @@ std::vector<Case> pairwise_cover() {
   }
 }
 
-// Every family, stage, offload, precision and rank count. The other two axes take turns.
+// Returns every combination of family, stage, offload, precision and rank count. The other two axes
+// alternate.
 std::vector<Case> every_combination() {
   std::vector<Case> cases = all_cases();
   std::erase_if(cases, [](const Case& each) {
@@ -79,6 +80,7 @@ std::vector<Case> every_combination() {
 
 void check_close(const Figures& found, const Figures& expected, const Precision& precision) {
   CAPTURE(found.losses, expected.losses, found.norms, expected.norms, found.held_out, expected.held_out);
+  // Set SPREAD to print the differences, from which the bounds in kPrecisions are chosen.
   if (getenv("SPREAD"))
     fmt::print("SPREAD {} {:.1e} {:.1e}\n", precision.flag, apart(found, expected).loss,
                apart(found, expected).norm);

@@ -1,4 +1,4 @@
-// Each family against transformers, on the same weights.
+// Compares each family with transformers, on the same weights.
 #include <ATen/ops/empty.h>
 
 #include <nlohmann/json.hpp>
@@ -6,7 +6,7 @@
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
-#include "tests/unit/compute/trial.h"
+#include "tests/unit/compute/test_engine.h"
 #include "trainer/checkpoint/load.h"
 #include "trainer/generate/generate.h"
 #include "trainer/models/families.h"
@@ -46,17 +46,17 @@ struct Loaded {
 };
 
 // The last two of a causal model's sequences are packed into one record.
-ExampleList examples_of(const json& batch, Objective objective) {
+ExampleList examples_of(const json& batch, ModelKind kind) {
   std::vector<Example> examples;
   for (size_t i = 0; i < batch["source"].size(); ++i) {
     Example& example = examples.emplace_back(batch["source"][i].get<std::vector<int32_t>>());
-    (objective == Objective::kSeq2Seq ? example.target : example.labels) =
+    (kind == ModelKind::kEncoderDecoder ? example.target : example.labels) =
         batch["labels"][i].get<std::vector<int32_t>>();
-    if (objective != Objective::kCausal) continue;
+    if (kind != ModelKind::kDecoder) continue;
     example.labels.erase(example.labels.begin());
     example.labels.push_back(kNoLabel);
   }
-  if (objective == Objective::kCausal) {
+  if (kind == ModelKind::kDecoder) {
     const Example last = examples.back();
     examples.pop_back();
     Example& packed = examples.back();
@@ -77,17 +77,18 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
   settings.max_grad_norm = 0;
   settings.recompute = recompute;
   settings.zero.stage = recompute ? 3 : 0;
-  Trial trial(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights, padding);
-  const StepResult step = trial.step(
-      examples_of(json::parse(contents(answers / "batch.json")), loaded.model.objective), std::nullopt);
+  TestEngine engine(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights, padding);
+  const StepResult step = engine.step(
+      examples_of(json::parse(contents(answers / "batch.json")), loaded.model.kind), std::nullopt);
   CHECK(step.loss == Approx(stored(exact, "loss").item<double>()).epsilon(1e-6));
 
-  CHECK(trial.nonzero_padding(State::kMean) == 0);
-  auto gradients = trial.tensors(State::kMean);
+  CHECK(engine.nonzero_padding(State::kMean) == 0);
+  auto gradients = engine.tensors(State::kMean);
   if (const auto frozen = gradients.extract("transformer.relative_pe.slopes"))
     CHECK_FALSE(frozen.mapped().any().item<bool>());
   REQUIRE(gradients.size() + 1 == exact.shapes().size());
-  // The keys' bias has no gradient but rounding, so its error is taken against the whole gradient.
+  // The true gradient of the keys' bias is zero, so its error is measured against the norm of the whole
+  // gradient.
   const auto error = [&](const at::Tensor& found, const std::string& name) {
     const at::Tensor expected = stored(exact, name);
     return found.sub(expected).norm().item<double>() /
@@ -103,7 +104,7 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
   }
 }
 
-// transformers continues each prompt alone and without a cache; we take them together.
+// transformers continues each prompt alone and without a KV cache, while strain takes them in one batch.
 void check_texts(Loaded& loaded, const json& expected, Padding padding) {
   const Plan plan = plan_inference(loaded.model.units, DType::kFp32, padding);
   Parameters parameters(loaded.model.units, plan, *loaded.device, 0, loaded.weights);
@@ -119,7 +120,7 @@ void check_texts(Loaded& loaded, const json& expected, Padding padding) {
   }
 }
 
-// Five standard errors, for a sample on both sides.
+// Both sides are random samples, so their statistics may differ by five standard errors.
 void check_new_weights(const Model& model, const TensorReader& theirs) {
   for (const UnitSpec& unit : model.units) {
     for (const ParamSpec& param : unit.params) {
@@ -137,7 +138,8 @@ void check_new_weights(const Model& model, const TensorReader& theirs) {
   }
 }
 
-// Of unequal lengths, with distances past the last bucket of T5's relative bias on both sides.
+// The texts have unequal lengths, and both the source and the target reach past the last bucket of T5's
+// relative bias.
 void check_pretrained(const std::string& name) {
   const fs::path folder = fetch_model(name, {.weights = true, .tokenizer = true}, "", [](auto) {}).path;
   const Tokenizer tokenizer(folder);
@@ -152,7 +154,7 @@ void check_pretrained(const std::string& name) {
                tokenizer.encode("translate English to German: Good morning.")}}};
   REQUIRE(batch["source"][0].size() > 130);
   batch["labels"] = batch["source"];
-  if (loaded.model.objective == Objective::kSeq2Seq) {
+  if (loaded.model.kind == ModelKind::kEncoderDecoder) {
     batch["labels"] = {tokenizer.encode("The cluster ran for nine nights without a fault."),
                        tokenizer.encode(report, 133), tokenizer.encode("Guten Morgen.")};
   }
@@ -175,7 +177,7 @@ TEST_CASE("On odd shapes each family starts, learns and generates as in transfor
     for (const Padding padding : {Padding::kNone, Padding::kForTensorCores}) {
       CAPTURE(padding);
       for (const bool recompute : {false, true}) check_gradients(loaded, folder, recompute, padding);
-      if (loaded.model.objective != Objective::kMasked)
+      if (loaded.model.kind != ModelKind::kEncoder)
         check_texts(loaded, json::parse(contents(folder / "texts.json")), padding);
     }
     if (folder.filename() != "btlm") check_new_weights(loaded.model, TensorReader(folder / "new"));

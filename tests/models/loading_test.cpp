@@ -119,6 +119,21 @@ TEST_CASE("A model or a setting that is not implemented is refused by name") {
   }
 }
 
+TEST_CASE("A block finds its weights by name, and a wrong or repeated name is refused") {
+  UnitSpec unit;
+  for (const char* name : {"up.bias", "up", "up_norm", "down"}) unit.add(name, {});
+  CHECK_THROWS_WITH(unit.add("up", {}), has("two parameters named \"up\""));
+  // The test tells the weights apart by their `rows`.
+  const std::vector<Weight> values{{.rows = {0}}, {.rows = {1}}, {.rows = {2}}, {.rows = {3}}};
+  const Weights weights(unit, values);
+  CHECK(&weights["up_norm"] == &values[2]);
+  CHECK((weights.linear("up").weight.rows == values[1].rows &&
+         weights.linear("up").bias.rows == values[0].rows));
+  CHECK(weights.linear("down").bias.rows.empty());
+  CHECK_THROWS_WITH(weights["gate"], has("no parameter named \"gate\"") && has("\"up_norm\""));
+  CHECK_THROWS_WITH(weights.bias("down"), has("no parameter named \"down.bias\""));
+}
+
 TEST_CASE("An override that nests without end is refused") {
   Fields fields("config.json");
   CHECK_THROWS_WITH(fields.set("n_layer", std::string(60'000, '[') + std::string(60'000, ']')),

@@ -18,7 +18,7 @@
 #include "trainer/kernels/switches.h"
 #include "trainer/ops/private_operators.h"
 #include "trainer/ops/tensor_heap.h"
-#include "trainer/selftest/vetting.h"
+#include "trainer/selftest/kernel_check.h"
 
 namespace strain {
 namespace {

@@ -8,29 +8,29 @@
 namespace strain {
 namespace {
 
-// Settings that are not implemented, with the value at which they do nothing.
-constexpr std::pair<const char*, const char*> kUnheeded[] = {{"bad_words_ids", "[]"},
-                                                             {"begin_suppress_tokens", "[]"},
-                                                             {"diversity_penalty", "0"},
-                                                             {"dola_layers", "null"},
-                                                             {"encoder_no_repeat_ngram_size", "0"},
-                                                             {"encoder_repetition_penalty", "1"},
-                                                             {"epsilon_cutoff", "0"},
-                                                             {"eta_cutoff", "0"},
-                                                             {"exponential_decay_length_penalty", "null"},
-                                                             {"force_words_ids", "[]"},
-                                                             {"forced_bos_token_id", "null"},
-                                                             {"forced_eos_token_id", "null"},
-                                                             {"guidance_scale", "1"},
-                                                             {"max_time", "null"},
-                                                             {"num_beam_groups", "1"},
-                                                             {"num_return_sequences", "1"},
-                                                             {"penalty_alpha", "0"},
-                                                             {"renormalize_logits", "false"},
-                                                             {"sequence_bias", "null"},
-                                                             {"stop_strings", "[]"},
-                                                             {"top_h", "null"},
-                                                             {"typical_p", "1"}};
+// The settings that strain does not support, each with the value at which it has no effect.
+constexpr std::pair<const char*, const char*> kUnsupported[] = {{"bad_words_ids", "[]"},
+                                                                {"begin_suppress_tokens", "[]"},
+                                                                {"diversity_penalty", "0"},
+                                                                {"dola_layers", "null"},
+                                                                {"encoder_no_repeat_ngram_size", "0"},
+                                                                {"encoder_repetition_penalty", "1"},
+                                                                {"epsilon_cutoff", "0"},
+                                                                {"eta_cutoff", "0"},
+                                                                {"exponential_decay_length_penalty", "null"},
+                                                                {"force_words_ids", "[]"},
+                                                                {"forced_bos_token_id", "null"},
+                                                                {"forced_eos_token_id", "null"},
+                                                                {"guidance_scale", "1"},
+                                                                {"max_time", "null"},
+                                                                {"num_beam_groups", "1"},
+                                                                {"num_return_sequences", "1"},
+                                                                {"penalty_alpha", "0"},
+                                                                {"renormalize_logits", "false"},
+                                                                {"sequence_bias", "null"},
+                                                                {"stop_strings", "[]"},
+                                                                {"top_h", "null"},
+                                                                {"typical_p", "1"}};
 
 void read_length(const Fields& fields, const char* whole, const char* generated, int64_t least,
                  Decoding::Length& length) {
@@ -59,13 +59,13 @@ void read_settings(const Fields& fields, int64_t vocabulary_size, Decoding& d) {
   if (fields.has("suppress_tokens")) d.suppressed_tokens = fields.ids("suppress_tokens", vocabulary_size);
   d.prefix = fields.text("prefix", d.prefix);
 
-  std::vector<std::string_view> unheeded;
-  for (const auto& [key, neutral] : kUnheeded) {
-    if (!fields.is_unset_or(key, neutral)) unheeded.emplace_back(key);
+  std::vector<std::string_view> unsupported;
+  for (const auto& [key, neutral] : kUnsupported) {
+    if (!fields.is_unset_or(key, neutral)) unsupported.emplace_back(key);
   }
-  if (unheeded.empty()) return;
+  if (unsupported.empty()) return;
   d.notes.push_back(fmt::format("{}: not implemented, so the text may differ from transformers': {}",
-                                fields.origin(), fmt::join(unheeded, ", ")));
+                                fields.origin(), fmt::join(unsupported, ", ")));
 }
 
 void apply(const DecodingChoices& choices, Decoding& d) {
@@ -108,7 +108,7 @@ Decoding resolve_decoding(const DecodingChoices& choices, const Fields& config, 
     read_settings(tasks.child(choices.task), vocabulary_size, decoding);
   }
   apply(choices, decoding);
-  // A small model may keep its family's default, which it can never write.
+  // A model with a small vocabulary may keep its family's default end token, which it can never generate.
   std::erase_if(decoding.end_tokens, [&](int32_t id) { return id >= vocabulary_size; });
   return decoding;
 }

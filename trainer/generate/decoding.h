@@ -10,9 +10,10 @@ namespace strain {
 
 class Fields;
 
-// GenerationConfig, with its defaults.
+// The settings of transformers' GenerationConfig, with its defaults.
 struct Decoding {
-  // A limit on the tokens that are generated, or on those and the ones that they follow.
+  // A limit on the number of generated tokens. With `counts_start`, it also counts the tokens that they
+  // follow.
   struct Length {
     int64_t tokens = 0;
     bool counts_start = false;
@@ -27,12 +28,12 @@ struct Decoding {
   bool do_sample = false;
   Stopping stopping = Stopping::kHeuristic;
   std::vector<int32_t> end_tokens, suppressed_tokens;
-  std::string prefix;              // that the task puts before a prompt
-  std::vector<std::string> notes;  // for the user: the model's settings that have no effect
+  std::string prefix;              // the text that the task puts before a prompt
+  std::vector<std::string> notes;  // messages for the user about settings that have no effect
 };
 
-// The user's choices win over the task's settings, and those over generation_config.json. Where there is no
-// such file, `generation` is null, and its keys may be in config.json.
+// The user's choices override the task's settings, which override generation_config.json. If that file is
+// absent, `generation` is null, and its keys are read from config.json.
 Decoding resolve_decoding(const DecodingChoices& choices, const Fields& config, const Fields* generation,
                           int64_t vocabulary_size);
 

@@ -12,7 +12,7 @@ namespace {
 Search start_search(const Model& model, const Decoding& decoding, const std::vector<int32_t>& prompt,
                     uint64_t key) {
   std::vector<int32_t> start =
-      model.objective == Objective::kSeq2Seq ? std::vector{model.decoder_start_token} : prompt;
+      model.kind == ModelKind::kEncoderDecoder ? std::vector{model.decoder_start_token} : prompt;
   const int64_t room = model.positions.value_or(INT64_MAX) - std::ssize(start);
   if (room < 1) {
     throw Error("a prompt has {} tokens, and the model only {} positions. Shorten the prompt.", start.size(),
@@ -27,7 +27,7 @@ Search start_search(const Model& model, const Decoding& decoding, const std::vec
   return {decoding, std::move(start), std::min(limit, room), key};
 }
 
-// Gives each search its rows of the logits, and the continuation their choices.
+// Gives each search its rows of the logits, and extends the continuation by the tokens that they choose.
 void choose(std::vector<Search>& searches, const at::Tensor& logits, Continuation& continuation) {
   const at::Tensor on_host = logits.cpu().to(at::kFloat);
   std::vector<int64_t> parents, tokens;

@@ -11,8 +11,8 @@
 namespace strain {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
-constexpr double kColdest = 1e-20;  // as good as greedy; a lower temperature would overflow the scores
+constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+constexpr double kLowestTemperature = 1e-20;  // already greedy; a lower one would overflow the scores
 
 void log_softmax(std::span<float> row) {
   const float peak = std::ranges::max(row);
@@ -22,8 +22,8 @@ void log_softmax(std::span<float> row) {
   for (float& logit : row) logit = logit - peak - log_sum;
 }
 
-// The highest of score + this is a draw from the scores' softmax, and the k highest are k draws without
-// return.
+// Returns Gumbel noise. After adding it to each score, the highest score is a sample from their softmax, and
+// the k highest are k samples without replacement.
 float gumbel(uint64_t key) {
   return static_cast<float>(-std::log(-std::log((static_cast<double>(key >> 12) + 0.5) * 0x1p-52)));
 }
@@ -49,13 +49,13 @@ void Search::advance(std::span<float> logits) {
   for (size_t i = 0; i < running_.size(); ++i) {
     const std::span<float> row = logits.subspan(i * vocabulary, vocabulary);
     if (beams) log_softmax(row);
-    constrain(running_[i], row);
-    if (decoding_.do_sample) narrow(row);
+    apply_penalties(running_[i], row);
+    if (decoding_.do_sample) filter_for_sampling(row);
     for (float& score : row) score += beams ? running_[i].score : 0;
   }
   ++generated_;
   if (beams) {
-    // Enough that every beam can go on, even if each end token is among the best of each.
+    // Take enough candidates that every beam can continue, even if each beam's best ones are all end tokens.
     return keep_beams(
         candidates(logits, std::max<size_t>(2, 1 + decoding_.end_tokens.size()) * decoding_.num_beams));
   }
@@ -67,7 +67,7 @@ std::vector<int32_t> Search::result() const {
   return {finished_[0].tokens.begin() + start_, finished_[0].tokens.end()};
 }
 
-void Search::constrain(const Hypothesis& hypothesis, std::span<float> scores) const {
+void Search::apply_penalties(const Hypothesis& hypothesis, std::span<float> scores) const {
   const std::vector<int32_t>& tokens = hypothesis.tokens;
   if (const auto penalty = static_cast<float>(decoding_.repetition_penalty); penalty != 1) {
     std::vector<bool> seen(scores.size());
@@ -78,16 +78,16 @@ void Search::constrain(const Hypothesis& hypothesis, std::span<float> scores) co
   }
   const int64_t n = decoding_.no_repeat_ngram_size;
   for (auto first = tokens.begin(); n > 0 && tokens.end() - first >= n; ++first) {
-    if (std::equal(tokens.end() - (n - 1), tokens.end(), first)) scores[first[n - 1]] = kNever;
+    if (std::equal(tokens.end() - (n - 1), tokens.end(), first)) scores[first[n - 1]] = kImpossible;
   }
-  for (const int32_t id : decoding_.suppressed_tokens) scores[id] = kNever;
+  for (const int32_t id : decoding_.suppressed_tokens) scores[id] = kImpossible;
   if (generated_ >= decoding_.least.after(start_)) return;
-  for (const int32_t id : decoding_.end_tokens) scores[id] = kNever;
+  for (const int32_t id : decoding_.end_tokens) scores[id] = kImpossible;
 }
 
-// Temperature, top-k, top-p and min-p, in that order.
-void Search::narrow(std::span<float> scores) const {
-  const auto temperature = static_cast<float>(std::max(decoding_.temperature, kColdest));
+// Applies temperature, top-k, top-p and min-p, in that order.
+void Search::filter_for_sampling(std::span<float> scores) const {
+  const auto temperature = static_cast<float>(std::max(decoding_.temperature, kLowestTemperature));
   for (float& score : scores) score /= temperature;
   const size_t least = std::min(
       scores.size(), decoding_.num_beams > 1 ? 1 + std::max<size_t>(1, decoding_.end_tokens.size()) : 1);
@@ -103,14 +103,14 @@ void Search::narrow(std::span<float> scores) const {
     mass += weight;
   }
   std::ranges::replace_if(
-      scores, [&](float score) { return score < best[kept - 1]; }, kNever);
+      scores, [&](float score) { return score < best[kept - 1]; }, kImpossible);
 }
 
-// The best continuations, or drawn ones, best first.
+// Returns the `count` best continuations, or sampled ones when sampling, with the best first.
 std::vector<Search::Hypothesis> Search::candidates(std::span<const float> scores, size_t count) const {
   std::vector<float> ranks(scores.begin(), scores.end());
   for (size_t i = 0; decoding_.do_sample && i < ranks.size(); ++i) {
-    if (ranks[i] != kNever) ranks[i] += gumbel(derive(derive(key_, generated_), i));
+    if (ranks[i] != kImpossible) ranks[i] += gumbel(derive(derive(key_, generated_), i));
   }
   std::vector<size_t> order(ranks.size());
   std::iota(order.begin(), order.end(), 0);
@@ -132,7 +132,7 @@ bool Search::ends(const Hypothesis& hypothesis) const {
   return generated_ == limit_ || std::ranges::count(decoding_.end_tokens, hypothesis.tokens.back()) > 0;
 }
 
-float Search::per_length(float score, int64_t length) const {
+float Search::length_normalized(float score, int64_t length) const {
   return score / static_cast<float>(std::pow(length, decoding_.length_penalty));
 }
 
@@ -143,19 +143,20 @@ void Search::keep_beams(std::vector<Hypothesis> best) {
     if (!ends(best[i])) {
       running_.push_back(best[i]);
     } else if (i < beams) {
-      finished_.push_back({best[i].tokens, per_length(best[i].score, generated_)});
+      finished_.push_back({best[i].tokens, length_normalized(best[i].score, generated_)});
     }
   }
   std::ranges::stable_sort(finished_, is_better);
   if (finished_.size() > beams) finished_.resize(beams);
 
-  const bool hopes_for_length =
+  const bool assumes_full_length =
       decoding_.stopping == Decoding::Stopping::kNever && decoding_.length_penalty > 0;
-  done_ = running_.empty() ||
-          (finished_.size() == beams &&
-           (decoding_.stopping == Decoding::Stopping::kEarly ||
-            per_length(running_[0].score, hopes_for_length ? limit_ : generated_) <= finished_.back().score));
-  running_.resize(beams, {best[0].tokens, kNever, best[0].parent});
+  done_ =
+      running_.empty() || (finished_.size() == beams &&
+                           (decoding_.stopping == Decoding::Stopping::kEarly ||
+                            length_normalized(running_[0].score, assumes_full_length ? limit_ : generated_) <=
+                                finished_.back().score));
+  running_.resize(beams, {best[0].tokens, kImpossible, best[0].parent});
 }
 
 }  // namespace strain

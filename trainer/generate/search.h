@@ -6,35 +6,35 @@
 
 namespace strain {
 
-// The choice of one prompt's tokens: greedy, sampled or by beam search, as transformers does it.
+// Chooses the tokens that follow one prompt: greedily, by sampling or by beam search, as transformers does.
 class Search {
  public:
   struct Hypothesis {
-    std::vector<int32_t> tokens;  // with the start
+    std::vector<int32_t> tokens;  // including the start tokens
     float score = 0;
-    int64_t parent = 0;  // among the hypotheses before
+    int64_t parent = 0;  // an index into the previous step's hypotheses
   };
 
-  // `start` is what the decoder has read before. At most `limit` tokens follow, at least 1. `key` seeds
-  // sampling.
+  // `start` holds the tokens that the decoder has already read. At most `limit` tokens follow, and `limit`
+  // must be at least 1. `key` seeds the sampling.
   Search(const Decoding& decoding, std::vector<int32_t> start, int64_t limit, uint64_t key);
 
-  // One at first, and then one for each beam, also once the search is done.
+  // There is one hypothesis at first, and then one for each beam, even after the search is done.
   const std::vector<Hypothesis>& running() const { return running_; }
   bool done() const { return done_; }
 
   // Takes a row of logits for each running hypothesis, and overwrites them.
   void advance(std::span<float> logits);
 
-  // Once done: the tokens after the start, with the end token if one came.
+  // Returns the tokens after the start, including any end token. The search must be done.
   std::vector<int32_t> result() const;
 
  private:
-  void constrain(const Hypothesis& hypothesis, std::span<float> scores) const;
-  void narrow(std::span<float> scores) const;
+  void apply_penalties(const Hypothesis& hypothesis, std::span<float> scores) const;
+  void filter_for_sampling(std::span<float> scores) const;
   std::vector<Hypothesis> candidates(std::span<const float> scores, size_t count) const;
   bool ends(const Hypothesis& hypothesis) const;
-  float per_length(float score, int64_t length) const;
+  float length_normalized(float score, int64_t length) const;
   void keep_beams(std::vector<Hypothesis> best);
 
   const Decoding& decoding_;

@@ -6,10 +6,10 @@
 namespace strain {
 namespace {
 
-// One side of a micro-batch, record by record.
-class Side {
+// Collects the source or the target tokens of a micro-batch, record by record.
+class TokensBuilder {
  public:
-  explicit Side(const BatchOptions& options) : options_(options) {}
+  explicit TokensBuilder(const BatchOptions& options) : options_(options) {}
 
   void add(int64_t record, std::span<const int32_t> ids, std::span<const int64_t> lengths = {}) {
     ids_.insert(ids_.end(), ids.begin(), ids.end());
@@ -45,7 +45,7 @@ double flops_of(const Dimensions& model, const Batch& batch) {
 
 Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
                  const BatchOptions& options) {
-  Side source(options), target(options);
+  TokensBuilder source(options), target(options);
   std::vector<int64_t> labels, labelled_rows;
   for (const int64_t record : records) {
     Example example = data.example(record, options.draw);
@@ -61,13 +61,13 @@ Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_
     example.target.pop_back();
     target.add(record, example.target);
   }
-  Batch batch{.source = std::move(source).tokens(), .loss_scale = options.loss_scale};
-  // Masking can leave a micro-batch without labels. One that counts for nothing spares the ops empty
-  // matrices.
-  if (labels.empty()) {
-    labels = labelled_rows = {0};
-    batch.loss_scale = 0;
-  }
+  const StepCounts counts{std::ssize(records), source.rows() + target.rows(), std::ssize(labels)};
+  Batch batch{.source = std::move(source).tokens(),
+              .has_labels = !labels.empty(),
+              .step = counts,
+              .loss_scale = options.loss_scale,
+              .loss = options.loss};
+  if (!batch.has_labels) labels = labelled_rows = {0};
   if (target.rows() > 0) batch.target = std::move(target).tokens();
   if (!labelled_rows.empty()) batch.predicting_rows = upload(labelled_rows, options.device);
   batch.labels = upload(labels, options.device);
@@ -75,21 +75,25 @@ Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_
 }
 
 StepBatches make_step(const Model& model, const Dataset& data, std::span<const int64_t> records,
-                      const Share& share, BatchOptions options) {
-  StepBatches step;
-  int64_t labels = 0;
+                      const Share& share, const BatchOptions& options) {
+  StepCounts counts{.records = std::ssize(records)};
   for (const int64_t record : records) {
-    labels += data.label_count(record, options.draw);
-    step.tokens += data.extent(record).tokens();
+    counts.labels += data.label_count(record, options.draw);
+    counts.tokens += data.extent(record).tokens();
   }
-  options.loss_scale /= static_cast<double>(std::max<int64_t>(labels, 1));
+  StepBatches step{.tokens = counts.tokens};
   int64_t my_tokens = 0;
   for (const auto& some :
        deal(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size, share.fits)) {
-    step.mine.push_back(some.empty() ? nullptr
-                                     : std::make_shared<Batch>(make_batch(model, data, some, options)));
+    if (some.empty()) {
+      step.mine.emplace_back();
+      continue;
+    }
+    const auto batch = std::make_shared<Batch>(make_batch(model, data, some, options));
+    batch->step = counts;
+    step.mine.push_back(batch);
     for (const int64_t record : some) my_tokens += data.extent(record).tokens();
-    if (!some.empty()) step.flops += flops_of(model.dimensions, *step.mine.back());
+    step.flops += flops_of(model.dimensions, *batch);
   }
   if (my_tokens > 0) step.flops *= static_cast<double>(step.tokens) / static_cast<double>(my_tokens);
   return step;

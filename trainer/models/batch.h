@@ -1,3 +1,4 @@
+// Turns a step's records into micro-batches on the device.
 #pragma once
 
 #include <map>
@@ -7,79 +8,88 @@
 #include <vector>
 
 #include "trainer/data/dataset.h"
+#include "trainer/models/loss.h"
 #include "trainer/models/model.h"
 #include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/sequences.h"
 
 namespace strain {
 
-// One side of a micro-batch.
+// The source tokens or the target tokens of a micro-batch. Each token is one row.
 struct Tokens {
   Sequences sequences;
   at::Tensor ids;              // int64 [rows], on the device
-  DropoutKeys dropout_keys;    // none outside training
-  at::Tensor later_positions;  // where the rows continue sequences of earlier passes
+  DropoutKeys dropout_keys;    // empty outside training
+  at::Tensor later_positions;  // set in generation, where the rows continue the sequences of earlier passes
 
   const at::Tensor& positions() const {
     return later_positions.defined() ? later_positions : sequences.positions();
   }
 };
 
-// What a model's last block gives.
-enum class Goal {
-  kLoss,    // as ops::head_loss
-  kScores,  // as ops::head_scores
-  kLogits,  // [predicting rows, vocabulary]
+// What generation keeps from one forward pass for the next.
+struct KvCache {
+  Sequences keys;       // the sequences so far, including this pass's tokens
+  Sequences by_prompt;  // this pass's rows, grouped by prompt for cross-attention
+  // Each row of `keys` as an index into the cached rows followed by this pass's. It is undefined in the first
+  // pass.
+  at::Tensor order;
+  std::map<size_t, at::Tensor> self_attention, cross_attention;  // each block's keys and values
 };
 
-// What generation keeps from one pass for the next.
-struct Past {
-  Sequences keys;       // the sequences so far, with this pass's tokens
-  Sequences by_prompt;  // this pass's rows, for attending to their prompts
-  at::Tensor order;  // the rows that `keys` takes from the kept ones and then this pass's; undefined at first
-  std::map<size_t, at::Tensor> own, crossed;  // keys and values, by block
+// The size of a whole step, over all ranks and micro-batches. A loss divides by one of these to get a mean.
+struct StepCounts {
+  int64_t records = 0;
+  int64_t tokens = 0;
+  int64_t labels = 0;
 };
 
-// One micro-batch, never empty.
+// One micro-batch. It is never empty.
 struct Batch {
   Tokens source;
-  std::optional<Tokens> target;  // an encoder-decoder's: the start token, and every label but the last
-  at::Tensor predicting_rows;    // undefined where all rows are
+  std::optional<Tokens> target;  // a decoder's input in an encoder-decoder: the start token, then the labels
+  at::Tensor predicting_rows;    // the rows that have a label; undefined if all rows do
   at::Tensor labels;             // one for each predicting row
-  double loss_scale = 1;         // the loss is this times the sum over the labels
-  Goal goal = Goal::kLoss;
-  Past* past = nullptr;
+  // Masking can leave a micro-batch without labels. It then has one dummy label, so that no op meets an empty
+  // matrix, and that label must count for nothing.
+  bool has_labels = true;
+  StepCounts step;
+  double loss_scale = 1;  // see Engine::loss_scale()
+  Loss loss;
+  KvCache* cache = nullptr;  // null outside generation
 };
 
 struct BatchOptions {
   at::Device device;
   double loss_scale = 1;
-  uint64_t draw = 0;  // as for Dataset
-  // A row's dropout follows from this, its record and its position: not from the rank or the micro-batch
-  // that it lands in.
+  uint64_t draw = 0;  // the key of the task's random choices; see Dataset
+  // A row's dropout mask depends on this key, its record and its position, but not on the rank or the
+  // micro-batch that it lands in. With no key there is no dropout.
   std::optional<uint64_t> dropout_key;
+  Loss loss = mean_cross_entropy;
 };
 
+// Makes one micro-batch, which counts as a whole step. `records` must not be empty.
 Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
                  const BatchOptions& options);
 
-// A rank's place in a step.
+// How a step is divided, and which part is this rank's.
 struct Share {
   int rank = 0;
   int ranks = 1;
   int64_t micro_batches = 1;
   int64_t micro_size = 1;
-  BatchFits fits;  // a step has more micro-batches where these would fail it
+  BatchFits fits;  // if a micro-batch would fail this test, the step is split into more micro-batches
 };
 
 struct StepBatches {
-  std::vector<std::shared_ptr<const Batch>> mine;  // null where this rank has no records left
-  int64_t tokens = 0;                              // of all ranks
-  double flops = 0;                                // for those, judging by this rank's
+  std::vector<std::shared_ptr<const Batch>> mine;  // an element is null if this rank has no records for it
+  int64_t tokens = 0;                              // the total over all ranks
+  double flops = 0;                                // the total over all ranks, extrapolated from this rank's
 };
 
-// Deals a step's records. The ranks' losses add up to options.loss_scale times the mean over all labels.
+// Divides a step's records among the ranks, and makes this rank's micro-batches. It involves no other rank.
 StepBatches make_step(const Model& model, const Dataset& data, std::span<const int64_t> records,
-                      const Share& share, BatchOptions options);
+                      const Share& share, const BatchOptions& options);
 
 }  // namespace strain

@@ -13,10 +13,11 @@ namespace {
 
 constexpr double kFp32Bytes = 4;
 
-// What an allocator holds for each byte in use, as measured on both devices.
+// An allocator holds this many bytes for each byte in use, as measured on the CPU and on a GPU.
 constexpr double kAllocatorGaps = 1.06;
 
-// Bytes that stay until the backward pass has been through, and the most that come and go on top of them.
+// `kept` is the bytes that are saved for the backward pass. `passing` is the peak of the temporary bytes on
+// top of those.
 struct Cost {
   double kept = 0;
   double passing = 0;
@@ -25,7 +26,7 @@ struct Cost {
   double peak() const { return kept + passing; }
 };
 
-// The tokens of a batch's source or target, and the most of them in one sequence.
+// The number of tokens in a batch's source or target, and the length of its longest sequence.
 struct Rows {
   double count = 0;
   double longest = 0;
@@ -34,7 +35,7 @@ struct Rows {
 double to_real(int64_t value) { return static_cast<double>(value); }
 Rows rows_of(const BatchShape::Side& side) { return {to_real(side.tokens), to_real(side.longest)}; }
 
-// The parts of a pass.
+// Estimates the memory of each part of a pass.
 class Costs {
  public:
   Costs(const Dimensions& model, const Workload& work)
@@ -48,10 +49,10 @@ class Costs {
         key_inner_(to_real(model.key_heads * model.head_width)),
         element_(to_real(element_bytes(work.precision))) {}
 
-  // What one block hands to the next.
+  // Returns the bytes that one block hands to the next.
   double output(Rows side) const { return tensor(side.count, width_); }
 
-  // These three leave out what they hand on.
+  // layer(), decoder_layer() and head() do not count their own output.
   Cost layer(Rows source) const {
     return self_attention(source) + Cost{output(source)} + feed_forward(source);
   }
@@ -67,36 +68,39 @@ class Costs {
     return {2 * tensor(labelled, width_), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
-  // The gradients that a layer's backward pass takes and hands on. Recomputed, its output exists twice.
+  // Counts the gradients that a layer's backward pass receives and hands on. With recomputation, the layer's
+  // output also exists twice.
   double gradients(Rows side) const { return training_ ? (work_.recompute ? 4 : 3) * output(side) : 0; }
 
-  // ATen takes the position bias whole: one matrix for a stack, and one for each record where it also hides
-  // padding. Its gradient comes for each record, and their sum adds up over the layers in fp32.
+  // ATen needs the position bias as a dense matrix: one for the whole encoder or decoder, plus one for each
+  // record if it must also mask padding. ATen returns a gradient for each record, and the sum of those
+  // accumulates over the layers in fp32.
   Cost bias(Rows side, bool causal) const {
     const double one = bias_numel(side), masked = work_.batch.padded && !causal ? sequences_ : 0;
     const double kept = (1 + masked) * one * element_;
-    // Each matrix is copied once more while it is made, and the first starts in fp32.
+    // Making a matrix takes one more copy of it, and the shared one starts out in fp32.
     if (!training_) return {kept, one * std::max(masked * element_, element_ + kFp32Bytes)};
-    // Where the gradient is the largest tensor, lasting ones split its block, and the next needs another.
+    // If the gradient is the largest tensor, long-lived tensors fragment its freed block, so the next
+    // gradient needs a new block.
     const double largest = (model_.activation.gated ? 2 : 1) * side.longest * to_real(model_.hidden);
     const double copies = (one > largest ? 2 : 1) * sequences_ + 1;
     return {kept, one * (copies * element_ + kFp32Bytes)};
   }
 
-  // The backward pass of the block that makes the bias, with the matrices that are still kept. It runs once
-  // its stack's layers have freed their tensors.
+  // Counts the backward pass of the block that makes the bias, with the matrices that are still kept. It runs
+  // after the layers that use the bias have freed their tensors.
   double bias_backward(Rows side, bool causal) const {
     return training_ ? bias(side, causal).kept + bias_numel(side) * (2 * element_ + 4 * kFp32Bytes) : 0;
   }
 
-  // Generation keeps each decoder layer's keys and values of the source...
+  // Generation caches the source's keys and values for each decoder layer.
   Cost source_cache(Rows source) const {
     return {to_real(model_.decoder_layers) * tensor(source.count, 2 * inner_),
             work_.backend.pads_attention ? 2 * tensor(cells(source), inner_) : 0};
   }
 
-  // ...and of every beam's tokens. Each new token copies a layer's twice, and leaves gaps that are too small
-  // for the longer copies. The logits are read in fp32.
+  // Generation also caches the keys and values of every beam's tokens. Each new token copies a layer's cache
+  // twice, and leaves gaps that are too small for the later, longer copies. The logits are read in fp32.
   Cost beam_cache() const {
     const double beams = sequences_ * to_real(work_.generation.beams);
     const double layer = tensor(beams * to_real(work_.generation.tokens), 2 * inner_);
@@ -106,7 +110,7 @@ class Costs {
   }
 
  private:
-  // ATen's GPU allocator rounds a large one up.
+  // Returns a matrix's bytes. ATen's GPU allocator rounds large allocations up.
   double tensor(double rows, double columns) const {
     constexpr double kLargeBytes = 10 << 20, kRoundBytes = 2 << 20;
     const double bytes = rows * columns * element_;
@@ -117,25 +121,25 @@ class Costs {
     return on_gpu_ && model_.learned_bias ? to_real(model_.heads) * side.longest * side.longest : 0;
   }
 
-  // The rows that attention works on.
+  // Returns the number of rows that attention works on, including any padding.
   double cells(Rows side) const {
     return work_.backend.pads_attention ? sequences_ * side.longest : side.count;
   }
 
-  // Whether a product takes scratch memory depends only on its size; how much, on the processor.
+  // A GEMM's size decides whether it takes scratch memory, and the processor decides how much.
   double product(double rows, double in, double out) const {
     const bool is_large = ops::product_scratch_bytes(rows, in, out, scalar_type_of(work_.precision)) > 0;
     return is_large ? work_.backend.product_bytes : 0;
   }
 
-  // The norm's result. In fp16, also the residual sum before it is clamped.
+  // Counts the norm's result. In fp16, T5 also keeps the residual sum from before it is clamped.
   double sublayer(Rows side) const {
     return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(side);
   }
 
   Cost attention(Rows queries, Rows keys) const {
-    // Off the flash kernel, a GPU repeats shared keys for each head and keeps the result with and without
-    // padding.
+    // Without flash attention, a GPU repeats shared keys for each head, and keeps the result both with and
+    // without padding.
     const bool pads = work_.backend.pads_attention, has_padding = pads && work_.batch.padded;
     const double query_bytes = tensor(cells(queries), inner_);
     const double key_bytes = tensor(cells(keys), pads ? inner_ : key_inner_);
@@ -149,7 +153,8 @@ class Costs {
             (has_padding ? 4 : 2) * (query_bytes + key_bytes)};
   }
 
-  // Off the flash kernel, each layer keeps a sliding window as a dense mask, made from int64 distances.
+  // Without flash attention, each layer keeps its sliding window as a dense mask, which it makes from int64
+  // distances.
   Cost window_mask(Rows side) const {
     if (!work_.backend.pads_attention || model_.window == 0 || side.longest <= to_real(model_.window))
       return {};
@@ -157,8 +162,8 @@ class Costs {
     return {scores * element_, scores * (sizeof(int64_t) + 3 * sizeof(bool))};
   }
 
-  // To be deterministic, flash attention's backward pass sums the queries' gradient in fp32 apart for each of
-  // the GPU's multiprocessors: one head of one sequence each, in whole tiles.
+  // In deterministic mode, flash attention's backward pass keeps a separate fp32 sum of the queries' gradient
+  // for each of the GPU's multiprocessors. Each covers one head of one sequence, in whole tiles.
   double separate_sums(Rows side) const {
     constexpr double kMostMultiprocessors = 148, kTileRows = 128, kTileColumns = 32;
     if (!work_.deterministic || !training_ || !on_gpu_ || work_.backend.pads_attention) return 0;
@@ -173,7 +178,8 @@ class Costs {
     return cost + window_mask(side) + Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
   }
 
-  // Only the activation's input is kept. The backward pass adds its gradient, and the output's.
+  // Only the activation's input is saved. The backward pass adds the gradients of that input and of the
+  // activation's output.
   Cost feed_forward(Rows side) const {
     const double hidden = to_real(model_.hidden);
     const double bytes = tensor(side.count, hidden);
@@ -186,7 +192,7 @@ class Costs {
   const Workload& work_;
   bool on_gpu_, training_;
   double sequences_, width_, inner_, key_inner_;
-  double element_;  // bytes for each element
+  double element_;  // the bytes of one element
 };
 
 }  // namespace
@@ -205,17 +211,19 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
   const Costs costs(model, work);
   const Rows source = rows_of(work.batch.source), target = rows_of(work.batch.target);
 
-  // A stack's outputs are those of its embedding, its layers and its final norm.
+  // The encoder and the decoder each keep the outputs of their embedding, their layers and their final norm.
   const bool keeps_all = work.kind == PassKind::kTraining && !work.recompute;
   const auto stack = [&](int64_t layers, Rows side, const Cost& layer) {
     return Cost{to_real(layers + 2) * costs.output(side) + (keeps_all ? to_real(layers) * layer.kept : 0),
                 (keeps_all ? layer.passing : layer.peak()) + costs.gradients(side)};
   };
   const Cost encoding = stack(model.layers, source, costs.layer(source));
-  // The biases are too large for the gaps between other tensors, and so come on top of all else.
+  // The biases are too large to fit in the gaps between other tensors, so they come on top of everything
+  // else.
   const double source_bias = costs.bias(source, model.causal).peak();
   if (work.kind == PassKind::kGenerating) {
-    // The first pass runs the encoder and fills the source's cache. The later ones have freed the encoder's.
+    // The first pass runs the encoder and fills the source's cache. In later passes, the encoder's tensors
+    // have been freed.
     const Cost cache = costs.source_cache(source);
     const double first = std::max(encoding.peak(), encoding.kept + cache.peak()) + source_bias;
     return std::max(first, (cache + costs.beam_cache()).peak()) * kAllocatorGaps;

@@ -1,4 +1,4 @@
-// A model by its sizes alone, which give its memory and its arithmetic.
+// Estimates a model's activation memory and its FLOPs from its sizes alone.
 #pragma once
 
 #include <cstdint>
@@ -10,32 +10,33 @@
 namespace strain {
 
 struct Dimensions {
-  int64_t layers = 0;          // over the source
-  int64_t decoder_layers = 0;  // over the target, with cross-attention
+  int64_t layers = 0;          // the layers that read the source
+  int64_t decoder_layers = 0;  // an encoder-decoder's decoder layers
+  // `width` is the hidden size, and `hidden` is the feed-forward layer's intermediate size.
   int64_t vocabulary = 0, width = 0, hidden = 0;
   int64_t heads = 0, key_heads = 0, head_width = 0;
   Activation activation;
-  bool causal = false;        // the source's layers are
-  int64_t window = 0;         // of sliding-window attention, if any layer has it
-  bool learned_bias = false;  // in self-attention
-  bool copies_heads = false;  // for a norm of the queries and keys
+  bool causal = false;        // whether the source's layers are causal
+  int64_t window = 0;         // the size of the sliding window, if any layer has one
+  bool learned_bias = false;  // whether self-attention has a learned position bias
+  bool copies_heads = false;  // whether the queries and keys are copied, to be normalized
   bool alibi = false;
   bool clamps_fp16 = false;
-  double labelled_share = 1;  // of the rows that reach the head
+  double labelled_share = 1;  // the share of the rows that reach the head
 };
 
-// What the estimate must know of a rank's device. It asks the machine nothing else, so ranks that agree on
-// this compute the same estimates, and split their steps alike.
+// All that the estimate knows of a rank's device. Ranks that agree on this compute the same estimates, and so
+// split their steps in the same way.
 struct Backend {
   bool on_gpu = false;
-  bool pads_attention = false;  // every sequence to the longest, as a GPU does off the flash kernel
-  double product_bytes = 0;     // the scratch memory of a large matrix product on the CPU
+  bool pads_attention = false;  // whether sequences are padded, as on a GPU without flash attention
+  double product_bytes = 0;     // the scratch memory of a large GEMM on the CPU
 };
 
-// That of this process.
+// Returns the Backend of this process.
 Backend backend_for(const Dimensions& model, DType precision, bool on_gpu);
 
-// How much is generated for each source, at the most.
+// The most that is generated for each source.
 struct Generation {
   int64_t beams = 1;
   int64_t tokens = 0;
@@ -43,7 +44,7 @@ struct Generation {
 
 enum class PassKind { kTraining, kScoring, kGenerating };
 
-// What the memory of one pass through a model depends on.
+// Everything besides the model on which the memory of one pass depends.
 struct Workload {
   BatchShape batch;
   PassKind kind = PassKind::kTraining;
@@ -51,14 +52,14 @@ struct Workload {
   Backend backend;
   bool recompute = false;
   bool deterministic = false;
-  Generation generation;  // for PassKind::kGenerating, which is for encoder-decoders
+  Generation generation;  // only for PassKind::kGenerating, which covers only encoder-decoders
 };
 
-// An estimate of the most that a pass holds at one time, besides weights and their gradients. It never
-// falls when a record joins the batch.
+// Returns an estimate of a pass's peak memory, without the weights and their gradients. Adding a record to
+// the batch never lowers it.
 double activation_bytes(const Dimensions& model, const Workload& work);
 
-// The arithmetic that training needs for one sequence, and for one label. Recomputation does not count.
+// These return the FLOPs of training on one sequence, and on one label. Recomputation is not counted.
 double sequence_flops(const Dimensions& model, int64_t source_length, int64_t target_length);
 double label_flops(const Dimensions& model);
 

@@ -4,8 +4,6 @@
 #include <array>
 
 #include "runtime/error.h"
-#include "trainer/models/families/t5.h"
-#include "trainer/models/families/t5_units.h"
 
 namespace strain {
 namespace {
@@ -13,11 +11,11 @@ namespace {
 struct Family {
   std::string_view model_type;
   std::string_view architecture;  // transformers' class
-  Model (*make)(const Fields&);   // null for T5
+  Model (*make)(Fields&, const StoredDiffer&);
 };
 
 constexpr std::array kFamilies = std::to_array<Family>({
-    {"t5", "T5ForConditionalGeneration", nullptr},
+    {"t5", "T5ForConditionalGeneration", make_t5},
     {"bert", "BertForMaskedLM", make_bert},
     {"gpt2", "GPT2LMHeadModel", make_gpt2},
     {"btlm", "BTLMLMHeadModel", make_gpt2},
@@ -51,9 +49,7 @@ Model make_model(Fields& fields, const StoredDiffer& differ) {
   }
   fields.require("pruned_heads", "{}");
   fields.require("add_cross_attention", "false");
-  Model model = family.make != nullptr
-                    ? family.make(fields)
-                    : make_t5(read_t5_config(fields, differ(t5::kEmbeddingName, t5::kHeadName)));
+  Model model = family.make(fields, differ);
   fields.set("architectures", fmt::format("[\"{}\"]", family.architecture));
   fields.set("dtype", "float32");
   if (fields.has("torch_dtype")) fields.set("torch_dtype", "float32");

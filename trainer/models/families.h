@@ -6,15 +6,17 @@
 
 namespace strain {
 
-// Whether the stored weights have both tensors, with different values.
+// Returns whether the stored weights have both tensors, and their values differ.
 using StoredDiffer = std::function<bool(const std::string&, const std::string&)>;
 
-// Picks the family by "model_type", or refuses it. Leaves in `fields` the configuration of an export.
+// Builds the family that "model_type" names, or throws. It also changes `fields` into the configuration that
+// an exported model must have.
 Model make_model(Fields& fields, const StoredDiffer& differ);
 
-// Each has a file of its own.
-Model make_bert(const Fields& fields);
-Model make_gpt2(const Fields& fields);   // and BTLM
-Model make_llama(const Fields& fields);  // and Mistral, Qwen2 and Qwen3
+// Each family has a file of its own in families/.
+Model make_t5(Fields& fields, const StoredDiffer& differ);
+Model make_bert(Fields& fields, const StoredDiffer& differ);
+Model make_gpt2(Fields& fields, const StoredDiffer& differ);   // also BTLM
+Model make_llama(Fields& fields, const StoredDiffer& differ);  // also Mistral, Qwen2 and Qwen3
 
 }  // namespace strain

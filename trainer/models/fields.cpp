@@ -10,7 +10,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Of a value that is set. With the object around it, that is as deep as a file may be.
+// The deepest nesting that set() accepts. With the enclosing object, that is as deep as a file may be.
 constexpr int kMostLevels = 99;
 
 bool within(const Json& value, double least, double most) {

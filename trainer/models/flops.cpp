@@ -2,7 +2,7 @@
 
 namespace strain {
 
-// A multiply-add is two operations, and the backward pass has two products for each of the forward pass.
+// A multiply-add is two operations, and the backward pass has two GEMMs for each GEMM of the forward pass.
 constexpr double kFlopsPerProduct = 6;
 
 double sequence_flops(const Dimensions& model, int64_t source_length, int64_t target_length) {

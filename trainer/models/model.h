@@ -9,41 +9,50 @@
 #include <vector>
 
 #include "trainer/models/dimensions.h"
-#include "trainer/models/spec.h"
-#include "trainer/ops/weight.h"
+#include "trainer/models/weights.h"
+#include "trainer/ops/autograd.h"
 
 namespace strain {
 
 struct Batch;
 
-// One for each of a unit's parameters.
-using Weights = std::span<const Weight>;
+// The outputs of the earlier blocks that a block reads, in the order of Block::inputs.
+using BlockInputs = std::span<const at::Tensor>;
 
-using Earlier = std::span<const at::Tensor>;
+// What a block adds to a training step, besides its output. Inference discards it.
+struct StepTerms {
+  std::vector<ops::LossTerm> losses;                     // already multiplied by the batch's loss scale
+  std::vector<std::pair<std::string, at::Tensor>> sums;  // a scalar for each of some named sums
+};
 
-enum class Objective { kSeq2Seq, kMasked, kCausal };
-
-// A function of the batch, one unit's weights and the outputs of earlier blocks. Run twice, it gives the
-// same.
+// A function of the batch, one unit's weights and the outputs of earlier blocks. It must give the same result
+// when it runs twice, as it does under activation checkpointing.
 struct Block {
   size_t unit;
-  std::vector<size_t> inputs;  // blocks
-  std::function<at::Tensor(const Batch&, Weights, Earlier)> forward;
+  std::vector<size_t> inputs;  // indices of earlier blocks
+  std::function<at::Tensor(const Batch&, Weights, BlockInputs, StepTerms&)> forward;
+};
+
+enum class ModelKind {
+  kEncoderDecoder,  // such as T5
+  kEncoder,         // such as BERT
+  kDecoder,         // such as GPT-2 and Llama
 };
 
 struct Model {
-  // In the order of their first use. Only a tied unit may serve more than one block.
+  // The units are in the order of their first use. Only a persistent unit may serve more than one block.
   std::vector<UnitSpec> units;
-  // The last gives what the batch's goal asks for.
+  // The last block hands the final hidden states to the batch's Loss, and returns what that computes.
   std::vector<Block> blocks;
-  // While generating, those before it run only once: the encoder.
+  // Generation runs the blocks before this one, which are the encoder, only once.
   size_t first_decoding_block = 0;
 
-  Objective objective = Objective::kSeq2Seq;
+  ModelKind kind = ModelKind::kEncoderDecoder;
   Dimensions dimensions;
-  std::optional<int64_t> positions;  // the longest sequence that it was made for
+  std::optional<int64_t> positions;  // the longest sequence that the model was made for
   int32_t decoder_start_token = 0;
-  std::set<std::string> unused_tensors;  // that some folders hold and this model has no use for
+  std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
+  std::vector<std::string> sum_names;    // the named sums to which its blocks add
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };

@@ -6,15 +6,15 @@
 namespace strain {
 namespace {
 
-// Each setting, and the one that transformers derives from it and then stores as well.
+// Each pair is a setting, and another that transformers derives from it and also stores.
 constexpr std::array<std::pair<const char*, const char*>, 5> kDerived{{{"feed_forward_proj", "dense_act_fn"},
                                                                        {"feed_forward_proj", "is_gated_act"},
                                                                        {"use_sliding_window", "layer_types"},
                                                                        {"max_window_layers", "layer_types"},
                                                                        {"num_hidden_layers", "layer_types"}}};
 
-// transformers 4 has "rope_theta" and "rope_scaling", and transformers 5 has both in "rope_parameters". The
-// result has one of the two forms, and keeps its base when only the scaling is overridden.
+// transformers 4 has "rope_theta" and "rope_scaling", and transformers 5 has both in "rope_parameters". This
+// leaves `config` in just one of the two forms, and keeps the RoPE base if only the scaling is overridden.
 void reconcile_rope(const Fields& before, const Overrides& overrides, Fields& config) {
   const auto given = [&](const char* key) { return overrides_key(overrides, key); };
   const auto scaling_of = [](const Fields& fields, bool is_old) {
@@ -44,7 +44,8 @@ bool overrides_key(const Overrides& overrides, const std::string& key) {
 Fields with_overrides(const Fields& config, const Overrides& overrides) {
   Fields changed = config.clone();
   for (const auto& [setting, derived] : kDerived) {
-    // A pattern of windows that was written by hand cannot be derived again for more layers.
+    // A list with sliding-window layers may have been written by hand, so it cannot be derived again for
+    // another number of layers.
     const bool is_pattern = std::string_view(setting) == "num_hidden_layers" &&
                             config.shown(derived).find("sliding") != std::string::npos;
     if (overrides_key(overrides, setting) && !is_pattern) changed.erase(derived);

@@ -7,9 +7,10 @@
 namespace strain {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kTwoPi = 2 * std::numbers::pi;
 
-// Between a frequency slowed by `factor`, at 0, and the plain one, at 1.
+// Interpolates between the frequency divided by `factor` (a share of 0) and the plain frequency (a share of
+// 1).
 float blend(float frequency, double factor, double plain_share) {
   return static_cast<float>(std::lerp(frequency / factor, frequency, std::clamp(plain_share, 0.0, 1.0)));
 }
@@ -43,15 +44,16 @@ Rope::Rope(const Fields& model, int64_t head_width, int64_t positions)
   if (type == "yarn") scale_as_yarn(scaling, original);
 }
 
-std::vector<float> Rope::frequencies(int64_t reach) const {
-  if (!dynamic_ || reach <= trained_positions_) return frequencies_;
+std::vector<float> Rope::frequencies(int64_t max_length) const {
+  if (!dynamic_ || max_length <= trained_positions_) return frequencies_;
   const double excess =
-      factor_ * static_cast<double>(reach) / static_cast<double>(trained_positions_) - (factor_ - 1);
+      factor_ * static_cast<double>(max_length) / static_cast<double>(trained_positions_) - (factor_ - 1);
   const auto width = static_cast<double>(head_width_);
   return plain_frequencies(base_ * std::pow(excess, width / (width - 2)));
 }
 
-// In fp32, as transformers has it: at position 100,000 the last bit is a hundredth of a radian.
+// This computes in fp32 because transformers does. At position 100,000 the last bit is worth a hundredth of a
+// radian.
 std::vector<float> Rope::plain_frequencies(double base) const {
   std::vector<float> all;
   for (int64_t i = 0; i < head_width_; i += 2) {
@@ -61,23 +63,24 @@ std::vector<float> Rope::plain_frequencies(double base) const {
   return all;
 }
 
-// By how many turns a pair makes within the original length.
+// Llama 3 scales each pair according to how many rotations it makes within the original length.
 void Rope::scale_as_llama3(const Fields& scaling, double original) {
   const double low = scaling.real("low_freq_factor", 0, 1e-9, 1e9);
   const double high = scaling.real("high_freq_factor", 0, low * 1.000001, 1e10);
   for (float& frequency : frequencies_) {
-    frequency = blend(frequency, factor_, (original * frequency / kTurn - low) / (high - low));
+    frequency = blend(frequency, factor_, (original * frequency / kTwoPi - low) / (high - low));
   }
 }
 
-// By a pair's place between those that make "beta_fast" and "beta_slow" turns within the original length.
+// YaRN scales each pair according to where it lies between the pairs that make "beta_fast" and "beta_slow"
+// rotations within the original length.
 void Rope::scale_as_yarn(const Fields& scaling, double original) {
   const auto width = static_cast<double>(head_width_);
-  const auto pair_with_turns = [&](const char* key, double fallback) {
-    return width * std::log(original / (scaling.real(key, fallback, 1e-9, 1e9) * kTurn)) /
+  const auto pair_with_rotations = [&](const char* key, double fallback) {
+    return width * std::log(original / (scaling.real(key, fallback, 1e-9, 1e9) * kTwoPi)) /
            (2 * std::log(base_));
   };
-  double low = pair_with_turns("beta_fast", 32), high = pair_with_turns("beta_slow", 1);
+  double low = pair_with_rotations("beta_fast", 32), high = pair_with_rotations("beta_slow", 1);
   if (scaling.flag("truncate", true)) {
     low = std::floor(low);
     high = std::ceil(high);

@@ -6,20 +6,21 @@
 
 namespace strain {
 
-// Rotary positions, plain or with one of transformers' scalings: linear, dynamic, yarn or llama3.
+// The frequencies of rotary position embeddings (RoPE), either plain or with one of transformers' scalings:
+// linear, dynamic, yarn or llama3.
 class Rope {
  public:
   // `positions` is the model's "max_position_embeddings".
   Rope(const Fields& model, int64_t head_width, int64_t positions);
 
-  // The angle that each pair of a head turns by for one position, in a batch whose longest sequence is
-  // `reach`.
-  std::vector<float> frequencies(int64_t reach) const;
+  // Returns the angle by which each pair of a head's elements rotates from one position to the next. Dynamic
+  // scaling depends on `max_length`, the batch's longest sequence.
+  std::vector<float> frequencies(int64_t max_length) const;
 
-  // Of the cosines and sines.
+  // Returns the factor by which the cosines and sines are multiplied.
   double amplitude() const { return amplitude_; }
 
-  // How far the scaling reaches.
+  // Returns the longest sequence that the scaled model supports.
   int64_t positions() const { return positions_; }
 
  private:

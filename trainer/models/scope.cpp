@@ -1,5 +1,6 @@
 #include "trainer/models/scope.h"
 
+#include <ATen/core/grad_mode.h>
 #include <ATen/ops/cat.h>
 
 #include <cmath>
@@ -17,35 +18,53 @@ at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarTyp
 at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const {
   shape.queries = &tokens_.sequences;
   shape.keys = &keys();
-  if (past() != nullptr) {
+  if (cache() != nullptr) {
     const int64_t width = inputs.queries.size(1) / (shape.group + 2) * shape.group;
     const at::Tensor latest = inputs.queries.slice(1, width);
-    at::Tensor& kept = past()->own[block_];
-    kept = kept.defined() ? at::cat({kept, latest}).index_select(0, past()->order) : latest.contiguous();
+    at::Tensor& cached = cache()->self_attention[block_];
+    cached =
+        cached.defined() ? at::cat({cached, latest}).index_select(0, cache()->order) : latest.contiguous();
     inputs.queries = inputs.queries.slice(1, 0, width);
-    inputs.keys_values = kept;
+    inputs.keys_values = cached;
   }
   return ops::attention(inputs, shape);
 }
 
 at::Tensor Scope::cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
                                   ops::AttentionShape shape) const {
-  shape.queries = past() != nullptr ? &past()->by_prompt : &tokens_.sequences;
+  shape.queries = cache() != nullptr ? &cache()->by_prompt : &tokens_.sequences;
   shape.keys = &batch_.source.sequences;
-  if (past() == nullptr) return ops::attention({queries, keys_values()}, shape);
-  at::Tensor& kept = past()->crossed[block_];
-  if (!kept.defined()) kept = keys_values();
-  return ops::attention({queries, kept}, shape);
+  if (cache() == nullptr) return ops::attention({queries, keys_values()}, shape);
+  at::Tensor& cached = cache()->cross_attention[block_];
+  if (!cached.defined()) cached = keys_values();
+  return ops::attention({queries, cached}, shape);
 }
 
 at::Tensor Scope::predicting(const at::Tensor& x) const {
   return batch_.predicting_rows.defined() ? x.index_select(0, batch_.predicting_rows) : x;
 }
 
-at::Tensor Scope::predict(const at::Tensor& x, const ops::Head& head) const {
-  if (batch_.goal == Goal::kLoss) return ops::head_loss(x, head, batch_.labels, batch_.loss_scale);
-  if (batch_.goal == Goal::kScores) return ops::head_scores(x, head, batch_.labels, batch_.loss_scale);
-  return ops::linear(x, head.weight, head.bias);
+// A 16-bit term could overflow under the loss scale, so it is widened first.
+void Scope::add_loss(const at::Tensor& term) {
+  terms_.losses.emplace_back(term.to(at::kDouble).mul(batch_.loss_scale));
+}
+
+void Scope::add_sum(std::string name, const at::Tensor& value) {
+  TORCH_CHECK(value.dim() == 0, "a term of the sum \"", name, "\" must be a scalar, but has the shape ",
+              value.sizes());
+  terms_.sums.emplace_back(std::move(name), value.detach());
+}
+
+at::Tensor Scope::apply_loss(const ModelOutput& output) {
+  const LossResult result = batch_.loss(output, *this);
+  if (const auto* term = std::get_if<ops::LossTerm>(&result)) {
+    terms_.losses.push_back(*term);
+    return term->detached();
+  }
+  const auto& tensor = std::get<at::Tensor>(result);
+  // The last block is never recomputed, so it runs with gradients exactly when it trains.
+  if (at::GradMode::is_enabled()) add_loss(batch_.has_labels ? tensor : tensor.mul(0));
+  return tensor;
 }
 
 }  // namespace strain

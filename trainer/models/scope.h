@@ -1,84 +1,107 @@
-// What the families' blocks are written with.
+// The tools with which a family writes its blocks.
 #pragma once
 
 #include "trainer/models/batch.h"
 #include "trainer/ops/attention.h"
 #include "trainer/ops/layers.h"
-#include "trainer/ops/loss.h"
 
 namespace strain {
 
-// One over the root of the width.
+// Returns the usual scale of attention scores, 1 / sqrt(head_width).
 float usual_scale(int64_t head_width);
 
-// One block's view of a batch. Each dropout that it hands out is a site of its own.
+// One block's view of a batch. It hides the KV cache, so one block serves both training and generation.
 class Scope {
  public:
-  Scope(const Batch& batch, const Tokens& tokens, size_t block)
-      : batch_(batch), tokens_(tokens), block_(block) {}
+  Scope(const Batch& batch, const Tokens& tokens, size_t block, StepTerms& terms)
+      : batch_(batch), tokens_(tokens), block_(block), terms_(terms) {}
 
+  const Batch& batch() const { return batch_; }
+
+  // Returns the tokens that this block works on: the target in an encoder-decoder's decoder, else the source.
   const Tokens& tokens() const { return tokens_; }
 
-  // The longest sequence, with the tokens of earlier passes.
-  int64_t reach() const { return keys().longest(); }
+  // Returns the length of the longest sequence, including the tokens in the KV cache.
+  int64_t max_length() const { return keys().longest(); }
 
+  // Each call is a new dropout site with masks of its own. Sites are numbered in the order of the calls, so a
+  // block that is recomputed gets the same masks.
   Dropout dropout(float rate);
 
-  // residual + dropout(x), where `residual` may be undefined.
+  // Returns residual + dropout(x). `residual` may be undefined.
   at::Tensor drop(const at::Tensor& x, float rate, const at::Tensor& residual = {}) {
     return ops::dropout_add(x, dropout(rate), residual);
   }
 
-  // For the self-attention of all layers over these tokens.
+  // Prepares a position bias once, for the self-attention of all layers over these tokens.
   at::Tensor shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const;
 
-  // Each row of inputs.queries has the keys and values too. The shape's sequences are filled in here.
+  // Each row of inputs.queries also holds the keys and values. This function fills in the shape's sequences.
   at::Tensor self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const;
 
-  // To the source. Generation asks for its keys and values only once.
+  // Attends to the source. Generation calls `keys_values` only in its first pass, and caches the result.
   at::Tensor cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
                              ops::AttentionShape shape) const;
 
-  // The rows that the head is for.
+  // Returns the rows of x for which the batch wants a prediction.
   at::Tensor predicting(const at::Tensor& x) const;
 
-  // The last block's result, from those rows.
-  at::Tensor predict(const at::Tensor& x, const ops::Head& head) const;
+  // Adds a differentiable scalar to the step's loss, as a router's balancing loss is added. The loss scale is
+  // applied here. The terms of all micro-batches on all ranks are added up, so divide by a count in
+  // Batch::step to get a mean. A term counts once, even if its block is recomputed.
+  void add_loss(const at::Tensor& term);
+
+  // Adds a scalar to StepResult::sums. The name must be in Model::sum_names, or have been given to the
+  // Engine.
+  void add_sum(std::string name, const at::Tensor& value);
+
+  // Runs the batch's Loss, and returns its result. BlockList::add_last() calls this.
+  at::Tensor apply_loss(const ModelOutput& output);
 
  private:
-  // An encoder keeps nothing for later passes.
-  Past* past() const { return batch_.target && &tokens_ == &batch_.source ? nullptr : batch_.past; }
+  // An encoder runs only once, so it has no cache.
+  KvCache* cache() const { return batch_.target && &tokens_ == &batch_.source ? nullptr : batch_.cache; }
   const Sequences& keys() const {
-    return past() != nullptr && past()->order.defined() ? past()->keys : tokens_.sequences;
+    return cache() != nullptr && cache()->order.defined() ? cache()->keys : tokens_.sequences;
   }
 
   const Batch& batch_;
   const Tokens& tokens_;
   size_t block_;
+  StepTerms& terms_;
   uint64_t sites_ = 0;
 };
 
-// Appends blocks to a model. Each is a function of the family's configuration, of which it keeps a copy.
+// Appends blocks to a model. It keeps a copy of the family's configuration, and passes that to each block.
 template <class Config>
 class BlockList {
  public:
-  using Body = std::function<at::Tensor(const Config&, Scope&, Weights, Earlier)>;
+  template <class Result>
+  using Body = std::function<Result(const Config&, Scope&, Weights, BlockInputs)>;
 
   BlockList(Model& model, const Config& config) : model_(model), config_(std::make_shared<Config>(config)) {}
 
-  // Returns the block's index.
-  size_t add(size_t unit, std::vector<size_t> inputs, Body body) {
+  // Returns the block's index, which later blocks can list among their inputs.
+  size_t add(size_t unit, std::vector<size_t> inputs, Body<at::Tensor> body) {
     const size_t index = model_.blocks.size();
     const auto forward = [config = config_, decodes = decodes_, body = std::move(body), index](
-                             const Batch& batch, Weights weights, Earlier earlier) {
-      Scope scope(batch, decodes ? *batch.target : batch.source, index);
-      return body(*config, scope, weights, earlier);
+                             const Batch& batch, Weights weights, BlockInputs in, StepTerms& terms) {
+      Scope scope(batch, decodes ? *batch.target : batch.source, index, terms);
+      return body(*config, scope, weights, in);
     };
     model_.blocks.push_back({unit, std::move(inputs), forward});
     return index;
   }
 
-  // Later blocks work on the target.
+  // Appends the last block, whose body returns the final hidden states. Its unit must be persistent.
+  void add_last(size_t unit, std::vector<size_t> inputs, Body<ModelOutput> body) {
+    add(unit, std::move(inputs),
+        [body = std::move(body)](const Config& config, Scope& scope, Weights weights, BlockInputs in) {
+          return scope.apply_loss(body(config, scope, weights, in));
+        });
+  }
+
+  // The blocks that are added after this call work on the target.
   void start_decoder() {
     decodes_ = true;
     model_.first_decoding_block = model_.blocks.size();

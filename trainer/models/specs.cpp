@@ -59,6 +59,11 @@ ParamSpec biases(const std::vector<std::pair<std::string, int64_t>>& names_and_w
   return param;
 }
 
+void add_layer_norm(UnitSpec& unit, const std::string& name, const std::string& path, int64_t width) {
+  unit.add(name, norm_weight(path, width));
+  unit.add(name + ".bias", biases({{path, width}}));
+}
+
 void allow_spelling(std::vector<UnitSpec>& units, std::string_view part, std::string_view other) {
   for (UnitSpec& unit : units) {
     for (ParamSpec& param : unit.params) {

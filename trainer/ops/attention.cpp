@@ -16,7 +16,7 @@ bool is_tiled(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kAtte
 
 cpu::HeadRows head_rows(const at::Tensor& matrix) { return {matrix.data_ptr(), matrix.stride(0)}; }
 
-// The kernel takes slopes as the table that they give.
+// The CPU kernel knows only bias tables, so ALiBi's slopes are expanded into one.
 at::Tensor bias_table(const AttentionInputs& inputs, const AttentionShape& shape) {
   if (!inputs.slopes.defined()) return inputs.bias;
   const int64_t radius = shape.keys->longest() - 1;

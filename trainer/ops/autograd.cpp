@@ -1,5 +1,6 @@
 #include "trainer/ops/autograd.h"
 
+#include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
 namespace strain::ops {
@@ -37,7 +38,7 @@ at::Tensor with_backward(const at::Tensor& output, at::TensorList inputs, Backwa
   auto closure = c10::make_intrusive<Closure>();
   closure->output = output;
   closure->backward = std::move(backward);
-  // Autograd only visits a node that leads to a leaf.
+  // Autograd only visits a node that leads to a leaf, so an op without inputs gets a dummy one.
   const at::Tensor leaf = inputs.empty() ? output.detach().requires_grad_() : at::Tensor();
   return ClosureFunction::apply(inputs.empty() ? at::TensorList(leaf) : inputs, closure);
 }
@@ -49,6 +50,25 @@ at::Tensor tracked(const Weight& padded) {
     weight.grad.add_(gradient);
     return variable_list();
   });
+}
+
+LossTerm::LossTerm(at::Tensor scalar) : scalar_(std::move(scalar)) {
+  TORCH_CHECK(scalar_.dim() == 0, "a term of the loss must be a scalar, but has the shape ", scalar_.sizes());
+}
+
+void run_backward(const at::Tensor& output, const at::Tensor& gradient, std::span<const LossTerm> terms) {
+  variable_list roots, gradients;
+  if (gradient.defined()) {
+    roots.push_back(output);
+    gradients.push_back(gradient.to(output.scalar_type()));
+  }
+  for (const LossTerm& term : terms) {
+    TORCH_CHECK(term.scalar_.requires_grad(),
+                "a term of the loss has no gradient; it may have been detached");
+    roots.push_back(term.scalar_);
+    gradients.emplace_back();  // autograd takes an undefined gradient as 1
+  }
+  torch::autograd::backward(roots, gradients);
 }
 
 }  // namespace strain::ops

@@ -1,4 +1,4 @@
-// From tensors to the kernels of their device.
+// Helpers that pass tensors to the row kernels of their device.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -15,10 +15,10 @@ inline Rows rows_of(const at::Tensor& x) {
   return {x.size(0), x.size(1), dtype_of(x.scalar_type())};
 }
 
-// Null for an undefined tensor.
+// Returns null for an undefined tensor.
 inline void* address(const at::Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
 
-inline void run_beside(const at::Tensor& x, const RowKernel& kernel) {
+inline void run_on_device_of(const at::Tensor& x, const RowKernel& kernel) {
   x.is_cpu() ? cpu::run(kernel) : cuda::run(kernel);
 }
 

@@ -7,7 +7,8 @@
 
 namespace strain {
 
-// A key for each row of a matrix, where the host and the device can read it. With none, nothing is dropped.
+// Holds a dropout key for each row of a matrix, both on the host and on the device. With no keys, nothing is
+// dropped.
 class DropoutKeys {
  public:
   DropoutKeys() = default;
@@ -17,7 +18,7 @@ class DropoutKeys {
     on_gpu_ = upload({reinterpret_cast<const int64_t*>(keys_.data()), keys_.size()}, device);
   }
 
-  // It points into this object.
+  // The result points into this object, and must not outlive it.
   Dropout at(float rate, uint64_t site) const {
     if (keys_.empty()) return {};
     return {rate, keys_.data(), site,

@@ -32,52 +32,52 @@ at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bi
   });
 }
 
-bool normalizes(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kNorm); }
+bool has_fused_norm(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kNorm); }
 
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward) {
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward) {
   const at::NoGradGuard no_grad;
-  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, turns, heads, backward);
+  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, cos_sin, heads, backward);
   at::Tensor y = same_shape(x);
-  const float* cosines = turns.const_data_ptr<float>();
-  run_beside(x, Rotate{rows_of(x), x.data_ptr(), heads, turns.size(2), cosines, cosines + turns.stride(0),
-                       backward, y.data_ptr()});
+  const float* cosines = cos_sin.const_data_ptr<float>();
+  run_on_device_of(x, Rotate{rows_of(x), x.data_ptr(), heads, cos_sin.size(2), cosines,
+                             cosines + cos_sin.stride(0), backward, y.data_ptr()});
   return y;
 }
 
 at::Tensor dropped(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {}) {
   at::Tensor y = same_shape(x);
-  run_beside(x, DropoutAdd{rows_of(x), x.data_ptr(), address(residual), dropout, y.data_ptr()});
+  run_on_device_of(x, DropoutAdd{rows_of(x), x.data_ptr(), address(residual), dropout, y.data_ptr()});
   return y;
 }
 
 at::Tensor activated(const at::Tensor& x, Activation activation, const Dropout& dropout) {
   at::Tensor y = x.new_empty({x.size(0), activation.gated ? x.size(1) / 2 : x.size(1)});
-  run_beside(x, Activate{rows_of(y), x.data_ptr(), activation, dropout, y.data_ptr()});
+  run_on_device_of(x, Activate{rows_of(y), x.data_ptr(), activation, dropout, y.data_ptr()});
   return y;
 }
 
-// Returns dx, and writes the output again if `y` is defined.
+// Returns dx. If `y` is defined, it also recomputes the output into `y`.
 at::Tensor activated_backward(const at::Tensor& x, Activation activation, const Dropout& dropout,
                               const at::Tensor& dy, const at::Tensor& y = {}) {
   at::Tensor dx = same_shape(x);
-  run_beside(
+  run_on_device_of(
       x, Activate{rows_of(dy), x.data_ptr(), activation, dropout, address(y), dy.data_ptr(), dx.data_ptr()});
   return dx;
 }
 
 // Both x and the result have the weight's padding.
-at::Tensor padded_linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
-  return with_backward(product(x, weight.value.t(), bias.value), x, [=](const at::Tensor& dy) {
-    add_weight_gradient(weight, dy, x);
-    add_bias_gradient(bias, dy);
-    return Gradients{product(dy, weight.value)};
+at::Tensor padded_linear(const at::Tensor& x, const Linear& layer) {
+  return with_backward(product(x, layer.weight.value.t(), layer.bias.value), x, [=](const at::Tensor& dy) {
+    add_weight_gradient(layer.weight, dy, x);
+    add_bias_gradient(layer.bias, dy);
+    return Gradients{product(dy, layer.weight.value)};
   });
 }
 
 at::Tensor side_by_side(const at::Tensor& x, const std::vector<Linear>& layers) {
   std::vector<at::Tensor> parts;
   parts.reserve(layers.size());
-  for (const auto& [weight, bias] : layers) parts.push_back(padded_linear(x, weight, bias));
+  for (const Linear& layer : layers) parts.push_back(padded_linear(x, layer));
   return parts.size() == 1 ? parts.front() : at::cat(parts, 1);
 }
 
@@ -94,21 +94,22 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
   });
 }
 
-at::Tensor linear(const at::Tensor& x, const Weight& weight, const Weight& bias) {
-  return unpad_output(padded_linear(pad_input(x, weight), weight, bias), weight);
+at::Tensor linear(const at::Tensor& x, const Linear& layer) {
+  return unpad_output(padded_linear(pad_input(x, layer.weight), layer), layer.weight);
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return normalizes(x) ? normalize(x, weight.unpadded(), {}, epsilon) : plain::rms_norm(x, weight, epsilon);
+  return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon)
+                           : plain::rms_norm(x, weight, epsilon);
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
-  return (normalizes(x) ? normalize : plain::layer_norm)(x, weight.unpadded(), bias.unpadded(), epsilon);
+  return (has_fused_norm(x) ? normalize : plain::layer_norm)(x, weight.unpadded(), bias.unpadded(), epsilon);
 }
 
-at::Tensor rotate(const at::Tensor& x, const at::Tensor& turns, int64_t heads) {
-  return with_backward(rotated(x, turns, heads, false), x,
-                       [=](const at::Tensor& dy) { return Gradients{rotated(dy, turns, heads, true)}; });
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads) {
+  return with_backward(rotated(x, cos_sin, heads, false), x,
+                       [=](const at::Tensor& dy) { return Gradients{rotated(dy, cos_sin, heads, true)}; });
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {
@@ -130,9 +131,10 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 }
 
 at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
-                           const Weight& weight, const Weight& bias) {
+                           const Linear& layer) {
+  const Weight &weight = layer.weight, &bias = layer.bias;
   if (!is_fused(Kernel::kActivation))
-    return unpad_output(padded_linear(plain::activate(x, activation, dropout), weight, bias), weight);
+    return unpad_output(padded_linear(plain::activate(x, activation, dropout), layer), weight);
   const at::Tensor y = product(activated(x, activation, dropout), weight.value.t(), bias.value);
   const auto backward = [=](const at::Tensor& dy) {
     // The kernel reads the gradient of the linear layer's input, and writes that input over it.
@@ -145,10 +147,10 @@ at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dro
   return unpad_output(with_backward(y, x, backward), weight);
 }
 
-at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& inward, Activation activation,
-                        const Dropout& dropout, const Linear& outward) {
-  x = side_by_side(pad_input(x, inward.front().weight), inward);  // outside training, this frees the input
-  return activate_linear(x, activation, dropout, outward.weight, outward.bias);
+at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& up, Activation activation,
+                        const Dropout& dropout, const Linear& down) {
+  x = side_by_side(pad_input(x, up.front().weight), up);  // outside training, this frees the input
+  return activate_linear(x, activation, dropout, down);
 }
 
 }  // namespace strain::ops

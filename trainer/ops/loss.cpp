@@ -2,7 +2,6 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "trainer/ops/autograd.h"
 #include "trainer/ops/dispatch.h"
 #include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
@@ -20,49 +19,87 @@ void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::opti
     losses.copy_(plain::cross_entropy(logits, labels, gradient_scale));
     return;
   }
-  run_beside(logits, CrossEntropy{.rows = {logits.size(0), logits.size(1), dtype_of(logits.scalar_type())},
-                                  .logits = logits.data_ptr(),
-                                  .stride = logits.stride(0),
-                                  .labels = labels.const_data_ptr<int64_t>(),
-                                  .differentiates = gradient_scale.has_value(),
-                                  .gradient_scale = gradient_scale.value_or(0),
-                                  .losses = losses.data_ptr<double>()});
+  run_on_device_of(logits,
+                   CrossEntropy{.rows = {logits.size(0), logits.size(1), dtype_of(logits.scalar_type())},
+                                .logits = logits.data_ptr(),
+                                .stride = logits.stride(0),
+                                .labels = labels.const_data_ptr<int64_t>(),
+                                .differentiates = gradient_scale.has_value(),
+                                .gradient_scale = gradient_scale.value_or(0),
+                                .losses = losses.data_ptr<double>()});
 }
 
-// Calls use(logits, padded, chunk) for some rows at a time. `padded` is the logits with a column of zeros for
-// each row of the head's padding, and chunk(t) gives the same rows of t.
+// Calls use(logits, padded, chunk) for each chunk of rows. `padded` is the logits followed by a column of
+// zeros for each row of the head's padding, and chunk(t) returns this chunk's rows of any tensor t.
 template <class Use>
-void for_each_chunk(const at::Tensor& x, const Head& head, std::optional<int64_t> chunk_rows,
+void for_each_chunk(const at::Tensor& x, const Linear& head, std::optional<int64_t> chunk_rows,
                     const Use& use) {
   const at::NoGradGuard no_grad;
   const int64_t vocabulary = head.weight.unpadded().value.size(0), columns = head.weight.value.size(0);
   const int64_t most = std::min(chunk_rows.value_or(head_chunk_rows(vocabulary, x.size(1))), x.size(0));
   const int64_t alignment = x.is_cpu() ? 1 : kAlignedLogits;
-  const at::Tensor room = x.new_empty({most, (columns + alignment - 1) / alignment * alignment});
+  const at::Tensor buffer = x.new_empty({most, (columns + alignment - 1) / alignment * alignment});
   for (int64_t first = 0; first < x.size(0); first += most) {
     const auto chunk = [&](const at::Tensor& rows) { return rows.slice(0, first, first + most); };
-    const at::Tensor padded = room.slice(0, 0, x.size(0) - first).narrow(1, 0, columns);
+    const at::Tensor padded = buffer.slice(0, 0, x.size(0) - first).narrow(1, 0, columns);
     write_product(padded, chunk(x), head.weight.value.t(), head.bias.value);
     use(padded.narrow(1, 0, vocabulary), padded, chunk);
   }
 }
 
+// Takes the gradient of a chunk's padded logits on to the chunk's input and to the head.
+void backward_through_head(const Linear& head, const at::Tensor& x, const at::Tensor& dlogits,
+                           const at::Tensor& dx) {
+  write_product(dx, dlogits, head.weight.value);
+  add_weight_gradient(head.weight, dlogits, x);
+  add_bias_gradient(head.bias, dlogits);
+}
+
+void require_accumulation(const Linear& head) {
+  TORCH_CHECK(!head.weight.grad.defined() || head.weight.accumulates,
+              "each chunk adds to the head's gradient, so the head must be in a persistent unit");
+}
+
 }  // namespace
 
-at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
-                     std::optional<int64_t> chunk_rows) {
+LossTerm head_loss(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale,
+                   std::optional<int64_t> chunk_rows) {
+  require_accumulation(head);
+  TORCH_CHECK(at::GradMode::is_enabled() || !head.weight.grad.defined(),
+              "head_loss adds to the head's gradient, so it cannot be used in a pass without gradients");
   const at::Tensor in = pad_input(x, head.weight);
   const at::Tensor dx = in.new_empty(in.sizes()), losses = x.new_empty({x.size(0)}, at::kDouble);
   for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
     cross_entropy(logits, chunk(labels), scale, chunk(losses));
-    write_product(chunk(dx), padded, head.weight.value);
-    add_weight_gradient(head.weight, padded, chunk(in));
-    add_bias_gradient(head.bias, padded);
+    backward_through_head(head, chunk(in), padded, chunk(dx));
   });
-  return with_backward(losses.sum().mul_(scale), in, [dx](const at::Tensor&) { return std::vector{dx}; });
+  return LossTerm(
+      with_backward(losses.sum().mul_(scale), in, [dx](const at::Tensor&) { return std::vector{dx}; }));
 }
 
-at::Tensor head_scores(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale) {
+at::Tensor label_log_probabilities(const at::Tensor& x, const Linear& head, const at::Tensor& labels,
+                                   std::optional<int64_t> chunk_rows) {
+  require_accumulation(head);
+  const at::Tensor in = pad_input(x, head.weight), losses = x.new_empty({x.size(0)}, at::kDouble);
+  for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
+    cross_entropy(logits, chunk(labels), std::nullopt, chunk(losses));
+  });
+  return with_backward(losses.neg(), in, [=](const at::Tensor& dy) {
+    // The kernel has one scale for all rows, so each row's own factor is applied afterwards. In between, this
+    // power of two keeps small probabilities from underflowing in fp16.
+    constexpr float kKernelScale = 1 << 15;
+    const at::Tensor dx = in.new_empty(in.sizes()),
+                     factors = dy.div(-kKernelScale).to(at::kFloat).unsqueeze(1);
+    for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
+      cross_entropy(logits, chunk(labels), kKernelScale, chunk(losses));
+      logits.mul_(chunk(factors));
+      backward_through_head(head, chunk(in), padded, chunk(dx));
+    });
+    return std::vector{dx};
+  });
+}
+
+at::Tensor head_scores(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale) {
   const at::Tensor scores = x.new_empty({2, x.size(0)}, at::kDouble);
   const at::Tensor in = pad_input(x, head.weight);
   for_each_chunk(in, head, std::nullopt, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {

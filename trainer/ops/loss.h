@@ -1,32 +1,35 @@
+// The output head, fused with what is computed from its logits. Only a chunk of rows has logits at any time.
+// In each function `x` is [rows, hidden size], and `labels` is int64 [rows].
 #pragma once
 
 #include <algorithm>
 #include <optional>
 
-#include "trainer/ops/weight.h"
+#include "trainer/ops/autograd.h"
 
 namespace strain::ops {
 
-// How many rows have their logits at one time. Each chunk passes over the head and its gradient, so it has at
+// Returns the number of rows in a chunk. Each chunk reads the whole head and its gradient, so a chunk has at
 // least as many logits as the head has weights.
 constexpr int64_t head_chunk_rows(int64_t vocabulary, int64_t width) {
   return std::max((int64_t{1} << 25) / vocabulary, width);
 }
 
-// The logits of x are x transpose(weight) + bias, which may be left out.
-struct Head {
-  Weight weight, bias;
-};
-
-// The output head and its loss in one: `scale` times the summed cross-entropy of the logits, as an
-// fp64 scalar. The logits exist a chunk of rows at a time, and their gradient is written over them.
+// Returns `scale` times the summed cross-entropy, in fp64. The head's gradient must accumulate.
 //
-// So the backward pass happens here already. The head's gradient must be a sum that is open, and the result
-// must be the root of the graph.
-at::Tensor head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
-                     std::optional<int64_t> chunk_rows = {});
+// This is the fast path. It computes the logits only once, because it adds to the head's gradient right away.
+// That is only correct if the result enters the loss unchanged, which is why it is a LossTerm and not a
+// tensor.
+LossTerm head_loss(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale,
+                   std::optional<int64_t> chunk_rows = {});
 
-// For evaluation, fp64 [2]: that loss, and `scale` times the number of labels that have the highest logit.
-at::Tensor head_scores(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale);
+// Returns the log-probability of each row's label, as fp64 [rows]. Any function of the result can be
+// differentiated, since the backward pass computes the logits again. The head's gradient must accumulate.
+at::Tensor label_log_probabilities(const at::Tensor& x, const Linear& head, const at::Tensor& labels,
+                                   std::optional<int64_t> chunk_rows = {});
+
+// Returns fp64 [2], with no gradient: the summed cross-entropy, and the number of labels that have their
+// row's highest logit. Both are multiplied by `scale`.
+at::Tensor head_scores(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale);
 
 }  // namespace strain::ops

@@ -26,14 +26,14 @@ at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& b
   return at::layer_norm(x, {x.size(1)}, tracked(weight), tracked(bias), epsilon);
 }
 
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& turns, int64_t heads, bool backward) {
-  const int64_t half = turns.size(2);
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward) {
+  const int64_t half = cos_sin.size(2);
   const auto halves = [&](const at::Tensor& rows) {
     return rows.narrow(1, 0, heads * 2 * half).unflatten(1, {heads, 2, half});
   };
-  const at::Tensor sines = turns[1].unsqueeze(1), in = halves(x);
+  const at::Tensor sines = cos_sin[1].unsqueeze(1), in = halves(x);
   at::Tensor y = x.clone();
-  const at::Tensor out = halves(y).mul_(turns[0].view({-1, 1, 1, half}));
+  const at::Tensor out = halves(y).mul_(cos_sin[0].view({-1, 1, 1, half}));
   out.select(2, 0).addcmul_(in.select(2, 1), sines, backward ? 1 : -1);
   out.select(2, 1).addcmul_(in.select(2, 0), sines, backward ? -1 : 1);
   return y;

@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-// ATen's fast kernels want rows of a whole number of these.
+// ATen's fast kernels need a row's length to be a multiple of this.
 constexpr int64_t kAlignedColumns = 8;
 
 // Each is [rows, heads, head width].
@@ -33,9 +33,10 @@ at::Tensor aligned(const at::Tensor& rows) {
   return over == 0 ? rows : widened(rows, kAlignedColumns - over);
 }
 
-// Puts ALiBi into eight more columns of the queries and keys, so that no [queries, keys] bias exists. Within
-// a row, softmax cannot tell -slope x distance from slope x key position. That position is two digits, which
-// any 16-bit type holds exactly, and the slope is three ever smaller parts.
+// Encodes ALiBi as eight more columns of the queries and keys, so that no [queries, keys] bias is needed.
+// Softmax ignores a constant within a row, so adding slope x key position is the same as subtracting slope x
+// distance. The position is split into two base-256 digits, which any 16-bit type holds exactly, and the
+// slope into three successively smaller parts.
 Heads with_slopes(const Heads& in, const at::Tensor& slopes, const AttentionShape& shape) {
   const at::ScalarType type = in.queries.scalar_type();
   const at::Tensor whole = slopes.div(shape.scale), coarse = whole.to(type),
@@ -52,7 +53,7 @@ Heads with_slopes(const Heads& in, const at::Tensor& slopes, const AttentionShap
   return {append(in.queries, of_heads), append(in.keys, of_rows), widened(in.values, kAlignedColumns)};
 }
 
-// To [sequences, heads, longest, head width].
+// Pads packed rows to [sequences, heads, longest, head width].
 at::Tensor to_grid(const at::Tensor& rows, const Sequences& sequences) {
   const at::Tensor& row_of_cell = sequences.grid().row_of_cell;
   const at::Tensor cells = row_of_cell.defined() ? rows.index_select(0, row_of_cell) : rows;
@@ -65,8 +66,8 @@ at::Tensor to_rows(const at::Tensor& grid, const Sequences& sequences) {
   return cell_of_row.defined() ? cells.index_select(0, cell_of_row) : cells;
 }
 
-// True where a causal query may not see the key, in a shape that broadcasts to the scores'. Padding comes
-// last, so this hides it too.
+// Returns a mask that is true where a causal query may not see the key, in a shape that broadcasts to the
+// scores. The padding comes last, so this masks it too.
 at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
   const auto places = [&](const Sequences* side) {
     return at::arange(side->longest(), at::device(device).dtype(at::kLong));
@@ -81,12 +82,12 @@ at::Tensor causal_mask(const AttentionShape& shape, at::Device device) {
   return shape.window > 0 ? ahead.gt(0).logical_or(ahead.le(-shape.window)) : ahead.gt(0);
 }
 
-// Undefined where every query sees every key.
+// Returns an undefined tensor if every query sees every key.
 at::Tensor hidden_keys(const AttentionShape& shape, at::Device device) {
   return shape.causal ? causal_mask(shape, device) : shape.keys->grid().is_padding;
 }
 
-// ATen would otherwise make such a copy in each layer.
+// Aligns the rows once. ATen would otherwise make an aligned copy in each layer.
 at::Tensor with_aligned_rows(const at::Tensor& offsets) {
   return aligned(offsets).contiguous().narrow(3, 0, offsets.size(3));
 }

@@ -16,18 +16,21 @@
 namespace strain::ops {
 namespace {
 
-// oneDNN compiles code for each shape, which a product of fewer multiplications does not repay.
+// oneDNN compiles code for each shape, which does not pay off for fewer multiplications than this.
 constexpr int64_t kLeastForOneDnn = int64_t{1} << 26;
 
-// With a side longer than this, as a vocabulary is, it gains nothing.
+// oneDNN gains nothing if a dimension is larger than this, as a vocabulary is.
 constexpr int64_t kLongestForOneDnn = 1 << 14;
 
-// A part of a gradient that is still in the cache when it joins the sum.
+// A gradient is computed in parts of this size, so that each is still in the CPU cache when it is added to
+// the sum.
 constexpr int64_t kTermNumel = int64_t{1} << 21;
 
-bool widening = !cpu::has_bf16_products();
-
-bool is_widened(at::ScalarType type) { return type == at::kHalf || (widening && type == at::kBFloat16); }
+// On a processor without bf16 instructions, widening to fp32 is about three times faster than the library's
+// emulation. Only the order of the sums differs. fp16 is always widened.
+bool is_widened(at::ScalarType type) {
+  return type == at::kHalf || (type == at::kBFloat16 && !cpu::has_bf16_products());
+}
 
 bool is_widened(const at::Tensor& operand) { return operand.is_cpu() && is_widened(operand.scalar_type()); }
 
@@ -64,7 +67,7 @@ bool suits_onednn(const at::Tensor& a, const at::Tensor& b) {
          std::max({a.size(0), a.size(1), b.size(1)}) <= kLongestForOneDnn;
 }
 
-// out = a b + addend, all of one type. The addend is undefined, a row, or `out` itself.
+// Computes out = a b + addend, all in one type. The addend is undefined, a row, or `out` itself.
 void multiply(at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& addend) {
   if (suits_onednn(a, b)) {
     addend.defined() ? at::add_out(out, addend, onednn_product(a, b)) : out.copy_(onednn_product(a, b));
@@ -73,7 +76,7 @@ void multiply(at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const a
   }
 }
 
-// Of 16-bit operands, to an fp32 sum. No library of the CPU does that in one call.
+// Adds the product of 16-bit operands to an fp32 sum. No CPU library does that in one call.
 void add_product_on_cpu(const at::Tensor& sum, const at::Tensor& a, const at::Tensor& b) {
   const int64_t rows = std::max<int64_t>(kTermNumel / sum.size(1), 256);
   for (int64_t first = 0; first < sum.size(0); first += rows) {
@@ -106,7 +109,7 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   // One token gives an outer product. ATen would hand it to cuBLAS as a misaligned GEMM, with rows of
   // length 1.
   if (x.is_cuda() && x.size(0) == 1) return void(grad.addcmul_(dy.t(), x));
-  if (!weight.sums) return write_product(grad, dy.t(), x);
+  if (!weight.accumulates) return write_product(grad, dy.t(), x);
   if (is_widened(x)) return multiply_widened(grad, dy.t(), x, {}, /*adds=*/true);
   if (grad.scalar_type() == x.scalar_type()) return multiply(grad, dy.t(), x, grad);
   if (grad.is_cpu()) return add_product_on_cpu(grad, dy.t(), x);
@@ -117,17 +120,16 @@ void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {
   if (!bias.grad.defined()) return;
   const at::NoGradGuard no_grad;
   at::Tensor grad = bias.grad;
-  bias.sums ? grad.add_(dy.sum(0)) : at::sum_out(grad, dy, 0);
+  bias.accumulates ? grad.add_(dy.sum(0)) : at::sum_out(grad, dy, 0);
 }
 
 double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type) {
-  // Packed operands and code, which small products never touch. Measured on one thread.
+  // The libraries use this for packed operands and for code that small GEMMs never touch. It was measured on
+  // one thread.
   constexpr double kLibraryBytes = 14 << 20, kWidenedBytes = 1 << 20;
   if (rows * depth * columns < kLeastForOneDnn) return 0;
   if (is_widened(type)) return kWidenedBytes;
   return (prefers_onednn() && type == at::kFloat ? 2 : 1) * kLibraryBytes;
 }
-
-void widen_bf16_products(bool widen) { widening = widen; }
 
 }  // namespace strain::ops

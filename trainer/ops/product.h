@@ -1,15 +1,16 @@
-// Matrix products, outside autograd. Sums inside a product are fp32 whatever its operands are. On a GPU,
-// cuBLAS may split a long sum and round its parts to a 16-bit result's type, as LibTorch allows by default.
+// Matrix products (GEMMs), outside autograd. They accumulate in fp32 whatever the operands' type. On a GPU,
+// cuBLAS may split a long sum and round its parts to the 16-bit result type, which LibTorch allows by
+// default.
 #pragma once
 
 #include "trainer/ops/weight.h"
 
 namespace strain::ops {
 
-// `bias`, if defined, is added to each row.
+// Returns a times b. `bias`, if defined, is added to each row.
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
 
-// The same into `out`, whose rows may have gaps between them on a GPU.
+// Like product(), but it writes to `out`. On a GPU, the rows of `out` may have gaps between them.
 void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
 
 // Adds transpose(dy) x to the weight's gradient.
@@ -18,13 +19,8 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
 // Adds the sum of dy's rows to the gradient, if the bias has one.
 void add_bias_gradient(const Weight& bias, const at::Tensor& dy);
 
-// An estimate of what a product of [rows, depth] and [depth, columns] takes on the CPU, besides those and its
-// result.
+// Returns an estimate of the CPU memory that a GEMM of [rows, depth] by [depth, columns] needs, besides its
+// operands and its result.
 double product_scratch_bytes(double rows, double depth, double columns, at::ScalarType type);
-
-// Whether bf16 operands on the CPU are widened to fp32, as fp16 ones always are. It starts true on a
-// processor without bf16 instructions, where that is about three times faster; the result is the same but for
-// the order of sums.
-void widen_bf16_products(bool widen);
 
 }  // namespace strain::ops

@@ -7,13 +7,14 @@
 
 namespace strain {
 
-// Sequences packed end to end as the rows of one matrix, so that no op but attention meets their lengths.
+// Describes sequences that are packed end to end as the rows of one matrix. Only attention needs to know
+// their lengths.
 class Sequences {
  public:
-  // For an attention kernel that needs [count, longest] cells. All undefined where the rows already are
-  // those.
+  // Maps between the packed rows and the padded [count, longest] cells that some attention kernels need. All
+  // three are undefined if no padding is needed.
   struct Grid {
-    at::Tensor row_of_cell;  // any row, for a cell that is padding
+    at::Tensor row_of_cell;  // a padding cell gets an arbitrary row
     at::Tensor cell_of_row;
     at::Tensor is_padding;  // bool [count, 1, 1, longest]
   };
@@ -25,10 +26,10 @@ class Sequences {
   int64_t longest() const { return longest_; }
   int64_t length(int64_t sequence) const { return starts_[sequence + 1] - starts_[sequence]; }
 
-  // Each sequence's first row, and then the number of rows.
+  // Returns each sequence's first row, followed by the total number of rows.
   std::span<const int64_t> starts() const { return starts_; }
 
-  // These are on the device, and made when they are first asked for.
+  // These tensors are on the device, and are made on first use.
   const Grid& grid() const;
   const at::Tensor& positions() const;  // int64 [rows]: each row's place in its sequence
   const at::Tensor& bounds() const;     // starts() in int32
@@ -41,7 +42,7 @@ class Sequences {
   mutable at::Tensor positions_, bounds_;
 };
 
-// A tensor on the device. Does not wait for the device.
+// These copy the values to a tensor on the device, without waiting for the device.
 at::Tensor upload(std::span<const int64_t> values, at::Device device);
 at::Tensor upload(std::span<const float> values, at::Device device);
 

@@ -9,7 +9,7 @@ Weight Weight::unpadded() const {
     if (view.defined() && !columns.empty()) view = view.narrow(1, 0, columns[0]);
     return view;
   };
-  return {narrowed(value), narrowed(grad), sums};
+  return {narrowed(value), narrowed(grad), accumulates};
 }
 
 }  // namespace strain

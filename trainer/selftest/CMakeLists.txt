@@ -1,6 +1,6 @@
 add_library(strain_selftest STATIC
-  collectives.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp vetting.cpp)
+  collective_case.cpp collectives.cpp kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp)
 target_link_libraries(strain_selftest PUBLIC strain_runtime PRIVATE strain_checkpoint strain_models strain_zero)
 # These spend their time in the code that they check.
-set_source_files_properties(kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp vetting.cpp
+set_source_files_properties(kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp
   PROPERTIES COMPILE_OPTIONS -O0)

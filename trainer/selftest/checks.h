@@ -15,7 +15,7 @@
 
 namespace strain::selftest {
 
-// A wrong value is a finding and no exception, so that the ranks stay in step.
+// A check returns a wrong value as a Finding and does not throw, so that the ranks stay in step.
 struct Finding {
   bool holds;
   std::string detail;
@@ -26,18 +26,17 @@ struct Check {
   std::function<Finding()> run;
 };
 
-// Each collective's exact result in every dtype and at odd sizes, and then its time.
+// These check each collective's exact result in every dtype and at odd sizes, and then time it.
 std::vector<Check> collective_checks(Device& device, Communicator& ranks);
 
-// The same in bf16 for shards above 2 GiB, which every rank must have room for.
-Finding check_huge_shards(Device& device, Communicator& ranks);
-
-// The optimizer's kernels, and each op with its gradients, against their definitions in fp64 on the host.
+// These compare the optimizer's kernels, and each op with its gradients, with their definitions in fp64 on
+// the host.
 std::vector<Check> kernel_checks(Device& device);
 std::vector<Check> op_checks(Device& device);
 std::vector<Check> long_attention_checks(Device& device);
 
-// Tiny models, trained by all ranks under several plans, against one unsharded rank on the host.
+// These train tiny models on all ranks under several plans, and compare them with one unsharded rank on the
+// host.
 std::vector<Check> training_checks(Device& device, Communicator& ranks);
 
 inline std::vector<DType> precisions(const Device& device) {
@@ -45,16 +44,17 @@ inline std::vector<DType> precisions(const Device& device) {
   return {DType::kFp32, DType::kBf16, DType::kFp16};
 }
 
-// For an op's result, relatively. A sound device's roundings take a fraction of it.
+// Returns the relative error that an op's result may have. A healthy device's rounding stays well below it.
 constexpr double bound_of(DType dtype) {
   return dtype == DType::kFp32 ? 1e-4 : dtype == DType::kFp16 ? 4e-3 : 3e-2;
 }
 
-// Every term of it counts.
+// In this Adam step, every coefficient affects the result.
 inline constexpr AdamStep kSampleStep{0.5F,   0.125F, 0.9375F, 0.75F, 0.25F,
                                       0.875F, 0.125F, 0.01F,   0.25F, 1.5F};
 
-// Keeps the first error that is past its bound, as a NaN always is, or else the one that comes closest.
+// Keeps the first error that exceeds its bound, which a NaN always does. If there is none, it keeps the error
+// that comes closest.
 class WorstError {
  public:
   void add(double error, double bound, std::string_view where) {

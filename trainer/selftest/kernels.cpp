@@ -9,11 +9,11 @@
 namespace strain::selftest {
 namespace {
 
-// More than a GPU's grid of threads, and no multiple of a vector.
+// This is more than a GPU's grid has threads, and not a multiple of any vector length.
 constexpr int64_t kNumel = (1 << 20) + 77;
 constexpr double kBound = 1e-5;
 
-// The kernels of one side: the GPU, or the host.
+// Checks the optimizer's kernels on either the GPU or the host.
 class Kernels {
  public:
   Kernels(Device& device, at::Device side)

@@ -1,5 +1,5 @@
-// Attention at the lengths and head widths of real models. Each width has its own kernel on a GPU, and only
-// long sequences cross many of a kernel's tiles.
+// Checks attention at the lengths and head widths of real models. Each width has its own kernel on a GPU, and
+// only long sequences span many of a kernel's tiles.
 #include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 
@@ -35,12 +35,12 @@ struct LongAttention {
   bool alibi = false;
   bool causal = true;
 
-  // Sharper than a model's usual scale, so that a few keys decide each result.
+  // This is larger than a model's usual scale, so that a few keys decide each result.
   float scale() const { return 8 / std::sqrt(static_cast<float>(width)); }
   int64_t rows() const { return std::accumulate(lengths.begin(), lengths.end(), int64_t{0}); }
 };
 
-// The last is always among them.
+// Returns the positions that are compared. They always include the last one.
 at::Tensor compared_places(int64_t length) {
   return at::arange((length - 1) % kQueryStride, length, kQueryStride, at::kLong);
 }
@@ -54,8 +54,8 @@ at::Tensor compared_rows(const LongAttention& shape) {
   return at::cat(rows);
 }
 
-// The compared rows of one sequence's result. It shares no code with the op, whose ALiBi is not the plain
-// formula.
+// Returns the compared rows of one sequence's result. It shares no code with the op, which does not compute
+// ALiBi by the plain formula.
 at::Tensor attend_by_definition(const LongAttention& shape, const at::Tensor& sequence) {
   const at::Tensor places = compared_places(sequence.size(0));
   const at::Tensor behind = places.unsqueeze(1).sub(at::arange(sequence.size(0), at::kLong)).to(at::kDouble);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <numeric>
+#include <variant>
 
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dropout_keys.h"
@@ -19,18 +20,24 @@ namespace {
 
 constexpr int64_t kRows = 119, kManyRows = 2051, kWidth = 128, kVocabulary = 1237;
 
-// An op on the device, or its definition, which gets fp64 tensors on the host.
-using Op = std::function<at::Tensor(const at::Tensor& x, const Weight& weight, bool by_definition)>;
+// Runs an op on the device, or its definition on fp64 tensors on the host.
+using OpResult = std::variant<at::Tensor, ops::LossTerm>;
+using Op = std::function<OpResult(const at::Tensor& x, const Weight& weight, bool by_definition)>;
 
-// The output, the weight's gradient and the input's.
+// Returns the output, the weight's gradient and the input's gradient.
 std::array<at::Tensor, 3> both_passes(const Op& op, const at::Tensor& input, const at::Tensor& values,
                                       DType dtype, at::Device side) {
   const bool exact = dtype == DType::kFp64;
   const at::Tensor x = input.to(scalar_type_of(dtype)).to(side).detach().requires_grad_();
   const at::Tensor value = values.to(scalar_type_of(dtype)).to(side);
   const Weight weight{value, value.new_zeros(value.sizes(), exact ? at::kDouble : at::kFloat), true};
-  const at::Tensor y = op(x, weight, exact);
-  y.backward(y.dim() == 0 ? y.new_ones({}) : noise(y.sizes(), 3).to(y.scalar_type()).to(side));
+  const OpResult result = op(x, weight, exact);
+  if (const auto* loss = std::get_if<ops::LossTerm>(&result)) {
+    loss->backward();
+    return {loss->detached(), weight.grad, x.grad()};
+  }
+  const auto& y = std::get<at::Tensor>(result);
+  y.backward(noise(y.sizes(), 3).to(y.scalar_type()).to(side));
   return {y, weight.grad, x.grad()};
 }
 
@@ -48,7 +55,7 @@ Finding compare(const Device& device, const Op& op, const at::Tensor& input, con
   return worst.finding();
 }
 
-// Some come up twice.
+// Returns a token id for each row of x. Some ids occur twice.
 at::Tensor token_ids(const at::Tensor& x, const Weight& table) {
   const int64_t distinct = x.size(0) * 5 / 6, last = table.value.size(0) - 1;
   std::vector<int64_t> ids(x.size(0));
@@ -63,7 +70,7 @@ at::Tensor embedding(const at::Tensor& x, const Weight& table, bool by_definitio
 }
 
 at::Tensor linear(const at::Tensor& x, const Weight& weight, bool by_definition) {
-  return by_definition ? x.mm(ops::tracked(weight).t()) : ops::linear(x, weight);
+  return by_definition ? x.mm(ops::tracked(weight).t()) : ops::linear(x, {weight});
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definition) {
@@ -76,7 +83,7 @@ at::Tensor layer_norm(const at::Tensor& x, const Weight& both, bool by_definitio
   return (by_definition ? ops::plain::layer_norm : ops::layer_norm)(x, row(0), row(1), 0.125F);
 }
 
-// Of the first of two heads.
+// Rotates the first of two heads.
 at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
   const at::Tensor angles = noise({x.size(0), x.size(1) / 4}, 4).mul(3), cosines = angles.cos(),
                    sines = angles.sin();
@@ -87,10 +94,11 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
                  1);
 }
 
-at::Tensor head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
+ops::LossTerm head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x, head);
   if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50);
-  return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5);
+  return ops::LossTerm(
+      x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5));
 }
 
 Op activation(Activation kind) {
@@ -117,7 +125,7 @@ Finding check_attention(const Device& device, bool cross, bool causal) {
                : compare(device, op, noise({kRows, 3 * kWidth}, 1), noise({2, 2 * kQueries[0] - 1}, 2));
 }
 
-// With no learned bias: what a GPU gives to the flash kernel.
+// Checks attention without a learned bias, which a GPU gives to the flash kernel.
 Finding check_packed_attention(const Device& device, ops::AttentionShape shape, bool alibi) {
   std::optional<Sequences> sequences;
   const Op op = [&](const at::Tensor& x, const Weight&, bool by_definition) {
@@ -128,7 +136,7 @@ Finding check_packed_attention(const Device& device, ops::AttentionShape shape, 
   return compare(device, op, noise({kRows, kWidth + 2 * kWidth / shape.group}, 1), noise({1}, 2));
 }
 
-// By its properties, since ATen draws other masks than the kernel.
+// Checks dropout by its properties, because ATen draws different masks from the kernel's.
 Finding check_dropout(const Device& device) {
   std::vector<uint64_t> keys(kRows);
   std::iota(keys.begin(), keys.end(), 1);

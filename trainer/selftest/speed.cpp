@@ -8,7 +8,7 @@
 namespace strain::selftest {
 namespace {
 
-constexpr size_t kMostCulpritsNamed = 8;
+constexpr size_t kMostSlowNamed = 8;
 
 using Rings = std::map<int, std::vector<int>>;
 
@@ -33,8 +33,9 @@ std::string figure(double value) {
   return fmt::format("{:.{}f}", value, value < 10 ? 2 : value < 100 ? 1 : 0);
 }
 
-// A rank with two slow links is at fault itself, and its neighbours are not. The rates ascend.
-std::vector<std::string> name_culprits(const std::vector<Rate>& slow, const std::string& unit,
+// If a rank has two slow links, it is blamed and its neighbours are not. The rates must be in ascending
+// order.
+std::vector<std::string> describe_slow(const std::vector<Rate>& slow, const std::string& unit,
                                        const std::vector<std::string>& names) {
   std::map<int, int> slow_links;
   for (const Rate& rate : slow) {
@@ -42,11 +43,11 @@ std::vector<std::string> name_culprits(const std::vector<Rate>& slow, const std:
     ++slow_links[rate.rank];
     ++slow_links[rate.peer];
   }
-  std::vector<std::string> subjects, culprits;
+  std::vector<std::string> subjects, lines;
   const auto add = [&](const std::string& subject, const Rate& rate) {
     if (std::ranges::count(subjects, subject) > 0) return;
     subjects.push_back(subject);
-    culprits.push_back(fmt::format("{}: {} {}", subject, figure(rate.value), unit));
+    lines.push_back(fmt::format("{}: {} {}", subject, figure(rate.value), unit));
   };
   for (const Rate& rate : slow) {
     if (rate.peer == kNoPeer) {
@@ -59,7 +60,7 @@ std::vector<std::string> name_culprits(const std::vector<Rate>& slow, const std:
       }
     }
   }
-  return culprits;
+  return lines;
 }
 
 }  // namespace
@@ -80,7 +81,7 @@ std::vector<Pairing> pairings_between_nodes(const std::vector<int>& nodes) {
 SpeedVerdict judge_speed(std::vector<Rate> rates, const std::string& unit,
                          const std::vector<std::string>& names) {
   std::ranges::stable_sort(rates, {}, &Rate::value);
-  // Of two middle values this is the higher, so one slow rank of two is found as well.
+  // With an even count this takes the higher middle value, so that one slow rank out of two is found too.
   const double median = rates[rates.size() / 2].value;
   const std::string usual = fmt::format("{} {}", figure(median), unit);
   if (rates.size() == 1) return {false, usual + ", with no peer to compare"};
@@ -90,13 +91,13 @@ SpeedVerdict judge_speed(std::vector<Rate> rates, const std::string& unit,
   if (rates.empty())
     return {false, fmt::format("the median is {}, and the lowest {}", usual, figure(lowest))};
 
-  std::vector<std::string> culprits = name_culprits(rates, unit, names);
-  if (const size_t count = culprits.size(); count > kMostCulpritsNamed) {
-    culprits.resize(kMostCulpritsNamed);
-    culprits.push_back(fmt::format("and {} more", count - kMostCulpritsNamed));
+  std::vector<std::string> lines = describe_slow(rates, unit, names);
+  if (const size_t count = lines.size(); count > kMostSlowNamed) {
+    lines.resize(kMostSlowNamed);
+    lines.push_back(fmt::format("and {} more", count - kMostSlowNamed));
   }
   return {true, fmt::format("the median is {}; far below it:\n          {}", usual,
-                            fmt::join(culprits, "\n          "))};
+                            fmt::join(lines, "\n          "))};
 }
 
 }  // namespace strain::selftest

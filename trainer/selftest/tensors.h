@@ -6,12 +6,13 @@
 
 namespace strain::selftest {
 
-// Normal values in fp64 on the host. They have few enough digits that every precision holds them exactly.
+// Returns normally distributed values, in fp64 on the host. They have so few digits that every precision
+// holds them exactly.
 inline at::Tensor noise(at::IntArrayRef shape, uint64_t seed) {
   return at::randn(shape, at::detail::createCPUGenerator(seed)).mul_(32).round_().div_(64).to(at::kDouble);
 }
 
-// The error's norm as a share of the expected value's, worked out on the host.
+// Returns the norm of the error divided by the norm of the expected value. It computes on the host.
 inline double distance(const at::Tensor& found, const at::Tensor& expected) {
   const at::Tensor exact = expected.detach().to(at::kDouble);
   const auto error = exact.sub(found.detach().cpu()).norm().item<double>();

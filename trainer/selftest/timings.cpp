@@ -14,7 +14,8 @@
 namespace strain::selftest {
 namespace {
 
-// The shortest of a few runs, since other work on the node can only add time. The first one warms up.
+// Returns the shortest time of a few runs, since other work on the node can only add time. The first run is
+// also the warm-up.
 double best_seconds(Stream& stream, const std::function<void()>& work) {
   constexpr int kRuns = 5;
   double best = INFINITY;
@@ -39,12 +40,12 @@ class Stopwatch {
     device.compute().record().wait();
   }
 
-  // Devices differ a thousandfold, so the size is the one at which the median rank's product outlasts its
-  // launch.
+  // Devices differ in speed a thousandfold. So all ranks use the size at which the median rank's GEMM takes
+  // much longer than its launch.
   SpeedVerdict products() {
     int64_t size = 256;
     while (size < 8192 && product_seconds(size) < 2e-3) size *= 2;
-    std::vector<double> sizes = of_all(static_cast<double>(size));
+    std::vector<double> sizes = job_.gather(static_cast<double>(size));
     std::ranges::sort(sizes);
     const double common = sizes[sizes.size() / 2];
     return judge_ranks(2 * std::pow(common, 3) / product_seconds(std::llround(common)) / 1e9, "GFLOP/s");
@@ -68,7 +69,7 @@ class Stopwatch {
         receives.push_back({peer, buffer(1), bytes_});
       }
       const std::vector<double> seconds =
-          of_all(best_seconds(ranks.stream(), [&] { ranks.exchange(sends, receives); }));
+          job_.gather(best_seconds(ranks.stream(), [&] { ranks.exchange(sends, receives); }));
       for (int rank = 0; rank < ranks.size(); ++rank) {
         if (const int peer = peers[rank]; peer > rank)
           rates.push_back({gigabytes() / std::max(seconds[rank], seconds[peer]), rank, peer});
@@ -92,15 +93,9 @@ class Stopwatch {
     return judge_ranks(gigabytes() / best_seconds(stream, [&] { stream.copy(to, from, bytes_); }), "GB/s");
   }
 
-  std::vector<double> of_all(double mine) {
-    std::vector<double> values;
-    for (const std::string& text : job_.exchange(fmt::format("{}", mine))) values.push_back(std::stod(text));
-    return values;
-  }
-
   SpeedVerdict judge_ranks(double mine, const std::string& unit) {
     std::vector<Rate> rates;
-    for (const double value : of_all(mine)) rates.push_back({value, static_cast<int>(rates.size())});
+    for (const double value : job_.gather(mine)) rates.push_back({value, static_cast<int>(rates.size())});
     return judge_speed(rates, unit, names_);
   }
 

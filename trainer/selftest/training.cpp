@@ -17,7 +17,8 @@ namespace {
 constexpr int64_t kSteps = 4;
 constexpr int64_t kVocabulary = 97;  // odd, as many real ones are
 
-// Activations are smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
+// The models use smooth activations, because at ReLU's kink one rounding error can change a gradient by far
+// more than its own size.
 Model tiny_model(const std::string& type) {
   Fields fields("the self-test's model");
   fields.set("model_type", type);
@@ -45,8 +46,8 @@ struct Variant {
   const char* model_type = "t5";
 };
 
-// Lengths differ, so that attention has padding to hide.
-ExampleList random_records(int64_t count, Objective objective) {
+// The lengths differ, so that attention has padding to mask.
+ExampleList random_records(int64_t count, ModelKind kind) {
   const auto tokens = [](uint64_t key, uint64_t most) {
     std::vector<int32_t> ids(1 + key % most);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int32_t>(derive(key, i) % kVocabulary);
@@ -55,8 +56,8 @@ ExampleList random_records(int64_t count, Objective objective) {
   ExampleList data;
   for (int64_t i = 0; i < count; ++i) {
     Example example{tokens(derive(1, i), 40)};
-    if (objective == Objective::kSeq2Seq) example.target = tokens(derive(2, i), 9);
-    // Few labels, so that four steps teach something.
+    if (kind == ModelKind::kEncoderDecoder) example.target = tokens(derive(2, i), 9);
+    // There are few distinct labels, so that four steps are enough to learn something.
     for (size_t place = 0; example.target.empty() && place < example.source.size(); ++place) {
       example.labels.push_back(place % 2 == 0 ? example.source[place] % 4 : kNoLabel);
     }
@@ -65,11 +66,11 @@ ExampleList random_records(int64_t count, Objective objective) {
   return data;
 }
 
-// Every step is over all the records, so that the loss falls by far more than any tolerance.
+// Every step trains on all the records, so that the loss falls by far more than any tolerance.
 std::vector<StepResult> train(const Variant& variant, int64_t record_count, Device& device,
                               Communicator& ranks) {
   const Model model = tiny_model(variant.model_type);
-  const ExampleList data = random_records(record_count, model.objective);
+  const ExampleList data = random_records(record_count, model.kind);
   const int64_t parts = ranks.size() * variant.accumulation, micro_size = (data.size() + parts - 1) / parts;
   const Settings settings{.precision = variant.precision,
                           .recompute = variant.recompute,
@@ -79,7 +80,7 @@ std::vector<StepResult> train(const Variant& variant, int64_t record_count, Devi
                           .loss_scale = {.initial = 256},
                           .schedule = [](int64_t, int64_t) { return 2e-3; },
                           .betas = [](int64_t) { return std::pair(0.9, 0.999); }};
-  const Plan plan = plan_training(model.units, settings, ranks.size(), padding_for(device.is_gpu()));
+  const Plan plan = plan_training(model.units, settings, ranks.size(), device);
   Engine engine(model, plan, settings, device, ranks, random_weights(1));
 
   const std::vector<int64_t> records = Sampler(data.size(), std::nullopt).records_from(0, data.size());

@@ -26,10 +26,16 @@ AdamStep adam_step(const Settings& settings, int64_t update, double rate, double
           .denominator_correction = rounded(1 / std::sqrt(correction(beta2)))};
 }
 
+std::vector<std::string> concatenated(std::vector<std::string> first,
+                                      const std::vector<std::string>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 }  // namespace
 
 Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
-               Communicator& communicator, const WeightSource& source)
+               Communicator& communicator, const WeightSource& source, std::vector<std::string> sum_names)
     : model_(model),
       plan_(plan),
       settings_(settings),
@@ -38,7 +44,8 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       parameters_(model.units, plan, device, communicator.rank(), source),
       gradients_(plan, device),
       optimizer_(plan, settings, device, communicator, parameters_),
-      tally_(device, communicator, std::ssize(plan.units)),
+      sums_(device, communicator, std::ssize(plan.units),
+            concatenated(std::move(sum_names), model.sum_names)),
       scaler_(settings, communicator.size()),
       first_block_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
@@ -52,7 +59,7 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
   for (size_t i = 0; i < micro_batches.size(); ++i) {
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
-  const Tally::Totals totals = tally_.collect(optimizer_.squared_norms(), vote ? vote() : Votes{});
+  const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), vote ? vote() : Votes{});
   const double scale = scaler_.scale();
   const bool overflowed = !std::isfinite(totals.squared_norm);
   const StepResult result{.loss = totals.loss / scaler_.loss_factor(),
@@ -61,14 +68,15 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
                           .skipped = overflowed,
                           .loss_scale = scale,
                           .hopeless = !scaler_.update(overflowed),
-                          .votes = totals.votes};
+                          .votes = totals.votes,
+                          .sums = totals.named};
   if (!result.skipped) update(result);
   return result;
 }
 
 bool Engine::gives_finite_gradient(const Batch* batch) {
   run_micro_batch(batch, /*first=*/true, /*last=*/true);
-  const Tally::Totals totals = tally_.collect(optimizer_.squared_norms(), {});
+  const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), {});
   return std::isfinite(totals.loss) && std::isfinite(totals.squared_norm);
 }
 
@@ -99,28 +107,30 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
 
   for (size_t block = 0; block < model_.blocks.size(); ++block) {
     const size_t unit = model_.blocks[block].unit;
-    const bool tied = model_.units[unit].tied;
+    const bool persistent = model_.units[unit].persistent;
     fetch(block, 1);
-    if (clear && tied && block == first_block_[unit]) gradients_.clear(unit);
+    if (clear && persistent && block == first_block_[unit]) gradients_.clear(unit);
     if (!pass) continue;
-    lease(compute_, {&parameters_.slot(unit), tied ? &gradients_.slot(unit) : nullptr},
-          [&] { pass->forward(block, parameters_.weights()[unit]); });
+    lease(compute_, {&parameters_.slot(unit), persistent ? &gradients_.slot(unit) : nullptr},
+          [&] { pass->forward(block, parameters_.weights(unit)); });
   }
-  if (pass) tally_.add_loss(pass->loss());
+  // The terms are counted here, so a block that is recomputed below does not count twice.
+  for (size_t block = 0; pass && block < model_.blocks.size(); ++block) sums_.add(pass->terms(block));
 
   for (size_t block = model_.blocks.size(); block-- > 0;) {
     const size_t unit = model_.blocks[block].unit;
     fetch(block, -1);
-    if (clear && !model_.units[unit].tied) gradients_.clear(unit);
+    if (clear && !model_.units[unit].persistent) gradients_.clear(unit);
     if (pass) {
       lease(compute_, {&parameters_.slot(unit), &gradients_.slot(unit)},
-            [&] { pass->backward(block, parameters_.weights()[unit]); });
+            [&] { pass->backward(block, parameters_.weights(unit)); });
     }
-    if (reduce && block == first_block_[unit]) optimizer_.receive(unit, gradients_.seal(unit), first, last);
+    if (reduce && block == first_block_[unit])
+      optimizer_.receive(unit, gradients_.for_reduction(unit), first, last);
   }
 }
 
-// The block's unit, and the next one so that it arrives while this block computes.
+// Gathers the block's unit, and prefetches the next unit so that it arrives while this block computes.
 void Engine::fetch(size_t block, int direction) {
   for (const size_t unit : {model_.blocks[block].unit, next_unit(model_, block, direction)}) {
     optimizer_.finish_through(unit);
@@ -129,7 +139,7 @@ void Engine::fetch(size_t block, int direction) {
 }
 
 void Engine::update(const StepResult& step) {
-  // The 1e-6 is DeepSpeed's, and PyTorch's.
+  // DeepSpeed and PyTorch add the same 1e-6.
   const double clip =
       settings_.max_grad_norm > 0 ? std::min(1.0, settings_.max_grad_norm / (step.grad_norm + 1e-6)) : 1;
   const auto with_decay = [&](double decay) {

@@ -1,12 +1,12 @@
-// ZeRO as an explicit schedule. Every rank walks the model's blocks and issues the same collectives at the
-// same points, whatever its data; the plan says which buffers they use.
+// ZeRO as an explicit schedule. Every rank runs through the model's blocks and issues the same collectives at
+// the same points, whatever its data. The plan says which buffers they use.
 #pragma once
 
 #include "trainer/models/model.h"
 #include "trainer/zero/gradients.h"
 #include "trainer/zero/loss_scaler.h"
 #include "trainer/zero/optimizer.h"
-#include "trainer/zero/tally.h"
+#include "trainer/zero/step_sums.h"
 
 namespace strain {
 
@@ -16,43 +16,51 @@ struct StepResult {
   double learning_rate;
   bool skipped;  // the gradient was not finite, and no weight has changed
   double loss_scale;
-  bool hopeless;  // so many steps were skipped that training cannot go on
+  bool hopeless;  // so many steps have overflowed that training cannot recover
   Votes votes;
+  std::map<std::string, double> sums;  // each named sum, over all micro-batches and ranks
 };
 
 // Every rank must make the same calls.
 class Engine {
  public:
-  // Involves no other rank, and reads only this rank's shard from `source`. The rest must outlive the engine.
+  // Involves no other rank, and reads only this rank's shard from `source`. The other references must outlive
+  // the engine. `sum_names` declares the named sums to which the batches' Loss adds, and must be the same on
+  // all ranks.
   Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
-         Communicator& communicator, const WeightSource& source);
+         Communicator& communicator, const WeightSource& source, std::vector<std::string> sum_names = {});
 
-  // What the next step's batches must multiply their loss by.
+  // Returns the factor for the next step's loss; pass it on in BatchOptions. It is 1 except in fp16.
   double loss_scale() const { return scaler_.loss_factor(); }
 
-  // One optimizer step. A micro-batch is null where this rank has no records left for it. The update is still
-  // running on return: the next forward pass waits for each unit only when it gets there.
-  // `vote` is asked as late in the step as can be.
+  // Runs one optimizer step. A micro-batch is null if this rank has no records for it. The update is still
+  // running when this returns; the next forward pass waits for each unit only when it needs it.
+  //
+  // `vote` is called after the backward pass, so that a signal that arrives during the step still counts for
+  // it.
   StepResult step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
                   const std::function<Votes()>& vote = {});
 
-  // Whether this micro-batch, which may be null, gives a finite loss and gradient. It changes no state.
+  // Returns whether this micro-batch, which may be null, gives a finite loss and gradient. It updates
+  // nothing.
   bool gives_finite_gradient(const Batch* batch);
 
-  // With every update in.
+  // Returns the parameters, after issuing the rest of the latest update.
   Parameters& parameters();
 
-  // One unit's flat fp32 state, on the host.
+  // Returns one unit's whole fp32 state, as a flat tensor on the host.
   at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
 
-  // What a checkpoint holds of this rank. Neither involves another rank, and the copy is only issued.
+  // These two give this rank's part of a checkpoint. Neither involves another rank, and the copy is
+  // asynchronous.
   EngineCounters counters() const { return {updates_, scaler_.state()}; }
   void copy_shard(size_t unit, State state, Slot& to) { optimizer_.copy_shard(unit, state, to); }
 
-  // Their inverse, before the first step, for an engine whose own source was that of State::kMaster.
+  // Restores a checkpoint. Call it before the first step, on an engine that was constructed from the
+  // checkpoint's master weights.
   void restore(const EngineCounters& counters, const StateSources& sources);
 
-  // For the user: where offload had to take a slower way.
+  // Returns messages for the user about where offload had to use a slower method.
   std::set<std::string> fallbacks() const;
 
  private:
@@ -68,9 +76,9 @@ class Engine {
   Parameters parameters_;
   Gradients gradients_;
   Optimizer optimizer_;
-  Tally tally_;
+  StepSums sums_;
   LossScaler scaler_;
-  std::vector<size_t> first_block_;  // of each unit
+  std::vector<size_t> first_block_;  // the first block that uses each unit
   int64_t updates_ = 0;
 };
 

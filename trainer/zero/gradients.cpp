@@ -12,7 +12,7 @@ void Gradients::clear(size_t unit) {
   lease(compute_, {&slot(unit)}, [&] { slot(unit).tensor().narrow(0, 0, plan_.units[unit].numel).zero_(); });
 }
 
-Slot& Gradients::seal(size_t unit) {
+Slot& Gradients::for_reduction(size_t unit) {
   Slot& sum = slot(unit);
   Slot& wire = wire_.slot(unit);
   if (&wire != &sum) {

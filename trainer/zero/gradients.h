@@ -4,20 +4,21 @@
 
 namespace strain {
 
-// This rank's own gradients, each of a whole unit, from the backward pass until the ranks reduce them.
+// Holds this rank's gradients of whole units, from the backward pass until the ranks reduce them.
 class Gradients {
  public:
   Gradients(const Plan& plan, Device& device);
 
-  // Where the backward pass puts the unit's gradient. Other units may have the same slot.
+  // Returns the slot into which the backward pass writes the unit's gradient. Other units may share it.
   Slot& slot(size_t unit) {
     return plan_.gradient_sums.numel[unit] > 0 ? sums_.slot(unit) : wire_.slot(unit);
   }
 
   void clear(size_t unit);
 
-  // The slot that now holds the unit's gradient in the precision that ranks exchange.
-  Slot& seal(size_t unit);
+  // Converts the unit's gradient to the precision that the ranks exchange, and returns the slot that holds
+  // it.
+  Slot& for_reduction(size_t unit);
 
  private:
   const Plan& plan_;

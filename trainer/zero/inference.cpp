@@ -17,9 +17,9 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
     for (const size_t needed : {unit, next_unit(model_, block, 1)}) parameters_.gather(needed, communicator_);
     if (!pass) continue;
     lease(device_.compute(), {&parameters_.slot(unit)},
-          [&] { pass->forward(block, parameters_.weights()[unit]); });
+          [&] { pass->forward(block, parameters_.weights(unit)); });
   }
-  return pass ? pass->loss() : at::Tensor();
+  return pass ? pass->output() : at::Tensor();
 }
 
 std::vector<double> Inference::sum(std::span<const double> values) {

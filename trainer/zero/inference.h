@@ -5,7 +5,7 @@
 
 namespace strain {
 
-// Forward passes without gradients, over weights at any stage. Every rank must make the same calls.
+// Runs forward passes without gradients, at any ZeRO stage. Every rank must make the same calls.
 class Inference {
  public:
   Inference(const Model& model, Parameters& parameters, Device& device, Communicator& communicator)
@@ -16,10 +16,11 @@ class Inference {
   int rank() const { return communicator_.rank(); }
   int ranks() const { return communicator_.size(); }
 
-  // The last block's output. A rank that has no batch still helps to gather the weights, and gets nothing.
+  // Returns what the batch's Loss computes. A rank with a null batch still takes part in gathering the
+  // weights, and gets an undefined tensor.
   at::Tensor run(const Batch* batch, size_t first_block = 0);
 
-  // Each of `values` summed over the ranks, which all get the same bits.
+  // Returns each of `values` summed over the ranks. All ranks get the same bits.
   std::vector<double> sum(std::span<const double> values);
 
  private:

@@ -5,7 +5,7 @@
 namespace strain {
 namespace {
 
-// A bad batch passes; weights that have gone bad make every step fail.
+// A bad batch spoils only one step, but bad weights make every step overflow.
 constexpr int64_t kMostOverflowsInARow = 10;
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace strain {
 
-// What the loss is multiplied by, so that fp16 gradients neither underflow nor overflow. It follows
-// DeepSpeed's rule. In other precisions the scale is 1, and stays so.
+// Chooses the factor by which the loss is multiplied, so that fp16 gradients neither underflow nor overflow.
+// It follows DeepSpeed's rule. In other precisions the scale is always 1.
 //
 // DeepSpeed scales each rank's own mean loss, and then averages the ranks' gradients. Our ranks' losses add
 // up to the mean of the global batch, so in fp16 they are also multiplied by the number of ranks, and the
@@ -18,17 +18,17 @@ class LossScaler {
   // The reduced gradient is this many times the true one.
   double scale() const { return state_.scale; }
 
-  // What each rank multiplies its part of the loss by.
+  // Returns the factor by which each rank multiplies its part of the loss.
   double loss_factor() const { return state_.scale * static_cast<double>(state_.ranks); }
 
   const LossScaleState& state() const { return state_; }
 
-  // A dynamic scale is converted to this number of ranks, so that loss_factor() stays as it was. A fixed
-  // scale is the configuration's.
+  // A dynamic scale is converted to the current number of ranks, so that loss_factor() stays as it was. A
+  // fixed scale comes from the configuration instead.
   void restore(const LossScaleState& state);
 
-  // After each step. False once the run cannot recover: the scale would have to fall below its minimum, or it
-  // is fixed and too many steps in a row have overflowed.
+  // Call this after each step. It returns false once the run cannot recover: either the scale would have to
+  // fall below its minimum, or it is fixed and too many steps in a row have overflowed.
   bool update(bool overflowed);
 
  private:
@@ -36,8 +36,8 @@ class LossScaler {
   LossScaleState state_;
 };
 
-// Whether the latest steps were skipped for another reason than a dynamic loss scale that has just tried a
-// higher value, as it does now and then in every healthy fp16 run.
+// Returns whether the latest steps were skipped. It ignores the few skips after a dynamic loss scale has
+// tried a higher value, since every healthy fp16 run has those.
 bool ends_in_skipped_steps(const EngineCounters& counters, const Settings& settings);
 
 }  // namespace strain

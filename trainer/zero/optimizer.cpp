@@ -34,10 +34,10 @@ Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device,
       finished_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     const int64_t numel = plan.units[unit].shard_numel;
-    const Parameters::Home home = parameters.read_shard(unit);
+    const Parameters::ShardLocation location = parameters.read_shard(unit);
     Slot& state = state_.slot(unit);
-    lease_here(device.compute(), {&state, &home.slot}, [&] {
-      state.tensor().slice(0, 0, numel).copy_(home.slot.tensor().narrow(0, home.first, numel));
+    lease_here(device.compute(), {&state, &location.slot}, [&] {
+      state.tensor().slice(0, 0, numel).copy_(location.slot.tensor().narrow(0, location.first, numel));
       state.tensor().slice(0, numel, plan.state.numel[unit]).zero_();
     });
     state_.save(unit);
@@ -64,7 +64,8 @@ void Optimizer::receive(size_t unit, Slot& wire, bool first, bool last) {
 
 void Optimizer::reduce(size_t unit, Slot& wire, Slot& to) {
   const int64_t numel = plan_.units[unit].shard_numel;
-  // Collectives only reach the device's memory.
+  // A collective can only write to device memory, so with offload the result is copied to the host
+  // afterwards.
   reducer_.reduce(wire, numel, plan_.offload ? nullptr : &to);
   if (!plan_.offload) return;
   lease(*transfer_, {&wire, &to}, [&] {
@@ -83,7 +84,8 @@ void Optimizer::finish_through(size_t unit) {
   for (; finished_ <= unit; ++finished_) {
     update_ahead_of(finished_);
     if (plan_.deliver)
-      parameters_.replace_shard(finished_, [&](Parameters::Home home) { deliver(finished_, home); });
+      parameters_.replace_shard(finished_,
+                                [&](Parameters::ShardLocation location) { deliver(finished_, location); });
   }
 }
 
@@ -92,12 +94,13 @@ void Optimizer::update_ahead_of(size_t unit) {
     if (plan_.deliver) {
       update(updated_, {transit_.slot(updated_), 0});
     } else {
-      parameters_.replace_shard(updated_, [&](Parameters::Home home) { update(updated_, home); });
+      parameters_.replace_shard(updated_,
+                                [&](Parameters::ShardLocation location) { update(updated_, location); });
     }
   }
 }
 
-void Optimizer::update(size_t unit, Parameters::Home out) {
+void Optimizer::update(size_t unit, Parameters::ShardLocation out) {
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& state = state_.load(unit);
   Slot& gradient = reduced_.load(unit);
@@ -121,11 +124,11 @@ void Optimizer::update(size_t unit, Parameters::Home out) {
   state_.save(unit);
 }
 
-void Optimizer::deliver(size_t unit, Parameters::Home home) {
+void Optimizer::deliver(size_t unit, Parameters::ShardLocation location) {
   Slot& updated = transit_.slot(unit);
   const int64_t bytes = plan_.units[unit].shard_numel * element_bytes(plan_.precision);
-  lease(*transfer_, {&updated, &home.slot},
-        [&] { transfer_->copy(home.slot.address(home.first), updated.address(), bytes); });
+  lease(*transfer_, {&updated, &location.slot},
+        [&] { transfer_->copy(location.slot.address(location.first), updated.address(), bytes); });
 }
 
 at::Tensor Optimizer::gather(size_t unit, State state) {
@@ -144,7 +147,8 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
   return on_host;
 }
 
-// Behind all of the updates on their stream, so that the next forward pass does not wait for it.
+// The copy is queued behind all the updates on their stream, so that the next forward pass does not wait for
+// it.
 void Optimizer::copy_shard(size_t unit, State state, Slot& to) {
   finish_through(plan_.units.size() - 1);
   const int64_t numel = plan_.units[unit].shard_numel;

@@ -9,35 +9,38 @@ namespace strain {
 
 using StateSources = std::array<WeightSource, kStates.size()>;
 
-// This rank's shard of the fp32 master weights and Adam's moments. Every call but gather() and restore() only
-// issues work.
+// Holds and updates this rank's shard of the fp32 master weights and of Adam's moments. All calls except
+// gather() and restore() are asynchronous.
 class Optimizer {
  public:
-  // The master weights start as this rank's shard of `parameters`, and so as already rounded.
+  // The master weights start as a copy of this rank's shard of `parameters`, so they are already rounded to
+  // the compute precision.
   Optimizer(const Plan& plan, const Settings& settings, Device& device, Communicator& communicator,
             Parameters& parameters);
 
-  // Reduces the ranks' gradients in `wire`, which it overwrites, and takes this rank's shard. `first` and
-  // `last` say which of the unit's reductions in this step it is. Every rank must call it.
+  // Reduces the ranks' gradients in `wire`, which it overwrites, and keeps this rank's shard. `first` and
+  // `last` say whether this is the unit's first or last reduction of the step. Every rank must call it.
   void receive(size_t unit, Slot& wire, bool first, bool last);
 
-  // For each unit, in fp64, the squared norm of the step's reduced shard.
+  // Returns the squared norm of this rank's shard of each unit's reduced gradient, in fp64.
   Slot& squared_norms() { return squared_norms_; }
 
-  // Starts an update. It goes unit by unit, a little ahead of what finish_through() asks for, so that it
-  // overlaps the next forward pass. Parameters that are spared decay get `undecayed`.
+  // Starts an update. It proceeds unit by unit, a little ahead of what finish_through() asks for, so that it
+  // overlaps the next forward pass. `undecayed` applies to the parameters that have no weight decay.
   void begin_update(const AdamStep& decayed, const AdamStep& undecayed);
 
-  // Has the new weights of the units up to this one replace this rank's shards of the parameters.
+  // Issues the update of all units up to and including this one, which replaces this rank's shards of the
+  // parameters.
   void finish_through(size_t unit);
 
-  // The whole unit's newest state, in fp32 on the host. Every rank must call it.
+  // Returns the whole unit's latest state, in fp32 on the host. Every rank must call it.
   at::Tensor gather(size_t unit, State state);
 
-  // This rank's shard of it, into host memory that is pinned if the optimizer works on a GPU.
+  // Copies this rank's shard of that state to host memory, which must be pinned if the optimizer runs on a
+  // GPU.
   void copy_shard(size_t unit, State state, Slot& to);
 
-  // Replaces this rank's shards of the unit, exactly. Only before the first update.
+  // Replaces this rank's shards of the unit's state, without rounding. Call it only before the first update.
   void restore(size_t unit, std::span<const PlacedTensor> tensors, const StateSources& sources);
 
   std::vector<std::string> fallbacks() const { return state_.fallbacks(); }
@@ -46,8 +49,8 @@ class Optimizer {
   int64_t first_element(size_t unit) const { return communicator_.rank() * plan_.units[unit].shard_numel; }
   void reduce(size_t unit, Slot& wire, Slot& to);
   void update_ahead_of(size_t unit);
-  void update(size_t unit, Parameters::Home out);
-  void deliver(size_t unit, Parameters::Home home);
+  void update(size_t unit, Parameters::ShardLocation out);
+  void deliver(size_t unit, Parameters::ShardLocation location);
 
   const Plan& plan_;
   Device& device_;
@@ -59,7 +62,7 @@ class Optimizer {
   Store state_, reduced_, transit_;
   Slot squared_norms_;
   AdamStep decayed_{}, undecayed_{};
-  size_t updated_, finished_;  // how many units the latest update has come through
+  size_t updated_, finished_;  // the units whose latest update has been issued, and delivered
 };
 
 }  // namespace strain

@@ -1,4 +1,4 @@
-// How a tensor lies in a unit's flat buffer, where it may be padded.
+// Describes where a tensor lies in a unit's flat buffer, in which it may be padded.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +17,13 @@ constexpr Padding padding_for(bool on_gpu) { return on_gpu ? Padding::kForTensor
 
 std::vector<int64_t> padded_shape(const TensorSpec& tensor, Padding padding);
 
-// Each tensor of the stack has its own padding.
+// Returns the shape of the stacked tensors. Each has its own padding.
 std::vector<int64_t> padded_shape(const ParamSpec& param, Padding padding);
 
-// Elements that are neighbours both in a tensor and in a unit's buffer.
+// A range of elements that is contiguous both in a tensor and in a unit's buffer.
 struct Stretch {
-  int64_t first;   // in the tensor, without padding
-  int64_t offset;  // in the buffer
+  int64_t first;   // the first element's index in the unpadded tensor
+  int64_t offset;  // its index in the buffer
   int64_t numel;
 };
 
@@ -33,10 +33,11 @@ struct PlacedTensor {
   int64_t offset;
   Padding padding;
 
-  // Where its padding ends in the buffer.
+  // Returns the offset in the buffer at which the padded tensor ends.
   int64_t end() const;
 
-  // The tensor's elements that lie in the buffer from `from` up to `to`, in order and without the padding.
+  // Returns, in order, the tensor's elements that lie in the range [from, to) of the buffer. Padding is left
+  // out.
   std::vector<Stretch> stretches(int64_t from = 0, int64_t to = INT64_MAX) const;
 };
 

@@ -12,7 +12,7 @@ at::Tensor view_of(const at::Tensor& flat, int64_t offset, at::IntArrayRef shape
   return flat.narrow(0, offset, c10::multiply_integers(shape)).view(shape);
 }
 
-// The lengths of the parameter's tensors in one dimension, each followed by that of its padding.
+// Returns the lengths of the tensors in one dimension, each followed by the length of its padding.
 Weight::Lengths lengths_of(std::span<const TensorSpec> tensors, size_t dimension, Padding padding) {
   Weight::Lengths lengths;
   bool padded = false;
@@ -33,7 +33,7 @@ Weight weight_of(const ParamSpec& param, const at::Tensor& flat, int64_t offset,
 
 }  // namespace
 
-// Through a buffer that stays in the cache.
+// Converts in pieces that fit the CPU cache, so that the fp32 copy never reaches main memory.
 void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
                 const WeightSource& source) {
   constexpr int64_t kPieceNumel = 1 << 18;
@@ -62,9 +62,9 @@ Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device
       weights_(specs.size()) {
   for (size_t u = 0; u < specs.size(); ++u) {
     const UnitPlan& unit = plan.units[u];
-    replace_shard(u, [&](Home home) {
-      lease_here(device.compute(), {&home.slot}, [&] {
-        load_shard(home.slot.tensor().narrow(0, home.first, unit.shard_numel), first_element(u),
+    replace_shard(u, [&](ShardLocation location) {
+      lease_here(device.compute(), {&location.slot}, [&] {
+        load_shard(location.slot.tensor().narrow(0, location.first, unit.shard_numel), first_element(u),
                    place_tensors(specs[u], unit), source);
       });
     });
@@ -78,7 +78,7 @@ void Parameters::gather(size_t unit, Communicator& communicator) {
   if (whole_.holds(unit)) return;
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& whole = slot(unit);
-  if (apart()) {
+  if (stores_shards_apart()) {
     Slot& shard = shards_.load(unit);
     lease(*transfer_, {&shard, &whole}, [&] {
       transfer_->copy(whole.address(first_element(unit)), shard.address(),
@@ -97,17 +97,19 @@ void Parameters::attach_gradients(size_t unit, const at::Tensor& flat) {
     if (specs_[unit].params[i].frozen) continue;
     Weight& weight = weights_[unit][i];
     weight.grad = view_of(flat, plan_.units[unit].offsets[i], weight.value.sizes());
-    weight.sums = plan_.units[unit].sums;
+    weight.accumulates = plan_.units[unit].accumulates;
   }
 }
 
-Parameters::Home Parameters::read_shard(size_t unit) {
-  return apart() ? Home{shards_.load(unit), 0} : Home{slot(unit), first_element(unit)};
+Parameters::ShardLocation Parameters::read_shard(size_t unit) {
+  return stores_shards_apart() ? ShardLocation{shards_.load(unit), 0}
+                               : ShardLocation{slot(unit), first_element(unit)};
 }
 
-void Parameters::replace_shard(size_t unit, const std::function<void(Home)>& write) {
-  write(apart() ? Home{shards_.slot(unit), 0} : Home{slot(unit), first_element(unit)});
-  if (apart()) shards_.save(unit);
+void Parameters::replace_shard(size_t unit, const std::function<void(ShardLocation)>& write) {
+  write(stores_shards_apart() ? ShardLocation{shards_.slot(unit), 0}
+                              : ShardLocation{slot(unit), first_element(unit)});
+  if (stores_shards_apart()) shards_.save(unit);
   whole_.drop(unit);
 }
 

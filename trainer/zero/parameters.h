@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/communicator.h"
-#include "trainer/ops/weight.h"
+#include "trainer/models/weights.h"
 #include "trainer/zero/store.h"
 
 namespace strain {
@@ -10,13 +10,13 @@ namespace strain {
 void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
                 const WeightSource& source);
 
-// The weights that compute uses. Each rank owns a shard of every unit, and gathers the rest into a slot. A
-// unit always comes back to the same slot, so what the forward pass saved of it is valid again in the
-// backward pass.
+// Holds the weights in the compute precision. Each rank owns a shard of every unit, and gathers the whole
+// unit into a slot. A unit always returns to the same slot, so the views that the forward pass saved are
+// valid again in the backward pass.
 class Parameters {
  public:
-  // Where a shard lives.
-  struct Home {
+  // A shard's slot, and the index of its first element there.
+  struct ShardLocation {
     Slot& slot;
     int64_t first;
   };
@@ -25,26 +25,26 @@ class Parameters {
   Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device& device, int shard,
              const WeightSource& source);
 
-  // Has the whole unit reach its slot, unless it is there already. Every rank must call it.
+  // Issues the all-gather of the unit into its slot, unless it is already there. Every rank must call it.
   void gather(size_t unit, Communicator& communicator);
 
   Slot& slot(size_t unit) { return whole_.slot(unit); }
 
-  // Views of the slots, by unit and parameter.
-  std::span<const std::vector<Weight>> weights() const { return weights_; }
+  // Returns views of the unit's slot.
+  Weights weights(size_t unit) const { return {specs_[unit], weights_[unit]}; }
 
   // Gives the unit's weights their gradients, as views of `flat`.
   void attach_gradients(size_t unit, const at::Tensor& flat);
 
-  Home read_shard(size_t unit);
+  ShardLocation read_shard(size_t unit);
 
-  // write(home) issues the work that replaces this rank's shard.
-  void replace_shard(size_t unit, const std::function<void(Home)>& write);
+  // Replaces this rank's shard. `write` must issue the work that writes it to the given location.
+  void replace_shard(size_t unit, const std::function<void(ShardLocation)>& write);
 
   std::vector<std::string> fallbacks() const { return shards_.fallbacks(); }
 
  private:
-  bool apart() const { return !plan_.weight_shards.empty(); }
+  bool stores_shards_apart() const { return !plan_.weight_shards.empty(); }
   int64_t first_element(size_t unit) const { return shard_ * plan_.units[unit].shard_numel; }
 
   std::span<const UnitSpec> specs_;

@@ -22,37 +22,37 @@ size_t next_unit(const Model& model, size_t block, int direction) {
 }
 
 Pass::Pass(const Model& model, const Batch& batch, bool recompute)
-    : model_(model), batch_(batch), recompute_(recompute), stops_(model.blocks.size()) {
+    : model_(model), batch_(batch), recompute_(recompute), blocks_(model.blocks.size()) {
   // Handing each block to autograd's GPU thread and back would only add latency.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
 }
 
 void Pass::forward(size_t block, Weights weights) {
-  const bool deferred = recompute_ && block + 1 < stops_.size();
-  const at::AutoGradMode grad_mode(at::GradMode::is_enabled() && !deferred);
+  const at::AutoGradMode grad_mode(at::GradMode::is_enabled() && !is_recomputed(block));
   run(block, weights);
 }
 
 void Pass::backward(size_t block, Weights weights) {
-  // Some blocks give constants, such as the angles of rotary positions.
-  if (block + 1 < stops_.size() && !stops_[block].gradient.defined()) return;
-  if (!stops_[block].output.requires_grad()) run(block, weights);
-  const Stop stop = std::move(stops_[block]);
-  stop.output.backward(stop.gradient.defined() ? stop.gradient.to(stop.output.scalar_type()) : at::Tensor());
-  for (size_t i = 0; i < stop.inputs.size(); ++i) {
-    add_gradient(stops_[model_.blocks[block].inputs[i]].gradient, stop.inputs[i].grad());
+  // Some blocks only give constants, such as the RoPE cosines and sines.
+  if (!blocks_[block].gradient.defined() && blocks_[block].terms.losses.empty()) return;
+  if (is_recomputed(block)) run(block, weights);
+  const BlockState state = std::move(blocks_[block]);
+  ops::run_backward(state.output, state.gradient, state.terms.losses);
+  for (size_t i = 0; i < state.inputs.size(); ++i) {
+    add_gradient(blocks_[model_.blocks[block].inputs[i]].gradient, state.inputs[i].grad());
   }
 }
 
 void Pass::run(size_t block, Weights weights) {
-  Stop& stop = stops_[block];
-  stop.inputs.clear();
+  BlockState& state = blocks_[block];
+  state.inputs.clear();
+  state.terms = {};
   for (const size_t input : model_.blocks[block].inputs) {
-    const at::Tensor& earlier = stops_[input].output;  // undefined where generation skipped its block
-    stop.inputs.push_back(earlier.defined() ? earlier.detach().requires_grad_(at::GradMode::is_enabled())
-                                            : earlier);
+    const at::Tensor& earlier = blocks_[input].output;  // undefined if generation skipped that block
+    state.inputs.push_back(earlier.defined() ? earlier.detach().requires_grad_(at::GradMode::is_enabled())
+                                             : earlier);
   }
-  stop.output = model_.blocks[block].forward(batch_, weights, stop.inputs);
+  state.output = model_.blocks[block].forward(batch_, weights, state.inputs, state.terms);
 }
 
 }  // namespace strain

@@ -4,38 +4,44 @@
 
 namespace strain {
 
-// The unit that the blocks need next after this block's, going forward (1) or backward (-1); or else its own.
+// Returns the next unit that the blocks need after this block's, going forward (1) or backward (-1). If they
+// need no other, it returns the block's own.
 size_t next_unit(const Model& model, size_t block, int direction);
 
-// One micro-batch on its way through the blocks. Each block has an autograd graph of its own, so the engine
-// gets a turn between any two, in both directions.
+// One micro-batch's forward and backward pass. Each block has an autograd graph of its own, so the engine can
+// issue collectives between any two blocks, in both directions.
 class Pass {
  public:
-  // With `recompute`, only the blocks' outputs are kept, and each block runs again before its backward pass.
+  // With `recompute` (activation checkpointing), only the blocks' outputs are kept, and each block runs again
+  // before its backward pass.
   Pass(const Model& model, const Batch& batch, bool recompute);
 
-  // For the blocks in order.
+  // Call this for the blocks in order.
   void forward(size_t block, Weights weights);
 
-  // After the last block's forward pass, and before its backward pass.
-  const at::Tensor& loss() const { return stops_.back().output; }
+  // These two are valid after the forward pass and before the backward pass.
+  const at::Tensor& output() const { return blocks_.back().output; }
+  const StepTerms& terms(size_t block) const { return blocks_[block].terms; }
 
-  // For the blocks in reverse order.
+  // Call this for the blocks in reverse order.
   void backward(size_t block, Weights weights);
 
  private:
-  struct Stop {
+  struct BlockState {
     std::vector<at::Tensor> inputs;  // the leaves of the block's graph
     at::Tensor output;
-    at::Tensor gradient;  // of the output, from the blocks that read it
+    StepTerms terms;
+    at::Tensor gradient;  // the output's gradient, summed over the blocks that read it
   };
 
+  // The last block's backward pass follows its forward pass at once, so recomputing it would save nothing.
+  bool is_recomputed(size_t block) const { return recompute_ && block + 1 < blocks_.size(); }
   void run(size_t block, Weights weights);
 
   const Model& model_;
   const Batch& batch_;
   bool recompute_;
-  std::vector<Stop> stops_;
+  std::vector<BlockState> blocks_;
 };
 
 }  // namespace strain

@@ -4,16 +4,18 @@
 #include <array>
 #include <numeric>
 
+#include "runtime/device.h"
 #include "runtime/disk/scratch_file.h"
 
 namespace strain {
 namespace {
 
-// A cache line of bf16. Matrix libraries fall back to slow kernels on less than 16 bytes.
+// Each parameter starts at a multiple of this, which is one cache line of bf16. GEMM libraries fall back to
+// slow kernels if the alignment is below 16 bytes.
 constexpr int64_t kAlignmentNumel = 32;
 
-// Ring sizes. Compute uses one slot while the other is gathered or reduced. A file's three are being read,
-// worked on and written.
+// These are the numbers of slots in each kind of ring. Compute uses one slot while the other is gathered or
+// reduced. A file needs three: one is being read, one worked on and one written.
 constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = kUpdatesAhead + 1;
 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
@@ -49,21 +51,22 @@ Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool d
   return plan;
 }
 
-// Adds the next unit's array. A ring's slots come first; `turn` counts the units that are on it.
-void append(StorePlan& store, int64_t numel, size_t ring, size_t& turn) {
+// Adds the next unit's array to the store. The ring's slots come first, and `on_ring` counts the units that
+// are already on it.
+void append(StorePlan& store, int64_t numel, size_t ring, size_t& on_ring) {
   store.numel.push_back(numel);
-  store.slot.push_back(ring == kOwnSlots ? store.slot_numel.size() : turn++ % ring);
+  store.slot.push_back(ring == kOwnSlots ? store.slot_numel.size() : on_ring++ % ring);
   if (ring == kOwnSlots) store.slot_numel.push_back(0);
   store.slot_numel[store.slot.back()] = std::max(store.slot_numel[store.slot.back()], numel);
 }
 
-// `arrays` for each of this rank's shards.
+// Plans a store with `arrays` shard-sized arrays for each unit.
 StorePlan shards(const Plan& plan, StorePlan store, int64_t arrays, size_t ring) {
   const int64_t block = store.folder.empty() ? 1 : ScratchFile::kBlockBytes / element_bytes(store.dtype);
   store.slot_numel.resize(ring);
-  size_t turn = 0;
+  size_t on_ring = 0;
   for (const UnitPlan& unit : plan.units)
-    append(store, round_up(arrays * unit.shard_numel, block), ring, turn);
+    append(store, round_up(arrays * unit.shard_numel, block), ring, on_ring);
   return store;
 }
 
@@ -74,24 +77,24 @@ StorePlan shards_at(const Plan& plan, Offload place, const std::string& folder, 
   return shards(plan, {place == Offload::kCpu ? Memory::kPinned : Memory::kDevice, dtype}, arrays, kOwnSlots);
 }
 
-// Tied units are in use all through a pass, so they stay off the ring.
+// Persistent units are in use throughout a pass, so they stay off the ring.
 void plan_weights(std::span<const UnitSpec> specs, size_t ring, Plan& plan) {
   plan.weights = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(ring)};
-  size_t turn = 0;
+  size_t on_ring = 0;
   for (size_t i = 0; i < specs.size(); ++i)
-    append(plan.weights, plan.units[i].numel, specs[i].tied ? kOwnSlots : ring, turn);
+    append(plan.weights, plan.units[i].numel, specs[i].persistent ? kOwnSlots : ring, on_ring);
 }
 
 void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {
   plan.gradients = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(kComputeRing)};
-  size_t turn = 0;
+  size_t on_ring = 0;
   for (size_t i = 0; i < specs.size(); ++i) {
     UnitPlan& unit = plan.units[i];
-    unit.sums = specs[i].tied || !plan.reduce_each_micro_batch;
-    // In fp32 a sum needs no rounding, and is reduced where it is.
-    const bool own_wire = unit.sums && plan.precision == DType::kFp32;
-    append(plan.gradients, unit.numel, own_wire ? kOwnSlots : kComputeRing, turn);
-    append(plan.gradient_sums, unit.sums && !own_wire ? unit.numel : 0, kOwnSlots, turn);
+    unit.accumulates = specs[i].persistent || !plan.reduce_each_micro_batch;
+    // In fp32 a sum needs no conversion, so it is reduced in its own slot.
+    const bool reduced_in_place = unit.accumulates && plan.precision == DType::kFp32;
+    append(plan.gradients, unit.numel, reduced_in_place ? kOwnSlots : kComputeRing, on_ring);
+    append(plan.gradient_sums, unit.accumulates && !reduced_in_place ? unit.numel : 0, kOwnSlots, on_ring);
   }
 }
 
@@ -136,7 +139,8 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
                    bool splits_steps) {
   const ZeroSettings& zero = settings.zero;
   Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything, padding);
-  // Stage 0 is served as stage 1, which moves no more bytes. Without accumulation, so is stage 1 as stage 2.
+  // Stage 0 runs as stage 1, which moves no more bytes. Without gradient accumulation, stage 1 runs as stage
+  // 2 for the same reason.
   const bool accumulates = settings.batch.accumulation > 1;
   plan.reduce_each_micro_batch = zero.stage >= 2 || !accumulates;
   plan.sum_shards = plan.reduce_each_micro_batch && (accumulates || splits_steps);
@@ -156,6 +160,15 @@ Plan plan_inference(std::span<const UnitSpec> units, DType precision, Padding pa
   Plan plan = lay_out(units, precision, 1, false, padding);
   plan_weights(units, kOwnSlots, plan);
   return plan;
+}
+
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks, const Device& device,
+                   bool splits_steps) {
+  return plan_training(units, settings, ranks, padding_for(device.is_gpu()), splits_steps);
+}
+
+Plan plan_inference(std::span<const UnitSpec> units, DType precision, const Device& device) {
+  return plan_inference(units, precision, padding_for(device.is_gpu()));
 }
 
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan) {

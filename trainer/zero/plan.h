@@ -1,5 +1,5 @@
-// Where every parameter, gradient and moment lives. The stage and the offload settings are read here and
-// nowhere else.
+// Decides where every parameter, gradient and moment is stored. No other code reads the stage and the offload
+// settings.
 #pragma once
 
 #include <span>
@@ -12,26 +12,29 @@
 
 namespace strain {
 
+class Device;
+
 enum class Memory { kDevice, kHost, kPinned };
 
 // A unit is one flat buffer of equal shards, one for each rank. Gaps and all padding hold zeros.
 struct UnitPlan {
-  std::vector<int64_t> offsets;  // of each parameter
+  std::vector<int64_t> offsets;  // where each parameter starts
   int64_t decayed_numel = 0;     // the parameters that weight decay applies to come first
   int64_t shard_numel = 0;
   int64_t numel = 0;
-  bool sums = false;                 // its gradient takes several terms between reductions
-  Padding padding = Padding::kNone;  // of its tensors
+  bool accumulates = false;  // its gradient adds up several terms between reductions
+  Padding padding = Padding::kNone;
 };
 
-// An array for each unit. A unit has a slot to itself, or takes turns with others on a ring of slots.
+// A store holds one array for each unit. A unit either has a slot to itself, or takes turns with other units
+// on a ring of slots.
 struct StorePlan {
   Memory memory = Memory::kDevice;
   DType dtype = DType::kFp32;
-  std::vector<int64_t> numel;  // of each unit; 0 where it has no such array
-  std::vector<size_t> slot;    // of each unit
+  std::vector<int64_t> numel;  // each unit's size, or 0 if it has no such array
+  std::vector<size_t> slot;    // each unit's slot
   std::vector<int64_t> slot_numel;
-  std::string folder;  // if set, the arrays live in a file there, and the slots are their way in and out
+  std::string folder;  // if set, the arrays are in a file there, and the slots only stage them
 
   bool empty() const { return numel.empty(); }
   int64_t memory_bytes() const;
@@ -40,43 +43,49 @@ struct StorePlan {
 
 struct Plan {
   int ranks = 1;
-  DType precision = DType::kFp32;  // of the weights that compute uses, and of everything that ranks exchange
+  DType precision = DType::kFp32;  // used for compute and for everything that ranks exchange
   int64_t parameter_count = 0;     // trainable elements, without padding
   std::vector<UnitPlan> units;
 
-  // Whole units, on the device.
+  // These stores hold whole units, on the device.
   StorePlan weights;
   StorePlan gradients;      // what the ranks reduce
-  StorePlan gradient_sums;  // fp32, for the units that sum
+  StorePlan gradient_sums;  // fp32, for the units whose gradient accumulates
 
-  // This rank's shards.
-  StorePlan weight_shards;  // empty where a shard's home is its place among `weights`
+  // These stores hold this rank's shards.
+  StorePlan weight_shards;  // empty if each shard is simply kept in its place in `weights`
   StorePlan state;          // fp32 master weights, mean and variance
   StorePlan reduced;        // the step's gradient
-  StorePlan transit;        // on the way to the optimizer, or back
+  StorePlan transit;        // staging for gradients to the optimizer and for new weights from it
 
-  bool reduce_each_micro_batch = false;  // otherwise only the step's last
+  bool reduce_each_micro_batch = false;  // if false, only the step's last micro-batch is reduced
   bool sum_shards = false;               // a step has several reductions, which add up in fp32
   bool offload = false;                  // the optimizer works on the host
-  bool deliver = false;                  // new weights must then be copied to the side where they live
-  bool recompute = false;                // a block's activations are made again for its backward pass
+  bool deliver = false;                  // new weights must be copied between the host and the device
+  bool recompute = false;                // activation checkpointing
 
-  // What one rank holds throughout training. Activations come on top.
+  // These return what one rank holds throughout training, not counting activations.
   int64_t device_bytes() const;
   int64_t host_bytes() const;
   int64_t disk_bytes() const;
 };
 
-// How many units the optimizer's updates run ahead of the one whose weights were last asked for.
+// The optimizer's updates run this many units ahead of the unit whose weights were last requested.
 inline constexpr size_t kUpdatesAhead = 1;
 
-// With `splits_steps`, a step may have more micro-batches than the settings say. Any plan for several allows
-// that. One that was made for a single micro-batch gains fp32 sums, and keeps its results for such a step.
+// With `splits_steps`, a step may have more micro-batches than the settings say. A plan with gradient
+// accumulation allows that anyway. A plan without it gains fp32 sums of the shards, which do not change the
+// result of a step that is not split.
 Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks,
                    Padding padding = Padding::kNone, bool splits_steps = false);
 
-// Each rank holds the whole model, and nothing else.
+// Plans for each rank to hold the whole model's weights, and nothing else.
 Plan plan_inference(std::span<const UnitSpec> units, DType precision, Padding padding = Padding::kNone);
+
+// These two take the padding that the device needs.
+Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks, const Device& device,
+                   bool splits_steps = false);
+Plan plan_inference(std::span<const UnitSpec> units, DType precision, const Device& device);
 
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan);
 

@@ -40,7 +40,7 @@ void Reducer::reduce(Slot& whole, int64_t shard_numel, Slot* shard) {
         });
 }
 
-// Each turn takes the same part of every shard.
+// Each iteration converts and reduces the same part of every shard.
 void Reducer::reduce_through_staging(void* whole, void* shard, int64_t shard_numel) {
   const int ranks = communicator_.size();
   const int64_t widest = plan_.staging_numel / ranks / kReductionAlignmentNumel * kReductionAlignmentNumel;

@@ -15,8 +15,8 @@ class Reducer {
   // Involves no other rank.
   Reducer(const ReductionPlan& plan, Device& device, Communicator& communicator);
 
-  // `whole` starts with a shard for each rank, and is overwritten. The result goes to the start of `shard`,
-  // or if that is null to this rank's shard of `whole`. Every rank must call it. It only issues work, to the
+  // `whole` holds a shard for each rank, and is overwritten. The result goes to the start of `shard`, or to
+  // this rank's part of `whole` if `shard` is null. Every rank must call it. It only issues work to the
   // communicator's stream.
   void reduce(Slot& whole, int64_t shard_numel, Slot* shard);
 

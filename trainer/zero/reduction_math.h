@@ -1,4 +1,4 @@
-// The CUDA kernels of kernels/reduction.h, as work on a CudaStream.
+// Launches the CUDA kernels of kernels/reduction.h on a stream, which must be a CudaStream.
 #pragma once
 
 #include "runtime/stream.h"

@@ -7,21 +7,22 @@ namespace strain {
 
 // How the ranks combine their gradients.
 struct ReductionPlan {
-  DType dtype;  // of each rank's gradients, and of the result
-  DType wire;   // of what travels between the ranks
+  DType dtype;  // the type of each rank's gradients, and of the result
+  DType wire;   // the type in which they travel between the ranks
   Reduction reduction;
 
-  // Where the two types differ, the gradients pass through a buffer of the wire's type, a part at a time.
+  // If the two types differ, the gradients pass in parts through a buffer of this size in the wire's type.
   int64_t staging_numel = 0;
 
-  // For the terms that arrive, where the ranks follow a ReductionSchedule. Elsewhere it is 0, and the
-  // communicator's own reduce-scatter is as exact: in fp32, on the host, or between two ranks.
+  // The size of the buffer that receives other ranks' terms under a ReductionSchedule. It is 0 where the
+  // communicator's own reduce-scatter is just as exact: in fp32, on the host, or between two ranks.
   int64_t scratch_numel = 0;
 };
 
 ReductionPlan plan_reduction(const Plan& plan, const Settings& settings, bool on_gpu);
 
-// The device memory that the reduction holds throughout training, beside Plan::device_bytes().
+// Returns the device memory that the reduction holds throughout training, in addition to
+// Plan::device_bytes().
 int64_t reduction_scratch_bytes(const Plan& plan, const Settings& settings, bool on_gpu);
 
 }  // namespace strain

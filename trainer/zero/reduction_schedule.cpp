@@ -15,7 +15,7 @@ constexpr int kMostNodesInOneLevel = 16;
 
 int64_t parts_of(int64_t total, int64_t part) { return (total + part - 1) / part; }
 
-// For each level, the group of each rank. Groups count from 0.
+// Returns each rank's group at each level. Groups are numbered from 0.
 std::vector<std::vector<int>> groups_of_levels(std::span<const int> nodes) {
   const int node_count = std::ranges::max(nodes) + 1;
   std::vector<std::vector<int>> levels;
@@ -52,8 +52,8 @@ ReductionSchedule::ReductionSchedule(std::span<const int> nodes, int rank) {
   }
 }
 
-// The members of a group take equal runs of shards, in the order of those that they held before. So a rank
-// keeps a part of what it had, and its peers are the ranks at its own place on other nodes.
+// The members of a group take equal ranges of shards, in the order of the ranges that they held before. So a
+// rank keeps a part of what it had, and its peers are the ranks with the same local rank on other nodes.
 ReductionSchedule::Holdings ReductionSchedule::regroup(const Holdings& before, std::vector<int> groups) {
   const int64_t ranks = std::ssize(groups);
   std::vector<Shards> shards(ranks);
@@ -72,7 +72,7 @@ ReductionSchedule::Holdings ReductionSchedule::regroup(const Holdings& before, s
 
 ReductionSchedule::Level ReductionSchedule::level_between(const Holdings& before, const Holdings& after,
                                                           int rank) {
-  // Each partial sum is divided by as many ranks as any of them covers.
+  // For a mean, each partial sum is divided by the size of the largest group.
   Level level{.summed = after.shards[rank],
               .mean_factor = largest_group(before.groups) / largest_group(after.groups)};
   const auto members = members_of(after.groups);
@@ -85,7 +85,7 @@ ReductionSchedule::Level ReductionSchedule::level_between(const Holdings& before
     level.most_other_count = std::max(level.most_other_count, static_cast<int>(merged.size()) - 1);
   }
 
-  std::map<int, int> terms{{before.groups[rank], 0}};  // of each earlier group
+  std::map<int, int> terms{{before.groups[rank], 0}};  // the term number of each earlier group
   const auto add = [&](std::vector<Flow>& flows, int peer, Shards held, Shards wanted, int term) {
     const Shards common{std::max(held.first, wanted.first), std::min(held.end, wanted.end)};
     if (peer != rank && common.first < common.end) flows.push_back({peer, common, wanted.first, term});
@@ -99,8 +99,9 @@ ReductionSchedule::Level ReductionSchedule::level_between(const Holdings& before
   return level;
 }
 
-// In each round of a level, every rank sums the next chunk of its run. The term of its own earlier group is
-// already at that place in its buffer, or arrives there: a rank never sends what it is about to sum.
+// In each round of a level, every rank sums the next chunk of its range. The term from its own earlier group
+// is already at that offset in its buffer, or is received there. That is safe because a rank never sends what
+// it is about to sum.
 std::vector<ReductionRound> ReductionSchedule::rounds(int64_t shard_numel, int64_t scratch_numel,
                                                       Reduction reduction) const {
   constexpr int64_t kAlignment = kReductionAlignmentNumel;

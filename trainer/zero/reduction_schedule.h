@@ -1,14 +1,14 @@
 // A reduce-scatter of 16-bit numbers whose error does not grow with the number of ranks.
 //
-// A ring rounds its sum at every rank. Here ranks send each other their 16-bit terms instead, and whoever
-// receives them adds them in fp32 and rounds once. To send no more between nodes than a ring does, that
-// happens in levels: first inside each node, and then among the nodes. Beyond 16 nodes, a level among groups
-// of nodes comes in between, which keeps the peers few and the messages large. So a number is rounded three
-// times at most.
+// A ring rounds its sum at every rank. Here ranks send each other their 16-bit terms instead, and the
+// receiver adds them in fp32 and rounds once. To send no more between nodes than a ring does, this happens in
+// levels: first inside each node, and then among the nodes. With more than 16 nodes, a level among groups of
+// nodes comes in between, which keeps the peers few and the messages large. So a number is rounded at most
+// three times.
 //
-// After a level, each group of ranks holds one partial sum of the whole buffer. Every member has a run of its
-// shards, at their own place in its buffer. After the last level, the group is the job and the run is the
-// rank's own shard.
+// After a level, each group of ranks holds one partial sum of the whole buffer. Each member holds a
+// consecutive range of that sum's shards, at their usual offset in its own buffer. After the last level, the
+// group is the whole job and the range is the rank's own shard.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ namespace strain {
 // Shards and the scratch buffer are multiples of this, and so is every piece that a schedule cuts them into.
 inline constexpr int64_t kReductionAlignmentNumel = 32;
 
-// One exchange of messages, and the sum that follows it. Places count elements.
+// One exchange of messages, and the sum that follows it. Offsets and sizes count elements.
 struct ReductionRound {
   struct Piece {
     int peer;
@@ -33,8 +33,9 @@ struct ReductionRound {
 
   std::vector<Piece> sends, receives;
 
-  // The sum is of this range of the whole buffer, which may be empty, and of other terms that lie a stride
-  // apart from the start of the scratch buffer. It takes the range's place, unless it is final.
+  // The round adds `other_count` terms to this range of the whole buffer, which may be empty. The terms lie
+  // `other_stride` apart from the start of the scratch buffer. The sum overwrites the range, unless it is
+  // final.
   int64_t first = 0;
   int64_t numel = 0;
   int other_count = 0;
@@ -43,7 +44,8 @@ struct ReductionRound {
   bool is_final = false;  // it is part of this rank's result
 };
 
-// What one rank does. It depends only on the placement and the sizes, so a run gives the same bits each time.
+// One rank's part of the reduction. It depends only on the placement and the sizes, so a run gives the same
+// bits each time.
 class ReductionSchedule {
  public:
   // `nodes` is as Communicator::nodes() gives it.
@@ -69,7 +71,7 @@ class ReductionSchedule {
     std::vector<Flow> sends, receives;
     Shards summed;
     int other_count;
-    int most_other_count, most_shards;  // of any rank
+    int most_other_count, most_shards;  // the maxima over all ranks
     float mean_factor;
   };
 

@@ -7,8 +7,8 @@
 
 namespace strain {
 
-// The optimizer's stream, and the kernels of kernels/*/shard.h as work on it. Pointers are to memory of the
-// stream's side.
+// Owns the optimizer's stream, and runs the kernels of kernels/*/shard.h on it. Pointers must be to host
+// memory for a host stream, and to device memory for a GPU's.
 class ShardMath {
  public:
   virtual ~ShardMath() = default;
@@ -22,7 +22,7 @@ class ShardMath {
 std::unique_ptr<ShardMath> host_shard_math();
 std::unique_ptr<ShardMath> cuda_shard_math(int ordinal);
 
-// As ATen expressions, on the device's compute stream.
+// This one uses plain ATen expressions, on the device's compute stream.
 std::unique_ptr<ShardMath> plain_shard_math(Device& device);
 
 }  // namespace strain

@@ -37,7 +37,7 @@ class CudaShardMath final : public ShardMath {
 
  private:
   std::unique_ptr<CudaStream> stream_;
-  at::Tensor block_sums_;  // of a norm; only stream_ touches it
+  at::Tensor block_sums_;  // a norm's partial sums; only stream_ touches them
 };
 
 }  // namespace

@@ -11,11 +11,11 @@ namespace strain {
 
 at::Device torch_device(const Device& device);
 
-// A flat buffer that several streams take turns on. Its address is fixed and anyone may know it, but its
-// contents are only touched under lease(), so every use comes after the one before.
+// A flat buffer that several streams share. Its address is fixed and may be kept anywhere. Its contents may
+// only be touched under lease(), which orders each use after the previous one.
 class Slot {
  public:
-  // Uninitialised.
+  // The contents are not initialized.
   Slot(Device& device, Memory memory, int64_t numel, DType dtype);
   Slot(Slot&&) = default;
   Slot& operator=(Slot&&) = delete;
@@ -27,7 +27,8 @@ class Slot {
 
   const Event& last_use() const { return last_use_; }
 
-  // `work` issues to `stream`, and to no other, whatever reads or writes these slots. A null one is ignored.
+  // Makes `stream` wait for the slots' last use, calls `work`, and records that as their new last use. `work`
+  // must issue everything that touches the slots to `stream`. Null slots are ignored.
   template <class Work>
   friend void lease(Stream& stream, std::initializer_list<Slot*> slots, const Work& work);
 
@@ -48,7 +49,8 @@ void lease(Stream& stream, std::initializer_list<Slot*> slots, const Work& work)
   }
 }
 
-// The same, where `work` may also touch host memory from the calling thread.
+// Like lease(), but it first blocks until the slots are idle, so `work` may also touch host memory from the
+// calling thread.
 template <class Work>
 void lease_here(Stream& compute, std::initializer_list<Slot*> slots, const Work& work) {
   for (const Slot* slot : slots) slot->last_use().wait();

@@ -17,7 +17,7 @@ constexpr size_t index_of(State state) { return static_cast<size_t>(state); }
 struct LossScaleState {
   double scale = 1;
   int64_t hysteresis_left = 0;
-  int64_t clean_steps = 0;  // since the last overflow
+  int64_t clean_steps = 0;  // the steps since the last overflow
   int64_t overflows_in_a_row = 0;
   int64_t ranks = 1;  // the loss was multiplied by `scale` times this
 };

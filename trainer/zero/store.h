@@ -8,22 +8,23 @@
 
 namespace strain {
 
-// The slots of a StorePlan, and its file if it has one. Code that brackets its work with load() and save()
-// runs the same wherever the arrays live; both only issue work.
+// Owns the slots of a StorePlan, and its file if it has one. Code that calls load() before its work and
+// save() after it is the same wherever the arrays are stored. Both calls are asynchronous.
 class Store {
  public:
   Store(const StorePlan& plan, Device& device);
 
-  // To overwrite. On a ring it is the unit's only until another unit's turn.
+  // Returns the unit's slot without loading it. On a ring, the slot belongs to the unit only until another
+  // unit uses it.
   Slot& slot(size_t unit) { return slots_[plan_.slot[unit]]; }
 
-  // The slot, with what was last saved for the unit.
+  // Returns the unit's slot, holding what was last saved for the unit.
   Slot& load(size_t unit);
 
-  // After work that wrote the unit's array.
+  // Call this after issuing work that writes the unit's array.
   void save(size_t unit);
 
-  // Whether the unit was the last to be saved or loaded in its slot, and has not been dropped since.
+  // Returns whether the unit was the last to be saved or loaded in its slot, and has not been dropped since.
   bool holds(size_t unit) const { return holders_[plan_.slot[unit]] == unit; }
   void drop(size_t unit);
 

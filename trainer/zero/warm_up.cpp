@@ -24,14 +24,12 @@ void issue_sums(Device& device, Communicator& communicator) {
   });
 }
 
-// The memory check has yet to refuse a model that is too large, so the warm-up must not run out of memory
-// over it. It needs up to 10 bytes for each element of a unit. A unit that is cut to fit is still so large
-// that NCCL picks the same algorithm.
+// The memory check has not yet run, and it is what refuses a model that is too large. So the warm-up must not
+// run out of memory on such a model. It needs up to 10 bytes for each element of a unit. A unit that is cut
+// to fit is still large enough that NCCL picks the same algorithm.
 Plan cut_to_fit(Job& job, const Device& device, Plan plan) {
   constexpr int64_t kBytesPerElement = 16, kAlignment = kReductionAlignmentNumel;
-  int64_t free_bytes = INT64_MAX;
-  for (const std::string& each : job.exchange(std::to_string(device.free_bytes().value())))
-    free_bytes = std::min<int64_t>(free_bytes, std::stoll(each));
+  const int64_t free_bytes = std::ranges::min(job.gather<int64_t>(device.free_bytes().value()));
   const int64_t most =
       std::max<int64_t>(free_bytes / kBytesPerElement / plan.ranks / kAlignment, 1) * kAlignment;
   for (UnitPlan& unit : plan.units) {

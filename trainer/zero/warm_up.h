@@ -13,10 +13,11 @@
 
 namespace strain {
 
-// For the sums of losses, norms and scores. An evaluation of an unsharded model needs no more.
+// Warms up the all-reduces of losses, norms and scores. Evaluating an unsharded model needs nothing else.
 void warm_up_sums(Job& job, Device& device, Communicator& communicator);
 
-// For all that training with this plan does, its evaluations and the saving of its model included.
+// Warms up every collective that training with this plan uses, including its evaluations and the saving of
+// the model.
 void warm_up_collectives(Job& job, Device& device, Communicator& communicator, const Plan& plan,
                          const Settings& settings);
 

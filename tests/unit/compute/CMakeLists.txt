@@ -6,16 +6,18 @@ strain_test(reduction_schedule LIBRARIES strain_base
   SOURCES reduction_schedule_test.cpp ${PROJECT_SOURCE_DIR}/trainer/zero/reduction_schedule.cpp)
 target_compile_options(reduction_schedule_test PRIVATE -O1)
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(ops SOURCES ops_test.cpp speed_test.cpp vetting_test.cpp
+strain_test(ops SOURCES kernel_check_test.cpp ops_test.cpp speed_test.cpp
   LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
+# ops_test.cpp replaces cpu::has_bf16_products(), to test both ways of multiplying bf16 on any processor.
+target_link_options(ops_test PRIVATE LINKER:--wrap=_ZN6strain3cpu17has_bf16_productsEv)
 strain_test(padding SOURCES padding_test.cpp LIBRARIES strain_ops strain_zero ${patient})
 
 if(NOT STRAIN_MPI OR NOT STRAIN_PMIX)
   return()
 endif()
-# rough.cpp stands in for every call of make_worker_stream().
+# stress.cpp stands in for every call of make_worker_stream().
 set(delay_streams LINKER:--wrap=_ZN6strain18make_worker_streamEv)
-strain_test(engine SOURCES engine_test.cpp rough.cpp LIBRARIES strain_checkpoint strain_models ${patient})
+strain_test(engine SOURCES engine_test.cpp loss_test.cpp stress.cpp LIBRARIES strain_checkpoint strain_models ${patient})
 target_link_options(engine_test PRIVATE ${delay_streams})
 
 # The same tests, with the schedule and what runs on its streams compiled for ThreadSanitizer. A [full] test
@@ -29,7 +31,7 @@ foreach(file runtime/communicator runtime/meeting runtime/host/host_stream runti
              trainer/kernels/cpu/shard)
   list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
 endforeach()
-add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp rough.cpp ${watched})
+add_executable(engine_tsan EXCLUDE_FROM_ALL engine_test.cpp stress.cpp ${watched})
 target_compile_definitions(engine_tsan PRIVATE HWY_COMPILE_ONLY_STATIC)
 target_compile_options(engine_tsan PRIVATE -fsanitize=thread -g1)
 # The libraries' batches hold these files too. The first definition wins.

@@ -5,17 +5,17 @@
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/launch.h"
-#include "tests/unit/compute/rough.h"
+#include "tests/unit/compute/ranks.h"
 #include "tests/unit/compute/tensors.h"
-#include "tests/unit/compute/trial.h"
+#include "tests/unit/compute/test_engine.h"
 #include "trainer/checkpoint/load.h"
 #include "trainer/models/families/t5.h"
-#include "trainer/models/families/t5_units.h"
 
 namespace strain::test {
 namespace {
 
-// No size is a multiple of a vector's or of the rank count. An untied one also has some weights frozen.
+// No size is a multiple of a vector length or of the rank count. The untied variant also has some frozen
+// weights.
 Model odd_t5(bool untied) {
   Model model = make_t5({.vocab_size = 101,
                          .d_model = 22,
@@ -26,9 +26,9 @@ Model odd_t5(bool untied) {
                          .num_heads = 5,
                          .activation = {Activation::kGeluTanh, true},
                          .own_head = untied});
-  model.units[0].params[t5::kEncoderBias].frozen = untied;
-  model.units[2].params[t5::kSelfNorm].frozen = untied;
-  model.units[2].params[t5::kSelfOut].frozen = untied;
+  model.units[0]["encoder_position_bias"].frozen = untied;
+  model.units[2]["attention_norm"].frozen = untied;
+  model.units[2]["attention_out"].frozen = untied;
   return model;
 }
 
@@ -44,9 +44,9 @@ ExampleList random_records(int64_t count, unsigned seed) {
   return data;
 }
 
-at::Tensor flattened(Trial& trial, State state) {
+at::Tensor flattened(TestEngine& engine, State state) {
   std::vector<at::Tensor> parts;
-  for (const auto& [name, tensor] : trial.tensors(state)) parts.push_back(tensor);
+  for (const auto& [name, tensor] : engine.tensors(state)) parts.push_back(tensor);
   return at::cat(parts);
 }
 
@@ -73,27 +73,21 @@ std::vector<ZeroSettings> every_placement() {
   return all;
 }
 
-// One process of the job, and the same process alone.
-struct Ranks {
-  std::unique_ptr<Job> job = join_job(), alone = solitary_job();
-  std::unique_ptr<Device> device = open_host_device();
-  std::unique_ptr<Communicator> all = poisoning(connect(*job, *device)), self = connect(*alone, *device);
-};
-
 struct Outcomes {
   std::vector<StepResult> steps;
-  std::vector<at::Tensor> states;  // what the master weights moved by, and both moments
+  std::vector<at::Tensor> states;  // the change in the master weights, and both moments
 };
 
-// With dropout, clipping and decay. The second batch is so short that ranks and micro-batches go without.
+// Trains with dropout, clipping and weight decay. The second batch is so small that some ranks and
+// micro-batches get no records.
 Outcomes train(Communicator& communicator, Device& device, const Settings& settings, bool untied) {
-  Trial trial(communicator, device, odd_t5(untied), settings, random_weights(3));
-  const at::Tensor start = flattened(trial, State::kMaster);
+  TestEngine engine(communicator, device, odd_t5(untied), settings, random_weights(3));
+  const at::Tensor start = flattened(engine, State::kMaster);
   Outcomes outcomes;
   for (const unsigned records : {12, 2, 11})
-    outcomes.steps.push_back(trial.step(random_records(records, records), records));
-  outcomes.states = {flattened(trial, State::kMaster).sub(start), flattened(trial, State::kMean),
-                     flattened(trial, State::kVariance)};
+    outcomes.steps.push_back(engine.step(random_records(records, records), records));
+  outcomes.states = {flattened(engine, State::kMaster).sub(start), flattened(engine, State::kMean),
+                     flattened(engine, State::kVariance)};
   return outcomes;
 }
 
@@ -107,11 +101,12 @@ void check_close(const Outcomes& found, const Outcomes& expected, double bound) 
     CHECK(relative_error(found.states[i], expected.states[i]) < bound);
 }
 
-// Each placement, with and without accumulation, against one unsharded run. It meets every `stride`th mix of
-// precision, tying and recomputation, and a different one from its neighbours.
+// Compares each placement, with and without accumulation, with one unsharded run. Each is tried with every
+// `stride`th mix of precision, tying and recomputation, and neighbouring placements get different mixes.
 void check_plans(size_t stride) {
   const Ranks ranks;
-  // The order of sums is all that differs. In 16 bits that moves roundings, each worth 2^-9 or 2^-12.
+  // Only the order of the sums differs. In 16 bits that changes the roundings, each of which is worth 2^-9 or
+  // 2^-12.
   const std::array precisions{std::pair{DType::kFp32, 1e-4}, std::pair{DType::kBf16, 2e-2},
                               std::pair{DType::kFp16, 5e-3}};
   const std::vector<ZeroSettings> placements = every_placement();
@@ -130,13 +125,6 @@ void check_plans(size_t stride) {
   }
 }
 
-void run_as_ranks(int ranks, const std::string& test,
-                  const Command& program = {build_dir() / "tests/bin/engine_test"}) {
-  const RunOptions options{.environment = {{"OMP_NUM_THREADS", "1"}, {"TSAN_OPTIONS", "detect_deadlocks=0"}},
-                           .deadline = std::chrono::minutes(10)};
-  CHECK_THAT(run_ok(mpirun(ranks) + program + Command{test}, options).out, has("All tests passed"));
-}
-
 }  // namespace
 
 TEST_CASE("as a rank: each plan once", "[.]") { check_plans(12); }
@@ -147,8 +135,8 @@ TEST_CASE("as a rank: one bad gradient", "[.]") {
   for (const int stage : {2, 3}) {
     Settings settings = settings_for(stage == 2 ? DType::kBf16 : DType::kFp16, ranks.all->size(), 1);
     settings.zero = {stage, Offload::kCpu};
-    Trial disturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
-    Trial undisturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
+    TestEngine disturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
+    TestEngine undisturbed(*ranks.all, *ranks.device, odd_t5(false), settings, random_weights(3));
     const ExampleList data = random_records(12, 1);
     disturbed.step(data, 1);
     undisturbed.step(data, 1);
@@ -179,16 +167,16 @@ TEST_CASE("The schedule has no data race under ThreadSanitizer", "[full]") {
   const Command sanitized{"setarch", "-R", build_dir() / "tests/bin/engine_tsan"};
   run_as_ranks(2, "as a rank: each plan once", sanitized);
 
-  // It does find one if the collectives do not wait for the optimizer.
-  const Outcome hasty = run(mpirun(2) + sanitized + Command{"as a rank: each plan once"},
-                            {{{"OMP_NUM_THREADS", "1"},
-                              {"TSAN_OPTIONS", "detect_deadlocks=0 halt_on_error=1"},
-                              {"ROUGH_DROPS_A_WAIT", "1"}}});
-  CHECK(hasty.status != 0);
-  CHECK_THAT(hasty.err, has("ThreadSanitizer: data race"));
+  // The sanitizer does find a race if the collectives do not wait for the optimizer.
+  const Outcome racy = run(mpirun(2) + sanitized + Command{"as a rank: each plan once"},
+                           {{{"OMP_NUM_THREADS", "1"},
+                             {"TSAN_OPTIONS", "detect_deadlocks=0 halt_on_error=1"},
+                             {"STRESS_DROPS_A_WAIT", "1"}}});
+  CHECK(racy.status != 0);
+  CHECK_THAT(racy.err, has("ThreadSanitizer: data race"));
 }
 
-TEST_CASE("A gradient that is not finite on one rank makes all skip the step, without a trace") {
+TEST_CASE("A gradient that is not finite on one rank makes every rank skip the step and change nothing") {
   run_as_ranks(2, "as a rank: one bad gradient");
 }
 
@@ -204,9 +192,9 @@ TEST_CASE("64 bf16 micro-batches add up as in fp32 at every stage") {
     settings.zero.stage = stage;
     settings.batch = {1, data.size(), data.size()};
     settings.max_grad_norm = 0;
-    Trial trial(*ranks.self, *ranks.device, odd_t5(false), settings, random_weights(3));
-    trial.step(data, std::nullopt);
-    return flattened(trial, State::kMean);
+    TestEngine engine(*ranks.self, *ranks.device, odd_t5(false), settings, random_weights(3));
+    engine.step(data, std::nullopt);
+    return flattened(engine, State::kMean);
   };
   const at::Tensor expected = gradient(one, 0);
   for (const int stage : {0, 1, 2, 3}) CHECK(relative_error(gradient(copies, stage), expected) < 1e-5);
@@ -217,12 +205,12 @@ TEST_CASE("Decay spares norms and biases unless told not to, and a frozen weight
   Settings settings = settings_for(DType::kFp32, 1, 1);
   settings.adam.decay_everything = GENERATE(false, true);
   const Model model = odd_t5(true);
-  Trial trial(*ranks.self, *ranks.device, model, settings, random_weights(3));
-  const auto start = trial.tensors(State::kMaster);
-  trial.step(random_records(2, 1), 1, /*loss_factor=*/0);
-  const auto decayed = trial.tensors(State::kMaster);
-  trial.step(random_records(2, 1), 1);
-  const auto trained = trial.tensors(State::kMaster);
+  TestEngine engine(*ranks.self, *ranks.device, model, settings, random_weights(3));
+  const auto start = engine.tensors(State::kMaster);
+  engine.step(random_records(2, 1), 1, /*loss_factor=*/0);
+  const auto decayed = engine.tensors(State::kMaster);
+  engine.step(random_records(2, 1), 1);
+  const auto trained = engine.tensors(State::kMaster);
   for (const UnitSpec& unit : model.units) {
     for (const ParamSpec& param : unit.params) {
       const std::string& name = param.tensors.front().name;
@@ -253,7 +241,8 @@ TEST_CASE("Each stage and offload takes its part of t5-small off the device") {
   // Stage 3 keeps the weights of two layers.
   CHECK(near(plan({2, Offload::kCpu}).device_bytes() - plan({3, Offload::kCpu, Offload::kCpu}).device_bytes(),
              2 * (kAll - kEmbedding - 2 * kDecoderLayer)));
-  // Master weights, two moments, the gradient's sum and the bf16 weights, over 8 ranks.
+  // The disk holds the master weights, two moments, the gradient's sum and the bf16 weights, divided over 8
+  // ranks.
   CHECK(near(plan({3, Offload::kNvme, Offload::kNvme, "a", "b"}).disk_bytes(), 18 * kAll / 8));
 }
 

@@ -1,4 +1,4 @@
-// Each op, fused and plain, against a definition in fp64 that shares no code with either.
+// Compares each op, both fused and plain, with a definition in fp64 that shares no code with either.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/core/grad_mode.h>
 #include <ATen/ops/arange.h>
@@ -10,6 +10,7 @@
 
 #include <numbers>
 #include <numeric>
+#include <variant>
 
 #include "tests/unit/compute/instruction_sets.h"
 #include "tests/unit/compute/tensors.h"
@@ -22,12 +23,20 @@
 #include "trainer/ops/product.h"
 
 namespace strain::test {
+
+// The linker's --wrap sends the ops' calls of cpu::has_bf16_products() to the second function.
+bool real_has_bf16_products() __asm__("__real__ZN6strain3cpu17has_bf16_productsEv");
+bool pretended_has_bf16_products() __asm__("__wrap__ZN6strain3cpu17has_bf16_productsEv");
+
 namespace {
 
-using Tensors = std::vector<at::Tensor>;
-using Op = std::function<at::Tensor(const Tensors& inputs, const Weight& weight)>;
+bool widens_bf16 = !real_has_bf16_products();
 
-// Values that bf16 holds exactly, so that every precision starts from the same numbers.
+using Tensors = std::vector<at::Tensor>;
+using OpResult = std::variant<at::Tensor, ops::LossTerm>;
+using Op = std::function<OpResult(const Tensors& inputs, const Weight& weight)>;
+
+// Returns values that bf16 holds exactly, so that every precision starts from the same numbers.
 at::Tensor sample(at::IntArrayRef shape, double scale = 1) {
   static const at::Generator generator = at::detail::createCPUGenerator(1);
   return at::randn(shape, generator).mul(scale).to(at::kBFloat16).to(at::kDouble);
@@ -39,7 +48,7 @@ struct Case {
   bool last_is_fp32 = false;
 };
 
-// The output, the weight's gradient and each input's.
+// Returns the output, the weight's gradient and each input's gradient.
 Tensors differentiate(const Op& op, const Case& given, at::ScalarType type) {
   const at::ScalarType wide = type == at::kDouble ? type : at::kFloat;
   Tensors inputs;
@@ -48,9 +57,12 @@ Tensors differentiate(const Op& op, const Case& given, at::ScalarType type) {
     inputs.push_back(input.to(stays_wide ? wide : type).detach().requires_grad_());
   }
   const Weight weight{given.weight.to(type), given.weight.new_zeros(given.weight.sizes(), wide), true};
-  const at::Tensor output = op(inputs, weight);
+  const OpResult result = op(inputs, weight);
+  const auto* loss = std::get_if<ops::LossTerm>(&result);
+  const at::Tensor output = loss != nullptr ? loss->detached() : std::get<at::Tensor>(result);
   const at::Tensor upstream = at::arange(output.numel(), at::kDouble).cos().to(at::kBFloat16);
-  output.backward(upstream.to(output.scalar_type()).view(output.sizes()));
+  loss != nullptr ? loss->backward()
+                  : output.backward(upstream.to(output.scalar_type()).view(output.sizes()));
   Tensors results{output, weight.grad};
   for (const at::Tensor& input : inputs) results.push_back(input.grad());
   return results;
@@ -125,22 +137,27 @@ at::Tensor attention_by_definition(const ops::AttentionInputs& in, const ops::At
 
 }  // namespace
 
+bool pretended_has_bf16_products() { return !widens_bf16; }
+
 TEST_CASE("A linear layer gives the same with bf16 operands widened or not") {
-  ops::widen_bf16_products(GENERATE(false, true));
+  widens_bf16 = GENERATE(false, true);
   const Op definition = [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); };
   const Case given{{sample({37, 70})}, sample({45, 70})};
-  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); }, definition, given);
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], {w}); }, definition, given);
 
   const Case with_bias{given.inputs, sample({45})};
   const auto matrix = [&](const Weight& bias) { return given.weight.to(bias.value.scalar_type()); };
-  check([&](const Tensors& x, const Weight& b) { return ops::linear(x[0], {matrix(b)}, b); },
-        [&](const Tensors& x, const Weight& b) { return x[0].mm(matrix(b).t()).add(ops::tracked(b)); },
-        with_bias);
-  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w.transposed()); },
+  check(
+      [&](const Tensors& x, const Weight& b) {
+        return ops::linear(x[0], {{matrix(b)}, b});
+      },
+      [&](const Tensors& x, const Weight& b) { return x[0].mm(matrix(b).t()).add(ops::tracked(b)); },
+      with_bias);
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], ops::Linear{w}.transposed()); },
         [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w)); },
         {given.inputs, sample({70, 45})});
 
-  // A weight with one use has its gradient in its own precision, and overwritten.
+  // The gradient of a weight that does not accumulate has the weight's own precision, and is overwritten.
   const Weight once{given.weight.to(at::kBFloat16), given.weight.to(at::kBFloat16)};
   const at::Tensor dy = sample({37, 45});
   ops::add_weight_gradient(once, dy.to(at::kBFloat16), given.inputs[0].to(at::kBFloat16));
@@ -148,14 +165,14 @@ TEST_CASE("A linear layer gives the same with bf16 operands widened or not") {
 }
 
 TEST_CASE("Products that are large enough for oneDNN, or for several terms, match their definition") {
-  ops::widen_bf16_products(GENERATE(false, true));
-  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], w); },
+  widens_bf16 = GENERATE(false, true);
+  check([](const Tensors& x, const Weight& w) { return ops::linear(x[0], {w}); },
         [](const Tensors& x, const Weight& w) { return x[0].mm(ops::tracked(w).t()); },
         {{sample({33, 1500})}, sample({1501, 1500})});
 }
 
 TEST_CASE("A widened product is exact on whole numbers, in any layout, shape and number of threads") {
-  ops::widen_bf16_products(true);
+  widens_bf16 = true;
   const at::ScalarType type = GENERATE(at::kBFloat16, at::kHalf);
   const auto [rows, depth, columns] = GENERATE(
       table<int64_t, int64_t, int64_t>({{0, 3, 5}, {3, 0, 5}, {1, 1, 1}, {17, 33, 65}, {391, 259, 523}}));
@@ -171,7 +188,7 @@ TEST_CASE("A widened product is exact on whole numbers, in any layout, shape and
         cpu::set_thread_count(1);
         CHECK(ops::product(a, b, bias).equal(exact.add(bias).to(type)));
         cpu::set_thread_count(3);
-        const Weight weight{{}, exact.to(at::kFloat), /*sums=*/true};
+        const Weight weight{{}, exact.to(at::kFloat), /*accumulates=*/true};
         ops::add_weight_gradient(weight, a.t(), b);
         CHECK(weight.grad.equal(exact.mul(2).to(at::kFloat)));
       });
@@ -217,10 +234,10 @@ TEST_CASE("Layer norm matches its definition") {
   check(as_op(ops::plain::layer_norm), definition, {{given.inputs[0].slice(0, 0, 4)}, given.weight});
 }
 
-TEST_CASE("Rotary positions turn the first heads, and leave the rest") {
+TEST_CASE("RoPE rotates the first heads, and leaves the rest unchanged") {
   const int64_t half = GENERATE(3, 40);
   const at::Tensor angles = sample({9, half}, 3),
-                   turns = at::stack({angles.cos(), angles.sin()}).to(at::kFloat);
+                   cos_sin = at::stack({angles.cos(), angles.sin()}).to(at::kFloat);
   const Op definition = [&](const Tensors& x, const Weight&) {
     Tensors halves = x[0].chunk(6, 1);
     for (const size_t first : {0, 2}) {
@@ -231,13 +248,13 @@ TEST_CASE("Rotary positions turn the first heads, and leave the rest") {
     return at::cat(halves, 1);
   };
   const Case given{{sample({9, 6 * half})}};
-  check_fused([&](const Tensors& x, const Weight&) { return ops::rotate(x[0], turns, 2); }, definition,
+  check_fused([&](const Tensors& x, const Weight&) { return ops::rotate(x[0], cos_sin, 2); }, definition,
               given);
   check(
       [&](const Tensors& x, const Weight&) {
         return ops::with_backward(
-            ops::plain::rotated(x[0].detach(), turns, 2, false), x[0],
-            [&](const at::Tensor& dy) { return Tensors{ops::plain::rotated(dy, turns, 2, true)}; });
+            ops::plain::rotated(x[0].detach(), cos_sin, 2, false), x[0],
+            [&](const at::Tensor& dy) { return Tensors{ops::plain::rotated(dy, cos_sin, 2, true)}; });
       },
       definition, given);
 }
@@ -260,7 +277,7 @@ TEST_CASE("Activations match their definitions, far from zero too") {
       GENERATE(Activation::kRelu, Activation::kGeluTanh, Activation::kSilu, Activation::kGelu),
       GENERATE(false, true)};
   const Dropout dropout = dropout_at(GENERATE(0.0F, 0.2F));
-  const Op definition = [&](const Tensors& in, const Weight&) {
+  const auto definition = [&](const Tensors& in, const Weight&) {
     const at::Tensor x = in[0].slice(1, 0, 41);
     const at::Tensor inner = x.add(x.pow(3), 0.044715).mul(std::sqrt(2 / std::numbers::pi));
     const std::array values{x.relu(), x.mul(inner.tanh().add(1)).div(2), x.mul(x.sigmoid()),
@@ -272,7 +289,7 @@ TEST_CASE("Activations match their definitions, far from zero too") {
   check_fused([&](const Tensors& x, const Weight&) { return ops::activate(x[0], activation, dropout); },
               definition, given);
   check_fused(
-      [&](const Tensors& x, const Weight& w) { return ops::activate_linear(x[0], activation, dropout, w); },
+      [&](const Tensors& x, const Weight& w) { return ops::activate_linear(x[0], activation, dropout, {w}); },
       [&](const Tensors& x, const Weight& w) { return definition(x, w).mm(ops::tracked(w).t()); },
       {given.inputs, sample({7, 41}, 0.01)});
   if (dropout.rate > 0) return;
@@ -317,7 +334,7 @@ TEST_CASE("Attention over packed sequences matches its definition") {
 }
 
 TEST_CASE("Causal attention with shared keys, a window or ALiBi matches its definition") {
-  // With keys of their own, the queries are a generation's next tokens.
+  // When the keys are passed separately, the queries are the next tokens of a generation.
   const bool generating = GENERATE(false, true), alibi = GENERATE(false, true);
   const Sequences keys(std::array<int64_t, 3>{300, 1, 17}, at::kCPU),
       next(std::array<int64_t, 3>{1, 1, 1}, at::kCPU);
@@ -332,7 +349,7 @@ TEST_CASE("Causal attention with shared keys, a window or ALiBi matches its defi
   const int64_t width = shape.heads * 10, key_width = width / shape.group;
   const Case given{generating ? Tensors{sample({3, width}), sample({keys.rows(), 2 * key_width})}
                               : Tensors{sample({keys.rows(), width + 2 * key_width})}};
-  // Small, or slope x position would take up fp32's last bits in the plain op.
+  // The slopes are small. Otherwise slope x position would use up the last bits of fp32 in the plain op.
   const at::Tensor slopes = alibi ? at::arange(1, 7, at::kFloat).div(210) : at::Tensor();
   const auto as_op = [&](auto attention) {
     return [&, attention](const Tensors& x, const Weight&) {
@@ -376,6 +393,36 @@ TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one 
   CHECK(relative_error(logits, exact.grad()) < 1e-6);
 }
 
+TEST_CASE("The fused loss cannot be used in a way that would give a wrong gradient") {
+  const at::Tensor x = sample({3, 4}).to(at::kFloat).requires_grad_(), labels = at::arange(3, at::kLong);
+  const at::Tensor matrix = sample({5, 4}).to(at::kFloat);
+  const ops::Linear head{{matrix, matrix.new_zeros({5, 4}), /*accumulates=*/true}};
+  const ops::LossTerm loss = ops::head_loss(x, head, labels, 1);
+  STATIC_REQUIRE_FALSE(std::is_constructible_v<at::Tensor, ops::LossTerm>);
+  CHECK_THROWS_WITH(ops::run_backward({}, {}, std::array{ops::LossTerm(loss.detached().square())}),
+                    has("has no gradient"));
+  CHECK_THROWS_WITH(ops::head_loss(x, {{matrix, head.weight.grad}}, labels, 1), has("persistent unit"));
+  const at::NoGradGuard no_grad;
+  CHECK_THROWS_WITH(ops::head_loss(x, head, labels, 1), has("without gradients"));
+}
+
+TEST_CASE("The labels' log-probabilities have the gradients of their definition, in one chunk or several") {
+  constexpr int64_t kRows = 23, kVocabulary = 1237;
+  const at::Tensor labels = at::arange(kRows, at::kLong).mul(kVocabulary - 1).remainder(kVocabulary);
+  const int64_t chunk_rows = GENERATE(kRows + 1, 5);
+  const Op op = [&](const Tensors& x, const Weight& w) {
+    return ops::label_log_probabilities(x[0], {w}, labels, chunk_rows);
+  };
+  const Op definition = [&](const Tensors& x, const Weight& w) {
+    return x[0].mm(ops::tracked(w).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).flatten();
+  };
+  const Case given{{sample({kRows, 20}, 0.3)}, sample({kVocabulary, 20})};
+  check_fused(op, definition, given);
+  set_fused(Kernel::kLoss, false);
+  check(op, definition, given);
+  set_fused(Kernel::kLoss, true);
+}
+
 TEST_CASE("A NaN in the input of a fused op reaches its output") {
   const Sequences rows(std::array<int64_t, 1>{20}, at::kCPU);
   const at::Tensor x = sample({20, 24}).to(at::kFloat);
@@ -387,8 +434,8 @@ TEST_CASE("A NaN in the input of a fused op reaches its output") {
     CHECK(has_nan(ops::activate(x, {Activation::kRelu}, {})));
     CHECK(has_nan(ops::activate(x, {Activation::kGeluTanh}, {})));
     CHECK(has_nan(ops::activate(x, {Activation::kGelu}, {})));
-    CHECK(
-        has_nan(ops::head_loss(x.new_ones({1, 24}), {{x}}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)));
+    CHECK(has_nan(ops::head_loss(x.new_ones({1, 24}), {{x}}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)
+                      .detached()));
   });
 }
 

@@ -1,4 +1,4 @@
-// The padding that a GPU's weights have, here on the CPU.
+// Tests the padding that weights have on a GPU, but on the CPU.
 #include "trainer/zero/padding.h"
 
 #include <cmath>
@@ -21,7 +21,7 @@ at::Tensor wavy(const std::vector<int64_t>& shape) {
 
 Weight with_padding(const at::Tensor& value, Padding padding) {
   const std::vector<int64_t> shape = padded_shape(TensorSpec{.shape = value.sizes().vec()}, padding);
-  Weight weight{value.new_zeros(shape), value.new_zeros(shape), /*sums=*/true};
+  Weight weight{value.new_zeros(shape), value.new_zeros(shape), /*accumulates=*/true};
   if (shape[0] > value.size(0)) weight.rows = {value.size(0), shape[0] - value.size(0)};
   if (value.dim() == 2 && shape[1] > value.size(1))
     weight.columns = {value.size(1), shape[1] - value.size(1)};
@@ -69,14 +69,14 @@ TEST_CASE("A feed-forward layer's padding gets no gradient and moves no dropout 
     const auto linear = [&](int64_t out, int64_t in) {
       return ops::Linear{with_padding(wavy({out, in}), padding), with_padding(wavy({out}), padding)};
     };
-    std::vector inward{linear(13, 6)};
-    if (gated) inward.push_back(linear(13, 6));
-    const ops::Linear outward = linear(6, 13);
+    std::vector up{linear(13, 6)};
+    if (gated) up.push_back(linear(13, 6));
+    const ops::Linear down = linear(6, 13);
     const at::Tensor x = wavy({3, 6}).requires_grad_();
-    const at::Tensor y = ops::feed_forward(x, inward, {function, gated}, keys.at(0.5, 0), outward);
+    const at::Tensor y = ops::feed_forward(x, up, {function, gated}, keys.at(0.5, 0), down);
     y.backward(wavy({3, 6}));
     std::vector<at::Tensor> all{y, x.grad()};
-    for (const ops::Linear& layer : {inward.front(), inward.back(), outward}) {
+    for (const ops::Linear& layer : {up.front(), up.back(), down}) {
       for (const Weight& weight : {layer.weight, layer.bias}) {
         CHECK(has_zero_padding(weight));
         all.push_back(weight.unpadded().grad);
@@ -91,15 +91,35 @@ TEST_CASE("A feed-forward layer's padding gets no gradient and moves no dropout 
 TEST_CASE("A vocabulary's padding is never predicted, even where every true logit is below its zero") {
   const at::Tensor x = wavy({4, 6}), matrix = wavy({11, 6}), bias = wavy({11}).sub(50);
   const at::Tensor logits = x.mm(matrix.t()).add(bias), best = logits.argmax(1);
-  const ops::Head head{with_padding(matrix, Padding::kForTensorCores),
-                       with_padding(bias, Padding::kForTensorCores)};
+  const ops::Linear head{with_padding(matrix, Padding::kForTensorCores),
+                         with_padding(bias, Padding::kForTensorCores)};
   const double loss = -logits.log_softmax(1).gather(1, best.unsqueeze(1)).sum().item<double>();
   const at::Tensor scores = ops::head_scores(x, head, best, 1);
   CHECK(scores[0].item<double>() == Approx(loss).epsilon(1e-4));
   CHECK(scores[1].item<double>() == 4);
-  CHECK(ops::head_loss(x, head, best, 1).item<double>() == Approx(loss).epsilon(1e-4));
+  CHECK(ops::head_loss(x, head, best, 1).detached().item<double>() == Approx(loss).epsilon(1e-4));
   CHECK((has_zero_padding(head.weight) && has_zero_padding(head.bias)));
-  CHECK(ops::linear(x, head.weight, head.bias).sizes() == logits.sizes());
+  CHECK(ops::linear(x, head).sizes() == logits.sizes());
+}
+
+TEST_CASE("The labels' log-probabilities and their gradients do not change when the head is padded") {
+  const at::Tensor labels = upload(std::array<int64_t, 5>{10, 0, 3, 3, 8}, at::kCPU);
+  const at::Tensor x = wavy({5, 6}).requires_grad_(), matrix = wavy({11, 6}).requires_grad_();
+  const at::Tensor bias = wavy({11}).sub(5).requires_grad_();
+  const at::Tensor expected =
+      x.mm(matrix.t()).add(bias).log_softmax(1).gather(1, labels.unsqueeze(1)).flatten();
+  expected.sin().sum().backward();
+
+  const at::Tensor input = x.detach().requires_grad_();
+  const ops::Linear head{with_padding(matrix.detach(), Padding::kForTensorCores),
+                         with_padding(bias.detach(), Padding::kForTensorCores)};
+  const at::Tensor found = ops::label_log_probabilities(input, head, labels, /*chunk_rows=*/2);
+  found.sin().sum().backward();
+  CHECK(found.to(at::kFloat).allclose(expected, 1e-5, 1e-5));
+  CHECK(input.grad().allclose(x.grad(), 1e-5, 1e-5));
+  CHECK(head.weight.unpadded().grad.allclose(matrix.grad(), 1e-5, 1e-5));
+  CHECK(head.bias.unpadded().grad.allclose(bias.grad(), 1e-5, 1e-5));
+  CHECK((has_zero_padding(head.weight) && has_zero_padding(head.bias)));
 }
 
 }  // namespace

@@ -64,7 +64,8 @@ class Ranks {
           ReductionSchedule(nodes_, static_cast<int>(rank)).rounds(shard_numel_, scratch_numel, reduction);
     Traffic traffic = traffic_of(rounds);
     for (size_t round = 0; round < traffic.rounds; ++round) {
-      // One rank after another. A rank that sent what it also writes in the round would spoil the result.
+      // The ranks run one after another, so a rank that sent a range that it also writes in this round would
+      // spoil the result.
       for (size_t rank = 0; rank < rounds.size(); ++rank) {
         std::vector<T> scratch(scratch_numel, {0xffff});  // NaNs
         for (const ReductionRound::Piece& piece : rounds[rank][round].receives)
@@ -75,7 +76,7 @@ class Ranks {
     return traffic;
   }
 
-  // As NCCL does it: a shard's sum starts after its owner, and is rounded at each rank.
+  // Reduces as NCCL does: a shard's sum starts at the rank after its owner, and is rounded at each rank.
   void reduce_on_ring() {
     const size_t ranks = nodes_.size();
     for (size_t i = 0; i < exact_.size(); ++i) {
@@ -87,7 +88,7 @@ class Ranks {
     }
   }
 
-  // The relative error of the owners' shards, against the exact sum over `divisor`.
+  // Returns the relative error of the owners' shards, compared with the exact sum divided by `divisor`.
   double error(double divisor = 1) const {
     double wrong = 0, size = 0;
     for (size_t i = 0; i < exact_.size(); ++i) {
@@ -142,7 +143,7 @@ class Ranks {
 
 constexpr int64_t kJobNumel = 1024 * kReductionAlignmentNumel;
 
-// Noise of unit variance, and a signal that every rank shares.
+// Each rank's gradient is noise of unit variance plus a signal that all ranks share.
 template <class T>
 Ranks<T> with_gradients(const Nodes& nodes, float signal_size) {
   std::mt19937_64 random(1);
@@ -172,7 +173,7 @@ TEST_CASE("the error at 1,024 ranks is no larger than a ring's at 8, with no mor
   check_against_ring_of_eight<Bf16>(in_blocks(1024, 1), signal_size);
 }
 
-TEST_CASE("the same holds in fp16, for any strength of signal and any placement", "[full]") {
+TEST_CASE("the error at 1,024 ranks stays that small in fp16, for any signal and any placement", "[full]") {
   const float signal_size = GENERATE(0.0F, 0.1F, 10.0F);
   std::mt19937 random(2);
   for (const Nodes& nodes :

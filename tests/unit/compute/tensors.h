@@ -4,7 +4,7 @@
 
 namespace strain::test {
 
-// The error's norm as a share of the expected value's. NaN if either holds one.
+// Returns the norm of the error divided by the norm of the expected value, or NaN if either holds a NaN.
 inline double relative_error(const at::Tensor& found, const at::Tensor& expected) {
   const at::Tensor wide = expected.detach().to(at::kDouble);
   const auto error = found.detach().to(at::kDouble).sub(wide).norm().item<double>();

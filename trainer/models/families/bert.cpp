@@ -1,4 +1,4 @@
-// BERT with its masked-language-model head. Every token is of the first segment.
+// BERT with its masked-language-model head. All tokens have token type 0.
 #include <fmt/core.h>
 
 #include "trainer/models/families.h"
@@ -41,116 +41,94 @@ Config read_config(const Fields& fields) {
                          : std::optional(read_padding(fields, vocabulary).value_or(0))};
 }
 
-// A name that is followed by a gap stands for a weight and its bias.
-enum RootParam {
-  kWords,
-  kPositions,
-  kSegments,
-  kEmbeddingNorm,
-  kTransform = 5,
-  kTransformNorm = 7,
-  kHeadBias = 9,
-  kOwnHead
-};
-enum LayerParam {
-  kQueriesKeysValues,
-  kAttentionOut = 2,
-  kAttentionNorm = 4,
-  kFeedIn = 6,
-  kFeedOut = 8,
-  kFeedNorm = 10
-};
-
-void add_dense(UnitSpec& unit, const Config& c, const std::vector<std::string>& names, int64_t out,
-               int64_t in) {
+// Adds a linear layer that stacks the modules at `paths`, each of which has `out` outputs.
+void add_linear(UnitSpec& unit, const Config& c, const std::string& name,
+                const std::vector<std::string>& paths, int64_t out, int64_t in) {
   ParamSpec weight;
   std::vector<std::pair<std::string, int64_t>> widths;
-  for (const std::string& name : names) {
-    weight.tensors.push_back(matrix(name, out, in, c.deviation));
-    widths.emplace_back(name, out);
+  for (const std::string& path : paths) {
+    weight.tensors.push_back(matrix(path, out, in, c.deviation));
+    widths.emplace_back(path, out);
   }
-  unit.params.insert(unit.params.end(), {weight, biases(widths)});
+  unit.add(name, weight);
+  unit.add(name + ".bias", biases(widths));
 }
 
-void add_norm(UnitSpec& unit, const Config& c, const std::string& owner) {
-  const std::string name = owner + ".LayerNorm";
-  unit.params.insert(unit.params.end(), {norm_weight(name, c.width), biases({{name, c.width}})});
-}
-
+// Holds the embeddings and the head.
 UnitSpec root_unit(const Config& c) {
-  const std::string at = "bert.embeddings", head = "cls.predictions";
-  UnitSpec unit{{{{token_table(at + ".word_embeddings", c.vocabulary, c.width, c.deviation, c.padding)}},
-                 {{matrix(at + ".position_embeddings", c.positions, c.width, c.deviation)}},
-                 {{matrix(at + ".token_type_embeddings", c.segments, c.width, c.deviation)}}},
-                /*tied=*/true};
-  add_norm(unit, c, at);
-  add_dense(unit, c, {head + ".transform.dense"}, c.width, c.width);
-  add_norm(unit, c, head + ".transform");
-  unit.params.push_back(biases({{head + (c.tied ? "" : ".decoder"), c.vocabulary}}));
-  TensorSpec& bias = unit.params.back().tensors[0];
-  bias.by_token = true;
+  const std::string at = "bert.embeddings.", head = "cls.predictions";
+  UnitSpec unit{.persistent = true};
+  unit.add("words", {{token_table(at + "word_embeddings", c.vocabulary, c.width, c.deviation, c.padding)}});
+  unit.add("positions", {{matrix(at + "position_embeddings", c.positions, c.width, c.deviation)}});
+  unit.add("segments", {{matrix(at + "token_type_embeddings", c.segments, c.width, c.deviation)}});
+  add_layer_norm(unit, "embedding_norm", at + "LayerNorm", c.width);
+
+  const size_t first_of_head = unit.params.size();
+  add_linear(unit, c, "transform", {head + ".transform.dense"}, c.width, c.width);
+  add_layer_norm(unit, "transform_norm", head + ".transform.LayerNorm", c.width);
+  // A tied head is the word embedding, so the head's bias goes with that.
+  ParamSpec bias = biases({{head + (c.tied ? "" : ".decoder"), c.vocabulary}});
+  bias.tensors[0].by_token = true;
   if (c.tied) {
-    bias.aliases = {head + ".decoder.bias"};
-    unit.params[kWords].tensors[0].aliases = {head + ".decoder.weight"};
+    bias.tensors[0].aliases = {head + ".decoder.bias"};
+    unit["words"].tensors[0].aliases = {head + ".decoder.weight"};
+    unit.add("words.bias", bias);
   } else {
-    unit.params.push_back({{token_table(head + ".decoder", c.vocabulary, c.width, c.deviation)}});
+    unit.add("head.bias", bias);
+    unit.add("head", {{token_table(head + ".decoder", c.vocabulary, c.width, c.deviation)}});
   }
-  // A bare encoder's folder has no head.
-  for (size_t i = kTransform; i < unit.params.size(); ++i) unit.params[i].tensors[0].may_be_absent = true;
+  // The folder of a bare encoder has no head.
+  for (size_t i = first_of_head; i < unit.params.size(); ++i) unit.params[i].tensors[0].may_be_absent = true;
   return unit;
 }
 
 UnitSpec layer_unit(const Config& c, int64_t index) {
   const std::string at = fmt::format("bert.encoder.layer.{}.", index), self = at + "attention.self.";
   UnitSpec unit;
-  add_dense(unit, c, {self + "query", self + "key", self + "value"}, c.width, c.width);
-  add_dense(unit, c, {at + "attention.output.dense"}, c.width, c.width);
-  add_norm(unit, c, at + "attention.output");
-  add_dense(unit, c, {at + "intermediate.dense"}, c.hidden, c.width);
-  add_dense(unit, c, {at + "output.dense"}, c.width, c.hidden);
-  add_norm(unit, c, at + "output");
+  add_linear(unit, c, "qkv", {self + "query", self + "key", self + "value"}, c.width, c.width);
+  add_linear(unit, c, "attention_out", {at + "attention.output.dense"}, c.width, c.width);
+  add_layer_norm(unit, "attention_norm", at + "attention.output.LayerNorm", c.width);
+  add_linear(unit, c, "up", {at + "intermediate.dense"}, c.hidden, c.width);
+  add_linear(unit, c, "down", {at + "output.dense"}, c.width, c.hidden);
+  add_layer_norm(unit, "mlp_norm", at + "output.LayerNorm", c.width);
   return unit;
 }
 
-at::Tensor dense(const at::Tensor& x, Weights w, size_t param) {
-  return ops::linear(x, w[param], w[param + 1]);
+at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, std::string_view name) {
+  return ops::layer_norm(x, w[name], w.bias(name), c.epsilon);
 }
 
-at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, size_t param) {
-  return ops::layer_norm(x, w[param], w[param + 1], c.epsilon);
+at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
+  const at::ScalarType type = w["words"].value.scalar_type();
+  const at::Tensor sum = ops::embed(w["words"], scope.tokens().ids, type, c.padding)
+                             .add(ops::tracked(w["segments"])[0])
+                             .add(ops::embed(w["positions"], scope.tokens().positions(), type));
+  return scope.drop(norm(c, sum, w, "embedding_norm"), c.dropout);
 }
 
-at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
-  const at::ScalarType type = w[kWords].value.scalar_type();
-  const at::Tensor sum = ops::embed(w[kWords], scope.tokens().ids, type, c.padding)
-                             .add(ops::tracked(w[kSegments])[0])
-                             .add(ops::embed(w[kPositions], scope.tokens().positions(), type));
-  return scope.drop(norm(c, sum, w, kEmbeddingNorm), c.dropout);
-}
-
-at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in) {
-  const at::Tensor attended = scope.self_attention({dense(in[0], w, kQueriesKeysValues)},
+at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  const at::Tensor attended = scope.self_attention({ops::linear(in[0], w.linear("qkv"))},
                                                    {.heads = c.heads,
                                                     .dropout = scope.dropout(c.attention_dropout),
                                                     .scale = usual_scale(c.width / c.heads)});
-  const at::Tensor x =
-      norm(c, scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]), w, kAttentionNorm);
-  const at::Tensor fed = ops::feed_forward(x, {{.weight = w[kFeedIn], .bias = w[kFeedIn + 1]}}, c.activation,
-                                           {}, {w[kFeedOut], w[kFeedOut + 1]});
-  return norm(c, scope.drop(fed, c.dropout, x), w, kFeedNorm);
+  const at::Tensor x = norm(c, scope.drop(ops::linear(attended, w.linear("attention_out")), c.dropout, in[0]),
+                            w, "attention_norm");
+  const at::Tensor mlp = ops::feed_forward(x, {w.linear("up")}, c.activation, {}, w.linear("down"));
+  return norm(c, scope.drop(mlp, c.dropout, x), w, "mlp_norm");
 }
 
-at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
-  const at::Tensor x = ops::activate(dense(scope.predicting(in[0]), w, kTransform), c.activation, {});
-  return scope.predict(norm(c, x, w, kTransformNorm), {w[c.tied ? kWords : kOwnHead], w[kHeadBias]});
+ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  const at::Tensor x =
+      ops::activate(ops::linear(scope.predicting(in[0]), w.linear("transform")), c.activation, {});
+  return {norm(c, x, w, "transform_norm"), w.linear(c.tied ? "words" : "head"), w};
 }
 
 }  // namespace
 
-Model make_bert(const Fields& fields) {
+Model make_bert(Fields& fields, const StoredDiffer& /*differ*/) {
   const Config c = read_config(fields);
   Model model{.units = {root_unit(c)},
-              .objective = Objective::kMasked,
+              .kind = ModelKind::kEncoder,
               .dimensions = {.layers = c.layers,
                              .vocabulary = c.vocabulary,
                              .width = c.width,
@@ -172,7 +150,7 @@ Model make_bert(const Fields& fields) {
     model.units.push_back(layer_unit(c, i));
     x = blocks.add(1 + i, {x}, layer);
   }
-  blocks.add(0, {x}, head);
+  blocks.add_last(0, {x}, final_states);
   allow_spelling(model.units, "bert.", "");
   allow_spelling(model.units, "LayerNorm.weight", "LayerNorm.gamma");
   allow_spelling(model.units, "LayerNorm.bias", "LayerNorm.beta");

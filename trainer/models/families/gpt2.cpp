@@ -1,4 +1,4 @@
-// GPT-2, and BTLM, which adds ALiBi, a gated network and the factors of muP.
+// GPT-2, and BTLM, which adds ALiBi, a gated feed-forward layer and the scaling factors of muP.
 #include <fmt/core.h>
 
 #include <bit>
@@ -20,11 +20,11 @@ struct Config {
   float score_scale;
   double embedding_scale = 1, logit_scale = 1, width_scale = 1;
   bool alibi = false;
-  double stretch = 1;                    // of ALiBi's positions
-  std::optional<double> trained_length;  // past which they stretch with the sequence
+  double stretch = 1;                    // ALiBi's distances are divided by this
+  std::optional<double> trained_length;  // beyond this length, the stretch grows with the sequence
 };
 
-// Early revisions have the keys without "mup_". Left out, each would give a wrong model with no error.
+// Early revisions of BTLM have these keys without "mup_". Ignoring one would silently give a wrong model.
 void read_btlm(const Fields& fields, Config& c) {
   const auto factor = [&](const std::string& key, double fallback = 1) {
     return fields.real(key, fallback, 1e-9, 1e9);
@@ -37,17 +37,17 @@ void read_btlm(const Fields& fields, Config& c) {
   if (fields.flag("mup_scale_qk_dot_by_d", fields.flag("scale_qk_dot_by_d", false)))
     c.score_scale *= c.score_scale;
 
-  const std::string placing = fields.text("position_embedding_type", "learned");
-  if (placing != "learned" && placing != "alibi")
+  const std::string position_type = fields.text("position_embedding_type", "learned");
+  if (position_type != "learned" && position_type != "alibi")
     fields.refuse("position_embedding_type", "learned or alibi");
-  c.alibi = placing == "alibi";
+  c.alibi = position_type == "alibi";
   if (!c.alibi) return;
   const Fields scaling = fields.child("alibi_scaling");
   scaling.require("type", R"("linear")");
   c.stretch = scaling.real("factor", 1, 1, 1e6);
   if (!scaling.has("factor") && scaling.has("train_seq_len"))
     c.trained_length = scaling.real("train_seq_len", 1, 1, 1e9);
-  // On a GPU a position is two 8-bit digits.
+  // On a GPU, ALiBi encodes a position as two 8-bit digits.
   constexpr double kMostAlibiPositions = 65'000;
   c.positions = static_cast<int64_t>(
       c.trained_length ? kMostAlibiPositions
@@ -80,7 +80,8 @@ Config read_config(const Fields& fields) {
   return c;
 }
 
-// Those of the power of two below, and then every other one of the next power.
+// Takes the slopes for the largest power of two that is at most `heads`, and then every other slope of the
+// next power of two.
 std::vector<float> alibi_slopes(int64_t heads) {
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(heads)));
   std::vector<float> slopes(heads);
@@ -92,113 +93,96 @@ std::vector<float> alibi_slopes(int64_t heads) {
   return slopes;
 }
 
-// A name that is followed by a gap stands for a weight and its bias.
-enum RootParam { kWords, kPlaces, kFinalNorm, kOwnHead = 4 };
-enum LayerParam {
-  kAttentionNorm,
-  kQueriesKeysValues = 2,
-  kAttentionOut = 4,
-  kFeedNorm = 6,
-  kFeedOut = 8,
-  kFeedIn = 10,
-  kFeedGate = 12
-};
-
-void add_norm(UnitSpec& unit, const Config& c, const std::string& name) {
-  unit.params.insert(unit.params.end(), {norm_weight(name, c.width), biases({{name, c.width}})});
-}
-
+// Holds the embeddings, the final norm and the head.
 UnitSpec root_unit(const Config& c) {
-  const ParamSpec slopes{.tensors = {{.name = "transformer.relative_pe.slopes",
-                                      .shape = {c.heads, 1},
-                                      .values = alibi_slopes(c.heads),
-                                      .may_be_absent = true}},
-                         .frozen = true};
-  UnitSpec unit{
-      {{{token_table("transformer.wte", c.vocabulary, c.width, c.deviation)}},
-       c.alibi ? slopes : ParamSpec{{matrix("transformer.wpe", c.positions, c.width, c.deviation)}}},
-      /*tied=*/true};
-  add_norm(unit, c, "transformer.ln_f");
-  if (c.tied) {
-    unit.params[kWords].tensors[0].aliases = {"lm_head.weight"};
+  UnitSpec unit{.persistent = true};
+  unit.add("words", {{token_table("transformer.wte", c.vocabulary, c.width, c.deviation)}});
+  if (c.alibi) {
+    unit.add("slopes", {.tensors = {{.name = "transformer.relative_pe.slopes",
+                                     .shape = {c.heads, 1},
+                                     .values = alibi_slopes(c.heads),
+                                     .may_be_absent = true}},
+                        .frozen = true});
   } else {
-    unit.params.push_back({{token_table("lm_head", c.vocabulary, c.width, c.deviation)}});
+    unit.add("positions", {{matrix("transformer.wpe", c.positions, c.width, c.deviation)}});
+  }
+  add_layer_norm(unit, "final_norm", "transformer.ln_f", c.width);
+  if (c.tied) {
+    unit["words"].tensors[0].aliases = {"lm_head.weight"};
+  } else {
+    unit.add("head", {{token_table("lm_head", c.vocabulary, c.width, c.deviation)}});
   }
   return unit;
 }
 
 UnitSpec layer_unit(const Config& c, const std::string& at) {
   UnitSpec unit;
-  const double inward = c.deviation * std::sqrt(c.width_scale), outward = inward / std::sqrt(2 * c.layers);
-  const auto add_dense = [&](const std::string& name, int64_t in, int64_t out, double deviation) {
-    unit.params.insert(unit.params.end(),
-                       {{{matrix(at + name, in, out, deviation)}}, biases({{at + name, out}})});
+  const double usual = c.deviation * std::sqrt(c.width_scale), residual = usual / std::sqrt(2 * c.layers);
+  const auto add_linear = [&](const std::string& name, const char* path, int64_t in, int64_t out,
+                              double deviation) {
+    unit.add(name, {{matrix(at + path, in, out, deviation)}});
+    unit.add(name + ".bias", biases({{at + path, out}}));
   };
-  add_norm(unit, c, at + "ln_1");
-  add_dense("attn.c_attn", c.width, 3 * c.width, inward);
-  add_dense("attn.c_proj", c.width, c.width, outward);
-  add_norm(unit, c, at + "ln_2");
-  add_dense("mlp.c_proj", c.hidden, c.width, outward);
-  add_dense("mlp.c_fc", c.width, c.hidden, inward);
-  if (c.activation.gated) add_dense("mlp.c_fc2", c.width, c.hidden, inward);
+  add_layer_norm(unit, "attention_norm", at + "ln_1", c.width);
+  add_linear("qkv", "attn.c_attn", c.width, 3 * c.width, usual);
+  add_linear("attention_out", "attn.c_proj", c.width, c.width, residual);
+  add_layer_norm(unit, "mlp_norm", at + "ln_2", c.width);
+  add_linear("down", "mlp.c_proj", c.hidden, c.width, residual);
+  add_linear("up", "mlp.c_fc", c.width, c.hidden, usual);
+  if (c.activation.gated) add_linear("gate", "mlp.c_fc2", c.width, c.hidden, usual);
   return unit;
 }
 
-// The matrices are stored as [in, out].
-ops::Linear linear_at(Weights w, size_t param) { return {w[param].transposed(), w[param + 1]}; }
+// GPT-2's linear layers are transformers' Conv1D, which stores its matrix as [in, out].
+ops::Linear conv1d(Weights w, std::string_view name) { return w.linear(name).transposed(); }
 
-at::Tensor dense(const at::Tensor& x, Weights w, size_t param) {
-  const auto [weight, bias] = linear_at(w, param);
-  return ops::linear(x, weight, bias);
-}
-
-at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, size_t param) {
-  return ops::layer_norm(x, w[param], w[param + 1], c.epsilon);
+at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, std::string_view name) {
+  return ops::layer_norm(x, w[name], w.bias(name), c.epsilon);
 }
 
 at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
 
-at::Tensor slopes(const Config& c, Scope& scope, Weights w, Earlier) {
-  const double stretch =
-      c.trained_length ? std::max(1.0, static_cast<double>(scope.reach()) / *c.trained_length) : c.stretch;
-  return w[kPlaces].unpadded().value.flatten().to(at::kFloat).div(stretch);
+at::Tensor slopes(const Config& c, Scope& scope, Weights w, BlockInputs) {
+  const double stretch = c.trained_length
+                             ? std::max(1.0, static_cast<double>(scope.max_length()) / *c.trained_length)
+                             : c.stretch;
+  return w["slopes"].unpadded().value.flatten().to(at::kFloat).div(stretch);
 }
 
-at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
-  const at::ScalarType type = w[kWords].value.scalar_type();
-  at::Tensor x = ops::embed(w[kWords], scope.tokens().ids, type);
-  if (!c.alibi) x = x.add(ops::embed(w[kPlaces], scope.tokens().positions(), type));
+at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
+  const at::ScalarType type = w["words"].value.scalar_type();
+  at::Tensor x = ops::embed(w["words"], scope.tokens().ids, type);
+  if (!c.alibi) x = x.add(ops::embed(w["positions"], scope.tokens().positions(), type));
   return scope.drop(scaled(x, c.embedding_scale), c.embedding_dropout);
 }
 
-// Of the layer before, and ALiBi's slopes.
-at::Tensor layer(const Config& c, Scope& scope, Weights w, Earlier in, int64_t index) {
+// in[0] is the previous layer's output. With ALiBi, in[1] holds the slopes.
+at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in, int64_t index) {
   const at::Tensor attended =
-      scope.self_attention({.queries = dense(norm(c, in[0], w, kAttentionNorm), w, kQueriesKeysValues),
+      scope.self_attention({.queries = ops::linear(norm(c, in[0], w, "attention_norm"), conv1d(w, "qkv")),
                             .slopes = c.alibi ? in[1].detach() : at::Tensor()},
                            {.heads = c.heads,
                             .causal = true,
                             .dropout = scope.dropout(c.attention_dropout),
                             .scale = c.score_scale / static_cast<float>(c.scale_by_layer ? index + 1 : 1)});
-  const at::Tensor x = scope.drop(dense(attended, w, kAttentionOut), c.dropout, in[0]);
-  std::vector inward{linear_at(w, kFeedIn)};
-  if (c.activation.gated) inward.insert(inward.begin(), linear_at(w, kFeedGate));
-  return scope.drop(
-      ops::feed_forward(norm(c, x, w, kFeedNorm), inward, c.activation, {}, linear_at(w, kFeedOut)),
-      c.dropout, x);
+  const at::Tensor x = scope.drop(ops::linear(attended, conv1d(w, "attention_out")), c.dropout, in[0]);
+  std::vector up{conv1d(w, "up")};
+  if (c.activation.gated) up.insert(up.begin(), conv1d(w, "gate"));
+  return scope.drop(ops::feed_forward(norm(c, x, w, "mlp_norm"), up, c.activation, {}, conv1d(w, "down")),
+                    c.dropout, x);
 }
 
-at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
-  return scope.predict(scaled(norm(c, scope.predicting(in[0]), w, kFinalNorm), c.logit_scale),
-                       {w[c.tied ? kWords : kOwnHead]});
+ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  return {scaled(norm(c, scope.predicting(in[0]), w, "final_norm"), c.logit_scale),
+          w.linear(c.tied ? "words" : "head"), w};
 }
 
 }  // namespace
 
-Model make_gpt2(const Fields& fields) {
+Model make_gpt2(Fields& fields, const StoredDiffer& /*differ*/) {
   const Config c = read_config(fields);
   Model model{.units = {root_unit(c)},
-              .objective = Objective::kCausal,
+              .kind = ModelKind::kDecoder,
               .dimensions = {.layers = c.layers,
                              .vocabulary = c.vocabulary,
                              .width = c.width,
@@ -220,7 +204,7 @@ Model make_gpt2(const Fields& fields) {
       model.unused_tensors.insert({mask, "transformer." + mask});
     inputs[0] = blocks.add(1 + i, inputs, [i](auto&&... arguments) { return layer(arguments..., i); });
   }
-  blocks.add(0, {inputs[0]}, head);
+  blocks.add_last(0, {inputs[0]}, final_states);
   allow_spelling(model.units, "transformer.", "");
   return model;
 }

@@ -1,5 +1,5 @@
-// Llama, and its near relatives: Mistral has a sliding window, Qwen2 biases, and Qwen3 norms of queries and
-// keys.
+// Llama and its near relatives. Mistral adds a sliding window, Qwen2 adds biases, and Qwen3 normalizes the
+// queries and keys.
 #include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 #include <fmt/core.h>
@@ -18,9 +18,9 @@ struct Config {
   Activation activation;
   float attention_dropout, epsilon;
   double deviation;
-  bool tied, input_biases, output_bias, feed_biases, head_norms;
+  bool tied, qkv_bias, output_bias, mlp_bias, qk_norm;
   std::optional<int64_t> padding;
-  std::vector<int64_t> windows;  // by layer; 0 for none
+  std::vector<int64_t> windows;  // each layer's sliding window, or 0 for none
 };
 
 std::vector<int64_t> read_windows(const Fields& fields, const std::string& type, int64_t layers) {
@@ -41,7 +41,7 @@ std::vector<int64_t> read_windows(const Fields& fields, const std::string& type,
   return windows;
 }
 
-// The fallbacks are those of transformers' classes.
+// The fallbacks are the defaults of transformers' configuration classes.
 Config read_config(const Fields& fields) {
   const std::string type = fields.text("model_type", "");
   const auto by_family = [&](int64_t llama, int64_t mistral, int64_t qwen) {
@@ -72,98 +72,92 @@ Config read_config(const Fields& fields) {
       .epsilon = static_cast<float>(fields.real("rms_norm_eps", 1e-6, 0, 1)),
       .deviation = fields.real("initializer_range", 0.02, 0, 1000),
       .tied = fields.flag("tie_word_embeddings", false),
-      .input_biases = biased || type == "qwen2",
+      .qkv_bias = biased || type == "qwen2",
       .output_bias = biased,
-      .feed_biases = type == "llama" && fields.flag("mlp_bias", false),
-      .head_norms = type == "qwen3",
+      .mlp_bias = type == "llama" && fields.flag("mlp_bias", false),
+      .qk_norm = type == "qwen3",
       .padding = read_padding(fields, vocabulary),
       .windows = read_windows(fields, type, layers)};
 }
 
-// In the order in which layer() takes the weights.
 UnitSpec layer_unit(const Config& c, const std::string& at) {
   UnitSpec unit;
-  const auto add_dense = [&](std::vector<std::pair<std::string, int64_t>> outs, int64_t in, bool biased) {
-    unit.params.emplace_back();
-    for (auto& [name, out] : outs)
-      unit.params.back().tensors.push_back(matrix(name.insert(0, at), out, in, c.deviation));
-    if (biased) unit.params.push_back(biases(outs));
+  // `outs` has the path and the output size of each module that the layer stacks.
+  const auto add_linear = [&](const std::string& name, std::vector<std::pair<std::string, int64_t>> outs,
+                              int64_t in, bool biased) {
+    ParamSpec weight;
+    for (auto& [path, out] : outs) weight.tensors.push_back(matrix(path.insert(0, at), out, in, c.deviation));
+    unit.add(name, weight);
+    if (biased) unit.add(name + ".bias", biases(outs));
   };
   const int64_t inner = c.heads * c.head_width, key_inner = c.key_heads * c.head_width;
-  unit.params.push_back(norm_weight(at + "input_layernorm", c.width));
-  add_dense({{"self_attn.q_proj", inner}, {"self_attn.k_proj", key_inner}, {"self_attn.v_proj", key_inner}},
-            c.width, c.input_biases);
-  if (c.head_norms) {
-    for (const char* name : {"self_attn.q_norm", "self_attn.k_norm"})
-      unit.params.push_back(norm_weight(at + name, c.head_width));
+  unit.add("attention_norm", norm_weight(at + "input_layernorm", c.width));
+  add_linear("qkv",
+             {{"self_attn.q_proj", inner}, {"self_attn.k_proj", key_inner}, {"self_attn.v_proj", key_inner}},
+             c.width, c.qkv_bias);
+  if (c.qk_norm) {
+    unit.add("q_norm", norm_weight(at + "self_attn.q_norm", c.head_width));
+    unit.add("k_norm", norm_weight(at + "self_attn.k_norm", c.head_width));
   }
-  add_dense({{"self_attn.o_proj", c.width}}, inner, c.output_bias);
-  unit.params.push_back(norm_weight(at + "post_attention_layernorm", c.width));
-  add_dense({{"mlp.gate_proj", c.hidden}, {"mlp.up_proj", c.hidden}}, c.width, c.feed_biases);
-  add_dense({{"mlp.down_proj", c.width}}, c.hidden, c.feed_biases);
+  add_linear("attention_out", {{"self_attn.o_proj", c.width}}, inner, c.output_bias);
+  unit.add("mlp_norm", norm_weight(at + "post_attention_layernorm", c.width));
+  add_linear("gate_up", {{"mlp.gate_proj", c.hidden}, {"mlp.up_proj", c.hidden}}, c.width, c.mlp_bias);
+  add_linear("down", {{"mlp.down_proj", c.width}}, c.hidden, c.mlp_bias);
   return unit;
 }
 
-// As ops::rotate takes them.
-at::Tensor turns(const Config& c, Scope& scope, Weights, Earlier) {
+// Returns the RoPE cosines and sines, in the form that ops::rotate takes.
+at::Tensor rope_table(const Config& c, Scope& scope, Weights, BlockInputs) {
   const at::Tensor& positions = scope.tokens().positions();
   const at::Tensor angles =
-      positions.to(at::kFloat).outer(upload(c.rope.frequencies(scope.reach()), positions.device()));
+      positions.to(at::kFloat).outer(upload(c.rope.frequencies(scope.max_length()), positions.device()));
   return at::stack({angles.cos(), angles.sin()}).mul_(c.rope.amplitude());
 }
 
-at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
-  return ops::embed(w.front(), scope.tokens().ids, w.front().value.scalar_type(), c.padding);
+at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
+  return ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type(), c.padding);
 }
 
-// Of the layer before, and the turns.
-at::Tensor layer(const Config& c, Scope& scope, Weights weights, Earlier in, int64_t window) {
-  auto next = weights.begin();
-  const auto norm = [&](const at::Tensor& x) { return ops::rms_norm(x, *next++, c.epsilon); };
-  const auto take = [&](bool biased) {
-    const Weight& weight = *next++;
-    return ops::Linear{weight, biased ? *next++ : Weight()};
-  };
-  const auto dense = [&](const at::Tensor& x, bool biased) {
-    const auto [weight, bias] = take(biased);
-    return ops::linear(x, weight, bias);
-  };
+at::Tensor norm_each_head(const Config& c, const at::Tensor& x, const Weight& weight) {
+  return ops::rms_norm(x.contiguous().view({-1, c.head_width}), weight, c.epsilon).view_as(x);
+}
 
+// in[0] is the previous layer's output, and in[1] holds the RoPE cosines and sines.
+at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in, int64_t window) {
   const int64_t group = c.heads / c.key_heads;
-  at::Tensor projected = dense(norm(in[0]), c.input_biases);
-  if (c.head_norms) {
-    std::vector<at::Tensor> parts = ops::AttentionInputs{projected}.split(group);
-    for (at::Tensor& part : std::span(parts).first(2))
-      part = norm(part.contiguous().view({-1, c.head_width})).view_as(part);
-    projected = at::cat(parts, 1);
+  at::Tensor qkv = ops::linear(ops::rms_norm(in[0], w["attention_norm"], c.epsilon), w.linear("qkv"));
+  if (c.qk_norm) {
+    const std::vector<at::Tensor> parts = ops::AttentionInputs{qkv}.split(group);
+    qkv = at::cat(
+        {norm_each_head(c, parts[0], w["q_norm"]), norm_each_head(c, parts[1], w["k_norm"]), parts[2]}, 1);
   }
-  projected = ops::rotate(projected, in[1].detach(), c.heads + c.key_heads);
-  const at::Tensor attended =
-      scope.self_attention({projected}, {.heads = c.heads,
-                                         .causal = true,
-                                         .dropout = scope.dropout(c.attention_dropout),
-                                         .group = group,
-                                         .scale = usual_scale(c.head_width),
-                                         .window = window});
-  const at::Tensor x = in[0].add(dense(attended, c.output_bias));
-  at::Tensor normed = norm(x);
-  const ops::Linear inward = take(c.feed_biases), outward = take(c.feed_biases);
-  return x.add(ops::feed_forward(std::move(normed), {inward}, c.activation, {}, outward));
+  qkv = ops::rotate(qkv, in[1].detach(), c.heads + c.key_heads);
+  const at::Tensor attended = scope.self_attention({qkv}, {.heads = c.heads,
+                                                           .causal = true,
+                                                           .dropout = scope.dropout(c.attention_dropout),
+                                                           .group = group,
+                                                           .scale = usual_scale(c.head_width),
+                                                           .window = window});
+  const at::Tensor x = in[0].add(ops::linear(attended, w.linear("attention_out")));
+  return x.add(ops::feed_forward(ops::rms_norm(x, w["mlp_norm"], c.epsilon), {w.linear("gate_up")},
+                                 c.activation, {}, w.linear("down")));
 }
 
-// Of the unit that has the head first, and the final norm second.
-at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
-  return scope.predict(ops::rms_norm(scope.predicting(in[0]), w[1], c.epsilon), {w[0]});
+ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  return {ops::rms_norm(scope.predicting(in[0]), w["final_norm"], c.epsilon),
+          w.linear(c.tied ? "words" : "head"), w};
 }
 
 }  // namespace
 
-Model make_llama(const Fields& fields) {
+Model make_llama(Fields& fields, const StoredDiffer& /*differ*/) {
   const Config c = read_config(fields);
   TensorSpec words = token_table("model.embed_tokens", c.vocabulary, c.width, c.deviation, c.padding);
   if (c.tied) words.aliases = {"lm_head.weight"};
-  Model model{.units = {{{{{words}}}, /*tied=*/true}},
-              .objective = Objective::kCausal,
+  UnitSpec root{.persistent = true};
+  root.add("words", {{words}});
+  Model model{.units = {root},
+              .kind = ModelKind::kDecoder,
               .dimensions = {.layers = c.layers,
                              .vocabulary = c.vocabulary,
                              .width = c.width,
@@ -174,23 +168,25 @@ Model make_llama(const Fields& fields) {
                              .activation = c.activation,
                              .causal = true,
                              .window = std::ranges::max(c.windows),
-                             .copies_heads = c.head_norms},
+                             .copies_heads = c.qk_norm},
               .positions = c.rope.positions()};
   BlockList blocks(model, c);
-  const size_t turning = blocks.add(0, {}, turns);
+  const size_t rope = blocks.add(0, {}, rope_table);
   size_t x = blocks.add(0, {}, embed);
   for (int64_t i = 0; i < c.layers; ++i) {
     const std::string at = fmt::format("model.layers.{}.", i);
     model.units.push_back(layer_unit(c, at));
     model.unused_tensors.insert(at + "self_attn.rotary_emb.inv_freq");
-    x = blocks.add(1 + i, {x, turning},
+    x = blocks.add(1 + i, {x, rope},
                    [window = c.windows[i]](auto&&... arguments) { return layer(arguments..., window); });
   }
-  if (!c.tied)
-    model.units.push_back({{{{token_table("lm_head", c.vocabulary, c.width, c.deviation)}}}, /*tied=*/true});
+  if (!c.tied) {
+    model.units.push_back({.persistent = true});
+    model.units.back().add("head", {{token_table("lm_head", c.vocabulary, c.width, c.deviation)}});
+  }
   const size_t head_unit = c.tied ? 0 : model.units.size() - 1;
-  model.units[head_unit].params.push_back(norm_weight("model.norm", c.width));
-  blocks.add(head_unit, {x}, head);
+  model.units[head_unit].add("final_norm", norm_weight("model.norm", c.width));
+  blocks.add_last(head_unit, {x}, final_states);
   allow_spelling(model.units, "model.", "");
   return model;
 }

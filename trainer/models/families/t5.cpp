@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/models/families.h"
 #include "trainer/models/families/t5_units.h"
 #include "trainer/models/scope.h"
 
@@ -28,10 +29,10 @@ int64_t bucket_of(int64_t key_minus_query, bool bidirectional, const T5Config& c
          std::min(exact + static_cast<int64_t>(share * static_cast<float>(buckets - exact)), buckets - 1);
 }
 
-// The attention bias for every distance that occurs.
+// Returns the relative position bias, for every distance that occurs in the batch.
 at::Tensor relative_bias(const Config& c, const Scope& scope, const Weight& table, bool bidirectional) {
   std::vector<int64_t> buckets;
-  for (int64_t distance = 1 - scope.reach(); distance < scope.reach(); ++distance) {
+  for (int64_t distance = 1 - scope.max_length(); distance < scope.max_length(); ++distance) {
     buckets.push_back(bucket_of(distance, bidirectional, c));
   }
   const at::Tensor by_distance = ops::embed(table, upload(buckets, table.value.device()), at::kFloat);
@@ -39,8 +40,8 @@ at::Tensor relative_bias(const Config& c, const Scope& scope, const Weight& tabl
                            table.value.scalar_type());
 }
 
-at::Tensor embed(const Config& c, Scope& scope, Weights w, Earlier) {
-  return scope.drop(ops::embed(w[kEmbedding], scope.tokens().ids, w[kEmbedding].value.scalar_type()),
+at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
+  return scope.drop(ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type()),
                     c.dropout_rate);
 }
 
@@ -48,78 +49,77 @@ at::Tensor norm(const Config& c, const at::Tensor& x, const Weight& weight) {
   return ops::rms_norm(x, weight, c.layer_norm_epsilon);
 }
 
-// How every sublayer ends.
+// Adds a sublayer's output to the residual stream, after dropout.
 at::Tensor add_output(const Config& c, Scope& scope, const at::Tensor& x, const at::Tensor& output) {
   at::Tensor sum = scope.drop(output, c.dropout_rate, x);
   if (sum.scalar_type() != at::kHalf) return sum;
-  // T5's activations outgrow fp16. Once one has, transformers holds them all 1000 below its largest value.
+  // T5's activations can overflow fp16. If one has, transformers clamps them all to 1000 below the largest
+  // fp16 value.
   const at::Tensor limit = sum.isinf().any().to(at::kHalf).mul(-1000).add(65504);
   return sum.clamp(limit.neg(), limit);
 }
 
 // T5 does not scale its scores.
-at::Tensor self_attention(const Config& c, Scope& scope, Weights w, Earlier in, bool causal) {
-  const at::Tensor projected = ops::linear(norm(c, in[0], w[kSelfNorm]), w[kSelfQueriesKeysValues]);
+at::Tensor self_attention(const Config& c, Scope& scope, Weights w, BlockInputs in, bool causal) {
+  const at::Tensor projected = ops::linear(norm(c, in[0], w["attention_norm"]), w.linear("qkv"));
   const at::Tensor attended = scope.self_attention(
       {.queries = projected, .bias = in[1], .masked_bias = causal ? at::Tensor() : in[2]},
       {.heads = c.num_heads, .causal = causal, .dropout = scope.dropout(c.dropout_rate)});
-  return add_output(c, scope, in[0], ops::linear(attended, w[kSelfOut]));
+  return add_output(c, scope, in[0], ops::linear(attended, w.linear("attention_out")));
 }
 
 at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weights w) {
   return add_output(c, scope, x,
-                    ops::feed_forward(norm(c, x, w[kFeedNorm]), {{.weight = w[kFeedIn]}}, c.activation,
-                                      scope.dropout(c.dropout_rate), {.weight = w[kFeedOut]}));
+                    ops::feed_forward(norm(c, x, w["mlp_norm"]), {w.linear("up")}, c.activation,
+                                      scope.dropout(c.dropout_rate), w.linear("down")));
 }
 
-at::Tensor masked_bias(const Config&, Scope& scope, Weights, Earlier in) {
+at::Tensor masked_bias(const Config&, Scope& scope, Weights, BlockInputs in) {
   return ops::masked_bias(in[0], scope.tokens().sequences);
 }
 
-// Of the layer before, the bias and the masked bias.
-at::Tensor encoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
-  return feed_forward(c, scope, self_attention(c, scope, w, in, /*causal=*/false),
-                      w.last(kFeedForwardParams));
+// in[0] is the previous layer's output, in[1] is the position bias, and in[2] is that bias with the padding
+// masked.
+at::Tensor encoder_layer(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  return feed_forward(c, scope, self_attention(c, scope, w, in, /*causal=*/false), w);
 }
 
-// Of the layer before, the bias and the encoder's output.
-at::Tensor decoder_layer(const Config& c, Scope& scope, Weights w, Earlier in) {
+// in[0] is the previous layer's output, in[1] is the position bias, and in[2] is the encoder's output.
+at::Tensor decoder_layer(const Config& c, Scope& scope, Weights w, BlockInputs in) {
   const at::Tensor x = self_attention(c, scope, w, in, /*causal=*/true);
-  const Weights cross = w.subspan(kSelfAttentionParams);
   const at::Tensor attended =
-      scope.cross_attention(ops::linear(norm(c, x, cross[kCrossNorm]), cross[kCrossQueries]),
-                            [&] { return ops::linear(in[2], cross[kCrossKeysValues]); },
+      scope.cross_attention(ops::linear(norm(c, x, w["cross_norm"]), w.linear("cross_q")),
+                            [&] { return ops::linear(in[2], w.linear("cross_kv")); },
                             {.heads = c.num_heads, .dropout = scope.dropout(c.dropout_rate)});
-  return feed_forward(c, scope, add_output(c, scope, x, ops::linear(attended, cross[kCrossOut])),
-                      w.last(kFeedForwardParams));
+  return feed_forward(c, scope, add_output(c, scope, x, ops::linear(attended, w.linear("cross_out"))), w);
 }
 
-at::Tensor head(const Config& c, Scope& scope, Weights w, Earlier in) {
-  static_assert(kEmbedding == 0, "the head is the first parameter of its unit, whichever unit that is");
-  return scope.predict(c.scale_decoder_outputs ? in[0].mul(1 / std::sqrt(c.d_model)) : in[0], {w.front()});
+ModelOutput final_states(const Config& c, Scope&, Weights w, BlockInputs in) {
+  return {c.scale_decoder_outputs ? in[0].mul(1 / std::sqrt(c.d_model)) : in[0],
+          w.linear(c.own_head ? "head" : "words"), w};
 }
 
 void add_blocks(Model& model, const Config& config) {
   constexpr size_t kRoot = 0;
   BlockList blocks(model, config);
   size_t unit = kRoot;
-  const auto stack = [&](int64_t layers, auto layer, RootParam table, RootParam gain,
-                         std::vector<size_t> inputs) {
-    const size_t bias = blocks.add(kRoot, {}, [=](const Config& c, Scope& scope, Weights w, Earlier) {
-      return relative_bias(c, scope, w[table], /*bidirectional=*/table == kEncoderBias);
+  // Adds the encoder or the decoder, and returns the block that gives its output.
+  const auto add_stack = [&](bool encoder, int64_t layers, auto layer, std::vector<size_t> inputs) {
+    const size_t bias = blocks.add(kRoot, {}, [=](const Config& c, Scope& scope, Weights w, BlockInputs) {
+      return relative_bias(c, scope, w[encoder ? "encoder_position_bias" : "decoder_position_bias"],
+                           /*bidirectional=*/encoder);
     });
-    if (table == kEncoderBias) inputs.push_back(blocks.add(kRoot, {bias}, masked_bias));
+    if (encoder) inputs.push_back(blocks.add(kRoot, {bias}, masked_bias));
     inputs.insert(inputs.begin(), {blocks.add(kRoot, {}, embed), bias});
     for (int64_t i = 0; i < layers; ++i) inputs[0] = blocks.add(++unit, inputs, layer);
-    return blocks.add(kRoot, {inputs[0]}, [=](const Config& c, Scope& scope, Weights w, Earlier in) {
-      return scope.drop(norm(c, in[0], w[gain]), c.dropout_rate);
+    return blocks.add(kRoot, {inputs[0]}, [=](const Config& c, Scope& scope, Weights w, BlockInputs in) {
+      return scope.drop(norm(c, in[0], w[encoder ? "encoder_norm" : "decoder_norm"]), c.dropout_rate);
     });
   };
-  const size_t encoded = stack(config.num_layers, encoder_layer, kEncoderBias, kEncoderNorm, {});
+  const size_t encoded = add_stack(/*encoder=*/true, config.num_layers, encoder_layer, {});
   blocks.start_decoder();
-  const size_t decoded =
-      stack(config.num_decoder_layers, decoder_layer, kDecoderBias, kDecoderNorm, {encoded});
-  blocks.add(config.own_head ? ++unit : kRoot, {decoded}, head);
+  const size_t decoded = add_stack(/*encoder=*/false, config.num_decoder_layers, decoder_layer, {encoded});
+  blocks.add_last(config.own_head ? ++unit : kRoot, {decoded}, final_states);
 }
 
 }  // namespace
@@ -127,6 +127,7 @@ void add_blocks(Model& model, const Config& config) {
 
 Model make_t5(const T5Config& config) {
   Model model{.units = t5::units(config),
+              .kind = ModelKind::kEncoderDecoder,
               .dimensions = {.layers = config.num_layers,
                              .decoder_layers = config.num_decoder_layers,
                              .vocabulary = config.vocab_size,
@@ -142,6 +143,10 @@ Model make_t5(const T5Config& config) {
               .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};
   t5::add_blocks(model, config);
   return model;
+}
+
+Model make_t5(Fields& fields, const StoredDiffer& differ) {
+  return make_t5(read_t5_config(fields, differ(t5::kEmbeddingName, t5::kHeadName)));
 }
 
 }  // namespace strain

@@ -7,7 +7,7 @@
 
 namespace strain {
 
-// T5 v1.0, v1.1 and flan. The names and defaults are those of transformers.
+// The configuration of T5 v1.0, v1.1 and Flan-T5. The names and defaults are those of transformers.
 struct T5Config {
   int64_t vocab_size = 32128;
   int64_t d_model = 512;
@@ -27,8 +27,8 @@ struct T5Config {
   int32_t decoder_start_token_id = 0;
 };
 
-// transformers 5 writes "tie_word_embeddings": true for every T5, so the weights have a say as well: whether
-// their `head_differs` from the embedding. Leaves in `fields` what an export must say.
+// transformers 5 writes "tie_word_embeddings": true for every T5, so the caller also says whether the stored
+// head differs from the embedding. This function updates `fields` to what an exported model must say.
 T5Config read_t5_config(Fields& fields, bool head_differs);
 
 }  // namespace strain

@@ -15,43 +15,49 @@ class Specs {
     TensorSpec embedding = table(kEmbeddingName);
     embedding.aliases = {"encoder.embed_tokens.weight", "decoder.embed_tokens.weight"};
     if (!c_.own_head) embedding.aliases.emplace_back(kHeadName);
-    return {{{{embedding}},
-             bias("encoder"),
-             bias("decoder"),
-             norm("encoder.final_layer_norm"),
-             norm("decoder.final_layer_norm")},
-            /*tied=*/true};
+    UnitSpec unit{.persistent = true};
+    unit.add("words", {{embedding}});
+    unit.add("encoder_position_bias", bias("encoder"));
+    unit.add("decoder_position_bias", bias("decoder"));
+    unit.add("encoder_norm", norm("encoder.final_layer_norm"));
+    unit.add("decoder_norm", norm("decoder.final_layer_norm"));
+    return unit;
   }
 
   UnitSpec layer(std::string_view stack, int64_t index) const {
     UnitSpec unit;
     int sublayers = 0;
-    const auto begin_sublayer = [&](std::string_view name) {
+    // Adds the next sublayer's norm, and returns the prefix of its other tensors.
+    const auto begin_sublayer = [&](const std::string& norm_name, std::string_view module) {
       const std::string prefix = fmt::format("{}.block.{}.layer.{}.", stack, index, sublayers++);
-      unit.params.push_back(norm(prefix + "layer_norm"));
-      return fmt::format("{}{}.", prefix, name);
+      unit.add(norm_name, norm(prefix + "layer_norm"));
+      return fmt::format("{}{}.", prefix, module);
     };
 
-    std::string at = begin_sublayer("SelfAttention");
-    unit.params.push_back({{queries(at), projection(at + "k", inner_), projection(at + "v", inner_)}});
-    unit.params.push_back(out(at + "o", inner_));
+    std::string at = begin_sublayer("attention_norm", "SelfAttention");
+    unit.add("qkv", {{queries(at), projection(at + "k", inner_), projection(at + "v", inner_)}});
+    unit.add("attention_out", out(at + "o", inner_));
     if (stack == "decoder") {
-      at = begin_sublayer("EncDecAttention");
-      unit.params.push_back({{queries(at)}});
-      unit.params.push_back({{projection(at + "k", inner_), projection(at + "v", inner_)}});
-      unit.params.push_back(out(at + "o", inner_));
+      at = begin_sublayer("cross_norm", "EncDecAttention");
+      unit.add("cross_q", {{queries(at)}});
+      unit.add("cross_kv", {{projection(at + "k", inner_), projection(at + "v", inner_)}});
+      unit.add("cross_out", out(at + "o", inner_));
     }
-    at = begin_sublayer("DenseReluDense");
+    at = begin_sublayer("mlp_norm", "DenseReluDense");
     if (c_.activation.gated) {
-      unit.params.push_back({{projection(at + "wi_0", c_.d_ff), projection(at + "wi_1", c_.d_ff)}});
+      unit.add("up", {{projection(at + "wi_0", c_.d_ff), projection(at + "wi_1", c_.d_ff)}});
     } else {
-      unit.params.push_back({{projection(at + "wi", c_.d_ff)}});
+      unit.add("up", {{projection(at + "wi", c_.d_ff)}});
     }
-    unit.params.push_back(out(at + "wo", c_.d_ff));
+    unit.add("down", out(at + "wo", c_.d_ff));
     return unit;
   }
 
-  UnitSpec head() const { return {{{{table(kHeadName)}}}, /*tied=*/true}; }
+  UnitSpec head() const {
+    UnitSpec unit{.persistent = true};
+    unit.add("head", {{table(kHeadName)}});
+    return unit;
+  }
 
  private:
   TensorSpec matrix(const std::string& name, int64_t rows, int64_t columns, int64_t fan_in) const {
@@ -68,7 +74,7 @@ class Specs {
     return matrix(name + ".weight", width, c_.d_model, c_.d_model);
   }
 
-  // They start small, in place of the scaling that T5's scores lack.
+  // The queries' weights start small, because T5 does not scale its attention scores.
   TensorSpec queries(const std::string& prefix) const {
     return matrix(prefix + "q.weight", inner_, c_.d_model, c_.d_model * c_.d_kv);
   }

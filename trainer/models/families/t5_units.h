@@ -1,4 +1,4 @@
-// T5's parameters: their names in a Hugging Face folder, and where the blocks find them.
+// T5's parameters, with their names in a Hugging Face folder and the names that the blocks use.
 #pragma once
 
 #include "trainer/models/families/t5_config.h"
@@ -6,18 +6,11 @@
 
 namespace strain::t5 {
 
-// The first unit holds what is outside the layers. A unit for each encoder layer follows, then one for each
-// decoder layer, and last the head if it has weights of its own.
-enum RootParam { kEmbedding, kEncoderBias, kDecoderBias, kEncoderNorm, kDecoderNorm };
-
-// A layer's unit is its sublayers' parameters, one sublayer after another.
-enum SelfAttentionParam { kSelfNorm, kSelfQueriesKeysValues, kSelfOut, kSelfAttentionParams };
-enum CrossAttentionParam { kCrossNorm, kCrossQueries, kCrossKeysValues, kCrossOut, kCrossAttentionParams };
-enum FeedForwardParam { kFeedNorm, kFeedIn, kFeedOut, kFeedForwardParams };
-
 inline constexpr const char* kEmbeddingName = "shared.weight";
 inline constexpr const char* kHeadName = "lm_head.weight";
 
+// The first unit holds everything outside the layers. Then comes a unit for each encoder layer and each
+// decoder layer, and last a unit for the head if it is not tied to the embedding.
 std::vector<UnitSpec> units(const T5Config& config);
 
 }  // namespace strain::t5

@@ -1,4 +1,4 @@
-#include "trainer/selftest/vetting.h"
+#include "trainer/selftest/kernel_check.h"
 
 #include <ATen/ops/stack.h>
 
@@ -18,19 +18,20 @@ namespace {
 
 using Tensors = std::vector<at::Tensor>;
 
-constexpr int64_t kVettedRows = 5;
+constexpr int64_t kCheckedRows = 5;
 
-// Rows that move in packs, and rows that cannot. Each is more than a block's threads take at once.
+// The first width allows vectorized loads and the second does not. Both are more than a thread block handles
+// at once.
 constexpr std::array<int64_t, 2> kWidths{4160, 522};
 
 int64_t padded(int64_t width) {
   return padded_shape(TensorSpec{.shape = {width}}, Padding::kForTensorCores)[0];
 }
 
-// Each function gives the results of one kernel, or of its definition.
-class Trials {
+// Each public function returns the results of one kernel, or of its definition if `fused` is false.
+class KernelRuns {
  public:
-  Trials(Device& device, DType precision) : device_(device), precision_(precision) {}
+  KernelRuns(Device& device, DType precision) : device_(device), precision_(precision) {}
 
   Tensors dropout(int64_t width, bool fused) const {
     const at::Tensor x = leaf(width, 1), residual = leaf(width, 2);
@@ -46,7 +47,7 @@ class Trials {
          {Activation{Activation::kRelu}, Activation{Activation::kGelu},
           Activation{Activation::kGeluTanh, true}, Activation{Activation::kSilu, true}}) {
       const at::Tensor x = leaf(kind.gated ? 2 * width : width, 1);
-      // A feed-forward layer is padded, so only an activation by itself meets an odd width.
+      // A feed-forward layer is padded, so only a stand-alone activation ever sees an odd width.
       if (padded(width) != width) {
         const at::Tensor y =
             fused ? ops::activate(x, kind, keys.at(kRate, 0)) : ops::activate(x, kind, {}).mul(mask(width));
@@ -55,17 +56,17 @@ class Trials {
       }
       const at::Tensor matrix = put(noise({8, width}, 2).div(32));
       const Weight weight{matrix, matrix.new_zeros(matrix.sizes())};
-      const at::Tensor y = fused ? ops::activate_linear(x, kind, keys.at(kRate, 0), weight)
-                                 : ops::linear(ops::activate(x, kind, {}).mul(mask(width)), weight);
+      const at::Tensor y = fused ? ops::activate_linear(x, kind, keys.at(kRate, 0), {weight})
+                                 : ops::linear(ops::activate(x, kind, {}).mul(mask(width)), {weight});
       for (const at::Tensor& result : both_passes(x, y)) results.push_back(result);
       results.push_back(weight.grad);
     }
     return results;
   }
 
-  // Of three heads in a little more than four.
+  // Rotates three heads of a row that has room for a little more than four.
   Tensors rotation(int64_t width, bool /*fused*/) const {
-    const at::Tensor x = leaf(width, 1), angles = noise({kVettedRows, width / 64 * 8}, 2).mul(3);
+    const at::Tensor x = leaf(width, 1), angles = noise({kCheckedRows, width / 64 * 8}, 2).mul(3);
     return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3));
   }
 
@@ -77,10 +78,10 @@ class Trials {
                       true,
                       {vocabulary, matrix.size(0) - vocabulary}};
     const at::Tensor labels =
-        upload(std::array<int64_t, kVettedRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
-    const at::Tensor loss = ops::head_loss(x, {head}, labels, 0.5);
+        upload(std::array<int64_t, kCheckedRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
+    const ops::LossTerm loss = ops::head_loss(x, {head}, labels, 0.5);
     loss.backward();
-    return {loss, x.grad(), head.grad};
+    return {loss.detached(), x.grad(), head.grad};
   }
 
   Tensors optimizer(int64_t numel, bool fused) const {
@@ -110,7 +111,7 @@ class Trials {
   }
 
   at::Tensor leaf(int64_t width, uint64_t seed) const {
-    return put(noise({kVettedRows, width}, seed)).requires_grad_();
+    return put(noise({kCheckedRows, width}, seed)).requires_grad_();
   }
 
   Tensors both_passes(const at::Tensor& x, const at::Tensor& y) const {
@@ -120,34 +121,34 @@ class Trials {
 
   static DropoutKeys keys_on(at::Device device) { return {{11, 12, 13, 14, 15}, device}; }
 
-  // ATen would draw another.
+  // Builds the kernel's dropout mask on the host, because ATen would draw a different one.
   at::Tensor mask(int64_t width) const {
     const DropoutKeys keys = keys_on(at::kCPU);
     const Dropout dropout = keys.at(kRate, 0);
     std::vector<float> factors;
-    for (int64_t row = 0; row < kVettedRows; ++row) {
+    for (int64_t row = 0; row < kCheckedRows; ++row) {
       for (int64_t column = 0; column < width; ++column) {
         const bool dropped = draw(derive(dropout.key(row), 0), column) < dropout.threshold();
         factors.push_back(dropped ? 0 : dropout.kept_scale());
       }
     }
-    return put(upload(factors, at::kCPU).view({kVettedRows, width}));
+    return put(upload(factors, at::kCPU).view({kCheckedRows, width}));
   }
 
   Device& device_;
   DType precision_;
 };
 
-using Trial = Tensors (Trials::*)(int64_t, bool) const;
+using KernelRun = Tensors (KernelRuns::*)(int64_t, bool) const;
 
-// The largest error, as a share of its result's norm. It is worked out on the device and read back once.
-double error_of(Kernel kernel, const Trials& trials, Trial trial) {
+// Returns the largest relative error of any result. It is computed on the device and read back once.
+double error_of(Kernel kernel, const KernelRuns& runs, KernelRun run) {
   Tensors errors;
   for (const int64_t width : kWidths) {
     set_fused(kernel, false);
-    const Tensors expected = (trials.*trial)(width, false);
+    const Tensors expected = (runs.*run)(width, false);
     set_fused(kernel, true);
-    const Tensors found = (trials.*trial)(width, true);
+    const Tensors found = (runs.*run)(width, true);
     for (size_t i = 0; i < found.size(); ++i) {
       const at::Tensor wanted = expected[i].detach().to(at::kFloat);
       errors.push_back(found[i].detach().to(at::kFloat).sub(wanted).norm().div(wanted.norm()));
@@ -159,15 +160,15 @@ double error_of(Kernel kernel, const Trials& trials, Trial trial) {
 }  // namespace
 
 std::vector<std::string> vet_kernels(Device& device, DType precision) {
-  const Trials trials(device, precision);
+  const KernelRuns runs(device, precision);
   std::vector<std::string> findings;
-  for (const auto& [kernel, trial] : {std::pair<Kernel, Trial>{Kernel::kDropout, &Trials::dropout},
-                                      {Kernel::kActivation, &Trials::activation},
-                                      {Kernel::kRotation, &Trials::rotation},
-                                      {Kernel::kLoss, &Trials::loss},
-                                      {Kernel::kOptimizer, &Trials::optimizer}}) {
+  for (const auto& [kernel, run] : {std::pair<Kernel, KernelRun>{Kernel::kDropout, &KernelRuns::dropout},
+                                    {Kernel::kActivation, &KernelRuns::activation},
+                                    {Kernel::kRotation, &KernelRuns::rotation},
+                                    {Kernel::kLoss, &KernelRuns::loss},
+                                    {Kernel::kOptimizer, &KernelRuns::optimizer}}) {
     if (!is_fused(kernel)) continue;
-    const double error = error_of(kernel, trials, trial);
+    const double error = error_of(kernel, runs, run);
     if (error <= bound_of(precision)) continue;
     set_fused(kernel, false);
     findings.push_back(

@@ -1,4 +1,4 @@
-#include "tests/unit/compute/rough.h"
+#include "tests/unit/compute/stress.h"
 
 #include <chrono>
 #include <cstdlib>
@@ -16,13 +16,13 @@ class SleepyStream final : public HostStream {
   SleepyStream(std::unique_ptr<HostStream> inner, unsigned seed)
       : inner_(std::move(inner)),
         random_(seed),
-        impatient_(seed == 1 && std::getenv("ROUGH_DROPS_A_WAIT") != nullptr) {}
+        drops_waits_(seed == 1 && std::getenv("STRESS_DROPS_A_WAIT") != nullptr) {}
 
   Event record() override { return inner_->record(); }
 
   void run(std::function<void()> work) override {
-    if (impatient_ && std::strstr(work.target_type().name(), "HostStream4wait") != nullptr) return;
-    // Now and then for longer than a block takes.
+    if (drops_waits_ && std::strstr(work.target_type().name(), "HostStream4wait") != nullptr) return;
+    // Some work is delayed, at times for longer than a block takes.
     const std::chrono::microseconds delay(random_() % 24 == 0 ? random_() % 3000 : 0);
     inner_->run([delay, work = std::move(work)] {
       std::this_thread::sleep_for(delay);
@@ -33,7 +33,7 @@ class SleepyStream final : public HostStream {
  private:
   std::unique_ptr<HostStream> inner_;
   std::minstd_rand random_;
-  bool impatient_;  // the first stream, that of the collectives, then waits for no other
+  bool drops_waits_;  // if set, the first stream (that of the collectives) waits for no other
 };
 
 class Poisoning final : public Communicator {

@@ -9,23 +9,25 @@
 
 namespace strain::test {
 
-// An engine on the host, with what it needs around it.
-class Trial {
+// An engine on the host, together with its model, settings and plan.
+class TestEngine {
  public:
-  Trial(Communicator& communicator, Device& device, Model model, Settings settings,
-        const WeightSource& weights, Padding padding = Padding::kNone)
+  TestEngine(Communicator& communicator, Device& device, Model model, Settings settings,
+             const WeightSource& weights, Padding padding = Padding::kNone,
+             std::vector<std::string> sum_names = {})
       : rank_(communicator.rank()),
         model_(std::move(model)),
         settings_(std::move(settings)),
         plan_(plan_training(model_.units, settings_, communicator.size(), padding)),
-        engine_(model_, plan_, settings_, device, communicator, weights) {}
+        engine_(model_, plan_, settings_, device, communicator, weights, std::move(sum_names)) {}
 
-  // One step over all of `data`. With no key there is no dropout.
-  StepResult step(const Dataset& data, std::optional<uint64_t> dropout_key, double loss_factor = 1) {
+  // Runs one step on all of `data`. With no key there is no dropout.
+  StepResult step(const Dataset& data, std::optional<uint64_t> dropout_key, double loss_factor = 1,
+                  const Loss& loss = mean_cross_entropy) {
     std::vector<int64_t> records(data.size());
     std::iota(records.begin(), records.end(), 0);
     const Share share{rank_, plan_.ranks, settings_.batch.accumulation, settings_.batch.micro_size};
-    const BatchOptions options{at::kCPU, loss_factor * engine_.loss_scale(), 0, dropout_key};
+    const BatchOptions options{at::kCPU, loss_factor * engine_.loss_scale(), 0, dropout_key, loss};
     return engine_.step(make_step(model_, data, records, share, options).mine, 1);
   }
 
@@ -43,7 +45,7 @@ class Trial {
     return all;
   }
 
-  // How many elements outside the tensors are not zero.
+  // Returns the number of elements outside the tensors that are not zero.
   int64_t nonzero_padding(State state) {
     int64_t count = 0;
     for (size_t unit = 0; unit < model_.units.size(); ++unit)

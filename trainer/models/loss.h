@@ -1,0 +1,44 @@
+// A model ends at its hidden states. The caller chooses what is computed from them, by giving each batch a
+// Loss.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "trainer/models/weights.h"
+#include "trainer/ops/autograd.h"
+
+namespace strain {
+
+class Scope;
+
+// What a family's last block hands to the Loss.
+struct ModelOutput {
+  at::Tensor hidden;  // the final hidden states of the batch's predicting rows: [rows, hidden size]
+  ops::Linear head;   // the language-model head, which maps those to logits
+  Weights weights;    // the last block's whole unit, to which a task may have added a head of its own
+};
+
+// In training, the result is this micro-batch's share of the step's loss. The shares of all micro-batches on
+// all ranks are added up, so divide by a count in Batch::step to get a mean.
+// - A tensor must be a scalar. It is multiplied by the batch's loss scale for you, or by 0 if the batch has
+// no
+//   labels.
+// - A LossTerm is taken as it is, so it must include the loss scale.
+//
+// In inference, the result is a tensor of any shape, which Inference::run() returns.
+using LossResult = std::variant<at::Tensor, ops::LossTerm>;
+
+// The scope gives the batch, and takes named sums such as metrics. A Loss runs once for each micro-batch.
+using Loss = std::function<LossResult(const ModelOutput&, Scope&)>;
+
+// For training: the cross-entropy, averaged over all labels of the step.
+LossResult mean_cross_entropy(const ModelOutput& output, Scope& scope);
+
+// For evaluation: fp64 [2], the batch's summed cross-entropy and its number of correctly predicted labels.
+LossResult loss_and_hit_sums(const ModelOutput& output, Scope& scope);
+
+// For generation: the logits, as [predicting rows, vocabulary].
+LossResult next_token_logits(const ModelOutput& output, Scope& scope);
+
+}  // namespace strain
