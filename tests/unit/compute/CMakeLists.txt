@@ -6,7 +6,8 @@ strain_test(reduction_schedule LIBRARIES strain_base
   SOURCES reduction_schedule_test.cpp ${PROJECT_SOURCE_DIR}/trainer/zero/reduction_schedule.cpp)
 target_compile_options(reduction_schedule_test PRIVATE -O1)
 strain_test(disk SOURCES disk_test.cpp LIBRARIES strain_disk)
-strain_test(ops SOURCES kernel_check_test.cpp ops_test.cpp speed_test.cpp
+# ops_test.cpp comes first in the batch, since LibTorch replaces the macro CHECK if it is included after Catch2.
+strain_test(ops SOURCES ops_test.cpp kernel_check_test.cpp speed_test.cpp
   LIBRARIES strain_ops strain_selftest PkgConfig::Highway ${patient})
 # ops_test.cpp replaces cpu::has_bf16_products(), to test both ways of multiplying bf16 on any processor.
 target_link_options(ops_test PRIVATE LINKER:--wrap=_ZN6strain3cpu17has_bf16_productsEv)
