@@ -15,10 +15,10 @@ constexpr int64_t kUsualExamples = 3;
 
 // Returns the example with its labels as transformers has them. For a causal model, each label is then at its
 // own token.
-LabelledExample as_in_transformers(Example example, Objective objective) {
-  if (objective == Objective::kSeq2Seq)
+LabelledExample as_in_transformers(Example example, ModelKind kind) {
+  if (kind == ModelKind::kEncoderDecoder)
     return {std::move(example.source), std::move(example.target), {}, true};
-  if (objective == Objective::kCausal) {
+  if (kind == ModelKind::kDecoder) {
     example.labels.pop_back();
     example.labels.insert(example.labels.begin(), kNoLabel);
   }
@@ -70,7 +70,7 @@ void preview(Job& job, const PreviewFlags& flags) {
   if (!flags.json && shown > 0)
     console.say("What the model learns is {}marked like this{}.\n", marks.open, marks.close);
   for (int64_t record = 0; record < shown; ++record) {
-    const LabelledExample example = as_in_transformers(data.example(record, train.seed), model.objective);
+    const LabelledExample example = as_in_transformers(data.example(record, train.seed), model.kind);
     if (flags.json) {
       console.say("{}", json_line(example));
       continue;

@@ -22,10 +22,10 @@ Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
 }
 
 void check_task(const Task& task, const Model& model, const Fields& config) {
-  if (model.objective == task.model_kind) return;
+  if (model.kind == task.model_kind) return;
   std::vector<std::string_view> fitting;
   for (const TaskRules* other : all_tasks()) {
-    if (find_task(other->traits.name)->model_kind == model.objective) fitting.push_back(other->traits.name);
+    if (find_task(other->traits.name)->model_kind == model.kind) fitting.push_back(other->traits.name);
   }
   throw Error("{}: a {} model cannot learn this --task. Give --task {}, or another model.", config.origin(),
               config.text("model_type", ""), fmt::join(fitting, " or "));

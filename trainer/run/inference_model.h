@@ -10,7 +10,7 @@ class InferenceModel {
  public:
   // Loads the weights, and involves no other rank. The arguments must outlive it.
   InferenceModel(const Pretrained& pretrained, DType precision, Device& device, Communicator& communicator)
-      : plan_(plan_inference(pretrained.model.units, precision, padding_for(device.is_gpu()))),
+      : plan_(plan_inference(pretrained.model.units, precision, device)),
         parameters_(pretrained.model.units, plan_, device, /*rank=*/0, pretrained.weights),
         inference_(pretrained.model, parameters_, device, communicator) {}
 

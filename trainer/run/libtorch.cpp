@@ -20,7 +20,7 @@
 #include "trainer/ops/private_operators.h"
 #include "trainer/ops/tensor_heap.h"
 #include "trainer/report/console.h"
-#include "trainer/selftest/vetting.h"
+#include "trainer/selftest/kernel_check.h"
 
 namespace strain {
 namespace {

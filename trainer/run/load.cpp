@@ -16,8 +16,7 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 MemoryPlan plan_memory(const PreparedRun& run, Communicator& communicator, const Sampler& sampler,
                        const Evaluator* evaluator) {
   const auto plan = [&](bool splits_steps) {
-    return plan_training(run.model().units, run.settings, run.job.self().size,
-                         padding_for(run.device->is_gpu()), splits_steps);
+    return plan_training(run.model().units, run.settings, run.job.self().size, *run.device, splits_steps);
   };
   // NCCL takes its buffers first, so that the check sees how much they leave.
   warm_up_collectives(run.job, *run.device, communicator, plan(/*splits_steps=*/false), run.settings);

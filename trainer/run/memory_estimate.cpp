@@ -57,7 +57,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   const TrainFlags& train = flags.train;
   const Recipe& recipe = train.data.recipe;
   const auto full = [&](int64_t records, int64_t target_length) {
-    if (model.objective == Objective::kSeq2Seq)
+    if (model.kind == ModelKind::kEncoderDecoder)
       return BatchShape::up_to(records, recipe.max_source_length, target_length);
     return BatchShape::up_to(records, recipe.length_within(model.positions));
   };

@@ -21,7 +21,7 @@ bool looks_like_record(std::string_view line) {
 
 Prompter::Prompter(const GenerateFlags& flags, const Pretrained& pretrained, const Console& console)
     : flags_(flags), pretrained_(pretrained), console_(console) {
-  if (pretrained.model.objective == Objective::kMasked) {
+  if (pretrained.model.kind == ModelKind::kEncoder) {
     throw Error(
         "{}: a masked language model does not generate text. strain evaluate --task mlm measures one.",
         flags.model.model_name_or_path);
@@ -31,7 +31,7 @@ Prompter::Prompter(const GenerateFlags& flags, const Pretrained& pretrained, con
   if ((task != nullptr && task->traits.renders_chat) || !flags.recipe.chat_template.empty())
     chat_.emplace(pretrained.tokenizer, flags.recipe.chat_template, flags.recipe.chat_date);
   // --task names an entry of the model's task_specific_params, but a task that strain trains needs none.
-  const bool trained_for = task != nullptr && task->model_kind != Objective::kMasked;
+  const bool trained_for = task != nullptr && task->model_kind != ModelKind::kEncoder;
   if (trained_for && !task_settings().has(choices.task)) choices.task.clear();
   decoding_ = pretrained.decoding(choices);
   if (chat_) std::ranges::copy(chat_->end_of_turn_ids(), std::back_inserter(decoding_.end_tokens));
@@ -60,7 +60,7 @@ std::vector<int32_t> Prompter::encode(std::string_view prompt, int64_t number, E
       chat_ ? chat_->generation_prompt({.messages = {{"user", text}}, .variables = std::move(variables)})
             : tokenizer.encode(text);
   const int64_t most = flags_.recipe.max_source_length;
-  if (pretrained_.model.objective == Objective::kSeq2Seq && std::ssize(ids) > most) {
+  if (pretrained_.model.kind == ModelKind::kEncoderDecoder && std::ssize(ids) > most) {
     console_.note(
         fmt::format("prompt {} was cut from {} tokens to --max_source_length {}", number, ids.size(), most));
     ids = tokenizer.encode(text, most);

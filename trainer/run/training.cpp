@@ -96,7 +96,8 @@ struct TrainingLoop {
                      {.device = torch_device(*run.device),
                       .loss_scale = engine.loss_scale(),
                       .draw = ~key,
-                      .dropout_key = key});
+                      .dropout_key = key,
+                      .loss = run.task.loss()});
   }
 
   StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,
@@ -180,7 +181,7 @@ struct TrainingLoop {
         sound_position, std::min<int64_t>(communicator.size(), run.settings.batch.global_size));
     const StepBatches probe =
         make_step(run.model(), *run.data.train, records, {communicator.rank(), communicator.size()},
-                  {.device = torch_device(*run.device), .draw = run.flags.seed});
+                  {.device = torch_device(*run.device), .draw = run.flags.seed, .loss = run.task.loss()});
     return engine.gives_finite_gradient(probe.mine.front().get());
   }
 

@@ -24,7 +24,7 @@ class Clm : public LanguageModelingTask {
   Clm()
       : LanguageModelingTask(
             {.name = "clm", .held_out_percent = 5, .keeps_line_breaks = true, .counts_examples = true},
-            Objective::kCausal) {}
+            ModelKind::kDecoder) {}
 
   std::vector<std::string_view> flags(const Recipe& recipe) const override {
     std::vector<std::string_view> names = LanguageModelingTask::flags(recipe);

@@ -72,7 +72,7 @@ class Mlm : public LanguageModelingTask {
  public:
   Mlm()
       : LanguageModelingTask({.name = "mlm", .held_out_percent = 5, .counts_examples = true},
-                             Objective::kMasked) {}
+                             ModelKind::kEncoder) {}
 
   std::vector<std::string_view> flags(const Recipe& recipe) const override {
     std::vector<std::string_view> names = LanguageModelingTask::flags(recipe);

@@ -7,9 +7,9 @@
 #include "trainer/generate/generate.h"
 #include "trainer/io/unicode.h"
 #include "trainer/kernels/random.h"
+#include "trainer/metrics/rouge.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
-#include "trainer/metrics/rouge.h"
 
 namespace strain {
 namespace {
@@ -89,7 +89,7 @@ constexpr std::array<KnownColumns, 4> kKnownColumns{{{"samsum", "dialogue", "sum
 
 class Summarization : public Task {
  public:
-  Summarization() : Task({.name = "summarization", .generates_text = true}, Objective::kSeq2Seq) {}
+  Summarization() : Task({.name = "summarization", .generates_text = true}, ModelKind::kEncoderDecoder) {}
 
   std::vector<std::string_view> flags(const Recipe& /*recipe*/) const override {
     return {"--text_column",       "--summary_column",    "--source_prefix",

@@ -14,9 +14,9 @@ Scores Task::score(const EvaluationPass& pass) const {
   double labels = 0;
   pass.for_each_batch([&](std::span<const int64_t> records) {
     if (records.empty()) return void(inference.run(nullptr));
-    Batch batch =
-        make_batch(inference.model(), pass.data, records, {.device = inference.device(), .draw = pass.seed});
-    batch.goal = Goal::kScores;
+    const Batch batch =
+        make_batch(inference.model(), pass.data, records,
+                   {.device = inference.device(), .draw = pass.seed, .loss = loss_and_hit_sums});
     const at::Tensor scores = inference.run(&batch);
     sums = sums.defined() ? sums.add(scores) : scores;
     for (const int64_t record : records)
