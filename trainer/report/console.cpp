@@ -5,20 +5,20 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <mutex>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 
 namespace strain {
 namespace {
 
-// Every Console of a process writes to the one terminal.
+// These are shared because every Console of a process writes to the same terminal.
 std::mutex terminal_mutex;
 std::string status;
 
-// The cursor stays at the line's start, so that an error which ends the run writes over it.
+// Redraws the status line. The cursor stays at its start, so that an error that ends the run overwrites it.
 void draw(std::string_view text) {
   for (const std::string_view piece : {text, std::string_view("\x1b[K\r")}) {
     std::fwrite(piece.data(), 1, piece.size(), stdout);
@@ -44,9 +44,8 @@ void write_output(std::string_view text) {
 }
 
 std::optional<int> terminal_columns() {
-  const char* kind = std::getenv("TERM");
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || (kind != nullptr && std::strcmp(kind, "dumb") == 0)) {
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || environment_variable("TERM") == "dumb") {
     return std::nullopt;
   }
   return size.ws_col > 0 ? size.ws_col : 80;
@@ -58,11 +57,11 @@ void Console::write_line(const std::string& text) {
 
 void Console::show_status(std::string text) const {
   const std::lock_guard lock(terminal_mutex);
-  if (speaks_ && text != status) draw(status = std::move(text));
+  if (is_first_rank_ && text != status) draw(status = std::move(text));
 }
 
 void Console::note(std::string_view text) const {
-  if (speaks_) above_status([&] { fmt::print(stderr, "strain: {}\n", text); });
+  if (is_first_rank_) above_status([&] { fmt::print(stderr, "strain: {}\n", text); });
 }
 
 void Console::notes(std::span<const std::string> texts) const {

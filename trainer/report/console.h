@@ -1,4 +1,4 @@
-// What the user sees. Results and progress go to standard output, and notes to standard error.
+// Prints for the user. Results and progress go to standard output, and notes to standard error.
 #pragma once
 
 #include <fmt/core.h>
@@ -11,32 +11,35 @@
 
 namespace strain {
 
-// At once, also into a file or a pipe. Throws if the text could not be written.
+// Writes to standard output and flushes it. Throws if the text cannot be written.
 void write_output(std::string_view text);
 
-// The width of standard output, if that is a terminal which can redraw a line.
+// Returns the terminal's width, or nothing unless standard output is a terminal that can redraw a line.
 std::optional<int> terminal_columns();
 
-// Silent on every rank but the first.
+// Prints only on the first rank, so every rank can make the same calls.
 class Console {
  public:
-  explicit Console(const Job& job) : speaks_(job.self().rank == 0) {}
+  explicit Console(const Job& job) : is_first_rank_(job.self().rank == 0) {}
 
+  // Prints one line on standard output.
   template <class... Args>
   void say(fmt::format_string<Args...> format, Args&&... args) const {
-    if (speaks_) write_line(fmt::format(format, std::forward<Args>(args)...));
+    if (is_first_rank_) write_line(fmt::format(format, std::forward<Args>(args)...));
   }
 
-  // For a terminal: a line that stays below all that is said, until another replaces it. "" removes it.
+  // Shows a line that stays below all other output until the next call. An empty text removes it. Call this
+  // only if standard output is a terminal.
   void show_status(std::string text) const;
 
+  // Prints one line on standard error, after "strain: ".
   void note(std::string_view text) const;
   void notes(std::span<const std::string> texts) const;
 
  private:
   static void write_line(const std::string& text);
 
-  bool speaks_;
+  bool is_first_rank_;
 };
 
 }  // namespace strain

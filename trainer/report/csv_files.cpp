@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Its cells are our own names and numbers, so none needs quotes.
+// One CSV file with a row per step. Its cells hold only our own names and numbers, so none needs quotes.
 class Table {
  public:
   Table(fs::path file, int64_t done_steps) : file_(std::move(file)) {
@@ -23,7 +23,7 @@ class Table {
       fs::remove(file_, absent);
       return;
     }
-    const std::vector<std::string> lines = whole_lines();
+    const std::vector<std::string> lines = complete_lines();
     if (lines.empty()) return;
     if (!lines.front().starts_with("step,")) {
       throw Error("{}: its first line is not the one that strain wrote. Move the file away.", file_.string());
@@ -50,8 +50,8 @@ class Table {
   }
 
  private:
-  // Without one that a crash cut short.
-  std::vector<std::string> whole_lines() const {
+  // Returns the file's lines, without a last line that a crash cut short.
+  std::vector<std::string> complete_lines() const {
     std::string text = read_log(file_);
     std::erase(text, '\r');
     std::istringstream stream(text.substr(0, text.rfind('\n') + 1));
@@ -60,9 +60,10 @@ class Table {
     return lines;
   }
 
+  // Writes the current header and the rows up to `until_step`, each with `new_columns` more empty cells.
   void rewrite(int64_t until_step, size_t new_columns) {
     std::string text = fmt::format("{}\n", fmt::join(columns_, ","));
-    for (const std::string& line : whole_lines()) {
+    for (const std::string& line : complete_lines()) {
       char* end = nullptr;
       const int64_t step = std::strtoll(line.c_str(), &end, 10);
       if (end == line.c_str() || step > until_step) continue;

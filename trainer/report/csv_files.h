@@ -8,8 +8,8 @@
 
 namespace strain {
 
-// metricsSUFFIX.csv, with a row for each logged step, and evalSUFFIX.csv with one for each evaluation.
-// `done_steps` are those that the run resumes after.
+// Returns a monitor that writes metricsSUFFIX.csv, with a row per logged step, and evalSUFFIX.csv, with a row
+// per evaluation. `done_steps` is the step that the run resumes after, or 0.
 std::unique_ptr<Monitor> open_csv_files(const std::filesystem::path& folder, const std::string& suffix,
                                         int64_t done_steps);
 

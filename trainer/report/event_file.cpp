@@ -18,16 +18,16 @@ namespace fs = std::filesystem;
 using protobuf::bytes_field;
 using protobuf::little_endian;
 
-// The fields of TensorFlow's Event, Summary and Summary.Value messages.
+// These are the field numbers in TensorFlow's Event, Summary and Summary.Value messages.
 constexpr uint64_t kWallTime = 1, kStep = 2, kFileVersion = 3, kSummary = 5;
 constexpr uint64_t kValue = 1;
 constexpr uint64_t kTag = 1, kSimpleValue = 2;
 
-constexpr std::string_view kFileStart = "events.out.tfevents.";
+constexpr std::string_view kFilePrefix = "events.out.tfevents.";
 constexpr size_t kLengthBytes = 8;
 constexpr size_t kChecksumBytes = 4;
 
-// CRC-32C, masked as TFRecord has it.
+// Appends the CRC-32C of the bytes, masked as the TFRecord format requires.
 std::string with_checksum(std::string bytes) {
   uint32_t sum = ~0U;
   for (const unsigned char byte : bytes) {
@@ -41,7 +41,8 @@ std::string record_of(std::string_view event) {
   return with_checksum(little_endian(event.size(), kLengthBytes)) + with_checksum(std::string(event));
 }
 
-// Takes it off the front. Nothing where the log ends, or a crash cut it short.
+// Removes the first event from `log` and returns it. Returns nothing at the end of the log, or if a crash cut
+// the event short.
 std::optional<std::string_view> take_event(std::string_view& log) {
   constexpr size_t kFrameBytes = kLengthBytes + 2 * kChecksumBytes;
   if (log.size() < kFrameBytes) return std::nullopt;
@@ -53,9 +54,9 @@ std::optional<std::string_view> take_event(std::string_view& log) {
   return event;
 }
 
-// Its section and step; nothing for an event without figures.
-std::optional<Point> place_of(std::string_view event) {
-  protobuf::Reader message(event, "a TensorBoard event is not whole. Remove the run's event file.");
+// Returns the event's section and step, without its values. Returns nothing if it holds no metrics.
+std::optional<Point> position_of(std::string_view event) {
+  protobuf::Reader message(event, "a TensorBoard event is damaged. Remove the run's event file.");
   if (!message.skip_to(kStep)) return std::nullopt;
   const auto step = static_cast<int64_t>(message.field().integer);
   for (const uint64_t field : {kSummary, kValue}) {
@@ -72,13 +73,14 @@ double now_seconds() {
 
 std::string time_field() { return protobuf::double_field(kWallTime, now_seconds()); }
 
-// Oldest first. There are two only after a crash between writing the one and removing the other.
+// Returns the run's event files, oldest first. There are two only after a crash between writing the new file
+// and removing the old one.
 std::vector<fs::path> files_of(const fs::path& folder, const std::string& run_id) {
   std::vector<fs::path> files;
   std::error_code absent;
   for (const fs::path& file : fs::directory_iterator(folder, absent)) {
     const std::string name = file.filename();
-    if (name.starts_with(kFileStart) && name.ends_with('.' + run_id)) files.push_back(file);
+    if (name.starts_with(kFilePrefix) && name.ends_with('.' + run_id)) files.push_back(file);
   }
   std::ranges::sort(files);
   return files;
@@ -86,10 +88,11 @@ std::vector<fs::path> files_of(const fs::path& folder, const std::string& run_id
 
 class EventFile : public Monitor {
  public:
-  // A TensorBoard that is watching never rereads a file, so what is kept goes into a new one.
+  // A running TensorBoard never rereads a file, so a resumed run copies the events that it keeps to a new
+  // one.
   EventFile(const fs::path& folder, const std::string& run_id, int64_t done_steps)
-      : file_(folder / fmt::format("{}{}.{}.{}", kFileStart, static_cast<int64_t>(now_seconds()), host_name(),
-                                   run_id)) {
+      : file_(folder / fmt::format("{}{}.{}.{}", kFilePrefix, static_cast<int64_t>(now_seconds()),
+                                   host_name(), run_id)) {
     const std::string version = time_field() + bytes_field(kFileVersion, "brain.Event:2");
     const std::vector<fs::path> earlier = files_of(folder, run_id);
     const bool resumes = done_steps > 0 && !earlier.empty();
@@ -117,10 +120,10 @@ class EventFile : public Monitor {
   std::string records_until(std::string_view log, int64_t last_step) {
     std::string kept;
     while (const std::optional<std::string_view> event = take_event(log)) {
-      const std::optional<Point> place = place_of(*event);
-      if (!place || place->step > last_step) continue;
+      const std::optional<Point> position = position_of(*event);
+      if (!position || position->step > last_step) continue;
       kept += record_of(*event);
-      last_steps_[place->section] = place->step;
+      last_steps_[position->section] = position->step;
     }
     return kept;
   }

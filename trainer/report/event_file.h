@@ -8,12 +8,12 @@
 
 namespace strain {
 
-// Scalars for TensorBoard, under transformers' tags, in one file of `folder` whose name ends with the run's
-// id. `done_steps` are those that the run resumes after.
+// Returns a monitor that writes TensorBoard scalars under the tags that transformers uses. They go into one
+// file in `folder`, whose name ends with the run's id. `done_steps` is the step that the run resumes after.
 std::unique_ptr<Monitor> open_event_file(const std::filesystem::path& folder, const std::string& run_id,
                                          int64_t done_steps);
 
-// Removes that run's file, if the folder has it.
+// Removes a run's event file, if the folder has one.
 void remove_event_file(const std::filesystem::path& folder, const std::string& run_id);
 
 }  // namespace strain

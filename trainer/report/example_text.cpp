@@ -10,7 +10,7 @@ namespace {
 
 using Ids = std::span<const int32_t>;
 
-std::string with_controls_spelled(std::string_view text) {
+std::string escape_controls(std::string_view text) {
   std::string shown;
   while (!text.empty()) {
     const auto [code, bytes] = first_character(text);
@@ -24,24 +24,24 @@ std::string with_controls_spelled(std::string_view text) {
   return shown;
 }
 
-// Decoded alone, tokens may lose the space before them, so the token before is decoded with them.
-std::string text_in_place(Ids ids, size_t first, size_t end, const Tokenizer& tokenizer) {
+// Decodes ids[first, end). Tokens that are decoded alone may lose their leading space, so the preceding token
+// is decoded with them and then removed.
+std::string decode_in_context(Ids ids, size_t first, size_t end, const Tokenizer& tokenizer) {
   const size_t before = first > 0 ? 1 : 0;
   const std::string context = tokenizer.decode_all(ids.subspan(first - before, before));
   const std::string both = tokenizer.decode_all(ids.subspan(first - before, end - first + before));
-  return with_controls_spelled(both.starts_with(context)
-                                   ? both.substr(context.size())
-                                   : tokenizer.decode_all(ids.subspan(first, end - first)));
+  return escape_controls(both.starts_with(context) ? both.substr(context.size())
+                                                   : tokenizer.decode_all(ids.subspan(first, end - first)));
 }
 
 std::string marked_sequence(Ids ids, Ids labels, const Tokenizer& tokenizer, const Marks& marks) {
   std::string text;
-  const auto is_hidden = [&](size_t at) { return labels[at] >= 0 && labels[at] != ids[at]; };
+  const auto is_masked = [&](size_t at) { return labels[at] >= 0 && labels[at] != ids[at]; };
   for (size_t first = 0, end = 1; first < ids.size(); first = end++) {
     const bool is_learnt = labels[first] >= 0;
-    while (end < ids.size() && (labels[end] >= 0) == is_learnt && !is_hidden(first) && !is_hidden(end)) ++end;
-    std::string piece = text_in_place(ids, first, end, tokenizer);
-    if (is_hidden(first)) piece += "→" + text_in_place(labels.subspan(first, 1), 0, 1, tokenizer);
+    while (end < ids.size() && (labels[end] >= 0) == is_learnt && !is_masked(first) && !is_masked(end)) ++end;
+    std::string piece = decode_in_context(ids, first, end, tokenizer);
+    if (is_masked(first)) piece += "→" + decode_in_context(labels.subspan(first, 1), 0, 1, tokenizer);
     text += is_learnt ? fmt::format("{}{}{}", marks.open, piece, marks.close) : piece;
   }
   return text;
@@ -52,7 +52,7 @@ std::string marked_sequence(Ids ids, Ids labels, const Tokenizer& tokenizer, con
 std::string marked_text(const LabelledExample& example, const Tokenizer& tokenizer, const Marks& marks) {
   const Ids ids = example.ids, labels = example.labels;
   if (example.labels_follow) {
-    return fmt::format("{}\n{}", text_in_place(ids, 0, ids.size(), tokenizer),
+    return fmt::format("{}\n{}", decode_in_context(ids, 0, ids.size(), tokenizer),
                        marked_sequence(labels, labels, tokenizer, marks));
   }
   std::string text;

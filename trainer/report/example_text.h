@@ -1,4 +1,4 @@
-// Examples and their lengths as text for people.
+// Formats examples and their lengths for `strain preview`.
 #pragma once
 
 #include <cstdint>
@@ -14,12 +14,12 @@ namespace strain {
 
 struct LabelledExample {
   std::vector<int32_t> ids;
-  std::vector<int32_t> labels;   // one for each id, and negative where it is not learnt
-  std::vector<int64_t> lengths;  // where `ids` is several sequences, packed
-  bool labels_follow = false;    // they are a decoder's target instead, of any length
+  std::vector<int32_t> labels;   // one per id; negative if the token is not learnt
+  std::vector<int64_t> lengths;  // the length of each sequence, if `ids` packs several
+  bool labels_follow = false;    // true if `labels` is a decoder's target, with a length of its own
 };
 
-// What goes around the tokens that are learnt.
+// The text to put before and after the tokens that are learnt.
 struct Marks {
   std::string_view open, close;
 };
@@ -27,8 +27,9 @@ struct Marks {
 inline constexpr Marks kPlainMarks{"⟦", "⟧"};
 inline constexpr Marks kColouredMarks{"\033[32m⟦", "⟧\033[0m"};
 
-// With its special tokens. Where the input hides a token that is learnt, both are shown: "⟦[MASK]→ cat⟧".
-// Control characters other than line breaks and tabs are spelled out, so that data cannot drive a terminal.
+// Decodes an example, special tokens included, and marks the tokens that are learnt. For a masked token it
+// shows both the input and the label: "⟦[MASK]→ cat⟧".
+// Control characters other than line breaks and tabs are escaped, so that data cannot control the terminal.
 std::string marked_text(const LabelledExample& example, const Tokenizer& tokenizer, const Marks& marks);
 
 class LengthCounts {
@@ -36,7 +37,8 @@ class LengthCounts {
   void add(int64_t length);
   int64_t total() const { return total_; }
 
-  // "shortest 12, median 80, 90% up to 310, 99% up to 702, longest 1024". There must be a length.
+  // Returns text such as "shortest 12, median 80, 90% up to 310, 99% up to 702, longest 1024". At least one
+  // length must have been added.
   std::string spread() const;
 
  private:

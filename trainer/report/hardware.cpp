@@ -10,16 +10,16 @@
 namespace strain {
 namespace {
 
-// In TFLOPS; 0 where the GPU has no such unit.
+// A GPU's peak TFLOPS for each precision. It is 0 if the GPU lacks that precision.
 struct Peak {
-  const char* words;  // all of which its name has
+  const char* words;  // the words that the GPU's name must contain
   double fp32;
   double tf32;
   double fp16;
   double bf16;
 };
 
-// The first that fits counts.
+// The first row that matches is used, so a more specific name comes first.
 constexpr std::array kPeaks = std::to_array<Peak>({
     {"GB200", 80, 1250, 2500, 2500},
     {"B200", 75, 1125, 2250, 2250},
@@ -60,7 +60,7 @@ std::optional<double> peak_flops(const std::string& description, DType precision
   return teraflops > 0 ? std::optional(teraflops * 1e12) : std::nullopt;
 }
 
-// Not getrusage, whose figure starts at the size of the program that launched this one.
+// This reads VmHWM, because the peak from getrusage starts at the size of the program that launched this one.
 int64_t memory_bytes(const Device& device) {
   if (const std::optional<int64_t> used = device.used_bytes()) return *used;
   std::ifstream lines("/proc/self/status");

@@ -1,4 +1,4 @@
-// What a run's figures are measured against.
+// Facts about the hardware for the progress line: a GPU's peak speed, and the memory in use.
 #pragma once
 
 #include <cstdint>
@@ -10,11 +10,11 @@
 
 namespace strain {
 
-// The maker's figure for dense matrix products, by a Device's description. Nothing for a CPU, a MIG instance
-// or a GPU that is not in the table.
+// Returns the vendor's peak FLOPS for dense GEMMs, given Device::description(). Returns nothing for a CPU, a
+// MIG instance or an unknown GPU.
 std::optional<double> peak_flops(const std::string& description, DType precision, bool tf32);
 
-// What is in use on this rank's GPU, or on the host the most that this process has held.
+// Returns the memory in use on this rank's GPU. On the CPU it returns this process's peak resident memory.
 int64_t memory_bytes(const Device& device);
 
 }  // namespace strain

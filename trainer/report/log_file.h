@@ -5,13 +5,13 @@
 
 namespace strain {
 
-// Puts a log that holds just these bytes in the place of any other, making its folder if need be.
+// Creates or replaces a log with these contents, and creates its folder if needed.
 void start_log(const std::filesystem::path& file, std::string_view bytes);
 
-// Others can read the bytes at once. A crash may leave part of them.
+// Other processes can read the bytes as soon as this returns. A crash may leave only some of them written.
 void append_to_log(const std::filesystem::path& file, std::string_view bytes);
 
-// The bytes of a log, of any size; none if there is no such file.
+// Returns a log's contents, with no limit on their size. The result is empty if the file does not exist.
 std::string read_log(const std::filesystem::path& file);
 
 }  // namespace strain

@@ -11,22 +11,22 @@ enum Section { kTraining, kEvaluation };
 
 inline constexpr std::array kSectionNames{"train", "eval"};
 
-// The figures of a logged step or of an evaluation.
+// The metrics of one logged step or one evaluation.
 struct Point {
   Section section;
   int64_t step;
   Scores values;
 };
 
-// Something that keeps a run's figures. One that is made for a resumed run drops what it has of later steps,
-// and none takes a step twice. Any call may throw.
+// A monitor records a run's metrics, for example for TensorBoard. When a run resumes, its monitors drop what
+// they recorded after that step, and they never record a step twice. Any call may throw.
 class Monitor {
  public:
   virtual ~Monitor() = default;
 
   virtual void add(const Point& point) = 0;
 
-  // After the run's last point.
+  // This is called after the run's last point.
   virtual void finish() {}
 };
 

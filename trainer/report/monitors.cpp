@@ -1,8 +1,8 @@
 #include "trainer/report/monitors.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "posix/environment.h"
 #include "trainer/report/csv_files.h"
 #include "trainer/report/event_file.h"
 #include "trainer/report/run_identity.h"
@@ -13,12 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
-std::string first_given(std::initializer_list<std::string> choices) {
+std::string first_not_empty(std::initializer_list<std::string> choices) {
   const auto* found =
       std::ranges::find_if(choices, [](const std::string& choice) { return !choice.empty(); });
   return found == choices.end() ? "" : *found;
@@ -26,27 +21,29 @@ std::string first_given(std::initializer_list<std::string> choices) {
 
 // TensorBoard names a run after its folder, so runs that share a --logging_dir each get one below it.
 fs::path events_folder(const ReportFlags& flags, const fs::path& output_dir) {
-  fs::path folder =
-      first_given({flags.logging_dir, variable("TENSORBOARD_LOGGING_DIR"), output_dir / "runs"});
+  fs::path folder = first_not_empty(
+      {flags.logging_dir, environment_variable("TENSORBOARD_LOGGING_DIR"), output_dir / "runs"});
   std::string name = flags.run_name;
   std::ranges::replace(name, '/', '_');
-  const bool is_named = folder != output_dir / "runs" && (folder / "").parent_path().filename() == name;
-  return is_named || name.find_first_not_of('.') == std::string::npos ? folder : folder / name;
+  const bool ends_with_run_name =
+      folder != output_dir / "runs" && (folder / "").parent_path().filename() == name;
+  return ends_with_run_name || name.find_first_not_of('.') == std::string::npos ? folder : folder / name;
 }
 
-bool is_same(const fs::path& first, const fs::path& second) {
+bool is_same_folder(const fs::path& first, const fs::path& second) {
   std::error_code ignored;
   return fs::weakly_canonical(fs::absolute(first) / "", ignored) / "" ==
          fs::weakly_canonical(fs::absolute(second) / "", ignored) / "";
 }
 
 WandbRun wandb_run(const ReportFlags& flags, const MonitorSettings& settings, const fs::path& events) {
-  // The last two are the defaults of DeepSpeed and of transformers.
-  return {.project = first_given({flags.project, settings.wandb_project, variable("WANDB_PROJECT"),
-                                  flags.wandb ? "huggingface" : "deepspeed"}),
-          .entity = first_given({settings.wandb_team, variable("WANDB_ENTITY")}),
-          .group = first_given({settings.wandb_group, variable("WANDB_RUN_GROUP")}),
-          .name = first_given({flags.run_name, variable("WANDB_NAME")}),
+  // The default project is "huggingface" in transformers, and "deepspeed" in DeepSpeed.
+  return {.project =
+              first_not_empty({flags.project, settings.wandb_project, environment_variable("WANDB_PROJECT"),
+                               flags.wandb ? "huggingface" : "deepspeed"}),
+          .entity = first_not_empty({settings.wandb_team, environment_variable("WANDB_ENTITY")}),
+          .group = first_not_empty({settings.wandb_group, environment_variable("WANDB_RUN_GROUP")}),
+          .name = first_not_empty({flags.run_name, environment_variable("WANDB_NAME")}),
           .events = events};
 }
 
@@ -69,7 +66,7 @@ Monitors::Monitors(const Console& console, const ReportFlags& flags, const Monit
   std::vector<fs::path> event_folders;
   if (flags.tensorboard || has_wandb) event_folders.push_back(events_folder(flags, output_dir));
   const std::string& configured = settings.tensorboard_folder;
-  if (!configured.empty() && (event_folders.empty() || !is_same(configured, event_folders.front()))) {
+  if (!configured.empty() && (event_folders.empty() || !is_same_folder(configured, event_folders.front()))) {
     event_folders.emplace_back(configured);
   }
   if (event_folders.empty() && !flags.logging_dir.empty())
@@ -89,7 +86,7 @@ Monitors::Monitors(const Console& console, const ReportFlags& flags, const Monit
   if (has_wandb) wandb = wandb_run(flags, settings, event_folders.front());
   if (!attempt("the monitors", [&] { save_identity(output_dir, run.id, wandb); })) return;
   if (const fs::path folder = settings.csv_folder; !folder.empty()) {
-    // Other runs may share it.
+    // Other runs may share this folder, so the files' names include the run's id.
     open("CSV", folder / fmt::format("metrics-{}.csv", run.id),
          [&] { return open_csv_files(folder, '-' + run.id, done_steps); });
   }
@@ -123,10 +120,10 @@ bool Monitors::attempt(const std::string& name, const std::function<void()>& wor
   }
 }
 
-bool Monitors::open(const std::string& name, const std::string& place,
+bool Monitors::open(const std::string& name, const std::string& destination,
                     const std::function<std::unique_ptr<Monitor>()>& make) {
   const bool is_open = attempt(name, [&] { monitors_.push_back({name, make()}); });
-  if (is_open) console_.say("report  {}: {}", name, place);
+  if (is_open) console_.say("report  {}: {}", name, destination);
   return is_open;
 }
 

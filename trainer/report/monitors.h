@@ -13,14 +13,14 @@
 
 namespace strain {
 
-// The files with fixed names that these monitors write in the output folder.
+// Returns the files with fixed names that the requested monitors write in the output folder.
 std::vector<std::string> files_of_monitors(const ReportFlags& flags, const MonitorSettings& settings);
 
-// Those that the flags and the configuration ask for. One that fails is dropped with a note, and nothing
-// throws.
+// All the monitors that the flags and the DeepSpeed configuration ask for. A monitor that fails is dropped
+// with a note, so that it cannot end the run.
 class Monitors {
  public:
-  // `done_steps` are those that the run resumes after.
+  // `done_steps` is the step that the run resumes after, or 0.
   Monitors(const Console& console, const ReportFlags& flags, const MonitorSettings& settings,
            const std::filesystem::path& output_dir, int64_t done_steps);
 
@@ -33,9 +33,9 @@ class Monitors {
     std::unique_ptr<Monitor> monitor;
   };
 
-  // Returns whether it succeeded.
+  // These two return whether they succeeded, and print a note if not.
   bool attempt(const std::string& name, const std::function<void()>& work) const;
-  bool open(const std::string& name, const std::string& place,
+  bool open(const std::string& name, const std::string& destination,
             const std::function<std::unique_ptr<Monitor>()>& make);
   void for_each(const std::function<void(Monitor&)>& work);
 

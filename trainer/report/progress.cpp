@@ -18,10 +18,11 @@ std::string step_text(const Progress& progress) {
 
 std::string progress_line(const Progress& progress) {
   const StepRecord& record = progress.record;
-  return fmt::format("step {}  epoch {:.2f}  loss {:.4f}  rate {:.2e}  norm {:.3f}  {}  {}  {} left",
-                     step_text(progress), record.epoch, record.loss, record.learning_rate, record.grad_norm,
-                     speed_text(progress.speed, "  "), memory_text(progress.memory_bytes),
-                     clock_time(progress.seconds_left));
+  return fmt::format(
+      "step {}  epoch {:.2f}  loss {:.4f}  lr {:.2e}  grad norm {:.3f}  {}  memory {}  {} left",
+      step_text(progress), record.epoch, record.loss, record.learning_rate, record.grad_norm,
+      speed_text(progress.speed, "  "), memory_text(progress.memory_bytes),
+      clock_time(progress.seconds_left));
 }
 
 std::string progress_bar(const Progress& progress, int columns) {
@@ -34,11 +35,11 @@ std::string progress_bar(const Progress& progress, int columns) {
   for (const std::string& figure :
        {clock_time(progress.seconds_left) + " left", fmt::format("loss {:.4f}", record.loss),
         speed_text(progress.speed, "  "), memory_text(progress.memory_bytes),
-        fmt::format("epoch {:.2f}", record.epoch), fmt::format("rate {:.2e}", record.learning_rate)}) {
+        fmt::format("epoch {:.2f}", record.epoch), fmt::format("lr {:.2e}", record.learning_rate)}) {
     if (std::ssize(figures) + 2 + std::ssize(figure) + kShortestBar > room) break;
     figures += "  " + figure;
   }
-  // In whole tens, so that the bar keeps its length while the figures change theirs.
+  // The length is a multiple of 10, so that the bar stays the same while the figures grow and shrink.
   const int64_t length = std::clamp((room - std::ssize(figures)) / 10 * 10, kShortestBar, kLongestBar);
   const std::string done(length * record.step / progress.total_steps, '#');
   return fmt::format("{}[{:.<{}}]{}", percent, done, length, figures).substr(0, std::max(columns - 1, 0));
@@ -46,7 +47,7 @@ std::string progress_bar(const Progress& progress, int columns) {
 
 std::string speed_text(const Speed& speed, const char* separator) {
   std::string text = fmt::format("{:.0f} tokens/s", speed.tokens_per_second);
-  if (speed.share_of_peak) text += fmt::format("{}{:.1f}% of peak", separator, 100 * *speed.share_of_peak);
+  if (speed.mfu) text += fmt::format("{}MFU {:.1f}%", separator, 100 * *speed.mfu);
   return text;
 }
 

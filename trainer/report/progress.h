@@ -1,4 +1,4 @@
-// A run's figures as text.
+// Formats a run's progress as text.
 #pragma once
 
 #include <optional>
@@ -8,10 +8,10 @@
 
 namespace strain {
 
-// Over some steps, for all ranks together.
+// The speed of all ranks together, averaged over some steps.
 struct Speed {
   double tokens_per_second = 0;
-  std::optional<double> share_of_peak;
+  std::optional<double> mfu;  // model FLOPs utilization, as a fraction of the GPUs' peak
 };
 
 struct Progress {
@@ -22,19 +22,19 @@ struct Progress {
   double seconds_left = 0;
 };
 
-// For a job's output file.
+// Returns the line that is printed for a step.
 std::string progress_line(const Progress& progress);
 
-// For a terminal: shorter than `columns`, with as many of the figures as fit.
+// Returns a progress bar for a terminal. It is shorter than `columns`, and has as many figures as fit.
 std::string progress_bar(const Progress& progress, int columns);
 
-// "5120 tokens/s", with `separator` and "41% of peak" where that is known.
+// Returns "5120 tokens/s", followed by `separator` and "MFU 41.0%" if the MFU is known.
 std::string speed_text(const Speed& speed, const char* separator);
 
-// "812 MiB", or "12.5 GiB".
+// Returns text such as "812 MiB" or "12.5 GiB".
 std::string memory_text(int64_t bytes);
 
-// 1:05, or 2:01:05.
+// Returns text such as "1:05" or "2:01:05".
 std::string clock_time(double seconds);
 
 }  // namespace strain

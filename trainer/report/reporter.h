@@ -10,41 +10,44 @@
 
 namespace strain {
 
+// What the reporter needs to know about a run before its first step.
 struct RunOutline {
   std::filesystem::path output_dir;
   int64_t total_steps = 0;
-  int64_t records = 0;  // in the training set
+  int64_t records = 0;  // examples in the training set
   int ranks = 1;
-  RunTotals done;  // by earlier starts, where this one resumes
+  RunTotals done;  // the totals at the checkpoint, if the run resumes
   int64_t held_out_records = 0;
 };
 
-// The held-out loss at a run's end, and where it began.
+// The held-out loss when it was first measured, and at the end of the run.
 struct LossChange {
   int64_t first_step = 0;
   double first = 0;
   double last = 0;
-  int64_t records = 0;  // that both are of
+  int64_t records = 0;  // the number of examples that both were measured on
 };
 
-// Tells the user and the monitors how a run goes. Only the first rank has one.
+// Reports a run's progress to the user and to the monitors. Only the first rank has a reporter.
 class Reporter {
  public:
-  // Drops what earlier starts reported of steps that are not `done`. The console and the device must outlive
-  // it.
+  // The monitors drop what they recorded after the step `run.done.steps`. The console and the device must
+  // outlive the reporter.
   Reporter(const Console& console, const ReportFlags& flags, const Settings& settings, const Device& device,
            RunOutline run);
   ~Reporter();
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
 
-  // `totals` includes this step. A logged step gets a line. So do the first, the last and one every half
-  // minute, unless there is a bar. Returns whether the step got a line, or would have as the first or last.
+  // Prints a line if the step is `logged`. Without a progress bar, it also prints one for the first step, for
+  // the last, and every 30 seconds. `totals` includes this step. Returns true if it printed a line, and
+  // always for the first and the last step.
   bool step(const StepRecord& record, const RunTotals& totals, bool logged);
 
   void evaluation(const RunTotals& totals, const Scores& scores, double seconds);
 
-  // Once the model is written and evaluated. A run that stops early only destroys its reporter.
+  // Writes the results files and prints the summary. Call it after the model is saved and evaluated, and not
+  // at all if the run stops early.
   void finish(const RunTotals& totals, const std::optional<LossChange>& held_out = {});
 
  private:
@@ -54,13 +57,13 @@ class Reporter {
   const Console& console_;
   const Device& device_;
   RunOutline run_;
-  std::optional<double> peak_flops_;  // of one rank
+  std::optional<double> peak_flops_;  // per rank
   bool has_bar_;
   Monitors monitors_;
-  RunTotals warm_;  // the totals after this start's first step, which is slower than the rest
-  RunTotals logged_;
-  RunTotals shown_;
-  int64_t most_memory_bytes_ = 0;
+  RunTotals at_first_step_;  // the time estimate starts here, because the first step is slow
+  RunTotals at_last_logged_;
+  RunTotals at_last_shown_;
+  int64_t peak_memory_bytes_ = 0;
   std::optional<Evaluation> evaluation_;  // the latest
 };
 

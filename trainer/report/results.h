@@ -1,4 +1,4 @@
-// train_results.json, eval_results.json and all_results.json, as transformers' example scripts write them.
+// Writes train_results.json, eval_results.json and all_results.json, as transformers' example scripts do.
 #pragma once
 
 #include <filesystem>
@@ -19,7 +19,7 @@ struct Evaluation {
   double seconds = 0;
 };
 
-// `records` are those of the training set.
+// `records` is the number of examples in the training set.
 void write_results(const std::filesystem::path& folder, const RunTotals& totals, int64_t records,
                    const std::optional<Evaluation>& evaluation);
 

@@ -1,10 +1,10 @@
 #include "trainer/report/run_identity.h"
 
-#include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "runtime/launcher.h"
 #include "trainer/io/file.h"
@@ -27,7 +27,7 @@ ordered_json read_identity(const fs::path& output_dir) {
 }
 
 bool is_requeued(const std::string& saved_job) {
-  return saved_job == slurm_job_id() && std::getenv("SLURM_RESTART_COUNT") != nullptr;
+  return saved_job == slurm_job_id() && !environment_variable("SLURM_RESTART_COUNT").empty();
 }
 
 }  // namespace
@@ -35,8 +35,8 @@ bool is_requeued(const std::string& saved_job) {
 RunIdentity identify_run(const fs::path& output_dir, bool resumes) {
   const ordered_json saved = read_identity(output_dir);
   std::string id = text_at(saved, "id");
-  if (id.find_first_not_of("0123456789abcdef") != std::string::npos)
-    id.clear();  // it goes into names of files
+  // The id becomes part of file names, so only a hexadecimal one is trusted.
+  if (id.find_first_not_of("0123456789abcdef") != std::string::npos) id.clear();
   if (!id.empty() && (resumes || is_requeued(text_at(saved, "job_id")))) return {id};
   std::random_device random;
   return {fmt::format("{:08x}{:04x}", random(), random() & 0xFFFF), id};
@@ -45,7 +45,7 @@ RunIdentity identify_run(const fs::path& output_dir, bool resumes) {
 void save_identity(const fs::path& output_dir, const std::string& id, const std::optional<WandbRun>& wandb) {
   ordered_json saved{{"format", kFormat}, {"id", id}, {"job_id", slurm_job_id().value_or("")}};
   if (wandb) {
-    // The output folder may be moved, and the events with it if they are inside.
+    // A path inside the output folder is stored as a relative one, so that the folder can be moved.
     const fs::path inside = fs::relative(wandb->events, output_dir);
     const bool is_inside = !inside.empty() && *inside.begin() != "..";
     saved["wandb"] = {{"project", wandb->project},
@@ -58,7 +58,7 @@ void save_identity(const fs::path& output_dir, const std::string& id, const std:
 }
 
 void forget_identity(const fs::path& output_dir) {
-  // A run with no monitor may well share its folder with a report.json of the user's.
+  // The user may have a report.json of their own there, so the file is removed only if it looks like ours.
   const ordered_json saved = read_identity(output_dir);
   if (saved.contains("format") && saved.contains("job_id") && text_at(saved, "id").size() == 12)
     fs::remove(output_dir / kFile);

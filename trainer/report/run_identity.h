@@ -1,4 +1,4 @@
-// report.json in the output folder: what makes a run's starts one run for its monitors.
+// Keeps a run's id in report.json in the output folder, so that the monitors show one run across restarts.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,7 @@
 
 namespace strain {
 
-// For strain-wandb. What is empty is left to wandb.
+// The settings that strain-wandb reads from report.json. wandb chooses a value for each empty field.
 struct WandbRun {
   std::string project;
   std::string entity;
@@ -17,17 +17,18 @@ struct WandbRun {
 };
 
 struct RunIdentity {
-  std::string id;           // letters and digits
-  std::string replaced_id;  // of an earlier run in this folder, if this one starts anew
+  std::string id;           // hexadecimal digits
+  std::string replaced_id;  // the id of an earlier run in this folder, if this run replaces it
 };
 
-// The folder's, if this start resumes or Slurm has requeued its job; otherwise a new one.
+// Returns the saved id if the run resumes or Slurm has requeued its job, and otherwise a new one.
 RunIdentity identify_run(const std::filesystem::path& output_dir, bool resumes);
 
 void save_identity(const std::filesystem::path& output_dir, const std::string& id,
                    const std::optional<WandbRun>& wandb);
 
-// For a new run that has no monitor, so that a later start does not take an earlier run's logs for its own.
+// Removes report.json. A new run without monitors calls this, so that it cannot adopt an earlier run's logs
+// if it later resumes with monitors.
 void forget_identity(const std::filesystem::path& output_dir);
 
 }  // namespace strain

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Sends a run of `strain train --report_to wandb` to Weights & Biases, through wandb's import of TensorBoard events.
 
-It needs the packages wandb and tensorboard. Run again, it sends only the steps that the server lacks.
+It needs the packages wandb and tensorboard. If you run it again, it sends only the steps that the server lacks.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ def read_report(folder: Path) -> dict[str, Any]:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    """The inputs and settings of the run's latest start."""
+    """Returns the inputs and settings of the run's latest start."""
     try:
         start = json.loads((folder / "runs.jsonl").read_text("utf-8").splitlines()[-1])
         return {**start["inputs"], **start["settings"]}
@@ -42,8 +42,8 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def start_run(folder: Path, report: dict[str, Any], imported: str) -> Any:
-    """wandb imports what a writer of this process writes into the folder `imported`."""
-    # wandb would load these to watch their writers too, which costs seconds and hundreds of megabytes.
+    """Starts the wandb run. wandb uploads the events that this process then writes to the folder `imported`."""
+    # wandb would import these to patch their writers too, which costs seconds and hundreds of megabytes.
     sys.modules.update(dict.fromkeys(["torch", "tensorflow", "tensorboardX"]))  # type: ignore[arg-type]
     import wandb
     from wandb.integration.tensorboard import patch
@@ -54,12 +54,12 @@ def start_run(folder: Path, report: dict[str, Any], imported: str) -> Any:
         resume="allow",
         dir=os.environ.get("WANDB_DIR") or folder,
         config=read_config(folder),
-        # What wandb would record of this process and its host is not the training's.
+        # wandb's metadata and system metrics would describe this process, not the training, so they are off.
         settings=wandb.Settings(console="off", save_code=False, x_disable_meta=True, x_disable_stats=True),
         **{key: report["wandb"][key] or None for key in ("project", "entity", "group", "name")},
     )
     if run.offline:
-        # This folder gets every step, so `wandb sync` would send an earlier start's twice.
+        # The new offline folder gets every step. Older ones are removed, or `wandb sync` would send steps twice.
         own = Path(run.dir).parent
         for other in own.parent.glob(f"offline-run-*-{glob.escape(run.id)}"):
             if other != own:
@@ -93,7 +93,7 @@ def send(folder: Path, follow: bool) -> None:
 
     with tempfile.TemporaryDirectory() as imported, start_run(folder, report, imported) as run:
         if run.offline:
-            # `wandb sync` of 0.32 crashes on an offline run that holds imported events.
+            # `wandb sync` 0.32 crashes on an offline run that holds imported events, so the values are logged directly.
             run.define_metric("*", step_metric="global_step")
             for event in read_events(files[-1], follow):
                 run.log({"global_step": event.step, **{each.tag: each.simple_value for each in event.summary.value}})
@@ -109,13 +109,13 @@ def send(folder: Path, follow: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="strain-wandb", description=__doc__)
     parser.add_argument("output_dir", type=Path, help="the run's --output_dir")
-    parser.add_argument("--follow", action="store_true", help="go on sending until standard input ends")
+    parser.add_argument("--follow", action="store_true", help="keep sending until standard input ends")
     arguments = parser.parse_args()
     try:
         send(arguments.output_dir, arguments.follow)
     except ImportError as error:
         sys.exit(f"strain-wandb: {sys.executable}: {error}. Run `pip install wandb tensorboard`.")
-    except Exception as error:  # wandb's have no common base
+    except Exception as error:  # wandb's exceptions have no common base class.
         sys.exit(f"strain-wandb: {' '.join(str(error).split()).rstrip('.')}.")
 
 

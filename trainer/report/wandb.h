@@ -7,8 +7,9 @@
 
 namespace strain {
 
-// Starts strain-wandb, from beside this program or else from PATH, which follows the run's event file and
-// hands it to wandb's own client. It never holds training up, and ends when this process does.
+// Starts the script strain-wandb, which follows the run's event file and passes it to wandb's own client. The
+// script is looked for beside this program and then on the PATH. It never blocks training, and it ends when
+// this process does.
 std::unique_ptr<Monitor> start_wandb(const std::filesystem::path& output_dir);
 
 }  // namespace strain

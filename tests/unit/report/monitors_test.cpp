@@ -12,7 +12,7 @@ using nlohmann::json;
 
 std::vector<fs::path> files_in(const fs::path& folder) { return {fs::directory_iterator(folder), {}}; }
 
-// "1:99.0 2:98.0"
+// Formats steps and values as "1:99.0 2:98.0".
 std::string series(const json& points) {
   std::string text;
   for (const json& point : points) {
@@ -21,7 +21,8 @@ std::string series(const json& points) {
   return text;
 }
 
-TEST_CASE_METHOD(ReportedRun, "TensorBoard and a CSV reader find each step once, however the run was cut") {
+TEST_CASE_METHOD(ReportedRun,
+                 "TensorBoard and a CSV reader find each step once, wherever the run was interrupted") {
   flags.tensorboard = flags.csv = true;
   flags.run_name = "../first try";
   eval_steps = 2;
@@ -55,7 +56,7 @@ TEST_CASE_METHOD(ReportedRun, "TensorBoard and a CSV reader find each step once,
 }
 
 TEST_CASE_METHOD(ReportedRun,
-                 "a new run replaces its folder's logs, and leaves other runs' in a shared folder") {
+                 "a new run replaces its folder's logs, and keeps other runs' logs in a shared folder") {
   flags.tensorboard = flags.csv = true;
   flags.logging_dir = scratch / "logs/job/";
   settings.monitors = {.tensorboard_folder = scratch / "logs/./job", .csv_folder = scratch / "tables"};
@@ -110,7 +111,7 @@ TEST_CASE_METHOD(ReportedRun, "a monitor that fails gets one note, and the run a
   CHECK(oracle({"column", out / "metrics.csv", "loss"}) == "1:99 2:98 3:97 4:96 5:95 6:94");
 }
 
-TEST_CASE_METHOD(ReportedRun, "a table that someone else has rewritten is left alone") {
+TEST_CASE_METHOD(ReportedRun, "a CSV file that someone else has rewritten is left alone") {
   flags.csv = true;
   start(0, 2);
   scratch.write("out/metrics.csv", "step;loss\r\n1;99\r\n");
@@ -118,13 +119,13 @@ TEST_CASE_METHOD(ReportedRun, "a table that someone else has rewritten is left a
   CHECK(contents(out / "metrics.csv") == "step;loss\r\n1;99\r\n");
 }
 
-TEST_CASE_METHOD(ReportedRun, "a flag that names something for no monitor gets a note") {
+TEST_CASE_METHOD(ReportedRun, "a flag for a monitor that is off gets a note") {
   flags = {.csv = true, .run_name = "a", .logging_dir = "b", .project = "c"};
   CHECK_THAT(start(0, 1), has("--run_name has no effect") && has("--logging_dir has no effect") &&
                               has("--project has no effect"));
 }
 
-TEST_CASE_METHOD(ReportedRun, "runs that share a logging folder each get their own below it") {
+TEST_CASE_METHOD(ReportedRun, "runs that share a logging folder each get a subfolder") {
   flags.tensorboard = true;
   for (const auto& [folder, name] : {std::pair{"logs", "a"}, {"logs", "b"}, {"logs/c", "c"}}) {
     flags.logging_dir = scratch / folder;

@@ -15,15 +15,15 @@ TEST_CASE("the flag --report_to takes a list, separate words, all and none") {
   CHECK(monitors("--report-to=csv, --report_to wandb") == "cw");
   CHECK(monitors("--report_to all") == "tcw");
   CHECK(monitors("--report_to all --report_to none").empty());
-  CHECK_THROWS_WITH(monitors("--report_to csv,mlflow"), has("--report_to mlflow is not built"));
-  CHECK_THROWS_WITH(monitors("--report_to tensorbored"), has("Make it tensorboard or csv or wandb"));
+  CHECK_THROWS_WITH(monitors("--report_to csv,mlflow"), has("--report_to mlflow is not supported"));
+  CHECK_THROWS_WITH(monitors("--report_to tensorbored"), has("Make it tensorboard, csv, wandb, all or none"));
   CHECK_THROWS_WITH(monitors("--report_to="), has("is a shell variable unset?"));
   const ReportFlags report = train("--run_name a --logging_dir b --project c --disable_tqdm").report;
   CHECK(report.run_name + report.logging_dir + report.project == "abc");
   CHECK(report.disable_tqdm);
 }
 
-TEST_CASE("the configuration's monitor blocks lead where DeepSpeed's do") {
+TEST_CASE("the configuration's monitor sections write to the same folders as in DeepSpeed") {
   const Settings on = configured(R"({
     "tensorboard": {"enabled": true, "output_path": "logs/", "job_name": "try"},
     "csv_monitor": {"enabled": true},

@@ -1,4 +1,4 @@
-"""What other programs make of a run's logs: oracle.py COMMAND ARGUMENT..."""
+"""Reads a run's logs with TensorBoard and Python's csv module. Usage: oracle.py COMMAND ARGUMENT..."""
 
 import csv
 import json
@@ -6,7 +6,7 @@ import sys
 
 
 def scalars(*folders):
-    """For each folder, TensorBoard's runs, and in them each tag's steps and values."""
+    """Prints each folder's TensorBoard runs as JSON, with the steps and values of each tag."""
     from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
 
     found = []

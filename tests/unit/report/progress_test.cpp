@@ -10,7 +10,7 @@ namespace {
 
 using nlohmann::json;
 
-// What a terminal shows in the end.
+// Returns what a terminal shows after it has received these bytes.
 std::string screen_of(std::string_view printed) {
   std::string screen;
   std::string line;
@@ -35,16 +35,16 @@ TEST_CASE_METHOD(ReportedRun, "a job's output gets a line for each logged step, 
   more_scores = {{"accuracy", 0.25}};
   CHECK(start(0, 6) ==
         "held-out loss 200.0000, accuracy 0.2500 before training\n"
-        "step 1/6  epoch 0.25  loss 99.0000  rate 1.00e-04  norm 1.500  100 tokens/s  2.0% of peak  12.5 GiB "
-        " 0:50 left\n"
-        "step 4/6  epoch 1.00  loss 96.0000  rate 1.00e-04  norm 1.500  348 tokens/s  7.0% of peak  12.5 GiB "
-        " 0:01 left\n"
-        "step 6/6  epoch 1.50  loss 94.0000  rate 1.00e-04  norm 1.500  2000 tokens/s  40.0% of peak  12.5 "
-        "GiB  0:00 left\n"
+        "step 1/6  epoch 0.25  loss 99.0000  lr 1.00e-04  grad norm 1.500  100 tokens/s  MFU 2.0%  "
+        "memory 12.5 GiB  0:50 left\n"
+        "step 4/6  epoch 1.00  loss 96.0000  lr 1.00e-04  grad norm 1.500  348 tokens/s  MFU 7.0%  "
+        "memory 12.5 GiB  0:01 left\n"
+        "step 6/6  epoch 1.50  loss 94.0000  lr 1.00e-04  grad norm 1.500  2000 tokens/s  MFU 40.0%  "
+        "memory 12.5 GiB  0:00 left\n"
         "held-out loss 194.0000, accuracy 0.2500 after step 6\n"
         "trained 6 steps (1.50 epochs, 6000 tokens) in 0:13, mean loss 96.5000\n"
-        "speed   2.9 records/s, 480 tokens/s, 9.6% of peak\n"
-        "memory  up to 12.5 GiB on the first rank's GPU\n"
+        "speed   2.9 examples/s, 480 tokens/s, MFU 9.6%\n"
+        "memory  peak 12.5 GiB on the first rank's GPU\n"
         "the model is in " +
             out.string() + "\n");
 }
@@ -59,21 +59,22 @@ TEST_CASE_METHOD(ReportedRun, "between logged steps there is a line every half m
                           has("1:14:00 left"));
 }
 
-TEST_CASE_METHOD(ReportedRun, "on the host there is no share of a peak, and the memory is the process's") {
+TEST_CASE_METHOD(ReportedRun, "on the CPU no MFU is shown, and the memory is that of the process") {
   gpu = "";
   const std::vector<char> held(64 << 20, 1);
-  CHECK_THAT(start(0, 6), !has("peak") && has("iB in the first rank"));
+  CHECK_THAT(start(0, 6), !has("MFU") && has("iB in the first rank's process"));
   CHECK(memory_bytes(*open_host_device()) > std::ssize(held));
 }
 
-TEST_CASE_METHOD(ReportedRun, "a terminal gets a bar that stays below all else and goes at the end") {
+TEST_CASE_METHOD(ReportedRun,
+                 "a terminal gets a progress bar that stays below other output and is removed at the end") {
   terminal_width = 100;
   logging_steps = 2;
   before_step = [](const Console& console, const StepRecord& record) {
     if (record.step == 4) console.note("short");
   };
   const std::string printed = start(0, 6);
-  CHECK_THAT(printed, has(" 50% [#####.....] 3/6  0:02 left  loss 97.0000  2000 tokens/s  40.0% of peak  "
+  CHECK_THAT(printed, has(" 50% [#####.....] 3/6  0:02 left  loss 97.0000  2000 tokens/s  MFU 40.0%  "
                           "12.5 GiB  epoch 0.75\x1b[K"));
   CHECK_THAT(screen_of(printed), has("0:02 left\nstrain: short\nstep 4/6") && !has("[#") && !has("step 1/6"));
   CHECK(screen_of(start(0, 1)).empty());
@@ -88,7 +89,7 @@ TEST_CASE("a bar never wraps") {
     CHECK(std::ssize(progress_bar(progress, columns)) < columns);
 }
 
-TEST_CASE("the peak goes by the GPU's whole name and the precision") {
+TEST_CASE("the peak FLOPS depend on the GPU's full name and the precision") {
   CHECK(peak_flops("NVIDIA H100 80GB HBM3 at 0000:18:00.0", DType::kBf16, false) == 989e12);
   CHECK(peak_flops("NVIDIA H100 PCIe", DType::kFp16, false) == 756e12);
   CHECK(peak_flops("NVIDIA A100 80GB PCIe", DType::kFp32, true) == 156e12);
@@ -99,7 +100,8 @@ TEST_CASE("the peak goes by the GPU's whole name and the precision") {
   }
 }
 
-TEST_CASE_METHOD(ReportedRun, "the results have transformers' names, and cover all starts") {
+TEST_CASE_METHOD(ReportedRun,
+                 "the results files use transformers' keys, and include the steps before a resume") {
   eval_steps = 3;
   more_scores = {{"perplexity", 7}, {"rouge1", 40}};
   start(0, 2);

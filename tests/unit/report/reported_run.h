@@ -13,8 +13,9 @@ namespace strain::test {
 // Runs oracle.py, and returns what it prints.
 std::string oracle(const Command& arguments);
 
-// Steps that are only reported, by two ranks on A100s in bf16. Step N takes half a second, but 10 seconds if
-// it is a start's first, and has 1000 tokens, a loss of 100 - N and the work that fills 40% of half a second.
+// Feeds a Reporter made-up steps, as if two ranks trained on A100s in bf16. Step N has 1000 tokens and a loss
+// of 100 - N. It takes half a second, at an MFU of 40%, except that the first step of each start takes 10
+// seconds.
 class ReportedRun {
  public:
   ReportedRun();
@@ -26,17 +27,17 @@ class ReportedRun {
   // standard output and standard error.
   std::string start(int64_t done, int64_t last);
 
-  // For as long as this run exists. An empty value unsets it.
+  // Sets an environment variable until this object is destroyed. An empty value unsets it.
   void set(const char* name, const std::string& value);
 
   ScratchDir scratch;
   std::filesystem::path out = scratch / "out";
   ReportFlags flags;
   Settings settings{.precision = DType::kBf16};
-  std::string gpu = "NVIDIA A100-SXM4-40GB at 0000:07:00.0";  // empty: the host
+  std::string gpu = "NVIDIA A100-SXM4-40GB at 0000:07:00.0";  // empty for the CPU
   int64_t total_steps = 6;
   int64_t logging_steps = 1;
-  int64_t eval_steps = 0;  // 0: never. A start that resumes at such a step evaluates again.
+  int64_t eval_steps = 0;  // 0 for never. A start that resumes at such a step evaluates again.
   Scores more_scores;
   std::optional<int> terminal_width;
   std::function<void(const Console&, StepRecord&)> before_step;

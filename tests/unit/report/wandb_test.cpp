@@ -11,8 +11,8 @@ namespace {
 namespace fs = std::filesystem;
 using nlohmann::json;
 
-// As much of W&B's server as its client needs to make, resume and fill a run. It is also the proxy for every
-// other host, and passes nothing on.
+// Imitates enough of W&B's server for its client to create, resume and fill a run. It is also the proxy for
+// every other host, and forwards nothing.
 class WandbRun : public ReportedRun {
  public:
   WandbRun() {
@@ -32,7 +32,7 @@ class WandbRun : public ReportedRun {
         fmt::format("{}:{}", (build_dir() / "bin").string(), fs::path(python_).parent_path().string()));
   }
 
-  // "1:99 2:98"
+  // Returns the tag's steps and values, as in "1:99 2:98 ".
   std::string series(const char* tag) {
     const std::lock_guard lock(mutex_);
     CHECK(strays_.empty());
@@ -116,7 +116,8 @@ TEST_CASE_METHOD(WandbRun, "wandb's client sends one run of the named project, w
   settings.monitors = {.wandb_group = "small"};
   eval_steps = 3;
   scratch.write("out/runs.jsonl", R"({"inputs": {"seed": 42}, "settings": {"zero_stage": 2}})");
-  // A start that finishes waits for the client for longer than one that is cut off.
+  // The first start is made to finish, because it then waits longer for the client than if it were
+  // interrupted.
   total_steps = 4;
   CHECK_THAT(start(0, 4), has("report  wandb: project news") && !has("going on"));
   total_steps = 6;
@@ -131,7 +132,7 @@ TEST_CASE_METHOD(WandbRun, "wandb's client sends one run of the named project, w
   CHECK_THAT(run.at("config").get<std::string>(), has("zero_stage"));
 }
 
-TEST_CASE_METHOD(WandbRun, "where wandb cannot run the run goes on, and can be sent later") {
+TEST_CASE_METHOD(WandbRun, "training goes on if wandb cannot start, and the run can be sent later") {
   const std::string path = std::getenv("PATH");
   set("PATH", build_dir() / "bin");
   CHECK_THAT(start(0, 6), has("going on without wandb: ") && has("python3") && has("trained 6 steps") &&
