@@ -10,11 +10,11 @@ enum class SaveStrategy { kNo, kSteps, kEpoch };
 
 struct CheckpointFlags {
   SaveStrategy save_strategy = SaveStrategy::kSteps;
-  double save_steps = 500;  // below 1: that share of all steps
+  double save_steps = 500;  // a fraction of all steps if below 1
   std::optional<double> save_minutes;
   std::optional<int64_t> save_total_limit;
-  bool save_in_background = true;  // where there is room
-  // A checkpoint, or a folder of them. Empty: the output folder's, if any.
+  bool save_in_background = true;  // only if host memory allows
+  // This is a checkpoint or a folder of checkpoints. If it is empty, the output folder is searched.
   std::string resume_from_checkpoint;
   bool may_resume = true;  // false after --resume_from_checkpoint false
   bool accept_changes = false;

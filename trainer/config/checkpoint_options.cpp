@@ -6,7 +6,7 @@
 namespace strain::config {
 namespace {
 
-// What --resume_from_checkpoint holds for "true", until --output_dir is known.
+// `--resume_from_checkpoint true` means the output folder. This stands in for it until all flags are parsed.
 constexpr std::string_view kOutputFolder{"\0", 1};
 
 SaveStrategy save_strategy(const Given& given) {
@@ -15,7 +15,7 @@ SaveStrategy save_strategy(const Given& given) {
   return word == "steps" ? SaveStrategy::kSteps : SaveStrategy::kEpoch;
 }
 
-// To transformers, 0 and below are no limit.
+// As in transformers, 0 or less means no limit.
 std::optional<int64_t> total_limit(const Given& given) {
   if (to_number(given.text).value_or(1) <= 0 || given.text == "None") return std::nullopt;
   return count(given);
@@ -31,30 +31,31 @@ void set_checkpoint(Arguments& arguments, const Given& given) {
 }
 
 std::string destination(const Given& given) {
-  if (!given.text.starts_with("s3://")) reject(given, "s3://BUCKET/PREFIX; a folder goes in --output_dir");
+  if (!given.text.starts_with("s3://"))
+    reject(given, "s3://BUCKET/PREFIX. The model is always written to the output folder too");
   return given.text;
 }
 
 // clang-format off
 constexpr std::array kCheckpointOptions = std::to_array<Option>({
-  {"overwrite_output_dir", "", kTrain, "Output", "Start afresh over an earlier run, unless the job was requeued",
+  {"overwrite_output_dir", "", kTrain, "Output", "Replace an earlier run instead of resuming it, unless the job was requeued",
    SET(train.checkpoints.overwrite_output_dir, boolean(given))},
   {"export_to", "URL", kTrain, "Output", "Upload the finished model to this s3:// prefix",
    SET(train.checkpoints.export_to, destination(given))},
 
-  {"save_strategy", "WHEN", kTrain, "Checkpoints", "Save by steps or epoch, and at the end; or no [steps]",
+  {"save_strategy", "WHEN", kTrain, "Checkpoints", "When to save, besides at the end: steps or epoch; no for never [steps]",
    SET(train.checkpoints.save_strategy, save_strategy(given))},
-  {"save_steps", "N", kTrain, "Checkpoints", "Steps between checkpoints; below 1, a share of all steps [500]",
+  {"save_steps", "N", kTrain, "Checkpoints", "Steps between checkpoints, or a fraction of all steps [500]",
    SET(train.checkpoints.save_steps, interval(given))},
-  {"save_minutes", "X", kTrain, "Checkpoints", "Also save once this long has passed without a checkpoint",
+  {"save_minutes", "X", kTrain, "Checkpoints", "Also save after X minutes without a checkpoint",
    SET(train.checkpoints.save_minutes, number(given, kPositive))},
   {"save_total_limit", "N", kTrain, "Checkpoints", "Keep only the newest N checkpoints [all]",
    SET(train.checkpoints.save_total_limit, total_limit(given))},
-  {"save_in_background", "", kTrain, "Checkpoints", "Write from a copy, if the host has room for one [true]",
+  {"save_in_background", "", kTrain, "Checkpoints", "Keep training while saving, if host memory allows [true]",
    SET(train.checkpoints.save_in_background, boolean(given))},
-  {"resume_from_checkpoint", "DIR", kTrain, "Checkpoints", "Resume from this one [the newest whole one in --output_dir]",
+  {"resume_from_checkpoint", "DIR", kTrain, "Checkpoints", "The checkpoint to resume from [the newest complete one in --output_dir]",
    set_checkpoint},
-  {"accept_changes", "", kTrain, "Checkpoints", "Resume although the model, the data or a setting has changed",
+  {"accept_changes", "", kTrain, "Checkpoints", "Resume even if the model, the data or a setting has changed",
    SET(train.checkpoints.accept_changes, boolean(given))},
 });
 // clang-format on

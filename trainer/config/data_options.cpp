@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 
+#include "posix/environment.h"
 #include "runtime/error.h"
 #include "trainer/config/values.h"
 #include "trainer/config/words.h"
@@ -13,8 +13,7 @@ namespace strain::config {
 namespace {
 
 const TaskRules* task(TaskList tasks, const Given& given) {
-  std::vector<std::string> names;
-  for (const TaskRules* each : tasks) names.emplace_back(each->traits.name);
+  const std::vector<std::string> names = task_names(tasks);
   return tasks[std::ranges::find(names, choice(given, join(names, " "))) - names.begin()];
 }
 
@@ -28,7 +27,7 @@ std::string date(const Given& given) {
   return given.text;
 }
 
-// With a folder before it, the file's name cannot be taken for that of a built-in format.
+// The leading "./" keeps a file named, say, "chatml" from being taken for the built-in format.
 std::string template_file(const Given& given) {
   if (std::error_code absent; !std::filesystem::is_regular_file(given.text, absent))
     reject(given, "a Jinja file, such as a model's chat_template.jinja");
@@ -40,111 +39,121 @@ constexpr Range kProbability{kPositive.lowest, 1, false, "a number above 0, up t
 
 // clang-format off
 constexpr std::array kDataOptions = std::to_array<Option>({
-  {"task", "TASK", kWithData, "Data", "What to learn: summarization, mlm, clm or sft (required)",
+  {"task", "TASK", kWithData, "Data", "What to train for: {tasks} (required)",
    SET(train.data.recipe.task, task(arguments.tasks, given))},
-  {"train_file", "FILE...", kTrain | kDownload, "Data", "The training records: files or patterns",
+  {"train_file", "FILE...", kTrain | kDownload, "Data", "The training data, as files or glob patterns",
    ADD(train.data.train_files, name(given))},
-  {"validation_file", "FILE...", kWithData | kDownload, "Data", "The records to evaluate on",
+  {"validation_file", "FILE...", kWithData | kDownload, "Data", "The data to evaluate on, as files or glob patterns",
    ADD(train.data.validation_files, name(given))},
-  {"dataset_name", "NAME", kWithData | kDownload, "Data", "A data set on the hub, in place of files",
+  {"dataset_name", "NAME", kWithData | kDownload, "Data", "A data set on the Hugging Face hub, instead of files",
    SET(train.data.dataset_name, name(given))},
-  {"dataset_config_name", "NAME", kWithData | kDownload, "Data", "Which of its configurations",
+  {"dataset_config_name", "NAME", kWithData | kDownload, "Data", "The data set's configuration (subset)",
    SET(train.data.dataset_config_name, name(given))},
-  {"dataset_revision", "REVISION", kWithData | kDownload, "Data", "Its branch, tag or commit on the hub [main]",
+  {"dataset_revision", "REVISION", kWithData | kDownload, "Data", "The data set's branch, tag or commit [main]",
    SET(train.data.dataset_revision, revision(given))},
-  {"validation_split_percentage", "X", kTrain, "Data", "Held out of the training records [mlm, clm: 5; else 0]",
+  {"validation_split_percentage", "X", kTrain, "Data", "Percent of the training data to hold out [{held_out_percents}]",
    SET(train.data.validation_split_percentage, number(given, kPercentage))},
-  {"max_train_samples", "N", kTrain, "Data", "Train on the first N records or blocks only",
+  {"max_train_samples", "N", kTrain, "Data", "Train on only the first N records, or N examples if texts are joined",
    SET(train.data.max_train_samples, count(given))},
-  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on only N of the records",
+  {"max_eval_samples", "N", kWithData, "Data", "Evaluate on only N records",
    SET(train.data.max_eval_samples, count(given))},
-  {"data_cache_dir", "FOLDER", kWithData, "Data", "Where tokenized data is kept [$HF_HOME/strain-tokens]",
+  {"data_cache_dir", "FOLDER", kWithData, "Data", "Where to cache tokenized data [$HF_HOME/strain-tokens]",
    SET(train.data.cache_folder, name(given))},
-  {"overwrite_cache", "", kWithData, "Data", "Tokenize again, though the cache has the result",
+  {"overwrite_cache", "", kWithData, "Data", "Tokenize again, even if the result is cached",
    SET(train.data.overwrite_cache, boolean(given))},
-  {"preprocessing_num_workers", "N", kWithData, "Data", "The most threads that tokenize [one for each core]",
+  {"preprocessing_num_workers", "N", kWithData, "Data", "The number of threads that tokenize [one per core]",
    SET(train.data.workers, count(given))},
 
-  {"text_column", "NAME", kWithData, "Task", "The column of texts [mlm, clm: text; else the first]",
+  {"text_column", "NAME", kWithData, "Task", "The column with the text [mlm, clm: text; otherwise the first]",
    SET(train.data.recipe.text_column, given.text)},
-  {"summary_column", "NAME", kWithData, "Task", "The column of summaries [the second]",
+  {"summary_column", "NAME", kWithData, "Task", "The column with the summary [the second]",
    SET(train.data.recipe.summary_column, given.text)},
-  {"source_prefix", "TEXT", kWithModel, "Task", "Put before each text, as in \"summarize: \"",
+  {"source_prefix", "TEXT", kWithModel, "Task", "Text to put before each input, such as \"summarize: \"",
    SET(train.data.recipe.source_prefix, given.text)},
-  {"max_source_length", "N", kWithModel, "Task", "Tokens kept of a text [1024]",
+  {"max_source_length", "N", kWithModel, "Task", "Truncate each text to summarize to N tokens [1024]",
    SET(train.data.recipe.max_source_length, count(given))},
-  {"max_target_length", "N", kWithData, "Task", "Tokens kept of a summary [128]",
+  {"max_target_length", "N", kWithData, "Task", "Truncate each summary to N tokens [128]",
    SET(train.data.recipe.max_target_length, count(given))},
-  {"val_max_target_length", "N", kWithData, "Task", "Tokens kept of a held-out summary [--max_target_length]",
+  {"val_max_target_length", "N", kWithData, "Task", "Truncate each held-out summary to N tokens [--max_target_length]",
    SET(train.data.recipe.val_max_target_length, count(given))},
-  {"max_seq_length block_size", "N", kWithData, "Task", "Tokens in a sequence [clm: the model's; else up to 1024]",
+  {"max_seq_length block_size", "N", kWithData, "Task", "The sequence length in tokens [clm: the model's; otherwise up to 1024]",
    SET(train.data.recipe.max_seq_length, count(given))},
-  {"line_by_line", "", kWithData, "Task", "mlm, clm: each text is an example, not joined into blocks",
+  {"line_by_line", "", kWithData, "Task", "mlm, clm: make each text one example, instead of joining texts",
    SET(train.data.recipe.line_by_line, boolean(given))},
-  {"keep_linebreaks", "", kWithData, "Task", "A text file's lines keep their line breaks [for clm]",
+  {"keep_linebreaks", "", kWithData, "Task", "Keep the line breaks of a text file [true for clm]",
    SET(train.data.recipe.keep_linebreaks, boolean(given))},
-  {"no_keep_linebreaks", "", kWithData, "Task", "They do not",
+  {"no_keep_linebreaks", "", kWithData, "Task", "Drop the line breaks of a text file",
    SET(train.data.recipe.keep_linebreaks, !boolean(given))},
-  {"mlm_probability", "X", kWithData, "Task", "The share of tokens that mlm predicts [0.15]",
+  {"mlm_probability", "X", kWithData, "Task", "mlm: the fraction of tokens to mask and predict [0.15]",
    SET(train.data.recipe.mlm_probability, number(given, kProbability))},
   {"separate_documents", "", kWithData, "Task", "clm: end each whole document with the EOS token [true]",
    SET(train.data.recipe.separate_documents, boolean(given))},
-  {"chat_template", "TEMPLATE", kWithModel, "Task", "A built-in format, a Jinja file or Jinja text [the model's own]",
+  {"chat_template", "TEMPLATE", kWithModel, "Task", "A built-in chat format, a Jinja file or Jinja text [the model's own]",
    SET(train.data.recipe.chat_template, name(given))},
-  {"chat_template_path", "FILE", kWithModel, "Task", "A Jinja file, as in TRL",
+  {"chat_template_path", "FILE", kWithModel, "Task", "A chat template in a Jinja file, as in TRL",
    SET(train.data.recipe.chat_template, template_file(given))},
-  {"chat_template_date", "DATE", kWithModel, "Task", "The day that a template takes for today [the run's first]",
+  {"chat_template_date", "DATE", kWithModel, "Task", "Today's date for the chat template [the day the run first started]",
    SET(train.data.recipe.chat_date, date(given))},
-  {"assistant_only_loss", "", kWithData, "Task", "sft: learn only the answers of a conversation [true]",
+  {"assistant_only_loss", "", kWithData, "Task", "sft: compute the loss only on the assistant's answers [true]",
    SET(train.data.recipe.assistant_only_loss, boolean(given))},
-  {"ignore_columns", "NAME...", kWithData, "Task", "Columns and message keys to leave unread",
+  {"ignore_columns", "NAME...", kWithData, "Task", "Columns and message keys to ignore",
    ADD(train.data.recipe.ignore_columns, name(given))},
-  {"packing", "", kTrain, "Task", "sft: fill each sequence with several examples",
+  {"packing", "", kTrain, "Task", "sft: pack several examples into each sequence",
    SET(train.data.recipe.packing, boolean(given))},
 });
 // clang-format on
 
 void note_other_tasks_flags(const Recipe& recipe, std::vector<std::string>& notes) {
-  const Recipe usual;
-  std::vector<std::string> idle;
+  const Recipe defaults;
+  std::vector<std::string> ignored;
   const std::vector<std::string_view> obeyed = recipe.task->flags(recipe);
   const auto check = [&](const char* flag, bool is_given) {
-    if (is_given && std::ranges::count(obeyed, flag) == 0) idle.emplace_back(flag);
+    if (is_given && std::ranges::count(obeyed, flag) == 0) ignored.emplace_back(flag);
   };
   check("--text_column", !recipe.text_column.empty());
   check("--summary_column", !recipe.summary_column.empty());
   check("--source_prefix", !recipe.source_prefix.empty());
-  check("--max_source_length", recipe.max_source_length != usual.max_source_length);
-  check("--max_target_length", recipe.max_target_length != usual.max_target_length);
+  check("--max_source_length", recipe.max_source_length != defaults.max_source_length);
+  check("--max_target_length", recipe.max_target_length != defaults.max_target_length);
   check("--val_max_target_length", recipe.val_max_target_length.has_value());
   check("--line_by_line", recipe.line_by_line);
   check("--keep_linebreaks", recipe.keep_linebreaks.has_value());
-  check("--mlm_probability", recipe.mlm_probability != usual.mlm_probability);
+  check("--mlm_probability", recipe.mlm_probability != defaults.mlm_probability);
   check("--chat_template_date", !recipe.chat_date.empty());
   check("--assistant_only_loss", !recipe.assistant_only_loss);
   check("--ignore_columns", !recipe.ignore_columns.empty());
   check("--separate_documents", !recipe.separate_documents);
   check("--packing", recipe.packing);
-  if (!idle.empty()) notes.push_back(join(idle) + ": no effect on this --task");
+  if (!ignored.empty()) notes.push_back(join(ignored) + ": no effect on this --task");
   if (!recipe.chat_template.empty() && !recipe.task->traits.renders_chat)
-    notes.emplace_back("--chat_template is exported with the model, but this --task does not render it");
+    notes.emplace_back("--chat_template is exported with the model, but this --task does not use it");
 }
 
-void check_sources(Command command, const DataFlags& data, std::vector<std::string>& notes) {
+void require_task(Arguments& arguments) {
+  if (arguments.train.data.recipe.task != nullptr || arguments.mistakes.mention("--task")) return;
+  arguments.mistakes.add(fmt::format("--task is required. The choices are {}.",
+                                     join_as_prose(task_names(arguments.tasks), "and")));
+}
+
+void check_sources(Command command, Arguments& arguments) {
+  const DataFlags& data = arguments.train.data;
+  std::vector<std::string>& notes = arguments.train.notes;
+  const char* files_flag = command == kTrain ? "--train_file" : "--validation_file";
+  const bool has_files = !(command == kTrain ? data.train_files : data.validation_files).empty();
   if (data.dataset_name.empty()) {
-    if (command == kTrain) require(!data.train_files.empty(), "--train_file", "train.jsonl");
-    if (command == kEvaluate)
-      require(!data.validation_files.empty(), "--validation_file", "validation.jsonl");
+    if (!has_files && !arguments.mistakes.mention("--dataset_name")) {
+      report_missing(arguments, files_flag, command == kTrain ? "train.jsonl" : "validation.jsonl");
+    }
     if (!data.dataset_config_name.empty())
       notes.emplace_back("--dataset_config_name has no effect without --dataset_name");
     if (!data.dataset_revision.empty())
       notes.emplace_back("--dataset_revision has no effect without --dataset_name");
-  } else if (!(command == kTrain ? data.train_files : data.validation_files).empty()) {
-    throw Error("--dataset_name and {} both give the records. Drop one of them.",
-                command == kTrain ? "--train_file" : "--validation_file");
+  } else if (has_files) {
+    arguments.mistakes.add(
+        fmt::format("--dataset_name and {} both give the records. Drop one of them.", files_flag));
   }
   if (data.validation_split_percentage > 0 && !data.validation_files.empty()) {
-    notes.emplace_back("--validation_split_percentage has no effect: --validation_file wins");
+    notes.emplace_back("--validation_split_percentage has no effect, because --validation_file is given");
   }
   if (data.max_eval_samples && !data.holds_out()) {
     notes.emplace_back("--max_eval_samples has no effect without --validation_file");
@@ -163,13 +172,13 @@ void finish_data(Command command, Arguments& arguments) {
   data.may_evaluate = data.must_evaluate || arguments.do_eval != false;
   if (command == kPreview) command = kTrain;
   if (command != kTrain && command != kEvaluate) return;
-  require(data.recipe.task != nullptr, "--task", "summarization");
-  check_sources(command, data, train.notes);
-  note_other_tasks_flags(data.recipe, train.notes);
-  data.recipe.task->check(data.recipe);
-  if (const char* folder = std::getenv("STRAIN_DATA_CACHE"); folder && data.cache_folder.empty()) {
-    data.cache_folder = folder;
+  require_task(arguments);
+  check_sources(command, arguments);
+  if (data.recipe.task != nullptr) {
+    note_other_tasks_flags(data.recipe, train.notes);
+    arguments.mistakes.collect([&] { data.recipe.task->check(data.recipe); });
   }
+  if (data.cache_folder.empty()) data.cache_folder = environment_variable("STRAIN_DATA_CACHE");
 }
 
 }  // namespace strain::config

@@ -6,7 +6,7 @@
 
 namespace strain {
 
-// Settings of transformers' GenerationConfig that the user gave. They win over the model's own.
+// The settings of transformers' GenerationConfig that the user gave as flags. They override the model's own.
 struct DecodingChoices {
   std::optional<int64_t> max_new_tokens, max_length, min_new_tokens, min_length;
   std::optional<int64_t> num_beams, no_repeat_ngram_size, top_k;

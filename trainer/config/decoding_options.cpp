@@ -7,48 +7,48 @@ namespace strain::config {
 namespace {
 
 constexpr Range kBeams{1, 1024, true, "a whole number from 1 to 1024"};
-constexpr Range kCountOrNone{0, kLargestCount, true, "a whole number, 0 or more"};
+constexpr Range kCountFromZero{0, kLargestCount, true, "a whole number, 0 or more"};
 constexpr Range kExponent{-100, 100, false, "a number from -100 to 100"};
 
 #define CHOOSE(member, value) SET(train.evaluation.decoding.member, value)
 
 // clang-format off
 constexpr std::array kDecodingOptions = std::to_array<Option>({
-  {"prompt", "TEXT", kGenerate, "Data", "An input; may be repeated [each line of standard input]",
+  {"prompt", "TEXT", kGenerate, "Data", "A prompt; repeat the flag for more [each line of standard input]",
    ADD(prompts, given.text)},
-  {"task", "TASK", kGenerate, "Data", "sft for the chat format, or one of the model's task_specific_params",
+  {"task", "TASK", kGenerate, "Data", "sft to apply the chat template, or a key of the model's task_specific_params",
    CHOOSE(task, name(given))},
-  {"predict_with_generate", "", kWithData, "Evaluation", "Generate summaries and report ROUGE [only in strain evaluate]",
+  {"predict_with_generate", "", kWithData, "Evaluation", "Generate summaries and report ROUGE [true only in strain evaluate]",
    SET(train.evaluation.predict_with_generate, boolean(given))},
 
-  {"max_new_tokens", "N", kWithModel, "Decoding", "Tokens to generate at most [the model's limit, or 20]",
+  {"max_new_tokens", "N", kWithModel, "Decoding", "Generate at most N tokens [the model's limit, or 20]",
    CHOOSE(max_new_tokens, count(given))},
-  {"max_length", "N", kWithModel, "Task", "mlm, clm, sft: tokens in a sequence; else --generation_max_length",
+  {"max_length", "N", kWithModel, "Task", "--generation_max_length if text is generated; otherwise --max_seq_length",
    SET(max_length, count(given))},
-  {"generation_max_length", "N", kWithModel, "Decoding", "The same, counting a causal model's prompt",
+  {"generation_max_length", "N", kWithModel, "Decoding", "Like --max_new_tokens, but a causal model's prompt counts too",
    CHOOSE(max_length, count(given))},
-  {"min_new_tokens", "N", kWithModel, "Decoding", "Tokens to generate before the text may end",
-   CHOOSE(min_new_tokens, count(given, kCountOrNone))},
-  {"min_length", "N", kWithModel, "Decoding", "The same, counting a causal model's prompt",
-   CHOOSE(min_length, count(given, kCountOrNone))},
-  {"num_beams generation_num_beams", "N", kWithModel, "Decoding", "Beams to search with [1]",
+  {"min_new_tokens", "N", kWithModel, "Decoding", "Generate at least N tokens",
+   CHOOSE(min_new_tokens, count(given, kCountFromZero))},
+  {"min_length", "N", kWithModel, "Decoding", "Like --min_new_tokens, but a causal model's prompt counts too",
+   CHOOSE(min_length, count(given, kCountFromZero))},
+  {"num_beams generation_num_beams", "N", kWithModel, "Decoding", "The number of beams in beam search [1]",
    CHOOSE(num_beams, count(given, kBeams))},
-  {"length_penalty", "X", kWithModel, "Decoding", "A beam's score is divided by its length to this power [1]",
+  {"length_penalty", "X", kWithModel, "Decoding", "Divide a beam's score by its length to this power [1]",
    CHOOSE(length_penalty, number(given, kExponent))},
-  {"early_stopping", "", kWithModel, "Decoding", "End the search once as many texts have ended as there are beams",
+  {"early_stopping", "", kWithModel, "Decoding", "Stop beam search as soon as --num_beams candidates are complete",
    CHOOSE(early_stopping, boolean(given))},
-  {"no_repeat_ngram_size", "N", kWithModel, "Decoding", "No run of N tokens may come twice; 0 for no rule [0]",
-   CHOOSE(no_repeat_ngram_size, count(given, kCountOrNone))},
-  {"repetition_penalty", "X", kWithModel, "Decoding", "Above 1, tokens of the text so far are less likely [1]",
+  {"no_repeat_ngram_size", "N", kWithModel, "Decoding", "Never repeat a sequence of N tokens; 0 allows repeats [0]",
+   CHOOSE(no_repeat_ngram_size, count(given, kCountFromZero))},
+  {"repetition_penalty", "X", kWithModel, "Decoding", "Above 1, make tokens that already occur less likely [1]",
    CHOOSE(repetition_penalty, number(given, kPositive))},
-  {"do_sample", "", kWithModel, "Decoding", "Draw tokens at random",
+  {"do_sample", "", kWithModel, "Decoding", "Sample tokens at random, instead of taking the likeliest",
    CHOOSE(do_sample, boolean(given))},
-  {"temperature", "X", kWithModel, "Decoding", "Divides the logits before a draw; 0 is greedy [1]",
+  {"temperature", "X", kWithModel, "Decoding", "Divide the logits by X before sampling; 0 is greedy [1]",
    CHOOSE(temperature, number(given, kNonNegative))},
-  {"top_k", "N", kWithModel, "Decoding", "Draw from the N likeliest tokens; 0 for all [50]",
-   CHOOSE(top_k, count(given, kCountOrNone))},
-  {"top_p", "X", kWithModel, "Decoding", "Draw from the fewest tokens that together are this likely [1]",
-   CHOOSE(top_p, number(given, kShare))},
+  {"top_k", "N", kWithModel, "Decoding", "Sample from the N likeliest tokens; 0 for all [50]",
+   CHOOSE(top_k, count(given, kCountFromZero))},
+  {"top_p", "X", kWithModel, "Decoding", "Sample from the likeliest tokens whose probabilities add up to X [1]",
+   CHOOSE(top_p, number(given, kFraction))},
 });
 // clang-format on
 
@@ -58,16 +58,27 @@ bool task_generates(const Recipe& recipe) {
   return recipe.task != nullptr && recipe.task->traits.generates_text;
 }
 
-// As in TRL it is the sequence length, except where text is generated, as in transformers.
+std::string tasks_that_generate(TaskList tasks) {
+  std::vector<std::string> names;
+  for (const TaskRules* task : tasks) {
+    if (task->traits.generates_text) names.emplace_back(task->traits.name);
+  }
+  return join_as_prose(names, "or");
+}
+
+// --max_length is the sequence length, as in TRL. Where text is generated it limits that text instead, as in
+// transformers.
 void apply_max_length(Command command, Arguments& arguments) {
   if (!arguments.max_length) return;
   Recipe& recipe = arguments.train.data.recipe;
+  if ((command == kTrain || command == kPreview || command == kEvaluate) && recipe.task == nullptr) return;
   const bool generates = command == kGenerate || task_generates(recipe);
   std::optional<int64_t>& length =
       generates ? arguments.train.evaluation.decoding.max_length : recipe.max_seq_length;
   if (length && length != arguments.max_length) {
-    throw Error("--max_length {} and {} {} set the same length. Drop one of them.", *arguments.max_length,
-                generates ? "--generation_max_length" : "--max_seq_length", *length);
+    arguments.mistakes.add(fmt::format("--max_length {} and {} {} set the same length. Drop one of them.",
+                                       *arguments.max_length,
+                                       generates ? "--generation_max_length" : "--max_seq_length", *length));
   }
   length = arguments.max_length;
 }
@@ -83,14 +94,16 @@ void finish_decoding(Command command, Arguments& arguments) {
   std::optional<bool>& generates = evaluation.predict_with_generate;
   const Recipe& recipe = arguments.train.data.recipe;
   if (generates == true && recipe.task != nullptr && !task_generates(recipe)) {
-    throw Error("--predict_with_generate is for --task summarization. Remove the flag.");
+    arguments.mistakes.add(
+        fmt::format("--predict_with_generate is for --task {}. With --task {}, use strain generate to get "
+                    "the model's output.",
+                    tasks_that_generate(arguments.tasks), recipe.task->traits.name));
   }
   if (generates == true && command != kEvaluate && !arguments.train.data.holds_out())
     arguments.train.notes.emplace_back("--predict_with_generate has no effect without --validation_file");
   generates = generates.value_or(command == kEvaluate && task_generates(recipe));
   if (!*generates && evaluation.decoding != DecodingChoices()) {
-    arguments.train.notes.emplace_back(
-        "the flags for decoding have no effect without --predict_with_generate");
+    arguments.train.notes.emplace_back("the decoding flags have no effect without --predict_with_generate");
   }
 }
 

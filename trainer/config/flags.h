@@ -1,5 +1,5 @@
-// The command line. A flag that a DeepSpeed configuration can also set is optional, so that "not given"
-// shows.
+// The parsed command line. A flag that a DeepSpeed configuration can also set is a std::optional, so that a
+// flag that was not given can be told from one with the default value.
 #pragma once
 
 #include <cstdint>
@@ -18,28 +18,30 @@
 namespace strain {
 
 struct ModelFlags {
-  std::string model_name_or_path;  // empty: random weights, in the shape of config_name
-  std::string model_revision;      // a branch, tag or commit on the hub; empty: the newest of main
-  std::string config_name;         // empty: the model's
-  std::string tokenizer_name;      // empty: the model's
-  std::string model_type;          // for random weights in a family's default shape
-  std::string pad_token;           // these three are added where the tokenizer lacks them
+  std::string model_name_or_path;  // empty for random weights
+  std::string model_revision;      // a branch, tag or commit on the hub; empty for main
+  std::string config_name;         // empty for the model's own
+  std::string tokenizer_name;      // empty for the model's own
+  std::string model_type;          // for random weights with this family's default configuration
+  // The tokens in these three fields are added to the tokenizer if it lacks them.
+  std::string pad_token;
   std::vector<std::string> special_tokens;
   std::vector<std::string> tokens;
-  std::string chat_template;  // the recipe's: a format can add tokens, and goes into an export
+  // This copies Recipe::chat_template, because a chat format can add tokens and is exported with the model.
+  std::string chat_template;
   std::vector<std::pair<std::string, std::string>> config_overrides;
   bool use_cpu = false;
   std::optional<double> ddp_timeout;  // seconds
 };
 
-// A value that wins over the configuration's.
+// A value that overrides the DeepSpeed configuration.
 template <class T>
 struct Override {
   T value;
   std::string origin;  // as the user wrote it: "--zero_stage 2"
 };
 
-// What resolve_settings reconciles with the configuration.
+// The flags that resolve_settings() reconciles with the DeepSpeed configuration.
 struct EngineFlags {
   std::string deepspeed;
   std::optional<Override<int>> zero_stage;
@@ -58,7 +60,7 @@ struct EngineFlags {
   std::optional<double> adam_epsilon;
   std::optional<double> max_grad_norm;
   std::optional<std::string> lr_scheduler_type;
-  std::optional<double> warmup_steps;  // below 1: that share of all steps
+  std::optional<double> warmup_steps;  // a fraction of all steps if below 1
   std::optional<double> warmup_ratio;
 };
 
@@ -79,28 +81,28 @@ struct TrainFlags {
   EvaluationFlags evaluation;
   std::string output_dir;
   double num_train_epochs = 3;
-  std::optional<int64_t> max_steps;  // wins over the epochs
+  std::optional<int64_t> max_steps;  // overrides num_train_epochs
   uint64_t seed = 42;
   bool no_shuffle = false;
   EvalStrategy eval_strategy = EvalStrategy::kNo;
   std::optional<double> eval_steps;  // the default is logging_steps
   bool eval_on_start = false;
   bool no_memory_check = false;
-  std::vector<std::string> notes;  // for the user: flags that were accepted and have no effect
+  std::vector<std::string> notes;  // messages on flags that were accepted but have no effect
 };
 
 struct PlanFlags {
-  TrainFlags train;  // of which only the model is required
+  TrainFlags train;  // only the model is required
   int world_size = 1;
-  int ranks_per_node = 0;  // once parsed, from 1 to world_size
+  int ranks_per_node = 0;  // from 1 to world_size after parsing
   std::optional<int64_t> gpu_memory_bytes;
   std::optional<int64_t> node_memory_bytes;
   bool json = false;
 };
 
 struct PreviewFlags {
-  TrainFlags train;                 // of which the output folder is not required
-  std::optional<int64_t> examples;  // the default is 3, or with `json` all
+  TrainFlags train;                 // the output folder is not required
+  std::optional<int64_t> examples;  // by default 3, or all with `json`
   bool json = false;
 };
 
@@ -121,7 +123,7 @@ struct GenerateFlags {
   DecodingChoices decoding;
   DType precision = DType::kFp32;
   uint64_t seed = 42;
-  std::vector<std::string> prompts;  // none: each line of standard input is one
+  std::vector<std::string> prompts;  // if empty, each line of standard input is a prompt
   bool json = false;
   std::vector<std::string> notes;
 };
@@ -131,7 +133,7 @@ struct ExportFlags {
   std::string out;
   DType dtype = DType::kFp32;
   int64_t max_shard_size = 50'000'000'000;  // bytes
-  ModelFlags model;  // for the configuration and the tokenizer that a DeepSpeed checkpoint lacks
+  ModelFlags model;  // supplies config.json and the tokenizer, which a DeepSpeed checkpoint lacks
 };
 
 struct DownloadFlags {
@@ -147,7 +149,7 @@ struct SelftestFlags {
   bool use_cpu = false;
 };
 
-// The answer to --help or --version.
+// The text to print for --help or --version.
 struct Printout {
   std::string text;
 };
@@ -155,8 +157,8 @@ struct Printout {
 using Flags = std::variant<TrainFlags, PlanFlags, PreviewFlags, EvaluateFlags, GenerateFlags, ExportFlags,
                            DownloadFlags, TokenizeFlags, SelftestFlags, Printout>;
 
-// Prints nothing; a mistake throws Error. Reads the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and
-// STRAIN_OFFLOAD.
+// Parses the command line, and prints nothing. Throws one Error that lists every mistake. It also reads
+// STRAIN_DATA_CACHE and the plugin's STRAIN_DEEPSPEED_CONFIG, STRAIN_ZERO_STAGE and STRAIN_OFFLOAD.
 Flags parse_flags(int argc, const char* const* argv, TaskList tasks);
 
 }  // namespace strain

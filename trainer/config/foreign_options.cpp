@@ -1,54 +1,128 @@
+#include "trainer/config/foreign_options.h"
+
 #include <algorithm>
 #include <array>
 
 #include "runtime/error.h"
-#include "trainer/config/options.h"
 #include "trainer/config/words.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::config {
 namespace {
 
-constexpr const char* kAlready = "that is how strain runs";
-constexpr const char* kRemove = "Remove the flag";
+constexpr const char* kAlready = "strain already works that way";
+constexpr const char* kOff = "false 0.0";
+constexpr const char* kNoAdapters =
+    "strain has no LoRA or other adapters; it trains all of a model's weights";
+constexpr const char* kNoQuantization =
+    "strain has no quantized weights. To save GPU memory, see --zero_stage and --offload";
+constexpr const char* kOnlyAdamW = "strain's only optimizer is AdamW";
+constexpr const char* kOnlyCrossEntropy = "strain's only loss is plain cross-entropy";
+constexpr const char* kNoPrediction =
+    "After training, score a test set with strain evaluate, or get predictions from strain generate";
 
 // clang-format off
 constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
+  // No value of these flags can change the result.
   {"trust_remote_code", "*", "strain runs no code from a model's folder", "", kWithModel},
-  {"do_train", "true", "strain train always trains", "Use strain evaluate", kTrain},
-  {"do_eval", "true", "strain evaluate always evaluates", kRemove, kEvaluate},
   {"trackio_space_id trackio_bucket_id trackio_static_space_id", "*", "strain does not report to trackio", ""},
   {"log_level log_level_replica log_on_each_node logging_nan_inf_filter skip_memory_metrics "
-   "include_num_input_tokens_seen include_tokens_per_second", "*", "strain has one form of log", ""},
+   "include_num_input_tokens_seen include_tokens_per_second", "*", "strain's log has a fixed format", ""},
   {"restore_callback_states_from_checkpoint", "*", "strain has no callbacks", ""},
   {"dataloader_num_workers dataloader_pin_memory no_dataloader_pin_memory dataloader_persistent_workers "
-   "dataloader_prefetch_factor dataloader_multiprocessing_context dataloader_in_order streaming "
-   "remove_unused_columns no_remove_unused_columns length_column_name pad_to_max_length "
-   "use_fast_tokenizer", "*", "strain has its own data loader and tokenizer", ""},
+   "dataloader_prefetch_factor dataloader_multiprocessing_context dataloader_in_order streaming dataset_streaming "
+   "remove_unused_columns no_remove_unused_columns length_column_name pad_to_max_length pad_to_multiple_of "
+   "padding_free use_fast_tokenizer", "*", "strain has its own data loader and tokenizer", ""},
   {"ddp_find_unused_parameters ddp_bucket_cap_mb ddp_broadcast_buffers ddp_static_graph ddp_backend "
-   "local_rank", "*", "strain finds its ranks and runs its collectives itself", ""},
+   "local_rank ignore_bias_buffers", "*", "strain finds its ranks and runs its collectives itself", ""},
   {"torch_compile torch_compile_backend torch_compile_mode use_liger_kernel liger_kernel_config use_cache "
-   "torch_empty_cache_steps gradient_checkpointing_kwargs activation_checkpointing_kwargs "
-   "eval_accumulation_steps eval_do_concat_batches eval_use_gather_object batch_eval_metrics "
-   "prediction_loss_only", "*", "strain has its own kernels and loops", ""},
-  {"hub_model_id hub_private_repo hub_strategy hub_always_push hub_revision", "*", "nothing is uploaded", ""},
-  {"metric_for_best_model greater_is_better", "*", "the last model is the one saved", ""},
+   "attn_implementation low_cpu_mem_usage torch_empty_cache_steps gradient_checkpointing_kwargs "
+   "activation_checkpointing_kwargs eval_accumulation_steps eval_do_concat_batches eval_use_gather_object "
+   "batch_eval_metrics prediction_loss_only", "*", "strain has its own kernels and training loop", ""},
+  {"hub_model_id hub_private_repo hub_strategy hub_always_push hub_revision", "*", "strain uploads nothing to the hub", ""},
+  {"metric_for_best_model greater_is_better", "*", "strain saves the last model, not the best", ""},
 
-  {"average_tokens_across_devices ignore_pad_token_for_loss save_safetensors", "true", kAlready, kRemove},
-  {"auto_find_batch_size bf16_full_eval fp16_full_eval dataloader_drop_last do_predict enable_jit_checkpoint "
-   "group_by_length sortish_sampler load_best_model_at_end push_to_hub adafactor "
-   "label_smoothing_factor eval_delay", "false 0.0", kAlready, kRemove},
-  {"save_only_model save_on_each_node ignore_data_skip", "false", kAlready, kRemove},
-  {"optim", "adamw_torch adamw_torch_fused", "the optimizer is strain's own AdamW", "Remove the flag to use AdamW"},
-  {"logging_strategy", "steps", kAlready, "Use --logging_steps"},
-  {"train_sampling_strategy", "random", kAlready, "Remove the flag; --no_shuffle reads in file order"},
-  {"data_seed", "", "", "Use --seed"},
-  {"fsdp fsdp_config parallelism_config accelerator_config", "", "", "Use --zero_stage to shard"},
-  {"cache_dir", "", "", "Set HF_HOME", kWithModel},
-  {"token hub_token", "", "", "Set HF_TOKEN", kWithModel},
-  {"lr_scheduler_kwargs optim_args optim_target_modules neftune_noise_alpha include_for_metrics label_names debug "
-   "test_file max_predict_samples lang forced_bos_token resize_position_embeddings "
-   "generation_config", "", "", kRemove},
+  // The model.
+  {"dtype torch_dtype", "float32 fp32", "strain computes in fp32 unless --bf16 or --fp16 is given",
+   "Use --bf16 for bfloat16, or --fp16 for float16; with neither, strain computes in fp32", kWithModel},
+  {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
+  {"use_peft use_rslora use_dora", "false", kAlready, kNoAdapters},
+  {"lora_r lora_alpha lora_dropout lora_target_modules lora_target_parameters lora_modules_to_save lora_task_type",
+   "", "", kNoAdapters},
+  {"load_in_4bit load_in_8bit use_bnb_nested_quant", "false", kAlready, kNoQuantization},
+  {"bnb_4bit_quant_type bnb_4bit_quant_storage", "", "", kNoQuantization},
+  {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},
+  {"router_aux_loss_coef", "", "", "strain has no mixture-of-experts models"},
+  {"resize_position_embeddings", "", "", "strain keeps the number of positions that the model has"},
+  {"eos_token", "", "", "strain takes the EOS token from the tokenizer. To change it, set eos_token in the "
+   "tokenizer_config.json of a copy of the model", kWithModel},
+  {"cache_dir", "", "", "Set HF_HUB_CACHE to the folder for downloads", kWithModel},
+  {"token hub_token use_auth_token", "", "", "Put the token in the variable HF_TOKEN", kWithModel},
+
+  // The data.
+  {"dataset_config", "", "", "Use --dataset_config_name", kWithData | kDownload},
+  {"dataset_num_proc", "", "", "Use --preprocessing_num_workers"},
+  {"dataset_text_field", "text", kAlready, "For the task sft, name the column \"text\". For other tasks, use --text_column"},
+  {"dataset_train_split", "train", kAlready,
+   "strain trains on the split named train. Give the files of another split to --train_file"},
+  {"dataset_test_split", "", "",
+   "strain evaluates on the split named validation. Give the files of another split to --validation_file"},
+  {"test_split_size", "", "", "Use --validation_split_percentage, which takes a percentage: 10 for a tenth", kTrain},
+  {"datasets", "", "", "strain has no data set mixtures, but --train_file takes several files"},
+  {"dataset_kwargs", "", "", "strain always prepares the data itself; the task sft accepts a column input_ids of token ids"},
+  {"truncation_mode", "keep_start", kAlready, "strain always keeps the start of an example that is too long"},
+  {"packing_strategy", "", "", "--packing has one strategy, which never splits an example between sequences"},
+  {"eval_packing", "false", kAlready, "strain never packs held-out examples"},
+  {"shuffle_dataset", "false", "strain shuffles during training unless --no_shuffle is given",
+   "strain shuffles during training unless --no_shuffle is given, but not before it packs or splits the data"},
+  {"data_seed", "", "", "--seed sets the order of the data, and also seeds dropout and random weights"},
+  {"train_sampling_strategy", "random", kAlready, "strain samples at random, or in file order with --no_shuffle"},
+  {"group_by_length sortish_sampler", kOff, kAlready, "strain does not group examples by length; its batches have no padding"},
+  {"dataloader_drop_last", kOff, kAlready, "strain always trains on an epoch's last, short batch"},
+  {"lang forced_bos_token", "", "", "strain has no models that take a language token, such as mBART"},
+
+  // The loss and the optimizer.
+  {"do_train", "true", "strain train always trains", "To evaluate without training, use strain evaluate", kTrain},
+  {"label_smoothing_factor", kOff, kAlready, kOnlyCrossEntropy},
+  {"loss_type", "nll chunked_nll", kAlready, kOnlyCrossEntropy},
+  {"label_names", "", "", "The task decides what the labels are"},
+  {"completion_only_loss", "", "", "By default the task sft learns only the completion. With --assistant_only_loss false "
+   "it learns every token"},
+  {"average_tokens_across_devices", "true", kAlready, "strain always averages the loss over the tokens of all ranks"},
+  {"ignore_pad_token_for_loss", "true", kAlready, "strain never counts padding in the loss"},
+  {"neftune_noise_alpha", "", "", "strain adds no noise to the embeddings"},
+  {"optim", "adamw_torch adamw_torch_fused", "the optimizer is strain's own AdamW", kOnlyAdamW},
+  {"adafactor", kOff, kAlready, kOnlyAdamW},
+  {"optim_args optim_target_modules", "", "", kOnlyAdamW},
+  {"lr_scheduler_kwargs", "", "", "The schedules of --lr_scheduler_type take no arguments. A DeepSpeed scheduler can "
+   "end at a minimum rate; see strain-config(5)"},
+
+  // Memory and parallelism.
+  {"auto_find_batch_size", kOff, kAlready, "Remove it: strain already splits a batch that does not fit into several passes"},
+  {"activation_offloading", "false", kAlready, "To save the memory of activations, use --gradient_checkpointing"},
+  {"fsdp fsdp_config", "", "", "strain shards with ZeRO: --zero_stage 3 corresponds to full_shard, and 2 to shard_grad_op"},
+  {"parallelism_config", "", "", "strain has only data parallelism, which --zero_stage shards"},
+  {"accelerator_config", "", "", "strain does not use Accelerate"},
+
+  // Evaluation and logging.
+  {"do_eval", "true", "strain evaluate always evaluates", "strain evaluate always evaluates", kEvaluate},
+  {"do_predict", kOff, kAlready, kNoPrediction},
+  {"test_file max_predict_samples", "", "", kNoPrediction},
+  {"eval_delay", kOff, kAlready, "strain follows --eval_strategy from the start of the run"},
+  {"include_for_metrics", "", "", "Each task has a fixed set of metrics"},
+  {"generation_config", "", "", "strain reads the model's generation_config.json. Override it with flags such as --num_beams"},
+  {"logging_strategy", "steps", kAlready, "strain logs by steps; --logging_steps sets the interval"},
+  {"debug", "", "", "strain has no debug modes"},
+
+  // Checkpoints and the finished model.
+  {"save_safetensors", "true", kAlready, "strain saves models only as safetensors"},
+  {"save_only_model", "false", kAlready, "A checkpoint always includes the optimizer's state; strain export extracts the model"},
+  {"save_on_each_node", "false", kAlready, "All ranks write one checkpoint together, so all nodes must share the output folder"},
+  {"enable_jit_checkpoint", kOff, "strain always saves a checkpoint on SIGTERM", "Remove it: strain always saves a checkpoint on SIGTERM"},
+  {"ignore_data_skip", "false", kAlready, "A resumed run always continues from its place in the data"},
+  {"load_best_model_at_end", kOff, kAlready,
+   "strain saves the last model. To use the best one, find its step in eval.jsonl and run strain export on that checkpoint"},
+  {"push_to_hub", kOff, kAlready, "Upload the output folder after the run, or use --export_to for S3"},
 });
 // clang-format on
 
@@ -56,18 +130,18 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
 std::span<const ForeignOption> foreign_options() { return kForeignOptions; }
 
-void accept(const ForeignOption& option, const Given& given, std::vector<std::string>& notes) {
-  const auto matches = [&](const std::string& word) {
-    const bool same_truth = (word == "true" || word == "false") && to_boolean(word) == to_boolean(given.text);
-    return word == "*" || word == ascii_lower_case(given.text) || same_truth;
-  };
-  if (std::ranges::none_of(split(option.harmless), matches)) {
-    // Where no value would do, the value is beside the point, and it may be a secret.
-    const bool show_value = *option.harmless != '\0' && given.text != "true";
-    throw Error("{}{} is not built. {}.", given.flag, show_value ? ' ' + excerpt(given.text) : "",
-                option.remedy);
+bool ForeignOption::accepts(const std::string& value) const {
+  return std::ranges::any_of(split(harmless), [&](const std::string& word) {
+    const bool same_boolean = (word == "true" || word == "false") && to_boolean(word) == to_boolean(value);
+    return word == "*" || word == ascii_lower_case(value) || same_boolean;
+  });
+}
+
+void ForeignOption::check(const Given& given, std::vector<std::string>& notes) const {
+  if (!accepts(given.text)) {
+    throw Error("{}", refusal(given.text == "true" ? given.flag : given.flag + ' ' + excerpt(given.text)));
   }
-  const std::string ending = fmt::format(": no effect; {}", option.remark);
+  const std::string ending = fmt::format(": no effect; {}", remark);
   const auto same =
       std::ranges::find_if(notes, [&](const std::string& note) { return note.ends_with(ending); });
   if (same == notes.end()) {
@@ -75,6 +149,10 @@ void accept(const ForeignOption& option, const Given& given, std::vector<std::st
   } else {
     same->insert(same->size() - ending.size(), ", " + given.flag);
   }
+}
+
+std::string ForeignOption::refusal(std::string_view what) const {
+  return fmt::format("{} is not supported. {}.", what, remedy);
 }
 
 }  // namespace strain::config

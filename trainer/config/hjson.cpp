@@ -63,7 +63,7 @@ class Parser {
   void skip_blanks() {
     while (true) {
       advance(rest_.find_first_not_of(" \t\r\n"));
-      if (take("\u00A0")) continue;  // no-break spaces come with text pasted from web pages
+      if (take("\u00A0")) continue;  // Text pasted from a web page has no-break spaces.
       if (take("#") || take("//")) {
         advance(rest_.find_first_of("\r\n"));
       } else if (take("/*")) {
@@ -88,8 +88,8 @@ class Parser {
         child.key = read_key();
         const auto [first, is_new] = line_of_key.emplace(child.key, child.line);
         if (!is_new) {
-          fail(fmt::format("duplicate key \"{}\", already given on line {}. Remove one of the two",
-                           excerpt(child.key), first->second));
+          fail(fmt::format("duplicate key {}, already given on line {}. Remove one of the two",
+                           in_quotes(child.key), first->second));
         }
       }
       read_value(child, depth);
@@ -104,10 +104,10 @@ class Parser {
     if (key.empty() && !quoted)
       fail(fmt::format("found {} where a key should be. Check the brackets and commas", peek()));
     if (!quoted && (key.find('"') != std::string::npos || key.starts_with("\u201C"))) {
-      fail(fmt::format("the key {} has a stray or typographic quote. Write it as \"key\"", excerpt(key)));
+      fail(fmt::format("the key {} has a stray or typographic quote. Write it as \"key\"", in_quotes(key)));
     }
     skip_blanks();
-    if (!take(":")) fail(fmt::format("no colon after the key \"{}\". Write \"key\": value", excerpt(key)));
+    if (!take(":")) fail(fmt::format("no colon after the key {}. Write \"key\": value", in_quotes(key)));
     skip_blanks();
     return key;
   }
@@ -130,8 +130,8 @@ class Parser {
     }
   }
 
-  // A number, true, false or null ends at punctuation or a comment; any other text runs to the end of the
-  // line.
+  // Reads a value without quotes. A number, true, false or null ends at punctuation or a comment. Any other
+  // text runs to the end of the line.
   std::string_view read_bare() {
     if (rest_.empty() || std::string_view(",:]}").find(peek()) != std::string_view::npos) {
       fail("a value is missing. Write one, or remove the key or the extra comma");
@@ -145,7 +145,8 @@ class Parser {
     const std::string_view text =
         trimmed(advance(literal && !lone_slash ? end : rest_.find_first_of("\r\n")));
     if (text.find("\":") != std::string_view::npos) {
-      fail(fmt::format("the value {} swallows the next key. Add the missing comma or quotes", excerpt(text)));
+      fail(fmt::format("the value {} swallows the next key. Add the missing comma or quotes",
+                       in_quotes(text)));
     }
     return text;
   }
@@ -182,7 +183,7 @@ class Parser {
     return character;
   }
 
-  // The four hexadecimal digits of an escape.
+  // Reads the four hexadecimal digits of a Unicode escape.
   char32_t read_code_unit() {
     const std::string_view digits = rest_.substr(0, 4);
     const char* end = digits.data() + digits.size();

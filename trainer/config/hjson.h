@@ -1,5 +1,5 @@
-// Hjson, the superset of JSON in which DeepSpeed reads its configuration: comments, optional commas, and keys
-// and strings without quotes.
+// Parses Hjson, the superset of JSON that DeepSpeed accepts for its configuration. It allows comments,
+// optional commas, and keys and strings without quotes.
 #pragma once
 
 #include <string>
@@ -13,14 +13,15 @@ struct Value {
 
   Kind kind = Kind::kNull;
   std::string key;   // its name in the enclosing object
-  std::string text;  // of a scalar; the reader decides what type it is, so that 8 and "8" are alike
+  std::string text;  // a scalar's text, which has no type yet, so that 8 and "8" are the same
   std::vector<Value> children;
   int line = 0;
 
   const Value* child(std::string_view name) const;
 };
 
-// The object that `text` holds. Errors name `file` and the line; a repeated key is one.
+// Returns the object that `text` holds. Throws an Error that names `file` and the line for bad syntax or a
+// duplicate key.
 Value parse_hjson(std::string_view text, std::string_view file);
 
 }  // namespace strain::config

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "trainer/config/unknown_key.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::config {
@@ -13,10 +14,10 @@ constexpr size_t kMostWarnings = 10;
 struct Feature {
   const char* path;
   const char* name;
-  bool is_degree = false;  // a number of ranks, which is on above 1
+  bool is_degree = false;  // the value is a number of ranks, and above 1 turns the feature on
 };
 
-constexpr std::array kForeignMaths = std::to_array<Feature>({
+constexpr std::array kUnsupportedFeatures = std::to_array<Feature>({
     {"amp", "Apex mixed precision"},
     {"compression_training", "compression"},
     {"curriculum_learning", "curriculum learning"},
@@ -39,7 +40,8 @@ constexpr std::array kForeignMaths = std::to_array<Feature>({
     {"zero_optimization.zero_quantized_weights", "training with quantized weights"},
 });
 
-// Keys that tune DeepSpeed's own machinery or reporting, by section. Whatever lies below one goes with it.
+// These keys only tune DeepSpeed's own implementation or reporting. They are listed by section, and each one
+// covers the keys nested inside it.
 constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const char*>>({
     {"",
      "activation_checkpointing aio allgather_size autotuning checkpoint comet comms_config comms_logger "
@@ -85,7 +87,8 @@ constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const
     {"zero_optimization.offload_param.", "buffer_count buffer_size max_in_cpu nvme_path pin_memory"},
 });
 
-// What the "enabled" switches in a section say, the outermost deciding; nothing if it has none.
+// Returns the section's own "enabled", or else whether any nested section is enabled. Returns nothing if
+// there is no such key at any level.
 std::optional<bool> switched_on(const Value& section) {
   if (const Value* enabled = section.child("enabled")) return to_boolean(enabled->text).value_or(false);
   std::optional<bool> any;
@@ -108,13 +111,7 @@ bool is_comment(const std::string& key) {
          ascii_lower_case(key).starts_with("comment");
 }
 
-// Splits "a.b.c" into "a.b." and "c".
-std::pair<std::string, std::string> section_and_key(const std::string& path) {
-  const size_t start = path.rfind('.') + 1;
-  return {path.substr(0, start), path.substr(start)};
-}
-
-// Keys, with the neighbours of one section together: "a, b.{c, d}".
+// Lists keys, and groups consecutive keys of one section: "a, b.{c, d}".
 class KeyList {
  public:
   void add(const std::string& section, const std::string& key) {
@@ -141,7 +138,7 @@ class KeyReport {
     for (const auto& [section, keys] : kWithoutEffect) {
       for (const std::string& key : split(keys)) known_.insert(section + key);
     }
-    for (const Feature& feature : kForeignMaths) known_.insert(feature.path);
+    for (const Feature& feature : kUnsupportedFeatures) known_.insert(feature.path);
     for (const std::string& path : known_) {
       for (size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', dot + 1)) {
         sections_.insert(path.substr(0, dot));
@@ -174,39 +171,19 @@ class KeyReport {
       const std::string path = section + value.key;
       const bool known = known_.contains(path) && value.key.find('.') == std::string::npos;
 
-      if (const ConfigFile::Verdict* verdict = file_.verdict_on(value)) {
-        const std::string remark = verdict->remark.empty() ? "" : " (" + verdict->remark + ')';
-        lists_[verdict->use].add(section, value.key + remark);
+      if (const ConfigFile::KeyUse* key_use = file_.use_of(value)) {
+        const std::string remark = key_use->remark.empty() ? "" : " (" + key_use->remark + ')';
+        lists_[key_use->use].add(section, value.key + remark);
       } else if (known && sections_.contains(path) && !value.children.empty()) {
         visit(value, path + '.');
       } else if (known || is_comment(value.key)) {
         lists_[ConfigFile::Use::kNoEffect].add(section, excerpt(value.key));
       } else if (++unknown_ <= kMostWarnings) {
         warnings_.push_back(fmt::format("{}, line {}: warning: unknown key {} has no effect. {}",
-                                        file_.name(), value.line, excerpt(path), advice(section, value.key)));
+                                        file_.name(), value.line, excerpt(path),
+                                        advice_on_unknown_key(section, value.key, known_)));
       }
     }
-  }
-
-  // The very name in another section is likelier than a similar one in this, and that than one elsewhere.
-  std::string advice(const std::string& section, const std::string& key) const {
-    std::vector<std::string> neighbours;
-    std::vector<std::string> all;
-    std::map<std::string, std::string> home_of;
-    for (const std::string& path : known_) {
-      const auto [home, name] = section_and_key(path);
-      if (home == section) neighbours.push_back(name);
-      all.push_back(name);
-      if (!home_of.contains(name) || (home.starts_with(section) && !section.empty())) home_of[name] = home;
-    }
-    const std::string typed = section_and_key(key).second;
-    const auto neighbour = likely_name(typed == "learning_rate" ? "lr" : typed, neighbours);
-    if (neighbour && !home_of.contains(typed)) return fmt::format("Did you mean {}?", *neighbour);
-    const auto name = likely_name(typed, all);
-    if (!name) return "Remove it, or see strain-config(5).";
-    const std::string& home = home_of.at(*name);
-    if (home.empty()) return fmt::format("Did you mean {} at the top level?", *name);
-    return fmt::format("Did you mean {} inside {}?", *name, home.substr(0, home.size() - 1));
   }
 
   const ConfigFile& file_;
@@ -219,14 +196,13 @@ class KeyReport {
 
 }  // namespace
 
-void refuse_foreign_maths(const ConfigFile& file) {
-  for (const Feature& feature : kForeignMaths) {
+void reject_unsupported_features(ConfigFile& file) {
+  for (const Feature& feature : kUnsupportedFeatures) {
     const Entry entry = file.peek(feature.path);
     if (is_on(entry, feature)) {
-      throw Error(
-          "{}, which asks for {}. That would change the result and is not built. Remove the key to train "
-          "without it.",
-          entry.quote(), feature.name);
+      entry.complain(fmt::format(
+          ", which asks for {}. That is not supported; remove the key only if you can train without it.",
+          feature.name));
     }
   }
 }

@@ -1,4 +1,4 @@
-// The keys of a DeepSpeed configuration that no setting reads.
+// Deals with the keys of a DeepSpeed configuration that no setting reads.
 #pragma once
 
 #include <string>
@@ -8,11 +8,12 @@
 
 namespace strain::config {
 
-// Throws if the file turns on something that would change the maths and that strain lacks.
-void refuse_foreign_maths(const ConfigFile& file);
+// Records a mistake for each feature that the file turns on, that strain lacks, and that would change the
+// result.
+void reject_unsupported_features(ConfigFile& file);
 
-// A line each for the keys used, translated and without effect, then a warning for each unknown key. Call it
-// once every setting has been read.
+// Returns one line each for the keys that were used, translated and without effect, and then a warning for
+// each unknown key. Call it after every setting has been read.
 std::vector<std::string> report_keys(const ConfigFile& file);
 
 }  // namespace strain::config

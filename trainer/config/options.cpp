@@ -28,7 +28,8 @@ std::optional<int64_t> step_limit(const Given& given) {
   return count(given);
 }
 
-// In Slurm's units, all of them powers of 1024. A bare number is refused, since Slurm would read it as MiB.
+// Parses a memory size in Slurm's units, which are powers of 1024. A number without a unit is refused,
+// because Slurm would read it as MiB.
 int64_t size_bytes(const Given& given) {
   const std::string text = ascii_lower_case(given.text);
   const size_t unit = text.find_first_of("mgt");
@@ -43,7 +44,7 @@ int64_t size_bytes(const Given& given) {
   reject(given, "a size with M, G or T, such as 40G");
 }
 
-// As transformers reads it: powers of 1000, and a bare number is bytes.
+// Parses a file size as transformers does: units are powers of 1000, and a number without a unit is bytes.
 int64_t file_bytes(const Given& given) {
   const std::string text = ascii_lower_case(given.text);
   const size_t unit = text.size() > 2 && text.ends_with('b')
@@ -57,7 +58,7 @@ int64_t file_bytes(const Given& given) {
   return std::llround(bytes);
 }
 
-// At the commas that are not inside a JSON list, object or string.
+// Splits the text at the commas that are not inside a JSON list, object or string.
 std::vector<std::string> split_pairs(const std::string& text) {
   std::vector<std::string> pairs(1);
   int depth = 0;
@@ -71,7 +72,7 @@ std::vector<std::string> split_pairs(const std::string& text) {
   return pairs;
 }
 
-// Values are JSON's or Python's.
+// Each value is JSON, but Python's True, False and None are accepted too.
 void add_overrides(Arguments& arguments, const Given& given) {
   for (const std::string& pair : split_pairs(name(given))) {
     const size_t equals = pair.find('=');
@@ -93,7 +94,7 @@ constexpr Range kRanks{1, 1 << 20, true, "a whole number from 1 to 1048576"};
 constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"};
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 
-// In the order of strain(1).
+// The headings of --help, in the same order as in strain(1).
 constexpr std::array<std::string_view, 10> kGroups{"Model",        "Data",       "Task",    "Decoding",
                                                    "Optimization", "Engine",     "Machine", "Evaluation",
                                                    "Output",       "Checkpoints"};
@@ -104,105 +105,105 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.model.model_name_or_path, name(given))},
   {"model_revision", "REVISION", kWithModel | kTokenize | kDownload | kExport, "Model", "The model's branch, tag or commit on the hub [main]",
    SET(train.model.model_revision, revision(given))},
-  {"config_name", "MODEL", kWithModel | kDownload | kExport, "Model", "Where config.json is, if not with the model",
+  {"config_name", "MODEL", kWithModel | kDownload | kExport, "Model", "Where to find config.json [with the model]",
    SET(train.model.config_name, name(given))},
-  {"tokenizer_name", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "Where the tokenizer is, if not with the model",
+  {"tokenizer_name", "MODEL", kWithModel | kTokenize | kDownload | kExport, "Model", "Where to find the tokenizer [with the model]",
    SET(train.model.tokenizer_name, name(given))},
-  {"model_type", "TYPE", kTrain, "Model", "Start from random weights, in this family's default shape",
+  {"model_type", "TYPE", kTrain, "Model", "Start from random weights, with this model type's default configuration",
    SET(train.model.model_type, name(given))},
-  {"config_overrides", "LIST", kTrain, "Model", "Changes to config.json, as in n_layer=4,resid_pdrop=0",
+  {"config_overrides", "LIST", kTrain, "Model", "Changes to config.json, such as n_layer=4,resid_pdrop=0",
    add_overrides},
-  {"pad_token", "TEXT", kTrain, "Model", "The pad token; the embedding grows if it is new",
+  {"pad_token", "TEXT", kTrain, "Model", "The padding token; a new one is added to the vocabulary",
    SET(train.model.pad_token, name(given))},
-  {"add_special_tokens", "TEXT...", kTrain, "Model", "Special tokens to add; the embedding grows",
+  {"add_special_tokens", "TEXT...", kTrain, "Model", "Special tokens to add to the vocabulary",
    ADD(train.model.special_tokens, name(given))},
-  {"add_tokens", "TEXT...", kTrain, "Model", "Ordinary tokens to add; the embedding grows",
+  {"add_tokens", "TEXT...", kTrain, "Model", "Ordinary tokens to add to the vocabulary",
    ADD(train.model.tokens, name(given))},
 
-  {"no_shuffle", "", kTrain, "Data", "Read the records in file order",
+  {"no_shuffle", "", kTrain, "Data", "Train on the data in file order",
    SET(train.no_shuffle, boolean(given))},
-  {"seed", "N", kWithModel, "Data", "Seeds the order, masks, dropout, random weights and sampling [42]",
+  {"seed", "N", kWithModel, "Data", "The seed for shuffling, masking, dropout, random weights and sampling [42]",
    SET(train.seed, count(given, kSeed))},
 
-  {"num_train_epochs", "X", kTrain, "Optimization", "Passes over the records [3]",
+  {"num_train_epochs", "X", kTrain, "Optimization", "The number of passes over the training data [3]",
    SET(train.num_train_epochs, number(given, kEpochs))},
-  {"max_steps", "N", kTrain, "Optimization", "Optimizer steps; wins over the epochs",
+  {"max_steps", "N", kTrain, "Optimization", "Train for N optimizer steps; overrides --num_train_epochs",
    SET(train.max_steps, step_limit(given))},
-  {"per_device_train_batch_size", "N", kTrain, "Optimization", "Records in one rank's micro-batch [8]",
+  {"per_device_train_batch_size", "N", kTrain, "Optimization", "Examples in each rank's micro-batch [8]",
    SET(train.engine.per_device_train_batch_size, count(given))},
-  {"gradient_accumulation_steps", "N", kTrain, "Optimization", "Micro-batches in a step [1]",
+  {"gradient_accumulation_steps", "N", kTrain, "Optimization", "Micro-batches per optimizer step [1]",
    SET(train.engine.gradient_accumulation_steps, count(given))},
   {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5]",
    SET(train.engine.learning_rate, number(given, kNonNegative))},
   {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, constant or constant_with_warmup [linear]",
    SET(train.engine.lr_scheduler_type, scheduler(given))},
-  {"warmup_steps", "N", kTrain, "Optimization", "Warm-up steps; below 1, a share of all steps [0]",
-   SET(train.engine.warmup_steps, steps_or_share(given, 0))},
-  {"warmup_ratio", "X", kTrain, "Optimization", "The warm-up as a share of all steps [0]",
-   SET(train.engine.warmup_ratio, number(given, kShare))},
+  {"warmup_steps", "N", kTrain, "Optimization", "Warm-up steps, or a fraction of all steps [0]",
+   SET(train.engine.warmup_steps, steps_or_fraction(given, 0))},
+  {"warmup_ratio", "X", kTrain, "Optimization", "The warm-up as a fraction of all steps [0]",
+   SET(train.engine.warmup_ratio, number(given, kFraction))},
   {"weight_decay", "X", kTrain, "Optimization", "AdamW's weight decay [0]",
    SET(train.engine.weight_decay, number(given, kNonNegative))},
-  {"adam_beta1", "X", kTrain, "Optimization", "Decay of the gradient's mean [0.9]",
+  {"adam_beta1", "X", kTrain, "Optimization", "Adam's decay rate for the first moment [0.9]",
    SET(train.engine.adam_beta1, number(given, kBeta))},
-  {"adam_beta2", "X", kTrain, "Optimization", "Decay of the gradient's mean square [0.999]",
+  {"adam_beta2", "X", kTrain, "Optimization", "Adam's decay rate for the second moment [0.999]",
    SET(train.engine.adam_beta2, number(given, kBeta))},
-  {"adam_epsilon", "X", kTrain, "Optimization", "Added to Adam's denominator [1e-8]",
+  {"adam_epsilon", "X", kTrain, "Optimization", "The constant added to Adam's denominator [1e-8]",
    SET(train.engine.adam_epsilon, number(given, kPositive))},
-  {"max_grad_norm", "X", kTrain, "Optimization", "Clip the gradient to this norm; 0 for never [1]",
+  {"max_grad_norm", "X", kTrain, "Optimization", "Clip the gradient to this norm; 0 turns clipping off [1]",
    SET(train.engine.max_grad_norm, number(given, kNonNegative))},
 
-  {"deepspeed", "FILE", kTrain, "Engine", "A DeepSpeed configuration [that of srun --deepspeed]",
+  {"deepspeed", "FILE", kTrain, "Engine", "A DeepSpeed configuration file [the one given to srun --deepspeed]",
    SET(train.engine.deepspeed, name(given))},
-  {"zero_stage", "N", kTrain, "Engine", "0, 1, 2 or 3; overrides the configuration",
+  {"zero_stage", "N", kTrain, "Engine", "The ZeRO stage: 0, 1, 2 or 3; overrides the configuration",
    SET(train.engine.zero_stage, read_zero_stage(given))},
-  {"offload", "WHERE", kTrain, "Engine", "Optimizer offload, none, cpu or nvme; overrides the configuration",
+  {"offload", "WHERE", kTrain, "Engine", "Offload the optimizer's state: none, cpu or nvme; overrides the configuration",
    SET(train.engine.offload, read_offload(given))},
-  {"bf16", "", kWithModel, "Engine", "Compute in bfloat16 [fp32]",
+  {"bf16", "", kWithModel, "Engine", "Compute in bfloat16 instead of fp32",
    SET(train.engine.bf16, boolean(given))},
-  {"fp16", "", kWithModel, "Engine", "Compute in float16; training scales the loss",
+  {"fp16", "", kWithModel, "Engine", "Compute in float16 instead of fp32; training uses loss scaling",
    SET(train.engine.fp16, boolean(given))},
   {"tf32", "", kTrain, "Engine", "Allow TensorFloat-32 in a GPU's fp32 matrix products",
    SET(train.engine.tf32, boolean(given))},
-  {"full_determinism", "", kTrain, "Engine", "Make a run on GPUs repeat bit for bit, at some cost in speed",
+  {"full_determinism", "", kTrain, "Engine", "Make a GPU run reproducible bit for bit, at some cost in speed",
    SET(train.engine.full_determinism, boolean(given))},
-  {"gradient_checkpointing activation_checkpointing", "", kTrain, "Engine", "Recompute activations, to save memory",
+  {"gradient_checkpointing activation_checkpointing", "", kTrain, "Engine", "Recompute activations in the backward pass, to save memory",
    SET(train.engine.gradient_checkpointing, boolean(given))},
-  {"use_cpu no_cuda", "", kWithModel | kSelftest, "Engine", "Use the CPU even where there is a GPU",
+  {"use_cpu no_cuda", "", kWithModel | kSelftest, "Engine", "Use the CPU even if there is a GPU",
    SET(train.model.use_cpu, boolean(given))},
-  {"no_memory_check", "", kWithData, "Engine", "Start even if the plan does not fit, and split no batch",
+  {"no_memory_check", "", kWithData, "Engine", "Start even if the run seems too large for memory, and never split a batch",
    SET(train.no_memory_check, boolean(given))},
-  {"ddp_timeout", "SECONDS", kWithData, "Engine", "How long ranks wait for one that hangs [600]",
+  {"ddp_timeout", "SECONDS", kWithData, "Engine", "How long to wait for a rank that hangs [600]",
    SET(train.model.ddp_timeout, number(given, kSeconds))},
 
-  {"world_size", "N", kPlanAlone, "Machine", "Ranks in the job [1]",
+  {"world_size", "N", kPlanOnly, "Machine", "The number of ranks in the job [1]",
    SET(plan.world_size, static_cast<int>(count(given, kRanks)))},
-  {"ranks_per_node", "N", kPlanAlone, "Machine", "Ranks that share a node's memory [all, up to 8]",
+  {"ranks_per_node", "N", kPlanOnly, "Machine", "The number of ranks on each node [all, up to 8]",
    SET(plan.ranks_per_node, static_cast<int>(count(given, kRanks)))},
-  {"gpu_memory", "SIZE", kPlanAlone, "Machine", "Find the cheapest settings for a GPU of this size, as in 40G",
+  {"gpu_memory", "SIZE", kPlanOnly, "Machine", "Find the cheapest settings that fit a GPU of this size, such as 40G",
    SET(plan.gpu_memory_bytes, size_bytes(given))},
-  {"node_memory", "SIZE", kPlanAlone, "Machine", "Likewise for a node with this much memory",
+  {"node_memory", "SIZE", kPlanOnly, "Machine", "Find the cheapest settings that fit a node with this much memory",
    SET(plan.node_memory_bytes, size_bytes(given))},
 
-  {"do_eval", "", kTrain, "Evaluation", "Insist on records to evaluate on; false: do not evaluate",
+  {"do_eval", "", kTrain, "Evaluation", "Fail if there is no data to evaluate on; false skips evaluation",
    SET(do_eval, boolean(given))},
-  {"eval_strategy evaluation_strategy", "WHEN", kTrain, "Evaluation", "Evaluate while training: no, steps or epoch [no]",
+  {"eval_strategy evaluation_strategy", "WHEN", kTrain, "Evaluation", "When to evaluate during training: no, steps or epoch [no]",
    SET(train.eval_strategy, eval_strategy(given))},
-  {"eval_steps", "N", kTrain, "Evaluation", "Steps between evaluations [--logging_steps]",
+  {"eval_steps", "N", kTrain, "Evaluation", "Steps between evaluations, or a fraction of all steps [--logging_steps]",
    SET(train.eval_steps, interval(given))},
   {"eval_on_start", "", kTrain, "Evaluation", "Evaluate before the first step",
    SET(train.eval_on_start, boolean(given))},
-  {"per_device_eval_batch_size", "N", kWithData, "Evaluation", "Records that a rank evaluates at once [8]",
+  {"per_device_eval_batch_size", "N", kWithData, "Evaluation", "Examples that each rank evaluates at once [8]",
    SET(train.evaluation.per_device_eval_batch_size, count(given))},
 
   {"output_dir", "DIR", kTrain, "Output", "Where the model and the metrics go (required)",
    SET(train.output_dir, name(given))},
-  {"dtype", "TYPE", kExport, "Output", "fp32, bf16 or fp16 [fp32]",
+  {"dtype", "TYPE", kExport, "Output", "The type of the exported weights: fp32, bf16 or fp16 [fp32]",
    SET(exporting.dtype, dtype(given))},
-  {"max_shard_size", "SIZE", kExport, "Output", "The largest file of weights, as in 5GB [50GB]",
+  {"max_shard_size", "SIZE", kExport, "Output", "The maximum size of a weights file, such as 5GB [50GB]",
    SET(exporting.max_shard_size, file_bytes(given))},
-  {"examples", "N", kPreviewAlone, "Output", "How many examples to show [3; with --json, all]",
+  {"examples", "N", kPreviewOnly, "Output", "How many examples to show [3; with --json, all]",
    SET(examples, count(given, kCountOrZero))},
-  {"json", "", kEvaluate | kPlanAlone | kPreviewAlone | kGenerate, "Output", "Print each result as one line of JSON",
+  {"json", "", kEvaluate | kPlanOnly | kPreviewOnly | kGenerate, "Output", "Print each result as one line of JSON",
    SET(json, boolean(given))},
 });
 // clang-format on
@@ -221,6 +222,17 @@ std::span<const Option> options() {
     return rows;
   }();
   return all;
+}
+
+std::string help_text(const Option& option, TaskList tasks) {
+  std::string percents;
+  for (const TaskRules* task : tasks) {
+    const TaskTraits& traits = task->traits;
+    if (traits.held_out_percent > 0)
+      percents += fmt::format("{}: {}; ", traits.name, traits.held_out_percent);
+  }
+  return fmt::format(fmt::runtime(option.help), fmt::arg("tasks", join_as_prose(task_names(tasks), "or")),
+                     fmt::arg("held_out_percents", percents + "otherwise 0"));
 }
 
 Override<int> read_zero_stage(const Given& given) {

@@ -1,4 +1,4 @@
-// The table of flags, apart from the parser that finds them on a command line.
+// The table of strain's flags. The parser, --help and the test of the man page all read it.
 #pragma once
 
 #include <span>
@@ -7,30 +7,32 @@
 #include <vector>
 
 #include "trainer/config/flags.h"
+#include "trainer/config/mistakes.h"
 
 namespace strain::config {
 
-// `plan` and `preview` take the flags of `train`, and some of their own.
+// A command takes a flag if the two share a bit. `plan` and `preview` take all the flags of `train`, so
+// kPlanOnly and kPreviewOnly mark the flags that `train` does not take.
 enum Command : unsigned {
   kTrain = 1,
   kEvaluate = 2,
   kGenerate = 4,
   kTokenize = 8,
-  kPlanAlone = 16,
+  kPlanOnly = 16,
   kSelftest = 32,
   kExport = 64,
   kDownload = 128,
-  kPreviewAlone = 256,
-  kPlan = kTrain | kPlanAlone,
-  kPreview = kTrain | kPreviewAlone
+  kPreviewOnly = 256,
+  kPlan = kTrain | kPlanOnly,
+  kPreview = kTrain | kPreviewOnly
 };
 
 inline constexpr unsigned kWithData = kTrain | kEvaluate;
 inline constexpr unsigned kWithModel = kWithData | kGenerate;
 
-// What the flags of any command can say. Those that `train` shares with the others land in `train`.
+// The parser fills this in for every command. A flag that `train` also takes is stored in `train`.
 struct Arguments {
-  TaskList tasks;  // those that --task can name
+  TaskList tasks;  // the tasks that --task can name
   TrainFlags train;
   PlanFlags plan;
   std::vector<std::string> prompts;
@@ -39,28 +41,36 @@ struct Arguments {
   bool json = false;
   std::optional<bool> do_eval;
   std::optional<int64_t> examples;
-  std::optional<int64_t> max_length;  // its meaning depends on the task
+  std::optional<int64_t> max_length;  // --max_length, whose meaning depends on the task
+  Mistakes mistakes;
 };
 
-// A flag as it was given. A bare one has the text "true".
+// A flag and its value, as the user typed them. A flag without a value has the text "true".
 struct Given {
-  std::string flag;  // with its dashes, or the name of a variable
+  std::string flag;  // with its dashes, or the name of an environment variable
   std::string text;
 };
 
 struct Option {
-  const char* names;  // the first is documented; any others are older or newer names in transformers
-  const char* value;  // its placeholder in the help; empty for a boolean; with "..." it takes several words
+  // The names are separated by spaces. --help shows the first, and the others are aliases from transformers.
+  const char* names;
+  // The placeholder for the value in --help. It is empty for a boolean, and ends in "..." for a list.
+  const char* value;
   unsigned commands;
-  const char* group;
+  const char* group;  // the heading in --help
   const char* help;
-  void (*apply)(Arguments&, const Given&);
+  void (*apply)(Arguments&, const Given&);  // throws Error for a bad value
+
+  bool is_boolean() const { return *value == '\0'; }
 };
 
-// Every flag, those of the tables below included, in the order of the help.
+// Returns every flag, including those of the tables below, in the order of --help.
 std::span<const Option> options();
 
-// A topic's flags, and what checks them against each other once all are read.
+// Returns the option's line of help, with {tasks} and {held_out_percents} filled in from the list of tasks.
+std::string help_text(const Option& option, TaskList tasks);
+
+// Each topic has a table of flags. Its finish function checks them against each other after parsing.
 std::span<const Option> data_options();
 std::span<const Option> decoding_options();
 std::span<const Option> checkpoint_options();
@@ -69,22 +79,8 @@ void finish_data(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);
 
-// The values that a flag and a variable of the plugin can both give.
+// These parse a value that comes from either a flag or one of the plugin's variables.
 Override<int> read_zero_stage(const Given& given);
 Override<Offload> read_offload(const Given& given);
-
-// Flags of transformers for which strain has no setting.
-struct ForeignOption {
-  const char* names;
-  const char* harmless;  // the values that are accepted with a note, or "*" for all; any other is refused
-  const char* remark;    // why a harmless value has no effect
-  const char* remedy;    // for a refused one
-  unsigned commands = kTrain | kEvaluate;
-};
-
-std::span<const ForeignOption> foreign_options();
-
-// Notes a harmless value, on one line with the flags that have the same remark, and throws for any other.
-void accept(const ForeignOption& option, const Given& given, std::vector<std::string>& notes);
 
 }  // namespace strain::config

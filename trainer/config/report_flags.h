@@ -5,7 +5,7 @@
 namespace strain {
 
 struct ReportFlags {
-  double logging_steps = 500;  // below 1: that share of all steps
+  double logging_steps = 500;  // a fraction of all steps if below 1
   bool logging_first_step = false;
   bool disable_tqdm = false;
   bool tensorboard = false;

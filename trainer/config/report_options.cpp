@@ -7,7 +7,7 @@
 namespace strain::config {
 namespace {
 
-// One word of --report_to, which may list several monitors.
+// Handles one value of --report_to, which may list several monitors with commas or spaces between them.
 void add_monitors(Arguments& arguments, const Given& given) {
   ReportFlags& report = arguments.train.report;
   std::string words = ascii_lower_case(given.text);
@@ -30,18 +30,18 @@ void add_monitors(Arguments& arguments, const Given& given) {
 
 // clang-format off
 constexpr std::array kReportOptions = std::to_array<Option>({
-  {"logging_steps", "N", kTrain, "Output", "Steps between log lines; below 1, a share of all steps [500]",
+  {"logging_steps", "N", kTrain, "Output", "Steps between log lines, or a fraction of all steps [500]",
    SET(train.report.logging_steps, interval(given))},
   {"logging_first_step", "", kTrain, "Output", "Log the first step too",
    SET(train.report.logging_first_step, boolean(given))},
-  {"disable_tqdm", "", kTrain, "Output", "On a terminal too, print lines and no progress bar",
+  {"disable_tqdm", "", kTrain, "Output", "Print lines instead of a progress bar, even on a terminal",
    SET(train.report.disable_tqdm, boolean(given))},
-  {"report_to", "NAME...", kTrain, "Output", "Monitors: tensorboard, csv, wandb, all or none [none]", add_monitors},
+  {"report_to", "NAME...", kTrain, "Output", "Where to send metrics: tensorboard, csv, wandb, all or none [none]", add_monitors},
   {"run_name", "NAME", kTrain, "Output", "The run's name in TensorBoard and wandb",
    SET(train.report.run_name, given.text)},
-  {"logging_dir", "DIR", kTrain, "Output", "Where TensorBoard's file goes [runs in the output folder]",
+  {"logging_dir", "DIR", kTrain, "Output", "The folder for TensorBoard's event file [runs/ in the output folder]",
    SET(train.report.logging_dir, name(given))},
-  {"project", "NAME", kTrain, "Output", "The project in wandb [WANDB_PROJECT, or huggingface]",
+  {"project", "NAME", kTrain, "Output", "The wandb project [$WANDB_PROJECT, or huggingface]",
    SET(train.report.project, name(given))},
 });
 // clang-format on

@@ -1,7 +1,6 @@
 #include "trainer/config/resolve.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "trainer/config/config_file.h"
 #include "trainer/config/key_report.h"
@@ -13,7 +12,7 @@ namespace strain {
 namespace config {
 namespace {
 
-// Whether a precision is on, and for messages the key or the flag that says so.
+// Holds whether a precision is on, and the key or flag that says so, for use in messages.
 using Switch = Override<bool>;
 
 constexpr Range kScalePower{0, 127, true, "a whole number from 0 to 127"};
@@ -25,17 +24,18 @@ int read_stage(ConfigFile& file, const EngineFlags& flags) {
   const Entry entry = is_switch ? section : file.read("zero_optimization.stage");
   const int stage = is_switch ? static_cast<int>(entry.boolean() == true)
                               : static_cast<int>(entry.number(kStage).value_or(0));
-  if (is_switch) file.translated(entry, fmt::format("stage {}", stage));
-  if (flags.zero_stage && flags.zero_stage->value != stage) file.no_effect(entry, "overridden");
+  if (is_switch) file.mark_translated(entry, fmt::format("stage {}", stage));
+  if (flags.zero_stage && flags.zero_stage->value != stage) file.mark_no_effect(entry, "overridden");
   return stage;
 }
 
-// `entry` is an offload section's device, or the switch that came before those sections.
+// `entry` is an offload section's "device", or the boolean that older configurations use, such as
+// cpu_offload.
 Offload read_device(const Entry& entry) {
   if (!entry.path().ends_with(".device")) return entry.boolean() == true ? Offload::kCpu : Offload::kNone;
   const auto device = to_offload(entry.text().value_or("none"));
   if (!device) entry.reject(R"("none", "cpu" or "nvme")");
-  return *device;
+  return device.value_or(Offload::kNone);
 }
 
 std::string read_folder(ConfigFile& file, const std::string& section, Offload device) {
@@ -58,7 +58,7 @@ ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vecto
   const auto override_device = [&](const char* what, const Entry& entry, Offload& device) {
     if (!flags.offload || flags.offload->value == device) return;
     announce(flags.offload->origin, fmt::format("{} offload \"{}\"", what, name_of(device)));
-    file.no_effect(entry, "overridden");
+    file.mark_no_effect(entry, "overridden");
     device = flags.offload->value;
   };
   if (flags.zero_stage && flags.zero_stage->value != stage) {
@@ -66,7 +66,7 @@ ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vecto
     zero.stage = flags.zero_stage->value;
   }
   if (zero.stage < 3) {
-    file.no_effect(parameters, "only stage 3 offloads parameters");
+    file.mark_no_effect(parameters, "only stage 3 offloads parameters");
     zero.parameters = Offload::kNone;
   }
   override_device("optimizer", optimizer, zero.optimizer);
@@ -79,6 +79,7 @@ ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vecto
 Switch reconcile_switch(const Entry& entry, const char* flag, std::optional<bool> given) {
   const auto own = entry.boolean();
   if (own && given && *own != *given) entry.contradict(fmt::format("{} {}", flag, *given));
+  if (entry.has_mistake()) return {};
   return own ? Switch{*own, entry.quote()} : Switch{given.value_or(false), fmt::format("{} is given", flag)};
 }
 
@@ -95,35 +96,38 @@ DType resolve_precision(const EngineFlags& flags, ConfigFile& file) {
     } else {
       dtype.reject(R"("bfloat16" or "float16")");
     }
-    file.translated(autocast, "16-bit compute with fp32 master weights");
+    file.mark_translated(autocast, "16-bit compute with fp32 master weights");
   }
   if (bf16.value && fp16.value) {
-    throw Error("{}, and {}. A run has one precision: turn one of them off.", fp16.origin, bf16.origin);
+    file.add_mistake(nullptr, fmt::format("{}, and {}. A run has one precision: turn one of them off.",
+                                          fp16.origin, bf16.origin));
   }
   for (const char* path : {"bf16.bf16_master_weights_and_grads", "bf16.bf16_optimizer_states",
                            "fp16.fp16_master_weights_and_grads"}) {
-    if (const Entry entry = file.read(path); entry.boolean() == true) file.translated(entry, "kept in fp32");
+    if (const Entry entry = file.read(path); entry.boolean() == true)
+      file.mark_translated(entry, "kept in fp32");
   }
   const Entry sums = file.read("data_types.grad_accum_dtype");
-  if (sums.text().value_or("fp32") != "fp32") file.translated(sums, "kept in fp32");
+  if (sums.text().value_or("fp32") != "fp32") file.mark_translated(sums, "kept in fp32");
   if (fp16.value) return DType::kFp16;
   return bf16.value ? DType::kBf16 : DType::kFp32;
 }
 
-// fp32_allreduce is the switch that DeepSpeed had before communication_data_type.
+// Older configurations have the boolean fp32_allreduce instead of communication_data_type.
 std::optional<DType> resolve_communication(ConfigFile& file) {
   const Entry entry = file.read("communication_data_type"), old_switch = file.read("fp32_allreduce");
   const std::optional<std::string> name = entry.text();
   if (old_switch.boolean() == true && !name) {
-    file.translated(old_switch, "read as communication_data_type fp32");
+    file.mark_translated(old_switch, "read as communication_data_type fp32");
     return DType::kFp32;
   }
   if (!name) return std::nullopt;
-  file.no_effect(old_switch, "communication_data_type decides");
+  file.mark_no_effect(old_switch, "communication_data_type overrides it");
   for (const DType dtype : {DType::kFp32, DType::kBf16, DType::kFp16}) {
     if (ascii_lower_case(*name) == name_of(dtype)) return dtype;
   }
   entry.reject(R"("fp32", "bf16" or "fp16")");
+  return std::nullopt;
 }
 
 LossScaleSettings resolve_loss_scale(ConfigFile& file) {
@@ -142,7 +146,8 @@ LossScaleSettings resolve_loss_scale(ConfigFile& file) {
   return scale;
 }
 
-// One of the three batch sizes, where the file or a flag gives it.
+// Returns one factor of the global batch size, if the file or a flag gives it. Appends its source to
+// `origins`.
 std::optional<int64_t> read_size(const Entry& entry, const char* flag, std::optional<int64_t> given,
                                  std::vector<std::string>& origins) {
   const auto size = entry.reconcile(kCount, flag, given);
@@ -153,28 +158,32 @@ std::optional<int64_t> read_size(const Entry& entry, const char* flag, std::opti
 
 BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int ranks) {
   std::vector<std::string> factors;
-  const auto micro = read_size(file.read("train_micro_batch_size_per_gpu"), "--per_device_train_batch_size",
-                               flags.per_device_train_batch_size, factors);
-  const auto accumulation =
-      read_size(file.read("gradient_accumulation_steps"), "--gradient_accumulation_steps",
-                flags.gradient_accumulation_steps, factors);
+  const Entry micro_entry = file.read("train_micro_batch_size_per_gpu");
+  const Entry accumulation_entry = file.read("gradient_accumulation_steps");
+  const auto micro =
+      read_size(micro_entry, "--per_device_train_batch_size", flags.per_device_train_batch_size, factors);
+  const auto accumulation = read_size(accumulation_entry, "--gradient_accumulation_steps",
+                                      flags.gradient_accumulation_steps, factors);
   factors.push_back(fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"));
   const Entry entry = file.read("train_batch_size");
   const auto global = entry.number(kCount);
 
   BatchSettings batch;
+  if (micro_entry.has_mistake() || accumulation_entry.has_mistake() || entry.has_mistake()) return batch;
   batch.micro_size = micro.value_or(global ? 1 : batch.micro_size);
   batch.accumulation = accumulation.value_or(1);
   if (static_cast<double>(batch.micro_size * batch.accumulation) * ranks > kLargestCount) {
-    throw Error("{} makes a batch of more than {} records. Lower one of them.", join(factors, " x "),
-                kLargestCount);
+    file.add_mistake(nullptr, fmt::format("{} makes a batch of more than {} examples. Lower one of them.",
+                                          join(factors, " x "), kLargestCount));
+    return batch;
   }
   const int64_t product = batch.micro_size * batch.accumulation * ranks;
   batch.global_size = global ? static_cast<int64_t>(*global) : product;
   const bool fixed = micro && accumulation;
   if (fixed ? batch.global_size != product : batch.global_size % product != 0) {
-    throw Error(R"({}, which is not {}{} = {}. Change one of them, or set train_batch_size to "auto".)",
-                entry.quote(), fixed ? "" : "a multiple of ", join(factors, " x "), product);
+    entry.complain(
+        fmt::format(R"(, which is not {}{} = {}. Change one of them, or set train_batch_size to "auto".)",
+                    fixed ? "" : "a multiple of ", join(factors, " x "), product));
   }
   (micro ? batch.accumulation : batch.micro_size) *= batch.global_size / product;
   return batch;
@@ -189,12 +198,13 @@ Settings resolve_settings(const EngineFlags& flags, int ranks) {
       .tf32 = flags.tf32, .recompute = flags.gradient_checkpointing, .deterministic = flags.full_determinism};
   settings.zero = config::resolve_zero(flags, file, settings.notes);
   config::resolve_optimizer(flags, file, settings);
-  config::refuse_foreign_maths(file);
+  config::reject_unsupported_features(file);
   settings.precision = config::resolve_precision(flags, file);
   if (settings.precision == DType::kFp16) settings.loss_scale = config::resolve_loss_scale(file);
   settings.communication_dtype = config::resolve_communication(file);
   settings.batch = config::resolve_batch(flags, file, ranks);
   settings.monitors = config::resolve_monitors(file, settings.notes);
+  file.throw_if_mistakes();
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));
   return settings;
 }

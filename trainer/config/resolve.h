@@ -5,7 +5,8 @@
 
 namespace strain {
 
-// Reads the DeepSpeed configuration, if there is one, and reconciles it with the flags.
+// Reads the DeepSpeed configuration, if there is one, and reconciles it with the flags. Throws one Error that
+// lists every bad key.
 Settings resolve_settings(const EngineFlags& flags, int ranks);
 
 }  // namespace strain

@@ -5,17 +5,17 @@
 namespace strain::config {
 namespace {
 
-bool is_enabled(ConfigFile& file, const std::string& block) {
-  return file.read(block + ".enabled").boolean() == true;
+bool is_enabled(ConfigFile& file, const std::string& section) {
+  return file.read(section + ".enabled").boolean() == true;
 }
 
 std::string text_of(ConfigFile& file, const std::string& path) { return file.read(path).text().value_or(""); }
 
-// Where DeepSpeed would write.
-std::string folder_of(ConfigFile& file, const std::string& block) {
-  if (!is_enabled(file, block)) return "";
-  const std::filesystem::path parent = text_of(file, block + ".output_path");
-  const std::string folder = parent / file.read(block + ".job_name").text().value_or("DeepSpeedJobName");
+// Returns the folder that DeepSpeed would write to, or an empty string if the monitor is off.
+std::string folder_of(ConfigFile& file, const std::string& section) {
+  if (!is_enabled(file, section)) return "";
+  const std::filesystem::path parent = text_of(file, section + ".output_path");
+  const std::string folder = parent / file.read(section + ".job_name").text().value_or("DeepSpeedJobName");
   return folder.empty() ? "." : folder;
 }
 
@@ -32,7 +32,7 @@ MonitorSettings resolve_monitors(ConfigFile& file, std::vector<std::string>& not
   }
   if (const Entry comet = file.peek("comet.enabled"); comet.boolean() == true) {
     notes.push_back(comet.quote() +
-                    ", and strain does not report to Comet. Use tensorboard, csv_monitor or wandb.");
+                    ", but strain does not report to Comet. Use tensorboard, csv_monitor or wandb.");
   }
   return monitors;
 }

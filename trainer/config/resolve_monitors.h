@@ -5,7 +5,8 @@
 
 namespace strain::config {
 
-// The blocks tensorboard, csv_monitor and wandb. One that strain lacks gets a note.
+// Reads the sections tensorboard, csv_monitor and wandb. Adds a note if comet, which strain lacks, is
+// enabled.
 MonitorSettings resolve_monitors(ConfigFile& file, std::vector<std::string>& notes);
 
 }  // namespace strain::config

@@ -14,7 +14,7 @@ constexpr double kDeepSpeedRate = 1e-3;
 
 struct WarmupScheduler {
   const char* name;
-  const char* transformers_name;  // of the schedule with the same shape
+  const char* transformers_name;  // transformers' name for the schedule of the same shape
   Decay decay;
 };
 
@@ -24,13 +24,12 @@ constexpr std::array kWarmupSchedulers = std::to_array<WarmupScheduler>({
     {"WarmupCosineLR", "cosine", Decay::kCosine},
 });
 
-// The "type" of the optimizer or the scheduler, which a section that says anything must have.
+// Reads the "type" of the optimizer or the scheduler. A section that is not empty must have one.
 Entry read_type(ConfigFile& file, const std::string& section, std::string_view example) {
   Entry type = file.read(section + ".type");
   const Entry whole = file.peek(section);
-  if (!type.is_set() && whole.present() && !whole.value()->children.empty()) {
-    throw Error(R"({} that names no type. Give it one, such as "type": "{}", or remove it.)", whole.quote(),
-                example);
+  if (!type.is_set() && whole.present() && !whole.has_mistake() && !whole.value()->children.empty()) {
+    whole.complain(fmt::format(R"( that names no type. Give it one, such as "type": "{}".)", example));
   }
   return type;
 }
@@ -40,11 +39,11 @@ double resolve_adam(const EngineFlags& flags, ConfigFile& file, AdamSettings& ad
   const Entry type = read_type(file, "optimizer", "AdamW");
   const std::string name = ascii_lower_case(type.text().value_or("AdamW"));
   if (name != "adam" && name != "adamw") {
-    throw Error(R"({}, an optimizer that is not built. Use "AdamW" or "Adam".)", type.quote());
+    type.complain(R"(, which is not supported. strain's optimizers are "AdamW" and "Adam".)");
+    return kDeepSpeedRate;  // The parameters are another optimizer's, so they are not checked.
   }
   if (const Entry clip = file.peek("optimizer.params.max_grad_norm"); clip.present()) {
-    throw Error("{}, but the optimizer does not clip. Set gradient_clipping at the top level instead.",
-                clip.quote());
+    clip.complain(", but the optimizer does not clip. Set gradient_clipping at the top level instead.");
   }
   const auto param = [&](const char* key) { return file.read(std::string("optimizer.params.") + key); };
   const Entry betas = param("betas");
@@ -57,9 +56,10 @@ double resolve_adam(const EngineFlags& flags, ConfigFile& file, AdamSettings& ad
 
   const Entry mode = param("adam_w_mode");
   adam.decoupled = mode.boolean().value_or(true) || name == "adamw";
-  if (name == "adamw" && mode.boolean() == false) file.no_effect(mode, "the type is AdamW");
+  if (name == "adamw" && mode.boolean() == false) file.mark_no_effect(mode, "the type is AdamW");
 
-  // DeepSpeed takes any word as true here, and torch.optim.AdamW brings its own default decay.
+  // DeepSpeed treats any string in torch_adam as true. It then uses torch.optim.AdamW, whose default weight
+  // decay is 0.01.
   const Entry decay = param("weight_decay");
   const bool torch_adam = to_boolean(param("torch_adam").text().value_or("false")).value_or(true);
   const double default_decay = torch_adam && adam.decoupled && !decay.is_auto() ? 0.01 : 0;
@@ -78,11 +78,11 @@ struct WarmupFlag {
 
 WarmupFlag warmup_flag(const EngineFlags& flags) {
   if (flags.warmup_ratio && flags.warmup_steps.value_or(0) == 0) {
-    return {{.share = *flags.warmup_ratio}, fmt::format("--warmup_ratio {}", *flags.warmup_ratio)};
+    return {{.fraction = *flags.warmup_ratio}, fmt::format("--warmup_ratio {}", *flags.warmup_ratio)};
   }
   if (!flags.warmup_steps) return {};
   const double steps = *flags.warmup_steps;
-  return {steps < 1 ? Warmup{.share = steps} : Warmup{.steps = static_cast<int64_t>(steps)},
+  return {steps < 1 ? Warmup{.fraction = steps} : Warmup{.steps = static_cast<int64_t>(steps)},
           fmt::format("--warmup_steps {}", steps)};
 }
 
@@ -101,16 +101,16 @@ class ScheduleResolver {
     if (!name) return from_flags();
     if (const Entry start = param("last_batch_iteration");
         start.is_set() && to_number(start.value()->text) != -1) {
-      start.reject("-1, or remove it: a schedule starts at its beginning");
+      start.reject(
+          "-1: strain cannot start partway through a schedule, except by resuming from a checkpoint");
     }
     for (const WarmupScheduler& scheduler : kWarmupSchedulers) {
       if (ascii_lower_case(*name) == ascii_lower_case(scheduler.name)) return warmup_scheduler(scheduler);
     }
     if (ascii_lower_case(*name) == "onecycle") return one_cycle();
-    throw Error(
-        "{}, a scheduler that is not built. Use WarmupLR, WarmupDecayLR, WarmupCosineLR or OneCycle, or "
-        "remove the section and set --lr_scheduler_type.",
-        type_.quote());
+    type_.complain(
+        ", which is not supported. strain's schedulers are WarmupLR, WarmupDecayLR, WarmupCosineLR and "
+        "OneCycle, and those of --lr_scheduler_type.");
   }
 
  private:
@@ -133,32 +133,33 @@ class ScheduleResolver {
     if (flags_.lr_scheduler_type) {
       const std::string flag = "--lr_scheduler_type " + *flags_.lr_scheduler_type;
       if (*flags_.lr_scheduler_type != scheduler.transformers_name) type_.contradict(flag);
-      settings_.notes.push_back(fmt::format("{} is served by {} of {}", flag, scheduler.name, file_.name()));
+      settings_.notes.push_back(fmt::format("{} matches the scheduler {} of {}, which is used", flag,
+                                            scheduler.name, file_.name()));
     }
     DeepSpeedWarmup schedule{
         .warmup = warmup_length(), .logarithmic = warms_logarithmically(), .decay = scheduler.decay};
     if (scheduler.decay == Decay::kCosine) {
       schedule.peak = rate_;
-      schedule.start = rate_ * param("warmup_min_ratio").number(kShare).value_or(0);
-      schedule.end = rate_ * param("cos_min_ratio").number(kShare).value_or(1e-4);
+      schedule.start = rate_ * param("warmup_min_ratio").number(kFraction).value_or(0);
+      schedule.end = rate_ * param("cos_min_ratio").number(kFraction).value_or(1e-4);
     } else {
       schedule.peak = warmup_peak(scheduler.decay);
       schedule.start = schedule.end = param("warmup_min_lr").number(kNonNegative).value_or(0);
     }
     const Entry total = param("total_num_steps");
     if (const auto steps = total.number(kCount)) schedule.total_steps = static_cast<int64_t>(*steps);
-    if (scheduler.decay == Decay::kNone) file_.no_effect(total, "WarmupLR does not decay");
+    if (scheduler.decay == Decay::kNone) file_.mark_no_effect(total, "WarmupLR does not decay");
     settings_.schedule = schedule;
     settings_.schedule_name = scheduler.name;
   }
 
   Warmup warmup_length() {
     const Entry entry = param("warmup_num_steps");
-    const bool flagged = !warmup_.origin.empty();
+    const bool has_flag = !warmup_.origin.empty();
     const auto steps = entry.number(kCountOrZero);
-    if (!steps) return flagged || entry.is_auto() ? warmup_.warmup : Warmup{.steps = 1000};
+    if (!steps) return has_flag || entry.is_auto() ? warmup_.warmup : Warmup{.steps = 1000};
     const Warmup own{.steps = static_cast<int64_t>(*steps)};
-    if (flagged && (warmup_.warmup.steps != own.steps || warmup_.warmup.share > 0))
+    if (has_flag && (warmup_.warmup.steps != own.steps || warmup_.warmup.fraction > 0))
       entry.contradict(warmup_.origin);
     return own;
   }
@@ -167,28 +168,31 @@ class ScheduleResolver {
     const Entry entry = param("warmup_type");
     const std::string type = ascii_lower_case(entry.text().value_or("log"));
     if (type != "log" && type != "linear")
-      file_.translated(entry, "neither log nor linear, so log, as in DeepSpeed");
+      file_.mark_translated(entry, "an unknown type means log, as in DeepSpeed");
     return type != "linear";
   }
 
   double warmup_peak(Decay decay) {
     const Entry entry = param("warmup_max_lr");
     const double absent = decay == Decay::kNone ? rate_ : kDeepSpeedRate;
-    // For transformers, this key and the optimizer's lr are one setting.
+    // transformers fills in this key and the optimizer's lr from the same flag, so "auto" means that lr.
     const double automatic = file_.peek("optimizer.params.lr").is_set() ? rate_ : kTransformersRate;
     const double peak = entry.reconcile(kNonNegative, "--learning_rate", flags_.learning_rate)
                             .value_or(entry.is_auto() ? automatic : absent);
-    if (peak != rate_) replace_rate(fmt::format("the scheduler's warmup_max_lr, {}, sets the rate", peak));
+    if (peak != rate_) mark_lr_unused(fmt::format("the scheduler's warmup_max_lr, {}, sets the rate", peak));
     return peak;
   }
 
-  void replace_rate(std::string reason) {
-    file_.no_effect(file_.peek("optimizer.params.lr"), std::move(reason));
+  void mark_lr_unused(std::string reason) {
+    file_.mark_no_effect(file_.peek("optimizer.params.lr"), std::move(reason));
   }
 
   double required(const char* key) {
-    if (const auto number = param(key).number(kNonNegative)) return *number;
-    throw Error("{}, which needs a number for scheduler.params.{}. Add one.", type_.quote(), key);
+    const Entry entry = param(key);
+    if (!entry.is_set() && !file_.peek("scheduler.params").has_mistake()) {
+      type_.complain(fmt::format(", which needs a number for scheduler.params.{}. Add one.", key));
+    }
+    return entry.number(kNonNegative).value_or(0);
   }
 
   void one_cycle() {
@@ -196,7 +200,7 @@ class ScheduleResolver {
     if (warmup_.warmup.length(1) > 0) type_.contradict(warmup_.origin);
     OneCycle cycle{.min_lr = required("cycle_min_lr"), .max_lr = required("cycle_max_lr")};
     param("cycle_max_lr").reconcile(kNonNegative, "--learning_rate", flags_.learning_rate);
-    replace_rate("OneCycle sets the rate");
+    mark_lr_unused("OneCycle sets the rate");
     cycle.rise_steps = param("cycle_first_step_size").number(kCount).value_or(2000);
     cycle.fall_steps = param("cycle_second_step_size").number(kCountOrZero).value_or(cycle.rise_steps);
     cycle.rise_stairs = param("cycle_first_stair_count").number(kCountOrZero).value_or(0);
@@ -208,14 +212,14 @@ class ScheduleResolver {
     cycle.momentum_decay = param("decay_mom_rate").number(kNonNegative).value_or(0);
     settings_.schedule = [cycle](int64_t update, int64_t) { return cycle.learning_rate(update); };
     settings_.schedule_name = "OneCycle";
-    if (!param("cycle_momentum").boolean().value_or(true)) return;
+    const Entry momentum = param("cycle_momentum");
+    if (!momentum.boolean().value_or(true) || momentum.has_mistake()) return;
     if (flags_.adam_beta1 || flags_.adam_beta2) {
-      throw Error(
-          R"({}, which sets the betas, but so does the command line. Drop --adam_beta1 and --adam_beta2, )"
-          R"(or add "cycle_momentum": false.)",
-          type_.quote());
+      type_.complain(
+          R"(, which sets the betas, but so does the command line. Drop --adam_beta1 and --adam_beta2, )"
+          R"(or add "cycle_momentum": false.)");
     }
-    file_.no_effect(file_.peek("optimizer.params.betas"), "OneCycle sets them");
+    file_.mark_no_effect(file_.peek("optimizer.params.betas"), "OneCycle sets them");
     settings_.betas = [cycle](int64_t update) { return cycle.betas(update); };
   }
 

@@ -6,7 +6,7 @@
 
 namespace strain::config {
 
-// Fills in Adam's settings, the clipping and the schedule.
+// Fills in Adam's settings, gradient clipping and the learning-rate schedule.
 void resolve_optimizer(const EngineFlags& flags, ConfigFile& file, Settings& settings);
 
 }  // namespace strain::config

@@ -8,20 +8,20 @@
 
 namespace strain::config {
 
-// The length of the warm-up: `steps`, or else a share of the run.
+// The warm-up lasts `steps` steps. If that is 0, it lasts `fraction` of the run.
 struct Warmup {
   int64_t steps = 0;
-  double share = 0;
+  double fraction = 0;
 
   int64_t length(int64_t total_steps) const;
 };
 
-// What follows the warm-up.
+// How the rate falls after the warm-up.
 enum class Decay { kNone, kLinear, kCosine };
 
 Schedule transformers_schedule(double peak, Warmup warmup, Decay decay);
 
-// WarmupLR, WarmupDecayLR and WarmupCosineLR.
+// Implements DeepSpeed's WarmupLR, WarmupDecayLR and WarmupCosineLR.
 struct DeepSpeedWarmup {
   double start = 0;
   double peak = 0;
@@ -29,7 +29,7 @@ struct DeepSpeedWarmup {
   Warmup warmup;
   bool logarithmic = true;
   Decay decay = Decay::kNone;
-  std::optional<int64_t> total_steps;  // the default is the run's
+  std::optional<int64_t> total_steps;  // by default the length of the run
 
   double operator()(int64_t update, int64_t run_steps) const;
 };
@@ -39,9 +39,9 @@ struct OneCycle {
   double max_lr = 0;
   double rise_steps = 0;
   double fall_steps = 0;
-  double rise_stairs = 0;  // 0: a smooth ramp
+  double rise_stairs = 0;  // 0 for a smooth ramp
   double fall_stairs = 0;
-  double decay_steps = 0;  // 0: no decay after the cycle
+  double decay_steps = 0;  // 0 for no decay after the cycle
   double lr_decay = 0;
   double min_momentum = 0;
   double max_momentum = 0;

@@ -1,4 +1,4 @@
-// What a run does, once the flags and the DeepSpeed configuration are reconciled.
+// A run's settings, which result from reconciling the flags with the DeepSpeed configuration.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@ struct ZeroSettings {
 };
 
 struct BatchSettings {
-  int64_t micro_size = 8;    // records in one forward pass of one rank
+  int64_t micro_size = 8;    // examples in one forward pass of one rank
   int64_t accumulation = 1;  // micro-batches in a step
   int64_t global_size = 8;   // at most micro_size x accumulation x ranks
 
@@ -35,32 +35,32 @@ struct AdamSettings {
   double beta2 = 0.999;
   double epsilon = 1e-8;
   double weight_decay = 0;
-  bool decoupled = true;  // AdamW; otherwise the decay joins the gradient
+  bool decoupled = true;  // true for AdamW; false adds the decay to the gradient as an L2 penalty
   bool bias_correction = true;
-  // DeepSpeed's own optimizer decays every parameter; that of transformers spares norms and biases.
+  // DeepSpeed's own optimizer decays every parameter, while transformers' exempts norms and biases.
   bool decay_everything = false;
 };
 
-// DeepSpeed's, with its defaults.
+// The settings of fp16 loss scaling, with DeepSpeed's defaults.
 struct LossScaleSettings {
   double initial = 65536;
   bool dynamic = true;
-  int64_t window = 1000;  // clean steps before the scale doubles
+  int64_t window = 1000;  // steps without an overflow before the scale doubles
   int64_t hysteresis = 2;
   bool consecutive_hysteresis = false;
   double minimum = 1;
 };
 
-// The learning rate of an update. Updates count from 1, and a skipped step is none.
+// Returns the learning rate of an update. Updates count from 1, and a skipped step does not count.
 using Schedule = std::function<double(int64_t update, int64_t total_steps)>;
 
-// Adam's beta1 and beta2 at an update.
+// Returns Adam's beta1 and beta2 for an update.
 using BetaSchedule = std::function<std::pair<double, double>(int64_t update)>;
 
-// What the configuration's monitor blocks turn on.
+// The monitors that the DeepSpeed configuration turns on.
 struct MonitorSettings {
-  std::string tensorboard_folder;  // empty: off
-  std::string csv_folder;          // likewise
+  std::string tensorboard_folder;  // empty if off
+  std::string csv_folder;          // empty if off
   bool wandb = false;
   std::string wandb_project;
   std::string wandb_team;
@@ -77,13 +77,13 @@ struct Settings {
   AdamSettings adam;
   LossScaleSettings loss_scale;  // only with fp16
   double max_grad_norm = 1;      // 0 turns clipping off
-  // What ranks send their gradients in, where that is not `precision`.
+  // The type in which ranks exchange gradients. The default is `precision`.
   std::optional<DType> communication_dtype;
   Schedule schedule;
-  BetaSchedule betas;  // always set; those of `adam`, unless the schedule cycles them
+  BetaSchedule betas;  // always set; returns the betas of `adam` unless the schedule is OneCycle
   std::string schedule_name;
   MonitorSettings monitors;
-  std::vector<std::string> notes;  // for the user: what was overridden, translated or has no effect here
+  std::vector<std::string> notes;  // messages on what was overridden, translated or has no effect
 };
 
 }  // namespace strain

@@ -1,5 +1,6 @@
 #include "tests/unit/config/command.h"
 
+#include "runtime/error.h"
 #include "tests/support/files.h"
 #include "trainer/config/words.h"
 #include "trainer/tasks/tasks.h"
@@ -23,6 +24,15 @@ Settings configured(const std::string& configuration, const std::string& flags, 
   EngineFlags engine = flags.empty() ? EngineFlags{} : train(flags).engine;
   engine.deepspeed = folder.write("ds.json", configuration);
   return resolve_settings(engine, ranks);
+}
+
+std::string error_of(const std::function<void()>& action) {
+  try {
+    action();
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
 }
 
 std::string lines(const std::vector<std::string>& notes) { return config::join(notes, "\n"); }

@@ -1,6 +1,7 @@
-// Command lines for the tests, each given as one string of words.
+// Parses command lines for the tests. Each is given as one string, with spaces between its words.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "trainer/config/resolve.h"
@@ -9,11 +10,15 @@ namespace strain::test {
 
 Flags parse(const std::string& words);
 
-// `strain train` with its required flags, and then these.
+// Parses `strain train` with its required flags, followed by `flags`.
 TrainFlags train(const std::string& flags);
 
-// The settings of a run whose ds.json holds `configuration`. With no flags, no command line is parsed.
+// Returns the settings of a run whose ds.json holds `configuration`. If `flags` is empty, no command line is
+// parsed.
 Settings configured(const std::string& configuration, const std::string& flags = "", int ranks = 1);
+
+// Returns the message of the Error that `action` throws, or an empty string if it throws none.
+std::string error_of(const std::function<void()>& action);
 
 std::string lines(const std::vector<std::string>& notes);
 

@@ -92,7 +92,7 @@ TEST_CASE("a broken configuration gets its line and cause") {
       has("a batch of more than"));
 }
 
-TEST_CASE("auto takes the flags and their defaults") {
+TEST_CASE("a key set to auto takes its flag, or that flag's default") {
   const Settings plain = configured(all_auto, "", 2);
   CHECK(plain.precision == DType::kFp32);
   CHECK(plain.batch.global_size == 16);
@@ -114,7 +114,7 @@ TEST_CASE("auto takes the flags and their defaults") {
   CHECK(flagged.max_grad_norm == 3);
 }
 
-TEST_CASE("a warm-up to auto reaches the optimizer's own rate") {
+TEST_CASE("a warmup_max_lr of auto is the optimizer's learning rate") {
   const Settings settings = configured(
       "optimizer: {type: 'Adam', params: {lr: 0.5}}, "
       "scheduler: {type: 'WarmupLR', params: {warmup_max_lr: 'auto', warmup_num_steps: 2}}");
@@ -153,7 +153,7 @@ TEST_CASE("a flag that contradicts the file is an error that shows both") {
   CHECK(configured("gradient_clipping: '2.0'", "--max_grad_norm 2").max_grad_norm == 2);
 }
 
-TEST_CASE("what would change the maths is refused only when it is on") {
+TEST_CASE("an unsupported feature is refused only if it is turned on") {
   check_refused({
       {"optimizer: {type: 'Lamb'}", "\"Lamb\""},
       {"scheduler: {type: 'LRRangeTest'}", "\"LRRangeTest\""},
@@ -191,7 +191,7 @@ TEST_CASE("the offload flag moves the parameters only where the file offloads th
   CHECK(configured("{}", "--zero_stage 3 --offload cpu").zero.parameters == Offload::kNone);
 }
 
-TEST_CASE("the keys of the loss scale count only where they act") {
+TEST_CASE("the loss scale's keys are reported as used only if they have an effect") {
   const std::string keys = "initial_scale_power: 4, min_loss_scale: 2}";
   const Settings dynamic = configured("fp16: {enabled: 'auto', loss_scale: 0, " + keys, "--fp16");
   CHECK((dynamic.loss_scale.dynamic && dynamic.loss_scale.initial == 16 && dynamic.loss_scale.minimum == 2));
@@ -208,7 +208,7 @@ TEST_CASE("the keys of the loss scale count only where they act") {
 }
 
 TEST_CASE(
-    "communication_data_type chooses what gradients travel in, and so does the switch that it replaced") {
+    "communication_data_type and the older fp32_allreduce choose the type in which gradients are sent") {
   CHECK(!configured("communication_data_type: null, fp32_allreduce: false").communication_dtype);
   for (const DType dtype : {DType::kFp32, DType::kBf16, DType::kFp16}) {
     const Settings settings = configured(fmt::format("communication_data_type: '{}'", name_of(dtype)));
@@ -237,7 +237,7 @@ TEST_CASE("each key is reported as used or translated or without effect") {
   CHECK(configured("zero_optimization: true").zero.stage == 1);
 }
 
-TEST_CASE("a misspelt or misplaced key gets a warning with the likely one") {
+TEST_CASE("a misspelt or misplaced key gets a warning that names the right one") {
   for (const Mistake& mistake : std::vector<Mistake>{
            {"\ngradient_cliping: 1",
             "line 2: warning: unknown key gradient_cliping has no effect. Did you mean gradient_clipping?"},
@@ -250,7 +250,7 @@ TEST_CASE("a misspelt or misplaced key gets a warning with the likely one") {
            {"optimizer: {type: 'Adam', params: {learning_rate: 2}}", "Did you mean lr?"},
            {"torch_autocast: {enable: true}", "Did you mean enabled?"},
            {"tensor_parallel: {autotp_sise: 2}", "Did you mean autotp_size?"},
-           {"xyzzy: 1", "Remove it"},
+           {"xyzzy: 1", "See strain-config(5)"},
        }) {
     CHECK_THAT(lines(configured(mistake.configuration).notes), has(mistake.message));
   }

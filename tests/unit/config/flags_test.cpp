@@ -7,6 +7,7 @@
 #include "tests/unit/config/command.h"
 #include "trainer/config/options.h"
 #include "trainer/config/words.h"
+#include "trainer/tasks/tasks.h"
 
 namespace strain::test {
 namespace {
@@ -50,7 +51,7 @@ TEST_CASE("each flag of train reaches its field") {
   CHECK(flags.notes.empty());
 }
 
-TEST_CASE("the flags alone make the settings") {
+TEST_CASE("the flags determine the settings if there is no configuration") {
   const TrainFlags flags = train(
       "--bf16 --tf32 --gradient_checkpointing --zero_stage 2 --offload cpu --per_device_train_batch_size 3 "
       "--gradient_accumulation_steps 5 --learning_rate 0.5 --weight_decay 0.1 --adam_beta1 0.7 --adam_beta2 "
@@ -71,7 +72,7 @@ TEST_CASE("the flags alone make the settings") {
   CHECK(settings.notes.empty());
 }
 
-TEST_CASE("flags are spelled with either dash and booleans are bare or have a value") {
+TEST_CASE("a flag may use - or _, and a boolean's value is optional") {
   for (const char* on : {"--no_shuffle", "--no-shuffle", "--no_shuffle True", "--no-shuffle=1",
                          "--no_shuffle --seed 1", "--no_shuffle false --no_shuffle"}) {
     INFO(on);
@@ -96,6 +97,7 @@ TEST_CASE("text reaches its flag unchanged") {
 TEST_CASE("a flag that takes several words keeps their brackets") {
   CHECK(train("--add_special_tokens [PAD] [a,b] [] {} --add_special_tokens=[E1]").model.special_tokens ==
         std::vector<std::string>{"[PAD]", "[a,b]", "[]", "{}", "[E1]"});
+  CHECK(train("--add_tokens a -> -1x").model.tokens == std::vector<std::string>{"a", "->", "-1x"});
   CHECK(std::get<ExportFlags>(parse("export a [b]")).out == "[b]");
 }
 
@@ -144,10 +146,10 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
                     has("--validation_file is required"));
 }
 
-TEST_CASE("what is not built is refused by name") {
+TEST_CASE("an unsupported flag is refused by name") {
   for (const std::string flags : {"--save_only_model", "--optim adafactor", "--label_smoothing_factor 0.1",
                                   "--push_to_hub", "--lr_scheduler_type polynomial"}) {
-    CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not built"));
+    CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not supported"));
   }
   CHECK_THROWS_WITH(train("--hub_token secret"), !has("secret"));
 }
@@ -237,7 +239,9 @@ TEST_CASE("the flag --max_length is the sequence length, unless text is generate
   CHECK_THROWS_WITH(train("--task sft --max_length 64 --block_size 32"), has("set the same length"));
 }
 
-TEST_CASE("a flag that has nothing to act on is named, and one that turns something off does") {
+TEST_CASE(
+    "a flag with no effect gets a note, --do_eval false turns evaluation off, and template flags are "
+    "checked") {
   CHECK_THAT(lines(train("--save_steps 5 --save_strategy epoch").notes), has("--save_steps has no effect"));
   CHECK_THAT(lines(train("--predict_with_generate").notes), has("--predict_with_generate has no effect"));
   CHECK_FALSE(train("--validation_file v --do_eval false").data.may_evaluate);
@@ -291,6 +295,17 @@ TEST_CASE("a command's help has its operands, its groups in order and then examp
     place = help.find(next, place);
     REQUIRE(place != std::string::npos);
   }
+}
+
+TEST_CASE("the help and the messages list the tasks that the program has") {
+  const TaskList tasks = all_tasks().subspan(1, 2);
+  const auto parse_with_two_tasks = [&](std::vector<const char*> argv) {
+    return parse_flags(static_cast<int>(argv.size()), argv.data(), tasks);
+  };
+  CHECK_THAT(std::get<Printout>(parse_with_two_tasks({"strain", "train", "--help"})).text,
+             has("for: mlm or clm (required)") && has("[mlm: 5; clm: 5; otherwise 0]"));
+  CHECK_THROWS_WITH(parse_with_two_tasks({"strain", "train"}), has("The choices are mlm and clm."));
+  CHECK_THROWS_WITH(parse_with_two_tasks({"strain", "train", "--task=sft"}), has("Make it mlm or clm."));
 }
 
 TEST_CASE("only the commands that require a flag say so") {

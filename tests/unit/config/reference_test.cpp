@@ -1,4 +1,5 @@
-// Against values recorded from DeepSpeed and transformers, and configurations that people have published.
+// These tests use values recorded from DeepSpeed and transformers, and configurations that people have
+// published.
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -18,7 +19,7 @@ std::string reference_text(const std::string& name) {
 }
 json reference(const std::string& name) { return json::parse(reference_text(name)); }
 
-// The same formula in double precision, in another order of operations.
+// Both sides use the same formula in double precision, and differ only in the order of operations.
 Approx close_to(double value) { return Approx(value).epsilon(1e-12).margin(1e-18); }
 
 TEST_CASE("DeepSpeed's schedules match its recorded values") {
@@ -28,7 +29,7 @@ TEST_CASE("DeepSpeed's schedules match its recorded values") {
     const json& params = recorded.at("config").at("scheduler").at("params");
     INFO(recorded.at("config"));
     const Settings settings = configured(recorded.at("config").dump());
-    if (recorded.contains("error")) {  // a warm-up of 0 or 4.0 steps, which are 2 and 4 here
+    if (recorded.contains("error")) {  // DeepSpeed refuses a warm-up of 0 or 4.0 steps; strain uses 2 and 4.
       json accepted = recorded.at("config");
       accepted["scheduler"]["params"]["warmup_num_steps"] =
           std::max(2, params.at("warmup_num_steps").get<int>());
@@ -48,7 +49,7 @@ TEST_CASE("DeepSpeed's schedules match its recorded values") {
       const bool cycles = params.value("cycle_momentum", true);
       const double beta1 =
           first && cycles ? params.value("cycle_max_mom", 0.9) : recorded["beta1"][i].get<double>();
-      CHECK(settings.betas(update).first == close_to(std::min(beta1, 0.9999)));  // DeepSpeed's passes 1
+      CHECK(settings.betas(update).first == close_to(std::min(beta1, 0.9999)));  // DeepSpeed's can exceed 1.
       CHECK(settings.betas(update).second == close_to(recorded["beta2"][i]));
     }
   }
@@ -116,7 +117,8 @@ TEST_CASE("batch sizes resolve as in DeepSpeed") {
     const json& result = recorded.at("result");
     const int ranks = recorded.at("world_size");
     const auto resolve = [&] { return configured(given.dump(), "", ranks).batch; };
-    // DeepSpeed alone has no flags to fall back on, and reads neither "auto" nor "4".
+    // strain accepts more than DeepSpeed, which has no flags to fall back on and reads neither "auto" nor
+    // "4".
     const bool lenient =
         result.value("error", "") == "TypeError" || result.value("message", "").starts_with("Either");
     if (lenient) {
@@ -177,7 +179,7 @@ TEST_CASE("the loss scale follows DeepSpeed's scaler") {
   }
 }
 
-TEST_CASE("through overflows the scale and the rate are those of DeepSpeed's engine") {
+TEST_CASE("the loss scale and the learning rate follow DeepSpeed's engine through overflows") {
   const json cases = reference("overflow_engine.json").at("cases");
   REQUIRE(cases.size() == 12);
   for (json recorded : cases) {

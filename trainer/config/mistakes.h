@@ -1,0 +1,33 @@
+// Collects what is wrong with a command line or a configuration, so that the user can fix all of it at once.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace strain::config {
+
+class Mistakes {
+ public:
+  // Records a one-line message, unless the same one is already recorded.
+  void add(std::string message);
+
+  // Runs `check`, and records the Error that it throws, if any.
+  void collect(const std::function<void()>& check);
+
+  // Returns whether a recorded message mentions one of these flags, as in "--task --train_file". The user
+  // is about to change such a flag, so a check that depends on it would only report the same mistake again.
+  bool mention(std::string_view flags) const;
+
+  bool empty() const { return messages_.empty(); }
+
+  // Throws one Error if anything was recorded. A single message is thrown as it is. Several go one to a line,
+  // below a sentence about `subject`, such as "ds.json has 3 mistakes."
+  void throw_if_any(std::string_view subject) const;
+
+ private:
+  std::vector<std::string> messages_;
+};
+
+}  // namespace strain::config
