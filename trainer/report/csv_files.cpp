@@ -78,7 +78,7 @@ class Table {
   int64_t last_step_ = -1;
 };
 
-class CsvFiles : public Monitor {
+class CsvFiles : public MetricsMonitor {
  public:
   CsvFiles(const fs::path& folder, const std::string& suffix, int64_t done_steps)
       : tables_{Table(folder / ("metrics" + suffix + ".csv"), done_steps),
@@ -92,8 +92,8 @@ class CsvFiles : public Monitor {
 
 }  // namespace
 
-std::unique_ptr<Monitor> open_csv_files(const fs::path& folder, const std::string& suffix,
-                                        int64_t done_steps) {
+std::unique_ptr<MetricsMonitor> open_csv_files(const fs::path& folder, const std::string& suffix,
+                                               int64_t done_steps) {
   return std::make_unique<CsvFiles>(folder, suffix, done_steps);
 }
 

@@ -86,7 +86,7 @@ std::vector<fs::path> files_of(const fs::path& folder, const std::string& run_id
   return files;
 }
 
-class EventFile : public Monitor {
+class EventFile : public MetricsMonitor {
  public:
   // A running TensorBoard never rereads a file, so a resumed run copies the events that it keeps to a new
   // one.
@@ -134,8 +134,8 @@ class EventFile : public Monitor {
 
 }  // namespace
 
-std::unique_ptr<Monitor> open_event_file(const fs::path& folder, const std::string& run_id,
-                                         int64_t done_steps) {
+std::unique_ptr<MetricsMonitor> open_event_file(const fs::path& folder, const std::string& run_id,
+                                                int64_t done_steps) {
   return std::make_unique<EventFile>(folder, run_id, done_steps);
 }
 

@@ -20,9 +20,9 @@ struct Point {
 
 // A monitor records a run's metrics, for example for TensorBoard. When a run resumes, its monitors drop what
 // they recorded after that step, and they never record a step twice. Any call may throw.
-class Monitor {
+class MetricsMonitor {
  public:
-  virtual ~Monitor() = default;
+  virtual ~MetricsMonitor() = default;
 
   virtual void add(const Point& point) = 0;
 

@@ -102,11 +102,11 @@ Monitors::Monitors(const Console& console, const ReportFlags& flags, const Monit
 }
 
 void Monitors::add(const Point& point) {
-  for_each([&](Monitor& monitor) { monitor.add(point); });
+  for_each([&](MetricsMonitor& monitor) { monitor.add(point); });
 }
 
 void Monitors::finish() {
-  for_each([](Monitor& monitor) { monitor.finish(); });
+  for_each([](MetricsMonitor& monitor) { monitor.finish(); });
   monitors_.clear();
 }
 
@@ -121,13 +121,13 @@ bool Monitors::attempt(const std::string& name, const std::function<void()>& wor
 }
 
 bool Monitors::open(const std::string& name, const std::string& destination,
-                    const std::function<std::unique_ptr<Monitor>()>& make) {
+                    const std::function<std::unique_ptr<MetricsMonitor>()>& make) {
   const bool is_open = attempt(name, [&] { monitors_.push_back({name, make()}); });
   if (is_open) console_.say("report  {}: {}", name, destination);
   return is_open;
 }
 
-void Monitors::for_each(const std::function<void(Monitor&)>& work) {
+void Monitors::for_each(const std::function<void(MetricsMonitor&)>& work) {
   std::erase_if(monitors_,
                 [&](const Named& each) { return !attempt(each.name, [&] { work(*each.monitor); }); });
 }

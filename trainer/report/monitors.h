@@ -30,14 +30,14 @@ class Monitors {
  private:
   struct Named {
     std::string name;
-    std::unique_ptr<Monitor> monitor;
+    std::unique_ptr<MetricsMonitor> monitor;
   };
 
   // These two return whether they succeeded, and print a note if not.
   bool attempt(const std::string& name, const std::function<void()>& work) const;
   bool open(const std::string& name, const std::string& destination,
-            const std::function<std::unique_ptr<Monitor>()>& make);
-  void for_each(const std::function<void(Monitor&)>& work);
+            const std::function<std::unique_ptr<MetricsMonitor>()>& make);
+  void for_each(const std::function<void(MetricsMonitor&)>& work);
 
   const Console& console_;
   std::vector<Named> monitors_;

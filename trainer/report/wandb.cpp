@@ -28,7 +28,7 @@ std::string program_path() {
 }
 
 // The child finishes when its standard input is closed, which also happens if this process crashes.
-class Wandb : public Monitor {
+class Wandb : public MetricsMonitor {
  public:
   explicit Wandb(fs::path output_dir) : folder_(std::move(output_dir)), log_(folder_ / "wandb.log") {
     const auto fail_to_start = [&](int error) {
@@ -101,7 +101,7 @@ class Wandb : public Monitor {
 
 }  // namespace
 
-std::unique_ptr<Monitor> start_wandb(const fs::path& output_dir) {
+std::unique_ptr<MetricsMonitor> start_wandb(const fs::path& output_dir) {
   return std::make_unique<Wandb>(output_dir);
 }
 
