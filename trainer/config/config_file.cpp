@@ -140,7 +140,7 @@ void ConfigFile::add_mistake(const Value* key, std::string message) {
 void ConfigFile::throw_if_mistakes() const {
   Mistakes mistakes;
   for (const auto& [line, message] : mistakes_) mistakes.add(message);
-  mistakes.throw_if_any(name_.empty() ? "the command line" : name_);
+  mistakes.throw_if_any();
 }
 
 const ConfigFile::KeyUse* ConfigFile::use_of(const Value& value) const {

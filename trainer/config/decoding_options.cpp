@@ -23,7 +23,7 @@ constexpr std::array kDecodingOptions = std::to_array<Option>({
 
   {"max_new_tokens", "N", kWithModel, "Decoding", "Generate at most N tokens [the model's limit, or 20]",
    CHOOSE(max_new_tokens, count(given))},
-  {"max_length", "N", kWithModel, "Task", "--generation_max_length if text is generated; otherwise --max_seq_length",
+  {"max_length", "N", kWithModel, "Task", "Means --generation_max_length if text is generated, else --max_seq_length",
    SET(max_length, count(given))},
   {"generation_max_length", "N", kWithModel, "Decoding", "Like --max_new_tokens, but a causal model's prompt counts too",
    CHOOSE(max_length, count(given))},

@@ -65,7 +65,7 @@ std::string protect_brackets(std::string word) {
 
 std::string unprotect_brackets(const std::string& word) { return word.substr(0, word.find('\0')); }
 
-// A flag is one or two dashes and then a letter. So "-1", "->" and "--" can be values.
+// A flag is one or two dashes and then a letter. So "-1" and "--" are not flags.
 bool looks_like_flag(const std::string& word) {
   const size_t start = word.find_first_not_of('-');
   return (start == 1 || start == 2) && std::isalpha(static_cast<unsigned char>(word[start])) != 0;
@@ -107,7 +107,7 @@ class FlagParser {
     }
     for (const std::string& word : app_.remaining()) arguments_.operands.push_back(unprotect_brackets(word));
     Flags flags = finish(subcommand_.command, arguments_);
-    arguments_.mistakes.throw_if_any("the command line");
+    arguments_.mistakes.throw_if_any();
     return flags;
   }
 

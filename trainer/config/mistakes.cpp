@@ -39,9 +39,15 @@ bool Mistakes::mention(std::string_view flags) const {
   });
 }
 
-void Mistakes::throw_if_any(std::string_view subject) const {
+void Mistakes::throw_if_any() const {
+  if (messages_.empty()) return;
   if (messages_.size() == 1) throw Error("{}", messages_.front());
-  if (!empty()) throw Error("{} has {} mistakes.\n  {}", subject, messages_.size(), join(messages_, "\n  "));
+  std::vector<std::string> lines;
+  lines.reserve(messages_.size());
+  for (const std::string& message : messages_) {
+    lines.push_back(fmt::format("mistake {} of {}: {}", lines.size() + 1, messages_.size(), message));
+  }
+  throw Error("{}", join(lines, "\n  "));
 }
 
 }  // namespace strain::config

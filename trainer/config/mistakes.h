@@ -23,8 +23,8 @@ class Mistakes {
   bool empty() const { return messages_.empty(); }
 
   // Throws one Error if anything was recorded. A single message is thrown as it is. Several go one to a line,
-  // below a sentence about `subject`, such as "ds.json has 3 mistakes."
-  void throw_if_any(std::string_view subject) const;
+  // each after a prefix such as "mistake 1 of 3: ", so that the first line also makes sense alone.
+  void throw_if_any() const;
 
  private:
   std::vector<std::string> messages_;

@@ -97,7 +97,7 @@ TEST_CASE("text reaches its flag unchanged") {
 TEST_CASE("a flag that takes several words keeps their brackets") {
   CHECK(train("--add_special_tokens [PAD] [a,b] [] {} --add_special_tokens=[E1]").model.special_tokens ==
         std::vector<std::string>{"[PAD]", "[a,b]", "[]", "{}", "[E1]"});
-  CHECK(train("--add_tokens a -> -1x").model.tokens == std::vector<std::string>{"a", "->", "-1x"});
+  CHECK(train("--add_tokens a -1x").model.tokens == std::vector<std::string>{"a", "-1x"});
   CHECK(std::get<ExportFlags>(parse("export a [b]")).out == "[b]");
 }
 

@@ -1,4 +1,6 @@
 // One error lists every mistake in a command line or a configuration, and no mistake is reported twice.
+#include <fmt/core.h>
+
 #include "tests/support/catch.h"
 #include "tests/unit/config/command.h"
 #include "trainer/config/words.h"
@@ -6,13 +8,15 @@
 namespace strain::test {
 namespace {
 
-// Checks that the error has a heading and then exactly one line for each of `expected`.
+// Checks that the error has exactly one numbered line for each of `expected`.
 void check_lists(const std::string& error, const std::vector<std::string>& expected) {
   INFO(error);
   const std::vector<std::string> found = config::split(error, '\n');
-  REQUIRE(found.size() == expected.size() + 1);
-  CHECK(found.front().ends_with(" has " + std::to_string(expected.size()) + " mistakes."));
-  for (size_t index = 0; index < expected.size(); ++index) CHECK_THAT(found[index + 1], has(expected[index]));
+  REQUIRE(found.size() == expected.size());
+  for (size_t index = 0; index < expected.size(); ++index) {
+    CHECK_THAT(found[index],
+               has(fmt::format("mistake {} of {}: ", index + 1, expected.size())) && has(expected[index]));
+  }
 }
 
 TEST_CASE("every kind of mistake in the flags is reported in one error") {
