@@ -43,7 +43,7 @@ constexpr std::array kCheckpointOptions = std::to_array<Option>({
   {"export_to", "URL", kTrain, "Output", "Upload the finished model to this s3:// prefix",
    SET(train.checkpoints.export_to, destination(given))},
 
-  {"save_strategy", "WHEN", kTrain, "Checkpoints", "When to save, besides at the end: steps or epoch; no for never [steps]",
+  {"save_strategy", "WHEN", kTrain, "Checkpoints", "When to save: steps, epoch or no; the first two also save at the end [steps]",
    SET(train.checkpoints.save_strategy, save_strategy(given))},
   {"save_steps", "N", kTrain, "Checkpoints", "Steps between checkpoints, or a fraction of all steps [500]",
    SET(train.checkpoints.save_steps, interval(given))},
