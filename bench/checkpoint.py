@@ -1,7 +1,7 @@
-"""Trains t5-small with strain and with DeepSpeed, and compares how long a checkpoint holds each of them up.
+"""Trains t5-small with strain and with DeepSpeed, and compares how long a checkpoint delays each of them.
 
-Every step has the same records, so whatever a step takes beyond the usual is the checkpoint's doing. strain's files are
-on the disk, with checksums, when it is done; DeepSpeed leaves its own in the page cache.
+Every step has the same records, so any time beyond a usual step's is caused by the checkpoint. When strain has finished
+a checkpoint, its files are on the disk and have checksums. DeepSpeed leaves its files in the page cache.
 """
 
 import argparse
@@ -20,15 +20,15 @@ SETTING = trainers.SETTINGS["zero2-offload-bf16"]
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one checkpoint, in seconds."""
+    """The delays that one checkpoint causes, in seconds."""
 
-    standstill: float  # between the end of its step and the start of the next
-    pause: float  # by which that next step ends late: work that is left to another thread counts too
-    lost: float  # by which the last step before the next checkpoint ends late
+    standstill: float  # the time between the end of the saved step and the start of the next
+    pause: float  # how late that next step ends, which includes the effect of work in other threads
+    lost: float  # how late the last step before the next checkpoint ends
 
 
 def costs(run: trainers.Run, period: int) -> tuple[float, list[Cost]]:
-    """The usual step's time, from the steps before the first checkpoint, and each checkpoint's cost."""
+    """Returns a usual step's time, measured before the first checkpoint, and the cost of each checkpoint."""
     ends = [line["time"] for line in run.metrics]
     usual = statistics.median(b - a for a, b in itertools.pairwise(ends[WARM_UP_STEPS - 1 : period]))
     found = []
@@ -41,11 +41,11 @@ def costs(run: trainers.Run, period: int) -> tuple[float, list[Cost]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench checkpoint", description=__doc__)
-    parser.add_argument("--checkpoints", type=int, default=5, help="that are timed in a run")
-    parser.add_argument("--period", type=int, default=8, help="steps from one to the next")
+    parser.add_argument("--checkpoints", type=int, default=5, help="the number of checkpoints to time in a run")
+    parser.add_argument("--period", type=int, default=8, help="the number of steps between checkpoints")
     flags = parser.parse_args()
     if flags.checkpoints < 1 or flags.period <= WARM_UP_STEPS:
-        parser.error(f"there must be a checkpoint, and more than {WARM_UP_STEPS} steps in a period")
+        parser.error(f"--checkpoints must be at least 1, and --period must be more than {WARM_UP_STEPS}")
 
     print(results.describe_machine(), f"t5-small, {SETTING.name}", sep="\n")
     workload = workloads.real_text(workloads.MODELS["t5"], steps=1, micro_batch_size=2)

@@ -1,4 +1,4 @@
-"""What comes before any timing: the check that both sides do the same work, and the search for the peer's best."""
+"""Prepares a fair comparison: checks that both trainers do the same work, and finds DeepSpeed's fastest setting."""
 
 import itertools
 import sys
@@ -18,6 +18,7 @@ COMPARED = SETTINGS[f"zero2-{PRECISIONS[0]}"]
 
 
 def sample(model: Model) -> Workload:
+    """Returns a workload of a few very short steps."""
     return replace(real_text(model, SAMPLE_STEPS, micro_batch_size=1), max_tokens=32)
 
 
@@ -26,7 +27,7 @@ def peer_run(setting: Setting, workload: Workload, steps: int) -> Run:
 
 
 def compare(title: str, theirs: Run, setting: Setting, workload: Workload) -> None:
-    """Has strain take the same steps, without dropout, and exits unless losses and token counts agree."""
+    """Runs the same steps in strain, without dropout, and exits unless the losses and token counts agree."""
     ours = run_quickly(Job("strain", setting, workload, len(theirs.metrics), dropout=False))
     losses = (" ".join(f"{line['loss']:.4f}" for line in run.metrics) for run in (ours, theirs))
     print("  loss without dropout, {}: strain {}, DeepSpeed {}".format(title, *losses), flush=True)
@@ -36,6 +37,7 @@ def compare(title: str, theirs: Run, setting: Setting, workload: Workload) -> No
 
 
 def fastest(title: str, seconds: dict[Setting, float]) -> Setting:
+    """Prints the time of each setting, and returns the fastest."""
     print(
         f"  DeepSpeed, {title}:", ", ".join(f"{each.name} {took:.2f} s" for each, took in seconds.items()), flush=True
     )
@@ -47,10 +49,11 @@ def best_step_seconds(run: Run) -> float:
 
 
 def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs: Setting | None) -> Setting:
-    """Returns the peer's fastest setting, unless one is given. Also warms the page cache and DeepSpeed's operators.
+    """Returns DeepSpeed's fastest setting, or `theirs` if that is given.
 
-    Stages differ in the work that they do for each parameter, so short records tell them apart, and with less noise.
-    Precisions differ in the products, so they meet at full length.
+    It also warms the page cache and compiles DeepSpeed's operators. Stages differ in their work per parameter, so short
+    records compare them best and with the least noise. Precisions differ in their GEMMs, so they are compared on
+    records of full length.
     """
     short = sample(model)
     runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in ([COMPARED] if theirs else CANDIDATES)}

@@ -1,7 +1,8 @@
-"""Counts what a training step asks of a GPU, with no GPU: the reference runs at full size, beside DeepSpeed.
+"""Counts what a training step asks of a GPU, for the reference runs at full size, in strain and in DeepSpeed.
 
-Both trainers run on the same stand-in for CUDA, cuBLAS and NCCL, which counts kernels and does not run them. These are
-dry-run figures: they say nothing of a GPU's time. DeepSpeed compiles its optimizers once, which takes minutes.
+It needs no GPU. Both trainers run on the same stand-in for CUDA, cuBLAS and NCCL, which counts kernels without running
+them. The figures therefore say nothing about time on a GPU. DeepSpeed compiles its optimizers once, which takes
+minutes.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from synthetic import Run
 
 RUNS = {"a": synthetic.run_a, "b": synthetic.run_b, "c": synthetic.run_c}
 COMPARED_RUNS = ("a", "b")
-# Of each: the title, and what to divide it by.
+# For each field of Step, this gives the row's title and the divisor for its unit.
 ROWS = {
     "host_ms": ("host time, ms", 1),
     "processor_ms": ("processor time, ms", 1),
@@ -35,8 +36,9 @@ ROWS = {
 
 
 def measure_peer(name: str, ranks: int, steps: int, folder: Path) -> dict[int, Step | str]:
-    """For each stage, its step or why it has none."""
-    # DeepSpeed builds its CPU Adam differently where it sees a GPU, and would replace the other build.
+    """Returns DeepSpeed's figures for each stage, or the reason why that stage failed."""
+    # This needs a separate cache, because DeepSpeed builds its CPU Adam differently when it sees a GPU, and would
+    # overwrite the other build.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "strain/dry"
     command = [sys.executable, "-B", str(Path(__file__).with_name("dry_peer.py")), name, str(WARM_UP_STEPS + steps)]
     subprocess.run([*command, folder], env=environment(os.devnull) | {"XDG_CACHE_HOME": str(cache)}, check=True)
@@ -77,8 +79,8 @@ def report(run: Run, result: dict[str, Any]) -> None:
     columns = [ours, *stages.values()]
     row("", "strain", *(f"DeepSpeed {stage}" for stage in stages), "of its best" if stages else "", "minimum")
     for key, (title, unit) in ROWS.items():
-        unlike = 0 if run.offloads and key.endswith("_ms") else None
-        best = min((step[key] for stage, step in stages.items() if stage != unlike), default=0)
+        skipped_stage = 0 if run.offloads and key.endswith("_ms") else None
+        best = min((step[key] for stage, step in stages.items() if stage != skipped_stage), default=0)
         least = result["least"].get(key)
         share = f"{ours[key] / best:.2f}" if best and least is None else ""
         row(
@@ -100,9 +102,9 @@ def report(run: Run, result: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench dry", description=__doc__)
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=list(RUNS))
-    parser.add_argument("--steps", type=int, default=9, help=f"measured steps, after {WARM_UP_STEPS} more")
+    parser.add_argument("--steps", type=int, default=9, help=f"steps to measure, after {WARM_UP_STEPS} of warm-up")
     parser.add_argument("--strain-only", action="store_true", help="leave DeepSpeed out")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to this file")
     options = parser.parse_args()
     if options.steps < 1:
         parser.error("--steps must be at least 1")

@@ -1,7 +1,7 @@
-"""dry_peer.py a|b STEPS FOLDER: DeepSpeed's side of dry.py, as rank 0 at each stage in turn.
+"""dry_peer.py a|b STEPS FOLDER: runs DeepSpeed's side of dry.py, as rank 0, at each stage in turn.
 
-It leaves the meter's lines in FOLDER/STAGE/steps, and what the stage printed in FOLDER/STAGE/log. The loop is the
-leanest that a script could have: no attention mask, pinned batches, and no reading of the loss.
+It writes the stand-in's counters to FOLDER/STAGE/steps, and the stage's output to FOLDER/STAGE/log. The training loop
+is as lean as a script can be: it passes no attention mask, pins its batches and never reads the loss.
 """
 
 import ctypes
@@ -22,7 +22,7 @@ from synthetic import Run
 
 
 def make_model(run: Run) -> Any:
-    """No value matters, so none is drawn."""
+    """Builds the model without initializing its weights, because a dry run computes no values."""
     kind = transformers.AutoModelForMaskedLM if run.task == "mlm" else transformers.AutoModelForSeq2SeqLM
     with no_init_weights():
         model = kind.from_config(
@@ -45,12 +45,12 @@ def train(run: Run, model: Any, steps: int, folder: Path) -> None:
     os.environ["DRY_CUDA_STEPS"] = str(folder / "steps")
     dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=run.ranks)
 
-    # These look for the accelerator as they are imported, and no process can fork after that.
+    # These imports come late because they probe the accelerator, and a process cannot fork after that.
     import deepspeed
 
     from peer import compiler_cache
 
-    # Stage 3 compares its first step's trace with rank 0's, through the device, and would read back zeros.
+    # Stage 3 compares its first step's trace with rank 0's by way of the device, where it would read back only zeros.
     deepspeed.runtime.zero.utils.get_lst_from_rank0 = list
     deepspeed.runtime.zero.utils.assert_lst_len_same_as_other_ranks = len
     with compiler_cache():
@@ -67,8 +67,9 @@ def train(run: Run, model: Any, steps: int, folder: Path) -> None:
 
 
 def main(name: str, steps: int, folder: Path) -> None:
-    del os.environ["LD_PRELOAD"]  # for the compilers that DeepSpeed starts
-    os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]  # for its ninja
+    del os.environ["LD_PRELOAD"]  # The compilers that DeepSpeed starts must not load the stand-in.
+    # DeepSpeed compiles with the ninja that is installed beside this Python.
+    os.environ["PATH"] = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
     run = {"a": synthetic.run_a, "b": synthetic.run_b}[name]()
     model = make_model(run)
     for stage in range(4):

@@ -1,4 +1,4 @@
-"""Runs a trainer on the stand-in GPU of tests/gpu/stand_in, and says what a steady step costs one rank."""
+"""Runs a trainer on the stand-in GPU of tests/gpu/stand_in, and measures what a step costs one rank after warm-up."""
 
 import itertools
 import json
@@ -24,25 +24,25 @@ Totals = dict[str, int]
 
 @dataclass(frozen=True)
 class Step:
-    """Counts are medians over the steady steps; peaks are the whole run's."""
+    """The cost of one step. Counts are medians over the steps after warm-up, and peaks are those of the whole run."""
 
     host_ms: float
     least_host_ms: float
     most_host_ms: float
-    processor_ms: float  # of all threads
+    processor_ms: float  # the CPU time of all threads
     launches: int  # kernels, cuBLAS calls, memsets and copies within the device
     synchronisations: int  # calls that wait for the device, in threads that launch kernels
     other_threads_waits: int
     collectives: int
-    nccl_bytes: int  # that a rank sends, in messages and on rings
+    nccl_bytes: int  # what a rank sends, point to point and in ring collectives
     download_bytes: int
     upload_bytes: int
     allocated_mib: float  # handed out by ATen's allocator
-    reserved_mib: float  # taken from the device by it
+    reserved_mib: float  # taken from the device by that allocator
 
 
 def steady_step(lines: list[Totals], ranks: int) -> Step:
-    """From the meter's lines, one for the end of each step."""
+    """Computes a step's cost from the running totals that the stand-in writes at the end of each step."""
 
     def each(*names: str) -> list[int]:
         sums = [sum(line.get(name, 0) for name in names) for line in lines[WARM_UP_STEPS - 1 :]]
@@ -75,6 +75,7 @@ def count_parameters(run: Run, flags: list[str], folder: Path) -> int:
 
 
 def environment(steps_file: str) -> dict[str, str]:
+    """Returns the variables that load the stand-in and have it write its totals to `steps_file`."""
     if missing := [path.stem for path in STAND_INS if not path.exists()]:
         sys.exit(f"The dry run needs a build with CUDA and PMIx, and its targets {', '.join(missing)}")
     preload = ":".join(map(str, STAND_INS))
@@ -86,11 +87,11 @@ class Rank:
     step: Step
     start_up_seconds: float  # from the launch to the end of the first step
     start_up_processor_seconds: float
-    host_mib: float  # peak resident
+    host_mib: float  # the peak resident memory
 
 
 def measure_strain(run: Run, flags: list[str], folder: Path, steps: int, rank: int = 0) -> Rank:
-    """Trains what `run.write(folder)` gave the flags for. The process is killed before it can write a model."""
+    """Trains with the flags that `run.write(folder)` returned. It kills strain before that can write a model."""
     reading, writing = os.pipe()
     place = {"PMIX_NAMESPACE": "dry", "PMIX_RANK": str(rank), "DRY_PMIX_SIZE": str(run.ranks)}
     command = [str(STRAIN), "train", *flags, *from_scratch(folder), "--max_steps=1000000", "--save_strategy=no"]

@@ -1,7 +1,8 @@
-"""Turns a ZeRO checkpoint into a model's weights with strain and with zero_to_fp32.py, and compares time and memory.
+"""Converts a ZeRO checkpoint to model weights with strain and with zero_to_fp32.py, and compares time and memory.
 
-DeepSpeed writes the checkpoint: a GPT-2 in bf16 on 2 ranks. Both then write fp32 from the page cache, and nothing is
-timed until their tensors are equal. strain also waits until its files are on the disk, which the script does not.
+DeepSpeed writes the checkpoint, which is a GPT-2 in bf16 on 2 ranks. Both converters read it from the page cache and
+write fp32. Timing starts only after their tensors are found to be equal. strain also waits until its files are on the
+disk, which the script does not.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 
 STRAIN = str(Path(__file__).resolve().parents[1] / "build/bin/strain")
 RANKS = 2
-SHAPES = {"tiny": (2, 64), "small": (12, 768), "medium": (24, 1024), "large": (36, 1280)}  # layers and width
+SHAPES = {"tiny": (2, 64), "small": (12, 768), "medium": (24, 1024), "large": (36, 1280)}  # layers, hidden size
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def measure(checkpoint: Path, repeats: int) -> None:
         convert(command, outs[name])
     compare_tensors(*outs.values())
     results: dict[str, list[Run]] = {name: [] for name in commands}
-    for name in [*commands] * repeats:  # in turns, so that a slow spell of the machine falls on both
+    for name in [*commands] * repeats:  # They alternate, so that a busy period on the machine affects both.
         results[name].append(convert(commands[name], outs[name]))
 
     row = "  {:<20}{:>9}{:>18}{:>16}{:>10}".format
@@ -102,8 +103,8 @@ def measure(checkpoint: Path, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench export", description=__doc__)
-    parser.add_argument("--size", choices=SHAPES, default="medium", help="of GPT-2; medium has 355M parameters")
-    parser.add_argument("--stage", type=int, choices=(1, 2, 3), action="append", help="2 and 3 unless given")
+    parser.add_argument("--size", choices=SHAPES, default="medium", help="GPT-2's size; medium has 355M parameters")
+    parser.add_argument("--stage", type=int, choices=(1, 2, 3), action="append", help="the default is 2 and 3")
     parser.add_argument("--repeats", type=int, default=3)
     flags = parser.parse_args()
     if flags.repeats < 1:

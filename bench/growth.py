@@ -1,7 +1,7 @@
-"""How strain's time and memory grow with the length of a sequence, the amount of data and the number of ranks.
+"""Measures how strain's time and memory grow with the sequence length, the amount of data and the number of ranks.
 
-The models have random weights, and all but Llama-3-8B are small. Figures that are called dry-run come from the stand-in
-for a GPU, which runs no kernel.
+The models have random weights, and all but Llama-3-8B are small. Dry-run figures come from the stand-in GPU, which runs
+no kernel.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from dry_steps import BUILD, STRAIN, count_parameters, measure_strain
 from synthetic import Run
 
 Row = dict[str, str | float]
-TIMED_STEPS = 3  # after one more
+TIMED_STEPS = 3  # after one step of warm-up
 
 
 def small_llama(layers: int) -> Run:
@@ -38,7 +38,7 @@ def small_t5() -> Run:
 
 
 def cpu_command(flags: list[str], folder: Path, output: Path, steps: int) -> list[str]:
-    """Appends its peak resident KiB to the output folder's name with ".peaks"."""
+    """Returns a training command that appends its peak resident KiB to the file `output`.peaks."""
     command = ["time", "--format=%M", "--append", f"--output={output}.peaks", "env", "OMP_NUM_THREADS=1"]
     command += [f"HF_HOME={folder}/cache", str(STRAIN), "train", *flags, *synthetic.from_scratch(folder), "--use_cpu"]
     return [*command, f"--max_steps={steps}", "--logging_steps=1", "--save_strategy=no", f"--output_dir={output}"]
@@ -69,7 +69,7 @@ def on_one_core(flags: list[str], folder: Path, steps: int = TIMED_STEPS) -> dic
 
 
 def by_length(folder: Path) -> Iterator[Row]:
-    """One record a step, on one core and under the dry run. The shortest shows what does not depend on the length."""
+    """Trains on one record per step, on one core and in a dry run. The shortest length shows the fixed cost."""
     for model, tokens in itertools.product((small_llama(layers=4), small_t5()), (8, 512, 5120)):
         run = replace(model, tokens=tokens, target_tokens=tokens // 4)
         flags = run.write(folder, steps=1)
@@ -79,7 +79,7 @@ def by_length(folder: Path) -> Iterator[Row]:
 
 
 def by_data(folder: Path) -> Iterator[Row]:
-    """Records of 128 + 32 words, on one core. The first start tokenizes them, and the second uses the cache."""
+    """Trains on records of 128 + 32 words, on one core. The first run tokenizes them, and the second uses the cache."""
     run = replace(small_t5(), tokens=128, target_tokens=32, micro_batch_size=4)
     for records in (20_000, 200_000):
         flags = run.write(folder, steps=records // run.micro_batch_size)
@@ -89,7 +89,7 @@ def by_data(folder: Path) -> Iterator[Row]:
 
 
 def sent_bytes(login: list[str], ranks: int, command: list[str]) -> list[int]:
-    """What each rank's host sends while the command runs, headers and acknowledgements included."""
+    """Returns the bytes that each rank's host sends during the command, with headers and acknowledgements."""
     script = """sent() { awk '$1 == "eth0:" { print $10 }' /proc/net/dev; }
         before=$(sent); "$@" >&2; echo "$SLURM_PROCID $(($(sent) - before))" """
     srun = ["srun", "--deepspeed", f"--nodes={ranks}", "--ntasks-per-node=1", "bash", "-ec", script, "rank"]
@@ -97,7 +97,7 @@ def sent_bytes(login: list[str], ranks: int, command: list[str]) -> list[int]:
 
 
 def on_cluster(folder: Path) -> Iterator[Row]:
-    """A private Slurm with one CPU rank on each host; the largest of any rank. Bytes are from the hosts' interfaces."""
+    """Trains on a private Slurm with one CPU rank per host. Figures are the largest rank's; bytes are its host's."""
     sizes, extra_steps = (2, 4, 8, 16), 3
     model = replace(small_llama(layers=12), tokens=16)
     with launch.cluster(max(sizes), BUILD / "lib/spank_strain.so", recorded=False) as login:
@@ -105,7 +105,7 @@ def on_cluster(folder: Path) -> Iterator[Row]:
             run = replace(model.at_stage(stage), ranks=ranks)
             flags = run.write(folder, steps=1)
             sent = []
-            # What starting and exporting send drops out of the difference.
+            # The difference between two run lengths cancels the bytes that start-up and the export send.
             for steps in (1, 1 + extra_steps):
                 output = folder / f"out-{stage}-{ranks}-{steps}"
                 sent.append(sent_bytes(login, ranks, cpu_command(flags, folder, output, steps)))
@@ -116,12 +116,12 @@ def on_cluster(folder: Path) -> Iterator[Row]:
 
 
 def by_ranks(folder: Path) -> Iterator[Row]:
-    """Dry run of Llama-3-8B at stage 3, 8 records of 256 tokens a rank. Start-up includes the first step."""
+    """Dry-runs Llama-3-8B at stage 3, with 8 records of 256 tokens per rank. Start-up includes the first step."""
     model = replace(synthetic.llama("Llama-3-8B", 4096, 14336, 32).at_stage(3), micro_batch_size=8, tokens=256)
     sizes = (8, 64, 1024)
     largest = replace(model, ranks=max(sizes))
     flags = largest.write(folder, steps=2)
-    measure_strain(largest, flags, folder, steps=1)  # fills the token cache
+    measure_strain(largest, flags, folder, steps=1)  # This run fills the token cache.
     for ranks in sizes:
         run = replace(model, ranks=ranks)
         run.write_config(folder)
@@ -160,7 +160,7 @@ def report(name: str) -> list[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench growth", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures there")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures to this file")
     options = parser.parse_args()
     print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} CPUs")
     results = {name: report(name) for name in options.parts}

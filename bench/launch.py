@@ -1,7 +1,7 @@
 """Times `srun --deepspeed true` against `srun --mpi=pmix true` on a private cluster, and placement on a large machine.
 
-The two kinds of step take turns inside one allocation, one task a node, so that both meet the same conditions. All the
-nodes share this machine's cores: work that a real cluster does in parallel adds up here.
+The two kinds of step alternate inside one allocation, with one task per node, so that both meet the same conditions.
+All nodes share this machine's cores, so work that a real cluster does in parallel adds up here.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def spread(times: list[float]) -> str:
 
 @contextlib.contextmanager
 def cluster(nodes: int, plugin: Path, recorded: bool) -> Iterator[list[str]]:
-    """Yields the words that run a command on the login host."""
+    """Starts a private cluster, and yields the command prefix that runs a program on its login host."""
     with tempfile.TemporaryDirectory(prefix="strain-launch-") as folder:
         state, line = f"{folder}/cluster", f"optional {plugin}"
         if recorded:
@@ -58,7 +58,7 @@ def time_steps(login: list[str], nodes: int, repeats: int) -> dict[str, list[flo
                 start=$EPOCHREALTIME
                 srun $option true
                 ((i == 0)) || echo "$option $start $EPOCHREALTIME"
-                sleep 0.1 # for the step's daemons to finish
+                sleep 0.1 # This lets the step's daemons finish.
             done
         done"""
     times: dict[str, list[float]] = {PLAIN: [], WITH_PLUGIN: []}
@@ -68,8 +68,8 @@ def time_steps(login: list[str], nodes: int, repeats: int) -> dict[str, list[flo
     return times
 
 
-def controller_questions(login: list[str], nodes: int, option: str) -> int:
-    """The requests for information that one step causes, as sdiag counts them."""
+def controller_requests(login: list[str], nodes: int, option: str) -> int:
+    """Returns how many requests for information one step sends to slurmctld, as sdiag counts them."""
     output(*login, "sdiag", "--reset")
     output(*login, "srun", f"--nodes={nodes}", option, "true")
     counts = re.findall(r"REQUEST_\w*(?:INFO|LAYOUT).* count:(\d+)", output(*login, "sdiag"))
@@ -85,7 +85,7 @@ def report_launches(plugin: Path, sizes: list[int], repeats: int, recorded: bool
         for nodes in sizes:
             times = time_steps(login, nodes, repeats)
             plain, ours = (statistics.median(times[option]) for option in (PLAIN, WITH_PLUGIN))
-            calls = controller_questions(login, nodes, WITH_PLUGIN) - controller_questions(login, nodes, PLAIN)
+            calls = controller_requests(login, nodes, WITH_PLUGIN) - controller_requests(login, nodes, PLAIN)
             print(
                 f"{nodes:5}  {spread(times[PLAIN]):>24}  {spread(times[WITH_PLUGIN]):>24}  {ours / plain:5.2f}"
                 f"  {ours - plain:8.1f}  {calls}",

@@ -1,7 +1,7 @@
 """Trains a T5 whose training state is more than three times the memory that the process is allowed.
 
-The optimizer and the parameters are offloaded to a folder. The trainer is given the limit as Slurm would give it, and
-its peak resident memory is watched: the benchmark ends it, and fails, as soon as that passes the limit.
+The optimizer and the parameters are offloaded to a folder. The trainer learns the limit from the variable that Slurm
+would set. The benchmark watches its peak resident memory, and kills it and fails if that exceeds the limit.
 """
 
 import argparse
@@ -20,8 +20,8 @@ ROOT = Path(__file__).resolve().parents[1]
 STRAIN = str(ROOT / "build/bin/strain")
 MIB = 1 << 20
 ALLOWED_MIB = 512
-STATE_BYTES_A_PARAMETER = 16
-IO_COUNTERS = ("read_bytes", "write_bytes")  # what reached the drive, not the page cache
+STATE_BYTES_PER_PARAMETER = 16
+IO_COUNTERS = ("read_bytes", "write_bytes")  # These count the drive's traffic, not the page cache's.
 SHAPE = {"d_model": 512, "d_kv": 64, "num_heads": 8, "d_ff": 1024, "num_layers": 24, "feed_forward_proj": "relu"}
 
 
@@ -41,7 +41,7 @@ def prepare(folder: Path, steps: int) -> list[str]:
 
 
 def counters(pid: int) -> dict[str, float]:
-    """The kernel's own account of a process, and the time of the reading."""
+    """Returns the kernel's memory and I/O counters for a process, and the time of the reading."""
     text = Path(f"/proc/{pid}/status").read_text() + Path(f"/proc/{pid}/io").read_text()
     return {name: float(value) for name, value in re.findall(r"^(\w+):\s+(\d+)", text, re.M)} | {"time": time.time()}
 
@@ -68,8 +68,8 @@ def watch(command: list[str]) -> tuple[list[dict[str, float]], float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench nvme", description=__doc__)
-    parser.add_argument("--folder", type=Path, default=ROOT / "build", help="on the drive to use; needs 2.5 GiB")
-    parser.add_argument("--steps", type=int, default=4, help="timed steps, after one more")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build", help="where to offload; needs 2.5 GiB")
+    parser.add_argument("--steps", type=int, default=4, help="steps to time, after one of warm-up")
     options = parser.parse_args()
     if options.steps < 1 or not options.folder.is_dir():
         parser.error("--steps must be at least 1, and --folder must exist")
@@ -82,7 +82,7 @@ def main() -> None:
     if not steps[-1]["loss"] < steps[0]["loss"]:
         sys.exit("The loss did not fall")
 
-    state_mib = plan["parameters"] * STATE_BYTES_A_PARAMETER / MIB
+    state_mib = plan["parameters"] * STATE_BYTES_PER_PARAMETER / MIB
     planned_mib = (plan["device_bytes_per_rank"] + plan["host_bytes_per_rank"]) / MIB
     seconds = [step["step_seconds"] for step in steps[1:]]
     first, *_, last = (reading for reading in readings if steps[0]["time"] <= reading["time"] <= steps[-1]["time"])

@@ -1,6 +1,7 @@
-"""A summarization data set that every Debian machine has: each installed package's long description and synopsis.
+"""Makes a summarization data set from the installed Debian packages, so that nothing has to be downloaded.
 
-Writes train.jsonl and validation.jsonl into a folder.
+A record's text is a package's long description, and its summary is the synopsis. The script writes train.jsonl and
+validation.jsonl into a folder.
 """
 
 import argparse
@@ -16,12 +17,12 @@ Record = dict[str, str]
 
 
 def scrambled(text: str) -> bytes:
-    """A sort key that shuffles, the same way on every machine."""
+    """Returns a sort key that shuffles in the same way on every machine."""
     return hashlib.sha256(text.encode()).digest()
 
 
-def families() -> list[list[Record]]:
-    """The records of each source package, whose descriptions often differ by only a sentence."""
+def records_by_source_package() -> list[list[Record]]:
+    """Groups the records by source package, because descriptions within one often differ by only a sentence."""
     listing = subprocess.check_output(
         ["dpkg-query", "--show", "--showformat=${source:Package}\n${Description}\f"], encoding="utf-8", errors="replace"
     )
@@ -38,8 +39,8 @@ def families() -> list[list[Record]]:
 
 
 def split() -> tuple[list[Record], list[Record]]:
-    """Training and validation records. No source package is in both."""
-    groups = families()
+    """Returns the training records and the validation records. No source package is in both."""
+    groups = records_by_source_package()
     held_out = min(VALIDATION_RECORDS, len(groups) // 4)
     train = [record for group in groups[held_out:] for record in group]
     return sorted(train, key=lambda record: scrambled(record["text"])), [group[0] for group in groups[:held_out]]

@@ -1,5 +1,7 @@
-"""Times parts of a step on 2 ranks of one core each: the AdamW pass beside the memory-bandwidth roof, t5-small's
-optimizer phase beside DeepSpeed's, and the collectives beside Gloo's. Times are medians, of the slower rank.
+"""Times parts of a training step on 2 ranks with one core each.
+
+It compares the AdamW pass with the limit that memory bandwidth sets (the roofline), t5-small's optimizer phase with
+DeepSpeed's, and the collectives with Gloo's. Each time is the median for the slower rank.
 """
 
 import argparse
@@ -21,13 +23,14 @@ from workloads import MODELS
 Timings = dict[str, list[float]]
 
 ADAM_NUMELS = [30_000_000, 120_000_000]
-ADAM_BYTES = 28  # three fp32 arrays read and written, a bf16 gradient read and a bf16 weight written
+ADAM_BYTES = 28  # Per element, AdamW reads and writes three fp32 values, reads one bf16 and writes one.
 T5_SMALL_UNITS = [16_449_536] + [3_146_752] * 6 + [4_195_840] * 6
-# Elements of bf16 in the whole buffer, and the calls that make one timing.
+# Each case is the number of bf16 elements in the whole buffer, and the number of calls in one timing.
 COLLECTIVES = [(2**15, 50), (2**19, 20), (2**22, 4), (2**26, 1)]
 
 
 def ours(**cases: object) -> Timings:
+    """Runs the cases in parts_bench, which is strain's side."""
     command = [*trainers.MPIRUN, str(trainers.ROOT / "build/bench/parts_bench"), json.dumps(cases)]
     done = subprocess.run(
         command, env=os.environ | trainers.ENVIRONMENT, input="", stdout=subprocess.PIPE, text=True, check=False
@@ -39,6 +42,8 @@ def ours(**cases: object) -> Timings:
 
 
 def theirs(folder: Path, measure: Callable[[], Timings]) -> Timings:
+    """Runs `measure` on DeepSpeed's ranks, and returns rank 0's result."""
+
     def work() -> None:
         timings = measure()
         (folder / f"rank{os.environ['RANK']}.json").write_text(json.dumps(timings))
@@ -84,7 +89,9 @@ def optimizer(repeats: int, folder: Path) -> None:
         seconds = theirs(folder, partial(peer_parts.engine_steps, job.write(folder)))["step"]
         same_work = timings["phase without all-gather" if setting.stage == 3 else "phase"]
         print(row(f"DeepSpeed {setting.name}", milliseconds(seconds), f"{ratio(seconds, same_work):.1f}x"), flush=True)
-    print("  DeepSpeed's is engine.step(). Stage 3 gathers elsewhere, so it is set against strain without all-gather.")
+    print(
+        "  DeepSpeed's is engine.step(). Stage 3 gathers elsewhere, so it is compared with strain without all-gather."
+    )
     print("  With offload, it widens the gradients and takes their norm in the backward pass, which is not counted.")
 
 
@@ -112,7 +119,7 @@ PARTS = {"adam": adam, "optimizer": optimizer, "collectives": collectives}
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench parts", description=__doc__)
     parser.add_argument("--part", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--repeats", type=int, default=11, help="of each timing; DeepSpeed takes at most 5 steps")
+    parser.add_argument("--repeats", type=int, default=11, help="repeats of each timing; at most 5 for DeepSpeed")
     flags = parser.parse_args()
     if flags.repeats < 1:
         parser.error("--repeats must be at least 1")

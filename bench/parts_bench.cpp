@@ -1,5 +1,5 @@
-// strain's side of parts.py, which starts it as the ranks of one node and gives it the cases as a JSON
-// argument. Rank 0 prints a JSON object: for each measurement, the seconds of each repeat.
+// This is strain's side of parts.py, which starts it as the ranks of one node and passes the cases as a JSON
+// argument. Rank 0 prints a JSON object that gives the seconds of each repeat of each measurement.
 #include <algorithm>
 #include <chrono>
 #include <map>
@@ -16,7 +16,7 @@
 namespace strain::bench {
 namespace {
 
-using Works = std::map<std::string, std::function<void()>>;
+using Measurements = std::map<std::string, std::function<void()>>;
 
 constexpr AdamStep kStep{.gradient_scale = 1,
                          .coupled_decay = 0,
@@ -64,25 +64,25 @@ class Bench {
     measure({{"phase", [&] { phase(true); }}, {"phase without all-gather", [&] { phase(false); }}});
   }
 
-  // Each call is waited for. The values are zero, so that sums of sums stay finite.
+  // Waits for each call before it issues the next. The values are zero, so that repeated sums stay finite.
   void collectives(int64_t numel, int calls) {
     auto* whole = filled<Bf16>(numel, 0);
     const int64_t shard_numel = numel / ranks_->size();
     Bf16* mine = whole + ranks_->rank() * shard_numel;
-    const Works once{
+    const Measurements once{
         {"reduce-scatter", [&] { ranks_->reduce_scatter(whole, mine, shard_numel, DType::kBf16); }},
         {"all-gather", [&] { ranks_->all_gather(whole, shard_numel, DType::kBf16); }},
         {"all-reduce", [&] { ranks_->all_reduce(whole, numel, DType::kBf16); }}};
-    Works works;
+    Measurements measurements;
     for (const auto& [name, issue] : once) {
-      works[fmt::format("{} {}", name, numel)] = [this, calls, issue = issue] {
+      measurements[fmt::format("{} {}", name, numel)] = [this, calls, issue = issue] {
         for (int call = 0; call < calls; ++call) {
           issue();
           wait();
         }
       };
     }
-    measure(works);
+    measure(measurements);
   }
 
   void print() const {
@@ -90,7 +90,7 @@ class Bench {
   }
 
  private:
-  // Lasts until the end of the next measurement.
+  // Returns an array that stays valid until the end of the next measurement.
   template <class T>
   T* filled(int64_t numel, float value = 0.01F) {
     auto* array = reinterpret_cast<T*>(memory_.emplace_back(host_->allocate_pinned(numel * sizeof(T))).get());
@@ -108,11 +108,11 @@ class Bench {
 
   void wait() { ranks_->stream().record().wait(); }
 
-  // The works take turns, after a round of warm-up. All ranks start each together, and the slowest one
-  // counts.
-  void measure(const Works& works) {
+  // Runs the measurements in rotation, after one round of warm-up. All ranks start each one together, and the
+  // slowest rank's time counts.
+  void measure(const Measurements& measurements) {
     for (int repeat = -1; repeat < repeats_; ++repeat) {
-      for (const auto& [name, work] : works) {
+      for (const auto& [name, work] : measurements) {
         slowest(0);
         const auto start = std::chrono::steady_clock::now();
         work();
@@ -124,6 +124,7 @@ class Bench {
     memory_.clear();
   }
 
+  // Returns the largest value of any rank. It also serves as a barrier.
   double slowest(double mine) {
     std::vector<double> all(ranks_->size());
     all[ranks_->rank()] = mine;

@@ -1,7 +1,7 @@
-"""What `strain train --no_shuffle` does, done by DeepSpeed and transformers.
+"""Does what `strain train --no_shuffle` does, but with DeepSpeed and transformers.
 
-It is the benchmark's peer and the tests' oracle. Start it with mpirun, on one machine; it takes strain's flags and
-writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR is cuda.
+The benchmarks call it the peer, and the tests use it as their oracle. Start it with mpirun, on one machine. It takes
+strain's flags and writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR is cuda.
 """
 
 import argparse
@@ -53,26 +53,26 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--max_source_length", type=int, default=1024)
     parser.add_argument("--max_target_length", type=int, default=128)
     parser.add_argument("--max_seq_length", type=int, default=1024)
-    parser.add_argument("--line_by_line", action="store_true", help="mlm needs it: texts are never joined")
+    parser.add_argument("--line_by_line", action="store_true", help="required for mlm; texts are never joined")
     parser.add_argument("--validation_split_percentage", choices=["0"], help="no record is ever held out")
     parser.add_argument("--deepspeed", type=Path, required=True)
     parser.add_argument("--max_steps", type=int, required=True)
     parser.add_argument("--output_dir", type=Path, required=True)
-    parser.add_argument("--save_steps", type=int, help="write a checkpoint of DeepSpeed's own this often")
-    parser.add_argument("--split_seed", type=int, help="deal each step's records at random: only rounding changes")
-    parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64: only rounding changes")
-    parser.add_argument("--torch_adam", action="store_true", help="spare the minutes that DeepSpeed's Adam compiles")
-    parser.add_argument("--ddp", action="store_true", help="plain DistributedDataParallel in place of DeepSpeed")
+    parser.add_argument("--save_steps", type=int, help="the number of steps between DeepSpeed checkpoints")
+    parser.add_argument("--split_seed", type=int, help="shuffle records among ranks; only rounding changes")
+    parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64; only rounding changes")
+    parser.add_argument("--torch_adam", action="store_true", help="use torch's AdamW, which needs no compilation")
+    parser.add_argument("--ddp", action="store_true", help="use DistributedDataParallel in place of DeepSpeed")
     flags = parser.parse_args(arguments)
     if flags.task == "mlm" and not flags.line_by_line:
         parser.error("--task mlm needs --line_by_line")
     if flags.task == "sft" and flags.fp64_loss:
-        parser.error("--fp64_loss is not for --task sft")
+        parser.error("--fp64_loss is not supported with --task sft")
     return flags
 
 
 def join_ranks(folder: Path) -> None:
-    """Forms the process group of mpirun's ranks, which meet in a folder that is new."""
+    """Forms a process group of mpirun's ranks. They rendezvous in `folder`, which no earlier run may have used."""
     rank, size = os.environ["OMPI_COMM_WORLD_RANK"], os.environ["OMPI_COMM_WORLD_SIZE"]
     os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_SIZE=size, GLOO_SOCKET_IFNAME="lo")
     folder.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,10 @@ def join_ranks(folder: Path) -> None:
 
 @contextlib.contextmanager
 def compiler_cache() -> Iterator[None]:
-    """Keeps the operators that DeepSpeed compiles meanwhile, by kind of processor, since it uses -march=native."""
+    """Caches the operators that DeepSpeed compiles inside this context.
+
+    Each kind of processor has its own cache, because DeepSpeed compiles with -march=native.
+    """
     features = re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[0]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "strain/torch_extensions" / hashlib.sha256(features.encode()).hexdigest()[:12]
@@ -107,7 +110,7 @@ def load_model(flags: argparse.Namespace) -> Any:
     shape = transformers.AutoConfig.from_pretrained(flags.config_name or flags.model_name_or_path)
     shape.use_cache = False
     if getattr(shape, "activation_function", None) == "gelu_new":
-        shape.activation_function = "gelu_pytorch_tanh"  # the same function, as one operator instead of eight
+        shape.activation_function = "gelu_pytorch_tanh"  # This is the same function in one operator, not eight.
     options = {"config": shape, "attn_implementation": "sdpa", "dtype": torch.float32}
     return MODEL_CLASSES[flags.task].from_pretrained(flags.model_name_or_path, **options).train()
 
@@ -155,24 +158,25 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
         # With no records, a rank must still take part in the collectives; its weight is zero.
         examples = share or batch[:1]
         loss = mean_loss(engine, examples, fp64_loss).float() * (label_count(share) / label_count(batch))
-        engine.backward(loss * parts)  # DeepSpeed divides by the ranks and the micro-batches
+        engine.backward(loss * parts)  # DeepSpeed divides by the number of ranks and micro-batches.
         engine.step()
         total += loss.detach()
     dist.all_reduce(total)
     return float(total)
 
 
-def train(flags: argparse.Namespace) -> None:
+def train(flags: argparse.Namespace) -> Any:
+    """Trains, writes metrics.jsonl and returns the engine."""
     engine = make_engine(flags)
     data = Data(flags)
     steps_per_epoch = -(-len(data.examples) // engine.train_batch_size())
     batches = data.global_batches(engine.train_batch_size())
-    dealer = random.Random(flags.split_seed)
+    shuffler = random.Random(flags.split_seed)
     flags.output_dir.mkdir(parents=True, exist_ok=True)
     with open(flags.output_dir / "metrics.jsonl" if dist.get_rank() == 0 else os.devnull, "w") as metrics:
         for step, batch in enumerate(itertools.islice(batches, flags.max_steps), start=1):
             if flags.split_seed is not None:
-                dealer.shuffle(batch)
+                shuffler.shuffle(batch)
             start, learning_rate = time.time(), engine.get_lr()[0]
             loss = train_step(engine, batch, flags.fp64_loss)
             end, norm = time.time(), engine.get_global_grad_norm()
@@ -181,7 +185,7 @@ def train(flags: argparse.Namespace) -> None:
                 "epoch": step / steps_per_epoch,
                 "loss": loss,
                 "learning_rate": learning_rate,
-                "grad_norm": None if norm is None else float(norm),  # stage 0 in fp32 keeps none
+                "grad_norm": None if norm is None else float(norm),  # DeepSpeed keeps none at stage 0 in fp32.
                 "tokens": data.token_count(batch),
                 "step_seconds": end - start,
                 "time": end,
@@ -189,6 +193,7 @@ def train(flags: argparse.Namespace) -> None:
             print(json.dumps(line), file=metrics, flush=True)
             if flags.save_steps and step % flags.save_steps == 0:
                 engine.save_checkpoint(str(flags.output_dir))
+    return engine
 
 
 def main(runs: list[list[str]]) -> None:

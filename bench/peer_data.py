@@ -1,4 +1,4 @@
-"""The peer's examples: those that `strain train --no_shuffle` makes of the same records."""
+"""Turns records into examples for peer.py, exactly as `strain train --no_shuffle` does."""
 
 import argparse
 import itertools
@@ -15,7 +15,7 @@ from masking import IGNORED_LABEL, masked
 @dataclass(frozen=True)
 class Example:
     source: list[int]
-    labels: list[int]  # as transformers takes them
+    labels: list[int]  # in the form that transformers expects
 
     @property
     def label_count(self) -> int:
@@ -31,7 +31,7 @@ def summarization(tokenizer: Any, records: list[dict[str, str]], flags: argparse
 
 
 def mlm(tokenizer: Any, records: list[dict[str, str]], flags: argparse.Namespace) -> list[Example]:
-    """The labels come at each use."""
+    """Leaves the labels empty, because new masks are drawn each time that an example is used."""
     texts = [record["text"] for record in records]
     return [Example(ids, []) for ids in tokenizer(texts, max_length=flags.max_seq_length, truncation=True).input_ids]
 
@@ -57,7 +57,7 @@ class Data:
             self.examples = TASKS[self.task](self.tokenizer, [json.loads(line) for line in lines], flags)
 
     def global_batches(self, size: int) -> Iterator[list[Example]]:
-        """Epoch after epoch, in file order; an epoch's last batch may be short."""
+        """Yields batches in file order, epoch after epoch. An epoch's last batch may be short."""
         for step, first in enumerate(itertools.cycle(range(0, len(self.examples), size)), start=1):
             batch = self.examples[first : first + size]
             if self.task == "mlm":

@@ -1,4 +1,4 @@
-"""Plain DistributedDataParallel with autocast and torch's fused AdamW, behind the calls of DeepSpeed's engine."""
+"""Gives plain DistributedDataParallel, with autocast and torch's fused AdamW, the interface of DeepSpeed's engine."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import torch.distributed as dist
 
 
 class DdpEngine:
-    """Of DeepSpeed's configuration it reads the micro-batch size, bf16, the learning rate and the clipping."""
+    """Reads only the micro-batch size, bf16, the learning rate and the clipping from DeepSpeed's configuration."""
 
     def __init__(self, model: Any, config: dict[str, Any]) -> None:
         self.config = config

@@ -1,4 +1,4 @@
-"""The peer's side of parts.py. Every rank calls these functions, which return the seconds of each repeat."""
+"""This is DeepSpeed's and Gloo's side of parts.py. Every rank calls these functions to get each repeat's seconds."""
 
 import time
 from collections.abc import Callable
@@ -14,7 +14,7 @@ Timings = dict[str, list[float]]
 
 
 def timed(work: Callable[[], object], calls: int = 1) -> float:
-    """All ranks start together, and the slowest one counts."""
+    """Starts all ranks together, and returns the time of the slowest."""
     dist.barrier()
     start = time.perf_counter()
     for _ in range(calls):
@@ -25,7 +25,7 @@ def timed(work: Callable[[], object], calls: int = 1) -> float:
 
 
 def engine_steps(arguments: list[str]) -> Timings:
-    """The first step, which allocates the optimizer's state, is left out."""
+    """Times engine.step(). The first step is left out, because it allocates the optimizer's state."""
     flags = peer.parse_flags(arguments)
     engine = peer.make_engine(flags)
     examples = Data(flags).examples[:1]
@@ -37,7 +37,7 @@ def engine_steps(arguments: list[str]) -> Timings:
 
 
 def gloo_ways(numel: int) -> dict[str, Callable[[], object]]:
-    """For each collective, the calls that can do its job between two ranks. Gloo's own are not always the fastest."""
+    """Returns the ways to do each collective between two ranks, since Gloo's own call is not always the fastest."""
     whole = torch.zeros(numel, dtype=torch.bfloat16)
     shards, rank = whole.chunk(2), dist.get_rank()
     mine, other, inbox = shards[rank], shards[1 - rank], torch.zeros_like(shards[rank])

@@ -1,4 +1,7 @@
-"""Draws the results of `./dev bench train --json FILE` as an SVG. Of several files, a later one replaces a workload."""
+"""Draws the results of `./dev bench train --json FILE` as an SVG.
+
+If several files have the same workload, the last one is used.
+"""
 
 import argparse
 from pathlib import Path
@@ -10,7 +13,7 @@ from matplotlib.figure import Figure
 import results
 from results import Row
 
-# The background is transparent, so these must stand out from both white and black.
+# The background is transparent, so these colours must stand out from both white and black.
 INK = "#808891"
 COLOURS = {"strain": "#2f81f7", "DeepSpeed": "#d9822b"}
 STYLE: Any = {

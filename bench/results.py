@@ -1,4 +1,4 @@
-"""The training benchmark's results: as tables, and as the JSON file that plot.py reads."""
+"""Prints the training benchmark's results as tables, and saves them as the JSON file that plot.py reads."""
 
 import json
 import os
@@ -28,7 +28,7 @@ class Row:
     workload: str
     trainer: str
     setting: str
-    headline: bool  # one of the two that are timed in turn, in fresh processes
+    headline: bool  # whether this is one of the two main rows, which are timed alternately in fresh processes
     runs: list[dict[str, float]] = field(default_factory=list)
 
     def values(self, figure: str) -> list[float]:
@@ -54,7 +54,10 @@ def describe_machine() -> str:
 
 
 def print_table(rows: list[Row]) -> None:
-    """Of one workload. The ratios are those of each peer to strain, in the same setting if strain has such a row."""
+    """Prints the rows of one workload.
+
+    Each ratio compares a row with strain's row for the same setting, or with strain's main row if there is none.
+    """
     line = "  {:<30}{:>8}{:>17}{:>10}{:>12}{:>10}{:>13}   {}".format
     step_title, *titles = (title for title, _ in COLUMNS.values())
     print(line("", step_title, "range (runs)", *titles, "over strain's: step, start-up, memory"))

@@ -11,8 +11,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A vector of 16-bit values goes with two of each fp32 array. The low bit alone is added, so that the state
-// stays what it was to within rounding.
+// One vector of 16-bit values corresponds to two vectors of each fp32 array. Only the gradient's lowest bit
+// is added, so the state keeps its values to within rounding.
 void move_arrays(const AdamArrays arrays) {
   const hn::CappedTag<uint32_t, 16> words;
   const auto lanes = static_cast<int64_t>(hn::Lanes(words));

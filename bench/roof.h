@@ -4,8 +4,8 @@
 
 namespace strain::bench {
 
-// Reads and writes what cpu::adam does, with one addition for each store. Gradient and output are bf16, and
-// `numel` is a multiple of 64.
+// Moves the same bytes as cpu::adam with almost no arithmetic, so its time is the limit that memory bandwidth
+// sets (the roofline). The gradient and the output must be bf16, and `numel` must be a multiple of 64.
 void move_like_adam(const AdamArrays& arrays);
 
 }  // namespace strain::bench

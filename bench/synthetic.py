@@ -1,4 +1,4 @@
-"""Training runs with real models' shapes, random weights and full-length sequences of random words.
+"""Describes training runs that have real models' shapes, random weights and full-length sequences of random words.
 
 It needs no package and no network, so it also works on a bare GPU host.
 """
@@ -18,8 +18,8 @@ WORDS = [first + second for first in "bdfgklmnprst" for second in "aeiou"]
 class Run:
     title: str
     task: str
-    shape: dict[str, Any]  # config.json
-    config: dict[str, Any]  # DeepSpeed's
+    shape: dict[str, Any]  # the model's config.json
+    config: dict[str, Any]  # the DeepSpeed configuration
     ranks: int
     micro_batch_size: int
     tokens: int
@@ -35,14 +35,15 @@ class Run:
         return bool(self.config.get("zero_optimization", {}).get("offload_optimizer", {}).get("device") == "cpu")
 
     def at_stage(self, stage: int) -> "Run":
-        """Stage 0 has no offload."""
+        """Returns this run at another ZeRO stage. Stage 0 drops the offload settings, which it does not support."""
         zero = self.config.get("zero_optimization", {}) if stage > 0 else {}
         return replace(self, config=self.config | {"zero_optimization": zero | {"stage": stage}})
 
     def least_bytes(self, parameters: int) -> dict[str, int]:
-        """Every 16-bit gradient is reduced once, and every weight gathered once, or at stage 3 twice.
+        """Returns the fewest bytes that a rank must transfer in a step, not counting the batch.
 
-        With offload a rank's shard of each crosses to the host and back. The batch is left out.
+        Every 16-bit gradient is reduced once. Every weight is gathered once, or twice at stage 3. With offload, a
+        rank's shard of the gradients goes to the host, and its shard of the weights comes back.
         """
         shard = 2 * parameters // self.ranks
         offloaded = shard if self.offloads else 0
@@ -84,7 +85,7 @@ class Run:
 
 
 def from_scratch(folder: Path) -> list[str]:
-    """The flags for a new model of the shape that was written there."""
+    """Returns the flags that train a new model of the shape that was written to `folder`."""
     return [f"--config_name={folder}", f"--tokenizer_name={folder}"]
 
 
@@ -96,7 +97,7 @@ TOKENIZER_CONFIG = {
 
 
 def tokenizer() -> dict[str, object]:
-    """BERT's, with a token for each word."""
+    """Returns a BERT tokenizer that has one token for each word."""
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     return {
         "added_tokens": [{"id": i, "content": token, "special": True, **plain} for i, token in enumerate(SPECIAL)],
@@ -124,7 +125,7 @@ def run_a() -> Run:
 
 def run_b() -> Run:
     config = read(SBATCH / "run-b.ds.json")
-    # Today's DeepSpeed takes neither of these as the run gave them.
+    # Current DeepSpeed rejects the published run's warm-up length and its cpu_offload key.
     config["scheduler"]["params"]["warmup_num_steps"] = 2
     del config["zero_optimization"]["cpu_offload"]
     config["zero_optimization"]["offload_optimizer"] = {"device": "cpu", "pin_memory": True}
@@ -139,7 +140,10 @@ def run_c() -> Run:
 
 
 def llama(title: str, width: int, inner: int, layers: int, **settings: object) -> Run:
-    """Llama 3's shape unless the settings differ, in bf16 at stage 2, with one record of 2,048 tokens on one rank."""
+    """Returns a bf16 run at stage 2, with one record of 2,048 tokens on one rank.
+
+    The model has Llama 3's shape, except where the arguments say otherwise.
+    """
     shape: dict[str, Any] = {"model_type": "llama", "vocab_size": 128256, "max_position_embeddings": 131072}
     shape |= {"hidden_size": width, "intermediate_size": inner, "num_hidden_layers": layers}
     shape |= {"num_attention_heads": 32, "num_key_value_heads": 8, "rope_theta": 500000.0, **settings}

@@ -1,7 +1,7 @@
 """Tokenizes the same file with strain and with `datasets.map`, on the same cores, and compares time and memory.
 
-strain's time is that of a whole `strain train` with an empty cache: start-up, tokenizing, one step of a tiny model
-and saving it. That of datasets leaves out its imports and loading the tokenizer.
+strain's time is that of a whole `strain train` with an empty cache: start-up, tokenizing, one step of a tiny model and
+saving it. The time for datasets leaves out its imports and the loading of the tokenizer.
 """
 
 import argparse
@@ -63,7 +63,7 @@ class Run:
 
 
 def peer(task: str, folder: str, file: str, processes: int) -> None:
-    """Prints the seconds and the examples of the steps that transformers' scripts take."""
+    """Prepares the data as transformers' example scripts do, and prints the seconds and the number of examples."""
     import datasets
     from transformers import AutoTokenizer
 
@@ -89,7 +89,7 @@ def peer(task: str, folder: str, file: str, processes: int) -> None:
 
 
 def measured(command: list[str], folder: Path) -> tuple[str, float]:
-    """What the command prints, and the peak memory of its largest process."""
+    """Returns the command's output, and the peak MiB of its largest process."""
     timed = ["time", "--format=%M", "--output=peak", *command]
     done = subprocess.run(timed, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode != 0:
@@ -149,7 +149,7 @@ def compare(task: str, file: Path, repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--task", nargs="+", choices=TASKS, default=list(TASKS))
-    parser.add_argument("--mib", type=float, default=10, help="of the smaller file; the larger is ten times that")
+    parser.add_argument("--mib", type=float, default=10, help="the smaller file's size; the larger is 10 times that")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--text", type=Path, help="a text file to repeat, in place of the package descriptions")
     options = parser.parse_args()

@@ -1,7 +1,7 @@
 """Trains four models with strain and with DeepSpeed at its fastest, and compares speed, start-up time and memory.
 
-Both get the same weights, batches, objective, dropout, launcher and cores: 2 ranks of one core each. Nothing is timed
-until their losses agree. Then they take turns, so that a slow spell of the machine falls on both.
+Both get the same weights, batches, objective, dropout, launcher and cores, as 2 ranks with one core each. Timing starts
+only after their losses agree. Their runs then alternate, so that a busy period on the machine affects both.
 """
 
 import argparse
@@ -25,10 +25,10 @@ def parse_flags() -> argparse.Namespace:
     setting = "zeroN[-offload]-bf16|fp32"
     parser.add_argument("--strain", choices=SETTINGS, metavar=setting, default="zero2-bf16", help="strain's setting")
     others = parser.add_mutually_exclusive_group()
-    others.add_argument("--peer", choices=SETTINGS, metavar=setting, help="DeepSpeed's, in place of the search")
+    others.add_argument("--peer", choices=SETTINGS, metavar=setting, help="DeepSpeed's setting; skips the search")
     others.add_argument("--alone", action="store_true", help="time only strain")
-    parser.add_argument("--no-extras", action="store_true", help="leave out like for like and DDP")
-    parser.add_argument("--json", type=Path, help="save the results there as they come, for bench/plot.py")
+    parser.add_argument("--no-extras", action="store_true", help="skip DDP, and strain in DeepSpeed's setting")
+    parser.add_argument("--json", type=Path, help="save the results to this file as they come, for bench/plot.py")
     flags = parser.parse_args()
     if min(flags.steps, flags.repeats) < 1:
         parser.error("--steps and --repeats must be at least 1")
@@ -38,7 +38,7 @@ def parse_flags() -> argparse.Namespace:
 
 
 def extras(ours: Setting, theirs: Setting) -> list[tuple[str, Setting]]:
-    """Like for like and plain DDP, which run once, at full length."""
+    """Returns the extra runs, which are timed once at full length: strain in DeepSpeed's setting, and plain DDP."""
     return [("strain", theirs)] * (theirs != ours) + [("DDP", theirs)]
 
 
@@ -60,13 +60,13 @@ class Benchmark:
         flags, ours = self.flags, SETTINGS[self.flags.strain]
         workloads = {name: WORKLOADS[name](MODELS[model], self.steps) for name in flags.workload}
         print(f"\n{MODELS[model].hub_name}, {MODELS[model].task}", flush=True)
-        turn, once = [("strain", ours)], []
+        alternating, once = [("strain", ours)], []
         if not flags.alone:
             theirs = contest.prepare(MODELS[model], workloads, ours, SETTINGS.get(flags.peer))
-            turn.append(("DeepSpeed", theirs))
+            alternating.append(("DeepSpeed", theirs))
             once = [] if flags.no_extras else extras(ours, theirs)
         for name, workload in workloads.items():
-            for trainer, setting in turn * flags.repeats:
+            for trainer, setting in alternating * flags.repeats:
                 self.measure(model, name, Job(trainer, setting, workload, self.steps), launch)
             for trainer, setting in once if name == "full" else []:
                 self.measure(model, name, Job(trainer, setting, workload, self.steps), run_quickly)

@@ -1,4 +1,4 @@
-"""Runs strain or its peer on a workload, on the same cores, and measures the run."""
+"""Runs strain, DeepSpeed or plain DDP on a workload, on the same cores, and measures the run."""
 
 import contextlib
 import json
@@ -45,7 +45,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Job:
-    trainer: str  # "strain", "DeepSpeed" or "DDP", which takes only the precision from the setting
+    trainer: str  # "strain", "DeepSpeed" or "DDP"; DDP takes only the precision from the setting
     setting: Setting
     workload: Workload
     steps: int
@@ -59,17 +59,19 @@ class Job:
             "bf16": {"enabled": setting.precision == "bf16"},
             "zero_optimization": {"stage": setting.stage},
             "optimizer": {"type": "AdamW", "params": {"lr": rate}},
-            "scheduler": {"type": "WarmupLR", "params": {"warmup_min_lr": rate, "warmup_max_lr": rate}},  # constant
+            # This schedule keeps the learning rate constant.
+            "scheduler": {"type": "WarmupLR", "params": {"warmup_min_lr": rate, "warmup_max_lr": rate}},
             "gradient_clipping": 1.0,
         }
         if setting.offload:
             config["zero_optimization"]["offload_optimizer"] = {"device": "cpu"}
         if self.trainer == "DeepSpeed":
-            config["bf16"]["check_grad_overflow"] = False  # a pass of its own, where strain's check is free
+            # DeepSpeed would spend an extra pass on this check, which costs strain nothing.
+            config["bf16"]["check_grad_overflow"] = False
         return config
 
     def write(self, folder: Path) -> list[str]:
-        """Puts the input files there, and returns the trainer's flags."""
+        """Writes the input files to `folder`, and returns the trainer's flags."""
         (folder / "ds.json").write_text(json.dumps(self._config()))
         flags = self.workload.write(folder, self.dropout)
         flags += [f"--deepspeed={folder / 'ds.json'}", f"--output_dir={folder / 'out'}", f"--max_steps={self.steps}"]
@@ -84,11 +86,11 @@ class Job:
 @dataclass(frozen=True)
 class Run:
     metrics: list[dict[str, float]]
-    # Only of fresh processes: the time from launch to the start of step 1, and the larger rank's figures.
+    # Only runs in fresh processes have these: the start-up time, and the larger rank's peak memory and page faults.
     costs: dict[str, float] = field(default_factory=dict)
 
     def figures(self) -> dict[str, float]:
-        """Steps are timed from one's end to a later one's, so that work overlapped with the next step counts too."""
+        """Times from one step's end to a later one's, so that work which overlaps the next step counts too."""
         timed = self.metrics[WARM_UP_STEPS:]
         seconds = (timed[-1]["time"] - self.metrics[WARM_UP_STEPS - 1]["time"]) / len(timed)
         tokens = statistics.mean(line["tokens"] for line in timed)
@@ -100,7 +102,7 @@ def read_metrics(folder: Path) -> list[dict[str, float]]:
 
 
 def minor_faults(folder: Path) -> list[int]:
-    """So far, of each rank; nothing unless all are running."""
+    """Returns each rank's count of minor page faults so far, or an empty list unless all ranks are running."""
     with contextlib.suppress(OSError):
         stats = [Path(f"/proc/{pid}/stat").read_text() for pid in (folder / "pids").read_text().split()]
         if len(stats) == RANKS:
@@ -109,7 +111,7 @@ def minor_faults(folder: Path) -> list[int]:
 
 
 def launch(job: Job) -> Run:
-    """In fresh processes."""
+    """Runs the job in fresh processes, and measures its start-up time, memory and page faults too."""
     program = [STRAIN, "train"] if job.trainer == "strain" else [sys.executable, str(ROOT / "bench/peer.py")]
     watch = ["time", "--format=%M", "--append", "--output=peaks", "sh", "-c", 'echo $$ >>pids; exec "$@"', "rank"]
     with tempfile.TemporaryDirectory(prefix="strain-bench-") as name, open(Path(name, "log"), "w") as log:
@@ -136,7 +138,7 @@ def launch(job: Job) -> Run:
 
 
 def on_forked_peer(folder: Path, work: Callable[[], None]) -> None:
-    """Runs `work` on ranks that are forked from this process, which so pays for the peer's imports only once."""
+    """Runs `work` on ranks that are forked from this process, so that DeepSpeed is imported only once."""
     from zero_checkpoints import on_ranks
 
     cores = sorted(os.sched_getaffinity(0))
@@ -154,7 +156,7 @@ def on_forked_peer(folder: Path, work: Callable[[], None]) -> None:
 
 
 def run_quickly(job: Job) -> Run:
-    """For losses and step times alone."""
+    """Runs the job with as little start-up as possible. Only the losses and step times of the result are valid."""
     if job.trainer == "strain":
         return launch(job)
     import peer

@@ -1,4 +1,4 @@
-"""What the training benchmarks train: four pretrained models, each on full-length sequences and on real text."""
+"""Defines the training benchmarks' workloads: four pretrained models, on full-length sequences and on real text."""
 
 import itertools
 import json
@@ -41,7 +41,10 @@ class Model:
         return fields if dropout else fields | dict.fromkeys(self.dropout_fields, 0.0)
 
     def record(self, text: str, summary: str) -> Record:
-        """A causal model learns to write the long text, so that nearly every position has a label."""
+        """Returns a record for this model's task.
+
+        A causal model learns to write the long text, so that nearly every position has a label.
+        """
         if self.task == "sft":
             return {"prompt": f"{summary}\n", "completion": text}
         return {"text": text} if self.task == "mlm" else {"text": text, "summary": summary}
@@ -64,7 +67,7 @@ class Workload:
     max_tokens: int = 512
 
     def write(self, folder: Path, dropout: bool = True) -> list[str]:
-        """Puts the records and the model's configuration there, and returns the flags that either trainer takes."""
+        """Writes the records and the model's config.json to `folder`, and returns the flags that both trainers take."""
         package_descriptions.write_records(folder / "train.jsonl", self.records)
         (folder / "config.json").write_text(json.dumps(self.model.config(dropout)))
         task = self.model.task

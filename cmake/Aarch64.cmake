@@ -1,4 +1,5 @@
-# The toolchain file of ./dev test-arm: Debian's cross compiler, and arm64 packages unpacked in CMAKE_SYSROOT.
+# This is the toolchain file of ./dev test-arm. It uses Debian's cross compiler, and the arm64 packages that are
+# unpacked in CMAKE_SYSROOT.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
@@ -15,5 +16,6 @@ endforeach()
 set(MPI_SKIP_COMPILER_WRAPPER ON)
 set(MPI_ASSUME_NO_BUILTIN_MPI ON)
 
-# The kernel cannot start these programs. That leaves their plain names to scripts that start the emulator.
+# The host cannot run these programs directly. The suffix leaves their plain names free for wrapper scripts that start
+# the emulator.
 set(CMAKE_EXECUTABLE_SUFFIX_CXX .aarch64)

@@ -1,9 +1,9 @@
-# Decides STRAIN_WITH_CUDA and, where it holds, defines strain::cudart and strain::nccl. Both are the
-# copies that LibTorch itself loads, so a process never holds two.
+# Sets STRAIN_WITH_CUDA. If that is on, it also defines strain::cudart and strain::nccl. Both are the libraries that
+# LibTorch itself loads, so a process never has two copies.
 set(STRAIN_WITH_CUDA OFF)
 if(STRAIN_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin)
-  # A wrapper script can outlive the toolkit that it starts.
+  # Finding nvcc is not enough, because it may be a wrapper script for a toolkit that has been removed.
   execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version RESULT_VARIABLE _status OUTPUT_QUIET ERROR_QUIET)
   if(_status EQUAL 0 AND LibTorch_torch_cuda_LIBRARY)
     set(STRAIN_WITH_CUDA ON)
@@ -16,7 +16,8 @@ if(NOT STRAIN_WITH_CUDA)
   return()
 endif()
 
-# LibTorch keeps the flags that nvcc built it with as a string. Reading that needs neither Python nor a GPU.
+# LibTorch contains the nvcc flags that it was built with, as a string. Reading its GPU architectures from there needs
+# neither Python nor a GPU.
 execute_process(
   COMMAND ${CMAKE_COMMAND} -E env LC_ALL=C grep --text --only-matching --max-count=1 --extended-regexp
           "arch=compute_[0-9a-z]+,code=[0-9a-z_]+" ${LibTorch_torch_cuda_LIBRARY}

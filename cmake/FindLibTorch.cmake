@@ -3,9 +3,9 @@
 #
 #   LibTorch::cpu                headers, libtorch_cpu and libc10
 #   LibTorch_torch_cuda_LIBRARY  set for a CUDA build; the trainer loads it only when it has a GPU
-#   LibTorch_FOLDER              the one that holds its lib/ and include/
+#   LibTorch_FOLDER              the folder that holds its lib/ and include/
 #   LibTorch_WHEELS_DIR          where a wheel's NVIDIA dependencies are, if it is a wheel
-find_program(STRAIN_PYTHON python3 DOC "The Python that holds torch; for the tests, transformers and deepspeed too")
+find_program(STRAIN_PYTHON python3 DOC "A Python with torch; the tests also need transformers and deepspeed")
 if(NOT LibTorch_ROOT AND STRAIN_PYTHON)
   execute_process(
     COMMAND ${STRAIN_PYTHON} -c "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"

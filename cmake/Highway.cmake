@@ -1,7 +1,7 @@
-# Defines PkgConfig::Highway, with the instruction sets that vector code is not compiled for.
+# Defines PkgConfig::Highway, and turns off the instruction sets that we do not compile vector code for.
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 
-# Each set is one more compilation, so an x86 processor without AVX2 gets the portable code.
+# Each instruction set costs one more compilation, so an x86 processor without AVX2 gets the portable code.
 set(_unused HWY_SSSE3 HWY_SSE4)
 # The kernels keep tiles in arrays of vectors, which SVE forbids. Every Arm processor gets NEON, whose vectors are as
 # wide as SVE's on Grace.

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Configures and builds $root/build. To be sourced after setup.sh.
+# Defines the functions that configure and build $root/build. Source it after setup.sh.
 
-# As a list for CMake. Paths relative to the checkout let every checkout share the cache.
+# Prints the ccache launcher as a CMake list. ccache sees paths relative to the checkout, so all checkouts share the
+# cache.
 compiler_cache() { echo "env;CCACHE_DIR=${cache:?}/ccache;CCACHE_BASEDIR=${root:?};CCACHE_NOHASHDIR=1;ccache"; }
 
 configure() {
@@ -19,7 +20,7 @@ configure() {
     fi
 }
 
-# build TARGET...
+# build TARGET...: configures the build folder if that is needed, and builds the targets.
 build() {
     configure
     cmake --build "$root/build" --parallel "$(nproc)" --target "$@" >&2

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# A private Slurm whose two nodes share out this machine's cores. To be sourced after setup.sh.
+# Defines the functions for a private Slurm whose two nodes divide this machine's cores. Source it after setup.sh.
 
 cluster() { "${root:?}/tests/cluster/cluster.sh" "$@"; }
 
-# start_cluster STATE
+# start_cluster STATE: starts the cluster, which keeps its files in the folder STATE.
 start_cluster() {
     local namespaces=(--net --uts --mount)
     ((EUID == 0)) || namespaces+=(--map-current-user)
@@ -15,7 +15,7 @@ start_cluster() {
         cluster up "$1" 2 "required $root/build/lib/spank_strain.so"
 }
 
-# cluster_exports STATE: shell code after which srun and sbatch reach that cluster, and jobs find strain.
+# cluster_exports STATE: prints shell code that points srun and sbatch at that cluster and puts strain on the PATH.
 cluster_exports() {
     cluster env "$1"
     # shellcheck disable=SC2016

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# Keeps other Debian systems in folders of the cache. To be sourced after setup.sh.
+# Installs other Debian systems into folders of the cache. Source it after setup.sh.
 
-# debian_folder FOLDER SUITE VARIANT ARCHITECTURE PACKAGE...: fills the folder, unless it already holds just that.
+# debian_folder FOLDER SUITE VARIANT ARCHITECTURE PACKAGE...: installs the packages there, unless that has been done.
 # VARIANT is mmdebstrap's: "apt" installs a system that can be entered, and "extract" only unpacks the packages.
 debian_folder() {
     local folder=$1 suite=$2 variant=$3 architecture=$4 mirror
     {
-        flock 9 # another checkout may be filling it
+        flock 9 # Another checkout may be filling the folder.
         [[ ! -f $folder.contents || ! -d $folder || $(<"$folder.contents") != "${*:2}" ]] || return 0
         install_packages debian-archive-keyring mmdebstrap
         # shellcheck disable=SC2016
@@ -16,7 +16,8 @@ debian_folder() {
         rm -rf --one-file-system "$folder.contents" "$folder"
         local mode=root
         [[ $variant != extract ]] || mode=chrootless
-        # mmdebstrap reads none of this host's apt settings. Those under Acquire say how to use its mirror.
+        # mmdebstrap reads none of this host's apt settings, so it is given those under Acquire, which say how to reach
+        # the mirror.
         mmdebstrap --quiet --mode=$mode --variant="$variant" --architectures="$architecture" --include="${*:5}" \
             --aptopt="$(apt-config dump --no-empty Acquire | grep -v '::IndexTargets::')" \
             "$suite" "$folder" "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >&2

@@ -11,7 +11,7 @@ work=$root/build/demo
 
 heading() { printf '\n== %s\n' "$*"; }
 
-# held_out FIELD: that field of the records that the demo shows, one a line.
+# held_out FIELD: prints that field of each held-out record that the demo shows, one per line.
 held_out() {
     head -n $EXAMPLES validation.jsonl |
         "$python" -c 'import json, sys; [print(json.loads(line)[sys.argv[1]]) for line in sys.stdin]' "$1"
@@ -36,7 +36,7 @@ run_job() {
 }
 
 stop_cluster() {
-    trap '' INT TERM HUP # a second Ctrl-C must not leave daemons behind
+    trap '' INT TERM HUP # A second Ctrl-C must not leave daemons behind.
     [[ -z ${watcher:-} ]] || kill "$watcher" 2>/dev/null || true
     cluster down "$state"
     rm -rf "$state"
@@ -51,7 +51,7 @@ cp "$root/sbatch/ds.json" .
 heading "Data: this machine's package descriptions, each with its synopsis as the summary"
 "$python" "$root/bench/package_descriptions.py" .
 
-# This also puts the model in the cache, where the nodes, which have a network of their own, will find it.
+# This also downloads the model into the cache. The nodes need it there, because they cannot reach the hub.
 heading "Summaries of held-out packages by $MODEL"
 summarize_with $MODEL | tee before.txt
 

@@ -23,8 +23,8 @@ def size(text: str) -> int:
 
 def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev fake-gpu", description=__doc__, allow_abbrev=False)
-    parser.add_argument("--gpu", choices=("A100", "H100"), default="A100", help="the model to pose as [A100]")
-    parser.add_argument("--memory", type=size, default="80G", metavar="SIZE", help="of each GPU, in binary units [80G]")
+    parser.add_argument("--gpu", choices=("A100", "H100"), default="A100", help="the GPU model to imitate [A100]")
+    parser.add_argument("--memory", type=size, default="80G", metavar="SIZE", help="each GPU's memory [80G]")
     parser.add_argument("--seed", type=int, default=0, help="decides the order in which streams and blocks run [0]")
     parser.add_argument("--count", type=Path, metavar="FILE", help="compute nothing, and write the totals as JSON")
     parser.add_argument("--build", type=Path, default=ROOT / "build", help=argparse.SUPPRESS)
@@ -50,7 +50,7 @@ def environment(flags: argparse.Namespace, *libraries: str) -> dict[str, str]:
 
 
 def summary(processes: list[dict[str, int]]) -> dict[str, int]:
-    """Each total is the largest of any one process, so that with several ranks it is still that of one GPU."""
+    """Returns the largest value of each total in any process, so that it describes one GPU even with several ranks."""
     for totals in processes:
         totals["kernels"], totals["launches"] = totals.get("launches", 0), sum(totals.get(name, 0) for name in LAUNCHES)
     names = {"launches", "peak_allocated_bytes", "peak_reserved_bytes"}.union(*processes)
@@ -59,10 +59,11 @@ def summary(processes: list[dict[str, int]]) -> dict[str, int]:
 
 
 def count(flags: argparse.Namespace) -> int:
+    """Runs the command without computing anything, writes the totals, and returns its exit status."""
     with flags.count.open("w") as result, tempfile.NamedTemporaryFile("r") as lines:
         variables = environment(flags, "dry_meter", "dry_cuda") | {"DRY_CUDA_TOTALS": lines.name}
         with subprocess.Popen(["env", "--", *flags.command], env=variables) as process:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends it to the command too
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # The terminal sends it to the command too.
             signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
         print(json.dumps(summary([json.loads(line) for line in lines]), indent=2), file=result)
     return process.returncode if process.returncode >= 0 else 128 - process.returncode

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ./dev fuzz [--seconds N] [READER...]. Fuzzes each reader under ASan and UBSan, one on each core.
+# ./dev fuzz [--seconds N] [READER...]. Fuzzes each reader under ASan and UBSan, one reader per core.
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -29,7 +29,7 @@ cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING -DSTRAIN_TESTS=ON "-D
     -DCMAKE_CXX_COMPILER=clang++-22 "-DCMAKE_CXX_COMPILER_LAUNCHER=$(compiler_cache)"
 cmake --build "$folder" --parallel "$(nproc)" --target fuzzer
 
-# What a run has found stays in the corpus, for the next to start from.
+# fuzz READER: the inputs that a run discovers stay in the corpus, and the next run starts from them.
 fuzz() {
     local log=$folder/$1.log
     if STRAIN_FUZZ_READER=$1 TMPDIR=/dev/shm "$folder/tests/bin/fuzzer" -max_total_time="$seconds" -max_len=8192 \

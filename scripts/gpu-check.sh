@@ -8,7 +8,7 @@ root=$(realpath "$(dirname "$0")/..")
 source "$root/scripts/setup.sh"
 source "$root/scripts/build.sh"
 
-readonly MOST_MIB=60
+readonly MAX_BUNDLE_MIB=60
 build=$root/build-gpu
 bundle=$root/build-gpu-bundle
 
@@ -23,26 +23,27 @@ find_python() {
     die "no Python here has torch; name one in STRAIN_PYTHON"
 }
 
-# What a bundle's programs depend on: the release of LibTorch and of its CUDA, and the sources.
+# Prints what a bundle's programs depend on: the versions of LibTorch and of its CUDA, and a hash of the sources.
 fingerprint() {
     "$python" -c 'import torch; print("torch", *torch.__version__.split(".")[:2], "CUDA", str(torch.version.cuda)[:2])'
     cd "$root"
-    find CMakeLists.txt cmake runtime trainer -type f -print0 | LC_ALL=C sort -z |
+    find CMakeLists.txt cmake fabric posix runtime trainer -type f -print0 | LC_ALL=C sort -z |
         xargs -0 sha256sum | sha256sum
 }
 
-# The system's libraries that a program names, and those that they need, but for the C and C++ run times.
-small_libraries() {
+# bundled_libraries PROGRAM: prints the shared libraries that it needs, directly or not. It leaves out those that the GPU
+# host has, which are the C and C++ runtimes, LibTorch, CUDA and NCCL.
+bundled_libraries() {
     local name path
     while read -r name; do
         [[ ! $name =~ ^(ld-|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.|lib(torch|c10|cuda|nccl)) ]] || continue
         path=$(ldd "$1" | awk -v name="$name" '$1 == name { print $3 }')
         echo "$path"
-        small_libraries "$path"
+        bundled_libraries "$path"
     done < <(objdump -p "$1" | awk '$1 == "NEEDED" { print $2 }')
 }
 
-# compile [CMAKE OPTIONS]. With no RPATH, the programs take LibTorch from whichever Python the check finds.
+# compile [CMAKE OPTIONS]: builds strain with no RPATH, so that it takes LibTorch from whichever Python the check finds.
 compile() {
     local launcher=
     if command -v ccache >/dev/null; then
@@ -53,7 +54,8 @@ compile() {
         cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target strain
 }
 
-# DeepSpeed, and what it needs beyond torch and transformers, for whichever Python the GPU host has.
+# Collects wheels of DeepSpeed and of what it needs beyond torch and transformers, for each Python version that the GPU
+# host may have.
 collect_wheels() {
     local version options=(--quiet --disable-pip-version-check --no-deps --constraint "$root/scripts/requirements.txt")
     rm -rf "$bundle/wheels"
@@ -70,9 +72,9 @@ pack() {
     rm -rf "${bundle:?}"/{bin,lib,fingerprint}
     mkdir -p "$bundle"/{bin,lib}
     strip -o "$bundle/bin/strain" "$build/bin/strain"
-    small_libraries "$build/bin/strain" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
+    bundled_libraries "$build/bin/strain" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
     mib=$(du --summarize --block-size=1M "$bundle" | cut -f1)
-    ((mib <= MOST_MIB)) || die "the bundle takes $mib MiB, and may take $MOST_MIB"
+    ((mib <= MAX_BUNDLE_MIB)) || die "the bundle takes $mib MiB, but the limit is $MAX_BUNDLE_MIB"
     (fingerprint) >"$bundle/fingerprint"
     say "$bundle ($mib MiB) is ready; copy it to the GPU host with the checkout"
 }
@@ -80,7 +82,7 @@ pack() {
 case $* in
 --bundle)
     set_up
-    compile -DSTRAIN_{URING,WERROR}=ON >&2 # as ./dev build does, so that the compiler cache serves both
+    compile -DSTRAIN_{URING,WERROR}=ON >&2 # These match ./dev build, so the two share the compiler cache.
     collect_wheels >&2
     pack
     ;;

@@ -10,7 +10,7 @@ source "$root/scripts/build.sh"
 cd "$root"
 set_up
 install_clang
-build build.ninja # brings compile_commands.json up to date
+build build.ninja # This brings compile_commands.json up to date.
 
 failed=()
 

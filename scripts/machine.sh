@@ -10,12 +10,13 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 source "$root/scripts/setup.sh"
 
-# In the order of their dependencies: 9p for the host's files, and virtio-gpu for the devices that stand for GPUs.
+# The kernel modules are listed in the order of their dependencies. 9p shares the host's files, and virtio-gpu drives
+# the devices that stand in for GPUs.
 modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet 9pnet_virtio 9p
     overlay drm drm_kms_helper drm_shmem_helper virtio_dma_buf virtio-gpu)
 kernel=$cache/machine-kernel
 
-# Unpacks Debian's kernel into the cache. With package lists of its own, apt needs no root.
+# Unpacks Debian's kernel into the cache. apt gets private package lists here, so that it does not need root.
 fetch_kernel() {
     [[ ! -f $kernel/modules/order || $(<"$kernel/modules/order") != "${modules[*]}" ]] || return 0
     say "unpacking Debian's kernel into $kernel (70 MB to download)"
@@ -42,14 +43,14 @@ make_initramfs() {
     (cd "$work/initramfs" && find . | busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
 }
 
-# share TAG FOLDER [OPTION]
+# share TAG FOLDER [OPTION]: makes a folder of the host available to the guest under that 9p tag.
 share() {
     qemu+=(-fsdev "local,id=$1,path=${2//,/,,},security_model=none,multidevs=remap${3:+,$3}"
         -device "virtio-9p-pci,bus=pcie.0,fsdev=$1,mount_tag=$1")
 }
 
-# Two sockets, each a NUMA node with four cores of two threads, and two GPUs. As on many real machines, the GPUs' bus
-# order is not the order of the sockets.
+# Adds two sockets. Each is a NUMA node with two GPUs and four cores of two threads. As on many real machines, the GPUs'
+# bus order is not the order of the sockets.
 add_hardware() {
     local node gpu bus
     # Emulating a newer CPU takes longer, since the kernel then copies memory byte by byte.
@@ -67,7 +68,7 @@ add_hardware() {
 
 if [[ $(uname -m) != x86_64 ]] || ! command -v apt-get >/dev/null; then
     say "the emulated node runs this host's programs on Debian's x86-64 kernel, so it needs Debian on x86-64"
-    exit 77 # CTest counts this as skipped
+    exit 77 # CTest counts this status as skipped.
 fi
 
 work=$(mktemp -d)
@@ -85,12 +86,13 @@ make_initramfs
     echo "command=(${*@Q})"
 } >"$work/exchange/request"
 
-# On a busy host the kernel's check of its timer fails. The options after that one only make emulation faster.
+# no_timer_check is needed because the kernel's timer check fails on a busy host. The options after it only make
+# emulation faster.
 kernel_options=(console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests init_on_alloc=0 mitigations=off nokaslr
     nowatchdog pcie_ports=compat rodata=off tsc=reliable)
 
-# The first serial port takes the kernel's messages, and the second is the command's terminal. In a shell, Ctrl-C is
-# the guest's.
+# The first serial port takes the kernel's messages, and the second is the command's terminal. In an interactive shell,
+# Ctrl-C goes to the guest.
 qemu=(qemu-system-x86_64 -nodefaults -no-user-config -display none -nic none -no-reboot
     -kernel "$kernel/vmlinuz" -initrd "$work/initramfs.cpio"
     -append "${kernel_options[*]}"

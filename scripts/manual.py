@@ -1,4 +1,4 @@
-"""Holds the documents to the source: their links, the messages that they quote, and the man pages' names.
+"""Checks the documents against the source: their links, the messages that they quote, and the names in the man pages.
 
 The flags of strain(1) are compared with the option table itself, in tests/unit/config.
 """
@@ -10,8 +10,9 @@ from itertools import chain
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+SOURCE_FOLDERS = ("fabric", "posix", "runtime", "spank", "trainer")
 
-# Comments and characters are matched only so that a quote in them opens no string.
+# Comments and character literals are matched only so that a quotation mark in them does not open a string.
 TOKEN = re.compile(r"""//.*|'(?:\\.|[^'\\])'|((?:R"\(.*?\)"\s*|"(?:\\.|[^"\\\n])*"\s*)+)""")
 PIECE = re.compile(r'R"\((.*?)\)"|"((?:\\.|[^"\\])*)"')
 
@@ -21,7 +22,7 @@ def text_of(pattern: str) -> str:
 
 
 def strings(source: str) -> list[str]:
-    """The string literals of C++ source, with neighbours joined as the compiler joins them."""
+    """Returns the string literals of C++ source, with adjacent ones joined as the compiler joins them."""
     runs = filter(None, TOKEN.findall(source))
     return ["".join(raw + plain.replace('\\"', '"') for raw, plain in PIECE.findall(run)) for run in runs]
 
@@ -46,14 +47,17 @@ def broken_links() -> Iterator[str]:
 
 
 def lost_messages() -> Iterator[str]:
-    """A message is code in a table's first column. One file must have all the pieces between its ellipses."""
-    files = chain.from_iterable(ROOT.glob(f"{top}/**/*.cpp") for top in ("fabric", "spank", "runtime", "trainer"))
-    said = ["\n".join(strings(file.read_text())) for file in files]
+    """Reports messages that the troubleshooting page quotes but the source no longer has.
+
+    A message is a code span in a table's first column. One source file must have all the pieces between its ellipses.
+    """
+    files = chain.from_iterable(ROOT.glob(f"{top}/**/*.cpp") for top in SOURCE_FOLDERS)
+    literals = ["\n".join(strings(file.read_text())) for file in files]
     cells = re.findall(r"(?m)^\| (`[^|]*)", text_of("docs/troubleshooting.md"))
     if not cells:
         yield "docs/troubleshooting.md: found no table of messages"
     for message in re.findall("`([^`]+)`", " ".join(cells)):
-        if not any(all(piece.strip() in text for piece in message.split("…")) for text in said):
+        if not any(all(piece.strip() in text for piece in message.split("…")) for text in literals):
             yield f"docs/troubleshooting.md: the source no longer says: {message}"
 
 
@@ -84,7 +88,7 @@ def key_parts(words: Iterable[str]) -> set[str]:
 
 
 def wrong_configuration_keys() -> Iterator[str]:
-    """Keys are put together from parts, so the parts are compared."""
+    """Compares the dot-separated parts of the keys, because the source assembles keys from such parts."""
     page = "man/strain-config.5"
     described = key_parts(" ".join(re.findall(r"\bIc (.*?)(?: Ta |$)", text_of(page), re.MULTILINE)).split())
     readers = text_of("trainer/config/resolve*.cpp")

@@ -15,4 +15,4 @@ done
 rm -r "$packages/_CPack_Packages"
 printf '%s\n' "$packages"/*
 grep --quiet 'for CUDA' "$root/build/packaging/strain.cmake" ||
-    say "this trainer is for CPUs alone; for GPUs, put CUDA 13's nvcc on the PATH and run this again"
+    say "this trainer is for CPUs only; for GPUs, put CUDA 13's nvcc on the PATH and run this again"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Installs what a checkout needs. To be sourced, with $root set to the checkout.
+# Defines the functions that install what a checkout needs. Source it with $root set to the checkout.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/strain
 venv=$cache/venv
@@ -16,7 +16,7 @@ missing_packages() {
         <(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p' | sort)
 }
 
-# install_packages PACKAGE...
+# install_packages PACKAGE...: installs those of the Debian packages that are missing.
 install_packages() {
     if ! command -v dpkg-query >/dev/null; then
         say "this is not a Debian system; assuming that it has the equivalents of: $*"
@@ -36,7 +36,7 @@ install_packages() {
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" </dev/null >&2
 }
 
-# Only the lint and the fuzzer need Clang, so that all else works where apt has the main suite alone.
+# Only the lint and the fuzzer install Clang, so everything else works even if apt has only Debian's main suite.
 install_clang() {
     install_packages clang-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev ||
         die "Clang 22 could not be installed. Debian 12 has it in the suite bookworm-security, which apt's sources must list"
@@ -54,8 +54,9 @@ install_python_packages() {
     cp "$requirements" "$stamp"
 }
 
-# offer PROGRAM PACKAGE: one that Debian 12 lacks. Where micromamba exists, its tests get conda-forge's; elsewhere they skip.
-offer() {
+# install_optional PROGRAM PACKAGE: puts a program that Debian 12 lacks on the PATH. It comes from conda-forge if
+# micromamba is installed. Otherwise the tests that need it are skipped.
+install_optional() {
     local prefix=$cache/$2
     ! command -v "$1" >/dev/null || return 0
     if [[ ! -x $prefix/bin/$1 ]] && command -v micromamba >/dev/null; then
@@ -71,7 +72,7 @@ set_up() {
     mapfile -t listed < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
     mkdir -p "$cache"
     {
-        flock 9 # another checkout may be installing
+        flock 9 # Another checkout may be installing.
         install_packages "${listed[@]}"
         install_python_packages
     } 9>"$cache/setup.lock"

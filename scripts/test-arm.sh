@@ -12,23 +12,23 @@ sysroot=$cache/arm64/sysroot wheels=$cache/arm64/wheels out=$root/build/aarch64
 suites=(launch runtime disk kernels ops portability)
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
-# The arm64 builds of the libraries in packages.txt.
+# Unpacks the arm64 builds of the libraries in packages.txt.
 unpack_libraries() {
     local libraries link
     mapfile -t libraries < <(grep -E '^([a-z].*-dev|catch2)$' "$root/scripts/packages.txt" | grep -v ^python)
     debian_folder "$sysroot" bookworm extract arm64 "${libraries[@]}"
     # The emulator looks for every file in the sysroot first, and these folders must be the host's.
     rm -rf "${sysroot:?}"/{bin,dev,etc,tmp,usr/bin,var}
-    # Links that Debian would make as it installs Open MPI.
+    # Debian would make these links if it really installed Open MPI.
     ln -sf ompi-c.pc "$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig/mpi-c.pc"
     ln -sf openmpi/lib/libmpi.so "$sysroot/usr/lib/aarch64-linux-gnu/libmpi.so"
-    # An absolute link would lead to the host's files.
+    # Absolute links become relative, because they would lead to the host's files.
     find "$sysroot" -type l -lname '/*' | while read -r link; do
         ln -sfnr "$sysroot$(readlink "$link")" "$link"
     done
 }
 
-# Torch, and the two wheels that its CPU library needs.
+# Unpacks torch, and the two wheels that its CPU library needs.
 unpack_wheels() {
     local wanted
     wanted=$(grep -E '^(torch|nvidia-cuda-cupti|nvidia-cuda-runtime)==' "$root/scripts/requirements.txt")
@@ -54,7 +54,7 @@ cross_build() {
     done
 }
 
-# Slurm's daemons are this host's, and cannot load a plugin for aarch64.
+# The tests that run under Slurm are left out, because this host's Slurm cannot load a plugin for aarch64.
 run_tests() {
     ctest --test-dir "$out" --parallel "$jobs" --output-on-failure --no-tests=error --label-exclude '^full$' \
         --tests-regex "^($(IFS='|' && echo "${suites[*]}")):" --exclude-regex 'under Slurm' "$@" </dev/null
@@ -64,7 +64,7 @@ run_tests() {
 set_up
 mkdir -p "$cache/arm64"
 {
-    flock 8 # another checkout may be installing
+    flock 8 # Another checkout may be installing.
     install_packages g++-aarch64-linux-gnu qemu-user
     unpack_libraries
     unpack_wheels
@@ -74,9 +74,10 @@ mkdir -p "$cache/arm64"
 export QEMU_LD_PREFIX=$sysroot ASAN_OPTIONS=detect_leaks=0
 cross_build
 
-# Grace has pages of 64 KiB, but with both its instructions and its pages qemu 7.2 crashes in the dynamic loader.
+# Grace has pages of 64 KiB, but qemu 7.2 crashes in the dynamic loader when it emulates both its instructions and its
+# page size. The two are therefore tested separately.
 say "on a processor like Grace: NEON, bf16 and SVE2 of 128 bits, with pages of 4 KiB"
 QEMU_CPU=max,sve-default-vector-length=16,sme=off,pauth=off run_tests "$@"
 say "on a Neoverse N1: NEON alone, with pages of 64 KiB"
-suites=("${suites[@]:1}") # the launch tests are built with ASan, which does not start under such emulated pages
+suites=("${suites[@]:1}") # This drops the launch tests, whose ASan does not start with emulated 64 KiB pages.
 QEMU_CPU=neoverse-n1 QEMU_PAGESIZE=65536 run_tests "$@"

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # ./dev test-slurm RELEASE [CTEST OPTIONS]. Runs the plugin's tests and a training run on that release of Slurm.
 #
-# 22.05 is this host's. Each later one is in a Debian system of its own, in a folder of the cache, where the plugin is
-# built against it. That takes root. The trainer and Python are this host's, and run there as if in a container.
-# Debian builds 26.05 without PMIx, so the tests that need PMIx are skipped there, and two nodes train on stand-in GPUs.
+# 22.05 is the host's own Slurm. Each later release has its own Debian system in a folder of the cache, which needs
+# root. The plugin is built inside that system. The trainer and Python are the host's, and run there as if in a
+# container. Debian builds 26.05 without PMIx, so there the tests that need PMIx are skipped and two nodes train on
+# stand-in GPUs.
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -31,11 +32,11 @@ run_tests() {
         "${@:2}" </dev/null
 }
 
-# In a private mount namespace, makes $system the root and leaves this host's at /host. The cluster's nodes are entered
-# with nsenter, which goes to the namespace's root, so chroot would not do.
+# Makes $system the root of this private mount namespace, and leaves the host's root at /host. chroot would not work,
+# because the cluster's nodes are entered with nsenter, which goes to the namespace's root.
 enter_system() {
     local folder builds
-    builds=$system/builds/$(cksum <<<"$root" | cut -d' ' -f1) # one for each checkout
+    builds=$system/builds/$(cksum <<<"$root" | cut -d' ' -f1) # Each checkout has its own build folder.
     mount --bind "$system" "$system"
     cd "$system"
     mkdir -p source host build "$builds"
@@ -46,7 +47,8 @@ enter_system() {
     pivot_root . host
 }
 
-# from_host FILE PROGRAM: writes a script that runs the host's program, with the calling node's own files.
+# from_host FILE PROGRAM: writes a script that runs the host's program, but with the calling node's /dev/shm and
+# /etc/hosts.
 from_host() {
     install -D /dev/stdin "$1" <<END
 #!/bin/bash

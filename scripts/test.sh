@@ -11,7 +11,7 @@ for argument; do
     if [[ $argument == --full ]]; then selection=(); else options+=("$argument"); fi
 done
 
-# A run that broke down with no test to blame, as when the build fails, counts as one failure.
+# Prints the last line. If the run failed although no test did, as when the build fails, that counts as one failure.
 summarize() {
     awk -v status=$? '
         /^ *[0-9]+\/[0-9]+ +Test +#[0-9]+: / {
@@ -26,7 +26,7 @@ log=$(mktemp)
 trap summarize EXIT
 
 build all
-offer apptainer apptainer
-offer weed seaweedfs
+install_optional apptainer apptainer
+install_optional weed seaweedfs
 ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
     "${selection[@]}" "${options[@]}" </dev/null | tee "$log"

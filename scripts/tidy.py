@@ -1,6 +1,7 @@
 """Runs clang-tidy on the translation units that a change can have affected.
 
-A pass is remembered under a hash of everything that the unit reads, so no checkout on this machine repeats it.
+When a unit passes, that is recorded under a hash of everything that it reads. No checkout on this machine then checks
+the same unit again.
 """
 
 import argparse
@@ -17,10 +18,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RECENT_SECONDS = 4 * 3600
-# GCC's warning options are not all Clang's, and libstdc++ 12 calls what it has deprecated.
-UNHEEDED = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
-# Before version 22 it also walks the system's headers, which takes three times as long.
-TIDY = ["clang-tidy-22", "-p", str(ROOT / "build"), "--quiet", *UNHEEDED]
+# Clang does not know all of GCC's warning options, and libstdc++ 12 calls functions that it has itself deprecated.
+IGNORED_WARNINGS = ["--extra-arg=-Wno-unknown-warning-option", "--extra-arg=-Wno-deprecated-declarations"]
+# Before version 22, clang-tidy also analyses the system's headers, which takes three times as long.
+TIDY = ["clang-tidy-22", "-p", str(ROOT / "build"), "--quiet", *IGNORED_WARNINGS]
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,16 @@ class Unit:
 
 
 def git(*arguments: str) -> str:
-    """The command's output; empty if it fails."""
+    """Returns the output of a git command, or an empty string if it fails."""
     done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True, check=False)
     return done.stdout.strip() if done.returncode == 0 else ""
 
 
 def base_commit() -> str:
-    """Where this branch left its upstream or, with nothing unpushed, where the latest run of commits began."""
+    """Returns the commit where this branch left its upstream.
+
+    If nothing is unpushed, it returns the last commit that is at least RECENT_SECONDS older than HEAD.
+    """
     fork = git("merge-base", "HEAD", "@{upstream}") or git("merge-base", "HEAD", "origin/HEAD")
     if fork and fork != git("rev-parse", "HEAD"):
         return fork
@@ -46,7 +50,7 @@ def base_commit() -> str:
 
 
 def changed_files() -> set[Path] | None:
-    """None stands for every file."""
+    """Returns the files that have changed since the base commit, or None if every file must be checked."""
     base = base_commit()
     if not base:
         return None
@@ -56,6 +60,7 @@ def changed_files() -> set[Path] | None:
 
 
 def scan(entry: dict[str, str]) -> Unit:
+    """Asks the compiler which files an entry of compile_commands.json reads."""
     command = shlex.split(entry["command"])
     output = command.index("-o")
     del command[output : output + 2]
@@ -98,7 +103,7 @@ def check(unit: Unit, passes: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--passes", type=Path, required=True, help="the folder that remembers passes")
-    parser.add_argument("--full", action="store_true", help="take every unit, changed or not")
+    parser.add_argument("--full", action="store_true", help="check every unit, changed or not")
     arguments = parser.parse_args()
     arguments.passes.mkdir(parents=True, exist_ok=True)
 

@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
-# Of the ten minutes that the check may take, the rest is for starting Python.
+# The check may take ten minutes. This leaves one of them for starting Python.
 ALLOWED_SECONDS = 540
 
 
@@ -25,13 +25,13 @@ class Bundle:
         self.library_path = ":".join(filter(None, [*map(str, folders), os.environ.get("LD_LIBRARY_PATH")]))
 
     def run(self, *words: object, seconds: float = 120, **variables: str) -> str:
-        """The command's output. Raises CheckFailed if it fails or is late."""
+        """Returns the command's output. Raises CheckFailed if the command fails or runs out of time."""
         command = list(map(str, words))
         limit = min(seconds, self.deadline - time.monotonic())
         if limit < 1:
             raise CheckFailed("no time was left for it")
         done = subprocess.run(
-            ["timeout", "--kill-after=5", f"{limit:.0f}", *command],  # this also ends the command's children
+            ["timeout", "--kill-after=5", f"{limit:.0f}", *command],  # timeout also ends the command's children.
             env=os.environ | variables,
             input="",
             capture_output=True,

@@ -1,4 +1,4 @@
-"""Causal models of one layer, with the head widths and sequence lengths of real ones. Part of gpu_check.py.
+"""Defines one-layer causal models for gpu_check.py, with the head sizes and sequence lengths of real ones.
 
 They use the tokenizer that tiny_t5.py writes.
 """
@@ -12,7 +12,7 @@ import tiny_t5
 
 STEPS = 2
 
-# It is odd, as many real vocabularies are.
+# This size is an odd number, as those of many real vocabularies are.
 VOCABULARY = len(tiny_t5.SPECIAL) + len(tiny_t5.WORDS)
 
 
@@ -26,7 +26,7 @@ PROMPTS = [text(600), text(3), text(40)]
 @dataclass(frozen=True)
 class CausalModel:
     name: str
-    tokens: int  # of a sequence in training
+    tokens: int  # the length of a training sequence
     config: dict[str, object]
 
     def _flags(self, work: Path, suffix: str, **changes: object) -> tuple[str, ...]:
@@ -42,7 +42,7 @@ class CausalModel:
         return (*flags, f"--block_size={self.tokens}", f"--max_steps={STEPS}")
 
     def flags_for_generation(self, work: Path) -> tuple[str, ...]:
-        """These make a model with weights so large that each word depends on the words before it."""
+        """Returns flags for a model whose weights are so large that each word depends on the words before it."""
         return (*self._flags(work, "generation", initializer_range=0.3), "--block_size=16", "--max_steps=1")
 
 

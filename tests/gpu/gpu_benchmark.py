@@ -1,4 +1,4 @@
-"""Times strain on one GPU, with random weights: runs A and B beside DeepSpeed, and a Llama. Part of gpu_check.py."""
+"""Times strain on one GPU for gpu_check.py: runs A and B against DeepSpeed, and a Llama. The weights are random."""
 
 import sys
 import tempfile
@@ -16,7 +16,7 @@ import synthetic  # noqa: E402
 from synthetic import Run  # noqa: E402
 
 WARM_UP_STEPS, STEPS = 4, 16
-LOSS_TOLERANCE = 0.05  # of the first step, in which each draws its own dropout masks
+LOSS_TOLERANCE = 0.05  # for the first step's loss; the two trainers draw different dropout masks
 
 Metrics = list[dict[str, Any]]
 
@@ -26,7 +26,7 @@ def run_a() -> Run:
 
 
 def run_b() -> Run:
-    """With a loss scale so low that neither side skips an update."""
+    """Returns run B with a loss scale so low that neither trainer skips an update."""
     run = synthetic.run_b()
     config = run.config | {"fp16": run.config["fp16"] | {"initial_scale_power": 8}}
     return replace(run, config=config, flags=[*run.flags, "--line_by_line"])
@@ -37,7 +37,7 @@ def llama_1b() -> Run:
 
 
 def step_ms(metrics: Metrics) -> float:
-    """From one step's end to a later one's, so that work overlapped with the next step counts too."""
+    """Times from the end of one step to the end of a later one, so that work which overlaps the next step counts."""
     return 1e3 * float(metrics[-1]["time"] - metrics[WARM_UP_STEPS - 1]["time"]) / (STEPS - WARM_UP_STEPS)
 
 
@@ -50,7 +50,10 @@ def describe(metrics: Metrics) -> str:
 
 
 class Benchmark:
-    """Speed decides nothing, and neither does a DeepSpeed that cannot run here. Different work fails."""
+    """Reports timings.
+
+    A check fails if the trainers do different work, but not if strain is slow or if DeepSpeed cannot run on this host.
+    """
 
     def __init__(self, bundle: Bundle, work: Path) -> None:
         self.bundle, self.work = bundle, work
@@ -97,7 +100,7 @@ class Benchmark:
         ours = self._strain(folder / "strain", *flags)
         text = describe(ours)
 
-        # DeepSpeed's own Adam needs a compiler.
+        # DeepSpeed's own Adam needs a compiler, so torch's is the fallback.
         for adam, choice in {"its own": [], "torch's": ["--torch_adam"]}.items():
             try:
                 theirs = self._deepspeed(folder / f"deepspeed{len(choice)}", *flags, *choice)

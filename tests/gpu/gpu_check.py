@@ -1,4 +1,4 @@
-"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE [--no-timing]. See docs/gpu.md."""
+"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE [--no-timing]."""
 
 import argparse
 import json
@@ -19,12 +19,13 @@ from gpu_benchmark import Benchmark, llama_1b, run_a, run_b
 STEPS = 12
 RATE = 1e-3
 
-# The devices add in different orders. On the CPU, the unfused operators that a GPU uses move this model's curves by
-# 2e-6, and a 5% change of the learning rate by 4e-2.
+# The two devices add in different orders. For scale: on the CPU, switching to the unfused operators that a GPU uses
+# moves this model's curves by 2e-6, and a 5% change of the learning rate moves them by 4e-2.
 FP32_TOLERANCE = 1e-4
 
-# In 16 bits each device's curve strays from the fp32 one. The tolerance is this many times the CPU's own largest
-# error, as measured in the same run; on the CPU, the unfused operators take up one of them.
+# In 16 bits, each device's curve deviates from the fp32 one. The tolerance is this multiple of the CPU's own largest
+# deviation, which the same run measures. On the CPU, the unfused operators alone move the curve by about one such
+# deviation.
 HALF_MARGIN = 4
 HALF_PRECISIONS = {"--bf16", "--fp16"}
 
@@ -32,7 +33,7 @@ Curve = list[float]
 
 
 def distance(curve: Curve, reference: Curve) -> float:
-    """The largest relative difference; infinite if a value is not a number."""
+    """Returns the largest relative difference, or infinity if a value is not a number."""
     errors = [abs(value / expected - 1) for value, expected in zip(curve, reference, strict=True)]
     return max(errors) if all(map(math.isfinite, errors)) else math.inf
 
@@ -47,7 +48,7 @@ def require_close(curve: Curve, reference: Curve, tolerance: float) -> str:
 
 
 class Checks:
-    """A check returns what it found, or raises CheckFailed."""
+    """Each check returns a description of what it found, or raises CheckFailed."""
 
     def __init__(self, bundle: Bundle, work: Path) -> None:
         self.work = work
@@ -59,12 +60,12 @@ class Checks:
         self.train = cache(self._train)
 
     def config(self, name: str, content: object) -> str:
-        """The flag for a DeepSpeed configuration."""
+        """Writes a DeepSpeed configuration, and returns the flag that selects it."""
         (self.work / name).write_text(json.dumps(content))
         return f"--deepspeed={self.work / name}"
 
     def _train(self, *flags: str) -> Path:
-        """Trains the T5, unless the flags say otherwise: the last flag of a name wins."""
+        """Trains the tiny T5, and returns the output folder. The given flags come last, so they override the rest."""
         output = Path(tempfile.mkdtemp(dir=self.work))
         given = {
             "task": "summarization",
@@ -78,13 +79,13 @@ class Checks:
             "zero_stage": 2,
             "logging_steps": 1,
         }
-        said = self.strain("train", *(f"--{name}={value}" for name, value in given.items()), *flags)
-        if "--use_cpu" not in flags and "nccl" not in said:
-            raise CheckFailed(f"it did not run on the GPU\n{said}")
+        printed = self.strain("train", *(f"--{name}={value}" for name, value in given.items()), *flags)
+        if "--use_cpu" not in flags and "nccl" not in printed:
+            raise CheckFailed(f"it did not run on the GPU\n{printed}")
         return output
 
     def _curve(self, *flags: str) -> Curve:
-        """The losses, then the gradient norms."""
+        """Returns the losses of all steps, followed by their gradient norms."""
         steps = read_metrics(self.train(*flags))
         expected = causal_models.STEPS if "--task=clm" in flags else STEPS
         if len(steps) != expected:
@@ -92,10 +93,10 @@ class Checks:
         return [math.nan if step[name] is None else step[name] for name in ("loss", "grad_norm") for step in steps]
 
     def selftest(self) -> str:
-        said = self.strain("selftest", seconds=300).strip()
-        if "nccl" not in said:
-            raise CheckFailed(f"it did not run on the GPU\n{said}")
-        return said.replace("\n", "\n  ")
+        printed = self.strain("selftest", seconds=300).strip()
+        if "nccl" not in printed:
+            raise CheckFailed(f"it did not run on the GPU\n{printed}")
+        return printed.replace("\n", "\n  ")
 
     def sensitivity(self) -> str:
         error = distance(self._curve("--use_cpu", f"--learning_rate={RATE * 1.05}"), self._curve("--use_cpu"))
@@ -114,7 +115,7 @@ class Checks:
         return require_close(self._curve(*flags), reference, tolerance)
 
     def evaluation(self) -> str:
-        """Of the GPU's export, against the CPU's on the CPU."""
+        """Compares the loss of a model that was trained and evaluated on the GPU with the same on the CPU."""
 
         def loss(*device: str) -> float:
             model = ("--model_name_or_path", self.train(*device), "--validation_file", self.records)
@@ -131,7 +132,7 @@ class Checks:
         return self._same_text(model, *prompts)
 
     def causal_generation(self, model: causal_models.CausalModel) -> str:
-        """A long prompt beside short ones."""
+        """Generates for a batch that has one long prompt and two short ones."""
         folder = self.train("--use_cpu", *model.flags_for_generation(self.work))
         return self._same_text(folder, "--max_new_tokens=12", *(f"--prompt={text}" for text in causal_models.PROMPTS))
 
@@ -148,7 +149,7 @@ def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
         zero = {"stage": 3, "offload_param": {"device": device}, "offload_optimizer": {"device": device}}
         return ("--zero_stage=3", checks.config(f"{device}.json", {"zero_optimization": zero}))
 
-    # At the usual first scale, the devices might not agree on which steps overflow.
+    # At the usual initial loss scale, the devices might not agree on which steps overflow.
     fp16 = ("--fp16", checks.config("fp16.json", {"fp16": {"enabled": "auto", "initial_scale_power": 8}}))
     accumulate = "--gradient_accumulation_steps=2"
     trainings = {
@@ -187,7 +188,7 @@ def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
 
 def main(bundle: Bundle, timing: bool) -> int:
     print(f"torch {version('torch')}")
-    os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # every run is one rank
+    os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # Every run has a single rank.
     failures = 0
     with tempfile.TemporaryDirectory(prefix="strain-gpu-check-") as work:
         checks = value_checks(Checks(bundle, Path(work)))

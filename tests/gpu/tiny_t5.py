@@ -11,7 +11,7 @@ from pathlib import Path
 WORDS = [f"{first}{second}" for first in "bdfgklmnprst" for second in ("a", "e", "i", "o", "u", "ai", "ou")]
 SPECIAL = ["<pad>", "</s>", "<unk>"]
 
-# The activation is smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
+# The model uses GELU, because near ReLU's kink a tiny rounding error can cause a large change in the gradient.
 CONFIG = {
     "model_type": "t5",
     "vocab_size": 96,
@@ -27,7 +27,7 @@ CONFIG = {
 
 
 def tokenizer() -> dict[str, object]:
-    """One token for each word, and </s> at the end."""
+    """Returns a tokenizer that has one token for each word, and appends </s>."""
     metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always"}
     plain = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     text, end = {"Sequence": {"id": "A", "type_id": 0}}, {"SpecialToken": {"id": "</s>", "type_id": 0}}
@@ -50,7 +50,7 @@ def tokenizer() -> dict[str, object]:
 
 
 def records(count: int) -> str:
-    """A summary is its text's first words. Lengths differ, so that attention has padding to hide."""
+    """Returns records whose summary is the start of the text. Lengths differ, so attention must mask padding."""
     generator = random.Random(1)
     lines = []
     for _ in range(count):

@@ -1,4 +1,7 @@
-"""Checks the stand-in GPU through PyTorch. It ends with an operator that has no twin, which must end the process."""
+"""Checks the stand-in GPU through PyTorch.
+
+The last line calls an operator that the stand-in does not implement, which must end the process.
+"""
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -13,7 +16,7 @@ def attention_and_gradients(operands, **options):
 
 
 def check_attention():
-    """The stand-in's own definitions, against PyTorch's on the CPU."""
+    """Compares the stand-in's implementations of attention with PyTorch's on the CPU."""
     q, k, v = (torch.randn(2, 4, 37, 16).half() for _ in range(3))
     flash, efficient = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
     for backend, operands, options in (
@@ -28,7 +31,10 @@ def check_attention():
 
 
 def check_dropout_in_attention():
-    """With the identity for values, the output shows the mask, and the values' gradient must use the same one."""
+    """Checks that the backward pass uses the forward pass's dropout mask.
+
+    The values are the identity matrix, so the output shows that mask.
+    """
     for backend in (SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION):
         q = torch.zeros(1, 1, 64, 64, dtype=torch.half, device="cuda")
         v = torch.eye(64).half()[None, None].cuda().requires_grad_()
@@ -42,7 +48,7 @@ def check_dropout_in_attention():
 
 def check_memory():
     assert torch.cuda.get_device_properties().total_memory == 3 << 29
-    torch.ones(1000, device="cuda")  # the next tensor gets this one's memory
+    torch.ones(1000, device="cuda")  # This tensor is freed at once, so the next one reuses its memory.
     assert torch.empty(1000, device="cuda").isnan().all().item()
 
 

@@ -1,4 +1,4 @@
-"""Puts faults into a copy of the checkout, each of which a script of the lint must name."""
+"""Plants faults in a copy of the checkout, and checks that the lint's scripts report each of them."""
 
 import shutil
 import subprocess
@@ -8,16 +8,31 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# A file, a text in it ("" for its start), what replaces that, and what the script must then say.
+# A fault is a file, a text in it ("" means its start), the replacement, and the message that the script must print.
 Fault = tuple[str, str, str, str]
 
 LAYERS: list[Fault] = [
-    ("trainer/io/file.cpp", "", '#include "trainer/tokenizer/tokenizer.h"\n', "trainer/io/file.cpp:1: trainer/io/ may not"),
-    ("trainer/remote/url.cpp", "", "#include <trainer/data/recipe.h>\n", "trainer/remote/url.cpp:1: trainer/remote/ may not"),
+    (
+        "trainer/io/file.cpp",
+        "",
+        '#include "trainer/tokenizer/tokenizer.h"\n',
+        "trainer/io/file.cpp:1: trainer/io/ may not",
+    ),
+    (
+        "trainer/remote/url.cpp",
+        "",
+        "#include <trainer/data/recipe.h>\n",
+        "trainer/remote/url.cpp:1: trainer/remote/ may not",
+    ),
     ("spank/text.cpp", "", '#include "runtime/error.h"\n', "spank/text.cpp:1: spank/ may not"),
     ("runtime/job.cpp", "", '#include "spank/text.h"\n', "runtime/job.cpp:1: runtime/ may not"),
     ("runtime/device.cpp", "", '#include "../spank/text.h"\n', "runtime/device.cpp:1: name ../spank/text.h by"),
-    ("trainer/tokenizer/bpe.cpp", "", "#include <ATen/ops/cat.h>\n", "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch"),
+    (
+        "trainer/tokenizer/bpe.cpp",
+        "",
+        "#include <ATen/ops/cat.h>\n",
+        "bpe.cpp:1: trainer/tokenizer/ must build without LibTorch",
+    ),
     ("trainer/export/folder.cpp", "", '#include "trainer/zero/engine.h"\n', "includes trainer/zero/engine.h -> "),
     ("trainer/extra/extra.h", "", "#pragma once\n", "trainer/extra/ has no layer"),
 ]
@@ -35,9 +50,10 @@ MANUAL: list[Fault] = [
 
 
 def missed(script: str, faults: list[Fault]) -> list[str]:
+    """Plants all the faults, runs the script once, and returns a line for each fault that it did not report."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch)
-        for folder in ("docs", "fabric", "man", "runtime", "scripts", "spank", "trainer"):
+        for folder in ("docs", "fabric", "man", "posix", "runtime", "scripts", "spank", "trainer"):
             shutil.copytree(ROOT / folder, copy / folder)
         shutil.copy(ROOT / "README.md", copy)
         for name, old, new, _ in faults:
@@ -46,7 +62,9 @@ def missed(script: str, faults: list[Fault]) -> list[str]:
             file.touch()
             file.write_text(file.read_text().replace(old, new, 1))
         done = subprocess.run([sys.executable, copy / script], capture_output=True, text=True, check=False)
-    return [f"{script} misses: {said}" for *_, said in faults if done.returncode == 0 or said not in done.stderr]
+    return [
+        f"{script} misses: {message}" for *_, message in faults if done.returncode == 0 or message not in done.stderr
+    ]
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kMiB = 1 << 20;
 
-TEST_CASE("the tightest limit on the host decides the room of a rank") {
+TEST_CASE("the tightest limit on the host decides how much memory a rank may use") {
   unsetenv("SLURM_MEM_PER_NODE");
   unsetenv("SLURM_MEM_PER_CPU");
   const ScratchDir root;

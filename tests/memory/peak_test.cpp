@@ -1,10 +1,10 @@
-// The plan against what runs take: resident memory on the CPU, and what ATen's allocator reserves on the dry
-// run's GPU.
+// Compares the estimate of `strain plan` with what runs really take. On the CPU that is resident memory, and
+// on the dry-run GPU it is what ATen's allocator reserves.
 #include <fmt/core.h>
 
 #include <array>
 
-#include "tests/memory/site.h"
+#include "tests/memory/workspace.h"
 #include "tests/support/catch.h"
 
 namespace strain::test {
@@ -17,10 +17,11 @@ struct Case {
   std::string optimizer, parameters, precision;
   bool recompute;
   int accumulation;
-  bool gated;  // the shape of T5 v1.1, which also has a head of its own
+  bool gated;  // T5 v1.1's gated feed-forward layer and untied head
 };
 
-// Every pair of a stage, an optimizer offload and a precision, and each parameter offload.
+// The cases cover every pairwise combination of stage, optimizer offload and precision, and each kind of
+// parameter offload.
 const std::array<Case, 12> kCases{{
     {3, "nvme", "nvme", "bf16", true, 1, false},
     {2, "cpu", "none", "fp16", false, 2, true},
@@ -40,45 +41,46 @@ constexpr int kQuickCases = 3;
 enum class Where { kCpu, kGpu };
 
 struct Peak {
-  double planned, measured;  // MiB
-  double in_tensors = 0;     // on a GPU
+  double planned, measured;  // in MiB
+  double in_tensors = 0;     // the MiB in live tensors, on a GPU only
 };
 
 double mebibytes(const json& bytes) { return bytes.get<double>() / (1 << 20); }
 
-Peak peak_of(const Site& site, const Case& each, Where where, int ranks) {
+Peak peak_of(const Workspace& workspace, const Case& each, Where where, int ranks) {
   const json zero{{"stage", each.stage},
                   {"offload_optimizer", {{"device", each.optimizer}}},
                   {"offload_param", {{"device", each.parameters}}}};
-  // A low loss scale, so that no update is skipped.
+  // The loss scale is low so that no update is skipped.
   const json configuration{{"zero_optimization", zero},
                            {"bf16", {{"enabled", each.precision == "bf16"}}},
                            {"fp16", {{"enabled", each.precision == "fp16"}, {"loss_scale", 1}}},
                            {"train_micro_batch_size_per_gpu", where == Where::kCpu ? 2 : 8},
                            {"gradient_accumulation_steps", each.accumulation}};
-  const Command flags{site.configure(configuration),
+  const Command flags{workspace.configure(configuration),
                       fmt::format("--gradient_checkpointing={}", each.recompute),
                       fmt::format("--use_cpu={}", where == Where::kCpu), "--max_steps=2"};
-  const json plan = site.planned(flags + Command{"--world_size", std::to_string(ranks)});
+  const json plan = workspace.planned(flags + Command{"--world_size", std::to_string(ranks)});
   const double device = mebibytes(plan.at("device_bytes_per_rank"));
   if (where == Where::kCpu) {
     return {device + mebibytes(plan.at("host_bytes_per_rank")),
-            resident_mebibytes(site, site.train(flags), ranks)};
+            resident_mebibytes(workspace, workspace.train(flags), ranks)};
   }
-  const GpuUse use = gpu_use(site, site.train(flags));
+  const GpuUse use = gpu_use(workspace, workspace.train(flags));
   return {device, mebibytes(use.reserved_bytes), mebibytes(use.allocated_bytes)};
 }
 
-// Returns the measured peak beyond the process's base, which is what a tiny model takes beyond its own plan.
+// Checks the measured peak against the estimate, and returns it. The process's fixed overhead is subtracted
+// first. That overhead is what a tiny model takes beyond its own estimate.
 double check_peak(const Case& each, Where where, int ranks = 1) {
   const json kind{{"feed_forward_proj", each.gated ? "gated-gelu" : "relu"},
                   {"tie_word_embeddings", !each.gated}};
-  json shape = middling_shape();
+  json shape = medium_t5();
   shape.update(kind);
-  Site site(shape), tiny(kind);
-  site.write_records(32, where == Where::kCpu ? 256 : 512, where == Where::kCpu ? 64 : 128);
+  Workspace workspace(shape), tiny(kind);
+  workspace.write_records(32, where == Where::kCpu ? 256 : 512, where == Where::kCpu ? 64 : 128);
   tiny.write_records(32, 16, 8);
-  const Peak base = peak_of(tiny, each, where, ranks), peak = peak_of(site, each, where, ranks);
+  const Peak base = peak_of(tiny, each, where, ranks), peak = peak_of(workspace, each, where, ranks);
   const double measured = peak.measured - (base.measured - base.planned);
   fmt::print(
       "{} rank(s), stage {}, offload {} and {}, {}: planned {:.0f} MiB, measured {:.0f} beyond a base of "
@@ -87,7 +89,7 @@ double check_peak(const Case& each, Where where, int ranks = 1) {
       base.measured - base.planned);
   CHECK(measured == Approx(peak.planned).epsilon(0.1));
   if (where == Where::kGpu)
-    CHECK(peak.in_tensors - (base.in_tensors - base.planned) > kLeastInTensors * peak.planned);
+    CHECK(peak.in_tensors - (base.in_tensors - base.planned) > kMinTensorShare * peak.planned);
   return measured;
 }
 

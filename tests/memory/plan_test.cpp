@@ -1,7 +1,7 @@
-// strain plan, and the check that strain train makes with it.
+// Tests `strain plan`, and the check of memory that `strain train` makes with the same estimate.
 #include <sstream>
 
-#include "tests/memory/site.h"
+#include "tests/memory/workspace.h"
 #include "tests/support/catch.h"
 
 namespace strain::test {
@@ -14,7 +14,7 @@ json t5_3b() {
       "num_layers": 24, "feed_forward_proj": "relu", "dropout_rate": 0.1})");
 }
 
-// The words of `text` from after `start` up to the end of the sentence or the line.
+// Returns the words of `text` that follow `start`, up to the end of the sentence or the line.
 Command words_after(const std::string& start, const std::string& text) {
   REQUIRE_THAT(text, has(start));
   const size_t first = text.find(start) + start.size();
@@ -23,42 +23,43 @@ Command words_after(const std::string& start, const std::string& text) {
 }
 
 TEST_CASE("a plan needs only config.json and follows ZeRO's arithmetic") {
-  const Site site(t5_3b());
-  std::filesystem::remove(site / "tokenizer.json");
+  const Workspace workspace(t5_3b());
+  std::filesystem::remove(workspace / "tokenizer.json");
   const auto planned = [&](const json& zero) {
     const json configuration{{"train_batch_size", 256},
                              {"train_micro_batch_size_per_gpu", "auto"},
                              {"bf16", {{"enabled", "auto"}}},
                              {"zero_optimization", zero}};
-    return json::parse(run_ok({build_dir() / "bin/strain", "plan", "--model_name_or_path", site.path(),
+    return json::parse(run_ok({build_dir() / "bin/strain", "plan", "--model_name_or_path", workspace.path(),
                                "--json", "--world_size=8", "--bf16", "--per_device_train_batch_size=32",
-                               site.configure(configuration)})
+                               workspace.configure(configuration)})
                            .out);
   };
   constexpr double kParameters = 2'851'598'336;  // as transformers counts them
-  const auto bytes_a_parameter = [&](const json& plan) {
+  const auto bytes_per_parameter = [&](const json& plan) {
     return (plan.at("device_bytes_per_rank").get<double>() -
             plan.at("activation_bytes_per_rank").get<double>()) /
            kParameters;
   };
-  // Two bytes of weight, two of gradient and twelve of optimizer state; a few whole units come on top.
+  // A parameter takes 2 bytes for its weight, 2 for its gradient and 12 for the optimizer's state. The margin
+  // is for the few units that a rank holds in full.
   const json sharded = planned({{"stage", 2}});
   CHECK(sharded.at("parameters") == kParameters);
-  CHECK(bytes_a_parameter(sharded) == Approx(2 + 14.0 / 8 + 0.15).margin(0.15));
-  CHECK(bytes_a_parameter(planned({{"stage", 3}})) == Approx(16.0 / 8 + 0.15).margin(0.15));
+  CHECK(bytes_per_parameter(sharded) == Approx(2 + 14.0 / 8 + 0.15).margin(0.15));
+  CHECK(bytes_per_parameter(planned({{"stage", 3}})) == Approx(16.0 / 8 + 0.15).margin(0.15));
 
   const json offloaded = planned(
       {{"stage", 3}, {"offload_optimizer", {{"device", "nvme"}}}, {"offload_param", {{"device", "cpu"}}}});
   CHECK(offloaded.at("disk_bytes_per_rank").get<double>() == Approx(14 * kParameters / 8).epsilon(0.001));
-  CHECK(bytes_a_parameter(offloaded) < 0.3);
+  CHECK(bytes_per_parameter(offloaded) < 0.3);
   const json fixed = json::parse(R"({"zero_stage": 3, "precision": "bf16", "offload_optimizer": "nvme",
       "offload_param": "cpu", "micro_batch_size": 32, "gradient_accumulation_steps": 1, "train_batch_size": 256})");
   for (const auto& [name, value] : fixed.items()) CHECK(offloaded.at(name) == value);
-  CHECK_FALSE(std::filesystem::exists(site / "out"));
+  CHECK_FALSE(std::filesystem::exists(workspace / "out"));
 }
 
-TEST_CASE("a smaller GPU gets dearer settings and they fit") {
-  const Site site(t5_3b());
+TEST_CASE("a smaller GPU is advised to use slower settings, and they fit") {
+  const Workspace workspace(t5_3b());
   const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=8"};
   for (const auto& [limit, expected] : std::vector<std::pair<Command, std::string>>{
            {{"--gpu_memory=80G"}, "--zero_stage 1 --offload none\n"},
@@ -66,41 +67,41 @@ TEST_CASE("a smaller GPU gets dearer settings and they fit") {
            {{"--gpu_memory=10G"}, "--zero_stage 2 --offload cpu --gradient_checkpointing\n"},
            {{"--gpu_memory=10G", "--node_memory=24G"},
             "--zero_stage 2 --offload nvme --gradient_checkpointing\n"}}) {
-    const std::string text = run_ok(site.plan(run + limit)).out;
+    const std::string text = run_ok(workspace.plan(run + limit)).out;
     CHECK_THAT(text, has(expected));
-    const json advised = site.planned(run + limit + words_after("cheapest", text));
+    const json advised = workspace.planned(run + limit + words_after("cheapest", text));
     CHECK(advised.at("fits") == true);
-    const json cheapest = site.planned(run + limit).at("cheapest");
+    const json cheapest = workspace.planned(run + limit).at("cheapest");
     for (const auto& [name, value] : cheapest.items()) CHECK(advised.at(name) == value);
   }
-  const json tight = site.planned(run + Command{"--gpu_memory=3400M"});
+  const json tight = workspace.planned(run + Command{"--gpu_memory=3400M"});
   CHECK(tight.at("fits") == false);
   CHECK(tight.at("cheapest").at("offload_param") == "cpu");
   CHECK(tight.at("cheapest").at("micro_batch_size") < 4);
   CHECK(tight.at("cheapest").at("train_batch_size") == 32);
-  CHECK(site.planned(run + Command{"--gpu_memory=1G"}).at("cheapest").is_null());
+  CHECK(workspace.planned(run + Command{"--gpu_memory=1G"}).at("cheapest").is_null());
 }
 
-TEST_CASE("the largest sizes give a plan at once") {
+TEST_CASE("the largest possible sizes give a plan without overflowing or hanging") {
   const std::string most = "2147483647";
-  const json plan = Site().planned({"--per_device_train_batch_size", most, "--max_source_length", most,
-                                    "--max_target_length", most, "--gpu_memory=80G"});
+  const json plan = Workspace().planned({"--per_device_train_batch_size", most, "--max_source_length", most,
+                                         "--max_target_length", most, "--gpu_memory=80G"});
   CHECK(plan.at("device_bytes_per_rank") > 1e15);
   CHECK(plan.at("cheapest").is_null());
 }
 
 TEST_CASE("a record beyond the job's memory is refused by name, with settings that fit") {
-  Site site(json{{"d_model", 8}, {"d_ff", 8192}});
-  site.write_records({{20, 8}, {30, 8}, {1000, 60}, {20, 64}, {1000, 60}});
+  Workspace workspace(json{{"d_model", 8}, {"d_ff", 8192}});
+  workspace.write_records({{20, 8}, {30, 8}, {1000, 60}, {20, 64}, {1000, 60}});
   const Command run{"--use_cpu", "--max_steps=1", "--save_strategy=no"};
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
-    return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + site.train(run + flags);
+    return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + workspace.train(run + flags);
   };
   const std::string message = refusal(test::run(within("280", {})));
   CHECK_THAT(message, has("records.jsonl, line 3: this record of 1000 + 60 tokens does not fit") &&
                           has("the job's --mem (280 MiB, with 1 rank on the node)") &&
                           has("--max_source_length"));
-  CHECK_FALSE(std::filesystem::exists(site / "out/metrics.jsonl"));
+  CHECK_FALSE(std::filesystem::exists(workspace / "out/metrics.jsonl"));
 
   run_ok(within("280", words_after("It fits with", message)));
   const std::string mem = words_after("--mem=", message).at(0);
@@ -109,40 +110,41 @@ TEST_CASE("a record beyond the job's memory is refused by name, with settings th
 }
 
 TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluate") {
-  Site site(json{{"d_model", 8}, {"d_ff", 8192}});
-  site.write_records({{20, 8}, {4000, 8}, {20, 8}});
-  const std::string held_out = site.write("held-out.jsonl", contents(site / "records.jsonl"));
+  Workspace workspace(json{{"d_model", 8}, {"d_ff", 8192}});
+  workspace.write_records({{20, 8}, {4000, 8}, {20, 8}});
+  const std::string held_out = workspace.write("held-out.jsonl", contents(workspace / "records.jsonl"));
   const Command within{"env", "SLURM_MEM_PER_NODE=400"};
-  const Command training = site.train({"--use_cpu", "--max_steps=1", "--max_train_samples=1"});
+  const Command training = workspace.train({"--use_cpu", "--max_steps=1", "--max_train_samples=1"});
   const auto names_it = has("held-out.jsonl, line 2: this record of 4000 + 8 tokens");
   CHECK_THAT(refusal(run(within + training + Command{"--validation_file", held_out})),
              names_it && has("To evaluate it"));
   run_ok(within + training);
   CHECK_THAT(refusal(run(within + Command{build_dir() / "bin/strain", "evaluate", "--use_cpu",
-                                          "--task=summarization", "--model_name_or_path", site / "out",
+                                          "--task=summarization", "--model_name_or_path", workspace / "out",
                                           "--validation_file", held_out, "--max_source_length=4000"})),
              names_it);
 }
 
 TEST_CASE("plan and train agree on whether a run fits, and on whether it splits") {
-  Site site(middling_llama());
-  site.write_records(ragged_lengths(8, {8000}, {8192}));
+  Workspace workspace(medium_llama());
+  workspace.write_records(ragged_lengths(8, {8000}, {8192}));
   const Command flags{"--bf16", "--per_device_train_batch_size=8", "--max_steps=1"};
   const auto [mebibytes, fits, splits] =
       GENERATE(table<int64_t, bool, bool>({{12000, true, false}, {5000, true, true}, {1000, false, false}}));
-  const json plan = site.planned(flags + Command{"--gpu_memory=" + std::to_string(mebibytes) + "M"});
+  const json plan = workspace.planned(flags + Command{"--gpu_memory=" + std::to_string(mebibytes) + "M"});
   CHECK(plan.at("fits") == fits);
   CHECK(plan.at("splits") == splits);
   const Outcome outcome =
-      run(dry_gpu() + Command{"FAKE_GPU_MEMORY=" + std::to_string(mebibytes << 20)} + site.train(flags));
+      run(on_dry_run_gpu() + Command{"FAKE_GPU_MEMORY=" + std::to_string(mebibytes << 20)} +
+          workspace.train(flags));
   INFO(outcome.err);
   CHECK((outcome.status == 0) == fits);
   CHECK((outcome.err.find("are split") != std::string::npos) == splits);
 }
 
 TEST_CASE("a run beyond the GPU's memory is refused before it allocates") {
-  const Site site(t5_3b());
-  const std::string message = refusal(run(dry_gpu() + site.train({"--bf16"})));
+  const Workspace workspace(t5_3b());
+  const std::string message = refusal(run(on_dry_run_gpu() + workspace.train({"--bf16"})));
   CHECK_THAT(message, has("even with no records") && has("on its GPU, and stand-in A100") && has("GiB free"));
 }
 

@@ -1,7 +1,7 @@
-// Records of many lengths on the dry run's GPU, where ATen's real allocator runs.
+// Trains on records of many different lengths on the dry-run GPU, where ATen's real caching allocator runs.
 #include <fmt/core.h>
 
-#include "tests/memory/site.h"
+#include "tests/memory/workspace.h"
 #include "tests/support/catch.h"
 
 namespace strain::test {
@@ -13,18 +13,19 @@ constexpr double kMebibyte = 1 << 20;
 
 std::string gpu_of(double bytes) { return fmt::format("FAKE_GPU_MEMORY={:.0f}", bytes); }
 
-double planned_bytes(const Site& site, const Command& flags) {
-  return site.planned(flags).at("device_bytes_per_rank");
+double planned_bytes(const Workspace& workspace, const Command& flags) {
+  return workspace.planned(flags).at("device_bytes_per_rank");
 }
 
 void check_reserve(const char* name, double planned, const GpuUse& use) {
   fmt::print("{}: planned {:.0f} MiB, reserved {:.0f}, allocated {:.0f}\n", name, planned / kMebibyte,
              use.reserved_bytes / kMebibyte, use.allocated_bytes / kMebibyte);
   CHECK(use.reserved_bytes == Approx(planned).epsilon(0.1));
-  CHECK(use.allocated_bytes > kLeastInTensors * planned);
+  CHECK(use.allocated_bytes > kMinTensorShare * planned);
 }
 
-// Each batch is a little longer than the one before, so that none fits the blocks that are cached.
+// Each batch is a little longer than the one before, so that it never fits the blocks that the allocator has
+// cached.
 std::vector<Lengths> growing_lengths(int batch_size, Lengths most) {
   constexpr int kSteps = 16;
   std::vector<Lengths> records;
@@ -37,89 +38,93 @@ std::vector<Lengths> growing_lengths(int batch_size, Lengths most) {
 
 TEST_CASE("on ragged records the GPU's reserve stays within a tenth of the plan") {
   const bool is_causal = GENERATE(true, false);
-  Site site(is_causal ? middling_llama() : middling_shape());
-  site.write_records(growing_lengths(4, is_causal ? Lengths{4096} : Lengths{1024, 256}));
+  Workspace workspace(is_causal ? medium_llama() : medium_t5());
+  workspace.write_records(growing_lengths(4, is_causal ? Lengths{4096} : Lengths{1024, 256}));
   const Command flags{"--bf16", "--per_device_train_batch_size=4", "--num_train_epochs=1"};
-  check_reserve(is_causal ? "Llama" : "T5", planned_bytes(site, flags), gpu_use(site, site.train(flags)));
+  check_reserve(is_causal ? "Llama" : "T5", planned_bytes(workspace, flags),
+                gpu_use(workspace, workspace.train(flags)));
 }
 
 TEST_CASE("Llama-3-8B's reserve stays within a tenth of the plan on ragged records", "[full]") {
   if (!exists(build_dir() / "tests/lib/dry_pmix.so")) skip("this build has no PMIx");
-  json shape = middling_llama();
+  json shape = medium_llama();
   shape.update(json::parse(R"({"vocab_size": 128256, "hidden_size": 4096, "intermediate_size": 14336,
       "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "tie_word_embeddings": false})"));
-  Site site(shape);
-  // All ranks' records of a step have one length, so that the one rank that runs meets every length.
+  Workspace workspace(shape);
+  // Only one of the 64 ranks really runs. All records of a step have the same length, so that this rank meets
+  // every length.
   std::vector<Lengths> records;
   for (const Lengths each : ragged_lengths(20, {2600}, {4500})) records.insert(records.end(), 64, each);
-  site.write_records(records);
+  workspace.write_records(records);
   const Command flags{"--bf16", "--zero_stage=3", "--per_device_train_batch_size=1", "--num_train_epochs=1",
                       "--save_strategy=no"};
-  check_reserve("Llama-3-8B", planned_bytes(site, flags + Command{"--world_size=64"}),
-                gpu_use(site, site.train(flags), {"PMIX_NAMESPACE=dry", "PMIX_RANK=5", "DRY_PMIX_SIZE=64"}));
+  check_reserve(
+      "Llama-3-8B", planned_bytes(workspace, flags + Command{"--world_size=64"}),
+      gpu_use(workspace, workspace.train(flags), {"PMIX_NAMESPACE=dry", "PMIX_RANK=5", "DRY_PMIX_SIZE=64"}));
 }
 
 TEST_CASE("a run whose longest record only just fits the GPU survives many ragged steps") {
   const auto [shape, most, settings] = GENERATE(table<json, Lengths, Command>({
-      {middling_llama(), {8192}, {"--bf16"}},
-      {middling_llama(), {8192}, {"--gradient_checkpointing", "--zero_stage=3"}},
-      {middling_shape(), {2048, 512}, {"--bf16", "--zero_stage=2", "--offload=cpu"}},
-      {middling_shape(), {4095, 256}, {"--bf16", "--gradient_checkpointing"}},
+      {medium_llama(), {8192}, {"--bf16"}},
+      {medium_llama(), {8192}, {"--gradient_checkpointing", "--zero_stage=3"}},
+      {medium_t5(), {2048, 512}, {"--bf16", "--zero_stage=2", "--offload=cpu"}},
+      {medium_t5(), {4095, 256}, {"--bf16", "--gradient_checkpointing"}},
   }));
-  Site site(shape);
-  site.write_records(ragged_lengths(96, {8, most.target / 64}, most));
+  Workspace workspace(shape);
+  workspace.write_records(ragged_lengths(96, {8, most.target / 64}, most));
   const Command flags = settings + Command{"--no_shuffle=false", "--max_steps=12", "--max_eval_samples=16",
-                                           "--validation_file=" + site / "records.jsonl"};
-  // With accumulation, the plan has the sums that splitting needs.
-  const double least =
-      planned_bytes(site, flags + Command{"--zero_stage=2"} + settings +
-                              Command{"--per_device_train_batch_size=1", "--gradient_accumulation_steps=8",
-                                      "--per_device_eval_batch_size=1"});
+                                           "--validation_file=" + workspace / "records.jsonl"};
+  // Gradient accumulation makes the estimate include the fp32 gradient sums, which a split step needs too.
+  const double least = planned_bytes(
+      workspace, flags + Command{"--zero_stage=2"} + settings +
+                     Command{"--per_device_train_batch_size=1", "--gradient_accumulation_steps=8",
+                             "--per_device_eval_batch_size=1"});
   const Command batch{"--per_device_train_batch_size=8"};
-  const GpuUse use = gpu_use(site, site.train(flags + batch), {gpu_of(least + 100 * kMebibyte)});
+  const GpuUse use = gpu_use(workspace, workspace.train(flags + batch), {gpu_of(least + 100 * kMebibyte)});
   CHECK_THAT(use.outcome.err, has("are split"));
-  CHECK(planned_bytes(site, flags + batch) > 2 * least);
+  CHECK(planned_bytes(workspace, flags + batch) > 2 * least);
 }
 
 TEST_CASE("a packed record counts as its padded sequences where attention pads") {
-  Site site(middling_llama());
+  Workspace workspace(medium_llama());
   std::vector<Lengths> records(4, {1000});
   records.insert(records.end(), 4 * 50, {20});
-  site.write_records(records);
+  workspace.write_records(records);
   const Command flags{"--packing", "--max_seq_length=1999", "--per_device_train_batch_size=4",
                       "--max_steps=2"};
   const std::string gpu = gpu_of(8000 * kMebibyte);
-  CHECK_THAT(gpu_use(site, site.train(flags + Command{"--bf16"}), {gpu}).outcome.err, !has("are split"));
-  CHECK_THAT(gpu_use(site, site.train(flags), {gpu}).outcome.err, has("are split"));
-  CHECK_THAT(refusal(run(dry_gpu() + Command{gpu_of(2000 * kMebibyte)} + site.train(flags))),
+  CHECK_THAT(gpu_use(workspace, workspace.train(flags + Command{"--bf16"}), {gpu}).outcome.err,
+             !has("are split"));
+  CHECK_THAT(gpu_use(workspace, workspace.train(flags), {gpu}).outcome.err, has("are split"));
+  CHECK_THAT(refusal(run(on_dry_run_gpu() + Command{gpu_of(2000 * kMebibyte)} + workspace.train(flags))),
              has("records.jsonl, example 1: this record of 1980 tokens in 50 packed sequences, the longest "
                  "of 1000"));
 }
 
 TEST_CASE("generation is split where its beams would not fit") {
-  Site site(middling_shape());
-  site.write_records(ragged_lengths(64, {8, 2}, {32, 8}));
-  const Command flags{"--max_steps=1",           "--validation_file=" + site / "records.jsonl",
+  Workspace workspace(medium_t5());
+  workspace.write_records(ragged_lengths(64, {8, 2}, {32, 8}));
+  const Command flags{"--max_steps=1",           "--validation_file=" + workspace / "records.jsonl",
                       "--predict_with_generate", "--per_device_eval_batch_size=64",
                       "--num_beams=64",          "--generation_max_length=16",
                       "--min_length=16",         "--config_overrides=vocab_size=96,num_heads=12"};
-  const double planned = planned_bytes(site, flags);
-  check_reserve("generation", planned, gpu_use(site, site.train(flags)));
-  CHECK_THAT(gpu_use(site, site.train(flags), {gpu_of(planned / 2)}).outcome.err,
+  const double planned = planned_bytes(workspace, flags);
+  check_reserve("generation", planned, gpu_use(workspace, workspace.train(flags)));
+  CHECK_THAT(gpu_use(workspace, workspace.train(flags), {gpu_of(planned / 2)}).outcome.err,
              has("the longest evaluation batches are split"));
 }
 
 TEST_CASE("the user's settings for the allocator are obeyed") {
-  Site site(middling_llama());
-  site.write_records(growing_lengths(4, {4096}));
+  Workspace workspace(medium_llama());
+  workspace.write_records(growing_lengths(4, {4096}));
   const Command flags{"--bf16", "--per_device_train_batch_size=4"};
-  const double planned = planned_bytes(site, flags);
-  const GpuUse unsplit = gpu_use(site, site.train(flags + Command{"--max_steps=1"}),
-                                 {"PYTORCH_ALLOC_CONF=max_split_size_mb:64"});
-  CHECK(unsplit.reserved_bytes < planned / 2);
+  const double planned = planned_bytes(workspace, flags);
+  const GpuUse unreserved = gpu_use(workspace, workspace.train(flags + Command{"--max_steps=1"}),
+                                    {"PYTORCH_ALLOC_CONF=max_split_size_mb:64"});
+  CHECK(unreserved.reserved_bytes < planned / 2);
 
   const GpuUse capped =
-      gpu_use(site, site.train(flags + Command{"--num_train_epochs=1"}),
+      gpu_use(workspace, workspace.train(flags + Command{"--num_train_epochs=1"}),
               {"PYTORCH_CUDA_ALLOC_CONF=per_process_memory_fraction:0.1", gpu_of(8 * planned)});
   CHECK_THAT(capped.outcome.err, has("are split"));
   CHECK(capped.reserved_bytes <= 0.8 * planned);

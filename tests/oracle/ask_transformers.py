@@ -1,4 +1,7 @@
-"""ask_transformers.py EXPORT ORIGINAL RECORDS PREFIX MAX_NEW_TOKENS: what transformers makes of an export, as JSON."""
+"""ask_transformers.py EXPORT ORIGINAL RECORDS PREFIX MAX_NEW_TOKENS
+
+Loads a model that strain has exported with transformers, compares it with the original, and prints the results as JSON.
+"""
 
 import json
 import sys

@@ -1,4 +1,5 @@
-// The README's commands of ./dev. They work in the checkout's build/, so any other build skips them.
+// Tests the ./dev commands that the README shows. They use the checkout's build/ folder, so the tests are
+// skipped in any other build.
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -23,7 +24,7 @@ std::string output_of_dev(const Command& arguments) {
   return outcome.out;
 }
 
-TEST_CASE("./dev lists its commands, and passes no GPU check without a GPU") {
+TEST_CASE("./dev lists its commands, and its GPU check fails without a GPU") {
   CHECK_THAT(output_of_dev({"help"}), has("  demo ") && has("  test-slurm "));
   const Outcome check = dev({"gpu-check"});
   CHECK(check.status != 0);

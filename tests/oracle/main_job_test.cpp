@@ -1,4 +1,4 @@
-// sbatch/summarize.sbatch on a real two-node cluster.
+// Runs sbatch/summarize.sbatch on a real two-node Slurm cluster.
 #include <algorithm>
 #include <sstream>
 #include <thread>
@@ -17,14 +17,15 @@ struct FinishedJob {
   std::string log;
 };
 
-// The folder that the script expects.
+// Writes the files that the script expects in its working folder.
 void write_inputs(const ScratchDir& folder) {
   folder.write("ds.json", contents(source_dir() / "sbatch/ds.json"));
   folder.write("train.jsonl", records(32));
   folder.write("validation.jsonl", records(5));
 }
 
-// Slurm's time limit stops a job that hangs. (sbatch --wait would sleep for up to half a minute too long.)
+// Submits the script and waits for the job to end. Slurm's time limit stops a job that hangs. This polls
+// squeue because `sbatch --wait` can sleep for half a minute after the job has ended.
 FinishedJob run_job(const Cluster& cluster, const ScratchDir& folder, const Command& flags) {
   const std::string path = (build_dir() / "bin:").string() + std::getenv("PATH");
   const Outcome submitted =
@@ -39,7 +40,7 @@ FinishedJob run_job(const Cluster& cluster, const ScratchDir& folder, const Comm
 }
 
 TEST_CASE("the example job fine-tunes t5-small across two nodes") {
-  // The nodes cannot reach the hub, so this fills the cache.
+  // The nodes cannot reach the hub, so this command downloads the model into the cache first.
   run_ok(strain("generate") + Command{"--model_name_or_path", kT5Small, "--prompt=a", "--max_new_tokens=1"});
   const Cluster cluster({.gpus = 0, .pinned = true});
   const ScratchDir folder;
@@ -52,7 +53,7 @@ TEST_CASE("the example job fine-tunes t5-small across two nodes") {
 
   const Curve curve = read_curve(folder / "summarizer");
   REQUIRE(curve.size() == 6);
-  CHECK(curve.back().epoch == 3);  // so both ranks took their 8 records a step
+  CHECK(curve.back().epoch == 3);  // This shows that both ranks took 8 records in each step.
   CHECK(curve.back().loss < curve.front().loss);
   CHECK(fs::exists(folder / "summarizer/model.safetensors"));
   CHECK_FALSE(cluster.any_node_drained());
@@ -60,13 +61,13 @@ TEST_CASE("the example job fine-tunes t5-small across two nodes") {
 
 struct Mistake {
   std::string file;                  // in the job's folder
-  std::optional<std::string> bytes;  // none: it is missing
+  std::optional<std::string> bytes;  // the file's contents, or nullopt to delete it
   std::string cause;                 // what the message must say besides the file's name
 };
 
-// Every line but the rank map, the list of keys used, Slurm's account of which tasks ended, and the last
-// line, which repeats the cause.
-std::vector<std::string> complaints(const std::string& log) {
+// Returns the lines of the log that report a problem. It leaves out the rank map, the list of configuration
+// keys, Slurm's notes on which tasks ended, and the last line, which repeats the cause.
+std::vector<std::string> error_lines(const std::string& log) {
   const auto routine = {"strain: rank=",      "ds.json: used: ", "first failure: rank ", ": task ",
                         "Terminating StepId", " CANCELLED AT ",  "the step failed: "};
   std::vector<std::string> found;
@@ -106,7 +107,7 @@ TEST_CASE("a missing or broken model, data file or configuration fails the job w
     const FinishedJob job = run_job(cluster, folder, {"--model_name_or_path", folder / "model"});
     INFO(mistake.file << ":\n" << job.log);
     CHECK(job.state == "FAILED\n");
-    const std::vector<std::string> messages = complaints(job.log);
+    const std::vector<std::string> messages = error_lines(job.log);
     CHECK(messages.size() == 1);
     for (const std::string& message : messages) {
       CHECK_THAT(message, has(fs::path(mistake.file).filename()) && has(mistake.cause));

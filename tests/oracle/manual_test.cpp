@@ -1,4 +1,4 @@
-// The commands of the README and the researchers' page, as they are written, on a real cluster.
+// Runs the commands in the documents on a real Slurm cluster, exactly as they are written.
 #include <sstream>
 
 #include "tests/cluster/cluster.h"
@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The shell blocks of a page, up to a heading.
+// Returns the page's shell code blocks that come before the line `last_line`.
 std::vector<std::string> shell_blocks(const std::string& page, const std::string& last_line = "-") {
   std::istringstream lines(contents(source_dir() / page));
   std::vector<std::string> blocks;
@@ -22,8 +22,9 @@ std::vector<std::string> shell_blocks(const std::string& page, const std::string
   return blocks;
 }
 
-// A reader's folder. A folder wins over a hub name, so t5-base is a small model here. The cluster's GPUs are
-// fake, so the `strain` on PATH computes on the CPU.
+// Plays a user who follows the documents in a home folder. A local folder takes precedence over a hub name,
+// so t5-base can be a small model here. The cluster's GPUs are fake, so the `strain` on the PATH adds
+// --use_cpu.
 class Reader {
  public:
   Reader() {
@@ -40,7 +41,7 @@ class Reader {
     fs::permissions(wrapper, fs::perms::owner_exec, fs::perm_options::add);
   }
 
-  // Returns the block's output, once any job that it has submitted has ended.
+  // Runs a block in the shell, waits for any job that it has submitted, and returns its output.
   std::string types(const std::string& block) const {
     const std::string path =
         home / "bin:" + fs::path(python()).parent_path().string() + ":" + std::getenv("PATH");

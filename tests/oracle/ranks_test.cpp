@@ -1,3 +1,4 @@
+// Tests that the results of training do not depend on the number of ranks.
 #include "tests/oracle/training.h"
 #include "tests/support/catch.h"
 #include "tests/support/launch.h"
@@ -8,8 +9,9 @@ namespace {
 // Only the order of fp32 sums differs with the number of ranks.
 constexpr double kTolerance = 1e-5;
 
-// 13 records in batches of 6: each epoch ends with a batch of one, which leaves the other ranks empty.
-// Adam's usual epsilon would blow up the rounding of gradients near zero, and hide a gradient's scale.
+// With 13 records in batches of 6, each epoch ends with a batch of one, which leaves the other ranks without
+// records. Adam's epsilon is large because the usual one would amplify the rounding of gradients near zero,
+// and would hide an error in the gradient's scale.
 Curve train_on(int ranks, const ScratchDir& scratch, const Command& flags) {
   const std::string output = scratch / "out";
   run_ok((ranks == 1 ? Command{} : mpirun(ranks)) + strain("train") + flags +
@@ -43,7 +45,7 @@ TEST_CASE("1, 2 and 3 ranks agree with dropout and shuffling on too") {
   const Command flags{"--model_name_or_path", make_small_t5(scratch, 0.1)};
   check_rank_counts_agree(scratch, flags, train_on(1, scratch, flags));
 
-  // Dropout does act: in file order, only its masks depend on the seed.
+  // This shows that dropout is really on. Without shuffling, only its masks depend on the seed.
   const Curve first = train_on(1, scratch, flags + Command{"--no_shuffle", "--seed=1"});
   const Curve second = train_on(1, scratch, flags + Command{"--no_shuffle", "--seed=2"});
   CHECK(distance(first, second).loss > 100 * kTolerance);

@@ -1,4 +1,4 @@
-// Small inputs for `strain train`, and what it writes.
+// Helpers that write small inputs for `strain train` and read its metrics.
 #pragma once
 
 #include <filesystem>
@@ -12,17 +12,18 @@ namespace strain::test {
 
 inline constexpr const char* kT5Small = "google-t5/t5-small";
 
-// The built program and one of its commands, on the CPU.
+// Returns the command line that runs one of the built program's commands on the CPU.
 Command strain(const std::string& command);
 
-// `strain train` on summarization records in file order, logging every step.
+// Returns the command line that trains on summarization records in file order, and logs every step.
 Command strain_train();
 
-// JSON Lines whose texts and summaries differ widely in length. They are the same on every machine.
+// Returns JSON Lines records whose texts and summaries differ widely in length. They are the same on every
+// machine.
 std::string records(int count);
 
-// Writes a two-layer T5 with random weights and t5-small's tokenizer, and returns its folder. Its activation
-// is smooth: at ReLU's kink, one rounding can change a gradient by far more than itself.
+// Writes a two-layer T5 with random weights and t5-small's tokenizer, and returns its folder. It uses GELU,
+// because near ReLU's kink a tiny rounding error can cause a large change in the gradient.
 std::string make_small_t5(const ScratchDir& scratch, double dropout_rate);
 
 // A line of metrics.jsonl.
@@ -38,7 +39,8 @@ using Curve = std::vector<Step>;
 
 Curve read_curve(const std::filesystem::path& output_dir);
 
-// The largest relative differences between two curves of one length, over at most `steps` steps.
+// The largest relative differences between two curves of equal length. distance() compares at most their
+// first `steps` steps.
 struct Distance {
   double loss = 0;
   double grad_norm = 0;

@@ -1,4 +1,4 @@
-// What strain trains, transformers must be able to take over.
+// Tests that transformers can load a model that strain has trained, and gets the same results from it.
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -36,8 +36,9 @@ void check_export_of(const std::string& model, bool tied) {
   CHECK(theirs["loading_problems"] == json::array());
   CHECK(theirs["tied"] == tied);
   CHECK(theirs["scales_output"] == tied);
-  // Adam's first update moves an element by the learning rate at most, and some element of each tensor by
-  // about that. The largest weights are 6e-5 from their neighbours in fp32.
+  // Adam's first update moves an element by at most the learning rate, and it moves some element of each
+  // tensor by about that much. The factor of two allows for fp32's spacing, which is 6e-5 at the largest
+  // weights.
   CHECK(theirs["least_change"].get<double>() > kLearningRate / 2);
   CHECK(theirs["greatest_change"].get<double>() < kLearningRate * 2);
 

@@ -11,18 +11,20 @@ namespace {
 
 using enum Offload;
 
-// Stage 0 is served as stage 1.
-std::vector<ZeroSettings> placements(Offload slowest) {
+// Returns the ZeRO settings, fastest first, that offload as far as `slowest`. Stage 0 is left out because
+// strain runs it as stage 1.
+std::vector<ZeroSettings> zero_settings_with(Offload slowest) {
   if (slowest == kNone) return {{1}, {2}, {3}};
   if (slowest == kCpu) return {{2, kCpu}, {3, kCpu}, {3, kCpu, kCpu}};
-  // A plan counts a store's bytes on disk only where it has a folder. No file is made here, so any will do.
+  // A plan counts a store's bytes as disk space only if the store has a folder. No file is made here, so any
+  // folder will do.
   return {{2, kNvme, kNone, "."}, {3, kNvme, kNone, "."}, {3, kNvme, kNvme, ".", "."}};
 }
 
-std::optional<Scenario> cheapest_placement(const Model& model, const Scenario& trial, const Room& room) {
+std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenario& trial, const Room& room) {
   for (const Offload slowest : {kNone, kCpu, kNvme}) {
     for (const bool recompute : {trial.settings.recompute, true}) {
-      for (const ZeroSettings& zero : placements(slowest)) {
+      for (const ZeroSettings& zero : zero_settings_with(slowest)) {
         Scenario placed = trial;
         placed.settings.zero = zero;
         placed.settings.recompute = recompute;
@@ -33,7 +35,7 @@ std::optional<Scenario> cheapest_placement(const Model& model, const Scenario& t
   return std::nullopt;
 }
 
-int64_t least_factor(int64_t number) {
+int64_t smallest_prime_factor(int64_t number) {
   for (int64_t factor = 2; factor * factor <= number; ++factor) {
     if (number % factor == 0) return factor;
   }
@@ -44,10 +46,10 @@ int64_t least_factor(int64_t number) {
 
 std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted, const Room& room) {
   for (Scenario trial = wanted;;) {
-    if (auto found = cheapest_placement(model, trial, room)) return found;
+    if (auto found = cheapest_at_batch_size(model, trial, room)) return found;
     BatchSettings& batch = trial.settings.batch;
     if (batch.micro_size == 1 || trial.splits_steps) return std::nullopt;
-    const int64_t factor = least_factor(batch.micro_size);
+    const int64_t factor = smallest_prime_factor(batch.micro_size);
     batch.micro_size /= factor;
     batch.accumulation *= factor;
     BatchShape& shape = trial.training;
@@ -64,7 +66,8 @@ std::string changes_between(const Settings& from, const Settings& to) {
     text += fmt::format(" --per_device_train_batch_size {} --gradient_accumulation_steps {}",
                         to.batch.micro_size, to.batch.accumulation);
   }
-  // No flag turns parameter offload on, or off alone.
+  // No flag turns parameter offload on, or turns it off while optimizer offload stays on. Those changes need
+  // the configuration file.
   const bool offloaded = to.zero.parameters != kNone;
   if (offloaded ? from.zero.parameters == kNone
                 : from.zero.parameters != kNone && to.zero.stage == 3 && to.zero.optimizer != kNone) {

@@ -1,3 +1,4 @@
+// Suggests settings under which a run fits its memory.
 #pragma once
 
 #include <optional>
@@ -7,12 +8,13 @@
 
 namespace strain {
 
-// The quickest way to train `wanted` that fits. It gives up, in this order: whole copies of the gradients and
-// weights, kept activations, the device and then the host as the state's place, and last the size of the
-// micro-batch, unless steps are split anyway. The global batch and the precision stay.
+// Returns the fastest variant of `wanted` that fits, or nullopt if none does. It tries these remedies in
+// order: a higher ZeRO stage, activation checkpointing, offload to the host, offload to NVMe, and a smaller
+// micro-batch. The last is not tried if steps are split anyway. The global batch size and the precision never
+// change.
 std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted, const Room& room);
 
-// What the user must give to get `to` in place of `from`.
+// Returns the flags and configuration keys that turn the settings `from` into `to`, as text for the user.
 std::string changes_between(const Settings& from, const Settings& to);
 
 }  // namespace strain

@@ -9,35 +9,37 @@
 namespace strain {
 namespace {
 
-// Free memory differs a little between two starts. A resumed run keeps its limit, and so the bits of its
-// results, while the limit that it would choose now is within one part in this many.
-constexpr int64_t kSameLimitParts = 20;
+// Free memory differs a little from one start to the next, and another limit would split other steps and so
+// change the rounding. A resumed run therefore keeps its old limit if that is within 1/20 of the new one.
+constexpr int64_t kSameLimitDivisor = 20;
 
 bool fits_with_margin(const Model& model, const Scenario& scenario, const Room& room) {
   const Needs needs = needs_of(model, scenario);
   return needs.activation_bytes <= safe_pass_bytes(needs, scenario.backend.on_gpu, room);
 }
 
-// By up to 3%, so that runs of one command usually get the same limit, and split the same steps.
+// Rounds down by up to 3%, so that runs of the same command usually get the same limit and split the same
+// steps.
 int64_t rounded_down(int64_t bytes) {
   const auto unit = static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(bytes / 32, 1)));
   return bytes / unit * unit;
 }
 
-// Never below what the scenario's own batches need, since those must run in any case.
+// Returns the limit on one pass's activations. It is never below what the scenario's own batches need,
+// because those must run in any case.
 int64_t pass_limit_of(const Model& model, const Scenario& scenario, const Room& room) {
   const Needs needs = needs_of(model, scenario);
   return std::max(needs.activation_bytes,
                   rounded_down(safe_pass_bytes(needs, scenario.backend.on_gpu, room)));
 }
 
-// The limit of the start before, if it still suits the room.
+// Returns the limit `earlier`, which comes from the checkpoint, if it still suits the available memory.
 std::optional<int64_t> resumed_limit(const Model& model, const Scenario& split, const Room& room,
                                      int64_t earlier) {
   const int64_t limit = pass_limit_of(model, split, room);
   Needs needs = needs_of(model, split);
   const bool is_close =
-      earlier >= needs.activation_bytes && std::abs(earlier - limit) <= limit / kSameLimitParts;
+      earlier >= needs.activation_bytes && std::abs(earlier - limit) <= limit / kSameLimitDivisor;
   needs.activation_bytes = earlier;
   return is_close && fits(needs, split.backend.on_gpu, room) ? std::optional(earlier) : std::nullopt;
 }
@@ -86,7 +88,7 @@ LeastRun find_least_run(Job& job, const Model& model, const Scenario& whole, con
     return split_down_to(run, least.training_record.shape);
   };
 
-  // An evaluation can be split at no cost in memory.
+  // Evaluation batches are split first, because splitting them needs no extra memory.
   if (held_out.data && is_tight()) {
     least.held_out_record = largest_record(job, *held_out.data, to_evaluate);
     run.evaluation = least.held_out_record.shape;
@@ -110,7 +112,7 @@ MemoryBudget budget_of(const Model& model, const Scenario& whole, const LeastRun
   const Scenario& run = least.scenario;
   const int64_t limit = least.pass_limit_bytes;
   Needs needs = needs_of(model, run);
-  const auto test_for = [&](PassKind kind, const BatchShape& largest) -> BatchFits {
+  const auto predicate_for = [&](PassKind kind, const BatchShape& largest) -> BatchFits {
     const int64_t bytes = pass_bytes(model, run, kind, largest);
     needs.activation_bytes = std::max(needs.activation_bytes, std::min(bytes, limit));
     if (bytes <= limit) return {};
@@ -119,9 +121,9 @@ MemoryBudget budget_of(const Model& model, const Scenario& whole, const LeastRun
     };
   };
   MemoryBudget budget{
-      .training_fits = test_for(PassKind::kTraining, run.splits_steps ? whole.training : run.training),
-      .scoring_fits = test_for(PassKind::kScoring, whole.evaluation),
-      .generating_fits = test_for(PassKind::kGenerating, whole.evaluation)};
+      .training_fits = predicate_for(PassKind::kTraining, run.splits_steps ? whole.training : run.training),
+      .scoring_fits = predicate_for(PassKind::kScoring, whole.evaluation),
+      .generating_fits = predicate_for(PassKind::kGenerating, whole.evaluation)};
   if (budget.training_fits) budget.split_above_bytes = limit;
   budget.needs = needs;
   budget.spare_host_bytes = with_margin(room.host_bytes) - resident_bytes(needs, run.backend.on_gpu);

@@ -7,45 +7,50 @@
 namespace strain {
 
 struct HeldOutBatches {
-  const Dataset* data = nullptr;  // null where nothing is evaluated
+  const Dataset* data = nullptr;  // null if nothing is evaluated
   int64_t batch_size = 0;
   Generation generation;
 };
 
-// The same on every rank. The tests refer to the model, which must outlive them.
+// Tells the run which batches to split. It is the same on every rank. The predicates refer to the model,
+// which must outlive them.
 struct MemoryBudget {
-  // Each is empty where no batch of its kind needs a split.
+  // A predicate is empty if no batch of its kind needs to be split.
   BatchFits training_fits, scoring_fits, generating_fits;
-  int64_t split_above_bytes = 0;  // the limit behind `training_fits`
-  Needs needs;                    // with the largest pass that is left
-  int64_t spare_host_bytes = 0;   // what a rank could still take of the host's memory in that pass
+  int64_t split_above_bytes = 0;  // the limit on activations that `training_fits` applies
+  Needs needs;                    // for the largest pass that remains after splitting
+  int64_t spare_host_bytes = 0;   // the host memory that a rank has left during that pass
 
   bool splits_steps() const { return split_above_bytes > 0; }
 };
 
-// A run, with the largest passes that it cannot avoid.
+// Says how far a run's batches are split. The scenario holds the largest passes that the run cannot avoid.
 struct LeastRun {
   Scenario scenario;
-  int64_t pass_limit_bytes = 0;  // of activations; a batch that needs more is split
-  // The records that need the most, where they were looked for.
+  int64_t pass_limit_bytes = 0;  // A batch whose activations need more than this is split.
+  // These are the records that need the most memory. They are set only if the decision had to search for
+  // them.
   FoundRecord training_record, held_out_record;
 };
 
-// The run with no batch split, by a bound that takes no look at the records.
+// Returns the scenario in which no batch is split. Its batch shapes are upper bounds, so no record is read.
 Scenario whole_run(const Settings& settings, int ranks, const Backend& backend, const TrainingSteps& steps,
                    const HeldOutBatches& held_out);
 
-// The scenario with its micro-batches split as far as this one record.
+// Returns the scenario with its micro-batches split so far that the largest pass is this one record.
 Scenario split_down_to(Scenario scenario, const BatchShape& record);
 
-// `split` if it fits and needs less than `whole`. Its sums of gradients can take more than splitting saves.
+// Returns `split` if it fits and needs less memory than `whole`, and otherwise `whole`. Splitting needs fp32
+// gradient sums, which can take more memory than it saves.
 Scenario whole_or_split(const Model& model, const Scenario& whole, const Scenario& split, const Room& room);
 
-// Keeps micro-batches whole if all that the steps really have fit with a margin, or if splitting them would
-// save nothing. The result may not fit. Every rank must call it, outside Job::together.
+// Decides whether to split. Micro-batches stay whole if those that the run will really have fit with a
+// margin, or if splitting them would save nothing. The caller must still check that the result fits. Every
+// rank must call it, outside Job::together.
 LeastRun find_least_run(Job& job, const Model& model, const Scenario& whole, const Room& room,
                         const TrainingSteps& steps, const HeldOutBatches& held_out);
 
+// Turns that decision into the predicates that the run applies to each batch.
 MemoryBudget budget_of(const Model& model, const Scenario& whole, const LeastRun& least, const Room& room);
 
 }  // namespace strain

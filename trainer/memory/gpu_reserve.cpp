@@ -18,7 +18,8 @@ namespace {
 
 using AllocatorConfig = c10::CachingAllocator::AcceleratorAllocatorConfig;
 
-// The accessor for this setting is in a library that strain loads but does not link.
+// Parses per_process_memory_fraction, because ATen's own accessor is in a library that strain loads at run
+// time and does not link.
 std::optional<double> allowed_fraction() {
   const c10::CachingAllocator::ConfigTokenizer words(AllocatorConfig::last_allocator_settings());
   for (size_t i = 0; i + 2 < words.size(); ++i) {
@@ -27,17 +28,17 @@ std::optional<double> allowed_fraction() {
   return std::nullopt;
 }
 
-// ATen allocates cuBLAS's workspaces at the first products, and keeps them. Inside the segment they would cut
-// it in two for good.
+// ATen allocates cuBLAS's workspaces at the first GEMMs and never frees them. This makes it do so now,
+// because inside the segment they would cut it in two for good.
 void allocate_workspaces(const at::TensorOptions& options) {
   const at::Tensor matrix = at::zeros({64, 64}, options);
   ops::product(matrix, matrix.t());
   ops::product(matrix, matrix.t(), matrix[0]);
 }
 
-// A tensor that finds no gap in the segment gets a segment of its own. Where the GPU may not have room for
-// that, the margin of the estimate goes into the segment too, since it is of more use in one piece. Where the
-// plan does not fit at all, the allocator is best left to free and retry.
+// Returns the size of the segment. A tensor that finds no gap in it gets a new segment. If the GPU may not
+// have space for that, the estimate's margin is added to the first segment, where it is of more use. If the
+// estimate does not fit at all, the size is 0, which leaves the allocator free to release memory and retry.
 int64_t segment_bytes(const Needs& needs, int64_t allocatable_bytes) {
   const int64_t planned = needs.activation_bytes,
                 spare = allocatable_bytes - needs.small_pool_bytes - planned;
@@ -69,7 +70,8 @@ void reserve_for_activations(const Device& device, DType precision, const Needs&
   allocate_workspaces(options.dtype(scalar_type_of(precision)));
   const int64_t bytes = segment_bytes(needs, allocatable_gpu_bytes(device).value_or(0));
   if (static_cast<size_t>(bytes) >= AllocatorConfig::max_split_size()) return;
-  // The tensor is freed at once, and its segment stays in the allocator's cache. It is no real peak of use.
+  // The tensor is freed at once, and its segment stays in the allocator's cache. The statistics are reset so
+  // that it does not count as a peak.
   at::empty({bytes}, options.dtype(at::kByte));
   allocator.resetPeakStats(options.device().index());
 }

@@ -1,12 +1,12 @@
-// How strain works with ATen's caching allocator on a GPU.
+// Keeps ATen's caching allocator from fragmenting the GPU's memory.
 //
-// Left alone, that allocator takes a new segment from CUDA whenever no cached one is large enough, and never
-// joins two segments. With batches of ever new lengths it soon holds the whole GPU. So strain hands it one
-// segment for all activations before the first step. The allocator cuts tensors out of that segment and joins
-// the pieces again, and after each pass the segment is whole.
+// Left alone, that allocator takes a new segment from CUDA whenever no cached one is large enough, and it
+// never merges two segments. When every batch has new lengths, it soon holds the whole GPU. So strain gives
+// it one segment for all activations before the first step. The allocator cuts tensors out of that segment
+// and merges the pieces again, so the segment is whole after each pass.
 //
 // ATen's expandable segments have the same effect, but they need CUDA's virtual memory calls, which some
-// vGPUs and drivers refuse. This way needs only cudaMalloc.
+// vGPUs and drivers refuse. One large segment needs only cudaMalloc.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +17,13 @@
 
 namespace strain {
 
-// What ATen can still allocate: the GPU's free memory, within any per_process_memory_fraction that
-// PYTORCH_ALLOC_CONF sets. Nothing on the host.
+// Returns how many bytes ATen can still allocate. That is the GPU's free memory, capped by any
+// per_process_memory_fraction in PYTORCH_ALLOC_CONF. Returns nullopt if the device is the CPU.
 std::optional<int64_t> allocatable_gpu_bytes(const Device& device);
 
-// Call it once all lasting buffers exist. It does nothing on the host, or where PYTORCH_ALLOC_CONF chooses
-// another remedy: expandable segments, or a max_split_size_mb that forbids cutting the segment.
+// Reserves that segment. Call it after all long-lived buffers have been allocated. It does nothing on the
+// CPU, or if PYTORCH_ALLOC_CONF asks for expandable segments or has a max_split_size_mb that forbids cutting
+// up the segment.
 void reserve_for_activations(const Device& device, DType precision, const Needs& needs);
 
 }  // namespace strain

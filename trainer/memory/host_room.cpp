@@ -8,6 +8,7 @@
 #include <fstream>
 #include <vector>
 
+#include "posix/environment.h"
 #include "trainer/config/words.h"
 
 namespace strain {
@@ -15,7 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// From a line such as "MemTotal:  1024 kB"; 0 if there is none.
+// Returns the bytes that a line such as "MemTotal:  1024 kB" gives, or 0 if the file has no such line.
 int64_t listed_bytes(const fs::path& file, std::string_view label) {
   std::ifstream lines(file);
   for (std::string line; std::getline(lines, line);) {
@@ -25,11 +26,10 @@ int64_t listed_bytes(const fs::path& file, std::string_view label) {
 }
 
 int64_t slurm_number(const char* variable) {
-  const char* text = std::getenv(variable);
-  return std::llround(config::to_number(text == nullptr ? "" : text, config::kCount).value_or(0));
+  return std::llround(config::to_number(environment_variable(variable), config::kCount).value_or(0));
 }
 
-// 0 where Slurm sets no limit.
+// Returns the memory that Slurm has granted on this node, or 0 if it sets no limit.
 int64_t slurm_grant_bytes() {
   const int64_t per_node = slurm_number("SLURM_MEM_PER_NODE");
   const int64_t mebibytes =
@@ -37,8 +37,8 @@ int64_t slurm_grant_bytes() {
   return std::min(mebibytes, INT64_MAX >> 20) << 20;
 }
 
-// The file that holds the limit of this process's cgroup, and of each one above. Some do not exist: a
-// container sees its own group as the root, under the host's name for it.
+// Returns the files that hold the memory limits of this process's cgroup and its ancestors. Some may not
+// exist, because a container sees its own cgroup as the root, while /proc gives the host's path for it.
 std::vector<fs::path> cgroup_limit_files(const fs::path& root) {
   std::vector<fs::path> files;
   std::ifstream lines(root / "proc/self/cgroup");
@@ -69,12 +69,12 @@ HostRoom find_host_room(int node_ranks, const fs::path& root) {
     const int64_t left = limit_bytes / sharers - listed_bytes(root / "proc/self/status", in_use);
     if (limit_bytes > 0 && left < room.bytes) room = {left, limit_bytes, name};
   };
-  // Of what is resident, the pages of files can be dropped.
+  // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
   constexpr std::string_view kResident = "RssAnon:";
   consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"), node_ranks, kResident);
   consider("the job's --mem", slurm_grant_bytes(), node_ranks, kResident);
   for (const fs::path& file : cgroup_limit_files(root)) {
-    int64_t limit_bytes = 0;  // and so it stays for "max"
+    int64_t limit_bytes = 0;  // It stays 0 if the file says "max".
     std::ifstream(file) >> limit_bytes;
     consider("the cgroup's limit", limit_bytes, node_ranks, kResident);
   }

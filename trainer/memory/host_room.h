@@ -6,15 +6,16 @@
 
 namespace strain {
 
-// What this process may still take of the host's memory, under the tightest of its limits.
+// How much more host memory this process may take, and which limit is the tightest.
 struct HostRoom {
-  int64_t bytes = INT64_MAX;
-  int64_t limit_bytes = INT64_MAX;
-  std::string limit_name;  // such as "the cgroup's limit"
+  int64_t bytes = INT64_MAX;        // what is left for this process
+  int64_t limit_bytes = INT64_MAX;  // the whole limit
+  std::string limit_name;           // such as "the cgroup's limit"
 };
 
-// Looks at the machine's memory, the cgroup and those above it, Slurm's grant, and the process's own limits.
-// All but the last are split evenly among the node's ranks. `root` is where proc/ and sys/ are.
+// Finds the tightest of these limits: the node's memory, the process's cgroup and its ancestors, Slurm's
+// --mem, and ulimit. All but ulimit are shared evenly among the node's ranks. `root` is the folder that holds
+// proc/ and sys/.
 HostRoom find_host_room(int node_ranks, const std::filesystem::path& root = "/");
 
 }  // namespace strain

@@ -10,7 +10,7 @@
 namespace strain {
 namespace {
 
-struct RankRoom {
+struct RankMemory {
   Room room;
   Backend backend;
 };
@@ -19,7 +19,7 @@ struct RankRoom {
 
 JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, DType precision) {
   const Identity& self = job.self();
-  RankRoom mine;
+  RankMemory mine;
   std::string gpu_text, host_text;
   job.together([&] {
     const HostRoom host = find_host_room(self.local_size);
@@ -32,14 +32,14 @@ JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, D
                             size_text(host.bytes));
   });
 
-  const std::vector<RankRoom> all = job.gather(mine);
+  const std::vector<RankMemory> all = job.gather(mine);
   const auto tightest = [&](int64_t Room::*bytes) {
-    return std::ranges::min_element(all, {}, [&](const RankRoom& each) { return each.room.*bytes; }) -
+    return std::ranges::min_element(all, {}, [&](const RankMemory& each) { return each.room.*bytes; }) -
            all.begin();
   };
   const int64_t on_gpu = tightest(&Room::gpu_bytes), on_host = tightest(&Room::host_bytes);
   JobRoom shared{.room = {all[on_gpu].room.gpu_bytes, all[on_host].room.host_bytes}, .backend = mine.backend};
-  for (const RankRoom& each : all) {
+  for (const RankMemory& each : all) {
     shared.backend.pads_attention |= each.backend.pads_attention;
     shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
   }

@@ -10,20 +10,24 @@
 namespace strain {
 namespace {
 
-// More than any machine has, and little enough that sums and multiples do not overflow.
-constexpr double kMostBytes = 0x1p50;
+// Estimates are capped at this size. It is more than any machine has, but its sums and multiples do not
+// overflow.
+constexpr double kMaxEstimateBytes = 0x1p50;
 
+// ATen puts GPU tensors of up to this size in its small pool.
 constexpr double kSmallTensorBytes = 1 << 20;
 
-// What a pass keeps in tensors that are as wide as the model, which are its narrowest large ones.
-// `counted(bytes)` says how much of one such tensor counts.
+// Returns the bytes that a pass keeps in tensors of shape [tokens, hidden size]. They are the smallest of its
+// large tensors, so they are the ones that may land in the small pool. Given the size of one such tensor,
+// `counted` returns how many of its bytes to count.
 template <class Count>
-int64_t narrow_tensor_bytes(const Dimensions& model, const Scenario& scenario, PassKind kind,
-                            const BatchShape& batch, const Count& counted) {
+int64_t hidden_state_bytes(const Dimensions& model, const Scenario& scenario, PassKind kind,
+                           const BatchShape& batch, const Count& counted) {
   if (!scenario.backend.on_gpu || kind == PassKind::kGenerating) return 0;
   const bool keeps_all = kind == PassKind::kTraining && !scenario.settings.recompute;
   const auto stack = [&](int64_t layers, int64_t attentions, int64_t tokens) {
-    // A sublayer keeps its norm's result and its sum. Attention adds its output, and padded copies.
+    // Each sublayer keeps its norm's output and its residual sum. Attention also keeps its own output, and
+    // two more copies if it pads.
     const int64_t each_layer =
         keeps_all ? 2 + attentions * (scenario.backend.pads_attention && batch.padded ? 5 : 3) : 1;
     const auto row_bytes = static_cast<double>(model.width * element_bytes(scenario.settings.precision));
@@ -33,14 +37,15 @@ int64_t narrow_tensor_bytes(const Dimensions& model, const Scenario& scenario, P
                       stack(model.decoder_layers, 2, batch.target.tokens));
 }
 
-// The most that any batch up to the scenario's puts there.
+// Returns the most that the small pool holds for any batch up to the size of the scenario's.
 int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
-  // Where steps are split, the scenario has one record, and a pass up to a micro-batch of them.
+  // If steps are split, the scenario's batch is a single record, but a pass may hold a whole micro-batch of
+  // short ones.
   const auto records = static_cast<double>(scenario.splits_steps ? scenario.settings.batch.micro_size : 1);
   const auto at_most_small = [&](double bytes) { return std::min(records * bytes, kSmallTensorBytes); };
   return std::max(
-      narrow_tensor_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small),
-      narrow_tensor_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
+      hidden_state_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small),
+      hidden_state_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
 }
 
 }  // namespace
@@ -56,8 +61,8 @@ int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, 
                       settings.deterministic,
                       scenario.generation};
   const auto if_small = [](double bytes) { return bytes <= kSmallTensorBytes ? bytes : 0; };
-  return std::llround(std::min(model.activation_bytes(work), kMostBytes)) -
-         narrow_tensor_bytes(model.dimensions, scenario, kind, batch, if_small);
+  return std::llround(std::min(model.activation_bytes(work), kMaxEstimateBytes)) -
+         hidden_state_bytes(model.dimensions, scenario, kind, batch, if_small);
 }
 
 int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const BatchShape& batch) {

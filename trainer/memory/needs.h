@@ -1,4 +1,4 @@
-// The memory that one rank needs for training, worked out without allocating any.
+// Estimates the memory that one rank needs, without allocating any.
 #pragma once
 
 #include <string>
@@ -8,30 +8,31 @@
 
 namespace strain {
 
-// All that decides it, besides the model.
+// Everything besides the model that the estimate depends on.
 struct Scenario {
   Settings settings;
   int ranks = 1;
   Backend backend;
-  BatchShape training;        // the largest of one pass; empty if the model is only evaluated
-  BatchShape evaluation;      // likewise; empty if there is none
-  Generation generation;      // for the evaluation's records
-  bool splits_steps = false;  // into more micro-batches than the settings say
+  BatchShape training;        // the largest batch of a training pass; empty if nothing is trained
+  BatchShape evaluation;      // the largest evaluation batch; empty if nothing is evaluated
+  Generation generation;      // what is generated for each evaluation record
+  bool splits_steps = false;  // whether a step may have more micro-batches than the settings say
 };
 
-// The activations of one pass, outside the small pool. The scenario's own batches do not count.
+// Returns the activation memory of one pass over `batch`, without the tensors in ATen's small pool. The
+// scenario's own batch shapes are ignored.
 int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, const BatchShape& batch);
 
-// The larger of scoring this batch, and of generating for it if the scenario does.
+// Returns the activation memory for scoring this batch or for generating from it, whichever is larger.
 int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const BatchShape& batch);
 
-// Without a GPU, "device" memory is the host's too.
+// The estimate for one rank. In a run on the CPU, "device" memory is host memory too.
 struct Needs {
   int64_t parameter_count = 0;
-  int64_t state_bytes = 0;       // on the device throughout: weights, gradients and the optimizer's state
-  int64_t activation_bytes = 0;  // on top of that, at the worst moment of a step, an evaluation or the export
-  // ATen keeps a GPU's tensors of up to 1 MiB in a pool of their own, which short batches fill and which then
-  // stays. They do not count in `activation_bytes`.
+  int64_t state_bytes = 0;       // the weights, gradients and optimizer state that stay on the device
+  int64_t activation_bytes = 0;  // the peak on top of that, in a step, an evaluation or the export
+  // ATen keeps GPU tensors of up to 1 MiB in a separate pool. Short batches fill that pool, and it never
+  // shrinks. These bytes are not part of `activation_bytes`.
   int64_t small_pool_bytes = 0;
   int64_t host_bytes = 0;
   int64_t disk_bytes = 0;
@@ -41,18 +42,18 @@ struct Needs {
 
 Needs needs_of(const Model& model, const Scenario& scenario);
 
-// What a rank may take beyond what its process has before training starts.
+// The memory that a rank may take, beyond what its process already uses before training starts.
 struct Room {
   int64_t gpu_bytes = INT64_MAX;
   int64_t host_bytes = INT64_MAX;
 };
 
-// What counts against the host's limit.
+// Returns the bytes that count against the host's memory limit.
 int64_t resident_bytes(const Needs& needs, bool on_gpu);
 
 bool fits(const Needs& needs, bool on_gpu, const Room& room);
 
-// For people: "640 MiB", "12.3 GiB".
+// Formats a size for messages, such as "640 MiB" or "12.3 GiB".
 std::string size_text(int64_t bytes);
 
 }  // namespace strain

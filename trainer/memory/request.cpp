@@ -12,18 +12,18 @@ namespace {
 constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kGiB = 1 << 30;
 
-// Allowances for the program and its libraries, and for CUDA's context with its kernels' code.
+// These allow for the program and its libraries, and for the CUDA context with its kernels' code.
 constexpr int64_t kCpuProcessBytes = 256 * kMiB;
 constexpr int64_t kGpuProcessBytes = 2 * kGiB;
 constexpr int64_t kGpuContextBytes = kGiB;
 
-// Allowances for what comes after the check: on a GPU, cuBLAS's workspace and the code of kernels that are
-// loaded at their first use; on the CPU, the stacks and buffers of threads.
+// These allow for what is allocated after the memory check. On a GPU that is cuBLAS's workspace and the code
+// of kernels that load at their first use. On the CPU it is the stacks and buffers of threads.
 constexpr int64_t kLateGpuBytes = 256 * kMiB;
 constexpr int64_t kLateCpuBytes = 32 * kMiB;
 
-// The estimate is good to one part in this many.
-constexpr int64_t kParts = 10;
+// The estimate is accurate to within 1/10.
+constexpr int64_t kMarginDivisor = 10;
 
 int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProcessBytes; }
 
@@ -46,9 +46,9 @@ int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
   return with_margin(total_bytes / node_ranks - process_bytes(on_gpu));
 }
 
-int64_t with_error(int64_t bytes) { return bytes + bytes / kParts; }
+int64_t with_error(int64_t bytes) { return bytes + bytes / kMarginDivisor; }
 
-int64_t with_margin(int64_t free_bytes) { return free_bytes / (kParts + 1) * kParts; }
+int64_t with_margin(int64_t free_bytes) { return free_bytes / (kMarginDivisor + 1) * kMarginDivisor; }
 
 int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room) {
   const int64_t for_device = on_gpu ? room.gpu_bytes : room.host_bytes - needs.host_bytes;

@@ -1,4 +1,5 @@
-// Between what a rank needs and the hardware to ask for lie the estimate's error and the process itself.
+// Converts between a rank's estimated needs and the hardware to ask for. The difference is a margin for the
+// estimate's error, plus the memory of the process itself.
 #pragma once
 
 #include <string>
@@ -7,29 +8,30 @@
 
 namespace strain {
 
-// The size of a GPU, and the memory of a node, that are sure to do.
+// These return a GPU size and a node memory size that are sure to be enough.
 int64_t gpu_bytes(const Needs& needs, int ranks);
 int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks);
 
-// Their inverses: the most that a rank's needs may be.
+// These are the inverses. They return the largest estimate that fits a GPU or a node of this size.
 int64_t room_on_gpu(int64_t total_bytes, int ranks);
 int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
 
-// The same where the process has already taken its part.
+// Returns the largest estimate that fits in `free_bytes`. It subtracts only the margin, so use it when the
+// process has already taken its own memory.
 int64_t with_margin(int64_t free_bytes);
 
-// An estimate with the most that it may be short by.
+// Returns an estimate plus the most that it may fall short by.
 int64_t with_error(int64_t bytes);
 
-// The most activation bytes that a pass may be planned for, beside the state of `needs`, in a room that was
-// measured at the start. The state's size is exact, so the margin is only for the estimate of activations and
-// for what the libraries allocate later. It may be negative.
+// Returns the most activation memory that a pass may be planned to use, given the state in `needs` and the
+// memory that was available at start-up. The state's size is exact, so the margin covers only the activations
+// and what libraries allocate later. The result may be negative.
 int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room);
 
-// What is kept free for the libraries.
+// Returns the bytes that are kept free for what libraries allocate after the memory check.
 int64_t late_allocation_bytes(bool on_gpu);
 
-// Rounded up, as Slurm's --mem takes it: "1300M", "48G".
+// Formats a size for Slurm's --mem and rounds it up, such as "1300M" or "48G".
 std::string mem_option(int64_t bytes);
 
 }  // namespace strain

@@ -6,15 +6,15 @@
 namespace strain {
 namespace {
 
-// A rank looks through this many records in a few seconds.
-constexpr int64_t kMostSurveyedRecords = 1 << 21;
+// A rank can search this many records in a few seconds.
+constexpr int64_t kMaxSearchedRecords = 1 << 21;
 
-// The largest of what one rank has seen.
+// Tracks the batch or record that needs the most memory, among those that it is shown.
 class Largest {
  public:
   explicit Largest(const BatchBytes& bytes) : bytes_(bytes) {}
 
-  // The estimate rounds, so lengths settle a tie.
+  // The estimate is rounded, so the number of tokens breaks a tie, and then the lower index does.
   void consider(const FoundRecord& found) {
     const Order order{bytes_(found.shape), found.shape.tokens(), -found.record};
     if (order <= order_) return;
@@ -54,10 +54,10 @@ std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& ste
   const int rank = job.self().rank, ranks = job.self().size;
   const Dataset& data = *steps.data;
   const int64_t step_size = std::min(batch.global_size, data.size());
-  if (steps.count / ranks > kMostSurveyedRecords / step_size) return std::nullopt;
+  if (steps.count / ranks > kMaxSearchedRecords / step_size) return std::nullopt;
   Largest largest(bytes);
   job.together([&] {
-    const BatchFits look = [&](const BatchShape& shape) {
+    const BatchFits note_shape = [&](const BatchShape& shape) {
       largest.consider({.shape = shape});
       return true;
     };
@@ -65,12 +65,13 @@ std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& ste
     for (int64_t step = 0; step < steps.count; ++step) {
       if (step % ranks == rank) {
         deal(data, steps.sampler->records_from(position, step_size), rank, ranks, batch.accumulation,
-             batch.micro_size, look);
+             batch.micro_size, note_shape);
       }
       position += std::min(step_size, data.size() - position % data.size());
     }
-    // Where a start has made no update, its last check of the gradient takes the run's first records.
-    if (rank < step_size) look(data.shape(steps.sampler->records_from(rank, 1).front()));
+    // If the process makes no update, its final check of the gradient runs on the run's first records, so
+    // those must fit too.
+    if (rank < step_size) note_shape(data.shape(steps.sampler->records_from(rank, 1).front()));
   });
   return largest.of_all_ranks(job).shape;
 }

@@ -14,11 +14,12 @@
 namespace strain {
 namespace {
 
-constexpr size_t kLeastBytes = 32 << 10;
+constexpr size_t kMinHeapTensorBytes = 32 << 10;
 constexpr size_t kAlignmentBytes = 64;
-constexpr size_t kRegionBytes = size_t{1} << 30;  // of address space; only what is used takes memory
+constexpr size_t kRegionBytes = size_t{1} << 30;  // address space; only used pages take memory
 
-// First fit, by address within a region and by age among regions, which keeps use packed at the start.
+// A first-fit allocator. It searches older regions first, and lower addresses first within a region, so that
+// the pages in use stay packed at the start.
 class Heap {
  public:
   void* allocate(size_t bytes) {
@@ -29,15 +30,15 @@ class Heap {
       Gaps& gaps = regions_[region];
       const auto gap = std::ranges::find_if(gaps, [&](const auto& entry) { return entry.second >= bytes; });
       if (gap == gaps.end()) continue;
-      const auto [start, room] = *gap;
+      const auto [start, gap_bytes] = *gap;
       gaps.erase(gap);
-      if (room > bytes) gaps.emplace(start + bytes, room - bytes);
+      if (gap_bytes > bytes) gaps.emplace(start + bytes, gap_bytes - bytes);
       in_use_[start] = {region, bytes};
       return start;
     }
   }
 
-  // False if the memory is not this heap's.
+  // Returns false if the memory did not come from this heap.
   bool release(void* memory) {
     const std::scoped_lock lock(mutex_);
     const auto block = in_use_.extract(static_cast<std::byte*>(memory));
@@ -56,24 +57,24 @@ class Heap {
   }
 
  private:
-  using Gaps = std::map<std::byte*, size_t>;  // of one region
+  using Gaps = std::map<std::byte*, size_t>;  // the start and size of each free range in one region
   struct Block {
     size_t region, bytes;
   };
 
-  // Null if there is no such room. It leaves some for malloc.
+  // Returns null unless the process can map this many bytes and still leave some address space for malloc.
   static void* map_region(size_t bytes) {
-    constexpr size_t kLeftBytes = 32 << 20;
-    void* memory = mmap(nullptr, bytes + kLeftBytes, PROT_READ | PROT_WRITE,
+    constexpr size_t kMallocReserveBytes = 32 << 20;
+    void* memory = mmap(nullptr, bytes + kMallocReserveBytes, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return nullptr;
-    munmap(static_cast<std::byte*>(memory) + bytes, kLeftBytes);
+    munmap(static_cast<std::byte*>(memory) + bytes, kMallocReserveBytes);
     return memory;
   }
 
   void grow(size_t least_bytes) {
-    // A region counts against ulimit -d and -v even while it is unused, so the last ones may have to be
-    // smaller.
+    // A region counts against ulimit -d and -v even while it is unused, so near those limits a smaller one
+    // must do.
     constexpr size_t kStepBytes = 16 << 20;
     const size_t least = (least_bytes + kStepBytes - 1) / kStepBytes * kStepBytes;
     size_t bytes = std::max(least, kRegionBytes);
@@ -84,7 +85,7 @@ class Heap {
           "the host has no room for {} MiB more. Ask for more memory, or make the micro-batch smaller.",
           bytes >> 20);
     }
-    madvise(memory, bytes, MADV_HUGEPAGE);  // a hint: small pages work too
+    madvise(memory, bytes, MADV_HUGEPAGE);  // This may fail, since small pages work too.
     regions_.push_back({{static_cast<std::byte*>(memory), bytes}});
   }
 
@@ -93,7 +94,7 @@ class Heap {
   std::map<std::byte*, Block> in_use_;
 };
 
-// Never destroyed: LibTorch frees tensors from its own static destructors.
+// The heap is never destroyed, because LibTorch frees tensors in its own static destructors.
 Heap& heap() {
   static auto* const one = new Heap;
   return *one;
@@ -106,7 +107,7 @@ void release(void* memory) {
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
-    void* memory = bytes < kLeastBytes ? c10::alloc_cpu(bytes) : heap().allocate(bytes);
+    void* memory = bytes < kMinHeapTensorBytes ? c10::alloc_cpu(bytes) : heap().allocate(bytes);
     return {memory, memory, &release, c10::Device(c10::kCPU)};
   }
 

@@ -1,4 +1,4 @@
-#include "tests/memory/site.h"
+#include "tests/memory/workspace.h"
 
 #include <fmt/core.h>
 
@@ -24,21 +24,21 @@ std::vector<Lengths> ragged_lengths(int count, Lengths least, Lengths most) {
   return records;
 }
 
-Site::Site(const json& changes) {
+Workspace::Workspace(const json& changes) {
   run_ok({python(), source_dir() / "tests/gpu/tiny_t5.py", path()});
   json shape = json::parse(contents(*this / "config.json"));
   shape.update(changes);
   write("config.json", shape.dump());
 }
 
-void Site::write_records(int count, int source_tokens, int target_tokens) {
+void Workspace::write_records(int count, int source_tokens, int target_tokens) {
   std::vector<Lengths> records(count);
   for (int i = 0; i < count; ++i) records[i] = {source_tokens - i % 4, target_tokens - i % 4};
   write_records(records);
 }
 
-void Site::write_records(const std::vector<Lengths>& records) {
-  // The last token is </s>.
+void Workspace::write_records(const std::vector<Lengths>& records) {
+  // The text has one word less than `tokens`, because the tokenizer appends </s>.
   const auto text = [](int tokens) {
     std::string words = "ba";
     for (int word = 2; word < tokens; ++word) words += " de";
@@ -61,22 +61,22 @@ void Site::write_records(const std::vector<Lengths>& records) {
                               fmt::format("--max_target_length={}", longest.target)};
 }
 
-std::string Site::configure(const json& configuration) const {
+std::string Workspace::configure(const json& configuration) const {
   return "--deepspeed=" + write("ds.json", configuration.dump());
 }
 
-json Site::planned(const Command& flags) const {
+json Workspace::planned(const Command& flags) const {
   return json::parse(run_ok(plan(flags + Command{"--json"})).out);
 }
 
-std::vector<json> Site::metrics() const {
+std::vector<json> Workspace::metrics() const {
   std::vector<json> steps;
   std::istringstream lines(contents(*this / "out/metrics.jsonl"));
   for (std::string line; std::getline(lines, line);) steps.push_back(json::parse(line));
   return steps;
 }
 
-Command Site::strain(const std::string& command) const {
+Command Workspace::strain(const std::string& command) const {
   return Command{build_dir() / "bin/strain", command, "--task=summarization", "--no_shuffle",
                  "--logging_steps=1"} +
          Command{"--config_name", path(),         "--tokenizer_name",
@@ -84,38 +84,38 @@ Command Site::strain(const std::string& command) const {
          Command{"--output_dir", *this / "out", "--overwrite_output_dir"} + data_flags_;
 }
 
-json middling_shape() {
+json medium_t5() {
   return json::parse(R"({"vocab_size": 8192, "d_model": 384, "d_kv": 64, "num_heads": 6, "d_ff": 1536,
       "num_layers": 3, "feed_forward_proj": "relu", "dropout_rate": 0.1})");
 }
 
-json middling_llama() {
+json medium_llama() {
   return json::parse(
       R"({"model_type": "llama", "vocab_size": 4096, "hidden_size": 768, "intermediate_size": 2048,
       "num_hidden_layers": 4, "num_attention_heads": 12, "num_key_value_heads": 4,
       "max_position_embeddings": 8192, "tie_word_embeddings": true})");
 }
 
-Command dry_gpu() {
+Command on_dry_run_gpu() {
   const std::filesystem::path library = build_dir() / "tests/lib/dry_cuda.so";
   if (!exists(library)) skip("this build has no CUDA");
   return {"env", "LD_PRELOAD=" + library.string()};
 }
 
-GpuUse gpu_use(const Site& site, const Command& command, const Command& variables) {
-  const std::string file = site.write("totals", "");
+GpuUse gpu_use(const Workspace& workspace, const Command& command, const Command& variables) {
+  const std::string file = workspace.write("totals", "");
   const std::filesystem::path folder = build_dir() / "tests/lib";
   std::string preload = fmt::format("LD_PRELOAD={0}/dry_meter.so:{0}/dry_cuda.so", folder.string());
   if (exists(folder / "dry_pmix.so")) preload += ":" + (folder / "dry_pmix.so").string();
   const Outcome outcome =
-      run_ok(dry_gpu() + Command{preload, "DRY_CUDA_TOTALS=" + file} + variables + command);
+      run_ok(on_dry_run_gpu() + Command{preload, "DRY_CUDA_TOTALS=" + file} + variables + command);
   const json totals = json::parse(contents(file));
   return {outcome, totals.at("peak_allocated_bytes"), totals.at("peak_reserved_bytes"),
           totals.value("collectives", 0.0)};
 }
 
-double resident_mebibytes(const Site& site, const Command& command, int ranks) {
-  const std::string file = site.write("peaks", "");
+double resident_mebibytes(const Workspace& workspace, const Command& command, int ranks) {
+  const std::string file = workspace.write("peaks", "");
   run_ok((ranks == 1 ? Command{} : mpirun(ranks)) +
          Command{"time", "--format=%M", "--append", "--output", file} + command);
   std::istringstream peaks(contents(file));
