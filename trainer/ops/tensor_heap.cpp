@@ -2,6 +2,7 @@
 
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/alloc_cpu.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@ namespace strain {
 namespace {
 
 constexpr size_t kMinHeapTensorBytes = 32 << 10;
+constexpr int kMallocMmapBytes = 64 << 10;
 constexpr size_t kAlignmentBytes = 64;
 constexpr size_t kRegionBytes = size_t{1} << 30;  // address space; only used pages take memory
 
@@ -121,6 +123,10 @@ class Allocator final : public c10::Allocator {
 }  // namespace
 
 void use_tensor_heap() {
+  // oneDNN compiles code for each new GEMM shape, so it allocates and frees large blocks in every step. By
+  // default glibc responds by raising its mmap threshold, and those blocks then fragment its heap. A fixed
+  // threshold turns that off.
+  mallopt(M_MMAP_THRESHOLD, kMallocMmapBytes);
   static auto* const allocator = new Allocator;
   c10::SetCPUAllocator(allocator, /*priority=*/1);
 }
