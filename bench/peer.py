@@ -152,13 +152,16 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
     """Returns the mean loss per label over the global batch."""
     accumulation = engine.gradient_accumulation_steps()
     parts = dist.get_world_size() * accumulation
+    # DeepSpeed 0.19 must not average over the micro-batches. Below stage 3 it divides the gradient once for each tensor
+    # that the model returns, and transformers returns the logits and the encoder's output as well as the loss.
+    backward_options = {"scale_wrt_gas": False} if accumulation > 1 else {}
     total = torch.zeros((), device=DEVICE)
     for part in range(dist.get_rank(), parts, dist.get_world_size()):
         share = batch[part::parts]
         # With no records, a rank must still take part in the collectives; its weight is zero.
         examples = share or batch[:1]
         loss = mean_loss(engine, examples, fp64_loss).float() * (label_count(share) / label_count(batch))
-        engine.backward(loss * parts)  # DeepSpeed divides by the number of ranks and micro-batches.
+        engine.backward(loss * dist.get_world_size(), **backward_options)  # DeepSpeed averages over the ranks.
         engine.step()
         total += loss.detach()
     dist.all_reduce(total)
