@@ -19,14 +19,14 @@ constexpr size_t kMinSecretLength = 16;
 
 class SingleRankJob final : public Job {
  public:
-  explicit SingleRankJob(const Patience& timeouts) : timeouts_(timeouts) {}
+  explicit SingleRankJob(const Timeouts& timeouts) : timeouts_(timeouts) {}
 
   const Identity& self() const override { return self_; }
-  const Patience& patience() const override { return timeouts_; }
+  const Timeouts& timeouts() const override { return timeouts_; }
 
-  Watch& watch() override {
+  Watchdog& watchdog() override {
     std::call_once(watching_, [this] {
-      watchdog_ = std::make_unique<Watch>(self_, timeouts_, [] {});
+      watchdog_ = std::make_unique<Watchdog>(self_, timeouts_, [] {});
       watchdog_->start(true);
     });
     return *watchdog_;
@@ -50,9 +50,9 @@ class SingleRankJob final : public Job {
 
  private:
   Identity self_{.host = host_name()};
-  Patience timeouts_;
+  Timeouts timeouts_;
   std::once_flag watching_;  // most single-rank jobs never wait, and so need no watchdog thread
-  std::unique_ptr<Watch> watchdog_;
+  std::unique_ptr<Watchdog> watchdog_;
 };
 
 std::string why_no_rendezvous(const Launch& launch) {
@@ -81,9 +81,9 @@ std::string why_no_rendezvous(const Launch& launch) {
 
 }  // namespace
 
-Patience Patience::of(std::chrono::milliseconds deadline) {
+Timeouts Timeouts::of(std::chrono::milliseconds deadline) {
   using namespace std::chrono_literals;
-  constexpr Patience kDefaults;
+  constexpr Timeouts kDefaults;
   deadline =
       std::max<std::chrono::milliseconds>(deadline, 2s);  // a GPU's progress is checked only once a second
   return {.heartbeat = std::clamp<std::chrono::milliseconds>(deadline, 10s, kDefaults.heartbeat),
@@ -92,7 +92,7 @@ Patience Patience::of(std::chrono::milliseconds deadline) {
           .connect = std::max<std::chrono::milliseconds>(deadline, 1min)};
 }
 
-std::unique_ptr<Job> join_job(const Patience& timeouts) {
+std::unique_ptr<Job> join_job(const Timeouts& timeouts) {
   auto launch = launch_of_several();
   if (built_with_pmix() && pmix_offered()) {
     if (auto job = join_through_pmix(timeouts)) return job;
@@ -113,7 +113,7 @@ std::unique_ptr<Job> join_job(const Patience& timeouts) {
   return join_through_tcp(*launch, *place, timeouts);
 }
 
-std::unique_ptr<Job> solitary_job() { return std::make_unique<SingleRankJob>(Patience{}); }
+std::unique_ptr<Job> single_rank_job() { return std::make_unique<SingleRankJob>(Timeouts{}); }
 
 void print_error(std::string_view cause) {
   write_error_line(cause);

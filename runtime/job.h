@@ -17,7 +17,7 @@
 
 namespace strain {
 
-class Watch;
+class Watchdog;
 
 // Says where this process stands in the job.
 struct Identity {
@@ -37,7 +37,7 @@ class JobFailed : public std::exception {
 };
 
 // Says how long the ranks wait for each other. Slurm itself gives up on an exchange after 300 s.
-struct Patience {
+struct Timeouts {
   std::chrono::milliseconds heartbeat = std::chrono::minutes(1);    // the most time between heartbeats
   std::chrono::milliseconds exchange = std::chrono::minutes(4);     // for a rank that does not arrive
   std::chrono::milliseconds collective = std::chrono::minutes(10);  // for a collective that makes no progress
@@ -45,7 +45,7 @@ struct Patience {
   std::chrono::milliseconds connect = std::chrono::minutes(10);
 
   // Derives all the timeouts from the one deadline that the user sets.
-  static Patience of(std::chrono::milliseconds deadline);
+  static Timeouts of(std::chrono::milliseconds deadline);
 };
 
 // If a rank exits without destroying its Job, the other ranks report that it has died.
@@ -54,11 +54,11 @@ class Job {
   virtual ~Job() = default;
 
   virtual const Identity& self() const = 0;
-  virtual const Patience& patience() const = 0;
+  virtual const Timeouts& timeouts() const = 0;
 
   // Returns the watchdog, which enforces the timeouts. Code that waits for other ranks must register the wait
   // with it, and code that keeps them waiting must hold a Busy.
-  virtual Watch& watch() = 0;
+  virtual Watchdog& watchdog() = 0;
 
   // Every rank passes some bytes, and receives those of all ranks in rank order. It is meant for set-up, and
   // is too slow for each step. Without PMIx, a rank can pass at most 1 MiB.
@@ -122,10 +122,10 @@ class Job {
 
 // Connects to the other ranks through PMIx, or else over TCP at MASTER_ADDR. Returns a single-rank job if no
 // launcher started several tasks. Throws JobFailed if there are several tasks and neither way is available.
-std::unique_ptr<Job> join_job(const Patience& timeouts = {});
+std::unique_ptr<Job> join_job(const Timeouts& timeouts = {});
 
 // Returns a single-rank job, even if a launcher started several tasks.
-std::unique_ptr<Job> solitary_job();
+std::unique_ptr<Job> single_rank_job();
 
 // Flushes standard output, and prints "strain: error: CAUSE" in one write. The plugin then repeats the cause
 // as the step's last line, and names no "first failure" of its own.

@@ -35,7 +35,7 @@ std::string attempt(const std::function<void()>& work) {
 
 class DistributedJob final : public Job {
  public:
-  DistributedJob(std::unique_ptr<Rendezvous> rendezvous, const Patience& timeouts)
+  DistributedJob(std::unique_ptr<Rendezvous> rendezvous, const Timeouts& timeouts)
       : rendezvous_(std::move(rendezvous)),
         timeouts_(timeouts),
         watchdog_(self(), timeouts, [this] { rendezvous_->abort(); }) {
@@ -47,8 +47,8 @@ class DistributedJob final : public Job {
   }
 
   const Identity& self() const override { return rendezvous_->self(); }
-  const Patience& patience() const override { return timeouts_; }
-  Watch& watch() override { return watchdog_; }
+  const Timeouts& timeouts() const override { return timeouts_; }
+  Watchdog& watchdog() override { return watchdog_; }
 
   std::vector<std::string> exchange(std::string_view mine) override {
     const ScopedWait waiting(watchdog_.counter(kExchanges), kExchange);
@@ -139,15 +139,15 @@ class DistributedJob final : public Job {
   }
 
   std::unique_ptr<Rendezvous> rendezvous_;
-  Patience timeouts_;
-  Watch watchdog_;
+  Timeouts timeouts_;
+  Watchdog watchdog_;
   std::atomic<bool> agreed_to_fail_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Job> join_rendezvous(const std::function<std::unique_ptr<Rendezvous>()>& make_rendezvous,
-                                     const Patience& timeouts) {
+                                     const Timeouts& timeouts) {
   try {
     auto rendezvous = make_rendezvous();
     return rendezvous ? std::make_unique<DistributedJob>(std::move(rendezvous), timeouts) : nullptr;

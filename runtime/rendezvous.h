@@ -33,6 +33,6 @@ class Rendezvous {
 // Returns a Job on the rendezvous that `make_rendezvous` returns, or null if that is null. If it throws, this
 // prints the cause and throws JobFailed.
 std::unique_ptr<Job> join_rendezvous(const std::function<std::unique_ptr<Rendezvous>()>& make_rendezvous,
-                                     const Patience& timeouts);
+                                     const Timeouts& timeouts);
 
 }  // namespace strain

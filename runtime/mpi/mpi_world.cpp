@@ -40,7 +40,7 @@ extern "C" int PMIx_Initialized() {  // NOLINT(readability-identifier-naming)
   return starting_mpi || real == nullptr ? 0 : real();
 }
 
-MpiWorld::MpiWorld(Job& job) : self_(job.self()), watchdog_(job.watch()) {
+MpiWorld::MpiWorld(Job& job) : self_(job.self()), watchdog_(job.watchdog()) {
   job.together([&] {
     if (self_.reused_task) {
       throw Error(

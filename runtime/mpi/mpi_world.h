@@ -45,7 +45,7 @@ class MpiWorld {
   void check(int status, const char* action) const;
 
   Identity self_;
-  Watch& watchdog_;
+  Watchdog& watchdog_;
   std::atomic<bool> abandoned_ = false;
 };
 

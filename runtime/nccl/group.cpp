@@ -25,9 +25,10 @@ NcclGroup join_group(Job& job, std::span<const int> groups, int max_channels) {
 
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.maxCTAs = max_channels;
-  const ScopedWait waiting(job.watch().counter(kCollectives), kJoin);
+  const ScopedWait waiting(job.watchdog().counter(kCollectives), kJoin);
   const auto size = static_cast<int>(group.ranks.size());
-  check_nccl(job.watch(), ncclCommInitRankConfig(&group.comm, size, id, group.rank_in_group(self), &config),
+  check_nccl(job.watchdog(),
+             ncclCommInitRankConfig(&group.comm, size, id, group.rank_in_group(self), &config),
              "connect the ranks");
   return group;
 }

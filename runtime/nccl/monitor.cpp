@@ -18,14 +18,14 @@ std::string describe_nccl(ncclResult_t status, std::string_view action) {
                      ncclGetLastError(nullptr));
 }
 
-void check_nccl(Watch& watchdog, ncclResult_t status, std::string_view action) {
+void check_nccl(Watchdog& watchdog, ncclResult_t status, std::string_view action) {
   if (status == ncclRemoteError || status == ncclSystemError) {
     watchdog.fail(FailureKind::kSecondary, watchdog.with_rank_and_host(describe_nccl(status, action)));
   }
   if (status != ncclSuccess) throw Error("{}", describe_nccl(status, action));
 }
 
-NcclMonitor::NcclMonitor(Watch& watchdog, int cuda_ordinal)
+NcclMonitor::NcclMonitor(Watchdog& watchdog, int cuda_ordinal)
     : watchdog_(watchdog),
       counter_(watchdog.counter(kCollectives)),
       compute_(default_cuda_stream(cuda_ordinal)),

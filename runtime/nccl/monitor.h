@@ -25,12 +25,12 @@ std::string describe_nccl(ncclResult_t status, std::string_view action);
 
 // Throws unless `status` is success. If a peer's failure may have caused the error, it ends the job through
 // the watchdog instead, so that the peer's own message wins.
-void check_nccl(Watch& watchdog, ncclResult_t status, std::string_view action);
+void check_nccl(Watchdog& watchdog, ncclResult_t status, std::string_view action);
 
 // Only the training thread may call its methods.
 class NcclMonitor {
  public:
-  NcclMonitor(Watch& watchdog, int cuda_ordinal);
+  NcclMonitor(Watchdog& watchdog, int cuda_ordinal);
   ~NcclMonitor();
 
   // Polls `comm` for errors from now on. It must stay valid until stop().
@@ -62,7 +62,7 @@ class NcclMonitor {
   std::optional<Event> oldest_event();
   void await_oldest();
 
-  Watch& watchdog_;
+  Watchdog& watchdog_;
   OperationCounter& counter_;
   std::unique_ptr<Stream> compute_;
   Event probe_;       // the latest event that the monitor has recorded on compute_

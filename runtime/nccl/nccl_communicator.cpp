@@ -39,7 +39,7 @@ class NcclCommunicator final : public Communicator {
   NcclCommunicator(Job& job, std::vector<int> nodes, int ordinal)
       : self_(job.self()),
         nodes_(std::move(nodes)),
-        watchdog_(job.watch()),
+        watchdog_(job.watchdog()),
         monitor_(watchdog_, ordinal),
         stream_(make_cuda_stream(ordinal)),
         world_(join_group(job, std::vector<int>(size()))) {
@@ -138,7 +138,7 @@ class NcclCommunicator final : public Communicator {
 
   Identity self_;
   std::vector<int> nodes_;
-  Watch& watchdog_;
+  Watchdog& watchdog_;
   NcclMonitor monitor_;  // destroyed last, so that its timeout covers the other destructors
   std::unique_ptr<CudaStream> stream_;
   NcclGroup world_;

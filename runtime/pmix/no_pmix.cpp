@@ -5,7 +5,7 @@ namespace strain {
 
 bool built_with_pmix() { return false; }
 
-std::unique_ptr<Job> join_through_pmix(const Patience&) {
+std::unique_ptr<Job> join_through_pmix(const Timeouts&) {
   throw Error("this strain was built without PMIx.");
 }
 

@@ -227,7 +227,7 @@ std::vector<std::string> PmixClient::exchange(std::string_view mine,
 
 bool built_with_pmix() { return true; }
 
-std::unique_ptr<Job> join_through_pmix(const Patience& timeouts) {
+std::unique_ptr<Job> join_through_pmix(const Timeouts& timeouts) {
   auto job = join_rendezvous(
       [] {
         auto client = std::make_unique<PmixClient>();

@@ -125,7 +125,7 @@ class TcpRendezvous final : public Rendezvous {
 }  // namespace
 
 std::unique_ptr<Job> join_through_tcp(const Launch& launch, const RendezvousAddress& place,
-                                      const Patience& timeouts) {
+                                      const Timeouts& timeouts) {
   TcpRendezvous* rendezvous = nullptr;
   auto job = join_rendezvous(
       [&] {

@@ -34,22 +34,22 @@ std::string own_address(const Identity& self) {
 
 }  // namespace
 
-Watch::Watch(const Identity& self, const Patience& timeouts, std::function<void()> end_job)
+Watchdog::Watchdog(const Identity& self, const Timeouts& timeouts, std::function<void()> end_job)
     : self_(self), timeouts_(timeouts), end_job_(std::move(end_job)), election_(self.rank) {
   if (self.size == 1) return;
   server_.emplace(self.host, own_address(self),
-                  QueryServer::Handlers{std::bind_front(&Watch::answer, this),
-                                        std::bind_front(&Watch::on_link_closed, this)});
+                  QueryServer::Handlers{std::bind_front(&Watchdog::answer, this),
+                                        std::bind_front(&Watchdog::on_link_closed, this)});
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): a status is far below the size that framed() refuses
-Watch::~Watch() {
+Watchdog::~Watchdog() {
   if (link_) link_->send(Message{Message::kGoodbye, status().encoded()}.framed());
 }
 
-std::string Watch::endpoint() const { return server_ ? server_->endpoint().encoded() : ""; }
+std::string Watchdog::endpoint() const { return server_ ? server_->endpoint().encoded() : ""; }
 
-QueryReply Watch::link(const std::vector<std::string>& endpoints) {
+QueryReply Watchdog::link(const std::vector<std::string>& endpoints) {
   {
     const std::scoped_lock lock(mutex_);
     std::ranges::transform(endpoints, std::back_inserter(endpoints_), Endpoint::decode);
@@ -62,17 +62,17 @@ QueryReply Watch::link(const std::vector<std::string>& endpoints) {
   return reply;
 }
 
-void Watch::start(bool all_linked) {
+void Watchdog::start(bool all_linked) {
   all_linked_ = all_linked;
   timer_thread_ = std::jthread([this](const std::stop_token& stop) { run_timers(stop); });
 }
 
-std::string Watch::with_rank_and_host(std::string_view cause) const {
+std::string Watchdog::with_rank_and_host(std::string_view cause) const {
   return self_.size == 1 ? std::string(cause)
                          : fmt::format("rank {} on {}: {}", self_.rank, self_.host, cause);
 }
 
-std::string Watch::answer(const Message& query) {
+std::string Watchdog::answer(const Message& query) {
   if (query.kind == Message::kAbort) std::_Exit(1);
   if (query.kind == Message::kClaim) {
     election_.consider(FailureClaim::decode(query.body));
@@ -84,7 +84,7 @@ std::string Watch::answer(const Message& query) {
   return status().encoded();
 }
 
-void Watch::on_link_closed(const std::string& name, const std::optional<std::string>& goodbye) {
+void Watchdog::on_link_closed(const std::string& name, const std::optional<std::string>& goodbye) {
   if (const auto status = RankStatus::decode(goodbye.value_or(""))) {
     const std::scoped_lock lock(mutex_);
     exited_ = {name, *status};
@@ -94,7 +94,7 @@ void Watch::on_link_closed(const std::string& name, const std::optional<std::str
 }
 
 // Time is counted in ticks, so that the time for which Slurm suspends the job does not count as waiting.
-void Watch::run_timers(const std::stop_token& stop) {
+void Watchdog::run_timers(const std::stop_token& stop) {
   std::array<Timer, kOperationKinds> timers;
   Timer gpu_timer;
   std::mutex mutex;
@@ -111,7 +111,7 @@ void Watch::run_timers(const std::stop_token& stop) {
   }
 }
 
-void Watch::check(OperationKind kind, Timer& timer) {
+void Watchdog::check(OperationKind kind, Timer& timer) {
   const OperationCounter::Wait wait = counter(kind).wait();
   timer.waited += kTick;
   if (wait != timer.wait) timer = {wait};
@@ -148,21 +148,21 @@ void Watch::check(OperationKind kind, Timer& timer) {
 
 // The GPU's timer does not run while a collective is pending. The GPU may be waiting for that collective,
 // which has its own timeout.
-void Watch::check_gpu(Timer& timer) {
+void Watchdog::check_gpu(Timer& timer) {
   const OperationCounter::Wait wait = gpu_.wait();
   timer.waited += kTick;
   if (wait != timer.wait || counter(kCollectives).wait().operation != nullptr) timer = {wait};
   if (wait.operation == nullptr) return;
   // Set-up can keep the driver busy for a long time, for example when it pins memory. So a busy rank gets at
   // least the default timeout.
-  const milliseconds longest = std::max(timeouts_.collective, Patience{}.collective);
+  const milliseconds longest = std::max(timeouts_.collective, Timeouts{}.collective);
   const milliseconds limit = status().since_busy < timeouts_.collective ? longest : timeouts_.collective;
   if (timer.waited >= limit)
     fail(FailureKind::kPrimary, with_rank_and_host(describe_stall(*wait.operation, limit)));
 }
 
 // Asks every rank for its status. The result is empty if the ranks cannot connect to each other.
-std::vector<PolledRank> Watch::poll_ranks(milliseconds timeout) {
+std::vector<PolledRank> Watchdog::poll_ranks(milliseconds timeout) {
   if (self_.size == 1) return {{self_.host, status()}};
   if (!all_linked_) return {};
   const std::vector<QueryReply> replies =
@@ -179,7 +179,7 @@ std::vector<PolledRank> Watch::poll_ranks(milliseconds timeout) {
 
 // Returns the endpoints by rank. This rank's own is blank, and so are those of the ranks that did not answer
 // the last status query.
-std::vector<Endpoint> Watch::reachable() const {
+std::vector<Endpoint> Watchdog::reachable() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Endpoint> endpoints = endpoints_;
   for (size_t rank = 0; rank < endpoints.size(); ++rank) {
@@ -189,7 +189,7 @@ std::vector<Endpoint> Watch::reachable() const {
 }
 
 // Returns when this rank should print. If it loses the election, the winner normally ends it before then.
-void Watch::hold_election(FailureKind kind) {
+void Watchdog::hold_election(FailureKind kind) {
   if (kind == FailureKind::kRankDied) {
     // This gives the launcher and the plugin time to notice the death first. It must be short, because
     // Slurm's PMIx may kill the step one second after the death.
@@ -215,7 +215,7 @@ void Watch::hold_election(FailureKind kind) {
   if (election_.lost()) std::this_thread::sleep_for(15s);
 }
 
-void Watch::fail(FailureKind kind, std::string message) {
+void Watchdog::fail(FailureKind kind, std::string message) {
   election_.claim(kind, std::move(message));
   while (failing_.exchange(true)) std::this_thread::sleep_for(1h);
   if (self_.size > 1) hold_election(kind);

@@ -19,11 +19,11 @@
 
 namespace strain {
 
-class Watch : public ProgressTracker {
+class Watchdog : public ProgressTracker {
  public:
   // `end_job` asks the launcher to end every rank, and need not return. Throws if it cannot listen on a port.
-  Watch(const Identity& self, const Patience& timeouts, std::function<void()> end_job);
-  ~Watch();
+  Watchdog(const Identity& self, const Timeouts& timeouts, std::function<void()> end_job);
+  ~Watchdog();
 
   // In a job of several ranks, the ranks exchange their endpoint()s and pass them all to link(), which
   // connects to the next rank. They then tell start() whether every link() got an answer. If not, timeouts
@@ -72,7 +72,7 @@ class Watch : public ProgressTracker {
   std::vector<Endpoint> reachable() const;
 
   Identity self_;
-  Patience timeouts_;
+  Timeouts timeouts_;
   std::function<void()> end_job_;
   Election election_;
   OperationCounter gpu_;

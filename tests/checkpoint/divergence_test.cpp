@@ -132,7 +132,7 @@ TEST_CASE("the summary says when the held-out loss has ended worse than it began
   CHECK_THAT(runs.train_ok(1, "asked", harmful + Command{"--eval_on_start"}).out, worse && !has("both on"));
   REQUIRE(runs.train(1, "out", harmful, runs.with(signal_at_step(2, SIGUSR1))).status == kStopped);
   CHECK_THAT(runs.train_ok(1, "out", harmful).out,
-             worse && has("before training (both on 32 of the records)"));
+             worse && has("before training (both measured on 32 of the held-out examples)"));
 }
 
 TEST_CASE("every step that is printed is in metrics.jsonl") {

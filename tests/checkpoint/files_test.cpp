@@ -13,7 +13,7 @@
 #include "tests/support/files.h"
 #include "trainer/checkpoint/catalog.h"
 #include "trainer/checkpoint/checksums.h"
-#include "trainer/checkpoint/guard.h"
+#include "trainer/checkpoint/folder_lock.h"
 #include "trainer/checkpoint/housekeeping.h"
 #include "trainer/checkpoint/pruner.h"
 
@@ -36,7 +36,7 @@ fs::path make_checkpoint(const ScratchDir& output, int64_t step, const std::stri
   output.write(name + "/optimizer/moments", "moments");
   Manifest manifest{.files = {listed("model", weights), listed("optimizer/moments", "moments")}};
   manifest.run.totals = {.steps = step, .loss_sum = 0.1 + 0.2};
-  manifest.run.facts = {{"data", "digest", "not UTF-8: \xff"}};
+  manifest.run.compared_settings = {{"data", "digest", "not UTF-8: \xff"}};
   write_manifest(output / name, manifest);
   return output / name;
 }
@@ -103,7 +103,7 @@ TEST_CASE("a newer format is refused, and not skipped as damaged") {
   const ScratchDir output;
   make_checkpoint(output, 1);
   output.write("checkpoint-2/manifest.json", R"({"format": 2})");
-  CHECK_THROWS_WITH(newest_whole_checkpoint(output.path(), ignore), has("format 2") && has("Upgrade"));
+  CHECK_THROWS_WITH(newest_intact_checkpoint(output.path(), ignore), has("format 2") && has("Upgrade"));
 }
 
 TEST_CASE("a manifest cannot name a file outside its checkpoint") {
@@ -129,7 +129,7 @@ TEST_CASE("a manifest with an impossible batch size is refused") {
 
 TEST_CASE("the newest intact checkpoint is found by step, skipping damaged and foreign folders") {
   const ScratchDir output;
-  CHECK_FALSE(newest_whole_checkpoint(output.path(), ignore));
+  CHECK_FALSE(newest_intact_checkpoint(output.path(), ignore));
   for (const int64_t step : {9, 10, 11, 12, 13, 14, 15}) make_checkpoint(output, step);
   output.write("checkpoint-11/model", "weight");
   fs::remove(output / "checkpoint-12/optimizer/moments");
@@ -140,7 +140,7 @@ TEST_CASE("the newest intact checkpoint is found by step, skipping damaged and f
   output.write("checkpoint-98", "");
   std::vector<std::string> notes;
   const auto found =
-      newest_whole_checkpoint(output.path(), [&](const std::string& note) { notes.push_back(note); });
+      newest_intact_checkpoint(output.path(), [&](const std::string& note) { notes.push_back(note); });
   CHECK(found.value().folder == output / "checkpoint-10");
   REQUIRE(notes.size() == 4);
   CHECK_THAT(notes[0], has("checkpoint-140") && has("step 14"));
@@ -250,10 +250,10 @@ TEST_CASE("a suspended job finds that it has lost the lock, and a killed one is 
   const int signal = GENERATE(SIGSTOP, SIGKILL);
   const pid_t holder = fork();
   if (holder == 0) {
-    const FolderLock guard(output.path(), ignore);
+    const FolderLock folder_lock(output.path(), ignore);
     raise(signal);
     try {
-      guard.check();
+      folder_lock.check();
     } catch (const Error&) {
       _exit(0);
     }

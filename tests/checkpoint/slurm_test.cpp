@@ -142,13 +142,13 @@ TEST_CASE("a job asks squeue about four times an hour, and always again well bef
   for (const double limit : {600.0, 4 * 3600.0, 7 * 86400.0}) {
     int polls = 0;
     for (double running = 0; limit - running > 30; ++polls) {
-      const double pause = seconds_to_next_question(running, limit - running);
+      const double pause = seconds_to_next_poll(running, limit - running);
       REQUIRE(pause <= std::min(900.0, (limit - running) / 2));
       running += pause;
     }
     CHECK(polls < 15 + 4 * limit / 3600);
   }
-  CHECK(seconds_to_next_question(3600, INFINITY) == 900);
+  CHECK(seconds_to_next_poll(3600, INFINITY) == 900);
 }
 
 TEST_CASE("a run saves ahead of a time limit that was lowered", "[full]") {

@@ -8,7 +8,7 @@
 namespace strain::test {
 
 // Runs `body` as one rank, and handles failures as the trainer's main() does.
-inline int rank_main(const Patience& timeouts, const std::function<void(Job&)>& body) {
+inline int rank_main(const Timeouts& timeouts, const std::function<void(Job&)>& body) {
   std::unique_ptr<Job> job;
   try {
     job = join_job(timeouts);

@@ -177,7 +177,7 @@ void stop_midway(Job& job, bool is_faulty) {
 
 void work_midway(Job& job, bool is_faulty) {
   among_collectives(job, is_faulty, [&] {
-    const Busy busy(job.watch());
+    const Busy busy(job.watchdog());
     std::this_thread::sleep_for(5s);
   });
 }
@@ -218,7 +218,7 @@ int main(int argc, char** argv) {
       {"work-midway", work_midway},
       {"script-midway", script_midway}};
   if (argc < 2 || !scenarios.contains(argv[1])) return 2;
-  auto timeouts = strain::Patience::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
+  auto timeouts = strain::Timeouts::of(std::chrono::seconds(argc > 3 ? std::stoi(argv[3]) : 600));
   // No deadline makes these two timeouts short enough for a test, so variables set them.
   if (const char* ms = std::getenv("HEARTBEAT_MS"))
     timeouts.heartbeat = std::chrono::milliseconds(std::stoi(ms));

@@ -26,7 +26,7 @@ TEST_CASE("ranks meet under srun, with the plugin or with --mpi=pmix") {
   CHECK(cluster.run_ok(srun({"--mpi=pmix"}) + probe({"exchanges"})).out ==
         "exchanged\nexchanged\nexchanged\n");
   CHECK_THAT(cluster.run_ok(srun({"--deepspeed"}) + selftest(), on_cpus()).out,
-             has("3 on cpu, collectives by mpi") && has("links between nodes") && has("selftest passed"));
+             has("3 on the CPU, connected by mpi") && has("links between nodes") && has("selftest passed"));
 }
 
 TEST_CASE("one task is a single-rank job, however large the allocation") {

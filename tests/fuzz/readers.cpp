@@ -5,8 +5,8 @@
 #include <map>
 #include <sstream>
 
-#include "spank/step/command_line.h"
 #include "spank/placement/cpu_set.h"
+#include "spank/step/command_line.h"
 #include "spank/step/handoff.h"
 #include "spank/step/options.h"
 #include "tests/support/files.h"

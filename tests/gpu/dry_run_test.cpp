@@ -248,9 +248,9 @@ TEST_CASE("STRAIN_PLAIN_KERNELS switches kernels off by name, and refuses a name
 TEST_CASE("selftest fails every check on a GPU that computes nothing") {
   const Outcome outcome = run(dry() + selftest());
   CHECK(outcome.status == 1);
-  CHECK_THAT(outcome.out, has("collectives by nccl") && has("ok      Adam, offloaded"));
+  CHECK_THAT(outcome.out, has("connected by nccl") && has("ok      Adam, offloaded"));
   // The other three are the host's kernels.
-  CHECK_THAT(outcome.err, has("selftest FAILED: 43 of 46 checks"));
+  CHECK_THAT(outcome.err, has("selftest FAILED: 44 of 47 checks"));
 }
 
 TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorded") {

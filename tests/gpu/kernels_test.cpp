@@ -123,7 +123,7 @@ TEMPLATE_TEST_CASE("A GPU's gradient sum and norm are the CPU's", "", float, Bf1
     CHECK(found == expected);
   }
   double norm = NAN;
-  std::vector<double> block_sums(cuda::kMostBlocks, NAN);
+  std::vector<double> block_sums(cuda::kMaxBlocks, NAN);
   REQUIRE(cuda::squared_norm(values.data(), kDTypeOf<TestType>, numel, block_sums.data(), &norm, nullptr) ==
           cudaSuccess);
   CHECK(norm == Approx(cpu::squared_norm(values.data(), kDTypeOf<TestType>, numel)).epsilon(1e-6));

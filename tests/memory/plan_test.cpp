@@ -35,10 +35,11 @@ TEST_CASE("a plan needs only config.json and follows ZeRO's arithmetic") {
                                workspace.configure(configuration)})
                            .out);
   };
-  constexpr double kParameters = 2'851'598'336;  // as transformers counts them
+  constexpr double kParameters = 2'851'598'336;        // as transformers counts them
+  constexpr double kReductionBufferBytes = 128 << 20;  // it has this size for any large model
   const auto bytes_per_parameter = [&](const json& plan) {
     return (plan.at("device_bytes_per_rank").get<double>() -
-            plan.at("activation_bytes_per_rank").get<double>()) /
+            plan.at("activation_bytes_per_rank").get<double>() - kReductionBufferBytes) /
            kParameters;
   };
   // A parameter takes 2 bytes for its weight, 2 for its gradient and 12 for the optimizer's state. The margin

@@ -40,7 +40,7 @@ struct Loaded {
   Fields config;
   Model model;
   WeightSource weights;
-  std::unique_ptr<Job> job = solitary_job();
+  std::unique_ptr<Job> job = single_rank_job();
   std::unique_ptr<Device> device = open_host_device();
   std::unique_ptr<Communicator> communicator = connect(*job, *device);
 };

@@ -86,7 +86,8 @@ TEST_CASE("a missing or broken model, data file or configuration fails the job w
   const std::vector<Mistake> mistakes{
       {"model", std::nullopt, "No such file"},
       {"model/model.safetensors", std::nullopt, "has no weights"},
-      {"model/model.safetensors", weights.substr(0, weights.size() / 2), "not a whole safetensors file"},
+      {"model/model.safetensors", weights.substr(0, weights.size() / 2),
+       "the safetensors file is damaged or incomplete"},
       {"model/config.json", "{\n\"d_model\": 48,\n", "line 3"},
       {"train.jsonl", std::nullopt, "No such file"},
       {"train.jsonl", records(2) + "{\"text\": \"cut sh\n" + records(2), "line 3"},

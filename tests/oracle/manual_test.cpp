@@ -59,18 +59,18 @@ class Reader {
 };
 
 TEST_CASE("the README's jobs run as they are written") {
-  const std::vector<std::string> blocks = shell_blocks("README.md", "## Try it");
+  const std::vector<std::string> blocks = shell_blocks("README.md", "## Install and try it");
   REQUIRE(blocks.size() == 2);
   const Reader reader;
   CHECK_THAT(reader.types(blocks[0]), has("0/8 ") && has("7/8 "));
-  CHECK_THAT(reader.types(blocks[1]), has("ZeRO-2"));
+  CHECK_THAT(reader.types(blocks[1]), has("ZeRO stage 2"));
   CHECK(fs::exists(reader.home / "summarizer/model.safetensors"));
 }
 
-TEST_CASE("the researchers' page leads from a download to an exported model", "[full]") {
+TEST_CASE("the cluster guide leads from a download to an exported model", "[full]") {
   const Reader reader;
   std::string output;
-  for (const std::string& block : shell_blocks("docs/researchers.md")) output += reader.types(block);
+  for (const std::string& block : shell_blocks("docs/train-on-a-cluster.md")) output += reader.types(block);
   CHECK_THAT(output, has("--mem=") && has("rougeL"));
   CHECK(fs::exists(reader.home / "summarizer/runs"));
   CHECK(fs::exists(reader.home / "summarizer-bf16/model.safetensors"));

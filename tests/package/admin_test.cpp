@@ -1,4 +1,4 @@
-// Tests what docs/admin.md promises about installing, upgrading and removing the plugin.
+// Tests what docs/install.md promises about installing, upgrading and removing the plugin.
 #include "tests/cluster/probe.h"
 #include "tests/package/installed.h"
 #include "tests/support/catch.h"

@@ -1,4 +1,4 @@
-// Tests the example plugstack.conf lines of docs/admin.md with Slurm and the plugin.
+// Tests the example plugstack.conf lines of docs/install.md with Slurm and the plugin.
 #include <regex>
 
 #include "tests/cluster/probe.h"
@@ -9,7 +9,7 @@ namespace {
 
 // Returns the plugstack.conf line under a heading of that page, with the built plugin's path substituted.
 std::string documented_line(const std::string& heading) {
-  const std::string page = contents(source_dir() / "docs/admin.md");
+  const std::string page = contents(source_dir() / "docs/install.md");
   const size_t section = page.find("### " + heading + "\n");
   REQUIRE(section != std::string::npos);
   const std::string text = page.substr(section, page.find("\n##", section) - section);

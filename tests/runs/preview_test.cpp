@@ -44,11 +44,11 @@ constexpr const char* kPairs = R"({"prompt": "ab", "completion": "c", "source": 
 {"prompt": "a", "completion": "a"}
 {"prompt": "b", "completion": "\u001b[2J"})";
 
-TEST_CASE("a preview marks the learnt tokens of the first examples, and gives the spread of lengths") {
+TEST_CASE("a preview marks the learned tokens of the first examples, and gives the spread of lengths") {
   const Outcome outcome = Preview().show(kPairs, {"--task=sft"});
   CHECK(outcome.status == 0);
-  CHECK_THAT(outcome.out, has("--- example 1: 4 tokens, 2 learnt\nab⟦c</s>⟧\n") && has("\nd⟦ef</s>⟧\n") &&
-                              !has("example 4") && has("4 examples, 17 tokens, of which 12 are learnt") &&
+  CHECK_THAT(outcome.out, has("--- example 1: 4 tokens, 2 learned\nab⟦c</s>⟧\n") && has("\nd⟦ef</s>⟧\n") &&
+                              !has("example 4") && has("4 examples, 17 tokens, of which 12 are learned") &&
                               has("shortest 3, median 4, 90% up to 6, 99% up to 6, longest 6"));
   CHECK_THAT(outcome.err, has("\"source\""));
   CHECK_THAT(Preview().show(kPairs, {"--task=sft", "--examples=9"}).out, has("b⟦\\x1b[2J</s>⟧"));

@@ -40,7 +40,7 @@ struct BuiltinFormat {
   std::string source(const ExactJson& settings) const;
 
   // Throws if the conversation has something that the format cannot represent. Its roles must already have
-  // been mapped by usual_role().
+  // been mapped by canonical_role().
   void require_supported(const Conversation& conversation) const;
 };
 

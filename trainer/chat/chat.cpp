@@ -162,7 +162,7 @@ std::vector<int32_t> ChatFormat::end_of_turn_ids() const {
   return ids;
 }
 
-bool ChatFormat::asks_for_date() const {
+bool ChatFormat::uses_date() const {
   return std::ranges::any_of(state_->usable_encoders(), [](const ChatEncoder* encoder) {
     return encoder->chat_template().uses_variable("strftime_now");
   });
@@ -184,7 +184,7 @@ std::string ChatFormat::fingerprint() const {
   for (const char* name : {"plain", "alpaca", "safe-rlhf"})
     digest.add_field(state_->fallback(name).chat_template().source());
   digest.add_field(ExactJson(state_->tokenizer.named_special_tokens()).dump());
-  digest.add_field(asks_for_date() ? state_->date : "");
+  digest.add_field(uses_date() ? state_->date : "");
   return digest.hex();
 }
 

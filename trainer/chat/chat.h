@@ -55,7 +55,7 @@ class ChatFormat {
   std::vector<int32_t> end_of_turn_ids() const;
 
   // Returns whether the template uses today's date.
-  bool asks_for_date() const;
+  bool uses_date() const;
 
   // Returns the Jinja text to pass to Tokenizer::exported_files(). It is empty if the model's own template is
   // to be kept.

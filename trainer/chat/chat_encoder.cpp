@@ -50,7 +50,8 @@ ChatEncoding ChatEncoder::encode(const Conversation& conversation, bool learns_e
   std::vector<size_t> offsets;
   for (const Span& answer : answers) offsets.insert(offsets.end(), {answer.begin, answer.end});
   std::vector<TokenBoundary> boundaries;
-  std::ranges::copy(tokenizer_.encode_bare(text, offsets, boundaries), std::back_inserter(result.ids));
+  std::ranges::copy(tokenizer_.encode_without_special_tokens(text, offsets, boundaries),
+                    std::back_inserter(result.ids));
   result.is_answer.resize(result.ids.size(), learns_everything);
   for (size_t i = 0; i < boundaries.size(); i += 2) {
     // A token that straddles the start of an answer is learned. safe-rlhf instead masks as many tokens as the
@@ -65,7 +66,7 @@ ChatEncoding ChatEncoder::encode(const Conversation& conversation, bool learns_e
 std::vector<int32_t> ChatEncoder::generation_prompt(const Conversation& conversation) const {
   std::vector<int32_t> ids = first_ids_;
   const std::string text = template_.render(prepared(conversation), /*add_generation_prompt=*/true).text;
-  std::ranges::copy(tokenizer_.encode_bare(text), std::back_inserter(ids));
+  std::ranges::copy(tokenizer_.encode_without_special_tokens(text), std::back_inserter(ids));
   return ids;
 }
 
@@ -81,7 +82,7 @@ std::vector<int32_t> ChatEncoder::end_of_turn_ids() const {
   if (!default_delimiters_) return ids;
   for (const std::string& stop : default_delimiters_->stops) {
     // A tag that takes several tokens cannot serve as a stop token, because its last token is just ">".
-    const std::vector<int32_t> stop_ids = tokenizer_.encode_bare(stop);
+    const std::vector<int32_t> stop_ids = tokenizer_.encode_without_special_tokens(stop);
     if (!stop_ids.empty() && tokenizer_.is_special(stop_ids.back())) {
       add(stop_ids.back());
     } else if (!trailing_tag(stop).empty()) {

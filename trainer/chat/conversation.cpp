@@ -19,7 +19,7 @@ std::string Message::text() const {
   return joined;
 }
 
-std::string usual_role(const std::string& role) {
+std::string canonical_role(const std::string& role) {
   if (role == "developer") return "system";
   return role == "ipython" || role == "environment" ? "tool" : role;
 }

@@ -18,8 +18,8 @@ struct ContentPart {
 };
 
 struct Message {
-  std::string role;                // "system", "user", "assistant", "tool", or a synonym: see usual_role()
-  ExactJson content;               // a string or a tool's JSON result; null if absent or in `parts`
+  std::string role;   // "system", "user", "assistant", "tool", or a synonym: see canonical_role()
+  ExactJson content;  // a string or a tool's JSON result; null if absent or in `parts`
   std::vector<ContentPart> parts;  // the content, if the record gives it as a list of texts
   // Every key that the template receives, in the record's order. The entries "role" and "content" are only
   // placeholders that fix the order. Each of the "tool_calls" has a "function" with a "name" and "arguments".
@@ -36,7 +36,7 @@ struct Message {
 };
 
 // Maps "developer" to "system", and "ipython" and "environment" to "tool". Other roles are unchanged.
-std::string usual_role(const std::string& role);
+std::string canonical_role(const std::string& role);
 
 // One example for supervised fine-tuning. The model learns the assistant's messages.
 struct Conversation {

@@ -15,7 +15,8 @@ void make_parts(Message& message) {
 
 void convert_content(const InputForms& forms, Message& message) {
   if (!message.parts.empty()) {
-    message.joins_parts = !forms.needs_parts && !forms.roles_with_parts.contains(usual_role(message.role));
+    message.joins_parts =
+        !forms.needs_parts && !forms.roles_with_parts.contains(canonical_role(message.role));
     return;
   }
   const bool is_taken = message.content.is_null()
@@ -62,7 +63,7 @@ class FormFinder {
       if (takes_parts(role)) forms_.roles_with_parts.insert(role);
     }
     for (const char* role : {"developer", "ipython", "environment"}) {
-      auto [conversation, at] = converted_probe(usual_role(role));
+      auto [conversation, at] = converted_probe(canonical_role(role));
       conversation.messages[at].role = role;
       if (writes(conversation, conversation.messages[at].text())) forms_.role_synonyms.insert(role);
     }
@@ -114,7 +115,7 @@ InputForms InputForms::of(const ChatTemplate& chat_template) { return FormFinder
 
 Conversation InputForms::convert(Conversation conversation) const {
   for (Message& message : conversation.messages) {
-    if (!role_synonyms.contains(message.role)) message.role = usual_role(message.role);
+    if (!role_synonyms.contains(message.role)) message.role = canonical_role(message.role);
     convert_content(*this, message);
     if (!message.has_calls()) continue;
     for (ExactJson& call : message.keys["tool_calls"]) convert_arguments(*this, call["function"]);

@@ -10,7 +10,7 @@ namespace {
 std::string name_of(Passage::Kind kind, const Message& message) {
   if (kind == Passage::Kind::kReasoning) return "reasoning";
   if (kind == Passage::Kind::kCall) return "a tool call";
-  if (kind == Passage::Kind::kResult || usual_role(message.role) == "tool") return "a tool's result";
+  if (kind == Passage::Kind::kResult || canonical_role(message.role) == "tool") return "a tool's result";
   return message.is_answer() ? "the text of an answer" : fmt::format("a {} message", message.role);
 }
 

@@ -36,11 +36,11 @@ using Notifier = std::function<void(const std::string&)>;
 
 // Returns the first undamaged checkpoint among `steps`, and calls `note` for each damaged one that it skips.
 // Returns nothing if `steps` is empty, and throws if all are damaged.
-std::optional<Checkpoint> newest_whole_checkpoint(const std::filesystem::path& folder,
-                                                  const std::vector<int64_t>& steps, const Inspector& inspect,
-                                                  const Notifier& note);
+std::optional<Checkpoint> newest_intact_checkpoint(const std::filesystem::path& folder,
+                                                   const std::vector<int64_t>& steps,
+                                                   const Inspector& inspect, const Notifier& note);
 
 // Does the same for all checkpoints in `folder`, without the help of other ranks.
-std::optional<Checkpoint> newest_whole_checkpoint(const std::filesystem::path& folder, const Notifier& note);
+std::optional<Checkpoint> newest_intact_checkpoint(const std::filesystem::path& folder, const Notifier& note);
 
 }  // namespace strain

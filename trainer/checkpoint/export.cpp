@@ -34,8 +34,8 @@ std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> u
       if (!file) return;
       if (!writer) writer.emplace(*file, shapes);
       for (const PlacedTensor& tensor : place_tensors(units[unit], plan.units[unit])) {
-        for (const Stretch& stretch : tensor.stretches()) {
-          const std::span<const float> values(flat.data_ptr<float>() + stretch.offset, stretch.numel);
+        for (const ElementRange& range : tensor.element_ranges()) {
+          const std::span<const float> values(flat.data_ptr<float>() + range.offset, range.numel);
           require_finite(*tensor.spec, values);
           writer->append(values);
           digest.add(std::as_bytes(values));

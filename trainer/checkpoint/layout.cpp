@@ -19,9 +19,9 @@ UnitFiles lay_out(std::vector<PlacedTensor> tensors, int64_t shard_begin, int64_
   UnitFiles files{.header = safetensors_header(shapes)};
   files.bytes = std::ssize(files.header);
   for (const PlacedTensor& tensor : tensors) {
-    for (const Stretch& stretch : tensor.stretches(shard_begin, shard_end)) {
-      if (files.mine.empty()) files.my_offset_bytes = files.bytes + stretch.first * kElementBytes;
-      files.mine.push_back({stretch.first, stretch.offset - shard_begin, stretch.numel});
+    for (const ElementRange& range : tensor.element_ranges(shard_begin, shard_end)) {
+      if (files.mine.empty()) files.my_offset_bytes = files.bytes + range.first * kElementBytes;
+      files.mine.push_back({range.first, range.offset - shard_begin, range.numel});
     }
     files.bytes += tensor.spec->numel() * kElementBytes;
   }

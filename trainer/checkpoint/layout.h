@@ -21,7 +21,7 @@ struct UnitFiles {
   int64_t bytes = 0;
   // These are this rank's elements, with offsets from the start of its shard. Without the padding between
   // them, they form one contiguous range of the file, which starts at `my_offset_bytes`.
-  std::vector<Stretch> mine;
+  std::vector<ElementRange> mine;
   int64_t my_offset_bytes = 0;
 };
 

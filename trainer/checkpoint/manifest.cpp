@@ -80,8 +80,8 @@ Manifest parse(const json& fields) {
   run.split_above_bytes = fields.value("split_above_bytes", int64_t{0});
   if (const auto start = fields.find("baseline"); start != fields.end())
     run.baseline = Baseline{start->at("step"), start->at("loss"), start->at("is_sample"), start->at("data")};
-  for (const json& fact : fields.at("facts"))
-    run.facts.push_back({fact.at("name"), fact.at("value"), fact.value("source", "")});
+  for (const json& setting : fields.at("facts"))
+    run.compared_settings.push_back({setting.at("name"), setting.at("value"), setting.value("source", "")});
   if (fields.at("chunk_bytes") != kChunkBytes) throw Error("chunk_bytes is not {}", kChunkBytes);
   for (const json& entry : fields.at("files")) {
     const StoredFile& file = manifest.files.emplace_back(
@@ -133,7 +133,7 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
   }
   if (run.split_above_bytes > 0) fields["split_above_bytes"] = run.split_above_bytes;
   fields["facts"] = ordered_json::array();
-  for (const auto& [name, value, source] : run.facts) {
+  for (const auto& [name, value, source] : run.compared_settings) {
     fields["facts"].push_back({{"name", name}, {"value", value}});
     if (!source.empty()) fields["facts"].back()["source"] = source;
   }

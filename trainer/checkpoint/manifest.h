@@ -26,7 +26,7 @@ inline constexpr int64_t kChunkBytes = 16 << 20;
 
 // The files that a Hugging Face folder has beside its weights, such as config.json and the tokenizer's. It
 // maps each name to the file's contents.
-using Companions = std::map<std::string, std::string>;
+using ModelAssets = std::map<std::string, std::string>;
 
 // Raise this version whenever the same data and flags start to give different examples.
 inline constexpr int64_t kDataRules = 2;
@@ -38,7 +38,7 @@ struct StoredFile {
 };
 
 // A setting that is compared between ranks, or between a checkpoint and the run that resumes from it.
-struct Fact {
+struct ComparedSetting {
   std::string name;
   std::string value;
   // If the value is a digest, this tells the user what it is a digest of. It is never compared.
@@ -58,7 +58,7 @@ struct RunState {
   int64_t total_steps = 0;
   EngineCounters counters;
   BatchSettings batch;  // as the user's settings gave it, for the number of ranks at that time
-  std::vector<Fact> facts;
+  std::vector<ComparedSetting> compared_settings;
   std::string command;  // a digest of the command line that saved it
   int64_t data_rules = kDataRules;
   std::map<std::string, std::string> commits;  // the versions of the inputs from the hub or S3

@@ -17,13 +17,13 @@ int64_t Saver::snapshot_bytes(const Plan& plan) {
 }
 
 Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const Layout& layout,
-             const Companions& companions, SaverOptions options)
+             const ModelAssets& model_assets, SaverOptions options)
     : job_(job),
       device_(device),
       engine_(engine),
       plan_(plan),
       layout_(layout),
-      companions_(companions),
+      companions_(model_assets),
       options_(std::move(options)) {
   if (!options_.in_background) return;
   for (const UnitPlan& unit : plan.units) {

@@ -2,7 +2,7 @@
 
 #include "runtime/host/host_stream.h"
 #include "runtime/job.h"
-#include "trainer/checkpoint/draft.h"
+#include "trainer/checkpoint/staged_checkpoint.h"
 #include "trainer/zero/engine.h"
 
 namespace strain {
@@ -22,7 +22,7 @@ class Saver {
 
   // The constructor involves no other rank. Everything passed by reference must outlive the saver.
   Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const Layout& layout,
-        const Companions& companions, SaverOptions options);
+        const ModelAssets& model_assets, SaverOptions options);
   ~Saver();
 
   // Saves a checkpoint. In background mode it only starts a copy of this rank's state, which the next update
@@ -55,7 +55,7 @@ class Saver {
   Engine& engine_;
   const Plan& plan_;
   const Layout& layout_;
-  const Companions& companions_;
+  const ModelAssets& companions_;
   SaverOptions options_;
   std::vector<Slot> snapshot_;  // indexed by unit, and then by state
   std::shared_ptr<StagedCheckpoint> staged_;

@@ -29,15 +29,15 @@ int run(Job& job, const Flags& flags) {
 
 std::unique_ptr<Job> join(const ModelFlags& flags) {
   if (!flags.ddp_timeout) return join_job();
-  return join_job(Patience::of(std::chrono::milliseconds(std::llround(1000 * *flags.ddp_timeout))));
+  return join_job(Timeouts::of(std::chrono::milliseconds(std::llround(1000 * *flags.ddp_timeout))));
 }
 
 std::unique_ptr<Job> job_for(const Flags& flags) {
   if (const auto* given = std::get_if<TrainFlags>(&flags)) return join(given->model);
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) return join(given->model);
   // The short timeout lets a self-test give its verdict soon even if a rank hangs.
-  if (std::holds_alternative<SelftestFlags>(flags)) return join_job(Patience::of(std::chrono::minutes(1)));
-  return solitary_job();
+  if (std::holds_alternative<SelftestFlags>(flags)) return join_job(Timeouts::of(std::chrono::minutes(1)));
+  return single_rank_job();
 }
 
 int run(int argc, const char* const* argv) {

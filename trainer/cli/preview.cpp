@@ -40,7 +40,7 @@ void show_spread(const Console& console, const char* title, const Dataset& data,
     if (extent.target > 0) targets.add(extent.target);
     labels += data.label_count(record, draw);
   }
-  console.say("{:10}{} example{}, {} tokens, of which {} are learnt", title, data.size(),
+  console.say("{:10}{} example{}, {} tokens, of which {} are learned", title, data.size(),
               data.size() == 1 ? "" : "s", sources.total() + targets.total(), labels);
   console.say("{:10}{}", targets.total() > 0 ? "  texts" : "  lengths", sources.spread());
   if (targets.total() > 0) console.say("{:10}{}", "  targets", targets.spread());
@@ -75,7 +75,7 @@ void preview(Job& job, const PreviewFlags& flags) {
       console.say("{}", json_line(example));
       continue;
     }
-    console.say("--- example {}: {} tokens, {} learnt\n{}\n", record + 1, data.extent(record).tokens(),
+    console.say("--- example {}: {} tokens, {} learned\n{}\n", record + 1, data.extent(record).tokens(),
                 data.label_count(record, train.seed), marked_text(example, tokenizer, marks));
   }
   if (flags.json) return;

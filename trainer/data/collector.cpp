@@ -24,7 +24,7 @@ Collector::Collector(const Recipe& recipe, const Tokenizer& tokenizer, Grouping 
 bool Collector::add(const SourcedRecord& from, Encoded encoded) {
   std::vector<Example>& examples = encoded.examples;
   items_ += std::max<int64_t>(
-      std::ssize(examples) + std::ranges::count(encoded.remarks, kLeftOut, &Remark::verb), 1);
+      std::ssize(examples) + std::ranges::count(encoded.record_notes, kLeftOut, &RecordNote::verb), 1);
   examples_ += std::ssize(examples);
   count_notes(from, encoded);
   for (const Example& example : examples) {
@@ -49,9 +49,9 @@ std::vector<DataNote> Collector::finish() {
   std::vector<DataNote> notes;
   if (items_ == 0) notes.push_back({"there are no records"});
   if (!unread_.empty()) notes.push_back({"did not read " + listed(unread_)});
-  for (const auto& [remark, tally] : tallies_) {
-    notes.push_back({fmt::format("{} {} of {} {}, the first on {}", remark.verb, tally.count, items_,
-                                 remark.rest, tally.first_place),
+  for (const auto& [record_note, tally] : tallies_) {
+    notes.push_back({fmt::format("{} {} of {} {}, the first on {}", record_note.verb, tally.count, items_,
+                                 record_note.rest, tally.first_place),
                      tally.first_file});
   }
   if (joiner_ && joiner_->tokens_left_out() > 0 && !is_full()) {
@@ -75,13 +75,13 @@ std::vector<DataNote> Collector::finish() {
 }
 
 void Collector::count_notes(const SourcedRecord& from, const Encoded& encoded) {
-  for (const Remark& remark : encoded.remarks) {
-    Tally& tally = tallies_[remark];
+  for (const RecordNote& record_note : encoded.record_notes) {
+    Tally& tally = tallies_[record_note];
     if (tally.count++ == 0)
       tally = {1, from.source->place(from.raw.start.line), static_cast<int64_t>(from.file)};
   }
   for (const std::string& name : encoded.unread) {
-    if (unread_.size() <= kMostListedNames && std::ranges::count(unread_, name) == 0) unread_.push_back(name);
+    if (unread_.size() <= kMaxListedNames && std::ranges::count(unread_, name) == 0) unread_.push_back(name);
   }
 }
 

@@ -45,7 +45,7 @@ class Collector {
   TokenWriter& writer_;
   std::optional<Joiner> joiner_;
   std::vector<Example> unpacked_;
-  std::map<Remark, Tally> tallies_;
+  std::map<RecordNote, Tally> tallies_;
   std::vector<std::string> unread_;  // unread columns, in the order in which they were found
   int64_t items_ = 0;                // the records; one with several examples counts once for each
   int64_t examples_ = 0;

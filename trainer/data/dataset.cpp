@@ -11,7 +11,7 @@ BatchShape shape_of(Extent extent, std::span<const int64_t> lengths) {
   return shape;
 }
 
-Census ExampleList::census() const {
+LengthStats ExampleList::length_stats() const {
   Extent total, longest;
   for (int64_t record = 0; record < size(); ++record) {
     const auto [source, target] = extent(record);

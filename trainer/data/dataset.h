@@ -33,7 +33,7 @@ struct Extent {
 // Returns the shape of an example that has these sizes, and these `lengths` if it is packed.
 BatchShape shape_of(Extent extent, std::span<const int64_t> lengths);
 
-struct Census {
+struct LengthStats {
   Extent mean, longest;
   bool packed = false;  // whether any example holds several sequences
 };
@@ -44,7 +44,7 @@ class Dataset {
   virtual ~Dataset() = default;
 
   virtual int64_t size() const = 0;
-  virtual Census census() const = 0;
+  virtual LengthStats length_stats() const = 0;
 
   // Every rank calls these three for every example of a step, so they must be cheap.
   virtual Extent extent(int64_t record) const = 0;
@@ -66,7 +66,7 @@ class ExampleList : public Dataset {
   const Example& operator[](int64_t record) const { return examples_.at(record); }
 
   int64_t size() const override { return std::ssize(examples_); }
-  Census census() const override;
+  LengthStats length_stats() const override;
   Extent extent(int64_t record) const override;
   BatchShape shape(int64_t record) const override {
     return shape_of(extent(record), (*this)[record].lengths);

@@ -16,11 +16,11 @@ struct Record;
 
 // Says what was done to a record. The user sees it with a count between the two parts, as in "cut 3 of 80
 // texts to 512 tokens".
-struct Remark {
+struct RecordNote {
   std::string verb;
   std::string rest;
 
-  bool operator<(const Remark& other) const {
+  bool operator<(const RecordNote& other) const {
     return verb != other.verb ? verb < other.verb : rest < other.rest;
   }
 };
@@ -29,7 +29,7 @@ inline constexpr const char* kLeftOut = "left out";
 
 struct Encoded {
   std::vector<Example> examples;  // the task's Labeler may add their labels later
-  std::vector<Remark> remarks;
+  std::vector<RecordNote> record_notes;
   std::vector<std::string> unread;  // the columns and keys that nothing has read
 };
 

@@ -19,7 +19,7 @@ std::vector<std::string> cores_of_node(Job& job) {
   return masks;
 }
 
-int64_t size_bytes(const Split& split) {
+int64_t size_bytes(const DataSplit& split) {
   int64_t bytes = 0;
   for (const std::filesystem::path& file : split.files()) bytes += static_cast<int64_t>(file_size(file));
   return bytes;
@@ -28,17 +28,17 @@ int64_t size_bytes(const Split& split) {
 }  // namespace
 
 SplitLoader::SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache,
-                         Say say)
+                         Notify notify)
     : job_(job),
       overwrites_(flags.overwrite_cache),
-      say_(std::move(say)),
+      notify_(std::move(notify)),
       cache_(flags.cache_folder.empty() ? default_cache : std::filesystem::path(flags.cache_folder),
              !flags.cache_folder.empty()),
       workers_(cores_of_node(job), flags.workers) {
   if (job.self().local_rank == 0) cache_.restrict_old_files();
 }
 
-std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
+std::unique_ptr<TokenFile> SplitLoader::load(const DataSplit& split) {
   std::unique_ptr<TokenFile> file;
   std::string stamp;
   const auto load_if = [&](bool is_mine) {
@@ -70,15 +70,15 @@ std::unique_ptr<TokenFile> SplitLoader::load(const Split& split) {
   return file;
 }
 
-std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const std::string& stamp) {
+std::unique_ptr<TokenFile> SplitLoader::find_or_build(const DataSplit& split, const std::string& stamp) {
   std::string& key = keys_[stamp];
   if (key.empty())
     key = split.key([&](const std::filesystem::path& path) { return cache_.content_digest(path); });
   std::unique_ptr<TokenFile> file = cache_.find(key, trusted_, !overwrites_);
   if (!file) {
     if (size_bytes(split) >= kNotableBytes) {
-      say_(fmt::format("{}: tokenizing on {} cores; later jobs reuse the result", split.name(),
-                       workers_.threads()));
+      notify_(fmt::format("{}: tokenizing on {} cores; later jobs reuse the result", split.name(),
+                          workers_.threads()));
     }
     file = cache_.build(key, audience_of(split.files()), [&](TokenWriter& writer) {
       std::vector<DataNote> notes = split.tokenize(workers_, writer);
@@ -88,7 +88,7 @@ std::unique_ptr<TokenFile> SplitLoader::find_or_build(const Split& split, const 
   }
   // The data files' permissions may have been tightened since the token file was built.
   if (job_.self().local_rank == 0) file->restrict_to(audience_of(split.files()));
-  for (const std::string& note : std::exchange(cache_.notes, {})) say_(note);
+  for (const std::string& note : std::exchange(cache_.notes, {})) notify_(note);
   return file;
 }
 

@@ -16,19 +16,19 @@ namespace strain {
 // node that cannot see the result tokenizes the data again for itself.
 class SplitLoader {
  public:
-  using Say = std::function<void(std::string_view)>;
+  using Notify = std::function<void(std::string_view)>;
 
   // Every rank must construct a loader and call load(), outside Job::together.
-  SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache, Say say);
+  SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache, Notify notify);
 
-  std::unique_ptr<TokenFile> load(const Split& split);
+  std::unique_ptr<TokenFile> load(const DataSplit& split);
 
  private:
-  std::unique_ptr<TokenFile> find_or_build(const Split& split, const std::string& stamp);
+  std::unique_ptr<TokenFile> find_or_build(const DataSplit& split, const std::string& stamp);
 
   Job& job_;
   bool overwrites_;
-  Say say_;
+  Notify notify_;
   TokenCache cache_;
   Workers workers_;
   // Maps a split's stamp, which is made without reading its files, to its cache key, which is a digest of

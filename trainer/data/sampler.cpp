@@ -71,9 +71,9 @@ std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) cons
 // Ranks wait for each other after every micro-batch, so each round must be balanced. A round takes the
 // longest remaining examples, which are similar in length, and gives each to the rank that has room and the
 // fewest tokens.
-std::vector<std::vector<int64_t>> deal(const Dataset& data, std::span<const int64_t> records, int rank,
-                                       int ranks, int64_t micro_batches, int64_t micro_batch_size,
-                                       const BatchFits& fits) {
+std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::span<const int64_t> records,
+                                                      int rank, int ranks, int64_t micro_batches,
+                                                      int64_t micro_batch_size, const BatchFits& fits) {
   if (std::ssize(records) > ranks * micro_batches * micro_batch_size) {
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);

@@ -16,7 +16,7 @@ constexpr int kTokenizingVersion = 2;
 class CachedDataset : public Dataset {
  public:
   CachedDataset(std::unique_ptr<TokenFile> file, int64_t size, std::unique_ptr<Labeler> labeler,
-                const Split& split)
+                const DataSplit& split)
       : file_(std::move(file)),
         size_(size),
         labeler_(std::move(labeler)),
@@ -24,7 +24,7 @@ class CachedDataset : public Dataset {
         sources_(split.files()) {}
 
   int64_t size() const override { return size_; }
-  Census census() const override { return file_->census(); }
+  LengthStats length_stats() const override { return file_->length_stats(); }
 
   Extent extent(int64_t record) const override {
     const TokenEntry entry = file_->entry(stored(record));
@@ -63,7 +63,8 @@ class CachedDataset : public Dataset {
 
 }  // namespace
 
-Split::Split(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits)
+DataSplit::DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer,
+                     const ModelLimits& limits)
     : selection_(std::move(selection)),
       recipe_(recipe.task->recipe_for(selection_, recipe)),
       tokenizer_(tokenizer),
@@ -72,14 +73,14 @@ Split::Split(Selection selection, const Recipe& recipe, const Tokenizer& tokeniz
       recipe.task->sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
 }
 
-std::string Split::name() const {
+std::string DataSplit::name() const {
   const size_t others = selection_.files.size() - 1;
   std::string name = selection_.files.front().string();
   if (others > 0) name += fmt::format(" and {} more {}", others, others == 1 ? "file" : "files");
   return selection_.is_held_out && selection_.held_out_percent > 0 ? name + ", held-out part" : name;
 }
 
-std::string Split::key(const std::function<std::string(const std::filesystem::path&)>& describe) const {
+std::string DataSplit::key(const std::function<std::string(const std::filesystem::path&)>& describe) const {
   Digest digest;
   digest.add_field(kTokenMagic);
   digest.add_field(fmt::format("{} {}", STRAIN_VERSION, kTokenizingVersion));
@@ -95,22 +96,22 @@ std::string Split::key(const std::function<std::string(const std::filesystem::pa
   return digest.hex();
 }
 
-std::vector<DataNote> Split::tokenize(const Workers& workers, TokenWriter& writer) const {
+std::vector<DataNote> DataSplit::tokenize(const Workers& workers, TokenWriter& writer) const {
   return tokenize_records(selection_, recipe_, tokenizer_, vocabulary_size_, workers, writer);
 }
 
-std::vector<std::string> Split::notes(const TokenFile& file) const {
+std::vector<std::string> DataSplit::notes(const TokenFile& file) const {
   std::vector<std::string> notes;
   for (const DataNote& note : file.notes()) notes.push_back(name() + ": " + located(note));
   return notes;
 }
 
-std::string Split::fingerprint(const TokenFile& file) const {
+std::string DataSplit::fingerprint(const TokenFile& file) const {
   if (selection_.is_held_out) return file.fingerprint();
   return file.fingerprint() + recipe_.task->labeler(recipe_, tokenizer_)->settings();
 }
 
-std::unique_ptr<Dataset> Split::dataset(std::unique_ptr<TokenFile> file) const {
+std::unique_ptr<Dataset> DataSplit::dataset(std::unique_ptr<TokenFile> file) const {
   if (int64_t size = file->size(); size > 0) {
     if (selection_.spreads_samples()) size = std::min(size, selection_.max_samples.value_or(size));
     return std::make_unique<CachedDataset>(std::move(file), size, recipe_.task->labeler(recipe_, tokenizer_),
@@ -125,7 +126,7 @@ std::unique_ptr<Dataset> Split::dataset(std::unique_ptr<TokenFile> file) const {
                       : recipe_.task->remedy_for_no_examples(recipe_));
 }
 
-std::string Split::located(const DataNote& note) const {
+std::string DataSplit::located(const DataNote& note) const {
   if (note.file < 0 || selection_.files.size() == 1) return note.text;
   return fmt::format("{} (in {})", note.text, selection_.files.at(note.file).string());
 }

@@ -11,10 +11,10 @@
 namespace strain {
 
 // The training split or the evaluation split: its files, and everything else that decides its examples.
-class Split {
+class DataSplit {
  public:
   // The constructor reads no file. The tokenizer must outlive the split.
-  Split(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
+  DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
 
   const std::vector<std::filesystem::path>& files() const { return selection_.files; }
 

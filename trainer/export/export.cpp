@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "runtime/error.h"
-#include "trainer/export/companions.h"
 #include "trainer/export/folder.h"
+#include "trainer/export/model_assets.h"
 #include "trainer/export/shards.h"
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
@@ -30,7 +30,7 @@ const std::string& repository_of_revision(const ModelFlags& flags) {
 
 // --config_name and --tokenizer_name override the files beside the weights. --model_name_or_path supplies
 // whatever is still missing.
-AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path& beside, const Say& say) {
+AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path& beside, const Notify& say) {
   AssetSources places{.folders = {beside}};
   require_inside(beside, "config.json");
   if (is_present(beside / "config.json")) places.config = beside / "config.json";

@@ -9,8 +9,8 @@
 
 #include "runtime/error.h"
 #include "trainer/io/folder.h"
+#include "trainer/io/hexadecimal.h"
 #include "trainer/io/unicode.h"
-#include "trainer/remote/digest.h"
 
 namespace strain {
 namespace {
@@ -25,7 +25,7 @@ std::error_code last_error() { return {errno, std::generic_category()}; }
 bool is_stage(const fs::path& path) {
   const std::string name = path.filename();
   std::error_code absent;
-  return name.starts_with(kStagePrefix) && hub::is_hash(name.substr(kStagePrefix.size()), 8) &&
+  return name.starts_with(kStagePrefix) && is_hexadecimal(name.substr(kStagePrefix.size()), 8) &&
          fs::is_directory(fs::symlink_status(path, absent));
 }
 

@@ -18,7 +18,7 @@ using Shard = std::vector<const JoinedTensor*>;
 constexpr int64_t kPieceNumel = 1 << 18;
 
 std::string exported_dtype(const JoinedTensor& tensor, DType dtype) {
-  if (stored_bytes(tensor.dtype) == 0) {
+  if (dtype_bytes(tensor.dtype) == 0) {
     throw Error("tensor {} is stored as {}, which strain does not know. Export the unquantised model.",
                 in_quotes(tensor.name), in_quotes(tensor.dtype));
   }
@@ -26,7 +26,7 @@ std::string exported_dtype(const JoinedTensor& tensor, DType dtype) {
 }
 
 int64_t bytes_of(const JoinedTensor& tensor, DType dtype) {
-  return tensor.numel() * stored_bytes(exported_dtype(tensor, dtype));
+  return tensor.numel() * dtype_bytes(exported_dtype(tensor, dtype));
 }
 
 // A tensor that is larger than the limit gets a file to itself.
@@ -54,7 +54,7 @@ std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int
 void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
   // Putting the widest element types first keeps every tensor aligned.
   std::ranges::stable_sort(shard, std::greater(), [&](const JoinedTensor* tensor) {
-    return stored_bytes(exported_dtype(*tensor, dtype));
+    return dtype_bytes(exported_dtype(*tensor, dtype));
   });
   std::vector<TensorShape> shapes;
   for (const JoinedTensor* tensor : shard) {
@@ -68,7 +68,7 @@ void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
         const int64_t count = std::min(kPieceNumel, numel - done);
         if (source->dtype == shapes[i].dtype) {
           const auto bytes =
-              std::as_writable_bytes(std::span(buffer)).first(count * stored_bytes(source->dtype));
+              std::as_writable_bytes(std::span(buffer)).first(count * dtype_bytes(source->dtype));
           source->read_stored(first + done, bytes);
           writer.append_stored(bytes);
         } else {

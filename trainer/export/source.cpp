@@ -80,7 +80,7 @@ ExportSource open_zero(const fs::path& folder, const fs::path& above, const Note
 }
 
 ExportSource open_folder(const fs::path& folder, const Note& note) {
-  if (ZeroFiles::are_in(folder)) return open_zero(folder, fs::weakly_canonical(folder / ".."), note);
+  if (ZeroFiles::has_rank_files(folder)) return open_zero(folder, fs::weakly_canonical(folder / ".."), note);
   if (const auto tag = latest_tag(folder)) {
     if (is_present(folder / *tag)) return open_zero(folder / *tag, folder, note);
     const std::string cause =
@@ -103,8 +103,9 @@ ExportSource open_folder(const fs::path& folder, const Note& note) {
 ExportSource open_source(const fs::path& path, const Note& note) {
   std::error_code ignored;
   ExportSource source = fs::is_directory(path, ignored) ? open_folder(path, note)
-                        : ZeroFiles::is_one(path)       ? open_folder(folder_of(path), note)
-                                                  : open_weights(path, "a file of weights", folder_of(path));
+                        : ZeroFiles::is_rank_file(path)
+                            ? open_folder(folder_of(path), note)
+                            : open_weights(path, "a file of weights", folder_of(path));
   if (source.tensors.empty()) throw Error("{}: it holds no tensors. Check the path.", source.path.string());
   return source;
 }

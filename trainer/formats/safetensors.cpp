@@ -65,7 +65,7 @@ Entry parse_entry(const fs::path& file, const std::string& name, const json& fie
               .end = fields["data_offsets"][1]};
   entry.numel = checked_numel(entry.shape).value_or(-1);
   bool fits = entry.begin <= entry.end && entry.numel >= 0;
-  if (const int64_t item_bytes = stored_bytes(entry.dtype); item_bytes != 0) {
+  if (const int64_t item_bytes = dtype_bytes(entry.dtype); item_bytes != 0) {
     fits &=
         (entry.end - entry.begin) % item_bytes == 0 && (entry.end - entry.begin) / item_bytes == entry.numel;
   }
@@ -125,7 +125,7 @@ std::string safetensors_header(const std::vector<TensorShape>& tensors) {
   for (const auto& [name, shape, dtype] : tensors) {
     if (header.contains(name)) throw Error("two tensors to be saved are named {}.", in_quotes(name));
     const int64_t begin = end;
-    end += checked_numel(shape).value_or(0) * stored_bytes(dtype);
+    end += checked_numel(shape).value_or(0) * dtype_bytes(dtype);
     header[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", std::array{begin, end}}};
   }
   std::string text = header.dump();
@@ -134,7 +134,7 @@ std::string safetensors_header(const std::vector<TensorShape>& tensors) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
 }
 
-bool has_strains_header(const fs::path& file) {
+bool has_strain_header(const fs::path& file) {
   constexpr std::string_view kStart = R"({"__metadata__":{"format":"pt","strain_format":)";
   return InputFile(file, "the weights").read(sizeof(uint64_t) + kStart.size()).ends_with(kStart);
 }

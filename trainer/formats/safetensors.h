@@ -32,7 +32,7 @@ std::string weights_index(const std::map<std::string, std::string>& files, int64
 StoredTensors read_safetensors(const std::filesystem::path& file);
 
 // Returns whether the file starts with a header that safetensors_header() wrote.
-bool has_strains_header(const std::filesystem::path& file);
+bool has_strain_header(const std::filesystem::path& file);
 
 struct TensorShape {
   std::string name;

@@ -63,7 +63,7 @@ void read_box(const InputFile& file, int64_t offset_bytes, std::vector<Axis> box
 // Reads the largest box that starts at element `first` and has at most `numel` elements. Returns its element
 // count.
 int64_t read_next_box(const StoredTensor& tensor, int64_t first, int64_t numel, std::byte* to) {
-  const int64_t item_bytes = stored_bytes(tensor.dtype);
+  const int64_t item_bytes = dtype_bytes(tensor.dtype);
   std::vector<Axis> box;
   int64_t offset = 0;
   int64_t inner = tensor.numel;
@@ -102,7 +102,7 @@ void read_widened(const StoredTensor& tensor, int64_t first, std::span<float> va
 
 }  // namespace
 
-int64_t stored_bytes(std::string_view dtype) {
+int64_t dtype_bytes(std::string_view dtype) {
   constexpr auto kSizes = std::to_array<std::pair<std::string_view, int64_t>>({{"F32", 4},
                                                                                {"BF16", 2},
                                                                                {"F16", 2},
@@ -144,7 +144,7 @@ void StoredTensor::read(int64_t first, std::span<float> values) const {
 }
 
 void StoredTensor::read_stored(int64_t first, std::span<std::byte> bytes) const {
-  const int64_t item_bytes = stored_bytes(dtype);
+  const int64_t item_bytes = dtype_bytes(dtype);
   if (item_bytes == 0) refuse_dtype(*this);
   const int64_t count = std::ssize(bytes) / item_bytes;
   check_range(*this, first, count);

@@ -17,7 +17,7 @@ namespace strain {
 
 // Returns the size of one element, or 0 for an unknown type. Types have safetensors' names, such as "F32",
 // "BF16" and "I64".
-int64_t stored_bytes(std::string_view dtype);
+int64_t dtype_bytes(std::string_view dtype);
 
 // Returns whether the type is fp32, bf16 or fp16.
 bool widens_to_float(std::string_view dtype);

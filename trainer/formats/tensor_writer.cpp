@@ -72,7 +72,7 @@ void TensorWriter::append_rounded(std::span<const float> values) {
 }
 
 void TensorWriter::append_stored(std::span<const std::byte> bytes) {
-  const int64_t item_bytes = current_ < tensors_.size() ? stored_bytes(tensors_[current_].dtype) : 0;
+  const int64_t item_bytes = current_ < tensors_.size() ? dtype_bytes(tensors_[current_].dtype) : 0;
   if (item_bytes == 0 || std::ssize(bytes) % item_bytes != 0 ||
       std::ssize(bytes) / item_bytes > numel_of(tensors_[current_]) - written_numel_) {
     throw Error("{}: given {} bytes that do not fit the current tensor.", file_.path().string(),

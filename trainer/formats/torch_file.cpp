@@ -155,7 +155,7 @@ void TorchFile::open_legacy() {
   std::map<std::string, int64_t> element_bytes;
   for (const Pickled& value : pickle_->values()) {
     if (value.kind != Kind::kPersistent || value.at(0).text != "storage") continue;
-    element_bytes[value.at(kKey).text.substr(0, kMaxKeyBytes)] = stored_bytes(dtype_of(value.at(kClass)));
+    element_bytes[value.at(kKey).text.substr(0, kMaxKeyBytes)] = dtype_bytes(dtype_of(value.at(kClass)));
   }
   const Pickle keys(pickles);
   int64_t offset_bytes = pickles.offset_bytes();
@@ -226,7 +226,7 @@ ZipEntry TorchFile::storage(const Pickled& reference, const std::string& name) c
   }
   const auto [offset_bytes, size_bytes] = found->second;
   const int64_t skipped = reference.at(kView).at(1).integer;
-  const int64_t item_bytes = std::max<int64_t>(1, stored_bytes(dtype_of(reference.at(kClass))));
+  const int64_t item_bytes = std::max<int64_t>(1, dtype_bytes(dtype_of(reference.at(kClass))));
   if (skipped < 0 || skipped > size_bytes / item_bytes)
     refuse_torch_file(*file_, "a view lies outside its storage");
   return {offset_bytes + skipped * item_bytes, size_bytes - skipped * item_bytes};
@@ -250,7 +250,7 @@ StoredTensor TorchFile::tensor(const Pickled& value, const std::string& name) co
                       .strides = counts(arguments->at(kStrides), name)};
   result.numel = checked_numel(result.shape).value_or(0);
   const auto [offset_bytes, size_bytes] = storage(reference, name);
-  const int64_t item_bytes = std::max<int64_t>(1, stored_bytes(result.dtype));
+  const int64_t item_bytes = std::max<int64_t>(1, dtype_bytes(result.dtype));
   const int64_t offset = arguments->at(kOffset).integer;
   if (result.strides.size() != result.shape.size() || !fits(result, offset, size_bytes / item_bytes)) {
     refuse_torch_file(*file_, fmt::format("{} lies outside its storage", in_quotes(name)));

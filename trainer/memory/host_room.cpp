@@ -64,13 +64,13 @@ int64_t process_limit_bytes(decltype(RLIMIT_AS) resource) {
 }  // namespace
 
 HostRoom find_host_room(int node_ranks, const fs::path& root) {
+  // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
+  constexpr std::string_view kResident = "RssAnon:";
   HostRoom room;
   const auto consider = [&](const char* name, int64_t limit_bytes, int sharers, std::string_view in_use) {
     const int64_t left = limit_bytes / sharers - listed_bytes(root / "proc/self/status", in_use);
-    if (limit_bytes > 0 && left < room.bytes) room = {left, limit_bytes, name};
+    if (limit_bytes > 0 && left < room.bytes) room = {left, limit_bytes, name, in_use != kResident};
   };
-  // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
-  constexpr std::string_view kResident = "RssAnon:";
   consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"), node_ranks, kResident);
   consider("the job's --mem", slurm_grant_bytes(), node_ranks, kResident);
   for (const fs::path& file : cgroup_limit_files(root)) {

@@ -11,6 +11,7 @@ struct HostRoom {
   int64_t bytes = INT64_MAX;        // what is left for this process
   int64_t limit_bytes = INT64_MAX;  // the whole limit
   std::string limit_name;           // such as "the cgroup's limit"
+  bool is_ulimit = false;           // if so, asking Slurm for more memory would not help
 };
 
 // Finds the tightest of these limits: the node's memory, the process's cgroup and its ancestors, Slurm's

@@ -13,6 +13,7 @@ namespace {
 struct RankMemory {
   Room room;
   Backend backend;
+  bool is_ulimit = false;
 };
 
 }  // namespace
@@ -24,7 +25,8 @@ JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, D
   job.together([&] {
     const HostRoom host = find_host_room(self.local_size);
     mine = {{allocatable_gpu_bytes(device).value_or(INT64_MAX), host.bytes},
-            backend_for(model, precision, device.is_gpu())};
+            backend_for(model, precision, device.is_gpu()),
+            host.is_ulimit};
     const std::string where = self.size > self.local_size ? " on " + self.host : "";
     gpu_text = fmt::format("{}{} has {} free", device.description(), where, size_text(mine.room.gpu_bytes));
     host_text = fmt::format("{}{} ({}, with {} rank{} on the node) leaves it {}", host.limit_name, where,
@@ -43,8 +45,9 @@ JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, D
     shared.backend.pads_attention |= each.backend.pads_attention;
     shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
   }
-  shared.gpu_text = job.exchange(gpu_text)[on_gpu];
-  shared.host_text = job.exchange(host_text)[on_host];
+  shared.gpu_text = job.broadcast(gpu_text, static_cast<int>(on_gpu));
+  shared.host_text = job.broadcast(host_text, static_cast<int>(on_host));
+  shared.host_limit_is_ulimit = all[on_host].is_ulimit;
   return shared;
 }
 

@@ -15,6 +15,7 @@ struct JobRoom {
   Backend backend;        // the worst case for memory, if the ranks' devices differ
   std::string gpu_text;   // for messages: "NVIDIA A100 at 0000:07:00.0 has 39.1 GiB free"
   std::string host_text;  // "the job's --mem (8.0 GiB, with 2 ranks on the node) leaves it 3.9 GiB"
+  bool host_limit_is_ulimit = false;
 };
 
 // Returns the same result on every rank. Every rank must call it, outside Job::together.

@@ -41,7 +41,7 @@ class Largest {
 
 BatchShape batch_bound(const Dataset& data, int64_t batch_size, int ranks) {
   const int64_t records = std::min(batch_size, (data.size() + ranks - 1) / ranks);
-  const auto [mean, longest, packed] = data.census();
+  const auto [mean, longest, packed] = data.length_stats();
   BatchShape bound = BatchShape::up_to(records, longest.source, longest.target);
   // A packed record may hold one long sequence and very many short ones.
   if (packed) bound.sequences = bound.source.tokens;
@@ -64,8 +64,8 @@ std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& ste
     int64_t position = steps.position;
     for (int64_t step = 0; step < steps.count; ++step) {
       if (step % ranks == rank) {
-        deal(data, steps.sampler->records_from(position, step_size), rank, ranks, batch.accumulation,
-             batch.micro_size, note_shape);
+        distribute_examples(data, steps.sampler->records_from(position, step_size), rank, ranks,
+                            batch.accumulation, batch.micro_size, note_shape);
       }
       position += std::min(step_size, data.size() - position % data.size());
     }

@@ -83,8 +83,8 @@ StepBatches make_step(const Model& model, const Dataset& data, std::span<const i
   }
   StepBatches step{.tokens = counts.tokens};
   int64_t my_tokens = 0;
-  for (const auto& some :
-       deal(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size, share.fits)) {
+  for (const auto& some : distribute_examples(data, records, share.rank, share.ranks, share.micro_batches,
+                                              share.micro_size, share.fits)) {
     if (some.empty()) {
       step.mine.emplace_back();
       continue;

@@ -28,14 +28,14 @@ std::string revision_to_fetch(const RemoteName& remote, const Commits& commits) 
 template <class Fetch>
 auto fetch_in_turns(Job& job, const RemoteName& remote, Commits& commits, const Fetch& fetch) {
   const Console console(job);
-  const Say say = [&](std::string_view line) { console.note(line); };
+  const Notify notify = [&](std::string_view line) { console.note(line); };
   std::string revision = revision_to_fetch(remote, commits);
-  std::optional<decltype(fetch(revision, say, Lookup::kComplete))> found;
+  std::optional<decltype(fetch(revision, notify, Lookup::kComplete))> found;
   const auto fetch_where = [&](bool turn, Lookup lookup) {
     job.together([&] {
       if (!turn || found) return;
       check_revision(remote.name, remote.revision);
-      found = fetch(revision, say, lookup);
+      found = fetch(revision, notify, lookup);
       if (job.self().rank == 0 || found->commit == revision) return;
       throw Error("{}: it changed while the job's nodes were fetching it. Start the job again.", remote.name);
     });
@@ -54,8 +54,8 @@ std::filesystem::path locate(Job& job, const ModelFlags& flags, const std::strin
   const std::string& revised = !flags.model_name_or_path.empty() ? flags.model_name_or_path
                                : !flags.config_name.empty()      ? flags.config_name
                                                                  : flags.tokenizer_name;
-  const auto fetch = [&](const std::string& revision, const Say& say, Lookup lookup) {
-    return fetch_model(name, parts, revision, say, lookup);
+  const auto fetch = [&](const std::string& revision, const Notify& notify, Lookup lookup) {
+    return fetch_model(name, parts, revision, notify, lookup);
   };
   return fetch_in_turns(job, {"model", name, name == revised ? flags.model_revision : ""}, commits, fetch)
       .path;
@@ -90,9 +90,9 @@ ModelPaths locate_model(Job& job, const ModelFlags& flags, Commits& commits) {
 
 DatasetFiles locate_dataset(Job& job, const DataFlags& flags, DatasetSplits wanted, Commits& commits) {
   return fetch_in_turns(job, {"dataset", flags.dataset_name, flags.dataset_revision}, commits,
-                        [&](const std::string& revision, const Say& say, Lookup /*lookup*/) {
+                        [&](const std::string& revision, const Notify& notify, Lookup /*lookup*/) {
                           return fetch_dataset(flags.dataset_name, flags.dataset_config_name, wanted,
-                                               revision, say);
+                                               revision, notify);
                         });
 }
 
@@ -104,10 +104,11 @@ std::vector<std::string> locate_data_files(Job& job, const std::vector<std::stri
       local.push_back(name);
       continue;
     }
-    const DataFiles fetched = fetch_in_turns(
-        job, {"files", name}, commits, [&](const std::string& revision, const Say& say, Lookup /*lookup*/) {
-          return fetch_data_files(name, revision, say);
-        });
+    const DataFiles fetched =
+        fetch_in_turns(job, {"files", name}, commits,
+                       [&](const std::string& revision, const Notify& notify, Lookup /*lookup*/) {
+                         return fetch_data_files(name, revision, notify);
+                       });
     local.insert(local.end(), fetched.files.begin(), fetched.files.end());
   }
   return local;

@@ -57,7 +57,7 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* ta
       model.dimensions.vocabulary, *definition.stored_tokens));
 }
 
-std::map<std::string, std::string> Pretrained::companions() const {
+std::map<std::string, std::string> Pretrained::model_assets() const {
   Fields exported = config.clone();
   special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
   std::map<std::string, std::string> all{{"config.json", exported.dump()}};
@@ -82,7 +82,7 @@ std::map<std::string, std::string> Pretrained::companions() const {
   return all;
 }
 
-// A model that has learnt a chat format must stop at the end of its turn.
+// A model that has learned a chat format must stop at the end of its turn.
 Fields Pretrained::exported_generation_config(const Fields& exported_config,
                                               std::span<const int32_t> turn_ends) const {
   Fields generation = generation_config(home_of(files)).value_or(Fields(config.origin()));

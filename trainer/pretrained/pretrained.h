@@ -24,7 +24,7 @@ struct Pretrained {
   // Returns the files that make trained weights a Hugging Face folder, by name: config.json, the tokenizer's
   // files and the like. It reads some from the model's folder, which the run may later overwrite, so call it
   // once and early.
-  std::map<std::string, std::string> companions() const;
+  std::map<std::string, std::string> model_assets() const;
 
   // Returns the model's generation settings, with the user's choices applied.
   Decoding decoding(const DecodingChoices& choices) const;

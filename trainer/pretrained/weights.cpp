@@ -134,18 +134,18 @@ WeightSource random_weights(uint64_t seed) {
 }
 
 StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
-                             const Leeway& leeway) {
+                             const WeightLoadOptions& options) {
   const std::string file = reader->path().string();
   std::set<std::string> unclaimed;
   std::vector<std::string> unused, absent;
   for (const auto& [name, shape] : reader->shapes()) {
-    leeway.unused.contains(name) ? unused.push_back(name) : void(unclaimed.insert(name));
+    options.unused.contains(name) ? unused.push_back(name) : void(unclaimed.insert(name));
   }
   std::map<std::string, std::string> names;
   for (const UnitSpec& unit : units) {
     for (const ParamSpec& param : unit.params) {
       for (const TensorSpec& tensor : param.tensors) {
-        names[tensor.name] = claim(*reader, tensor, leeway.stored_tokens, unclaimed);
+        names[tensor.name] = claim(*reader, tensor, options.stored_tokens, unclaimed);
         if (names[tensor.name].empty()) absent.push_back(tensor.name);
       }
     }
@@ -154,7 +154,7 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
     throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}", file,
                 *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
   }
-  StoredWeights weights{Source(std::move(reader), std::move(names), leeway.seed)};
+  StoredWeights weights{Source(std::move(reader), std::move(names), options.seed)};
   if (!unused.empty())
     weights.notes.push_back(
         fmt::format("stored tensors that the model has no use for are left out: {}", counted(unused)));

@@ -20,7 +20,7 @@ struct StoredWeights {
   std::vector<std::string> notes;  // for the user: tensors that were left out, and those that start afresh
 };
 
-struct Leeway {
+struct WeightLoadOptions {
   std::set<std::string> unused;  // tensors that the files may hold and the model does not need
   // If the vocabulary has grown, this is its size in the files. The new tokens' rows are the mean of the old.
   std::optional<int64_t> stored_tokens;
@@ -30,7 +30,7 @@ struct Leeway {
 // Throws unless the files hold every tensor of `units` in its shape, with aliases that agree, and nothing
 // else.
 StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
-                             const Leeway& leeway);
+                             const WeightLoadOptions& options);
 
 // Whether both tensors are stored, and differ in shape or in a value.
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second);

@@ -20,7 +20,7 @@ constexpr const char* kNoListing = "list of files";
 
 // Lists a local folder's files. It does not follow links to folders, since they may lead anywhere or form a
 // loop.
-Paths files_below(const fs::path& folder, const Say& say) try {
+Paths files_below(const fs::path& folder, const Notify& notify) try {
   Paths files;
   for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     const bool is_hidden = entry->path().filename().string().starts_with('.');
@@ -28,8 +28,8 @@ Paths files_below(const fs::path& folder, const Say& say) try {
     if (!entry->is_directory()) {
       files.push_back(entry->path().lexically_relative(folder));
     } else if (entry->is_symlink() && !is_hidden) {
-      say(fmt::format("{}: leaving out this link to a folder; to include its files, link to each of them",
-                      entry->path().string()));
+      notify(fmt::format("{}: leaving out this link to a folder; to include its files, link to each of them",
+                         entry->path().string()));
     }
     if (files.size() > remote::kMaxListedFiles) {
       throw Error("{}: the folder holds more than {} files. Name the data set's own folder.", folder.string(),
@@ -129,27 +129,27 @@ struct DatasetGatherer {
 }  // namespace
 
 DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
-                           const std::string& revision, const Say& say) {
+                           const std::string& revision, const Notify& notify) {
   DatasetGatherer gatherer{name_or_path, config, wanted};
   if (const std::optional<remote::Origin> origin =
           remote::origin_named(name_or_path, remote::ContentKind::kDataset, revision)) {
-    std::string fetched = fetch_snapshot(*origin, revision, std::ref(gatherer), say);
+    std::string fetched = fetch_snapshot(*origin, revision, std::ref(gatherer), notify);
     gatherer.result.commit = std::move(fetched);
   } else {
     const Snapshot folder{name_or_path, [](const std::string&) { return true; },
-                          [&] { return files_below(name_or_path, say); }};
+                          [&] { return files_below(name_or_path, notify); }};
     if (!gatherer(folder).empty())
       throw Error("{}: the data set's folder is empty. Check the path.", name_or_path);
   }
   if (const Paths& left_out = gatherer.left_out; !left_out.empty()) {
-    say(fmt::format("{}: leaving out {}{}: a split is read in the format that most of its files have",
-                    name_or_path, in_quotes(left_out.front()),
-                    left_out.size() > 1 ? fmt::format(" and {} more", left_out.size() - 1) : ""));
+    notify(fmt::format("{}: leaving out {}{}: a split is read in the format that most of its files have",
+                       name_or_path, in_quotes(left_out.front()),
+                       left_out.size() > 1 ? fmt::format(" and {} more", left_out.size() - 1) : ""));
   }
   return std::move(gatherer.result);
 }
 
-DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Say& say) {
+DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Notify& notify) {
   std::vector<fs::path> obtained;
   const auto gather = [&](const Snapshot& snapshot) {
     obtained.clear();
@@ -157,7 +157,7 @@ DataFiles fetch_data_files(const std::string& url, const std::string& revision, 
     return files.empty() ? kNoListing : obtain_all(snapshot, files, obtained);
   };
   std::string fetched = fetch_snapshot(
-      remote::origin_named(url, remote::ContentKind::kFiles, revision).value(), revision, gather, say);
+      remote::origin_named(url, remote::ContentKind::kFiles, revision).value(), revision, gather, notify);
   return {std::move(obtained), std::move(fetched)};
 }
 

@@ -25,7 +25,7 @@ struct DatasetFiles {
 // `revision` work as in fetch_model. An empty `config` selects the default configuration. Throws if the first
 // of the wanted splits does not exist.
 DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
-                           const std::string& revision, const Say& say);
+                           const std::string& revision, const Notify& notify);
 
 struct DataFiles {
   std::vector<std::filesystem::path> files;  // sorted; at least one
@@ -34,6 +34,6 @@ struct DataFiles {
 
 // Returns cached copies of the objects that an s3:// URL names. The URL is one object, a prefix with data
 // files under it, or a glob pattern.
-DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Say& say);
+DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Notify& notify);
 
 }  // namespace strain

@@ -18,7 +18,7 @@ bool is_read_whole(ContentKind kind, const std::string& file) {
 }
 
 void download_file(const Cache& cache, ContentKind kind, Source& source, const std::string& commit,
-                   const RemoteFile& file, const Say& say) {
+                   const RemoteFile& file, const Notify& notify) {
   const bool is_limited = is_read_whole(kind, file.name);
   const auto check_size = [&](int64_t bytes) {
     if (!is_limited || bytes <= kMaxTextBytes) return;
@@ -30,7 +30,7 @@ void download_file(const Cache& cache, ContentKind kind, Source& source, const s
   check_size(file.size_bytes.value_or(0));
   const auto write_blob = [&](OutputFile& blob) {
     if (const int64_t megabytes = file.size_bytes.value_or(0) / 1'000'000; megabytes > 0) {
-      say(fmt::format("{}: downloading {} ({} MB)", cache.name(), file.name, megabytes));
+      notify(fmt::format("{}: downloading {} ({} MB)", cache.name(), file.name, megabytes));
     }
     int64_t received_bytes = 0;
     source.read(file, [&](std::string_view bytes) {
@@ -40,14 +40,14 @@ void download_file(const Cache& cache, ContentKind kind, Source& source, const s
     source.verify(file, blob.partial_path());
   };
   cache.add(commit, file.name, file.hash, write_blob, [&] {
-    say(fmt::format("{}: waiting for another job that is downloading {}", cache.name(), file.name));
+    notify(fmt::format("{}: waiting for another job that is downloading {}", cache.name(), file.name));
   });
 }
 
 }  // namespace
 
 void download_snapshot(const Cache& cache, ContentKind kind, Source& source, const std::string& commit,
-                       const Gather& gather, const Say& say) {
+                       const Gather& gather, const Notify& notify) {
   std::vector<std::string> absent;
   Listing listed;
   const auto obtain = [&](const std::string& file) {
@@ -58,7 +58,7 @@ void download_snapshot(const Cache& cache, ContentKind kind, Source& source, con
     if (cache.has(commit, file)) return true;
     if (cache.is_known_absent(commit, file)) return false;
     const FindResult found = source.find(file);
-    if (found.file) download_file(cache, kind, source, commit, *found.file, say);
+    if (found.file) download_file(cache, kind, source, commit, *found.file, notify);
     if (found.is_surely_absent) absent.push_back(file);
     return found.file.has_value();
   };

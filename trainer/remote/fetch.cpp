@@ -79,7 +79,7 @@ void check_revision(const std::string& name_or_path, const std::string& revision
 }
 
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
-                        const Say& say, Lookup lookup) {
+                        const Notify& notify, Lookup lookup) {
   const std::optional<remote::Origin> origin =
       remote::origin_named(name_or_path, remote::ContentKind::kModel, revision);
   if (!origin) {
@@ -87,7 +87,7 @@ ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts
     return {name_or_path, ""};
   }
   const auto gather = [&](const Snapshot& snapshot) { return gather_model(snapshot, parts); };
-  const std::string fetched = fetch_snapshot(*origin, revision, gather, say, lookup);
+  const std::string fetched = fetch_snapshot(*origin, revision, gather, notify, lookup);
   return {origin->cache.snapshot(fetched), fetched};
 }
 

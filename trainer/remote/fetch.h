@@ -10,7 +10,7 @@
 namespace strain {
 
 // Receives lines for the user.
-using Say = std::function<void(std::string_view)>;
+using Notify = std::function<void(std::string_view)>;
 
 // Says which parts of a model to fetch. config.json is required unless only the tokenizer is wanted.
 struct ModelParts {
@@ -42,6 +42,6 @@ enum class Lookup {
 // For an s3:// prefix it can only be a commit that an earlier call returned. If that commit's objects are
 // neither cached nor still in the bucket, the result has the current objects and their commit.
 ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts, const std::string& revision,
-                        const Say& say, Lookup lookup = Lookup::kComplete);
+                        const Notify& notify, Lookup lookup = Lookup::kComplete);
 
 }  // namespace strain

@@ -45,7 +45,7 @@ std::optional<Origin> origin_named(const std::string& name, ContentKind kind, co
                 in_quotes(revision));
   }
   return Origin{Cache::of_repository(is_model ? "models" : "datasets", name), kind,
-                [=](const Say& say) { return open_repository(name, kind, say); }};
+                [=](const Notify& notify) { return open_repository(name, kind, notify); }};
 }
 
 }  // namespace strain::remote

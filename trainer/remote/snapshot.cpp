@@ -10,23 +10,23 @@ namespace {
 
 constexpr int kMaxReadsOfChangingSource = 5;
 
-void make_cache_private(Cache& cache, const Say& say) {
+void make_cache_private(Cache& cache, const Notify& notify) {
   if (!cache.make_folder_private()) return;
-  say(fmt::format("{}: only you can read this copy from now on, since its source is not public",
-                  cache.folder().string()));
+  notify(fmt::format("{}: only you can read this copy from now on, since its source is not public",
+                     cache.folder().string()));
 }
 
 // Chooses between the cached snapshot and a download, for one call of fetch_snapshot.
 class Fetch {
  public:
-  Fetch(const Origin& origin, const std::string& revision, const Gather& gather, const Say& say)
+  Fetch(const Origin& origin, const std::string& revision, const Gather& gather, const Notify& notify)
       : origin_(origin),
         cache_(origin.cache),
         revision_(revision.empty() ? "main" : revision),
         is_pinned_(is_commit(revision)),
         cached_(is_pinned_ ? revision : cache_.commit_of(revision_)),
         gather_(gather),
-        say_(say) {}
+        notify_(notify) {}
 
   std::string run(Lookup lookup) {
     make_s3_copies_private();
@@ -53,9 +53,9 @@ class Fetch {
   // The first release of strain left copies of S3 objects readable by other users. A job's other ranks are
   // given a commit, and skip this search.
   void make_s3_copies_private() {
-    if (!origin_.is_hub) make_cache_private(cache_, say_);
+    if (!origin_.is_hub) make_cache_private(cache_, notify_);
     if (is_pinned_) return;
-    for (Cache& other : Cache::all_of_s3()) make_cache_private(other, say_);
+    for (Cache& other : Cache::all_of_s3()) make_cache_private(other, notify_);
   }
 
   std::string gather_cached() {
@@ -88,12 +88,12 @@ class Fetch {
   std::string update() {
     for (int reads = 1;; ++reads) {
       try {
-        const std::unique_ptr<Source> source = origin_.open(say_);
+        const std::unique_ptr<Source> source = origin_.open(notify_);
         std::string commit = resolve(*source);
-        download_snapshot(cache_, origin_.kind, *source, commit, gather_, say_);
+        download_snapshot(cache_, origin_.kind, *source, commit, gather_, notify_);
         if (!is_pinned_) cache_.set_commit_of(revision_, commit);
         if (is_pinned_ && commit != revision_) {
-          say_(fmt::format(
+          notify_(fmt::format(
               "{}: its objects have changed since they were first read, so strain uses the current ones",
               cache_.name()));
         }
@@ -118,13 +118,13 @@ class Fetch {
   void protect_cache(Source& source) {
     if (cache_.is_private()) return;
     const Visibility visibility = source.visibility();
-    if (visibility == Visibility::kRestricted) make_cache_private(cache_, say_);
+    if (visibility == Visibility::kRestricted) make_cache_private(cache_, notify_);
     if (visibility == Visibility::kUnknown) cache_.make_new_files_private();
   }
 
   std::string fall_back(std::string_view cause) {
     gather_cached();
-    say_(fmt::format("{}: using the cached copy (commit {:.7}), since {}", cache_.name(), cached_, cause));
+    notify_(fmt::format("{}: using the cached copy (commit {:.7}), since {}", cache_.name(), cached_, cause));
     return cached_;
   }
 
@@ -134,7 +134,7 @@ class Fetch {
   bool is_pinned_;      // whether the revision is a commit
   std::string cached_;  // the revision's commit according to the cache, or ""
   const Gather& gather_;
-  const Say& say_;
+  const Notify& notify_;
   bool is_complete_ = false;          // the cached snapshot has every file that is needed
   bool is_refused_ = false;           // `gather` threw on the cached snapshot
   bool lacks_optional_file_ = false;  // the cache lacks a wanted file that the source may have
@@ -143,8 +143,8 @@ class Fetch {
 }  // namespace
 
 std::string fetch_snapshot(const Origin& origin, const std::string& revision, const Gather& gather,
-                           const Say& say, Lookup lookup) {
-  return Fetch(origin, revision, gather, say).run(lookup);
+                           const Notify& notify, Lookup lookup) {
+  return Fetch(origin, revision, gather, notify).run(lookup);
 }
 
 }  // namespace strain::remote

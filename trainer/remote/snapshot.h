@@ -30,7 +30,7 @@ enum class ContentKind { kModel, kDataset, kFiles };
 struct Origin {
   Cache cache;
   ContentKind kind;
-  std::function<std::unique_ptr<Source>(const Say&)> open;
+  std::function<std::unique_ptr<Source>(const Notify&)> open;
   bool is_hub = true;
 };
 
@@ -38,6 +38,6 @@ struct Origin {
 // for. If the source is unavailable, it uses a complete cached snapshot instead. Returns the commit, which is
 // also the one that `gather` saw in its last call.
 std::string fetch_snapshot(const Origin& origin, const std::string& revision, const Gather& gather,
-                           const Say& say, Lookup lookup = Lookup::kComplete);
+                           const Notify& notify, Lookup lookup = Lookup::kComplete);
 
 }  // namespace strain::remote

@@ -28,10 +28,12 @@ std::string escape_controls(std::string_view text) {
 // is decoded with them and then removed.
 std::string decode_in_context(Ids ids, size_t first, size_t end, const Tokenizer& tokenizer) {
   const size_t before = first > 0 ? 1 : 0;
-  const std::string context = tokenizer.decode_all(ids.subspan(first - before, before));
-  const std::string both = tokenizer.decode_all(ids.subspan(first - before, end - first + before));
-  return escape_controls(both.starts_with(context) ? both.substr(context.size())
-                                                   : tokenizer.decode_all(ids.subspan(first, end - first)));
+  const std::string context = tokenizer.decode_with_special_tokens(ids.subspan(first - before, before));
+  const std::string both =
+      tokenizer.decode_with_special_tokens(ids.subspan(first - before, end - first + before));
+  return escape_controls(both.starts_with(context)
+                             ? both.substr(context.size())
+                             : tokenizer.decode_with_special_tokens(ids.subspan(first, end - first)));
 }
 
 std::string marked_sequence(Ids ids, Ids labels, const Tokenizer& tokenizer, const Marks& marks) {

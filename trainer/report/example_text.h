@@ -14,12 +14,12 @@ namespace strain {
 
 struct LabelledExample {
   std::vector<int32_t> ids;
-  std::vector<int32_t> labels;   // one per id; negative if the token is not learnt
+  std::vector<int32_t> labels;   // one per id; negative if the token is not learned
   std::vector<int64_t> lengths;  // the length of each sequence, if `ids` packs several
   bool labels_follow = false;    // true if `labels` is a decoder's target, with a length of its own
 };
 
-// The text to put before and after the tokens that are learnt.
+// The text to put before and after the tokens that are learned.
 struct Marks {
   std::string_view open, close;
 };
@@ -27,7 +27,7 @@ struct Marks {
 inline constexpr Marks kPlainMarks{"⟦", "⟧"};
 inline constexpr Marks kColouredMarks{"\033[32m⟦", "⟧\033[0m"};
 
-// Decodes an example, special tokens included, and marks the tokens that are learnt. For a masked token it
+// Decodes an example, special tokens included, and marks the tokens that are learned. For a masked token it
 // shows both the input and the label: "⟦[MASK]→ cat⟧".
 // Control characters other than line breaks and tabs are escaped, so that data cannot control the terminal.
 std::string marked_text(const LabelledExample& example, const Tokenizer& tokenizer, const Marks& marks);

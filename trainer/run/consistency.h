@@ -12,15 +12,16 @@ inline constexpr const char* kTrainingData = "the training data";
 inline constexpr const char* kPrecision = "precision";
 
 // These two return what the results depend on. Checkpoints store them, so their names must never change.
-std::vector<Fact> facts_of_inputs(const TrainFlags& flags, const Pretrained& pretrained, const Datasets& data,
-                                  const Origin& origin);
-std::vector<Fact> facts_of_settings(const Settings& settings, int64_t total_steps);
+std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const Pretrained& pretrained,
+                                                const Datasets& data, const StartPoint& start_point);
+std::vector<ComparedSetting> settings_of_training(const Settings& settings, int64_t total_steps);
 
 // These two return what only the ranks of one job must share, because it decides which collectives they call.
-std::vector<Fact> facts_of_launch(const TrainFlags& flags);
-std::vector<Fact> facts_of_work(const Settings& settings, const Datasets& data);
+std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags);
+std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, const Datasets& data);
 
-std::vector<Fact> joined(std::vector<Fact> first, const std::vector<Fact>& second);
+std::vector<ComparedSetting> joined(std::vector<ComparedSetting> first,
+                                    const std::vector<ComparedSetting>& second);
 
 // A setting that differs, with both values as the user should see them.
 struct Difference {
@@ -28,10 +29,11 @@ struct Difference {
 };
 
 // Settings that do not affect the results are passed over.
-std::vector<Difference> differences(std::span<const Fact> first, std::span<const Fact> second);
+std::vector<Difference> differences(std::span<const ComparedSetting> first,
+                                    std::span<const ComparedSetting> second);
 
 // Fails the job if the ranks' settings differ, and names two ranks and one difference. Every rank must call
 // it.
-void check_agreement(Job& job, std::span<const Fact> mine);
+void check_ranks_agree(Job& job, std::span<const ComparedSetting> mine);
 
 }  // namespace strain

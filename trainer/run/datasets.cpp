@@ -85,7 +85,7 @@ Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& ch
   Recipe recipe = flags.recipe;
   if (recipe.task->traits.renders_chat && recipe.chat_date.empty()) recipe.chat_date = todays_date(job);
   const std::filesystem::path default_cache = job.make_together([&] {
-    return flags.cache_folder.empty() ? hub::home_folder() / "strain-tokens" : std::filesystem::path();
+    return flags.cache_folder.empty() ? remote::hf_home() / "strain-tokens" : std::filesystem::path();
   });
   SplitLoader loader(job, flags, default_cache, [&](std::string_view line) { console.note(line); });
 
@@ -93,7 +93,7 @@ Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& ch
   const auto load = [&](const Selection& selection, std::unique_ptr<Dataset>& examples,
                         std::string& fingerprint) {
     if (selection.files.empty()) return;
-    const Split split(selection, recipe, tokenizer, limits);
+    const DataSplit split(selection, recipe, tokenizer, limits);
     std::unique_ptr<TokenFile> file = loader.load(split);
     const bool is_optional = selection.is_held_out && selection.held_out_percent > 0 && !flags.must_evaluate;
     if (file->size() == 0 && is_optional)

@@ -111,7 +111,7 @@ std::unique_ptr<Device> open_unchecked_device(Job& job, bool use_cpu, DType prec
 std::unique_ptr<Device> open_compute_device(Job& job, bool use_cpu, DType precision, bool tf32) {
   std::unique_ptr<Device> device = open_unchecked_device(job, use_cpu, precision, tf32);
   const std::vector<std::string> warnings = job.make_together([&] {
-    return device->is_gpu() ? selftest::vet_kernels(*device, precision) : std::vector<std::string>();
+    return device->is_gpu() ? selftest::verify_kernels(*device, precision) : std::vector<std::string>();
   });
   Console(job).notes(gather_warnings(job, warnings));
   return device;

@@ -44,16 +44,16 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
   console.say("steps   {}, global batch {} ({} per micro-batch), {} training examples, schedule {}",
               run.start.total_steps, settings.batch.global_size, settings.batch.micro_size,
               run.data.train->size(), settings.schedule_name);
-  if (run.origin.checkpoint)
+  if (run.start_point.checkpoint)
     console.say("resume  after step {}, from {}", run.start.totals.steps,
-                run.origin.checkpoint->folder.string());
+                run.start_point.checkpoint->folder.string());
 }
 
 std::unique_ptr<Engine> load_engine(const PreparedRun& run, Communicator& communicator,
                                     const MemoryPlan& memory) {
   std::unique_ptr<Engine> engine;
   run.job.together([&] {
-    const std::optional<Checkpoint>& checkpoint = run.origin.checkpoint;
+    const std::optional<Checkpoint>& checkpoint = run.start_point.checkpoint;
     StateSources sources{run.pretrained->weights};
     if (checkpoint) {
       for (const State state : kStates)

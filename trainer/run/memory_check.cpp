@@ -94,8 +94,10 @@ class MemoryMessages {
       text += "No stage or offload fits: use more ranks or shorter records. ";
     }
     if (!exceeds_gpu(needs_of(model_, scenario))) {
-      text += fmt::format("With --mem={} no batch needs a split. ",
-                          mem_option(node_bytes(needs_of(model_, whole_), on_gpu_, node_ranks_)));
+      text += shared_.host_limit_is_ulimit
+                  ? "Raise the ulimit if you can. "
+                  : fmt::format("With --mem={} no batch needs a split. ",
+                                mem_option(node_bytes(needs_of(model_, whole_), on_gpu_, node_ranks_)));
     }
     return text + "--no_memory_check starts regardless.";
   }

@@ -12,27 +12,27 @@ namespace {
 
 // A finished run writes nothing unless it is extended, and that shows only once its data has been counted.
 // So the checks that come earlier, to fail before a long download, pass over a finished run.
-void check_folder_early(const RunFolder& folder, const Origin& origin, const Footprint& footprint) {
+void check_folder_early(const RunFolder& folder, const StartPoint& start_point, const RunFiles& run_files) {
   folder.on_first_rank([&](const OutputFolder& files) {
-    if (!files.has_finished(origin)) files.check(origin, footprint);
+    if (!files.has_finished(start_point)) files.check(start_point, run_files);
   });
 }
 
-Footprint with_inputs(Footprint footprint, Companions companions, const Pretrained& pretrained,
-                      const DataSelection& records) {
-  footprint.companions = std::move(companions);
-  footprint.inputs.push_back(pretrained.files.config);
+RunFiles with_inputs(RunFiles run_files, ModelAssets model_assets, const Pretrained& pretrained,
+                     const DataSelection& records) {
+  run_files.model_assets = std::move(model_assets);
+  run_files.inputs.push_back(pretrained.files.config);
   for (const auto* files : {&pretrained.tokenizer.files(), &records.train.files, &records.held_out.files})
-    footprint.inputs.insert(footprint.inputs.end(), files->begin(), files->end());
-  return footprint;
+    run_files.inputs.insert(run_files.inputs.end(), files->begin(), files->end());
+  return run_files;
 }
 
 std::unique_ptr<S3Export> claim_export_prefix(Job& job, const RunFolder& folder, const TrainFlags& flags,
-                                              const Companions& companions) {
+                                              const ModelAssets& model_assets) {
   std::unique_ptr<S3Export> s3_export;
   folder.on_first_rank([&](const OutputFolder& files) {
     if (!flags.checkpoints.export_to.empty())
-      s3_export = std::make_unique<S3Export>(flags, files, companions, Console(job));
+      s3_export = std::make_unique<S3Export>(flags, files, model_assets, Console(job));
   });
   return s3_export;
 }
@@ -50,17 +50,17 @@ TrainFlags with_chat_date(TrainFlags flags, Job& job, const RunState& saved) {
 PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   const Console console(job);
   console.notes(given.notes);
-  check_agreement(job, facts_of_launch(given));
+  check_ranks_agree(job, settings_of_launch(given));
 
   // The output folder says where the run starts, and a resumed run keeps its batch size.
   RunFolder folder(job, given);
-  const Origin origin = find_origin(job, given);
-  const RunState saved = origin.checkpoint ? origin.checkpoint->manifest.run : RunState();
+  const StartPoint start_point = find_start_point(job, given);
+  const RunState saved = start_point.checkpoint ? start_point.checkpoint->manifest.run : RunState();
   const ResumedSettings resolved =
-      job.make_together([&] { return resolve_for(origin, given.engine, job.self().size); });
+      job.make_together([&] { return resolve_for(start_point, given.engine, job.self().size); });
   const Settings& settings = resolved.settings;
-  const Footprint named_files = job.make_together([&] { return footprint_of(given, settings); });
-  check_folder_early(folder, origin, named_files);
+  const RunFiles named_files = job.make_together([&] { return run_files_of(given, settings); });
+  check_folder_early(folder, start_point, named_files);
   console.notes(settings.notes);
 
   // The device, the model and the data are opened as `strain evaluate` opens them.
@@ -70,48 +70,50 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   Commits commits{.earlier = saved.commits};
   std::unique_ptr<const Pretrained> pretrained =
       open_pretrained(job, given.model, &task, given.seed, commits);
-  const Companions companions = job.make_together([&] { return pretrained->companions(); });
+  const ModelAssets model_assets = job.make_together([&] { return pretrained->model_assets(); });
   const DataSelection records = select_records(job, given.data, /*training=*/true, commits);
-  const Footprint footprint = with_inputs(named_files, companions, *pretrained, records);
-  check_folder_early(folder, origin, footprint);
-  std::unique_ptr<S3Export> s3_export = claim_export_prefix(job, folder, given, companions);
+  const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);
+  check_folder_early(folder, start_point, run_files);
+  std::unique_ptr<S3Export> s3_export = claim_export_prefix(job, folder, given, model_assets);
   TrainFlags flags = with_chat_date(given, job, saved);
   Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
   flags.data.recipe.max_seq_length = data.sequence_length;
 
   // The data gives the run's length. All ranks, and any checkpoint, must agree on what it trains.
   const Timeline timeline(flags, data.train->size(), settings.batch.global_size, saved.totals);
-  const std::vector<Fact> input_facts =
-      job.make_together([&] { return facts_of_inputs(flags, *pretrained, data, origin); });
+  const std::vector<ComparedSetting> compared_inputs =
+      job.make_together([&] { return settings_of_inputs(flags, *pretrained, data, start_point); });
   RunState start = saved;
   start.total_steps = timeline.total_steps();
   start.batch = resolved.asked;
-  start.facts = joined(input_facts, facts_of_settings(settings, start.total_steps));
+  start.compared_settings = joined(compared_inputs, settings_of_training(settings, start.total_steps));
   start.command = command_digest();
   start.data_rules = kDataRules;
   start.commits = commits.used;
   if (task.traits.renders_chat) start.chat_date = flags.data.recipe.chat_date;
   if (start.baseline && start.baseline->data != data.held_out_fingerprint) start.baseline.reset();
-  check_agreement(job, joined(facts_of_work(settings, data), start.facts));
-  if (origin.checkpoint) {
-    const Changes changes = changes_since(saved, input_facts, settings, flags.data.recipe);
-    accept_or_refuse(job, *origin.checkpoint, changes, start.total_steps, flags.checkpoints.accept_changes);
+  check_ranks_agree(job, joined(settings_of_parallelism(settings, data), start.compared_settings));
+  if (start_point.checkpoint) {
+    const Changes changes = changes_since(saved, compared_inputs, settings, flags.data.recipe);
+    accept_or_refuse(job, *start_point.checkpoint, changes, start.total_steps,
+                     flags.checkpoints.accept_changes);
     if (changes.has_new_precision) start.counters.loss_scale = LossScaler(settings, job.self().size).state();
   }
 
   const bool is_finished = job.ask_first_rank([&] {
     return start.totals.steps == start.total_steps && !ends_in_skipped_steps(start.counters, settings) &&
-           folder.files()->has_finished(origin);
+           folder.files()->has_finished(start_point);
   });
-  if (!is_finished) folder.on_first_rank([&](const OutputFolder& files) { files.check(origin, footprint); });
+  if (!is_finished)
+    folder.on_first_rank([&](const OutputFolder& files) { files.check(start_point, run_files); });
   return {job,
           std::move(folder),
-          origin,
+          start_point,
           settings,
           std::move(device),
           task,
           std::move(pretrained),
-          footprint,
+          run_files,
           std::move(s3_export),
           std::move(flags),
           std::move(data),

@@ -13,12 +13,12 @@ namespace strain {
 struct PreparedRun {
   Job& job;
   RunFolder folder;
-  Origin origin;
+  StartPoint start_point;
   Settings settings;
   std::unique_ptr<Device> device;
   const Task& task;
   std::unique_ptr<const Pretrained> pretrained;
-  Footprint footprint;
+  RunFiles run_files;
   std::unique_ptr<S3Export> s3_export;  // only on the first rank, with --export_to
   TrainFlags flags;                     // with the sequence length and the chat template's date filled in
   Datasets data;
@@ -27,7 +27,7 @@ struct PreparedRun {
   bool is_finished;  // an earlier job has left nothing to do
 
   const Model& model() const { return pretrained->model; }
-  const Companions& companions() const { return footprint.companions.value(); }
+  const ModelAssets& model_assets() const { return run_files.model_assets.value(); }
 };
 
 // Does all that can fail on the user's input, and leaves an earlier run's files as they were. Every rank must

@@ -90,11 +90,11 @@ std::vector<int32_t> Prompter::encode_record(std::string_view line, int64_t numb
       std::exchange(conversation.kind, Conversation::Kind::kMessages) == Conversation::Kind::kCompletion;
   if (!is_text && !chat_)
     throw Error("the record is a conversation. Give --task sft to use the model's chat template.");
-  // Nothing is learnt here, so no unread field is a reason to stop.
+  // Nothing is learned here, so no unread field is a reason to stop.
   for (UnreadField& field : read.unread) field.concern = {};
   std::vector<std::string> unread;
   if (chat_) unread = read.unread_by(*chat_);
-  if (!chat_) std::ranges::transform(read.unread, std::back_inserter(unread), &UnreadField::pass);
+  if (!chat_) std::ranges::transform(read.unread, std::back_inserter(unread), &UnreadField::name_if_harmless);
   for (const std::string& name : unread) {
     if (reported_fields_.insert(name).second)
       console_.note(fmt::format("standard input: did not read {}", in_quotes(name)));

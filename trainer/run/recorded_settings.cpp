@@ -55,7 +55,7 @@ Json data_inputs(const DataFlags& data) {
 
 Json optimizer_settings(const Settings& settings, int64_t total_steps) {
   const AdamSettings& adam = settings.adam;
-  const Peak peak = peak_of(settings.schedule, total_steps);
+  const PeakRate peak = peak_of(settings.schedule, total_steps);
   return {{"optimizer", adam.decoupled ? "AdamW" : "Adam"},
           {"adam_beta1", settings.betas(peak.update).first},
           {"adam_beta2", settings.betas(peak.update).second},
@@ -120,8 +120,8 @@ Json output_settings(const TrainFlags& flags) {
 }  // namespace
 
 // Beyond 100,000 updates only some are looked at, so that a very long run starts quickly.
-Peak peak_of(const Schedule& schedule, int64_t total_steps) {
-  Peak peak;
+PeakRate peak_of(const Schedule& schedule, int64_t total_steps) {
+  PeakRate peak;
   for (int64_t update = 1; update <= total_steps; update += 1 + update / 100'000) {
     if (const double rate = schedule(update, total_steps); rate > peak.rate) peak = {rate, update};
   }

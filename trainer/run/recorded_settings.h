@@ -17,12 +17,12 @@ nlohmann::ordered_json or_null(const std::optional<T>& value) {
 }
 
 // The highest learning rate, and the first update that has it.
-struct Peak {
+struct PeakRate {
   double rate = 0;
   int64_t update = 1;
 };
 
-Peak peak_of(const Schedule& schedule, int64_t total_steps);
+PeakRate peak_of(const Schedule& schedule, int64_t total_steps);
 
 // Returns the flags that name the model and the data, and that say how to read them.
 nlohmann::ordered_json recorded_inputs(const TrainFlags& flags);

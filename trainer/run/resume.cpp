@@ -18,11 +18,12 @@ std::string changed_data_rules(const Recipe& recipe) {
 
 }  // namespace
 
-Changes changes_since(const RunState& saved, const std::vector<Fact>& input_facts, const Settings& settings,
-                      const Recipe& recipe) {
+Changes changes_since(const RunState& saved, const std::vector<ComparedSetting>& compared_inputs,
+                      const Settings& settings, const Recipe& recipe) {
   Changes changes;
   for (const auto& [name, was, is] :
-       differences(saved.facts, joined(input_facts, facts_of_settings(settings, saved.total_steps)))) {
+       differences(saved.compared_settings,
+                   joined(compared_inputs, settings_of_training(settings, saved.total_steps)))) {
     changes.descriptions.push_back(fmt::format("{} was {}, and is now {}", name, was, is));
     if (name == kPrecision) changes.has_new_precision = true;
     if (name == kTrainingData && saved.data_rules < kDataRules)

@@ -12,8 +12,8 @@ struct Changes {
 
 // Returns what would make the run compute something other than it did when it was saved. A run may be
 // extended, so the learning rate schedules are compared over its old length.
-Changes changes_since(const RunState& saved, const std::vector<Fact>& input_facts, const Settings& settings,
-                      const Recipe& recipe);
+Changes changes_since(const RunState& saved, const std::vector<ComparedSetting>& compared_inputs,
+                      const Settings& settings, const Recipe& recipe);
 
 // Fails the job if there are changes that the user has not accepted, and otherwise lists them. Every rank
 // must call it.

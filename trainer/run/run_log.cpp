@@ -9,10 +9,10 @@ namespace strain {
 RunLog::RunLog(const PreparedRun& run, const Communicator& communicator) : run_(run), console_(run.job) {
   const RunState& start = run.start;
   const std::string record =
-      describe_start(run.job, *run.device, communicator, run.flags, run.settings, start, run.origin);
+      describe_start(run.job, *run.device, communicator, run.flags, run.settings, start, run.start_point);
   run.folder.on_first_rank([&](OutputFolder& files) {
     const Dataset* held_out = run.data.held_out.get();
-    files.begin(run.origin, run.footprint,
+    files.begin(run.start_point, run.run_files,
                 held_out != nullptr && run.timeline.evaluates_after(start.totals.steps),
                 run.flags.checkpoints.save_total_limit);
     files.log_start(record);

@@ -41,22 +41,23 @@ std::string describe_build() {
 
 std::string describe_start(Job& job, const Device& device, const Communicator& communicator,
                            const TrainFlags& flags, const Settings& settings, const RunState& run,
-                           const Origin& origin) {
+                           const StartPoint& start_point) {
   Json versions{{"strain", STRAIN_VERSION}, {"libtorch", STRAIN_LIBTORCH_VERSION}};
   for (const auto& [name, version] : software_versions(device)) versions[name] = version;
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  return line_of({{"format", kFormat},
-                  {"time", now.count()},
-                  {"versions", versions},
-                  {"job_id", or_null(slurm_job_id())},
-                  {"step_id", or_null(slurm_step_id())},
-                  {"resumed_from", origin.checkpoint ? Json(origin.checkpoint->folder.string()) : Json()},
-                  {"first_step", origin.step() + 1},
-                  {"collectives", communicator.backend()},
-                  {"ranks", rank_map(job, device)},
-                  {"inputs", recorded_inputs(flags)},
-                  {"commits", run.commits},
-                  {"settings", recorded_settings(flags, settings, run.total_steps)}});
+  return line_of(
+      {{"format", kFormat},
+       {"time", now.count()},
+       {"versions", versions},
+       {"job_id", or_null(slurm_job_id())},
+       {"step_id", or_null(slurm_step_id())},
+       {"resumed_from", start_point.checkpoint ? Json(start_point.checkpoint->folder.string()) : Json()},
+       {"first_step", start_point.step() + 1},
+       {"collectives", communicator.backend()},
+       {"ranks", rank_map(job, device)},
+       {"inputs", recorded_inputs(flags)},
+       {"commits", run.commits},
+       {"settings", recorded_settings(flags, settings, run.total_steps)}});
 }
 
 }  // namespace strain

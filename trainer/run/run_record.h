@@ -14,6 +14,6 @@ std::string describe_build();
 // Returns this job's line of runs.jsonl. Every rank must call it.
 std::string describe_start(Job& job, const Device& device, const Communicator& communicator,
                            const TrainFlags& flags, const Settings& settings, const RunState& run,
-                           const Origin& origin);
+                           const StartPoint& start_point);
 
 }  // namespace strain

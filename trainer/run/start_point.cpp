@@ -27,11 +27,11 @@ std::optional<Checkpoint> newest_in(Job& job, const fs::path& folder) {
   // The first rank lists the folder, since ranks' views of a network file system may differ.
   const std::vector<int64_t> steps = job.ask_first_rank([&] { return checkpoint_steps(folder); });
   try {
-    return newest_whole_checkpoint(
+    return newest_intact_checkpoint(
         folder, steps, [&](const fs::path& each) { return inspect_together(job, each); },
         [&](const std::string& text) { Console(job).note(text); });
-  } catch (const Error& none_is_whole) {
-    job.together([&] { throw Error("{}", none_is_whole.what()); });
+  } catch (const Error& all_are_damaged) {
+    job.together([&] { throw Error("{}", all_are_damaged.what()); });
     throw;
   }
 }
@@ -103,7 +103,7 @@ std::string command_digest() {
   return fmt::format("{:08x}", checksum(text));
 }
 
-Origin find_origin(Job& job, const TrainFlags& flags) {
+StartPoint find_start_point(Job& job, const TrainFlags& flags) {
   const Console console(job);
   const fs::path output = flags.output_dir, named = flags.checkpoints.resume_from_checkpoint;
   const bool requeued = job.broadcast(slurm_restart_count() > 0);
@@ -124,27 +124,27 @@ Origin find_origin(Job& job, const TrainFlags& flags) {
   const bool moved_on =
       !named.empty() && !overwrite && job.ask_first_rank([&] { return has_moved_on(output); });
   if (named.empty() || moved_on) {
-    Origin origin{.checkpoint = newest_in(job, output)};
-    origin.in_output = origin.checkpoint.has_value();
+    StartPoint start_point{.checkpoint = newest_in(job, output)};
+    start_point.in_output = start_point.checkpoint.has_value();
     if (moved_on && !same_folder(named, output)) {
       console.note(
           fmt::format("this command has already resumed from {} and saved later checkpoints, so it goes on "
                       "from the newest; give --overwrite_output_dir to go back to that one again",
                       named.string()));
     }
-    return origin;
+    return start_point;
   }
 
-  Origin origin{.checkpoint = open_named(job, named), .chosen = !same_folder(named, output)};
-  origin.in_output =
-      job.ask_first_rank([&] { return lies_in_output(origin.checkpoint->folder, output, overwrite); });
-  origin.overwrites = overwrite && !origin.in_output;
-  return origin;
+  StartPoint start_point{.checkpoint = open_named(job, named), .chosen = !same_folder(named, output)};
+  start_point.in_output =
+      job.ask_first_rank([&] { return lies_in_output(start_point.checkpoint->folder, output, overwrite); });
+  start_point.overwrites = overwrite && !start_point.in_output;
+  return start_point;
 }
 
-ResumedSettings resolve_for(const Origin& origin, const EngineFlags& flags, int ranks) {
-  if (origin.checkpoint) {
-    const BatchSettings& saved = origin.checkpoint->manifest.run.batch;
+ResumedSettings resolve_for(const StartPoint& start_point, const EngineFlags& flags, int ranks) {
+  if (start_point.checkpoint) {
+    const BatchSettings& saved = start_point.checkpoint->manifest.run.batch;
     const int64_t saved_ranks = saved.global_size / (saved.micro_size * saved.accumulation);
     if (auto then = try_to_resolve(flags, saved_ranks); then && then->batch == saved) {
       BatchSettings& batch = then->batch;

@@ -7,7 +7,7 @@
 namespace strain {
 
 // Where this job's training begins: at the first step, or after a checkpoint.
-struct Origin {
+struct StartPoint {
   std::optional<Checkpoint> checkpoint;  // an intact checkpoint, or nothing for a new run
   bool in_output = false;                // the checkpoint lies in the output folder
   bool chosen = false;      // the user named it, so later checkpoints are superseded, not damaged
@@ -21,7 +21,7 @@ std::string command_digest();
 
 // Finds the checkpoint to resume from, if any. The ranks share the work of checking it, and write nothing.
 // Every rank must call it.
-Origin find_origin(Job& job, const TrainFlags& flags);
+StartPoint find_start_point(Job& job, const TrainFlags& flags);
 
 // A resumed run keeps its global batch size on any number of ranks, unless the user has changed a batch
 // setting.
@@ -30,6 +30,6 @@ struct ResumedSettings {
   BatchSettings asked;  // the batch that the user's settings gave on the original number of ranks
 };
 
-ResumedSettings resolve_for(const Origin& origin, const EngineFlags& flags, int ranks);
+ResumedSettings resolve_for(const StartPoint& start_point, const EngineFlags& flags, int ranks);
 
 }  // namespace strain

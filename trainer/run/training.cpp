@@ -40,7 +40,7 @@ struct TrainingLoop {
     while (state.totals.steps < state.total_steps) {
       measure_baseline(evaluate_if_due());
       const StepResult result = train_step(state.totals.steps + 1);
-      if (result.hopeless) return finish(/*gave_up=*/true);
+      if (result.too_many_overflows) return finish(/*gave_up=*/true);
       if (save_if_due(result).stops) return RunEnd::kStopped;
     }
     return finish(/*gave_up=*/false);

@@ -159,7 +159,7 @@ double error_of(Kernel kernel, const KernelRuns& runs, KernelRun run) {
 
 }  // namespace
 
-std::vector<std::string> vet_kernels(Device& device, DType precision) {
+std::vector<std::string> verify_kernels(Device& device, DType precision) {
   const KernelRuns runs(device, precision);
   std::vector<std::string> findings;
   for (const auto& [kernel, run] : {std::pair<Kernel, KernelRun>{Kernel::kDropout, &KernelRuns::dropout},

@@ -101,6 +101,12 @@ ops::LossTerm head_loss(const at::Tensor& x, const Weight& head, bool by_definit
       x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5));
 }
 
+at::Tensor log_probabilities(const at::Tensor& x, const Weight& head, bool by_definition) {
+  const at::Tensor labels = token_ids(x, head);
+  if (!by_definition) return ops::label_log_probabilities(x, {head}, labels, 50);
+  return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1);
+}
+
 Op activation(Activation kind) {
   return [=](const at::Tensor& x, const Weight&, bool by_definition) {
     return (by_definition ? ops::plain::activate : ops::activate)(x, kind, {});
@@ -183,6 +189,7 @@ std::vector<Check> op_checks(Device& device) {
       {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
       {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},
       {"head and loss", of(head_loss, {kVocabulary, kWidth})},
+      {"log-probabilities", of(log_probabilities, {kVocabulary, kWidth})},
       {"head of 50,257 tokens", of(head_loss, {50257, 32}, {19, 32})},
       {"long RMS norm", of(rms_norm, {kWidth}, {kManyRows, kWidth})},
       {"long gated SiLU", of(activation({Activation::kSilu, true}), {1}, {kManyRows, kWidth})},

@@ -94,7 +94,7 @@ std::vector<StepResult> train(const Variant& variant, int64_t record_count, Devi
 }
 
 std::vector<StepResult> train_alone_on_host(const char* model_type, int64_t record_count) {
-  const auto job = solitary_job();
+  const auto job = single_rank_job();
   const auto host = open_host_device();
   return train({.model_type = model_type}, record_count, *host, *connect(*job, *host));
 }

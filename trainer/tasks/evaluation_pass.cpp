@@ -20,7 +20,8 @@ void EvaluationPass::for_each_batch(const std::function<void(std::span<const int
     if (!fits || std::ranges::all_of(shapes, std::cref(fits))) {
       work(mine);
     } else {
-      for (const auto& part : deal(data, all, inference.rank(), inference.ranks(), 1, batch_size, fits))
+      for (const auto& part :
+           distribute_examples(data, all, inference.rank(), inference.ranks(), 1, batch_size, fits))
         work(part);
     }
   }

@@ -57,36 +57,38 @@ class LanguageEncoder : public Encoder {
   Encoded encode(const Record& record) const override {
     Encoded result;
     const int64_t limit = recipe_.line_by_line ? recipe_.max_seq_length.value() : INT32_MAX;
-    std::optional<Encoding> tokens =
-        text_.name == "input_ids" ? pretokenized(record, limit) : tokenize(record, limit, result.remarks);
+    std::optional<Encoding> tokens = text_.name == "input_ids" ? pretokenized(record, limit)
+                                                               : tokenize(record, limit, result.record_notes);
     if (!tokens) {
-      result.remarks.push_back({kLeftOut, "records that have no text"});
+      result.record_notes.push_back({kLeftOut, "records that have no text"});
       return result;
     }
     if (recipe_.keep_linebreaks.has_value() && !record.is_text_line) {
-      result.remarks.push_back(
+      result.record_notes.push_back(
           {"left the line breaks of", "records as they are, since --keep_linebreaks is only for text files"});
     }
-    if (tokens->was_cut)
-      result.remarks.push_back({"cut", fmt::format("texts to {} tokens (--max_seq_length)", limit)});
+    if (tokens->was_truncated)
+      result.record_notes.push_back({"cut", fmt::format("texts to {} tokens (--max_seq_length)", limit)});
     result.examples.push_back({std::move(tokens->ids)});
     return result;
   }
 
  private:
-  std::optional<Encoding> tokenize(const Record& record, int64_t limit, std::vector<Remark>& remarks) const {
-    const std::optional<std::string> text = text_.read(record, remarks);
+  std::optional<Encoding> tokenize(const Record& record, int64_t limit,
+                                   std::vector<RecordNote>& record_notes) const {
+    const std::optional<std::string> text = text_.read(record, record_notes);
     if (!text || (recipe_.line_by_line && without_leading_space(*text).empty())) return std::nullopt;
-    Encoding tokens = tokenizer_.encode_within(*text, limit);
-    if (separates_documents_ && !record.is_text_line) end_document(*text, tokens.ids, remarks);
+    Encoding tokens = tokenizer_.encode_truncated(*text, limit);
+    if (separates_documents_ && !record.is_text_line) end_document(*text, tokens.ids, record_notes);
     return tokens;
   }
 
-  void end_document(std::string_view text, std::vector<int32_t>& ids, std::vector<Remark>& remarks) const {
+  void end_document(std::string_view text, std::vector<int32_t>& ids,
+                    std::vector<RecordNote>& record_notes) const {
     if (without_leading_space(text).empty()) return;
     const std::optional<int32_t> eos = tokenizer_.roles().eos;
     if (!eos) {
-      remarks.push_back({"put nothing after", "documents, since the tokenizer has no EOS token"});
+      record_notes.push_back({"put nothing after", "documents, since the tokenizer has no EOS token"});
     } else if (!without_trailing_space(text).ends_with(tokenizer_.token(*eos)) &&
                (ids.empty() || ids.back() != *eos)) {
       ids.push_back(*eos);
@@ -98,7 +100,7 @@ class LanguageEncoder : public Encoder {
   void refuse_selection(const Record& record, const std::vector<int32_t>& ids, size_t padded_size) const {
     for (const auto& [column, cell] : record.values.get_ref<const ExactJson::object_t&>()) {
       if (!may_select_tokens(column) || is_among(column, recipe_.ignore_columns)) continue;
-      const std::optional<ExactJson> spelled = spelled_list(cell);
+      const std::optional<ExactJson> spelled = parse_list_cell(cell);
       const ExactJson& list = spelled ? *spelled : cell;
       if (!list.is_array() || list.size() != padded_size) continue;
       const auto whole = [](const ExactJson& item) -> int32_t {
@@ -124,8 +126,8 @@ class LanguageEncoder : public Encoder {
     const size_t padded_size = ids->size();
     Encoding tokens{unpadded(record, std::move(*ids))};
     refuse_selection(record, tokens.ids, padded_size);
-    tokens.was_cut = std::ssize(tokens.ids) > limit;
-    if (tokens.was_cut) tokens.ids.resize(limit);
+    tokens.was_truncated = std::ssize(tokens.ids) > limit;
+    if (tokens.was_truncated) tokens.ids.resize(limit);
     return tokens;
   }
 

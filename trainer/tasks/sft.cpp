@@ -5,7 +5,7 @@
 #include "runtime/error.h"
 #include "trainer/chat/chat.h"
 #include "trainer/data/columns/conversation.h"
-#include "trainer/data/columns/ready_ids.h"
+#include "trainer/data/columns/pretokenized.h"
 #include "trainer/data/encoder.h"
 #include "trainer/data/files/column_names.h"
 #include "trainer/tasks/task.h"
@@ -41,8 +41,8 @@ class SftEncoder : public Encoder {
 
   Encoded encode(const Record& record) const override {
     Encoded result;
-    if (std::optional<ReadyIds> ready = read_ready_ids(record, recipe_.ignore_columns)) {
-      for (const UnreadField& field : ready->unread) result.unread.push_back(field.pass());
+    if (std::optional<PretokenizedRecord> ready = read_pretokenized(record, recipe_.ignore_columns)) {
+      for (const UnreadField& field : ready->unread) result.unread.push_back(field.name_if_harmless());
       for (Labelled& example : ready->examples) add(std::move(example), result);
       return result;
     }
@@ -51,7 +51,7 @@ class SftEncoder : public Encoder {
     if (read.text) add(whole_text(*read.text), result);
     for (const Conversation& conversation : read.conversations) {
       const auto [ids, is_answer, notes] = chat_.encode(conversation, !recipe_.assistant_only_loss);
-      for (const std::string& note : notes) result.remarks.push_back({note, "examples"});
+      for (const std::string& note : notes) result.record_notes.push_back({note, "examples"});
       Labelled example{ids, ids};
       for (size_t i = 0; i < ids.size(); ++i) {
         if (!is_answer[i]) example.labels[i] = kNoLabel;
@@ -62,7 +62,7 @@ class SftEncoder : public Encoder {
   }
 
  private:
-  // As in TRL, the text ends with the EOS token, and all of it is learnt.
+  // As in TRL, the text ends with the EOS token, and all of it is learned.
   Labelled whole_text(std::string text) const {
     if (!tokenizer_.roles().eos) {
       throw Error("the tokenizer has no eos_token to end a text with. Set one in tokenizer_config.json.");
@@ -81,16 +81,16 @@ class SftEncoder : public Encoder {
       return labels.size() > 1 &&
              std::any_of(labels.begin() + 1, labels.end(), [](int32_t id) { return id != kNoLabel; });
     };
-    if (!has_labels()) return result.remarks.push_back({kLeftOut, "examples that have no labels"});
+    if (!has_labels()) return result.record_notes.push_back({kLeftOut, "examples that have no labels"});
     if (std::ssize(ids) > limit_) {
       ids.resize(limit_);
       labels.resize(limit_);
       if (!has_labels()) {
-        return result.remarks.push_back(
+        return result.record_notes.push_back(
             {kLeftOut,
              fmt::format("examples that have no labels within {} tokens (--max_seq_length)", limit_)});
       }
-      result.remarks.push_back({"cut", fmt::format("examples to {} tokens (--max_seq_length)", limit_)});
+      result.record_notes.push_back({"cut", fmt::format("examples to {} tokens (--max_seq_length)", limit_)});
     }
     // Each position is labelled with the token that follows it.
     labels.erase(labels.begin());

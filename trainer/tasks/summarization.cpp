@@ -50,18 +50,18 @@ class SummarizationEncoder : public Encoder {
 
   Encoded encode(const Record& record) const override {
     Encoded result;
-    const std::string text = text_.read(record, result.remarks).value_or("");
-    const std::string summary = summary_.read(record, result.remarks).value_or("");
+    const std::string text = text_.read(record, result.record_notes).value_or("");
+    const std::string summary = summary_.read(record, result.record_notes).value_or("");
     const auto tokens_of = [&](const std::string& words, int64_t limit, const char* what, const char* flag) {
-      Encoding encoding = tokenizer_.encode_within(words, limit);
+      Encoding encoding = tokenizer_.encode_truncated(words, limit);
       if (encoding.ids.empty())
         throw Error("a text gives no tokens. Use a tokenizer that adds an end token.");
-      if (encoding.was_cut)
-        result.remarks.push_back({"cut", fmt::format("{} to {} tokens ({})", what, limit, flag)});
+      if (encoding.was_truncated)
+        result.record_notes.push_back({"cut", fmt::format("{} to {} tokens ({})", what, limit, flag)});
       return std::move(encoding.ids);
     };
     if (without_leading_space(text).empty() || without_leading_space(summary).empty()) {
-      result.remarks.push_back({kLeftOut, "records for an empty text or summary"});
+      result.record_notes.push_back({kLeftOut, "records for an empty text or summary"});
       return result;
     }
     result.examples.push_back(

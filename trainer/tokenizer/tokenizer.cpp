@@ -63,10 +63,10 @@ Tokenizer::Tokenizer(const fs::path& folder, const NewTokens& new_tokens)
 Tokenizer::~Tokenizer() = default;
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, std::optional<int64_t> max_tokens) const {
-  return encode_within(text, max_tokens.value_or(INT64_MAX)).ids;
+  return encode_truncated(text, max_tokens.value_or(INT64_MAX)).ids;
 }
 
-Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) const {
+Encoding Tokenizer::encode_truncated(std::string_view text, int64_t max_tokens) const {
   text::require_utf8(text);
   if (std::cmp_less(max_tokens, ids_before().size() + ids_after().size())) {
     throw Error("a limit of {} tokens leaves no room for the special tokens. Raise it.", max_tokens);
@@ -74,21 +74,22 @@ Encoding Tokenizer::encode_within(std::string_view text, int64_t max_tokens) con
   const size_t max_ids = max_tokens - ids_after().size();
   std::vector<int32_t> ids = ids_before();
   state_->pipeline.encode(text, max_ids, ids);
-  const bool was_cut = ids.size() > max_ids;
-  if (was_cut) ids.resize(max_ids);
+  const bool was_truncated = ids.size() > max_ids;
+  if (was_truncated) ids.resize(max_ids);
   ids.insert(ids.end(), ids_after().begin(), ids_after().end());
-  return {std::move(ids), was_cut};
+  return {std::move(ids), was_truncated};
 }
 
-std::vector<int32_t> Tokenizer::encode_bare(std::string_view text) const {
+std::vector<int32_t> Tokenizer::encode_without_special_tokens(std::string_view text) const {
   text::require_utf8(text);
   std::vector<int32_t> ids;
   state_->pipeline.encode(text, SIZE_MAX, ids);
   return ids;
 }
 
-std::vector<int32_t> Tokenizer::encode_bare(std::string_view text, std::span<const size_t> offsets,
-                                            std::vector<TokenBoundary>& boundaries) const {
+std::vector<int32_t> Tokenizer::encode_without_special_tokens(std::string_view text,
+                                                              std::span<const size_t> offsets,
+                                                              std::vector<TokenBoundary>& boundaries) const {
   text::require_utf8(text);
   return state_->pipeline.encode(text, offsets, boundaries);
 }
@@ -98,7 +99,7 @@ const std::vector<int32_t>& Tokenizer::ids_before() const { return state_->pipel
 const std::vector<int32_t>& Tokenizer::ids_after() const { return state_->pipeline.post_processor.after; }
 
 // A model's embedding may have more rows than its tokenizer has tokens. Those extra ids decode to nothing.
-std::string Tokenizer::decode_all(std::span<const int32_t> ids) const {
+std::string Tokenizer::decode_with_special_tokens(std::span<const int32_t> ids) const {
   std::vector<std::string> tokens;
   for (const int32_t id : ids) {
     const text::AddedToken* added = state_->pipeline.added_token(id);
@@ -111,7 +112,7 @@ std::string Tokenizer::decode_all(std::span<const int32_t> ids) const {
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {
   std::vector<int32_t> ordinary(ids.begin(), ids.end());
   std::erase_if(ordinary, [&](int32_t id) { return is_special(id); });
-  return decode_all(ordinary);
+  return decode_with_special_tokens(ordinary);
 }
 
 std::string Tokenizer::readable(std::span<const int32_t> ids) const {

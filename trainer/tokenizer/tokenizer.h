@@ -57,7 +57,7 @@ struct TokenRoles {
 
 struct Encoding {
   std::vector<int32_t> ids;
-  bool was_cut = false;
+  bool was_truncated = false;
 };
 
 // Says where a byte offset in a text falls among its tokens. `ended` and `started` differ if a token
@@ -74,7 +74,7 @@ struct ExportedFile {
 };
 
 // The tokenizer of a Hugging Face folder. It gives the same ids as transformers' AutoTokenizer, apart from
-// the exceptions listed in docs/tokenizers.md. It is thread-safe.
+// the exceptions listed in docs/reference/tokenizers.md. It is thread-safe.
 class Tokenizer {
  public:
   explicit Tokenizer(const std::filesystem::path& folder, const NewTokens& new_tokens = {});
@@ -85,15 +85,15 @@ class Tokenizer {
   std::vector<int32_t> encode(std::string_view text, std::optional<int64_t> max_tokens = {}) const;
 
   // Works like encode(), and also reports whether the text was truncated.
-  Encoding encode_within(std::string_view text, int64_t max_tokens) const;
+  Encoding encode_truncated(std::string_view text, int64_t max_tokens) const;
 
   // Returns the text's ids without adding special tokens. Those written in the text are still recognized.
-  std::vector<int32_t> encode_bare(std::string_view text) const;
+  std::vector<int32_t> encode_without_special_tokens(std::string_view text) const;
 
   // This overload also fills `boundaries` with one entry for each of `offsets`, which count bytes and must
   // fall between characters.
-  std::vector<int32_t> encode_bare(std::string_view text, std::span<const size_t> offsets,
-                                   std::vector<TokenBoundary>& boundaries) const;
+  std::vector<int32_t> encode_without_special_tokens(std::string_view text, std::span<const size_t> offsets,
+                                                     std::vector<TokenBoundary>& boundaries) const;
 
   // These return the ids that encode() puts before and after a text, such as [CLS] and [SEP].
   const std::vector<int32_t>& ids_before() const;
@@ -103,7 +103,7 @@ class Tokenizer {
   std::string decode(std::span<const int32_t> ids) const;
 
   // Returns the text of the ids, including special tokens.
-  std::string decode_all(std::span<const int32_t> ids) const;
+  std::string decode_with_special_tokens(std::span<const int32_t> ids) const;
 
   // Works like decode(), and then removes the spaces before punctuation if the folder's settings ask for it.
   // This is the text that transformers would show.

@@ -55,11 +55,11 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
 }
 
 StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
-                        const std::function<Votes()>& vote) {
+                        const std::function<StepVotes()>& vote) {
   for (size_t i = 0; i < micro_batches.size(); ++i) {
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
-  const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), vote ? vote() : Votes{});
+  const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), vote ? vote() : StepVotes{});
   const double scale = scaler_.scale();
   const bool overflowed = !std::isfinite(totals.squared_norm);
   const StepResult result{.loss = totals.loss / scaler_.loss_factor(),
@@ -67,7 +67,7 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
                           .learning_rate = settings_.schedule(updates_ + 1, total_steps),
                           .skipped = overflowed,
                           .loss_scale = scale,
-                          .hopeless = !scaler_.update(overflowed),
+                          .too_many_overflows = !scaler_.update(overflowed),
                           .votes = totals.votes,
                           .sums = totals.named};
   if (!result.skipped) update(result);

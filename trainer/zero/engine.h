@@ -16,8 +16,8 @@ struct StepResult {
   double learning_rate;
   bool skipped;  // the gradient was not finite, and no weight has changed
   double loss_scale;
-  bool hopeless;  // so many steps have overflowed that training cannot recover
-  Votes votes;
+  bool too_many_overflows;  // so many steps have overflowed that training cannot recover
+  StepVotes votes;
   std::map<std::string, double> sums;  // each named sum, over all micro-batches and ranks
 };
 
@@ -39,7 +39,7 @@ class Engine {
   // `vote` is called after the backward pass, so that a signal that arrives during the step still counts for
   // it.
   StepResult step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
-                  const std::function<Votes()>& vote = {});
+                  const std::function<StepVotes()>& vote = {});
 
   // Returns whether this micro-batch, which may be null, gives a finite loss and gradient. It updates
   // nothing.

@@ -25,12 +25,12 @@ std::vector<int64_t> padded_shape(const ParamSpec& param, Padding padding) {
 
 int64_t PlacedTensor::end() const { return offset + numel_of(padded_shape(*spec, padding)); }
 
-std::vector<Stretch> PlacedTensor::stretches(int64_t from, int64_t to) const {
+std::vector<ElementRange> PlacedTensor::element_ranges(int64_t from, int64_t to) const {
   const int64_t padded_columns = padded_shape(*spec, padding).back();
   // Unless there is padding between its rows, the whole tensor is one stretch.
   const int64_t length = padded_columns == spec->shape.back() ? spec->numel() : spec->shape.back();
   const int64_t stride = std::max(length, padded_columns), count = spec->numel() / length;
-  std::vector<Stretch> found;
+  std::vector<ElementRange> found;
   for (int64_t row = std::max<int64_t>(from - offset, 0) / stride; row < count; ++row) {
     const int64_t start = offset + row * stride;
     if (start >= to) break;

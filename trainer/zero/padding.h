@@ -21,7 +21,7 @@ std::vector<int64_t> padded_shape(const TensorSpec& tensor, Padding padding);
 std::vector<int64_t> padded_shape(const ParamSpec& param, Padding padding);
 
 // A range of elements that is contiguous both in a tensor and in a unit's buffer.
-struct Stretch {
+struct ElementRange {
   int64_t first;   // the first element's index in the unpadded tensor
   int64_t offset;  // its index in the buffer
   int64_t numel;
@@ -38,7 +38,7 @@ struct PlacedTensor {
 
   // Returns, in order, the tensor's elements that lie in the range [from, to) of the buffer. Padding is left
   // out.
-  std::vector<Stretch> stretches(int64_t from = 0, int64_t to = INT64_MAX) const;
+  std::vector<ElementRange> element_ranges(int64_t from = 0, int64_t to = INT64_MAX) const;
 };
 
 }  // namespace strain

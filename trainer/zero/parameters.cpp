@@ -43,8 +43,8 @@ void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTe
     const int64_t last = std::min(begin + shard.numel(), tensor.end());
     for (int64_t first = std::max(begin, tensor.offset); first < last; first += kPieceNumel) {
       piece.assign(std::min(kPieceNumel, last - first), 0);
-      for (const Stretch& stretch : tensor.stretches(first, first + std::ssize(piece)))
-        source(*tensor.spec, stretch.first, std::span(piece).subspan(stretch.offset - first, stretch.numel));
+      for (const ElementRange& range : tensor.element_ranges(first, first + std::ssize(piece)))
+        source(*tensor.spec, range.first, std::span(piece).subspan(range.offset - first, range.numel));
       shard.narrow(0, first - begin, std::ssize(piece))
           .copy_(at::from_blob(piece.data(), {std::ssize(piece)}));
     }

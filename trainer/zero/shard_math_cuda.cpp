@@ -12,7 +12,7 @@ class CudaShardMath final : public ShardMath {
   explicit CudaShardMath(int ordinal)
       : stream_(make_cuda_stream(ordinal)),
         block_sums_(
-            at::empty({cuda::kMostBlocks},
+            at::empty({cuda::kMaxBlocks},
                       at::device({at::kCUDA, static_cast<at::DeviceIndex>(ordinal)}).dtype(at::kDouble))) {
     // ATen hands out memory whose last use on the default stream may still be running.
     stream_->wait(default_cuda_stream(ordinal)->record());

@@ -7,7 +7,7 @@
 namespace strain {
 namespace {
 
-constexpr int64_t kVoteCount = std::tuple_size_v<Votes>;
+constexpr int64_t kVoteCount = std::tuple_size_v<StepVotes>;
 
 }  // namespace
 
@@ -29,7 +29,7 @@ void StepSums::add(const StepTerms& terms) {
   });
 }
 
-StepSums::Totals StepSums::collect(Slot& squared_norms, const Votes& votes) {
+StepSums::Totals StepSums::collect(Slot& squared_norms, const StepVotes& votes) {
   const int64_t count = on_device_.tensor().numel();
   const int64_t first_norm = 1 + std::ssize(names_), first_vote = count - kVoteCount;
   auto* values = static_cast<double*>(on_host_.address());

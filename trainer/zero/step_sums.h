@@ -18,7 +18,7 @@ class StepSums {
   struct Totals {
     double loss;
     double squared_norm;
-    Votes votes;
+    StepVotes votes;
     std::map<std::string, double> named;
   };
 
@@ -30,7 +30,7 @@ class StepSums {
 
   // Returns the totals over all ranks, and resets the sums. `squared_norms` is fp64, with one element for
   // each unit. Every rank must call it, and all get the same bits.
-  Totals collect(Slot& squared_norms, const Votes& votes);
+  Totals collect(Slot& squared_norms, const StepVotes& votes);
 
  private:
   int64_t index_of(const std::string& name) const;

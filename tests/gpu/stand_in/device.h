@@ -1,7 +1,7 @@
 // The stand-in GPU is a library for LD_PRELOAD that takes the place of the CUDA runtime, cuBLAS and NCCL. The
 // entry points in api/ check, count and trace each call, and then hand its work to the functions below.
 // dry/ defines them to run nothing, and computing/ to give real values. A call that api/ does not cover
-// reaches the real library, which has no device. See docs/stand-in.md.
+// reaches the real library, which has no device. See docs/development/stand-in-gpu.md.
 #pragma once
 
 #include <cuda_runtime_api.h>

@@ -17,7 +17,7 @@ struct Sft {
   }
 
   // Returns the text of each example, with the tokens that are trained on «in these marks».
-  std::string learnt(std::string_view record) const {
+  std::string learned(std::string_view record) const {
     std::string text;
     for (const Example& example : encode(record).examples) {
       ChatEncoding encoding{example.source, {false}};
@@ -40,18 +40,18 @@ struct Sft {
 
 TEST_CASE_METHOD(Sft, "tools and arguments keep their key order and their numbers") {
   const std::string lines = chat_case("tool-key-order.jsonl");
-  CHECK_THAT(learnt(lines.substr(0, lines.find('\n'))),
+  CHECK_THAT(learned(lines.substr(0, lines.find('\n'))),
              has(R"({"type": "function", "function": {"name": "tide", "description": "Looks it up", )") &&
                  has(R"("arguments": {"port": "Brest", "day": 2}})"));
   for (const char* choice : {"qwen2.5", ""}) {
     recipe.chat_template = *choice != '\0' ? choice : trl_template("qwen2_5");
-    CHECK_THAT(learnt(chat_case("big-integer.jsonl")),
+    CHECK_THAT(learned(chat_case("big-integer.jsonl")),
                has(R"("arguments": {"parcel": 12345678901234567890123}})"));
   }
 }
 
 TEST_CASE_METHOD(Sft, "OpenAI's older functions column is read as the tools") {
-  CHECK_THAT(learnt(chat_case("functions-column.jsonl")),
+  CHECK_THAT(learned(chat_case("functions-column.jsonl")),
              has("<tools>\n{\"type\": \"function\", \"function\": {\"name\": \"tide\", ") &&
                  has("«<tool_call>\n{\"name\": \"tide\", \"arguments\": {\"port\": "
                      "\"Brest\"}}\n</tool_call><|im_end|>»"));
@@ -64,15 +64,15 @@ TEST_CASE_METHOD(
   recipe.chat_template =
       GENERATE(trl_template("qwen2_5"), trl_template("qwen2_5_training"), std::string("chatml"));
   std::string record = chat_case("loss-weight.jsonl");
-  const std::string text = learnt(record);
+  const std::string text = learned(record);
   CHECK_THAT(text, has("assistant\nFive.<|im_end|>\n") && has("assistant\n«Four.<|im_end|>"));
   CHECK(occurrences(text, "«") == 1);
   for (const char* key : {"weight", "loss", "loss_scale", "train", "training"}) {
-    CHECK(learnt(std::string(record).replace(record.find("loss_weight"), 11, key)) == text);
+    CHECK(learned(std::string(record).replace(record.find("loss_weight"), 11, key)) == text);
   }
-  CHECK_THAT(learnt(chat_case("part-train.jsonl")), has("assistant\nFive. No:« Four.<|im_end|>"));
+  CHECK_THAT(learned(chat_case("part-train.jsonl")), has("assistant\nFive. No:« Four.<|im_end|>"));
   CHECK_THAT(
-      learnt(
+      learned(
           R"({"messages": [{"role": "user", "content": "a", "weight": 0}, {"role": "assistant", "train": false,
                  "content": [{"type": "text", "text": "b", "weight": 1}, {"type": "text", "text": " b\n"}]}]})"),
       has("assistant\n«b» b\n«<|im_end|>"));
@@ -87,9 +87,9 @@ TEST_CASE_METHOD(Sft, "a loss flag that cannot be obeyed is refused") {
   CHECK_THROWS_WITH(encode(question),
                     has("\"messages[0].train\" asks to learn a message that is not the assistant's"));
   recipe.assistant_only_loss = false;
-  CHECK(learnt(question).starts_with("<|im_start|>«system"));
-  CHECK(learnt(question).ends_with("b<|im_end|>\n»"));
-  CHECK(occurrences(learnt(question), "«") == 1);
+  CHECK(learned(question).starts_with("<|im_start|>«system"));
+  CHECK(learned(question).ends_with("b<|im_end|>\n»"));
+  CHECK(occurrences(learned(question), "«") == 1);
   CHECK_THROWS_WITH(encode(chat_case("loss-weight.jsonl")),
                     has("but --assistant_only_loss false learns every token"));
 }
@@ -116,7 +116,7 @@ TEST_CASE_METHOD(Sft, "an unread field that may say what to learn is refused, un
     recipe.ignore_columns = {};
     CHECK_THROWS_WITH(encode(record), has(name + "\" looks like") && has("--ignore_columns"));
     recipe.ignore_columns = {name};
-    CHECK(learnt(record) == learnt(exchange_with("")));
+    CHECK(learned(record) == learned(exchange_with("")));
     CHECK(encode(record).unread.empty());
   }
 }
@@ -133,7 +133,7 @@ TEST_CASE_METHOD(
     Sft, "the flag --ignore_columns also hides a field that would be read, and changes the cache's key") {
   const std::string before = sft_task().encoder(recipe, tokenizer)->settings();
   recipe.ignore_columns = {"loss_weight", "seq_lengths"};
-  CHECK(occurrences(learnt(chat_case("loss-weight.jsonl")), "«") == 2);
+  CHECK(occurrences(learned(chat_case("loss-weight.jsonl")), "«") == 2);
   CHECK(encode(chat_case("seq-lengths.jsonl")).examples.size() == 1);
   CHECK(sft_task().encoder(recipe, tokenizer)->settings() != before);
 }
@@ -144,18 +144,19 @@ TEST_CASE_METHOD(Sft, "variables and message keys reach a template that reads th
   CHECK(encode(column).unread == Names{"enable_thinking"});
   CHECK_THROWS_WITH(encode(key), has("\"messages[1].function_calls\" looks like tools or functions"));
   recipe.chat_template = trl_template("qwen3");
-  CHECK_THAT(learnt(column), has("</think>\n\n«b<|im_end|>»"));
-  CHECK(learnt(exchange_with(R"("chat_template_kwargs": "{\"enable_thinking\": false}")")) == learnt(column));
+  CHECK_THAT(learned(column), has("</think>\n\n«b<|im_end|>»"));
+  CHECK(learned(exchange_with(R"("chat_template_kwargs": "{\"enable_thinking\": false}")")) ==
+        learned(column));
   CHECK(encode(column).unread.empty());
   CHECK_THROWS_WITH(encode(exchange_with(R"("chat_template_kwargs": {"add_generation_prompt": true})")),
                     has("cannot be set here"));
   recipe.chat_template = trl_template("olmo3_instruct");
-  CHECK_THAT(learnt(key), has("«b<function_calls>f(x=1) </function_calls><|im_end|>»"));
+  CHECK_THAT(learned(key), has("«b<function_calls>f(x=1) </function_calls><|im_end|>»"));
 }
 
-TEST_CASE_METHOD(Sft, "a plain text is learnt whole, with one EOS token") {
-  CHECK(learnt(chat_case("text-column.jsonl")) == "The« short queue is fastest.<|im_end|>»");
-  CHECK(learnt(R"({"text": "The end<|im_end|>"})") == "The« end<|im_end|>»");
+TEST_CASE_METHOD(Sft, "a plain text is learned whole, with one EOS token") {
+  CHECK(learned(chat_case("text-column.jsonl")) == "The« short queue is fastest.<|im_end|>»");
+  CHECK(learned(R"({"text": "The end<|im_end|>"})") == "The« end<|im_end|>»");
   CHECK(encode(R"({"text": "a b", "instruction": "a", "output": "b"})").unread == Names{"text"});
 }
 

@@ -35,7 +35,8 @@ std::string marked(const Tokenizer& tokenizer, const ChatEncoding& encoding) {
   std::string text;
   for (size_t start = 0, end = 0; start < encoding.ids.size(); start = end) {
     while (end < encoding.ids.size() && encoding.is_answer[end] == encoding.is_answer[start]) ++end;
-    const std::string run = tokenizer.decode_all(std::span(encoding.ids).subspan(start, end - start));
+    const std::string run =
+        tokenizer.decode_with_special_tokens(std::span(encoding.ids).subspan(start, end - start));
     text += encoding.is_answer[start] ? "«" + run + "»" : run;
   }
   return text;

@@ -50,7 +50,7 @@ void check_weights(const Tokenizer& tokenizer, const ChatFormat& chat, ExactJson
     for (size_t i = 0; i < found.ids.size(); ++i) {
       if (found.is_answer[i]) ids.push_back(found.ids[i]);
     }
-    return tokenizer.decode_all(ids);
+    return tokenizer.decode_with_special_tokens(ids);
   };
   const std::string all = learned();
   CHECK_THAT(all, has("Four.") && has("Seven.") && !has("two?") && !has("three?"));
@@ -82,12 +82,12 @@ void check_templates(bool adds_tags) {
       INFO(name);
       if (answer.is_null()) continue;
       const ChatEncoding found = encode_record(chat, record_of(samples[name]));
-      const std::string theirs = tokenizer.decode_all(answer["ids"].get<Ids>());
+      const std::string theirs = tokenizer.decode_with_special_tokens(answer["ids"].get<Ids>());
       if (found.ids != answer["ids"].get<Ids>()) {
-        CAPTURE(theirs, tokenizer.decode_all(found.ids));
+        CAPTURE(theirs, tokenizer.decode_with_special_tokens(found.ids));
         CHECK(loses_text(theirs, name));
         // Some templates write no tool's result in any form.
-        CHECK((!loses_text(tokenizer.decode_all(found.ids), name) || !found.notes.empty()));
+        CHECK((!loses_text(tokenizer.decode_with_special_tokens(found.ids), name) || !found.notes.empty()));
         continue;
       }
       ++same_ids;

@@ -27,8 +27,8 @@ pkg_check_modules(PMIx REQUIRED IMPORTED_TARGET pmix)
 get_target_property(watched strain_zero SOURCES)
 list(FILTER watched EXCLUDE REGEX cuda)
 list(TRANSFORM watched PREPEND ${PROJECT_SOURCE_DIR}/trainer/zero/)
-foreach(file runtime/communicator runtime/meeting runtime/host/host_stream runtime/pmix/pmix_job
-             runtime/watch/switchboard runtime/watch/watch trainer/kernels/cpu/norm trainer/kernels/cpu/rows
+foreach(file runtime/communicator runtime/rendezvous runtime/host/host_stream runtime/pmix/pmix_job
+             runtime/watchdog/query_server runtime/watchdog/watchdog trainer/kernels/cpu/norm trainer/kernels/cpu/rows
              trainer/kernels/cpu/shard)
   list(APPEND watched ${PROJECT_SOURCE_DIR}/${file}.cpp)
 endforeach()

@@ -46,8 +46,9 @@ TEST_CASE("The stretches of any range of a buffer are the padded tensor's elemen
       const int64_t place = offset + element / columns * stride + element % columns;
       if (place >= from && place < to) expected.emplace_back(element, place);
     }
-    for (const Stretch& stretch : PlacedTensor{&spec, offset, Padding::kForTensorCores}.stretches(from, to)) {
-      for (int64_t i = 0; i < stretch.numel; ++i) found.emplace_back(stretch.first + i, stretch.offset + i);
+    for (const ElementRange& range :
+         PlacedTensor{&spec, offset, Padding::kForTensorCores}.element_ranges(from, to)) {
+      for (int64_t i = 0; i < range.numel; ++i) found.emplace_back(range.first + i, range.offset + i);
     }
     REQUIRE(found == expected);
   }

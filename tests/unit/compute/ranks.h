@@ -12,7 +12,7 @@ namespace strain::test {
 
 // This process as one rank of the job (`all`), and as a job of its own (`self`).
 struct Ranks {
-  std::unique_ptr<Job> job = join_job(), alone = solitary_job();
+  std::unique_ptr<Job> job = join_job(), alone = single_rank_job();
   std::unique_ptr<Device> device = open_host_device();
   std::unique_ptr<Communicator> all = poisoning(connect(*job, *device)), self = connect(*alone, *device);
 };

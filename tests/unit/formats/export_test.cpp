@@ -48,7 +48,7 @@ void save_zeros(const ScratchDir& dir, const std::string& name, int64_t numel) {
 
 float value_in(const std::string& folder) { return read(TensorReader(folder), "wte.weight", 0, 1)[0]; }
 
-TEST_CASE("a checkpoint that training wrote is exported as one file, with its companions") {
+TEST_CASE("a checkpoint that training wrote is exported as one file, with its config and tokenizer") {
   const ScratchDir dir;
   const fs::path checkpoint = source_dir() / "tests/checkpoint/format-1/checkpoint-3";
   CHECK_THAT(export_ok({checkpoint, dir.path()}).out, has("strain's checkpoint of step 3"));
@@ -86,7 +86,7 @@ TEST_CASE("a run exports its newest whole checkpoint, or its model once it has f
   fs::remove(dir / "run/model.safetensors");
   for (const char* step : {"9", "10"})
     flip_last_bit(dir, std::string("run/checkpoint-") + step + "/config.json");
-  CHECK_THAT(refused_export(dir / "run", dir / "d"), has("none of its checkpoints is whole"));
+  CHECK_THAT(refused_export(dir / "run", dir / "d"), has("all of its checkpoints are damaged"));
 }
 
 TEST_CASE("an export takes the model's own files, and no others") {
@@ -152,7 +152,7 @@ TEST_CASE("shards are cut as transformers cuts them, with every tensor aligned")
               {{"a", shard(2)}, {"b", shard(2)}, {"c", shard(1)}, {"d", shard(2)}, {"e", shard(3)}}}});
   const TensorReader reader(dir / "out");
   for (const auto& [name, tensor] : reader.tensors())
-    CHECK(tensor.offset_bytes % stored_bytes(tensor.dtype) == 0);
+    CHECK(tensor.offset_bytes % dtype_bytes(tensor.dtype) == 0);
   CHECK(stored(reader.tensors().at("b")) == "12345678");
   CHECK(read(reader, "d", 0, 4) == Floats(4, 2));
 }

@@ -24,7 +24,7 @@ inline Floats read(const TensorReader& reader, const std::string& name, int64_t 
 }
 
 inline std::string stored(const StoredTensor& tensor, int64_t first, int64_t count) {
-  std::string bytes(count * stored_bytes(tensor.dtype), '\0');
+  std::string bytes(count * dtype_bytes(tensor.dtype), '\0');
   tensor.read_stored(first, std::as_writable_bytes(std::span(bytes)));
   return bytes;
 }

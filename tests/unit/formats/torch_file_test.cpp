@@ -53,7 +53,7 @@ int count_refused_mutations(const ScratchDir& dir, const std::string& whole, int
     }
     for (const auto& [name, tensor] : tensors) {
       const int64_t count = std::min<int64_t>(tensor.numel, 1000);
-      if (stored_bytes(tensor.dtype) != 0) stored(tensor, tensor.numel - count, count);
+      if (dtype_bytes(tensor.dtype) != 0) stored(tensor, tensor.numel - count, count);
     }
   }
   return refused;

@@ -38,7 +38,7 @@ TEST_CASE_METHOD(Cached, "the cache and its notes are reused after the data file
   CHECK(serial == built);
   CHECK(notes == first_notes);
   CHECK(tokenizer.decode(data->example(0, 0).target) == "two");
-  CHECK(data->census().longest.source == 2);
+  CHECK(data->length_stats().longest.source == 2);
   CHECK(entries("moved").size() == 1);
 }
 

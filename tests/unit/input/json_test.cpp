@@ -27,7 +27,7 @@ TEST_CASE_METHOD(ScratchDir,
   const auto table = open_records(write("a.csv", "id,messages\n1,\"" + cell + "\"\n"), {{"messages"}});
   RawRecord row;
   REQUIRE(table->next(row));
-  CHECK(spelled(spelled_list(*decode(table->source, row).find("messages")).value()) == list);
+  CHECK(spelled(parse_list_cell(*decode(table->source, row).find("messages")).value()) == list);
 }
 
 TEST_CASE("JSON in a string is read whole or not at all") {

@@ -16,14 +16,14 @@ namespace {
 class BareJob : public Job {
  public:
   const Identity& self() const override { return real_->self(); }
-  const Patience& patience() const override { return real_->patience(); }
-  Watch& watch() override { return real_->watch(); }
+  const Timeouts& timeouts() const override { return real_->timeouts(); }
+  Watchdog& watchdog() override { return real_->watchdog(); }
   std::vector<std::string> exchange(std::string_view mine) override { return real_->exchange(mine); }
   void together(const std::function<void()>& work) override { work(); }
   [[noreturn]] void abort(std::string_view /*cause*/) override { std::abort(); }
 
  private:
-  std::unique_ptr<Job> real_ = solitary_job();
+  std::unique_ptr<Job> real_ = single_rank_job();
 };
 
 }  // namespace
@@ -84,7 +84,7 @@ std::unique_ptr<Dataset> Sample::load() {
   BareJob job;
   said.clear();
   SplitLoader loader(job, flags, dir / "cache", [&](std::string_view line) { said.emplace_back(line); });
-  const Split split(selection, recipe, tokenizer, limits);
+  const DataSplit split(selection, recipe, tokenizer, limits);
   std::unique_ptr<TokenFile> file = loader.load(split);
   notes = split.notes(*file);
   for (std::string& note : notes) note.erase(0, split.name().size() + 2);

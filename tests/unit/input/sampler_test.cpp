@@ -74,7 +74,7 @@ TEST_CASE("each record goes to one rank, and the ranks get about the same number
     Records dealt;
     std::vector<size_t> loads(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
-      const std::vector<Records> mine = deal(data, records, rank, ranks, micro_batches, size);
+      const std::vector<Records> mine = distribute_examples(data, records, rank, ranks, micro_batches, size);
       REQUIRE(std::ssize(mine) == micro_batches);
       for (const Records& micro_batch : mine) {
         REQUIRE(std::ssize(micro_batch) <= size);
@@ -85,7 +85,7 @@ TEST_CASE("each record goes to one rank, and the ranks get about the same number
     REQUIRE(std::ranges::is_permutation(dealt, records));
     REQUIRE(std::ranges::max(loads) - std::ranges::min(loads) <= 101);  // the longest record
   }
-  CHECK_THROWS_WITH(deal(data, first_records(5), 0, 2, 1, 2), has("do not fit"));
+  CHECK_THROWS_WITH(distribute_examples(data, first_records(5), 0, 2, 1, 2), has("do not fit"));
 }
 
 TEST_CASE("micro-batches that do not fit are split, into the same number of passes on every rank") {
@@ -109,8 +109,9 @@ TEST_CASE("micro-batches that do not fit are split, into the same number of pass
     std::set<size_t> pass_counts;
     bool all_fit = true, is_unchanged = true;
     for (int rank = 0; rank < ranks; ++rank) {
-      const std::vector<Records> whole = deal(data, records, rank, ranks, micro_batches, size),
-                                 split = deal(data, records, rank, ranks, micro_batches, size, fits);
+      const std::vector<Records> whole = distribute_examples(data, records, rank, ranks, micro_batches, size),
+                                 split = distribute_examples(data, records, rank, ranks, micro_batches, size,
+                                                             fits);
       for (const Records& batch : whole) all_fit &= padded_tokens(batch) <= limit;
       is_unchanged &= split == whole;
       pass_counts.insert(split.size());
@@ -132,7 +133,7 @@ TEST_CASE("a packed record has the shape of its sequences") {
   ExampleList data;
   data.append({.source = std::vector<int32_t>(12), .lengths = {2, 9, 1}});
   data.append({.source = std::vector<int32_t>(5)});
-  CHECK(data.census().packed);
+  CHECK(data.length_stats().packed);
   CHECK(data.shape(0) + data.shape(1) == BatchShape{.sequences = 4, .source = {17, 9}, .padded = true});
   CHECK(data.shape(1) + data.shape(1) == BatchShape::of(2, 5));
 }

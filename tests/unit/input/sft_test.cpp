@@ -146,8 +146,8 @@ TEST_CASE_METHOD(Chats, "packs hold each example once and whole, and no label re
   }
   std::ranges::sort(found);
   CHECK((found == originals));
-  CHECK(data->census().longest.source == 64);
-  CHECK(data->census().mean.source >= 62);
+  CHECK(data->length_stats().longest.source == 64);
+  CHECK(data->length_stats().mean.source >= 62);
   CHECK(notes ==
         Strings{"packed 2500 examples into " + std::to_string(data->size()) + " of up to 64 tokens"});
   selection.is_held_out = true;

@@ -15,13 +15,13 @@ constexpr const char* kTrain =
 struct News : DatasetHub {
   DatasetFiles get(const std::string& config = "3.0.0", DatasetSplits wanted = {},
                    const std::string& at = "") {
-    return fetch_dataset("acme/news", config, wanted, at, say);
+    return fetch_dataset("acme/news", config, wanted, at, notify);
   }
 };
 
 TEST_CASE_METHOD(News, "a configuration's train and validation files are fetched, and nothing else") {
   set("HF_TOKEN", "token");
-  const DatasetFiles found = fetch_dataset(GENERATE("acme/news", "news"), "3.0.0", {}, "", say);
+  const DatasetFiles found = fetch_dataset(GENERATE("acme/news", "news"), "3.0.0", {}, "", notify);
   CHECK(contents_of(found.train) == kTrain);
   CHECK(contents_of(found.validation) == "3.0.0/validation-00000-of-00001.parquet\n");
   CHECK(found.train.front().extension() == ".parquet");
@@ -37,7 +37,7 @@ TEST_CASE_METHOD(News, "a cached data set costs one request, and none offline or
   CHECK_THROWS_WITH(get(),
                     has("lacks its 3.0.0/validation-00000-of-00001.parquet") && has("strain download"));
   CHECK_THROWS_WITH(get("4.0.0"), has(R"(one of: "1.0.0", "2.0.0", "3.0.0")"));
-  CHECK_THROWS_WITH(fetch_dataset("acme/other", "", {}, "", say), has("HF_HUB_OFFLINE is set"));
+  CHECK_THROWS_WITH(fetch_dataset("acme/other", "", {}, "", notify), has("HF_HUB_OFFLINE is set"));
   set("HF_HUB_OFFLINE", "");
   get();
   take_log();
@@ -87,7 +87,7 @@ TEST_CASE_METHOD(News, "huggingface_hub reads the data set's files and list from
 }
 
 TEST_CASE_METHOD(News, "a data set that is unknown, or only a script, is refused before any download") {
-  CHECK_THROWS_WITH(fetch_dataset("acme/olds", "", {}, "", say), has("offers no such data set"));
+  CHECK_THROWS_WITH(fetch_dataset("acme/olds", "", {}, "", notify), has("offers no such data set"));
   CHECK_THROWS_WITH(get(""), has("Set --dataset_config_name"));
   commit.assign(40, 'b');
   files = {{"news.py", "import os\n"}, {"dataset_infos.json", "{}"}, {"README.md", "# News\n"}};

@@ -164,7 +164,7 @@ TEST_CASE_METHOD(Hub, "only the code that auto_map names is downloaded with the 
 TEST_CASE_METHOD(Hub, "a tokenizer is fetched in any of its forms, and needs no config.json") {
   files = {{GENERATE(from_range(kVocabularyFiles)), "words"}};
   for (const char* name : kTokenizerSettingsFiles) files[name] = "{}";
-  const fs::path folder = fetch_model("acme/tiny", {.tokenizer = true}, "", say).path;
+  const fs::path folder = fetch_model("acme/tiny", {.tokenizer = true}, "", notify).path;
   for (const auto& [name, bytes] : files) CHECK(contents(folder / name) == bytes);
   CHECK_THROWS_WITH(fetch(), has("acme/tiny: it has no config.json"));
 }

@@ -80,12 +80,12 @@ class PrivateCache {
   }
 
   ModelFolder fetch(const std::string& name = "acme/tiny", const std::string& commit = "") {
-    return fetch_model(name, {.weights = true, .tokenizer = true}, commit, say);
+    return fetch_model(name, {.weights = true, .tokenizer = true}, commit, notify);
   }
 
   ScratchDir home;
   std::string said;
-  Say say = [this](std::string_view line) { said.append(line).append("\n"); };
+  Notify notify = [this](std::string_view line) { said.append(line).append("\n"); };
 
  private:
   std::map<std::string, std::optional<std::string>> saved_;

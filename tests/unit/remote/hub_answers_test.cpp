@@ -21,7 +21,7 @@ TEST_CASE_METHOD(Hub, "a rate limit causes the same pauses as in huggingface_hub
   edit_reply = [&](const HttpRequest& request, HttpReply& reply) {
     reply = {429, {{"RateLimit", headers.at(std::stoul(request.path.substr(1)))}}};
   };
-  remote::HubClient client(say);
+  remote::HubClient client(notify);
   Command question{"pauses"};
   std::string ours;
   for (size_t index = 0; index < headers.size(); ++index, ours += '\n') {

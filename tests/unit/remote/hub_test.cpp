@@ -24,7 +24,7 @@ TEST_CASE_METHOD(PrivateCache,
 
 TEST_CASE_METHOD(PrivateCache, "a revision is refused for a local folder and for S3") {
   CHECK_THROWS_WITH(fetch(home.path(), "v1"), has("a local folder has no revisions, so \"v1\""));
-  CHECK_THROWS_WITH(fetch_dataset(home.path(), "", {}, "v1", say), has("a local folder has no revisions"));
+  CHECK_THROWS_WITH(fetch_dataset(home.path(), "", {}, "v1", notify), has("a local folder has no revisions"));
   CHECK_THROWS_WITH(fetch("s3://lab/model", "v1"), has("an s3:// source has no revisions"));
   CHECK_THROWS_WITH(check_revision("s3://lab/model", std::string(40, 'a')), has("has no revisions"));
   CHECK_NOTHROW(check_revision("acme/tiny", "v1"));

@@ -25,7 +25,7 @@ class Folders : public PrivateCache {
 
   // Returns the splits' files in the format that oracle.py prints.
   std::string splits(const std::string& folder, const std::string& config = "") {
-    const DatasetFiles found = fetch_dataset(folder, config, {}, "", say);
+    const DatasetFiles found = fetch_dataset(folder, config, {}, "", notify);
     std::string text;
     for (const std::vector<fs::path>& files : {found.train, found.validation}) {
       Names names;
@@ -172,7 +172,7 @@ TEST_CASE_METHOD(Folders,
                has("no such data file"));
   }
   CHECK_THROWS_WITH(splits(home.write("one.json", "")), has("Give a file as --train_file"));
-  CHECK_THROWS_WITH(fetch_dataset(make({"train.json"}), "", {.train = false}, "", say),
+  CHECK_THROWS_WITH(fetch_dataset(make({"train.json"}), "", {.train = false}, "", notify),
                     has(R"(no split "validation")"));
 }
 

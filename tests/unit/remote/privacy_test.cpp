@@ -123,7 +123,7 @@ TEST_CASE_METHOD(DatasetHub,
   set("HF_TOKEN", "secret");
   const char* code = GENERATE("GatedRepo", "RepoNotFound");
   edit_reply = [&](const HttpRequest& request, HttpReply& reply) { refuse_anonymous(code, request, reply); };
-  fetch_dataset("acme/news", "3.0.0", {}, GENERATE_REF(std::string(), commit), say);
+  fetch_dataset("acme/news", "3.0.0", {}, GENERATE_REF(std::string(), commit), notify);
   CHECK(fs::exists(home / ("hub/datasets--acme--news/trees/" + commit + ".json")));
   CHECK(open_parts(home / "hub/datasets--acme--news").empty());
 }
@@ -133,7 +133,7 @@ TEST_CASE_METHOD(MemoryStore,
   umask(022);
   objects = {{"a.json", {"a"}}, {"b.json", {"b"}}};
   const auto read = [&](const char* url) {
-    return fetch_data_files(url, "", say).files.at(0).parent_path().parent_path().parent_path();
+    return fetch_data_files(url, "", notify).files.at(0).parent_path().parent_path().parent_path();
   };
   const fs::path first = read("s3://lab/a.json");
   CHECK(open_parts(first).empty());

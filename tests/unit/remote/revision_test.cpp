@@ -60,7 +60,7 @@ TEST_CASE_METHOD(BranchedHub, "a commit that is partly cached gets the optional 
   const fs::path folder = fetch().path;
   fs::remove(folder / "tokenizer_config.json");
   take_log();
-  fetch_model("acme/tiny", {.weights = true, .tokenizer = true}, commit, say, Lookup::kTrustCache);
+  fetch_model("acme/tiny", {.weights = true, .tokenizer = true}, commit, notify, Lookup::kTrustCache);
   CHECK(take_log().empty());
   CHECK(fs::exists(fetch("acme/tiny", commit).path / "tokenizer_config.json"));
 

@@ -23,7 +23,7 @@ struct FaultyStore : MemoryStore {
   FaultyStore() { objects["data/a.json"] = {"0123456789"}; }
 
   std::string read(const std::string& url = "s3://lab/data/a.json") {
-    return contents_of(fetch_data_files(url, "", say).files);
+    return contents_of(fetch_data_files(url, "", notify).files);
   }
 };
 
@@ -61,7 +61,7 @@ TEST_CASE_METHOD(FaultyStore, "keys that a server echoes never appear in a messa
     reply = s3_refusal(403, "InvalidToken", request.headers["X-Amz-Security-Token"] + " for hush-id\nis bad");
   };
   CHECK_THROWS_WITH(read(), has("InvalidToken") && has("*** for ***") && !has("hush") && !has("\n"));
-  CHECK_THROWS_WITH(claim_destination({"s3://lab/model"}, say), has("InvalidToken") && !has("hush"));
+  CHECK_THROWS_WITH(claim_destination({"s3://lab/model"}, notify), has("InvalidToken") && !has("hush"));
   CHECK_THAT(said, !has("hush"));
 }
 
@@ -92,13 +92,13 @@ TEST_CASE_METHOD(FaultyStore, "a listing cannot lead outside the cache, end earl
 
 TEST_CASE_METHOD(FaultyStore,
                  "a recorded commit gives the cached objects, or the current ones if they are not cached") {
-  const std::string recorded = fetch_data_files("s3://lab/data", "", say).commit;
+  const std::string recorded = fetch_data_files("s3://lab/data", "", notify).commit;
   objects["data/a.json"] = {"new"};
-  CHECK(contents_of(fetch_data_files("s3://lab/data", recorded, say).files) == "0123456789");
+  CHECK(contents_of(fetch_data_files("s3://lab/data", recorded, notify).files) == "0123456789");
   fs::remove_all(home / "assets");
-  const DataFiles present = fetch_data_files("s3://lab/data", recorded, say);
+  const DataFiles present = fetch_data_files("s3://lab/data", recorded, notify);
   CHECK(contents_of(present.files) == "new");
-  CHECK(present.commit == fetch_data_files("s3://lab/data", "", say).commit);
+  CHECK(present.commit == fetch_data_files("s3://lab/data", "", notify).commit);
   CHECK(present.commit != recorded);
   CHECK_THAT(said, has("its objects have changed"));
 }

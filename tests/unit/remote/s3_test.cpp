@@ -34,28 +34,28 @@ void check_models(Seaweed& store) {
   store.home.write("out/tokenizer.json", "");
   store.home.write("out/model.safetensors", weights);
   const Destination earlier{url, "earlier"}, later{url, "later", /*overwrite=*/true};
-  claim_destination(earlier, store.say);
-  CHECK_THROWS_WITH(claim_destination(later, store.say), has("another job has claimed this prefix"));
+  claim_destination(earlier, store.notify);
+  CHECK_THROWS_WITH(claim_destination(later, store.notify), has("another job has claimed this prefix"));
   CHECK_THROWS_WITH(store.fetch(url), has("the bucket has no objects there"));
-  upload_model(folder, {"config.json", "tokenizer.json", "model.safetensors"}, earlier, store.say);
+  upload_model(folder, {"config.json", "tokenizer.json", "model.safetensors"}, earlier, store.notify);
   CHECK((store.stored(prefix + "model.safetensors") == weights));
   CHECK_THAT(unfinished_uploads(), !has("<Upload>"));
   const ModelFolder first = store.fetch(url);
   CHECK((contents(first.path / "model.safetensors") == weights));
   CHECK(store.fetch(url.substr(0, url.size() - 1)).path == first.path);
 
-  CHECK_THROWS_WITH(claim_destination({url, "later"}, store.say), has("a model is already there"));
+  CHECK_THROWS_WITH(claim_destination({url, "later"}, store.notify), has("a model is already there"));
   store.home.write("out/model.safetensors", noise(remote::kPartBytes + 5));
-  upload_model(folder, {"config.json", "tokenizer.json", "model.safetensors"}, earlier, store.say);
+  upload_model(folder, {"config.json", "tokenizer.json", "model.safetensors"}, earlier, store.notify);
   CHECK((store.stored(prefix + "model.safetensors") == noise(remote::kPartBytes + 5)));
-  claim_destination(later, store.say);
+  claim_destination(later, store.notify);
   CHECK(store.stored(prefix + "config.json") == "{}");
   store.store(prefix + "notes.txt", "mine");
   store.home.write("out/vocab.txt", "words");
   store.home.write("out/model.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors"}})");
   store.home.write("out/1.safetensors", "shard");
   upload_model(folder, {"config.json", "vocab.txt", "model.safetensors.index.json", "1.safetensors"}, later,
-               store.say);
+               store.notify);
   const fs::path second = store.fetch(url).path;
   CHECK(contents(second / "1.safetensors") == "shard");
   CHECK_FALSE(fs::exists(second / "model.safetensors"));
@@ -65,14 +65,14 @@ void check_models(Seaweed& store) {
   CHECK(store.fetch(url, first.commit).path == first.path);
 
   store.store("words/vocab.txt", "mine");
-  CHECK_THROWS_WITH(claim_destination({"s3://lab/words", "a", true}, store.say),
+  CHECK_THROWS_WITH(claim_destination({"s3://lab/words", "a", true}, store.notify),
                     has("its vocab.txt would be replaced"));
   CHECK(store.stored("words/vocab.txt") == "mine");
 }
 
 void check_data(Seaweed& store) {
   const auto read = [&](const std::string& key) {
-    return contents_of(fetch_data_files("s3://lab/" + key, "", store.say).files);
+    return contents_of(fetch_data_files("s3://lab/" + key, "", store.notify).files);
   };
   for (const std::string key :
        {"train-1.json", "train-0.json", "dev.json", "day=1/x[1].json", "_SUCCESS", ".x.json"}) {
@@ -87,7 +87,7 @@ void check_data(Seaweed& store) {
   CHECK(read("d*/**/[ox]*.json") == "day=1/x[1].json other");
   CHECK_THROWS_WITH(read("data/train"), has("s3://lab/data/train: the bucket has no such object"));
   store.store("data/dev.json", "DEV.json ");
-  const DatasetFiles found = fetch_dataset("s3://lab/data", "", {}, "", store.say);
+  const DatasetFiles found = fetch_dataset("s3://lab/data", "", {}, "", store.notify);
   CHECK(contents_of(found.train) + contents_of(found.validation) == "train-0.json train-1.json DEV.json ");
   CHECK(read("data/dev.json") == "DEV.json ");
 
@@ -97,12 +97,12 @@ void check_data(Seaweed& store) {
 }
 
 void check_rights(Seaweed& store) {
-  CHECK_THROWS_WITH(claim_destination({"s3://lab/a//b"}, store.say), has("has an empty name"));
+  CHECK_THROWS_WITH(claim_destination({"s3://lab/a//b"}, store.notify), has("has an empty name"));
   store.sign_in_as("reader");
-  CHECK(contents_of(fetch_data_files("s3://lab/data2/other.json", "", store.say).files) == "other");
-  CHECK_THROWS_WITH(claim_destination({"s3://lab/new"}, store.say),
+  CHECK(contents_of(fetch_data_files("s3://lab/data2/other.json", "", store.notify).files) == "other");
+  CHECK_THROWS_WITH(claim_destination({"s3://lab/new"}, store.notify),
                     has("cannot list it") && has("AccessDenied") && has("profile \"default\""));
-  CHECK_THROWS_WITH(upload_model(store.home / "out", {"config.json"}, {"s3://lab/new"}, store.say),
+  CHECK_THROWS_WITH(upload_model(store.home / "out", {"config.json"}, {"s3://lab/new"}, store.notify),
                     has("The complete model is still in"));
   store.set("AWS_ACCESS_KEY_ID", "writer");
   store.set("AWS_SECRET_ACCESS_KEY", "hush/wrong");

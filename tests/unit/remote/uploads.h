@@ -27,7 +27,7 @@ class Uploads : public MemoryStore {
     return {.url = "s3://lab/model", .run_id = name, .overwrite = overwrite, .folder = home / name};
   }
 
-  void claim(const Destination& run) { claim_destination(run, say); }
+  void claim(const Destination& run) { claim_destination(run, notify); }
 
   std::vector<std::string> save(const Destination& run, const ModelFiles& model) const {
     std::vector<std::string> names;
@@ -37,7 +37,7 @@ class Uploads : public MemoryStore {
   }
 
   void upload(const Destination& run, const ModelFiles& model) {
-    upload_model(run.folder, save(run, model), run, say);
+    upload_model(run.folder, save(run, model), run, notify);
   }
 
   void train(const Destination& run, const ModelFiles& model) {

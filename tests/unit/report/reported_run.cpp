@@ -93,7 +93,7 @@ std::string ReportedRun::start(int64_t done, int64_t last) {
 }
 
 void ReportedRun::report(int64_t done, int64_t last) {
-  const Console console(*solitary_job());
+  const Console console(*single_rank_job());
   const std::unique_ptr<Device> device = gpu.empty() ? open_host_device() : std::make_unique<NamedGpu>(gpu);
   RunTotals totals = totals_[done];
   Reporter reporter(console, flags, settings, *device, {out, total_steps, 24, 2, totals, 10});

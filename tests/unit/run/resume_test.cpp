@@ -11,8 +11,9 @@ Changes changes_with(const std::string& flags, const std::string& data = "a",
                      int64_t data_rules = kDataRules) {
   const RunState saved{
       .total_steps = 100,
-      .facts = joined({{kTrainingData, "a"}},
-                      facts_of_settings(resolve_settings(train("--learning_rate 0.001").engine, 1), 100)),
+      .compared_settings =
+          joined({{kTrainingData, "a"}},
+                 settings_of_training(resolve_settings(train("--learning_rate 0.001").engine, 1), 100)),
       .data_rules = data_rules};
   const TrainFlags now = train("--learning_rate 0.001 " + flags);
   return changes_since(saved, {{kTrainingData, data}}, resolve_settings(now.engine, 1), now.data.recipe);

@@ -26,7 +26,7 @@ struct TinyRun : ScratchDir {
     return prepare_run(*job, std::get<TrainFlags>(parse(flags)));
   }
 
-  std::unique_ptr<Job> job = solitary_job();
+  std::unique_ptr<Job> job = single_rank_job();
 };
 
 TEST_CASE_METHOD(TinyRun,

@@ -21,13 +21,13 @@ QueryServer::Handlers answering(const std::string& answer) {
 }  // namespace
 
 TEST_CASE("all timeouts follow from one deadline, and that of an exchange stays below Slurm's limit") {
-  CHECK(Patience::of(30s).collective == 30s);
-  CHECK(Patience::of(30s).exchange == 30s);
-  CHECK(Patience::of(30s).connect == 60s);
-  CHECK(Patience::of(1s).collective == 2s);
-  CHECK(Patience::of(2h).collective == 2h);
-  CHECK(Patience::of(2h).exchange == 4min);
-  CHECK(Patience::of(2h).heartbeat == 1min);
+  CHECK(Timeouts::of(30s).collective == 30s);
+  CHECK(Timeouts::of(30s).exchange == 30s);
+  CHECK(Timeouts::of(30s).connect == 60s);
+  CHECK(Timeouts::of(1s).collective == 2s);
+  CHECK(Timeouts::of(2h).collective == 2h);
+  CHECK(Timeouts::of(2h).exchange == 4min);
+  CHECK(Timeouts::of(2h).heartbeat == 1min);
 }
 
 TEST_CASE("ranks are listed as ranges by host, and only counted after eight hosts") {

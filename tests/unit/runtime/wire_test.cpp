@@ -21,7 +21,7 @@ TEST_CASE("a value is the same after its conversion to bytes and back") {
 }
 
 TEST_CASE("in a single-rank job the typed exchanges return the rank's own value") {
-  const auto job = solitary_job();
+  const auto job = single_rank_job();
   CHECK(job->gather(7) == std::vector{7});
   CHECK(job->broadcast(std::string("text")) == "text");
   CHECK(job->all_of(true));

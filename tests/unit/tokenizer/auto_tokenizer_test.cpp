@@ -129,8 +129,8 @@ TEST_CASE("tokenizer.json is used unchanged if the tokenizer class does not matc
   const std::string text = " The License, Version 2004\n\n1. Definitions";
   for (size_t i = 0; i < folders.size(); ++i) {
     CAPTURE(folders[i]);
-    CHECK(Tokenizer(folders[i]).encode_bare(text) ==
-          Tokenizer(dir / kMismatchedSources[i].shape).encode_bare(text));
+    CHECK(Tokenizer(folders[i]).encode_without_special_tokens(text) ==
+          Tokenizer(dir / kMismatchedSources[i].shape).encode_without_special_tokens(text));
   }
 }
 
@@ -177,7 +177,8 @@ TEST_CASE("named chat templates and special tokens are those of transformers, al
   CHECK(loaded[3] == loaded[2]);
   CHECK(loaded[4]["templates"] == json::array({"new", "new"}));
   const Tokenizer tokenizer(folders[0]);
-  CHECK(tokenizer.decode_all(tokenizer.encode_bare("a<image>b</s>")) == "a<image>b</s>");
+  CHECK(tokenizer.decode_with_special_tokens(tokenizer.encode_without_special_tokens("a<image>b</s>")) ==
+        "a<image>b</s>");
 }
 
 }  // namespace

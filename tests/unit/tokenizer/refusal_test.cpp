@@ -12,7 +12,7 @@ TEST_CASE("a spiece.model that is damaged or has an unsupported class is refused
   for (const std::string& bytes :
        {std::string(), model.substr(0, 16), model.substr(0, 700'000), std::string("<html>")}) {
     dir.write("spiece.model", bytes);
-    CHECK_THROWS_WITH(Tokenizer(dir.path()), has("not a whole SentencePiece model"));
+    CHECK_THROWS_WITH(Tokenizer(dir.path()), has("the SentencePiece model is damaged or incomplete"));
   }
   dir.write("spiece.model", model);
   dir.write("tokenizer_config.json", R"({"tokenizer_class": "AlbertTokenizer"})");

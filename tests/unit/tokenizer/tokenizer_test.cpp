@@ -18,11 +18,11 @@ void check_cases(const Tokenizer& tokenizer, const json& expected) {
   for (const json& each : expected["cases"]) {
     const auto& text = each[0].get_ref<const std::string&>();
     const Ids ids = each[1];
-    const Encoding cut = tokenizer.encode_within(text, 6);
+    const Encoding cut = tokenizer.encode_truncated(text, 6);
     const json found{text, tokenizer.encode(text), tokenizer.decode(ids), cut.ids,
-                     tokenizer.encode_bare(text)};
+                     tokenizer.encode_without_special_tokens(text)};
     if (found != each) REQUIRE(found.dump(-1, ' ', true) == each.dump(-1, ' ', true));
-    REQUIRE(cut.was_cut == (ids.size() > 6));
+    REQUIRE(cut.was_truncated == (ids.size() > 6));
   }
   for (const json& each : expected["random_ids"]) {
     INFO(each[0].dump());

@@ -48,7 +48,7 @@ bool TokenFile::matches_checksum() const {
   return std::ranges::equal(digest.hex(), footer_.checksum);
 }
 
-Census TokenFile::census() const {
+LengthStats TokenFile::length_stats() const {
   const int64_t count = std::max<int64_t>(size(), 1);
   return {{footer_.total.source / count, footer_.total.target / count},
           footer_.longest,

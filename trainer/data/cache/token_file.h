@@ -26,7 +26,7 @@ class TokenFile {
   void restrict_to(const Audience& audience) const { strain::restrict_to(file_.descriptor(), audience); }
 
   int64_t size() const { return footer_.examples; }
-  Census census() const;
+  LengthStats length_stats() const;
   TokenEntry entry(int64_t record) const;
   BatchShape shape(int64_t record) const;
   Example example(int64_t record) const;

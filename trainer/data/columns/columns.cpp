@@ -8,7 +8,8 @@
 
 namespace strain {
 
-std::optional<std::string> TextColumn::read(const Record& record, std::vector<Remark>& remarks) const {
+std::optional<std::string> TextColumn::read(const Record& record,
+                                            std::vector<RecordNote>& record_notes) const {
   const ExactJson* value = record.find(name);
   if (value == nullptr) {
     throw Error("no column {}; the record has {}. Set {}, or correct the record.", in_quotes(name),
@@ -27,7 +28,7 @@ std::optional<std::string> TextColumn::read(const Record& record, std::vector<Re
   };
   if (value->is_null()) return std::nullopt;
   if (!value->is_array()) return text_of(*value);
-  remarks.push_back({"joined a list with spaces in", "records' column " + in_quotes(name)});
+  record_notes.push_back({"joined a list with spaces in", "records' column " + in_quotes(name)});
   std::string text;
   for (const ExactJson& item : *value) text += (text.empty() ? "" : " ") + text_of(item);
   return text;
@@ -36,7 +37,7 @@ std::optional<std::string> TextColumn::read(const Record& record, std::vector<Re
 std::optional<std::vector<int32_t>> read_numbers(const Record& record, const std::string& column) {
   const ExactJson* value = record.find(column);
   if (value == nullptr || value->is_null()) return std::nullopt;
-  const std::optional<ExactJson> spelled = spelled_list(*value);
+  const std::optional<ExactJson> spelled = parse_list_cell(*value);
   if (spelled) value = &*spelled;
   if (!value->is_array())
     throw Error("column {} is not a list of numbers. Correct the record.", in_quotes(column));
@@ -79,7 +80,7 @@ std::vector<int32_t> unpadded(const Record& record, std::vector<int32_t> values)
   return values;
 }
 
-std::optional<ExactJson> spelled_list(const ExactJson& cell) {
+std::optional<ExactJson> parse_list_cell(const ExactJson& cell) {
   if (!cell.is_string()) return std::nullopt;
   const std::string_view text = without_leading_space(cell.get_ref<const std::string&>());
   if (!text.starts_with('[')) return std::nullopt;

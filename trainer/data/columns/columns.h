@@ -16,7 +16,7 @@ struct TextColumn {
   const char* flag;  // the flag that sets the name
 
   // Returns a number as its digits, a list as its items joined by spaces, and null as nothing.
-  std::optional<std::string> read(const Record& record, std::vector<Remark>& remarks) const;
+  std::optional<std::string> read(const Record& record, std::vector<RecordNote>& record_notes) const;
 };
 
 // Reads a list of integers, which a CSV cell holds as JSON text. Returns nothing if the column is missing or
@@ -31,6 +31,6 @@ std::optional<std::vector<int32_t>> read_aligned(const Record& record, const std
 std::vector<int32_t> unpadded(const Record& record, std::vector<int32_t> values);
 
 // Parses a cell that holds a list as JSON text, as in a CSV file. Returns nothing for any other cell.
-std::optional<ExactJson> spelled_list(const ExactJson& cell);
+std::optional<ExactJson> parse_list_cell(const ExactJson& cell);
 
 }  // namespace strain

@@ -30,7 +30,7 @@ ExactJson normalized_values(const Record& record) {
     const ExactJson& chosen = normalized.contains(name) ? *record.find(name) : value;
     ExactJson& cell = normalized[name] = chosen;
     if (!cell.is_string() || std::ranges::count(lists, name) == 0) continue;
-    cell = cell.get_ref<const std::string&>().empty() ? nullptr : spelled_list(cell).value_or(cell);
+    cell = cell.get_ref<const std::string&>().empty() ? nullptr : parse_list_cell(cell).value_or(cell);
   }
   return normalized;
 }
@@ -169,7 +169,7 @@ class SftRecordReader {
   void add_shared_columns(Conversation& conversation) {
     std::vector<Message>& messages = conversation.messages;
     std::vector<Message> earlier;
-    const bool has_system = !messages.empty() && usual_role(messages.front().role) == "system";
+    const bool has_system = !messages.empty() && canonical_role(messages.front().role) == "system";
     const Field system = root_.first_of({"system", "system_prompt"});
     if (system && !system.text().empty()) {
       if (!has_system) earlier.push_back({"system", system.text()});
@@ -233,7 +233,7 @@ std::vector<std::string> SftRecord::unread_by(const ChatFormat& chat) const {
       entry->second = chat.reads_message_key(conversations.front(), field.name);
     if (is_new && field.place == Place::kVariable)
       entry->second = chat.reads_variable(conversations.front(), field.name);
-    if (!entry->second) names.push_back(field.pass());
+    if (!entry->second) names.push_back(field.name_if_harmless());
   }
   return names;
 }

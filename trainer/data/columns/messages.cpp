@@ -49,7 +49,7 @@ bool is_text_type(std::string_view type) {
 
 // A tool's result may be any JSON value, including a list that is not a list of content parts.
 bool is_structured_result(const Field& content, const Message& message) {
-  if (usual_role(message.role) != "tool" || !content || content.is_text()) return false;
+  if (canonical_role(message.role) != "tool" || !content || content.is_text()) return false;
   return !content.is_list() || std::ranges::none_of(content.items(), [](const Field& item) {
     const std::string type = item.is_object() && item["type"].is_text() ? item["type"].text() : "";
     return is_text_type(type) || type.starts_with("image") || type.starts_with("input_");
@@ -78,12 +78,12 @@ Message MessageReader::read(const Field& field) {
   if (!message.parts.empty()) {
     const bool learns_part = std::ranges::any_of(message.parts, &ContentPart::is_learned);
     if (learns_part && has_more && !message.is_learned) {
-      field.refuse("is not to be learnt, but one of its texts is",
-                   "Mark the texts that are not to be learnt instead");
+      field.refuse("is not to be learned, but one of its texts is",
+                   "Mark the texts that are not to be learned instead");
     }
     if (!has_more) message.is_learned = learns_part;
   }
-  if (usual_role(message.role) == "tool") {
+  if (canonical_role(message.role) == "tool") {
     // These keys only say which call a result belongs to. Many templates go by the order instead, so they
     // count as read.
     for (const char* key : {"name", "tool_call_id"}) field[key].value();

@@ -18,7 +18,7 @@ struct Concern {
 constexpr std::array kConcerns = std::to_array<Concern>({
     {" mask masks masked masking unmask unmasked lossmask ", "a mask"},
     {" weight weights weighted weighting ", "a weight"},
-    {" train trains trained training trainable learn learned learnt ", "what to train on"},
+    {" train trains trained training trainable learn learned learned ", "what to train on"},
     {" loss losses ", "a loss"},
     {" tool tools toolcall toolcalls function functions ", "tools or functions"},
 });
@@ -88,7 +88,7 @@ std::string_view concern_of(std::string_view name, const ExactJson& value) {
 
 }  // namespace
 
-std::string UnreadField::pass() const {
+std::string UnreadField::name_if_harmless() const {
   if (!concern.empty()) {
     throw Error(
         "{} looks like {}, and neither strain nor the chat template reads it here. Remove it, or give "

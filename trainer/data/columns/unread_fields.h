@@ -21,7 +21,7 @@ struct UnreadField {
 
   // Returns the path without indices, such as messages.mask, for the list of unread fields. Throws if the
   // field is not harmless.
-  std::string pass() const;
+  std::string name_if_harmless() const;
 };
 
 // `name` is the field's name exactly as the record has it.

@@ -28,10 +28,10 @@ bool is_among(std::string_view name, std::span<const std::string> names) {
 std::string listed(std::span<const std::string> names) {
   if (names.empty()) return "no columns";
   std::string list = in_quotes(names.front());
-  for (size_t i = 1; i < std::min(names.size(), kMostListedNames); ++i) {
+  for (size_t i = 1; i < std::min(names.size(), kMaxListedNames); ++i) {
     list += (i + 1 == names.size() ? " and " : ", ") + in_quotes(names[i]);
   }
-  return names.size() > kMostListedNames ? list + " and more" : list;
+  return names.size() > kMaxListedNames ? list + " and more" : list;
 }
 
 }  // namespace strain

@@ -13,7 +13,7 @@ std::string folded(std::string_view name);
 // Returns whether `name` equals one of `names` once both are folded.
 bool is_among(std::string_view name, std::span<const std::string> names);
 
-inline constexpr size_t kMostListedNames = 30;
+inline constexpr size_t kMaxListedNames = 30;
 
 // Formats names for a message, as in "a", "b" and "c". A very long list ends in "and more".
 std::string listed(std::span<const std::string> names);

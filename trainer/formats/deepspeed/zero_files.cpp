@@ -54,11 +54,11 @@ std::optional<std::string> latest_tag(const fs::path& folder) {
   return std::string(tag);
 }
 
-bool ZeroFiles::is_one(const fs::path& file) {
+bool ZeroFiles::is_rank_file(const fs::path& file) {
   return is_rank_file_name(file.filename()) && is_present(file);
 }
 
-bool ZeroFiles::are_in(const fs::path& folder) {
+bool ZeroFiles::has_rank_files(const fs::path& folder) {
   return std::ranges::any_of(names_in(folder), is_rank_file_name);
 }
 

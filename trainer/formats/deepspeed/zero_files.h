@@ -20,8 +20,8 @@ class ZeroFiles {
  public:
   // These return whether the file is a rank's model or optimizer file, and whether the folder holds any such
   // file.
-  static bool is_one(const std::filesystem::path& file);
-  static bool are_in(const std::filesystem::path& folder);
+  static bool is_rank_file(const std::filesystem::path& file);
+  static bool has_rank_files(const std::filesystem::path& folder);
 
   // Throws if the file names show a kind of checkpoint that strain cannot export.
   explicit ZeroFiles(std::filesystem::path folder);

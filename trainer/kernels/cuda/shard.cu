@@ -11,7 +11,7 @@ constexpr int kThreads = 256;
 
 // The grid's size is capped, and the kernels cover any remaining elements with a grid-stride loop.
 unsigned blocks_for(int64_t numel) {
-  return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, kMostBlocks);
+  return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, kMaxBlocks);
 }
 
 __device__ int64_t first_index() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }

@@ -8,14 +8,14 @@
 namespace strain::cuda {
 
 // This many thread blocks are enough to fill any GPU.
-inline constexpr int64_t kMostBlocks = 4096;
+inline constexpr int64_t kMaxBlocks = 4096;
 
 cudaError_t adam(const AdamStep& step, const AdamArrays& arrays, cudaStream_t stream);
 
 cudaError_t accumulate(float* sum, const void* values, DType dtype, int64_t numel, bool restart,
                        cudaStream_t stream);
 
-// `block_sums` is scratch memory for kMostBlocks values. The result is deterministic, bit for bit.
+// `block_sums` is scratch memory for kMaxBlocks values. The result is deterministic, bit for bit.
 cudaError_t squared_norm(const void* values, DType dtype, int64_t numel, double* block_sums, double* result,
                          cudaStream_t stream);
 

@@ -55,8 +55,8 @@ std::string read_token() {
 
 }  // namespace
 
-HubClient::HubClient(Say say)
-    : say_(std::move(say)), endpoint_(environment_variable("HF_ENDPOINT")), token_(read_token()) {
+HubClient::HubClient(Notify notify)
+    : notify_(std::move(notify)), endpoint_(environment_variable("HF_ENDPOINT")), token_(read_token()) {
   if (endpoint_.empty()) endpoint_ = "https://huggingface.co";
   endpoint_.erase(endpoint_.find_last_not_of('/') + 1);
   origin_ = origin_of(endpoint_);
@@ -70,8 +70,8 @@ bool HubClient::has_credentials() const { return has_token() || endpoint_.find('
 Retries HubClient::retries() const {
   const auto announce = [this](const Response& response, std::chrono::milliseconds pause) {
     if (response.status != 429 && pause < 5s) return;
-    say_(fmt::format("{} {}; waiting {} s before trying again", origin_,
-                     response.status == 429 ? "is limiting the rate of requests" : "is busy", pause / 1s));
+    notify_(fmt::format("{} {}; waiting {} s before trying again", origin_,
+                        response.status == 429 ? "is limiting the rate of requests" : "is busy", pause / 1s));
   };
   return {.max_attempts = 6, .longest_pause = 1h, .before_pause = announce};
 }
@@ -102,7 +102,7 @@ Response HubClient::send(const Request& request) {
   const std::string code = without_token.header("x-error-code");
   if (without_token.status >= 400 && code != "EntryNotFound" && code != "RevisionNotFound") return response;
   token_.clear();
-  say_(fmt::format("{} rejects your token, which may have expired; going on without it", origin_));
+  notify_(fmt::format("{} rejects your token, which may have expired; going on without it", origin_));
   return without_token;
 }
 

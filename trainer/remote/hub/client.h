@@ -12,7 +12,7 @@ namespace strain::remote {
 // it.
 class HubClient {
  public:
-  explicit HubClient(Say say);
+  explicit HubClient(Notify notify);
 
   // Returns the hub's URL without a trailing slash.
   const std::string& endpoint() const { return endpoint_; }
@@ -39,7 +39,7 @@ class HubClient {
   Response send(const Request& request);
   Response follow(Request request, bool with_token);
 
-  Say say_;
+  Notify notify_;
   std::string endpoint_;
   std::string origin_;
   std::string token_;

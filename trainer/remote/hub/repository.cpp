@@ -49,8 +49,8 @@ bool needs_xet(const RemoteFile& file, const Response& response) {
 
 class Repository : public Source {
  public:
-  Repository(std::string name, ContentKind kind, const Say& say)
-      : name_(std::move(name)), is_model_(kind == ContentKind::kModel), hub_(say) {}
+  Repository(std::string name, ContentKind kind, const Notify& notify)
+      : name_(std::move(name)), is_model_(kind == ContentKind::kModel), hub_(notify) {}
 
   // A model is resolved through its config.json rather than the API, since some mirrors serve only files.
   std::string resolve(const std::string& revision, bool fail_fast) override {
@@ -204,8 +204,8 @@ class Repository : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_repository(const std::string& name, ContentKind kind, const Say& say) {
-  return std::make_unique<Repository>(name, kind, say);
+std::unique_ptr<Source> open_repository(const std::string& name, ContentKind kind, const Notify& notify) {
+  return std::make_unique<Repository>(name, kind, notify);
 }
 
 }  // namespace strain::remote

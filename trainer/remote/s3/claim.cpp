@@ -36,17 +36,17 @@ Claim::Claim(Prefix& prefix, const Destination& destination)
       place_(place_of(destination)),
       name_(std::string(kClaimObjectPrefix) + tag_of(destination.run_id + ' ' + place_)) {}
 
-std::map<std::string, StoredObject> Claim::take(Moment moment, const Say& say) try {
+std::map<std::string, StoredObject> Claim::take(Moment moment, const Notify& notify) try {
   rights_ = {.overwrite = destination_.overwrite && moment == Moment::kStart};
   prefix_.refresh();
   is_new_ = !prefix_.objects().contains(name_);
-  return contend(moment, say);
+  return contend(moment, notify);
 } catch (const Error&) {
   if (is_new_ && is_written_) prefix_.bucket().attempt({"DELETE", prefix_.key_of(name_)});
   throw;
 }
 
-std::map<std::string, StoredObject> Claim::contend(Moment moment, const Say& say) {
+std::map<std::string, StoredObject> Claim::contend(Moment moment, const Notify& notify) {
   std::vector<Rival> rivals = read_claims();
   // Only one job at a time can hold an output folder, so another claim from this folder is left from a job
   // that has ended.
@@ -74,7 +74,8 @@ std::map<std::string, StoredObject> Claim::contend(Moment moment, const Say& say
     if (!is_seen_alone) continue;
     for (const std::string& name : abandoned) {
       prefix_.erase(name);
-      say(fmt::format("{}: taking over the claim that an earlier attempt at {} left", prefix_.url(), place_));
+      notify(
+          fmt::format("{}: taking over the claim that an earlier attempt at {} left", prefix_.url(), place_));
     }
     return replaced;
   }

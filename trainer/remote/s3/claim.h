@@ -20,7 +20,7 @@ class Claim {
 
   // Makes or renews the claim, and returns the objects that the upload will replace or remove. If it throws,
   // it leaves no new claim behind.
-  std::map<std::string, StoredObject> take(Moment moment, const Say& say);
+  std::map<std::string, StoredObject> take(Moment moment, const Notify& notify);
 
   // Throws if someone has removed the claim or taken it over.
   void check() const;
@@ -36,7 +36,7 @@ class Claim {
     std::string description;
   };
 
-  std::map<std::string, StoredObject> contend(Moment moment, const Say& say);
+  std::map<std::string, StoredObject> contend(Moment moment, const Notify& notify);
   std::vector<Rival> read_claims();
   [[noreturn]] void refuse(const std::vector<Rival>& rivals) const;
   void write(const std::map<std::string, StoredObject>& replaced);

@@ -118,7 +118,7 @@ Origin s3_origin(const std::string& url, ContentKind kind) {
   const std::string place = fmt::format("{} {} {}", static_cast<int>(kind), settings.endpoint,
                                         kind == ContentKind::kFiles ? parts.key : parts.prefix());
   return {Cache::of_s3(url, fmt::format("{}--{:.16}", parts.bucket, sha256(place))), kind,
-          [=](const Say& /*say*/) { return std::make_unique<Objects>(url, settings, kind); },
+          [=](const Notify& /*notify*/) { return std::make_unique<Objects>(url, settings, kind); },
           /*is_hub=*/false};
 }
 

@@ -27,10 +27,10 @@ struct NewFile {
 
 class ModelUpload {
  public:
-  ModelUpload(fs::path folder, const Destination& destination, const Say& say)
+  ModelUpload(fs::path folder, const Destination& destination, const Notify& notify)
       : folder_(std::move(folder)),
         destination_(destination),
-        say_(say),
+        notify_(notify),
         prefix_(destination.url, Bucket::RetryPolicy::kPersistent),
         claim_(prefix_, destination) {}
 
@@ -44,7 +44,7 @@ class ModelUpload {
  private:
   // Finds what to send and what to remove. Returns whether that changes a model that a reader can load now.
   bool plan() {
-    std::map<std::string, remote::StoredObject> old = claim_.take(Claim::Moment::kUpload, say_);
+    std::map<std::string, remote::StoredObject> old = claim_.take(Claim::Moment::kUpload, notify_);
     const bool has_model = old.contains(kModelConfig);
     int64_t total_bytes = 0;
     for (const std::string& name : destination_.files) {
@@ -62,9 +62,9 @@ class ModelUpload {
       return std::tuple(file.name == kModelConfig, !file.name.ends_with(".safetensors"), -file.size_bytes,
                         file.name);
     });
-    say_(to_send_.empty() ? fmt::format("{} already has the model", destination_.url)
-                          : fmt::format("uploading {} files ({:.1f} MB) to {}", to_send_.size(),
-                                        static_cast<double>(total_bytes) / 1e6, destination_.url));
+    notify_(to_send_.empty() ? fmt::format("{} already has the model", destination_.url)
+                             : fmt::format("uploading {} files ({:.1f} MB) to {}", to_send_.size(),
+                                           static_cast<double>(total_bytes) / 1e6, destination_.url));
     return has_model && !(to_send_.empty() && to_remove_.empty());
   }
 
@@ -97,7 +97,7 @@ class ModelUpload {
     const bool is_config_the_pivot = has_record_ && config == to_send_.begin();
     std::for_each(to_send_.begin(), is_config_the_pivot ? to_send_.end() : config, send);
     for (const std::string& name : to_remove_) {
-      say_(fmt::format("{}: removing {}, which an earlier model left", destination_.url, name));
+      notify_(fmt::format("{}: removing {}, which an earlier model left", destination_.url, name));
       prefix_.remove(name);
     }
     if (!is_config_the_pivot) std::for_each(config, to_send_.end(), send);
@@ -115,7 +115,7 @@ class ModelUpload {
       for (const std::string& name : staged_) prefix_.erase(name);
       claim_.release();
     } catch (const Error& error) {
-      say_(fmt::format(
+      notify_(fmt::format(
           "warning: the model is uploaded, but the run's claim on the prefix could not be removed. {}",
           error.what()));
     }
@@ -123,7 +123,7 @@ class ModelUpload {
 
   fs::path folder_;
   const Destination& destination_;
-  const Say& say_;
+  const Notify& notify_;
   remote::Prefix prefix_;
   Claim claim_;
   std::vector<NewFile> to_send_;
@@ -134,9 +134,9 @@ class ModelUpload {
 
 }  // namespace
 
-void claim_destination(const Destination& destination, const Say& say) {
+void claim_destination(const Destination& destination, const Notify& notify) {
   remote::Prefix prefix(destination.url, Bucket::RetryPolicy::kDefault);
-  Claim(prefix, destination).take(Claim::Moment::kStart, say);
+  Claim(prefix, destination).take(Claim::Moment::kStart, notify);
 }
 
 void release_destination(const Destination& destination) noexcept {
@@ -148,10 +148,10 @@ void release_destination(const Destination& destination) noexcept {
 }
 
 void upload_model(const fs::path& folder, const std::vector<std::string>& files,
-                  const Destination& destination, const Say& say) try {
+                  const Destination& destination, const Notify& notify) try {
   Destination with_files = destination;
   with_files.files = files;
-  ModelUpload(folder, with_files, say).run();
+  ModelUpload(folder, with_files, notify).run();
 } catch (const Error& error) {
   throw Error("{} The complete model is still in {}.", error.what(), folder.string());
 }

@@ -32,7 +32,7 @@ struct Destination {
 // the prefix, or if the upload would replace or remove an input, an object that strain did not write, or
 // (without `overwrite`) another run's model. The claim records what may be replaced, for later starts of the
 // run.
-void claim_destination(const Destination& destination, const Say& say);
+void claim_destination(const Destination& destination, const Notify& notify);
 
 // Releases the claim of a run that will not be resumed. It ignores any failure.
 void release_destination(const Destination& destination) noexcept;
@@ -41,6 +41,6 @@ void release_destination(const Destination& destination) noexcept;
 // relative to `folder`, which is only read. Whichever request fails, strain always reads either the old model
 // or the new one from the prefix. Files that the run has already uploaded are not sent again.
 void upload_model(const std::filesystem::path& folder, const std::vector<std::string>& files,
-                  const Destination& destination, const Say& say);
+                  const Destination& destination, const Notify& notify);
 
 }  // namespace strain

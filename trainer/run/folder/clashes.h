@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "trainer/run/folder/footprint.h"
 #include "trainer/run/folder/ledger.h"
+#include "trainer/run/folder/run_files.h"
 #include "trainer/run/start_point.h"
 
 namespace strain {
@@ -22,7 +22,7 @@ bool holds_bytes(const std::filesystem::path& file, const std::string& bytes);
 
 // Throws if the run would replace, move or remove one of its inputs, or a file that strain cannot prove it
 // wrote. It also throws if such a file would be read as part of the new model.
-void refuse_clashes(const std::filesystem::path& folder, const Ledger& ledger, const Origin& origin,
-                    const Footprint& footprint);
+void refuse_clashes(const std::filesystem::path& folder, const Ledger& ledger, const StartPoint& start_point,
+                    const RunFiles& run_files);
 
 }  // namespace strain

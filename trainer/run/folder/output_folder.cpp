@@ -7,6 +7,7 @@
 #include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
 #include "trainer/io/folder.h"
+#include "trainer/io/hexadecimal.h"
 #include "trainer/io/input_file.h"
 #include "trainer/report/log_file.h"
 #include "trainer/run/folder/folder_files.h"
@@ -40,10 +41,6 @@ fs::path with_links_resolved(const fs::path& folder) {
   return folder;
 }
 
-bool is_hexadecimal(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
-}
-
 // Returns whether this is a temporary file, NAME.TAG.partial, that a killed run's OutputFile has left.
 bool is_partial(const fs::path& file) {
   const std::string tag = file.stem().extension(), name = file.stem().stem();
@@ -64,9 +61,9 @@ OutputFolder::OutputFolder(fs::path folder, const Console& console)
       ledger_(with_links_resolved(folder_)),
       staged_(folder_ / fmt::format("{}{}", kStagedPrefix, lock_.token())) {}
 
-void OutputFolder::check(const Origin& origin, const Footprint& footprint) const {
-  refuse_clashes(folder_, ledger_, origin, footprint);
-  if (origin.in_output || origin.overwrites || is_present(folder_ / kUnfinished)) return;
+void OutputFolder::check(const StartPoint& start_point, const RunFiles& run_files) const {
+  refuse_clashes(folder_, ledger_, start_point, run_files);
+  if (start_point.in_output || start_point.overwrites || is_present(folder_ / kUnfinished)) return;
   std::vector<fs::path> names{kWeightsFile, kMetricsLog};
   for (const std::string& name : names_in(folder_)) {
     // The Trainer of transformers writes this file into its checkpoints.
@@ -81,28 +78,28 @@ void OutputFolder::check(const Origin& origin, const Footprint& footprint) const
   }
 }
 
-bool OutputFolder::has_finished(const Origin& origin) const {
+bool OutputFolder::has_finished(const StartPoint& start_point) const {
   const std::vector<int64_t> steps = checkpoint_steps(folder_);
-  return origin.in_output && !steps.empty() && steps.front() == origin.step() &&
+  return start_point.in_output && !steps.empty() && steps.front() == start_point.step() &&
          !is_present(folder_ / kUnfinished) && is_present(folder_ / kWeightsFile);
 }
 
 // If this is interrupted at any point, the folder still resumes, from either its old step or the new one.
-void OutputFolder::begin(const Origin& origin, Footprint footprint, bool repeats_evaluation,
+void OutputFolder::begin(const StartPoint& start_point, RunFiles run_files, bool repeats_evaluation,
                          std::optional<int64_t> checkpoint_limit) {
   lock_.check();
-  footprint_ = std::move(footprint);
+  run_files_ = std::move(run_files);
   // The check is repeated because tokenizing and loading may have taken hours.
-  refuse_clashes(folder_, ledger_, origin, footprint_);
+  refuse_clashes(folder_, ledger_, start_point, run_files_);
   clear_leftovers();
-  for (const std::string& name : footprint_.logs) ledger_.enter_log(name);
+  for (const std::string& name : run_files_.logs) ledger_.enter_log(name);
   ledger_.save();
   write_file(folder_ / kUnfinished, "");
-  retire_checkpoints(origin);
-  rewind_logs(origin, repeats_evaluation);
+  retire_checkpoints(start_point);
+  rewind_logs(start_point, repeats_evaluation);
 
   std::set<int64_t> inputs;
-  for (const auto& [name, input] : entries_with_inputs(folder_, footprint_.inputs)) {
+  for (const auto& [name, input] : entries_with_inputs(folder_, run_files_.inputs)) {
     if (const auto step = step_in_name(name)) inputs.insert(*step);
   }
   if (checkpoint_limit) pruner_.emplace(folder_, *checkpoint_limit, inputs);
@@ -123,35 +120,35 @@ void OutputFolder::clear_leftovers() const {
   }
 }
 
-void OutputFolder::rewind_logs(const Origin& origin, bool repeats_evaluation) {
+void OutputFolder::rewind_logs(const StartPoint& start_point, bool repeats_evaluation) {
   std::vector<const char*> outdated(kResultFiles.begin(), kResultFiles.end());
-  if (!origin.in_output) outdated.push_back(kEvaluationLog);
+  if (!start_point.in_output) outdated.push_back(kEvaluationLog);
   for (const char* name : outdated) {
     if (owns(name)) fs::remove(folder_ / name);
   }
-  const int64_t step = origin.in_output ? origin.step() : -1;
+  const int64_t step = start_point.in_output ? start_point.step() : -1;
   keep_log_through(folder_ / kMetricsLog, step);
   if (owns(kEvaluationLog)) keep_log_through(folder_ / kEvaluationLog, repeats_evaluation ? step - 1 : step);
   if (!is_present(folder_ / kMetricsLog)) write_file(folder_ / kMetricsLog, "");
 }
 
-void OutputFolder::retire_checkpoints(const Origin& origin) const {
+void OutputFolder::retire_checkpoints(const StartPoint& start_point) const {
   std::vector<int64_t> steps = checkpoint_steps(folder_);
-  if (origin.overwrites) std::ranges::reverse(steps);
+  if (start_point.overwrites) std::ranges::reverse(steps);
   for (const int64_t step : steps) {
     const fs::path checkpoint = folder_ / checkpoint_name(step);
     // If the earlier run left no model, its newest checkpoint stays until this run has a verified one.
     const bool is_only_model = step == steps.back() && !is_present(folder_ / kWeightsFile);
-    if (!origin.overwrites ? step <= origin.step()
-        : is_only_model    ? mark_replaced(checkpoint)
-                           : remove_checkpoint(checkpoint))
+    if (!start_point.overwrites ? step <= start_point.step()
+        : is_only_model         ? mark_replaced(checkpoint)
+                                : remove_checkpoint(checkpoint))
       continue;
     const std::string name =
-        set_aside(checkpoint, origin.chosen || origin.overwrites ? "superseded" : "damaged");
+        set_aside(checkpoint, start_point.chosen || start_point.overwrites ? "superseded" : "damaged");
     console_.note(
         fmt::format("{} is now {}; remove it when you no longer need it", checkpoint.string(), name));
     // The superseded checkpoint keeps a copy of the log, whose later steps are about to be cut off.
-    if (origin.chosen && step == steps.front() && is_present(folder_ / kMetricsLog))
+    if (start_point.chosen && step == steps.front() && is_present(folder_ / kMetricsLog))
       fs::copy_file(folder_ / kMetricsLog, folder_ / name / kMetricsLog, fs::copy_options::skip_existing);
   }
 }
@@ -178,27 +175,27 @@ void OutputFolder::prune(int64_t step) {
 fs::path OutputFolder::stage_model() const {
   lock_.check();
   ensure_folder(staged_);
-  for (const auto& [name, bytes] : footprint_.companions.value()) write_file(staged_ / name, bytes);
+  for (const auto& [name, bytes] : run_files_.model_assets.value()) write_file(staged_ / name, bytes);
   return staged_ / kWeightsFile;
 }
 
 void OutputFolder::publish_model(const std::string& weights_digest) {
   lock_.check();
-  const Companions& companions = footprint_.companions.value();
+  const ModelAssets& model_assets = run_files_.model_assets.value();
   try {
     // Files may have appeared in the folder during the run.
-    refuse_clashes(folder_, ledger_, {}, {.companions = companions});
+    refuse_clashes(folder_, ledger_, {}, {.model_assets = model_assets});
   } catch (const Error& clash) {
     throw Error("{} The trained model is saved in {}.", clash.what(), keep_unfinished_model().string());
   }
   std::map<std::string, FileFingerprint> fingerprints{
       {kWeightsFile, fingerprint_file(staged_ / kWeightsFile, weights_digest)}};
-  for (const auto& [name, bytes] : companions) {
+  for (const auto& [name, bytes] : model_assets) {
     if (!holds_bytes(folder_ / name, bytes)) fingerprints[name] = fingerprint_file(staged_ / name);
   }
   std::vector<std::string> obsolete = names_in(folder_);
   std::erase_if(obsolete, [&](const std::string& name) {
-    return name == kWeightsFile || companions.contains(name) || !is_model_file(name);
+    return name == kWeightsFile || model_assets.contains(name) || !is_model_file(name);
   });
   std::vector<std::string> changing = obsolete;
   for (const auto& [name, fingerprint] : fingerprints) {

@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "trainer/checkpoint/guard.h"
+#include "trainer/checkpoint/folder_lock.h"
 #include "trainer/checkpoint/pruner.h"
 #include "trainer/report/console.h"
 #include "trainer/run/folder/clashes.h"
@@ -17,22 +17,22 @@ class OutputFolder {
   // Creates the folder and takes its lock. The contents of its files do not change.
   OutputFolder(std::filesystem::path folder, const Console& console);
 
-  const FolderLock& guard() const { return lock_; }
+  const FolderLock& folder_lock() const { return lock_; }
 
   // Returns an id that all jobs in this folder share, from the first one that reaches begin().
   const std::string& run_id() const { return ledger_.run_id(); }
 
   // Throws if starting from this point would harm a file that strain did not write, or would replace a model
   // or a run without the user's permission.
-  void check(const Origin& origin, const Footprint& footprint) const;
+  void check(const StartPoint& start_point, const RunFiles& run_files) const;
 
   // Returns whether the run that ended at this point has written its model and its results.
-  bool has_finished(const Origin& origin) const;
+  bool has_finished(const StartPoint& start_point) const;
 
   // Rewinds the logs and the checkpoints to the step that the run starts from. With `repeats_evaluation`,
   // that step's evaluation is dropped from the log too. An earlier model stays until publish_model().
   // `checkpoint_limit` is the number of checkpoints that prune() keeps.
-  void begin(const Origin& origin, Footprint footprint, bool repeats_evaluation,
+  void begin(const StartPoint& start_point, RunFiles run_files, bool repeats_evaluation,
              std::optional<int64_t> checkpoint_limit);
 
   void log_start(const std::string& record) const;  // appends to runs.jsonl, which is never rewound
@@ -63,8 +63,8 @@ class OutputFolder {
  private:
   bool owns(const std::string& name) const { return ledger_.status_of(name) == Ledger::FileStatus::kOurs; }
   void clear_leftovers() const;
-  void rewind_logs(const Origin& origin, bool repeats_evaluation);
-  void retire_checkpoints(const Origin& origin) const;
+  void rewind_logs(const StartPoint& start_point, bool repeats_evaluation);
+  void retire_checkpoints(const StartPoint& start_point) const;
   void append(const char* name, const std::string& line) const;
 
   std::filesystem::path folder_;
@@ -72,7 +72,7 @@ class OutputFolder {
   FolderLock lock_;
   Ledger ledger_;
   std::filesystem::path staged_;
-  Footprint footprint_;
+  RunFiles run_files_;
   std::optional<Pruner> pruner_;
 };
 

@@ -61,7 +61,7 @@ std::set<std::string> files_shown_to_be_strains(const fs::path& folder) {
   for (const std::string& name : names_in(folder)) {
     if (reads_as_log(folder / name)) found.insert(name);
   }
-  if (is_plain_file(folder / kWeightsFile) && has_strains_header(folder / kWeightsFile))
+  if (is_plain_file(folder / kWeightsFile) && has_strain_header(folder / kWeightsFile))
     found.insert(kWeightsFile);
   has_checkpoints ? add_files_of_checkpoints(folder, found) : add_files_written_with_weights(folder, found);
   return found;

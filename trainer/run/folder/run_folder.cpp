@@ -29,7 +29,7 @@ RunFolder::RunFolder(Job& job, const TrainFlags& flags) : job_(job) {
   const Console console(job);
   const std::string lock_name = job.ask_first_rank([&] {
     files_ = std::make_unique<OutputFolder>(flags.output_dir, console);
-    return files_->guard().file().filename().string();
+    return files_->folder_lock().file().filename().string();
   });
   token_ = lock_name.substr(lock_name.rfind('-') + 1);
 

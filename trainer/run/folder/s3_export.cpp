@@ -4,7 +4,7 @@
 
 namespace strain {
 
-S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const Companions& companions,
+S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const ModelAssets& model_assets,
                    const Console& console)
     : destination_{.url = flags.checkpoints.export_to,
                    .run_id = folder.run_id(),
@@ -13,11 +13,11 @@ S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const Co
                               flags.model.tokenizer_name, flags.data.dataset_name},
                    .folder = flags.output_dir,
                    .files = {kWeightsFile}},
-      say_([console](std::string_view line) { console.note(line); }) {
+      notify_([console](std::string_view line) { console.note(line); }) {
   for (const auto* names : {&flags.data.train_files, &flags.data.validation_files})
     destination_.inputs.insert(destination_.inputs.end(), names->begin(), names->end());
-  for (const auto& [name, bytes] : companions) destination_.files.push_back(name);
-  claim_destination(destination_, say_);
+  for (const auto& [name, bytes] : model_assets) destination_.files.push_back(name);
+  claim_destination(destination_, notify_);
 }
 
 S3Export::~S3Export() {
@@ -31,7 +31,7 @@ S3Export::~S3Export() {
 
 void S3Export::upload() {
   has_begun_upload_ = true;
-  upload_model(destination_.folder, destination_.files, destination_, say_);
+  upload_model(destination_.folder, destination_.files, destination_, notify_);
 }
 
 }  // namespace strain

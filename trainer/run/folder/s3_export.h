@@ -11,7 +11,7 @@ namespace strain {
 class S3Export {
  public:
   // Throws if the upload would harm what is already at the prefix.
-  S3Export(const TrainFlags& flags, const OutputFolder& folder, const Companions& companions,
+  S3Export(const TrainFlags& flags, const OutputFolder& folder, const ModelAssets& model_assets,
            const Console& console);
 
   // Releases the prefix if the run has ended with no upload and no checkpoint to resume from.
@@ -23,7 +23,7 @@ class S3Export {
 
  private:
   Destination destination_;
-  Say say_;
+  Notify notify_;
   bool has_begun_upload_ = false;
 };
 

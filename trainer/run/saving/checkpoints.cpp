@@ -10,14 +10,14 @@ namespace {
 // would train again from there.
 bool saves_at_end(const PreparedRun& run) {
   const CheckpointFlags& flags = run.flags.checkpoints;
-  return flags.save_strategy != SaveStrategy::kNo || flags.save_minutes || run.origin.in_output;
+  return flags.save_strategy != SaveStrategy::kNo || flags.save_minutes || run.start_point.in_output;
 }
 
 void require_disk_space(const PreparedRun& run, const Layout& layout) {
-  const std::optional<DiskSpace> space = measure_disk_space(run.flags.output_dir, run.origin);
+  const std::optional<DiskSpace> space = measure_disk_space(run.flags.output_dir, run.start_point);
   if (!space) return;
   int64_t other_bytes = 0;
-  for (const auto& [name, bytes] : run.companions()) other_bytes += std::ssize(bytes);
+  for (const auto& [name, bytes] : run.model_assets()) other_bytes += std::ssize(bytes);
   const bool has_steps_left = run.start.totals.steps < run.start.total_steps;
   const DiskNeeds needs{
       .checkpoint_bytes = layout.bytes() + other_bytes,
@@ -48,14 +48,14 @@ Checkpoints::Checkpoints(const PreparedRun& run, const MemoryPlan& memory, Engin
     : run_(run),
       console_(run.job),
       layout_(run.model().units, memory.plan, run.job.self().rank),
-      newest_step_(run.origin.step()),
-      is_pruning_due_(run.origin.in_output) {
+      newest_step_(run.start_point.step()),
+      is_pruning_due_(run.start_point.in_output) {
   run.job.on_first_rank([&] { require_disk_space(run, layout_); });
   const SaverOptions options{run.flags.output_dir, run.folder.token(),
                              choose_background(run, memory, layout_),
                              [files = run.folder.files()] { files->flush_logs(); }};
   saver_ = run.job.make_together([&] {
-    return std::make_unique<Saver>(run.job, *run.device, engine, memory.plan, layout_, run.companions(),
+    return std::make_unique<Saver>(run.job, *run.device, engine, memory.plan, layout_, run.model_assets(),
                                    options);
   });
   since_last_save_ = {};
@@ -123,7 +123,7 @@ std::string Checkpoints::set_aside_unverified(const RunState& state) {
   std::string sentence;
   run_.folder.on_first_rank([&](const OutputFolder& files) {
     const std::filesystem::path output = run_.flags.output_dir;
-    files.guard().check();
+    files.folder_lock().check();
     for (const int64_t step : unverified_steps_) {
       if (!is_checkpoint(output / checkpoint_name(step))) continue;
       console_.note(fmt::format("{} holds the diverged weights, and is now {}", checkpoint_name(step),

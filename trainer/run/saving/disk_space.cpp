@@ -15,16 +15,17 @@ constexpr int64_t kPlentyOfCheckpoints = 100;
 
 }  // namespace
 
-std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output, const Origin& origin) {
+std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output,
+                                            const StartPoint& start_point) {
   std::error_code unknown;
   const std::filesystem::space_info space = std::filesystem::space(output, unknown);
   if (unknown || space.capacity == 0) return std::nullopt;
   const auto available = static_cast<int64_t>(space.available);
 
   std::vector<int64_t> steps = checkpoint_steps(output);
-  if (!origin.overwrites) {
+  if (!start_point.overwrites) {
     return DiskSpace{available + reclaimable_bytes(output),
-                     std::ranges::count_if(steps, [&](int64_t step) { return step <= origin.step(); })};
+                     std::ranges::count_if(steps, [&](int64_t step) { return step <= start_point.step(); })};
   }
   // If the overwritten run has left no model, its newest checkpoint stays until this run has a sound one.
   if (!steps.empty() && !is_present(output / kWeightsFile)) steps.erase(steps.begin());

@@ -22,7 +22,8 @@ struct DiskSpace {
 };
 
 // Returns nothing if the file system does not tell its size.
-std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output, const Origin& origin);
+std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output,
+                                            const StartPoint& start_point);
 
 // Throws if the files will not fit. If they run out of room only far ahead, it returns a warning instead.
 std::optional<std::string> check_disk_space(const std::filesystem::path& output, const DiskNeeds& needs,

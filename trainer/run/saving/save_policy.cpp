@@ -2,12 +2,12 @@
 
 namespace strain {
 
-Votes RankEvents::to_votes() const {
+StepVotes RankEvents::to_votes() const {
   const auto vote = [](bool yes) { return yes ? 1.0 : 0.0; };
   return {vote(signalled), vote(out_of_time), vote(timer_expired), vote(is_saving), vote(save_failed)};
 }
 
-RankEvents RankEvents::from_votes(const Votes& sums) {
+RankEvents RankEvents::from_votes(const StepVotes& sums) {
   return {sums[0] > 0, sums[1] > 0, sums[2] > 0, sums[3] > 0, sums[4] > 0};
 }
 

@@ -14,8 +14,8 @@ struct RankEvents {
   bool is_saving = false;      // the last checkpoint is still being written
   bool save_failed = false;
 
-  Votes to_votes() const;
-  static RankEvents from_votes(const Votes& sums);
+  StepVotes to_votes() const;
+  static RankEvents from_votes(const StepVotes& sums);
 };
 
 struct StepOutcome {

@@ -87,7 +87,7 @@ TimeLimit::TimeLimit() : end_(INFINITY) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
     const auto pause = [&] {
-      return std::chrono::duration<double>(seconds_to_next_question(now() - started, seconds_left()));
+      return std::chrono::duration<double>(seconds_to_next_poll(now() - started, seconds_left()));
     };
     while (
         !std::condition_variable_any().wait_for(lock, stop, pause(), [&] { return stop.stop_requested(); }))

@@ -12,7 +12,7 @@ namespace strain {
 // Returns how long to wait before asking squeue again. Every query loads the controller, so for most of a job
 // there are four an hour. They come sooner at the start, when a mistaken limit is often corrected, and near
 // the end, so that the run does not stop for a limit that has been raised.
-inline double seconds_to_next_question(double seconds_running, double seconds_left) {
+inline double seconds_to_next_poll(double seconds_running, double seconds_left) {
   constexpr double kShortestPause = 10, kFirstPause = 60, kLongestPause = 900;
   const double usual = std::clamp(4 * seconds_running, kFirstPause, kLongestPause);
   return std::clamp(seconds_left / 3, kShortestPause, usual);

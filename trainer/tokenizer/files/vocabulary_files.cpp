@@ -8,9 +8,9 @@
 
 #include "trainer/io/file.h"
 #include "trainer/tokenizer/characters.h"
+#include "trainer/tokenizer/files/sentencepiece.h"
 #include "trainer/tokenizer/files/stage_json.h"
 #include "trainer/tokenizer/models/model.h"
-#include "trainer/tokenizer/sentencepiece.h"
 
 namespace strain::text {
 namespace {

@@ -21,7 +21,7 @@ class Pipeline {
   // Appends the ids of `text`. It may stop early once `ids` holds more than `max_ids` entries.
   void encode(std::string_view text, size_t max_ids, std::vector<int32_t>& ids) const;
 
-  // Implements the overload of Tokenizer::encode_bare() that reports token boundaries.
+  // Implements the overload of Tokenizer::encode_without_special_tokens() that reports token boundaries.
   std::vector<int32_t> encode(std::string_view text, std::span<const size_t> offsets,
                               std::vector<TokenBoundary>& boundaries) const;
 

@@ -93,7 +93,7 @@ Uses own_uses(std::string_view name, void** arguments) {
   }
   if (has("squared_norm_kernel")) {
     return {array(0, value_bytes * argument<size_t>(arguments, 1), false),
-            array(2, strain::cuda::kMostBlocks * sizeof(double), true)};
+            array(2, strain::cuda::kMaxBlocks * sizeof(double), true)};
   }
   if (has("total_kernel")) {
     return {array(0, sizeof(double) * argument<size_t>(arguments, 1), false), array(2, sizeof(double), true)};

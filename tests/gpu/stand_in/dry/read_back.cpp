@@ -34,7 +34,7 @@ void read_back(void* to, const void* from, size_t bytes) {
   if (from != scripted.start || bytes != scripted.bytes) return;
   // The votes stay zero, so that no rank asks to save or to stop. A buffer too small to hold votes is not
   // that of a training step.
-  const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::Votes>;
+  const size_t count = bytes / sizeof(double), votes = std::tuple_size_v<strain::StepVotes>;
   std::fill_n(static_cast<double*>(to), count > votes ? count - votes : count, next_sum());
   scripted = {};
 }

@@ -1,4 +1,4 @@
-#include "trainer/checkpoint/draft.h"
+#include "trainer/checkpoint/staged_checkpoint.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -69,14 +69,13 @@ class SharedFile {
 
 // Removes the padding in place, so that the shard takes one write. Every write waits for the disk, and a
 // padded matrix would otherwise need one for each row.
-std::span<const float> remove_padding(float* shard, std::span<const Stretch> stretches) {
-  if (stretches.empty()) return {};
-  float* const begin = shard + stretches.front().offset;
+std::span<const float> remove_padding(float* shard, std::span<const ElementRange> element_ranges) {
+  if (element_ranges.empty()) return {};
+  float* const begin = shard + element_ranges.front().offset;
   float* end = begin;
-  for (const Stretch& stretch : stretches) {
-    if (end != shard + stretch.offset)
-      std::memmove(end, shard + stretch.offset, stretch.numel * sizeof(float));
-    end += stretch.numel;
+  for (const ElementRange& range : element_ranges) {
+    if (end != shard + range.offset) std::memmove(end, shard + range.offset, range.numel * sizeof(float));
+    end += range.numel;
   }
   return {begin, end};
 }
@@ -113,7 +112,7 @@ void StagedCheckpoint::write_receipt() const {
   write_file(receipts_folder(folder_) / std::to_string(rank_), receipt_);
 }
 
-void StagedCheckpoint::complete(int ranks, const RunState& run, const Companions& companions,
+void StagedCheckpoint::complete(int ranks, const RunState& run, const ModelAssets& model_assets,
                                 const std::atomic<bool>& abandoned) const {
   Manifest manifest{run, collect_receipts(ranks, abandoned)};
   // Some file systems lose data when several nodes write to one file. Reading one file back finds that out
@@ -131,7 +130,7 @@ void StagedCheckpoint::complete(int ranks, const RunState& run, const Companions
         join_pieces(name, std::ssize(bytes), pieces_of(0, std::as_bytes(std::span(bytes)))));
   };
   add(kWeightsIndexFile, layout_.index);
-  for (const auto& [name, bytes] : companions) add(name, bytes);
+  for (const auto& [name, bytes] : model_assets) add(name, bytes);
   flush_to_disk(folder_ / kOptimizerFolder);
   write_manifest(folder_, manifest);
 }

@@ -26,7 +26,7 @@ class StagedCheckpoint {
 
   // Only the first rank calls this. It waits for all receipts, writes the remaining files and the manifest,
   // and flushes them to disk. It throws if `abandoned` is set while it waits.
-  void complete(int ranks, const RunState& run, const Companions& companions,
+  void complete(int ranks, const RunState& run, const ModelAssets& model_assets,
                 const std::atomic<bool>& abandoned) const;
 
  private:

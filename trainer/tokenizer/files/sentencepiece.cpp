@@ -1,4 +1,4 @@
-#include "trainer/tokenizer/sentencepiece.h"
+#include "trainer/tokenizer/files/sentencepiece.h"
 
 #include <cmath>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "trainer/data/columns/ready_ids.h"
+#include "trainer/data/columns/pretokenized.h"
 
 #include <algorithm>
 #include <numeric>
@@ -71,14 +71,15 @@ Record without_columns(Record record, std::span<const std::string> ignored) {
 
 }  // namespace
 
-std::optional<ReadyIds> read_ready_ids(const Record& record, std::span<const std::string> ignored) {
+std::optional<PretokenizedRecord> read_pretokenized(const Record& record,
+                                                    std::span<const std::string> ignored) {
   if (record.find("input_ids") == nullptr) return std::nullopt;
-  if (!ignored.empty()) return read_ready_ids(without_columns(record, ignored), {});
+  if (!ignored.empty()) return read_pretokenized(without_columns(record, ignored), {});
   const auto padded = read_numbers(record, "input_ids");
   if (!padded) return std::nullopt;
   const std::vector<int32_t> labels = unpadded(record, labels_of(record, *padded)),
                              ids = unpadded(record, *padded);
-  ReadyIds result;
+  PretokenizedRecord result;
   int64_t start = 0;
   for (const int32_t length : example_lengths(record, padded->size(), ids.size())) {
     const int64_t end = start + length;

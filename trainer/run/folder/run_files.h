@@ -12,15 +12,15 @@ namespace strain {
 
 // The files that a run reads, and those that it will write in the output folder. It is filled in as they
 // become known.
-struct Footprint {
+struct RunFiles {
   std::vector<std::string> logs;
-  std::optional<Companions> companions;  // the new model's configuration and tokenizer
+  std::optional<ModelAssets> model_assets;  // the new model's configuration and tokenizer
   std::vector<std::filesystem::path> inputs;
   std::vector<std::string> data_patterns;  // as the user gave them
 };
 
 // Returns the files that are known from the flags and the configuration alone, before anything is downloaded
 // or read.
-Footprint footprint_of(const TrainFlags& flags, const Settings& settings);
+RunFiles run_files_of(const TrainFlags& flags, const Settings& settings);
 
 }  // namespace strain

@@ -17,12 +17,13 @@ struct Labelled {
   std::vector<int32_t> labels;
 };
 
-struct ReadyIds {
+struct PretokenizedRecord {
   std::vector<Labelled> examples;  // several if the record is already packed
   std::vector<UnreadField> unread;
 };
 
 // Returns nothing if the record has no `input_ids`. The columns in `ignored` count as absent.
-std::optional<ReadyIds> read_ready_ids(const Record& record, std::span<const std::string> ignored);
+std::optional<PretokenizedRecord> read_pretokenized(const Record& record,
+                                                    std::span<const std::string> ignored);
 
 }  // namespace strain

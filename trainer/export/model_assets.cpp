@@ -1,4 +1,4 @@
-#include "trainer/export/companions.h"
+#include "trainer/export/model_assets.h"
 
 #include <algorithm>
 #include <array>

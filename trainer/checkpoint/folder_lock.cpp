@@ -1,4 +1,4 @@
-#include "trainer/checkpoint/guard.h"
+#include "trainer/checkpoint/folder_lock.h"
 
 #include <unistd.h>
 
