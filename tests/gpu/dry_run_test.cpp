@@ -73,12 +73,15 @@ class Workplace : public ScratchDir {
 };
 
 // The tiny T5 has an embedding, two bias tables, two final norms, 6 attentions, 4 gated feed-forward layers
-// and their 10 norms.
-constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 4 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
+// and their 10 norms. A GPU pads each bias table from 4 heads to 8.
+constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 8 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
 constexpr int64_t kTinyUnits = 5;
 
 // A step's all-reduce holds the loss, each unit's squared norm and five votes, in fp64.
 constexpr int64_t step_sum_bytes(int64_t units) { return 8 * (1 + units + 5); }
+
+// Before it reserves memory for activations, a run makes cuBLAS take its workspaces with two small GEMMs.
+constexpr int64_t kWorkspaceGemms = 2;
 
 // An evaluation's all-reduce holds its loss, hits and labels.
 constexpr int64_t kScoreBytes = 24;
@@ -149,7 +152,7 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
     CHECK(rank["pageable_upload_bytes"] == kShardBytes + 4 * kNumel / 2);
     // An encoder layer has 4 GEMMs, a decoder layer 7 and the head 1. A training pass has three times as many
     // as an evaluation.
-    CHECK(rank["matrix_products"] == (kPasses * 3 + kEvaluations) * (6 * 4 + 6 * 7 + 1));
+    CHECK(rank["matrix_products"] == (kPasses * 3 + kEvaluations) * (6 * 4 + 6 * 7 + 1) + kWorkspaceGemms);
     CHECK(rank["launches"] > kPasses * 500);
     CHECK(rank["launches"] < kPasses * 1500);
   }
@@ -219,7 +222,7 @@ TEST_CASE("evaluate and generate run on the GPU") {
                              "--predict_with_generate=false", "--bf16", "--per_device_eval_batch_size=16"} +
                      model));
   Totals evaluation = work.totals_of_work({"--bf16"}).at(0);
-  CHECK(evaluation["matrix_products"] == 64 / 16 * kProducts);
+  CHECK(evaluation["matrix_products"] == 64 / 16 * kProducts + kWorkspaceGemms);
   CHECK(evaluation["pinned_download_bytes"] + evaluation["pageable_download_bytes"] ==
         2 * int64_t{sizeof(double)});
 

@@ -93,6 +93,8 @@ Command TinyModel::task() const {
   return {family_ == "bert" ? "--task=mlm" : "--task=clm", "--line_by_line"};
 }
 
+// Adam divides each gradient by its own size plus epsilon. With the default epsilon, the rounding error of a
+// gradient that happens to be near zero would become a large update.
 Command TinyModel::training(int ranks, const std::string& output) const {
   return Command{"train",
                  "--config_name=" + *this / "",
@@ -101,9 +103,9 @@ Command TinyModel::training(int ranks, const std::string& output) const {
                  "--validation_file=" + *this / "records.jsonl",
                  "--output_dir=" + *this / output,
                  fmt::format("--per_device_train_batch_size={}", 6 / ranks)} +
-         Command{"--max_steps=4",        "--learning_rate=0.003", "--weight_decay=0.1",
-                 "--logging_steps=1",    "--eval_strategy=steps", "--eval_steps=2",
-                 "--max_eval_samples=5", "--save_strategy=no"} +
+         Command{"--max_steps=4",       "--learning_rate=0.003", "--weight_decay=0.1",
+                 "--adam_epsilon=1e-5", "--logging_steps=1",     "--eval_strategy=steps",
+                 "--eval_steps=2",      "--max_eval_samples=5",  "--save_strategy=no"} +
          task();
 }
 

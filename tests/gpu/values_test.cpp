@@ -21,7 +21,8 @@ struct Precision {
   const char* flag;
   Apart allowed;
 };
-// Each allows about three times the largest difference that rounding gives in the full suite.
+// Each allows about three times the largest difference that rounding gives in the full suite, which the test
+// program prints with --success.
 constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-6, 2e-5}}, Precision{"--bf16", {1.5e-3, 2e-2}},
                                  Precision{"--fp16", {5e-4, 4e-3}}};
 
@@ -80,10 +81,6 @@ std::vector<Case> every_combination() {
 
 void check_close(const Figures& found, const Figures& expected, const Precision& precision) {
   CAPTURE(found.losses, expected.losses, found.norms, expected.norms, found.held_out, expected.held_out);
-  // Set SPREAD to print the differences, from which the bounds in kPrecisions are chosen.
-  if (getenv("SPREAD"))
-    fmt::print("SPREAD {} {:.1e} {:.1e}\n", precision.flag, apart(found, expected).loss,
-               apart(found, expected).norm);
   CHECK(apart(found, expected).loss <= precision.allowed.loss);
   CHECK(apart(found, expected).norm <= precision.allowed.norm);
 }

@@ -74,6 +74,10 @@ TEST_CASE("a run that splits survives a limit that the kernel enforces") {
       workspace.train({"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=32"});
   CHECK_THAT(run_ok(limited + training).err, has(kSplitNote) && has("ulimit -d"));
   CHECK_THAT(refusal(run(limited + training + Command{"--no_memory_check"})), has("the host has no room"));
+
+  workspace.write_records({{20'000, 8}});
+  CHECK_THAT(refusal(run(limited + training + Command{"--max_source_length=20000"})),
+             has("Raise the ulimit") && !has("--mem="));
 }
 
 TEST_CASE("a step that needs no split gives bitwise the same results under a memory limit") {
