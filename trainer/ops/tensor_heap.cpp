@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -16,7 +17,6 @@ namespace strain {
 namespace {
 
 constexpr size_t kMinHeapTensorBytes = 32 << 10;
-constexpr int kMallocMmapBytes = 64 << 10;
 constexpr size_t kAlignmentBytes = 64;
 constexpr size_t kRegionBytes = size_t{1} << 30;  // address space; only used pages take memory
 
@@ -106,9 +106,19 @@ void release(void* memory) {
   if (!heap().release(memory)) c10::free_cpu(memory);
 }
 
+// oneDNN compiles code for each new GEMM shape and evicts old code, which fragments malloc's heap. Its free
+// pages would stay resident, so this returns them to the kernel now and then. A low M_MMAP_THRESHOLD would
+// keep the size flat too, but oneDNN's buffers would then be faulted in again for every GEMM.
+void trim_malloc_now_and_then() {
+  constexpr uint64_t kTensorsPerTrim = 512;
+  static std::atomic<uint64_t> tensors = 0;
+  if (++tensors % kTensorsPerTrim == 0) malloc_trim(0);
+}
+
 class Allocator final : public c10::Allocator {
  public:
   c10::DataPtr allocate(size_t bytes) override {
+    if (bytes >= kMinHeapTensorBytes) trim_malloc_now_and_then();
     void* memory = bytes < kMinHeapTensorBytes ? c10::alloc_cpu(bytes) : heap().allocate(bytes);
     return {memory, memory, &release, c10::Device(c10::kCPU)};
   }
@@ -123,10 +133,6 @@ class Allocator final : public c10::Allocator {
 }  // namespace
 
 void use_tensor_heap() {
-  // oneDNN compiles code for each new GEMM shape, so it allocates and frees large blocks in every step. By
-  // default glibc responds by raising its mmap threshold, and those blocks then fragment its heap. A fixed
-  // threshold turns that off.
-  mallopt(M_MMAP_THRESHOLD, kMallocMmapBytes);
   static auto* const allocator = new Allocator;
   c10::SetCPUAllocator(allocator, /*priority=*/1);
 }
