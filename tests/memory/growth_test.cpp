@@ -35,7 +35,8 @@ Memory memory_of(const std::string& pid) {
 Samples watch_run(const Workspace& workspace, const Command& training) {
   const std::string pid_file = workspace.write("pid", "");
   auto running = std::async(std::launch::async, [&] {
-    run_ok(Command{"bash", "-c", R"(printf %s $$ >"$0" && exec "$@")", pid_file} + training);
+    run_ok(Command{"bash", "-c", R"(printf %s $$ >"$0" && exec "$@")", pid_file} + training,
+           {.deadline = std::chrono::minutes(14)});
   });
   Samples samples;
   while (running.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
