@@ -8,7 +8,7 @@ add_dependencies(machine_test gpu_probe spank_strain strainctl)
 
 if(STRAIN_TRAINER)
   add_executable(memory_probe memory_probe.cpp)
-  target_link_libraries(memory_probe PRIVATE strain_host_room)
+  target_link_libraries(memory_probe PRIVATE strain_host_memory)
   target_sources(machine_test PRIVATE memory_test.cpp)
   add_dependencies(machine_test memory_probe)
 endif()

@@ -3,7 +3,7 @@
 #include "trainer/cli/commands.h"
 #include "trainer/config/words.h"
 #include "trainer/memory/advice.h"
-#include "trainer/memory/request.h"
+#include "trainer/memory/margins.h"
 #include "trainer/report/console.h"
 #include "trainer/run/memory_estimate.h"
 
@@ -16,12 +16,13 @@ class Report {
  public:
   Report(const PlanFlags& flags, const Model& model, const Scenario& scenario)
       : flags_(flags), model_(model), scenario_(scenario), needs_(needs_of(model, scenario)) {
-    if (flags.gpu_memory_bytes) room_.gpu_bytes = room_on_gpu(*flags.gpu_memory_bytes, scenario.ranks);
+    if (flags.gpu_memory_bytes)
+      available_.gpu_bytes = usable_gpu_bytes(*flags.gpu_memory_bytes, scenario.ranks);
     if (flags.node_memory_bytes) {
-      room_.host_bytes =
-          room_on_node(*flags.node_memory_bytes, scenario.backend.on_gpu, flags.ranks_per_node);
+      available_.host_bytes =
+          usable_node_bytes(*flags.node_memory_bytes, scenario.backend.on_gpu, flags.ranks_per_node);
     }
-    if (has_limit()) cheapest_ = cheapest_fit(model, scenario, room_);
+    if (has_limit()) cheapest_ = cheapest_fit(model, scenario, available_);
   }
 
   ordered_json json() const {
@@ -68,15 +69,15 @@ class Report {
 
  private:
   bool on_gpu() const { return scenario_.backend.on_gpu; }
-  bool fits_whole() const { return fits(needs_, on_gpu(), room_); }
+  bool fits_whole() const { return fits(needs_, on_gpu(), available_); }
   bool fits_split() const {
     return !fits_whole() &&
-           fits(needs_of(model_, in_single_records(model_, scenario_, room_)), on_gpu(), room_);
+           fits(needs_of(model_, in_single_records(model_, scenario_, available_)), on_gpu(), available_);
   }
   bool has_limit() const { return flags_.gpu_memory_bytes || flags_.node_memory_bytes; }
 
   std::string request(const Scenario& scenario) const {
-    const Needs needs = needs_of(model_, scenario);
+    const MemoryNeeds needs = needs_of(model_, scenario);
     const int ranks = flags_.ranks_per_node;
     return fmt::format(
         "--mem={} for {} rank{} per node{}", mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)),
@@ -86,7 +87,7 @@ class Report {
 
   ordered_json json_of(const Scenario& scenario) const {
     const Settings& settings = scenario.settings;
-    const Needs needs = needs_of(model_, scenario);
+    const MemoryNeeds needs = needs_of(model_, scenario);
     return {{"zero_stage", settings.zero.stage},
             {"precision", name_of(settings.precision)},
             {"offload_optimizer", config::name_of(settings.zero.optimizer)},
@@ -105,8 +106,8 @@ class Report {
   const PlanFlags& flags_;
   const Model& model_;
   const Scenario& scenario_;
-  Needs needs_;
-  Room room_;
+  MemoryNeeds needs_;
+  AvailableMemory available_;
   std::optional<Scenario> cheapest_;
 };
 

@@ -21,14 +21,15 @@ std::vector<ZeroSettings> zero_settings_with(Offload slowest) {
   return {{2, kNvme, kNone, "."}, {3, kNvme, kNone, "."}, {3, kNvme, kNvme, ".", "."}};
 }
 
-std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenario& trial, const Room& room) {
+std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenario& trial,
+                                               const AvailableMemory& available) {
   for (const Offload slowest : {kNone, kCpu, kNvme}) {
     for (const bool recompute : {trial.settings.recompute, true}) {
       for (const ZeroSettings& zero : zero_settings_with(slowest)) {
         Scenario placed = trial;
         placed.settings.zero = zero;
         placed.settings.recompute = recompute;
-        if (fits(needs_of(model, placed), placed.backend.on_gpu, room)) return placed;
+        if (fits(needs_of(model, placed), placed.backend.on_gpu, available)) return placed;
       }
     }
   }
@@ -44,9 +45,10 @@ int64_t smallest_prime_factor(int64_t number) {
 
 }  // namespace
 
-std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted, const Room& room) {
+std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
+                                     const AvailableMemory& available) {
   for (Scenario trial = wanted;;) {
-    if (auto found = cheapest_at_batch_size(model, trial, room)) return found;
+    if (auto found = cheapest_at_batch_size(model, trial, available)) return found;
     BatchSettings& batch = trial.settings.batch;
     if (batch.micro_size == 1 || trial.splits_steps) return std::nullopt;
     const int64_t factor = smallest_prime_factor(batch.micro_size);

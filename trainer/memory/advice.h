@@ -12,7 +12,8 @@ namespace strain {
 // order: a higher ZeRO stage, activation checkpointing, offload to the host, offload to NVMe, and a smaller
 // micro-batch. The last is not tried if steps are split anyway. The global batch size and the precision never
 // change.
-std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted, const Room& room);
+std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
+                                     const AvailableMemory& available);
 
 // Returns the flags and configuration keys that turn the settings `from` into `to`, as text for the user.
 std::string changes_between(const Settings& from, const Settings& to);

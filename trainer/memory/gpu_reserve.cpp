@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/memory/request.h"
+#include "trainer/memory/margins.h"
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/product.h"
 #include "trainer/zero/slot.h"
@@ -39,12 +39,12 @@ void allocate_workspaces(const at::TensorOptions& options) {
 // Returns the size of the segment. A tensor that finds no gap in it gets a new segment. If the GPU may not
 // have space for that, the estimate's margin is added to the first segment, where it is of more use. If the
 // estimate does not fit at all, the size is 0, which leaves the allocator free to release memory and retry.
-int64_t segment_bytes(const Needs& needs, int64_t allocatable_bytes) {
+int64_t segment_bytes(const MemoryNeeds& needs, int64_t allocatable_bytes) {
   const int64_t planned = needs.activation_bytes,
                 spare = allocatable_bytes - needs.small_pool_bytes - planned;
   if (spare < 0) return 0;
   const int64_t usable = std::max<int64_t>(spare - late_allocation_bytes(/*on_gpu=*/true), 0);
-  return usable >= planned ? planned : std::min(planned + usable, with_error(planned));
+  return usable >= planned ? planned : std::min(planned + usable, plus_margin(planned));
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device) {
   return std::clamp<int64_t>(std::llround(*fraction * total) - reserved, 0, *free);
 }
 
-void reserve_for_activations(const Device& device, DType precision, const Needs& needs) {
+void reserve_for_activations(const Device& device, DType precision, const MemoryNeeds& needs) {
   if (!device.is_gpu() || AllocatorConfig::use_expandable_segments()) return;
   const at::TensorOptions options(torch_device(device));
   c10::DeviceAllocator& allocator = *c10::getDeviceAllocator(c10::kCUDA);

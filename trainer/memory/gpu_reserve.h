@@ -24,6 +24,6 @@ std::optional<int64_t> allocatable_gpu_bytes(const Device& device);
 // Reserves that segment. Call it after all long-lived buffers have been allocated. It does nothing on the
 // CPU, or if PYTORCH_ALLOC_CONF asks for expandable segments or has a max_split_size_mb that forbids cutting
 // up the segment.
-void reserve_for_activations(const Device& device, DType precision, const Needs& needs);
+void reserve_for_activations(const Device& device, DType precision, const MemoryNeeds& needs);
 
 }  // namespace strain

@@ -70,7 +70,7 @@ int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const Bat
                   pass_bytes(model, scenario, PassKind::kGenerating, batch));
 }
 
-Needs needs_of(const Model& model, const Scenario& scenario) {
+MemoryNeeds needs_of(const Model& model, const Scenario& scenario) {
   const Settings& settings = scenario.settings;
   const bool trains = scenario.training.sequences > 0;
   const Padding padding = padding_for(scenario.backend.on_gpu);
@@ -90,13 +90,13 @@ Needs needs_of(const Model& model, const Scenario& scenario) {
       .disk_bytes = plan.disk_bytes()};
 }
 
-int64_t resident_bytes(const Needs& needs, bool on_gpu) {
+int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu) {
   return needs.host_bytes + (on_gpu ? 0 : needs.device_bytes());
 }
 
-bool fits(const Needs& needs, bool on_gpu, const Room& room) {
-  return resident_bytes(needs, on_gpu) <= room.host_bytes &&
-         (!on_gpu || needs.device_bytes() <= room.gpu_bytes);
+bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
+  return resident_bytes(needs, on_gpu) <= available.host_bytes &&
+         (!on_gpu || needs.device_bytes() <= available.gpu_bytes);
 }
 
 std::string size_text(int64_t bytes) {

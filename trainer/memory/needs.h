@@ -27,7 +27,7 @@ int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, 
 int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const BatchShape& batch);
 
 // The estimate for one rank. In a run on the CPU, "device" memory is host memory too.
-struct Needs {
+struct MemoryNeeds {
   int64_t parameter_count = 0;
   int64_t state_bytes = 0;       // the weights, gradients and optimizer state that stay on the device
   int64_t activation_bytes = 0;  // the peak on top of that, in a step, an evaluation or the export
@@ -40,18 +40,18 @@ struct Needs {
   int64_t device_bytes() const { return state_bytes + activation_bytes + small_pool_bytes; }
 };
 
-Needs needs_of(const Model& model, const Scenario& scenario);
+MemoryNeeds needs_of(const Model& model, const Scenario& scenario);
 
 // The memory that a rank may take, beyond what its process already uses before training starts.
-struct Room {
+struct AvailableMemory {
   int64_t gpu_bytes = INT64_MAX;
   int64_t host_bytes = INT64_MAX;
 };
 
 // Returns the bytes that count against the host's memory limit.
-int64_t resident_bytes(const Needs& needs, bool on_gpu);
+int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu);
 
-bool fits(const Needs& needs, bool on_gpu, const Room& room);
+bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available);
 
 // Formats a size for messages, such as "640 MiB" or "12.3 GiB".
 std::string size_text(int64_t bytes);

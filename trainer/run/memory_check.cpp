@@ -4,7 +4,7 @@
 
 #include "runtime/error.h"
 #include "trainer/memory/advice.h"
-#include "trainer/memory/request.h"
+#include "trainer/memory/margins.h"
 #include "trainer/report/console.h"
 
 namespace strain {
@@ -22,22 +22,25 @@ std::string record_length_text(const BatchShape& record) {
 // Puts the check's findings into words.
 class MemoryMessages {
  public:
-  MemoryMessages(const Model& model, const JobRoom& shared, const Scenario& whole, int node_ranks)
+  MemoryMessages(const Model& model, const JobMemory& shared, const Scenario& whole, int node_ranks)
       : model_(model),
         shared_(shared),
         whole_(whole),
         on_gpu_(shared.backend.on_gpu),
         node_ranks_(node_ranks) {}
 
-  bool fit(const Scenario& scenario) const { return fits(needs_of(model_, scenario), on_gpu_, shared_.room); }
+  bool fit(const Scenario& scenario) const {
+    return fits(needs_of(model_, scenario), on_gpu_, shared_.available);
+  }
 
-  std::string refusal(const LeastRun& least, const TrainingSteps& steps,
+  std::string refusal(const SplitDecision& decision, const TrainingSteps& steps,
                       const HeldOutBatches& held_out) const {
-    const FoundRecord &trained = least.training_record, &evaluated = least.held_out_record;
+    const FoundRecord &trained = decision.training_record, &evaluated = decision.held_out_record;
     const bool in_training =
         trained.record >= 0 && pass_bytes(model_, whole_, PassKind::kTraining, trained.shape) >=
                                    evaluation_bytes(model_, whole_, evaluated.shape);
-    const Scenario run = trained.record < 0 ? least.scenario : split_down_to(least.scenario, trained.shape);
+    const Scenario run =
+        trained.record < 0 ? decision.scenario : split_down_to(decision.scenario, trained.shape);
     Scenario bare = run;
     bare.splits_steps = false;
     bare.training = BatchShape::of(steps.data ? 1 : 0, 1);
@@ -57,10 +60,10 @@ class MemoryMessages {
   }
 
   // Returns an empty text if nothing is split.
-  std::string splitting_note(const LeastRun& least, const MemoryBudget& budget) const {
+  std::string splitting_note(const SplitDecision& decision, const MemoryBudget& budget) const {
     const bool evaluations = budget.scoring_fits || budget.generating_fits;
     if (!budget.splits_steps() && !evaluations) return {};
-    const Needs needs = needs_of(model_, least.scenario);
+    const MemoryNeeds needs = needs_of(model_, decision.scenario);
     return fmt::format(
         "the longest {} are split into several passes, which changes results only by rounding: a rank's "
         "state "
@@ -69,14 +72,16 @@ class MemoryMessages {
         : budget.splits_steps() ? "micro-batches and evaluation batches"
                                 : "evaluation batches",
         size_text(needs.state_bytes + (on_gpu_ ? 0 : needs.host_bytes)),
-        on_gpu_ ? shared_.gpu_text : shared_.host_text, size_text(least.pass_limit_bytes));
+        on_gpu_ ? shared_.gpu_text : shared_.host_text, size_text(decision.pass_limit_bytes));
   }
 
  private:
-  bool exceeds_gpu(const Needs& needs) const { return needs.device_bytes() > shared_.room.gpu_bytes; }
+  bool exceeds_gpu(const MemoryNeeds& needs) const {
+    return needs.device_bytes() > shared_.available.gpu_bytes;
+  }
 
   std::string shortfall(const Scenario& scenario) const {
-    const Needs needs = needs_of(model_, scenario);
+    const MemoryNeeds needs = needs_of(model_, scenario);
     if (exceeds_gpu(needs))
       return fmt::format("a rank needs {} on its GPU, and {}", size_text(needs.device_bytes()),
                          shared_.gpu_text);
@@ -85,7 +90,8 @@ class MemoryMessages {
   }
 
   std::string remedy(const Scenario& scenario, std::string text) const {
-    const Room safe{with_margin(shared_.room.gpu_bytes), with_margin(shared_.room.host_bytes)};
+    const AvailableMemory safe{minus_margin(shared_.available.gpu_bytes),
+                               minus_margin(shared_.available.host_bytes)};
     if (scenario.training.sequences == 0) {
       if (scenario.settings.precision == DType::kFp32) text += "With --bf16 it needs about half as much. ";
     } else if (const auto found = cheapest_fit(model_, scenario, safe)) {
@@ -103,7 +109,7 @@ class MemoryMessages {
   }
 
   const Model& model_;
-  const JobRoom& shared_;
+  const JobMemory& shared_;
   const Scenario& whole_;
   bool on_gpu_;
   int node_ranks_;
@@ -113,17 +119,18 @@ class MemoryMessages {
 
 MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
                           const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce) {
-  const JobRoom shared = find_job_room(job, device, model.dimensions, settings.precision);
-  const Scenario whole = whole_run(settings, job.self().size, shared.backend, steps, held_out);
-  if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.room);
+  const JobMemory shared = measure_job_memory(job, device, model.dimensions, settings.precision);
+  const Scenario whole = unsplit_scenario(settings, job.self().size, shared.backend, steps, held_out);
+  if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.available);
 
-  const LeastRun least = find_least_run(job, model, whole, shared.room, steps, held_out);
+  const SplitDecision decision = decide_splits(job, model, whole, shared.available, steps, held_out);
   const MemoryMessages messages(model, shared, whole, job.self().local_size);
   job.together([&] {
-    if (!messages.fit(least.scenario)) throw Error("{}", messages.refusal(least, steps, held_out));
+    if (!messages.fit(decision.scenario)) throw Error("{}", messages.refusal(decision, steps, held_out));
   });
-  MemoryBudget budget = budget_of(model, whole, least, shared.room);
-  if (const std::string note = messages.splitting_note(least, budget); !note.empty()) Console(job).note(note);
+  MemoryBudget budget = budget_of(model, whole, decision, shared.available);
+  if (const std::string note = messages.splitting_note(decision, budget); !note.empty())
+    Console(job).note(note);
   return budget;
 }
 

@@ -16,6 +16,6 @@ struct EstimatedRun {
 EstimatedRun estimate_run(Job& job, const PlanFlags& flags);
 
 // Returns the least that `strain train` would need, which splits batches down to single records.
-Scenario in_single_records(const Model& model, Scenario scenario, const Room& room);
+Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available);
 
 }  // namespace strain

@@ -9,24 +9,24 @@
 namespace strain {
 
 // These return a GPU size and a node memory size that are sure to be enough.
-int64_t gpu_bytes(const Needs& needs, int ranks);
-int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks);
+int64_t gpu_bytes(const MemoryNeeds& needs, int ranks);
+int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks);
 
 // These are the inverses. They return the largest estimate that fits a GPU or a node of this size.
-int64_t room_on_gpu(int64_t total_bytes, int ranks);
-int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks);
+int64_t usable_gpu_bytes(int64_t total_bytes, int ranks);
+int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks);
 
 // Returns the largest estimate that fits in `free_bytes`. It subtracts only the margin, so use it when the
 // process has already taken its own memory.
-int64_t with_margin(int64_t free_bytes);
+int64_t minus_margin(int64_t free_bytes);
 
 // Returns an estimate plus the most that it may fall short by.
-int64_t with_error(int64_t bytes);
+int64_t plus_margin(int64_t bytes);
 
 // Returns the most activation memory that a pass may be planned to use, given the state in `needs` and the
 // memory that was available at start-up. The state's size is exact, so the margin covers only the activations
 // and what libraries allocate later. The result may be negative.
-int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room);
+int64_t safe_pass_bytes(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available);
 
 // Returns the bytes that are kept free for what libraries allocate after the memory check.
 int64_t late_allocation_bytes(bool on_gpu);

@@ -1,4 +1,4 @@
-#include "trainer/memory/host_room.h"
+#include "trainer/memory/host_memory.h"
 
 #include <sys/resource.h>
 
@@ -15,9 +15,9 @@ TEST_CASE("the tightest limit on the host decides how much memory a rank may use
   unsetenv("SLURM_MEM_PER_CPU");
   const ScratchDir root;
   const auto check = [&](const std::string& name, int64_t mebibytes) {
-    const HostRoom room = find_host_room(2, root.path());
-    CHECK_THAT(room.limit_name, has(name));
-    CHECK(room.bytes == mebibytes * kMiB);
+    const HostMemory available = measure_host_memory(2, root.path());
+    CHECK_THAT(available.limit_name, has(name));
+    CHECK(available.bytes == mebibytes * kMiB);
   };
   root.write("proc/self/status",
              "VmSize:\t 4096 kB\nVmRSS:\t 9999 kB\nRssAnon:\t    1024 kB\nVmData:\t 2048 kB\n");

@@ -1,4 +1,4 @@
-#include "trainer/memory/host_room.h"
+#include "trainer/memory/host_memory.h"
 
 #include <sys/resource.h>
 
@@ -63,13 +63,13 @@ int64_t process_limit_bytes(decltype(RLIMIT_AS) resource) {
 
 }  // namespace
 
-HostRoom find_host_room(int node_ranks, const fs::path& root) {
+HostMemory measure_host_memory(int node_ranks, const fs::path& root) {
   // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
   constexpr std::string_view kResident = "RssAnon:";
-  HostRoom room;
+  HostMemory available;
   const auto consider = [&](const char* name, int64_t limit_bytes, int sharers, std::string_view in_use) {
     const int64_t left = limit_bytes / sharers - listed_bytes(root / "proc/self/status", in_use);
-    if (limit_bytes > 0 && left < room.bytes) room = {left, limit_bytes, name, in_use != kResident};
+    if (limit_bytes > 0 && left < available.bytes) available = {left, limit_bytes, name, in_use != kResident};
   };
   consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"), node_ranks, kResident);
   consider("the job's --mem", slurm_grant_bytes(), node_ranks, kResident);
@@ -80,8 +80,8 @@ HostRoom find_host_room(int node_ranks, const fs::path& root) {
   }
   consider("ulimit -d", process_limit_bytes(RLIMIT_DATA), 1, "VmData:");
   consider("ulimit -v", process_limit_bytes(RLIMIT_AS), 1, "VmSize:");
-  room.bytes = std::max<int64_t>(room.bytes, 0);
-  return room;
+  available.bytes = std::max<int64_t>(available.bytes, 0);
+  return available;
 }
 
 }  // namespace strain

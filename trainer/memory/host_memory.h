@@ -7,7 +7,7 @@
 namespace strain {
 
 // How much more host memory this process may take, and which limit is the tightest.
-struct HostRoom {
+struct HostMemory {
   int64_t bytes = INT64_MAX;        // what is left for this process
   int64_t limit_bytes = INT64_MAX;  // the whole limit
   std::string limit_name;           // such as "the cgroup's limit"
@@ -17,6 +17,6 @@ struct HostRoom {
 // Finds the tightest of these limits: the node's memory, the process's cgroup and its ancestors, Slurm's
 // --mem, and ulimit. All but ulimit are shared evenly among the node's ranks. `root` is the folder that holds
 // proc/ and sys/.
-HostRoom find_host_room(int node_ranks, const std::filesystem::path& root = "/");
+HostMemory measure_host_memory(int node_ranks, const std::filesystem::path& root = "/");
 
 }  // namespace strain

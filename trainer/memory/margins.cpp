@@ -1,4 +1,4 @@
-#include "trainer/memory/request.h"
+#include "trainer/memory/margins.h"
 
 #include <fmt/core.h>
 
@@ -29,30 +29,31 @@ int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProc
 
 }  // namespace
 
-int64_t gpu_bytes(const Needs& needs, int ranks) {
-  return with_error(needs.device_bytes()) + kGpuContextBytes + nccl_buffer_bytes(ranks);
+int64_t gpu_bytes(const MemoryNeeds& needs, int ranks) {
+  return plus_margin(needs.device_bytes()) + kGpuContextBytes + nccl_buffer_bytes(ranks);
 }
 
-int64_t node_bytes(const Needs& needs, bool on_gpu, int node_ranks) {
-  const int64_t rank_bytes = with_error(resident_bytes(needs, on_gpu)) + process_bytes(on_gpu);
+int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks) {
+  const int64_t rank_bytes = plus_margin(resident_bytes(needs, on_gpu)) + process_bytes(on_gpu);
   return std::min(rank_bytes, INT64_MAX / node_ranks) * node_ranks;
 }
 
-int64_t room_on_gpu(int64_t total_bytes, int ranks) {
-  return with_margin(total_bytes - kGpuContextBytes - nccl_buffer_bytes(ranks));
+int64_t usable_gpu_bytes(int64_t total_bytes, int ranks) {
+  return minus_margin(total_bytes - kGpuContextBytes - nccl_buffer_bytes(ranks));
 }
 
-int64_t room_on_node(int64_t total_bytes, bool on_gpu, int node_ranks) {
-  return with_margin(total_bytes / node_ranks - process_bytes(on_gpu));
+int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks) {
+  return minus_margin(total_bytes / node_ranks - process_bytes(on_gpu));
 }
 
-int64_t with_error(int64_t bytes) { return bytes + bytes / kMarginDivisor; }
+int64_t plus_margin(int64_t bytes) { return bytes + bytes / kMarginDivisor; }
 
-int64_t with_margin(int64_t free_bytes) { return free_bytes / (kMarginDivisor + 1) * kMarginDivisor; }
+int64_t minus_margin(int64_t free_bytes) { return free_bytes / (kMarginDivisor + 1) * kMarginDivisor; }
 
-int64_t safe_pass_bytes(const Needs& needs, bool on_gpu, const Room& room) {
-  const int64_t for_device = on_gpu ? room.gpu_bytes : room.host_bytes - needs.host_bytes;
-  return with_margin(for_device - needs.state_bytes - needs.small_pool_bytes - late_allocation_bytes(on_gpu));
+int64_t safe_pass_bytes(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
+  const int64_t for_device = on_gpu ? available.gpu_bytes : available.host_bytes - needs.host_bytes;
+  return minus_margin(for_device - needs.state_bytes - needs.small_pool_bytes -
+                      late_allocation_bytes(on_gpu));
 }
 
 int64_t late_allocation_bytes(bool on_gpu) { return on_gpu ? kLateGpuBytes : kLateCpuBytes; }

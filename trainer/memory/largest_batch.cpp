@@ -1,4 +1,4 @@
-#include "trainer/memory/survey.h"
+#include "trainer/memory/largest_batch.h"
 
 #include <algorithm>
 #include <tuple>

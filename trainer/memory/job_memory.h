@@ -10,8 +10,8 @@ namespace strain {
 
 // The available memory of the ranks that have the least. All ranks plan for these figures, because a step
 // must have the same number of passes on every rank.
-struct JobRoom {
-  Room room;
+struct JobMemory {
+  AvailableMemory available;
   Backend backend;        // the worst case for memory, if the ranks' devices differ
   std::string gpu_text;   // for messages: "NVIDIA A100 at 0000:07:00.0 has 39.1 GiB free"
   std::string host_text;  // "the job's --mem (8.0 GiB, with 2 ranks on the node) leaves it 3.9 GiB"
@@ -19,6 +19,6 @@ struct JobRoom {
 };
 
 // Returns the same result on every rank. Every rank must call it, outside Job::together.
-JobRoom find_job_room(Job& job, const Device& device, const Dimensions& model, DType precision);
+JobMemory measure_job_memory(Job& job, const Device& device, const Dimensions& model, DType precision);
 
 }  // namespace strain
