@@ -79,12 +79,12 @@ EstimatedRun estimate_run(Job& job, const PlanFlags& flags) {
   return {planned.model, scenario_of(flags, planned)};
 }
 
-Scenario in_single_records(const Model& model, Scenario scenario, const Room& room) {
+Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available) {
   const auto first_of = [](const BatchShape& batch) {
     return BatchShape::of(std::min<int64_t>(batch.sequences, 1), batch.source.longest, batch.target.longest);
   };
   scenario.evaluation = first_of(scenario.evaluation);
-  return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), room);
+  return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), available);
 }
 
 }  // namespace strain
