@@ -3,6 +3,7 @@
 
 #include "tests/unit/formats/exporting.h"
 #include "trainer/checkpoint/checksums.h"
+#include "trainer/export/folder.h"
 #include "trainer/io/folder.h"
 
 namespace strain::test {
