@@ -73,6 +73,9 @@ TEST_CASE("a run that splits survives a limit that the kernel enforces") {
   const Command training =
       workspace.train({"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=32"});
   CHECK_THAT(run_ok(limited + training).err, has(kSplitNote) && has("ulimit -d"));
+  // Threads that start after the first tensors still find room for their stacks.
+  const Command threaded{"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=2"};
+  run_ok(limited + workspace.train(threaded), {.environment = {{"OMP_NUM_THREADS", "4"}}});
   CHECK_THAT(refusal(run(limited + training + Command{"--no_memory_check"})), has("the host has no room"));
 
   workspace.write_records({{20'000, 8}});

@@ -58,8 +58,15 @@ void TextDecoder::decode(std::string_view bytes, bool is_last, std::string& text
   ucnv_convertEx(to_utf8_.get(), from_.get(), &end, end + utf8.size(), &next, next + bytes.size(),
                  pivot.data(), &pivot_next, &pivot_end, pivot.data() + pivot.size(), /*reset=*/0,
                  /*flush=*/is_last ? 1 : 0, &status);
+  if (U_FAILURE(status) != 0) {
+    fault_ = fault_of(from_.get());
+    // The characters just before the fault are still in the pivot, and the message's place depends on them.
+    const UChar* rest = pivot_next;
+    status = U_ZERO_ERROR;
+    ucnv_fromUnicode(to_utf8_.get(), &end, utf8.data() + utf8.size(), &rest, pivot_end, nullptr, /*flush=*/1,
+                     &status);
+  }
   text.append(utf8.data(), end);
-  if (U_FAILURE(status) != 0) fault_ = fault_of(from_.get());
 }
 
 void TextDecoder::CloseConverter::operator()(UConverter* converter) const { ucnv_close(converter); }

@@ -18,6 +18,7 @@ namespace {
 
 constexpr size_t kMinHeapTensorBytes = 32 << 10;
 constexpr size_t kAlignmentBytes = 64;
+constexpr size_t kStepBytes = 4 << 20;            // a multiple of the size of a huge page
 constexpr size_t kRegionBytes = size_t{1} << 30;  // address space; only used pages take memory
 
 // A first-fit allocator. It searches older regions first, and lower addresses first within a region, so that
@@ -29,10 +30,11 @@ class Heap {
     const std::scoped_lock lock(mutex_);
     for (size_t region = 0;; ++region) {
       if (region == regions_.size()) grow(bytes);
-      Gaps& gaps = regions_[region];
+      Gaps& gaps = regions_[region].gaps;
       const auto gap = std::ranges::find_if(gaps, [&](const auto& entry) { return entry.second >= bytes; });
       if (gap == gaps.end()) continue;
       const auto [start, gap_bytes] = *gap;
+      make_writable(regions_[region], start + bytes);
       gaps.erase(gap);
       if (gap_bytes > bytes) gaps.emplace(start + bytes, gap_bytes - bytes);
       in_use_[start] = {region, bytes};
@@ -45,7 +47,7 @@ class Heap {
     const std::scoped_lock lock(mutex_);
     const auto block = in_use_.extract(static_cast<std::byte*>(memory));
     if (!block) return false;
-    Gaps& gaps = regions_[block.mapped().region];
+    Gaps& gaps = regions_[block.mapped().region].gaps;
     const auto gap = gaps.emplace(block.key(), block.mapped().bytes).first;
     const auto join_next = [&](auto left) {
       const auto right = std::next(left);
@@ -64,35 +66,55 @@ class Heap {
     size_t region, bytes;
   };
 
-  // Returns null unless the process can map this many bytes and still leave some address space for malloc.
-  static void* map_region(size_t bytes) {
-    constexpr size_t kMallocReserveBytes = 32 << 20;
-    void* memory = mmap(nullptr, bytes + kMallocReserveBytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) return nullptr;
-    munmap(static_cast<std::byte*>(memory) + bytes, kMallocReserveBytes);
-    return memory;
+  // A region starts as address space that cannot be written, which does not count against ulimit -d. The heap
+  // thus leaves what it does not use to malloc and to threads' stacks.
+  struct Region {
+    Gaps gaps;
+    std::byte *writable_end, *end;
+  };
+
+  [[noreturn]] static void refuse(size_t bytes) {
+    throw Error("the host has no room for {} MiB more. Ask for more memory, or make the micro-batch smaller.",
+                bytes >> 20);
   }
 
+  static size_t in_whole_steps(size_t bytes) { return (bytes + kStepBytes - 1) / kStepBytes * kStepBytes; }
+
+  static void make_writable(Region& region, std::byte* until) {
+    if (until <= region.writable_end) return;
+    // The writable part ends at an aligned address, so that it does not cut a huge page in two.
+    const auto address = reinterpret_cast<uintptr_t>(until);
+    const size_t bytes =
+        std::min(until + (in_whole_steps(address) - address), region.end) - region.writable_end;
+    if (mprotect(region.writable_end, bytes, PROT_READ | PROT_WRITE) != 0) refuse(bytes);
+    region.writable_end += bytes;
+  }
+
+  // Returns null unless the process can map this many bytes, and `spare_bytes` more for other uses.
+  static std::byte* map_region(size_t bytes, size_t spare_bytes) {
+    void* memory =
+        mmap(nullptr, bytes + spare_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) return nullptr;
+    auto* start = static_cast<std::byte*>(memory);
+    munmap(start + bytes, spare_bytes);
+    return start;
+  }
+
+  // Even an unused region counts against ulimit -v. Near that limit, a region takes at most half of what is
+  // left, unless the tensor needs more.
   void grow(size_t least_bytes) {
-    // A region counts against ulimit -d and -v even while it is unused, so near those limits a smaller one
-    // must do.
-    constexpr size_t kStepBytes = 16 << 20;
-    const size_t least = (least_bytes + kStepBytes - 1) / kStepBytes * kStepBytes;
+    const size_t least = in_whole_steps(least_bytes);
     size_t bytes = std::max(least, kRegionBytes);
-    void* memory = map_region(bytes);
-    while (memory == nullptr && bytes > least) memory = map_region(bytes -= kStepBytes);
-    if (memory == nullptr) {
-      throw Error(
-          "the host has no room for {} MiB more. Ask for more memory, or make the micro-batch smaller.",
-          bytes >> 20);
-    }
-    madvise(memory, bytes, MADV_HUGEPAGE);  // This may fail, since small pages work too.
-    regions_.push_back({{static_cast<std::byte*>(memory), bytes}});
+    std::byte* start = nullptr;
+    while (bytes > least && (start = map_region(bytes, bytes)) == nullptr) bytes -= kStepBytes;
+    if (start == nullptr) start = map_region(bytes, kStepBytes);
+    if (start == nullptr) refuse(bytes);
+    madvise(start, bytes, MADV_HUGEPAGE);  // This may fail, since small pages work too.
+    regions_.push_back({{{start, bytes}}, start, start + bytes});
   }
 
   std::mutex mutex_;
-  std::vector<Gaps> regions_;
+  std::vector<Region> regions_;
   std::map<std::byte*, Block> in_use_;
 };
 

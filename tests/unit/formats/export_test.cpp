@@ -116,7 +116,7 @@ TEST_CASE("an export takes the model's own files, and no others") {
 }
 
 TEST_CASE(
-    "--model_name_or_path supplies the files that a checkpoint lacks, with the weights' vocabulary size") {
+    "the model that is named supplies the files that a checkpoint lacks, with the weights' vocabulary size") {
   const ScratchDir dir;
   const std::string model = save_model(dir, "model");
   dir.write("base/config.json", R"({"vocab_size": 2})");

@@ -124,7 +124,7 @@ TEST_CASE("a folder without tokenizer.json is refused if its vocabulary or setti
   CHECK_THROWS_WITH(size_of({words, {"tokenizer_config.json", R"({"split_special_tokens": true})"}}),
                     has("\"split_special_tokens\""));
   CHECK_THROWS_WITH(size_of({{"tokenizer.model", hub_file(kT5, "spiece.model").bytes}}),
-                    has("only a BPE model"));
+                    has("must hold a BPE model"));
   CHECK_THROWS_WITH(size_of({words, {"tokenizer_config.json", R"({"additional_special_tokens": {}})"}},
                             {.special_tokens = {"<x>"}}),
                     has("expected a list in \"additional_special_tokens\""));
