@@ -72,7 +72,10 @@ set_up() {
     mapfile -t listed < <(grep -v '^#\|^$' "${root:?}/scripts/packages.txt")
     mkdir -p "$cache"
     {
-        flock 9 # Another checkout may be installing.
+        if ! flock --nonblock 9; then
+            say "waiting for another ./dev command that is installing packages"
+            flock 9
+        fi
         install_packages "${listed[@]}"
         install_python_packages
     } 9>"$cache/setup.lock"

@@ -163,7 +163,9 @@ class FlagParser {
       const auto known = known_.find(flag);
       if (!looks_like_flag(word) || word == "--help" || word == "-h") {
         kept.push_back(protect_brackets(word));
-      } else if (known == known_.end() || known->second.refused != nullptr) {
+        continue;
+      }
+      if (known == known_.end() || known->second.refused != nullptr) {
         arguments_.mistakes.add(known == known_.end() ? describe_unknown_flag(flag, subcommand_)
                                                       : known->second.refused->refusal(known->second.name));
         while (index + 1 < words.size() && !looks_like_flag(words[index + 1])) ++index;

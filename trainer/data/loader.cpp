@@ -61,7 +61,7 @@ std::unique_ptr<TokenFile> SplitLoader::load(const DataSplit& split) {
   }
   load_if(true);
 
-  const std::string first = job_.broadcast(file->fingerprint());
+  const std::string first = job_.gather(file->fingerprint()).front();
   job_.together([&] {
     if (file->fingerprint() == first) return;
     throw Error("{}: the examples differ from those of rank 0. Give every rank the same files and flags.",

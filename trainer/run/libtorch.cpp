@@ -120,7 +120,9 @@ std::unique_ptr<Device> open_compute_device(Job& job, bool use_cpu, DType precis
 std::string describe_ranks(const Device& device, const Communicator& communicator) {
   const std::string where =
       fmt::format("{} on {}", communicator.size(), device.is_gpu() ? device.description() : "the CPU");
-  return communicator.size() == 1 ? where : fmt::format("{}, connected by {}", where, communicator.backend());
+  return communicator.size() == 1 && !device.is_gpu()
+             ? where
+             : fmt::format("{}, connected by {}", where, communicator.backend());
 }
 
 }  // namespace strain

@@ -310,7 +310,8 @@ TEST_CASE("the help and the messages list the tasks that the program has") {
 
 TEST_CASE("only the commands that require a flag say so") {
   CHECK_THAT(std::get<Printout>(parse("train --help")).text, has("metrics go (required)"));
-  CHECK_THAT(std::get<Printout>(parse("plan --help")).text, has("metrics go\n") && has("clm or sft\n"));
+  CHECK_THAT(std::get<Printout>(parse("plan --help")).text,
+             has("metrics go\n") && has("summarization, mlm") && !has("(required)"));
 }
 
 TEST_CASE("the help and the man page list exactly the flags of the option table") {
