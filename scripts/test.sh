@@ -28,5 +28,6 @@ trap summarize EXIT
 build all
 install_optional apptainer apptainer
 install_optional weed seaweedfs
-ctest --test-dir "$root/build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
+# Many tests spend their time waiting for Slurm or for a timeout, so one more than there are cores keeps those busy.
+ctest --test-dir "$root/build" --parallel "$(($(nproc) + 1))" --output-on-failure --no-tests=error \
     "${selection[@]}" "${options[@]}" </dev/null | tee "$log"

@@ -11,7 +11,7 @@ class InferenceModel {
   // Loads the weights, and involves no other rank. The arguments must outlive it.
   InferenceModel(const Pretrained& pretrained, DType precision, Device& device, Communicator& communicator)
       : plan_(plan_inference(pretrained.model.units, precision, device)),
-        parameters_(pretrained.model.units, plan_, device, /*rank=*/0, pretrained.weights),
+        parameters_(pretrained.model.units, plan_, device, /*shard=*/0, pretrained.weights),
         inference_(pretrained.model, parameters_, device, communicator) {}
 
   InferenceModel(const InferenceModel&) = delete;

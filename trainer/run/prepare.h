@@ -32,6 +32,6 @@ struct PreparedRun {
 
 // Does all that can fail on the user's input, and leaves an earlier run's files as they were. Every rank must
 // call it.
-PreparedRun prepare_run(Job& job, const TrainFlags& flags);
+PreparedRun prepare_run(Job& job, const TrainFlags& given);
 
 }  // namespace strain

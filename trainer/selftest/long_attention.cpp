@@ -139,6 +139,7 @@ std::vector<Check> long_attention_checks(Device& device) {
       {.name = "long window, width 256", .width = 256, .lengths = {1030, 77}, .group = 2, .window = 512},
   }};
   std::vector<Check> checks;
+  checks.reserve(shapes.size());
   for (const LongAttention& shape : shapes)
     checks.push_back({shape.name, [&device, shape] { return check_long_attention(device, shape); }});
   return checks;
