@@ -105,12 +105,15 @@ TEST_CASE("the reference runs fit their GPUs at full size, as planned") {
     INFO(run << outcome.out << outcome.err);
     const json plan = json::parse(contents(folder / "plan.json")),
                totals = json::parse(contents(folder / "totals.json"));
+    // The plan's figure leaves out NCCL's buffers, for which it has a separate allowance.
     const double planned = plan["device_bytes_per_rank"],
-                 taken = totals.at(fmt::format("allocated_bytes_on_{}", rank));
-    fmt::print("run {}: planned {:.0f} MiB, took {:.0f}\n", run, planned / 0x1p20, taken / 0x1p20);
+                 in_all = totals.at(fmt::format("allocated_bytes_on_{}", rank)),
+                 taken = in_all - totals.value("nccl_buffer_bytes", 0.0);
+    fmt::print("run {}: planned {:.0f} MiB, took {:.0f}, and {:.0f} with NCCL\n", run, planned / 0x1p20,
+               taken / 0x1p20, in_all / 0x1p20);
     CHECK(plan["parameters"] == parameters);
     CHECK(taken == Approx(planned).epsilon(0.1));
-    CHECK(taken < 39 * 0x1p30);
+    CHECK(in_all < 39 * 0x1p30);
   }
 }
 

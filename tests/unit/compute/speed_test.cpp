@@ -19,8 +19,8 @@ std::vector<std::string> numbered_ranks() {
 }
 
 SpeedVerdict verdict_on_ranks(const std::vector<double>& values) {
-  std::vector<Rate> rates;
-  for (const double value : values) rates.push_back({value, static_cast<int>(rates.size())});
+  std::vector<Rate> rates(values.size());
+  for (size_t rank = 0; rank < values.size(); ++rank) rates[rank] = {values[rank], static_cast<int>(rank)};
   return judge_speed(rates, "GB/s", numbered_ranks());
 }
 
