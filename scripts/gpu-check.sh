@@ -67,12 +67,19 @@ collect_wheels() {
     done
 }
 
+# ICU's 30 MiB of tables would not fit the bundle, and converting between Unicode's own encodings needs none of them.
+empty_icu_tables() {
+    local tables=("$bundle"/lib/libicudata.so.*)
+    cc -shared -fPIC -Wl,-soname,"${tables[0]##*/}" -o "${tables[0]}" -x c - <<<"const char icudt${tables[0]##*.}_dat[256] = {0};"
+}
+
 pack() {
     local mib
     rm -rf "${bundle:?}"/{bin,lib,fingerprint}
     mkdir -p "$bundle"/{bin,lib}
     strip -o "$bundle/bin/strain" "$build/bin/strain"
     bundled_libraries "$build/bin/strain" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
+    empty_icu_tables
     mib=$(du --summarize --block-size=1M "$bundle" | cut -f1)
     ((mib <= MAX_BUNDLE_MIB)) || die "the bundle takes $mib MiB, but the limit is $MAX_BUNDLE_MIB"
     (fingerprint) >"$bundle/fingerprint"

@@ -133,8 +133,8 @@ TEST_CASE("the demo's training moves through NCCL and pinned memory just what t5
   constexpr int64_t kEvaluations = 2;      // at the start and at the end
   // NCCL is warmed up with one unit of each size: the tied embedding with the final norms and the bias
   // tables, an encoder layer and a decoder layer.
-  constexpr int64_t kWarmUpNumel = kNumel - 5 * (4 * 512 * 512 + 2 * 512 * 2048 + 2 * 512) -
-                                   5 * (8 * 512 * 512 + 2 * 512 * 2048 + 3 * 512);
+  constexpr int64_t kWarmUpNumel = kNumel - int64_t{5} * (4 * 512 * 512 + 2 * 512 * 2048 + 2 * 512) -
+                                   int64_t{5} * (8 * 512 * 512 + 2 * 512 * 2048 + 3 * 512);
   constexpr int64_t kWarmUpSumBytes = int64_t{8} * (1 + 8 + 64 + 512 + 4096);
   for (Totals& rank : work.totals_of_work({"--bf16"})) {
     CAPTURE(nlohmann::json(rank).dump());

@@ -88,7 +88,7 @@ TEST_CASE("a run whose longest record only just fits the GPU survives many ragge
 TEST_CASE("a packed record counts as its padded sequences where attention pads") {
   Workspace workspace(medium_llama());
   std::vector<Lengths> records(4, {1000});
-  records.insert(records.end(), 4 * 50, {20});
+  records.insert(records.end(), size_t{4} * 50, {20});
   workspace.write_records(records);
   const Command flags{"--packing", "--max_seq_length=1999", "--per_device_train_batch_size=4",
                       "--max_steps=2"};
