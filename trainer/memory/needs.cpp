@@ -43,9 +43,19 @@ int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
   // short ones.
   const auto records = static_cast<double>(scenario.splits_steps ? scenario.settings.batch.micro_size : 1);
   const auto at_most_small = [&](double bytes) { return std::min(records * bytes, kSmallTensorBytes); };
+  int64_t training =
+      hidden_state_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small);
+  if (scenario.settings.recompute) {
+    // The layer that is being recomputed keeps all its tensors for a while.
+    Dimensions one_layer = model;
+    one_layer.layers = 1;
+    one_layer.decoder_layers = std::min<int64_t>(model.decoder_layers, 1);
+    Scenario keeping = scenario;
+    keeping.settings.recompute = false;
+    training += hidden_state_bytes(one_layer, keeping, PassKind::kTraining, scenario.training, at_most_small);
+  }
   return std::max(
-      hidden_state_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small),
-      hidden_state_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
+      training, hidden_state_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
 }
 
 }  // namespace
