@@ -46,13 +46,15 @@ int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
   int64_t training =
       hidden_state_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small);
   if (scenario.settings.recompute) {
-    // The layer that is being recomputed keeps all its tensors for a while.
+    // The layer that is being recomputed keeps all its tensors for a while. Its output is counted above.
     Dimensions one_layer = model;
     one_layer.layers = 1;
     one_layer.decoder_layers = std::min<int64_t>(model.decoder_layers, 1);
     Scenario keeping = scenario;
     keeping.settings.recompute = false;
-    training += hidden_state_bytes(one_layer, keeping, PassKind::kTraining, scenario.training, at_most_small);
+    training +=
+        hidden_state_bytes(one_layer, keeping, PassKind::kTraining, scenario.training, at_most_small) -
+        hidden_state_bytes(one_layer, scenario, PassKind::kTraining, scenario.training, at_most_small);
   }
   return std::max(
       training, hidden_state_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
