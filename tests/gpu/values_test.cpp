@@ -21,10 +21,10 @@ struct Precision {
   const char* flag;
   Apart allowed;
 };
-// Each allows about three times the largest difference that rounding gives in the full suite, which the test
+// Each allows two to six times the largest difference that rounding gives in the full suite, which the test
 // program prints with --success.
-constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-6, 2e-5}}, Precision{"--bf16", {1.5e-3, 2e-2}},
-                                 Precision{"--fp16", {5e-4, 4e-3}}};
+constexpr std::array kPrecisions{Precision{"--bf16=false", {2e-7, 1.5e-6}},
+                                 Precision{"--bf16", {1.5e-3, 1e-2}}, Precision{"--fp16", {5e-4, 2e-3}}};
 
 // A Case has one value for each of these axes.
 enum Axis { kFamily, kStage, kOffload, kPrecision, kThreeRanks, kAccumulates, kRecomputes, kAxes };
