@@ -123,13 +123,15 @@ TEST_CASE("the TCP rendezvous rejects a rank without the step's secret, and stil
       STRAIN_SECRET=0123456789abcdef0123456789abcdef $probe identity && echo admitted
       hello="1 of 2 in step $SLURM_JOB_ID.$SLURM_STEP_ID, strain 4 nonce"
       exec 8<>/dev/tcp/$MASTER_ADDR/$MASTER_PORT
-      printf "h\0\0\0\x$(printf %x ${#hello})%sv\0\0\0\0" "$hello" >&8; head -c 1 <&8; cat <&8 >/dev/null
+      printf "h\0\0\0\x$(printf %x ${#hello})%sv\0\0\0\0" "$hello" >&8
+      echo "answered $(head -c 1 <&8)" >&2; cat <&8 >/dev/null
     fi
     exec $probe identity)sh";
   for (const std::string& way : {with_plugin(), with_exec()}) {
     const Outcome outcome = run_script(cluster, task, "start --mpi=none --unbuffered " + way + "; finish");
     CHECK(outcome.status == 0);
-    CHECK(outcome.out == "n0/2 local 0/1 on host1\n1/2 local 0/1 on host2\n");  // "n" starts the challenge
+    CHECK(outcome.out == "0/2 local 0/1 on host1\n1/2 local 0/1 on host2\n");
+    CHECK_THAT(outcome.err, has("answered n\n"));  // "n" starts the challenge
     CHECK(occurrences(outcome.err, "this task's STRAIN_SECRET is not rank 0's") == 1);
   }
   const Command by_hand = words("env MASTER_ADDR=10.77.0.1 MASTER_PORT=12345");
