@@ -1,6 +1,6 @@
 # The engine's tests and the export need only these two parts, which do not link LibTorch.
 add_library(strain_weights STATIC weights.cpp)
-target_link_libraries(strain_weights PUBLIC strain_formats)
+target_link_libraries(strain_weights PUBLIC strain_formats PRIVATE strain_kernels)
 add_library(strain_locate STATIC locate.cpp)
 target_link_libraries(strain_locate PUBLIC strain_remote PRIVATE strain_report)
 

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "runtime/error.h"
+#include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -125,11 +126,12 @@ WeightSource random_weights(uint64_t seed) {
     uint64_t key = seed;
     for (const unsigned char letter : tensor.name) key = derive(key, letter);
     const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
-    for (float& value : values) {
-      const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, first));
-      value = first >= padding && first < padding + width ? 0 : static_cast<float>(drawn);
-      ++first;
-    }
+    cpu::for_each_chunk(std::ssize(values), 1 << 12, [&](const cpu::Chunk& chunk) {
+      for (int64_t i = first + chunk.begin; i < first + chunk.end; ++i) {
+        const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, i));
+        values[i - first] = i >= padding && i < padding + width ? 0 : static_cast<float>(drawn);
+      }
+    });
   };
 }
 
