@@ -20,6 +20,27 @@ auto with_type(DType dtype, Function function) {
                                  : function(float{});
 }
 
+// On a GPU these take one or two instructions, where the exact functions take about ten and would slow the
+// kernels below the speed of memory. Their relative error is about 1e-6 wherever the result matters.
+STRAIN_ELEMENT float exp_of_nonpositive(float x) {
+#if STRAIN_GPU_ARCHITECTURE
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x * 1.44269504F));
+  return power;
+#else
+  return expf(x);
+#endif
+}
+
+STRAIN_ELEMENT float reciprocal(float x) {
+#if STRAIN_GPU_ARCHITECTURE
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return 1 / x;
+#endif
+}
+
 // The tanh form of GELU is x * sigmoid(kGeluLinear * x + kGeluCubic * x^3).
 inline constexpr float kGeluLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
 inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
@@ -33,13 +54,13 @@ STRAIN_ELEMENT float evaluate(Activation::Function function, float x, float& slo
   }
   if (function == Activation::kGelu) {
     const float cdf = 0.5F + 0.5F * erff(x * 0.70710678F);
-    slope = cdf + x * kNormalPeak * expf(-0.5F * x * x);
+    slope = cdf + x * kNormalPeak * exp_of_nonpositive(-0.5F * x * x);
     return x * cdf;
   }
   const bool silu = function == Activation::kSilu;
   const float u = silu ? x : x * (kGeluLinear + kGeluCubic * x * x);
   const float du = silu ? 1 : kGeluLinear + 3 * kGeluCubic * x * x;
-  const float small = expf(-fabsf(u)), upper = 1 / (1 + small), lower = small * upper;
+  const float small = exp_of_nonpositive(-fabsf(u)), upper = reciprocal(1 + small), lower = small * upper;
   const float sigmoid = u < 0 ? lower : upper;
   slope = sigmoid + x * du * upper * lower;
   return x * sigmoid;

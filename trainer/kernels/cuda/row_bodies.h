@@ -5,39 +5,11 @@
 // must call a reduction, and all get the same result. Each member loads and stores N elements at a time.
 #pragma once
 
+#include "trainer/kernels/cuda/pack.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/rows.h"
 
-#ifdef __CUDACC__
-#define STRAIN_BODY __device__ __forceinline__
-#else
-#define STRAIN_BODY inline
-#endif
-
 namespace strain::cuda {
-
-// The widest load or store that a thread can do in one instruction.
-inline constexpr size_t kPackBytes = 16;
-
-template <class T, int N>
-struct alignas(N == 1 ? sizeof(T) : kPackBytes) Pack {
-  T at[N];
-};
-
-template <class T, int N>
-STRAIN_BODY Pack<float, N> load(const void* array, int64_t first) {
-  const auto pack = *reinterpret_cast<const Pack<T, N>*>(static_cast<const T*>(array) + first);
-  Pack<float, N> values;
-  for (int i = 0; i < N; ++i) values.at[i] = widen(pack.at[i]);
-  return values;
-}
-
-template <class T, int N>
-STRAIN_BODY void store(const Pack<float, N>& values, void* array, int64_t first) {
-  Pack<T, N> pack;
-  for (int i = 0; i < N; ++i) narrow(values.at[i], pack.at[i]);
-  *reinterpret_cast<Pack<T, N>*>(static_cast<T*>(array) + first) = pack;
-}
 
 class RowDropout {
  public:
@@ -46,9 +18,12 @@ class RowDropout {
         threshold_(dropout.threshold()),
         scale_(dropout.kept_scale()) {}
 
-  STRAIN_BODY float operator()(float value, int column) const {
-    if (threshold_ == 0) return value;
-    return draw(key_, column) < threshold_ ? 0.0F : value * scale_;
+  // The values are those of the columns from `first` on.
+  template <int N>
+  STRAIN_BODY void apply(Pack<float, N>& values, int first) const {
+    if (threshold_ == 0) return;
+    for (int i = 0; i < N; ++i)
+      values.at[i] = draw(key_, first + i) < threshold_ ? 0.0F : values.at[i] * scale_;
   }
 
  private:
@@ -59,36 +34,60 @@ class RowDropout {
 
 template <class T, int N, class Team>
 STRAIN_BODY void run_row(const DropoutAdd& k, int64_t row, const Team& team) {
-  const RowDropout drop(k.dropout, row);
+  const RowDropout dropout(k.dropout, row);
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
     const int64_t first = row * k.rows.width + column;
     Pack<float, N> values = load<T, N>(k.x, first), residual{};
     if (k.residual != nullptr) residual = load<T, N>(k.residual, first);
-    for (int i = 0; i < N; ++i) values.at[i] = drop(values.at[i], column + i) + residual.at[i];
+    dropout.apply(values, column);
+    for (int i = 0; i < N; ++i) values.at[i] += residual.at[i];
     store<T>(values, k.y, first);
   }
 }
 
-template <class T, int N, class Team>
-STRAIN_BODY void run_row(const Activate& k, int64_t row, const Team& team) {
-  const RowDropout drop(k.dropout, row);
+// The function and the direction are constants here, so that no element pays for a branch or an unused slope.
+template <class T, int N, Activation::Function function, bool backward, class Team>
+STRAIN_BODY void activate_row(const Activate& k, int64_t row, const Team& team) {
+  const RowDropout dropout(k.dropout, row);
   const bool gated = k.activation.gated;
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
     const int64_t out = row * k.rows.width + column, in = gated ? out + row * k.rows.width : out;
-    Pack<float, N> x = load<T, N>(k.x, in), gate{}, dy{}, y;
+    Pack<float, N> x = load<T, N>(k.x, in), gate, dy{}, y;
+    for (int i = 0; i < N; ++i) gate.at[i] = 1;
     if (gated) gate = load<T, N>(k.x, in + k.rows.width);
-    if (k.dy != nullptr) dy = load<T, N>(k.dy, out);
+    if (backward) dy = load<T, N>(k.dy, out);
+    if (backward) dropout.apply(dy, column);
     for (int i = 0; i < N; ++i) {
       float slope = 0;
-      const float value = evaluate(k.activation.function, x.at[i], slope);
-      const float factor = gated ? gate.at[i] : 1.0F, upstream = drop(dy.at[i], column + i);
-      y.at[i] = drop(value * factor, column + i);
-      x.at[i] = upstream * factor * slope;
-      gate.at[i] = upstream * value;
+      const float value = evaluate(function, x.at[i], slope);
+      y.at[i] = value * gate.at[i];
+      x.at[i] = dy.at[i] * gate.at[i] * slope;
+      gate.at[i] = dy.at[i] * value;
     }
+    dropout.apply(y, column);
     if (k.y != nullptr) store<T>(y, k.y, out);
-    if (k.dy != nullptr) store<T>(x, k.dx, in);
-    if (k.dy != nullptr && gated) store<T>(gate, k.dx, in + k.rows.width);
+    if (backward) store<T>(x, k.dx, in);
+    if (backward && gated) store<T>(gate, k.dx, in + k.rows.width);
+  }
+}
+
+template <class T, int N, Activation::Function function, class Team>
+STRAIN_BODY void activate_row(const Activate& k, int64_t row, const Team& team) {
+  k.dy != nullptr ? activate_row<T, N, function, true>(k, row, team)
+                  : activate_row<T, N, function, false>(k, row, team);
+}
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const Activate& k, int64_t row, const Team& team) {
+  switch (k.activation.function) {
+    case Activation::kRelu:
+      return activate_row<T, N, Activation::kRelu>(k, row, team);
+    case Activation::kGelu:
+      return activate_row<T, N, Activation::kGelu>(k, row, team);
+    case Activation::kGeluTanh:
+      return activate_row<T, N, Activation::kGeluTanh>(k, row, team);
+    case Activation::kSilu:
+      return activate_row<T, N, Activation::kSilu>(k, row, team);
   }
 }
 
@@ -121,6 +120,7 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   const float label_logit = load<T, 1>(k.logits, start + label).at[0];
   const auto logits_at = [&](int column) {
     Pack<float, N> logits = load<T, N>(k.logits, start + column);
+    if (column + N <= k.rows.width) return logits;
     for (int i = 0; i < N; ++i) logits.at[i] = column + i < k.rows.width ? logits.at[i] : -INFINITY;
     return logits;
   };
@@ -132,10 +132,10 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
     const Pack<float, N> logits = logits_at(column);
     const float before = highest;
     for (int i = 0; i < N; ++i) highest = fmaxf(highest, logits.at[i]);
-    sum *= expf(before - highest);
-    for (int i = 0; i < N; ++i) sum += expf(logits.at[i] - highest);
+    sum *= exp_of_nonpositive(before - highest);
+    for (int i = 0; i < N; ++i) sum += exp_of_nonpositive(logits.at[i] - highest);
   }
-  const float peak = team.max(highest), total = team.sum(sum * expf(highest - peak));
+  const float peak = team.max(highest), total = team.sum(sum * exp_of_nonpositive(highest - peak));
   if (team.member == 0) k.losses[row] = logf(total) + (peak - label_logit);
   if (!k.differentiates) return;
 
@@ -143,7 +143,9 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
     Pack<float, N> values = logits_at(column);
     for (int i = 0; i < N; ++i)
-      values.at[i] = (expf(values.at[i] - peak) - (column + i == label ? total : 0.0F)) * scale;
+      values.at[i] =
+          (exp_of_nonpositive(values.at[i] - peak) - (column + i == static_cast<int>(label) ? total : 0.0F)) *
+          scale;
     store<T>(values, k.logits, start + column);
   }
 }

@@ -2,6 +2,7 @@
 #include <cub/block/block_reduce.cuh>
 
 #include "trainer/kernels/cuda/launch.cuh"
+#include "trainer/kernels/cuda/pack.h"
 #include "trainer/kernels/cuda/shard.h"
 
 namespace strain::cuda {
@@ -9,31 +10,55 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// The grid's size is capped, and the kernels cover any remaining elements with a grid-stride loop.
+// A thread handles this many elements at once, which is one 16-byte load of fp32.
+constexpr int kWide = 4;
+
 unsigned blocks_for(int64_t numel) {
-  return std::clamp<int64_t>((numel + kThreads - 1) / kThreads, 1, kMaxBlocks);
+  constexpr int64_t kBlockNumel = int64_t{kThreads} * kWide;
+  return std::clamp<int64_t>((numel + kBlockNumel - 1) / kBlockNumel, 1, kMaxBlocks);
 }
 
-__device__ int64_t first_index() { return int64_t{blockIdx.x} * kThreads + threadIdx.x; }
-__device__ int64_t index_stride() { return int64_t{gridDim.x} * kThreads; }
+template <class... T>
+__device__ bool are_aligned(const T*... arrays) {
+  return ((reinterpret_cast<uintptr_t>(arrays) % (kWide * sizeof(T)) == 0) && ...);
+}
+
+// Calls work(first, width) for this thread's part of the elements. The width is kWide, except at the end and
+// in arrays that are not aligned. The grid's size is capped, so each thread strides over the arrays.
+template <class Work>
+__device__ void for_each_pack(int64_t numel, bool aligned, Work work) {
+  const int64_t thread = int64_t{blockIdx.x} * kThreads + threadIdx.x,
+                threads = int64_t{gridDim.x} * kThreads;
+  const int64_t wide_numel = aligned ? numel / kWide * kWide : 0;
+  for (int64_t i = thread * kWide; i < wide_numel; i += threads * kWide)
+    work(i, std::integral_constant<int, kWide>());
+  for (int64_t i = wide_numel + thread; i < numel; i += threads) work(i, std::integral_constant<int, 1>());
+}
 
 template <class Gradient, class Out>
-__global__ void adam_kernel(AdamStep step, AdamArrays arrays, const Gradient* gradient, Out* out) {
-  for (int64_t i = first_index(); i < arrays.numel; i += index_stride()) {
-    float weight = arrays.master[i], mean = arrays.mean[i], variance = arrays.variance[i];
-    adam_update(step, widen(gradient[i]), weight, mean, variance);
-    arrays.master[i] = weight;
-    arrays.mean[i] = mean;
-    arrays.variance[i] = variance;
-    narrow(weight, out[i]);
-  }
+__global__ void adam_kernel(AdamStep step, AdamArrays arrays, const Gradient* gradients, Out* out) {
+  const bool aligned = are_aligned(arrays.master, arrays.mean, arrays.variance, gradients, out);
+  for_each_pack(arrays.numel, aligned, [&](int64_t first, auto width) {
+    constexpr int N = decltype(width)::value;
+    auto weight = load<float, N>(arrays.master, first), mean = load<float, N>(arrays.mean, first);
+    auto variance = load<float, N>(arrays.variance, first), gradient = load<Gradient, N>(gradients, first);
+    for (int i = 0; i < N; ++i) adam_update(step, gradient.at[i], weight.at[i], mean.at[i], variance.at[i]);
+    store<float>(weight, arrays.master, first);
+    store<float>(mean, arrays.mean, first);
+    store<float>(variance, arrays.variance, first);
+    store<Out>(weight, out, first);
+  });
 }
 
 template <class T>
-__global__ void accumulate_kernel(float* sum, const T* values, int64_t numel, bool restart) {
-  for (int64_t i = first_index(); i < numel; i += index_stride()) {
-    sum[i] = widen(values[i]) + (restart ? 0.0F : sum[i]);
-  }
+__global__ void accumulate_kernel(float* sums, const T* values, int64_t numel, bool restart) {
+  for_each_pack(numel, are_aligned(sums, values), [&](int64_t first, auto width) {
+    constexpr int N = decltype(width)::value;
+    Pack<float, N> sum = load<T, N>(values, first), before{};
+    if (!restart) before = load<float, N>(sums, first);
+    for (int i = 0; i < N; ++i) sum.at[i] += before.at[i];
+    store<float>(sum, sums, first);
+  });
 }
 
 // Sums `term` over the thread block. Only thread 0 gets the result.
@@ -46,7 +71,9 @@ __device__ double block_sum(double term) {
 template <class T>
 __global__ void squared_norm_kernel(const T* values, int64_t numel, double* block_sums) {
   float sum = 0;
-  for (int64_t i = first_index(); i < numel; i += index_stride()) sum += widen(values[i]) * widen(values[i]);
+  for_each_pack(numel, are_aligned(values), [&](int64_t first, auto width) {
+    for (const float value : load<T, decltype(width)::value>(values, first).at) sum += value * value;
+  });
   const double total = block_sum(sum);
   if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
 }
