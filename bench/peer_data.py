@@ -36,7 +36,9 @@ def mlm(tokenizer: Any, records: list[dict[str, str]], flags: argparse.Namespace
     return [Example(ids, []) for ids in tokenizer(texts, max_length=flags.max_seq_length, truncation=True).input_ids]
 
 
-def sft(tokenizer: Any, records: list[dict[str, str]], flags: argparse.Namespace) -> list[Example]:
+def sft(tokenizer: Any, records: list[dict[str, Any]], flags: argparse.Namespace) -> list[Example]:
+    if "input_ids" in records[0]:
+        return [Example(record["input_ids"], [IGNORED_LABEL, *record["labels"][1:]]) for record in records]
     texts = [record["prompt"] + record["completion"] + tokenizer.eos_token for record in records]
     tokens = tokenizer(texts, max_length=flags.max_seq_length, truncation=True, return_offsets_mapping=True)
     examples = []

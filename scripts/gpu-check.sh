@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # ./dev gpu-check               compares one GPU with the CPU, and strain with DeepSpeed; needs only torch and the bundle
 # ./dev gpu-check --no-timing   checks the values only, as the stand-in GPU can
+# ./dev gpu-check --profile     times strain, and lists its slowest kernels
+# ./dev gpu-check --sanitize    runs strain selftest under NVIDIA's compute-sanitizer
 # ./dev gpu-check --bundle      on a development machine, builds that bundle
 set -euo pipefail
 
@@ -74,10 +76,12 @@ empty_icu_tables() {
 }
 
 pack() {
-    local mib
+    local file mib
     rm -rf "${bundle:?}"/{bin,lib,fingerprint}
-    mkdir -p "$bundle"/{bin,lib}
-    strip -o "$bundle/bin/strain" "$build/bin/strain"
+    mkdir -p "$bundle"/{bin,lib/strain}
+    for file in bin/strain lib/strain/cudnn.so lib/kernel_times.so; do
+        [[ ! -f $build/$file ]] || strip -o "$bundle/$file" "$build/$file"
+    done
     bundled_libraries "$build/bin/strain" | sort -u | xargs cp --dereference --target-directory="$bundle/lib"
     empty_icu_tables
     mib=$(du --summarize --block-size=1M "$bundle" | cut -f1)
@@ -90,10 +94,11 @@ case $* in
 --bundle)
     set_up
     compile -DSTRAIN_{URING,WERROR}=ON >&2 # These match ./dev build, so the two share the compiler cache.
+    cmake --build "$build" --target kernel_times >&2
     collect_wheels >&2
     pack
     ;;
-"" | --no-timing)
+"" | --no-timing | --profile | --sanitize)
     find_python
     "$python" -c 'import torch; exit(not torch.cuda.is_available())' ||
         die "the torch of $python sees no GPU, so nothing was checked"
@@ -105,5 +110,5 @@ case $* in
     fi
     exec "$python" -B "$root/tests/gpu/gpu_check.py" "$bundle" "$@"
     ;;
-*) die "usage: ./dev gpu-check [--bundle | --no-timing]" ;;
+*) die "usage: ./dev gpu-check [--bundle | --no-timing | --profile | --sanitize]" ;;
 esac

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,10 @@ class Bundle:
             raise CheckFailed(f"{' '.join(command)} {end}\n{done.stdout}{done.stderr[-2000:]}".strip())
         return done.stdout
 
-    def strain(self, *arguments: object, seconds: float = 120, **variables: str) -> str:
+    def strain(self, *arguments: object, under: Sequence[str] = (), seconds: float = 120, **variables: str) -> str:
+        """Runs strain, `under` another command if one is given."""
         program = self.folder / "bin/strain"
-        return self.run(program, *arguments, seconds=seconds, LD_LIBRARY_PATH=self.library_path, **variables)
+        return self.run(*under, program, *arguments, seconds=seconds, LD_LIBRARY_PATH=self.library_path, **variables)
 
 
 def read_metrics(output: Path) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import gpu_profile
 from bundle import Bundle, CheckFailed, read_metrics
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
@@ -55,14 +56,22 @@ class Benchmark:
     A check fails if the trainers do different work, but not if strain is slow or if DeepSpeed cannot run on this host.
     """
 
-    def __init__(self, bundle: Bundle, work: Path) -> None:
-        self.bundle, self.work = bundle, work
+    def __init__(self, bundle: Bundle, work: Path, profile: bool) -> None:
+        """With `profile`, strain runs under the profiler, which slows its launches, and DeepSpeed does not run."""
+        self.bundle, self.work, self.profile = bundle, work, profile
         work.mkdir()
 
     def _strain(self, output: Path, *flags: str, steps: int = STEPS) -> Metrics:
         fixed = ("train", "--no_shuffle", "--logging_steps=1", "--save_strategy=no", f"--max_steps={steps}")
-        self.bundle.strain(*fixed, *flags, f"--output_dir={output}", f"--data_cache_dir={self.work / 'tokens'}")
+        folders = (f"--output_dir={output}", f"--data_cache_dir={self.work / 'tokens'}")
+        profiler = {"CUDA_INJECTION64_PATH": self.bundle.folder / "lib/kernel_times.so", "KERNEL_TIMES": self._times}
+        variables = [f"{name}={value}" for name, value in profiler.items() if self.profile]
+        self.bundle.strain(*fixed, *flags, *folders, under=("env", *variables))
         return read_metrics(output)
+
+    @property
+    def _times(self) -> Path:
+        return self.work / "kernel_times.txt"
 
     @cached_property
     def _packages(self) -> Path:
@@ -90,9 +99,17 @@ class Benchmark:
 
     def alone(self, run: Run) -> str:
         folder = Path(tempfile.mkdtemp(dir=self.work))
-        return describe(self._strain(folder / "strain", *run.write(folder, STEPS), *synthetic.from_scratch(folder)))
+        metrics = self._strain(folder / "strain", *run.write(folder, STEPS), *synthetic.from_scratch(folder))
+        if not self.profile:
+            return describe(metrics)
+        if not self._times.exists():
+            raise CheckFailed("the bundle has no profiler; ./dev gpu-check --bundle adds it")
+        start, end = metrics[WARM_UP_STEPS - 1]["time"], metrics[-1]["time"]
+        return f"{describe(metrics)}\n  {gpu_profile.summarize(self._times, start, end, STEPS - WARM_UP_STEPS)}"
 
     def beside_deepspeed(self, run: Run) -> str:
+        if self.profile:
+            return self.alone(run)
         folder = Path(tempfile.mkdtemp(dir=self.work))
         flags = run.write(folder, STEPS)
         self._strain(folder / "model", *flags, *synthetic.from_scratch(folder), steps=1)

@@ -1,4 +1,4 @@
-"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE [--no-timing]."""
+"""Compares strain on one GPU with strain on the CPU: python gpu_check.py BUNDLE [OPTION]."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +17,7 @@ import tiny_t5
 from bundle import Bundle, CheckFailed, read_metrics
 from gpu_benchmark import Benchmark, llama_1b, run_a, run_b
 
+MOST_AT_ONCE = 8
 STEPS = 12
 RATE = 1e-3
 
@@ -178,6 +180,21 @@ def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
     }
 
 
+def sanitizer_checks(bundle: Bundle) -> dict[str, Callable[[], str]]:
+    def selftest_under(*options: str) -> str:
+        command = ("compute-sanitizer", "--error-exitcode=1", *options)
+        # Without the allocator's cache, each tensor is an allocation whose bounds are checked.
+        printed = bundle.strain("selftest", under=command, seconds=500, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+        return printed.splitlines()[-1].strip("= ")
+
+    ours = "--kernel-name=kns=strain"
+    return {
+        "memory accesses of all kernels": partial(selftest_under, "--tool=memcheck"),
+        "races in strain's kernels": partial(selftest_under, "--tool=racecheck", ours),
+        "barriers in strain's kernels": partial(selftest_under, "--tool=synccheck", ours),
+    }
+
+
 def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
     return {
         "speed of a 1B Llama (the target is 45% of peak)": partial(benchmark.alone, llama_1b()),
@@ -186,27 +203,50 @@ def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
     }
 
 
-def main(bundle: Bundle, timing: bool) -> int:
+def outcome(name: str, check: Callable[[], str]) -> str:
+    try:
+        return f"ok      {name}: {check()}"
+    except CheckFailed as failure:
+        return f"FAILED  {name}: {failure}"
+
+
+def run_checks(checks: dict[str, Callable[[], str]], at_once: int) -> list[bool]:
+    """Prints the outcomes in order, and returns whether each check holds."""
+    held = []
+    with ThreadPoolExecutor(at_once) as pool:
+        for line in pool.map(outcome, checks, checks.values()):
+            print(line, flush=True)
+            held.append(line.startswith("ok"))
+    return held
+
+
+def main(bundle: Bundle, mode: str) -> int:
     print(f"torch {version('torch')}")
     os.environ["NCCL_SOCKET_IFNAME"] = "lo"  # Every run has a single rank.
-    failures = 0
     with tempfile.TemporaryDirectory(prefix="strain-gpu-check-") as work:
-        checks = value_checks(Checks(bundle, Path(work)))
-        if timing:
-            checks |= timings(Benchmark(bundle, Path(work) / "benchmark"))
-        for name, check in checks.items():
-            try:
-                print(f"ok      {name}: {check()}", flush=True)
-            except CheckFailed as failure:
-                print(f"FAILED  {name}: {failure}", flush=True)
-                failures += 1
-    print(f"gpu-check {'FAILED' if failures else 'passed'}: {len(checks) - failures} of {len(checks)} checks hold")
-    return 1 if failures else 0
+        # These runs spend most of their time on starting CUDA, and need little of the GPU.
+        at_once = min(MOST_AT_ONCE, max(1, len(os.sched_getaffinity(0)) // 2))
+        held = []
+        if mode == "sanitize":
+            held += run_checks(sanitizer_checks(bundle), at_once)
+        if mode in ("all", "no-timing"):
+            held += run_checks(value_checks(Checks(bundle, Path(work))), at_once)
+        if mode in ("all", "profile"):
+            benchmark = Benchmark(bundle, Path(work) / "benchmark", profile=mode == "profile")
+            held += run_checks(timings(benchmark), at_once=1)
+    print(f"gpu-check {'passed' if all(held) else 'FAILED'}: {sum(held)} of {len(held)} checks hold")
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path, help="a folder with bin/strain")
-    parser.add_argument("--no-timing", action="store_true", help="check only values, and time no full-size model")
+    modes = parser.add_mutually_exclusive_group()
+    for name, meaning in {
+        "no-timing": "check only values, and time no full-size model",
+        "profile": "only time the full-size models, and list their slowest kernels",
+        "sanitize": "only run strain selftest under NVIDIA's compute-sanitizer",
+    }.items():
+        modes.add_argument(f"--{name}", dest="mode", action="store_const", const=name, default="all", help=meaning)
     arguments = parser.parse_args()
-    sys.exit(main(Bundle(arguments.bundle), timing=not arguments.no_timing))
+    sys.exit(main(Bundle(arguments.bundle), arguments.mode))
