@@ -43,7 +43,7 @@ template <class T, class Out>
 void write_block(const WidenedProduct& p, Part rows, Part columns, Panel sums) {
   const T* bias = p.bias == nullptr ? nullptr : static_cast<const T*>(p.bias) + columns.first;
   for (int64_t row = 0; row < rows.count; ++row) {
-    Out* out = static_cast<Out*>(p.out) + (rows.first + row) * p.columns + columns.first;
+    Out* out = static_cast<Out*>(p.out) + (rows.first + row) * p.out_stride + columns.first;
     for_each_part(0, columns.count, [&](Part part) STRAIN_LOOP {
       Vector sum = p.depth > 0 ? load(sums[row] + part.first) : zeros();
       if (bias != nullptr) sum = hn::Add(sum, load(bias, part));

@@ -18,7 +18,8 @@ struct WidenedProduct {
   DType dtype;  // the type of a, b and bias
   Operand a, b;
   const void* bias;  // one row that is added to every row, or null
-  void* out;         // contiguous
+  void* out;
+  int64_t out_stride;  // from one row to the next
   DType out_dtype;
   bool adds;  // whether to add to `out` instead of overwriting it
 };

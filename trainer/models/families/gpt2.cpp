@@ -102,7 +102,7 @@ UnitSpec root_unit(const Config& c) {
                                      .shape = {c.heads, 1},
                                      .values = alibi_slopes(c.heads),
                                      .may_be_absent = true}},
-                        .frozen = true});
+                        .constant = true});
   } else {
     unit.add("positions", {{matrix("transformer.wpe", c.positions, c.width, c.deviation)}});
   }
@@ -120,7 +120,7 @@ UnitSpec layer_unit(const Config& c, const std::string& at) {
   const double usual = c.deviation * std::sqrt(c.width_scale), residual = usual / std::sqrt(2 * c.layers);
   const auto add_linear = [&](const std::string& name, const char* path, int64_t in, int64_t out,
                               double deviation) {
-    unit.add(name, {{matrix(at + path, in, out, deviation)}});
+    unit.add(name, {.tensors = {matrix(at + path, in, out, deviation)}, .transposed = true});
     unit.add(name + ".bias", biases({{at + path, out}}));
   };
   add_layer_norm(unit, "attention_norm", at + "ln_1", c.width);

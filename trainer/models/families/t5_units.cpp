@@ -40,7 +40,8 @@ class Specs {
     if (stack == "decoder") {
       at = begin_sublayer("cross_norm", "EncDecAttention");
       unit.add("cross_q", {{queries(at)}});
-      unit.add("cross_kv", {{projection(at + "k", inner_), projection(at + "v", inner_)}});
+      unit.add("cross_kv", {{projection(at + "k", inner_), projection(at + "v", inner_)}}).reads_encoder =
+          true;
       unit.add("cross_out", out(at + "o", inner_));
     }
     at = begin_sublayer("mlp_norm", "DenseReluDense");
