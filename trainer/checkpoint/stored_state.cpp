@@ -26,6 +26,7 @@ WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<c
   auto unclaimed = readers;
   for (const UnitSpec& unit : units) {
     for (const ParamSpec& param : unit.params) {
+      if (param.frozen) continue;
       for (const TensorSpec& tensor : param.tensors) {
         if (unclaimed.erase(tensor.name) == 0) refuse(tensor.name, "is missing", of_shape(tensor.shape));
         const auto& shape = readers[tensor.name]->shapes().at(tensor.name);

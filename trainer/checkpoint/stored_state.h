@@ -6,7 +6,7 @@
 namespace strain {
 
 // Returns a reader for one state's tensors in a checkpoint, which it finds by name. Throws unless the
-// checkpoint has exactly the tensors of `units`, with their shapes.
+// checkpoint has exactly the tensors of `units` that are not frozen, with their shapes.
 WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<const UnitSpec> units);
 
 }  // namespace strain

@@ -54,12 +54,13 @@ class Costs {
 
   // layer(), decoder_layer() and head() do not count their own output.
   Cost layer(Rows source) const {
-    return self_attention(source) + Cost{output(source)} + feed_forward(source);
+    return self_attention(source) + Cost{output(source)} + feed_forward(source) + adapters(source, 1);
   }
 
   Cost decoder_layer(Rows source, Rows target) const {
     return self_attention(target) + Cost{2 * output(target)} + attention(target, source) +
-           Cost{0, product(source.count, width_, 2 * inner_)} + feed_forward(target);
+           Cost{0, product(source.count, width_, 2 * inner_)} + feed_forward(target) + adapters(target, 2) +
+           Cost{drops_for_adapters() ? output(source) : 0};
   }
 
   Cost head(Rows side) const {
@@ -176,6 +177,15 @@ class Costs {
     Cost cost = attention(side, side);
     cost.passing += separate_sums(side);
     return cost + window_mask(side) + Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
+  }
+
+  bool drops_for_adapters() const { return training_ && model_.adapters.has_dropout; }
+
+  // An adapter keeps its narrow result. With dropout it keeps its dropped input, which is an extra tensor
+  // only after attention, since a frozen matrix does not keep its own input.
+  Cost adapters(Rows side, double attentions) const {
+    return {tensor(side.count, to_real(model_.adapters.layer_ranks)) +
+            (drops_for_adapters() ? attentions * tensor(side.count, inner_) : 0)};
   }
 
   // Only the activation's input is saved. The backward pass adds the gradients of that input and of the

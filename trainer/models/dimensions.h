@@ -9,6 +9,16 @@
 
 namespace strain {
 
+// What LoRA changes in a pass. The sizes are all 0 if every weight trains.
+struct AdapterSizes {
+  // These count the adapters' elements that a source token, a target token and a label each pass through.
+  int64_t source_numel = 0, target_numel = 0, label_numel = 0;
+  int64_t layer_ranks = 0;   // the largest sum of the ranks of one layer's adapters
+  double trained_share = 1;  // the share of the layers' own matrices that trains
+  bool trains_head = true;
+  bool has_dropout = false;
+};
+
 struct Dimensions {
   int64_t layers = 0;          // the layers that read the source
   int64_t decoder_layers = 0;  // an encoder-decoder's decoder layers
@@ -23,6 +33,7 @@ struct Dimensions {
   bool alibi = false;
   bool clamps_fp16 = false;
   double labelled_share = 1;  // the share of the rows that reach the head
+  AdapterSizes adapters;
 };
 
 // All that the estimate knows of a rank's device. Ranks that agree on this compute the same estimates, and so

@@ -31,13 +31,38 @@ struct TensorSpec {
   int64_t numel() const { return numel_of(shape); }
 };
 
+// The LoRA adapter of a linear layer NAME. Its matrices are the parameters NAME.lora_A and NAME.lora_B, which
+// stack one tensor for each of `parts`.
+struct AdapterSpec {
+  std::vector<size_t> parts;  // the indices of the layer's stacked tensors that are adapted, ascending
+  float scale = 1, dropout = 0;
+};
+
+inline constexpr std::string_view kLoraA = ".lora_A", kLoraB = ".lora_B";
+
 // What an op takes as one weight. It is one tensor, or several that are stacked along their first dimension
 // so that the projections of one input take a single GEMM.
 struct ParamSpec {
   std::vector<TensorSpec> tensors;
-  bool decay = true;    // false for norms and biases, to which transformers applies no weight decay
-  bool frozen = false;  // it gets no gradient and no decay, and so never changes
-  std::string name;     // what blocks call it; it is unique within the unit, and no file holds it
+  bool decay = true;  // false for norms and biases, to which transformers applies no weight decay
+  // A constant gets no gradient and no decay, but it is stored and saved with the weights that train.
+  bool constant = false;
+  // A frozen parameter is in its unit's frozen buffer. It has no gradient, no optimizer state and no place in
+  // a checkpoint.
+  bool frozen = false;
+  bool transposed = false;     // it is a linear layer's matrix that is stored as [in, out]
+  bool reads_encoder = false;  // it is a decoder's linear layer whose input has a row for each source token
+  std::optional<AdapterSpec> adapter;
+  std::string name;  // what blocks call it; it is unique within the unit, and no file holds it
+
+  bool trains() const { return !constant && !frozen; }
+  bool is_lora_matrix() const { return name.ends_with(kLoraA) || name.ends_with(kLoraB); }
+
+  int64_t numel() const {
+    int64_t sum = 0;
+    for (const TensorSpec& tensor : tensors) sum += tensor.numel();
+    return sum;
+  }
 };
 
 // Parameters that are gathered, reduced and updated together, as one flat buffer.
@@ -74,7 +99,24 @@ struct UnitSpec {
   }
 
   ParamSpec& operator[](std::string_view name) { return params[index_of(name)]; }
+
+  // Returns whether the parameter is the matrix of a linear layer other than the language-model head. Tables
+  // are matrices too, but they are in persistent units and have no bias.
+  bool is_linear(const ParamSpec& param) const {
+    const TensorSpec& first = param.tensors.front();
+    return first.shape.size() == 2 && !first.by_token && !param.is_lora_matrix() &&
+           (!persistent || find(param.name, ".bias"));
+  }
 };
+
+inline bool has_adapters(std::span<const UnitSpec> units) {
+  for (const UnitSpec& unit : units) {
+    for (const ParamSpec& param : unit.params) {
+      if (param.adapter) return true;
+    }
+  }
+  return false;
+}
 
 // Fills `values` with a tensor's starting values, from element `first` on.
 using WeightSource = std::function<void(const TensorSpec& tensor, int64_t first, std::span<float> values)>;

@@ -14,7 +14,7 @@ namespace strain::ops {
 at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type,
                  std::optional<int64_t> padding = {});
 
-// Returns x transpose(weight) + bias.
+// Returns x transpose(weight) + bias, plus the term of the layer's adapter.
 at::Tensor linear(const at::Tensor& x, const Linear& layer);
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);

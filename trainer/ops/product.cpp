@@ -37,7 +37,7 @@ bool is_widened(const at::Tensor& operand) { return operand.is_cpu() && is_widen
 void multiply_widened(const at::Tensor& out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias,
                       bool adds) {
   TORCH_CHECK(a.size(1) == b.size(0) && out.size(0) == a.size(0) && out.size(1) == b.size(1) &&
-                  out.is_contiguous() && b.scalar_type() == a.scalar_type(),
+                  (out.stride(1) == 1 || out.size(1) == 1) && b.scalar_type() == a.scalar_type(),
               "the operands of a product do not match");
   const auto dense = [](const at::Tensor& matrix) {
     return matrix.stride(0) == 1 || matrix.stride(1) == 1 ? matrix : matrix.contiguous();
@@ -52,6 +52,7 @@ void multiply_widened(const at::Tensor& out, const at::Tensor& a, const at::Tens
                          .b = {right.const_data_ptr(), right.stride(0), right.stride(1)},
                          .bias = row.defined() ? row.const_data_ptr() : nullptr,
                          .out = out.data_ptr(),
+                         .out_stride = out.stride(0),
                          .out_dtype = dtype_of(out.scalar_type()),
                          .adds = adds});
 }
@@ -63,6 +64,7 @@ bool prefers_onednn() {
 
 bool suits_onednn(const at::Tensor& a, const at::Tensor& b) {
   return prefers_onednn() && a.is_cpu() && a.scalar_type() == at::kFloat &&
+         a.is_non_overlapping_and_dense() && b.is_non_overlapping_and_dense() &&
          a.numel() * b.size(1) >= kLeastForOneDnn &&
          std::max({a.size(0), a.size(1), b.size(1)}) <= kLongestForOneDnn;
 }
@@ -99,6 +101,18 @@ at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& b
 void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
   is_widened(a) ? multiply_widened(out, a, b, bias, /*adds=*/false) : multiply(out, a, b, bias);
+}
+
+void write_scaled_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, float scale) {
+  const at::NoGradGuard no_grad;
+  if (!is_widened(a)) return void(at::addmm_out(out, out, a, b, /*beta=*/0, scale));
+  multiply_widened(out, a, b, {}, /*adds=*/false);
+  out.mul_(scale);
+}
+
+void add_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b) {
+  const at::NoGradGuard no_grad;
+  is_widened(a) ? multiply_widened(out, a, b, {}, /*adds=*/true) : void(at::addmm_out(out, out, a, b));
 }
 
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x) {

@@ -10,8 +10,14 @@ namespace strain::ops {
 // Returns a times b. `bias`, if defined, is added to each row.
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
 
-// Like product(), but it writes to `out`. On a GPU, the rows of `out` may have gaps between them.
+// Like product(), but it writes to `out`, whose rows may have gaps between them.
 void write_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias = {});
+
+// Writes `scale` times the product to `out`.
+void write_scaled_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b, float scale);
+
+// Adds the product to `out`, and rounds only the sum.
+void add_product(at::Tensor out, const at::Tensor& a, const at::Tensor& b);
 
 // Adds transpose(dy) x to the weight's gradient.
 void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::Tensor& x);

@@ -2,7 +2,10 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <vector>
+
+#include "trainer/kernels/random.h"
 
 namespace strain {
 
@@ -30,13 +33,29 @@ struct Weight {
 
 namespace ops {
 
+// The LoRA adapters of a linear layer. Each part of the output gains scale * B A dropout(x), with an A and a
+// B of its own. The parts share one dropout mask, so that all the A's take a single GEMM.
+struct Adapter {
+  // A range of the layer's padded outputs.
+  struct Part {
+    int64_t first, count;
+  };
+
+  Weight a;  // [parts * rank, in]
+  Weight b;  // [the parts' outputs, rank]
+  std::vector<Part> parts;
+  float scale = 1;
+  Dropout dropout;
+};
+
 // A linear layer. Families pass it whole from Weights::linear() to an op, and never look inside.
 struct Linear {
   Weight weight;  // [out, in]
   Weight bias;    // [out], or undefined
+  std::optional<Adapter> adapter;
 
   // For a layer whose matrix is stored as [in, out], as GPT-2's are.
-  Linear transposed() const { return {weight.transposed(), bias}; }
+  Linear transposed() const { return {weight.transposed(), bias, adapter}; }
 };
 
 }  // namespace ops

@@ -1,5 +1,6 @@
 #include "trainer/zero/engine.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -32,6 +33,18 @@ std::vector<std::string> concatenated(std::vector<std::string> first,
   return first;
 }
 
+// Returns, for each block, whether its unit or a block that it depends on has anything to train. This is the
+// same on all ranks, so it can decide which collectives are issued.
+std::vector<bool> blocks_with_backward(const Model& model, const Plan& plan) {
+  std::vector<bool> found;
+  found.reserve(model.blocks.size());
+  for (const Block& block : model.blocks) {
+    found.push_back(plan.units[block.unit].numel > 0 ||
+                    std::ranges::any_of(block.inputs, [&](size_t input) -> bool { return found[input]; }));
+  }
+  return found;
+}
+
 }  // namespace
 
 Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
@@ -47,11 +60,18 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       sums_(device, communicator, std::ssize(plan.units),
             concatenated(std::move(sum_names), model.sum_names)),
       scaler_(settings, communicator.size()),
-      first_block_(plan.units.size()) {
+      first_block_(plan.units.size()),
+      has_backward_(blocks_with_backward(model, plan)) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     parameters_.attach_gradients(unit, gradients_.slot(unit).tensor());
   }
   for (size_t block = model.blocks.size(); block-- > 0;) first_block_[model.blocks[block].unit] = block;
+  if (!has_adapters(model.units)) return;
+  // PEFT keeps adapters in fp32, so their master weights start without rounding.
+  const WeightSource zeros = [](const TensorSpec&, int64_t, std::span<float> values) {
+    std::ranges::fill(values, 0.0F);
+  };
+  restore(counters(), {source, zeros, zeros});
 }
 
 StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batches, int64_t total_steps,
@@ -107,11 +127,13 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
 
   for (size_t block = 0; block < model_.blocks.size(); ++block) {
     const size_t unit = model_.blocks[block].unit;
-    const bool persistent = model_.units[unit].persistent;
+    const bool sums_early = model_.units[unit].persistent && trains(unit);
     fetch(block, 1);
-    if (clear && persistent && block == first_block_[unit]) gradients_.clear(unit);
+    if (clear && sums_early && block == first_block_[unit]) gradients_.clear(unit);
     if (!pass) continue;
-    lease(compute_, {&parameters_.slot(unit), persistent ? &gradients_.slot(unit) : nullptr},
+    lease(compute_,
+          {parameters_.slot(unit), parameters_.frozen_slot(unit),
+           sums_early ? &gradients_.slot(unit) : nullptr},
           [&] { pass->forward(block, parameters_.weights(unit)); });
   }
   // The terms are counted here, so a block that is recomputed below does not count twice.
@@ -119,13 +141,16 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
 
   for (size_t block = model_.blocks.size(); block-- > 0;) {
     const size_t unit = model_.blocks[block].unit;
+    if (!has_backward_[block]) continue;
     fetch(block, -1);
-    if (clear && !model_.units[unit].persistent) gradients_.clear(unit);
+    if (clear && trains(unit) && !model_.units[unit].persistent) gradients_.clear(unit);
     if (pass) {
-      lease(compute_, {&parameters_.slot(unit), &gradients_.slot(unit)},
+      lease(compute_,
+            {parameters_.slot(unit), parameters_.frozen_slot(unit),
+             trains(unit) ? &gradients_.slot(unit) : nullptr},
             [&] { pass->backward(block, parameters_.weights(unit)); });
     }
-    if (reduce && block == first_block_[unit])
+    if (reduce && trains(unit) && block == first_block_[unit])
       optimizer_.receive(unit, gradients_.for_reduction(unit), first, last);
   }
 }

@@ -48,7 +48,7 @@ class Engine {
   // Returns the parameters, after issuing the rest of the latest update.
   Parameters& parameters();
 
-  // Returns one unit's whole fp32 state, as a flat tensor on the host.
+  // Returns one unit's whole fp32 state, as a flat tensor on the host. Frozen parameters are not in it.
   at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
 
   // These two give this rank's part of a checkpoint. Neither involves another rank, and the copy is
@@ -56,7 +56,7 @@ class Engine {
   EngineCounters counters() const { return {updates_, scaler_.state()}; }
   void copy_shard(size_t unit, State state, Slot& to) { optimizer_.copy_shard(unit, state, to); }
 
-  // Restores a checkpoint. Call it before the first step, on an engine that was constructed from the
+  // Restores a checkpoint. Call it before the first step, on an engine whose parameters were loaded from the
   // checkpoint's master weights.
   void restore(const EngineCounters& counters, const StateSources& sources);
 
@@ -64,6 +64,7 @@ class Engine {
   std::set<std::string> fallbacks() const;
 
  private:
+  bool trains(size_t unit) const { return plan_.units[unit].numel > 0; }
   void run_micro_batch(const Batch* batch, bool first, bool last);
   void fetch(size_t block, int direction);
   void update(const StepResult& step);
@@ -79,6 +80,7 @@ class Engine {
   StepSums sums_;
   LossScaler scaler_;
   std::vector<size_t> first_block_;  // the first block that uses each unit
+  std::vector<bool> has_backward_;   // for each block
   int64_t updates_ = 0;
 };
 

@@ -16,7 +16,7 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
     const size_t unit = model_.blocks[block].unit;
     for (const size_t needed : {unit, next_unit(model_, block, 1)}) parameters_.gather(needed, communicator_);
     if (!pass) continue;
-    lease(device_.compute(), {&parameters_.slot(unit)},
+    lease(device_.compute(), {parameters_.slot(unit), parameters_.frozen_slot(unit)},
           [&] { pass->forward(block, parameters_.weights(unit)); });
   }
   return pass ? pass->output() : at::Tensor();

@@ -1,5 +1,7 @@
 #include "trainer/zero/optimizer.h"
 
+#include <ATen/ops/empty.h>
+
 #include <algorithm>
 
 #include "trainer/kernels/switches.h"
@@ -34,7 +36,12 @@ Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device,
       finished_(plan.units.size()) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     const int64_t numel = plan.units[unit].shard_numel;
-    const Parameters::ShardLocation location = parameters.read_shard(unit);
+    if (is_frozen(unit)) {
+      lease_here(device.compute(), {&squared_norms_},
+                 [&] { squared_norms_.tensor().select(0, static_cast<int64_t>(unit)).zero_(); });
+      continue;
+    }
+    const ShardLocation location = parameters.flat().read_shard(unit);
     Slot& state = state_.slot(unit);
     lease_here(device.compute(), {&state, &location.slot}, [&] {
       state.tensor().slice(0, 0, numel).copy_(location.slot.tensor().narrow(0, location.first, numel));
@@ -83,24 +90,24 @@ void Optimizer::begin_update(const AdamStep& decayed, const AdamStep& undecayed)
 void Optimizer::finish_through(size_t unit) {
   for (; finished_ <= unit; ++finished_) {
     update_ahead_of(finished_);
-    if (plan_.deliver)
-      parameters_.replace_shard(finished_,
-                                [&](Parameters::ShardLocation location) { deliver(finished_, location); });
+    if (plan_.deliver && !is_frozen(finished_))
+      parameters_.flat().replace_shard(finished_,
+                                       [&](ShardLocation location) { deliver(finished_, location); });
   }
 }
 
 void Optimizer::update_ahead_of(size_t unit) {
   for (; updated_ < plan_.units.size() && updated_ <= unit + kUpdatesAhead; ++updated_) {
+    if (is_frozen(updated_)) continue;
     if (plan_.deliver) {
       update(updated_, {transit_.slot(updated_), 0});
     } else {
-      parameters_.replace_shard(updated_,
-                                [&](Parameters::ShardLocation location) { update(updated_, location); });
+      parameters_.flat().replace_shard(updated_, [&](ShardLocation location) { update(updated_, location); });
     }
   }
 }
 
-void Optimizer::update(size_t unit, Parameters::ShardLocation out) {
+void Optimizer::update(size_t unit, ShardLocation out) {
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& state = state_.load(unit);
   Slot& gradient = reduced_.load(unit);
@@ -124,7 +131,7 @@ void Optimizer::update(size_t unit, Parameters::ShardLocation out) {
   state_.save(unit);
 }
 
-void Optimizer::deliver(size_t unit, Parameters::ShardLocation location) {
+void Optimizer::deliver(size_t unit, ShardLocation location) {
   Slot& updated = transit_.slot(unit);
   const int64_t bytes = plan_.units[unit].shard_numel * element_bytes(plan_.precision);
   lease(*transfer_, {&updated, &location.slot},
@@ -132,6 +139,7 @@ void Optimizer::deliver(size_t unit, Parameters::ShardLocation location) {
 }
 
 at::Tensor Optimizer::gather(size_t unit, State state) {
+  if (is_frozen(unit)) return at::empty({0});
   finish_through(unit);
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& source = state_.load(unit);
@@ -160,6 +168,7 @@ void Optimizer::copy_shard(size_t unit, State state, Slot& to) {
 }
 
 void Optimizer::restore(size_t unit, std::span<const PlacedTensor> tensors, const StateSources& sources) {
+  if (is_frozen(unit)) return;
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& slot = state_.slot(unit);
   lease_here(device_.compute(), {&slot}, [&] {

@@ -10,7 +10,8 @@ namespace strain {
 using StateSources = std::array<WeightSource, kStates.size()>;
 
 // Holds and updates this rank's shard of the fp32 master weights and of Adam's moments. All calls except
-// gather() and restore() are asynchronous.
+// gather() and restore() are asynchronous. A unit that is wholly frozen has no state, and must not be given
+// to receive() or copy_shard().
 class Optimizer {
  public:
   // The master weights start as a copy of this rank's shard of `parameters`, so they are already rounded to
@@ -46,11 +47,12 @@ class Optimizer {
   std::vector<std::string> fallbacks() const { return state_.fallbacks(); }
 
  private:
+  bool is_frozen(size_t unit) const { return plan_.units[unit].numel == 0; }
   int64_t first_element(size_t unit) const { return communicator_.rank() * plan_.units[unit].shard_numel; }
   void reduce(size_t unit, Slot& wire, Slot& to);
   void update_ahead_of(size_t unit);
-  void update(size_t unit, Parameters::ShardLocation out);
-  void deliver(size_t unit, Parameters::ShardLocation location);
+  void update(size_t unit, ShardLocation out);
+  void deliver(size_t unit, ShardLocation location);
 
   const Plan& plan_;
   Device& device_;

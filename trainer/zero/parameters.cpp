@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "trainer/zero/frozen.h"
+
 namespace strain {
 namespace {
 
@@ -25,13 +27,12 @@ Weight::Lengths lengths_of(std::span<const TensorSpec> tensors, size_t dimension
   return padded ? lengths : Weight::Lengths();
 }
 
-Weight weight_of(const ParamSpec& param, const at::Tensor& flat, int64_t offset, Padding padding) {
-  return {.value = view_of(flat, offset, padded_shape(param, padding)),
-          .rows = lengths_of(param.tensors, 0, padding),
+}  // namespace
+
+Weight padded_weight(const ParamSpec& param, Padding padding) {
+  return {.rows = lengths_of(param.tensors, 0, padding),
           .columns = lengths_of(std::span(param.tensors).first(1), 1, padding)};
 }
-
-}  // namespace
 
 // Converts in pieces that fit the CPU cache, so that the fp32 copy never reaches main memory.
 void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
@@ -55,62 +56,70 @@ Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device
                        const WeightSource& source)
     : specs_(specs),
       plan_(plan),
-      shard_(shard),
+      compute_(device.compute()),
       transfer_(device.make_stream()),
-      whole_(plan.weights, device),
-      shards_(plan.weight_shards, device),
+      flat_(plan.weights, plan.weight_shards, plan.ranks, shard, device),
+      frozen_(plan.frozen, plan.frozen_shards, plan.ranks, shard, device),
       weights_(specs.size()) {
-  for (size_t u = 0; u < specs.size(); ++u) {
-    const UnitPlan& unit = plan.units[u];
-    replace_shard(u, [&](ShardLocation location) {
-      lease_here(device.compute(), {&location.slot}, [&] {
-        load_shard(location.slot.tensor().narrow(0, location.first, unit.shard_numel), first_element(u),
-                   place_tensors(specs[u], unit), source);
-      });
-    });
-    for (size_t i = 0; i < specs[u].params.size(); ++i) {
-      weights_[u].push_back(weight_of(specs[u].params[i], slot(u).tensor(), unit.offsets[i], unit.padding));
-    }
+  load(source);
+  load_frozen(source);
+  for (size_t unit = 0; unit < specs.size(); ++unit) {
+    for (size_t i = 0; i < specs[unit].params.size(); ++i) weights_[unit].push_back(weight_of(unit, i));
   }
 }
 
-void Parameters::gather(size_t unit, Communicator& communicator) {
-  if (whole_.holds(unit)) return;
-  const int64_t numel = plan_.units[unit].shard_numel;
-  Slot& whole = slot(unit);
-  if (stores_shards_apart()) {
-    Slot& shard = shards_.load(unit);
-    lease(*transfer_, {&shard, &whole}, [&] {
-      transfer_->copy(whole.address(first_element(unit)), shard.address(),
-                      numel * element_bytes(plan_.precision));
+void Parameters::load(const WeightSource& source) {
+  for (size_t unit = 0; unit < specs_.size(); ++unit) {
+    if (!flat_.has(unit)) continue;
+    flat_.fill_shard(unit, compute_, [&](const at::Tensor& shard, int64_t first) {
+      load_shard(shard, first, place_tensors(specs_[unit], plan_.units[unit]), source);
     });
   }
-  if (plan_.ranks > 1) {
-    lease(communicator.stream(), {&whole},
-          [&] { communicator.all_gather(whole.address(), numel, plan_.precision); });
+}
+
+void Parameters::load_frozen(const WeightSource& source) {
+  for (size_t unit = 0; unit < specs_.size(); ++unit) {
+    if (!frozen_.has(unit)) continue;
+    frozen_.fill_shard(unit, compute_, [&](const at::Tensor& shard, int64_t first) {
+      load_frozen_shard(shard.view(at::kByte), first * shard.element_size(), specs_[unit], plan_.units[unit],
+                        plan_.precision, source);
+    });
   }
-  whole_.save(unit);
+}
+
+Weight Parameters::weight_of(size_t unit, size_t index) {
+  const ParamSpec& param = specs_[unit].params[index];
+  const UnitPlan& placed = plan_.units[unit];
+  if (param.frozen) {
+    const at::Tensor bytes = frozen_.slot(unit).tensor().view(at::kByte).narrow(
+        0, placed.frozen.offset_bytes[index], frozen_bytes(param, plan_.precision, placed.padding));
+    return frozen_weight(param, bytes, plan_.precision, placed.padding);
+  }
+  Weight weight = padded_weight(param, placed.padding);
+  weight.value =
+      view_of(flat_.slot(unit).tensor(), placed.offsets[index], padded_shape(param, placed.padding));
+  return weight;
+}
+
+// The frozen buffer goes first, because it does not have to wait for the optimizer.
+void Parameters::gather(size_t unit, Communicator& communicator) {
+  frozen_.gather(unit, *transfer_, communicator);
+  flat_.gather(unit, *transfer_, communicator);
 }
 
 void Parameters::attach_gradients(size_t unit, const at::Tensor& flat) {
   for (size_t i = 0; i < weights_[unit].size(); ++i) {
-    if (specs_[unit].params[i].frozen) continue;
+    if (!specs_[unit].params[i].trains()) continue;
     Weight& weight = weights_[unit][i];
     weight.grad = view_of(flat, plan_.units[unit].offsets[i], weight.value.sizes());
     weight.accumulates = plan_.units[unit].accumulates;
   }
 }
 
-Parameters::ShardLocation Parameters::read_shard(size_t unit) {
-  return stores_shards_apart() ? ShardLocation{shards_.load(unit), 0}
-                               : ShardLocation{slot(unit), first_element(unit)};
-}
-
-void Parameters::replace_shard(size_t unit, const std::function<void(ShardLocation)>& write) {
-  write(stores_shards_apart() ? ShardLocation{shards_.slot(unit), 0}
-                              : ShardLocation{slot(unit), first_element(unit)});
-  if (stores_shards_apart()) shards_.save(unit);
-  whole_.drop(unit);
+std::vector<std::string> Parameters::fallbacks() const {
+  std::vector<std::string> all = flat_.fallbacks();
+  for (std::string& more : frozen_.fallbacks()) all.push_back(std::move(more));
+  return all;
 }
 
 }  // namespace strain

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "runtime/communicator.h"
 #include "trainer/models/weights.h"
-#include "trainer/zero/store.h"
+#include "trainer/zero/sharded_store.h"
 
 namespace strain {
 
@@ -10,48 +9,48 @@ namespace strain {
 void load_shard(const at::Tensor& shard, int64_t begin, std::span<const PlacedTensor> tensors,
                 const WeightSource& source);
 
-// Holds the weights in the compute precision. Each rank owns a shard of every unit, and gathers the whole
-// unit into a slot. A unit always returns to the same slot, so the views that the forward pass saved are
-// valid again in the backward pass.
+// Returns a weight that describes the parameter's padding, and has no value yet.
+Weight padded_weight(const ParamSpec& param, Padding padding);
+
+// Holds the weights that the blocks compute with. A unit has a flat buffer in the compute precision, a frozen
+// buffer, or both.
 class Parameters {
  public:
-  // A shard's slot, and the index of its first element there.
-  struct ShardLocation {
-    Slot& slot;
-    int64_t first;
-  };
-
   // Loads shard number `shard` of each unit, and involves no other rank.
   Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device& device, int shard,
              const WeightSource& source);
 
-  // Issues the all-gather of the unit into its slot, unless it is already there. Every rank must call it.
+  // Replaces this rank's shards of all that is not frozen, and involves no other rank. The optimizer's master
+  // weights do not change.
+  void load(const WeightSource& source);
+
+  // Issues the all-gathers of the unit into its slots, unless it is already there. Every rank must call it.
   void gather(size_t unit, Communicator& communicator);
 
-  Slot& slot(size_t unit) { return whole_.slot(unit); }
+  // These return the slots to lease while the unit's weights are in use. Either may be null.
+  Slot* slot(size_t unit) { return flat_.has(unit) ? &flat_.slot(unit) : nullptr; }
+  Slot* frozen_slot(size_t unit) { return frozen_.has(unit) ? &frozen_.slot(unit) : nullptr; }
 
-  // Returns views of the unit's slot.
+  // Returns views of the unit's slots.
   Weights weights(size_t unit) const { return {specs_[unit], weights_[unit]}; }
 
   // Gives the unit's weights their gradients, as views of `flat`.
   void attach_gradients(size_t unit, const at::Tensor& flat);
 
-  ShardLocation read_shard(size_t unit);
+  // Returns the flat buffers, whose shards the optimizer updates.
+  ShardedStore& flat() { return flat_; }
 
-  // Replaces this rank's shard. `write` must issue the work that writes it to the given location.
-  void replace_shard(size_t unit, const std::function<void(ShardLocation)>& write);
-
-  std::vector<std::string> fallbacks() const { return shards_.fallbacks(); }
+  std::vector<std::string> fallbacks() const;
 
  private:
-  bool stores_shards_apart() const { return !plan_.weight_shards.empty(); }
-  int64_t first_element(size_t unit) const { return shard_ * plan_.units[unit].shard_numel; }
+  void load_frozen(const WeightSource& source);
+  Weight weight_of(size_t unit, size_t index);
 
   std::span<const UnitSpec> specs_;
   const Plan& plan_;
-  int shard_;
+  Stream& compute_;
   std::unique_ptr<Stream> transfer_;
-  Store whole_, shards_;
+  ShardedStore flat_, frozen_;
   std::vector<std::vector<Weight>> weights_;
 };
 

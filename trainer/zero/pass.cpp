@@ -3,12 +3,23 @@
 #include <ATen/core/grad_mode.h>
 #include <c10/core/AutogradState.h>
 
+#include <algorithm>
+
+#include "trainer/models/batch.h"
+
 namespace strain {
 namespace {
 
 // An output that several blocks read, such as the encoder's, sums its gradient in fp32.
 void add_gradient(at::Tensor& sum, const at::Tensor& term) {
   if (term.defined()) sum = sum.defined() ? sum.to(at::kFloat).add_(term) : term;
+}
+
+// Linear layers find their weights' gradients whatever their input. Other ops are reached by autograd only
+// through an input that requires a gradient.
+bool trains_more_than_adapters(const UnitSpec& unit) {
+  return std::ranges::any_of(
+      unit.params, [](const ParamSpec& param) { return param.trains() && !param.is_lora_matrix(); });
 }
 
 }  // namespace
@@ -33,13 +44,15 @@ void Pass::forward(size_t block, Weights weights) {
 }
 
 void Pass::backward(size_t block, Weights weights) {
-  // Some blocks only give constants, such as the RoPE cosines and sines.
+  // Some blocks only give constants, such as the RoPE cosines and sines or a frozen embedding.
+  if (!blocks_[block].needs_gradient) return;
   if (!blocks_[block].gradient.defined() && blocks_[block].terms.losses.empty()) return;
   if (is_recomputed(block)) run(block, weights);
   const BlockState state = std::move(blocks_[block]);
   ops::run_backward(state.output, state.gradient, state.terms.losses);
   for (size_t i = 0; i < state.inputs.size(); ++i) {
-    add_gradient(blocks_[model_.blocks[block].inputs[i]].gradient, state.inputs[i].grad());
+    BlockState& earlier = blocks_[model_.blocks[block].inputs[i]];
+    if (earlier.needs_gradient) add_gradient(earlier.gradient, state.inputs[i].grad());
   }
 }
 
@@ -47,12 +60,22 @@ void Pass::run(size_t block, Weights weights) {
   BlockState& state = blocks_[block];
   state.inputs.clear();
   state.terms = {};
-  for (const size_t input : model_.blocks[block].inputs) {
-    const at::Tensor& earlier = blocks_[input].output;  // undefined if generation skipped that block
-    state.inputs.push_back(earlier.defined() ? earlier.detach().requires_grad_(at::GradMode::is_enabled())
-                                             : earlier);
+  const Block& current = model_.blocks[block];
+  const bool tracks_all = trains_more_than_adapters(model_.units[current.unit]);
+  for (const size_t input : current.inputs) {
+    const BlockState& earlier = blocks_[input];  // its output is undefined if generation skipped it
+    const bool is_tracked = at::GradMode::is_enabled() && (tracks_all || earlier.needs_gradient);
+    state.inputs.push_back(earlier.output.defined() ? earlier.output.detach().requires_grad_(is_tracked)
+                                                    : earlier.output);
+    state.needs_gradient = state.needs_gradient || earlier.needs_gradient;
   }
-  state.output = model_.blocks[block].forward(batch_, weights, state.inputs, state.terms);
+  const Tokens& tokens =
+      batch_.target && block >= model_.first_decoding_block ? *batch_.target : batch_.source;
+  WeightUse use{block, &tokens.dropout_keys, &batch_.source.dropout_keys};
+  state.output = current.forward(batch_, weights.used_in(use), state.inputs, state.terms);
+  state.needs_gradient = state.needs_gradient || use.trains;
+  // This frees whatever the block has saved for a backward pass that will not come.
+  if (!state.needs_gradient && state.output.defined()) state.output = state.output.detach();
 }
 
 }  // namespace strain

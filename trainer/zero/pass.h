@@ -9,7 +9,8 @@ namespace strain {
 size_t next_unit(const Model& model, size_t block, int direction);
 
 // One micro-batch's forward and backward pass. Each block has an autograd graph of its own, so the engine can
-// issue collectives between any two blocks, in both directions.
+// issue collectives between any two blocks, in both directions. The backward pass stops at the first weight
+// that trains.
 class Pass {
  public:
   // With `recompute` (activation checkpointing), only the blocks' outputs are kept, and each block runs again
@@ -31,7 +32,8 @@ class Pass {
     std::vector<at::Tensor> inputs;  // the leaves of the block's graph
     at::Tensor output;
     StepTerms terms;
-    at::Tensor gradient;  // the output's gradient, summed over the blocks that read it
+    at::Tensor gradient;          // the output's gradient, summed over the blocks that read it
+    bool needs_gradient = false;  // whether the output depends on a weight that trains
   };
 
   // The last block's backward pass follows its forward pass at once, so recomputing it would save nothing.

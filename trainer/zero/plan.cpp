@@ -6,6 +6,7 @@
 
 #include "runtime/device.h"
 #include "runtime/disk/scratch_file.h"
+#include "trainer/zero/frozen.h"
 
 namespace strain {
 namespace {
@@ -14,6 +15,9 @@ namespace {
 // slow kernels if the alignment is below 16 bytes.
 constexpr int64_t kAlignmentNumel = 32;
 
+// Each frozen parameter starts at a multiple of this, as a GPU's allocations do.
+constexpr int64_t kFrozenAlignmentBytes = 256;
+
 // These are the numbers of slots in each kind of ring. Compute uses one slot while the other is gathered or
 // reduced. A file needs three: one is being read, one worked on and one written.
 constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = kUpdatesAhead + 1;
@@ -21,8 +25,16 @@ constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 int64_t total(const std::vector<int64_t>& values) { return std::reduce(values.begin(), values.end()); }
 
-int64_t trainable_numel(const ParamSpec& param) {
-  return param.frozen ? 0 : numel_of(padded_shape(param, Padding::kNone));
+FrozenPlan lay_out_frozen(const UnitSpec& spec, DType precision, int ranks, Padding padding) {
+  FrozenPlan frozen{.offset_bytes = std::vector<int64_t>(spec.params.size())};
+  for (size_t i = 0; i < spec.params.size(); ++i) {
+    if (!spec.params[i].frozen) continue;
+    frozen.offset_bytes[i] = frozen.bytes;
+    frozen.bytes += round_up(frozen_bytes(spec.params[i], precision, padding), kFrozenAlignmentBytes);
+  }
+  frozen.bytes = round_up(frozen.bytes, ranks * kFrozenAlignmentBytes);
+  frozen.shard_bytes = frozen.bytes / ranks;
+  return frozen;
 }
 
 UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything, Padding padding) {
@@ -30,7 +42,7 @@ UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything, Padding
   for (const bool decayed : {true, false}) {
     for (size_t i = 0; i < spec.params.size(); ++i) {
       const ParamSpec& param = spec.params[i];
-      if ((!param.frozen && (param.decay || decay_everything)) != decayed) continue;
+      if (param.frozen || (param.trains() && (param.decay || decay_everything)) != decayed) continue;
       unit.offsets[i] = unit.numel;
       unit.numel += round_up(numel_of(padded_shape(param, padding)), kAlignmentNumel);
     }
@@ -46,7 +58,11 @@ Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool d
   Plan plan{.ranks = ranks, .precision = precision};
   for (const UnitSpec& spec : units) {
     plan.units.push_back(lay_out(spec, ranks, decay_everything, padding));
-    for (const ParamSpec& param : spec.params) plan.parameter_count += trainable_numel(param);
+    plan.units.back().frozen = lay_out_frozen(spec, precision, ranks, padding);
+    for (const ParamSpec& param : spec.params) {
+      if (param.trains()) plan.parameter_count += param.numel();
+      if (param.frozen) plan.frozen_count += param.numel();
+    }
   }
   return plan;
 }
@@ -60,29 +76,52 @@ void append(StorePlan& store, int64_t numel, size_t ring, size_t& on_ring) {
   store.slot_numel[store.slot.back()] = std::max(store.slot_numel[store.slot.back()], numel);
 }
 
-// Plans a store with `arrays` shard-sized arrays for each unit.
-StorePlan shards(const Plan& plan, StorePlan store, int64_t arrays, size_t ring) {
+// Returns the size of `arrays` shards of each unit.
+std::vector<int64_t> shard_sizes(const Plan& plan, int64_t arrays = 1) {
+  std::vector<int64_t> sizes;
+  sizes.reserve(plan.units.size());
+  for (const UnitPlan& unit : plan.units) sizes.push_back(arrays * unit.shard_numel);
+  return sizes;
+}
+
+StorePlan shards(const std::vector<int64_t>& sizes, StorePlan store, size_t ring) {
   const int64_t block = store.folder.empty() ? 1 : ScratchFile::kBlockBytes / element_bytes(store.dtype);
   store.slot_numel.resize(ring);
   size_t on_ring = 0;
-  for (const UnitPlan& unit : plan.units)
-    append(store, round_up(arrays * unit.shard_numel, block), ring, on_ring);
+  for (const int64_t numel : sizes) append(store, round_up(numel, block), ring, on_ring);
   return store;
 }
 
-StorePlan shards_at(const Plan& plan, Offload place, const std::string& folder, DType dtype,
-                    int64_t arrays = 1) {
+StorePlan shards_at(const std::vector<int64_t>& sizes, Offload place, const std::string& folder,
+                    DType dtype) {
   if (place == Offload::kNvme)
-    return shards(plan, {.memory = Memory::kPinned, .dtype = dtype, .folder = folder}, arrays, kFileRing);
-  return shards(plan, {place == Offload::kCpu ? Memory::kPinned : Memory::kDevice, dtype}, arrays, kOwnSlots);
+    return shards(sizes, {.memory = Memory::kPinned, .dtype = dtype, .folder = folder}, kFileRing);
+  return shards(sizes, {place == Offload::kCpu ? Memory::kPinned : Memory::kDevice, dtype}, kOwnSlots);
 }
 
 // Persistent units are in use throughout a pass, so they stay off the ring.
 void plan_weights(std::span<const UnitSpec> specs, size_t ring, Plan& plan) {
   plan.weights = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(ring)};
-  size_t on_ring = 0;
-  for (size_t i = 0; i < specs.size(); ++i)
-    append(plan.weights, plan.units[i].numel, specs[i].persistent ? kOwnSlots : ring, on_ring);
+  if (plan.frozen_count > 0) plan.frozen = plan.weights;
+  size_t on_ring = 0, frozen_on_ring = 0;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const UnitPlan& unit = plan.units[i];
+    const size_t slots = specs[i].persistent ? kOwnSlots : ring;
+    append(plan.weights, unit.numel, slots, on_ring);
+    if (plan.frozen_count > 0)
+      append(plan.frozen, unit.frozen.bytes / element_bytes(plan.precision), slots, frozen_on_ring);
+  }
+}
+
+// A persistent unit's frozen buffer is gathered once and never leaves its slot, so it needs no other copy.
+void plan_weight_shards(std::span<const UnitSpec> specs, const ZeroSettings& zero, Plan& plan) {
+  plan.weight_shards = shards_at(shard_sizes(plan), zero.parameters, zero.parameter_folder, plan.precision);
+  std::vector<int64_t> sizes(specs.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (!specs[i].persistent) sizes[i] = plan.units[i].frozen.shard_bytes / element_bytes(plan.precision);
+  }
+  if (total(sizes) > 0)
+    plan.frozen_shards = shards_at(sizes, zero.parameters, zero.parameter_folder, plan.precision);
 }
 
 void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {
@@ -99,11 +138,11 @@ void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {
 }
 
 void plan_optimizer(const ZeroSettings& zero, Plan& plan) {
-  plan.state = shards_at(plan, zero.optimizer, zero.optimizer_folder, DType::kFp32, 3);
-  plan.reduced =
-      shards_at(plan, zero.optimizer, zero.optimizer_folder, plan.sum_shards ? DType::kFp32 : plan.precision);
+  plan.state = shards_at(shard_sizes(plan, 3), zero.optimizer, zero.optimizer_folder, DType::kFp32);
+  plan.reduced = shards_at(shard_sizes(plan), zero.optimizer, zero.optimizer_folder,
+                           plan.sum_shards ? DType::kFp32 : plan.precision);
   if (plan.sum_shards || plan.deliver)
-    plan.transit = shards(plan, {plan.reduced.memory, plan.precision}, 1, kTransitRing);
+    plan.transit = shards(shard_sizes(plan), {plan.reduced.memory, plan.precision}, kTransitRing);
   // Pinned memory is scarce, and only what the device copies needs it.
   if (zero.optimizer != Offload::kCpu) return;
   plan.state.memory = Memory::kHost;
@@ -112,8 +151,9 @@ void plan_optimizer(const ZeroSettings& zero, Plan& plan) {
 
 template <class Measure>
 int64_t sum_over_stores(const Plan& plan, Measure measure) {
-  const std::array stores{&plan.weights, &plan.gradients, &plan.gradient_sums, &plan.weight_shards,
-                          &plan.state,   &plan.reduced,   &plan.transit};
+  const std::array stores{&plan.weights,       &plan.gradients, &plan.gradient_sums,
+                          &plan.weight_shards, &plan.state,     &plan.reduced,
+                          &plan.transit,       &plan.frozen,    &plan.frozen_shards};
   return std::transform_reduce(stores.begin(), stores.end(), int64_t{0}, std::plus(), measure);
 }
 
@@ -149,8 +189,7 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
   plan.recompute = settings.recompute;
 
   plan_weights(units, zero.stage == 3 ? kComputeRing : kOwnSlots, plan);
-  if (zero.stage == 3)
-    plan.weight_shards = shards_at(plan, zero.parameters, zero.parameter_folder, plan.precision);
+  if (zero.stage == 3) plan_weight_shards(units, zero, plan);
   plan_gradients(units, plan);
   plan_optimizer(zero, plan);
   return plan;
@@ -174,6 +213,7 @@ Plan plan_inference(std::span<const UnitSpec> units, DType precision, const Devi
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan) {
   std::vector<PlacedTensor> placed;
   for (size_t i = 0; i < spec.params.size(); ++i) {
+    if (spec.params[i].frozen) continue;
     int64_t offset = plan.offsets[i];
     for (const TensorSpec& tensor : spec.params[i].tensors) {
       placed.push_back({&tensor, offset, plan.padding});

@@ -16,14 +16,23 @@ class Device;
 
 enum class Memory { kDevice, kHost, kPinned };
 
-// A unit is one flat buffer of equal shards, one for each rank. Gaps and all padding hold zeros.
+// A unit's frozen parameters are one buffer of bytes, with an equal shard for each rank. It may be empty.
+struct FrozenPlan {
+  std::vector<int64_t> offset_bytes;  // where each frozen parameter starts; the others have 0
+  int64_t shard_bytes = 0;
+  int64_t bytes = 0;
+};
+
+// A unit's other parameters are one flat buffer of equal shards, one for each rank. Gaps and all padding hold
+// zeros. If the whole unit is frozen, `numel` is 0.
 struct UnitPlan {
-  std::vector<int64_t> offsets;  // where each parameter starts
+  std::vector<int64_t> offsets;  // where each parameter starts; frozen ones have 0
   int64_t decayed_numel = 0;     // the parameters that weight decay applies to come first
   int64_t shard_numel = 0;
   int64_t numel = 0;
   bool accumulates = false;  // its gradient adds up several terms between reductions
   Padding padding = Padding::kNone;
+  FrozenPlan frozen;
 };
 
 // A store holds one array for each unit. A unit either has a slot to itself, or takes turns with other units
@@ -45,6 +54,7 @@ struct Plan {
   int ranks = 1;
   DType precision = DType::kFp32;  // used for compute and for everything that ranks exchange
   int64_t parameter_count = 0;     // trainable elements, without padding
+  int64_t frozen_count = 0;        // frozen elements, without padding
   std::vector<UnitPlan> units;
 
   // These stores hold whole units, on the device.
@@ -57,6 +67,11 @@ struct Plan {
   StorePlan state;          // fp32 master weights, mean and variance
   StorePlan reduced;        // the step's gradient
   StorePlan transit;        // staging for gradients to the optimizer and for new weights from it
+
+  // These are the frozen buffers' `weights` and `weight_shards`, and are empty if nothing is frozen. They
+  // count their bytes in elements of `precision`, and are only ever copied.
+  StorePlan frozen;
+  StorePlan frozen_shards;
 
   bool reduce_each_micro_batch = false;  // if false, only the step's last micro-batch is reduced
   bool sum_shards = false;               // a step has several reductions, which add up in fp32
@@ -87,6 +102,7 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
                    bool splits_steps = false);
 Plan plan_inference(std::span<const UnitSpec> units, DType precision, const Device& device);
 
+// Returns the tensors of the unit's flat buffer, which are those that are not frozen.
 std::vector<PlacedTensor> place_tensors(const UnitSpec& spec, const UnitPlan& plan);
 
 }  // namespace strain

@@ -10,7 +10,7 @@ namespace {
 
 at::Tensor allocate(Device& device, Memory memory, int64_t numel, DType dtype) {
   const at::TensorOptions options(scalar_type_of(dtype));
-  if (memory == Memory::kPinned) {
+  if (memory == Memory::kPinned && numel > 0) {
     // ATen's pinned allocator would round the size up to a power of two.
     const std::shared_ptr<std::byte> pages = device.allocate_pinned(numel * element_bytes(dtype));
     return at::from_blob(

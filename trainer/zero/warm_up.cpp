@@ -35,6 +35,7 @@ Plan cut_to_fit(Job& job, const Device& device, Plan plan) {
   for (UnitPlan& unit : plan.units) {
     unit.shard_numel = std::min(unit.shard_numel, most);
     unit.numel = unit.shard_numel * plan.ranks;
+    unit.frozen.shard_bytes = std::min(unit.frozen.shard_bytes, most * element_bytes(plan.precision));
   }
   return plan;
 }
@@ -43,6 +44,7 @@ Plan cut_to_fit(Job& job, const Device& device, Plan plan) {
 void issue_units(Device& device, Communicator& communicator, const Plan& plan, const Settings& settings) {
   std::set<int64_t> shard_sizes;
   for (const UnitPlan& unit : plan.units) shard_sizes.insert(unit.shard_numel);
+  shard_sizes.erase(0);
   const int64_t bytes = *shard_sizes.rbegin() * plan.ranks * element_bytes(DType::kFp32);
   Slot whole(device, Memory::kDevice, bytes / element_bytes(plan.precision), plan.precision);
   Reducer reducer(plan_reduction(plan, settings, /*on_gpu=*/true), device, communicator);
@@ -53,6 +55,18 @@ void issue_units(Device& device, Communicator& communicator, const Plan& plan, c
     });
     reducer.reduce(whole, shard_numel, nullptr);
   }
+}
+
+void issue_frozen_units(Device& device, Communicator& communicator, const Plan& plan) {
+  std::set<int64_t> shard_sizes;
+  for (const UnitPlan& unit : plan.units)
+    shard_sizes.insert(unit.frozen.shard_bytes / element_bytes(plan.precision));
+  shard_sizes.erase(0);
+  if (shard_sizes.empty()) return;
+  Slot whole(device, Memory::kDevice, *shard_sizes.rbegin() * plan.ranks, plan.precision);
+  lease(communicator.stream(), {&whole}, [&] {
+    for (const int64_t numel : shard_sizes) communicator.all_gather(whole.address(), numel, plan.precision);
+  });
 }
 
 // A rank's connections can take memory on its neighbours' GPUs too, so all ranks must have finished.
@@ -73,7 +87,9 @@ void warm_up_collectives(Job& job, Device& device, Communicator& communicator, c
                          const Settings& settings) {
   if (!uses_nccl_buffers(device, communicator)) return;
   issue_sums(device, communicator);
-  issue_units(device, communicator, cut_to_fit(job, device, plan), settings);
+  const Plan cut = cut_to_fit(job, device, plan);
+  issue_units(device, communicator, cut, settings);
+  issue_frozen_units(device, communicator, cut);
   finish_warm_up(job);
 }
 

@@ -14,8 +14,8 @@
 namespace strain::test {
 namespace {
 
-// No size is a multiple of a vector length or of the rank count. The untied variant also has some frozen
-// weights.
+// No size is a multiple of a vector length or of the rank count. The untied variant also has a constant,
+// some frozen weights and a layer that is wholly frozen.
 Model odd_t5(bool untied) {
   Model model = make_t5({.vocab_size = 101,
                          .d_model = 22,
@@ -26,9 +26,10 @@ Model odd_t5(bool untied) {
                          .num_heads = 5,
                          .activation = {Activation::kGeluTanh, true},
                          .own_head = untied});
-  model.units[0]["encoder_position_bias"].frozen = untied;
+  model.units[0]["encoder_position_bias"].constant = untied;
   model.units[2]["attention_norm"].frozen = untied;
   model.units[2]["attention_out"].frozen = untied;
+  for (ParamSpec& param : model.units[3].params) param.frozen = untied;
   return model;
 }
 
@@ -200,7 +201,9 @@ TEST_CASE("64 bf16 micro-batches add up as in fp32 at every stage") {
   for (const int stage : {0, 1, 2, 3}) CHECK(relative_error(gradient(copies, stage), expected) < 1e-5);
 }
 
-TEST_CASE("Decay spares norms and biases unless told not to, and a frozen weight never moves") {
+TEST_CASE(
+    "Decay spares norms and biases unless told not to, a constant never moves, and a frozen weight has no "
+    "state") {
   const Ranks ranks;
   Settings settings = settings_for(DType::kFp32, 1, 1);
   settings.adam.decay_everything = GENERATE(false, true);
@@ -216,10 +219,12 @@ TEST_CASE("Decay spares norms and biases unless told not to, and a frozen weight
       const std::string& name = param.tensors.front().name;
       const bool norm_or_bias =
           name.find("layer_norm") != std::string::npos || name.find("bias") != std::string::npos;
-      const bool spared = param.frozen || (norm_or_bias && !settings.adam.decay_everything);
+      const bool spared = param.constant || (norm_or_bias && !settings.adam.decay_everything);
       INFO(name);
+      REQUIRE(start.contains(name) != param.frozen);
+      if (param.frozen) continue;
       REQUIRE(relative_error(decayed.at(name), start.at(name).mul(spared ? 1 : 1 - 1e-3 * 0.5)) < 1e-7);
-      REQUIRE(trained.at(name).equal(start.at(name)) == param.frozen);
+      REQUIRE(trained.at(name).equal(start.at(name)) == param.constant);
     }
   }
 }
