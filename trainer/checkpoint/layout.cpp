@@ -1,31 +1,46 @@
 #include "trainer/checkpoint/layout.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "trainer/checkpoint/manifest.h"
-#include "trainer/formats/safetensors.h"
+#include "trainer/formats/peft.h"
 
 namespace strain {
 namespace {
 
 constexpr int64_t kElementBytes = sizeof(float);
 
-// The file keeps the tensors in the order of the unit's flat buffer, so each shard is one contiguous range.
-UnitFiles lay_out(std::vector<PlacedTensor> tensors, int64_t shard_begin, int64_t shard_end) {
+// A file keeps the tensors in the order of the unit's flat buffer, so each shard is one contiguous range.
+std::vector<PlacedTensor> in_file_order(const UnitSpec& spec, const UnitPlan& plan) {
+  std::vector<PlacedTensor> tensors = place_tensors(spec, plan);
   std::ranges::stable_sort(tensors, {}, &PlacedTensor::offset);
+  return tensors;
+}
+
+// Appends one set of files, still without names, that holds these units one after the other.
+StateFiles& add_files(Layout& layout, std::span<const size_t> units, std::span<const UnitSpec> specs,
+                      const Plan& plan, int rank) {
   std::vector<TensorShape> shapes;
-  shapes.reserve(tensors.size());
-  for (const PlacedTensor& tensor : tensors) shapes.push_back({tensor.spec->name, tensor.spec->shape});
-  UnitFiles files{.header = safetensors_header(shapes)};
-  files.bytes = std::ssize(files.header);
-  for (const PlacedTensor& tensor : tensors) {
-    for (const ElementRange& range : tensor.element_ranges(shard_begin, shard_end)) {
-      if (files.mine.empty()) files.my_offset_bytes = files.bytes + range.first * kElementBytes;
-      files.mine.push_back({range.first, range.offset - shard_begin, range.numel});
-    }
-    files.bytes += tensor.spec->numel() * kElementBytes;
+  for (const size_t unit : units) {
+    for (const PlacedTensor& tensor : in_file_order(specs[unit], plan.units[unit]))
+      shapes.push_back({tensor.spec->name, tensor.spec->shape});
   }
-  return files;
+  StateFiles files{.header = safetensors_header(shapes)};
+  files.bytes = std::ssize(files.header);
+  for (const size_t unit : units) {
+    UnitPlace& place = layout.units[unit];
+    place = {.files = layout.files.size(), .is_first = files.bytes == std::ssize(files.header)};
+    const int64_t numel = plan.units[unit].shard_numel, shard_begin = rank * numel;
+    for (const PlacedTensor& tensor : in_file_order(specs[unit], plan.units[unit])) {
+      for (const ElementRange& range : tensor.element_ranges(shard_begin, shard_begin + numel)) {
+        if (place.mine.empty()) place.my_offset_bytes = files.bytes + range.first * kElementBytes;
+        place.mine.push_back({range.first, range.offset - shard_begin, range.numel});
+      }
+      files.bytes += tensor.spec->numel() * kElementBytes;
+    }
+  }
+  return layout.files.emplace_back(std::move(files));
 }
 
 }  // namespace
@@ -35,27 +50,34 @@ std::string file_prefix(State state) {
   return fmt::format("{}/{}-", kOptimizerFolder, state == State::kMean ? "exp_avg" : "exp_avg_sq");
 }
 
-Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) {
+Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : units(specs.size()) {
+  std::vector<size_t> saved(specs.size());
+  std::iota(saved.begin(), saved.end(), 0);
+  std::erase_if(saved, [&](size_t unit) { return plan.units[unit].numel == 0; });
+  if (has_adapters(specs)) {
+    auto& names = add_files(*this, saved, specs, plan, rank).names;
+    for (const State state : kStates) names[index_of(state)] = file_prefix(state) + kAdapterWeightsFile;
+    names[index_of(State::kMaster)] = kAdapterWeightsFile;
+    return;
+  }
   std::map<std::string, std::string> weight_map;
   int64_t weight_bytes = 0;
-  for (size_t unit = 0; unit < specs.size(); ++unit) {
-    const std::vector<PlacedTensor> tensors = place_tensors(specs[unit], plan.units[unit]);
-    const int64_t numel = plan.units[unit].shard_numel;
-    UnitFiles& files = units.emplace_back(lay_out(tensors, rank * numel, (rank + 1) * numel));
+  for (const size_t unit : saved) {
+    StateFiles& added = add_files(*this, {&unit, 1}, specs, plan, rank);
     for (const State state : kStates) {
-      files.names[index_of(state)] =
+      added.names[index_of(state)] =
           fmt::format("{}{:05}-of-{:05}.safetensors", file_prefix(state), unit + 1, specs.size());
     }
-    for (const PlacedTensor& tensor : tensors)
-      weight_map[tensor.spec->name] = files.names[index_of(State::kMaster)];
-    weight_bytes += files.bytes - std::ssize(files.header);
+    for (const PlacedTensor& tensor : place_tensors(specs[unit], plan.units[unit]))
+      weight_map[tensor.spec->name] = added.names[index_of(State::kMaster)];
+    weight_bytes += added.bytes - std::ssize(added.header);
   }
   index = weights_index(weight_map, weight_bytes);
 }
 
 int64_t Layout::bytes() const {
   int64_t sum = 0;
-  for (const UnitFiles& files : units) sum += files.bytes * std::ssize(files.names);
+  for (const StateFiles& each : files) sum += each.bytes * std::ssize(each.names);
   return sum;
 }
 

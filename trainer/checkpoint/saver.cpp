@@ -33,6 +33,7 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
   // Faulting in fresh pages costs several times as much as the copy, so they are touched before the first
   // save.
   for (Slot& slot : snapshot_) {
+    if (slot.bytes() == 0) continue;
     lease(*writer_, {&slot}, [&] {
       writer_->run([start = slot.address(), bytes = slot.bytes()] { std::memset(start, 0, bytes); });
     });
@@ -84,6 +85,7 @@ void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>
   for (size_t i = 0; i < units; ++i) {
     // Ranks start at different files, so that they do not all queue for the same one.
     const size_t unit = (i + rank * units / plan_.ranks) % units;
+    if (plan_.units[unit].numel == 0) continue;
     for (const State state : kStates) {
       Slot& slot = buffer(unit, state);
       engine_.copy_shard(unit, state, slot);

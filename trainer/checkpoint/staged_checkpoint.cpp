@@ -95,7 +95,8 @@ void StagedCheckpoint::write(size_t unit, State state, float* shard) {
   if (receipt_.empty()) {
     for (const fs::path& folder : {folder_, folder_ / kOptimizerFolder}) make_folder(folder, rank_);
   }
-  const UnitFiles& files = layout_.units[unit];
+  const UnitPlace& place = layout_.units[unit];
+  const StateFiles& files = layout_.files[place.files];
   const std::string& name = files.names[index_of(state)];
   const SharedFile file(folder_ / name, rank_);
   const auto put = [&](int64_t offset, std::span<const std::byte> bytes) {
@@ -103,8 +104,8 @@ void StagedCheckpoint::write(size_t unit, State state, float* shard) {
     for (const Piece& piece : pieces_of(offset, bytes))
       receipt_ += fmt::format("{} {} {} {}\n", name, piece.offset, piece.bytes, piece.checksum);
   };
-  if (rank_ == 0) put(0, std::as_bytes(std::span(files.header)));
-  put(files.my_offset_bytes, std::as_bytes(remove_padding(shard, files.mine)));
+  if (rank_ == 0 && place.is_first) put(0, std::as_bytes(std::span(files.header)));
+  put(place.my_offset_bytes, std::as_bytes(remove_padding(shard, place.mine)));
 }
 
 void StagedCheckpoint::write_receipt() const {
@@ -129,7 +130,7 @@ void StagedCheckpoint::complete(int ranks, const RunState& run, const ModelAsset
     manifest.files.push_back(
         join_pieces(name, std::ssize(bytes), pieces_of(0, std::as_bytes(std::span(bytes)))));
   };
-  add(kWeightsIndexFile, layout_.index);
+  if (!layout_.index.empty()) add(kWeightsIndexFile, layout_.index);
   for (const auto& [name, bytes] : model_assets) add(name, bytes);
   flush_to_disk(folder_ / kOptimizerFolder);
   write_manifest(folder_, manifest);
@@ -151,7 +152,7 @@ std::vector<StoredFile> StagedCheckpoint::collect_receipts(int ranks,
   }
   std::vector<StoredFile> stored;
   for (const State state : kStates) {
-    for (const UnitFiles& files : layout_.units) {
+    for (const StateFiles& files : layout_.files) {
       const std::string& name = files.names[index_of(state)];
       stored.push_back(join_pieces(name, files.bytes, std::move(pieces[name])));
     }

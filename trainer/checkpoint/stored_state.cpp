@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "trainer/checkpoint/layout.h"
+#include "trainer/formats/peft.h"
 #include "trainer/formats/tensor_reader.h"
 
 namespace strain {
@@ -10,7 +11,9 @@ namespace strain {
 WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<const UnitSpec> units) {
   std::map<std::string, std::shared_ptr<const TensorReader>> readers;
   for (const StoredFile& file : checkpoint.manifest.files) {
-    if (!file.name.starts_with(file_prefix(state)) || !file.name.ends_with(".safetensors")) continue;
+    const bool is_of_state = file.name.starts_with(file_prefix(state)) ||
+                             (state == State::kMaster && file.name == kAdapterWeightsFile);
+    if (!is_of_state || !file.name.ends_with(".safetensors")) continue;
     const auto reader = std::make_shared<const TensorReader>(checkpoint.folder / file.name);
     for (const auto& [name, shape] : reader->shapes()) readers[name] = reader;
   }

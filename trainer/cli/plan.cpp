@@ -27,6 +27,7 @@ class Report {
 
   ordered_json json() const {
     ordered_json all{{"parameters", needs_.parameter_count},
+                     {"frozen_parameters", needs_.frozen_count},
                      {"world_size", flags_.world_size},
                      {"ranks_per_node", flags_.ranks_per_node},
                      {"device", on_gpu() ? "gpu" : "cpu"}};
@@ -40,7 +41,7 @@ class Report {
 
   void print(const Console& console) const {
     const Settings& settings = scenario_.settings;
-    console.say("model     {:.1f}M parameters, {}", static_cast<double>(needs_.parameter_count) / 1e6,
+    console.say("model     {}, {}", parameter_text(needs_.parameter_count, needs_.frozen_count),
                 name_of(settings.precision));
     console.say("ranks     {} on {}, ZeRO stage {}, optimizer offload {}, parameter offload {}",
                 scenario_.ranks, on_gpu() ? "GPUs" : "CPUs", settings.zero.stage,

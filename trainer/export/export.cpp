@@ -9,6 +9,7 @@
 
 #include "runtime/error.h"
 #include "trainer/export/folder.h"
+#include "trainer/export/merge.h"
 #include "trainer/export/model_assets.h"
 #include "trainer/export/shards.h"
 #include "trainer/io/file.h"
@@ -87,6 +88,33 @@ void check_free_space(const fs::path& folder, int64_t bytes, const char* remedy)
               megabytes(bytes), megabytes(static_cast<int64_t>(space.available)), remedy);
 }
 
+// --model_name_or_path overrides the base model that the adapter names.
+ModelFlags with_base_model(ModelFlags flags, const fs::path& adapter) {
+  if (!flags.model_name_or_path.empty()) return flags;
+  if (has_weights(adapter)) {
+    flags.model_name_or_path = adapter;
+  } else {
+    std::tie(flags.model_name_or_path, flags.model_revision) = base_model_of(adapter);
+  }
+  return flags;
+}
+
+// Also makes `places` describe the merged model.
+MergedModel merge_with_base(const StoredAdapter& adapter, const ModelFlags& flags, AssetSources& places,
+                            const Console& console) {
+  const auto note = [&](std::string_view text) { console.note(text); };
+  const fs::path base =
+      fetch_model(flags.model_name_or_path, {.weights = true}, flags.model_revision, note).path;
+  console.say("base       {}", base.string());
+  require_inside(adapter.folder(), kTrainedConfigFile);
+  if (flags.config_name.empty() && is_present(adapter.folder() / kTrainedConfigFile))
+    places.config = adapter.folder() / kTrainedConfigFile;
+  MergedModel merged =
+      merge_adapter(adapter, base, Fields::read(places.config.value(), "the model's configuration"));
+  places.config_changes = merged.config_changes;
+  return merged;
+}
+
 struct WrittenModel {
   std::vector<std::string> files;
   std::string summary;
@@ -98,25 +126,30 @@ WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& fol
                          const std::function<void(const std::vector<std::string>&)>& check_names) {
   const Console console(job);
   const auto note = [&](std::string_view text) { console.note(text); };
-  const ModelFlags& model = flags.model;
+  ModelFlags model = flags.model;
   StagedFolder out(folder,
                    {flags.checkpoint, model.model_name_or_path, model.config_name, model.tokenizer_name});
 
   allow_many_open_files();
   const ModelParts whole{.weights = true, .tokenizer = true, .others = export_only_files()};
-  const ExportSource source =
+  ExportSource source =
       open_source(is_s3_url(flags.checkpoint) ? fetch_model(flags.checkpoint, whole, "", note).path
                                               : fs::path(flags.checkpoint),
                   note);
   console.say("weights    {}: {}", source.path.string(), source.kind);
-  const AssetSources places = find_model_assets(job, model, source.beside, note);
+  std::optional<StoredAdapter> adapter;
+  if (source.is_adapter) model = with_base_model(model, adapter.emplace(source.path).folder());
+  AssetSources places = find_model_assets(job, model, source.beside, note);
+  const MergedModel merged = adapter ? merge_with_base(*adapter, model, places, console) : MergedModel();
+  if (adapter) source.tensors = merged.tensors;
   report_model_assets(places, source.beside, console);
   const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
   check_free_space(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
 
   std::vector<std::string> files = write_model_assets(places, source.tensors, flags.dtype, out.stage(), note);
   check_names(files);
-  const auto weights = write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage());
+  const auto weights =
+      write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage(), merged.updates);
   files.insert(files.end(), weights.begin(), weights.end());
   out.publish(weights.back());
   return {files,

@@ -1,4 +1,5 @@
-// Turns a checkpoint, strain's or DeepSpeed's, into a Hugging Face folder on a disk or in S3.
+// Turns a checkpoint, strain's or DeepSpeed's, into a Hugging Face folder on a disk or in S3. An adapter is
+// merged into its base model.
 #pragma once
 
 #include <string>

@@ -143,7 +143,8 @@ std::vector<std::string> write_model_assets(const AssetSources& places, std::spa
   Copier copier(folder);
   std::vector<fs::path> sources = places.folders;
   if (places.config) {
-    const json config = exported_config(*places.config, tensors, dtype, note);
+    json config = exported_config(*places.config, tensors, dtype, note);
+    for (const auto& [key, value] : places.config_changes) config[key] = parse_json(value);
     copier.write(kConfigFile, config.dump(2) + '\n');
     sources.insert(sources.begin(), places.config->parent_path());
     copier.copy_code(config, sources, note);

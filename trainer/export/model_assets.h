@@ -1,6 +1,7 @@
 // Exports the configuration, tokenizer and code files that transformers needs beside the weights.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "runtime/dtype.h"
@@ -14,9 +15,10 @@ bool has_tokenizer(const std::filesystem::path& folder);
 std::vector<std::string> export_only_files();
 
 struct AssetSources {
-  std::optional<std::filesystem::path> config;     // the configuration file
-  std::optional<std::filesystem::path> tokenizer;  // the tokenizer's folder
-  std::vector<std::filesystem::path> folders;      // where to look for other files, in order of preference
+  std::optional<std::filesystem::path> config;        // the configuration file
+  std::optional<std::filesystem::path> tokenizer;     // the tokenizer's folder
+  std::vector<std::filesystem::path> folders;         // where to look for other files, in order of preference
+  std::map<std::string, std::string> config_changes;  // keys, and their new values as JSON
 };
 
 // Writes a config.json that matches the tensors. Copies the tokenizer, the generation settings and the Python

@@ -51,7 +51,7 @@ std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int
   return shards;
 }
 
-void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
+void write_shard(Shard shard, DType dtype, const std::filesystem::path& file, const TensorUpdates& updates) {
   // Putting the widest element types first keeps every tensor aligned.
   std::ranges::stable_sort(shard, std::greater(), [&](const JoinedTensor* tensor) {
     return dtype_bytes(exported_dtype(*tensor, dtype));
@@ -63,18 +63,23 @@ void write_shard(Shard shard, DType dtype, const std::filesystem::path& file) {
   TensorWriter writer(file, shapes);
   std::vector<float> buffer(2 * kPieceNumel);  // doubled, to hold 8-byte elements too
   for (size_t i = 0; i < shard.size(); ++i) {
+    const auto opens = updates.find(shard[i]->name);
+    const TensorUpdate update = opens != updates.end() ? opens->second() : nullptr;
+    int64_t written = 0;
     for (const auto& [source, first, numel] : shard[i]->pieces) {
       for (int64_t done = 0; done < numel; done += kPieceNumel) {
         const int64_t count = std::min(kPieceNumel, numel - done);
-        if (source->dtype == shapes[i].dtype) {
+        if (source->dtype == shapes[i].dtype && !update) {
           const auto bytes =
               std::as_writable_bytes(std::span(buffer)).first(count * dtype_bytes(source->dtype));
           source->read_stored(first + done, bytes);
           writer.append_stored(bytes);
         } else {
           source->read(first + done, std::span(buffer).first(count));
+          if (update) update(written, std::span(buffer).first(count));
           writer.append(std::span(buffer).first(count));
         }
+        written += count;
       }
     }
   }
@@ -93,7 +98,8 @@ int64_t exported_bytes(std::span<const JoinedTensor> tensors, DType dtype) {
 }
 
 std::vector<std::string> write_weights(std::span<const JoinedTensor> tensors, DType dtype,
-                                       int64_t max_shard_bytes, const std::filesystem::path& folder) {
+                                       int64_t max_shard_bytes, const std::filesystem::path& folder,
+                                       const TensorUpdates& updates) {
   const std::vector<Shard> shards = split(tensors, dtype, max_shard_bytes);
   std::vector<std::string> written;
   std::map<std::string, std::string> files;
@@ -101,7 +107,7 @@ std::vector<std::string> write_weights(std::span<const JoinedTensor> tensors, DT
     const std::string& name = written.emplace_back(
         shards.size() == 1 ? kWeightsFile
                            : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size()));
-    write_shard(shards[i], dtype, folder / name);
+    write_shard(shards[i], dtype, folder / name, updates);
     for (const JoinedTensor* tensor : shards[i]) files[tensor->name] = name;
   }
   if (shards.size() > 1) {

@@ -5,6 +5,7 @@
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/formats/deepspeed/zero_checkpoint.h"
 #include "trainer/formats/deepspeed/zero_files.h"
+#include "trainer/formats/peft.h"
 #include "trainer/formats/tensor_reader.h"
 #include "trainer/io/folder.h"
 #include "trainer/io/links.h"
@@ -19,6 +20,8 @@ fs::path folder_of(const fs::path& file) { return file.has_parent_path() ? file.
 
 ExportSource open_weights(const fs::path& path, std::string kind, fs::path beside) {
   ExportSource source{path, std::move(kind), std::move(beside)};
+  source.is_adapter = is_adapter_folder(path);
+  if (source.is_adapter) return source;
   const TensorReader reader(path);
   for (const auto& [name, tensor] : reader.tensors()) source.tensors.push_back(in_one_piece(tensor));
   return source;
@@ -90,12 +93,13 @@ ExportSource open_folder(const fs::path& folder, const Note& note) {
   }
   if (is_checkpoint(folder)) return open_checkpoint(inspect_weights(folder));
   // While a finished run is being extended, the model in its folder is older than its checkpoints.
-  const bool is_finished = has_weights(folder) && is_present(folder / "train_results.json");
+  const bool has_model = has_weights(folder) || is_adapter_folder(folder);
+  const bool is_finished = has_model && is_present(folder / "train_results.json");
   if (const auto steps = checkpoint_steps(folder); !steps.empty() && !is_finished) {
     return open_newest_checkpoint(folder, steps, note);
   }
-  if (!has_weights(folder)) refuse_folder(folder);
-  return open_weights(folder, "a model's folder", folder);
+  if (!has_model) refuse_folder(folder);
+  return open_weights(folder, is_adapter_folder(folder) ? "an adapter's folder" : "a model's folder", folder);
 }
 
 }  // namespace
@@ -106,7 +110,8 @@ ExportSource open_source(const fs::path& path, const Note& note) {
                         : ZeroFiles::is_rank_file(path)
                             ? open_folder(folder_of(path), note)
                             : open_weights(path, "a file of weights", folder_of(path));
-  if (source.tensors.empty()) throw Error("{}: it holds no tensors. Check the path.", source.path.string());
+  if (source.tensors.empty() && !source.is_adapter)
+    throw Error("{}: it holds no tensors. Check the path.", source.path.string());
   return source;
 }
 

@@ -17,10 +17,11 @@ struct ExportSource {
   std::string kind;              // for example, "a ZeRO-3 checkpoint of 8 ranks"
   std::filesystem::path beside;  // the folder in which to look for the configuration and the tokenizer
   std::vector<JoinedTensor> tensors;
+  bool is_adapter = false;  // `path` is a PEFT folder, and `tensors` is empty until it is merged
 };
 
-// `path` may be a strain or DeepSpeed checkpoint, a folder of such checkpoints, a model's folder or a weights
-// file. A strain checkpoint's checksums are verified.
+// `path` may be a strain or DeepSpeed checkpoint, a folder of such checkpoints, a model's or an adapter's
+// folder, or a weights file. A strain checkpoint's checksums are verified.
 ExportSource open_source(const std::filesystem::path& path, const Note& note);
 
 }  // namespace strain

@@ -94,6 +94,7 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario) {
       trains ? std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32) : 0;
   return {
       .parameter_count = plan.parameter_count,
+      .frozen_count = plan.frozen_count,
       .state_bytes = plan.device_bytes() + reduction_scratch_bytes(plan, settings, scenario.backend.on_gpu),
       .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
                                     evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
@@ -109,6 +110,13 @@ int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu) {
 bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
   return resident_bytes(needs, on_gpu) <= available.host_bytes &&
          (!on_gpu || needs.device_bytes() <= available.gpu_bytes);
+}
+
+std::string parameter_text(int64_t trainable, int64_t frozen) {
+  const auto millions = [](int64_t count) { return static_cast<double>(count) / 1e6; };
+  if (frozen == 0) return fmt::format("{:.1f}M parameters", millions(trainable));
+  return fmt::format("{:.2f}M trainable and {:.1f}M frozen parameters", millions(trainable),
+                     millions(frozen));
 }
 
 std::string size_text(int64_t bytes) {

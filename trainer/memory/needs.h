@@ -28,7 +28,8 @@ int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const Bat
 
 // The estimate for one rank. In a run on the CPU, "device" memory is host memory too.
 struct MemoryNeeds {
-  int64_t parameter_count = 0;
+  int64_t parameter_count = 0;  // those that train
+  int64_t frozen_count = 0;
   int64_t state_bytes = 0;       // the weights, gradients and optimizer state that stay on the device
   int64_t activation_bytes = 0;  // the peak on top of that, in a step, an evaluation or the export
   // ATen keeps GPU tensors of up to 1 MiB in a separate pool. Short batches fill that pool, and it never
@@ -52,6 +53,9 @@ struct AvailableMemory {
 int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu);
 
 bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available);
+
+// Returns a text such as "60.5M parameters" or "4.88M trainable and 134.5M frozen parameters".
+std::string parameter_text(int64_t trainable, int64_t frozen);
 
 // Formats a size for messages, such as "640 MiB" or "12.3 GiB".
 std::string size_text(int64_t bytes);

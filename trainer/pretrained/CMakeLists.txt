@@ -1,8 +1,10 @@
-# The engine's tests and the export need only these two parts, which do not link LibTorch.
+# The engine's tests and the export need only these three parts, which do not link LibTorch.
 add_library(strain_weights STATIC weights.cpp)
 target_link_libraries(strain_weights PUBLIC strain_formats PRIVATE strain_kernels)
+add_library(strain_stored_adapter STATIC adapter_config.cpp stored_adapter.cpp)
+target_link_libraries(strain_stored_adapter PUBLIC strain_fields strain_weights PRIVATE strain_kernels)
 add_library(strain_locate STATIC locate.cpp)
-target_link_libraries(strain_locate PUBLIC strain_remote PRIVATE strain_report)
+target_link_libraries(strain_locate PUBLIC strain_remote strain_stored_adapter PRIVATE strain_report)
 
-add_library(strain_pretrained STATIC definition.cpp pretrained.cpp special_ids.cpp)
+add_library(strain_pretrained STATIC adapter.cpp definition.cpp modules.cpp pretrained.cpp special_ids.cpp)
 target_link_libraries(strain_pretrained PUBLIC strain_locate strain_tasks strain_weights PRIVATE strain_report)

@@ -4,6 +4,7 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/chat.h"
+#include "trainer/pretrained/stored_adapter.h"
 #include "trainer/pretrained/weights.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
@@ -88,6 +89,12 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
   fit_vocabulary(*tokenizer, flags.config_overrides, made);
   if (config.dump() != before) made.model = make_model(config, differ);
   return made;
+}
+
+ModelFlags with_vocabulary_of(const StoredAdapter* adapter, ModelFlags flags) {
+  const std::optional<int64_t> rows = adapter != nullptr ? adapter->token_rows() : std::nullopt;
+  if (rows) flags.config_overrides.emplace_back("vocab_size", std::to_string(*rows));
+  return flags;
 }
 
 SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const Tokenizer& tokenizer) {

@@ -7,6 +7,7 @@
 
 namespace strain {
 
+class StoredAdapter;
 class Task;
 
 // The model that a configuration and the flags describe.
@@ -22,6 +23,10 @@ struct ModelDefinition {
 // vocabulary. The task, the weights and the tokenizer may each be null.
 ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, const Task* task,
                              const TensorReader* weights, const Tokenizer* tokenizer);
+
+// Returns the flags for define_model(). An adapter with an embedding of its own decides the vocabulary's
+// size.
+ModelFlags with_vocabulary_of(const StoredAdapter* adapter, ModelFlags flags);
 
 SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const Tokenizer& tokenizer);
 

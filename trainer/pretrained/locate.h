@@ -25,11 +25,20 @@ struct ModelPaths {
   std::filesystem::path config;                  // the file, or empty with --model_type
   std::filesystem::path tokenizer;               // the folder
   std::optional<std::filesystem::path> weights;  // the folder, or nothing for random weights
+  // If --model_name_or_path is a PEFT folder, this is it, and `weights` is its base model's folder.
+  std::optional<std::filesystem::path> adapter;
+  // An adapter finds `weights` again by these: a path or a remote name, and a commit on the hub.
+  std::string weights_name, weights_commit;
 };
+
+// Throws unless an adapter's configuration names a base model that can be looked for. Returns that name, and
+// the revision if it applies to it.
+std::pair<std::string, std::string> base_model_of(const std::filesystem::path& adapter);
 
 ModelPaths locate_model(Job& job, const ModelFlags& flags, Commits& commits);
 
-// These two find one part of the model, and download no weights.
+// These find one part of the model, and download no weights other than an adapter's.
+std::optional<std::filesystem::path> locate_adapter(Job& job, const ModelFlags& flags, Commits& commits);
 std::filesystem::path locate_config(Job& job, const ModelFlags& flags, Commits& commits);
 std::filesystem::path locate_tokenizer(Job& job, const ModelFlags& flags, Commits& commits);
 

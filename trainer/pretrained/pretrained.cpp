@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 
 // Returns the folder of the files that go with the configuration. It is empty with --model_type.
 fs::path home_of(const ModelPaths& files) {
+  if (files.adapter && fs::exists(*files.adapter / kTrainedConfigFile)) return *files.adapter;
   return files.weights.value_or(files.config.empty() ? "" : fs::absolute(files.config).parent_path());
 }
 
@@ -39,28 +40,75 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* ta
       chat_template_(flags.chat_template),
       learns_chat_((task != nullptr && task->traits.renders_chat) || !chat_template_.empty()) {
   const auto reader = files.weights ? std::make_shared<const TensorReader>(*files.weights) : nullptr;
-  ModelDefinition definition = define_model(files, flags, task, reader.get(), &tokenizer);
+  const auto stored = files.adapter ? std::make_shared<const StoredAdapter>(*files.adapter) : nullptr;
+  if (reader && (stored || flags.adapter.use_peft)) base_digest = base_model_digest(*reader);
+  if (stored) stored->check_base(base_digest, files.weights.value());
+
+  ModelDefinition definition =
+      define_model(files, with_vocabulary_of(stored.get(), flags), task, reader.get(), &tokenizer);
   config = definition.config;
   model = std::move(definition.model);
   notes = std::move(definition.notes);
+  const bool has_own_tokens = stored && stored->token_rows();
+  const BaseModel base = open_weights(
+      reader, has_own_tokens ? fewer_stored_tokens(*reader, model.units) : definition.stored_tokens, seed);
+  if (reader && definition.stored_tokens) {
+    notes.push_back(fmt::format(
+        "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
+        model.dimensions.vocabulary, *definition.stored_tokens));
+  }
+  if (stored || flags.adapter.use_peft) apply_adapter(stored, base, flags.adapter, seed);
+}
+
+BaseModel Pretrained::open_weights(std::shared_ptr<const TensorReader> reader,
+                                   std::optional<int64_t> stored_tokens, uint64_t seed) {
+  BaseModel base{config.text("model_type", "")};
   if (!reader) {
     weights = random_weights(seed);
-    return;
+    return base;
   }
   StoredWeights stored =
-      stored_weights(reader, model.units, {model.unused_tensors, definition.stored_tokens, seed});
+      stored_weights(std::move(reader), model.units, {model.unused_tensors, stored_tokens, seed});
   weights = std::move(stored.source);
+  // With an adapter, what the base model lacks is no news: the adapter supplies it.
+  if (files.adapter && !stored.absent.empty()) stored.notes.pop_back();
   notes.insert(notes.end(), stored.notes.begin(), stored.notes.end());
-  if (!definition.stored_tokens) return;
-  notes.push_back(fmt::format(
-      "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
-      model.dimensions.vocabulary, *definition.stored_tokens));
+  base.absent = std::move(stored.absent);
+  base.has_grown = stored_tokens.has_value();
+  return base;
+}
+
+void Pretrained::apply_adapter(std::shared_ptr<const StoredAdapter> stored, const BaseModel& base,
+                               const AdapterFlags& flags, uint64_t seed) {
+  for (const std::string& name : base.absent) {
+    if (!stored || stored->whole_tensors().contains(name)) continue;
+    notes.push_back(
+        fmt::format("neither the adapter nor its base model has {}, so it starts as in a new model", name));
+  }
+  if (flags.merges) {
+    weights = merged_weights(model, std::move(weights), std::move(stored));
+    notes.emplace_back(
+        "the adapter is merged into its base model, and all weights train; --use_peft would train only the "
+        "adapter");
+    return;
+  }
+  adapter = attach_adapter(model, base, flags, std::move(stored));
+  adapter->config.base_model = files.weights_name;
+  adapter->config.revision = files.weights_commit;
+  weights = adapter->weights(std::move(weights), seed);
+  notes.insert(notes.end(), adapter->notes.begin(), adapter->notes.end());
+  if (!files.weights)
+    notes.emplace_back(
+        "the frozen weights are random and are not saved, so the adapter will have no base model");
 }
 
 std::map<std::string, std::string> Pretrained::model_assets() const {
   Fields exported = config.clone();
   special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
-  std::map<std::string, std::string> all{{"config.json", exported.dump()}};
+  std::map<std::string, std::string> all{{adapter ? kTrainedConfigFile : "config.json", exported.dump()}};
+  if (adapter)
+    all[kAdapterConfigFile] = adapter_config_text(adapter->config, config.texts("architectures").at(0));
+  if (adapter && files.weights) all[kBaseModelFile] = base_model_text(base_digest);
   std::optional<ChatFormat> chat;
   if (learns_chat_) chat.emplace(tokenizer, chat_template_);
   for (auto& [name, bytes] :

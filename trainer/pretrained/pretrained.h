@@ -5,6 +5,7 @@
 #include "trainer/generate/decoding.h"
 #include "trainer/models/fields.h"
 #include "trainer/models/model.h"
+#include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/locate.h"
 #include "trainer/pretrained/special_ids.h"
 #include "trainer/tokenizer/tokenizer.h"
@@ -21,9 +22,9 @@ struct Pretrained {
   // `seed` is for the weights of a new model.
   Pretrained(ModelPaths where, const ModelFlags& flags, const Task* task, uint64_t seed);
 
-  // Returns the files that make trained weights a Hugging Face folder, by name: config.json, the tokenizer's
-  // files and the like. It reads some from the model's folder, which the run may later overwrite, so call it
-  // once and early.
+  // Returns the files that make trained weights a Hugging Face or PEFT folder, by name: config.json, the
+  // tokenizer's files and the like. It reads some from the model's folder, which the run may later overwrite,
+  // so call it once and early.
   std::map<std::string, std::string> model_assets() const;
 
   // Returns the model's generation settings, with the user's choices applied.
@@ -33,10 +34,16 @@ struct Pretrained {
   Tokenizer tokenizer;
   Fields config{""};  // the configuration that the model trains with
   Model model;
-  WeightSource weights;
+  WeightSource weights;  // as the run began, with any adapter's
+  std::optional<AttachedAdapter> adapter;
+  std::string base_digest;         // identifies the stored weights under an adapter
   std::vector<std::string> notes;  // for the user
 
  private:
+  BaseModel open_weights(std::shared_ptr<const TensorReader> reader, std::optional<int64_t> stored_tokens,
+                         uint64_t seed);
+  void apply_adapter(std::shared_ptr<const StoredAdapter> stored, const BaseModel& base,
+                     const AdapterFlags& flags, uint64_t seed);
   Fields exported_generation_config(const Fields& exported_config, std::span<const int32_t> turn_ends) const;
 
   SpecialIds special_ids_;

@@ -157,6 +157,7 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
                 *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
   }
   StoredWeights weights{Source(std::move(reader), std::move(names), options.seed)};
+  weights.absent.insert(absent.begin(), absent.end());
   if (!unused.empty())
     weights.notes.push_back(
         fmt::format("stored tensors that the model has no use for are left out: {}", counted(unused)));
@@ -164,6 +165,18 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
     weights.notes.push_back(
         fmt::format("tensors that are not stored start as in a new model: {}", counted(absent)));
   return weights;
+}
+
+std::optional<int64_t> fewer_stored_tokens(const TensorReader& reader, std::span<const UnitSpec> units) {
+  for (const ParamSpec& param : units.front().params) {
+    const TensorSpec& table = param.tensors.front();
+    if (!table.by_token) continue;
+    for (const auto& [name, shape] : reader.shapes()) {
+      const bool is_its_name = name == table.name || std::ranges::count(table.aliases, name) > 0;
+      if (is_its_name && !shape.empty() && shape[0] > 0 && shape[0] < table.shape[0]) return shape[0];
+    }
+  }
+  return std::nullopt;
 }
 
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second) {

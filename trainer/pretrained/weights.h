@@ -18,6 +18,7 @@ WeightSource random_weights(uint64_t seed);
 struct StoredWeights {
   WeightSource source;
   std::vector<std::string> notes;  // for the user: tensors that were left out, and those that start afresh
+  std::set<std::string> absent;    // the tensors that start afresh
 };
 
 struct WeightLoadOptions {
@@ -31,6 +32,9 @@ struct WeightLoadOptions {
 // else.
 StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::span<const UnitSpec> units,
                              const WeightLoadOptions& options);
+
+// Returns the number of tokens that the files have rows for, if that is fewer than `units` have.
+std::optional<int64_t> fewer_stored_tokens(const TensorReader& reader, std::span<const UnitSpec> units);
 
 // Whether both tensors are stored, and differ in shape or in a value.
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second);

@@ -1,15 +1,14 @@
 #include "trainer/run/final_model.h"
 
 #include "trainer/checkpoint/export.h"
-#include "trainer/formats/safetensors.h"
+#include "trainer/run/folder/folder_files.h"
 
 namespace strain {
 namespace {
 
 [[noreturn]] void fail_run(const PreparedRun& run, const RunTotals& totals, const std::string& cause) {
   run.job.on_first_rank([&] {
-    const bool has_earlier =
-        std::filesystem::exists(std::filesystem::path(run.flags.output_dir) / kWeightsFile);
+    const bool has_earlier = holds_final_weights(run.flags.output_dir);
     throw Error("after {} step{}, {} of them skipped, {} No finished model is written{}.", totals.steps,
                 totals.steps == 1 ? "" : "s", totals.skipped_steps, cause,
                 has_earlier ? ", and the one in the output folder is an earlier one" : "");

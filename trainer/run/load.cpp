@@ -1,5 +1,7 @@
 #include "trainer/run/load.h"
 
+#include <fmt/ranges.h>
+
 #include "trainer/checkpoint/stored_state.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/run/libtorch.h"
@@ -33,8 +35,13 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
   const Console console(run.job);
   const Settings& settings = run.settings;
   const std::string& name = run.flags.model.model_name_or_path;
-  console.say("model   {}, {:.1f}M parameters, {}", name.empty() ? "random weights" : name,
-              static_cast<double>(plan.parameter_count) / 1e6, name_of(plan.precision));
+  console.say("model   {}, {}, {}", name.empty() ? "random weights" : name,
+              parameter_text(plan.parameter_count, plan.frozen_count), name_of(plan.precision));
+  if (const std::optional<AttachedAdapter>& adapter = run.pretrained->adapter) {
+    console.say("adapter LoRA of rank {} and scale {:g} on {} modules: {}", adapter->config.rank,
+                adapter->config.scale(), adapter->module_count,
+                fmt::join(adapter->config.target_modules, ", "));
+  }
   console.say("ranks   {}", describe_ranks(*run.device, communicator));
   console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}", settings.zero.stage,
               mebibytes(plan.device_bytes()),
@@ -59,8 +66,12 @@ std::unique_ptr<Engine> load_engine(const PreparedRun& run, Communicator& commun
       for (const State state : kStates)
         sources[index_of(state)] = stored_state(*checkpoint, state, run.model().units);
     }
+    // A checkpoint has no frozen weights, so those come from the base model.
+    const bool has_frozen = memory.plan.frozen_count > 0;
+    const WeightSource& master = sources[index_of(State::kMaster)];
     engine = std::make_unique<Engine>(run.model(), memory.plan, run.settings, *run.device, communicator,
-                                      sources[index_of(State::kMaster)]);
+                                      has_frozen ? run.pretrained->weights : master);
+    if (checkpoint && has_frozen) engine->parameters().load(master);
     if (checkpoint) engine->restore(run.start.counters, sources);
     reserve_for_activations(*run.device, memory.plan.precision, memory.budget.needs);
   });

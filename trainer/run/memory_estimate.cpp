@@ -3,6 +3,7 @@
 #include "runtime/error.h"
 #include "trainer/config/resolve.h"
 #include "trainer/ops/private_operators.h"
+#include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/definition.h"
 #include "trainer/run/evaluation.h"
 #include "trainer/tasks/task.h"
@@ -39,8 +40,15 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
     tokenizer.emplace(files.tokenizer, added);
   }
   const Task* task = task_of(train.data.recipe);
-  const ModelDefinition definition =
-      define_model(files, flags, task, weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
+  const auto adapter = flags.config_name.empty() ? locate_adapter(job, flags, commits) : std::nullopt;
+  const auto stored = adapter ? std::make_shared<const StoredAdapter>(*adapter) : nullptr;
+  ModelDefinition definition = define_model(files, with_vocabulary_of(stored.get(), flags), task,
+                                            weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
+  if (flags.adapter.use_peft) {
+    const BaseModel base{.model_type = definition.config.text("model_type", ""),
+                         .has_grown = definition.stored_tokens.has_value()};
+    attach_adapter(definition.model, base, flags.adapter, stored);
+  }
   const auto choices =
       task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
   if (!choices) return {definition.model};

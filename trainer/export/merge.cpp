@@ -1,0 +1,138 @@
+#include "trainer/export/merge.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "runtime/error.h"
+
+namespace strain {
+namespace {
+
+using TensorsByName = std::map<std::string, JoinedTensor>;
+
+bool is_in_module(const std::string& name, std::initializer_list<std::string_view> modules) {
+  const std::string dotted = '.' + name;
+  return std::ranges::any_of(modules, [&](std::string_view module) {
+    return dotted.find(fmt::format(".{}.", module)) != dotted.npos;
+  });
+}
+
+bool is_embedding(const std::string& name) {
+  return is_in_module(name, {"embed_tokens", "wte", "word_embeddings", "shared"});
+}
+
+// The folder of a bare model lacks the first part of each name, and BERT's has older names for its norms.
+JoinedTensor* find_stored(TensorsByName& tensors, const std::string& name) {
+  const std::string stem = name.substr(0, name.rfind('.'));
+  for (const std::string& spelling : {name, stem + (name.ends_with(".bias") ? ".beta" : ".gamma")}) {
+    for (const std::string& key : {spelling, spelling.substr(spelling.find('.') + 1)}) {
+      if (const auto found = tensors.find(key); found != tensors.end()) return &found->second;
+    }
+  }
+  return nullptr;
+}
+
+JoinedTensor renamed(JoinedTensor tensor, const std::string& name) {
+  tensor.name = name;
+  return tensor;
+}
+
+// If the adapter changes the embedding or a head that is tied to it, the merged model has both.
+void untie_merged_head(const StoredAdapter& adapter, const Fields& config, TensorsByName& tensors,
+                       MergedModel& merged) {
+  const auto& whole = adapter.whole_tensors();
+  if (!whole.contains(kCausalHead) && !adapter.modules().contains("lm_head") &&
+      std::ranges::none_of(whole, is_embedding))
+    return;
+  if (tensors.contains(kCausalHead) && !config.flag("tie_word_embeddings", true)) return;
+  const auto embedding = std::ranges::find_if(tensors, [](const auto& entry) {
+    return is_in_module(entry.first, {"embed_tokens", "wte"});
+  });
+  if (embedding == tensors.end() || tensors.contains("shared.weight")) {
+    throw Error(
+        "{}: the adapter changes an embedding or a head that this model shares between modules. Merge it "
+        "with "
+        "PEFT's merge_and_unload().",
+        adapter.folder().string());
+  }
+  tensors.try_emplace(kCausalHead, renamed(embedding->second, kCausalHead));
+  merged.config_changes["tie_word_embeddings"] = "false";
+}
+
+void replace_whole_tensors(const StoredAdapter& adapter, bool classifies, TensorsByName& tensors) {
+  for (const std::string& name : adapter.whole_tensors()) {
+    const JoinedTensor own = in_one_piece(adapter.reader().tensors().at(std::string(kPeftPrefix) + name));
+    const bool is_new_head = classifies && is_in_module(name, {"score", "classifier", "pooler"});
+    JoinedTensor* stored = find_stored(tensors, name);
+    if (stored == nullptr) {
+      if (!is_new_head) adapter.refuse_model(fmt::format("the model has no tensor \"{:.200}\"", name));
+      tensors[name] = renamed(own, name);
+      continue;
+    }
+    const bool has_new_tokens = (is_embedding(name) || name == kCausalHead) && own.shape.size() == 2 &&
+                                stored->shape.size() == 2 && own.shape[1] == stored->shape[1];
+    if (own.shape != stored->shape && !has_new_tokens && !is_new_head) {
+      adapter.refuse_model(fmt::format("its tensor \"{}\" has the shape {}, where the model has {}", name,
+                                       own.shape, stored->shape));
+    }
+    *stored = renamed(own, stored->name);
+  }
+}
+
+// PEFT's own folders do not keep the model's configuration, so the labels get transformers' default names.
+void describe_classifier(const TensorsByName& tensors, const Fields& config, MergedModel& merged) {
+  const auto head = tensors.find(tensors.contains("score.weight") ? "score.weight" : "classifier.weight");
+  const std::vector<std::string> classes = config.texts("architectures");
+  if (head == tensors.end() || head->second.shape.empty() || classes.empty() ||
+      classes.front().ends_with("ForSequenceClassification"))
+    return;
+  const std::string& name = classes.front();
+  const std::string family =
+      name.substr(0, std::min({name.find("For"), name.find("LMHead"), name.find("Model")}));
+  merged.config_changes["architectures"] = fmt::format("[{:?}]", family + "ForSequenceClassification");
+  std::vector<std::string> by_id, by_label;
+  for (int64_t id = 0; id < std::min(head->second.shape[0], head->second.numel()); ++id) {
+    by_id.push_back(fmt::format(R"("{0}": "LABEL_{0}")", id));
+    by_label.push_back(fmt::format(R"("LABEL_{0}": {0})", id));
+  }
+  merged.config_changes["id2label"] = fmt::format("{{{}}}", fmt::join(by_id, ", "));
+  merged.config_changes["label2id"] = fmt::format("{{{}}}", fmt::join(by_label, ", "));
+}
+
+}  // namespace
+
+MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::path& base,
+                          const Fields& config) {
+  const TensorReader reader(base);
+  adapter.check_base(base_model_digest(reader), base);
+  TensorsByName tensors;
+  for (const auto& [name, tensor] : reader.tensors()) tensors[name] = in_one_piece(tensor);
+
+  MergedModel merged;
+  const bool classifies = adapter.config().task_type == kClassifierTaskType;
+  if (!classifies) untie_merged_head(adapter, config, tensors, merged);
+  replace_whole_tensors(adapter, classifies, tensors);
+  if (classifies) {
+    std::erase_if(tensors, [](const auto& entry) { return is_in_module(entry.first, {"lm_head", "cls"}); });
+    describe_classifier(tensors, config, merged);
+  }
+  // Old folders of GPT-2's adapters do not say that its matrices are transposed.
+  const bool transposed = adapter.config().fan_in_fan_out || config.text("model_type", "") == "gpt2";
+  for (const std::string& module : adapter.modules()) {
+    const JoinedTensor* matrix = find_stored(tensors, module + ".weight");
+    if (matrix == nullptr || !widens_to_float(matrix->dtype))
+      adapter.refuse_model(fmt::format("the model has no linear layer \"{:.200}\"", module));
+    const auto open = [&adapter, module, shape = matrix->shape, flips = transposed && module != "lm_head"] {
+      return TensorUpdate(
+          std::bind_front(&LowRankUpdate::add_to, LowRankUpdate(adapter, module, shape, flips)));
+    };
+    open();  // this finds a wrong shape before anything is written
+    merged.updates[matrix->name] = open;
+  }
+  merged.tensors.reserve(tensors.size());
+  for (auto& [name, tensor] : tensors) merged.tensors.push_back(std::move(tensor));
+  return merged;
+}
+
+}  // namespace strain

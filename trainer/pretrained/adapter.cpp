@@ -1,0 +1,226 @@
+#include "trainer/pretrained/adapter.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "runtime/error.h"
+#include "trainer/kernels/random.h"
+#include "trainer/models/lora.h"
+#include "trainer/pretrained/modules.h"
+
+namespace strain {
+namespace {
+
+// PEFT trains these in every model for sequence classification.
+Names classifier_heads() { return {"classifier", "score"}; }
+
+template <class Visit>
+void for_each_tensor(const Model& model, const Visit& visit) {
+  for (const UnitSpec& unit : model.units) {
+    for (const ParamSpec& param : unit.params) {
+      for (const TensorSpec& tensor : param.tensors) visit(param, tensor);
+    }
+  }
+}
+
+std::string task_type_of(const Model& model, const AdapterFlags& flags) {
+  std::string type = model.kind == ModelKind::kDecoder          ? "CAUSAL_LM"
+                     : model.kind == ModelKind::kEncoderDecoder ? "SEQ_2_SEQ_LM"
+                                                                : "";
+  for_each_tensor(model, [&](const ParamSpec&, const TensorSpec& tensor) {
+    if (std::ranges::count(classifier_heads(), module_of(tensor.name)) > 0) type = kClassifierTaskType;
+  });
+  if (flags.use_peft && !flags.task_type.empty() && flags.task_type != type)
+    throw Error("--lora_task_type {} does not fit this model and --task. Leave the flag out.",
+                flags.task_type);
+  return type;
+}
+
+AdapterConfig new_adapter_config(const AdapterFlags& flags, const std::string& model_type) {
+  AdapterConfig config;
+  config.rank = flags.rank.value_or(config.rank);
+  config.alpha = flags.alpha.value_or(config.alpha);
+  config.use_rslora = flags.use_rslora.value_or(false);
+  config.target_modules = flags.target_modules.empty() ? default_targets(model_type) : flags.target_modules;
+  config.has_target_pattern = is_pattern(config.target_modules);
+  config.modules_to_save = flags.modules_to_save;
+  return config;
+}
+
+// A flag may repeat a setting of the adapter that training goes on from, but may not change it.
+void require_same_settings(const StoredAdapter& stored, const AdapterFlags& flags, const Modules& modules,
+                           const Names& saved) {
+  const AdapterConfig& config = stored.config();
+  const auto require = [&](bool is_same, const char* flag, const auto& value) {
+    if (is_same) return;
+    throw Error(
+        "{}: training goes on from this adapter, whose {} is {}. Leave that flag out. To start a new "
+        "adapter, "
+        "first merge this one with strain export.",
+        stored.folder().string(), flag, value);
+  };
+  require(flags.rank.value_or(config.rank) == config.rank, "--lora_r", config.rank);
+  require(flags.alpha.value_or(config.alpha) == config.alpha, "--lora_alpha", config.alpha);
+  require(flags.use_rslora.value_or(config.use_rslora) == config.use_rslora, "--use_rslora",
+          config.use_rslora);
+  require(flags.target_modules.empty() || modules.select(flags.target_modules, saved) == stored.modules(),
+          "--lora_target_modules", fmt::format("{}", config.target_modules));
+  require(std::ranges::includes(modules.tensors_within(saved), modules.tensors_within(flags.modules_to_save)),
+          "--lora_modules_to_save", fmt::format("{}", config.modules_to_save));
+}
+
+// Adds the tensors' modules to `saved`, and returns those that were not there yet.
+Names save_too(Names& saved, const std::set<std::string>& tensors) {
+  Names added;
+  for (const std::string& tensor : tensors) {
+    if (!is_within(saved, module_of(tensor))) added.push_back(saved.emplace_back(module_of(tensor)));
+  }
+  return added;
+}
+
+// Frozen, these would stay random or untrained, and no file would hold them.
+std::set<std::string> unsupplied_tensors(const Model& model, const BaseModel& base, bool has_language_head) {
+  std::set<std::string> names;
+  for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec& tensor) {
+    if (param.constant || !(base.absent.contains(tensor.name) || (base.has_grown && tensor.by_token))) return;
+    names.insert(tensor.name);
+    if (!has_language_head) return;
+    for (const std::string& tied : tied_names(tensor)) names.insert(tied);
+  });
+  return names;
+}
+
+void require_fit(const StoredAdapter& stored, const Model& model) {
+  auto unclaimed = stored.reader().shapes();
+  for (const std::string& name : model.unused_tensors) unclaimed.erase(std::string(kPeftPrefix) + name);
+  for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec& tensor) {
+    if (param.frozen) return;
+    const std::string name = tensor.name.substr(kPeftPrefix.size());
+    const auto found = unclaimed.extract(tensor.name);
+    if (!found && is_within(stored.config().modules_to_save, module_of(name)))
+      stored.refuse_model(fmt::format("it lacks \"{}\", which its modules_to_save call for", name));
+    if (found && found.mapped() != tensor.shape) {
+      stored.refuse_model(fmt::format("its tensor \"{}\" has the shape {}, where the model needs {}", name,
+                                      found.mapped(), tensor.shape));
+    }
+  });
+  if (unclaimed.empty()) return;
+  const std::string name = unclaimed.begin()->first.substr(kPeftPrefix.size());
+  if (name.starts_with("lm_head.lora_")) {
+    throw Error(
+        "{}: \"target_modules\" has the head, and strain adapts only other linear layers. Merge the adapter "
+        "with "
+        "strain export or PEFT, and use the merged model.",
+        stored.folder().string());
+  }
+  stored.refuse_model(fmt::format("the model has no place for its tensor \"{:.200}\"", name));
+}
+
+// PEFT draws A as torch draws a linear layer's matrix: uniformly, within 1 / sqrt(inputs) of zero.
+void draw_lora_a(const TensorSpec& tensor, uint64_t key, int64_t first, std::span<float> values) {
+  for (const unsigned char letter : tensor.name) key = derive(key, letter);
+  const double bound = 1 / std::sqrt(static_cast<double>(tensor.shape[1]));
+  for (float& value : values)
+    value = static_cast<float>((static_cast<double>(derive(key, first++) >> 11) * 0x1p-52 - 1) * bound);
+}
+
+}  // namespace
+
+AdapterFlags AttachedAdapter::as_flags() const {
+  return {.use_peft = true,
+          .rank = config.rank,
+          .alpha = config.alpha,
+          .dropout = config.dropout,
+          .use_rslora = config.use_rslora,
+          .target_modules = config.target_modules,
+          .modules_to_save = config.modules_to_save,
+          .task_type = config.task_type};
+}
+
+WeightSource AttachedAdapter::weights(WeightSource base, uint64_t seed) const {
+  return [base = std::move(base), seed, stored = stored, origins = origins](
+             const TensorSpec& tensor, int64_t first, std::span<float> values) {
+    if (stored && stored->reader().shapes().contains(tensor.name))
+      return stored->read(tensor.name, first, values);
+    if (tensor.name.ends_with(kPeftSuffixA)) return draw_lora_a(tensor, seed, first, values);
+    if (tensor.name.ends_with(kPeftSuffixB)) return void(std::ranges::fill(values, 0.0F));
+    const auto origin = origins.find(tensor.name);
+    base(origin != origins.end() ? origin->second : tensor, first, values);
+  };
+}
+
+AttachedAdapter attach_adapter(Model& model, const BaseModel& base, const AdapterFlags& flags,
+                               std::shared_ptr<const StoredAdapter> stored) {
+  AttachedAdapter adapter{stored ? stored->config() : new_adapter_config(flags, base.model_type),
+                          std::move(stored)};
+  AdapterConfig& config = adapter.config;
+  config.dropout = flags.dropout.value_or(config.dropout);
+  config.task_type = task_type_of(model, flags);
+  const bool has_language_head = config.task_type != kClassifierTaskType;
+  const Modules modules(model.units, has_language_head);
+
+  Names& saved = config.modules_to_save;
+  if (flags.use_peft) modules.require_saved(flags.modules_to_save);
+  for (const std::string& head : has_language_head ? Names() : classifier_heads()) {
+    if (std::ranges::count(saved, head) == 0) saved.push_back(head);
+  }
+  if (adapter.stored) save_too(saved, adapter.stored->whole_tensors());
+  if (flags.use_peft) {
+    if (const Names added = save_too(saved, unsupplied_tensors(model, base, has_language_head));
+        !added.empty()) {
+      adapter.notes.push_back(fmt::format(
+          "the base model lacks {} of {}, so those modules train whole and are saved with the adapter",
+          base.has_grown ? "some rows" : "the weights", fmt::join(added, ", ")));
+    }
+    if (adapter.stored) require_same_settings(*adapter.stored, flags, modules, saved);
+  }
+
+  const LoraChoice choice{
+      .rank = config.rank,
+      .scale = static_cast<float>(config.scale()),
+      .dropout = static_cast<float>(config.dropout),
+      .adapted = adapter.stored ? adapter.stored->modules() : modules.select(config.target_modules, saved),
+      .trained = modules.tensors_within(saved),
+      .has_language_head = has_language_head};
+  if (is_all_linear(config.target_modules)) {
+    config.target_modules = short_names(choice.adapted);
+    config.has_target_pattern = false;
+  }
+  // The order means nothing, so it must not count as a change when a run resumes.
+  for (Names* names : {&config.target_modules, &saved}) std::ranges::sort(*names);
+  adapter.module_count = std::ssize(choice.adapted);
+  adapter.origins = add_lora(model, choice);
+  for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec&) {
+    if (param.adapter) config.fan_in_fan_out = param.transposed;
+  });
+  if (adapter.stored) require_fit(*adapter.stored, model);
+  return adapter;
+}
+
+WeightSource merged_weights(const Model& model, WeightSource base,
+                            std::shared_ptr<const StoredAdapter> stored) {
+  Model adapted = model;
+  const AttachedAdapter adapter = attach_adapter(adapted, {}, {}, stored);
+  if (adapter.origins.contains(kCausalHead)) {
+    throw Error(
+        "{}: the adapter unties the model's head from its embedding. To train all weights, first merge it "
+        "with "
+        "strain export. To go on training the adapter, give --use_peft.",
+        stored->folder().string());
+  }
+  // Tensors are read one after the other, so only the latest update is kept.
+  return [base = std::move(base), stored = std::move(stored), transposed = adapter.config.fan_in_fan_out,
+          latest = std::string(), update = std::optional<LowRankUpdate>()](
+             const TensorSpec& tensor, int64_t first, std::span<float> values) mutable {
+    if (stored->whole_tensors().contains(tensor.name))
+      return stored->read(std::string(kPeftPrefix) + tensor.name, first, values);
+    base(tensor, first, values);
+    if (tensor.shape.size() != 2 || !stored->modules().contains(module_of(tensor.name))) return;
+    if (latest != tensor.name) update.emplace(*stored, module_of(tensor.name), tensor.shape, transposed);
+    latest = tensor.name;
+    update->add_to(first, values);
+  };
+}
+
+}  // namespace strain

@@ -1,0 +1,42 @@
+// PEFT's adapter_config.json.
+#pragma once
+
+#include <cmath>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "trainer/models/fields.h"
+
+namespace strain {
+
+constexpr const char* kClassifierTaskType = "SEQ_CLS";
+
+// The defaults are TRL's.
+struct AdapterConfig {
+  int64_t rank = 16;
+  double alpha = 32, dropout = 0.05;
+  bool use_rslora = false;
+  bool fan_in_fan_out = false;  // the adapted matrices are stored as [in, out]
+  std::vector<std::string> target_modules;
+  bool has_target_pattern = false;  // the one target is a regular expression
+  std::vector<std::string> modules_to_save;
+  std::string task_type;             // empty where PEFT has none, as for a masked language model
+  std::string base_model, revision;  // either may be empty
+  Fields stored{""};                 // the file that this was read from, whose other keys are written back
+
+  double scale() const {
+    return alpha / (use_rslora ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
+  }
+};
+
+// Refuses, by name, every setting that would change the result and that strain lacks.
+AdapterConfig read_adapter_config(const std::filesystem::path& file);
+
+// `architecture` is transformers' class, which PEFT needs if there is no task type.
+std::string adapter_config_text(const AdapterConfig& config, const std::string& architecture);
+
+// PEFT's rule for names: `name` is the module's whole path, or its end after a dot.
+bool names_module(std::string_view name, std::string_view path);
+
+}  // namespace strain
