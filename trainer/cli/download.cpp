@@ -24,6 +24,7 @@ void download(Job& job, const DownloadFlags& flags) {
   const Console console(job);
   Commits commits;
   const ModelPaths paths = locate_model(job, model, commits);
+  if (paths.adapter) show_files(console, "adapter", std::array{*paths.adapter});
   if (paths.weights) show_files(console, "model", std::array{*paths.weights});
   if (!model.config_name.empty()) show_files(console, "config", std::array{paths.config});
   if (!model.tokenizer_name.empty()) show_files(console, "tokenizer", std::array{paths.tokenizer});

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/dtype.h"
+#include "trainer/config/adapter_flags.h"
 #include "trainer/config/checkpoint_flags.h"
 #include "trainer/config/decoding_choices.h"
 #include "trainer/config/report_flags.h"
@@ -30,6 +31,7 @@ struct ModelFlags {
   // This copies Recipe::chat_template, because a chat format can add tokens and is exported with the model.
   std::string chat_template;
   std::vector<std::pair<std::string, std::string>> config_overrides;
+  AdapterFlags adapter;
   bool use_cpu = false;
   std::optional<double> ddp_timeout;  // seconds
 };

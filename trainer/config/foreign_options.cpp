@@ -12,8 +12,6 @@ namespace {
 
 constexpr const char* kAlready = "strain already works that way";
 constexpr const char* kOff = "false 0.0";
-constexpr const char* kNoAdapters =
-    "strain has no LoRA or other adapters; it trains all of a model's weights";
 constexpr const char* kNoQuantization =
     "strain has no quantized weights. To save GPU memory, see --zero_stage and --offload";
 constexpr const char* kOnlyAdamW = "strain's only optimizer is AdamW";
@@ -46,9 +44,8 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"dtype torch_dtype", "float32 fp32", "strain computes in fp32 unless --bf16 or --fp16 is given",
    "Use --bf16 for bfloat16, or --fp16 for float16; with neither, strain computes in fp32", kWithModel},
   {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
-  {"use_peft use_rslora use_dora", "false", kAlready, kNoAdapters},
-  {"lora_r lora_alpha lora_dropout lora_target_modules lora_target_parameters lora_modules_to_save lora_task_type",
-   "", "", kNoAdapters},
+  {"use_dora", "false", kAlready, "strain's adapters are plain LoRA; it has no DoRA"},
+  {"lora_target_parameters", "", "", "strain has no mixture-of-experts models. Use --lora_target_modules"},
   {"load_in_4bit load_in_8bit use_bnb_nested_quant", "false", kAlready, kNoQuantization},
   {"bnb_4bit_quant_type bnb_4bit_quant_storage", "", "", kNoQuantization},
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},

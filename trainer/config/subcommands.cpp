@@ -24,7 +24,8 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
     {kGenerate, "generate", "Print a model's answer to each prompt",
      R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
-    {kExport, "export", "Convert a strain or DeepSpeed checkpoint to a Hugging Face model folder",
+    {kExport, "export",
+     "Convert a checkpoint to a Hugging Face model folder, or merge an adapter into its model",
      "  strain export out/checkpoint-500 model --dtype bf16\n  strain export out "
      "s3://bucket/models/summarizer",
      " CHECKPOINT OUT"},

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "trainer/formats/safetensors.h"
+#include "trainer/formats/peft.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
@@ -60,6 +60,18 @@ std::string gather_model(const Snapshot& snapshot, const ModelParts& parts) {
   return missing;
 }
 
+// An adapter is small, so it is always fetched whole. Its base model supplies whatever it lacks.
+std::string gather_model_or_adapter(const Snapshot& snapshot, const ModelParts& parts) {
+  std::string missing = gather_model(snapshot, parts);
+  if (missing.empty() || !snapshot.obtain(kAdapterConfigFile)) return missing;
+  for (const char* file : {kTrainedConfigFile, kBaseModelFile, "generation_config.json"})
+    snapshot.obtain(file);
+  if (parts.tokenizer) gather_tokenizer(snapshot);
+  return snapshot.obtain(kAdapterWeightsFile) || snapshot.obtain(kTorchAdapterWeightsFile)
+             ? ""
+             : kAdapterWeightsFile;
+}
+
 // The model's other files are checked when they are read.
 void check_links(const std::filesystem::path& folder, const ModelParts& parts) {
   require_inside(folder, "config.json");
@@ -86,7 +98,7 @@ ModelFolder fetch_model(const std::string& name_or_path, const ModelParts& parts
     check_links(name_or_path, parts);
     return {name_or_path, ""};
   }
-  const auto gather = [&](const Snapshot& snapshot) { return gather_model(snapshot, parts); };
+  const auto gather = [&](const Snapshot& snapshot) { return gather_model_or_adapter(snapshot, parts); };
   const std::string fetched = fetch_snapshot(*origin, revision, gather, notify, lookup);
   return {origin->cache.snapshot(fetched), fetched};
 }

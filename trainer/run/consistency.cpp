@@ -8,6 +8,7 @@
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/config/words.h"
 #include "trainer/io/unicode.h"
+#include "trainer/run/adapter_settings.h"
 #include "trainer/run/recorded_settings.h"
 #include "trainer/run/run_record.h"
 #include "trainer/tasks/task.h"
@@ -118,7 +119,7 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
         !key.starts_with('_') && affects_results(setting))
       compared_settings.push_back(std::move(setting));
   }
-  return compared_settings;
+  return joined(std::move(compared_settings), settings_of_adapter(pretrained));
 }
 
 std::vector<ComparedSetting> settings_of_training(const Settings& settings, int64_t total_steps) {

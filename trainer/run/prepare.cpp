@@ -22,6 +22,8 @@ RunFiles with_inputs(RunFiles run_files, ModelAssets model_assets, const Pretrai
                      const DataSelection& records) {
   run_files.model_assets = std::move(model_assets);
   run_files.inputs.push_back(pretrained.files.config);
+  // An adapter is of no use without its base model, so the run must leave that alone too.
+  if (pretrained.files.adapter) run_files.inputs.push_back(pretrained.files.weights.value() / "config.json");
   for (const auto* files : {&pretrained.tokenizer.files(), &records.train.files, &records.held_out.files})
     run_files.inputs.insert(run_files.inputs.end(), files->begin(), files->end());
   return run_files;
@@ -78,6 +80,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   TrainFlags flags = with_chat_date(given, job, saved);
   Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
   flags.data.recipe.max_seq_length = data.sequence_length;
+  if (pretrained->adapter) flags.model.adapter = pretrained->adapter->as_flags();
 
   // The data gives the run's length. All ranks, and any checkpoint, must agree on what it trains.
   const Timeline timeline(flags, data.train->size(), settings.batch.global_size, saved.totals);

@@ -4,6 +4,7 @@
 
 #include "posix/environment.h"
 #include "trainer/config/words.h"
+#include "trainer/run/adapter_settings.h"
 
 namespace strain {
 namespace {
@@ -130,6 +131,7 @@ PeakRate peak_of(const Schedule& schedule, int64_t total_steps) {
 
 Json recorded_inputs(const TrainFlags& flags) {
   Json inputs = model_inputs(flags.model);
+  inputs.update(recorded_adapter(flags.model.adapter));
   inputs.update(data_inputs(flags.data));
   inputs.update(
       {{"deepspeed", flags.engine.deepspeed}, {"seed", flags.seed}, {"no_shuffle", flags.no_shuffle}});

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "runtime/error.h"
-#include "trainer/formats/safetensors.h"
+#include "trainer/formats/peft.h"
 #include "trainer/remote/dataset_layout.h"
 #include "trainer/remote/digest.h"
 #include "trainer/remote/glob.h"
@@ -17,10 +17,17 @@ namespace {
 constexpr int kMarkFormat = 1;
 
 // If any of these or of kTokenizerFiles stayed beside a new model, it would be read as part of that model.
-constexpr std::array kModelFiles{
-    kModelConfig,         "generation_config.json",           kWeightsFile,
-    kWeightsIndexFile,    "model-*-of-*.safetensors",         "adapter_config.json",
-    "chat_template.json", "additional_chat_templates/*.jinja"};
+constexpr std::array kModelFiles{kModelConfig,
+                                 "generation_config.json",
+                                 kWeightsFile,
+                                 kWeightsIndexFile,
+                                 "model-*-of-*.safetensors",
+                                 kAdapterConfigFile,
+                                 "chat_template.json",
+                                 "additional_chat_templates/*.jinja",
+                                 kAdapterWeightsFile,
+                                 kTrainedConfigFile,
+                                 kBaseModelFile};
 
 // An export may write these too. A user's own file of this kind only conflicts if the new model has the same
 // name.
@@ -117,7 +124,8 @@ class OwnershipCheck {
   bool may_replace_files_of(const std::string& writer) const {
     if (writer.empty()) return false;
     return rights_.overwrite ||
-           (rights_.abandoned_runs.contains(writer) && !prefix_.objects().contains(kModelConfig));
+           (rights_.abandoned_runs.contains(writer) && !prefix_.objects().contains(kModelConfig) &&
+            !prefix_.objects().contains(kAdapterConfigFile));
   }
 
   // The first release of strain did not mark its uploads. They are recognized by having the same weights as

@@ -1,4 +1,5 @@
 #include "trainer/remote/s3/upload.h"
+#include "trainer/formats/peft.h"
 
 #include <algorithm>
 #include <tuple>
@@ -42,10 +43,14 @@ class ModelUpload {
   }
 
  private:
+  static bool is_config(const NewFile& file) {
+    return file.name == kModelConfig || file.name == kAdapterConfigFile;
+  }
+
   // Finds what to send and what to remove. Returns whether that changes a model that a reader can load now.
   bool plan() {
     std::map<std::string, remote::StoredObject> old = claim_.take(Claim::Moment::kUpload, notify_);
-    const bool has_model = old.contains(kModelConfig);
+    const bool has_model = old.contains(kModelConfig) || old.contains(kAdapterConfigFile);
     int64_t total_bytes = 0;
     for (const std::string& name : destination_.files) {
       const int64_t size_bytes = InputFile(folder_ / name, kUploadRole).size_bytes();
@@ -59,8 +64,7 @@ class ModelUpload {
     // The largest weight file goes first and is the pivot. config.json goes last, since no model loads
     // without it.
     std::ranges::sort(to_send_, {}, [](const NewFile& file) {
-      return std::tuple(file.name == kModelConfig, !file.name.ends_with(".safetensors"), -file.size_bytes,
-                        file.name);
+      return std::tuple(is_config(file), !file.name.ends_with(".safetensors"), -file.size_bytes, file.name);
     });
     notify_(to_send_.empty() ? fmt::format("{} already has the model", destination_.url)
                              : fmt::format("uploading {} files ({:.1f} MB) to {}", to_send_.size(),
@@ -93,7 +97,7 @@ class ModelUpload {
       prefix_.write(file.name, InputFile(folder_ / file.name, kUploadRole), file.mark,
                     [&] { claim_.check(); });
     };
-    const auto config = std::ranges::find(to_send_, kModelConfig, &NewFile::name);
+    const auto config = std::ranges::find_if(to_send_, is_config);
     const bool is_config_the_pivot = has_record_ && config == to_send_.begin();
     std::for_each(to_send_.begin(), is_config_the_pivot ? to_send_.end() : config, send);
     for (const std::string& name : to_remove_) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/housekeeping.h"
-#include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
 #include "trainer/io/folder.h"
 #include "trainer/run/folder/folder_files.h"
@@ -19,7 +18,7 @@ namespace fs = std::filesystem;
 // null if the run would leave it alone.
 const char* effect_on(const fs::path& entry, const RunFiles& run_files) {
   const std::string name = entry.filename();
-  if (name == kWeightsFile || std::ranges::count(run_files.logs, name) > 0) return "replace it";
+  if (is_final_weights(name) || std::ranges::count(run_files.logs, name) > 0) return "replace it";
   if (!run_files.model_assets && !is_weights_file(name)) return nullptr;
   if (run_files.model_assets && run_files.model_assets->contains(name))
     return holds_bytes(entry, run_files.model_assets->at(name)) ? nullptr : "replace it";

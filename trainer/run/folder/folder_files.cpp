@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "trainer/formats/safetensors.h"
+#include "trainer/formats/peft.h"
 #include "trainer/io/input_file.h"
 #include "trainer/tokenizer/tokenizer.h"
 
@@ -41,17 +41,27 @@ bool matches_any(const std::array<const char*, N>& patterns, std::string_view na
 
 }  // namespace
 
+const char* final_weights_name(const ModelAssets& model_assets) {
+  return model_assets.contains(kAdapterConfigFile) ? kAdapterWeightsFile : kWeightsFile;
+}
+
+bool is_final_weights(std::string_view name) { return name == kWeightsFile || name == kAdapterWeightsFile; }
+
+bool holds_final_weights(const fs::path& folder) {
+  return is_present(folder / kWeightsFile) || is_present(folder / kAdapterWeightsFile);
+}
+
 bool is_weights_file(std::string_view name) {
-  return matches_any(
-      std::array{kWeightsFile, kWeightsIndexFile, "model-*-of-*.safetensors", kTorchWeightsFile,
-                 kTorchWeightsIndexFile, "pytorch_model-*-of-*.bin", "adapter_config.json"},
-      name);
+  return matches_any(std::array{kWeightsFile, kWeightsIndexFile, "model-*-of-*.safetensors",
+                                kTorchWeightsFile, kTorchWeightsIndexFile, "pytorch_model-*-of-*.bin",
+                                kAdapterConfigFile, kAdapterWeightsFile, kTorchAdapterWeightsFile},
+                     name);
 }
 
 bool is_model_file(std::string_view name) {
   return is_weights_file(name) || matches_any(kTokenizerFiles, name) ||
          matches_any(std::array{"config.json", "generation_config.json", "chat_template.json",
-                                "additional_chat_templates"},
+                                "additional_chat_templates", kTrainedConfigFile, kBaseModelFile},
                      name);
 }
 

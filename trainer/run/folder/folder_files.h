@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/checkpoint/manifest.h"
 #include "trainer/report/results.h"
 
 namespace strain {
@@ -16,6 +17,11 @@ inline constexpr const char* kEvaluationLog = "eval.jsonl";
 inline constexpr const char* kStartsLog = "runs.jsonl";
 
 inline constexpr std::array kResultFiles{kTrainResults, kEvaluationResults, kAllResults};
+
+// A run ends by writing one file of weights: a whole model's, or an adapter's.
+const char* final_weights_name(const ModelAssets& model_assets);
+bool is_final_weights(std::string_view name);
+bool holds_final_weights(const std::filesystem::path& folder);
 
 // Returns whether transformers or strain would read weights from a file of this name.
 bool is_weights_file(std::string_view name);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/housekeeping.h"
-#include "trainer/formats/safetensors.h"
 #include "trainer/io/folder.h"
 #include "trainer/io/input_file.h"
 #include "trainer/io/links.h"
@@ -59,11 +58,11 @@ bool switch_through_links(const fs::path& folder, const fs::path& staged,
 }  // namespace
 
 void switch_model(const fs::path& folder, const fs::path& staged, std::vector<std::string> names) {
-  const bool replaces_several = is_present(folder / kWeightsFile) && names.size() > 1;
+  const bool replaces_several = holds_final_weights(folder) && names.size() > 1;
   if (!replaces_several || !switch_through_links(folder, staged, names)) {
-    std::ranges::stable_partition(names, [](const std::string& name) { return name != kWeightsFile; });
+    std::ranges::stable_partition(names, [](const std::string& name) { return !is_final_weights(name); });
     for (const std::string& name : names) {
-      if (name == kWeightsFile) flush_to_disk(folder);
+      if (is_final_weights(name)) flush_to_disk(folder);
       is_present(staged / name) ? fs::rename(staged / name, folder / name) : void(fs::remove(folder / name));
     }
     flush_to_disk(folder);

@@ -4,7 +4,7 @@
 
 #include "runtime/error.h"
 #include "trainer/checkpoint/housekeeping.h"
-#include "trainer/formats/safetensors.h"
+#include "trainer/formats/peft.h"
 #include "trainer/io/file.h"
 #include "trainer/io/folder.h"
 #include "trainer/io/hexadecimal.h"
@@ -64,7 +64,7 @@ OutputFolder::OutputFolder(fs::path folder, const Console& console)
 void OutputFolder::check(const StartPoint& start_point, const RunFiles& run_files) const {
   refuse_clashes(folder_, ledger_, start_point, run_files);
   if (start_point.in_output || start_point.overwrites || is_present(folder_ / kUnfinished)) return;
-  std::vector<fs::path> names{kWeightsFile, kMetricsLog};
+  std::vector<fs::path> names{kWeightsFile, kAdapterWeightsFile, kMetricsLog};
   for (const std::string& name : names_in(folder_)) {
     // The Trainer of transformers writes this file into its checkpoints.
     if (step_in_name(name)) names.push_back(fs::path(name) / "trainer_state.json");
@@ -81,7 +81,7 @@ void OutputFolder::check(const StartPoint& start_point, const RunFiles& run_file
 bool OutputFolder::has_finished(const StartPoint& start_point) const {
   const std::vector<int64_t> steps = checkpoint_steps(folder_);
   return start_point.in_output && !steps.empty() && steps.front() == start_point.step() &&
-         !is_present(folder_ / kUnfinished) && is_present(folder_ / kWeightsFile);
+         !is_present(folder_ / kUnfinished) && holds_final_weights(folder_);
 }
 
 // If this is interrupted at any point, the folder still resumes, from either its old step or the new one.
@@ -111,7 +111,7 @@ void OutputFolder::clear_leftovers() const {
     if (is_partial(name)) fs::remove(folder_ / name);
     if (!is_staged_model(name)) continue;
     // Without checkpoints, this model is all that remains of the run's work.
-    if (is_present(folder_ / name / kWeightsFile) && checkpoint_steps(folder_).empty()) {
+    if (holds_final_weights(folder_ / name) && checkpoint_steps(folder_).empty()) {
       console_.note(fmt::format("the model of an unfinished run is now in {}",
                                 rename_to_free_name(folder_ / name, kUnfinishedModel).string()));
     } else {
@@ -138,7 +138,7 @@ void OutputFolder::retire_checkpoints(const StartPoint& start_point) const {
   for (const int64_t step : steps) {
     const fs::path checkpoint = folder_ / checkpoint_name(step);
     // If the earlier run left no model, its newest checkpoint stays until this run has a verified one.
-    const bool is_only_model = step == steps.back() && !is_present(folder_ / kWeightsFile);
+    const bool is_only_model = step == steps.back() && !holds_final_weights(folder_);
     if (!start_point.overwrites ? step <= start_point.step()
         : is_only_model         ? mark_replaced(checkpoint)
                                 : remove_checkpoint(checkpoint))
@@ -176,7 +176,7 @@ fs::path OutputFolder::stage_model() const {
   lock_.check();
   ensure_folder(staged_);
   for (const auto& [name, bytes] : run_files_.model_assets.value()) write_file(staged_ / name, bytes);
-  return staged_ / kWeightsFile;
+  return staged_ / final_weights_name(run_files_.model_assets.value());
 }
 
 void OutputFolder::publish_model(const std::string& weights_digest) {
@@ -188,14 +188,15 @@ void OutputFolder::publish_model(const std::string& weights_digest) {
   } catch (const Error& clash) {
     throw Error("{} The trained model is saved in {}.", clash.what(), keep_unfinished_model().string());
   }
+  const char* weights = final_weights_name(model_assets);
   std::map<std::string, FileFingerprint> fingerprints{
-      {kWeightsFile, fingerprint_file(staged_ / kWeightsFile, weights_digest)}};
+      {weights, fingerprint_file(staged_ / weights, weights_digest)}};
   for (const auto& [name, bytes] : model_assets) {
     if (!holds_bytes(folder_ / name, bytes)) fingerprints[name] = fingerprint_file(staged_ / name);
   }
   std::vector<std::string> obsolete = names_in(folder_);
   std::erase_if(obsolete, [&](const std::string& name) {
-    return name == kWeightsFile || model_assets.contains(name) || !is_model_file(name);
+    return name == weights || model_assets.contains(name) || !is_model_file(name);
   });
   std::vector<std::string> changing = obsolete;
   for (const auto& [name, fingerprint] : fingerprints) {

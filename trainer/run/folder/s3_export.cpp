@@ -1,6 +1,6 @@
 #include "trainer/run/folder/s3_export.h"
 
-#include "trainer/formats/safetensors.h"
+#include "trainer/run/folder/folder_files.h"
 
 namespace strain {
 
@@ -12,7 +12,7 @@ S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const Mo
                    .inputs = {flags.model.model_name_or_path, flags.model.config_name,
                               flags.model.tokenizer_name, flags.data.dataset_name},
                    .folder = flags.output_dir,
-                   .files = {kWeightsFile}},
+                   .files = {final_weights_name(model_assets)}},
       notify_([console](std::string_view line) { console.note(line); }) {
   for (const auto* names : {&flags.data.train_files, &flags.data.validation_files})
     destination_.inputs.insert(destination_.inputs.end(), names->begin(), names->end());

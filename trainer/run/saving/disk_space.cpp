@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "trainer/checkpoint/housekeeping.h"
-#include "trainer/formats/safetensors.h"
-#include "trainer/io/input_file.h"
 #include "trainer/memory/needs.h"
+#include "trainer/run/folder/folder_files.h"
 
 namespace strain {
 namespace {
@@ -28,7 +27,7 @@ std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output,
                      std::ranges::count_if(steps, [&](int64_t step) { return step <= start_point.step(); })};
   }
   // If the overwritten run has left no model, its newest checkpoint stays until this run has a sound one.
-  if (!steps.empty() && !is_present(output / kWeightsFile)) steps.erase(steps.begin());
+  if (!steps.empty() && !holds_final_weights(output)) steps.erase(steps.begin());
   return DiskSpace{available + reclaimable_bytes(output, steps)};
 }
 
