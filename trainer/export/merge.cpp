@@ -117,8 +117,9 @@ MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::p
     std::erase_if(tensors, [](const auto& entry) { return is_in_module(entry.first, {"lm_head", "cls"}); });
     describe_classifier(tensors, config, merged);
   }
-  // Old folders of GPT-2's adapters do not say that its matrices are transposed.
-  const bool transposed = adapter.config().fan_in_fan_out || config.text("model_type", "") == "gpt2";
+  // PEFT does not always record that GPT-2's matrices are transposed.
+  const std::string family = config.text("model_type", "");
+  const bool transposed = adapter.config().fan_in_fan_out || family == "gpt2" || family == "btlm";
   for (const std::string& module : adapter.modules()) {
     const JoinedTensor* matrix = find_stored(tensors, module + ".weight");
     if (matrix == nullptr || !widens_to_float(matrix->dtype))

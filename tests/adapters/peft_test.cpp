@@ -1,0 +1,64 @@
+// Compares strain's adapters with PEFT's. with_peft.py runs both, and this file judges its figures.
+#include "tests/gpu/tiny_models.h"
+#include "tests/support/catch.h"
+#include "tests/support/launch.h"
+
+namespace strain::test {
+namespace {
+
+// Both sides compute in fp32, and differ only in the order of their sums. This is seven times the largest
+// difference that the cases show.
+constexpr double kFp32Bound = 5e-6;
+
+void check_new_adapter(const nlohmann::json& made) {
+  CHECK(made["shapes"][0] == made["shapes"][1]);
+  CHECK(made["scales"][0] == made["scales"][1]);
+  CHECK(made["largest_b"] == 0);
+  // These are in units of PEFT's bound, 1 / sqrt(inputs).
+  for (const double end : {-made["a_range"][0].get<double>(), made["a_range"][1].get<double>()}) {
+    CHECK(end > 0.9);
+    CHECK(end < 1 + 1e-6);
+  }
+}
+
+void check_curve(const nlohmann::json& found, const nlohmann::json& expected) {
+  REQUIRE(found.size() == 20);
+  CHECK(found.back()["loss"] < found[1]["loss"]);
+  for (size_t step = 0; step < found.size(); ++step) {
+    for (const char* key : {"loss", "grad_norm"}) {
+      INFO(key << " of step " << step + 1);
+      CHECK(found[step][key].get<double>() == Approx(expected[step][key].get<double>()).epsilon(kFp32Bound));
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE(
+    "LoRA follows PEFT for 20 steps, each reads the other's adapters, and merging gives the same model") {
+  const TinyModel files("t5");
+  run_ok(Command{python(), source_dir() / "tests/adapters/with_peft.py", files.path(),
+                 build_dir() / "bin/strain"} +
+         mpirun(3));
+  const auto reports = nlohmann::json::parse(contents(files / "report.json"));
+  REQUIRE(reports.size() == 5);
+  for (const auto& family : reports.items()) {
+    INFO(family.key());
+    const nlohmann::json& report = family.value();
+    check_new_adapter(report["new"]);
+    for (const auto& curve : report["curves"].items()) {
+      INFO(curve.key());
+      check_curve(curve.value(), report["peft"]);
+    }
+    CHECK(report["base_apart"] > 0.1);
+    for (const auto& logits : report["logits"].items()) {
+      INFO(logits.key());
+      CHECK(logits.value() < kFp32Bound);
+    }
+  }
+  // Without --use_peft, training starts from the merged model.
+  CHECK(reports["gpt2"]["merged_loss"].get<double>() ==
+        Approx(reports["gpt2"]["peft"][0]["loss"].get<double>()).epsilon(1e-6));
+}
+
+}  // namespace strain::test
