@@ -19,6 +19,7 @@
 #include "trainer/data/records.h"
 #include "trainer/formats/tensor_reader.h"
 #include "trainer/io/unicode.h"
+#include "trainer/pretrained/stored_adapter.h"
 
 namespace strain::test {
 namespace {
@@ -62,6 +63,20 @@ void read_weights(std::string_view input) {
     tensor.read(0, values);
     tensor.read(tensor.numel - std::ssize(values), values);
   }
+}
+
+void read_adapter(std::string_view input) {
+  const ScratchDir folder;
+  unpack(input, folder);
+  const StoredAdapter adapter(folder.path());
+  adapter.check_base("0", "base");
+  adapter.token_rows();
+  const AdapterConfig written =
+      read_adapter_config(folder.write("again.json", adapter_config_text(adapter.config(), "Model")));
+  require(written.scale() == adapter.config().scale(), "an adapter's scale does not read back");
+  std::vector<float> values(4);
+  LowRankUpdate(adapter, *adapter.modules().begin(), {2, 3}, adapter.config().fan_in_fan_out)
+      .add_to(1, values);
 }
 
 void read_tokenizer(std::string_view input) {
@@ -146,9 +161,16 @@ void read_cpu_list(std::string_view input) {
 
 std::optional<std::string> refusal_of(std::string_view reader, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> readers{
-      {"configuration", read_configuration}, {"safetensors", read_weights},    {"pickle", read_weights},
-      {"tokenizer", read_tokenizer},         {"template", read_template},      {"records", read_records},
-      {"manifest", read_sealed_manifest},    {"options", read_plugin_options}, {"cpus", read_cpu_list}};
+      {"configuration", read_configuration},
+      {"safetensors", read_weights},
+      {"pickle", read_weights},
+      {"tokenizer", read_tokenizer},
+      {"template", read_template},
+      {"records", read_records},
+      {"manifest", read_sealed_manifest},
+      {"options", read_plugin_options},
+      {"cpus", read_cpu_list},
+      {"adapter", read_adapter}};
   try {
     readers.at(reader)(input);
   } catch (const Error& error) {

@@ -138,6 +138,14 @@ def manifest():
     yield (CHECKPOINT / "manifest.json").read_text().rpartition('"manifest_crc32"')[0]
 
 
+def adapters():
+    shapes = {"q.lora_A.weight": (1, 3), "q.lora_B.weight": (2, 1), "lm_head.weight": (2, 2)}
+    weights = safetensors.torch.save({f"base_model.model.{name}": torch.ones(shape) for name, shape in shapes.items()})
+    config = {"peft_type": "LORA", "r": 1, "lora_alpha": 2, "target_modules": ["q"], "modules_to_save": ["lm_head"]}
+    base = {"format": 1, "digest": "0"}
+    yield packed({"adapter_config.json": config, "base_model.json": base, "adapter_model.safetensors": weights})
+
+
 def options():
     yield "srun -N2 --deepspeed=a --deepspeed-bind core --deepspeed-port=2000 --deepspeed-zero=3 x".replace(" ", "\n")
     yield "srun -vK0 --deepspeed a --deepspeed-iface=10.0.0.0/8 --deepspeed-offload=cpu : -n1 x".replace(" ", "\n")
@@ -153,6 +161,7 @@ SEEDS = {
     "template": templates,
     "records": records,
     "manifest": manifest,
+    "adapter": adapters,
     "options": options,
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }

@@ -21,8 +21,8 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
            {"--torch_dtype float16", "--fp16 for float16"},
            {"--dtype auto", "with neither, strain computes in fp32"},
            {"--eos_token </s>", "set eos_token in the tokenizer_config.json"},
-           {"--use_peft", "trains all of a model's weights"},
-           {"--lora_r 8", "no LoRA"},
+           {"--use_dora", "it has no DoRA"},
+           {"--lora_target_parameters w", "Use --lora_target_modules"},
            {"--load_in_4bit", "no quantized weights"},
            {"--dataset_config en", "Use --dataset_config_name"},
            {"--dataset_num_proc 8", "Use --preprocessing_num_workers"},
@@ -57,7 +57,7 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
 
 TEST_CASE("a flag of transformers or TRL that cannot change the result is accepted with a note") {
   for (const char* flags :
-       {"--dtype float32", "--attn_implementation flash_attention_2", "--use_peft false", "--padding_free",
+       {"--dtype float32", "--attn_implementation flash_attention_2", "--use_dora false", "--padding_free",
         "--loss_type nll", "--dataset_train_split train", "--dataset_streaming", "--low_cpu_mem_usage"}) {
     INFO(flags);
     CHECK_THAT(lines(train(flags).notes), has("no effect"));
