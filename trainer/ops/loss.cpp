@@ -55,6 +55,12 @@ void backward_through_head(const Linear& head, const at::Tensor& x, const at::Te
   add_bias_gradient(head.bias, dlogits);
 }
 
+std::optional<int64_t> training_chunk_rows(const Linear& head, std::optional<int64_t> given) {
+  if (given || head.weight.grad.defined()) return given;
+  const at::Tensor matrix = head.weight.unpadded().value;
+  return frozen_head_chunk_rows(matrix.size(0), matrix.size(1));
+}
+
 void require_accumulation(const Linear& head) {
   TORCH_CHECK(!head.weight.grad.defined() || head.weight.accumulates,
               "each chunk adds to the head's gradient, so the head must be in a persistent unit");
@@ -65,6 +71,7 @@ void require_accumulation(const Linear& head) {
 LossTerm head_loss(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale,
                    std::optional<int64_t> chunk_rows) {
   require_accumulation(head);
+  chunk_rows = training_chunk_rows(head, chunk_rows);
   TORCH_CHECK(at::GradMode::is_enabled() || !head.weight.grad.defined(),
               "head_loss adds to the head's gradient, so it cannot be used in a pass without gradients");
   const at::Tensor in = pad_input(x, head.weight);
@@ -80,6 +87,7 @@ LossTerm head_loss(const at::Tensor& x, const Linear& head, const at::Tensor& la
 at::Tensor label_log_probabilities(const at::Tensor& x, const Linear& head, const at::Tensor& labels,
                                    std::optional<int64_t> chunk_rows) {
   require_accumulation(head);
+  chunk_rows = training_chunk_rows(head, chunk_rows);
   const at::Tensor in = pad_input(x, head.weight), losses = x.new_empty({x.size(0)}, at::kDouble);
   for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
     cross_entropy(logits, chunk(labels), std::nullopt, chunk(losses));

@@ -15,6 +15,12 @@ constexpr int64_t head_chunk_rows(int64_t vocabulary, int64_t width) {
   return std::max((int64_t{1} << 25) / vocabulary, width);
 }
 
+// A frozen head has no gradient to read and write, so training takes smaller chunks. This many rows still
+// keep a GPU's GEMMs bound by arithmetic.
+constexpr int64_t frozen_head_chunk_rows(int64_t vocabulary, int64_t width) {
+  return head_chunk_rows(vocabulary, std::min<int64_t>(width, 1024));
+}
+
 // Returns `scale` times the summed cross-entropy, in fp64. The head's gradient must accumulate.
 //
 // This is the fast path. It computes the logits only once, because it adds to the head's gradient right away.
