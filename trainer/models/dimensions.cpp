@@ -65,7 +65,9 @@ class Costs {
 
   Cost head(Rows side) const {
     const double labelled = side.count * model_.labelled_share, vocabulary = to_real(model_.vocabulary);
-    const double rows = std::min(labelled, to_real(ops::head_chunk_rows(model_.vocabulary, model_.width)));
+    const auto chunk_rows =
+        training_ && !model_.adapters.trains_head ? ops::frozen_head_chunk_rows : ops::head_chunk_rows;
+    const double rows = std::min(labelled, to_real(chunk_rows(model_.vocabulary, model_.width)));
     return {2 * tensor(labelled, width_), rows * vocabulary * element_ + product(rows, width_, vocabulary)};
   }
 
