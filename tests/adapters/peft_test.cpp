@@ -56,6 +56,10 @@ TEST_CASE(
       CHECK(logits.value() < kFp32Bound);
     }
   }
+  // In bf16 a gradient is as close to fp32's as PEFT's is, and the master weights are never rounded.
+  const nlohmann::json& bf16 = reports["llama"]["bf16"];
+  CHECK(bf16["strain"].get<double>() < 1.1 * bf16["peft"].get<double>());
+  CHECK(bf16["keeps_weights"] == true);
   // Without --use_peft, training starts from the merged model.
   CHECK(reports["gpt2"]["merged_loss"].get<double>() ==
         Approx(reports["gpt2"]["peft"][0]["loss"].get<double>()).epsilon(1e-6));

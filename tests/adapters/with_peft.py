@@ -28,7 +28,10 @@ CASES = {
         SIZES | {"num_key_value_heads": 3, "tie_word_embeddings": True},
         {"modules_to_save": ["lm_head", "input_layernorm"]},
     ),
-    "gpt2": ({"n_embd": 36, "n_head": 3, "n_layer": 2} | NO_GPT2_DROPOUT, {"target_modules": r".*\.1\..*c_(attn|proj)"}),
+    "gpt2": (
+        {"n_embd": 36, "n_head": 3, "n_layer": 2} | NO_GPT2_DROPOUT,
+        {"target_modules": r".*\.1\..*c_(attn|proj)"},
+    ),
     "t5": (T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}, {"target_modules": "all-linear"}),
     "bert": (SIZES, {"target_modules": "all-linear"}),
 }
@@ -135,6 +138,33 @@ class Case:
             "largest_b": max(each.abs().max().item() for name, each in ours.items() if "lora_B" in name),
         }
 
+    def gradient(self, dtype):
+        """Returns PEFT's first gradient, with the base model in `dtype` and the adapter in fp32, as TRL has them."""
+        base = self.loader.from_pretrained(self.home / "base", dtype=dtype)
+        model = peft.PeftModel.from_pretrained(base, self.home / "theirs", is_trainable=True)
+        with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
+            model(**self.batch(0)).loss.backward()
+        named = model.named_parameters()
+        return {name.replace(".default", ""): weight.grad for name, weight in named if weight.requires_grad}
+
+    def bf16_errors(self):
+        """With these flags, Adam's first moment is the gradient, and the weights do not move."""
+        flags = ["--max_steps=1", "--learning_rate=0", "--adam_beta1=0", "--max_grad_norm=0"]
+        self.train("theirs", "bf16", "--use_peft", "--bf16", *flags)
+        exact = self.gradient(torch.float32)
+
+        def error(found):
+            return (
+                torch.stack([(found[name] - each).norm() / each.norm() for name, each in exact.items()]).mean().item()
+            )
+
+        before, after = (load_file(self.home / name / "adapter_model.safetensors") for name in ("theirs", "bf16"))
+        return {
+            "strain": error(load_file(self.home / "bf16/checkpoint-1/optimizer/exp_avg-adapter_model.safetensors")),
+            "peft": error(self.gradient(torch.bfloat16)),
+            "keeps_weights": all(each.equal(after[name]) for name, each in before.items()),
+        }
+
     def compare(self):
         report = {"new": self.new_adapter(), "curves": {}, "logits": {}}
         if self.family == "bert":
@@ -143,6 +173,8 @@ class Case:
         else:
             report["peft"] = list(self.train_with_peft())
             report["curves"]["1 rank"] = self.train("theirs", "ours", "--use_peft")
+        if self.family == "llama":
+            report["bf16"] = self.bf16_errors()
         if self.family == "gpt2":
             report["merged_loss"] = self.train("theirs", "whole", "--max_steps=1")[0]["loss"]
         last = max((self.home / "ours").glob("checkpoint-*"))
