@@ -147,6 +147,15 @@ TEST_CASE_METHOD(Hub, "pytorch_model.bin and its shards are fetched only where t
   CHECK(fetch().path == folder);
 }
 
+TEST_CASE_METHOD(Hub, "an adapter is fetched whole, though it has no config.json and no tokenizer") {
+  files = {{"adapter_config.json", "{}"}, {"adapter_model.safetensors", "ab"}, {"base_model.json", "c"}};
+  const fs::path folder = fetch().path;
+  CHECK(contents_of({folder / "adapter_config.json", folder / "adapter_model.safetensors",
+                     folder / "base_model.json"}) == "{}abc");
+  set("HF_HUB_OFFLINE", "1");
+  CHECK(fetch().path == folder);
+}
+
 TEST_CASE_METHOD(Hub, "only the code that auto_map names is downloaded with the model") {
   files["config.json"] = R"({"auto_map": {"AutoConfig": "acme/tiny--configuration_x.XConfig",
       "AutoModel": "modeling_x.XModel", "Gone": "gone.X", "Outside": "../../x.X", "Odd": 7}})";
