@@ -1,0 +1,7 @@
+set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
+strain_test(four_bit SOURCES files_test.cpp values_test.cpp
+  LIBRARIES strain_formats strain_kernels nlohmann_json::nlohmann_json PkgConfig::Highway ${patient})
+
+if(STRAIN_WITH_CUDA)
+  strain_test(gpu_four_bit SOURCES gpu_kernel_test.cpp LIBRARIES sanitized_kernels strain_kernels ${patient})
+endif()
