@@ -49,6 +49,17 @@ def safetensors_files():
     file = safetensors.torch.save({name: each.contiguous().clone() for name, each in tensors().items()}, {"a": "b"})
     yield packed({"model.safetensors": file})
     yield packed({"model.safetensors.index.json": {"weight_map": dict.fromkeys(tensors(), "a")}, "a": file})
+    state = {"quant_type": "nf4", "blocksize": 64, "shape": [3, 5], "nested_blocksize": 256, "nested_offset": 0.5}
+    parts = {
+        "": torch.arange(8, dtype=torch.uint8),
+        ".absmax": torch.tensor([200], dtype=torch.uint8),
+        ".quant_map": torch.linspace(-1, 1, 16),
+        ".nested_absmax": torch.ones(1),
+        ".nested_quant_map": torch.linspace(-1, 1, 256),
+        ".quant_state.bitsandbytes__nf4": torch.tensor(list(as_bytes(state)), dtype=torch.uint8),
+    }
+    four_bit = safetensors.torch.save({f"a.c_fc.weight{suffix}": part for suffix, part in parts.items()})
+    yield packed({"model.safetensors": four_bit, "config.json": {"model_type": "gpt2"}})
 
 
 def pickles():

@@ -1,6 +1,7 @@
 #include "trainer/formats/tensor_reader.h"
 
 #include "runtime/error.h"
+#include "trainer/formats/bitsandbytes.h"
 #include "trainer/formats/torch_file.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
@@ -45,12 +46,13 @@ TensorReader::TensorReader(const fs::path& file_or_folder) : path_(file_or_folde
       add_file(path_.parent_path() / name);
     }
   }
+  join_quantized(tensors_, path_.has_parent_path() ? path_.parent_path() : ".");
+  for (const auto& [name, tensor] : tensors_) shapes_[name] = tensor.shape;
 }
 
 void TensorReader::add_file(const fs::path& file) {
   StoredTensors more =
       is_torch_file(file) ? TorchFile(file, "the weights").state_dict() : read_safetensors(file);
-  for (const auto& [name, tensor] : more) shapes_[name] = tensor.shape;
   tensors_.merge(more);
   if (more.empty()) return;
   const std::string& name = more.begin()->first;
