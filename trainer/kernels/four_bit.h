@@ -15,19 +15,9 @@
 
 #include "runtime/dtype.h"
 #include "runtime/float16.h"
+#include "trainer/kernels/quantization.h"
 
-namespace strain {
-
-enum class FourBitType { kNf4, kFp4 };
-
-constexpr const char* name_of(FourBitType type) { return type == FourBitType::kNf4 ? "nf4" : "fp4"; }
-
-struct Quantization {
-  FourBitType type = FourBitType::kNf4;
-  bool nested = false;
-};
-
-namespace four_bit {
+namespace strain::four_bit {
 
 inline constexpr int64_t kBlockNumel = 64, kGroupBlocks = 256, kGroupNumel = kBlockNumel * kGroupBlocks;
 
@@ -49,10 +39,6 @@ STRAIN_ELEMENT constexpr int64_t group_bytes(bool nested) {
 
 STRAIN_ELEMENT constexpr int64_t group_count(int64_t numel) {
   return (numel + kGroupNumel - 1) / kGroupNumel;
-}
-
-constexpr int64_t packed_bytes(int64_t numel, bool nested) {
-  return group_count(numel) * group_bytes(nested);
 }
 
 // The value of each code. Device code cannot index a std::array.
@@ -168,5 +154,4 @@ STRAIN_ELEMENT float value_at(const Stack& stack, const uint8_t* packed, int64_t
   return 0;
 }
 
-}  // namespace four_bit
-}  // namespace strain
+}  // namespace strain::four_bit
