@@ -97,7 +97,6 @@ TEST_CASE("A T5 configuration is read as transformers 4 and 5 write it") {
 TEST_CASE("A model or a setting that is not implemented is refused by name") {
   for (const auto& [type, keys, message] : std::vector<std::array<std::string, 3>>{
            {"mixtral", "", "\"mixtral\", and strain implements t5, bert"},
-           {"gpt2", R"("quantization_config": {})", "quantized"},
            {"t5", R"("feed_forward_proj": "gated-mish")", R"("feed_forward_proj" is "gated-mish")"},
            {"t5", R"("d_model": 0)", "\"d_model\" is 0"},
            {"t5", R"("num_layers": 1e12)", "\"num_layers\""},

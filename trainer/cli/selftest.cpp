@@ -58,9 +58,10 @@ void run_selftest(Job& job, const SelftestFlags& flags) {
   if (!supports(*device, DType::kBf16)) console.say("        this GPU has no bf16, so that is left out");
 
   int checked = 0, failed = 0;
-  for (const auto& checks : {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
-                             selftest::op_checks(*device), selftest::long_attention_checks(*device),
-                             selftest::training_checks(*device, *ranks)}) {
+  for (const auto& checks :
+       {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
+        selftest::op_checks(*device), selftest::long_attention_checks(*device),
+        selftest::four_bit_checks(*device), selftest::training_checks(*device, *ranks)}) {
     for (const selftest::Check& check : checks) {
       ++checked;
       if (!holds_everywhere(job, check)) ++failed;

@@ -15,6 +15,7 @@
 #include "trainer/config/report_flags.h"
 #include "trainer/config/settings.h"
 #include "trainer/data/task_rules.h"
+#include "trainer/kernels/quantization.h"
 
 namespace strain {
 
@@ -32,6 +33,8 @@ struct ModelFlags {
   std::string chat_template;
   std::vector<std::pair<std::string, std::string>> config_overrides;
   AdapterFlags adapter;
+  std::optional<bool> load_in_4bit;  // if it is not given, the model or its adapter decides
+  Quantization quantization;
   bool use_cpu = false;
   std::optional<double> ddp_timeout;  // seconds
 };

@@ -12,8 +12,6 @@ namespace {
 
 constexpr const char* kAlready = "strain already works that way";
 constexpr const char* kOff = "false 0.0";
-constexpr const char* kNoQuantization =
-    "strain has no quantized weights. To save GPU memory, see --zero_stage and --offload";
 constexpr const char* kOnlyAdamW = "strain's only optimizer is AdamW";
 constexpr const char* kOnlyCrossEntropy = "strain's only loss is plain cross-entropy";
 constexpr const char* kNoPrediction =
@@ -46,8 +44,8 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
   {"use_dora", "false", kAlready, "strain's adapters are plain LoRA; it has no DoRA"},
   {"lora_target_parameters", "", "", "strain has no mixture-of-experts models. Use --lora_target_modules"},
-  {"load_in_4bit load_in_8bit use_bnb_nested_quant", "false", kAlready, kNoQuantization},
-  {"bnb_4bit_quant_type bnb_4bit_quant_storage", "", "", kNoQuantization},
+  {"load_in_8bit", "false", kAlready, "strain has no 8-bit weights. Use --load_in_4bit", kWithModel},
+  {"bnb_4bit_quant_storage", "*", "strain shards 4-bit weights as bytes", "", kWithModel},
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},
   {"router_aux_loss_coef", "", "", "strain has no mixture-of-experts models"},
   {"resize_position_embeddings", "", "", "strain keeps the number of positions that the model has"},

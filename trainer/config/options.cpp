@@ -213,8 +213,9 @@ constexpr std::array kOptions = std::to_array<Option>({
 std::span<const Option> options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> rows;
-    for (const auto table : {data_options(), std::span<const Option>(kOptions), decoding_options(),
-                             checkpoint_options(), report_options(), adapter_options()}) {
+    for (const auto table :
+         {data_options(), std::span<const Option>(kOptions), decoding_options(), checkpoint_options(),
+          report_options(), adapter_options(), quantization_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     std::ranges::stable_sort(

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "runtime/error.h"
+#include "trainer/formats/peft.h"
 #include "trainer/io/file.h"
 #include "trainer/io/folder.h"
 #include "trainer/io/json_file.h"
@@ -65,6 +66,15 @@ void update_vocab_size(json& config, std::span<const JoinedTensor> tensors, cons
 json exported_config(const fs::path& file, std::span<const JoinedTensor> tensors, DType dtype,
                      const Note& note) {
   json config = read_json_object(file, "the model's configuration");
+  const auto is_dequantized = [](const JoinedTensor& tensor) {
+    return !tensor.pieces.empty() && tensor.pieces.front().source->quantized;
+  };
+  if (std::ranges::any_of(tensors, is_dequantized)) {
+    config.erase("quantization_config");
+    note("the 4-bit weights are dequantized, so the export is an ordinary model");
+  } else if (file.filename() == kTrainedConfigFile && config.erase("quantization_config") > 0) {
+    note("the adapter was trained on 4-bit weights, and is merged into the base model's unquantized ones");
+  }
   if (!config.value("quantization_config", json()).is_null()) {
     throw Error("{}: the model is quantised (\"quantization_config\"). Export the unquantised model.",
                 file.string());

@@ -59,8 +59,8 @@ class Costs {
 
   Cost decoder_layer(Rows source, Rows target) const {
     return self_attention(target) + Cost{2 * output(target)} + attention(target, source) +
-           Cost{0, product(source.count, width_, 2 * inner_)} + feed_forward(target) + adapters(target, 2) +
-           Cost{drops_for_adapters() ? output(source) : 0};
+           Cost{0, layer_product(source.count, width_, 2 * inner_)} + feed_forward(target) +
+           adapters(target, 2) + Cost{drops_for_adapters() ? output(source) : 0};
   }
 
   Cost head(Rows side) const {
@@ -133,6 +133,10 @@ class Costs {
     return is_large ? work_.backend.product_bytes : 0;
   }
 
+  double layer_product(double rows, double in, double out) const {
+    return product(rows, in, out) + (model_.dequantizes ? tensor(out, in) : 0);
+  }
+
   // Counts the norm's result. In fp16, T5 also keeps the residual sum from before it is clamped.
   double sublayer(Rows side) const {
     return (model_.clamps_fp16 && work_.precision == DType::kFp16 ? 2 : 1) * output(side);
@@ -176,7 +180,7 @@ class Costs {
   Cost self_attention(Rows side) const {
     Cost cost = attention(side, side);
     cost.passing += separate_sums(side);
-    return cost + window_mask(side) + Cost{0, product(side.count, width_, inner_ + 2 * key_inner_)};
+    return cost + window_mask(side) + Cost{0, layer_product(side.count, width_, inner_ + 2 * key_inner_)};
   }
 
   bool drops_for_adapters() const { return training_ && model_.adapters.has_dropout; }
@@ -195,7 +199,7 @@ class Costs {
     const double bytes = tensor(side.count, hidden);
     const double inputs = model_.activation.gated ? 2 : 1;
     return {sublayer(side) + inputs * bytes,
-            (training_ ? inputs + 1 : 1) * bytes + product(side.count, width_, inputs * hidden)};
+            (training_ ? inputs + 1 : 1) * bytes + layer_product(side.count, width_, inputs * hidden)};
   }
 
   const Dimensions& model_;

@@ -32,6 +32,7 @@ struct Dimensions {
   bool copies_heads = false;  // whether the queries and keys are copied, to be normalized
   bool alibi = false;
   bool clamps_fp16 = false;
+  bool dequantizes = false;   // whether each GEMM of a layer first makes its matrix from 4 bits
   double labelled_share = 1;  // the share of the rows that reach the head
   AdapterSizes adapters;
 };

@@ -41,12 +41,6 @@ const Family& family_of(const Fields& fields) {
 
 Model make_model(Fields& fields, const StoredDiffer& differ) {
   const Family& family = family_of(fields);
-  if (fields.has("quantization_config")) {
-    throw Error(
-        "{}: it has a \"quantization_config\", and strain does not read quantized weights. Use the "
-        "unquantized model.",
-        fields.origin());
-  }
   fields.require("pruned_heads", "{}");
   fields.require("add_cross_attention", "false");
   Model model = family.make(fields, differ);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -11,7 +12,11 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/kernels/quantization.h"
+
 namespace strain {
+
+struct QuantizedMatrix;
 
 inline int64_t numel_of(const std::vector<int64_t>& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
@@ -27,6 +32,8 @@ struct TensorSpec {
   std::optional<int64_t> padding_row;  // the row that starts as zeros in a new model
   bool by_token = false;               // it has a row for each token, and grows with the vocabulary
   bool may_be_absent = false;          // a folder may lack it, and it then starts as in a new model
+  // The folder's own codes and scales, if the tensor is to be held as those.
+  std::shared_ptr<const QuantizedMatrix> stored_in_4_bits;
 
   int64_t numel() const { return numel_of(shape); }
 };
@@ -53,6 +60,7 @@ struct ParamSpec {
   bool transposed = false;     // it is a linear layer's matrix that is stored as [in, out]
   bool reads_encoder = false;  // it is a decoder's linear layer whose input has a row for each source token
   std::optional<AdapterSpec> adapter;
+  std::optional<Quantization> quantization;  // if set, it is a frozen linear layer's matrix, held in 4 bits
   std::string name;  // what blocks call it; it is unique within the unit, and no file holds it
 
   bool trains() const { return !constant && !frozen; }

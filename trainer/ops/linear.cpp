@@ -5,6 +5,7 @@
 #include "trainer/ops/adapter.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/elementwise.h"
+#include "trainer/ops/four_bit_matrix.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
@@ -14,7 +15,9 @@ namespace strain::ops {
 namespace {
 
 // Returns the layer's padded matrix, as [out, in]. Each GEMM asks for it anew, and none keeps it.
-at::Tensor matrix_of(const Linear& layer) { return layer.weight.value; }
+at::Tensor matrix_of(const Linear& layer) {
+  return layer.weight.four_bit ? layer.weight.four_bit->dequantized() : layer.weight.value;
+}
 
 bool trains(const Linear& layer) {
   return layer.weight.grad.defined() || layer.bias.grad.defined() ||

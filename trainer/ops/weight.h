@@ -2,12 +2,15 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "trainer/kernels/random.h"
 
 namespace strain {
+
+struct FourBitMatrix;
 
 // A parameter as an op sees it. It is not a leaf of the autograd graph. Instead, an op's backward pass writes
 // the gradient straight into `grad`, which is a view of the buffer that the ranks reduce.
@@ -22,9 +25,12 @@ struct Weight {
   // If this is set, `grad` is fp32 and each use adds to it. Otherwise it is zero before the weight's one use.
   bool accumulates = false;
   Lengths rows, columns;
+  // A linear layer's frozen matrix may have this in place of `value`. It is [out, in] even if `value` is not.
+  std::shared_ptr<const FourBitMatrix> four_bit;
 
   Weight transposed() const {
-    return {value.t(), grad.defined() ? grad.t() : grad, accumulates, columns, rows};
+    return {
+        four_bit ? value : value.t(), grad.defined() ? grad.t() : grad, accumulates, columns, rows, four_bit};
   }
 
   // Returns views without the padding. The weight must be a single tensor, not a stack.

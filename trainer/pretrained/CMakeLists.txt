@@ -8,3 +8,4 @@ target_link_libraries(strain_locate PUBLIC strain_remote strain_stored_adapter P
 
 add_library(strain_pretrained STATIC adapter.cpp definition.cpp modules.cpp pretrained.cpp special_ids.cpp)
 target_link_libraries(strain_pretrained PUBLIC strain_locate strain_tasks strain_weights PRIVATE strain_report)
+target_sources(strain_pretrained PRIVATE quantization.cpp)

@@ -76,6 +76,7 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
   const Fields asked = with_overrides(stored, flags.config_overrides);
   ModelDefinition made{asked.clone()};
   Fields& config = made.config;
+  made.quantization = take_quantization(config, files.config);
   const StoredDiffer differ = [&](const std::string& a, const std::string& b) {
     return weights != nullptr && stored_tensors_differ(*weights, a, b);
   };

@@ -3,6 +3,7 @@
 #include "trainer/formats/tensor_reader.h"
 #include "trainer/models/families.h"
 #include "trainer/pretrained/locate.h"
+#include "trainer/pretrained/quantization.h"
 #include "trainer/pretrained/special_ids.h"
 
 namespace strain {
@@ -16,6 +17,7 @@ struct ModelDefinition {
   Model model;
   std::optional<int64_t> stored_tokens;  // the vocabulary's size before the tokenizer made it grow
   std::vector<std::string> notes;        // for the user
+  std::optional<RecordedQuantization> quantization;
 };
 
 // Builds the model, and refuses a task that it cannot learn. With no configuration file, --model_type gives

@@ -58,6 +58,8 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* ta
         model.dimensions.vocabulary, *definition.stored_tokens));
   }
   if (stored || flags.adapter.use_peft) apply_adapter(stored, base, flags.adapter, seed);
+  std::ranges::move(quantize_layers(model, flags, definition.quantization, reader.get()),
+                    std::back_inserter(notes));
 }
 
 BaseModel Pretrained::open_weights(std::shared_ptr<const TensorReader> reader,
@@ -105,6 +107,7 @@ void Pretrained::apply_adapter(std::shared_ptr<const StoredAdapter> stored, cons
 std::map<std::string, std::string> Pretrained::model_assets() const {
   Fields exported = config.clone();
   special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
+  record_quantization(model, exported);
   std::map<std::string, std::string> all{{adapter ? kTrainedConfigFile : "config.json", exported.dump()}};
   if (adapter)
     all[kAdapterConfigFile] = adapter_config_text(adapter->config, config.texts("architectures").at(0));

@@ -1,5 +1,6 @@
 #include "trainer/run/adapter_settings.h"
 
+#include "trainer/pretrained/quantization.h"
 #include "trainer/run/recorded_settings.h"
 
 namespace strain {
@@ -23,6 +24,8 @@ std::vector<ComparedSetting> settings_of_adapter(const Pretrained& pretrained) {
        pretrained.files.weights_name}};
   const nlohmann::ordered_json recorded = recorded_adapter(pretrained.adapter->as_flags());
   for (const auto& item : recorded.items()) settings.push_back({item.key(), item.value().dump()});
+  if (const std::optional<Quantization> held = quantization_of(pretrained.model))
+    settings.push_back({"the quantization", held->name()});
   return settings;
 }
 

@@ -4,6 +4,7 @@
 
 #include "trainer/checkpoint/stored_state.h"
 #include "trainer/memory/gpu_reserve.h"
+#include "trainer/pretrained/quantization.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/memory_check.h"
 #include "trainer/zero/warm_up.h"
@@ -42,6 +43,8 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
                 adapter->config.scale(), adapter->module_count,
                 fmt::join(adapter->config.target_modules, ", "));
   }
+  if (const std::optional<Quantization> held = quantization_of(run.model()))
+    console.say("frozen  linear layers in 4 bits, as {}", held->name());
   console.say("ranks   {}", describe_ranks(*run.device, communicator));
   console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}", settings.zero.stage,
               mebibytes(plan.device_bytes()),

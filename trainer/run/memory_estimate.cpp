@@ -49,6 +49,7 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
                          .has_grown = definition.stored_tokens.has_value()};
     attach_adapter(definition.model, base, flags.adapter, stored);
   }
+  quantize_layers(definition.model, flags, definition.quantization, weights ? &*weights : nullptr);
   const auto choices =
       task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
   if (!choices) return {definition.model};

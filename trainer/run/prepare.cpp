@@ -1,5 +1,6 @@
 #include "trainer/run/prepare.h"
 
+#include "trainer/pretrained/quantization.h"
 #include "trainer/run/consistency.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/resume.h"
@@ -81,6 +82,9 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
   flags.data.recipe.max_seq_length = data.sequence_length;
   if (pretrained->adapter) flags.model.adapter = pretrained->adapter->as_flags();
+  const std::optional<Quantization> quantization = quantization_of(pretrained->model);
+  flags.model.load_in_4bit = quantization.has_value();
+  flags.model.quantization = quantization.value_or(Quantization());
 
   // The data gives the run's length. All ranks, and any checkpoint, must agree on what it trains.
   const Timeline timeline(flags, data.train->size(), settings.batch.global_size, saved.totals);

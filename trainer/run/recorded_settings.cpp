@@ -20,6 +20,9 @@ Json model_inputs(const ModelFlags& model) {
           {"tokenizer_name", model.tokenizer_name},
           {"model_type", model.model_type},
           {"config_overrides", overrides},
+          {"load_in_4bit", model.load_in_4bit == true},
+          {"bnb_4bit_quant_type", name_of(model.quantization.type)},
+          {"use_bnb_nested_quant", model.quantization.nested},
           {"pad_token", model.pad_token},
           {"add_special_tokens", model.special_tokens},
           {"add_tokens", model.tokens}};

@@ -4,3 +4,4 @@ target_link_libraries(strain_selftest PUBLIC strain_runtime PRIVATE strain_check
 # These spend their time in the code that they check.
 set_source_files_properties(kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp
   PROPERTIES COMPILE_OPTIONS -O0)
+target_sources(strain_selftest PRIVATE four_bit.cpp)

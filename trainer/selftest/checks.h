@@ -35,6 +35,9 @@ std::vector<Check> kernel_checks(Device& device);
 std::vector<Check> op_checks(Device& device);
 std::vector<Check> long_attention_checks(Device& device);
 
+// This compares the device's dequantizer with its definition on the host, bit for bit.
+std::vector<Check> four_bit_checks(Device& device);
+
 // These train tiny models on all ranks under several plans, and compare them with one unsharded rank on the
 // host.
 std::vector<Check> training_checks(Device& device, Communicator& ranks);

@@ -3,6 +3,8 @@ add_library(strain_zero STATIC
   shard_math.cpp shard_math_plain.cpp slot.cpp step_sums.cpp store.cpp)
 target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels strain_ops)
 target_sources(strain_zero PRIVATE frozen.cpp sharded_store.cpp reducer.cpp reduction_plan.cpp reduction_schedule.cpp warm_up.cpp)
+target_sources(strain_zero PRIVATE four_bit_storage.cpp)
+target_link_libraries(strain_zero PRIVATE strain_formats)
 
 if(STRAIN_WITH_CUDA)
   target_sources(strain_zero PRIVATE reduction_math_cuda.cpp shard_math_cuda.cpp)

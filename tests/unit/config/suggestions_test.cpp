@@ -23,7 +23,7 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
            {"--eos_token </s>", "set eos_token in the tokenizer_config.json"},
            {"--use_peft", "trains all of a model's weights"},
            {"--lora_r 8", "no LoRA"},
-           {"--load_in_4bit", "no quantized weights"},
+           {"--load_in_8bit", "Use --load_in_4bit"},
            {"--dataset_config en", "Use --dataset_config_name"},
            {"--dataset_num_proc 8", "Use --preprocessing_num_workers"},
            {"--dataset_text_field body", "name the column \"text\""},
