@@ -18,6 +18,7 @@ class Report {
       : flags_(flags), model_(model), scenario_(scenario), needs_(needs_of(model, scenario)) {
     if (flags.gpu_memory_bytes)
       available_.gpu_bytes = usable_gpu_bytes(*flags.gpu_memory_bytes, scenario.ranks);
+    available_.gpu_keeps_margin = true;
     if (flags.node_memory_bytes) {
       available_.host_bytes =
           usable_node_bytes(*flags.node_memory_bytes, scenario.backend.on_gpu, flags.ranks_per_node);

@@ -30,7 +30,9 @@ int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProc
 }  // namespace
 
 int64_t gpu_bytes(const MemoryNeeds& needs, int ranks) {
-  return plus_margin(needs.device_bytes()) + kGpuContextBytes + nccl_buffer_bytes(ranks);
+  // Frozen weights may be most of the memory, and their size is exact.
+  return needs.frozen_bytes + plus_margin(needs.device_bytes() - needs.frozen_bytes) + kGpuContextBytes +
+         nccl_buffer_bytes(ranks);
 }
 
 int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/memory/margins.h"
 #include "trainer/zero/reduction_plan.h"
 
 namespace strain {
@@ -96,6 +97,8 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario) {
       .parameter_count = plan.parameter_count,
       .frozen_count = plan.frozen_count,
       .state_bytes = plan.device_bytes() + reduction_scratch_bytes(plan, settings, scenario.backend.on_gpu),
+      .frozen_bytes = plan.frozen.memory_bytes() +
+                      (plan.frozen_shards.memory == Memory::kDevice ? plan.frozen_shards.memory_bytes() : 0),
       .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
                                     evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
       .small_pool_bytes = small_pool_bytes(model.dimensions, scenario),
@@ -108,8 +111,11 @@ int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu) {
 }
 
 bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
+  // As in gpu_bytes(), frozen weights need no margin.
+  const int64_t spared =
+      available.gpu_keeps_margin ? needs.frozen_bytes - minus_margin(needs.frozen_bytes) : 0;
   return resident_bytes(needs, on_gpu) <= available.host_bytes &&
-         (!on_gpu || needs.device_bytes() <= available.gpu_bytes);
+         (!on_gpu || needs.device_bytes() - spared <= available.gpu_bytes);
 }
 
 std::string parameter_text(int64_t trainable, int64_t frozen) {

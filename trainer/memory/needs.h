@@ -31,6 +31,7 @@ struct MemoryNeeds {
   int64_t parameter_count = 0;  // those that train
   int64_t frozen_count = 0;
   int64_t state_bytes = 0;       // the weights, gradients and optimizer state that stay on the device
+  int64_t frozen_bytes = 0;      // the part of those that is frozen weights
   int64_t activation_bytes = 0;  // the peak on top of that, in a step, an evaluation or the export
   // ATen keeps GPU tensors of up to 1 MiB in a separate pool. Short batches fill that pool, and it never
   // shrinks. These bytes are not part of `activation_bytes`.
@@ -47,6 +48,7 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario);
 struct AvailableMemory {
   int64_t gpu_bytes = INT64_MAX;
   int64_t host_bytes = INT64_MAX;
+  bool gpu_keeps_margin = false;  // whether `gpu_bytes` comes from usable_gpu_bytes()
 };
 
 // Returns the bytes that count against the host's memory limit.
