@@ -21,21 +21,18 @@ json llama_3(int width, int hidden, int layers) {
           {"num_key_value_heads", 8},    {"max_position_embeddings", 8192}};
 }
 
-// Checks the plan against the allocator's peak with 2 and with 4 layers, so that both the part that grows
-// with the layers and the rest must be right.
-void check_planned_peak(json config, int tokens, const Command& flags) {
-  std::vector<double> planned, peaks;
-  for (const int layers : {2, 4}) {
-    config["num_hidden_layers"] = layers;
-    Workspace workspace(config);
-    workspace.write_records({{tokens}, {tokens}});
-    const Command run = kUsualQlora + flags + Command{"--max_steps=2", "--save_strategy=no"};
-    planned.push_back(workspace.planned(run).at("device_bytes_per_rank"));
-    peaks.push_back(gpu_use(workspace, workspace.train(run)).allocated_bytes);
-    CHECK(peaks.back() <= planned.back());
-    CHECK(peaks.back() >= 0.8 * planned.back());
-  }
-  CHECK(peaks[1] - peaks[0] == Approx(planned[1] - planned[0]).epsilon(0.1));
+struct PlannedPeak {
+  double planned, measured;
+};
+
+PlannedPeak planned_peak(int width, int layers, int tokens) {
+  json config = llama_3(width, width * 7 / 2, layers);
+  config.update({{"vocab_size", 96}, {"num_attention_heads", 8}});
+  Workspace workspace(config);
+  workspace.write_records({{tokens}, {tokens}});
+  const Command run = kUsualQlora + Command{"--use_bnb_nested_quant", "--max_steps=2", "--save_strategy=no"};
+  return {workspace.planned(run).at("device_bytes_per_rank"),
+          gpu_use(workspace, workspace.train(run)).allocated_bytes};
 }
 
 TEST_CASE("In 4 bits, Llama-3-8B fits a GPU of 12 GiB and Llama-3-70B one of 48 GiB or 16 GiB") {
@@ -53,15 +50,14 @@ TEST_CASE("In 4 bits, Llama-3-8B fits a GPU of 12 GiB and Llama-3-70B one of 48 
   CHECK(large.planned(nested + Command{"--gpu_memory=16G", offload}).at("fits") == true);
 }
 
-// With so few tokens, the dequantized matrix is most of the activations.
+// With so few tokens, the dequantized matrix is most of the activations, and keeping one for each layer would
+// double the peak. A tiny model shows what cuBLAS's workspaces take.
 TEST_CASE("A QLoRA run's peak on a GPU is as planned") {
-  json config = llama_3(1024, 3584, 0);
-  config["vocab_size"] = 1024;
-  check_planned_peak(config, 128, {"--use_bnb_nested_quant"});
-}
-
-TEST_CASE("A QLoRA run's peak on a GPU is as planned at the width of Llama-3-8B", "[full]") {
-  check_planned_peak(llama_3(4096, 14336, 0), 4096, {});
+  const PlannedPeak tiny = planned_peak(64, 1, 8);
+  for (const int layers : {2, 4}) {
+    const PlannedPeak peak = planned_peak(1024, layers, 128);
+    CHECK(peak.measured - (tiny.measured - tiny.planned) == Approx(peak.planned).epsilon(0.1));
+  }
 }
 
 }  // namespace

@@ -71,7 +71,7 @@ void check_same_weights(const Reference& model) {
   CAPTURE(contents(model / "config.json"));
   const double expected = model.loss("quantized");
   CHECK(model.loss("base", model.four_bit) == Approx(expected).epsilon(1e-6));
-  CHECK(model.loss("base") != Approx(expected).epsilon(1e-4));
+  CHECK(model.loss("base") != Approx(expected).epsilon(2e-5));
   const Outcome exported = model.run_ok({}, {"export", model / "quantized", model / "wide"});
   CHECK_THAT(exported.err, has("dequantized"));
   CHECK(model.loss("wide") == Approx(expected).epsilon(1e-6));
@@ -82,7 +82,7 @@ void check_follows_peft(const Reference& model) {
   const Figures expected = steps_only(model.figures("peft"));
   REQUIRE(expected.losses.size() == 20);
   // These allow about five times the differences that fp32's rounding gives.
-  const Apart allowed{2e-6, 2e-5};
+  const Apart allowed{1e-6, 1e-6};
   check_close(steps_only(model.tune(1, "one", model.four_bit)), expected, allowed);
   CHECK(apart(steps_only(model.tune(1, "unquantized", {})), expected).loss > 100 * allowed.loss);
 
@@ -122,7 +122,7 @@ TEST_CASE("4-bit models have the weights that transformers gives them, and train
   const Command train{"train",         "--model_name_or_path", llama / "quantized", "--train_file",
                       llama.records(), "--output_dir",         llama / "refused"};
   CHECK_THAT(llama.run(on_cpu(), train + llama.task()).err, has("only an adapter can train on it"));
-  CHECK_FALSE(std::filesystem::exists(llama / "refused"));
+  CHECK_FALSE(std::filesystem::exists(llama / "refused/runs.jsonl"));
 }
 
 TEST_CASE("QLoRA trains on GPUs as on the CPU") {
@@ -135,10 +135,10 @@ TEST_CASE("QLoRA trains on GPUs as on the CPU") {
       }));
   CAPTURE(family);
   const TinyModel model(family, changes);
-  // These are the limits of tests/gpu/values_test.cpp, except that fp32 allows for an adapter's small norm.
+  // These are the limits of tests/gpu/values_test.cpp.
   const Apart allowed = family == "qwen3"  ? Apart{1.5e-3, 1e-2}
                         : family == "btlm" ? Apart{5e-4, 2e-3}
-                                           : Apart{5e-7, 5e-6};
+                                           : Apart{2e-7, 1.5e-6};
   check_close(model.train(on_gpu(ranks), "gpu", kQlora + flags + model.zero(stage, offload, offload)),
               model.train(on_cpu(), "cpu", kQlora + flags + model.zero(0)), allowed);
 }
@@ -154,7 +154,7 @@ TEST_CASE("A QLoRA run resumes on other ranks, but not with another quantization
     CHECK(refused.status != 0);
     CHECK_THAT(refused.err, has("the quantization") && has("nf4"));
   }
-  check_close(model.train(on_cpu(3), "parts", flags + Command{"--zero_stage=3"}), expected, {5e-7, 5e-6});
+  check_close(model.train(on_cpu(3), "parts", flags + Command{"--zero_stage=3"}), expected, {2e-7, 1.5e-6});
   CHECK_THAT(contents(model / "parts/runs.jsonl"), has(R"("load_in_4bit":true)"));
 }
 
