@@ -60,8 +60,8 @@ void run_selftest(Job& job, const SelftestFlags& flags) {
   int checked = 0, failed = 0;
   for (const auto& checks :
        {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
-        selftest::op_checks(*device), selftest::long_attention_checks(*device),
-        selftest::four_bit_checks(*device), selftest::training_checks(*device, *ranks)}) {
+        selftest::four_bit_checks(*device), selftest::op_checks(*device),
+        selftest::long_attention_checks(*device), selftest::training_checks(*device, *ranks)}) {
     for (const selftest::Check& check : checks) {
       ++checked;
       if (!holds_everywhere(job, check)) ++failed;
