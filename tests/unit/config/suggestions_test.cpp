@@ -23,7 +23,7 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
            {"--eos_token </s>", "set eos_token in the tokenizer_config.json"},
            {"--use_dora", "it has no DoRA"},
            {"--lora_target_parameters w", "Use --lora_target_modules"},
-           {"--load_in_4bit", "no quantized weights"},
+           {"--load_in_8bit", "Use --load_in_4bit"},
            {"--dataset_config en", "Use --dataset_config_name"},
            {"--dataset_num_proc 8", "Use --preprocessing_num_workers"},
            {"--dataset_text_field body", "name the column \"text\""},
