@@ -11,8 +11,8 @@ namespace strain {
 
 inline constexpr int32_t kNoLabel = -100;
 
-// A tokenized record, as a model takes it. `source` is never empty. Exactly one of `target` and `labels` is
-// empty.
+// A tokenized record, as a model takes it. `source` is never empty. A language model has either a `target` or
+// `labels`, and a classifier has neither.
 struct Example {
   std::vector<int32_t> source;
   std::vector<int32_t> target;  // for an encoder-decoder: what the decoder must write
@@ -20,6 +20,7 @@ struct Example {
   // model predicts the next token, so these are transformers' labels shifted left by one.
   std::vector<int32_t> labels;
   std::vector<int64_t> lengths;  // the sequences' lengths if `source` is packed; otherwise empty
+  std::vector<float> values;     // numbers that only the task's loss reads, such as a class or a score
 };
 
 // The sizes of an example's `source` and `target`.

@@ -30,4 +30,10 @@ class Labeler {
   virtual std::string settings() const { return ""; }
 };
 
+// For a classifier's examples, which have no labelled tokens. Each counts as one label.
+class WholeExampleLabeler : public Labeler {
+ public:
+  int64_t candidates(const Example& /*stored*/) const override { return 1; }
+};
+
 }  // namespace strain

@@ -23,6 +23,10 @@ struct TaskTraits {
   bool renders_chat = false;       // its examples go through the chat template
   bool generates_text = false;     // its evaluation can generate text, with --predict_with_generate
   bool counts_examples = false;    // --max_train_samples counts examples, not the records behind them
+  bool classifies = false;         // it puts a sequence classification head in place of the model's own
+  bool reads_labels = false;       // the records' labels decide that head's outputs
+  int64_t sequences_per_example = 1;
+  std::optional<double> learning_rate;  // the default of --learning_rate, if it is not transformers'
 };
 
 // The half of a task that the flags and the data pipeline need: which flags it obeys, and how its records

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <sstream>
 
 #include "runtime/error.h"
@@ -81,16 +82,19 @@ BatchShape TokenFile::shape(int64_t record) const {
 
 Example TokenFile::example(int64_t record) const {
   const TokenEntry sizes = entry(record);
-  const int64_t count = int64_t{sizes.source} + sizes.target + sizes.labels + sizes.lengths;
-  require(std::min({sizes.source, sizes.target, sizes.labels, sizes.lengths}) >= 0 &&
+  const int64_t count = int64_t{sizes.source} + sizes.target + sizes.labels + sizes.lengths + sizes.values;
+  require(std::min({sizes.source, sizes.target, sizes.labels, sizes.lengths, sizes.values}) >= 0 &&
           count <= file_.size_bytes());
   std::vector<int32_t> words(count);
   const auto bytes = std::as_writable_bytes(std::span(words));
   read(sizes.offset_bytes, bytes);
   require(short_digest(bytes, footer_.seed_of(record)) == sizes.words_check);
   const auto target = words.begin() + sizes.source, labels = target + sizes.target,
-             lengths = labels + sizes.labels;
-  return {{words.begin(), target}, {target, labels}, {labels, lengths}, {lengths, words.end()}};
+             lengths = labels + sizes.labels, values = lengths + sizes.lengths;
+  Example example{{words.begin(), target}, {target, labels}, {labels, lengths}, {lengths, values}};
+  std::transform(values, words.end(), std::back_inserter(example.values),
+                 [](int32_t word) { return std::bit_cast<float>(word); });
+  return example;
 }
 
 void TokenFile::read(int64_t offset_bytes, std::span<std::byte> bytes) const {

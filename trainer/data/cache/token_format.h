@@ -1,6 +1,7 @@
 // The layout of a token file, in the machine's byte order:
-//   kTokenMagic | each example's source, target, labels and lengths, as int32 | a TokenEntry for each
-//   example | the notes, a line each | where the longest examples came from, a line each | the footer
+//   kTokenMagic | each example's source, target, labels, lengths and values, as 32-bit words | a TokenEntry
+//   for each example | the notes, a line each | where the longest examples came from, a line each | the
+//   footer
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@
 namespace strain {
 
 // Raise this version whenever the layout changes. It is also part of each file's key.
-inline constexpr std::string_view kTokenMagic = "strain tokens 3\n";
+inline constexpr std::string_view kTokenMagic = "strain tokens 4\n";
 
 // Files of format 1 got their permissions from the umask, however private their sources were.
 inline constexpr std::string_view kFirstTokenMagic = "strain tokens 1\n";
@@ -25,9 +26,10 @@ inline constexpr std::string_view kFirstTokenMagic = "strain tokens 1\n";
 // while a run uses it.
 struct TokenEntry {
   int64_t offset_bytes;
-  int32_t source, target, labels, lengths;  // the number of int32 values of each kind
-  int64_t label_candidates;
-  uint32_t words_check;  // the checksum of the example's int32 values
+  int32_t source, target, labels, lengths;  // the number of words of each kind
+  // Earlier formats have one int64 here. Without values, these two have its bytes, and so its fingerprint.
+  int32_t label_candidates, values;
+  uint32_t words_check;  // the checksum of the example's words
   uint32_t entry_check;  // the checksum of all the fields above
 
   // Returns the bytes that count towards the file's fingerprint.
@@ -47,7 +49,7 @@ struct TokenFooter {
   int64_t entries_offset_bytes = 0;
   Extent total, longest;
   int64_t packed_examples = 0;  // the examples that hold several sequences
-  // This is the digest of kFirstTokenMagic, the examples' int32 values, and the entries without their
+  // This is the digest of kFirstTokenMagic, the examples' words, and the entries without their
   // checksums. Checkpoints record it, so every version of strain must compute the same one for the same
   // examples.
   Hex fingerprint{};

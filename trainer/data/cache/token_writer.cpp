@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <random>
 
@@ -35,6 +36,7 @@ void TokenWriter::append(const Example& example, int64_t label_candidates, const
   words.insert(words.end(), example.target.begin(), example.target.end());
   words.insert(words.end(), example.labels.begin(), example.labels.end());
   for (const int64_t length : example.lengths) words.push_back(static_cast<int32_t>(length));
+  for (const float value : example.values) words.push_back(std::bit_cast<int32_t>(value));
   const auto count = [](const auto& items) { return static_cast<int32_t>(items.size()); };
   const uint64_t seed = footer_.seed_of(size());
   TokenEntry entry{size_bytes_,
@@ -42,7 +44,8 @@ void TokenWriter::append(const Example& example, int64_t label_candidates, const
                    count(example.target),
                    count(example.labels),
                    count(example.lengths),
-                   label_candidates,
+                   static_cast<int32_t>(label_candidates),
+                   count(example.values),
                    short_digest(bytes_of(words), seed)};
   entry.entry_check = entry.own_digest(seed);
   pending_entries_.push_back(entry);
