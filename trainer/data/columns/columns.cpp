@@ -1,6 +1,8 @@
 #include "trainer/data/columns/columns.h"
 
+#include <charconv>
 #include <cmath>
+#include <limits>
 
 #include "runtime/error.h"
 #include "trainer/data/files/column_names.h"
@@ -78,6 +80,16 @@ std::vector<int32_t> unpadded(const Record& record, std::vector<int32_t> values)
   }
   values.resize(kept);
   return values;
+}
+
+std::optional<double> finite_number(const ExactJson& cell) {
+  double number = cell.is_number() ? cell.get<double>() : std::nan("");
+  if (cell.is_string()) {
+    const std::string_view text = trimmed(cell.get_ref<const std::string&>());
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, number).ptr != end) return std::nullopt;
+  }
+  return std::abs(number) <= std::numeric_limits<float>::max() ? std::optional(number) : std::nullopt;
 }
 
 std::optional<ExactJson> parse_list_cell(const ExactJson& cell) {

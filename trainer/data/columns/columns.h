@@ -30,6 +30,10 @@ std::optional<std::vector<int32_t>> read_aligned(const Record& record, const std
 // Returns `values` without the padding that the record's attention_mask marks.
 std::vector<int32_t> unpadded(const Record& record, std::vector<int32_t> values);
 
+// Returns a number that fits in a float, or the one that a CSV cell spells. Returns nothing for any other
+// value.
+std::optional<double> finite_number(const ExactJson& cell);
+
 // Parses a cell that holds a list as JSON text, as in a CSV file. Returns nothing for any other cell.
 std::optional<ExactJson> parse_list_cell(const ExactJson& cell);
 

@@ -5,9 +5,7 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/chat.h"
-#include "trainer/data/columns/columns.h"
-#include "trainer/data/columns/messages.h"
-#include "trainer/data/columns/template_inputs.h"
+#include "trainer/data/columns/conversation_reader.h"
 #include "trainer/data/files/column_names.h"
 #include "trainer/io/file.h"
 #include "trainer/io/unicode.h"
@@ -16,24 +14,6 @@ namespace strain {
 namespace {
 
 using Kind = Conversation::Kind;
-
-// Returns the record's values with the case and spacing of the names normalized, and with lists in JSON text
-// parsed.
-ExactJson normalized_values(const Record& record) {
-  static const std::vector<std::string> lists = list_columns();
-  ExactJson normalized = ExactJson::object();
-  for (const auto& [column, value] : record.values.items()) {
-    if (normalized.size() == kMaxFieldKeys)
-      throw Error("the record has more than {} keys. Correct the record.", kMaxFieldKeys);
-    const std::string name = folded(column);
-    // If two names normalize to the same one, find() picks the exact match, or throws.
-    const ExactJson& chosen = normalized.contains(name) ? *record.find(name) : value;
-    ExactJson& cell = normalized[name] = chosen;
-    if (!cell.is_string() || std::ranges::count(lists, name) == 0) continue;
-    cell = cell.get_ref<const std::string&>().empty() ? nullptr : parse_list_cell(cell).value_or(cell);
-  }
-  return normalized;
-}
 
 // Each instance gets its own copy of the other columns, so this limits their total size.
 void check_copies(const ExactJson& columns) {
@@ -60,15 +40,10 @@ Conversation instruction(const Field& task, const Field& instance) {
   return conversation;
 }
 
-class SftRecordReader {
+class SftRecordReader : ConversationReader {
  public:
   SftRecordReader(const Record& record, const Recipe& recipe)
-      : record_(record),
-        values_(normalized_values(record)),
-        log_{recipe.ignore_columns},
-        root_(values_, "", log_),
-        learns_everything_(!recipe.assistant_only_loss),
-        messages_(result_.unread, learns_everything_) {}
+      : ConversationReader(record, recipe.ignore_columns, !recipe.assistant_only_loss) {}
 
   SftRecord example() {
     check_copies(values_);
@@ -104,12 +79,6 @@ class SftRecordReader {
   }
 
  private:
-  Field message_list() const { return root_.first_of({"messages", "conversations", "conversation"}); }
-
-  std::vector<Message> messages_or_text(const Field& field, const char* role) {
-    return field.is_list() ? messages_.read_all(field) : std::vector<Message>{{role, field.text()}};
-  }
-
   // The prompt and the completion may each be a list of messages. Answers inside the prompt are not trained
   // on.
   Conversation completion(const Field& prompt, const Field& rest) {
@@ -118,17 +87,6 @@ class SftRecordReader {
     for (Message& message : conversation.messages) message.is_learned = false;
     std::ranges::move(messages_or_text(rest, "assistant"), std::back_inserter(conversation.messages));
     return conversation;
-  }
-
-  // Reads either a list of messages, or a list of texts that alternate between the user and the assistant.
-  std::vector<Message> read_dialogue(const Field& list) {
-    const std::vector<Field> items = list.items();
-    if (!items.empty() && items.front().is_object()) return messages_.read_all(list);
-    std::vector<Message> messages;
-    messages.reserve(items.size());
-    for (const Field& item : items)
-      messages.push_back({messages.size() % 2 == 0 ? "user" : "assistant", item.text()});
-    return messages;
   }
 
   std::vector<Conversation> instances() {
@@ -165,29 +123,6 @@ class SftRecordReader {
     return {conversation};
   }
 
-  // Adds what any layout may have: a system prompt, a history, tools and template variables.
-  void add_shared_columns(Conversation& conversation) {
-    std::vector<Message>& messages = conversation.messages;
-    std::vector<Message> earlier;
-    const bool has_system = !messages.empty() && canonical_role(messages.front().role) == "system";
-    const Field system = root_.first_of({"system", "system_prompt"});
-    if (system && !system.text().empty()) {
-      if (!has_system) earlier.push_back({"system", system.text()});
-      if (has_system && messages.front().text() != system.text()) {
-        system.refuse("differs from the conversation's own system message");
-      }
-    }
-    for (const Field& pair : root_["history"].items()) {
-      std::ranges::move(pair.is_object() ? std::vector{messages_.read(pair)} : read_dialogue(pair),
-                        std::back_inserter(earlier));
-    }
-    messages.insert(messages.begin() + (has_system ? 1 : 0), earlier.begin(), earlier.end());
-    conversation.tools = read_tools(root_);
-    conversation.variables = read_variables(root_, result_.unread);
-    const bool is_bare = earlier.empty() && conversation.tools.is_null();
-    if (conversation.kind == Kind::kCompletion && !is_bare) conversation.kind = Kind::kMessages;
-  }
-
   [[noreturn]] void refuse_columns() const {
     std::string found;
     for (const auto& [name, value] : values_.items()) {
@@ -200,24 +135,6 @@ class SftRecordReader {
         "\"dialogue\", or \"text\".",
         found.empty() ? "no columns" : found);
   }
-
-  // Collects the unread columns, under the names that the record gives them.
-  SftRecord finish() {
-    for (const auto& [column, value] : record_.values.items()) {
-      const Field field = root_[folded(column)];
-      if (field.is_empty() || field.was_read()) continue;
-      result_.unread.push_back(unread_field(column, Field(value, column, log_), UnreadField::Place::kRecord));
-    }
-    return std::move(result_);
-  }
-
-  const Record& record_;
-  ExactJson values_;
-  FieldLog log_;
-  Field root_;
-  bool learns_everything_;
-  SftRecord result_;
-  MessageReader messages_;
 };
 
 }  // namespace

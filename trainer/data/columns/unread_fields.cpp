@@ -81,7 +81,7 @@ std::string_view concern_of(std::string_view name, const ExactJson& value) {
   for (const Concern& concern : kConcernsByName) {
     if (is_listed(concern.words, whole)) return concern.about;
   }
-  if (has_any(kVerdictWords) && is_true_or_false(value)) return "a verdict on the answer";
+  if (has_any(kVerdictWords) && is_true_or_false(value)) return kVerdictConcern;
   const bool is_numbers = value.is_array() && !value.empty() && value.front().is_number();
   return has_any(" label labels target targets ") && is_numbers ? "the tokens to learn" : "";
 }

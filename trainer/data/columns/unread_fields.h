@@ -10,6 +10,8 @@
 
 namespace strain {
 
+inline constexpr std::string_view kVerdictConcern = "a verdict on the answer";
+
 struct UnreadField {
   // Where the field is. The chat template may still read a message's key or a variable.
   enum class Place { kRecord, kMessage, kVariable };
