@@ -33,7 +33,7 @@ class TokensBuilder {
 };
 
 double flops_of(const Dimensions& model, const Batch& batch) {
-  double flops = label_flops(model) * static_cast<double>(batch.labels.numel());
+  double flops = batch.labels.defined() ? label_flops(model) * static_cast<double>(batch.labels.numel()) : 0;
   for (int64_t i = 0; i < batch.source.sequences.count(); ++i) {
     flops += sequence_flops(model, batch.source.sequences.length(i),
                             batch.target ? batch.target->sequences.length(i) : 0);
@@ -41,14 +41,46 @@ double flops_of(const Dimensions& model, const Batch& batch) {
   return flops;
 }
 
+Batch make_classifier_batch(const Classifier& classifier, const Dataset& data,
+                            std::span<const int64_t> records, const BatchOptions& options) {
+  TokensBuilder source(options);
+  std::vector<Example> examples;
+  std::vector<int64_t> pooled_rows;
+  std::vector<uint64_t> pooled_keys;
+  for (const int64_t record : records) {
+    const Example& example = examples.emplace_back(data.example(record, options.draw));
+    int64_t first = 0;
+    for (const int64_t length :
+         example.lengths.empty() ? std::vector{std::ssize(example.source)} : example.lengths) {
+      const int64_t position =
+          first + classifier.pooled_position(std::span(example.source).subspan(first, length));
+      pooled_rows.push_back(source.rows() + position);
+      // The position is inverted so that the key differs from that of every token.
+      if (options.dropout_key) pooled_keys.push_back(derive(derive(*options.dropout_key, record), ~position));
+      first += length;
+    }
+    source.add(record, example.source, example.lengths);
+  }
+  const StepCounts counts{std::ssize(records), source.rows(), std::ssize(records)};
+  return {.source = std::move(source).tokens(),
+          .predicting_rows = upload(pooled_rows, options.device),
+          .step = counts,
+          .loss_scale = options.loss_scale,
+          .loss = options.loss,
+          .examples = std::move(examples),
+          .pooled_dropout_keys = DropoutKeys(std::move(pooled_keys), options.device)};
+}
+
 }  // namespace
 
 Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
                  const BatchOptions& options) {
+  if (model.classifier) return make_classifier_batch(*model.classifier, data, records, options);
   TokensBuilder source(options), target(options);
+  std::vector<Example> examples;
   std::vector<int64_t> labels, labelled_rows;
   for (const int64_t record : records) {
-    Example example = data.example(record, options.draw);
+    const Example& example = examples.emplace_back(data.example(record, options.draw));
     for (int64_t i = 0; i < std::ssize(example.labels); ++i) {
       if (example.labels[i] == kNoLabel) continue;
       labels.push_back(example.labels[i]);
@@ -57,16 +89,17 @@ Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_
     source.add(record, example.source, example.lengths);
     if (example.target.empty()) continue;
     labels.insert(labels.end(), example.target.begin(), example.target.end());
-    example.target.insert(example.target.begin(), model.decoder_start_token);
-    example.target.pop_back();
-    target.add(record, example.target);
+    std::vector<int32_t> shifted{model.decoder_start_token};
+    shifted.insert(shifted.end(), example.target.begin(), example.target.end() - 1);
+    target.add(record, shifted);
   }
   const StepCounts counts{std::ssize(records), source.rows() + target.rows(), std::ssize(labels)};
   Batch batch{.source = std::move(source).tokens(),
               .has_labels = !labels.empty(),
               .step = counts,
               .loss_scale = options.loss_scale,
-              .loss = options.loss};
+              .loss = options.loss,
+              .examples = std::move(examples)};
   if (!batch.has_labels) labels = labelled_rows = {0};
   if (target.rows() > 0) batch.target = std::move(target).tokens();
   if (!labelled_rows.empty()) batch.predicting_rows = upload(labelled_rows, options.device);

@@ -48,15 +48,19 @@ struct StepCounts {
 struct Batch {
   Tokens source;
   std::optional<Tokens> target;  // a decoder's input in an encoder-decoder: the start token, then the labels
-  at::Tensor predicting_rows;    // the rows that have a label; undefined if all rows do
-  at::Tensor labels;             // one for each predicting row
+  // These are the rows that have a label, or for a classifier one row of each sequence. It is undefined if
+  // all rows have a label.
+  at::Tensor predicting_rows;
+  at::Tensor labels;  // one for each predicting row; undefined for a classifier
   // Masking can leave a micro-batch without labels. It then has one dummy label, so that no op meets an empty
   // matrix, and that label must count for nothing.
   bool has_labels = true;
   StepCounts step;
   double loss_scale = 1;  // see Engine::loss_scale()
   Loss loss;
-  KvCache* cache = nullptr;  // null outside generation
+  KvCache* cache = nullptr;         // null outside generation
+  std::vector<Example> examples;    // on the host, for a Loss that needs more than the labels
+  DropoutKeys pooled_dropout_keys;  // in a classifier's training, one for each predicting row
 };
 
 struct BatchOptions {

@@ -16,6 +16,10 @@ LossResult loss_and_hit_sums(const ModelOutput& output, Scope& scope) {
   return ops::head_scores(output.hidden, output.head, batch.labels, batch.has_labels ? 1 : 0);
 }
 
+at::Tensor classifier_logits(const ModelOutput& output) {
+  return ops::linear(output.hidden, output.weights.linear(kClassifierHead)).to(at::kDouble);
+}
+
 LossResult next_token_logits(const ModelOutput& output, Scope& /*scope*/) {
   return ops::linear(output.hidden, output.head);
 }

@@ -15,7 +15,7 @@ class Scope;
 // What a family's last block hands to the Loss.
 struct ModelOutput {
   at::Tensor hidden;  // the final hidden states of the batch's predicting rows: [rows, hidden size]
-  ops::Linear head;   // the language-model head, which maps those to logits
+  ops::Linear head;   // the language-model head; a classifier's head is among the weights instead
   Weights weights;    // the last block's whole unit, to which a task may have added a head of its own
 };
 
@@ -35,6 +35,9 @@ LossResult mean_cross_entropy(const ModelOutput& output, Scope& scope);
 
 // For evaluation: fp64 [2], the batch's summed cross-entropy and its number of correctly predicted labels.
 LossResult loss_and_hit_sums(const ModelOutput& output, Scope& scope);
+
+// Returns a classifier's outputs, as fp64 [sequences, outputs].
+at::Tensor classifier_logits(const ModelOutput& output);
 
 // For generation: the logits, as [predicting rows, vocabulary].
 LossResult next_token_logits(const ModelOutput& output, Scope& scope);

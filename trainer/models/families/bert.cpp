@@ -1,4 +1,5 @@
-// BERT with its masked-language-model head. All tokens have token type 0.
+// BERT with its masked-language-model head, or with its pooler and a classifier. All tokens have token type
+// 0.
 #include <fmt/core.h>
 
 #include "trainer/models/families.h"
@@ -12,7 +13,7 @@ namespace {
 struct Config {
   int64_t vocabulary, width, hidden, layers, heads, positions, segments;
   Activation activation;
-  float dropout, attention_dropout, epsilon;
+  float dropout, attention_dropout, classifier_dropout, epsilon;
   double deviation;
   bool tied;
   std::optional<int64_t> padding;
@@ -23,6 +24,7 @@ Config read_config(const Fields& fields) {
   fields.require("is_decoder", "false");
   const int64_t vocabulary = fields.integer("vocab_size", 30522, 2, kMostTokens);
   const int64_t width = fields.integer("hidden_size", 768, 1, kMostWidth);
+  const float dropout = read_dropout(fields, "hidden_dropout_prob", 0.1);
   return {.vocabulary = vocabulary,
           .width = width,
           .hidden = fields.integer("intermediate_size", 3072, 1, kMostWidth),
@@ -31,8 +33,10 @@ Config read_config(const Fields& fields) {
           .positions = fields.integer("max_position_embeddings", 512, 1, kMostPositions),
           .segments = fields.integer("type_vocab_size", 2, 1, kMostTokens),
           .activation = {activation_named(fields.text("hidden_act", "gelu"), fields, "hidden_act")},
-          .dropout = read_dropout(fields, "hidden_dropout_prob", 0.1),
+          .dropout = dropout,
           .attention_dropout = read_dropout(fields, "attention_probs_dropout_prob", 0.1),
+          .classifier_dropout =
+              fields.has("classifier_dropout") ? read_dropout(fields, "classifier_dropout", 0) : dropout,
           .epsilon = static_cast<float>(fields.real("layer_norm_eps", 1e-12, 0, 1)),
           .deviation = fields.real("initializer_range", 0.02, 0, 1000),
           .tied = fields.flag("tie_word_embeddings", true),
@@ -123,6 +127,12 @@ ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs i
   return {norm(c, x, w, "transform_norm"), w.linear(c.tied ? "words" : "head"), w};
 }
 
+ModelOutput pooled_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
+  const at::Tensor pooled = ops::linear(scope.predicting(in[0]), w.linear("pooler")).tanh();
+  const Dropout dropout = scope.batch().pooled_dropout_keys.at(c.classifier_dropout, /*site=*/0);
+  return {ops::dropout_add(pooled, dropout), w.linear(kClassifierHead), w};
+}
+
 }  // namespace
 
 Model make_bert(Fields& fields, const StoredDiffer& /*differ*/) {
@@ -155,6 +165,30 @@ Model make_bert(Fields& fields, const StoredDiffer& /*differ*/) {
   allow_spelling(model.units, "LayerNorm.weight", "LayerNorm.gamma");
   allow_spelling(model.units, "LayerNorm.bias", "LayerNorm.beta");
   return model;
+}
+
+void add_bert_classifier(Model& model, const Fields& fields, int64_t outputs) {
+  const Config c = read_config(fields);
+  for (const char* name : {"transform", "transform.bias", "transform_norm", "transform_norm.bias",
+                           "words.bias", "head", "head.bias"})
+    remove_from_head(model, name);
+  UnitSpec& root = model.units.front();
+  std::erase(root["words"].tensors[0].aliases, "cls.predictions.decoder.weight");
+  model.unused_tensors.insert("cls.predictions.decoder.weight");
+
+  add_linear(root, c, "pooler", {"bert.pooler.dense"}, c.width, c.width);
+  // The folder of a masked language model may have no pooler, and a bare encoder's names it without "bert.".
+  for (const char* name : {"pooler", "pooler.bias"}) {
+    TensorSpec& tensor = root[name].tensors[0];
+    tensor.aliases = {tensor.name.substr(tensor.name.find('.') + 1)};
+    tensor.may_be_absent = true;
+    for (const std::string& spelling : {tensor.name, tensor.aliases[0]}) model.unused_tensors.erase(spelling);
+  }
+  add_linear(root, c, kClassifierHead, {"classifier"}, outputs, c.width);
+
+  const std::vector<size_t> inputs = model.blocks.back().inputs;
+  model.blocks.pop_back();
+  BlockList(model, c).add_last(0, inputs, pooled_states);
 }
 
 }  // namespace strain
