@@ -9,6 +9,15 @@
 
 namespace strain {
 
+class Reference;
+struct Recipe;
+
+// Returns one rank's batches for `example_count` evenly spread examples. All ranks get the same number of
+// batches, so a batch may be empty.
+std::vector<std::vector<int64_t>> evaluation_batches(const Dataset& data, int64_t example_count,
+                                                     int64_t batch_size, const BatchFits& fits, int rank,
+                                                     int ranks);
+
 // One pass of a model over held-out examples, which the ranks share.
 struct EvaluationPass {
   Inference& inference;
@@ -17,6 +26,11 @@ struct EvaluationPass {
   int64_t batch_size;
   uint64_t seed;   // the same in every evaluation, so that each masks and samples alike
   BatchFits fits;  // a batch that fails this test is split
+  const Recipe* recipe = nullptr;
+  const Reference* reference = nullptr;  // see LossContext
+
+  // Returns the place in `data` of one of the examples that are used.
+  int64_t record(int64_t index) const { return index * (data.size() / example_count); }
 
   // Calls `work` with the examples of each of this rank's batches. All ranks make the same number of calls,
   // so a batch may be empty. The rank must then still run the model, to help gather its weights.

@@ -1,0 +1,133 @@
+#include "trainer/run/reference/for_training.h"
+
+#include <csignal>
+
+#include "trainer/checkpoint/stored_state.h"
+#include "trainer/report/progress.h"
+#include "trainer/run/abort_on_failure.h"
+#include "trainer/run/consistency.h"
+#include "trainer/run/reference/reference_file.h"
+#include "trainer/run/reference/reference_pass.h"
+#include "trainer/run/saving/stop_conditions.h"
+#include "trainer/tasks/task.h"
+
+namespace strain {
+namespace {
+
+constexpr double kSecondsBetweenReferenceSaves = 60;
+
+// Returns this rank's micro-batches of the steps that are left, with each example only the first time that it
+// comes. They are training's own, so they fit in memory and are rounded alike: the first step's margins are
+// 0.
+ReferencePass::Batches batches_ahead(const PreparedRun& run, const Sampler& sampler, const BatchFits& fits) {
+  const Dataset& data = *run.data.train;
+  const BatchSettings& batch = run.settings.batch;
+  const Identity& self = run.job.self();
+  ReferencePass::Batches batches;
+  std::vector<bool> has_come(data.size());
+  int64_t examples = 0;
+  const auto add_step = [&](std::vector<int64_t> records) {
+    std::erase_if(records, [&](int64_t record) { return has_come[record]; });
+    if (records.empty()) return;
+    for (const int64_t record : records) has_come[record] = true;
+    examples += std::ssize(records);
+    std::ranges::move(
+        distribute_examples(data, records, self.rank, self.size, batch.accumulation, batch.micro_size, fits),
+        std::back_inserter(batches));
+  };
+  // The last check of the weights may use the run's first examples, even after a resume.
+  if (run.start.totals.steps > 0)
+    add_step(sampler.records_from(0, std::min<int64_t>(self.size, batch.global_size)));
+  int64_t position = run.start.totals.records;
+  for (int64_t step = run.start.totals.steps; step < run.start.total_steps && examples < data.size();
+       ++step) {
+    const std::vector<int64_t> records = sampler.records_from(position, batch.global_size);
+    position += std::ssize(records);
+    add_step(records);
+  }
+  return batches;
+}
+
+// A run may resume with its own output as --model_name_or_path, since it usually needs only the checkpoint.
+void require_starting_weights(const PreparedRun& run) {
+  const auto digest_in = [](const std::vector<ComparedSetting>& settings) {
+    return std::ranges::find(settings, kStartingWeights, &ComparedSetting::name)->value;
+  };
+  if (digest_in(settings_of_inputs(run.flags, *run.pretrained, run.data, {})) ==
+      digest_in(run.start.compared_settings))
+    return;
+  throw Error(
+      "{}: this is not the model that the run began with, which is needed as the reference of further pairs. "
+      "Give that model as --model_name_or_path; the run still resumes from its checkpoint.",
+      run.flags.model.model_name_or_path);
+}
+
+// Returns false if the job must stop first.
+bool compute_reference(ReferencePass& pass, Inference& inference, const PreparedRun& run,
+                       const std::function<void()>& save) {
+  const Console console(run.job);
+  const int64_t total = pass.examples_left();
+  console.say("reference  computing the starting model's log-probabilities for {} pair{}", total,
+              total == 1 ? "" : "s");
+  TimeBudget time_budget(run, /*checkpoint_bytes=*/0);
+  save_and_stop_on(SIGTERM);
+  const Stopwatch since_start;
+  Stopwatch since_save;
+  while (true) {
+    pass.advance(inference, run.task.reference_loss());
+    const int64_t left = pass.examples_left();
+    if (left == 0) break;
+    const std::vector<double> votes =
+        inference.sum(std::array{has_stop_signal() || time_budget.is_running_out({}) ? 1.0 : 0.0,
+                                 since_save.seconds() >= kSecondsBetweenReferenceSaves ? 1.0 : 0.0});
+    if (votes[0] + votes[1] == 0) continue;
+    save();
+    since_save = {};
+    console.say(
+        "reference  {} of {} pairs, {} left", total - left, total,
+        clock_time(since_start.seconds() * static_cast<double>(left) / static_cast<double>(total - left)));
+    if (votes[0] == 0) continue;
+    console.say("stopped by a signal or the job's time limit; the same command resumes");
+    return false;
+  }
+  save();
+  return true;
+}
+
+}  // namespace
+
+bool fill_reference(Reference& reference, const PreparedRun& run, const Sampler& sampler,
+                    const MemoryBudget& budget, Engine& engine, Communicator& communicator) {
+  if (!run.task.reference_loss()) return true;
+  Job& job = run.job;
+  const ReferenceFile file(run);
+  reference = file.load();
+  ReferencePass pass(job, reference);
+  pass.add(*run.data.train,
+           job.make_together([&] { return batches_ahead(run, sampler, budget.training_fits); }));
+  if (const Dataset* held_out = run.data.held_out.get()) {
+    pass.add(*held_out, job.make_together([&] {
+      return evaluation_batches(*held_out, held_out->size(), run.flags.evaluation.per_device_eval_batch_size,
+                                budget.scoring_fits, job.self().rank, job.self().size);
+    }));
+  }
+  if (pass.examples_left() == 0) return true;
+
+  const std::optional<Checkpoint>& checkpoint = run.start_point.checkpoint;
+  Parameters& parameters = engine.parameters();
+  job.together([&] {
+    if (!checkpoint) return;
+    require_starting_weights(run);
+    parameters.load(run.pretrained->weights);
+  });
+  Inference inference(run.model(), parameters, *run.device, communicator);
+  if (!abort_on_failure(
+          job, [&] { return compute_reference(pass, inference, run, [&] { file.save(reference); }); }))
+    return false;
+  job.together([&] {
+    if (checkpoint) parameters.load(stored_state(*checkpoint, State::kMaster, run.model().units));
+  });
+  return true;
+}
+
+}  // namespace strain
