@@ -31,7 +31,8 @@ struct ModelFlags {
   std::string chat_template;
   std::vector<std::pair<std::string, std::string>> config_overrides;
   bool use_cpu = false;
-  std::optional<double> ddp_timeout;  // seconds
+  std::optional<double> ddp_timeout;        // seconds
+  std::optional<FoundLabels> found_labels;  // this is no flag; see with_found_labels()
 };
 
 // A value that overrides the DeepSpeed configuration.
@@ -62,6 +63,7 @@ struct EngineFlags {
   std::optional<std::string> lr_scheduler_type;
   std::optional<double> warmup_steps;  // a fraction of all steps if below 1
   std::optional<double> warmup_ratio;
+  std::optional<double> default_learning_rate;  // the task's, if it is not that of transformers
 };
 
 enum class EvalStrategy { kNo, kSteps, kEpoch };

@@ -17,7 +17,9 @@ constexpr const char* kNoAdapters =
 constexpr const char* kNoQuantization =
     "strain has no quantized weights. To save GPU memory, see --zero_stage and --offload";
 constexpr const char* kOnlyAdamW = "strain's only optimizer is AdamW";
-constexpr const char* kOnlyCrossEntropy = "strain's only loss is plain cross-entropy";
+constexpr const char* kOnlyCrossEntropy = "strain's loss for tokens and classes is plain cross-entropy";
+constexpr const char* kOnlyPlainDpo =
+    "strain's DPO has a fixed reference, and only the losses of --loss_type";
 constexpr const char* kNoPrediction =
     "After training, score a test set with strain evaluate, or get predictions from strain generate";
 
@@ -70,7 +72,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"test_split_size", "", "", "Use --validation_split_percentage, which takes a percentage: 10 for a tenth", kTrain},
   {"datasets", "", "", "strain has no data set mixtures, but --train_file takes several files"},
   {"dataset_kwargs", "", "", "strain always prepares the data itself; the task sft accepts a column input_ids of token ids"},
-  {"truncation_mode", "keep_start", kAlready, "strain always keeps the start of an example that is too long"},
   {"packing_strategy", "", "", "--packing has one strategy, which never splits an example between sequences"},
   {"eval_packing", "false", kAlready, "strain never packs held-out examples"},
   {"shuffle_dataset", "false", "strain shuffles during training unless --no_shuffle is given",
@@ -84,7 +85,10 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   // The loss and the optimizer.
   {"do_train", "true", "strain train always trains", "To evaluate without training, use strain evaluate", kTrain},
   {"label_smoothing_factor", kOff, kAlready, kOnlyCrossEntropy},
-  {"loss_type", "nll chunked_nll", kAlready, kOnlyCrossEntropy},
+  {"label_smoothing use_weighting sync_ref_model", kOff, kAlready, kOnlyPlainDpo},
+  {"f_divergence_type", "reverse_kl", kAlready, kOnlyPlainDpo},
+  {"ld_alpha f_alpha_divergence_coef discopop_tau ref_model_mixup_alpha ref_model_sync_steps", "", "", kOnlyPlainDpo},
+  {"precompute_ref_log_probs precompute_ref_batch_size", "*", "strain always computes DPO's reference ahead", ""},
   {"label_names", "", "", "The task decides what the labels are"},
   {"completion_only_loss", "", "", "By default the task sft learns only the completion. With --assistant_only_loss false "
    "it learns every token"},

@@ -133,7 +133,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.per_device_train_batch_size, count(given))},
   {"gradient_accumulation_steps", "N", kTrain, "Optimization", "Micro-batches per optimizer step [1]",
    SET(train.engine.gradient_accumulation_steps, count(given))},
-  {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5]",
+  {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5; dpo: 1e-6; reward: 1e-4]",
    SET(train.engine.learning_rate, number(given, kNonNegative))},
   {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, constant or constant_with_warmup [linear]",
    SET(train.engine.lr_scheduler_type, scheduler(given))},
@@ -213,8 +213,8 @@ constexpr std::array kOptions = std::to_array<Option>({
 std::span<const Option> options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> rows;
-    for (const auto table : {data_options(), std::span<const Option>(kOptions), decoding_options(),
-                             checkpoint_options(), report_options()}) {
+    for (const auto table : {data_options(), task_options(), std::span<const Option>(kOptions),
+                             decoding_options(), checkpoint_options(), report_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     std::ranges::stable_sort(

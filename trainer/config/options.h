@@ -72,10 +72,12 @@ std::string help_text(const Option& option, TaskList tasks);
 
 // Each topic has a table of flags. Its finish function checks them against each other after parsing.
 std::span<const Option> data_options();
+std::span<const Option> task_options();
 std::span<const Option> decoding_options();
 std::span<const Option> checkpoint_options();
 std::span<const Option> report_options();
 void finish_data(Command command, Arguments& arguments);
+void finish_task(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);
 

@@ -68,7 +68,8 @@ double resolve_adam(const EngineFlags& flags, ConfigFile& file, AdamSettings& ad
 
   const Entry rate = param("lr");
   return rate.reconcile(kNonNegative, "--learning_rate", flags.learning_rate)
-      .value_or(type.is_set() && !rate.is_auto() ? kDeepSpeedRate : kTransformersRate);
+      .value_or(type.is_set() && !rate.is_auto() ? kDeepSpeedRate
+                                                 : flags.default_learning_rate.value_or(kTransformersRate));
 }
 
 struct WarmupFlag {
@@ -176,7 +177,9 @@ class ScheduleResolver {
     const Entry entry = param("warmup_max_lr");
     const double absent = decay == Decay::kNone ? rate_ : kDeepSpeedRate;
     // transformers fills in this key and the optimizer's lr from the same flag, so "auto" means that lr.
-    const double automatic = file_.peek("optimizer.params.lr").is_set() ? rate_ : kTransformersRate;
+    const double automatic = file_.peek("optimizer.params.lr").is_set()
+                                 ? rate_
+                                 : flags_.default_learning_rate.value_or(kTransformersRate);
     const double peak = entry.reconcile(kNonNegative, "--learning_rate", flags_.learning_rate)
                             .value_or(entry.is_auto() ? automatic : absent);
     if (peak != rate_) mark_lr_unused(fmt::format("the scheduler's warmup_max_lr, {}, sets the rate", peak));

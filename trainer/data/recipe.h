@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "trainer/data/task_settings.h"
+
 namespace strain {
 
 class TaskRules;
@@ -33,6 +35,8 @@ struct Recipe {
   bool assistant_only_loss = true;
   std::vector<std::string> ignore_columns;  // columns and message keys that may go unread
   bool packing = false;
+  PairSettings pairs;
+  ClassificationSettings classification;
 
   bool keeps_line_breaks() const;
 

@@ -75,12 +75,6 @@ ComparedSetting starting_weights(const TrainFlags& flags, const Pretrained& pret
           name.empty() ? "random" : weights_digest(pretrained.model.units, pretrained.weights), name};
 }
 
-bool affects_results(const ComparedSetting& setting) {
-  return std::ranges::none_of(
-      std::array{"transformers_version", "use_cache", "bos_token_id", "eos_token_id"},
-      [&](const char* key) { return setting.name == fmt::format("config.json's {}", key); });
-}
-
 std::string shown(const ComparedSetting& setting) {
   return setting.source.empty() ? setting.value : fmt::format("{} ({})", setting.value, setting.source);
 }
@@ -112,6 +106,8 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
                                fmt::format("{} records of digest {}", data.train->size(), data.fingerprint),
                                data_source(flags.data)});
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
+  for (const auto& [name, value] : task_of(flags.data.recipe)->loss_settings(flags.data.recipe))
+    compared_settings.push_back({name, value});
   const Fields& config = pretrained.config;
   for (const std::string& key : config.keys()) {
     if (ComparedSetting setting{"config.json's " + key, config.shown(key)};
@@ -197,6 +193,12 @@ std::vector<ComparedSetting> joined(std::vector<ComparedSetting> first,
                                     const std::vector<ComparedSetting>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+bool affects_results(const ComparedSetting& setting) {
+  return std::ranges::none_of(
+      std::array{"transformers_version", "use_cache", "bos_token_id", "eos_token_id"},
+      [&](const char* key) { return setting.name == fmt::format("config.json's {}", key); });
 }
 
 std::vector<Difference> differences(std::span<const ComparedSetting> first,

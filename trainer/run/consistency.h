@@ -23,6 +23,9 @@ std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, c
 std::vector<ComparedSetting> joined(std::vector<ComparedSetting> first,
                                     const std::vector<ComparedSetting>& second);
 
+// Some keys of config.json, such as "transformers_version", may change without harm.
+bool affects_results(const ComparedSetting& setting);
+
 // A setting that differs, with both values as the user should see them.
 struct Difference {
   std::string name, first, second;

@@ -53,6 +53,22 @@ Json data_inputs(const DataFlags& data) {
           {"packing", recipe.packing}};
 }
 
+Json task_inputs(const Recipe& recipe) {
+  const PairSettings& pairs = recipe.pairs;
+  const ClassificationSettings& labels = recipe.classification;
+  return {{"beta", pairs.beta},
+          {"loss_type", pairs.loss_types},
+          {"loss_weights", pairs.loss_weights},
+          {"max_prompt_length", or_null(pairs.max_prompt_length)},
+          {"truncation_mode", pairs.keeps_end ? "keep_end" : "keep_start"},
+          {"disable_dropout", pairs.disable_dropout},
+          {"center_rewards_coefficient", pairs.center_rewards_coefficient},
+          {"label_column", labels.label_column},
+          {"text_column_names", labels.text_columns},
+          {"text_column_delimiter", labels.text_column_delimiter},
+          {"problem_type", labels.problem ? Json(name_of(*labels.problem)) : Json()}};
+}
+
 Json optimizer_settings(const Settings& settings, int64_t total_steps) {
   const AdamSettings& adam = settings.adam;
   const PeakRate peak = peak_of(settings.schedule, total_steps);
@@ -131,6 +147,7 @@ PeakRate peak_of(const Schedule& schedule, int64_t total_steps) {
 Json recorded_inputs(const TrainFlags& flags) {
   Json inputs = model_inputs(flags.model);
   inputs.update(data_inputs(flags.data));
+  inputs.update(task_inputs(flags.data.recipe));
   inputs.update(
       {{"deepspeed", flags.engine.deepspeed}, {"seed", flags.seed}, {"no_shuffle", flags.no_shuffle}});
   return inputs;
