@@ -8,6 +8,10 @@
 
 namespace strain {
 
+// The named results of an evaluation. "loss" comes first, followed by others such as "perplexity", "accuracy"
+// and "rouge1".
+using Scores = std::vector<std::pair<std::string, double>>;
+
 // The figures of one optimizer step.
 struct StepRecord {
   int64_t step;
@@ -21,6 +25,7 @@ struct StepRecord {
   bool skipped;
   std::optional<double> loss_scale;  // only with fp16
   double flops = 0;                  // the model's floating-point operations for the global batch
+  Scores metrics;                    // the task's own, such as "rewards/accuracies"
 };
 
 // Sums over all steps so far, including those before a resume.
@@ -38,10 +43,6 @@ struct RunTotals {
   void add(const StepRecord& step);
   double mean_loss() const { return loss_sum / static_cast<double>(finite_losses); }
 };
-
-// The named results of an evaluation. "loss" comes first, followed by others such as "perplexity", "accuracy"
-// and "rouge1".
-using Scores = std::vector<std::pair<std::string, double>>;
 
 inline double loss_of(const Scores& scores) { return scores.front().second; }
 

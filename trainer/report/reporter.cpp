@@ -25,6 +25,7 @@ Point point_of(const Progress& progress) {
     values.emplace_back("loss_scale", *record.loss_scale);
     values.emplace_back("skipped", record.skipped ? 1 : 0);
   }
+  values.insert(values.end(), record.metrics.begin(), record.metrics.end());
   return {kTraining, record.step, std::move(values)};
 }
 

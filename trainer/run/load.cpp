@@ -4,6 +4,7 @@
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/memory_check.h"
+#include "trainer/tasks/task.h"
 #include "trainer/zero/warm_up.h"
 
 namespace strain {
@@ -60,7 +61,7 @@ std::unique_ptr<Engine> load_engine(const PreparedRun& run, Communicator& commun
         sources[index_of(state)] = stored_state(*checkpoint, state, run.model().units);
     }
     engine = std::make_unique<Engine>(run.model(), memory.plan, run.settings, *run.device, communicator,
-                                      sources[index_of(State::kMaster)]);
+                                      sources[index_of(State::kMaster)], run.task.metric_names(run.model()));
     if (checkpoint) engine->restore(run.start.counters, sources);
     reserve_for_activations(*run.device, memory.plan.precision, memory.budget.needs);
   });

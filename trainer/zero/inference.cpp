@@ -19,6 +19,11 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
     lease(device_.compute(), {&parameters_.slot(unit)},
           [&] { pass->forward(block, parameters_.weights(unit)); });
   }
+  sums_.clear();
+  for (size_t block = first_block; pass && block < model_.blocks.size(); ++block) {
+    for (const auto& [name, term] : pass->terms(block).sums)
+      sums_[name] = sums_.contains(name) ? sums_[name].add(term) : term;
+  }
   return pass ? pass->output() : at::Tensor();
 }
 

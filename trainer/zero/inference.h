@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "trainer/models/model.h"
 #include "trainer/zero/parameters.h"
 
@@ -20,6 +22,9 @@ class Inference {
   // weights, and gets an undefined tensor.
   at::Tensor run(const Batch* batch, size_t first_block = 0);
 
+  // Returns what the latest batch's blocks added to a named sum, as a scalar on the device.
+  const at::Tensor& named_sum(const std::string& name) const { return sums_.at(name); }
+
   // Returns each of `values` summed over the ranks. All ranks get the same bits.
   std::vector<double> sum(std::span<const double> values);
 
@@ -28,6 +33,7 @@ class Inference {
   Parameters& parameters_;
   Device& device_;
   Communicator& communicator_;
+  std::map<std::string, at::Tensor> sums_;
 };
 
 }  // namespace strain

@@ -23,6 +23,7 @@ std::string metrics_line(const StepRecord& record) {
                     {"time", now.count()}};
   if (record.loss_scale) line["loss_scale"] = *record.loss_scale;
   if (record.loss_scale || record.skipped) line["skipped"] = record.skipped;
+  for (const auto& [name, value] : record.metrics) line[name] = value;
   return line.dump();
 }
 
