@@ -8,9 +8,11 @@
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/datasets.h"
 #include "trainer/run/evaluation.h"
+#include "trainer/run/found_labels.h"
 #include "trainer/run/inference_model.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/memory_check.h"
+#include "trainer/run/reference/for_evaluation.h"
 #include "trainer/tasks/tasks.h"
 #include "trainer/zero/warm_up.h"
 
@@ -43,16 +45,20 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   console.notes(flags.notes);
   const auto device = open_compute_device(job, flags.model.use_cpu, flags.precision);
   Commits commits;
-  const auto pretrained = open_pretrained(job, flags.model, task_of(flags.data.recipe), flags.seed, commits);
+  const ModelFlags model_flags = with_found_labels(job, flags.model, flags.data, /*training=*/false, commits);
+  const auto pretrained = open_pretrained(job, model_flags, task_of(flags.data.recipe), flags.seed, commits);
   const DataSelection records = select_records(job, flags.data, /*training=*/false, commits);
   const Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
-  const Evaluator evaluator(job, *data.held_out, flags.data.recipe, flags.evaluation, *pretrained,
-                            flags.seed);
+  Reference reference;
+  const Evaluator evaluator(job, *data.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed,
+                            reference);
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   warm_up_sums(job, *device, *communicator);
   const MemoryBudget budget = check_memory(job, *device, pretrained->model, {.precision = flags.precision},
                                            {}, evaluator.batches(), !flags.no_memory_check);
+  reference =
+      reference_for_evaluation(job, flags, *pretrained, *data.held_out, budget, *device, *communicator);
   const auto model = job.make_together([&] {
     auto loaded = std::make_unique<InferenceModel>(*pretrained, flags.precision, *device, *communicator);
     reserve_for_activations(*device, flags.precision, budget.needs);

@@ -14,8 +14,12 @@ using nlohmann::ordered_json;
 
 class Report {
  public:
-  Report(const PlanFlags& flags, const Model& model, const Scenario& scenario)
-      : flags_(flags), model_(model), scenario_(scenario), needs_(needs_of(model, scenario)) {
+  Report(const PlanFlags& flags, const Model& model, const Scenario& scenario, int64_t sequences_per_example)
+      : flags_(flags),
+        model_(model),
+        scenario_(scenario),
+        sequences_(sequences_per_example),
+        needs_(needs_of(model, scenario)) {
     if (flags.gpu_memory_bytes)
       available_.gpu_bytes = usable_gpu_bytes(*flags.gpu_memory_bytes, scenario.ranks);
     if (flags.node_memory_bytes) {
@@ -46,8 +50,9 @@ class Report {
                 scenario_.ranks, on_gpu() ? "GPUs" : "CPUs", settings.zero.stage,
                 config::name_of(settings.zero.optimizer), config::name_of(settings.zero.parameters));
     console.say(
-        "batch     {} examples ({} per micro-batch), each example of up to {}{} tokens{}",
-        settings.batch.global_size, settings.batch.micro_size, scenario_.training.source.longest,
+        "batch     {} examples ({} per micro-batch), each example of up to {}{}{} tokens{}",
+        settings.batch.global_size, settings.batch.micro_size,
+        sequences_ > 1 ? fmt::format("{} x ", sequences_) : "", scenario_.training.source.longest,
         scenario_.training.target.longest > 0 ? fmt::format(" + {}", scenario_.training.target.longest) : "",
         settings.recompute ? ", with gradient checkpointing" : "");
     console.say("device    {} per rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
@@ -72,7 +77,8 @@ class Report {
   bool fits_whole() const { return fits(needs_, on_gpu(), available_); }
   bool fits_split() const {
     return !fits_whole() &&
-           fits(needs_of(model_, in_single_records(model_, scenario_, available_)), on_gpu(), available_);
+           fits(needs_of(model_, in_single_records(model_, scenario_, available_, sequences_)), on_gpu(),
+                available_);
   }
   bool has_limit() const { return flags_.gpu_memory_bytes || flags_.node_memory_bytes; }
 
@@ -106,6 +112,7 @@ class Report {
   const PlanFlags& flags_;
   const Model& model_;
   const Scenario& scenario_;
+  int64_t sequences_;  // in one example
   MemoryNeeds needs_;
   AvailableMemory available_;
   std::optional<Scenario> cheapest_;
@@ -118,7 +125,7 @@ void plan(Job& job, const PlanFlags& flags) {
   console.notes(flags.train.notes);
   const EstimatedRun run = estimate_run(job, flags);
   console.notes(run.scenario.settings.notes);
-  const Report report(flags, run.model, run.scenario);
+  const Report report(flags, run.model, run.scenario, run.sequences_per_example);
   flags.json ? console.say("{}", report.json().dump()) : report.print(console);
 }
 

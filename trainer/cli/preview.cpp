@@ -6,6 +6,9 @@
 #include "trainer/report/console.h"
 #include "trainer/report/example_text.h"
 #include "trainer/run/datasets.h"
+#include "trainer/run/found_labels.h"
+#include "trainer/tasks/preview.h"
+#include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
 
 namespace strain {
@@ -31,7 +34,8 @@ std::string json_line(const LabelledExample& example) {
   return line.dump();
 }
 
-void show_spread(const Console& console, const char* title, const Dataset& data, uint64_t draw) {
+void show_spread(const Console& console, const char* title, const Dataset& data, uint64_t draw,
+                 const Model& model) {
   LengthCounts sources, targets;
   int64_t labels = 0;
   for (int64_t record = 0; record < data.size(); ++record) {
@@ -40,8 +44,9 @@ void show_spread(const Console& console, const char* title, const Dataset& data,
     if (extent.target > 0) targets.add(extent.target);
     labels += data.label_count(record, draw);
   }
-  console.say("{:10}{} example{}, {} tokens, of which {} are learned", title, data.size(),
-              data.size() == 1 ? "" : "s", sources.total() + targets.total(), labels);
+  console.say("{:10}{} example{}, {} tokens{}", title, data.size(), data.size() == 1 ? "" : "s",
+              sources.total() + targets.total(),
+              model.classifier ? "" : fmt::format(", of which {} are learned", labels));
   console.say("{:10}{}", targets.total() > 0 ? "  texts" : "  lengths", sources.spread());
   if (targets.total() > 0) console.say("{:10}{}", "  targets", targets.spread());
 }
@@ -56,8 +61,10 @@ void preview(Job& job, const PreviewFlags& flags) {
   const ModelPaths files{locate_config(job, train.model, commits),
                          locate_tokenizer(job, train.model, commits)};
   const Tokenizer tokenizer(files.tokenizer, new_tokens(train.model));
+  const Task& task = *task_of(train.data.recipe);
   const ModelDefinition definition =
-      define_model(files, train.model, task_of(train.data.recipe), nullptr, &tokenizer);
+      define_model(files, with_found_labels(job, train.model, train.data, /*training=*/true, commits), &task,
+                   nullptr, &tokenizer);
   console.notes(definition.notes);
   const Model& model = definition.model;
   const Datasets datasets = load_datasets(
@@ -68,8 +75,17 @@ void preview(Job& job, const PreviewFlags& flags) {
       std::min(data.size(), flags.examples.value_or(flags.json ? data.size() : kUsualExamples));
   const Marks marks = terminal_columns() ? kColouredMarks : kPlainMarks;
   if (!flags.json && shown > 0)
-    console.say("What the model learns is {}marked like this{}.\n", marks.open, marks.close);
+    console.say("{} is {}marked like this{}.\n",
+                model.classifier ? "The token that the head reads" : "What the model learns", marks.open,
+                marks.close);
   for (int64_t record = 0; record < shown; ++record) {
+    if (const auto text =
+            task.preview(data.example(record, train.seed), {model, tokenizer, marks, flags.json})) {
+      flags.json
+          ? console.say("{}", *text)
+          : console.say("--- example {}: {} tokens\n{}\n", record + 1, data.extent(record).tokens(), *text);
+      continue;
+    }
     const LabelledExample example = as_in_transformers(data.example(record, train.seed), model.kind);
     if (flags.json) {
       console.say("{}", json_line(example));
@@ -79,8 +95,8 @@ void preview(Job& job, const PreviewFlags& flags) {
                 data.label_count(record, train.seed), marked_text(example, tokenizer, marks));
   }
   if (flags.json) return;
-  show_spread(console, "training", data, train.seed);
-  if (datasets.held_out) show_spread(console, "held out", *datasets.held_out, train.seed);
+  show_spread(console, "training", data, train.seed, model);
+  if (datasets.held_out) show_spread(console, "held out", *datasets.held_out, train.seed, model);
 }
 
 }  // namespace strain

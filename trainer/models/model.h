@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "trainer/models/classifier.h"
 #include "trainer/models/dimensions.h"
 #include "trainer/models/weights.h"
 #include "trainer/ops/autograd.h"
@@ -19,7 +20,7 @@ struct Batch;
 // The outputs of the earlier blocks that a block reads, in the order of Block::inputs.
 using BlockInputs = std::span<const at::Tensor>;
 
-// What a block adds to a training step, besides its output. Inference discards it.
+// What a block adds to a training step, besides its output. Inference keeps only the sums.
 struct StepTerms {
   std::vector<ops::LossTerm> losses;                     // already multiplied by the batch's loss scale
   std::vector<std::pair<std::string, at::Tensor>> sums;  // a scalar for each of some named sums
@@ -53,6 +54,7 @@ struct Model {
   int32_t decoder_start_token = 0;
   std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
   std::vector<std::string> sum_names;    // the named sums to which its blocks add
+  std::optional<Classifier> classifier;  // set if that head has replaced the language-model head
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };

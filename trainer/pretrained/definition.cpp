@@ -4,6 +4,7 @@
 
 #include "runtime/error.h"
 #include "trainer/chat/chat.h"
+#include "trainer/pretrained/task_head.h"
 #include "trainer/pretrained/weights.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
@@ -22,10 +23,10 @@ Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
 }
 
 void check_task(const Task& task, const Model& model, const Fields& config) {
-  if (model.kind == task.model_kind) return;
+  if (task.suits(model.kind)) return;
   std::vector<std::string_view> fitting;
   for (const TaskRules* other : all_tasks()) {
-    if (find_task(other->traits.name)->model_kind == model.kind) fitting.push_back(other->traits.name);
+    if (find_task(other->traits.name)->suits(model.kind)) fitting.push_back(other->traits.name);
   }
   throw Error("{}: a {} model cannot learn this --task. Give --task {}, or another model.", config.origin(),
               config.text("model_type", ""), fmt::join(fitting, " or "));
@@ -81,13 +82,14 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
   made.model = make_model(config, differ);
   check_overrides(flags.config_overrides, stored, asked, config, made.notes);
   if (task != nullptr) check_task(*task, made.model, config);
-  if (tokenizer == nullptr) return made;
+  const HeadInputs head{asked, flags, task, weights, tokenizer};
+  if (tokenizer == nullptr) return with_task_head(std::move(made), head);
 
   const std::string before = config.dump();
   special_ids(files, flags, *tokenizer).adopt_for_training(config);
   fit_vocabulary(*tokenizer, flags.config_overrides, made);
   if (config.dump() != before) made.model = make_model(config, differ);
-  return made;
+  return with_task_head(std::move(made), head);
 }
 
 SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const Tokenizer& tokenizer) {

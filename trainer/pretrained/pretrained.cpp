@@ -8,6 +8,7 @@
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
 #include "trainer/pretrained/definition.h"
+#include "trainer/pretrained/task_head.h"
 #include "trainer/pretrained/weights.h"
 #include "trainer/report/console.h"
 #include "trainer/tasks/task.h"
@@ -74,6 +75,7 @@ std::map<std::string, std::string> Pretrained::model_assets() const {
   const std::vector<int32_t> turn_ends = chat ? chat->end_of_turn_ids() : std::vector<int32_t>();
   if (has_file(home, kGenerationConfig) || !turn_ends.empty())
     all[kGenerationConfig] = exported_generation_config(exported, turn_ends).dump();
+  adapt_classifier_assets(model, tokenizer, all);
   // transformers needs the Python files that "auto_map" names. strain copies them, and never runs them.
   if (!config.has("auto_map") || home.empty()) return all;
   for (const fs::directory_entry& entry : fs::directory_iterator(home)) {

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp folder/*.cpp saving/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp folder/*.cpp reference/*.cpp saving/*.cpp)
 add_library(strain_run STATIC ${sources})
 target_link_libraries(strain_run
   PUBLIC strain_checkpoint strain_config strain_memory strain_pretrained strain_report

@@ -83,6 +83,7 @@ Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& ch
   const ModelLimits limits{model.dimensions.vocabulary, model.positions};
   Datasets data{.sequence_length = settle_length(console, flags.recipe, tokenizer, limits)};
   Recipe recipe = flags.recipe;
+  if (model.classifier) recipe.classification.labels = model.classifier->labels;
   if (recipe.task->traits.renders_chat && recipe.chat_date.empty()) recipe.chat_date = todays_date(job);
   const std::filesystem::path default_cache = job.make_together([&] {
     return flags.cache_folder.empty() ? remote::hf_home() / "strain-tokens" : std::filesystem::path();

@@ -9,12 +9,14 @@ namespace strain {
 Generation most_generated(const Decoding& decoding) { return {decoding.num_beams, decoding.most.after(1)}; }
 
 Evaluator::Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-                     const Pretrained& pretrained, uint64_t seed)
+                     const Pretrained& pretrained, uint64_t seed, const Reference& reference)
     : task_(*task_of(recipe)),
       data_(data),
       tokenizer_(pretrained.tokenizer),
       batch_size_(flags.per_device_eval_batch_size),
-      seed_(seed) {
+      seed_(seed),
+      recipe_(recipe),
+      reference_(reference) {
   job.together([&] {
     if (const auto choices = task_.decoding_choices(recipe, flags)) decoding_ = pretrained.decoding(*choices);
   });

@@ -12,9 +12,9 @@ Generation most_generated(const Decoding& decoding);
 // Scores a model on held-out examples, with the metrics of the recipe's task.
 class Evaluator {
  public:
-  // Every rank must call it. `data` and `pretrained` must outlive the evaluator.
+  // Every rank must call it. `data`, `recipe`, `pretrained` and `reference` must outlive the evaluator.
   Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-            const Pretrained& pretrained, uint64_t seed);
+            const Pretrained& pretrained, uint64_t seed, const Reference& reference);
 
   // Describes the evaluation's batches for the memory check.
   HeldOutBatches batches() const;
@@ -28,7 +28,7 @@ class Evaluator {
 
  private:
   EvaluationPass pass(Inference& inference, int64_t example_count, const BatchFits& fits) const {
-    return {inference, data_, example_count, batch_size_, seed_, fits};
+    return {inference, data_, example_count, batch_size_, seed_, fits, &recipe_, &reference_};
   }
 
   const Task& task_;
@@ -36,6 +36,8 @@ class Evaluator {
   const Tokenizer& tokenizer_;
   int64_t batch_size_;
   uint64_t seed_;
+  const Recipe& recipe_;
+  const Reference& reference_;
   std::optional<Decoding> decoding_;  // set if the evaluation generates text
 };
 

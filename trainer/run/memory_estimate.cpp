@@ -50,6 +50,10 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
                                           definition.model.dimensions.vocabulary))};
 }
 
+int64_t sequences_per_example(const Recipe& recipe) {
+  return recipe.task != nullptr ? recipe.task->traits.sequences_per_example : 1;
+}
+
 // There is no data to look at, so this assumes the worst case: records of about the greatest length, with
 // padding.
 Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
@@ -59,7 +63,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   const auto full = [&](int64_t records, int64_t target_length) {
     if (model.kind == ModelKind::kEncoderDecoder)
       return BatchShape::up_to(records, recipe.max_source_length, target_length);
-    return BatchShape::up_to(records, recipe.length_within(model.positions));
+    return BatchShape::up_to(records * sequences_per_example(recipe), recipe.length_within(model.positions));
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
@@ -76,12 +80,14 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
 
 EstimatedRun estimate_run(Job& job, const PlanFlags& flags) {
   const PlannedModel planned = read_model(job, flags.train);
-  return {planned.model, scenario_of(flags, planned)};
+  return {planned.model, scenario_of(flags, planned), sequences_per_example(flags.train.data.recipe)};
 }
 
-Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available) {
-  const auto first_of = [](const BatchShape& batch) {
-    return BatchShape::of(std::min<int64_t>(batch.sequences, 1), batch.source.longest, batch.target.longest);
+Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available,
+                           int64_t sequences_per_record) {
+  const auto first_of = [&](const BatchShape& batch) {
+    return BatchShape::of(std::min(batch.sequences, sequences_per_record), batch.source.longest,
+                          batch.target.longest);
   };
   scenario.evaluation = first_of(scenario.evaluation);
   return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), available);

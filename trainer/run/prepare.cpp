@@ -1,6 +1,7 @@
 #include "trainer/run/prepare.h"
 
 #include "trainer/run/consistency.h"
+#include "trainer/run/found_labels.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/resume.h"
 #include "trainer/tasks/task.h"
@@ -68,8 +69,9 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
       open_compute_device(job, given.model.use_cpu, settings.precision, settings.tf32);
   const Task& task = *task_of(given.data.recipe);
   Commits commits{.earlier = saved.commits};
+  const ModelFlags model_flags = with_found_labels(job, given.model, given.data, /*training=*/true, commits);
   std::unique_ptr<const Pretrained> pretrained =
-      open_pretrained(job, given.model, &task, given.seed, commits);
+      open_pretrained(job, model_flags, &task, given.seed, commits);
   const ModelAssets model_assets = job.make_together([&] { return pretrained->model_assets(); });
   const DataSelection records = select_records(job, given.data, /*training=*/true, commits);
   const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);

@@ -10,6 +10,7 @@
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/final_model.h"
 #include "trainer/run/load.h"
+#include "trainer/run/reference/for_training.h"
 #include "trainer/run/run_log.h"
 #include "trainer/run/saving/checkpoints.h"
 #include "trainer/run/saving/save_policy.h"
@@ -30,6 +31,7 @@ struct TrainingLoop {
   Checkpoints& checkpoints;
   TimeBudget& time_budget;
   RunLog& log;
+  const Loss task_loss;
 
   RunState state = run.start;
   SavePolicy save_policy;
@@ -92,12 +94,13 @@ struct TrainingLoop {
     const Share share{communicator.rank(), communicator.size(), batch.accumulation, batch.micro_size,
                       memory.budget.training_fits};
     const uint64_t key = derive(run.flags.seed, step);
-    return make_step(run.model(), *run.data.train, records, share,
-                     {.device = torch_device(*run.device),
-                      .loss_scale = engine.loss_scale(),
-                      .draw = ~key,
-                      .dropout_key = key,
-                      .loss = run.task.loss()});
+    return make_step(
+        run.model(), *run.data.train, records, share,
+        {.device = torch_device(*run.device),
+         .loss_scale = engine.loss_scale(),
+         .draw = ~key,
+         .dropout_key = run.task.uses_dropout(run.flags.data.recipe) ? std::optional(key) : std::nullopt,
+         .loss = task_loss});
   }
 
   StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,
@@ -112,7 +115,8 @@ struct TrainingLoop {
             .seconds = seconds,
             .skipped = result.skipped,
             .loss_scale = is_fp16() ? std::optional(result.loss_scale) : std::nullopt,
-            .flops = batches.flops};
+            .flops = batches.flops,
+            .metrics = {result.sums.begin(), result.sums.end()}};
   }
 
   RankEvents my_events() {
@@ -181,7 +185,7 @@ struct TrainingLoop {
         sound_position, std::min<int64_t>(communicator.size(), run.settings.batch.global_size));
     const StepBatches probe =
         make_step(run.model(), *run.data.train, records, {communicator.rank(), communicator.size()},
-                  {.device = torch_device(*run.device), .draw = run.flags.seed, .loss = run.task.loss()});
+                  {.device = torch_device(*run.device), .draw = run.flags.seed, .loss = task_loss});
     return engine.gives_finite_gradient(probe.mine.front().get());
   }
 
@@ -189,10 +193,10 @@ struct TrainingLoop {
   bool is_fp16() const { return run.settings.precision == DType::kFp16; }
 };
 
-std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run) {
+std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run, const Reference& reference) {
   if (!run.data.held_out) return nullptr;
   return std::make_unique<Evaluator>(run.job, *run.data.held_out, run.flags.data.recipe, run.flags.evaluation,
-                                     *run.pretrained, run.flags.seed);
+                                     *run.pretrained, run.flags.seed, reference);
 }
 
 }  // namespace
@@ -201,7 +205,8 @@ RunEnd train_model(const PreparedRun& run) {
   Job& job = run.job;
   const Sampler sampler(run.data.train->size(),
                         run.flags.no_shuffle ? std::nullopt : std::optional(run.flags.seed));
-  const std::unique_ptr<const Evaluator> evaluator = make_evaluator(run);
+  Reference reference;
+  const std::unique_ptr<const Evaluator> evaluator = make_evaluator(run, reference);
   if (run.device->is_gpu() && job.self().size > 1)
     Console(job).notes(host_warnings(job, /*for_any_job=*/false));
   const std::unique_ptr<Communicator> communicator = connect(job, *run.device);
@@ -209,12 +214,22 @@ RunEnd train_model(const PreparedRun& run) {
   describe_run(run, *communicator, memory.plan);
   const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
   Checkpoints checkpoints(run, memory, *engine);
+  if (!fill_reference(reference, run, sampler, memory.budget, *engine, *communicator))
+    return RunEnd::kStopped;
   TimeBudget time_budget(run, checkpoints.bytes_each());
   RunLog log(run, *communicator);
 
   save_and_stop_on(SIGTERM);  // until now there was nothing to save
-  TrainingLoop loop{run,         sampler, evaluator.get(), *communicator, memory, *engine, checkpoints,
-                    time_budget, log};
+  TrainingLoop loop{run,
+                    sampler,
+                    evaluator.get(),
+                    *communicator,
+                    memory,
+                    *engine,
+                    checkpoints,
+                    time_budget,
+                    log,
+                    run.task.loss({run.flags.data.recipe, run.model(), &reference})};
   return abort_on_failure(job, [&] { return loop.train(); });
 }
 

@@ -6,7 +6,8 @@ namespace strain {
 
 TaskList all_tasks() {
   static const std::vector<const TaskRules*> tasks{&summarization_task(), &mlm_task(), &clm_task(),
-                                                   &sft_task()};
+                                                   &sft_task(),           &dpo_task(), &reward_task(),
+                                                   &classification_task()};
   return tasks;
 }
 

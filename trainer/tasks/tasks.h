@@ -14,6 +14,9 @@ const Task& summarization_task();
 const Task& mlm_task();
 const Task& clm_task();
 const Task& sft_task();
+const Task& dpo_task();
+const Task& reward_task();
+const Task& classification_task();
 
 TaskList all_tasks();
 
