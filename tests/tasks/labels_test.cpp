@@ -94,8 +94,8 @@ TEST_CASE("a classifier resumes exactly, is evaluated and tuned on with its head
   const Command adapter = GENERATE(Command{}, Command{"--use_peft"});
   const std::string held_out =
       "--validation_file=" + folder.write("held-out.jsonl", made_up_records("one", 20, 2));
-  const auto train = [&](const std::string& output, const Command& flags, const std::string& kind = "one") {
-    return run_ok(folder.command(folder.training(made_up_records(kind, 32), output) + adapter +
+  const auto train = [&](const std::string& output, const Command& flags) {
+    return run_ok(folder.command(folder.training(made_up_records("one", 32), output) + adapter +
                                  Command{"--use_cpu", "--task=classification", "--lr_scheduler_type=constant",
                                          "--save_strategy=steps"} +
                                  flags));
@@ -124,7 +124,10 @@ TEST_CASE("a classifier resumes exactly, is evaluated and tuned on with its head
   CHECK_THAT(train("again", {trained, held_out, "--max_steps=1", "--eval_on_start"}).err,
              has("the model's head is kept"));
   CHECK(largest_error({folder.log("again/eval.jsonl")[0]}, logged, "loss") < 1e-6);
-  CHECK_THAT(train("other", {trained, "--max_steps=1"}, "score").err, has("a new one predicts a number"));
+  const Outcome other = run(folder.command(folder.training(made_up_records("score", 6), "other") + adapter +
+                                           Command{"--use_cpu", "--task=classification", trained}));
+  CHECK(other.status == (adapter.empty() ? 0 : 1));
+  CHECK_THAT(other.err, has(adapter.empty() ? "a new one predicts a number" : "first merge the adapter"));
   CHECK_THAT(run(folder.command({"generate", "--use_cpu", trained, "--prompt=sun"})).err,
              has("the model is a classifier"));
 }

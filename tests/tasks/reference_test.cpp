@@ -39,7 +39,7 @@ TEST_CASE("a DPO run that resumes or is extended keeps the reference that it beg
 
   CHECK_THAT(train("parts", {"--max_steps=3"}).out, has("for 27 pairs"));
   CHECK_THAT(train("parts", {"--max_steps=6", "--beta=0.2"}).err, has("beta was 0.1, and is now 0.2"));
-  CHECK_THAT(train("parts", {"--max_steps=6", "--model_name_or_path=" + folder / "parts"}).err,
+  CHECK_THAT(train("parts", {"--max_steps=6", "--model_name_or_path=" + folder / "parts/checkpoint-3"}).err,
              has("this is not the model that the run began with"));
   CHECK_THAT(train("parts", {"--max_steps=6"}).out, has("for 18 pairs"));
   CHECK(matches_whole("parts"));

@@ -41,7 +41,9 @@ def load(task, folder):
             return PeftModel.from_pretrained(load(task, base), folder, is_trainable=True)
         trained = json.loads((Path(folder) / "trained_config.json").read_text())
         head = {key: trained[key] for key in ("id2label", "label2id", "problem_type") if key in trained}
-        model = AutoModelForSequenceClassification.from_pretrained(base, config=AutoConfig.from_pretrained(base, **head))
+        model = AutoModelForSequenceClassification.from_pretrained(
+            base, config=AutoConfig.from_pretrained(base, **head)
+        )
         model.config.pad_token_id = trained["pad_token_id"]
         return PeftModel.from_pretrained(model, folder, is_trainable=True)
     kind = AutoModelForCausalLM if task == "dpo" else AutoModelForSequenceClassification

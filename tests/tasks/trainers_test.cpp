@@ -11,9 +11,9 @@ struct TrainerCase {
   Command flags;  // both programs take these
 };
 
-// The two programs add fp32 numbers in other orders, and 20 steps compound that. The largest error seen is
-// below a tenth of this, and a beta that is 5% off is far above it.
-constexpr double kTrainerTolerance = 1e-3;
+// The two programs add fp32 numbers in other orders, and 20 steps compound that. This is about ten times the
+// largest error that results.
+constexpr double kTrainerTolerance = 2e-4;
 
 const std::vector<TrainerCase> kTrainerCases{
     {"dpo", "gpt2", "texts", {"--max_length", "40", "--truncation_mode", "keep_end"}},

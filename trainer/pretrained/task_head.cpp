@@ -6,12 +6,25 @@
 #include "trainer/models/specs.h"
 #include "trainer/pretrained/head_choice.h"
 #include "trainer/pretrained/locate.h"
+#include "trainer/pretrained/stored_adapter.h"
 #include "trainer/tasks/task.h"
 
 namespace strain {
 namespace {
 
 constexpr const char* kPadTokenKey = "pad_token_id";
+
+// Returns the number of outputs of the head that the adapter holds, if there is such an adapter.
+std::optional<size_t> outputs_in_adapter(const ModelPaths& files) {
+  if (!files.adapter) return std::nullopt;
+  const StoredAdapter adapter(*files.adapter);
+  for (const char* name : {"score.weight", "classifier.weight"}) {
+    const auto found = adapter.reader().shapes().find(std::string(kPeftPrefix) + name);
+    if (found != adapter.reader().shapes().end() && found->second.size() == 2 && numel_of(found->second) > 0)
+      return found->second[0];
+  }
+  return std::nullopt;
+}
 
 // As in TRL, the EOS token pads if the tokenizer has no pad token. A classifier keeps the one it learned
 // with.
@@ -80,7 +93,10 @@ HeadChoice head_for(const std::optional<StoredHead>& stored, const HeadInputs& i
 }  // namespace
 
 ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
-  const std::optional<StoredHead> stored = stored_head(inputs.asked);
+  std::optional<StoredHead> stored = stored_head(inputs.asked);
+  // PEFT's own folders do not name the labels.
+  const std::optional<size_t> adapted = outputs_in_adapter(inputs.files);
+  if (adapted && (!stored || stored->names.size() != adapted)) stored = {numbered_labels(*adapted)};
   if (inputs.task == nullptr || !inputs.task->traits.classifies) {
     if (!stored || inputs.weights == nullptr || inputs.tokenizer == nullptr) return made;
     throw Error(
@@ -90,9 +106,16 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
         inputs.asked.origin());
   }
   const HeadChoice choice = head_for(stored, inputs);
+  if (adapted && !choice.keeps_weights) {
+    throw Error(
+        "{}: the adapter's head, for {}, does not fit this task, which predicts {}. For a new head, first "
+        "merge "
+        "the adapter with strain export.",
+        inputs.files.adapter->string(), listed(stored->names), prediction_text(choice.labels));
+  }
   const Classifier classifier{.labels = choice.labels,
                               .pad_token = pad_token_for(made, inputs, stored.has_value())};
-  make_classifier(made.model, made.config, classifier, choice.keeps_weights);
+  make_classifier(made.model, made.config, classifier, choice.keeps_weights && !adapted);
   describe_head(made.config, classifier, inputs.task->traits.reads_labels);
   if (const std::optional<FoundLabels>& found = inputs.flags.found_labels)
     made.notes.push_back(head_note(stored, choice, found->needs_trained_head));
@@ -110,7 +133,7 @@ void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer,
     settings[key] = value;
     assets[file] = settings.dump(2) + '\n';
   };
-  set("config.json", kPadTokenKey, *pad_token);
+  set(assets.contains(kTrainedConfigFile) ? kTrainedConfigFile : "config.json", kPadTokenKey, *pad_token);
   // Making an ordinary token the pad token would change how texts are tokenized.
   if (!tokenizer.roles().pad && tokenizer.is_special(*pad_token))
     set("tokenizer_config.json", "pad_token", tokenizer.token(*pad_token));

@@ -11,6 +11,7 @@ namespace strain {
 // What define_model() knows besides the definition itself. The pointers may be null.
 struct HeadInputs {
   const Fields& asked;  // the configuration before the model was built from it
+  const ModelPaths& files;
   const ModelFlags& flags;
   const Task* task;
   const TensorReader* weights;

@@ -52,6 +52,12 @@ std::optional<ModelFlags> reference_flags(Job& job, const EvaluateFlags& flags, 
 
   const std::string recorded = job.ask_first_rank(
       [&] { return first_inputs(flags.model.model_name_or_path, recipe.task->traits.name); });
+  if (recorded.empty() && evaluated.files.adapter && evaluated.files.adapter != evaluated.files.weights) {
+    Console(job).note("the reference is the adapter's base model; --ref_model_name_or_path names another");
+    model.model_name_or_path = evaluated.files.weights_name;
+    model.model_revision = evaluated.files.weights_commit;
+    return model;
+  }
   if (recorded.empty()) {
     Console(job).note(
         "the model is its own reference, so its rewards are 0; --ref_model_name_or_path names another");
