@@ -95,9 +95,9 @@ constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 
 // The headings of --help, in the same order as in strain(1).
-constexpr std::array<std::string_view, 11> kGroups{"Model",      "Adapters",     "Data",       "Task",
-                                                   "Decoding",   "Optimization", "Engine",     "Machine",
-                                                   "Evaluation", "Output",       "Checkpoints"};
+constexpr std::array<std::string_view, 13> kGroups{
+    "Model",        "Adapters", "Data",    "Task",       "Preferences", "Classification", "Decoding",
+    "Optimization", "Engine",   "Machine", "Evaluation", "Output",      "Checkpoints"};
 
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({

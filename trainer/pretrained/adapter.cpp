@@ -93,7 +93,6 @@ std::set<std::string> unsupplied_tensors(const Model& model, const BaseModel& ba
 
 void require_fit(const StoredAdapter& stored, const Model& model) {
   auto unclaimed = stored.reader().shapes();
-  for (const std::string& name : model.unused_tensors) unclaimed.erase(std::string(kPeftPrefix) + name);
   for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec& tensor) {
     if (param.frozen) return;
     const std::string name = tensor.name.substr(kPeftPrefix.size());
@@ -105,6 +104,7 @@ void require_fit(const StoredAdapter& stored, const Model& model) {
                                       found.mapped(), tensor.shape));
     }
   });
+  for (const std::string& name : model.unused_tensors) unclaimed.erase(std::string(kPeftPrefix) + name);
   if (unclaimed.empty()) return;
   const std::string name = unclaimed.begin()->first.substr(kPeftPrefix.size());
   if (name.starts_with("lm_head.lora_")) {

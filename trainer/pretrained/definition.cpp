@@ -83,7 +83,7 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
   made.model = make_model(config, differ);
   check_overrides(flags.config_overrides, stored, asked, config, made.notes);
   if (task != nullptr) check_task(*task, made.model, config);
-  const HeadInputs head{asked, flags, task, weights, tokenizer};
+  const HeadInputs head{asked, files, flags, task, weights, tokenizer};
   if (tokenizer == nullptr) return with_task_head(std::move(made), head);
 
   const std::string before = config.dump();

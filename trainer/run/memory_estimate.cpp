@@ -42,6 +42,7 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
   const Task* task = task_of(train.data.recipe);
   const auto adapter = flags.config_name.empty() ? locate_adapter(job, flags, commits) : std::nullopt;
   const auto stored = adapter ? std::make_shared<const StoredAdapter>(*adapter) : nullptr;
+  files.adapter = adapter;
   ModelDefinition definition = define_model(files, with_vocabulary_of(stored.get(), flags), task,
                                             weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
   if (flags.adapter.use_peft) {
