@@ -16,6 +16,8 @@
 #include "trainer/checkpoint/manifest.h"
 #include "trainer/config/resolve.h"
 #include "trainer/data/columns/conversation.h"
+#include "trainer/data/columns/labels.h"
+#include "trainer/data/columns/pairs.h"
 #include "trainer/data/records.h"
 #include "trainer/formats/tensor_reader.h"
 #include "trainer/io/unicode.h"
@@ -97,11 +99,17 @@ void read_records(std::string_view input) {
     const bool is_chat = file.find("/chat") != std::string::npos;
     const ReadingHints hints{.columns = {"text", "summary", "prompt", "completion"},
                              .one_column = file.find("/prose") != std::string::npos};
+    std::optional<LabelReader> labels;
+    if (file.find("/labels") != std::string::npos)
+      labels.emplace(
+          Recipe{.classification = {.labels = find_labels(std::array{std::filesystem::path(file)}, {})}});
     const std::unique_ptr<RecordReader> reader = open_records(file, hints);
     for (RawRecord raw; reader->next(raw); raw = {}) {
       const Record record = decode(reader->source, raw);
       record.values.dump();  // throws unless its text is UTF-8
       if (is_chat) conversations_of(record);
+      if (file.find("/pairs") != std::string::npos) pair_of(record, {}, /*reads_margin=*/true);
+      if (labels) labels->read(record);
     }
   }
 }

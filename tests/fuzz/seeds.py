@@ -114,6 +114,11 @@ def records():
     table = 'Title\r\n\r\n Text ;Summary\r\n"a;""b""\r\nc";1\r\n;\r\nd;e'
     turns = [{"role": "user", "content": [{"type": "text", "text": "a"}]}, {"role": "assistant", "content": "b"}]
     call = {"role": "assistant", "tool_calls": [{"type": "function", "function": {"name": "f", "arguments": {}}}]}
+    pairs = [
+        {"chosen": "a b", "rejected": "a c", "margin": 1},
+        {"chosen": turns, "rejected": [turns[0], call]},
+        {"conversations": turns[:1], "chosen": turns[1], "rejected": "c", "system": "d"},
+    ]
     chats = [
         {"messages": [*turns, call, {"role": "tool", "content": "1"}], "tools": [{"name": "f"}]},
         {"conversations": [{"from": "human", "value": "a"}, {"from": "gpt", "value": "b"}]},
@@ -129,6 +134,9 @@ def records():
         "a.tsv": "text\tsummary\na\tb\n",
         "a.csv.gz": gzip.compress(b"text,summary\na,b\n", mtime=0),
         "prose.txt": "a\r\n\r\nb",
+        "pairs.jsonl": "\n".join(map(json.dumps, pairs)),
+        "labels.jsonl": '{"label": ["a", 1]}\n{"labels": "[0, 1.0]"}',
+        "labels.csv": "text,label\na,0.5\nb,2",
         "chat.jsonl": "\n".join(map(json.dumps, chats)),
     }
     yield from (packed({name: value}) for name, value in files.items())
