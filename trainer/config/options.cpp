@@ -95,9 +95,9 @@ constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 
 // The headings of --help, in the same order as in strain(1).
-constexpr std::array<std::string_view, 11> kGroups{"Model",      "Adapters",     "Data",       "Task",
-                                                   "Decoding",   "Optimization", "Engine",     "Machine",
-                                                   "Evaluation", "Output",       "Checkpoints"};
+constexpr std::array<std::string_view, 13> kGroups{
+    "Model",        "Adapters", "Data",    "Task",       "Preferences", "Classification", "Decoding",
+    "Optimization", "Engine",   "Machine", "Evaluation", "Output",      "Checkpoints"};
 
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
@@ -133,7 +133,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.per_device_train_batch_size, count(given))},
   {"gradient_accumulation_steps", "N", kTrain, "Optimization", "Micro-batches per optimizer step [1]",
    SET(train.engine.gradient_accumulation_steps, count(given))},
-  {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5]",
+  {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5; dpo: 1e-6; reward: 1e-4]",
    SET(train.engine.learning_rate, number(given, kNonNegative))},
   {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, constant or constant_with_warmup [linear]",
    SET(train.engine.lr_scheduler_type, scheduler(given))},
@@ -214,8 +214,8 @@ std::span<const Option> options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> rows;
     for (const auto table :
-         {data_options(), std::span<const Option>(kOptions), decoding_options(), checkpoint_options(),
-          report_options(), adapter_options(), quantization_options()}) {
+         {data_options(), task_options(), std::span<const Option>(kOptions), decoding_options(),
+          checkpoint_options(), report_options(), adapter_options(), quantization_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     std::ranges::stable_sort(

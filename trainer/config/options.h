@@ -74,12 +74,14 @@ std::string help_text(const Option& option, TaskList tasks);
 std::span<const Option> adapter_options();
 std::span<const Option> quantization_options();
 std::span<const Option> data_options();
+std::span<const Option> task_options();
 std::span<const Option> decoding_options();
 std::span<const Option> checkpoint_options();
 std::span<const Option> report_options();
 void finish_adapter(Command command, Arguments& arguments);
 void finish_quantization(Command command, Arguments& arguments);
 void finish_data(Command command, Arguments& arguments);
+void finish_task(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);
 

@@ -7,6 +7,7 @@
 #include "trainer/pretrained/quantization.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/memory_check.h"
+#include "trainer/tasks/task.h"
 #include "trainer/zero/warm_up.h"
 
 namespace strain {
@@ -73,7 +74,8 @@ std::unique_ptr<Engine> load_engine(const PreparedRun& run, Communicator& commun
     const bool has_frozen = memory.plan.frozen_count > 0;
     const WeightSource& master = sources[index_of(State::kMaster)];
     engine = std::make_unique<Engine>(run.model(), memory.plan, run.settings, *run.device, communicator,
-                                      has_frozen ? run.pretrained->weights : master);
+                                      has_frozen ? run.pretrained->weights : master,
+                                      run.task.metric_names(run.model()));
     if (checkpoint && has_frozen) engine->parameters().load(master);
     if (checkpoint) engine->restore(run.start.counters, sources);
     reserve_for_activations(*run.device, memory.plan.precision, memory.budget.needs);
