@@ -21,13 +21,6 @@ using chat::BuiltinFormat;
 using chat::ChatEncoder;
 using chat::ChatTemplate;
 
-std::string local_date() {
-  const std::time_t now = std::time(nullptr);
-  std::tm day{};
-  localtime_r(&now, &day);
-  return fmt::format("{}-{:02}-{:02}", 1900 + day.tm_year, day.tm_mon + 1, day.tm_mday);
-}
-
 // Returns the display name and the Jinja source of a template that the user gave as a file or as text.
 std::pair<std::string, std::string> read_user_template(const std::string& choice) {
   std::error_code ignored;
@@ -186,6 +179,13 @@ std::string ChatFormat::fingerprint() const {
   digest.add_field(ExactJson(state_->tokenizer.named_special_tokens()).dump());
   digest.add_field(uses_date() ? state_->date : "");
   return digest.hex();
+}
+
+std::string local_date() {
+  const std::time_t now = std::time(nullptr);
+  std::tm day{};
+  localtime_r(&now, &day);
+  return fmt::format("{}-{:02}-{:02}", 1900 + day.tm_year, day.tm_mon + 1, day.tm_mday);
 }
 
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view choice) {

@@ -69,6 +69,9 @@ class ChatFormat {
   std::unique_ptr<const State> state_;
 };
 
+// Returns today's date on this host, as in 2025-01-31.
+std::string local_date();
+
 // Returns `tokens` plus those that a built-in format needs and a tokenizer may lack, such as <|im_end|> or
 // safe-rlhf's <pad>. `choice` has the same meaning as in ChatFormat.
 NewTokens with_tokens_of_format(NewTokens tokens, std::string_view choice);

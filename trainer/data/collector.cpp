@@ -48,7 +48,7 @@ std::vector<DataNote> Collector::finish() {
   if (packs_) write_packs();
   std::vector<DataNote> notes;
   if (items_ == 0) notes.push_back({"there are no records"});
-  if (!unread_.empty()) notes.push_back({"did not read " + listed(unread_)});
+  if (!unread_.empty()) notes.push_back({"did not read " + listed(unread_), DataNote::kUnreadColumns});
   for (const auto& [record_note, tally] : tallies_) {
     notes.push_back({fmt::format("{} {} of {} {}, the first on {}", record_note.verb, tally.count, items_,
                                  record_note.rest, tally.first_place),

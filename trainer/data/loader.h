@@ -1,14 +1,13 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "runtime/job.h"
 #include "trainer/data/cache/token_cache.h"
 #include "trainer/data/split.h"
+#include "trainer/io/notify.h"
 
 namespace strain {
 
@@ -16,8 +15,6 @@ namespace strain {
 // node that cannot see the result tokenizes the data again for itself.
 class SplitLoader {
  public:
-  using Notify = std::function<void(std::string_view)>;
-
   // Every rank must construct a loader and call load(), outside Job::together.
   SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache, Notify notify);
 

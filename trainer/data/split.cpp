@@ -10,7 +10,7 @@ namespace {
 
 // Raise this whenever any input starts to give different examples or notes, so that old cache files are not
 // used.
-constexpr int kTokenizingVersion = 2;
+constexpr int kTokenizingVersion = 3;
 
 // A data set of `size` evenly spaced examples from a token file.
 class CachedDataset : public Dataset {
@@ -64,14 +64,11 @@ class CachedDataset : public Dataset {
 }  // namespace
 
 DataSplit::DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer,
-                     const ModelLimits& limits)
+                     int64_t vocabulary_size)
     : selection_(std::move(selection)),
       recipe_(recipe.task->recipe_for(selection_, recipe)),
       tokenizer_(tokenizer),
-      vocabulary_size_(limits.vocabulary_size) {
-  recipe_.max_seq_length =
-      recipe.task->sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
-}
+      vocabulary_size_(vocabulary_size) {}
 
 std::string DataSplit::name() const {
   const size_t others = selection_.files.size() - 1;
@@ -100,11 +97,7 @@ std::vector<DataNote> DataSplit::tokenize(const Workers& workers, TokenWriter& w
   return tokenize_records(selection_, recipe_, tokenizer_, vocabulary_size_, workers, writer);
 }
 
-std::vector<std::string> DataSplit::notes(const TokenFile& file) const {
-  std::vector<std::string> notes;
-  for (const DataNote& note : file.notes()) notes.push_back(name() + ": " + located(note));
-  return notes;
-}
+std::string DataSplit::message(const DataNote& note) const { return name() + ": " + located(note); }
 
 std::string DataSplit::fingerprint(const TokenFile& file) const {
   if (selection_.is_held_out) return file.fingerprint();

@@ -13,8 +13,9 @@ namespace strain {
 // The training split or the evaluation split: its files, and everything else that decides its examples.
 class DataSplit {
  public:
-  // The constructor reads no file. The tokenizer must outlive the split.
-  DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, const ModelLimits& limits);
+  // The constructor reads no file. The recipe has its sequence length filled in, and the tokenizer must
+  // outlive the split.
+  DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer, int64_t vocabulary_size);
 
   const std::vector<std::filesystem::path>& files() const { return selection_.files; }
 
@@ -28,8 +29,8 @@ class DataSplit {
   // Appends the examples to `writer`, and returns the notes for the user.
   std::vector<DataNote> tokenize(const Workers& workers, TokenWriter& writer) const;
 
-  // Returns the token file's notes, with the data files' current names filled in.
-  std::vector<std::string> notes(const TokenFile& file) const;
+  // Returns one of the token file's notes, with the data files' current names filled in.
+  std::string message(const DataNote& note) const;
 
   // Returns a digest of the examples, which checkpoints store to notice a change of data.
   std::string fingerprint(const TokenFile& file) const;

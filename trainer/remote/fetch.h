@@ -2,15 +2,13 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace strain {
+#include "trainer/io/notify.h"
 
-// Receives lines for the user.
-using Notify = std::function<void(std::string_view)>;
+namespace strain {
 
 // Says which parts of a model to fetch. config.json is required unless only the tokenizer is wanted.
 struct ModelParts {

@@ -1,9 +1,9 @@
 #include "trainer/run/datasets.h"
 
-#include <ctime>
 #include <set>
 
 #include "runtime/error.h"
+#include "trainer/chat/chat.h"
 #include "trainer/data/files/file_list.h"
 #include "trainer/data/loader.h"
 #include "trainer/remote/environment.h"
@@ -12,25 +12,19 @@
 namespace strain {
 namespace {
 
-// Returns the task's sequence length, and tells the user if it is less than they asked for.
-std::optional<int64_t> settle_length(const Console& console, const Recipe& recipe, const Tokenizer& tokenizer,
-                                     const ModelLimits& limits) {
-  const auto length = recipe.task->sequence_length(recipe, limits.positions, tokenizer.model_max_length());
+// Fills in the sequence length and the date, and tells the user if the length is less than they asked for.
+Recipe settled(Recipe recipe, Job& job, const Tokenizer& tokenizer, const Model& model,
+               const std::string& first_date) {
+  const auto length = recipe.task->sequence_length(recipe, model.positions, tokenizer.model_max_length());
   if (length && recipe.max_seq_length && length != recipe.max_seq_length) {
-    console.note(
+    Console(job).note(
         fmt::format("--max_seq_length {} is lowered to {}, the {}", *recipe.max_seq_length, *length,
-                    length == limits.positions ? "model's positions" : "tokenizer's model_max_length"));
+                    length == model.positions ? "model's positions" : "tokenizer's model_max_length"));
   }
-  return length;
-}
-
-// Both splits usually have the same unread columns, and the user is told of them once.
-void show_notes(const Console& console, const std::vector<std::string>& notes,
-                std::set<std::string>& listed_columns) {
-  for (const std::string& note : notes) {
-    const size_t unread = note.find(": did not read ");
-    if (unread == std::string::npos || listed_columns.insert(note.substr(unread)).second) console.note(note);
-  }
+  recipe.max_seq_length = length;
+  if (recipe.task->traits.renders_chat && recipe.chat_date.empty())
+    recipe.chat_date = first_date.empty() ? job.broadcast(local_date()) : first_date;
+  return recipe;
 }
 
 }  // namespace
@@ -78,12 +72,9 @@ DataSelection select_records(Job& job, const DataFlags& flags, bool training, Co
 }
 
 Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& chosen,
-                       const Tokenizer& tokenizer, const Model& model) {
+                       const Tokenizer& tokenizer, const Model& model, const std::string& first_date) {
   const Console console(job);
-  const ModelLimits limits{model.dimensions.vocabulary, model.positions};
-  Datasets data{.sequence_length = settle_length(console, flags.recipe, tokenizer, limits)};
-  Recipe recipe = flags.recipe;
-  if (recipe.task->traits.renders_chat && recipe.chat_date.empty()) recipe.chat_date = todays_date(job);
+  Datasets data{.recipe = settled(flags.recipe, job, tokenizer, model, first_date)};
   const std::filesystem::path default_cache = job.make_together([&] {
     return flags.cache_folder.empty() ? remote::hf_home() / "strain-tokens" : std::filesystem::path();
   });
@@ -93,28 +84,25 @@ Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& ch
   const auto load = [&](const Selection& selection, std::unique_ptr<Dataset>& examples,
                         std::string& fingerprint) {
     if (selection.files.empty()) return;
-    const DataSplit split(selection, recipe, tokenizer, limits);
+    const DataSplit split(selection, data.recipe, tokenizer, model.dimensions.vocabulary);
     std::unique_ptr<TokenFile> file = loader.load(split);
     const bool is_optional = selection.is_held_out && selection.held_out_percent > 0 && !flags.must_evaluate;
     if (file->size() == 0 && is_optional)
       return console.note(split.name() + ": it is too small for an example, so nothing is evaluated");
-    const std::vector<std::string> notes = split.notes(*file);
+    const std::vector<DataNote> notes = file->notes();
     job.together([&] {
       fingerprint = split.fingerprint(*file);
       examples = split.dataset(std::move(file));
     });
-    show_notes(console, notes, listed_columns);
+    // Both splits usually have the same unread columns, and the user is told of them once.
+    for (const DataNote& note : notes) {
+      if (note.file != DataNote::kUnreadColumns || listed_columns.insert(note.text).second)
+        console.note(split.message(note));
+    }
   };
   load(chosen.train, data.train, data.fingerprint);
   load(chosen.held_out, data.held_out, data.held_out_fingerprint);
   return data;
-}
-
-std::string todays_date(Job& job) {
-  const std::time_t now = std::time(nullptr);
-  std::tm day{};
-  localtime_r(&now, &day);
-  return job.broadcast(fmt::format("{}-{:02}-{:02}", 1900 + day.tm_year, day.tm_mon + 1, day.tm_mday));
 }
 
 }  // namespace strain

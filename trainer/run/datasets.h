@@ -20,19 +20,16 @@ struct DataSelection {
 DataSelection select_records(Job& job, const DataFlags& flags, bool training, Commits& commits);
 
 struct Datasets {
+  Recipe recipe;                      // with the sequence length and the chat template's date filled in
   std::unique_ptr<Dataset> train;     // null if there are no such records
   std::unique_ptr<Dataset> held_out;  // null if there are no such records
   std::string fingerprint;            // a digest of the training examples, but not of their files' paths
   std::string held_out_fingerprint;
-  std::optional<int64_t>
-      sequence_length;  // --max_seq_length as the task, the model and the tokenizer settle it
 };
 
-// Tokenizes the records, and tells the user what was cut or left out. Every rank must call it.
+// Tokenizes the records, and tells the user what was cut or left out. `first_date` is the day on which a
+// resumed run began, which its chat template goes on seeing as today. Every rank must call it.
 Datasets load_datasets(Job& job, const DataFlags& flags, const DataSelection& chosen,
-                       const Tokenizer& tokenizer, const Model& model);
-
-// Returns the first rank's date, as in 2025-01-31. Every rank must call it.
-std::string todays_date(Job& job);
+                       const Tokenizer& tokenizer, const Model& model, const std::string& first_date = "");
 
 }  // namespace strain

@@ -37,14 +37,6 @@ std::unique_ptr<S3Export> claim_export_prefix(Job& job, const RunFolder& folder,
   return s3_export;
 }
 
-// A resumed run keeps the date that it began with, so that its chat template renders the same text.
-TrainFlags with_chat_date(TrainFlags flags, Job& job, const RunState& saved) {
-  Recipe& recipe = flags.data.recipe;
-  if (recipe.task->traits.renders_chat && recipe.chat_date.empty())
-    recipe.chat_date = saved.chat_date.empty() ? todays_date(job) : saved.chat_date;
-  return flags;
-}
-
 }  // namespace
 
 PreparedRun prepare_run(Job& job, const TrainFlags& given) {
@@ -75,9 +67,10 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);
   check_folder_early(folder, start_point, run_files);
   std::unique_ptr<S3Export> s3_export = claim_export_prefix(job, folder, given, model_assets);
-  TrainFlags flags = with_chat_date(given, job, saved);
-  Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
-  flags.data.recipe.max_seq_length = data.sequence_length;
+  Datasets data =
+      load_datasets(job, given.data, records, pretrained->tokenizer, pretrained->model, saved.chat_date);
+  TrainFlags flags = given;
+  flags.data.recipe = data.recipe;
 
   // The data gives the run's length. All ranks, and any checkpoint, must agree on what it trains.
   const Timeline timeline(flags, data.train->size(), settings.batch.global_size, saved.totals);

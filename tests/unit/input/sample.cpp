@@ -84,10 +84,14 @@ std::unique_ptr<Dataset> Sample::load() {
   BareJob job;
   said.clear();
   SplitLoader loader(job, flags, dir / "cache", [&](std::string_view line) { said.emplace_back(line); });
-  const DataSplit split(selection, recipe, tokenizer, limits);
+  Recipe settled = recipe;
+  settled.max_seq_length =
+      recipe.task->sequence_length(recipe, limits.positions, tokenizer.model_max_length());
+  const DataSplit split(selection, settled, tokenizer, limits.vocabulary_size);
   std::unique_ptr<TokenFile> file = loader.load(split);
-  notes = split.notes(*file);
-  for (std::string& note : notes) note.erase(0, split.name().size() + 2);
+  notes.clear();
+  for (const DataNote& note : file->notes())
+    notes.push_back(split.message(note).substr(split.name().size() + 2));
   serial = file->serial();
   fingerprint = file->fingerprint();
   return split.dataset(std::move(file));

@@ -61,6 +61,9 @@ struct TokenFooter {
 
 // A note for the user. It holds no file name, since the files may have moved by the time it is read again.
 struct DataNote {
+  // This value of `file` marks the note that lists the columns that nothing has read.
+  static constexpr int64_t kUnreadColumns = -2;
+
   std::string text;
   int64_t file = -1;  // the index of the data file that it refers to, or -1
 };
