@@ -126,7 +126,8 @@ Flags finish(Command command, Arguments& arguments) {
   const TrainFlags& shared = arguments.train;
   const ModelFlags& model = shared.model;
   check_operands(command, arguments);
-  for (const auto check : {finish_data, finish_decoding, finish_checkpoint}) check(command, arguments);
+  for (const auto check : {finish_data, finish_decoding, finish_checkpoint, finish_trl})
+    check(command, arguments);
   if (shared.engine.fp16 == true && shared.engine.bf16 == true) {
     arguments.mistakes.add("--fp16 and --bf16 are both given. A run has one precision: drop one of them.");
   }

@@ -39,6 +39,12 @@ bool Mistakes::mention(std::string_view flags) const {
   });
 }
 
+void Mistakes::add_remark(std::string_view flag, std::string_view sentence) {
+  for (std::string& message : messages_) {
+    if (mentions_flag(message, flag)) message.append(" ").append(sentence);
+  }
+}
+
 void Mistakes::throw_if_any() const {
   if (messages_.empty()) return;
   if (messages_.size() == 1) throw Error("{}", messages_.front());

@@ -20,6 +20,9 @@ class Mistakes {
   // is about to change such a flag, so a check that depends on it would only report the same mistake again.
   bool mention(std::string_view flags) const;
 
+  // Appends a sentence to each recorded message that mentions the flag.
+  void add_remark(std::string_view flag, std::string_view sentence);
+
   bool empty() const { return messages_.empty(); }
 
   // Throws one Error if anything was recorded. A single message is thrown as it is. Several go one to a line,

@@ -42,6 +42,8 @@ struct Arguments {
   std::optional<bool> do_eval;
   std::optional<int64_t> examples;
   std::optional<int64_t> max_length;  // --max_length, whose meaning depends on the task
+  bool has_no_length_limit = false;   // a recipe says "max_length: null"
+  std::string dtype;                  // --dtype, as PyTorch spells it
   Mistakes mistakes;
 };
 
@@ -75,6 +77,8 @@ std::span<const Option> data_options();
 std::span<const Option> decoding_options();
 std::span<const Option> checkpoint_options();
 std::span<const Option> report_options();
+std::span<const Option> trl_options();
+void finish_trl(Command command, Arguments& arguments);
 void finish_data(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);
 void finish_checkpoint(Command command, Arguments& arguments);

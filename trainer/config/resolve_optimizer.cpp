@@ -118,6 +118,12 @@ class ScheduleResolver {
 
   void from_flags() {
     const std::string name = flags_.lr_scheduler_type.value_or("linear");
+    settings_.schedule_name = name;
+    if (const auto& [min_lr, min_lr_rate, cycles] = flags_.cosine; min_lr || min_lr_rate || cycles) {
+      const double floor = min_lr.value_or(rate_ * min_lr_rate.value_or(0));
+      settings_.schedule = cosine_schedule(rate_, warmup_.warmup, floor, cycles.value_or(0.5));
+      return;
+    }
     const auto* same = std::ranges::find(kWarmupSchedulers, name, &WarmupScheduler::transformers_name);
     const bool constant = same == kWarmupSchedulers.end();
     if (constant && !warmup_.origin.empty()) {
@@ -126,13 +132,13 @@ class ScheduleResolver {
     }
     settings_.schedule = constant ? transformers_schedule(rate_, {}, Decay::kNone)
                                   : transformers_schedule(rate_, warmup_.warmup, same->decay);
-    settings_.schedule_name = name;
   }
 
   void warmup_scheduler(const WarmupScheduler& scheduler) {
     if (flags_.lr_scheduler_type) {
       const std::string flag = "--lr_scheduler_type " + *flags_.lr_scheduler_type;
       if (*flags_.lr_scheduler_type != scheduler.transformers_name) type_.contradict(flag);
+      if (flags_.cosine.num_cycles) type_.contradict("--lr_scheduler_kwargs");
       settings_.notes.push_back(fmt::format("{} matches the scheduler {} of {}, which is used", flag,
                                             scheduler.name, file_.name()));
     }

@@ -48,6 +48,17 @@ Schedule transformers_schedule(double peak, Warmup warmup, Decay decay) {
   };
 }
 
+Schedule cosine_schedule(double peak, Warmup warmup, double floor, double cycles) {
+  return
+      [=, rising = transformers_schedule(peak, warmup, Decay::kNone)](int64_t update, int64_t total_steps) {
+        const int64_t length = warmup.length(total_steps), done = update - 1 - length;
+        if (done < 0) return rising(update, total_steps);
+        const double progress =
+            static_cast<double>(done) / static_cast<double>(std::max<int64_t>(1, total_steps - length));
+        return floor + (peak - floor) * (1 + std::cos(2 * std::numbers::pi * cycles * progress)) / 2;
+      };
+}
+
 double DeepSpeedWarmup::operator()(int64_t update, int64_t run_steps) const {
   // DeepSpeed advances its counter from -1 after each update, so the first two updates fraction a rate.
   const int64_t done = std::max<int64_t>(0, update - 2);

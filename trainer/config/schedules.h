@@ -21,6 +21,9 @@ enum class Decay { kNone, kLinear, kCosine };
 
 Schedule transformers_schedule(double peak, Warmup warmup, Decay decay);
 
+// After the warm-up, the rate follows `cycles` waves of a cosine between `peak` and `floor`.
+Schedule cosine_schedule(double peak, Warmup warmup, double floor, double cycles);
+
 // Implements DeepSpeed's WarmupLR, WarmupDecayLR and WarmupCosineLR.
 struct DeepSpeedWarmup {
   double start = 0;

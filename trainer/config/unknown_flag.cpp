@@ -28,7 +28,6 @@ constexpr std::array kFlagSynonyms = std::to_array<FlagSynonyms>({
     {"bf16", "bfloat16"},
     {"dataset_name", "dataset"},
     {"deepspeed", "deepspeed_config ds_config"},
-    {"dtype", "torch_dtype"},
     {"eval_steps", "eval_interval"},
     {"fp16", "float16"},
     {"gradient_accumulation_steps", "grad_accum grad_accum_steps gradient_accumulation accumulation_steps"},

@@ -4,8 +4,11 @@
 #include <map>
 
 #include "runtime/error.h"
+#include "trainer/data/files/column_names.h"
+#include "trainer/data/files/record_stream.h"
 #include "trainer/data/records.h"
 #include "trainer/io/digest.h"
+#include "trainer/io/unicode.h"
 
 namespace strain {
 namespace {
@@ -45,6 +48,23 @@ std::vector<FileShare> held_out_shares(std::span<const std::filesystem::path> fi
     shares.push_back(known->second);
   }
   return shares;
+}
+
+int64_t count_all_records(const Selection& selection, const ReadingHints& hints) {
+  int64_t count = 0;
+  Digest unused;
+  for (const std::filesystem::path& file : selection.files) count += count_records(file, hints, unused);
+
+  std::vector<std::string> unseen = selection.columns, seen;
+  RecordStream stream(selection.files, hints);
+  for (SourcedRecord next; !unseen.empty() && stream.next(next);) {
+    seen = decode(*next.source, next.raw).columns;
+    std::erase_if(unseen, [&](const std::string& column) { return is_among(column, seen); });
+  }
+  if (count == 0 || unseen.empty()) return count;
+  throw Error(
+      "{}: no record has the column {}; the last one has {}. Correct the columns of {} in the recipe.",
+      selection.files.front().string(), in_quotes(unseen.front()), listed(seen), selection.part_name);
 }
 
 }  // namespace strain

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/data/files/record_reader.h"
+#include "trainer/data/selection.h"
 
 namespace strain {
 
@@ -21,5 +22,8 @@ struct FileShare {
 // earlier file is divided in the same way, since a record would otherwise be both trained and evaluated on.
 std::vector<FileShare> held_out_shares(std::span<const std::filesystem::path> files,
                                        const ReadingHints& hints, double percent);
+
+// Reads all the files to count their records. Throws if no record has one of the selection's columns.
+int64_t count_all_records(const Selection& selection, const ReadingHints& hints);
 
 }  // namespace strain

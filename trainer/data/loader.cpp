@@ -25,6 +25,11 @@ int64_t size_bytes(const DataSplit& split) {
   return bytes;
 }
 
+void require_unchanged(const DataSplit& split, const std::string& stamp) {
+  if (split.key(change_stamp) == stamp) return;
+  throw Error("{}: the data changed while it was read. Run again once it is written.", split.name());
+}
+
 }  // namespace
 
 SplitLoader::SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache,
@@ -70,6 +75,27 @@ std::unique_ptr<TokenFile> SplitLoader::load(const DataSplit& split) {
   return file;
 }
 
+// The number is stored as the only note of a token file that has no examples.
+int64_t SplitLoader::count_records(const DataSplit& split) {
+  return job_.ask_first_rank([&]() -> int64_t {
+    Digest key;
+    key.add_field("the number of records");
+    key.add_field(split.key([&](const std::filesystem::path& path) { return cache_.content_digest(path); }));
+    std::unique_ptr<TokenFile> file = cache_.find(key.hex(), {}, !overwrites_);
+    if (!file) {
+      if (size_bytes(split) >= kNotableBytes)
+        notify_(split.name() + ": counting the records; later jobs reuse the result");
+      const std::string stamp = split.key(change_stamp);
+      file = cache_.build(key.hex(), audience_of(split.files()), [&](TokenWriter& /*writer*/) {
+        const int64_t count = split.count_records();
+        require_unchanged(split, stamp);
+        return std::vector<DataNote>{{std::to_string(count)}};
+      });
+    }
+    return std::stoll(file->notes().at(0).text);
+  });
+}
+
 std::unique_ptr<TokenFile> SplitLoader::find_or_build(const DataSplit& split, const std::string& stamp) {
   std::string& key = keys_[stamp];
   if (key.empty())
@@ -82,8 +108,8 @@ std::unique_ptr<TokenFile> SplitLoader::find_or_build(const DataSplit& split, co
     }
     file = cache_.build(key, audience_of(split.files()), [&](TokenWriter& writer) {
       std::vector<DataNote> notes = split.tokenize(workers_, writer);
-      if (split.key(change_stamp) == stamp) return notes;
-      throw Error("{}: the data changed while it was read. Run again once it is written.", split.name());
+      require_unchanged(split, stamp);
+      return notes;
     });
   }
   // The data files' permissions may have been tightened since the token file was built.

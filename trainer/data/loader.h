@@ -15,10 +15,14 @@ namespace strain {
 // node that cannot see the result tokenizes the data again for itself.
 class SplitLoader {
  public:
-  // Every rank must construct a loader and call load(), outside Job::together.
+  // Every rank must construct a loader and make the same calls, outside Job::together.
   SplitLoader(Job& job, const DataFlags& flags, const std::filesystem::path& default_cache, Notify notify);
 
   std::unique_ptr<TokenFile> load(const DataSplit& split);
+
+  // Returns the number of records in the split's files. The first rank counts them, unless the cache has the
+  // number.
+  int64_t count_records(const DataSplit& split);
 
  private:
   std::unique_ptr<TokenFile> find_or_build(const DataSplit& split, const std::string& stamp);

@@ -19,7 +19,9 @@ const ExactJson* Record::find(const std::string& name) const {
   return alike.empty() ? nullptr : &values[alike.front()];
 }
 
-Record decode(const RecordSource& source, RawRecord raw) {
+namespace {
+
+Record all_columns(const RecordSource& source, RawRecord raw) {
   Record record{.line = raw.start.line, .columns = source.columns, .is_text_line = source.is_plain_text};
   if (source.columns.empty()) {
     if (std::optional<ExactJson> values = parse_exact_json(raw.bytes)) {
@@ -42,6 +44,19 @@ Record decode(const RecordSource& source, RawRecord raw) {
     cells.emplace_back(column, raw.bytes.substr(start, end - start));
     start = end + 1;
   }
+  return record;
+}
+
+}  // namespace
+
+Record decode(const RecordSource& source, RawRecord raw) {
+  Record record = all_columns(source, std::move(raw));
+  if (source.kept_columns.empty()) return record;
+  const auto is_dropped = [&](const std::string& column) { return !is_among(column, source.kept_columns); };
+  for (const std::string& column : record.columns) {
+    if (is_dropped(column)) record.values.erase(column);
+  }
+  std::erase_if(record.columns, is_dropped);
   return record;
 }
 

@@ -8,6 +8,17 @@
 
 namespace strain {
 
+// The first `pool` records are put in a random order, and those from `first` to before `end` in that order
+// are taken. They are still read in file order.
+struct RecordSample {
+  int64_t pool = 0;
+  int64_t first = 0;
+  int64_t end = 0;
+  uint64_t seed = 0;
+
+  int64_t size() const { return end - first; }
+};
+
 // Says which records of some files to read.
 struct Selection {
   std::vector<std::filesystem::path> files;
@@ -15,6 +26,11 @@ struct Selection {
   double held_out_percent = 0;         // if above 0, that share at the start of each file is held out
   std::optional<int64_t> max_samples;  // counts records or examples, as TaskTraits::counts_examples says
   std::string dataset_name;            // the hub's data set that the run uses, if any
+
+  // These are set for a part of a mixture.
+  std::string part_name;
+  std::vector<std::string> columns;  // the only columns to read; empty for all
+  std::optional<RecordSample> sample;
 
   // Returns whether the `max_samples` examples are picked evenly from all of them. Otherwise, when records
   // are held out of several files, they would all come from the first file.

@@ -71,11 +71,18 @@ const SplitPatterns* find_split(const std::vector<SplitPatterns>& splits, const 
 }
 
 [[noreturn]] void refuse_splits(const std::string& name, const std::vector<SplitPatterns>& splits,
-                                const char* wanted) {
+                                const std::string& wanted, const char* setting) {
   Paths names;
   for (const SplitPatterns& split : splits) names.push_back(in_quotes(split.name));
-  throw Error("{}: it has no split \"{}\", only {}. Give the files of one of those as --{}_file.", name,
-              wanted, fmt::join(names, ", "), wanted);
+  throw Error("{}: it has no split {}, only {}. Set {} to one of those.", name, in_quotes(wanted),
+              fmt::join(names, ", "), setting);
+}
+
+Paths validation_names(const DatasetSplits& wanted) {
+  if (!wanted.validation_name.empty()) return {wanted.validation_name};
+  Paths names{"validation", "valid", "dev", "val"};
+  if (wanted.accepts_test) names.emplace_back("test");
+  return names;
 }
 
 // The Gather function for a data set. It reads the card, chooses the splits' files and obtains them.
@@ -92,6 +99,10 @@ struct DatasetGatherer {
     const Paths files = snapshot.files();
     if (files.empty()) return kNoListing;
     std::vector<remote::DatasetConfig> configs;
+    if (!wanted.data_dir.empty() || !wanted.data_files.empty()) {
+      configs.push_back({.name = config_name, .data_dir = wanted.data_dir});
+      if (!wanted.data_files.empty()) configs.front().splits = {{wanted.train_name, wanted.data_files}};
+    }
     for (const char* card : {".huggingface.yaml", "README.md"}) {
       if (!configs.empty() || !std::ranges::binary_search(files, std::string(card))) continue;
       if (!snapshot.obtain(card)) return card;
@@ -106,12 +117,15 @@ struct DatasetGatherer {
       config.splits = remote::saved_splits(snapshot.folder, descriptions);
     }
     const std::vector<SplitPatterns> splits = splits_of(config, files);
-    const SplitPatterns* train = wanted.train ? find_split(splits, {"train"}) : nullptr;
+    const SplitPatterns* train = wanted.train ? find_split(splits, {wanted.train_name}) : nullptr;
     const SplitPatterns* validation =
-        wanted.validation ? find_split(splits, {"validation", "valid", "dev", "val"}) : nullptr;
-    if ((wanted.train ? train : validation) == nullptr) {
-      refuse_splits(name, splits, wanted.train ? "train" : "validation");
-    }
+        wanted.validation ? find_split(splits, validation_names(wanted)) : nullptr;
+    if (wanted.train && train == nullptr)
+      refuse_splits(name, splits, wanted.train_name,
+                    wanted.place.empty() ? "--dataset_train_split" : "its split");
+    if (wanted.validation && validation == nullptr && (!wanted.train || !wanted.validation_name.empty()))
+      refuse_splits(name, splits, validation_names(wanted).front(), "--dataset_test_split");
+    if (validation != nullptr) result.validation_name = validation->name;
     const auto choose = [&](const SplitPatterns* split) {
       if (split == nullptr) return Paths();
       remote::SplitFiles chosen = files_of(name, config, *split, files);
@@ -128,8 +142,9 @@ struct DatasetGatherer {
 
 }  // namespace
 
-DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config, DatasetSplits wanted,
-                           const std::string& revision, const Notify& notify) {
+DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& config,
+                           const DatasetSplits& wanted, const std::string& revision,
+                           const Notify& notify) try {
   DatasetGatherer gatherer{name_or_path, config, wanted};
   if (const std::optional<remote::Origin> origin =
           remote::origin_named(name_or_path, remote::ContentKind::kDataset, revision)) {
@@ -147,6 +162,9 @@ DatasetFiles fetch_dataset(const std::string& name_or_path, const std::string& c
                        left_out.size() > 1 ? fmt::format(" and {} more", left_out.size() - 1) : ""));
   }
   return std::move(gatherer.result);
+} catch (const Error& error) {
+  if (wanted.place.empty()) throw;
+  throw Error("{}: {}", wanted.place, error.what());
 }
 
 DataFiles fetch_data_files(const std::string& url, const std::string& revision, const Notify& notify) {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "trainer/data/dataset.h"
+#include "trainer/data/joined_dataset.h"
 #include "trainer/data/selection.h"
 #include "trainer/models/model.h"
 #include "trainer/pretrained/locate.h"
@@ -14,6 +14,9 @@ namespace strain {
 struct DataSelection {
   Selection train;
   Selection held_out;
+  // With a mixture, these are all the records of each part, and `train` only lists their files.
+  std::vector<Selection> mixture;
+  bool is_for_training = true;
 };
 
 // Finds the files, and reads none. Every rank must call it.
@@ -25,6 +28,7 @@ struct Datasets {
   std::unique_ptr<Dataset> held_out;  // null if there are no such records
   std::string fingerprint;            // a digest of the training examples, but not of their files' paths
   std::string held_out_fingerprint;
+  std::vector<DatasetPart> held_out_parts;  // empty unless the run has a mixture of several parts
 };
 
 // Tokenizes the records, and tells the user what was cut or left out. `first_date` is the day on which a

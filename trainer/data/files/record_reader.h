@@ -26,6 +26,8 @@ struct RecordSource {
 
   bool is_plain_text = false;  // true if records are lines of text rather than whole documents
 
+  std::vector<std::string> kept_columns;  // unless this is empty, decoding drops all other columns
+
   // Returns "line 7" or "row 7".
   std::string place(int64_t line) const { return (counts_rows ? "row " : "line ") + std::to_string(line); }
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "trainer/data/files/record_reader.h"
+#include "trainer/data/selection.h"
 
 namespace strain {
 
@@ -24,11 +25,18 @@ struct RecordRange {
   int64_t end = INT64_MAX;
 };
 
-// Reads the records of several files, one file after another. `files` must outlive the stream.
+// Reads the records of several files, one file after another. The list of files must outlive the stream.
 class RecordStream {
  public:
   RecordStream(std::span<const std::filesystem::path> files, ReadingHints hints)
       : files_(files), hints_(std::move(hints)) {}
+
+  // This stream has only the selection's sample of the records, and only its columns.
+  RecordStream(const Selection& selection, ReadingHints hints)
+      : files_(selection.files),
+        hints_(std::move(hints)),
+        columns_(selection.columns),
+        sample_(selection.sample) {}
 
   // Limits the stream to one range of each file. Call it before the first record is read.
   void restrict_to(std::vector<RecordRange> ranges) { ranges_ = std::move(ranges); }
@@ -40,8 +48,13 @@ class RecordStream {
   const std::map<std::string, size_t>& notes() const { return notes_; }
 
  private:
+  bool is_in_sample(int64_t record) const;
+
   std::span<const std::filesystem::path> files_;
   ReadingHints hints_;
+  std::vector<std::string> columns_;
+  std::optional<RecordSample> sample_;
+  int64_t read_of_all_ = 0;
   std::vector<RecordRange> ranges_;
   size_t file_ = 0;
   int64_t read_of_file_ = 0;
