@@ -14,6 +14,7 @@ struct CheckpointFlags {
   std::optional<double> save_minutes;
   std::optional<int64_t> save_total_limit;
   bool save_in_background = true;  // only if host memory allows
+  bool save_only_model = false;
   // This is a checkpoint or a folder of checkpoints. If it is empty, the output folder is searched.
   std::string resume_from_checkpoint;
   bool may_resume = true;  // false after --resume_from_checkpoint false

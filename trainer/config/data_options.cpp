@@ -28,10 +28,15 @@ std::string date(const Given& given) {
 }
 
 // The leading "./" keeps a file named, say, "chatml" from being taken for the built-in format.
-std::string template_file(const Given& given) {
-  if (std::error_code absent; !std::filesystem::is_regular_file(given.text, absent))
-    reject(given, "a Jinja file, such as a model's chat_template.jinja");
-  return std::filesystem::path(".") / given.text;
+void set_template_path(Arguments& arguments, const Given& given) {
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(given.text, absent)) {
+    arguments.train.data.recipe.chat_template = std::filesystem::path(".") / given.text;
+  } else if (given.text.ends_with(".jinja") || given.text.ends_with(".j2")) {
+    reject(given, "a Jinja file that exists, or a model");
+  } else {
+    arguments.train.model.chat_template_model = name(given);
+  }
 }
 
 constexpr Range kPercentage{0, 99.999, false, "a number from 0 to below 100"};
@@ -47,7 +52,7 @@ constexpr std::array kDataOptions = std::to_array<Option>({
    ADD(train.data.validation_files, name(given))},
   {"dataset_name", "NAME", kWithData | kDownload, "Data", "A data set on the Hugging Face hub, instead of files",
    SET(train.data.dataset_name, name(given))},
-  {"dataset_config_name", "NAME", kWithData | kDownload, "Data", "The data set's configuration (subset)",
+  {"dataset_config_name dataset_config", "NAME", kWithData | kDownload, "Data", "The data set's configuration (subset)",
    SET(train.data.dataset_config_name, name(given))},
   {"dataset_revision", "REVISION", kWithData | kDownload, "Data", "The data set's branch, tag or commit [main]",
    SET(train.data.dataset_revision, revision(given))},
@@ -61,7 +66,7 @@ constexpr std::array kDataOptions = std::to_array<Option>({
    SET(train.data.cache_folder, name(given))},
   {"overwrite_cache", "", kWithData, "Data", "Tokenize again, even if the result is cached",
    SET(train.data.overwrite_cache, boolean(given))},
-  {"preprocessing_num_workers", "N", kWithData, "Data", "The number of threads that tokenize [one per core]",
+  {"preprocessing_num_workers dataset_num_proc", "N", kWithData, "Data", "The number of threads that tokenize [one per core]",
    SET(train.data.workers, count(given))},
 
   {"text_column", "NAME", kWithData, "Task", "The column with the text [mlm, clm: text; otherwise the first]",
@@ -90,8 +95,8 @@ constexpr std::array kDataOptions = std::to_array<Option>({
    SET(train.data.recipe.separate_documents, boolean(given))},
   {"chat_template", "TEMPLATE", kWithModel, "Task", "A built-in chat format, a Jinja file or Jinja text [the model's own]",
    SET(train.data.recipe.chat_template, name(given))},
-  {"chat_template_path", "FILE", kWithModel, "Task", "A chat template in a Jinja file, as in TRL",
-   SET(train.data.recipe.chat_template, template_file(given))},
+  {"chat_template_path", "PATH", kWithModel | kDownload, "Task", "A Jinja file, or a model whose template and added tokens to take, as in TRL",
+   set_template_path},
   {"chat_template_date", "DATE", kWithModel, "Task", "Today's date for the chat template [the day the run first started]",
    SET(train.data.recipe.chat_date, date(given))},
   {"assistant_only_loss", "", kWithData, "Task", "sft: compute the loss only on the assistant's answers [true]",
@@ -141,7 +146,7 @@ void check_sources(Command command, Arguments& arguments) {
   const char* files_flag = command == kTrain ? "--train_file" : "--validation_file";
   const bool has_files = !(command == kTrain ? data.train_files : data.validation_files).empty();
   if (data.dataset_name.empty()) {
-    if (!has_files && !arguments.mistakes.mention("--dataset_name")) {
+    if (!has_files && data.mixture.parts.empty() && !arguments.mistakes.mention("--dataset_name")) {
       report_missing(arguments, files_flag, command == kTrain ? "train.jsonl" : "validation.jsonl");
     }
     if (!data.dataset_config_name.empty())

@@ -10,6 +10,7 @@
 #include "runtime/error.h"
 #include "trainer/config/arguments.h"
 #include "trainer/config/foreign_options.h"
+#include "trainer/config/recipe_file.h"
 #include "trainer/config/subcommands.h"
 #include "trainer/config/unknown_flag.h"
 #include "trainer/config/words.h"
@@ -106,7 +107,9 @@ class FlagParser {
       throw Error("{}. See {} --help.", error.what(), app_.get_name());
     }
     for (const std::string& word : app_.remaining()) arguments_.operands.push_back(unprotect_brackets(word));
+    const std::optional<RecipeFile> recipe = apply_recipe();
     Flags flags = finish(subcommand_.command, arguments_);
+    if (recipe) recipe->locate_mistakes();
     arguments_.mistakes.throw_if_any();
     return flags;
   }
@@ -117,6 +120,21 @@ class FlagParser {
     bool needs_value = false;
     const ForeignOption* refused = nullptr;  // set if no value is accepted
   };
+
+  // After a mistake in the recipe, the flags that seem to be missing may well be in it. So it is thrown at
+  // once.
+  std::optional<RecipeFile> apply_recipe() {
+    std::optional<RecipeFile> recipe;
+    if (!typed_.contains("config")) return recipe;
+    if (!arguments_.train.recipe_file.empty()) {
+      arguments_.mistakes.collect([&] {
+        recipe.emplace(subcommand_, typed_, arguments_).set_environment();
+        recipe->apply();
+      });
+    }
+    arguments_.mistakes.throw_if_any();
+    return recipe;
+  }
 
   void add_option(const Option& option) {
     CLI::Option* added = add(option.names, !option.is_boolean(),
@@ -144,6 +162,7 @@ class FlagParser {
     for (const std::string& spelling : all) known_[spelling] = {name, needs_value};
     const auto apply_each = [this, name, apply](const CLI::results_t& words) {
       for (const std::string& word : words) {
+        typed_[name.substr(2)] = unprotect_brackets(word);
         arguments_.mistakes.collect([&] { apply({name, unprotect_brackets(word)}); });
       }
       return true;
@@ -191,6 +210,7 @@ class FlagParser {
   CLI::App app_;
   Arguments arguments_;
   std::map<std::string, KnownFlag> known_;  // by every spelling
+  TypedFlags typed_;
 };
 
 }  // namespace

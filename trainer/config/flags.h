@@ -29,6 +29,8 @@ struct ModelFlags {
   std::vector<std::string> tokens;
   // This copies Recipe::chat_template, because a chat format can add tokens and is exported with the model.
   std::string chat_template;
+  std::string chat_template_model;  // the model whose template --chat_template_path asks for
+  std::string eos_token;            // empty for the tokenizer's own
   std::vector<std::pair<std::string, std::string>> config_overrides;
   bool use_cpu = false;
   std::optional<double> ddp_timeout;  // seconds
@@ -39,6 +41,11 @@ template <class T>
 struct Override {
   T value;
   std::string origin;  // as the user wrote it: "--zero_stage 2"
+};
+
+// The keys of --lr_scheduler_kwargs.
+struct CosineShape {
+  std::optional<double> min_lr, min_lr_rate, num_cycles;
 };
 
 // The flags that resolve_settings() reconciles with the DeepSpeed configuration.
@@ -62,6 +69,7 @@ struct EngineFlags {
   std::optional<std::string> lr_scheduler_type;
   std::optional<double> warmup_steps;  // a fraction of all steps if below 1
   std::optional<double> warmup_ratio;
+  CosineShape cosine;
 };
 
 enum class EvalStrategy { kNo, kSteps, kEpoch };
@@ -84,6 +92,8 @@ struct TrainFlags {
   std::optional<int64_t> max_steps;  // overrides num_train_epochs
   uint64_t seed = 42;
   bool no_shuffle = false;
+  double neftune_noise_alpha = 0;
+  std::string recipe_file;  // --config
   EvalStrategy eval_strategy = EvalStrategy::kNo;
   std::optional<double> eval_steps;  // the default is logging_steps
   bool eval_on_start = false;

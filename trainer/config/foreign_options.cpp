@@ -43,8 +43,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"metric_for_best_model greater_is_better", "*", "strain saves the last model, not the best", ""},
 
   // The model.
-  {"dtype torch_dtype", "float32 fp32", "strain computes in fp32 unless --bf16 or --fp16 is given",
-   "Use --bf16 for bfloat16, or --fp16 for float16; with neither, strain computes in fp32", kWithModel},
   {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
   {"use_peft use_rslora use_dora", "false", kAlready, kNoAdapters},
   {"lora_r lora_alpha lora_dropout lora_target_modules lora_target_parameters lora_modules_to_save lora_task_type",
@@ -54,24 +52,16 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},
   {"router_aux_loss_coef", "", "", "strain has no mixture-of-experts models"},
   {"resize_position_embeddings", "", "", "strain keeps the number of positions that the model has"},
-  {"eos_token", "", "", "strain takes the EOS token from the tokenizer. To change it, set eos_token in the "
-   "tokenizer_config.json of a copy of the model", kWithModel},
   {"cache_dir", "", "", "Set HF_HUB_CACHE to the folder for downloads", kWithModel},
   {"token hub_token use_auth_token", "", "", "Put the token in the variable HF_TOKEN", kWithModel},
 
   // The data.
-  {"dataset_config", "", "", "Use --dataset_config_name", kWithData | kDownload},
-  {"dataset_num_proc", "", "", "Use --preprocessing_num_workers"},
   {"dataset_text_field", "text", kAlready, "For the task sft, name the column \"text\". For other tasks, use --text_column"},
-  {"dataset_train_split", "train", kAlready,
-   "strain trains on the split named train. Give the files of another split to --train_file"},
-  {"dataset_test_split", "", "",
-   "strain evaluates on the split named validation. Give the files of another split to --validation_file"},
   {"test_split_size", "", "", "Use --validation_split_percentage, which takes a percentage: 10 for a tenth", kTrain},
-  {"datasets", "", "", "strain has no data set mixtures, but --train_file takes several files"},
-  {"dataset_kwargs", "", "", "strain always prepares the data itself; the task sft accepts a column input_ids of token ids"},
+  {"datasets", "", "", "Describe the mixture in a recipe, and give that to --config"},
+  {"dataset_kwargs", "*", "strain sees from a record's columns how to prepare it", ""},
   {"truncation_mode", "keep_start", kAlready, "strain always keeps the start of an example that is too long"},
-  {"packing_strategy", "", "", "--packing has one strategy, which never splits an example between sequences"},
+  {"packing_strategy", "bfd ffd", "strain packs whole examples, longest first", "--packing has one strategy, which never splits an example between sequences"},
   {"eval_packing", "false", kAlready, "strain never packs held-out examples"},
   {"shuffle_dataset", "false", "strain shuffles during training unless --no_shuffle is given",
    "strain shuffles during training unless --no_shuffle is given, but not before it packs or splits the data"},
@@ -90,12 +80,8 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
    "it learns every token"},
   {"average_tokens_across_devices", "true", kAlready, "strain always averages the loss over the tokens of all ranks"},
   {"ignore_pad_token_for_loss", "true", kAlready, "strain never counts padding in the loss"},
-  {"neftune_noise_alpha", "", "", "strain adds no noise to the embeddings"},
-  {"optim", "adamw_torch adamw_torch_fused", "the optimizer is strain's own AdamW", kOnlyAdamW},
   {"adafactor", kOff, kAlready, kOnlyAdamW},
   {"optim_args optim_target_modules", "", "", kOnlyAdamW},
-  {"lr_scheduler_kwargs", "", "", "The schedules of --lr_scheduler_type take no arguments. A DeepSpeed scheduler can "
-   "end at a minimum rate; see strain-config(5)"},
 
   // Memory and parallelism.
   {"auto_find_batch_size", kOff, kAlready, "Remove it: strain already splits a batch that does not fit into several passes"},
@@ -116,7 +102,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
   // Checkpoints and the finished model.
   {"save_safetensors", "true", kAlready, "strain saves models only as safetensors"},
-  {"save_only_model", "false", kAlready, "A checkpoint always includes the optimizer's state; strain export extracts the model"},
   {"save_on_each_node", "false", kAlready, "All ranks write one checkpoint together, so all nodes must share the output folder"},
   {"enable_jit_checkpoint", kOff, "strain always saves a checkpoint on SIGTERM", "Remove it: strain always saves a checkpoint on SIGTERM"},
   {"ignore_data_skip", "false", kAlready, "A resumed run always continues from its place in the data"},

@@ -18,8 +18,8 @@ EvalStrategy eval_strategy(const Given& given) {
 }
 
 std::string scheduler(const Given& given) {
-  return choice(given, "linear cosine constant constant_with_warmup",
-                "cosine_with_restarts polynomial inverse_sqrt reduce_lr_on_plateau cosine_with_min_lr "
+  return choice(given, "linear cosine cosine_with_min_lr constant constant_with_warmup",
+                "cosine_with_restarts polynomial inverse_sqrt reduce_lr_on_plateau "
                 "cosine_warmup_with_min_lr warmup_stable_decay greedy");
 }
 
@@ -95,9 +95,9 @@ constexpr Range kSeed{0, 4294967295, true, "a whole number from 0 to 4294967295"
 constexpr Range kEpochs{kPositive.lowest, kLargestCount, false, "a number above 0, up to 2147483647"};
 
 // The headings of --help, in the same order as in strain(1).
-constexpr std::array<std::string_view, 10> kGroups{"Model",        "Data",       "Task",    "Decoding",
-                                                   "Optimization", "Engine",     "Machine", "Evaluation",
-                                                   "Output",       "Checkpoints"};
+constexpr std::array<std::string_view, 11> kGroups{"Recipe",     "Model",        "Data",       "Task",
+                                                   "Decoding",   "Optimization", "Engine",     "Machine",
+                                                   "Evaluation", "Output",       "Checkpoints"};
 
 // clang-format off
 constexpr std::array kOptions = std::to_array<Option>({
@@ -135,7 +135,7 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.gradient_accumulation_steps, count(given))},
   {"learning_rate", "X", kTrain, "Optimization", "The peak learning rate [5e-5]",
    SET(train.engine.learning_rate, number(given, kNonNegative))},
-  {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, constant or constant_with_warmup [linear]",
+  {"lr_scheduler_type", "NAME", kTrain, "Optimization", "linear, cosine, cosine_with_min_lr, constant or constant_with_warmup [linear]",
    SET(train.engine.lr_scheduler_type, scheduler(given))},
   {"warmup_steps", "N", kTrain, "Optimization", "Warm-up steps, or a fraction of all steps [0]",
    SET(train.engine.warmup_steps, steps_or_fraction(given, 0))},
@@ -197,7 +197,7 @@ constexpr std::array kOptions = std::to_array<Option>({
 
   {"output_dir", "DIR", kTrain, "Output", "Where the model and the metrics go (required)",
    SET(train.output_dir, name(given))},
-  {"dtype", "TYPE", kExport, "Output", "The type of the exported weights: fp32, bf16 or fp16 [fp32]",
+  {"dtype torch_dtype", "TYPE", kExport, "Output", "The type of the exported weights: fp32, bf16 or fp16 [fp32]",
    SET(exporting.dtype, dtype(given))},
   {"max_shard_size", "SIZE", kExport, "Output", "The maximum size of a weights file, such as 5GB [50GB]",
    SET(exporting.max_shard_size, file_bytes(given))},
@@ -214,7 +214,7 @@ std::span<const Option> options() {
   static const std::vector<Option> all = [] {
     std::vector<Option> rows;
     for (const auto table : {data_options(), std::span<const Option>(kOptions), decoding_options(),
-                             checkpoint_options(), report_options()}) {
+                             checkpoint_options(), report_options(), trl_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     std::ranges::stable_sort(

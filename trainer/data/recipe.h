@@ -6,12 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "trainer/data/mixture.h"
+
 namespace strain {
 
 class TaskRules;
 
 // The default of --max_seq_length in transformers' scripts and in TRL.
 inline constexpr int64_t kDefaultSequenceLength = 1024;
+
+// A --max_seq_length that leaves the limit to the model.
+inline constexpr int64_t kNoLengthLimit = INT32_MAX;
 
 // Says how a record becomes an example. If a column name is empty, the task picks its usual column.
 struct Recipe {
@@ -50,6 +55,9 @@ struct DataFlags {
   std::string dataset_name;
   std::string dataset_config_name;
   std::string dataset_revision;  // a branch, tag or commit on the hub; empty: the newest of main
+  std::string dataset_train_split = "train";
+  std::string dataset_test_split;  // empty: the validation split, under any of its usual names
+  Mixture mixture;                 // from a recipe, instead of `train_files` or `dataset_name`
   std::optional<int64_t> max_train_samples;
   std::optional<int64_t> max_eval_samples;
   std::optional<double> validation_split_percentage;
@@ -64,14 +72,9 @@ struct DataFlags {
 
   // Whether there may be records to evaluate on.
   bool holds_out() const {
-    return !validation_files.empty() || held_out_percent() > 0 || (!dataset_name.empty() && must_evaluate);
+    return !validation_files.empty() || held_out_percent() > 0 || mixture.holds_out() ||
+           (!dataset_name.empty() && must_evaluate);
   }
-};
-
-// The model's limits, which the examples must respect.
-struct ModelLimits {
-  int64_t vocabulary_size = 0;
-  std::optional<int64_t> positions;
 };
 
 }  // namespace strain

@@ -49,6 +49,8 @@ std::string data_source(const DataFlags& data) {
   std::string source =
       data.dataset_name.empty() ? excerpt(config::join(data.train_files)) : data.dataset_name;
   if (data.train_files.size() == 1) source = data.train_files.front();
+  for (const MixturePart& part : data.mixture.parts)
+    source.append(source.empty() ? "" : " + ").append(part.name);
   return source + ", " + task_of(recipe)->describe(recipe);
 }
 
@@ -111,6 +113,8 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
   compared_settings.push_back({kTrainingData,
                                fmt::format("{} records of digest {}", data.train->size(), data.fingerprint),
                                data_source(flags.data)});
+  if (flags.neftune_noise_alpha > 0)
+    compared_settings.push_back(setting("neftune_noise_alpha", flags.neftune_noise_alpha));
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
   const Fields& config = pretrained.config;
   for (const std::string& key : config.keys()) {
@@ -165,6 +169,7 @@ std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags) {
           setting("--config_name", given(flags.model.config_name)),
           setting("--tokenizer_name", given(flags.model.tokenizer_name)),
           setting("--dataset_name", given(flags.data.dataset_name)),
+          setting("the number of data sets in the mixture", flags.data.mixture.parts.size()),
           setting("--validation_file", flags.data.holds_out() ? "given" : "absent"),
           setting("--do_eval", flags.data.may_evaluate),
           setting("--full_determinism", flags.engine.full_determinism),
@@ -179,6 +184,7 @@ std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags) {
           setting("--save_strategy", kStrategyNames.at(static_cast<size_t>(saving.save_strategy))),
           setting("--save_steps", saving.save_steps),
           setting("--save_minutes", saving.save_minutes.value_or(0)),
+          setting("--save_only_model", saving.save_only_model),
           setting("--resume_from_checkpoint", given(saving.resume_from_checkpoint)),
           setting("--overwrite_output_dir", saving.overwrite_output_dir)};
 }

@@ -20,8 +20,26 @@ Json model_inputs(const ModelFlags& model) {
           {"model_type", model.model_type},
           {"config_overrides", overrides},
           {"pad_token", model.pad_token},
+          {"eos_token", model.eos_token},
           {"add_special_tokens", model.special_tokens},
           {"add_tokens", model.tokens}};
+}
+
+Json mixture_inputs(const Mixture& mixture) {
+  if (mixture.parts.empty()) return {};
+  constexpr std::array kForms{"datasets", "dataset_mixture",
+                              "dataset_mixer"};  // in the order of Mixture::Sharing
+  Json parts = Json::object();
+  for (const MixturePart& part : mixture.parts) {
+    parts[part.name] = {{"path", part.dataset_name},    {"name", part.config_name},
+                        {"split", part.split},          {"data_dir", part.data_dir},
+                        {"data_files", part.files},     {"columns", part.columns},
+                        {"share", or_null(part.share)}, {"held_out", part.is_held_out}};
+  }
+  return {{"form", kForms.at(static_cast<size_t>(mixture.sharing))},
+          {"parts", parts},
+          {"test_split_size", or_null(mixture.test_size)},
+          {"seed", mixture.seed}};
 }
 
 Json data_inputs(const DataFlags& data) {
@@ -32,6 +50,9 @@ Json data_inputs(const DataFlags& data) {
           {"dataset_name", data.dataset_name},
           {"dataset_config_name", data.dataset_config_name},
           {"dataset_revision", data.dataset_revision.empty() ? "main" : data.dataset_revision},
+          {"dataset_train_split", data.dataset_train_split},
+          {"dataset_test_split", data.dataset_test_split},
+          {"mixture", mixture_inputs(data.mixture)},
           {"validation_split_percentage", data.held_out_percent()},
           {"max_train_samples", or_null(data.max_train_samples)},
           {"max_eval_samples", or_null(data.max_eval_samples)},
@@ -112,6 +133,7 @@ Json output_settings(const TrainFlags& flags) {
           {"save_steps", saving.save_steps},
           {"save_minutes", or_null(saving.save_minutes)},
           {"save_total_limit", or_null(saving.save_total_limit)},
+          {"save_only_model", saving.save_only_model},
           {"accept_changes", saving.accept_changes},
           {"overwrite_output_dir", saving.overwrite_output_dir},
           {"export_to", saving.export_to}};
@@ -133,6 +155,7 @@ Json recorded_inputs(const TrainFlags& flags) {
   inputs.update(data_inputs(flags.data));
   inputs.update(
       {{"deepspeed", flags.engine.deepspeed}, {"seed", flags.seed}, {"no_shuffle", flags.no_shuffle}});
+  inputs["config"] = flags.recipe_file;
   return inputs;
 }
 
@@ -150,7 +173,12 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
            {"gradient_accumulation_steps", settings.batch.accumulation},
            {"train_batch_size", settings.batch.global_size},
            {"num_train_epochs", flags.max_steps ? Json() : Json(flags.num_train_epochs)},
-           {"max_steps", total_steps}};
+           {"max_steps", total_steps},
+           {"neftune_noise_alpha", flags.neftune_noise_alpha}};
+  const CosineShape& cosine = flags.engine.cosine;
+  all["lr_scheduler_kwargs"] = {{"min_lr", or_null(cosine.min_lr)},
+                                {"min_lr_rate", or_null(cosine.min_lr_rate)},
+                                {"num_cycles", or_null(cosine.num_cycles)}};
   for (const Json& part : {optimizer_settings(settings, total_steps), loss_scale_settings(settings),
                            evaluation_settings(flags), output_settings(flags)})
     all.update(part);

@@ -12,6 +12,12 @@
 
 namespace strain::test {
 
+// The model's limits, which the examples must respect.
+struct ModelLimits {
+  int64_t vocabulary_size = 0;
+  std::optional<int64_t> positions;
+};
+
 using Strings = std::vector<std::string>;
 using Ids = std::vector<int32_t>;
 

@@ -16,6 +16,10 @@ S3Export::S3Export(const TrainFlags& flags, const OutputFolder& folder, const Mo
       notify_([console](std::string_view line) { console.note(line); }) {
   for (const auto* names : {&flags.data.train_files, &flags.data.validation_files})
     destination_.inputs.insert(destination_.inputs.end(), names->begin(), names->end());
+  for (const MixturePart& part : flags.data.mixture.parts) {
+    destination_.inputs.push_back(part.dataset_name);
+    destination_.inputs.insert(destination_.inputs.end(), part.files.begin(), part.files.end());
+  }
   for (const auto& [name, bytes] : model_assets) destination_.files.push_back(name);
   claim_destination(destination_, notify_);
 }
