@@ -2,6 +2,7 @@
 #include "trainer/cli/commands.h"
 #include "trainer/pretrained/locate.h"
 #include "trainer/report/console.h"
+#include "trainer/run/mixing.h"
 
 namespace strain {
 namespace {
@@ -17,7 +18,7 @@ void download(Job& job, const DownloadFlags& flags) {
   const ModelFlags& model = flags.model;
   const DataFlags& data = flags.data;
   if ((model.model_name_or_path + model.config_name + model.tokenizer_name + data.dataset_name).empty() &&
-      data.train_files.empty() && data.validation_files.empty()) {
+      data.train_files.empty() && data.validation_files.empty() && data.mixture.parts.empty()) {
     throw Error(
         "there is nothing to download. Give --model_name_or_path, --tokenizer_name or --dataset_name.");
   }
@@ -28,10 +29,15 @@ void download(Job& job, const DownloadFlags& flags) {
   if (!model.config_name.empty()) show_files(console, "config", std::array{paths.config});
   if (!model.tokenizer_name.empty()) show_files(console, "tokenizer", std::array{paths.tokenizer});
   if (!data.dataset_name.empty()) {
-    const DatasetFiles files = locate_dataset(job, data, {}, commits);
+    // A recipe may evaluate on the split "test", if there is no validation split.
+    const DatasetSplits wanted{.train_name = data.dataset_train_split,
+                               .validation_name = data.dataset_test_split,
+                               .accepts_test = data.must_evaluate};
+    const DatasetFiles files = locate_dataset(job, data, wanted, commits);
     show_files(console, "train", files.train);
     show_files(console, "validation", files.validation);
   }
+  for (const Selection& part : locate_mixture(job, data, commits)) show_files(console, "mixture", part.files);
   show_files(console, "train", locate_data_files(job, data.train_files, commits));
   show_files(console, "validation", locate_data_files(job, data.validation_files, commits));
 }

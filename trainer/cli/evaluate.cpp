@@ -46,8 +46,8 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const auto pretrained = open_pretrained(job, flags.model, task_of(flags.data.recipe), flags.seed, commits);
   const DataSelection records = select_records(job, flags.data, /*training=*/false, commits);
   const Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
-  const Evaluator evaluator(job, *data.held_out, flags.data.recipe, flags.evaluation, *pretrained,
-                            flags.seed);
+  const Evaluator evaluator(job, *data.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed,
+                            data.held_out_parts);
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   warm_up_sums(job, *device, *communicator);

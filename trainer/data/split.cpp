@@ -1,6 +1,7 @@
 #include "trainer/data/split.h"
 
 #include "runtime/error.h"
+#include "trainer/data/held_out.h"
 #include "trainer/data/labeler.h"
 #include "trainer/data/task_rules.h"
 #include "trainer/kernels/random.h"
@@ -74,7 +75,8 @@ std::string DataSplit::name() const {
   const size_t others = selection_.files.size() - 1;
   std::string name = selection_.files.front().string();
   if (others > 0) name += fmt::format(" and {} more {}", others, others == 1 ? "file" : "files");
-  return selection_.is_held_out && selection_.held_out_percent > 0 ? name + ", held-out part" : name;
+  const bool is_divided = selection_.held_out_percent > 0 || selection_.sample;
+  return selection_.is_held_out && is_divided ? name + ", held-out part" : name;
 }
 
 std::string DataSplit::key(const std::function<std::string(const std::filesystem::path&)>& describe) const {
@@ -86,11 +88,19 @@ std::string DataSplit::key(const std::function<std::string(const std::filesystem
   digest.add_field(fmt::format("{} {} {} {}", vocabulary_size_, selection_.held_out_percent,
                                selection_.held_out_percent > 0 && selection_.is_held_out,
                                selection_.first_samples().value_or(0)));
+  if (const std::optional<RecordSample>& sample = selection_.sample)
+    digest.add_field(
+        fmt::format("sample {} {} {} {}", sample->pool, sample->first, sample->end, sample->seed));
+  for (const std::string& column : selection_.columns) digest.add_field("column " + column);
   for (const std::filesystem::path& file : selection_.files) {
     digest.add_field(format_ending(file));
     digest.add_field(describe(file));
   }
   return digest.hex();
+}
+
+int64_t DataSplit::count_records() const {
+  return count_all_records(selection_, recipe_.task->encoder(recipe_, tokenizer_)->hints());
 }
 
 std::vector<DataNote> DataSplit::tokenize(const Workers& workers, TokenWriter& writer) const {

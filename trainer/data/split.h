@@ -26,6 +26,9 @@ class DataSplit {
   // part of it.
   std::string key(const std::function<std::string(const std::filesystem::path&)>& describe) const;
 
+  // Reads all the files to count their records.
+  int64_t count_records() const;
+
   // Appends the examples to `writer`, and returns the notes for the user.
   std::vector<DataNote> tokenize(const Workers& workers, TokenWriter& writer) const;
 

@@ -47,7 +47,7 @@ class Tokenizing {
              int64_t vocabulary_size, TokenWriter& writer)
       : encoder_(recipe.task->encoder(recipe, tokenizer)),
         vocabulary_size_(vocabulary_size),
-        stream_(selection.files, encoder_->hints()),
+        stream_(selection, encoder_->hints()),
         collector_(recipe, tokenizer, encoder_->grouping(),
                    recipe.task->traits.counts_examples ? selection.first_samples() : std::nullopt, writer) {
     if (!recipe.task->traits.counts_examples) records_left_ = selection.first_samples().value_or(INT64_MAX);

@@ -88,7 +88,7 @@ ModelPaths locate_model(Job& job, const ModelFlags& flags, Commits& commits) {
   return files;
 }
 
-DatasetFiles locate_dataset(Job& job, const DataFlags& flags, DatasetSplits wanted, Commits& commits) {
+DatasetFiles locate_dataset(Job& job, const DataFlags& flags, const DatasetSplits& wanted, Commits& commits) {
   return fetch_in_turns(job, {"dataset", flags.dataset_name, flags.dataset_revision}, commits,
                         [&](const std::string& revision, const Notify& notify, Lookup /*lookup*/) {
                           return fetch_dataset(flags.dataset_name, flags.dataset_config_name, wanted,

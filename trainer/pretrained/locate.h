@@ -34,7 +34,7 @@ std::filesystem::path locate_config(Job& job, const ModelFlags& flags, Commits& 
 std::filesystem::path locate_tokenizer(Job& job, const ModelFlags& flags, Commits& commits);
 
 // Returns the files of --dataset_name, as fetch_dataset chooses them.
-DatasetFiles locate_dataset(Job& job, const DataFlags& flags, DatasetSplits wanted, Commits& commits);
+DatasetFiles locate_dataset(Job& job, const DataFlags& flags, const DatasetSplits& wanted, Commits& commits);
 
 // Returns the names, with each s3:// key, prefix or glob replaced by local files. The names of those files
 // may contain glob characters.

@@ -9,16 +9,26 @@ namespace strain {
 Generation most_generated(const Decoding& decoding) { return {decoding.num_beams, decoding.most.after(1)}; }
 
 Evaluator::Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-                     const Pretrained& pretrained, uint64_t seed)
+                     const Pretrained& pretrained, uint64_t seed, std::vector<DatasetPart> parts)
     : task_(*task_of(recipe)),
       data_(data),
       tokenizer_(pretrained.tokenizer),
       batch_size_(flags.per_device_eval_batch_size),
-      seed_(seed) {
+      seed_(seed),
+      parts_(std::move(parts)) {
   job.together([&] {
     if (const auto choices = task_.decoding_choices(recipe, flags)) decoding_ = pretrained.decoding(*choices);
   });
   if (decoding_) Console(job).notes(decoding_->notes);
+}
+
+void Evaluator::add_part_losses(Inference& inference, const MemoryBudget& budget, int64_t example_count,
+                                Scores& scores) const {
+  for (const DatasetPart& part : parts_) {
+    EvaluationPass of_part = pass(inference, std::min(part.size, example_count), budget.scoring_fits);
+    of_part.first_example = part.first;
+    scores.emplace_back(part.name + "_loss", loss_of(task_.score(of_part)));
+  }
 }
 
 HeldOutBatches Evaluator::batches() const {
@@ -32,6 +42,7 @@ Scores Evaluator::evaluate(Inference& inference, const MemoryBudget& budget) con
         task_.score_generated(pass(inference, data_.size(), budget.generating_fits), *decoding_, tokenizer_);
     scores.insert(scores.end(), more.begin(), more.end());
   }
+  add_part_losses(inference, budget, data_.size(), scores);
   return scores;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trainer/data/joined_dataset.h"
 #include "trainer/memory/budget.h"
 #include "trainer/pretrained/pretrained.h"
 #include "trainer/tasks/evaluation_pass.h"
@@ -14,7 +15,7 @@ class Evaluator {
  public:
   // Every rank must call it. `data` and `pretrained` must outlive the evaluator.
   Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-            const Pretrained& pretrained, uint64_t seed);
+            const Pretrained& pretrained, uint64_t seed, std::vector<DatasetPart> parts = {});
 
   // Describes the evaluation's batches for the memory check.
   HeldOutBatches batches() const;
@@ -27,6 +28,10 @@ class Evaluator {
   int64_t sample_size() const { return std::min<int64_t>(data_.size(), 32); }
 
  private:
+  // Appends NAME_loss for each part of a mixture, on at most `example_count` of its examples.
+  void add_part_losses(Inference& inference, const MemoryBudget& budget, int64_t example_count,
+                       Scores& scores) const;
+
   EvaluationPass pass(Inference& inference, int64_t example_count, const BatchFits& fits) const {
     return {inference, data_, example_count, batch_size_, seed_, fits};
   }
@@ -36,6 +41,7 @@ class Evaluator {
   const Tokenizer& tokenizer_;
   int64_t batch_size_;
   uint64_t seed_;
+  std::vector<DatasetPart> parts_;
   std::optional<Decoding> decoding_;  // set if the evaluation generates text
 };
 

@@ -192,7 +192,7 @@ struct TrainingLoop {
 std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run) {
   if (!run.data.held_out) return nullptr;
   return std::make_unique<Evaluator>(run.job, *run.data.held_out, run.flags.data.recipe, run.flags.evaluation,
-                                     *run.pretrained, run.flags.seed);
+                                     *run.pretrained, run.flags.seed, run.data.held_out_parts);
 }
 
 }  // namespace

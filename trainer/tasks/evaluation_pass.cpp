@@ -12,7 +12,8 @@ void EvaluationPass::for_each_batch(const std::function<void(std::span<const int
     std::vector<int64_t> all, mine;
     std::vector<BatchShape> shapes(inference.ranks());
     for (int64_t index = first; index < std::min(example_count, first + round); ++index) {
-      const int64_t record = index * stride, rank = index % inference.ranks();
+      const int64_t record = first_example ? *first_example + index : index * stride,
+                    rank = index % inference.ranks();
       all.push_back(record);
       if (rank == inference.rank()) mine.push_back(record);
       if (fits) shapes[rank] = shapes[rank] + data.shape(record);

@@ -15,8 +15,9 @@ struct EvaluationPass {
   const Dataset& data;
   int64_t example_count;  // how many of the examples to use, evenly spread
   int64_t batch_size;
-  uint64_t seed;   // the same in every evaluation, so that each masks and samples alike
-  BatchFits fits;  // a batch that fails this test is split
+  uint64_t seed;                         // the same in every evaluation, so that each masks and samples alike
+  BatchFits fits;                        // a batch that fails this test is split
+  std::optional<int64_t> first_example;  // if set, the examples are not spread, but follow this one
 
   // Calls `work` with the examples of each of this rank's batches. All ranks make the same number of calls,
   // so a batch may be empty. The rank must then still run the model, to help gather its weights.
