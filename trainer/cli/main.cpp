@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "trainer/cli/commands.h"
+#include "trainer/pretrained/borrowed_template.h"
 #include "trainer/report/console.h"
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/libtorch.h"
@@ -56,7 +57,7 @@ int run(int argc, const char* const* argv) {
     job->together([&] {
       if (mistake) std::rethrow_exception(mistake);
     });
-    return run(*job, flags);
+    return run(*job, with_borrowed_template(*job, flags));
   });
 }
 

@@ -101,9 +101,11 @@ SpecialIds special_ids(const ModelPaths& files, const ModelFlags& flags, const T
 }
 
 NewTokens new_tokens(const ModelFlags& flags) {
-  return with_tokens_of_format(
-      {.pad_token = flags.pad_token, .special_tokens = flags.special_tokens, .tokens = flags.tokens},
-      flags.chat_template);
+  return with_tokens_of_format({.pad_token = flags.pad_token,
+                                .special_tokens = flags.special_tokens,
+                                .tokens = flags.tokens,
+                                .eos_token = flags.eos_token},
+                               flags.chat_template);
 }
 
 }  // namespace strain

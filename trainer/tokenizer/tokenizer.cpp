@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/error.h"
+#include "trainer/io/unicode.h"
 #include "trainer/tokenizer/characters.h"
 #include "trainer/tokenizer/files/definition.h"
 #include "trainer/tokenizer/files/export.h"
@@ -58,7 +59,15 @@ struct Tokenizer::State {
 };
 
 Tokenizer::Tokenizer(const fs::path& folder, const NewTokens& new_tokens)
-    : state_(std::make_unique<State>(text::TokenizerDefinition(folder, new_tokens))) {}
+    : state_(std::make_unique<State>(text::TokenizerDefinition(folder, new_tokens))) {
+  // A mistyped EOS token would otherwise be added, and no chat template would ever write it.
+  const std::string& eos = new_tokens.eos_token;
+  if (eos.empty() || roles().eos < folder_vocabulary_size() || eos == new_tokens.pad_token ||
+      std::ranges::count(new_tokens.special_tokens, eos) + std::ranges::count(new_tokens.tokens, eos) > 0)
+    return;
+  throw Error("{}: --eos_token {} is not in the vocabulary. Correct it, or add it with --add_special_tokens.",
+              folder.string(), in_quotes(eos));
+}
 
 Tokenizer::~Tokenizer() = default;
 
@@ -136,6 +145,13 @@ bool Tokenizer::is_special(int32_t id) const {
 
 std::optional<int32_t> Tokenizer::id_of(std::string_view token) const {
   return state_->pipeline.id_of(token);
+}
+
+std::vector<std::string> Tokenizer::added_tokens() const {
+  std::vector<std::string> tokens;
+  tokens.reserve(state_->pipeline.added.size());
+  for (const text::AddedToken& added : state_->pipeline.added) tokens.push_back(added.content);
+  return tokens;
 }
 
 std::string_view Tokenizer::token(int32_t id) const { return state_->pipeline.token(id); }

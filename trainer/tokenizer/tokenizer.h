@@ -48,6 +48,7 @@ struct NewTokens {
   bool fills_missing_roles = false;
   std::vector<std::string> special_tokens;
   std::vector<std::string> tokens;
+  std::string eos_token;  // becomes the EOS token; it must be in the vocabulary, or among the tokens above
 };
 
 // The ids of the special tokens that have a standard role, such as beginning or ending a sequence.
@@ -119,6 +120,9 @@ class Tokenizer {
   const TokenRoles& roles() const;
   bool is_special(int32_t id) const;
   std::optional<int32_t> id_of(std::string_view token) const;
+
+  // Returns the tokens that are matched whole, special or not, in the order of the folder's list.
+  std::vector<std::string> added_tokens() const;
 
   // Returns the token as it is written in the vocabulary, or an empty string for an unknown id.
   std::string_view token(int32_t id) const;

@@ -175,6 +175,7 @@ void add_new_tokens(const NewTokens& wanted, TokenList& list, TokenizerDefinitio
     if (add(content, true)) definition.new_special_tokens.push_back(content);
   }
   for (const std::string& content : wanted.tokens) add(content, false);
+  if (!wanted.eos_token.empty()) assign("eos_token", wanted.eos_token);
 }
 
 }  // namespace
