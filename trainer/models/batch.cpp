@@ -22,8 +22,11 @@ class TokensBuilder {
 
   int64_t rows() const { return std::ssize(ids_); }
   Tokens tokens() && {
-    return {Sequences(lengths_, options_.device), upload(ids_, options_.device),
-            DropoutKeys(std::move(keys_), options_.device)};
+    return {Sequences(lengths_, options_.device),
+            upload(ids_, options_.device),
+            DropoutKeys(std::move(keys_), options_.device),
+            {},
+            options_.neftune_alpha};
   }
 
  private:

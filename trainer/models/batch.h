@@ -21,6 +21,7 @@ struct Tokens {
   at::Tensor ids;              // int64 [rows], on the device
   DropoutKeys dropout_keys;    // empty outside training
   at::Tensor later_positions;  // set in generation, where the rows continue the sequences of earlier passes
+  float neftune_alpha = 0;     // the size of the noise on the embeddings; 0 outside training
 
   const at::Tensor& positions() const {
     return later_positions.defined() ? later_positions : sequences.positions();
@@ -67,6 +68,7 @@ struct BatchOptions {
   // micro-batch that it lands in. With no key there is no dropout.
   std::optional<uint64_t> dropout_key;
   Loss loss = mean_cross_entropy;
+  float neftune_alpha = 0;  // needs a dropout key
 };
 
 // Makes one micro-batch, which counts as a whole step. `records` must not be empty.

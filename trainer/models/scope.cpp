@@ -5,11 +5,20 @@
 
 #include <cmath>
 
+#include "trainer/ops/noise.h"
+
 namespace strain {
 
 float usual_scale(int64_t head_width) { return static_cast<float>(1 / std::sqrt(head_width)); }
 
 Dropout Scope::dropout(float rate) { return tokens_.dropout_keys.at(rate, (block_ << 8) + sites_++); }
+
+at::Tensor Scope::with_noise(const at::Tensor& embeddings) {
+  if (tokens_.neftune_alpha == 0) return embeddings;
+  ops::NoiseBits bits;
+  for (Dropout& bit : bits) bit = dropout(0.5F);
+  return ops::add_neftune_noise(embeddings, tokens_.sequences, tokens_.neftune_alpha, bits);
+}
 
 at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const {
   return ops::shared_bias(bias, {.queries = &tokens_.sequences, .keys = &keys(), .causal = causal}, type);

@@ -33,6 +33,9 @@ class Scope {
     return ops::dropout_add(x, dropout(rate), residual);
   }
 
+  // Returns the tokens' embeddings, with NEFTune's noise if the batch asks for it.
+  at::Tensor with_noise(const at::Tensor& embeddings);
+
   // Prepares a position bias once, for the self-attention of all layers over these tokens.
   at::Tensor shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const;
 

@@ -97,7 +97,8 @@ struct TrainingLoop {
                       .loss_scale = engine.loss_scale(),
                       .draw = ~key,
                       .dropout_key = key,
-                      .loss = run.task.loss()});
+                      .loss = run.task.loss(),
+                      .neftune_alpha = static_cast<float>(run.flags.neftune_noise_alpha)});
   }
 
   StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,

@@ -100,7 +100,7 @@ at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, std::string_vie
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
   const at::ScalarType type = w["words"].value.scalar_type();
-  const at::Tensor sum = ops::embed(w["words"], scope.tokens().ids, type, c.padding)
+  const at::Tensor sum = scope.with_noise(ops::embed(w["words"], scope.tokens().ids, type, c.padding))
                              .add(ops::tracked(w["segments"])[0])
                              .add(ops::embed(w["positions"], scope.tokens().positions(), type));
   return scope.drop(norm(c, sum, w, "embedding_norm"), c.dropout);

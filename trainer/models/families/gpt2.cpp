@@ -151,7 +151,7 @@ at::Tensor slopes(const Config& c, Scope& scope, Weights w, BlockInputs) {
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
   const at::ScalarType type = w["words"].value.scalar_type();
-  at::Tensor x = ops::embed(w["words"], scope.tokens().ids, type);
+  at::Tensor x = scope.with_noise(ops::embed(w["words"], scope.tokens().ids, type));
   if (!c.alibi) x = x.add(ops::embed(w["positions"], scope.tokens().positions(), type));
   return scope.drop(scaled(x, c.embedding_scale), c.embedding_dropout);
 }

@@ -115,7 +115,8 @@ at::Tensor rope_table(const Config& c, Scope& scope, Weights, BlockInputs) {
 }
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
-  return ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type(), c.padding);
+  return scope.with_noise(
+      ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type(), c.padding));
 }
 
 at::Tensor norm_each_head(const Config& c, const at::Tensor& x, const Weight& weight) {

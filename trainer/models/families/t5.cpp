@@ -41,8 +41,9 @@ at::Tensor relative_bias(const Config& c, const Scope& scope, const Weight& tabl
 }
 
 at::Tensor embed(const Config& c, Scope& scope, Weights w, BlockInputs) {
-  return scope.drop(ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type()),
-                    c.dropout_rate);
+  return scope.drop(
+      scope.with_noise(ops::embed(w["words"], scope.tokens().ids, w["words"].value.scalar_type())),
+      c.dropout_rate);
 }
 
 at::Tensor norm(const Config& c, const at::Tensor& x, const Weight& weight) {
