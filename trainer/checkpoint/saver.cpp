@@ -41,9 +41,10 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
 
 Saver::~Saver() { abandoned_ = true; }
 
-void Saver::save(const RunState& run) {
+void Saver::save(const RunState& run, bool with_optimizer) {
   staged_ = std::make_shared<StagedCheckpoint>(
-      layout_, staging_folder(options_.output, run.totals.steps, options_.token), job_.self().rank);
+      layout_, staging_folder(options_.output, run.totals.steps, options_.token), job_.self().rank,
+      std::span(kStates).first(with_optimizer ? kStates.size() : 1));
   if (options_.in_background) {
     return issue(run, [&](size_t unit, State state) -> Slot& {
       return snapshot_[unit * kStates.size() + index_of(state)];
@@ -84,7 +85,7 @@ void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>
   for (size_t i = 0; i < units; ++i) {
     // Ranks start at different files, so that they do not all queue for the same one.
     const size_t unit = (i + rank * units / plan_.ranks) % units;
-    for (const State state : kStates) {
+    for (const State state : staged_->states()) {
       Slot& slot = buffer(unit, state);
       engine_.copy_shard(unit, state, slot);
       lease(*writer_, {&slot}, [&] {

@@ -27,7 +27,8 @@ class Saver {
 
   // Saves a checkpoint. In background mode it only starts a copy of this rank's state, which the next update
   // waits for. The previous save must have ended on every rank.
-  void save(const RunState& run);
+  // Without the optimizer's state, the checkpoint cannot be resumed.
+  void save(const RunState& run, bool with_optimizer = true);
 
   // Runs `work` on the writer's thread once all saves so far have succeeded. It counts as part of the latest
   // save.

@@ -88,12 +88,14 @@ int count_receipts(const fs::path& folder) {
 
 }  // namespace
 
-StagedCheckpoint::StagedCheckpoint(const Layout& layout, fs::path staging, int rank)
-    : layout_(layout), folder_(std::move(staging)), rank_(rank) {}
+StagedCheckpoint::StagedCheckpoint(const Layout& layout, fs::path staging, int rank,
+                                   std::span<const State> states)
+    : layout_(layout), folder_(std::move(staging)), rank_(rank), states_(states) {}
 
 void StagedCheckpoint::write(size_t unit, State state, float* shard) {
   if (receipt_.empty()) {
-    for (const fs::path& folder : {folder_, folder_ / kOptimizerFolder}) make_folder(folder, rank_);
+    make_folder(folder_, rank_);
+    if (states_.size() > 1) make_folder(folder_ / kOptimizerFolder, rank_);
   }
   const UnitFiles& files = layout_.units[unit];
   const std::string& name = files.names[index_of(state)];
@@ -131,7 +133,7 @@ void StagedCheckpoint::complete(int ranks, const RunState& run, const ModelAsset
   };
   add(kWeightsIndexFile, layout_.index);
   for (const auto& [name, bytes] : model_assets) add(name, bytes);
-  flush_to_disk(folder_ / kOptimizerFolder);
+  if (states_.size() > 1) flush_to_disk(folder_ / kOptimizerFolder);
   write_manifest(folder_, manifest);
 }
 
@@ -150,7 +152,7 @@ std::vector<StoredFile> StagedCheckpoint::collect_receipts(int ranks,
       pieces[name].push_back(piece);
   }
   std::vector<StoredFile> stored;
-  for (const State state : kStates) {
+  for (const State state : states_) {
     for (const UnitFiles& files : layout_.units) {
       const std::string& name = files.names[index_of(state)];
       stored.push_back(join_pieces(name, files.bytes, std::move(pieces[name])));

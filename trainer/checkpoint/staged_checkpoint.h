@@ -12,10 +12,13 @@ namespace strain {
 // and completes the folder.
 class StagedCheckpoint {
  public:
-  // The constructor touches no file. `layout` must outlive the object.
-  StagedCheckpoint(const Layout& layout, std::filesystem::path staging, int rank);
+  // The constructor touches no file. `layout` and `states`, which are those to be written, must outlive the
+  // object.
+  StagedCheckpoint(const Layout& layout, std::filesystem::path staging, int rank,
+                   std::span<const State> states = kStates);
 
   const std::filesystem::path& folder() const { return folder_; }
+  std::span<const State> states() const { return states_; }
 
   // Writes this rank's shard of one unit, and returns once it is on the disk. `shard` must be a copy, because
   // its padding is removed in place.
@@ -35,6 +38,7 @@ class StagedCheckpoint {
   const Layout& layout_;
   std::filesystem::path folder_;
   int rank_;
+  std::span<const State> states_;
   std::string receipt_;  // a line for each piece: its file's name, offset, length and checksum
 };
 

@@ -97,6 +97,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
     return start.totals.steps == start.total_steps && !ends_in_skipped_steps(start.counters, settings) &&
            folder.files()->has_finished(start_point);
   });
+  if (start_point.checkpoint && !is_finished) require_optimizer_state(job, *start_point.checkpoint);
   if (!is_finished)
     folder.on_first_rank([&](const OutputFolder& files) { files.check(start_point, run_files); });
   return {job,

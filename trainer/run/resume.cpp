@@ -32,6 +32,20 @@ Changes changes_since(const RunState& saved, const std::vector<ComparedSetting>&
   return changes;
 }
 
+void require_optimizer_state(Job& job, const Checkpoint& checkpoint) {
+  job.together([&] {
+    const auto is_moment = [](const StoredFile& file) {
+      return file.name.starts_with(std::string(kOptimizerFolder) + '/');
+    };
+    if (std::ranges::any_of(checkpoint.manifest.files, is_moment)) return;
+    throw Error(
+        "{}: it was saved with --save_only_model, so the run cannot resume from it. To train on from its "
+        "weights, "
+        "give it as --model_name_or_path, with another --output_dir.",
+        checkpoint.folder.string());
+  });
+}
+
 void accept_or_refuse(Job& job, const Checkpoint& checkpoint, const Changes& changes, int64_t total_steps,
                       bool is_accepted) {
   job.together([&] {

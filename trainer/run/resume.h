@@ -15,6 +15,9 @@ struct Changes {
 Changes changes_since(const RunState& saved, const std::vector<ComparedSetting>& compared_inputs,
                       const Settings& settings, const Recipe& recipe);
 
+// Fails the job if the checkpoint was saved with --save_only_model. Every rank must call it.
+void require_optimizer_state(Job& job, const Checkpoint& checkpoint);
+
 // Fails the job if there are changes that the user has not accepted, and otherwise lists them. Every rank
 // must call it.
 void accept_or_refuse(Job& job, const Checkpoint& checkpoint, const Changes& changes, int64_t total_steps,

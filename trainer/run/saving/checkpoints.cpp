@@ -6,6 +6,10 @@
 namespace strain {
 namespace {
 
+int64_t tensor_bytes(const PreparedRun& run, const Layout& layout) {
+  return layout.bytes() / (run.flags.checkpoints.save_only_model ? std::ssize(kStates) : 1);
+}
+
 // A resumed run always does. Otherwise its newest checkpoint would stay an earlier one, and the same command
 // would train again from there.
 bool saves_at_end(const PreparedRun& run) {
@@ -20,7 +24,7 @@ void require_disk_space(const PreparedRun& run, const Layout& layout) {
   for (const auto& [name, bytes] : run.model_assets()) other_bytes += std::ssize(bytes);
   const bool has_steps_left = run.start.totals.steps < run.start.total_steps;
   const DiskNeeds needs{
-      .checkpoint_bytes = layout.bytes() + other_bytes,
+      .checkpoint_bytes = tensor_bytes(run, layout) + other_bytes,
       .model_bytes = layout.bytes() / std::ssize(kStates) + other_bytes,
       .saves_ahead = run.timeline.saves_ahead() + (has_steps_left && saves_at_end(run) ? 1 : 0)};
   if (const auto warning = check_disk_space(run.flags.output_dir, needs, *space, run.flags.checkpoints))
@@ -38,7 +42,7 @@ bool choose_background(const PreparedRun& run, const MemoryPlan& memory, const L
   const std::string copy = fmt::format("a copy of {} per rank", size_text(copy_bytes));
   std::string way = fits ? "in the background from " + copy : "while training waits";
   if (!fits && flags.save_in_background) way += ": the host has no room for " + copy;
-  Console(run.job).say("saves   {} each, {}", size_text(layout.bytes()), way);
+  Console(run.job).say("saves   {} each, {}", size_text(tensor_bytes(run, layout)), way);
   return fits;
 }
 
@@ -66,8 +70,8 @@ bool Checkpoints::has_timer_expired() const {
   return run_.job.is_first() && minutes && since_last_save_.seconds() >= 60 * *minutes;
 }
 
-void Checkpoints::save(const RunState& state) {
-  saver_->save(state);
+void Checkpoints::save(const RunState& state, bool is_to_resume) {
+  saver_->save(state, /*with_optimizer=*/is_to_resume || !run_.flags.checkpoints.save_only_model);
   since_last_save_ = {};
   unreported_step_ = newest_step_ = state.totals.steps;
   unverified_steps_.push_back(newest_step_);
@@ -82,7 +86,7 @@ void Checkpoints::save_and_stop(const RunState& state, std::string_view cause) {
     });
   }
   console_.say("{}, so the run saves step {} and stops", cause, state.totals.steps);
-  save(state);
+  save(state, /*is_to_resume=*/true);
   wait();
   console_.say("stopped after step {}; the same command resumes", state.totals.steps);
 }

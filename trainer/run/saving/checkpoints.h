@@ -25,8 +25,9 @@ class Checkpoints {
   // Whether --save_minutes have passed since the latest save. Only the first rank's clock counts.
   bool has_timer_expired() const;
 
-  // Starts a checkpoint, which may go on in the background. No rank may still be busy.
-  void save(const RunState& state);
+  // Starts a checkpoint, which may go on in the background. No rank may still be busy. `is_to_resume`
+  // overrules --save_only_model.
+  void save(const RunState& state, bool is_to_resume = false);
 
   // Tells the user why the run stops, saves, and waits until the checkpoint is whole.
   void save_and_stop(const RunState& state, std::string_view cause);
