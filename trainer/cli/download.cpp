@@ -29,10 +29,10 @@ void download(Job& job, const DownloadFlags& flags) {
   if (!model.config_name.empty()) show_files(console, "config", std::array{paths.config});
   if (!model.tokenizer_name.empty()) show_files(console, "tokenizer", std::array{paths.tokenizer});
   if (!data.dataset_name.empty()) {
-    // A recipe may evaluate on the split "test", if there is no validation split.
+    // A run that evaluates takes the split "test" if there is no validation split.
     const DatasetSplits wanted{.train_name = data.dataset_train_split,
                                .validation_name = data.dataset_test_split,
-                               .accepts_test = data.must_evaluate};
+                               .accepts_test = true};
     const DatasetFiles files = locate_dataset(job, data, wanted, commits);
     show_files(console, "train", files.train);
     show_files(console, "validation", files.validation);
