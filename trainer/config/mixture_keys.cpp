@@ -26,7 +26,9 @@ std::string base_name_of(const MixturePart& part) {
   std::filesystem::path path = part.dataset_name.empty() ? part.files.front() : part.dataset_name;
   if (!path.has_filename()) path = path.parent_path();
   const std::string name = path.filename();
-  return part.dataset_name.empty() ? name.substr(0, name.find_first_of(".*?[{")) : name;
+  if (!part.dataset_name.empty()) return name;
+  const std::string stem = name.substr(0, name.find_first_of(".*?[{"));
+  return stem.empty() ? path.parent_path().filename().string() : stem;
 }
 
 // A part is named by those of its data set, configuration and split that differ between the parts.
