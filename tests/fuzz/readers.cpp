@@ -14,6 +14,7 @@
 #include "trainer/chat/jinja/template.h"
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/checkpoint/manifest.h"
+#include "trainer/config/recipe_file.h"
 #include "trainer/config/resolve.h"
 #include "trainer/data/columns/conversation.h"
 #include "trainer/data/records.h"
@@ -50,6 +51,21 @@ std::vector<std::string> unpack(std::string_view input, const ScratchDir& folder
 void read_configuration(std::string_view input) {
   const ScratchDir folder;
   resolve_settings({.deepspeed = folder.write("ds.json", input)}, /*ranks=*/1);
+}
+
+// The recipe's variables are not set, since they would act on the fuzzer itself.
+void read_recipe(std::string_view input) {
+  const ScratchDir folder;
+  config::Arguments arguments;
+  arguments.train.recipe_file = folder.write("recipe.yaml", input);
+  config::RecipeFile(config::find_subcommand("train"), {{"task", "sft"}}, arguments).apply();
+  arguments.mistakes.throw_if_any();
+  const Mixture& mixture = arguments.train.data.mixture;
+  if (mixture.parts.empty()) return;
+  for (const auto& [pool, held_out, train] :
+       part_sizes(mixture, std::vector<int64_t>(mixture.parts.size(), 1000)))
+    require(held_out >= 0 && train >= 0 && held_out + train <= pool && pool <= 1000,
+            "a part takes records that it lacks");
 }
 
 void read_weights(std::string_view input) {
@@ -146,9 +162,16 @@ void read_cpu_list(std::string_view input) {
 
 std::optional<std::string> refusal_of(std::string_view reader, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> readers{
-      {"configuration", read_configuration}, {"safetensors", read_weights},    {"pickle", read_weights},
-      {"tokenizer", read_tokenizer},         {"template", read_template},      {"records", read_records},
-      {"manifest", read_sealed_manifest},    {"options", read_plugin_options}, {"cpus", read_cpu_list}};
+      {"configuration", read_configuration},
+      {"safetensors", read_weights},
+      {"pickle", read_weights},
+      {"tokenizer", read_tokenizer},
+      {"template", read_template},
+      {"records", read_records},
+      {"manifest", read_sealed_manifest},
+      {"options", read_plugin_options},
+      {"cpus", read_cpu_list},
+      {"recipe", read_recipe}};
   try {
     readers.at(reader)(input);
   } catch (const Error& error) {

@@ -40,6 +40,14 @@ def configuration():
         tensorboard: {enabled: true, job_name: \'\'\'a\\u00e9\'\'\'}""".encode("utf-16")
 
 
+def recipes():
+    yield """learning_rate: &rate 2e-5\nweight_decay: *rate\n<<: {seed: 1_0}\nreport_to:\n- csv\nrun_name: |\n  a
+lr_scheduler_kwargs: {min_lr_rate: 0.1}\ntest_split_size: 0.1
+datasets: [{path: a/b, name: c, fraction: 1}, {path: json, data_files: {train: ["x\\u00e9"]}, fraction: 2}]"""
+    yield "dataset_mixture:\n  datasets:\n  - {id: a, split: s, columns: [m], weight: 0.5}\n  test_split_size: 9\n"
+    yield "dataset_mixer: {a: 1, b: 0.5}\ndataset_splits: [train, test]\ndataset_configs: [c, null]\nlog_level: info\n"
+
+
 def tensors():
     base = torch.arange(6.0).view(2, 3)
     return collections.OrderedDict(a=base, view=base.t()[1:], half=base.half(), whole=torch.arange(2))
@@ -147,6 +155,7 @@ def options():
 
 SEEDS = {
     "configuration": configuration,
+    "recipe": recipes,
     "safetensors": safetensors_files,
     "pickle": pickles,
     "tokenizer": tokenizers,

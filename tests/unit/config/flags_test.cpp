@@ -147,7 +147,7 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
 }
 
 TEST_CASE("an unsupported flag is refused by name") {
-  for (const std::string flags : {"--save_only_model", "--optim adafactor", "--label_smoothing_factor 0.1",
+  for (const std::string flags : {"--save_on_each_node", "--optim adafactor", "--label_smoothing_factor 0.1",
                                   "--push_to_hub", "--lr_scheduler_type polynomial"}) {
     CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not supported"));
   }

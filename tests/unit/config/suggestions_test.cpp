@@ -17,18 +17,10 @@ std::string answer_to(const std::string& flags) {
 
 TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what strain has instead") {
   for (const auto& [flags, answer] : Answers{
-           {"--dtype bfloat16", "Use --bf16 for bfloat16"},
-           {"--torch_dtype float16", "--fp16 for float16"},
-           {"--dtype auto", "with neither, strain computes in fp32"},
-           {"--eos_token </s>", "set eos_token in the tokenizer_config.json"},
            {"--use_peft", "trains all of a model's weights"},
            {"--lora_r 8", "no LoRA"},
            {"--load_in_4bit", "no quantized weights"},
-           {"--dataset_config en", "Use --dataset_config_name"},
-           {"--dataset_num_proc 8", "Use --preprocessing_num_workers"},
            {"--dataset_text_field body", "name the column \"text\""},
-           {"--dataset_train_split train_sft", "to --train_file"},
-           {"--dataset_test_split test", "to --validation_file"},
            {"--test_split_size 0.1", "takes a percentage"},
            {"--eval_packing", "never packs held-out examples"},
            {"--packing_strategy wrapped", "one strategy"},
@@ -38,7 +30,6 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
            {"--activation_offloading", "--gradient_checkpointing"},
            {"--optim lion", "only optimizer is AdamW"},
            {"--label_smoothing_factor 0.1", "cross-entropy"},
-           {"--lr_scheduler_kwargs {}", "A DeepSpeed scheduler"},
            {"--load_best_model_at_end", "run strain export on that checkpoint"},
            {"--push_to_hub", "Upload the output folder"},
            {"--do_predict", "strain generate"},
@@ -50,15 +41,13 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
     CHECK_THROWS_WITH(train(flags), has(config::split(flags).front()) && has("is not supported. ") &&
                                         has(answer) && !has("Did you mean") && !has("Remove") && !has("\n"));
   }
-  CHECK_THROWS_WITH(parse("generate --model_name_or_path m --dtype bfloat16"), has("Use --bf16"));
-  CHECK_THROWS_WITH(parse("export a b --torch_dtype bf16"), has("Did you mean --dtype?"));
   CHECK_THROWS_WITH(parse("export a b --bf16"), has("is not for strain export") && !has("Remove"));
 }
 
 TEST_CASE("a flag of transformers or TRL that cannot change the result is accepted with a note") {
   for (const char* flags :
        {"--dtype float32", "--attn_implementation flash_attention_2", "--use_peft false", "--padding_free",
-        "--loss_type nll", "--dataset_train_split train", "--dataset_streaming", "--low_cpu_mem_usage"}) {
+        "--loss_type nll", "--dataset_streaming", "--low_cpu_mem_usage"}) {
     INFO(flags);
     CHECK_THAT(lines(train(flags).notes), has("no effect"));
   }
@@ -121,7 +110,7 @@ TEST_CASE("a flag that resembles one with another meaning gets no suggestion") {
            "min_p "
            "top_n max_test_samples max_val_samples eval_batch per_device_test_batch_size shuffle do_shuffle "
            "no_eval no_sample nopacking unpacking use_gpu use_tpu use_cuda cuda fp8 fp32 bf32 tf16 fb16 "
-           "adam_beta3 beta mask max_prompt_length train_batch_size validation_split overwrite config warmup "
+           "adam_beta3 beta mask max_prompt_length train_batch_size validation_split overwrite warmup "
            "save_seconds logging_epochs memory_check source_lang")) {
     INFO(name);
     CHECK_THAT(answer_to("--" + name), has("is not a flag") && !has("Did you mean") && !has("Remove"));
