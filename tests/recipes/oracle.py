@@ -6,7 +6,15 @@ from pathlib import Path
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, get_scheduler
-from trl import DatasetMixtureConfig, ModelConfig, ScriptArguments, SFTConfig, TrlParser, clone_chat_template, get_dataset
+from trl import (
+    DatasetMixtureConfig,
+    ModelConfig,
+    ScriptArguments,
+    SFTConfig,
+    TrlParser,
+    clone_chat_template,
+    get_dataset,
+)
 
 questions = json.loads(Path("questions.json").read_text())
 answers = {"mixtures": [], "schedules": []}

@@ -158,6 +158,8 @@ TEST_CASE("a mistake in a recipe gets one message, with the file and the line") 
            {"bf16: true\nfp16: true\n", "r.yaml, line 6."},
            {"seed: 1\n  bf16: true\n", "line 6: "},
            {"run_name: \"open\nseed: 1\n", "a quotation mark on or before this line is never closed"},
+           {"add_tokens:\n\t- a\n", "line 6: this line or the one before is indented with a tab"},
+           {"seed:\u00a01\nbf16: true\n", "a no-break space"},
            {"---\nseed: 1\n", "line 6: this does not belong to the document above it"},
            {"run_name: &a [*a]\n", "line 5: this alias lies inside its own anchor"},
            {"run_name: !!python/name:os.getcwd x\n", "line 5: strain does not know the tag"},

@@ -22,8 +22,8 @@ void check_mixture(const RecipeWorkspace& folder, const std::string& keys, const
   CAPTURE(keys);
   const std::vector<std::string> texts = folder.training_texts(keys);
   // TRL's held-out records are another random choice each time, so only their number can be compared.
-  if (trls.contains("test")) return CHECK(texts.size() == trls["train"].size());
-  CHECK(json(texts) == trls["train"]);
+  CHECK(texts.size() == trls["train"].size());
+  if (!trls.contains("test")) CHECK(json(texts) == trls["train"]);
 }
 
 void check_schedule(const json& question, const json& rates) {

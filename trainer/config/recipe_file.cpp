@@ -149,7 +149,7 @@ void RecipeFile::locate_mistakes() const {
 
 bool RecipeFile::is_replaced(const YamlNode& entry) {
   const std::string name = flag_name(entry);
-  if (typed_.contains(name)) return true;
+  if (typed_.contains(name)) return name != "config";
   const auto* const winner = std::ranges::find_if(kReplacements, [&](const Replacement& each) {
     const auto typed = typed_.find(each.flag);
     if (typed == typed_.end() || !has_word(each.keys, name)) return false;

@@ -138,6 +138,22 @@ class YamlBuilder : public YAML::EventHandler {
   size_t nodes_ = 0, bytes_ = 0;
 };
 
+// Names the causes that cannot be seen in an editor, or that yaml-cpp's message does not suggest.
+std::string cause_of(const YAML::Exception& error, const std::string& text) {
+  if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR)
+    return "a quotation mark on or before this line is never closed";
+  const std::vector<std::string> lines = split(text, '\n');
+  for (int index = error.mark.line; index >= std::max(0, error.mark.line - 1); --index) {
+    const std::string_view line = index < std::ssize(lines) ? std::string_view(lines[index]) : "";
+    if (line.starts_with("```")) return "a Markdown fence (```) is not YAML";
+    if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos)
+      return "this line or the one before is indented with a tab, and YAML allows only spaces";
+    if (line.find(":\u00a0") != std::string_view::npos)
+      return "this line or the one before has a no-break space after its key";
+  }
+  return excerpt(error.msg);
+}
+
 }  // namespace
 
 const YamlNode* YamlNode::find(std::string_view name) const {
@@ -181,9 +197,8 @@ YamlNode parse_yaml(std::string text, const std::string& name, std::vector<std::
     }
     return std::move(first.root);
   } catch (const YAML::Exception& error) {
-    const bool is_unclosed = error.msg == YAML::ErrorMsg::EOF_IN_SCALAR;
     throw Error("{}, line {}: {}. Correct the YAML.", name, std::clamp(error.mark.line + 1, 1, last_line),
-                is_unclosed ? "a quotation mark on or before this line is never closed" : excerpt(error.msg));
+                cause_of(error, text));
   }
 }
 

@@ -68,8 +68,8 @@ MixedRecords mix(Job& job, const DataFlags& flags, std::span<const Selection> pa
     const int64_t held_out = has_validation_file ? 0 : sizes[i].held_out;
     add(mixed.train, held_out, sizes[i].train);
     add(mixed.held_out, 0, held_out);
-    Console(job).note(fmt::format("mixture: {} has {} records; {} are for training, and {} are held out",
-                                  parts[i].part_name, records[i], sizes[i].train, held_out));
+    Console(job).note(fmt::format("mixture: {} gives {} of its {} records to training, and {} to evaluation",
+                                  parts[i].part_name, sizes[i].train, records[i], held_out));
   }
   limit_samples(mixed.train, flags.max_train_samples);
   limit_samples(mixed.held_out, flags.max_eval_samples);
