@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/dtype.h"
+#include "trainer/config/adapter_flags.h"
 #include "trainer/config/checkpoint_flags.h"
 #include "trainer/config/decoding_choices.h"
 #include "trainer/config/report_flags.h"
@@ -32,8 +33,10 @@ struct ModelFlags {
   std::string chat_template_model;  // the model whose template --chat_template_path asks for
   std::string eos_token;            // empty for the tokenizer's own
   std::vector<std::pair<std::string, std::string>> config_overrides;
+  AdapterFlags adapter;
   bool use_cpu = false;
-  std::optional<double> ddp_timeout;  // seconds
+  std::optional<double> ddp_timeout;        // seconds
+  std::optional<FoundLabels> found_labels;  // this is no flag; see with_found_labels()
 };
 
 // A value that overrides the DeepSpeed configuration.
@@ -70,6 +73,7 @@ struct EngineFlags {
   std::optional<double> warmup_steps;  // a fraction of all steps if below 1
   std::optional<double> warmup_ratio;
   CosineShape cosine;
+  std::optional<double> default_learning_rate;  // the task's, if it is not that of transformers
 };
 
 enum class EvalStrategy { kNo, kSteps, kEpoch };

@@ -12,12 +12,12 @@ namespace {
 
 constexpr const char* kAlready = "strain already works that way";
 constexpr const char* kOff = "false 0.0";
-constexpr const char* kNoAdapters =
-    "strain has no LoRA or other adapters; it trains all of a model's weights";
 constexpr const char* kNoQuantization =
     "strain has no quantized weights. To save GPU memory, see --zero_stage and --offload";
 constexpr const char* kOnlyAdamW = "strain's only optimizer is AdamW";
-constexpr const char* kOnlyCrossEntropy = "strain's only loss is plain cross-entropy";
+constexpr const char* kOnlyCrossEntropy = "strain's loss for tokens and classes is plain cross-entropy";
+constexpr const char* kOnlyPlainDpo =
+    "strain's DPO has a fixed reference, and only the losses of --loss_type";
 constexpr const char* kNoPrediction =
     "After training, score a test set with strain evaluate, or get predictions from strain generate";
 
@@ -44,9 +44,8 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
   // The model.
   {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
-  {"use_peft use_rslora use_dora", "false", kAlready, kNoAdapters},
-  {"lora_r lora_alpha lora_dropout lora_target_modules lora_target_parameters lora_modules_to_save lora_task_type",
-   "", "", kNoAdapters},
+  {"use_dora", "false", kAlready, "strain's adapters are plain LoRA; it has no DoRA"},
+  {"lora_target_parameters", "", "", "strain has no mixture-of-experts models. Use --lora_target_modules"},
   {"load_in_4bit load_in_8bit use_bnb_nested_quant", "false", kAlready, kNoQuantization},
   {"bnb_4bit_quant_type bnb_4bit_quant_storage", "", "", kNoQuantization},
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},
@@ -60,7 +59,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"test_split_size", "", "", "Use --validation_split_percentage, which takes a percentage: 10 for a tenth", kTrain},
   {"datasets", "", "", "Describe the mixture in a recipe, and give that to --config"},
   {"dataset_kwargs", "*", "strain sees from a record's columns how to prepare it", ""},
-  {"truncation_mode", "keep_start", kAlready, "strain always keeps the start of an example that is too long"},
   {"packing_strategy", "bfd ffd", "strain packs whole examples, longest first", "--packing has one strategy, which never splits an example between sequences"},
   {"eval_packing", "false", kAlready, "strain never packs held-out examples"},
   {"shuffle_dataset", "false", "strain shuffles during training unless --no_shuffle is given",
@@ -74,7 +72,10 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   // The loss and the optimizer.
   {"do_train", "true", "strain train always trains", "To evaluate without training, use strain evaluate", kTrain},
   {"label_smoothing_factor", kOff, kAlready, kOnlyCrossEntropy},
-  {"loss_type", "nll chunked_nll", kAlready, kOnlyCrossEntropy},
+  {"label_smoothing use_weighting sync_ref_model", kOff, kAlready, kOnlyPlainDpo},
+  {"f_divergence_type", "reverse_kl", kAlready, kOnlyPlainDpo},
+  {"ld_alpha f_alpha_divergence_coef discopop_tau ref_model_mixup_alpha ref_model_sync_steps", "", "", kOnlyPlainDpo},
+  {"precompute_ref_log_probs precompute_ref_batch_size", "*", "strain always computes DPO's reference ahead", ""},
   {"label_names", "", "", "The task decides what the labels are"},
   {"completion_only_loss", "", "", "By default the task sft learns only the completion. With --assistant_only_loss false "
    "it learns every token"},

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "trainer/data/mixture.h"
+#include "trainer/data/task_settings.h"
 
 namespace strain {
 
@@ -38,6 +39,8 @@ struct Recipe {
   bool assistant_only_loss = true;
   std::vector<std::string> ignore_columns;  // columns and message keys that may go unread
   bool packing = false;
+  PairSettings pairs;
+  ClassificationSettings classification;
 
   bool keeps_line_breaks() const;
 

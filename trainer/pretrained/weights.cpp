@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "runtime/error.h"
+#include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -125,11 +126,12 @@ WeightSource random_weights(uint64_t seed) {
     uint64_t key = seed;
     for (const unsigned char letter : tensor.name) key = derive(key, letter);
     const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
-    for (float& value : values) {
-      const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, first));
-      value = first >= padding && first < padding + width ? 0 : static_cast<float>(drawn);
-      ++first;
-    }
+    cpu::for_each_chunk(std::ssize(values), 1 << 12, [&](const cpu::Chunk& chunk) {
+      for (int64_t i = first + chunk.begin; i < first + chunk.end; ++i) {
+        const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, i));
+        values[i - first] = i >= padding && i < padding + width ? 0 : static_cast<float>(drawn);
+      }
+    });
   };
 }
 
@@ -155,6 +157,7 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
                 *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
   }
   StoredWeights weights{Source(std::move(reader), std::move(names), options.seed)};
+  weights.absent.insert(absent.begin(), absent.end());
   if (!unused.empty())
     weights.notes.push_back(
         fmt::format("stored tensors that the model has no use for are left out: {}", counted(unused)));
@@ -162,6 +165,18 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
     weights.notes.push_back(
         fmt::format("tensors that are not stored start as in a new model: {}", counted(absent)));
   return weights;
+}
+
+std::optional<int64_t> fewer_stored_tokens(const TensorReader& reader, std::span<const UnitSpec> units) {
+  for (const ParamSpec& param : units.front().params) {
+    const TensorSpec& table = param.tensors.front();
+    if (!table.by_token) continue;
+    for (const auto& [name, shape] : reader.shapes()) {
+      const bool is_its_name = name == table.name || std::ranges::count(table.aliases, name) > 0;
+      if (is_its_name && !shape.empty() && shape[0] > 0 && shape[0] < table.shape[0]) return shape[0];
+    }
+  }
+  return std::nullopt;
 }
 
 bool stored_tensors_differ(const TensorReader& reader, const std::string& first, const std::string& second) {

@@ -8,6 +8,7 @@
 #include "trainer/checkpoint/checksums.h"
 #include "trainer/config/words.h"
 #include "trainer/io/unicode.h"
+#include "trainer/run/adapter_settings.h"
 #include "trainer/run/recorded_settings.h"
 #include "trainer/run/run_record.h"
 #include "trainer/tasks/task.h"
@@ -77,12 +78,6 @@ ComparedSetting starting_weights(const TrainFlags& flags, const Pretrained& pret
           name.empty() ? "random" : weights_digest(pretrained.model.units, pretrained.weights), name};
 }
 
-bool affects_results(const ComparedSetting& setting) {
-  return std::ranges::none_of(
-      std::array{"transformers_version", "use_cache", "bos_token_id", "eos_token_id"},
-      [&](const char* key) { return setting.name == fmt::format("config.json's {}", key); });
-}
-
 std::string shown(const ComparedSetting& setting) {
   return setting.source.empty() ? setting.value : fmt::format("{} ({})", setting.value, setting.source);
 }
@@ -116,13 +111,15 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
   if (flags.neftune_noise_alpha > 0)
     compared_settings.push_back(setting("neftune_noise_alpha", flags.neftune_noise_alpha));
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
+  for (const auto& [name, value] : task_of(flags.data.recipe)->loss_settings(flags.data.recipe))
+    compared_settings.push_back({name, value});
   const Fields& config = pretrained.config;
   for (const std::string& key : config.keys()) {
     if (ComparedSetting setting{"config.json's " + key, config.shown(key)};
         !key.starts_with('_') && affects_results(setting))
       compared_settings.push_back(std::move(setting));
   }
-  return compared_settings;
+  return joined(std::move(compared_settings), settings_of_adapter(pretrained));
 }
 
 std::vector<ComparedSetting> settings_of_training(const Settings& settings, int64_t total_steps) {
@@ -203,6 +200,12 @@ std::vector<ComparedSetting> joined(std::vector<ComparedSetting> first,
                                     const std::vector<ComparedSetting>& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
+}
+
+bool affects_results(const ComparedSetting& setting) {
+  return std::ranges::none_of(
+      std::array{"transformers_version", "use_cache", "bos_token_id", "eos_token_id"},
+      [&](const char* key) { return setting.name == fmt::format("config.json's {}", key); });
 }
 
 std::vector<Difference> differences(std::span<const ComparedSetting> first,

@@ -13,7 +13,8 @@
 namespace strain {
 namespace {
 
-// Fills in the sequence length and the date, and tells the user if the length is less than they asked for.
+// Fills in the sequence length, the labels and the date, and tells the user if the length is less than they
+// asked for.
 Recipe settled(Recipe recipe, Job& job, const Tokenizer& tokenizer, const Model& model,
                const std::string& first_date) {
   const auto length = recipe.task->sequence_length(recipe, model.positions, tokenizer.model_max_length());
@@ -24,6 +25,7 @@ Recipe settled(Recipe recipe, Job& job, const Tokenizer& tokenizer, const Model&
                     length == model.positions ? "model's positions" : "tokenizer's model_max_length"));
   }
   recipe.max_seq_length = length;
+  if (model.classifier) recipe.classification.labels = model.classifier->labels;
   if (recipe.task->traits.renders_chat && recipe.chat_date.empty())
     recipe.chat_date = first_date.empty() ? job.broadcast(local_date()) : first_date;
   return recipe;

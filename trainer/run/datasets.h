@@ -23,7 +23,7 @@ struct DataSelection {
 DataSelection select_records(Job& job, const DataFlags& flags, bool training, Commits& commits);
 
 struct Datasets {
-  Recipe recipe;                      // with the sequence length and the chat template's date filled in
+  Recipe recipe;  // with the sequence length, the labels and the chat template's date filled in
   std::unique_ptr<Dataset> train;     // null if there are no such records
   std::unique_ptr<Dataset> held_out;  // null if there are no such records
   std::string fingerprint;            // a digest of the training examples, but not of their files' paths

@@ -13,9 +13,10 @@ Generation most_generated(const Decoding& decoding);
 // Scores a model on held-out examples, with the metrics of the recipe's task.
 class Evaluator {
  public:
-  // Every rank must call it. `data` and `pretrained` must outlive the evaluator.
+  // Every rank must call it. `data`, `recipe`, `pretrained` and `reference` must outlive the evaluator.
   Evaluator(Job& job, const Dataset& data, const Recipe& recipe, const EvaluationFlags& flags,
-            const Pretrained& pretrained, uint64_t seed, std::vector<DatasetPart> parts = {});
+            const Pretrained& pretrained, uint64_t seed, const Reference& reference,
+            std::vector<DatasetPart> parts = {});
 
   // Describes the evaluation's batches for the memory check.
   HeldOutBatches batches() const;
@@ -33,7 +34,7 @@ class Evaluator {
                        Scores& scores) const;
 
   EvaluationPass pass(Inference& inference, int64_t example_count, const BatchFits& fits) const {
-    return {inference, data_, example_count, batch_size_, seed_, fits};
+    return {inference, data_, example_count, batch_size_, seed_, fits, &recipe_, &reference_};
   }
 
   const Task& task_;
@@ -41,6 +42,8 @@ class Evaluator {
   const Tokenizer& tokenizer_;
   int64_t batch_size_;
   uint64_t seed_;
+  const Recipe& recipe_;
+  const Reference& reference_;
   std::vector<DatasetPart> parts_;
   std::optional<Decoding> decoding_;  // set if the evaluation generates text
 };

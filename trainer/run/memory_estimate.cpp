@@ -3,6 +3,7 @@
 #include "runtime/error.h"
 #include "trainer/config/resolve.h"
 #include "trainer/ops/private_operators.h"
+#include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/definition.h"
 #include "trainer/run/evaluation.h"
 #include "trainer/tasks/task.h"
@@ -39,8 +40,15 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
     tokenizer.emplace(files.tokenizer, added);
   }
   const Task* task = task_of(train.data.recipe);
-  const ModelDefinition definition =
-      define_model(files, flags, task, weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
+  const auto adapter = flags.config_name.empty() ? locate_adapter(job, flags, commits) : std::nullopt;
+  const auto stored = adapter ? std::make_shared<const StoredAdapter>(*adapter) : nullptr;
+  ModelDefinition definition = define_model(files, with_vocabulary_of(stored.get(), flags), task,
+                                            weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
+  if (flags.adapter.use_peft) {
+    const BaseModel base{.model_type = definition.config.text("model_type", ""),
+                         .has_grown = definition.stored_tokens.has_value()};
+    attach_adapter(definition.model, base, flags.adapter, stored);
+  }
   const auto choices =
       task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
   if (!choices) return {definition.model};
@@ -48,6 +56,10 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
   return {definition.model,
           most_generated(resolve_decoding(*choices, definition.config, generation ? &*generation : nullptr,
                                           definition.model.dimensions.vocabulary))};
+}
+
+int64_t sequences_per_example(const Recipe& recipe) {
+  return recipe.task != nullptr ? recipe.task->traits.sequences_per_example : 1;
 }
 
 // There is no data to look at, so this assumes the worst case: records of about the greatest length, with
@@ -59,7 +71,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   const auto full = [&](int64_t records, int64_t target_length) {
     if (model.kind == ModelKind::kEncoderDecoder)
       return BatchShape::up_to(records, recipe.max_source_length, target_length);
-    return BatchShape::up_to(records, recipe.length_within(model.positions));
+    return BatchShape::up_to(records * sequences_per_example(recipe), recipe.length_within(model.positions));
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
@@ -76,12 +88,14 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
 
 EstimatedRun estimate_run(Job& job, const PlanFlags& flags) {
   const PlannedModel planned = read_model(job, flags.train);
-  return {planned.model, scenario_of(flags, planned)};
+  return {planned.model, scenario_of(flags, planned), sequences_per_example(flags.train.data.recipe)};
 }
 
-Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available) {
-  const auto first_of = [](const BatchShape& batch) {
-    return BatchShape::of(std::min<int64_t>(batch.sequences, 1), batch.source.longest, batch.target.longest);
+Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available,
+                           int64_t sequences_per_record) {
+  const auto first_of = [&](const BatchShape& batch) {
+    return BatchShape::of(std::min(batch.sequences, sequences_per_record), batch.source.longest,
+                          batch.target.longest);
   };
   scenario.evaluation = first_of(scenario.evaluation);
   return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), available);

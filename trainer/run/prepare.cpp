@@ -1,6 +1,7 @@
 #include "trainer/run/prepare.h"
 
 #include "trainer/run/consistency.h"
+#include "trainer/run/found_labels.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/resume.h"
 #include "trainer/tasks/task.h"
@@ -22,6 +23,8 @@ RunFiles with_inputs(RunFiles run_files, ModelAssets model_assets, const Pretrai
                      const DataSelection& records) {
   run_files.model_assets = std::move(model_assets);
   run_files.inputs.push_back(pretrained.files.config);
+  // An adapter is of no use without its base model, so the run must leave that alone too.
+  if (pretrained.files.adapter) run_files.inputs.push_back(pretrained.files.weights.value() / "config.json");
   for (const auto* files : {&pretrained.tokenizer.files(), &records.train.files, &records.held_out.files})
     run_files.inputs.insert(run_files.inputs.end(), files->begin(), files->end());
   return run_files;
@@ -60,8 +63,9 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
       open_compute_device(job, given.model.use_cpu, settings.precision, settings.tf32);
   const Task& task = *task_of(given.data.recipe);
   Commits commits{.earlier = saved.commits};
+  const ModelFlags model_flags = with_found_labels(job, given.model, given.data, /*training=*/true, commits);
   std::unique_ptr<const Pretrained> pretrained =
-      open_pretrained(job, given.model, &task, given.seed, commits);
+      open_pretrained(job, model_flags, &task, given.seed, commits);
   const ModelAssets model_assets = job.make_together([&] { return pretrained->model_assets(); });
   const DataSelection records = select_records(job, given.data, /*training=*/true, commits);
   const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);
@@ -71,6 +75,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
       load_datasets(job, given.data, records, pretrained->tokenizer, pretrained->model, saved.chat_date);
   TrainFlags flags = given;
   flags.data.recipe = data.recipe;
+  if (pretrained->adapter) flags.model.adapter = pretrained->adapter->as_flags();
 
   // The data gives the run's length. All ranks, and any checkpoint, must agree on what it trains.
   const Timeline timeline(flags, data.train->size(), settings.batch.global_size, saved.totals);
