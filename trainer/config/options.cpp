@@ -215,7 +215,7 @@ std::span<const Option> options() {
     std::vector<Option> rows;
     for (const auto table :
          {data_options(), task_options(), std::span<const Option>(kOptions), decoding_options(),
-          checkpoint_options(), report_options(), adapter_options(), trl_options()}) {
+          checkpoint_options(), report_options(), adapter_options(), quantization_options(), trl_options()}) {
       rows.insert(rows.end(), table.begin(), table.end());
     }
     std::ranges::stable_sort(

@@ -74,6 +74,7 @@ std::string help_text(const Option& option, TaskList tasks);
 
 // Each topic has a table of flags. Its finish function checks them against each other after parsing.
 std::span<const Option> adapter_options();
+std::span<const Option> quantization_options();
 std::span<const Option> data_options();
 std::span<const Option> task_options();
 std::span<const Option> decoding_options();
@@ -82,6 +83,7 @@ std::span<const Option> report_options();
 std::span<const Option> trl_options();
 void finish_trl(Command command, Arguments& arguments);
 void finish_adapter(Command command, Arguments& arguments);
+void finish_quantization(Command command, Arguments& arguments);
 void finish_data(Command command, Arguments& arguments);
 void finish_task(Command command, Arguments& arguments);
 void finish_decoding(Command command, Arguments& arguments);

@@ -19,7 +19,7 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
   for (const auto& [flags, answer] : Answers{
            {"--use_peft", "trains all of a model's weights"},
            {"--lora_r 8", "no LoRA"},
-           {"--load_in_4bit", "no quantized weights"},
+           {"--load_in_8bit", "Use --load_in_4bit"},
            {"--dataset_text_field body", "name the column \"text\""},
            {"--test_split_size 0.1", "takes a percentage"},
            {"--eval_packing", "never packs held-out examples"},
