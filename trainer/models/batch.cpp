@@ -18,6 +18,10 @@ class TokensBuilder {
     for (size_t position = 0; options_.dropout_key && position < ids.size(); ++position) {
       keys_.push_back(derive(derive(*options_.dropout_key, record), position));
     }
+    // The record is inverted so that these keys differ from those of the task's own draws.
+    for (size_t position = 0; options_.neftune_alpha > 0 && position < ids.size(); ++position) {
+      noise_keys_.push_back(derive(derive(options_.draw, ~record), position));
+    }
   }
 
   int64_t rows() const { return std::ssize(ids_); }
@@ -26,13 +30,14 @@ class TokensBuilder {
             upload(ids_, options_.device),
             DropoutKeys(std::move(keys_), options_.device),
             {},
-            options_.neftune_alpha};
+            options_.neftune_alpha,
+            DropoutKeys(std::move(noise_keys_), options_.device)};
   }
 
  private:
   const BatchOptions& options_;
   std::vector<int64_t> ids_, lengths_;
-  std::vector<uint64_t> keys_;
+  std::vector<uint64_t> keys_, noise_keys_;
 };
 
 double flops_of(const Dimensions& model, const Batch& batch) {

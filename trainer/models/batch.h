@@ -22,6 +22,7 @@ struct Tokens {
   DropoutKeys dropout_keys;    // empty outside training
   at::Tensor later_positions;  // set in generation, where the rows continue the sequences of earlier passes
   float neftune_alpha = 0;     // the size of the noise on the embeddings; 0 outside training
+  DropoutKeys noise_keys;      // empty if there is no noise
 
   const at::Tensor& positions() const {
     return later_positions.defined() ? later_positions : sequences.positions();
@@ -72,7 +73,7 @@ struct BatchOptions {
   // micro-batch that it lands in. With no key there is no dropout.
   std::optional<uint64_t> dropout_key;
   Loss loss = mean_cross_entropy;
-  float neftune_alpha = 0;  // needs a dropout key
+  float neftune_alpha = 0;  // the noise follows `draw`, so it needs no dropout key
 };
 
 // Makes one micro-batch, which counts as a whole step. `records` must not be empty.

@@ -13,10 +13,10 @@ float usual_scale(int64_t head_width) { return static_cast<float>(1 / std::sqrt(
 
 Dropout Scope::dropout(float rate) { return tokens_.dropout_keys.at(rate, (block_ << 8) + sites_++); }
 
-at::Tensor Scope::with_noise(const at::Tensor& embeddings) {
+at::Tensor Scope::with_noise(const at::Tensor& embeddings) const {
   if (tokens_.neftune_alpha == 0) return embeddings;
   ops::NoiseBits bits;
-  for (Dropout& bit : bits) bit = dropout(0.5F);
+  for (size_t bit = 0; bit < bits.size(); ++bit) bits[bit] = tokens_.noise_keys.at(0.5F, (block_ << 8) + bit);
   return ops::add_neftune_noise(embeddings, tokens_.sequences, tokens_.neftune_alpha, bits);
 }
 

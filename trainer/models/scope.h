@@ -34,7 +34,7 @@ class Scope {
   }
 
   // Returns the tokens' embeddings, with NEFTune's noise if the batch asks for it.
-  at::Tensor with_noise(const at::Tensor& embeddings);
+  at::Tensor with_noise(const at::Tensor& embeddings) const;
 
   // Prepares a position bias once, for the self-attention of all layers over these tokens.
   at::Tensor shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const;

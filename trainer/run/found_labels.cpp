@@ -20,7 +20,9 @@ ModelFlags with_found_labels(Job& job, ModelFlags model, const DataFlags& data, 
   if (training) whole.must_evaluate = false;
   const DataSelection records = select_records(job, whole, training, commits);
   const ExactJson labels = ExactJson::parse(job.ask_first_rank([&] {
-    const LabelSet read = find_labels(training ? records.train.files : records.held_out.files, recipe);
+    // The records that a mixture holds out are in its training files.
+    const bool has_own_files = !training && !records.held_out.files.empty();
+    const LabelSet read = find_labels(has_own_files ? records.held_out.files : records.train.files, recipe);
     return ExactJson::array({read.problem, read.names, read.as_vectors}).dump();
   }));
   found.labels = {labels[0].get<ProblemType>(), labels[1].get<std::vector<std::string>>(),
