@@ -51,7 +51,7 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
   const Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
   Reference reference;
   const Evaluator evaluator(job, *data.held_out, flags.data.recipe, flags.evaluation, *pretrained, flags.seed,
-                            reference);
+                            reference, data.held_out_parts);
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   warm_up_sums(job, *device, *communicator);

@@ -1,6 +1,7 @@
 #include "trainer/data/split.h"
 
 #include "runtime/error.h"
+#include "trainer/data/held_out.h"
 #include "trainer/data/labeler.h"
 #include "trainer/data/task_rules.h"
 #include "trainer/kernels/random.h"
@@ -10,7 +11,7 @@ namespace {
 
 // Raise this whenever any input starts to give different examples or notes, so that old cache files are not
 // used.
-constexpr int kTokenizingVersion = 2;
+constexpr int kTokenizingVersion = 3;
 
 // A data set of `size` evenly spaced examples from a token file.
 class CachedDataset : public Dataset {
@@ -64,20 +65,18 @@ class CachedDataset : public Dataset {
 }  // namespace
 
 DataSplit::DataSplit(Selection selection, const Recipe& recipe, const Tokenizer& tokenizer,
-                     const ModelLimits& limits)
+                     int64_t vocabulary_size)
     : selection_(std::move(selection)),
       recipe_(recipe.task->recipe_for(selection_, recipe)),
       tokenizer_(tokenizer),
-      vocabulary_size_(limits.vocabulary_size) {
-  recipe_.max_seq_length =
-      recipe.task->sequence_length(recipe_, limits.positions, tokenizer.model_max_length());
-}
+      vocabulary_size_(vocabulary_size) {}
 
 std::string DataSplit::name() const {
   const size_t others = selection_.files.size() - 1;
   std::string name = selection_.files.front().string();
   if (others > 0) name += fmt::format(" and {} more {}", others, others == 1 ? "file" : "files");
-  return selection_.is_held_out && selection_.held_out_percent > 0 ? name + ", held-out part" : name;
+  const bool is_divided = selection_.held_out_percent > 0 || selection_.sample;
+  return selection_.is_held_out && is_divided ? name + ", held-out part" : name;
 }
 
 std::string DataSplit::key(const std::function<std::string(const std::filesystem::path&)>& describe) const {
@@ -89,6 +88,10 @@ std::string DataSplit::key(const std::function<std::string(const std::filesystem
   digest.add_field(fmt::format("{} {} {} {}", vocabulary_size_, selection_.held_out_percent,
                                selection_.held_out_percent > 0 && selection_.is_held_out,
                                selection_.first_samples().value_or(0)));
+  if (const std::optional<RecordSample>& sample = selection_.sample)
+    digest.add_field(
+        fmt::format("sample {} {} {} {}", sample->pool, sample->first, sample->end, sample->seed));
+  for (const std::string& column : selection_.columns) digest.add_field("column " + column);
   for (const std::filesystem::path& file : selection_.files) {
     digest.add_field(format_ending(file));
     digest.add_field(describe(file));
@@ -96,15 +99,15 @@ std::string DataSplit::key(const std::function<std::string(const std::filesystem
   return digest.hex();
 }
 
+int64_t DataSplit::count_records() const {
+  return count_all_records(selection_, recipe_.task->encoder(recipe_, tokenizer_)->hints());
+}
+
 std::vector<DataNote> DataSplit::tokenize(const Workers& workers, TokenWriter& writer) const {
   return tokenize_records(selection_, recipe_, tokenizer_, vocabulary_size_, workers, writer);
 }
 
-std::vector<std::string> DataSplit::notes(const TokenFile& file) const {
-  std::vector<std::string> notes;
-  for (const DataNote& note : file.notes()) notes.push_back(name() + ": " + located(note));
-  return notes;
-}
+std::string DataSplit::message(const DataNote& note) const { return name() + ": " + located(note); }
 
 std::string DataSplit::fingerprint(const TokenFile& file) const {
   if (selection_.is_held_out) return file.fingerprint();

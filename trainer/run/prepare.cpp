@@ -41,14 +41,6 @@ std::unique_ptr<S3Export> claim_export_prefix(Job& job, const RunFolder& folder,
   return s3_export;
 }
 
-// A resumed run keeps the date that it began with, so that its chat template renders the same text.
-TrainFlags with_chat_date(TrainFlags flags, Job& job, const RunState& saved) {
-  Recipe& recipe = flags.data.recipe;
-  if (recipe.task->traits.renders_chat && recipe.chat_date.empty())
-    recipe.chat_date = saved.chat_date.empty() ? todays_date(job) : saved.chat_date;
-  return flags;
-}
-
 }  // namespace
 
 PreparedRun prepare_run(Job& job, const TrainFlags& given) {
@@ -80,9 +72,10 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);
   check_folder_early(folder, start_point, run_files);
   std::unique_ptr<S3Export> s3_export = claim_export_prefix(job, folder, given, model_assets);
-  TrainFlags flags = with_chat_date(given, job, saved);
-  Datasets data = load_datasets(job, flags.data, records, pretrained->tokenizer, pretrained->model);
-  flags.data.recipe.max_seq_length = data.sequence_length;
+  Datasets data =
+      load_datasets(job, given.data, records, pretrained->tokenizer, pretrained->model, saved.chat_date);
+  TrainFlags flags = given;
+  flags.data.recipe = data.recipe;
   if (pretrained->adapter) flags.model.adapter = pretrained->adapter->as_flags();
   const std::optional<Quantization> quantization = quantization_of(pretrained->model);
   flags.model.load_in_4bit = quantization.has_value();
@@ -113,6 +106,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
     return start.totals.steps == start.total_steps && !ends_in_skipped_steps(start.counters, settings) &&
            folder.files()->has_finished(start_point);
   });
+  if (start_point.checkpoint && !is_finished) require_optimizer_state(job, *start_point.checkpoint);
   if (!is_finished)
     folder.on_first_rank([&](const OutputFolder& files) { files.check(start_point, run_files); });
   return {job,

@@ -100,7 +100,8 @@ struct TrainingLoop {
          .loss_scale = engine.loss_scale(),
          .draw = ~key,
          .dropout_key = run.task.uses_dropout(run.flags.data.recipe) ? std::optional(key) : std::nullopt,
-         .loss = task_loss});
+         .loss = task_loss,
+         .neftune_alpha = static_cast<float>(run.flags.neftune_noise_alpha)});
   }
 
   StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,
@@ -196,7 +197,7 @@ struct TrainingLoop {
 std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run, const Reference& reference) {
   if (!run.data.held_out) return nullptr;
   return std::make_unique<Evaluator>(run.job, *run.data.held_out, run.flags.data.recipe, run.flags.evaluation,
-                                     *run.pretrained, run.flags.seed, reference);
+                                     *run.pretrained, run.flags.seed, reference, run.data.held_out_parts);
 }
 
 }  // namespace

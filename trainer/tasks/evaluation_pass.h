@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "trainer/data/dataset.h"
@@ -13,10 +14,10 @@ class Reference;
 struct Recipe;
 
 // Returns one rank's batches for `example_count` evenly spread examples. All ranks get the same number of
-// batches, so a batch may be empty.
+// batches, so a batch may be empty. With a `first_example`, the examples are not spread, but follow that one.
 std::vector<std::vector<int64_t>> evaluation_batches(const Dataset& data, int64_t example_count,
                                                      int64_t batch_size, const BatchFits& fits, int rank,
-                                                     int ranks);
+                                                     int ranks, std::optional<int64_t> first_example = {});
 
 // One pass of a model over held-out examples, which the ranks share.
 struct EvaluationPass {
@@ -28,9 +29,12 @@ struct EvaluationPass {
   BatchFits fits;  // a batch that fails this test is split
   const Recipe* recipe = nullptr;
   const Reference* reference = nullptr;  // see LossContext
+  std::optional<int64_t> first_example;  // if set, the examples are not spread, but follow this one
 
   // Returns the place in `data` of one of the examples that are used.
-  int64_t record(int64_t index) const { return index * (data.size() / example_count); }
+  int64_t record(int64_t index) const {
+    return first_example ? *first_example + index : index * (data.size() / example_count);
+  }
 
   // Calls `work` with the examples of each of this rank's batches. All ranks make the same number of calls,
   // so a batch may be empty. The rank must then still run the model, to help gather its weights.
