@@ -57,6 +57,41 @@ bool stays_inside(const fs::path& name) {
          last != "." && last != ".." && last.find('\0') == std::string::npos;
 }
 
+// JSON has null in place of a score that is not finite.
+BestSoFar parse_best(const json& fields, int64_t step) {
+  BestSoFar best{fields.at("criterion"), fields.at("data"), fields.at("judged_step"),
+                 fields.at("evaluations_without_gain")};
+  if (best.judged_step > step || best.evaluations_without_gain < 0 ||
+      best.evaluations_without_gain > best.judged_step)
+    throw Error("its count of evaluations disagrees with its step");
+  if (fields.contains("value")) best.value = fields.at("value").get<double>();
+  if (!fields.contains("checkpoint")) return best;
+  const json& kept = fields.at("checkpoint");
+  Evaluation evaluation{
+      .step = kept.at("step"), .records = kept.at("records"), .seconds = kept.at("seconds")};
+  for (const json& score : kept.at("scores"))
+    evaluation.scores.emplace_back(score.at(0).get<std::string>(),
+                                   score.at(1).is_null() ? NAN : score.at(1).get<double>());
+  if (evaluation.step < 1 || evaluation.step > best.judged_step || evaluation.scores.empty())
+    throw Error("its best checkpoint has no valid step and scores");
+  best.checkpoint = std::move(evaluation);
+  return best;
+}
+
+ordered_json best_fields(const BestSoFar& best) {
+  ordered_json fields{{"criterion", best.criterion},
+                      {"data", best.data},
+                      {"judged_step", best.judged_step},
+                      {"evaluations_without_gain", best.evaluations_without_gain}};
+  if (best.value) fields["value"] = *best.value;
+  if (const auto& kept = best.checkpoint) {
+    fields["checkpoint"] = {{"step", kept->step}, {"records", kept->records}, {"seconds", kept->seconds}};
+    for (const auto& [name, value] : kept->scores)
+      fields["checkpoint"]["scores"].push_back(ordered_json::array({name, value}));
+  }
+  return fields;
+}
+
 Manifest parse(const json& fields) {
   Manifest manifest;
   RunState& run = manifest.run;
@@ -80,6 +115,7 @@ Manifest parse(const json& fields) {
   run.split_above_bytes = fields.value("split_above_bytes", int64_t{0});
   if (const auto start = fields.find("baseline"); start != fields.end())
     run.baseline = Baseline{start->at("step"), start->at("loss"), start->at("is_sample"), start->at("data")};
+  if (fields.contains("best")) run.best = parse_best(fields.at("best"), run.totals.steps);
   for (const json& setting : fields.at("facts"))
     run.compared_settings.push_back({setting.at("name"), setting.at("value"), setting.value("source", "")});
   if (fields.at("chunk_bytes") != kChunkBytes) throw Error("chunk_bytes is not {}", kChunkBytes);
@@ -132,6 +168,7 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
         {"step", start->step}, {"loss", start->loss}, {"is_sample", start->is_sample}, {"data", start->data}};
   }
   if (run.split_above_bytes > 0) fields["split_above_bytes"] = run.split_above_bytes;
+  if (run.best) fields["best"] = best_fields(*run.best);
   fields["facts"] = ordered_json::array();
   for (const auto& [name, value, source] : run.compared_settings) {
     fields["facts"].push_back({{"name", name}, {"value", value}});

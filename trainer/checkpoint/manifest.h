@@ -11,7 +11,7 @@
 
 #include "runtime/error.h"
 #include "trainer/config/settings.h"
-#include "trainer/report/records.h"
+#include "trainer/report/results.h"
 #include "trainer/zero/state.h"
 
 namespace strain {
@@ -53,6 +53,16 @@ struct Baseline {
   std::string data;        // the held-out examples' fingerprint
 };
 
+// How the metric of --metric_for_best_model has fared so far.
+struct BestSoFar {
+  std::string criterion;    // such as "the lowest loss"
+  std::string data;         // the held-out examples' fingerprint
+  int64_t judged_step = 0;  // the step of the latest evaluation that has been counted
+  int64_t evaluations_without_gain = 0;
+  std::optional<double> value;
+  std::optional<Evaluation> checkpoint;  // the latest evaluation that was the best and has a checkpoint
+};
+
 struct RunState {
   RunTotals totals;  // `totals.records` is also the position in the global order of examples
   int64_t total_steps = 0;
@@ -66,6 +76,7 @@ struct RunState {
   std::optional<Baseline> baseline;
   // Micro-batches whose activations need more than this are split. It is 0 if none is split.
   int64_t split_above_bytes = 0;
+  std::optional<BestSoFar> best;
 };
 
 struct Manifest {

@@ -13,7 +13,7 @@ int train(Job& job, const TrainFlags& flags) {
   const PreparedRun run = prepare_run(job, flags);
   if (run.is_finished) {
     Console(job).say("the run has already finished, after {} steps; the model is in {}",
-                     run.start.total_steps, flags.output_dir);
+                     run.start.totals.steps, flags.output_dir);
   } else if (train_model(run) == RunEnd::kStopped) {
     return EX_TEMPFAIL;
   }

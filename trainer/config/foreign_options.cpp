@@ -40,7 +40,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
    "activation_checkpointing_kwargs eval_accumulation_steps eval_do_concat_batches eval_use_gather_object "
    "batch_eval_metrics prediction_loss_only", "*", "strain has its own kernels and training loop", ""},
   {"hub_model_id hub_private_repo hub_strategy hub_always_push hub_revision", "*", "strain uploads nothing to the hub", ""},
-  {"metric_for_best_model greater_is_better", "*", "strain saves the last model, not the best", ""},
 
   // The model.
   {"dtype torch_dtype", "float32 fp32", "strain computes in fp32 unless --bf16 or --fp16 is given",
@@ -120,8 +119,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"save_on_each_node", "false", kAlready, "All ranks write one checkpoint together, so all nodes must share the output folder"},
   {"enable_jit_checkpoint", kOff, "strain always saves a checkpoint on SIGTERM", "Remove it: strain always saves a checkpoint on SIGTERM"},
   {"ignore_data_skip", "false", kAlready, "A resumed run always continues from its place in the data"},
-  {"load_best_model_at_end", kOff, kAlready,
-   "strain saves the last model. To use the best one, find its step in eval.jsonl and run strain export on that checkpoint"},
   {"push_to_hub", kOff, kAlready, "Upload the output folder after the run, or use --export_to for S3"},
 });
 // clang-format on

@@ -84,10 +84,11 @@ void Reporter::evaluation(const RunTotals& totals, const Scores& scores, double 
   evaluation_ = {totals.steps, scores, run_.held_out_records, seconds};
 }
 
-void Reporter::finish(const RunTotals& totals, const std::optional<LossChange>& held_out) {
+void Reporter::finish(const RunTotals& totals, const std::optional<LossChange>& held_out,
+                      const std::optional<Evaluation>& best) {
   console_.show_status("");
   if (evaluation_ && evaluation_->step != totals.steps) evaluation_.reset();
-  write_results(run_.output_dir, totals, run_.records, evaluation_);
+  write_results(run_.output_dir, totals, run_.records, best ? best : evaluation_);
   monitors_.finish();
   console_.say("trained {} step{} ({:.2f} epochs, {} tokens) in {}, mean loss {:.4f}", totals.steps,
                totals.steps == 1 ? "" : "s", totals.epochs, totals.tokens, clock_time(totals.seconds),

@@ -47,8 +47,9 @@ class Reporter {
   void evaluation(const RunTotals& totals, const Scores& scores, double seconds);
 
   // Writes the results files and prints the summary. Call it after the model is saved and evaluated, and not
-  // at all if the run stops early.
-  void finish(const RunTotals& totals, const std::optional<LossChange>& held_out = {});
+  // at all if the run stops to be resumed. `best` is set if the model is that of an earlier step.
+  void finish(const RunTotals& totals, const std::optional<LossChange>& held_out = {},
+              const std::optional<Evaluation>& best = {});
 
  private:
   Speed speed_between(const RunTotals& earlier, const RunTotals& later) const;

@@ -10,6 +10,7 @@
 #include "trainer/io/unicode.h"
 #include "trainer/run/recorded_settings.h"
 #include "trainer/run/run_record.h"
+#include "trainer/run/saving/best_model.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
 
@@ -118,7 +119,7 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
         !key.starts_with('_') && affects_results(setting))
       compared_settings.push_back(std::move(setting));
   }
-  return compared_settings;
+  return joined(compared_settings, settings_of_best_model(flags.checkpoints.best));
 }
 
 std::vector<ComparedSetting> settings_of_training(const Settings& settings, int64_t total_steps) {
@@ -178,6 +179,7 @@ std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags) {
           setting("--predict_with_generate", flags.evaluation.predict_with_generate == true),
           setting("--save_strategy", kStrategyNames.at(static_cast<size_t>(saving.save_strategy))),
           setting("--save_steps", saving.save_steps),
+          setting("--metric_for_best_model", describe_criterion(saving.best)),
           setting("--save_minutes", saving.save_minutes.value_or(0)),
           setting("--resume_from_checkpoint", given(saving.resume_from_checkpoint)),
           setting("--overwrite_output_dir", saving.overwrite_output_dir)};

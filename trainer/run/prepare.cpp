@@ -3,6 +3,7 @@
 #include "trainer/run/consistency.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/resume.h"
+#include "trainer/run/saving/best_model.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
 #include "trainer/zero/loss_scaler.h"
@@ -101,7 +102,9 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   }
 
   const bool is_finished = job.ask_first_rank([&] {
-    return start.totals.steps == start.total_steps && !ends_in_skipped_steps(start.counters, settings) &&
+    const bool has_ended =
+        start.totals.steps == start.total_steps || has_stopped_early(start, flags.checkpoints.best, timeline);
+    return has_ended && !ends_in_skipped_steps(start.counters, settings) &&
            folder.files()->has_finished(start_point);
   });
   if (!is_finished)

@@ -9,7 +9,7 @@
 namespace strain {
 
 // The values of --eval_strategy and --save_strategy, in the order of their enums.
-inline constexpr std::array kStrategyNames{"no", "steps", "epoch"};
+inline constexpr std::array kStrategyNames{"no", "steps", "epoch", "best"};
 
 template <class T>
 nlohmann::ordered_json or_null(const std::optional<T>& value) {

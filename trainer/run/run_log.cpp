@@ -41,9 +41,10 @@ void RunLog::evaluation(const RunTotals& totals, const Scores& scores, double se
   run_.folder.files()->log_evaluation(totals.steps, totals.epochs, scores);
 }
 
-void RunLog::finish(const RunTotals& totals, const std::optional<LossChange>& held_out) {
+void RunLog::finish(const RunTotals& totals, const std::optional<LossChange>& held_out,
+                    const std::optional<Evaluation>& best) {
   run_.folder.on_first_rank([&](OutputFolder& files) {
-    reporter_.value().finish(totals, held_out);
+    reporter_.value().finish(totals, held_out, best);
     files.mark_finished();
   });
 }

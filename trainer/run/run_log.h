@@ -17,8 +17,10 @@ class RunLog {
   void step(const StepRecord& record, const RunTotals& totals);
   void evaluation(const RunTotals& totals, const Scores& scores, double seconds);
 
-  // Writes the results, and marks the run as finished. Every rank must call it.
-  void finish(const RunTotals& totals, const std::optional<LossChange>& held_out);
+  // Writes the results, and marks the run as finished. Every rank must call it. `best` is set if the model is
+  // that of an earlier step.
+  void finish(const RunTotals& totals, const std::optional<LossChange>& held_out,
+              const std::optional<Evaluation>& best);
 
  private:
   const PreparedRun& run_;

@@ -46,5 +46,27 @@ TEST_CASE_METHOD(TinyRun,
   CHECK(resumed.start.totals.records == 6);
 }
 
+// The signal stays raised, so each job saves and stops after one step, before that step is evaluated.
+TEST_CASE_METHOD(TinyRun,
+                 "a run that is requeued after every step stops as early and ends on the same model") {
+  const std::string flags = fmt::format(
+      "--max_steps 9 --learning_rate 0.003 --validation_file {} --max_eval_samples 2 --eval_strategy steps "
+      "--eval_steps 1 "
+      "--load_best_model_at_end --greater_is_better --early_stopping_patience 3 --save_total_limit 1",
+      *this / "records.jsonl");
+  REQUIRE(train_model(prepare(flags + " --output_dir " + *this / "whole")) == RunEnd::kFinished);
+  REQUIRE(checkpoint_steps(*this / "whole") == std::vector<int64_t>{4, 1});
+
+  save_and_stop_on(SIGUSR1);
+  std::raise(SIGUSR1);
+  for (int step = 1; step <= 4; ++step) REQUIRE(train_model(prepare(flags)) == RunEnd::kStopped);
+  CHECK_FALSE(prepare(flags).is_finished);
+  CHECK(train_model(prepare(flags)) == RunEnd::kFinished);
+  CHECK(prepare(flags).is_finished);
+  CHECK(checkpoint_steps(*this / "out") == std::vector<int64_t>{4, 1});
+  CHECK(contents(*this / "out/eval.jsonl") == contents(*this / "whole/eval.jsonl"));
+  CHECK((contents(*this / "out/model.safetensors") == contents(*this / "whole/model.safetensors")));
+}
+
 }  // namespace
 }  // namespace strain::test

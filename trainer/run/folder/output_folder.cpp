@@ -166,10 +166,10 @@ void OutputFolder::flush_logs() const {
   for (const char* name : {kMetricsLog, kEvaluationLog}) flush_to_disk(folder_ / name);
 }
 
-void OutputFolder::prune(int64_t step) {
+void OutputFolder::prune(int64_t step, std::optional<int64_t> best_step) {
   lock_.check();
   remove_replaced(folder_);
-  if (pruner_) pruner_->prune(step);
+  if (pruner_) pruner_->prune(step, best_step);
 }
 
 fs::path OutputFolder::stage_model() const {

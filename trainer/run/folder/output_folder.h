@@ -44,8 +44,8 @@ class OutputFolder {
   void flush_logs() const;
 
   // Removes the checkpoints that are no longer needed. Call it once the weights after `step` are known not to
-  // have diverged. Any thread may call it, but only one at a time.
-  void prune(int64_t step);
+  // have diverged. Any thread may call it, but only one at a time. The checkpoint of `best_step` stays.
+  void prune(int64_t step, std::optional<int64_t> best_step = {});
 
   // Writes the new model's configuration and tokenizer to a staging folder, and returns the path for its
   // weights.
