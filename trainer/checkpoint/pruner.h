@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <set>
 
 namespace strain {
@@ -15,8 +16,9 @@ class Pruner {
   Pruner(std::filesystem::path output, int64_t limit, const std::set<int64_t>& spared = {});
 
   // Removes the oldest checkpoints, counting back from that of `step` and ignoring later ones. Does nothing
-  // if `step` has no checkpoint.
-  void prune(int64_t step);
+  // if `step` has no checkpoint. As in transformers, the checkpoint of `best_step` counts towards the limit
+  // and always stays, so a limit of 1 can keep two.
+  void prune(int64_t step, std::optional<int64_t> best_step = {});
 
  private:
   bool counts(int64_t step);

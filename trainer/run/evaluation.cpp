@@ -25,18 +25,20 @@ HeldOutBatches Evaluator::batches() const {
   return {&data_, batch_size_, decoding_ ? most_generated(*decoding_) : Generation()};
 }
 
-Scores Evaluator::evaluate(Inference& inference, const MemoryBudget& budget) const {
-  Scores scores = task_.score(pass(inference, data_.size(), budget.scoring_fits));
+Scores Evaluator::evaluate(Inference& inference, const MemoryBudget& budget,
+                           std::optional<int64_t> example_count) const {
+  const int64_t count = example_count.value_or(data_.size());
+  Scores scores = task_.score(pass(inference, count, budget.scoring_fits));
   if (decoding_) {
     const Scores more =
-        task_.score_generated(pass(inference, data_.size(), budget.generating_fits), *decoding_, tokenizer_);
+        task_.score_generated(pass(inference, count, budget.generating_fits), *decoding_, tokenizer_);
     scores.insert(scores.end(), more.begin(), more.end());
   }
   return scores;
 }
 
-double Evaluator::sample_loss(Inference& inference, const MemoryBudget& budget) const {
-  return loss_of(task_.score(pass(inference, sample_size(), budget.scoring_fits)));
+double Evaluator::loss(Inference& inference, const MemoryBudget& budget, int64_t example_count) const {
+  return loss_of(task_.score(pass(inference, example_count, budget.scoring_fits)));
 }
 
 }  // namespace strain

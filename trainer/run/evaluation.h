@@ -19,11 +19,14 @@ class Evaluator {
   // Describes the evaluation's batches for the memory check.
   HeldOutBatches batches() const;
 
-  // Batches that exceed the budget are split. Every rank must call it, and all get the same scores.
-  Scores evaluate(Inference& inference, const MemoryBudget& budget) const;
+  // Batches that exceed the budget are split. Every rank must call it, and all get the same scores. With an
+  // `example_count` it uses only so many examples, evenly spread, and the scores have the same names.
+  Scores evaluate(Inference& inference, const MemoryBudget& budget,
+                  std::optional<int64_t> example_count = {}) const;
 
-  // Returns the loss on sample_size() examples, evenly spread. It shows cheaply whether a run has done harm.
-  double sample_loss(Inference& inference, const MemoryBudget& budget) const;
+  // Returns only the loss, on so many examples. sample_size() of them show cheaply whether a run has done
+  // harm.
+  double loss(Inference& inference, const MemoryBudget& budget, int64_t example_count) const;
   int64_t sample_size() const { return std::min<int64_t>(data_.size(), 32); }
 
  private:

@@ -15,7 +15,8 @@ int64_t rounded_up(double steps) { return std::llround(std::ceil(steps)); }
 Timeline::Timeline(const TrainFlags& flags, int64_t example_count, int64_t batch_size, const RunTotals& done)
     : done_steps_(done.steps),
       logs_first_step_(flags.report.logging_first_step),
-      evaluates_on_start_(flags.eval_on_start) {
+      evaluates_on_start_(flags.eval_on_start),
+      saves_each_best_(flags.checkpoints.saves_each_best()) {
   const int64_t steps_per_epoch = batches_in(example_count, batch_size);
   const int64_t left_in_epoch = batches_in(example_count - done.records % example_count, batch_size);
   epochs_ = {steps_per_epoch,
@@ -49,8 +50,17 @@ bool Timeline::evaluates_after(int64_t step) const {
 }
 
 int64_t Timeline::saves_ahead() const {
-  if (done_steps_ == total_steps_ || saves_.period == 0) return 0;
-  return (total_steps_ - 1 + saves_.offset) / saves_.period - (done_steps_ + saves_.offset) / saves_.period;
+  if (!saves_each_best_ || evaluations_.period == 0) return count_ahead(saves_);
+  const bool evaluates_each_save =
+      saves_.period % evaluations_.period == 0 && saves_.offset == evaluations_.offset;
+  return count_ahead(evaluations_) + (evaluates_each_save ? 0 : count_ahead(saves_));
+}
+
+// The last step is not counted.
+int64_t Timeline::count_ahead(const Interval& interval) const {
+  const auto [period, offset] = interval;
+  if (done_steps_ == total_steps_ || period == 0) return 0;
+  return (total_steps_ - 1 + offset) / period - (done_steps_ + offset) / period;
 }
 
 // As in transformers, a value below 1 for --logging_steps and its like is a share of all steps.

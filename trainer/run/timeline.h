@@ -21,7 +21,8 @@ class Timeline {
   bool saves_after(int64_t step) const;      // false for the last step, which the end of the run saves
   bool evaluates_after(int64_t step) const;  // step 0 is before the first step
 
-  // Returns for how many of the steps to come saves_after() is true.
+  // Returns for how many of the steps to come saves_after() is true. If each best evaluation is saved, it
+  // assumes that they will all be.
   int64_t saves_ahead() const;
 
  private:
@@ -34,13 +35,14 @@ class Timeline {
   };
 
   Interval every(double steps_or_share) const;
+  int64_t count_ahead(const Interval& interval) const;
 
   int64_t done_steps_;
   int64_t total_steps_;
   // Its offset is how many more steps the examples so far would have taken at this batch size.
   Interval epochs_;
   Interval logs_, saves_, evaluations_;
-  bool logs_first_step_, evaluates_on_start_;
+  bool logs_first_step_, evaluates_on_start_, saves_each_best_;
 };
 
 }  // namespace strain

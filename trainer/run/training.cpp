@@ -11,6 +11,8 @@
 #include "trainer/run/final_model.h"
 #include "trainer/run/load.h"
 #include "trainer/run/run_log.h"
+#include "trainer/run/saving/best_checkpoint.h"
+#include "trainer/run/saving/best_model.h"
 #include "trainer/run/saving/checkpoints.h"
 #include "trainer/run/saving/save_policy.h"
 #include "trainer/run/saving/stop_conditions.h"
@@ -34,11 +36,14 @@ struct TrainingLoop {
   RunState state = run.start;
   SavePolicy save_policy;
   int64_t sound_position = 0;  // where in the data the latest step that was not skipped began
+  std::optional<Evaluation> latest_evaluation;
 
   RunEnd train() {
     state.split_above_bytes = memory.budget.split_above_bytes;
+    state.best = resume_best(run);
     while (state.totals.steps < state.total_steps) {
-      measure_baseline(evaluate_if_due());
+      measure_baseline(evaluate_if_due(/*will_save=*/false));
+      if (stops_early()) break;
       const StepResult result = train_step(state.totals.steps + 1);
       if (result.too_many_overflows) return finish(/*gave_up=*/true);
       if (save_if_due(result).stops) return RunEnd::kStopped;
@@ -73,17 +78,20 @@ struct TrainingLoop {
       checkpoints.wait();
       fail_for_skipped_steps(run, state, engine, memory.plan);
     }
+    if (state.best) evaluate_if_due(/*will_save=*/run.flags.checkpoints.save_strategy != SaveStrategy::kNo);
     checkpoints.save_last(state);
 
+    const std::optional<Evaluation> best = go_back_to_best();
     const StagedModel model(run, engine, memory.plan);
-    const std::optional<double> held_out_loss = evaluate_if_due();
+    const std::optional<double> held_out_loss =
+        best ? loss_of(best->scores) : evaluate_if_due(/*will_save=*/false);
     if (held_out_loss && !std::isfinite(*held_out_loss)) fail_for_held_out_loss(run, state, model);
     model.publish();
-    const std::optional<LossChange> change = compare_with_baseline(held_out_loss);
+    const std::optional<LossChange> change = compare_with_baseline(held_out_loss, best.has_value());
 
     checkpoints.prune();
     checkpoints.wait();
-    log.finish(state.totals, change);
+    log.finish(state.totals, change, best);
     return RunEnd::kFinished;
   }
 
@@ -139,39 +147,76 @@ struct TrainingLoop {
       checkpoints.save_and_stop(state,
                                 events.signalled ? "a signal was received" : "the job's time is nearly up");
     } else if (decision.saves) {
-      checkpoints.save(state);
+      // A checkpoint records which one is the best, so its own step is evaluated first.
+      if (state.best) evaluate_if_due(/*will_save=*/true);
+      if (!checkpoints.has(step)) checkpoints.save(state);
     }
     return decision;
   }
 
-  // Returns the held-out loss if an evaluation was due.
-  std::optional<double> evaluate_if_due() {
-    if (evaluator == nullptr || !run.timeline.evaluates_after(state.totals.steps)) return std::nullopt;
+  // Returns the held-out loss if an evaluation is due, and evaluates each step only once. `will_save` says
+  // whether the caller is about to save this step.
+  std::optional<double> evaluate_if_due(bool will_save) {
+    const int64_t step = state.totals.steps;
+    if (evaluator == nullptr || !run.timeline.evaluates_after(step)) return std::nullopt;
+    if (latest_evaluation && latest_evaluation->step == step) return loss_of(latest_evaluation->scores);
     const Stopwatch stopwatch;
     Inference model = inference();
     const Scores scores = evaluator->evaluate(model, memory.budget);
-    log.evaluation(state.totals, scores, stopwatch.seconds());
+    latest_evaluation = {step, scores, run.data.held_out->size(), stopwatch.seconds()};
+    log.evaluation(state.totals, scores, latest_evaluation->seconds);
+
+    const CheckpointFlags& flags = run.flags.checkpoints;
+    const bool has_checkpoint = will_save || flags.saves_each_best() || checkpoints.has(step);
+    const bool is_best =
+        state.best && judge_evaluation(*state.best, *latest_evaluation, flags.best, has_checkpoint);
+    if (is_best && flags.saves_each_best()) checkpoints.save_if_missing(state);
     return loss_of(scores);
   }
 
+  bool stops_early() const {
+    if (!is_out_of_patience(state.best, run.flags.checkpoints.best)) return false;
+    const int64_t count = state.best->evaluations_without_gain;
+    Console(run.job).say("stopping early after step {}: {} evaluation{} in a row did not improve on {}",
+                         state.totals.steps, count, count == 1 ? "" : "s", state.best->criterion);
+    return true;
+  }
+
+  // If the run is to end on an earlier checkpoint, this takes its weights and returns its evaluation.
+  std::optional<Evaluation> go_back_to_best() {
+    if (!state.best || !state.best->checkpoint) return std::nullopt;
+    const BestModelFlags& flags = run.flags.checkpoints.best;
+    const Evaluation& best = *state.best->checkpoint;
+    Console(run.job).say("best    {}, with {} {:.4f}{}", checkpoint_name(best.step), flags.metric,
+                         metric_of(best.scores, flags),
+                         flags.load_at_end ? "; the run ends on its weights" : "");
+    if (!flags.load_at_end || best.step == state.totals.steps) return std::nullopt;
+    restore_master_weights(run, engine, best.step);
+    return best;
+  }
+
   // A run remembers its first held-out loss, to say at its end whether it has done harm. If the user has not
-  // asked for an evaluation at the start, a sample of the held-out examples serves.
+  // asked for an evaluation at the start, a sample of the held-out examples serves. A run that may end on an
+  // earlier checkpoint knows only that one's loss on all of them, so it takes all.
   void measure_baseline(std::optional<double> loss) {
     if (evaluator == nullptr || state.baseline) return;
+    if (!loss && run.flags.checkpoints.best.load_at_end) loss = loss_on(run.data.held_out->size());
     state.baseline = {state.totals.steps, loss ? *loss : sample_loss(), !loss, run.data.held_out_fingerprint};
   }
 
-  std::optional<LossChange> compare_with_baseline(std::optional<double> loss) {
+  std::optional<LossChange> compare_with_baseline(std::optional<double> loss, bool has_gone_back) {
     const std::optional<Baseline>& first = state.baseline;
-    if (!loss || !first) return std::nullopt;
+    if (!loss || !first || (has_gone_back && first->is_sample)) return std::nullopt;
     const int64_t all = run.data.held_out->size(),
                   compared = first->is_sample ? evaluator->sample_size() : all;
     return LossChange{first->step, first->loss, compared < all ? sample_loss() : *loss, compared};
   }
 
-  double sample_loss() {
+  double sample_loss() { return loss_on(evaluator->sample_size()); }
+
+  double loss_on(int64_t example_count) {
     Inference model = inference();
-    return evaluator->sample_loss(model, memory.budget);
+    return evaluator->loss(model, memory.budget, example_count);
   }
 
   // Whether the weights give a finite loss and gradient on examples that gave them before. The loss is not
@@ -208,6 +253,10 @@ RunEnd train_model(const PreparedRun& run) {
   const MemoryPlan memory = plan_memory(run, *communicator, sampler, evaluator.get());
   describe_run(run, *communicator, memory.plan);
   const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
+  abort_on_failure(job, [&] {
+    require_best_metric(run, evaluator.get(), {run.model(), engine->parameters(), *run.device, *communicator},
+                        memory.budget);
+  });
   Checkpoints checkpoints(run, memory, *engine);
   TimeBudget time_budget(run, checkpoints.bytes_each());
   RunLog log(run, *communicator);

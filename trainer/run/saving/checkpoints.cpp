@@ -13,6 +13,10 @@ bool saves_at_end(const PreparedRun& run) {
   return flags.save_strategy != SaveStrategy::kNo || flags.save_minutes || run.start_point.in_output;
 }
 
+std::optional<int64_t> best_step_of(const RunState& state) {
+  return state.best && state.best->checkpoint ? std::optional(state.best->checkpoint->step) : std::nullopt;
+}
+
 void require_disk_space(const PreparedRun& run, const Layout& layout) {
   const std::optional<DiskSpace> space = measure_disk_space(run.flags.output_dir, run.start_point);
   if (!space) return;
@@ -49,6 +53,8 @@ Checkpoints::Checkpoints(const PreparedRun& run, const MemoryPlan& memory, Engin
       console_(run.job),
       layout_(run.model().units, memory.plan, run.job.self().rank),
       newest_step_(run.start_point.step()),
+      is_newest_in_output_(run.start_point.in_output),
+      best_step_(best_step_of(run.start)),
       is_pruning_due_(run.start_point.in_output) {
   run.job.on_first_rank([&] { require_disk_space(run, layout_); });
   const SaverOptions options{run.flags.output_dir, run.folder.token(),
@@ -70,9 +76,17 @@ void Checkpoints::save(const RunState& state) {
   saver_->save(state);
   since_last_save_ = {};
   unreported_step_ = newest_step_ = state.totals.steps;
+  is_newest_in_output_ = true;
+  best_step_ = best_step_of(state);
   unverified_steps_.push_back(newest_step_);
   is_pruning_due_ = true;
   report_progress();
+}
+
+void Checkpoints::save_if_missing(const RunState& state) {
+  if (has(state.totals.steps)) return;
+  wait();
+  save(state);
 }
 
 void Checkpoints::save_and_stop(const RunState& state, std::string_view cause) {
@@ -115,7 +129,7 @@ void Checkpoints::prune() {
   unverified_steps_.clear();
   is_pruning_due_ = false;
   if (OutputFolder* files = run_.folder.files())
-    saver_->then([files, step = newest_step_] { files->prune(step); });
+    saver_->then([files, step = newest_step_, best = best_step_] { files->prune(step, best); });
 }
 
 std::string Checkpoints::set_aside_unverified(const RunState& state) {

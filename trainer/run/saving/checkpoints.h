@@ -28,6 +28,12 @@ class Checkpoints {
   // Starts a checkpoint, which may go on in the background. No rank may still be busy.
   void save(const RunState& state);
 
+  // Whether the output folder has a checkpoint of this step, which is the latest, or is getting one.
+  bool has(int64_t step) const { return newest_step_ == step && is_newest_in_output_; }
+
+  // Starts a checkpoint unless this step has one. It first waits for any that is under way.
+  void save_if_missing(const RunState& state);
+
   // Tells the user why the run stops, saves, and waits until the checkpoint is whole.
   void save_and_stop(const RunState& state, std::string_view cause);
 
@@ -44,6 +50,7 @@ class Checkpoints {
   void mark_verified();
 
   // Starts to remove the checkpoints that are too many. The newest one's weights must be known to be sound.
+  // The checkpoint that it names as the best is spared, so that a resume finds it.
   void prune();
 
   // Call it when the weights have diverged. It renames the unverified checkpoints, so that a resume goes back
@@ -56,6 +63,8 @@ class Checkpoints {
   Layout layout_;
   std::unique_ptr<Saver> saver_;
   int64_t newest_step_;
+  bool is_newest_in_output_;
+  std::optional<int64_t> best_step_;  // as the newest checkpoint records it
   std::optional<int64_t> unreported_step_;
   std::vector<int64_t> unverified_steps_;
   bool is_pruning_due_;

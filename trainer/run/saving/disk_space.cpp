@@ -34,10 +34,12 @@ std::optional<DiskSpace> measure_disk_space(const std::filesystem::path& output,
 
 std::optional<std::string> check_disk_space(const std::filesystem::path& output, const DiskNeeds& needs,
                                             const DiskSpace& space, const CheckpointFlags& flags) {
+  const int64_t lowest_limit = flags.best.metric.empty() ? 1 : 2;  // the best one stays beside the newest
   int64_t at_a_time = needs.saves_ahead;
   if (flags.save_total_limit && at_a_time > 0) {
     // New checkpoints take the room of those that they replace, but each is written before one is removed.
-    const int64_t most = std::max<int64_t>(1, *flags.save_total_limit + 1 - space.kept_checkpoints);
+    const int64_t kept = std::max(*flags.save_total_limit, lowest_limit);
+    const int64_t most = std::max<int64_t>(1, kept + 1 - space.kept_checkpoints);
     at_a_time = flags.save_minutes ? most : std::min(at_a_time, most);
   }
   const int64_t fitting = std::max<int64_t>(0, space.free_bytes - needs.model_bytes) / needs.checkpoint_bytes;
@@ -49,7 +51,8 @@ std::optional<std::string> check_disk_space(const std::filesystem::path& output,
       "space, or give {}.",
       output.string(), at_a_time, at_a_time == 1 ? "" : "s", size_text(needs.checkpoint_bytes),
       size_text(needs.model_bytes), size_text(space.free_bytes),
-      limit_that_fits > 0 ? fmt::format("--save_total_limit {}", limit_that_fits) : "another --output_dir");
+      limit_that_fits >= lowest_limit ? fmt::format("--save_total_limit {}", limit_that_fits)
+                                      : "another --output_dir");
   if (flags.save_total_limit || fitting < kPlentyOfCheckpoints) throw Error("{}", shortfall);
   return "warning: " + shortfall;
 }
