@@ -68,13 +68,17 @@ constexpr std::array kDataOptions = std::to_array<Option>({
    SET(train.data.recipe.text_column, given.text)},
   {"summary_column", "NAME", kWithData, "Task", "The column with the summary [the second]",
    SET(train.data.recipe.summary_column, given.text)},
+  {"source_lang", "CODE", kWithModel, "Task", "translation: the language to translate from, such as en",
+   SET(train.data.recipe.source_lang, name(given))},
+  {"target_lang", "CODE", kWithModel, "Task", "translation: the language to translate into, such as de",
+   SET(train.data.recipe.target_lang, name(given))},
   {"source_prefix", "TEXT", kWithModel, "Task", "Text to put before each input, such as \"summarize: \"",
    SET(train.data.recipe.source_prefix, given.text)},
-  {"max_source_length", "N", kWithModel, "Task", "Truncate each text to summarize to N tokens [1024]",
+  {"max_source_length", "N", kWithModel, "Task", "Truncate each text to summarize or translate to N tokens [1024]",
    SET(train.data.recipe.max_source_length, count(given))},
-  {"max_target_length", "N", kWithData, "Task", "Truncate each summary to N tokens [128]",
+  {"max_target_length", "N", kWithData, "Task", "Truncate each summary or translation to N tokens [128]",
    SET(train.data.recipe.max_target_length, count(given))},
-  {"val_max_target_length", "N", kWithData, "Task", "Truncate each held-out summary to N tokens [--max_target_length]",
+  {"val_max_target_length", "N", kWithData, "Task", "Truncate each held-out target to N tokens [--max_target_length]",
    SET(train.data.recipe.val_max_target_length, count(given))},
   {"max_seq_length block_size", "N", kWithData, "Task", "The sequence length in tokens [clm: the model's; otherwise up to 1024]",
    SET(train.data.recipe.max_seq_length, count(given))},
@@ -112,6 +116,8 @@ void note_other_tasks_flags(const Recipe& recipe, std::vector<std::string>& note
   };
   check("--text_column", !recipe.text_column.empty());
   check("--summary_column", !recipe.summary_column.empty());
+  check("--source_lang", !recipe.source_lang.empty());
+  check("--target_lang", !recipe.target_lang.empty());
   check("--source_prefix", !recipe.source_prefix.empty());
   check("--max_source_length", recipe.max_source_length != defaults.max_source_length);
   check("--max_target_length", recipe.max_target_length != defaults.max_target_length);

@@ -18,6 +18,7 @@ struct Recipe {
   const TaskRules* task = nullptr;  // null if --task was not given
   std::string text_column;
   std::string summary_column;
+  std::string source_lang, target_lang;
   std::string source_prefix;
   int64_t max_source_length = 1024;
   int64_t max_target_length = 128;

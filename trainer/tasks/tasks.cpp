@@ -6,7 +6,7 @@ namespace strain {
 
 TaskList all_tasks() {
   static const std::vector<const TaskRules*> tasks{&summarization_task(), &mlm_task(), &clm_task(),
-                                                   &sft_task()};
+                                                   &sft_task(), &translation_task()};
   return tasks;
 }
 

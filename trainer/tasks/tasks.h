@@ -11,6 +11,7 @@ class Task;
 
 // Each is defined in the file of its name.
 const Task& summarization_task();
+const Task& translation_task();
 const Task& mlm_task();
 const Task& clm_task();
 const Task& sft_task();
