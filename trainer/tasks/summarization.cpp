@@ -4,33 +4,30 @@
 #include "runtime/error.h"
 #include "trainer/data/columns/columns.h"
 #include "trainer/data/files/column_names.h"
-#include "trainer/generate/generate.h"
 #include "trainer/io/unicode.h"
-#include "trainer/kernels/random.h"
 #include "trainer/metrics/rouge.h"
-#include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
+#include "trainer/tasks/text_to_text.h"
 
 namespace strain {
 namespace {
 
-class SummarizationEncoder : public Encoder {
+class SummarizationEncoder : public TextToTextEncoder {
  public:
-  SummarizationEncoder(const Recipe& recipe, const Tokenizer& tokenizer)
-      : recipe_(recipe),
-        tokenizer_(tokenizer),
-        text_{recipe.text_column, "--text_column"},
-        summary_{recipe.summary_column, "--summary_column"} {}
+  SummarizationEncoder(const Recipe& its_recipe, const Tokenizer& tokenizer)
+      : TextToTextEncoder(its_recipe, tokenizer, {"summary", "summaries"}),
+        text_{its_recipe.text_column, "--text_column"},
+        summary_{its_recipe.summary_column, "--summary_column"} {}
 
   ReadingHints hints() const override {
-    std::vector<std::string> columns{recipe_.text_column, recipe_.summary_column};
+    std::vector<std::string> columns{recipe.text_column, recipe.summary_column};
     std::erase(columns, "");
     return {columns};
   }
 
   std::string settings() const override {
-    return fmt::format("summarization {:?} {:?} {:?} {} {}", recipe_.text_column, recipe_.summary_column,
-                       recipe_.source_prefix, recipe_.max_source_length, recipe_.max_target_length);
+    return fmt::format("summarization {:?} {:?} {}", recipe.text_column, recipe.summary_column,
+                       text_settings());
   }
 
   std::optional<std::string> pick_columns(const Record& first) override {
@@ -52,28 +49,11 @@ class SummarizationEncoder : public Encoder {
     Encoded result;
     const std::string text = text_.read(record, result.record_notes).value_or("");
     const std::string summary = summary_.read(record, result.record_notes).value_or("");
-    const auto tokens_of = [&](const std::string& words, int64_t limit, const char* what, const char* flag) {
-      Encoding encoding = tokenizer_.encode_truncated(words, limit);
-      if (encoding.ids.empty())
-        throw Error("a text gives no tokens. Use a tokenizer that adds an end token.");
-      if (encoding.was_truncated)
-        result.record_notes.push_back({"cut", fmt::format("{} to {} tokens ({})", what, limit, flag)});
-      return std::move(encoding.ids);
-    };
-    if (without_leading_space(text).empty() || without_leading_space(summary).empty()) {
-      result.record_notes.push_back({kLeftOut, "records for an empty text or summary"});
-      return result;
-    }
-    result.examples.push_back(
-        {tokens_of(recipe_.source_prefix + text, recipe_.max_source_length, "texts", "--max_source_length"),
-         tokens_of(summary, recipe_.max_target_length, "summaries",
-                   recipe_.val_max_target_length ? "--val_max_target_length" : "--max_target_length")});
+    encode_texts(text, summary, result);
     return result;
   }
 
  private:
-  Recipe recipe_;
-  const Tokenizer& tokenizer_;
   TextColumn text_;
   TextColumn summary_;
 };
@@ -87,24 +67,14 @@ constexpr std::array<KnownColumns, 4> kKnownColumns{{{"samsum", "dialogue", "sum
                                                      {"pn_summary", "article", "summary"},
                                                      {"thaisum", "body", "summary"}}};
 
-class Summarization : public Task {
+class Summarization : public TextToTextTask {
  public:
-  Summarization() : Task({.name = "summarization", .generates_text = true}, ModelKind::kEncoderDecoder) {}
+  Summarization() : TextToTextTask("summarization") {}
 
-  std::vector<std::string_view> flags(const Recipe& /*recipe*/) const override {
-    return {"--text_column",       "--summary_column",    "--source_prefix",
-            "--max_source_length", "--max_target_length", "--val_max_target_length"};
-  }
-
-  void check(const Recipe& recipe) const override {
-    if (!recipe.max_seq_length) return;
-    throw Error(
-        "--max_seq_length is not for summarization. Give --max_source_length and --max_target_length.");
-  }
-
-  std::optional<int64_t> sequence_length(const Recipe& /*recipe*/, std::optional<int64_t> /*positions*/,
-                                         std::optional<int64_t> /*model_max_length*/) const override {
-    return std::nullopt;
+  std::vector<std::string_view> flags(const Recipe& recipe) const override {
+    std::vector<std::string_view> all = TextToTextTask::flags(recipe);
+    all.insert(all.end(), {"--text_column", "--summary_column"});
+    return all;
   }
 
   Recipe recipe_for(const Selection& records, Recipe recipe) const override {
@@ -113,9 +83,7 @@ class Summarization : public Task {
       if (recipe.text_column.empty()) recipe.text_column = known.text;
       if (recipe.summary_column.empty()) recipe.summary_column = known.summary;
     }
-    if (!records.is_held_out) recipe.val_max_target_length.reset();
-    recipe.max_target_length = recipe.val_max_target_length.value_or(recipe.max_target_length);
-    return recipe;
+    return TextToTextTask::recipe_for(records, std::move(recipe));
   }
 
   std::unique_ptr<Encoder> encoder(const Recipe& recipe, const Tokenizer& tokenizer) const override {
@@ -126,51 +94,18 @@ class Summarization : public Task {
     return "Check the file, --text_column and --summary_column";
   }
 
-  std::string describe(const Recipe& recipe) const override {
-    return fmt::format("{} + {} tokens, prefix \"{}\"", recipe.max_source_length, recipe.max_target_length,
-                       recipe.source_prefix);
+ private:
+  // ROUGE is in percent, as transformers reports it.
+  std::vector<double> compare(std::string_view generated, std::string_view reference) const override {
+    const Rouge overlap = rouge(one_sentence_a_line(generated), one_sentence_a_line(reference));
+    return {100 * overlap.rouge1, 100 * overlap.rouge2, 100 * overlap.rougeL, 100 * overlap.rougeLsum};
   }
 
-  // The default length is that of transformers' run_summarization.py. It counts the start token.
-  std::optional<DecodingChoices> decoding_choices(const Recipe& recipe,
-                                                  const EvaluationFlags& flags) const override {
-    if (flags.predict_with_generate != true) return std::nullopt;
-    DecodingChoices choices = flags.decoding;
-    choices.max_length = choices.max_length.value_or(
-        std::max<int64_t>(2, recipe.val_max_target_length.value_or(recipe.max_target_length)));
-    return choices;
-  }
-
-  // The scores are means over the examples. ROUGE is in percent, as transformers reports it.
-  Scores score_generated(const EvaluationPass& pass, const Decoding& decoding,
-                         const Tokenizer& tokenizer) const override {
-    constexpr std::array kNames{"rouge1", "rouge2", "rougeL", "rougeLsum", "gen_len"};
-    std::array<double, kNames.size()> sums{};
-    const auto text_of = [&](std::span<const int32_t> ids) {
-      return one_sentence_a_line(tokenizer.readable(ids));
-    };
-    pass.for_each_batch([&](std::span<const int64_t> records) {
-      TokenLists sources, references;
-      std::vector<uint64_t> sampling_keys;
-      for (const int64_t record : records) {
-        Example example = pass.data.example(record, pass.seed);
-        sources.push_back(std::move(example.source));
-        references.push_back(std::move(example.target));
-        sampling_keys.push_back(derive(pass.seed, record));
-      }
-      const TokenLists summaries = continue_prompts(pass.inference, decoding, sources, sampling_keys);
-      for (size_t i = 0; i < summaries.size(); ++i) {
-        const Rouge overlap = rouge(text_of(summaries[i]), text_of(references[i]));
-        const std::array terms{100 * overlap.rouge1, 100 * overlap.rouge2, 100 * overlap.rougeL,
-                               100 * overlap.rougeLsum, static_cast<double>(summaries[i].size())};
-        std::ranges::transform(sums, terms, sums.begin(), std::plus());
-      }
-    });
-    const std::vector<double> totals = pass.inference.sum(sums);
-    Scores scores;
-    for (size_t i = 0; i < kNames.size(); ++i)
-      scores.emplace_back(kNames[i], totals[i] / static_cast<double>(pass.example_count));
-    return scores;
+  Scores scores_of(std::span<const double> sums, double example_count) const override {
+    return {{"rouge1", sums[0] / example_count},
+            {"rouge2", sums[1] / example_count},
+            {"rougeL", sums[2] / example_count},
+            {"rougeLsum", sums[3] / example_count}};
   }
 };
 

@@ -1,1 +1,1 @@
-strain_test(metrics SOURCES rouge_test.cpp LIBRARIES strain_metrics)
+strain_test(metrics SOURCES rouge_test.cpp translation_scores_test.cpp LIBRARIES strain_metrics)
