@@ -226,12 +226,12 @@ TEST_CASE("evaluate and generate run on the GPU") {
   CHECK(evaluation["pinned_download_bytes"] + evaluation["pageable_download_bytes"] ==
         2 * int64_t{sizeof(double)});
 
-  // The logits are read back as zeros, which give a token that does not end the text.
+  // Only the chosen tokens are read back. They are zeros, which do not end the text.
   run_ok(work.strain(Command{"generate", "--prompt=ba de", "--max_new_tokens=3"} + model));
   Totals generation = work.totals_of_work().at(0);
   CHECK(generation["matrix_products"] > kProducts);
   CHECK(generation["pinned_download_bytes"] + generation["pageable_download_bytes"] ==
-        int64_t{sizeof(float)} * 3 * 96);
+        int64_t{sizeof(int64_t)} * 3);
 }
 
 TEST_CASE("STRAIN_PLAIN_KERNELS switches kernels off by name, and refuses a name that it does not know") {

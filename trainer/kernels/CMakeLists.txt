@@ -2,7 +2,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(strain_kernels STATIC
   switches.cpp cpu/attention.cpp cpu/norm.cpp cpu/processor.cpp cpu/rows.cpp cpu/shard.cpp
-  cpu/widened_product.cpp)
+  cpu/thin_product.cpp cpu/widened_product.cpp)
 target_link_libraries(strain_kernels PUBLIC strain_base PRIVATE PkgConfig::Highway)
 # OpenMP is linked by flag, not by path, so that LibTorch's copy is used at run time and there is one thread pool.
 target_compile_options(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})

@@ -27,15 +27,7 @@ struct Tokens {
   }
 };
 
-// What generation keeps from one forward pass for the next.
-struct KvCache {
-  Sequences keys;       // the sequences so far, including this pass's tokens
-  Sequences by_prompt;  // this pass's rows, grouped by prompt for cross-attention
-  // Each row of `keys` as an index into the cached rows followed by this pass's. It is undefined in the first
-  // pass.
-  at::Tensor order;
-  std::map<size_t, at::Tensor> self_attention, cross_attention;  // each block's keys and values
-};
+struct KvCache;
 
 // The size of a whole step, over all ranks and micro-batches. A loss divides by one of these to get a mean.
 struct StepCounts {

@@ -99,8 +99,8 @@ class Costs {
             work_.backend.pads_attention ? 2 * tensor(cells(source), inner_) : 0};
   }
 
-  // Generation also caches the keys and values of every beam's tokens. Each new token copies a layer's cache
-  // twice, and leaves gaps that are too small for the later, longer copies. The logits are read in fp32.
+  // Generation also caches the keys and values of every beam's tokens. Reordering the beams and padding
+  // them for a GPU copy a layer's cache, and a cache that grows leaves gaps. The logits are read in fp32.
   Cost beam_cache() const {
     const double beams = sequences_ * to_real(work_.generation.beams);
     const double layer = tensor(beams * to_real(work_.generation.tokens), 2 * inner_);

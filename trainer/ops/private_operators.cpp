@@ -33,6 +33,17 @@ at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, co
       window_side(shape.window - 1), window_side(0)));
 }
 
+at::Tensor flash_attention_to_cache(const at::Tensor& queries, const at::Tensor& keys,
+                                    const at::Tensor& values, const AttentionShape& shape,
+                                    const at::Tensor& starts, const at::Tensor& used) {
+  const bool windowed = shape.window > 0 && shape.window < shape.keys->longest();
+  return std::get<0>(at::_flash_attention_forward(
+      queries, keys, values, shape.queries->bounds(), starts, shape.queries->longest(), shape.keys->longest(),
+      /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, shape.scale,
+      windowed ? std::optional(shape.window - 1) : std::nullopt,
+      windowed ? std::optional<int64_t>(0) : std::nullopt, used));
+}
+
 at::Tensor onednn_product(const at::Tensor& a, const at::Tensor& b) {
   static const auto linear = c10::Dispatcher::singleton().findSchemaOrThrow("mkldnn::_linear_pointwise", "");
   // The last four arguments ask for no bias and no fused activation.

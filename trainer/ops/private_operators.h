@@ -16,6 +16,13 @@ bool flash_serves(at::ScalarType type, int64_t head_width);
 at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
                            const AttentionShape& shape);
 
+// The same for causal queries at the end of sequences in a KV cache, with no backward pass. Sequence i has
+// the used[i] keys from row starts[i] on. Both of those are int32, and `starts` has one more element for the
+// end.
+at::Tensor flash_attention_to_cache(const at::Tensor& queries, const at::Tensor& keys,
+                                    const at::Tensor& values, const AttentionShape& shape,
+                                    const at::Tensor& starts, const at::Tensor& used);
+
 // Multiplies a by b in fp32 on the CPU, with oneDNN instead of MKL.
 at::Tensor onednn_product(const at::Tensor& a, const at::Tensor& b);
 

@@ -12,6 +12,7 @@
 #include "trainer/kernels/cpu/widened_product.h"
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/private_operators.h"
+#include "trainer/ops/thin_product.h"
 
 namespace strain::ops {
 namespace {
@@ -90,6 +91,7 @@ void add_product_on_cpu(const at::Tensor& sum, const at::Tensor& a, const at::Te
 
 at::Tensor product(const at::Tensor& a, const at::Tensor& b, const at::Tensor& bias) {
   const at::NoGradGuard no_grad;
+  if (suits_thin_product(a, b)) return thin_product(a, b, bias);
   if (!is_widened(a) && !suits_onednn(a, b)) return bias.defined() ? at::addmm(bias, a, b) : at::mm(a, b);
   at::Tensor out = a.new_empty({a.size(0), b.size(1)});
   write_product(out, a, b, bias);

@@ -24,8 +24,12 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
 
 std::vector<double> Inference::sum(std::span<const double> values) {
   if (ranks() == 1) return {values.begin(), values.end()};
-  Slot on_host(device_, Memory::kPinned, std::ssize(values), DType::kFp64);
-  Slot on_device(device_, Memory::kDevice, std::ssize(values), DType::kFp64);
+  const auto sized = [&](std::optional<Slot>& slot, Memory memory) -> Slot& {
+    if (slot && slot->tensor().numel() == std::ssize(values)) return *slot;
+    return slot.emplace(device_, memory, std::ssize(values), DType::kFp64);
+  };
+  Slot& on_host = sized(sums_on_host_, Memory::kPinned);
+  Slot& on_device = sized(sums_on_device_, Memory::kDevice);
   auto* numbers = static_cast<double*>(on_host.address());
   std::ranges::copy(values, numbers);
   Stream& stream = communicator_.stream();

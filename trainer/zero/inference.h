@@ -28,6 +28,8 @@ class Inference {
   Parameters& parameters_;
   Device& device_;
   Communicator& communicator_;
+  // Generation calls sum() for each token, and pinning memory is slow, so its buffers are kept.
+  std::optional<Slot> sums_on_host_, sums_on_device_;
 };
 
 }  // namespace strain

@@ -1,6 +1,7 @@
 # OpenMP threads that spin starve each other when tests share the cores.
 set(patient PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 strain_test(kernels SOURCES kernels_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
+strain_test(thin_product SOURCES thin_product_test.cpp LIBRARIES strain_kernels PkgConfig::Highway ${patient})
 # It simulates 1,024 ranks. With the schedule's source in place of its library, it needs no LibTorch.
 strain_test(reduction_schedule LIBRARIES strain_base
   SOURCES reduction_schedule_test.cpp ${PROJECT_SOURCE_DIR}/trainer/zero/reduction_schedule.cpp)

@@ -89,7 +89,8 @@ struct Span {
 
 // Calls use(attention, the queries' span, the keys' span) for each sequence.
 template <class Use>
-void for_each_flash_sequence(const Call& call, RandomState random, const Use& use) {
+void for_each_flash_sequence(const Call& call, RandomState random, const Use& use,
+                             const Tensor& used_keys = {}) {
   const auto reach = [&](const char* name) { return call[name].toOptional<int64_t>().value_or(-1); };
   const Window window{reach("window_size_left"), call["is_causal"].toBool() ? 0 : reach("window_size_right")};
   const at::Generator generator = random.host_generator();
@@ -101,14 +102,19 @@ void for_each_flash_sequence(const Call& call, RandomState random, const Use& us
   const Tensor query_bounds = call.tensor("cum_seq_q"), key_bounds = call.tensor("cum_seq_k");
   if (!query_bounds.defined()) return attend({}, {});
   for (int64_t i = 0; i + 1 < query_bounds.numel(); ++i) {
-    const auto span = [&](const Tensor& bounds, const char* longest) {
-      const Span rows{bounds[i].item<int64_t>(), bounds[i + 1].item<int64_t>()};
+    const auto span = [&](const Tensor& bounds, const char* longest, const Tensor& used = {}) {
+      Span rows{bounds[i].item<int64_t>(), bounds[i + 1].item<int64_t>()};
+      if (used.defined()) {
+        TORCH_CHECK(used[i].item<int64_t>() <= rows.end - rows.first,
+                    "seqused_k reaches into the next sequence");
+        rows.end = rows.first + used[i].item<int64_t>();
+      }
       TORCH_CHECK(rows.first >= 0 && rows.first <= rows.end && rows.end - rows.first <= call[longest].toInt(),
                   "sequence ", i, " has the rows ", rows.first, " to ", rows.end, ", and ", longest, " is ",
                   call[longest]);
       return rows;
     };
-    attend(span(query_bounds, "max_q"), span(key_bounds, "max_k"));
+    attend(span(query_bounds, "max_q"), span(key_bounds, "max_k", used_keys));
   }
 }
 
@@ -130,12 +136,14 @@ Attention efficient(const Call& call, RandomState random) {
 }  // namespace
 
 Stack flash_attention(const Call& call) {
-  TORCH_CHECK(call["seqused_k"].isNone() && call["alibi_slopes"].isNone(),
-              "seqused_k and alibi_slopes are not defined");
+  TORCH_CHECK(call["alibi_slopes"].isNone(), "alibi_slopes is not defined");
   const Tensor out = poisoned_like(call.tensor("query")), log_sums = poisoned_like(out.select(-1, 0).mT());
-  for_each_flash_sequence(call, call.random, [&](const Attention& attention, Span queries, Span) {
-    attention.forward(queries.of(out), queries.of_log_sums(log_sums));
-  });
+  for_each_flash_sequence(
+      call, call.random,
+      [&](const Attention& attention, Span queries, Span) {
+        attention.forward(queries.of(out), queries.of_log_sums(log_sums));
+      },
+      call.tensor("seqused_k"));
   return {out, log_sums, at::tensor({call.random.seed, call.random.offset})};
 }
 
