@@ -94,6 +94,15 @@ void apply(const DecodingChoices& choices, Decoding& d) {
 
 }  // namespace
 
+std::string describe_decoding(const Decoding& decoding) {
+  const Decoding& d = decoding;
+  return fmt::format(
+      "{}", std::tuple(d.most.tokens, d.most.counts_start, d.least.tokens, d.least.counts_start, d.num_beams,
+                       d.no_repeat_ngram_size, d.top_k, d.length_penalty, d.repetition_penalty, d.temperature,
+                       d.top_p, d.min_p, d.do_sample, static_cast<int>(d.stopping), d.end_tokens,
+                       d.suppressed_tokens));
+}
+
 Decoding resolve_decoding(const DecodingChoices& choices, const Fields& config, const Fields* generation,
                           int64_t vocabulary_size) {
   Decoding decoding{.end_tokens = config.ids("eos_token_id", INT32_MAX)};

@@ -32,6 +32,9 @@ struct Decoding {
   std::vector<std::string> notes;  // messages for the user about settings that have no effect
 };
 
+// Returns a text that differs if two decodings may choose different tokens.
+std::string describe_decoding(const Decoding& decoding);
+
 // The user's choices override the task's settings, which override generation_config.json. If that file is
 // absent, `generation` is null, and its keys are read from config.json.
 Decoding resolve_decoding(const DecodingChoices& choices, const Fields& config, const Fields* generation,

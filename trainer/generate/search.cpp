@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "runtime/error.h"
 #include "trainer/kernels/random.h"
@@ -32,6 +31,10 @@ bool is_better(const Search::Hypothesis& a, const Search::Hypothesis& b) { retur
 
 }  // namespace
 
+void fail_for_logits() {
+  throw Error("the model's logits are not finite. Check its weights; with --fp16, use --bf16 or neither.");
+}
+
 Search::Search(const Decoding& decoding, std::vector<int32_t> start, int64_t limit, uint64_t key)
     : decoding_(decoding),
       start_(std::ssize(start)),
@@ -41,9 +44,7 @@ Search::Search(const Decoding& decoding, std::vector<int32_t> start, int64_t lim
 
 void Search::advance(std::span<float> logits) {
   if (done_) return;
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
-    throw Error("the model's logits are not finite. Check its weights; with --fp16, use --bf16 or neither.");
-  }
+  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) fail_for_logits();
   const size_t vocabulary = logits.size() / running_.size();
   const bool beams = decoding_.num_beams > 1;
   for (size_t i = 0; i < running_.size(); ++i) {
@@ -51,7 +52,8 @@ void Search::advance(std::span<float> logits) {
     if (beams) log_softmax(row);
     apply_penalties(running_[i], row);
     if (decoding_.do_sample) filter_for_sampling(row);
-    for (float& score : row) score += beams ? running_[i].score : 0;
+    if (!beams) continue;
+    for (float& score : row) score += running_[i].score;
   }
   ++generated_;
   if (beams) {
@@ -61,6 +63,19 @@ void Search::advance(std::span<float> logits) {
   }
   finished_ = running_ = candidates(logits, 1);
   done_ = ends(running_[0]);
+}
+
+bool Search::takes_likeliest() const {
+  return decoding_.num_beams == 1 && !decoding_.do_sample && decoding_.repetition_penalty == 1 &&
+         decoding_.no_repeat_ngram_size == 0 && decoding_.suppressed_tokens.empty() &&
+         generated_ >= decoding_.least.after(start_);
+}
+
+void Search::advance_to(int32_t token) {
+  ++generated_;
+  running_[0].tokens.push_back(token);
+  done_ = ends(running_[0]);
+  if (done_) finished_ = running_;
 }
 
 std::vector<int32_t> Search::result() const {
@@ -108,19 +123,21 @@ void Search::filter_for_sampling(std::span<float> scores) const {
 
 // Returns the `count` best continuations, or sampled ones when sampling, with the best first.
 std::vector<Search::Hypothesis> Search::candidates(std::span<const float> scores, size_t count) const {
-  std::vector<float> ranks(scores.begin(), scores.end());
-  for (size_t i = 0; decoding_.do_sample && i < ranks.size(); ++i) {
-    if (ranks[i] != kImpossible) ranks[i] += gumbel(derive(derive(key_, generated_), i));
+  // The highest ranks so far, with their indices. Of two equal ones, the earlier comes first.
+  std::vector<std::pair<float, size_t>> top;
+  const bool samples = decoding_.do_sample;
+  float lowest = kImpossible;
+  for (size_t i = 0; i < scores.size(); ++i) {
+    float rank = scores[i];
+    if (samples && rank != kImpossible) rank += gumbel(derive(derive(key_, generated_), i));
+    if (i >= count && rank <= lowest) continue;
+    top.emplace(std::ranges::find_if(top, [&](const auto& each) { return each.first < rank; }), rank, i);
+    if (top.size() > count) top.pop_back();
+    lowest = top.back().first;
   }
-  std::vector<size_t> order(ranks.size());
-  std::iota(order.begin(), order.end(), 0);
-  count = std::min(count, order.size());
-  std::ranges::partial_sort(order, order.begin() + static_cast<int64_t>(count), [&](size_t a, size_t b) {
-    return ranks[a] > ranks[b] || (ranks[a] == ranks[b] && a < b);
-  });
   const size_t vocabulary = scores.size() / running_.size();
   std::vector<Hypothesis> best;
-  for (const size_t i : std::span(order).first(count)) {
+  for (const auto& [rank, i] : top) {
     best.push_back({running_[i / vocabulary].tokens, scores[i], static_cast<int64_t>(i / vocabulary)});
     best.back().tokens.push_back(static_cast<int32_t>(i % vocabulary));
   }

@@ -6,6 +6,9 @@
 
 namespace strain {
 
+// Throws the error for logits that are not finite.
+[[noreturn]] void fail_for_logits();
+
 // Chooses the tokens that follow one prompt: greedily, by sampling or by beam search, as transformers does.
 class Search {
  public:
@@ -25,6 +28,11 @@ class Search {
 
   // Takes a row of logits for each running hypothesis, and overwrites them.
   void advance(std::span<float> logits);
+
+  // Whether the next token is simply the one with the highest logit. If so, advance_to() can take the place
+  // of advance().
+  bool takes_likeliest() const;
+  void advance_to(int32_t token);
 
   // Returns the tokens after the start, including any end token. The search must be done.
   std::vector<int32_t> result() const;

@@ -5,6 +5,8 @@
 
 #include <cmath>
 
+#include "trainer/models/kv_cache.h"
+
 namespace strain {
 
 float usual_scale(int64_t head_width) { return static_cast<float>(1 / std::sqrt(head_width)); }
@@ -18,26 +20,40 @@ at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarTyp
 at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const {
   shape.queries = &tokens_.sequences;
   shape.keys = &keys();
-  if (cache() != nullptr) {
-    const int64_t width = inputs.queries.size(1) / (shape.group + 2) * shape.group;
-    const at::Tensor latest = inputs.queries.slice(1, width);
-    at::Tensor& cached = cache()->self_attention[block_];
-    cached =
-        cached.defined() ? at::cat({cached, latest}).index_select(0, cache()->order) : latest.contiguous();
-    inputs.queries = inputs.queries.slice(1, 0, width);
-    inputs.keys_values = cached;
-  }
-  return ops::attention(inputs, shape);
+  if (cache() == nullptr) return ops::attention(inputs, shape);
+
+  const int64_t width = inputs.queries.size(1) / (shape.group + 2) * shape.group;
+  const at::Tensor latest = inputs.queries.slice(1, width);
+  at::Tensor& cached = cache()->self_attention[block_];
+  if (!cached.defined()) cached = latest.new_empty({cache()->rows, latest.size(1)});
+  cached.index_copy_(0, cache()->new_rows, latest);
+  const std::optional<ops::CachedKeys>& earlier = cache()->keys;
+  if (!earlier) return ops::attention(inputs, shape);
+  inputs.queries = inputs.queries.slice(1, 0, width);
+  inputs.keys_values = cached;
+  return ops::cached_attention(inputs, shape, *earlier);
 }
 
 at::Tensor Scope::cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
                                   ops::AttentionShape shape) const {
-  shape.queries = cache() != nullptr ? &cache()->by_prompt : &tokens_.sequences;
+  KvCache* const kept = cache();
+  if (kept != nullptr && kept->sources && kept->by_source) {
+    shape.queries = &*kept->by_source;
+    return ops::cached_attention({queries, kept->cross_attention.at(block_)}, shape, *kept->sources);
+  }
+  shape.queries = &tokens_.sequences;
   shape.keys = &batch_.source.sequences;
-  if (cache() == nullptr) return ops::attention({queries, keys_values()}, shape);
-  at::Tensor& cached = cache()->cross_attention[block_];
-  if (!cached.defined()) cached = keys_values();
-  return ops::attention({queries, cached}, shape);
+  const at::Tensor latest = keys_values();
+  if (kept != nullptr) {
+    at::Tensor& cached = kept->cross_attention[block_];
+    cached = cached.defined() ? at::cat({cached, latest}) : latest;
+  }
+  return ops::attention({queries, latest}, shape);
+}
+
+const Sequences& Scope::keys() const {
+  const KvCache* kept = cache();
+  return kept != nullptr && kept->keys ? kept->keys->packed() : tokens_.sequences;
 }
 
 at::Tensor Scope::predicting(const at::Tensor& x) const {

@@ -39,7 +39,7 @@ class Scope {
   // Each row of inputs.queries also holds the keys and values. This function fills in the shape's sequences.
   at::Tensor self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const;
 
-  // Attends to the source. Generation calls `keys_values` only in its first pass, and caches the result.
+  // Attends to the source. Generation calls `keys_values` only in a pass over prompts, and caches the result.
   at::Tensor cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
                              ops::AttentionShape shape) const;
 
@@ -61,9 +61,7 @@ class Scope {
  private:
   // An encoder runs only once, so it has no cache.
   KvCache* cache() const { return batch_.target && &tokens_ == &batch_.source ? nullptr : batch_.cache; }
-  const Sequences& keys() const {
-    return cache() != nullptr && cache()->order.defined() ? cache()->keys : tokens_.sequences;
-  }
+  const Sequences& keys() const;
 
   const Batch& batch_;
   const Tokens& tokens_;

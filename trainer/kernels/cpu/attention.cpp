@@ -27,7 +27,8 @@ class HeadGroup {
         first_query_(attention.query_starts[sequence_]),
         queries_(attention.query_starts[sequence_ + 1] - first_query_),
         first_key_(attention.key_starts[sequence_]),
-        keys_(attention.key_starts[sequence_ + 1] - first_key_) {}
+        keys_(attention.key_lengths.empty() ? attention.key_starts[sequence_ + 1] - first_key_
+                                            : attention.key_lengths[sequence_]) {}
 
   void forward(HeadRows out) const {
     const Shape tile{kTileRows, width_};

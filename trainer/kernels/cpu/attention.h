@@ -23,6 +23,7 @@ struct Attention {
   DType dtype;
   int64_t heads, key_heads, head_width;  // each key/value head serves heads / key_heads query heads
   std::span<const int64_t> query_starts, key_starts;
+  std::span<const int64_t> key_lengths;  // if given, a sequence has only so many keys, as in a KV cache
   HeadRows queries, keys, values;
   float scale = 1;  // multiplies the scores before the bias is added
   bool causal = false;
