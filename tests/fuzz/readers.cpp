@@ -18,6 +18,7 @@
 #include "trainer/data/columns/conversation.h"
 #include "trainer/data/records.h"
 #include "trainer/formats/tensor_reader.h"
+#include "trainer/generate/progress_file.h"
 #include "trainer/io/unicode.h"
 
 namespace strain::test {
@@ -116,6 +117,14 @@ void read_sealed_manifest(std::string_view input) {
   require(read_manifest(folder.path()).bytes() >= 0, "a checkpoint's size is negative");
 }
 
+void read_progress_file(std::string_view input) {
+  const ScratchDir folder;
+  const std::string file = folder.write("progress", input);
+  ProgressFile progress(file);
+  progress.append(completion_line("a key that no fuzzer guesses", "text"));
+  require(ProgressFile(file).completions() == progress.completions(), "a completion does not read back");
+}
+
 // Each line serves as an argument both in plugstack.conf and to srun. The first line is also decoded as the
 // data that srun hands to a node.
 void read_plugin_options(std::string_view input) {
@@ -148,7 +157,8 @@ std::optional<std::string> refusal_of(std::string_view reader, std::string_view 
   static const std::map<std::string_view, void (*)(std::string_view)> readers{
       {"configuration", read_configuration}, {"safetensors", read_weights},    {"pickle", read_weights},
       {"tokenizer", read_tokenizer},         {"template", read_template},      {"records", read_records},
-      {"manifest", read_sealed_manifest},    {"options", read_plugin_options}, {"cpus", read_cpu_list}};
+      {"manifest", read_sealed_manifest},    {"options", read_plugin_options}, {"cpus", read_cpu_list},
+      {"progress", read_progress_file}};
   try {
     readers.at(reader)(input);
   } catch (const Error& error) {

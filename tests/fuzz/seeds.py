@@ -135,7 +135,11 @@ def records():
 
 
 def manifest():
-    yield (CHECKPOINT / "manifest.json").read_text().rpartition('"manifest_crc32"')[0]
+    fields = (CHECKPOINT / "manifest.json").read_text().rpartition('"manifest_crc32"')[0]
+    yield fields
+    best = {"criterion": "the lowest loss", "data": "0", "judged_step": 2, "evaluations_without_gain": 1, "value": 0.5}
+    best["checkpoint"] = {"step": 1, "records": 4, "seconds": 0.1, "scores": [["loss", 0.5], ["f1", None]]}
+    yield f'{fields}"best": {json.dumps(best)},'
 
 
 def options():
@@ -153,6 +157,7 @@ SEEDS = {
     "template": templates,
     "records": records,
     "manifest": manifest,
+    "progress": lambda: ['{"strain_progress":1}\n["0a","text"]\n["0b","cut sh'],
     "options": options,
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }

@@ -35,6 +35,8 @@ std::unique_ptr<Job> join(const ModelFlags& flags) {
 std::unique_ptr<Job> job_for(const Flags& flags) {
   if (const auto* given = std::get_if<TrainFlags>(&flags)) return join(given->model);
   if (const auto* given = std::get_if<EvaluateFlags>(&flags)) return join(given->model);
+  if (const auto* given = std::get_if<GenerateFlags>(&flags); given && !given->batch.input_file.empty())
+    return join(given->model);
   // The short timeout lets a self-test give its verdict soon even if a rank hangs.
   if (std::holds_alternative<SelftestFlags>(flags)) return join_job(Timeouts::of(std::chrono::minutes(1)));
   return single_rank_job();

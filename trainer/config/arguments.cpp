@@ -151,7 +151,7 @@ Flags finish(Command command, Arguments& arguments) {
   if (command == kGenerate) {
     return GenerateFlags{model,          shared.data.recipe, shared.evaluation.decoding,
                          precision,      shared.seed,        arguments.prompts,
-                         arguments.json, shared.notes};
+                         arguments.json, shared.notes,       arguments.batch_inference};
   }
   return EvaluateFlags{model,       shared.data,    shared.evaluation, precision,
                        shared.seed, arguments.json, shared.notes,      shared.no_memory_check};

@@ -126,6 +126,7 @@ struct GenerateFlags {
   std::vector<std::string> prompts;  // if empty, each line of standard input is a prompt
   bool json = false;
   std::vector<std::string> notes;
+  BatchInferenceFlags batch;
 };
 
 struct ExportFlags {

@@ -36,6 +36,7 @@ struct Arguments {
   TrainFlags train;
   PlanFlags plan;
   std::vector<std::string> prompts;
+  BatchInferenceFlags batch_inference;
   std::vector<std::string> operands;  // the words that follow no flag
   ExportFlags exporting;
   bool json = false;

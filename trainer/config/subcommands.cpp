@@ -22,8 +22,9 @@ constexpr std::array kSubcommands = std::to_array<Subcommand>({
      "  strain preview --task sft --model_name_or_path Qwen/Qwen3-8B --train_file chats.jsonl"},
     {kEvaluate, "evaluate", "Print a model's loss, accuracy or ROUGE on a file",
      "  strain evaluate --task summarization --model_name_or_path out --validation_file held-out.jsonl"},
-    {kGenerate, "generate", "Print a model's answer to each prompt",
-     R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ...")"},
+    {kGenerate, "generate", "Print a model's answer to each prompt, or complete a file of records",
+     R"(  strain generate --model_name_or_path out --prompt "summarize: The council met on Monday ..."
+  strain generate --model_name_or_path out --task sft --input_file chats.jsonl --output_file answers.jsonl)"},
     {kExport, "export", "Convert a strain or DeepSpeed checkpoint to a Hugging Face model folder",
      "  strain export out/checkpoint-500 model --dtype bf16\n  strain export out "
      "s3://bucket/models/summarizer",
