@@ -4,6 +4,7 @@
 #include "trainer/cli/commands.h"
 #include "trainer/io/input_lines.h"
 #include "trainer/kernels/random.h"
+#include "trainer/run/batch_inference.h"
 #include "trainer/run/inference_model.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/prompts.h"
@@ -11,8 +12,9 @@
 namespace strain {
 
 void generate(Job& job, const GenerateFlags& flags) {
+  if (!flags.batch.input_file.empty()) return complete_file(job, flags);
   const Console console(job);
-  // Generation is not divided among tasks, and srun gives each of them the same standard input.
+  // Single prompts are not divided among tasks, and srun gives each of them the same standard input.
   if (const std::optional<Launch> launch = launch_of_several(); launch && launch->rank != 0) {
     return console.note(
         fmt::format("{} started {} tasks, and only the first answers prompts; task {} ends here",

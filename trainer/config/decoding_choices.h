@@ -17,4 +17,10 @@ struct DecodingChoices {
   bool operator==(const DecodingChoices&) const = default;
 };
 
+// The flags with which `strain generate` completes a file of records. Either both files are given or neither.
+struct BatchInferenceFlags {
+  std::string input_file, output_file;
+  int64_t batch_size = 64;  // the most sequences that a rank decodes at once
+};
+
 }  // namespace strain

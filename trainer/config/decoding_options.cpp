@@ -16,9 +16,17 @@ constexpr Range kExponent{-100, 100, false, "a number from -100 to 100"};
 constexpr std::array kDecodingOptions = std::to_array<Option>({
   {"prompt", "TEXT", kGenerate, "Data", "A prompt; repeat the flag for more [each line of standard input]",
    ADD(prompts, given.text)},
+  {"input_file", "FILE", kGenerate, "Data", "Complete each record of this file; the ranks share the work",
+   SET(batch_inference.input_file, name(given))},
+  {"output_file", "FILE", kGenerate, "Output", "Where the records of --input_file go, as JSON Lines, each with a completion",
+   SET(batch_inference.output_file, name(given))},
+  {"text_column", "NAME", kGenerate, "Task", "The column of --input_file with the prompt [prompt or messages]",
+   SET(train.data.recipe.text_column, name(given))},
+  {"per_device_eval_batch_size", "N", kGenerate, "Decoding", "The most sequences of --input_file that a rank decodes at once [64]",
+   SET(batch_inference.batch_size, count(given))},
   {"task", "TASK", kGenerate, "Data", "sft to apply the chat template, or a key of the model's task_specific_params",
    CHOOSE(task, name(given))},
-  {"predict_with_generate", "", kWithData, "Evaluation", "Generate summaries and report ROUGE [true only in strain evaluate]",
+  {"predict_with_generate", "", kWithData, "Evaluation", "Generate text, and report ROUGE or BLEU [true only in strain evaluate]",
    SET(train.evaluation.predict_with_generate, boolean(given))},
 
   {"max_new_tokens", "N", kWithModel, "Decoding", "Generate at most N tokens [the model's limit, or 20]",
@@ -83,12 +91,35 @@ void apply_max_length(Command command, Arguments& arguments) {
   length = arguments.max_length;
 }
 
+void check_batch_inference(Arguments& arguments) {
+  const BatchInferenceFlags& flags = arguments.batch_inference;
+  const Recipe& recipe = arguments.train.data.recipe;
+  std::vector<std::string>& notes = arguments.train.notes;
+  if (!recipe.target_lang.empty() &&
+      (recipe.source_lang.empty() || arguments.train.evaluation.decoding.task != "translation"))
+    notes.emplace_back("--target_lang has no effect without --task translation and --source_lang");
+  if (flags.input_file.empty() && flags.output_file.empty()) {
+    if (!recipe.text_column.empty()) notes.emplace_back("--text_column has no effect without --input_file");
+    if (!recipe.source_lang.empty() && recipe.target_lang.empty())
+      notes.emplace_back("--source_lang has no effect without --input_file or --target_lang");
+    if (flags.batch_size != BatchInferenceFlags().batch_size)
+      notes.emplace_back("--per_device_eval_batch_size has no effect without --input_file");
+    return;
+  }
+  if (flags.input_file.empty()) report_missing(arguments, "--input_file", "prompts.jsonl");
+  if (flags.output_file.empty()) report_missing(arguments, "--output_file", "completions.jsonl");
+  if (!arguments.prompts.empty())
+    arguments.mistakes.add("--prompt and --input_file both give the prompts. Drop one of them.");
+  if (arguments.json) notes.emplace_back("--json has no effect; --output_file is always JSON Lines");
+}
+
 }  // namespace
 
 std::span<const Option> decoding_options() { return kDecodingOptions; }
 
 void finish_decoding(Command command, Arguments& arguments) {
   apply_max_length(command, arguments);
+  if (command == kGenerate) check_batch_inference(arguments);
   if ((command & kWithData) == 0) return;
   EvaluationFlags& evaluation = arguments.train.evaluation;
   std::optional<bool>& generates = evaluation.predict_with_generate;
