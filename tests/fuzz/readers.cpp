@@ -21,6 +21,7 @@
 #include "trainer/data/columns/pairs.h"
 #include "trainer/data/records.h"
 #include "trainer/formats/tensor_reader.h"
+#include "trainer/generate/progress_file.h"
 #include "trainer/io/unicode.h"
 #include "trainer/pretrained/stored_adapter.h"
 
@@ -155,6 +156,14 @@ void read_sealed_manifest(std::string_view input) {
   require(read_manifest(folder.path()).bytes() >= 0, "a checkpoint's size is negative");
 }
 
+void read_progress_file(std::string_view input) {
+  const ScratchDir folder;
+  const std::string file = folder.write("progress", input);
+  ProgressFile progress(file);
+  progress.append(completion_line("a key that no fuzzer guesses", "text"));
+  require(ProgressFile(file).completions() == progress.completions(), "a completion does not read back");
+}
+
 // Each line serves as an argument both in plugstack.conf and to srun. The first line is also decoded as the
 // data that srun hands to a node.
 void read_plugin_options(std::string_view input) {
@@ -195,7 +204,8 @@ std::optional<std::string> refusal_of(std::string_view reader, std::string_view 
       {"options", read_plugin_options},
       {"cpus", read_cpu_list},
       {"adapter", read_adapter},
-      {"recipe", read_recipe}};
+      {"recipe", read_recipe},
+      {"progress", read_progress_file}};
   try {
     readers.at(reader)(input);
   } catch (const Error& error) {

@@ -5,9 +5,9 @@
 namespace strain {
 
 TaskList all_tasks() {
-  static const std::vector<const TaskRules*> tasks{&summarization_task(), &mlm_task(), &clm_task(),
-                                                   &sft_task(),           &dpo_task(), &reward_task(),
-                                                   &classification_task()};
+  static const std::vector<const TaskRules*> tasks{&summarization_task(), &translation_task(),   &mlm_task(),
+                                                   &clm_task(),           &sft_task(),           &dpo_task(),
+                                                   &reward_task(),        &classification_task()};
   return tasks;
 }
 

@@ -1,9 +1,8 @@
 add_library(strain_zero STATIC
-  engine.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp padding.cpp parameters.cpp pass.cpp plan.cpp
-  shard_math.cpp shard_math_plain.cpp slot.cpp step_sums.cpp store.cpp)
+  engine.cpp four_bit_storage.cpp frozen.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp padding.cpp
+  parameters.cpp pass.cpp plan.cpp reducer.cpp reduction_plan.cpp reduction_schedule.cpp shard_math.cpp
+  shard_math_plain.cpp sharded_store.cpp slot.cpp step_sums.cpp store.cpp warm_up.cpp)
 target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels strain_ops)
-target_sources(strain_zero PRIVATE frozen.cpp sharded_store.cpp reducer.cpp reduction_plan.cpp reduction_schedule.cpp warm_up.cpp)
-target_sources(strain_zero PRIVATE four_bit_storage.cpp)
 target_link_libraries(strain_zero PRIVATE strain_formats)
 
 if(STRAIN_WITH_CUDA)

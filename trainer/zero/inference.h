@@ -34,6 +34,8 @@ class Inference {
   Device& device_;
   Communicator& communicator_;
   std::map<std::string, at::Tensor> sums_;
+  // Generation calls sum() for each token, and pinning memory is slow, so its buffers are kept.
+  std::optional<Slot> sums_on_host_, sums_on_device_;
 };
 
 }  // namespace strain
