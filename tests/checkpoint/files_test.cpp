@@ -140,7 +140,7 @@ TEST_CASE("the newest intact checkpoint is found by step, skipping damaged and f
   output.write("checkpoint-98", "");
   std::vector<std::string> notes;
   const auto found =
-      newest_intact_checkpoint(output.path(), [&](const std::string& note) { notes.push_back(note); });
+      newest_intact_checkpoint(output.path(), [&](std::string_view note) { notes.emplace_back(note); });
   CHECK(found.value().folder == output / "checkpoint-10");
   REQUIRE(notes.size() == 4);
   CHECK_THAT(notes[0], has("checkpoint-140") && has("step 14"));

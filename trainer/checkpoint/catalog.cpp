@@ -62,7 +62,7 @@ Checkpoint inspect_checkpoint(const fs::path& folder, int part, int parts) {
 }
 
 std::optional<Checkpoint> newest_intact_checkpoint(const fs::path& folder, const std::vector<int64_t>& steps,
-                                                   const Inspector& inspect, const Notifier& note) {
+                                                   const Inspector& inspect, const Notify& note) {
   for (const int64_t step : steps) {
     Checkpoint checkpoint = inspect(folder / checkpoint_name(step));
     if (!checkpoint.damage) return checkpoint;
@@ -75,7 +75,7 @@ std::optional<Checkpoint> newest_intact_checkpoint(const fs::path& folder, const
       folder.string());
 }
 
-std::optional<Checkpoint> newest_intact_checkpoint(const fs::path& folder, const Notifier& note) {
+std::optional<Checkpoint> newest_intact_checkpoint(const fs::path& folder, const Notify& note) {
   return newest_intact_checkpoint(
       folder, checkpoint_steps(folder), [](const fs::path& each) { return inspect_checkpoint(each); }, note);
 }

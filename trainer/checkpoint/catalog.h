@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "trainer/checkpoint/manifest.h"
+#include "trainer/io/notify.h"
 
 namespace strain {
 
@@ -32,15 +33,14 @@ struct Checkpoint {
 Checkpoint inspect_checkpoint(const std::filesystem::path& folder, int part = 0, int parts = 1);
 
 using Inspector = std::function<Checkpoint(const std::filesystem::path&)>;
-using Notifier = std::function<void(const std::string&)>;
 
 // Returns the first undamaged checkpoint among `steps`, and calls `note` for each damaged one that it skips.
 // Returns nothing if `steps` is empty, and throws if all are damaged.
 std::optional<Checkpoint> newest_intact_checkpoint(const std::filesystem::path& folder,
                                                    const std::vector<int64_t>& steps,
-                                                   const Inspector& inspect, const Notifier& note);
+                                                   const Inspector& inspect, const Notify& note);
 
 // Does the same for all checkpoints in `folder`, without the help of other ranks.
-std::optional<Checkpoint> newest_intact_checkpoint(const std::filesystem::path& folder, const Notifier& note);
+std::optional<Checkpoint> newest_intact_checkpoint(const std::filesystem::path& folder, const Notify& note);
 
 }  // namespace strain

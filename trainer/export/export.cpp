@@ -31,7 +31,8 @@ const std::string& repository_of_revision(const ModelFlags& flags) {
 
 // --config_name and --tokenizer_name override the files beside the weights. --model_name_or_path supplies
 // whatever is still missing.
-AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path& beside, const Notify& say) {
+AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path& beside,
+                               const Notify& notify) {
   AssetSources places{.folders = {beside}};
   require_inside(beside, "config.json");
   if (is_present(beside / "config.json")) places.config = beside / "config.json";
@@ -40,18 +41,19 @@ AssetSources find_model_assets(Job& job, const ModelFlags& flags, const fs::path
   if (!flags.tokenizer_name.empty()) {
     const std::string revision =
         flags.tokenizer_name == repository_of_revision(flags) ? flags.model_revision : "";
-    places.tokenizer =
-        fetch_model(flags.tokenizer_name, {.tokenizer = true, .others = export_only_files()}, revision, say)
-            .path;
+    places.tokenizer = fetch_model(flags.tokenizer_name, {.tokenizer = true, .others = export_only_files()},
+                                   revision, notify)
+                           .path;
     if (!has_tokenizer(*places.tokenizer)) {
       throw Error("{}: the folder has no tokenizer. Correct --tokenizer_name.", places.tokenizer->string());
     }
   }
   if (const std::string& name = flags.model_name_or_path; !name.empty()) {
-    const auto model = fetch_model(name, {.others = export_only_files()}, flags.model_revision, say);
+    const auto model = fetch_model(name, {.others = export_only_files()}, flags.model_revision, notify);
     places.folders.push_back(model.path);
     if (!places.config) places.config = model.path / "config.json";
-    if (!places.tokenizer && has_tokenizer(fetch_model(name, {.tokenizer = true}, model.commit, say).path)) {
+    if (!places.tokenizer &&
+        has_tokenizer(fetch_model(name, {.tokenizer = true}, model.commit, notify).path)) {
       places.tokenizer = model.path;
     }
   }

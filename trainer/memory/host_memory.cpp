@@ -64,22 +64,23 @@ int64_t process_limit_bytes(decltype(RLIMIT_AS) resource) {
 }  // namespace
 
 HostMemory measure_host_memory(int node_ranks, const fs::path& root) {
-  // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
-  constexpr std::string_view kResident = "RssAnon:";
   HostMemory available;
-  const auto consider = [&](const char* name, int64_t limit_bytes, int sharers, std::string_view in_use) {
-    const int64_t left = limit_bytes / sharers - listed_bytes(root / "proc/self/status", in_use);
-    if (limit_bytes > 0 && left < available.bytes) available = {left, limit_bytes, name, in_use != kResident};
+  // Only anonymous pages count as used, because the kernel can drop pages that are backed by files.
+  const auto consider = [&](const char* name, int64_t limit_bytes,
+                            std::string_view in_use = "RssAnon:", bool is_ulimit = false) {
+    const int64_t left =
+        limit_bytes / (is_ulimit ? 1 : node_ranks) - listed_bytes(root / "proc/self/status", in_use);
+    if (limit_bytes > 0 && left < available.bytes) available = {left, limit_bytes, name, is_ulimit};
   };
-  consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"), node_ranks, kResident);
-  consider("the job's --mem", slurm_grant_bytes(), node_ranks, kResident);
+  consider("the node's memory", listed_bytes(root / "proc/meminfo", "MemTotal:"));
+  consider("the job's --mem", slurm_grant_bytes());
   for (const fs::path& file : cgroup_limit_files(root)) {
     int64_t limit_bytes = 0;  // It stays 0 if the file says "max".
     std::ifstream(file) >> limit_bytes;
-    consider("the cgroup's limit", limit_bytes, node_ranks, kResident);
+    consider("the cgroup's limit", limit_bytes);
   }
-  consider("ulimit -d", process_limit_bytes(RLIMIT_DATA), 1, "VmData:");
-  consider("ulimit -v", process_limit_bytes(RLIMIT_AS), 1, "VmSize:");
+  consider("ulimit -d", process_limit_bytes(RLIMIT_DATA), "VmData:", /*is_ulimit=*/true);
+  consider("ulimit -v", process_limit_bytes(RLIMIT_AS), "VmSize:", /*is_ulimit=*/true);
   available.bytes = std::max<int64_t>(available.bytes, 0);
   return available;
 }

@@ -26,8 +26,8 @@ Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
 void check_task(const Task& task, const Model& model, const Fields& config) {
   if (task.suits(model.kind)) return;
   std::vector<std::string_view> fitting;
-  for (const TaskRules* other : all_tasks()) {
-    if (find_task(other->traits.name)->suits(model.kind)) fitting.push_back(other->traits.name);
+  for (const Task* other : known_tasks()) {
+    if (other->suits(model.kind)) fitting.push_back(other->traits.name);
   }
   throw Error("{}: a {} model cannot learn this --task. Give --task {}, or another model.", config.origin(),
               config.text("model_type", ""), fmt::join(fitting, " or "));

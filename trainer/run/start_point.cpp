@@ -29,7 +29,7 @@ std::optional<Checkpoint> newest_in(Job& job, const fs::path& folder) {
   try {
     return newest_intact_checkpoint(
         folder, steps, [&](const fs::path& each) { return inspect_together(job, each); },
-        [&](const std::string& text) { Console(job).note(text); });
+        [&](std::string_view text) { Console(job).note(text); });
   } catch (const Error& all_are_damaged) {
     job.together([&] { throw Error("{}", all_are_damaged.what()); });
     throw;

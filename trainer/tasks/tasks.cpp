@@ -1,21 +1,28 @@
 #include "trainer/tasks/tasks.h"
 
+#include <algorithm>
+#include <array>
+
 #include "trainer/tasks/task.h"
 
 namespace strain {
 
+std::span<const Task* const> known_tasks() {
+  static const std::array all{
+      &summarization_task(),  &mlm_task(),        &clm_task(), &sft_task(), &dpo_task(), &reward_task(),
+      &classification_task(), &translation_task()};
+  return all;
+}
+
 TaskList all_tasks() {
-  static const std::vector<const TaskRules*> tasks{&summarization_task(), &translation_task(),   &mlm_task(),
-                                                   &clm_task(),           &sft_task(),           &dpo_task(),
-                                                   &reward_task(),        &classification_task()};
-  return tasks;
+  static const std::vector<const TaskRules*> rules(known_tasks().begin(), known_tasks().end());
+  return rules;
 }
 
 const Task* find_task(std::string_view name) {
-  for (const TaskRules* task : all_tasks()) {
-    if (task->traits.name == name) return dynamic_cast<const Task*>(task);
-  }
-  return nullptr;
+  const auto found =
+      std::ranges::find(known_tasks(), name, [](const Task* task) { return task->traits.name; });
+  return found != known_tasks().end() ? *found : nullptr;
 }
 
 const Task* task_of(const Recipe& recipe) { return dynamic_cast<const Task*>(recipe.task); }

@@ -19,6 +19,9 @@ const Task& dpo_task();
 const Task& reward_task();
 const Task& classification_task();
 
+std::span<const Task* const> known_tasks();
+
+// Returns the same tasks as the parser of flags sees them.
 TaskList all_tasks();
 
 // Returns null if no task has this name.
