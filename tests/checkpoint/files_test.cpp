@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 using namespace std::chrono_literals;
 using Steps = std::vector<int64_t>;
 
-void ignore(const std::string& /*note*/) {}
+void ignore(std::string_view /*note*/) {}
 
 StoredFile listed(const std::string& name, const std::string& bytes) {
   return join_pieces(name, std::ssize(bytes), pieces_of(0, std::as_bytes(std::span(bytes))));

@@ -1,5 +1,6 @@
 // Runs sbatch/summarize.sbatch on a real two-node Slurm cluster.
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <thread>
 
@@ -26,17 +27,47 @@ void write_inputs(const ScratchDir& folder) {
 
 // Submits the script and waits for the job to end. Slurm's time limit stops a job that hangs. This polls
 // squeue because `sbatch --wait` can sleep for half a minute after the job has ended.
-FinishedJob run_job(const Cluster& cluster, const ScratchDir& folder, const Command& flags) {
+FinishedJob submit(const Cluster& cluster, const ScratchDir& folder, const std::string& script,
+                   const Command& flags, int minutes = 3) {
   const std::string path = (build_dir() / "bin:").string() + std::getenv("PATH");
   const Outcome submitted =
-      cluster.run_ok(Command{"sbatch", "--parsable", "--time=3", "--chdir", folder.path(), "--output=job.log",
-                             source_dir() / "sbatch/summarize.sbatch", "--use_cpu"} +
+      cluster.run_ok(Command{"sbatch", "--parsable", "--time=" + std::to_string(minutes), "--chdir",
+                             folder.path(), "--output=job.log", source_dir() / "sbatch" / script} +
                          flags,
                      {.environment = {{"PATH", path}, {"HF_HUB_OFFLINE", "1"}}});
   const Command query{"squeue", "--noheader", "--format=%T", "--jobs",
                       std::to_string(std::stoi(submitted.out))};
   while (!cluster.run_ok(query).out.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(200));
   return {cluster.run_ok(query + Command{"--states=all"}).out, contents(folder / "job.log")};
+}
+
+FinishedJob run_job(const Cluster& cluster, const ScratchDir& folder, const Command& flags) {
+  return submit(cluster, folder, "summarize.sbatch", Command{"--use_cpu"} + flags);
+}
+
+TEST_CASE("the example jobs tune SmolLM2 with LoRA and then DPO, and merge it", "[full]") {
+  run_ok({build_dir() / "bin/strain", "download", "--model_name_or_path", kSmolLm2});
+  const Cluster cluster({.gpus = 0, .pinned = true});
+  const ScratchDir folder;
+  fs::copy(source_dir() / "docs/examples", folder.path());
+  fs::copy(source_dir() / "sbatch/lora.yaml", folder.path());
+  for (const std::string script : {"lora.sbatch", "dpo.sbatch", "merge.sbatch"}) {
+    const FinishedJob job = submit(cluster, folder, script, {}, /*minutes=*/10);
+    INFO(job.log);
+    REQUIRE(job.state == "COMPLETED\n");
+  }
+
+  const Outcome loaded = run_ok({python(), source_dir() / "tests/oracle/load_tuned.py", folder.path()},
+                                {.deadline = std::chrono::minutes(5)});
+  INFO(loaded.out);
+  const auto found = nlohmann::json::parse(loaded.out);
+  CHECK(found["chat-adapter"]["answers"].get<double>() > found["base"]["answers"].get<double>() / 2);
+  REQUIRE(found["dpo-adapter"]["leads"].size() == 4);
+  for (size_t pair = 0; pair < 4; ++pair) {
+    const auto lead = [&](const char* model) { return found[model]["leads"][pair].get<double>(); };
+    CHECK(lead("dpo-adapter") > lead("chat-adapter") + 1);
+    CHECK(lead("chat-model") == Approx(lead("dpo-adapter")).margin(0.01));
+  }
 }
 
 TEST_CASE("the example job fine-tunes t5-small across two nodes") {

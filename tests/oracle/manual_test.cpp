@@ -23,7 +23,7 @@ std::vector<std::string> shell_blocks(const std::string& page, const std::string
 }
 
 // Plays a user who follows the documents in a home folder. A local folder takes precedence over a hub name,
-// so t5-base can be a small model here. The cluster's GPUs are fake, so the `strain` on the PATH adds
+// so the models can be small ones here. The cluster's GPUs are fake, so the `strain` on the PATH adds
 // --use_cpu.
 class Reader {
  public:
@@ -63,8 +63,17 @@ TEST_CASE("the README's jobs run as they are written") {
   REQUIRE(blocks.size() == 2);
   const Reader reader;
   CHECK_THAT(reader.types(blocks[0]), has("0/8 ") && has("7/8 "));
-  CHECK_THAT(reader.types(blocks[1]), has("ZeRO stage 2"));
-  CHECK(fs::exists(reader.home / "summarizer/model.safetensors"));
+
+  fs::copy(source_dir() / "sbatch/lora.yaml", reader.home.path());
+  fs::copy(source_dir() / "docs/examples", reader.home.path(), fs::copy_options::overwrite_existing);
+  run_ok(
+      strain("train") +
+      Command{
+          "--task=sft", "--model_type=llama", "--tokenizer_name", kSmolLm2, "--max_steps=1",
+          "--config_overrides=hidden_size=16,intermediate_size=32,num_hidden_layers=1,num_attention_heads=2",
+          "--train_file", reader.home / "chats.jsonl", "--output_dir", reader.home / kSmolLm2});
+  CHECK_THAT(reader.types(blocks[1]), has("ranks   8 on") && has("LoRA of rank 16"));
+  CHECK(fs::exists(reader.home / "chat-adapter/adapter_model.safetensors"));
 }
 
 TEST_CASE("the cluster guide leads from a download to an exported model", "[full]") {

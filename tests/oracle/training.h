@@ -11,6 +11,7 @@
 namespace strain::test {
 
 inline constexpr const char* kT5Small = "google-t5/t5-small";
+inline constexpr const char* kSmolLm2 = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 // Returns the command line that runs one of the built program's commands on the CPU.
 Command strain(const std::string& command);
