@@ -47,7 +47,7 @@ Scores Evaluator::evaluate(Inference& inference, const MemoryBudget& budget,
         task_.score_generated(pass(inference, count, budget.generating_fits), *decoding_, tokenizer_);
     scores.insert(scores.end(), more.begin(), more.end());
   }
-  add_part_losses(inference, budget, data_.size(), scores);
+  add_part_losses(inference, budget, count, scores);
   return scores;
 }
 
