@@ -1,4 +1,5 @@
 // Tests mixtures of data sets by running strain. The comparison with TRL is in trl_flags_test.cpp.
+#include <cmath>
 #include <set>
 
 #include "tests/recipes/workspace.h"
@@ -108,6 +109,36 @@ TEST_CASE_METHOD(TwoSets, "a mixture and NEFTune give the same losses on three r
     CHECK(log("three/eval.jsonl").back().at(name).get<double>() ==
           Approx(log("out/eval.jsonl").back().at(name).get<double>()).epsilon(1e-5));
   }
+}
+
+TEST_CASE_METHOD(TwoSets, "preference pairs and labelled texts can be mixed too") {
+  for (const auto& [name, count] : {std::pair{"x", 8}, {"y", 4}}) {
+    std::string pairs, labelled;
+    for (int i = 0; i < count; ++i) {
+      pairs += fmt::format(R"({{"prompt": "{}{}", "chosen": "yes", "rejected": "no"}})", name, i) + '\n';
+      labelled += fmt::format(R"({{"text": "t{}", "label": "{}"}})", i, name) + '\n';
+    }
+    write(fmt::format("pairs/{}.jsonl", name), pairs);
+    write(fmt::format("labelled/{}.jsonl", name), labelled);
+  }
+  const auto keys_for = [](const char* folder) {
+    return fmt::format(
+        "datasets: [{{path: json, data_files: {0}/x.jsonl}}, {{path: json, data_files: {0}/y.jsonl}}]\n"
+        "test_split_size: 6\nmax_steps: 2\nlearning_rate: 0.01\n",
+        folder);
+  };
+  const auto check_parts = [](const nlohmann::json& scores) {
+    const double x = scores.at("x_loss"), y = scores.at("y_loss");
+    CHECK(x != y);
+    CHECK(scores.at("loss").get<double>() == Approx((4 * x + 2 * y) / 6).epsilon(1e-5));
+  };
+  succeed("train --task dpo --output_dir dpo --neftune_noise_alpha 5", keys_for("pairs"));
+  check_parts(log("dpo/eval.jsonl").back());
+  // Without noise, the model starts out equal to its reference, and the loss is log 2.
+  CHECK(losses("dpo").front() != Approx(std::log(2)).epsilon(1e-4));
+  succeed("train --task classification", keys_for("labelled"));
+  check_parts(nlohmann::json::parse(
+      succeed("evaluate --task classification --model_name_or_path out --json", keys_for("labelled")).out));
 }
 
 TEST_CASE_METHOD(TwoSets, "a part reads only its columns and its files") {

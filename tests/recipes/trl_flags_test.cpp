@@ -52,6 +52,8 @@ void check_defaults_are_documented(const json& record, const json& trls) {
   for (const auto& [name, value] : trls.items()) {
     if (!ours.contains(name) || name == "max_steps")
       continue;  // runs.jsonl has the resulting number of steps
+    // This run has no adapter and no choice of losses, so it records no value for their settings.
+    if (name.starts_with("lora_") || name == "loss_type") continue;
     ++compared;
     CAPTURE(name, value, ours[name]);
     CHECK((ours[name] == value || table.find('`' + name + '`') != std::string::npos));
