@@ -29,11 +29,16 @@ class CausalModel:
     tokens: int  # the length of a training sequence
     config: dict[str, object]
 
-    def _flags(self, work: Path, suffix: str, **changes: object) -> tuple[str, ...]:
+    def write(self, work: Path, suffix: str, **changes: object) -> Path:
+        """Writes the configuration to a folder of its own, and returns that."""
         folder = work / f"{self.config['model_type']}-{suffix}"
         folder.mkdir(exist_ok=True)
         shared = {"vocab_size": VOCABULARY, "bos_token_id": 1, "eos_token_id": 1}
         (folder / "config.json").write_text(json.dumps(shared | self.config | changes))
+        return folder
+
+    def _flags(self, work: Path, suffix: str, **changes: object) -> tuple[str, ...]:
+        folder = self.write(work, suffix, **changes)
         data = (f"--train_file={work / 'documents.jsonl'}", "--per_device_train_batch_size=1")
         return ("--task=clm", f"--config_name={folder}", *data)
 
@@ -65,16 +70,24 @@ BTLM = {
     "position_embedding_type": "alibi",
     **dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0),
 }
+LLAMA_128 = CausalModel("Llama with heads of 128", 2051, LLAMA | {"model_type": "llama", "head_dim": 128})
 MODELS = [
     CausalModel("BTLM with heads of 80", 2100, BTLM),
-    CausalModel("Llama with heads of 128", 2051, LLAMA | {"model_type": "llama", "head_dim": 128}),
+    LLAMA_128,
     CausalModel(
         "Mistral with heads of 256", 1030, LLAMA | {"model_type": "mistral", "head_dim": 256, "sliding_window": 500}
     ),
 ]
 
 
+def flags_for_pairs(work: Path) -> tuple[str, ...]:
+    """Returns the flags that train the Llama on preference pairs."""
+    return (f"--config_name={LLAMA_128.write(work, 'pairs')}", f"--train_file={work / 'pairs.jsonl'}")
+
+
 def write(folder: Path) -> None:
+    pairs = ({"prompt": text(n), "chosen": " " + text(n + 1), "rejected": " " + text(n + 2)} for n in range(3, 27))
+    (folder / "pairs.jsonl").write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
     lines = (json.dumps({"text": text(words)}) + "\n" for words in range(100, 1400, 130))
     (folder / "documents.jsonl").write_text("".join(lines))
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>", "pad_token": "<pad>"}))

@@ -37,6 +37,11 @@ def llama_1b() -> Run:
     return replace(synthetic.llama("Llama-3.2-1B", 2048, 8192, 16, tie_word_embeddings=True), micro_batch_size=4)
 
 
+def lora_8b() -> Run:
+    flags = ["--use_peft", "--lora_target_modules=all-linear", "--lora_dropout=0", "--gradient_checkpointing"]
+    return replace(synthetic.llama("Llama-3-8B", 4096, 14336, 32), tokens=4096, flags=flags)
+
+
 def step_ms(metrics: Metrics) -> float:
     """Times from the end of one step to the end of a later one, so that work which overlaps the next step counts."""
     return 1e3 * float(metrics[-1]["time"] - metrics[WARM_UP_STEPS - 1]["time"]) / (STEPS - WARM_UP_STEPS)

@@ -15,7 +15,7 @@ from pathlib import Path
 import causal_models
 import tiny_t5
 from bundle import Bundle, CheckFailed, read_metrics
-from gpu_benchmark import Benchmark, llama_1b, run_a, run_b
+from gpu_benchmark import Benchmark, llama_1b, lora_8b, run_a, run_b
 
 MOST_AT_ONCE = 8
 STEPS = 12
@@ -133,10 +133,11 @@ class Checks:
         prompts = [f"--prompt={json.loads(line)['text']}" for line in self.records.read_text().splitlines()[:4]]
         return self._same_text(model, *prompts)
 
-    def causal_generation(self, model: causal_models.CausalModel) -> str:
+    def causal_generation(self, model: causal_models.CausalModel, *flags: str) -> str:
         """Generates for a batch that has one long prompt and two short ones."""
         folder = self.train("--use_cpu", *model.flags_for_generation(self.work))
-        return self._same_text(folder, "--max_new_tokens=12", *(f"--prompt={text}" for text in causal_models.PROMPTS))
+        prompts = (f"--prompt={text}" for text in causal_models.PROMPTS)
+        return self._same_text(folder, "--max_new_tokens=12", *prompts, *flags)
 
     def _same_text(self, model: Path, *flags: str) -> str:
         command = ("generate", "--model_name_or_path", model, *flags)
@@ -170,6 +171,14 @@ def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
     for model in causal_models.MODELS:
         flags = model.flags_for_training(checks.work)
         trainings |= {f"{model.name}, fp32": flags, f"{model.name}, bf16": (*flags, "--bf16")}
+    lora = ("--use_peft", "--lora_target_modules=all-linear")
+    llama = causal_models.flags_for_pairs(checks.work)
+    trainings |= {
+        "LoRA": lora,
+        "QLoRA at stage 3, bf16": (*lora, "--load_in_4bit", "--use_bnb_nested_quant", "--zero_stage=3", "--bf16"),
+        "DPO with LoRA": ("--task=dpo", *llama, *lora),
+        "reward model": ("--task=reward", *llama),
+    }
     return {
         "selftest": checks.selftest,
         "control: a learning rate 5% off, on the CPU": checks.sensitivity,
@@ -177,6 +186,7 @@ def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
         "export and evaluate": checks.evaluation,
         "generate": checks.generation,
         **{f"generate, {model.name}": partial(checks.causal_generation, model) for model in causal_models.MODELS},
+        "generate in fp16": partial(checks.causal_generation, causal_models.LLAMA_128, "--fp16"),
     }
 
 
@@ -198,6 +208,7 @@ def sanitizer_checks(bundle: Bundle) -> dict[str, Callable[[], str]]:
 def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
     return {
         "speed of a 1B Llama (the target is 45% of peak)": partial(benchmark.alone, llama_1b()),
+        "speed of LoRA on an 8B Llama": partial(benchmark.alone, lora_8b()),
         "speed of run A (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_a()),
         "speed of run B (the target is 2 times DeepSpeed's)": partial(benchmark.beside_deepspeed, run_b()),
     }

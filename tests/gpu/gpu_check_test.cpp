@@ -11,7 +11,7 @@ TEST_CASE("gpu-check runs to its end on the stand-in, and every value check pass
           {.deadline = std::chrono::minutes(10)});
   INFO(outcome.out << outcome.err);
   CHECK(outcome.status == 0);
-  CHECK_THAT(outcome.out, has("on stand-in") && has("gpu-check passed: 24 of 24 checks hold"));
+  CHECK_THAT(outcome.out, has("on stand-in") && has("gpu-check passed: 29 of 29 checks hold"));
 }
 
 }  // namespace strain::test
