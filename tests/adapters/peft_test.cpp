@@ -61,8 +61,10 @@ TEST_CASE(
   CHECK(bf16["strain"].get<double>() < 1.1 * bf16["peft"].get<double>());
   CHECK(bf16["keeps_weights"] == true);
   // Without --use_peft, training starts from the merged model.
-  CHECK(reports["gpt2"]["merged_loss"].get<double>() ==
-        Approx(reports["gpt2"]["peft"][0]["loss"].get<double>()).epsilon(1e-6));
+  for (const char* family : {"llama", "gpt2"}) {
+    CHECK(reports[family]["merged_loss"].get<double>() ==
+          Approx(reports[family]["peft"][0]["loss"].get<double>()).epsilon(1e-6));
+  }
 }
 
 }  // namespace strain::test

@@ -30,7 +30,7 @@ CASES = {
     ),
     "gpt2": (
         {"n_embd": 36, "n_head": 3, "n_layer": 2} | NO_GPT2_DROPOUT,
-        {"target_modules": r".*\.1\..*c_(attn|proj)"},
+        {"target_modules": r".*\.1\..*c_(attn|proj|fc)"},
     ),
     "t5": (T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}, {"target_modules": "all-linear"}),
     "bert": (SIZES, {"target_modules": "all-linear"}),
@@ -175,8 +175,9 @@ class Case:
             report["curves"]["1 rank"] = self.train("theirs", "ours", "--use_peft")
         if self.family == "llama":
             report["bf16"] = self.bf16_errors()
-        if self.family == "gpt2":
-            report["merged_loss"] = self.train("theirs", "whole", "--max_steps=1")[0]["loss"]
+        if self.family in ("llama", "gpt2"):
+            # The shards of three ranks end inside rows, so the update is added to parts of rows too.
+            report["merged_loss"] = self.train("theirs", "whole", "--max_steps=1", ranks=3)[0]["loss"]
         last = max((self.home / "ours").glob("checkpoint-*"))
         loaded = {"output": self.home / "ours", "checkpoint": last}
         if self.family in ("llama", "qwen2"):

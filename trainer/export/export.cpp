@@ -142,6 +142,8 @@ WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& fol
   AssetSources places = find_model_assets(job, model, source.beside, note);
   const MergedModel merged = adapter ? merge_with_base(*adapter, model, places, console) : MergedModel();
   if (adapter) source.tensors = merged.tensors;
+  if (adapter && flags.dtype == DType::kBf16)
+    note("bf16 rounds away an adapter's smallest updates; evaluate the export, or keep the default of fp32");
   report_model_assets(places, source.beside, console);
   const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
   check_free_space(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
