@@ -105,7 +105,7 @@ class Costs {
     const double beams = sequences_ * to_real(work_.generation.beams);
     const double layer = tensor(beams * to_real(work_.generation.tokens), 2 * inner_);
     return {to_real(model_.decoder_layers) * layer,
-            (4 + to_real(model_.decoder_layers) / 8) * layer +
+            (3 + to_real(model_.decoder_layers) / 8) * layer +
                 beams * to_real(model_.vocabulary) * (element_ + (on_gpu_ ? 0 : kFp32Bytes))};
   }
 

@@ -134,7 +134,7 @@ TEST_CASE("a mistaken flag gets its cause and remedy") {
            {"--eval_strategy epoch", "Add --validation_file"},
            {"--config_overrides n_layer", "such as n_layer=4"},
            {"--task clm --predict_with_generate", "is for --task summarization"},
-           {"--task translation", "Make it summarization"},
+           {"--task captioning", "Make it summarization"},
        }) {
     CHECK_THROWS_WITH(train(flags), has(message));
   }
