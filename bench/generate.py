@@ -68,7 +68,7 @@ def with_transformers(
 ) -> list[str]:
     prompts = tokenizer.apply_chat_template(chats, add_generation_prompt=True)["input_ids"]
     order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
-    texts = {}
+    texts: dict[int, str] = {}
     for first in range(0, len(order), flags.batch_size):
         indices = order[first : first + flags.batch_size]
         batch = tokenizer.pad({"input_ids": [prompts[index] for index in indices]}, return_tensors="pt")

@@ -158,10 +158,12 @@ TEST_CASE_METHOD(TinyWriter, "bad files and flags are refused once, and change n
   write("out.jsonl", "earlier");
   write("column.jsonl", "{\"prompt\": \"ba\"}\n{\"question\": \"ba\"}\n");
   write("chat.jsonl", R"({"messages": [{"role": "user", "content": "ba"}]})");
+  write("null.jsonl", R"({"prompt": null})");
   write("taken.jsonl.progress", "mine");
   for (const auto& [arguments, message] : std::vector<std::pair<Command, const char*>>{
            {completing("chat.jsonl"), "chat.jsonl, line 1: the record is a conversation"},
            {completing() + Command{"--max_length=5"}, "in.jsonl, line 1: max_length is 5"},
+           {completing("null.jsonl"), "line 1: the prompt is null"},
            {completing("in.jsonl", "in.jsonl"), "would replace the input"},
            {completing("in.jsonl", "model"), "not a regular file"},
            {completing("in.jsonl", "out.csv"), "as JSON Lines"},

@@ -103,14 +103,17 @@ std::vector<int32_t> Prompter::encode_file_record(const Record& record, int64_t 
   const Recipe& recipe = flags_.recipe;
   std::vector<RecordNote> notes;
   std::optional<std::string> text;
+  const auto has_value = [&](const std::string& name) {
+    const ExactJson* value = record.find(name);
+    return value != nullptr && !value->is_null();
+  };
   if (record.is_text_line || !recipe.text_column.empty()) {
     text = TextColumn{record.is_text_line ? "text" : recipe.text_column, "--text_column"}.read(record, notes);
   } else if (!recipe.source_lang.empty()) {
     text = LanguageColumn{recipe.source_lang, "--source_lang"}.read(record, notes);
-  } else if (std::ranges::any_of(columns(),
-                                 [&](const std::string& name) { return record.find(name) != nullptr; })) {
+  } else if (std::ranges::any_of(columns(), has_value)) {
     return encode_record(record, number, file);
-  } else {
+  } else if (record.find("prompt") == nullptr) {
     throw Error(R"(no column "prompt" or "messages"; the record has {}. Set --text_column.)",
                 listed(record.columns));
   }
@@ -153,7 +156,9 @@ std::vector<int32_t> Prompter::encode_record(const Record& record, int64_t numbe
   if (!chat_) std::ranges::transform(read.unread, std::back_inserter(unread), &UnreadField::name_if_harmless);
   for (const std::string& name : unread) {
     if (reported_fields_.insert(name).second)
-      console_.note(fmt::format("{}: did not read {}", origin, in_quotes(name)));
+      console_.note(
+          fmt::format("{}: did not read {}{}", origin, in_quotes(name),
+                      flags_.batch.input_file.empty() ? "" : ", which is only copied to the output"));
   }
   if (!is_text) return chat_->generation_prompt(conversation);
   return encode(conversation.messages.front().text(), number, conversation.variables);
