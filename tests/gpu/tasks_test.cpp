@@ -18,13 +18,13 @@ TEST_CASE("DPO, a reward model and classifiers give the CPU's figures on a GPU")
            "texts",
            {"--task=dpo", "--loss_type", "sigmoid", "ipo", "hinge", "apo_zero", "sft", "--beta=0.5"},
            1e-4},
-      Case{"gpt2", "texts", {"--task=dpo", "--bf16", "--zero_stage=3", "--gradient_checkpointing"}, 5e-2},
+      Case{"gpt2", "texts", {"--task=dpo", "--bf16", "--zero_stage=3", "--gradient_checkpointing"}, 1e-2},
       Case{"llama",
            "texts",
            {"--task=reward", "--center_rewards_coefficient=0.1", "--full_determinism"},
            1e-4},
       Case{"bert", "one", {"--task=classification", "--config_overrides=classifier_dropout=0.2"}, 1e-4},
-      Case{"gpt2", "several", {"--task=classification", "--bf16"}, 5e-2});
+      Case{"gpt2", "several", {"--task=classification", "--bf16"}, 1e-2});
   INFO(each.flags[0] << " on " << each.family);
   const TaskFolder folder;
   for (const auto& [name, place] : {std::pair{"cpu", on_cpu()}, std::pair{"gpu", on_gpu()}}) {

@@ -40,11 +40,7 @@ def load(task, folder):
         if task == "dpo":
             return PeftModel.from_pretrained(load(task, base), folder, is_trainable=True)
         trained = json.loads((Path(folder) / "trained_config.json").read_text())
-        head = {key: trained[key] for key in ("id2label", "label2id", "problem_type") if key in trained}
-        model = AutoModelForSequenceClassification.from_pretrained(
-            base, config=AutoConfig.from_pretrained(base, **head)
-        )
-        model.config.pad_token_id = trained["pad_token_id"]
+        model = AutoModelForSequenceClassification.from_pretrained(base, config=AutoConfig.for_model(**trained))
         return PeftModel.from_pretrained(model, folder, is_trainable=True)
     kind = AutoModelForCausalLM if task == "dpo" else AutoModelForSequenceClassification
     model, report = kind.from_pretrained(folder, output_loading_info=True)
@@ -80,6 +76,8 @@ def trainer_for(case, folder, scratch):
         return RewardTrainer(model, arguments, processing_class=tokenizer, **data)
     # TRL finds the reference by itself only for the folder that the run starts from.
     reference = None if folder == case["start"] else load(task, case["start"])
+    if isinstance(reference, PeftModel):
+        reference = reference.merge_and_unload()
     return DPOTrainer(model, reference, arguments, processing_class=tokenizer, **data)
 
 

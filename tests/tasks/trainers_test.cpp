@@ -103,5 +103,19 @@ TEST_CASE("with LoRA, DPO, a reward model and classifiers follow TRL and transfo
       {"--use_peft", "--lora_r=4", "--lora_dropout=0", "--lora_target_modules=all-linear"});
 }
 
+TEST_CASE("a DPO run is extended on three ranks at stage 3, with the reference that it began with") {
+  const TaskFolder folder;
+  const auto train = [&](const std::string& output, const Command& flags, const Command& launcher = {}) {
+    run_ok(folder.command(
+        folder.training(made_up_records("texts", 26), output) + folder.new_model("llama") + flags +
+            Command{"--use_cpu", "--task=dpo", "--lr_scheduler_type=constant", "--save_strategy=steps"},
+        launcher));
+    return folder.log(output + "/metrics.jsonl");
+  };
+  train("parts", {"--max_steps=2"});
+  CHECK(largest_error(train("parts", {"--max_steps=7", "--zero_stage=3", "--offload=cpu"}, mpirun(3)),
+                      train("whole", {"--max_steps=7"}), "loss") < kTrainerTolerance);
+}
+
 }  // namespace
 }  // namespace strain::test

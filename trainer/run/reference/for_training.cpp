@@ -1,14 +1,9 @@
 #include "trainer/run/reference/for_training.h"
 
-#include <csignal>
-
 #include "trainer/checkpoint/stored_state.h"
 #include "trainer/report/progress.h"
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/consistency.h"
-#include "trainer/run/reference/reference_file.h"
-#include "trainer/run/reference/reference_pass.h"
-#include "trainer/run/saving/stop_conditions.h"
 #include "trainer/tasks/task.h"
 
 namespace strain {
@@ -62,71 +57,65 @@ void require_starting_weights(const PreparedRun& run) {
       run.flags.model.model_name_or_path);
 }
 
-// Returns false if the job must stop first.
-bool compute_reference(ReferencePass& pass, Inference& inference, const PreparedRun& run,
-                       const std::function<void()>& save) {
-  const Console console(run.job);
-  const int64_t total = pass.examples_left();
-  console.say("reference  computing the starting model's log-probabilities for {} pair{}", total,
-              total == 1 ? "" : "s");
-  TimeBudget time_budget(run, /*checkpoint_bytes=*/0);
-  save_and_stop_on(SIGTERM);
-  const Stopwatch since_start;
-  Stopwatch since_save;
-  while (true) {
-    pass.advance(inference, run.task.reference_loss());
-    const int64_t left = pass.examples_left();
-    if (left == 0) break;
-    const std::vector<double> votes =
-        inference.sum(std::array{has_stop_signal() || time_budget.is_running_out({}) ? 1.0 : 0.0,
-                                 since_save.seconds() >= kSecondsBetweenReferenceSaves ? 1.0 : 0.0});
-    if (votes[0] + votes[1] == 0) continue;
-    save();
-    since_save = {};
-    console.say(
-        "reference  {} of {} pairs, {} left", total - left, total,
-        clock_time(since_start.seconds() * static_cast<double>(left) / static_cast<double>(total - left)));
-    if (votes[0] == 0) continue;
-    console.say("stopped by a signal or the job's time limit; the same command resumes");
-    return false;
-  }
-  save();
-  return true;
-}
-
 }  // namespace
 
-bool fill_reference(Reference& reference, const PreparedRun& run, const Sampler& sampler,
-                    const MemoryBudget& budget, Engine& engine, Communicator& communicator) {
-  if (!run.task.reference_loss()) return true;
+ReferenceFiller::ReferenceFiller(Reference& reference, const PreparedRun& run, const Sampler& sampler,
+                                 const MemoryBudget& budget)
+    : reference_(reference), run_(run), file_(run), pass_(run.job, reference) {
+  if (!run.task.reference_loss()) return;
   Job& job = run.job;
-  const ReferenceFile file(run);
-  reference = file.load();
-  ReferencePass pass(job, reference);
-  pass.add(*run.data.train,
-           job.make_together([&] { return batches_ahead(run, sampler, budget.training_fits); }));
+  reference = file_.load();
+  pass_.add(*run.data.train,
+            job.make_together([&] { return batches_ahead(run, sampler, budget.training_fits); }));
   if (const Dataset* held_out = run.data.held_out.get()) {
-    pass.add(*held_out, job.make_together([&] {
+    pass_.add(*held_out, job.make_together([&] {
       return evaluation_batches(*held_out, held_out->size(), run.flags.evaluation.per_device_eval_batch_size,
                                 budget.scoring_fits, job.self().rank, job.self().size);
     }));
   }
-  if (pass.examples_left() == 0) return true;
+  if (pass_.examples_left() > 0 && run.start_point.checkpoint)
+    job.together([&] { require_starting_weights(run); });
+}
 
-  const std::optional<Checkpoint>& checkpoint = run.start_point.checkpoint;
+bool ReferenceFiller::compute_missing(Engine& engine, Communicator& communicator, TimeBudget& time_budget) {
+  if (pass_.examples_left() == 0) return true;
+  const std::optional<Checkpoint>& checkpoint = run_.start_point.checkpoint;
   Parameters& parameters = engine.parameters();
-  job.together([&] {
-    if (!checkpoint) return;
-    require_starting_weights(run);
-    parameters.load(run.pretrained->weights);
-  });
-  Inference inference(run.model(), parameters, *run.device, communicator);
-  if (!abort_on_failure(
-          job, [&] { return compute_reference(pass, inference, run, [&] { file.save(reference); }); }))
+  if (checkpoint) run_.job.together([&] { parameters.load(run_.pretrained->weights); });
+  Inference inference(run_.model(), parameters, *run_.device, communicator);
+  if (!abort_on_failure(run_.job, [&] { return run_pass(inference, time_budget); })) return false;
+  if (checkpoint)
+    run_.job.together(
+        [&] { parameters.load(stored_state(*checkpoint, State::kMaster, run_.model().units)); });
+  return true;
+}
+
+bool ReferenceFiller::run_pass(Inference& inference, TimeBudget& time_budget) {
+  const Console console(run_.job);
+  const int64_t total = pass_.examples_left();
+  console.say("reference  computing the starting model's log-probabilities for {} pair{}", total,
+              total == 1 ? "" : "s");
+  const Stopwatch since_start;
+  Stopwatch since_save;
+  while (true) {
+    pass_.advance(inference, run_.task.reference_loss());
+    const int64_t left = pass_.examples_left();
+    if (left == 0) break;
+    const std::vector<double> votes =
+        inference.sum(std::array{has_stop_signal() || time_budget.is_running_out({}) ? 1.0 : 0.0,
+                                 since_save.seconds() >= kSecondsBetweenReferenceSaves ? 1.0 : 0.0});
+    const bool stops = votes[0] > 0, is_save_due = votes[1] > 0;
+    if (!stops && !is_save_due) continue;
+    file_.save(reference_);
+    since_save = {};
+    console.say(
+        "reference  {} of {} pairs, {} left", total - left, total,
+        clock_time(since_start.seconds() * static_cast<double>(left) / static_cast<double>(total - left)));
+    if (!stops) continue;
+    console.say("stopped by a signal or the job's time limit; the same command resumes");
     return false;
-  job.together([&] {
-    if (checkpoint) parameters.load(stored_state(*checkpoint, State::kMaster, run.model().units));
-  });
+  }
+  file_.save(reference_);
   return true;
 }
 
