@@ -214,12 +214,12 @@ RunEnd train_model(const PreparedRun& run) {
   describe_run(run, *communicator, memory.plan);
   const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
   Checkpoints checkpoints(run, memory, *engine);
-  if (!fill_reference(reference, run, sampler, memory.budget, *engine, *communicator))
-    return RunEnd::kStopped;
+  ReferenceFiller filler(reference, run, sampler, memory.budget);
   TimeBudget time_budget(run, checkpoints.bytes_each());
   RunLog log(run, *communicator);
 
   save_and_stop_on(SIGTERM);  // until now there was nothing to save
+  if (!filler.compute_missing(*engine, *communicator, time_budget)) return RunEnd::kStopped;
   TrainingLoop loop{run,
                     sampler,
                     evaluator.get(),
