@@ -130,8 +130,8 @@ TEST_CASE("runs.jsonl records every flag that shapes a run") {
 
   const std::vector<std::string> under_other_names = config::split(
       "bf16 fp16 dtype optim chat_template_path learning_rate lr_scheduler_type max_length "
-      " no_keep_linebreaks offload "
-      "do_regressionresume_from_checkpoint use_cpu warmup_ratio");
+      "no_keep_linebreaks offload "
+      "do_regression resume_from_checkpoint use_cpu warmup_ratio");
   const std::vector<std::string> without_effect_on_results = config::split(
       "data_cache_dir ddp_timeout disable_tqdm logging_dir logging_first_step no_memory_check output_dir "
       "overwrite_cache "
