@@ -25,6 +25,7 @@ TEST_CASE("the labels decide the problem, and become what transformers' model ta
   for (const Case& each :
        std::vector<Case>{{{R"("pos")", R"("neg")", R"(" pos ")"}, "[1, 0, 1]"},
                          {{"10", "9", R"("-1")"}, "[2, 1, 0]"},
+                         {{R"("b")", R"("2.5")", R"("a")"}, "[2, 0, 1]"},
                          {{"true", "false"}, "[1, 0]"},
                          {{"0.5", "2", R"("1e1")"}, "[0.5, 2.0, 10.0]"},
                          {{"3", "5"}, "[3.0, 5.0]", {"--do_regression"}},
@@ -63,7 +64,10 @@ TEST_CASE("a bad label is refused, with its place and a remedy") {
                      {"--validation_file=" + folder.write("held-out.jsonl", labelled({"1", "7"}))}),
              has(R"(held-out.jsonl, line 2: the label "7" is unknown; the labels are "0" and "1".)"));
   CHECK_THAT(refusal(labelled({"0", "null"})), has(R"(line 2: column "label" has no label)"));
-  CHECK_THAT(refusal(labelled({"0.5", R"("N/A")"})), has(R"(line 2: the label "N/A" is not a number)"));
+  CHECK_THAT(refusal(labelled({"0", R"("N/A")", "1"})),
+             has(R"(line 2: the label "N/A" is not a number, but most)"));
+  CHECK_THAT(refusal(labelled({"0.5", R"("N/A")"}), {"--do_regression"}),
+             has(R"(line 2: the label "N/A" is not a number, which)"));
   CHECK_THAT(refusal(labelled({"1", "1"})), has("nothing to tell apart"));
   CHECK_THAT(refusal(labelled({"1", "[0, 1]"}), {"--problem_type=single_label_classification"}),
              has("line 2: the record has 2 labels"));

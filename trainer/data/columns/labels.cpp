@@ -55,12 +55,15 @@ std::string class_name(const ExactJson& item) {
 // Collects what decides the problem type and the classes.
 class LabelCensus {
  public:
-  void add(const LabelCell& cell) {
+  void add(const LabelCell& cell, const RecordSource& source, int64_t line) {
     has_lists_ = has_lists_ || cell.is_list;
     lengths_.insert(cell.items.size());
     for (const ExactJson& item : cell.items) {
       const std::optional<double> number = finite_number(item);
-      has_names_ = has_names_ || !number;
+      number_lead_ += number ? 1 : -1;
+      if (!number && first_name_.empty())
+        first_name_ =
+            fmt::format("{}, {}: the label {}", source.name, source.place(line), in_quotes(label_text(item)));
       has_decimals_ = has_decimals_ || (number && !integer_label(label_text(item)));
       has_fractions_ = has_fractions_ || (number && *number != std::floor(*number));
       are_bits_ = are_bits_ && (number == 0.0 || number == 1.0);
@@ -70,8 +73,8 @@ class LabelCensus {
     }
   }
 
-  LabelSet labels(std::optional<ProblemType> given) const {
-    const ProblemType problem = given.value_or(guess());
+  LabelSet labels(std::optional<ProblemType> given, const std::string& file) const {
+    const ProblemType problem = given ? *given : guess();
     const size_t length = lengths_.size() == 1 ? *lengths_.begin() : 0;
     if (problem == ProblemType::kRegression)
       return {problem, numbered_labels(std::max<size_t>(length, 1)), has_lists_};
@@ -79,10 +82,11 @@ class LabelCensus {
       return {problem, numbered_labels(length), /*as_vectors=*/true};
     if (has_too_many()) {
       throw Error(
-          "the records have too many different labels to be classes. Check --label_column, or give "
-          "--problem_type regression.");
+          "{}: the records have too many different labels to be classes. Check --label_column, or give "
+          "--problem_type regression.",
+          file);
     }
-    if (names_.empty()) throw Error("no record has a label. Check the file and --label_column.");
+    if (names_.empty()) throw Error("{}: no record has a label. Check the file and --label_column.", file);
     std::vector<std::string> names(names_.begin(), names_.end());
     if (std::ranges::all_of(names, [](const std::string& name) { return integer_label(name).has_value(); }))
       std::ranges::stable_sort(names, {}, [](const std::string& name) { return *integer_label(name); });
@@ -90,17 +94,24 @@ class LabelCensus {
   }
 
  private:
-  // One value such as "N/A" among scores must be an error, and not turn every score into a class.
+  // A value such as "N/A" among numbers is more likely a missing label than a class.
   ProblemType guess() const {
-    if (has_lists_)
-      return has_fractions_ && !has_names_ ? ProblemType::kRegression : ProblemType::kMultiLabel;
-    return has_decimals_ ? ProblemType::kRegression : ProblemType::kSingleLabel;
+    const ProblemType classes = has_lists_ ? ProblemType::kMultiLabel : ProblemType::kSingleLabel;
+    if (first_name_.empty())
+      return (has_lists_ ? has_fractions_ : has_decimals_) ? ProblemType::kRegression : classes;
+    if (number_lead_ <= 0) return classes;
+    throw Error(
+        "{} is not a number, but most others are. Correct the record, or if this is a class too, give "
+        "--problem_type {}.",
+        first_name_, name_of(classes));
   }
 
   bool has_too_many() const { return names_.size() > kMostLabels || name_bytes_ > kMostLabelBytes; }
 
-  bool has_lists_ = false, has_names_ = false, has_decimals_ = false, has_fractions_ = false;
+  bool has_lists_ = false, has_decimals_ = false, has_fractions_ = false;
   bool are_bits_ = true;
+  int64_t number_lead_ = 0;  // how many more labels are numbers than are not
+  std::string first_name_;   // the first label that is not a number, and its place
   std::set<size_t> lengths_;
   std::set<std::string> names_;
   size_t name_bytes_ = 0;
@@ -138,16 +149,12 @@ LabelSet find_labels(std::span<const std::filesystem::path> files, const Recipe&
     const RecordSource& source = *next.source;
     const Record record = decode(source, next.raw);
     try {
-      census.add(label_cell(record, recipe));
+      census.add(label_cell(record, recipe), source, record.line);
     } catch (const Error& error) {
       throw Error("{}, {}: {}", source.name, source.place(record.line), error.what());
     }
   }
-  try {
-    return census.labels(recipe.classification.problem);
-  } catch (const Error& error) {
-    throw Error("{}: {}", files.front().string(), error.what());
-  }
+  return census.labels(recipe.classification.problem, files.front());
 }
 
 std::vector<std::string> numbered_labels(size_t count) {
