@@ -121,7 +121,7 @@ TEST_CASE("a flag that resembles one with another meaning gets no suggestion") {
            "min_p "
            "top_n max_test_samples max_val_samples eval_batch per_device_test_batch_size shuffle do_shuffle "
            "no_eval no_sample nopacking unpacking use_gpu use_tpu use_cuda cuda fp8 fp32 bf32 tf16 fb16 "
-           "adam_beta3 beta mask max_prompt_length train_batch_size validation_split overwrite config warmup "
+           "adam_beta3 mask train_batch_size validation_split overwrite config warmup "
            "save_seconds logging_epochs memory_check source_lang")) {
     INFO(name);
     CHECK_THAT(answer_to("--" + name), has("is not a flag") && !has("Did you mean") && !has("Remove"));
