@@ -93,7 +93,7 @@ TEST_CASE_METHOD(
   for (size_t i = 0; i < mixtures.size(); ++i) check_mixture(*this, mixtures[i], answers["mixtures"].at(i));
   for (size_t i = 0; i < questions["schedules"].size(); ++i)
     check_schedule(questions["schedules"][i], answers["schedules"].at(i));
-  CHECK(parse_lines(succeed("preview --json", borrowing).out).at(0)["input_ids"] ==
+  CHECK(parse_json_lines(succeed("preview --json", borrowing).out).at(0)["input_ids"] ==
         answers["borrowed"]["ids"]);
   CHECK(answers["borrowed"]["exported_eos"] == answers["borrowed"]["eos"]);
 

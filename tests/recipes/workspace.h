@@ -4,21 +4,14 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
+#include "tests/support/json_lines.h"
 #include "tests/support/process.h"
 #include "trainer/config/words.h"
 
 namespace strain::test {
-
-inline std::vector<nlohmann::json> parse_lines(const std::string& text) {
-  std::istringstream stream(text);
-  std::vector<nlohmann::json> all;
-  for (std::string line; std::getline(stream, line);) all.push_back(nlohmann::json::parse(line));
-  return all;
-}
 
 class RecipeWorkspace : public ScratchDir {
  public:
@@ -67,7 +60,7 @@ class RecipeWorkspace : public ScratchDir {
   // Returns the texts of the training examples, in order.
   std::vector<std::string> training_texts(const std::string& keys) const {
     std::vector<std::string> texts;
-    for (const nlohmann::json& example : parse_lines(succeed("preview --json", keys).out)) {
+    for (const nlohmann::json& example : parse_json_lines(succeed("preview --json", keys).out)) {
       texts.emplace_back();
       // The printable characters have the first ids, in the order of ASCII.
       for (const int id : example["input_ids"]) {
@@ -78,7 +71,7 @@ class RecipeWorkspace : public ScratchDir {
   }
 
   std::vector<nlohmann::json> log(const std::string& file) const {
-    return parse_lines(contents(*this / file));
+    return parse_json_lines(contents(*this / file));
   }
 
   std::vector<double> losses(const std::string& output) const {

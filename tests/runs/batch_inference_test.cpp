@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "tests/gpu/tiny_models.h"
-#include "tests/runs/json_lines.h"
 #include "tests/support/catch.h"
+#include "tests/support/json_lines.h"
 
 namespace strain::test {
 namespace {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "tests/gpu/tiny_models.h"
-#include "tests/runs/json_lines.h"
 #include "tests/support/catch.h"
+#include "tests/support/json_lines.h"
 #include "trainer/formats/tensor_reader.h"
 
 namespace strain::test {

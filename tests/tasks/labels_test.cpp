@@ -39,7 +39,7 @@ TEST_CASE("the labels decide the problem, and become what transformers' model ta
                                          Command{"--task=classification", "--json"} + each.flags);
     INFO(shown.err);
     nlohmann::json found;
-    for (const nlohmann::json& example : parse_lines(shown.out)) found.push_back(example["labels"]);
+    for (const nlohmann::json& example : parse_json_lines(shown.out)) found.push_back(example["labels"]);
     CHECK(found.dump() == nlohmann::json::parse(each.expected).dump());
   }
 }
@@ -119,8 +119,8 @@ TEST_CASE("a classifier resumes exactly, is evaluated and tuned on with its head
   const std::string trained = "--model_name_or_path=" + folder / "whole";
   const JsonLines logged = folder.log("whole/eval.jsonl");
   const Command evaluate{"evaluate", "--use_cpu", "--task=classification", "--json", trained};
-  CHECK(largest_error(parse_lines(run_ok(folder.command(evaluate + Command{held_out})).out), logged, "loss") <
-        1e-6);
+  CHECK(largest_error(parse_json_lines(run_ok(folder.command(evaluate + Command{held_out})).out), logged,
+                      "loss") < 1e-6);
   CHECK_THAT(run(folder.command(evaluate + Command{"--validation_file=" +
                                                    folder.write("new.jsonl", labelled({R"("icy")"}))}))
                  .err,

@@ -91,9 +91,10 @@ TEST_CASE("the public files of pairs are read whole") {
 TEST_CASE("a plan counts both sequences of a pair, and a reward model has no language-model head") {
   const TaskFolder folder;
   const auto plan = [&](const std::string& task, const std::string& batch) {
-    return parse_lines(run_ok(folder.command({"plan", "--json", "--config_name=" + folder / "llama",
-                                              "--task=" + task, "--per_device_train_batch_size=" + batch}))
-                           .out)[0];
+    return parse_json_lines(
+        run_ok(folder.command({"plan", "--json", "--config_name=" + folder / "llama", "--task=" + task,
+                               "--per_device_train_batch_size=" + batch}))
+            .out)[0];
   };
   const nlohmann::json tuned = plan("sft", "8");
   CHECK(plan("dpo", "4")["activation_bytes_per_rank"] == tuned["activation_bytes_per_rank"]);

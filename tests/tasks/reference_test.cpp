@@ -81,13 +81,13 @@ TEST_CASE("strain evaluate compares a tuned model with the one that its run bega
   const JsonLines logged = folder.log("run/eval.jsonl");
   CHECK(logged[0]["rewards/margins"] > 0.01);
   for (const char* key : {"loss", "rewards/margins"})
-    CHECK(largest_error(parse_lines(evaluate(folder / "run/checkpoint-4").out), logged, key) < 1e-6);
+    CHECK(largest_error(parse_json_lines(evaluate(folder / "run/checkpoint-4").out), logged, key) < 1e-6);
 
   const Outcome own = evaluate(folder.base);
   CHECK_THAT(own.err, has("the model is its own reference"));
-  CHECK(parse_lines(own.out)[0]["loss"] == Approx(std::log(2)));
+  CHECK(parse_json_lines(own.out)[0]["loss"] == Approx(std::log(2)));
   const Outcome reversed = evaluate(folder.base, {"--ref_model_name_or_path=" + folder / "run"});
-  CHECK(parse_lines(reversed.out)[0]["rewards/margins"] ==
+  CHECK(parse_json_lines(reversed.out)[0]["rewards/margins"] ==
         Approx(-logged[0]["rewards/margins"].get<double>()));
 }
 

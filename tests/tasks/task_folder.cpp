@@ -18,13 +18,6 @@ json message(const char* role, const std::string& content) { return {{"role", ro
 
 }  // namespace
 
-JsonLines parse_lines(const std::string& text) {
-  std::istringstream lines(text);
-  JsonLines all;
-  for (std::string line; std::getline(lines, line);) all.push_back(json::parse(line));
-  return all;
-}
-
 std::string made_up_records(const std::string& kind, int count, int seed) {
   std::mt19937 random(seed);
   const auto words = [&](size_t most) {

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "tests/support/files.h"
+#include "tests/support/json_lines.h"
 #include "tests/support/process.h"
 
 namespace strain::test {
 
 using JsonLines = std::vector<nlohmann::json>;
-
-JsonLines parse_lines(const std::string& text);
 
 // Returns records of ragged lengths, which are the same on every machine. The kinds of pairs are "texts",
 // "chats" (with an implicit prompt) and "margins", and those of labels are "one", "several" and "score".
@@ -43,7 +42,7 @@ class TaskFolder : public ScratchDir {
   Outcome preview(const std::string& model, const std::string& records, const Command& flags,
                   const std::string& file = "records.jsonl") const;
 
-  JsonLines log(const std::string& name) const { return parse_lines(contents(*this / name)); }
+  JsonLines log(const std::string& name) const { return parse_json_lines(contents(*this / name)); }
 };
 
 }  // namespace strain::test

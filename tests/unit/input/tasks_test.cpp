@@ -55,7 +55,10 @@ void check_blocks(const std::filesystem::path& file, int64_t length) {
 }
 
 TEST_CASE_METHOD(Summaries, "whatever is guessed, joined, left out or cut is noted") {
-  recipe = {&summarization_task(), "", "", "summarize: ", 5, 2};
+  recipe = {.task = &summarization_task(),
+            .source_prefix = "summarize: ",
+            .max_source_length = 5,
+            .max_target_length = 2};
   selection.max_samples = 6;
   CHECK(pairs(load(R"({"z": ["one", "two"], "a": 7}
                       {"z": "", "a": "no"}
