@@ -25,7 +25,7 @@ constexpr Range kWeight{0, 1, false, "a number from 0 to 1; to repeat a data set
 std::string base_name_of(const MixturePart& part) {
   std::filesystem::path path = part.dataset_name.empty() ? part.files.front() : part.dataset_name;
   if (!path.has_filename()) path = path.parent_path();
-  const std::string name = path.filename();
+  std::string name = path.filename();
   if (!part.dataset_name.empty()) return name;
   const std::string stem = name.substr(0, name.find_first_of(".*?[{"));
   return stem.empty() ? path.parent_path().filename().string() : stem;

@@ -164,7 +164,7 @@ const YamlNode* YamlNode::find(std::string_view name) const {
 std::string YamlNode::json() const {
   if (is_null()) return "null";
   if (is_scalar()) {
-    const std::string word = ascii_lower_case(text);
+    std::string word = ascii_lower_case(text);
     if (word == "true" || word == "false") return word;
     const std::optional<double> number = to_number(text);
     return number ? fmt::format("{}", *number) : nlohmann::json(text).dump();

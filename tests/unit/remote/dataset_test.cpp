@@ -13,7 +13,7 @@ constexpr const char* kTrain =
     "train-00002-of-00003.parquet\n";
 
 struct News : DatasetHub {
-  DatasetFiles get(const std::string& config = "3.0.0", DatasetSplits wanted = {},
+  DatasetFiles get(const std::string& config = "3.0.0", const DatasetSplits& wanted = {},
                    const std::string& at = "") {
     return fetch_dataset("acme/news", config, wanted, at, notify);
   }

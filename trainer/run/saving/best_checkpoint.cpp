@@ -28,7 +28,7 @@ void require_best_metric(const PreparedRun& run, const Evaluator* evaluator, Inf
 std::optional<BestSoFar> resume_best(const PreparedRun& run) {
   const BestModelFlags& flags = run.flags.checkpoints.best;
   if (flags.metric.empty()) return std::nullopt;
-  const BestSoFar fresh{.criterion = describe_criterion(flags), .data = run.data.held_out_fingerprint};
+  BestSoFar fresh{.criterion = describe_criterion(flags), .data = run.data.held_out_fingerprint};
   const std::optional<BestSoFar>& saved = run.start.best;
   if (!saved) return fresh;
 
