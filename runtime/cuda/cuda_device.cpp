@@ -130,12 +130,8 @@ std::unique_ptr<Device> open_cuda_device(int index, bool required) {
 }
 
 bool supports(const Device& device, DType precision) {
-  return !device.is_gpu() || precision != DType::kBf16 || compute_capability(device) >= 80;
-}
-
-int compute_capability(const Device& device) {
   const auto ordinal = device.cuda_ordinal();
-  return ordinal ? capability_of(*ordinal) : 0;
+  return !ordinal || precision != DType::kBf16 || capability_of(*ordinal) >= 80;
 }
 
 std::map<std::string, std::string> software_versions(const Device& device) {

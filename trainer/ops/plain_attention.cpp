@@ -8,7 +8,6 @@
 #include <limits>
 
 #include "trainer/ops/autograd.h"
-#include "trainer/ops/cudnn_attention.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/private_operators.h"
 
@@ -122,13 +121,6 @@ at::Tensor padded_attention(const Heads& in, const AttentionInputs& inputs, cons
   return to_rows(grid, *shape.queries);
 }
 
-// Joins the heads again, as cuDNN takes them.
-at::Tensor joined_for_cudnn(const Heads& in) {
-  const at::Tensor heads = at::cat({in.queries, in.keys, in.values}, 1);
-  const int64_t over = heads.size(2) % kCudnnHeadAlignment;
-  return (over == 0 ? heads : widened(heads, kCudnnHeadAlignment - over)).flatten(1);
-}
-
 }  // namespace
 
 at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
@@ -148,22 +140,15 @@ at::Tensor without_padding(const at::Tensor& offsets, const Sequences& keys) {
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {
   const std::vector<at::Tensor> parts = inputs.split(shape.group);
   const int64_t width = parts[0].size(1) / shape.heads;
-  const at::ScalarType type = inputs.queries.scalar_type();
-  const bool packed = inputs.queries.is_cuda() && shape.keys == shape.queries && !inputs.bias.defined();
-  if (packed && !inputs.keys_values.defined() && !inputs.slopes.defined() &&
-      width % kCudnnHeadAlignment == 0 && cudnn_serves(type, width, shape))
-    return cudnn_attention(inputs.queries, shape);
-
   const auto by_head = [&](const at::Tensor& rows) { return aligned(rows.unflatten(1, {-1, width})); };
   Heads heads{by_head(parts[0]), by_head(parts[1]), by_head(parts[2])};
   if (inputs.slopes.defined()) heads = with_slopes(heads, inputs.slopes, shape);
 
   seed(shape.dropout, inputs.queries.device());
-  const at::Tensor out = packed && cudnn_serves(type, heads.queries.size(2), shape)
-                             ? cudnn_attention(joined_for_cudnn(heads), shape).unflatten(1, {shape.heads, -1})
-                         : packed && flash_serves(type, heads.queries.size(2))
-                             ? flash_attention(heads.queries, heads.keys, heads.values, shape)
-                             : padded_attention(heads, inputs, shape);
+  const bool flash = inputs.queries.is_cuda() && shape.keys == shape.queries && !inputs.bias.defined() &&
+                     flash_serves(inputs.queries.scalar_type(), heads.queries.size(2));
+  const at::Tensor out = flash ? flash_attention(heads.queries, heads.keys, heads.values, shape)
+                               : padded_attention(heads, inputs, shape);
   return (out.size(2) == width ? out : out.narrow(2, 0, width)).flatten(1).contiguous();
 }
 

@@ -15,10 +15,8 @@
 #include "runtime/abilities.h"
 #include "runtime/error.h"
 #include "runtime/host_warnings.h"
-#include "trainer/io/module.h"
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/switches.h"
-#include "trainer/ops/cudnn_attention.h"
 #include "trainer/ops/private_operators.h"
 #include "trainer/ops/tensor_heap.h"
 #include "trainer/report/console.h"
@@ -45,21 +43,6 @@ void load_cuda_operators() {
   if (dlopen("libtorch_cuda.so", RTLD_NOW | RTLD_GLOBAL) != nullptr) return;
   throw Error("cannot load LibTorch's CUDA operators: {}. Use a LibTorch built with CUDA, or give --use_cpu.",
               dlerror());
-}
-
-// Returns null if this strain was built without cuDNN. The entry point is looked up in the whole process, so
-// that the stand-in GPU can replace it.
-cudnn::AttentionPlan::Make* load_cudnn_attention() {
-  const std::optional<std::filesystem::path> module = find_module("cudnn.so");
-  if (!module) return nullptr;
-  if (dlopen(module->c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr) {
-    if (void* make = dlsym(RTLD_DEFAULT, cudnn::AttentionPlan::kMakeSymbol))
-      return reinterpret_cast<cudnn::AttentionPlan::Make*>(make);
-  }
-  throw Error(
-      "cannot load cuDNN's attention: {}. Put cuDNN on LD_LIBRARY_PATH, or set "
-      "STRAIN_PLAIN_KERNELS=attention.",
-      dlerror());
 }
 
 void switch_off_named_kernels() {
@@ -92,10 +75,7 @@ std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choi
   if (device->is_gpu()) {
     at::globalContext().setAllowTF32CuBLAS(tf32);
     ops::allow_flash_attention(supports(*device, DType::kBf16));
-    // cuDNN gains nothing on older GPUs, and has not been tried on newer ones.
-    if (compute_capability(*device) == 90 && is_fused(Kernel::kAttention))
-      ops::allow_cudnn_attention(load_cudnn_attention());
-    // ATen's own use of cuDNN makes a plan for each new pair of lengths, and nearly every batch has one.
+    // cuDNN's attention makes a plan for each new pair of lengths, and nearly every batch has one.
     at::globalContext().setSDPUseCuDNN(false);
   } else {
     use_tensor_heap();

@@ -10,7 +10,7 @@ function(stand_in name)
 endfunction()
 
 add_library(stand_in_api OBJECT ledger.cpp model.cpp network.cpp regions.cpp trace.cpp
-  api/cublas.cpp api/cublas_lt.cpp api/cudnn.cpp api/gemm.cpp
+  api/cublas.cpp api/cublas_lt.cpp api/gemm.cpp
   api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/nccl_buffers.cpp
   api/own_kernels.cpp api/streams.cpp)
 target_include_directories(stand_in_api SYSTEM PUBLIC ${cuda_headers})
@@ -18,10 +18,6 @@ target_compile_options(stand_in_api PRIVATE -O2)
 set_target_properties(stand_in_api PROPERTIES UNITY_BUILD OFF)
 # Under the driver's soname, so that dlopen("libcuda.so.1") finds the stand-in too once it is preloaded.
 target_link_options(stand_in_api INTERFACE LINKER:-soname,libcuda.so.1)
-target_link_options(stand_in_api INTERFACE LINKER:-rpath,${PROJECT_BINARY_DIR}/tests/lib)
-
-stand_in(cudnn_plans cudnn_plans.cpp)
-target_link_libraries(cudnn_plans PRIVATE LibTorch::cpu)
 
 stand_in(dry_cuda dry/device.cpp dry/network.cpp dry/read_back.cpp)
 target_link_libraries(dry_cuda PRIVATE stand_in_api)
@@ -35,7 +31,7 @@ target_link_libraries(dry_aten PRIVATE LibTorch::cpu)
 stand_in(dry_meter meter.cpp)
 target_link_libraries(dry_meter PRIVATE LibTorch::cpu)
 target_link_options(dry_meter PRIVATE LINKER:--as-needed)  # it needs only c10, and shells load it too
-add_dependencies(dry_cuda dry_meter cudnn_plans)  # they are built together
+add_dependencies(dry_cuda dry_meter)  # they are built as a pair
 
 if(STRAIN_PMIX)
   stand_in(dry_pmix pmix.cpp)

@@ -11,7 +11,6 @@
 #include "runtime/error.h"
 #include "trainer/data/parquet/module.h"
 #include "trainer/io/file.h"
-#include "trainer/io/module.h"
 
 namespace strain {
 namespace {
@@ -27,10 +26,13 @@ std::optional<ArrowFormat> format_shown_by(std::string_view head) {
   return std::nullopt;
 }
 
-// The module is never unloaded.
+// Loads the module from lib/strain, in the build tree or the installation. It is never unloaded.
 ArrowRows::Open* load_module(const fs::path& file, const char* format) {
-  if (const std::optional<fs::path> module = find_module("parquet.so")) {
-    void* library = dlopen(module->c_str(), RTLD_NOW | RTLD_LOCAL);
+  const fs::path programs = fs::read_symlink("/proc/self/exe").parent_path();
+  for (const char* folder : {STRAIN_INSTALLED_MODULES, "../lib/strain"}) {
+    const fs::path module = (programs / folder / "parquet.so").lexically_normal();
+    if (!is_present(module)) continue;
+    void* library = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (void* open = library ? dlsym(library, ArrowRows::kOpenSymbol) : nullptr) {
       return reinterpret_cast<ArrowRows::Open*>(open);
     }

@@ -29,6 +29,7 @@ set_target_properties(sanitized_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 stand_in(computing_cuda kernels.cpp memory.cpp operator_scope.cpp scheduler.cpp
   links.cpp network.cpp ring.cpp socket.cpp)
 target_link_libraries(computing_cuda PRIVATE stand_in_api host_kernels ${CMAKE_DL_LIBS})
+set_target_properties(computing_cuda PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/tests/lib)
 
 find_library(LibTorch_c10_cuda_LIBRARY c10_cuda HINTS ${LibTorch_FOLDER}/lib REQUIRED)
 stand_in(aten_twins aten/attention.cpp aten/definitions.cpp aten/twins.cpp)
@@ -36,4 +37,4 @@ target_link_libraries(aten_twins PRIVATE LibTorch::cpu ${LibTorch_c10_cuda_LIBRA
 # Nearly all of its time is spent inside ATen, so optimising it would only slow the build.
 target_compile_options(aten_twins PRIVATE -O0)
 set_target_properties(aten_twins PROPERTIES UNITY_BUILD ${CMAKE_UNITY_BUILD})
-add_dependencies(computing_cuda aten_twins cudnn_plans)
+add_dependencies(computing_cuda aten_twins)
