@@ -154,7 +154,7 @@ def records():
         "a.csv.gz": gzip.compress(b"text,summary\na,b\n", mtime=0),
         "prose.txt": "a\r\n\r\nb",
         "pairs.jsonl": "\n".join(map(json.dumps, pairs)),
-        "labels.jsonl": '{"label": ["a", 1]}\n{"labels": "[0, 1.0]"}',
+        "labels.jsonl": '{"label": [1, 0]}\n{"labels": "[0, 1.0]"}',
         "labels.csv": "text,label\na,0.5\nb,2",
         "chat.jsonl": "\n".join(map(json.dumps, chats)),
     }

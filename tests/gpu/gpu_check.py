@@ -81,6 +81,8 @@ class Checks:
             "zero_stage": 2,
             "logging_steps": 1,
         }
+        if any(flag.startswith("--train_file") for flag in flags):
+            del given["train_file"]  # A second one would add its records to these.
         printed = self.strain("train", *(f"--{name}={value}" for name, value in given.items()), *flags)
         if "--use_cpu" not in flags and "nccl" not in printed:
             raise CheckFailed(f"it did not run on the GPU\n{printed}")

@@ -153,9 +153,12 @@ TEST_CASE("Published configurations give the published parameter counts") {
                                       {"t5-11b-v1.0", 11'307'321'344}}) {
     CHECK(parameter_count(configs / name / "config.json") == count);
   }
-  for (const char* name : {"gpt2-gptq", "mixtral-8x7b", "qwen3-30b-a3b-moe"}) {
+  for (const char* name : {"mixtral-8x7b", "qwen3-30b-a3b-moe"}) {
     CHECK_THROWS_WITH(parameter_count(configs / name / "config.json"), has(name));
   }
+  const Outcome quantized = run({build_dir() / "bin/strain", "plan", "--config_name", configs / "gpt2-gptq"});
+  CHECK(quantized.status == 1);
+  CHECK_THAT(quantized.err, has("gpt2-gptq") && has("quant"));
 }
 
 TEST_CASE("A new model's weights are the same whichever range is asked for") {

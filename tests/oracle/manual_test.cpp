@@ -65,7 +65,8 @@ TEST_CASE("the README's jobs run as they are written") {
   CHECK_THAT(reader.types(blocks[0]), has("0/8 ") && has("7/8 "));
 
   fs::copy(source_dir() / "sbatch/lora.yaml", reader.home.path());
-  fs::copy(source_dir() / "docs/examples", reader.home.path(), fs::copy_options::overwrite_existing);
+  fs::copy(source_dir() / "docs/examples", reader.home.path(),
+           fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   run_ok(
       strain("train") +
       Command{
