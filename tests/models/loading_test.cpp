@@ -2,6 +2,7 @@
 
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
+#include "tests/support/process.h"
 #include "trainer/formats/tensor_writer.h"
 #include "trainer/models/families.h"
 #include "trainer/models/families/t5_config.h"
