@@ -25,30 +25,34 @@ struct TinyTranslator : TinyModel {
 };
 
 TEST_CASE_METHOD(TinyTranslator,
-                 "translation follows Seq2SeqTrainer, and its scores are sacreBLEU's, on any ranks") {
+                 "translation follows Seq2SeqTrainer, also with LoRA, and its scores are sacreBLEU's") {
   const json expected = json::parse(test::run_ok({"env", "OMP_NUM_THREADS=1", python(), "-B",
                                                   source_dir() / "tests/runs/seq2seq_trainer.py", path()})
                                         .out);
-  REQUIRE(expected["losses"].size() == 20);
   REQUIRE((expected["bleu"] > 5 && expected["bleu"] < 95));
 
   int runs = 0;
   for (const Place& place : {on_cpu(1), on_cpu(3), on_gpu(1)}) {
-    const std::string output = fmt::format("out-{}", ++runs);
     const std::string records = *this / (place.ranks == 1 ? "nested.jsonl" : "flat.csv");
-    CAPTURE(output);
-    run_ok(place, Command{"train", "--model_name_or_path=" + *this / "start", "--train_file=" + records,
-                          "--output_dir=" + *this / output,
-                          fmt::format("--per_device_train_batch_size={}", 6 / place.ranks), "--max_steps=20",
-                          "--no_shuffle", "--learning_rate=0.005", "--adam_epsilon=1e-5", "--logging_steps=1",
-                          "--zero_stage=3"} +
-                      translating());
-    const std::vector<json> steps = parse_json_lines(contents(*this / (output + "/metrics.jsonl")));
-    REQUIRE(steps.size() == 20);
-    // Both compute in fp32, so they differ by rounding errors that 20 steps of Adam have grown.
-    for (size_t i = 0; i < steps.size(); ++i) {
-      CHECK(steps[i]["loss"].get<double>() == Approx(expected["losses"][i].get<double>()).epsilon(1e-4));
-      CHECK(steps[i]["grad_norm"].get<double>() == Approx(expected["norms"][i].get<double>()).epsilon(1e-4));
+    for (const std::string start : {"start", "adapter"}) {
+      const std::string output = fmt::format("out-{}", ++runs);
+      const json& curve = expected[start];
+      CAPTURE(output, start);
+      run_ok(place, Command{"train", "--model_name_or_path=" + *this / start,
+                            start == "adapter" ? "--use_peft=true" : "--use_peft=false",
+                            "--train_file=" + records, "--output_dir=" + *this / output,
+                            fmt::format("--per_device_train_batch_size={}", 6 / place.ranks),
+                            "--max_steps=20", "--no_shuffle", "--learning_rate=0.005", "--adam_epsilon=1e-5",
+                            "--logging_steps=1", "--zero_stage=3"} +
+                        translating());
+      const std::vector<json> steps = parse_json_lines(contents(*this / (output + "/metrics.jsonl")));
+      REQUIRE(steps.size() == 20);
+      // Both compute in fp32, so they differ by rounding errors that 20 steps of Adam have grown.
+      for (size_t i = 0; i < steps.size(); ++i) {
+        CHECK(steps[i]["loss"].get<double>() == Approx(curve["losses"].at(i).get<double>()).epsilon(1e-4));
+        CHECK(steps[i]["grad_norm"].get<double>() ==
+              Approx(curve["norms"].at(i).get<double>()).epsilon(1e-4));
+      }
     }
 
     const Command trained = translating() + Command{"--model_name_or_path=" + *this / "trained",

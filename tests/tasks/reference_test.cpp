@@ -91,6 +91,17 @@ TEST_CASE("strain evaluate compares a tuned model with the one that its run bega
         Approx(-logged[0]["rewards/margins"].get<double>()));
 }
 
+TEST_CASE("strain evaluate holds the reference of a QLoRA run in 4 bits, as the run did") {
+  const DpoFolder folder;
+  run_ok(folder.dpo(
+      "run", {folder.held_out, "--max_steps=4", "--use_peft", "--load_in_4bit", "--use_bnb_nested_quant"}));
+  const Outcome evaluated =
+      run_ok(folder.command({"evaluate", "--use_cpu", "--task=dpo", "--json",
+                             "--model_name_or_path=" + folder / "run", folder.held_out}));
+  for (const char* key : {"loss", "rewards/margins"})
+    CHECK(largest_error(parse_json_lines(evaluated.out), folder.log("run/eval.jsonl"), key) < 1e-6);
+}
+
 TEST_CASE("DPO has no dropout unless the user asks for it") {
   const DpoFolder folder;
   const Command flags{"--max_steps=1", "--config_overrides=attention_dropout=0.5"};

@@ -7,6 +7,7 @@
 #include "trainer/checkpoint/catalog.h"
 #include "trainer/io/input_file.h"
 #include "trainer/io/json_file.h"
+#include "trainer/pretrained/quantization.h"
 #include "trainer/report/console.h"
 #include "trainer/report/log_file.h"
 #include "trainer/run/abort_on_failure.h"
@@ -48,6 +49,11 @@ std::optional<ModelFlags> reference_flags(Job& job, const EvaluateFlags& flags, 
   model.tokenizer_name = evaluated.files.tokenizer;
   model.model_name_or_path = recipe.pairs.reference_model;
   model.model_revision = model.config_name = "";
+  // A reference in another precision would add the quantization's error to every reward.
+  if (const std::optional<Quantization> held = quantization_of(evaluated.model)) {
+    model.load_in_4bit = true;
+    model.quantization = *held;
+  }
   if (!model.model_name_or_path.empty()) return model;
 
   const std::string recorded = job.ask_first_rank(
