@@ -140,6 +140,13 @@ TEST_CASE("a run reads from S3 and uploads its model, and a run without write ac
     return printed.substr(0, printed.find(','));
   };
   CHECK(evaluation_of("s3://lab/tuned") == evaluation_of(store.home / "out"));
+
+  // An adapter goes to S3 too, and finds its base model there.
+  run_ok({strain(), "train", "--task=summarization", "--use_cpu", "--model_name_or_path=s3://lab/tuned",
+          "--use_peft", "--train_file=s3://lab/news/part-*", "--max_steps=2", "--learning_rate=0.01",
+          "--output_dir", store.home / "adapter", "--export_to=s3://lab/adapter"});
+  CHECK(evaluation_of("s3://lab/adapter") == evaluation_of(store.home / "adapter"));
+  CHECK(evaluation_of("s3://lab/adapter") != evaluation_of("s3://lab/tuned"));
 }
 
 }  // namespace
