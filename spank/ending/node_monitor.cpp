@@ -19,6 +19,8 @@ constexpr std::chrono::seconds kAcknowledgementTimeout(2);
 // doubles until it reaches this limit.
 constexpr std::chrono::seconds kLongestReconnectPause(60);
 
+constexpr std::chrono::seconds kUsageInterval(1);
+
 constexpr pollfd kNoOtherEvent{.fd = -1};
 
 }  // namespace
@@ -37,6 +39,7 @@ NodeMonitor::NodeMonitor(Setup setup, const Environment& slurm)
   sigset_t all;
   sigfillset(&all);
   signal_queue_ = Descriptor(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (setup_.sample_usage) sample_usage_at_ = Clock::now() + kUsageInterval;
   connect();
 }
 
@@ -56,7 +59,7 @@ bool NodeMonitor::wait(pollfd other, DueTime deadline) {
     reconnect_at_ = Clock::now() + std::exchange(reconnect_pause_, reconnect_pause_ * 2);
   std::array<pollfd, 3> events{{other, {signal_queue_.get(), POLLIN}, connection_.events()}};
   poll(events.data(), events.size(),
-       milliseconds_until(earliest({deadline, reconnect_at_, terminate_at_, kill_at_})));
+       milliseconds_until(earliest({deadline, reconnect_at_, terminate_at_, kill_at_, sample_usage_at_})));
   read_signals();
   read_lines();
   run_timers();
@@ -75,6 +78,7 @@ void NodeMonitor::read_signals() {
     if (from_slurm) {
       signals_.note(number, Clock::now());
       send_report(report::kSignal + (" " + std::to_string(number)));
+      send_usage(false);
     }
     setup_.on_signal(number);
   }
@@ -107,6 +111,14 @@ void NodeMonitor::run_timers() {
     kill_at_ = Clock::now() + std::chrono::seconds(setup_.grace_seconds);
   }
   if (take_if_due(kill_at_)) setup_.signal_tasks(SIGKILL);
+  if (take_if_due(sample_usage_at_)) send_usage(false);
+}
+
+void NodeMonitor::send_usage(bool last) {
+  if (!setup_.sample_usage) return;
+  for (const std::string& line : setup_.sample_usage(last)) send_report(join({report::kUsage, line}, " "));
+  sample_usage_at_ = Clock::now() + kUsageInterval;
+  if (last) setup_.sample_usage = nullptr;
 }
 
 bool NodeMonitor::await_acknowledgements() {
@@ -144,12 +156,15 @@ ReportStatus NodeMonitor::task_ended(int wait_status, const std::string& task) {
 }
 
 void NodeMonitor::leave() {
+  const bool reports_usage = setup_.sample_usage != nullptr;
+  if (!joined_ && !connection_.is_open() && reports_usage) connect();
+  send_usage(true);
   // Without a cgroup, Slurm loses track of orphaned processes, and waits for as long as they keep the step's
   // output open.
   if (failed_ && setup_.ends_tasks) setup_.signal_tasks(SIGKILL);
   send_report(report::kLeave);
-  // Without this wait, srun would report that this node lacks the plugin.
-  if (!joined_) await_acknowledgements();
+  // Without this wait, srun would report that this node lacks the plugin, or would miss its usage.
+  if (!joined_ || reports_usage) await_acknowledgements();
 }
 
 }  // namespace strain::spank

@@ -36,6 +36,9 @@ class NodeMonitor {
     std::function<void(int signal)> signal_tasks;
     // Called for each signal that this process receives.
     std::function<void(int signal)> on_signal = [](int) {};
+    // Returns lines for the StepMonitor's `on_usage`. Unless it is null, it is called every second, after
+    // each signal from Slurm, and a last time in leave(). It must not block.
+    std::function<Words(bool last)> sample_usage;
   };
 
   // The process must have all signals blocked. `slurm` holds the environment of the first task that it
@@ -60,6 +63,7 @@ class NodeMonitor {
   void read_lines();
   void start_ending();
   void run_timers();
+  void send_usage(bool last);
 
   Setup setup_;
   std::string join_line_;
@@ -77,6 +81,7 @@ class NodeMonitor {
   bool failed_ = false;
   DueTime terminate_at_;
   DueTime kill_at_;
+  DueTime sample_usage_at_;
 };
 
 // Returns a name for messages, such as "rank 3 on node n2 (host host2)".

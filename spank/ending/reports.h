@@ -14,6 +14,7 @@ inline constexpr const char* kJoin = "join";      // FIRST_RANK TASKS STEP_TASKS
 inline constexpr const char* kFailed = "failed";  // WAIT_STATUS TEXT
 inline constexpr const char* kSaved = "saved";    // a task has exited with kStoppedStatus
 inline constexpr const char* kLeave = "leave";    // all of its tasks have ended
+inline constexpr const char* kUsage = "usage";    // LINE, for --deepspeed-report
 
 // A NodeMonitor sends these, and the StepMonitor forwards them to all the others.
 inline constexpr const char* kSignal = "signal";      // NUMBER, which Slurm has sent to the step

@@ -40,18 +40,33 @@ StepMonitor::Summary StepMonitor::finish(int linger_seconds) {
 
 void StepMonitor::serve() try {
   DueTime stop_at;
-  while (!stop_at ||
-         (Clock::now() < *stop_at && verdict_.outcome() == Verdict::kFailed && any_node_running())) {
+  std::chrono::seconds linger{};
+  while (!stop_at || keeps_serving(*stop_at)) {
     poll_peers(earliest({stop_at, decide_at_, kill_at_}));
     if (take_if_due(decide_at_)) decide_suspected_failures();
     if (take_if_due(kill_at_)) setup_.kill_step();
     publish();
     pollfd request{stop_.get(), POLLIN};
-    if (eventfd_t value = 0; poll(&request, 1, 0) == 1 && eventfd_read(stop_.get(), &value) == 0)
-      stop_at = Clock::now() + std::chrono::seconds(value - 1);
+    if (eventfd_t value = 0; poll(&request, 1, 0) == 1 && eventfd_read(stop_.get(), &value) == 0) {
+      linger = std::chrono::seconds(value - 1);
+      stop_at = Clock::now() + linger;
+    }
+    // The time to linger starts only once there is no healthy node left to wait for.
+    if (stop_at && waits_for_nodes()) stop_at = Clock::now() + std::max(linger, std::chrono::seconds(1));
   }
 } catch (const std::exception& error) {
   setup_.print_error(error.what());
+}
+
+bool StepMonitor::keeps_serving(Clock::time_point stop_at) const {
+  if (waits_for_nodes()) return true;
+  if (Clock::now() >= stop_at) return false;
+  return verdict_.outcome() == Verdict::kFailed ? any_node_running() : setup_.outlives_nodes && !all_joined();
+}
+
+bool StepMonitor::waits_for_nodes() const {
+  return setup_.outlives_nodes && any_node_running() &&
+         !(verdict_.outcome() == Verdict::kFailed && setup_.ends_step);
 }
 
 void StepMonitor::poll_peers(DueTime deadline) {
@@ -123,6 +138,7 @@ void StepMonitor::handle_report(Peer& peer, std::string line) {
   if (kind == report::kStopping) verdict_.note_stopping();
   if (kind == report::kSaved) tasks_may_be_saving_ = true;
   if (kind == report::kLeave) peer.left = true;
+  if (kind == report::kUsage && setup_.on_usage) setup_.on_usage(line);
   if (kind == report::kFailed) {
     const int wait_status = take_number(line);
     note_failure(wait_status, line);

@@ -32,6 +32,10 @@ class StepMonitor {
     // It may be null.
     std::function<void()> kill_step;
     int kill_seconds = 0;
+    // Receives each line of a NodeMonitor's `sample_usage`. It may be null.
+    std::function<void(const std::string&)> on_usage;
+    // If set, finish() waits for every node to leave, even in a step that has not failed.
+    bool outlives_nodes = false;
   };
 
   struct Summary {
@@ -63,6 +67,8 @@ class StepMonitor {
 
   void stop(int linger_seconds);
   void serve();
+  bool keeps_serving(Clock::time_point stop_at) const;
+  bool waits_for_nodes() const;
   void poll_peers(DueTime deadline);
   // These three return false if the connection must be dropped.
   bool read_lines(Peer& peer);

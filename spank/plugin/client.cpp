@@ -164,7 +164,7 @@ void Client::hand_off(spank_t spank) {
   const auto typed = line_.value("kill-on-bad-exit");
   const std::string kill_setting = typed.value_or(environment_variable("SLURM_KILL_BAD_EXIT"));
   const bool keeps_going = kill_setting == "0";
-  Handoff handoff{.options = *accepted_,
+  Handoff handoff{.options = with_site_defaults(*accepted_, settings_),
                   .user_binds = user_binds_,
                   .keeps_going = keeps_going,
                   .srun_kills = !keeps_going && (typed || !kill_setting.empty()),

@@ -34,6 +34,14 @@ std::string network_from(const std::string& name, const std::string& value) {
   return value;
 }
 
+// A rank's use of the CPU is counted in hundredths of a second, so a shorter time could not be judged.
+int watch_seconds_from(const std::string& name, const std::string& value) {
+  constexpr int kShortest = 3, kLongest = 604800;
+  const auto seconds = value == "0" ? 0 : to_number(value, kShortest, kLongest);
+  if (!seconds) refuse_value(name, value, "a number of seconds from 3 to 604800, or 0 for no watch");
+  return *seconds;
+}
+
 void add_variable(Settings& settings, const std::string& assignment) {
   const std::string name = assignment.substr(0, assignment.find('='));
   const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
@@ -64,6 +72,10 @@ void apply_setting(Settings& settings, const std::string& name, const std::strin
     settings.topology = value;
   } else if (name == "grace") {
     settings.grace_seconds = number_from(name, value, 0, 3600);
+  } else if (name == "watch") {
+    settings.watch_seconds = watch_seconds_from(name, value);
+  } else if (name == "report") {
+    settings.report = one_of(name, value, {"no", "yes"}) == 1;
   } else {
     throw Refusal("unknown setting " + quote(name));
   }
@@ -96,6 +108,11 @@ Options parse_options(const OptionValues& values) {
       options.offload = value;
     } else if (name == "deepspeed-map") {
       options.map = true;
+    } else if (name == "deepspeed-watch") {
+      options.watch_seconds = watch_seconds_from(flag, value);
+    } else if (name == "deepspeed-report") {
+      if (value.size() >= PATH_MAX) refuse_value(flag, value, "a path of at most 4095 bytes");
+      if (value != "off") options.report = value;
     } else {
       throw Refusal("unknown option " + quote(flag));
     }
@@ -125,6 +142,12 @@ Settings parse_settings(const Words& arguments) {
     }
   }
   return settings;
+}
+
+OptionValues with_site_defaults(OptionValues values, const Settings& settings) {
+  if (settings.watch_seconds > 0) values.emplace("deepspeed-watch", std::to_string(settings.watch_seconds));
+  if (settings.report) values.emplace("deepspeed-report", "");
+  return values;
 }
 
 }  // namespace strain::spank

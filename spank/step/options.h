@@ -20,7 +20,7 @@ struct OptionSpec {
   const char* help;
 };
 
-inline constexpr std::array<OptionSpec, 7> kOptionSpecs{{
+inline constexpr std::array<OptionSpec, 9> kOptionSpecs{{
     {"deepspeed", "[CONFIG.json|off]", OptionSpec::kOptional,
      "Set up each task as a rank of a PyTorch or DeepSpeed job: variables, rendezvous and binding. CONFIG "
      "becomes the trainer's default."},
@@ -31,6 +31,10 @@ inline constexpr std::array<OptionSpec, 7> kOptionSpecs{{
     {"deepspeed-zero", "0|1|2|3", OptionSpec::kRequired, "Override the trainer's ZeRO stage."},
     {"deepspeed-offload", "none|cpu|nvme", OptionSpec::kRequired, "Override where the trainer offloads."},
     {"deepspeed-map", "", OptionSpec::kNone, "Print each rank's host, GPU, cores, NUMA node and NIC."},
+    {"deepspeed-watch", "SECONDS", OptionSpec::kRequired,
+     "End the step, and say where each rank is, if no rank makes progress for this long. 0 turns it off."},
+    {"deepspeed-report", "[FILE.json|off]", OptionSpec::kOptional,
+     "At the end of the step, say how well it used its GPUs, cores, memory and network."},
 }};
 
 // Maps each option's name to its value as the user typed it.
@@ -44,6 +48,8 @@ struct Options {
   std::string zero_stage;
   std::string offload;
   bool map = false;
+  int watch_seconds = 0;              // 0 if the step is not watched
+  std::optional<std::string> report;  // set if usage is reported; not empty if it names a file for the JSON
 };
 
 // Throws Refusal for a bad value.
@@ -73,10 +79,16 @@ struct Settings {
   std::map<std::string, std::string> variables;
   std::string topology;
   int grace_seconds = 5;
+  int watch_seconds = 0;
+  bool report = false;
   Words problems;  // a message for each setting that was ignored
 };
 
 // A bad setting must not stop anyone's job, so it is ignored and described in `problems`.
 Settings parse_settings(const Words& arguments);
+
+// Adds the options that the site turns on, unless the user has chosen. Only srun calls this, so that it and
+// all the nodes agree.
+OptionValues with_site_defaults(OptionValues values, const Settings& settings);
 
 }  // namespace strain::spank

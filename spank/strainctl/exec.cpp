@@ -176,8 +176,9 @@ int exec_command(const Words& words) {
   }
 
   // Only the child returns from fork_supervised().
-  if (queries && has_other_tasks(environment))
-    fork_supervised(environment, reports, ends_on_failure(environment), *queries);
+  const Options options = queries ? parse_options(arguments.options) : Options();
+  if (queries && (has_other_tasks(environment) || observes_step(options)))
+    fork_supervised(environment, options, reports, ends_on_failure(environment), *queries);
   release_failure_signal();
   Words entries;
   for (const auto& [name, value] : environment.variables())

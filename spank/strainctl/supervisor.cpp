@@ -14,7 +14,6 @@
 #include "spank/ending/node_monitor.h"
 #include "spank/ending/processes.h"
 #include "spank/ending/step_monitor.h"
-#include "spank/step/options.h"
 #include "spank/strainctl/signal_relay.h"
 #include "spank/strainctl/slurm_tools.h"
 
@@ -53,7 +52,8 @@ bool has_ended(pid_t child, int& status) {
 void print_step_error(const std::string& text) { std::fprintf(stderr, "strainctl: %s\n", text.c_str()); }
 
 // Returns null if the port is taken. A failure is then announced through the controller.
-std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, bool ends_on_failure) {
+std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const report::Address& reports,
+                                                bool ends_on_failure) {
   Listener listener = listen_in({reports.port, reports.port});
   if (!listener.socket.is_open()) return nullptr;
   // Every task connects, and the usual limit is 1024 open files.
@@ -65,14 +65,15 @@ std::unique_ptr<StepMonitor> start_step_monitor(const report::Address& reports, 
                                        StepMonitor::Setup{.secrets = reports.secrets,
                                                           .ends_step = ends_on_failure,
                                                           .print_warning = print_step_error,
-                                                          .print_error = print_step_error});
+                                                          .print_error = print_step_error,
+                                                          .outlives_nodes = observes_step(options)});
 }
 
-[[noreturn]] void supervise(pid_t program, const Environment& slurm, const report::Address& reports,
-                            bool ends_on_failure, const QueryCache& queries) {
+[[noreturn]] void supervise(pid_t program, const Environment& slurm, const Options& options,
+                            const report::Address& reports, bool ends_on_failure, const QueryCache& queries) {
   SignalRelay relay(program);
   const auto step_monitor =
-      slurm.get("SLURM_PROCID") == "0" ? start_step_monitor(reports, ends_on_failure) : nullptr;
+      slurm.get("SLURM_PROCID") == "0" ? start_step_monitor(options, reports, ends_on_failure) : nullptr;
   const int grace_seconds = Settings().grace_seconds;
   bool runs = true;
   NodeMonitor monitor({.step_monitor = reports,
@@ -119,8 +120,8 @@ void announce_failure(const std::string& step) {
   run_tool({"scancel", "--quiet", "--ctld", "--signal=URG", step});
 }
 
-void fork_supervised(const Environment& slurm, const report::Address& reports, bool ends_on_failure,
-                     const QueryCache& queries) {
+void fork_supervised(const Environment& slurm, const Options& options, const report::Address& reports,
+                     bool ends_on_failure, const QueryCache& queries) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -129,7 +130,7 @@ void fork_supervised(const Environment& slurm, const report::Address& reports, b
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t child = fork();
   if (child < 0) throw Refusal(std::string("cannot start a process: ") + std::strerror(errno));
-  if (child > 0) supervise(child, slurm, reports, ends_on_failure, queries);
+  if (child > 0) supervise(child, slurm, options, reports, ends_on_failure, queries);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }

@@ -9,6 +9,7 @@
 
 #include "spank/base/environment.h"
 #include "spank/ending/reports.h"
+#include "spank/step/options.h"
 #include "spank/strainctl/query_cache.h"
 
 namespace strain::spank {
@@ -21,9 +22,12 @@ void release_failure_signal();
 // Asks the controller to send SIGURG to the step. `step` is "JOB.STEP".
 void announce_failure(const std::string& step);
 
+// Returns whether the options need a supervisor for as long as any task runs, even if there is only one.
+inline bool observes_step(const Options& options) { return options.watch_seconds > 0 || options.report; }
+
 // Forks, and returns only in the child. The parent serves `queries` until the child exits, and then exits
 // with the same status or signal.
-void fork_supervised(const Environment& slurm, const report::Address& reports, bool ends_on_failure,
-                     const QueryCache& queries);
+void fork_supervised(const Environment& slurm, const Options& options, const report::Address& reports,
+                     bool ends_on_failure, const QueryCache& queries);
 
 }  // namespace strain::spank
