@@ -35,6 +35,7 @@ LAYERS = [
 PLUGIN_LAYERS = [
     "spank/plugin spank/strainctl",
     "spank/ending",
+    "spank/watch",
     "spank/step",
     "spank/node",
     "spank/placement",

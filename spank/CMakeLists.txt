@@ -3,12 +3,15 @@ pkg_check_modules(HWLOC REQUIRED IMPORTED_TARGET hwloc>=2.1)
 # The code that the plugin and strainctl share. It needs neither Slurm's headers nor its libraries. Its folders are
 # listed from the lowest layer to the highest.
 add_library(strain_launch STATIC
-  base/environment.cpp base/text.cpp
+  base/environment.cpp base/text.cpp base/user_files.cpp
   placement/cpu_set.cpp placement/gpu_choice.cpp placement/gpu_view.cpp placement/grant.cpp placement/placement.cpp
   node/affinity.cpp node/discovery.cpp node/exchange.cpp node/gpu_survey.cpp node/network.cpp node/pci.cpp
   node/topology.cpp
   step/command_line.cpp step/handoff.cpp step/options.cpp step/program.cpp step/rendezvous.cpp step/secrets.cpp
   step/task.cpp step/variables.cpp
+  watch/activity.cpp watch/collect.cpp watch/diagnosis.cpp watch/frames.cpp watch/nccl_ras.cpp watch/process_table.cpp
+  watch/progress.cpp watch/ptrace_access.cpp watch/sampler.cpp watch/stacks.cpp watch/tool.cpp
+  ending/hang_judge.cpp ending/watcher.cpp
   ending/channel.cpp ending/node_monitor.cpp ending/processes.cpp ending/reports.cpp
   ending/step_monitor.cpp ending/step_signals.cpp ending/verdict.cpp)
 target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC Threads::Threads)
@@ -19,6 +22,7 @@ target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
 add_executable(strainctl
   strainctl/check.cpp strainctl/check_nodes.cpp strainctl/exec.cpp strainctl/main.cpp
   strainctl/map.cpp strainctl/plugstack.cpp strainctl/query_cache.cpp strainctl/shared_secrets.cpp
+  strainctl/stacks.cpp
   strainctl/signal_relay.cpp strainctl/slurm_tools.cpp strainctl/supervisor.cpp)
 target_link_libraries(strainctl PRIVATE strain_fabric strain_launch)
 set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")

@@ -19,5 +19,7 @@ Arguments parse_arguments(const Words& words, const std::vector<OptionSpec>& spe
 int map_command(const Words& words);
 int exec_command(const Words& words);
 int check_command(const Words& words);
+int stacks_command(const Words& words);
+int node_stacks_command(const Words& words);
 
 }  // namespace strain::spank

@@ -21,6 +21,9 @@ constexpr const char* kUsage = R"(Usage: strainctl COMMAND [OPTIONS]
         job on the idle nodes, unless --no-probe is given. With --network, say
         only whether NCCL can use this host's InfiniBand, Slingshot or EFA.
 
+  stacks JOB[.STEP]
+        Show where each rank of your running job is, with the odd ranks first.
+
 See strainctl(1) and spank_strain(8).
 )";
 
@@ -38,8 +41,10 @@ int dispatch(const Words& words) {
   if (words[0] == "map") return map_command(rest);
   if (words[0] == "exec") return exec_command(rest);
   if (words[0] == "check") return check_command(rest);
+  if (words[0] == "stacks") return stacks_command(rest);
+  if (words[0] == "node-stacks") return node_stacks_command(rest);
   if (words[0] != "--version")
-    throw Refusal("unknown command " + quote(words[0]) + "; use map, exec or check");
+    throw Refusal("unknown command " + quote(words[0]) + "; use map, exec, check or stacks");
   std::puts("strainctl " STRAIN_VERSION);
   return 0;
 }

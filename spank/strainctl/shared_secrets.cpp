@@ -1,12 +1,12 @@
 #include "spank/strainctl/shared_secrets.h"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 #include <filesystem>
 
+#include "spank/base/user_files.h"
 #include "spank/step/options.h"
 #include "spank/strainctl/slurm_tools.h"
 
@@ -21,13 +21,6 @@ constexpr PortRange kSupervisorPorts{28000, 31999};
 // A file is needed only while its step starts.
 constexpr std::chrono::hours kSecretsLifetime(1);
 
-// The number is the version of the files' format.
-fs::path secrets_folder(const Environment& slurm) {
-  std::string home = slurm.get("HOME");
-  if (const passwd* user = home.empty() ? getpwuid(geteuid()) : nullptr) home = user->pw_dir;
-  return fs::path(home) / ".local/state/strain/step-secrets-1";
-}
-
 std::optional<Secrets> read_private(const fs::path& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
   struct stat status {};
@@ -35,16 +28,6 @@ std::optional<Secrets> read_private(const fs::path& path) {
   if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0) return std::nullopt;
   futimens(file.get(), nullptr);
   return Secrets::decode(file.read_to_end().value_or(""));
-}
-
-// link() succeeds on exactly one node, even on NFS, and readers never see a partly written file.
-void create_if_absent(const fs::path& path, const std::string& text) {
-  std::string draft = path.string() + ".XXXXXX";
-  bool written = false;
-  if (const Descriptor file(mkostemp(draft.data(), O_CLOEXEC)); file.is_open())
-    written = write(file.get(), text.data(), text.size()) == std::ssize(text);
-  if (written) std::ignore = link(draft.c_str(), path.c_str());
-  unlink(draft.c_str());
 }
 
 void remove_old_files(const fs::path& folder) {
@@ -58,10 +41,9 @@ void remove_old_files(const fs::path& folder) {
 Secrets secrets_of_step(const Environment& slurm) {
   Secrets fresh = Secrets::generate();
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return fresh;
-  const fs::path folder = secrets_folder(slurm);
+  // The number is the version of the files' format.
+  const fs::path folder = state_folder(slurm) / "step-secrets-1";
   const fs::path path = folder / (slurm.get("SLURM_CLUSTER_NAME") + "-" + step_name(slurm));
-  std::error_code ignored;
-  fs::create_directories(folder, ignored);
   create_if_absent(path, fresh.encoded());
   const auto agreed = read_private(path);
   if (!agreed && slurm.get("SLURM_NODEID") == "0" && slurm.get("STRAIN_SECRET").empty()) {

@@ -29,6 +29,20 @@ std::string ask_slurm(const Words& command) {
                 "; Slurm's commands must be on PATH and reach the controller");
 }
 
+Layout parse_layout(const std::string& text) {
+  Layout layout;
+  for (const auto& line : split(text, "\n")) {
+    // A line has the form "Node 2 (n3), 2 task(s): 0 2".
+    const Words head = split(line.substr(0, line.find(':')), " \t(),");
+    if (head.size() < 3 || head[0] != "Node") continue;
+    layout.push_back({head[2], {}});
+    for (const auto& rank : split(line.substr(line.find(':') + 1), " ")) {
+      layout.back().ranks.push_back(to_number(rank).value_or(-1));
+    }
+  }
+  return layout;
+}
+
 std::string step_name(const Environment& slurm) {
   return slurm.get("SLURM_JOB_ID") + "." + slurm.get("SLURM_STEP_ID");
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "spank/base/environment.h"
+#include "spank/step/rendezvous.h"
 
 namespace strain::spank {
 
@@ -21,6 +22,9 @@ std::string ask_slurm(const Words& command);
 
 // Returns the value of NAME=VALUE in the output of `scontrol show`, or "" if there is none.
 std::string field(const std::string& record, const std::string& name);
+
+// Reads the output of `sattach --layout`.
+Layout parse_layout(const std::string& text);
 
 // Returns "JOB.STEP", read from a task's environment.
 std::string step_name(const Environment& slurm);
