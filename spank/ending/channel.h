@@ -8,7 +8,7 @@
 #include <string>
 
 #include "posix/descriptor.h"
-#include "spank/ending/due_time.h"
+#include "spank/base/due_time.h"
 #include "spank/step/options.h"
 
 namespace strain::spank {

@@ -36,6 +36,8 @@ NodeMonitor::NodeMonitor(Setup setup, const Environment& slurm)
           {setup_.step_monitor.secrets.node_token, report::kJoin, slurm.get("SLURM_PROCID"),
            std::to_string(setup_.tasks), slurm.get("SLURM_STEP_NUM_TASKS"), slurm.get("SLURMD_NODENAME")},
           " ")) {
+  if (setup_.watch_seconds > 0)
+    watcher_.emplace(std::chrono::seconds(setup_.watch_seconds), setup_.orphans, slurm);
   sigset_t all;
   sigfillset(&all);
   signal_queue_ = Descriptor(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -54,14 +56,22 @@ void NodeMonitor::send_report(const std::string& line) {
   ++unacknowledged_;
 }
 
+void NodeMonitor::watch_task(int rank, pid_t pid) {
+  if (watcher_) watcher_->add_task(rank, pid);
+}
+
 bool NodeMonitor::wait(pollfd other, DueTime deadline) {
   if (!connection_.is_open() && !joined_ && !reconnect_at_ && reconnect_pause_ < kLongestReconnectPause)
     reconnect_at_ = Clock::now() + std::exchange(reconnect_pause_, reconnect_pause_ * 2);
-  std::array<pollfd, 3> events{{other, {signal_queue_.get(), POLLIN}, connection_.events()}};
+  std::array<pollfd, 4> events{{other,
+                                {signal_queue_.get(), POLLIN},
+                                connection_.events(),
+                                watcher_ ? watcher_->events() : kNoOtherEvent}};
   poll(events.data(), events.size(),
        milliseconds_until(earliest({deadline, reconnect_at_, terminate_at_, kill_at_, sample_usage_at_})));
   read_signals();
   read_lines();
+  read_watcher();
   run_timers();
   return events[0].revents != 0;
 }
@@ -77,6 +87,7 @@ void NodeMonitor::read_signals() {
     }
     if (from_slurm) {
       signals_.note(number, Clock::now());
+      if (watcher_) watcher_->restart_clock();
       send_report(report::kSignal + (" " + std::to_string(number)));
       send_usage(false);
     }
@@ -95,8 +106,20 @@ void NodeMonitor::read_lines() {
     if (kind == report::kSignal) signals_.note(to_number(*line).value_or(SIGCHLD), Clock::now());
     if (kind == report::kStopping) stopping_ = true;
     if (kind == report::kEnd) start_ending();
+    if (kind == report::kHung && !std::exchange(setup_.ends_tasks, true)) {
+      failed_ = false;
+      start_ending();
+    }
+    if (kind == report::kWatch && watcher_) watcher_->send(*line);
   }
   if (!connection_.is_open()) all_connected_ = false;
+}
+
+void NodeMonitor::read_watcher() {
+  if (!watcher_) return;
+  while (const auto line = watcher_->next_line()) {
+    if (connection_.is_open()) send_report(join({report::kWatch, *line}, " "));
+  }
 }
 
 void NodeMonitor::start_ending() {
@@ -157,14 +180,19 @@ ReportStatus NodeMonitor::task_ended(int wait_status, const std::string& task) {
 
 void NodeMonitor::leave() {
   const bool reports_usage = setup_.sample_usage != nullptr;
-  if (!joined_ && !connection_.is_open() && reports_usage) connect();
+  const bool is_observed = reports_usage || watcher_;
+  if (!joined_ && !connection_.is_open() && is_observed) connect();
   send_usage(true);
+  if (watcher_) {
+    for (const std::string& line : watcher_->last_lines()) send_report(join({report::kWatch, line}, " "));
+    watcher_.reset();
+  }
   // Without a cgroup, Slurm loses track of orphaned processes, and waits for as long as they keep the step's
   // output open.
   if (failed_ && setup_.ends_tasks) setup_.signal_tasks(SIGKILL);
   send_report(report::kLeave);
-  // Without this wait, srun would report that this node lacks the plugin, or would miss its usage.
-  if (!joined_ || reports_usage) await_acknowledgements();
+  // Without this wait, srun would report that this node lacks the plugin, or would miss its last lines.
+  if (!joined_ || is_observed) await_acknowledgements();
 }
 
 }  // namespace strain::spank

@@ -11,6 +11,7 @@
 #include "spank/ending/channel.h"
 #include "spank/ending/reports.h"
 #include "spank/ending/step_signals.h"
+#include "spank/ending/watcher.h"
 
 namespace strain::spank {
 
@@ -33,6 +34,8 @@ class NodeMonitor {
     // When Slurm sends this signal, it means that the step has failed. It is treated as an ordinary signal
     // while the StepMonitor can reach every node.
     std::optional<int> failure_signal;
+    int watch_seconds = 0;  // see Options
+    watch::Orphans orphans;
     std::function<void(int signal)> signal_tasks;
     // Called for each signal that this process receives.
     std::function<void(int signal)> on_signal = [](int) {};
@@ -44,6 +47,9 @@ class NodeMonitor {
   // The process must have all signals blocked. `slurm` holds the environment of the first task that it
   // watches.
   NodeMonitor(Setup setup, const Environment& slurm);
+
+  // If the step is watched, call this for each task as it starts.
+  void watch_task(int rank, pid_t pid);
 
   // Waits for one event and handles it. Returns whether `other` is ready.
   bool wait(pollfd other, DueTime deadline = std::nullopt);
@@ -61,6 +67,7 @@ class NodeMonitor {
   bool await_acknowledgements();
   void read_signals();
   void read_lines();
+  void read_watcher();
   void start_ending();
   void run_timers();
   void send_usage(bool last);
@@ -69,6 +76,7 @@ class NodeMonitor {
   std::string join_line_;
   Descriptor signal_queue_;
   StepSignals signals_;
+  std::optional<Watcher> watcher_;
 
   Channel connection_;
   int unacknowledged_ = 0;

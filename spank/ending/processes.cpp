@@ -3,33 +3,15 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <filesystem>
 #include <map>
 #include <set>
 
-#include "spank/base/text.h"
+#include "spank/watch/process_table.h"
 
 namespace strain::spank {
-namespace {
+using watch::numbered_entries;
 
-std::vector<int> numbered_entries(const char* folder) {
-  std::vector<int> numbers;
-  std::error_code unreadable;
-  for (std::filesystem::directory_iterator entry(folder, unreadable), end; entry != end;
-       entry.increment(unreadable)) {
-    if (const auto number = to_number(entry->path().filename().string())) numbers.push_back(*number);
-  }
-  return numbers;
-}
-
-}  // namespace
-
-pid_t parent_of(pid_t process) {
-  // The file has the form "PID (NAME) STATE PARENT ...", and NAME may itself contain spaces and parentheses.
-  const std::string stat = read_file("/proc/" + std::to_string(process) + "/stat").value_or("");
-  const Words fields = split(stat.substr(stat.rfind(')') + 1), " ");
-  return fields.size() > 1 ? to_number(fields[1]).value_or(0) : 0;
-}
+pid_t parent_of(pid_t process) { return watch::read_process(process).value_or(watch::Process()).parent; }
 
 void signal_processes(int signal, std::optional<pid_t> ancestor, std::optional<pid_t> group) {
   std::multimap<pid_t, pid_t> children;

@@ -16,6 +16,17 @@ inline constexpr const char* kSaved = "saved";    // a task has exited with kSto
 inline constexpr const char* kLeave = "leave";    // all of its tasks have ended
 inline constexpr const char* kUsage = "usage";    // LINE, for --deepspeed-report
 
+// With --deepspeed-watch, a Watcher and the HangJudge exchange lines that start with kWatch and then one of
+// the words below it.
+inline constexpr const char* kWatch = "watch";
+inline constexpr const char* kWaiting = "waiting";       // its tasks have all waited for the whole limit
+inline constexpr const char* kWorking = "working";       // they have not
+inline constexpr const char* kWatchProblem = "problem";  // TEXT, which says why it cannot read stacks
+inline constexpr const char* kSendStacks = "stacks";     // ROUND; this is the only one that the judge sends
+inline constexpr const char* kStacksBegin = "begin";
+inline constexpr const char* kStacksPart = "part";     // LINE, from NodeStacks::encode()
+inline constexpr const char* kStacksEnd = "complete";  // ROUND
+
 // A NodeMonitor sends these, and the StepMonitor forwards them to all the others.
 inline constexpr const char* kSignal = "signal";      // NUMBER, which Slurm has sent to the step
 inline constexpr const char* kStopping = "stopping";  // a task has exited because of such a signal
@@ -24,6 +35,7 @@ inline constexpr const char* kStopping = "stopping";  // a task has exited becau
 inline constexpr const char* kAcknowledged = "heard";
 inline constexpr const char* kConnected = "linked";  // "all" or "some": which nodes it can reach
 inline constexpr const char* kEnd = "end";           // the step has failed
+inline constexpr const char* kHung = "hung";         // end it even if it is meant to outlive a failure
 
 // Each of these is sent on a separate, short-lived connection.
 inline constexpr const char* kWarning = "warning";  // TOPIC:TEXT

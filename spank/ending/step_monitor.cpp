@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 
 namespace strain::spank {
 namespace {
@@ -21,6 +22,7 @@ int take_number(std::string& line) { return to_number(take_word(line)).value_or(
 
 StepMonitor::StepMonitor(Descriptor listener, Setup setup)
     : setup_(std::move(setup)), listener_(std::move(listener)), stop_(eventfd(0, EFD_CLOEXEC)) {
+  if (setup_.watch_seconds > 0) hang_judge_.emplace(std::chrono::seconds(setup_.watch_seconds));
   publish();
   // The new thread inherits the caller's signal mask, so srun's signals still go to the thread that waits for
   // them.
@@ -35,16 +37,19 @@ void StepMonitor::stop(int linger_seconds) {
 
 StepMonitor::Summary StepMonitor::finish(int linger_seconds) {
   stop(linger_seconds);
-  return {verdict_.last_line(Clock::now()), all_joined(), joined_nodes_};
+  return {verdict_.last_line(Clock::now()),        all_joined(), joined_nodes_, verdict_.outcome(), hung_,
+          !any_node_running() && !connection_lost_};
 }
 
 void StepMonitor::serve() try {
   DueTime stop_at;
   std::chrono::seconds linger{};
   while (!stop_at || keeps_serving(*stop_at)) {
-    poll_peers(earliest({stop_at, decide_at_, kill_at_}));
+    poll_peers(
+        earliest({stop_at, decide_at_, kill_at_, hang_judge_ ? hang_judge_->due_time() : std::nullopt}));
     if (take_if_due(decide_at_)) decide_suspected_failures();
     if (take_if_due(kill_at_)) setup_.kill_step();
+    judge_hang();
     publish();
     pollfd request{stop_.get(), POLLIN};
     if (eventfd_t value = 0; poll(&request, 1, 0) == 1 && eventfd_read(stop_.get(), &value) == 0) {
@@ -110,9 +115,11 @@ bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
   if (kind == report::kExplained) verdict_.note_explanation(line, Clock::now());
   // A refusal is printed as the step's last line. If the step keeps running, that may be much later, so it is
   // also printed now.
-  if (kind == report::kRefusal && verdict_.note_refusal(line) && !setup_.ends_step) setup_.print_error(line);
-  if (kind == report::kWarning && warning_topics_.insert(line.substr(0, line.find(':'))).second)
-    setup_.print_warning(line.substr(line.find(':') + 1));
+  if (kind == report::kRefusal && verdict_.note_refusal(line)) {
+    if (!setup_.ends_step) setup_.print_error(line);
+    blame(line.substr(0, line.find(':')), line);
+  }
+  if (kind == report::kWarning) warn_once(line.substr(0, line.find(':')), line.substr(line.find(':') + 1));
   if (kind == report::kLost && !lost_task_) {
     const int wait_status = take_number(line);
     lost_task_ = {wait_status, line};
@@ -122,11 +129,13 @@ bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
 }
 
 bool StepMonitor::handle_join(Peer& peer, std::string line) {
-  if (!joined_ranks_.insert(take_number(line)).second) return false;
+  peer.first_rank = take_number(line);
+  if (!joined_ranks_.insert(peer.first_rank).second) return false;
   joined_tasks_ += take_number(line);
   if (joined_nodes_.empty()) first_joined_at_ = Clock::now();
   step_tasks_ = take_number(line);
   joined_nodes_.insert(line);
+  if (hang_judge_) hang_judge_->join(peer.first_rank, line, Clock::now());
   peer.joined = true;
   for (const std::string& state : published_) peer.channel.send(state);
   return true;
@@ -138,6 +147,8 @@ void StepMonitor::handle_report(Peer& peer, std::string line) {
   if (kind == report::kStopping) verdict_.note_stopping();
   if (kind == report::kSaved) tasks_may_be_saving_ = true;
   if (kind == report::kLeave) peer.left = true;
+  if (kind == report::kLeave && hang_judge_) hang_judge_->leave(peer.first_rank);
+  if (kind == report::kWatch) handle_watch_report(peer, line);
   if (kind == report::kUsage && setup_.on_usage) setup_.on_usage(line);
   if (kind == report::kFailed) {
     const int wait_status = take_number(line);
@@ -153,9 +164,7 @@ void StepMonitor::pass_on_signal(int signal) {
   signalled_at_[signal] = now;
   verdict_.note_signal(signal, now);
   tasks_may_be_saving_ = true;
-  for (Peer& peer : peers_) {
-    if (peer.joined) peer.channel.send(report::kSignal + (" " + std::to_string(signal)));
-  }
+  tell_nodes(report::kSignal + (" " + std::to_string(signal)));
   if (signal == SIGTERM && setup_.kill_on_bad_exit && now - first_joined_at_ < kLaunchTime) {
     terminated_at_start_ = true;
     decide_at_ = now + kDecisionDelay;
@@ -164,8 +173,59 @@ void StepMonitor::pass_on_signal(int signal) {
 
 void StepMonitor::note_failure(int wait_status, const std::string& text) {
   if (step_tasks_ == 1) return;  // With one task, srun's own message is enough.
+  const bool was_running = verdict_.outcome() == Verdict::kRunning;
   const std::string line = verdict_.note_failure(wait_status, text, Clock::now());
   if (!line.empty()) setup_.print_error(line);
+  // The text starts with the result of name_task(), "rank N on node NODE".
+  constexpr size_t kNodeWord = 4;
+  const Words words = split(text, " ");
+  if (was_running && verdict_.outcome() == Verdict::kFailed)
+    blame(words.size() > kNodeWord ? words[kNodeWord] : "", verdict_.cause());
+}
+
+void StepMonitor::blame(const std::string& node, const std::string& cause) {
+  if (setup_.ends_step) hang_judge_.reset();
+  if (setup_.on_failure) setup_.on_failure(node, cause);
+}
+
+void StepMonitor::warn_once(const std::string& topic, const std::string& text) {
+  if (warning_topics_.insert(topic).second) setup_.print_warning(text);
+}
+
+void StepMonitor::tell_nodes(const std::string& line) {
+  for (Peer& peer : peers_) {
+    if (peer.joined) peer.channel.send(line);
+  }
+}
+
+void StepMonitor::handle_watch_report(const Peer& peer, std::string line) {
+  if (!hang_judge_) return;
+  hang_judge_->hear(peer.first_rank, line, Clock::now());
+  if (take_word(line) == report::kWatchProblem)
+    warn_once("sampler",
+              "--deepspeed-watch will miss a hang in which a rank keeps its core busy, as it does in NCCL: " +
+                  line);
+}
+
+void StepMonitor::judge_hang() {
+  if (!hang_judge_) return;
+  if (const auto diagnosis = hang_judge_->take_verdict(Clock::now())) {
+    hang_judge_.reset();
+    setup_.print_error(diagnosis->summary);
+    std::fprintf(stderr, "%s\n", diagnosis->details.c_str());
+    if (verdict_.outcome() != Verdict::kFailed) blame(diagnosis->blamed_node, diagnosis->summary);
+    verdict_.note_hang(diagnosis->summary);
+    hung_ = setup_.ends_step = true;
+    if (setup_.kill_step) kill_at_ = Clock::now() + std::chrono::seconds(setup_.kill_seconds);
+  } else if (hang_judge_->suspects_hang(Clock::now())) {
+    if (!all_joined()) {
+      warn_once("unwatched",
+                "the ranks that --deepspeed-watch can see make no progress, but it leaves the step alone "
+                "because some nodes have never reported; `strainctl stacks` shows where the ranks are");
+    } else if (const auto request = hang_judge_->ask_for_stacks(Clock::now())) {
+      tell_nodes(join({report::kWatch, *request}, " "));
+    }
+  }
 }
 
 void StepMonitor::decide_suspected_failures() {
@@ -186,14 +246,12 @@ void StepMonitor::publish() {
   Words states{report::kConnected + std::string(all_connected ? " all" : " some")};
   if (verdict_.outcome() == Verdict::kStopping) states.emplace_back(report::kStopping);
   if (failed) states.emplace_back(report::kEnd);
+  if (hung_) states.emplace_back(report::kHung);
   if (states == published_) return;
   if (failed && setup_.ends_step && setup_.kill_step && std::ranges::count(published_, report::kEnd) == 0)
     kill_at_ = Clock::now() + std::chrono::seconds(setup_.kill_seconds);
   published_ = states;
-  for (Peer& peer : peers_) {
-    if (!peer.joined) continue;
-    for (const std::string& state : states) peer.channel.send(state);
-  }
+  for (const std::string& state : states) tell_nodes(state);
 }
 
 bool StepMonitor::all_joined() const { return step_tasks_ > 0 && joined_tasks_ >= step_tasks_; }

@@ -2,7 +2,7 @@
 // exec`. It prints each message once, however many nodes send it, and tells every NodeMonitor when the step
 // has failed.
 //
-// A missing report never ends the step. Only a task's failure does.
+// A missing report never ends the step. Only a task's failure does, or a hang if the step is watched.
 #pragma once
 
 #include <functional>
@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "spank/ending/channel.h"
+#include "spank/ending/hang_judge.h"
 #include "spank/ending/reports.h"
 #include "spank/ending/verdict.h"
 
@@ -23,6 +24,7 @@ class StepMonitor {
   struct Setup {
     Secrets secrets;
     bool ends_step = true;
+    int watch_seconds = 0;  // see Options
     std::function<void(const std::string&)> print_warning;
     std::function<void(const std::string&)> print_error;
     // Turns srun's own -K on or off. It is on whenever a task could fail without this monitor learning of it.
@@ -36,12 +38,18 @@ class StepMonitor {
     std::function<void(const std::string&)> on_usage;
     // If set, finish() waits for every node to leave, even in a step that has not failed.
     bool outlives_nodes = false;
+    // Called once when the step fails, before the nodes are told. `node` is the one to blame, or "" if there
+    // is no single one, and `cause` is one line. It may be null.
+    std::function<void(const std::string& node, const std::string& cause)> on_failure;
   };
 
   struct Summary {
     std::string last_line;  // see Verdict::last_line()
     bool all_joined = false;
     std::set<std::string> joined_nodes;
+    Verdict::Outcome outcome = Verdict::kRunning;
+    bool hung = false;
+    bool all_left = false;
   };
 
   StepMonitor(Descriptor listener, Setup setup);
@@ -57,6 +65,7 @@ class StepMonitor {
     Channel channel;
     bool joined = false;
     bool left = false;
+    int first_rank = 0;
   };
 
   // A task that died together with its NodeMonitor.
@@ -78,6 +87,11 @@ class StepMonitor {
   void pass_on_signal(int signal);
   void note_failure(int wait_status, const std::string& text);
   void decide_suspected_failures();
+  void blame(const std::string& node, const std::string& cause);
+  void handle_watch_report(const Peer& peer, std::string line);
+  void judge_hang();
+  void warn_once(const std::string& topic, const std::string& text);
+  void tell_nodes(const std::string& line);
   void publish();
   bool all_joined() const;
   bool any_node_running() const;
@@ -95,6 +109,8 @@ class StepMonitor {
   bool connection_lost_ = false;
 
   Verdict verdict_;
+  std::optional<HangJudge> hang_judge_;  // set while the step is watched
+  bool hung_ = false;
   bool tasks_may_be_saving_ = false;
   std::map<int, Clock::time_point> signalled_at_;
   std::set<std::string> warning_topics_;

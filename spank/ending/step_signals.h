@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "spank/ending/due_time.h"
+#include "spank/base/due_time.h"
 
 namespace strain::spank {
 

@@ -44,6 +44,11 @@ bool Verdict::note_refusal(const std::string& text) {
   return true;
 }
 
+void Verdict::note_hang(const std::string& text) {
+  if (outcome_ != kFailed) cause_ = text;
+  outcome_ = kFailed;
+}
+
 std::string Verdict::last_line(Clock::time_point now) const {
   if (outcome_ != kFailed && !explained_within(kLongestShutdown, now)) return "";
   return "the step failed: " + (outcome_ == kFailed ? cause_ : explanation_);

@@ -14,6 +14,7 @@ class Verdict {
   enum Outcome { kRunning, kStopping, kFailed };
 
   Outcome outcome() const { return outcome_; }
+  const std::string& cause() const { return cause_; }
 
   void note_signal(int signal, Clock::time_point now) { signals_.note(signal, now); }
   void note_stopping();
@@ -26,6 +27,9 @@ class Verdict {
 
   // Returns true if this refusal is the step's first failure.
   bool note_refusal(const std::string& text);
+
+  // A hang is the one exception to the rule above, since nothing else would end the step.
+  void note_hang(const std::string& text);
 
   // Returns the line to print after a step has ended with a nonzero status, or "" if no cause is known.
   std::string last_line(Clock::time_point now) const;

@@ -1,7 +1,10 @@
 #include "spank/plugin/client.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 
 #include "posix/environment.h"
@@ -164,6 +167,7 @@ void Client::hand_off(spank_t spank) {
   const auto typed = line_.value("kill-on-bad-exit");
   const std::string kill_setting = typed.value_or(environment_variable("SLURM_KILL_BAD_EXIT"));
   const bool keeps_going = kill_setting == "0";
+  if (line_.value("pty")) settings_.watch_seconds = 0;  // A shell that waits for its user is not hung.
   Handoff handoff{.options = with_site_defaults(*accepted_, settings_),
                   .user_binds = user_binds_,
                   .keeps_going = keeps_going,
@@ -188,9 +192,11 @@ void Client::start_monitor(StepId step, Handoff& handoff) {
   // cgroup, so that task would never end.
   const bool waits_for_children = line_.value("wait-for-children").has_value();
   Listener listener = waits_for_children ? Listener() : listen_in(srun_port_range());
+  const int watch_seconds = parse_options(handoff.options).watch_seconds;
   if (!listener.socket.is_open()) {
-    slurm_info("strain: warning: %s, so a rank that fails ends the step only if srun has -K",
-               waits_for_children ? "--wait-for-children is given" : "SrunPortRange has no free port");
+    slurm_info("strain: warning: %s, so a rank that fails ends the step only if srun has -K%s",
+               waits_for_children ? "--wait-for-children is given" : "SrunPortRange has no free port",
+               watch_seconds > 0 ? ", and --deepspeed-watch does nothing" : "");
     return;
   }
   handoff.report_port = listener.port;
@@ -199,6 +205,7 @@ void Client::start_monitor(StepId step, Handoff& handoff) {
       StepMonitor::Setup{
           .secrets = handoff.secrets,
           .ends_step = !handoff.keeps_going,
+          .watch_seconds = watch_seconds,
           .print_warning = [](const std::string& text) { slurm_info("strain: warning: %s", text.c_str()); },
           .print_error = [](const std::string& text) { slurm_error("strain: %s", text.c_str()); },
           // srun reads this whenever a task fails, unless the user has chosen with -K or -K0.
@@ -215,7 +222,13 @@ void Client::print_last_line(int exit_status) {
     if (exit_status == 0) slurm_info("strain: warning: %s", text.c_str());
     if (exit_status != 0) slurm_error("strain: %s", text.c_str());
   }
-  if (exit_status != 0 && !summary.last_line.empty()) slurm_error("strain: %s", summary.last_line.c_str());
+  if ((exit_status != 0 || summary.hung) && !summary.last_line.empty())
+    slurm_error("strain: %s", summary.last_line.c_str());
+  // Tasks may answer SIGTERM by exiting with 0, but a step that hung has not succeeded.
+  if (exit_status == 0 && summary.hung) {
+    std::fflush(nullptr);
+    _exit(1);
+  }
 }
 
 }  // namespace strain::spank

@@ -17,6 +17,8 @@ namespace {
 // slurmstepd sends "WAIT_STATUS TASK" for each task that exits, and this line after the last one. The monitor
 // answers every nonzero status with a ReportStatus.
 constexpr const char* kNoMoreTasks = "done";
+// In a watched step, each task sends this word, its rank and its pid.
+constexpr const char* kTaskStarted = "started";
 
 // This must be longer than the time for which NodeMonitor waits for srun.
 constexpr std::chrono::seconds kMonitorTimeout(5);
@@ -39,7 +41,13 @@ int run_monitor(void* argument) try {
   while (stepd.is_open()) {
     monitor.wait(stepd.events());
     while (auto line = stepd.next_line()) {
-      const auto wait_status = to_number(take_word(*line));
+      const std::string first_word = take_word(*line);
+      if (first_word == kTaskStarted) {
+        const int rank = to_number(take_word(*line)).value_or(0);
+        monitor.watch_task(rank, to_number(*line).value_or(0));
+        continue;
+      }
+      const auto wait_status = to_number(first_word);
       if (!wait_status) {
         monitor.leave();
         _exit(0);
@@ -73,6 +81,7 @@ void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
   setup.slurmstepd = getppid();
   const auto ancestor = setup.slurmstepd == 0 ? std::nullopt : std::optional(setup.slurmstepd);
   const auto group = getpgrp() == getpid() ? std::optional(getpid()) : std::nullopt;
+  setup.orphans = {ancestor, group};
   setup.signal_tasks = [=](int signal) { signal_processes(signal, ancestor, group); };
 
   constexpr size_t kStackBytes = 1 << 20;
@@ -85,6 +94,10 @@ void MonitorProcess::start(NodeMonitor::Setup setup, const Environment& slurm) {
   const pid_t monitor = clone(run_monitor, stack.get() + kStackBytes, CLONE_PARENT | SIGCHLD, &start);
   sigprocmask(SIG_SETMASK, &before, nullptr);
   if (monitor < 0) refuse_without_monitor();
+}
+
+void MonitorProcess::watch_this_task(int rank) {
+  to_monitor_.send(join({kTaskStarted, std::to_string(rank), std::to_string(getpid())}, " "));
 }
 
 std::optional<std::string> MonitorProcess::ask(const std::string& line) {

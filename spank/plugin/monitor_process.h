@@ -14,9 +14,12 @@ class MonitorProcess {
   // Call this in slurmstepd, before the tasks are forked. Throws Refusal.
   MonitorProcess();
 
-  // Call this in the first task, before exec. It fills in the `slurmstepd` and `signal_tasks` of `setup`.
-  // Throws Refusal.
+  // Call this in the first task, before exec. It fills in the `slurmstepd`, `orphans` and `signal_tasks` of
+  // `setup`. Throws Refusal.
   void start(NodeMonitor::Setup setup, const Environment& slurm);
+
+  // If the step is watched, call this in every task, before exec.
+  void watch_this_task(int rank);
 
   // Call this in slurmstepd when a task exits. Returns nothing if the monitor process is dead.
   std::optional<ReportStatus> task_ended(int wait_status, const std::string& task);

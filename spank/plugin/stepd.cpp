@@ -7,6 +7,7 @@
 #include "spank/node/gpu_survey.h"
 #include "spank/plugin/controller.h"
 #include "spank/plugin/interlock.h"
+#include "spank/watch/ptrace_access.h"
 
 namespace strain::spank {
 namespace {
@@ -106,13 +107,14 @@ report::Address Stepd::srun_address(const Environment& environment) const {
 void Stepd::start_monitor(spank_t spank, const Environment& environment) {
   if (!monitor_ || environment.get("SLURM_LOCALID") != "0") return;
   const int grace_seconds = step_.settings.grace_seconds;
-  monitor_->start({.step_monitor = srun_address(environment),
-                   .tasks = local_task_count(spank),
-                   .ends_tasks = !handoff_.keeps_going,
-                   .terminate_delay_seconds = handoff_.srun_kills ? 0 : kTerminateDelaySeconds,
-                   .grace_seconds =
-                       handoff_.srun_kills ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds},
-                  environment);
+  monitor_->start(
+      {.step_monitor = srun_address(environment),
+       .tasks = local_task_count(spank),
+       .ends_tasks = !handoff_.keeps_going,
+       .terminate_delay_seconds = handoff_.srun_kills ? 0 : kTerminateDelaySeconds,
+       .grace_seconds = handoff_.srun_kills ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds,
+       .watch_seconds = step_.options.watch_seconds},
+      environment);
 }
 
 void Stepd::start_task(spank_t spank) {
@@ -121,9 +123,12 @@ void Stepd::start_task(spank_t spank) {
   try {
     start_monitor(spank, inherited);
     if (!refusal_.empty()) throw Refusal(refusal_);
+    if (monitor_ && step_.options.watch_seconds > 0)
+      monitor_->watch_this_task(inherited.number("SLURM_PROCID"));
     node_.gpus = survey_gpus(node_.machine, inherited, node_.step_gpus);
     TaskPlan plan = prepare_task(step_, node_, inherited);
     plan.environment.set("STRAIN_REPORTS", srun_address(inherited).for_tasks());
+    watch::allow_sampling(plan.environment);
     apply_changes(spank, inherited, plan.environment);
     if (plan.local_rank != 0) return;
     bool srun_listens = true;

@@ -16,6 +16,7 @@
 #include "spank/strainctl/shared_secrets.h"
 #include "spank/strainctl/slurm_tools.h"
 #include "spank/strainctl/supervisor.h"
+#include "spank/watch/ptrace_access.h"
 
 namespace strain::spank {
 namespace {
@@ -33,17 +34,7 @@ bool ends_on_failure(const Environment& slurm) {
 // that a step is heterogeneous.
 Layout ask_layout(QueryCache& queries, const Environment& slurm) {
   if (slurm.number("SLURM_STEP_NUM_NODES") == 1) return {{slurm.get("SLURMD_NODENAME"), {0}}};
-  Layout layout;
-  for (const auto& line : split(queries.ask({"sattach", "--layout", step_name(slurm)}), "\n")) {
-    // A line has the form "Node 2 (n3), 2 task(s): 0 2".
-    const Words head = split(line.substr(0, line.find(':')), " \t(),");
-    if (head.size() < 3 || head[0] != "Node") continue;
-    layout.push_back({head[2], {}});
-    for (const auto& rank : split(line.substr(line.find(':') + 1), " ")) {
-      layout.back().ranks.push_back(to_number(rank).value_or(-1));
-    }
-  }
-  return layout;
+  return parse_layout(queries.ask({"sattach", "--layout", step_name(slurm)}));
 }
 
 Rendezvous ask_rendezvous(QueryCache& queries, const Environment& slurm, const Options& options) {
@@ -180,6 +171,7 @@ int exec_command(const Words& words) {
   if (queries && (has_other_tasks(environment) || observes_step(options)))
     fork_supervised(environment, options, reports, ends_on_failure(environment), *queries);
   release_failure_signal();
+  if (queries) watch::allow_sampling(environment);
   Words entries;
   for (const auto& [name, value] : environment.variables())
     entries.emplace_back(name).append("=").append(value);

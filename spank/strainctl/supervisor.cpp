@@ -55,18 +55,26 @@ void print_step_error(const std::string& text) { std::fprintf(stderr, "strainctl
 std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const report::Address& reports,
                                                 bool ends_on_failure) {
   Listener listener = listen_in({reports.port, reports.port});
-  if (!listener.socket.is_open()) return nullptr;
+  if (!listener.socket.is_open()) {
+    if (options.watch_seconds > 0)
+      print_step_error("warning: port " + std::to_string(reports.port) +
+                       " is taken, so --deepspeed-watch does nothing");
+    return nullptr;
+  }
   // Every task connects, and the usual limit is 1024 open files.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  return std::make_unique<StepMonitor>(std::move(listener.socket),
-                                       StepMonitor::Setup{.secrets = reports.secrets,
-                                                          .ends_step = ends_on_failure,
-                                                          .print_warning = print_step_error,
-                                                          .print_error = print_step_error,
-                                                          .outlives_nodes = observes_step(options)});
+  return std::make_unique<StepMonitor>(
+      std::move(listener.socket),
+      StepMonitor::Setup{
+          .secrets = reports.secrets,
+          .ends_step = ends_on_failure,
+          .watch_seconds = options.watch_seconds,
+          .print_warning = [](const std::string& text) { print_step_error("warning: " + text); },
+          .print_error = print_step_error,
+          .outlives_nodes = observes_step(options)});
 }
 
 [[noreturn]] void supervise(pid_t program, const Environment& slurm, const Options& options,
@@ -82,12 +90,15 @@ std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const re
                        .terminate_delay_seconds = kTerminateDelaySeconds,
                        .grace_seconds = grace_seconds,
                        .failure_signal = kFailureSignal,
+                       .watch_seconds = options.watch_seconds,
+                       .orphans = {.ancestor = getpid()},
                        .signal_tasks = [](int signal) { signal_processes(signal, getpid()); },
                        .on_signal =
                            [&](int signal) {
                              if (runs && signal != SIGCHLD) relay.pass_on(signal);
                            }},
                       slurm);
+  monitor.watch_task(slurm.number("SLURM_PROCID"), program);
   int status = 0;
   while (!has_ended(program, status)) {
     if (monitor.wait({queries.descriptor(), POLLIN})) queries.serve();
@@ -102,9 +113,13 @@ std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const re
   if (report_status != ReportStatus::kNothingToDo && ends_on_failure) announce_failure(step_name(slurm));
   if (step_monitor) {
     // Rank 0 exits last in a failed step, so that the cause is printed after all of the programs' output.
-    const auto summary =
-        step_monitor->finish(ends_on_failure ? kTerminateDelaySeconds + grace_seconds + 1 : 0);
+    const auto summary = step_monitor->finish(
+        ends_on_failure || observes_step(options) ? kTerminateDelaySeconds + grace_seconds + 1 : 0);
+    // The program may have succeeded before the others hung, or have answered SIGTERM by exiting with 0.
+    if (status == 0 && summary.hung) status = W_EXITCODE(1, 0);
     if (status != 0 && !summary.last_line.empty()) print_step_error(summary.last_line);
+    if (summary.hung && !summary.all_left)
+      run_tool({"scancel", "--quiet", "--ctld", "--signal=KILL", step_name(slurm)});
   }
   exit_with_wait_status(status);
 }
