@@ -121,7 +121,7 @@ std::string native_wait(const Frames& frames) {
     if (starts_with_any(frame.function, kWaitSymbols) || starts_with_any(library, kWaitLibraries))
       called = frame.function.starts_with("0x") ? library : frame.function;
   }
-  return called;
+  return called.empty() && !frames.empty() && frames[0].place == "[vdso]" ? std::string(kPollsClock) : called;
 }
 
 bool can_wait_natively(std::string_view maps) {

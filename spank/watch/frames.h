@@ -42,6 +42,9 @@ bool shows_one_stack(std::string_view text, int pid);
 std::string python_wait(const Frames& frames);
 std::string native_wait(const Frames& frames);
 
+// py-spy cannot unwind through the kernel's code for reading the clock, so native_wait() then returns this.
+inline constexpr std::string_view kPollsClock = "a loop that polls the clock";
+
 // Returns whether native_wait() can find anything in a process that has this /proc/PID/maps.
 bool can_wait_natively(std::string_view maps);
 

@@ -13,6 +13,9 @@ constexpr std::chrono::seconds kSamplerTimeout(3);
 // It may have to share one core with the ranks and its other copies.
 constexpr std::chrono::milliseconds kTimeoutPerProcess(200);
 
+// A thread that is found reading the clock this many times in a row does little else.
+constexpr int kNativeAttempts = 4;
+
 constexpr const char* kNoSampler =
     "py-spy is not on the job's PATH, so Python's stacks cannot be read; `pip install py-spy` installs it";
 
@@ -124,11 +127,15 @@ Words Sampler::native_waits(const std::vector<pid_t>& pids) {
     if ((state == 'R' || state == 'S') && can_wait_natively(read_memory_file(pid, "maps").value_or("")))
       chosen.push_back(pid);
   }
-  const std::vector<Sample> samples = dump({"--native"}, chosen);
   Words waits(pids.size());
-  for (size_t i = 0; i < chosen.size(); ++i) {
-    if (samples[i].threads.empty()) continue;
-    waits[std::ranges::find(pids, chosen[i]) - pids.begin()] = native_wait(samples[i].threads[0].frames);
+  for (int attempt = 0; attempt < kNativeAttempts && !chosen.empty(); ++attempt) {
+    const std::vector<pid_t> sampled = std::exchange(chosen, {});
+    const std::vector<Sample> samples = dump({"--native"}, sampled);
+    for (size_t i = 0; i < sampled.size(); ++i) {
+      std::string& wait = waits[std::ranges::find(pids, sampled[i]) - pids.begin()];
+      wait = samples[i].threads.empty() ? "" : native_wait(samples[i].threads[0].frames);
+      if (wait == kPollsClock) chosen.push_back(sampled[i]);
+    }
   }
   return waits;
 }
