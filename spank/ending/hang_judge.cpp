@@ -9,7 +9,7 @@ namespace {
 
 // A watcher confirms its state as soon as it has finished its current look, and may then take much longer to
 // read the stacks.
-constexpr std::chrono::seconds kConfirmationTime(5), kCollectionTime(30);
+constexpr std::chrono::seconds kConfirmationTime(5), kCollectionTime(60);
 
 constexpr size_t kMostStacksShown = 8;
 

@@ -28,7 +28,7 @@ constexpr const char* kNodeFinished = "finished";
 // One dead node can keep srun from reaching others. So once the nodes that do start have stopped arriving,
 // each of the rest gets an srun of its own.
 constexpr std::chrono::seconds kAskSinglyAfter(1), kLateStartTime(3), kFirstStartTime(15),
-    kLongestAnswerTime(30);
+    kLongestAnswerTime(60);
 constexpr size_t kMostSingleSruns = 64;
 
 struct RunningStep {

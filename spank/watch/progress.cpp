@@ -1,16 +1,19 @@
 #include "spank/watch/progress.h"
 
+#include <ctime>
+
 namespace strain::spank::watch {
 namespace {
 
-// After py-spy has found a process working, it rests for this many times the CPU time that it used. A healthy
-// step therefore loses at most 0.4% of one core to it.
+// After py-spy has sampled a process that turned out to work, it rests for this many times the CPU time that
+// it used. A healthy step therefore loses about 0.4% of one core to it at most.
 constexpr int kRestFactor = 250;
+constexpr std::chrono::minutes kLongestRest(5);
 
 // A loop of waits differs from a single wait only for moments, so a wait is sampled about this often before
 // the limit is reached.
-constexpr int64_t kSamplesPerLimit = 30000;
-constexpr int64_t kLowestRate = 50, kHighestRate = 500;
+constexpr int64_t kSamplesPerLimit = 15000;
+constexpr int64_t kLowestRate = 50, kHighestRate = 250;
 constexpr int kProbeRate = 100;
 
 }  // namespace
@@ -25,6 +28,10 @@ Progress::Progress(std::chrono::seconds limit, Orphans orphans, Sampler sampler)
 void Progress::restart_clock() {
   waiting_looks_ = 0;
   waits_.clear();
+  unexplained_.clear();
+  if (debt_ == Clock::duration()) return;
+  sample_again_at_ =
+      Clock::now() + std::min<Clock::duration>(std::exchange(debt_, {}) * kRestFactor, kLongestRest);
 }
 
 // The checks go from cheap to dear, and a healthy step seldom gets past the first.
@@ -32,7 +39,10 @@ void Progress::look(const Tasks& tasks) {
   const auto unclear = find_unclear();
   const bool may_wait = unclear && (unclear->empty() || Clock::now() >= sample_again_at_);
   ++waiting_looks_;
-  if (!may_wait || find_new_processes(tasks) || !stay_in_their_waits(*unclear)) restart_clock();
+  const std::clock_t cpu_before = std::clock();
+  if (may_wait && !find_new_processes(tasks) && stay_in_their_waits(*unclear)) return;
+  if (may_wait && !unclear->empty()) debt_ += std::chrono::microseconds(std::clock() - cpu_before);
+  restart_clock();
 }
 
 void Progress::glance() {
@@ -80,13 +90,12 @@ bool Progress::find_new_processes(const Tasks& tasks) {
 
 bool Progress::stay_in_their_waits(const std::vector<pid_t>& pids) {
   if (pids.empty()) return true;
-  const auto started_at = Clock::now();
   const auto working = find_working(pids);
-  const Clock::duration cost = sampler_.take_cost();
-  if (!working) return true;
-  last_working_ = *working;
-  sample_again_at_ = started_at + std::max<Clock::duration>(cost * kRestFactor, 4 * look_interval(limit_));
-  return false;
+  debt_ += sampler_.take_cost();
+  // Time that is taken from a process in a wait is not taken from the step.
+  if (!working && unexplained_.empty()) debt_ = {};
+  last_working_ = working.value_or(last_working_);
+  return !working;
 }
 
 std::optional<pid_t> Progress::find_working(const std::vector<pid_t>& pids) {
@@ -101,23 +110,30 @@ std::optional<pid_t> Progress::find_working(const std::vector<pid_t>& pids) {
   }
 
   const std::vector<Sample> samples = sampler_.stacks_with_numbers(pids);
-  std::vector<pid_t> unexplained;
   for (size_t i = 0; i < pids.size(); ++i) {
     if (samples[i].threads.empty()) return pids[i];
     const Thread& main = samples[i].threads[0];
     const auto [wait, is_new] = waits_.emplace(pids[i], main);
     if (wait->second != main) return pids[i];
     if (is_new) waiting_looks_ = 0;
-    if (is_new && python_wait(main.frames).empty()) unexplained.push_back(pids[i]);
+    if (is_new && python_wait(main.frames).empty()) unexplained_.insert(pids[i]);
   }
-  const Words native = sampler_.native_waits(unexplained);
-  for (size_t i = 0; i < unexplained.size(); ++i) {
-    if (native[i].empty()) return unexplained[i];
-    // Pausing the process has put it to sleep once, which must not look like a sign of life.
-    counters_[unexplained[i]].sleeps = read_counters(unexplained[i]).value_or(Counters()).sleeps;
-  }
+  // Reading a native stack is dear and pauses the process, so it is put off until the answer matters.
+  if (const auto working = has_waited_too_long() ? find_outside_native_wait(pids) : std::nullopt)
+    return working;
   const int64_t rate = std::clamp(kSamplesPerLimit / limit_.count(), kLowestRate, kHighestRate);
   return sampler_.find_moving(pids, look_interval(limit_), static_cast<int>(rate));
+}
+
+std::optional<pid_t> Progress::find_outside_native_wait(std::vector<pid_t> pids) {
+  std::erase_if(pids, [&](pid_t pid) { return unexplained_.erase(pid) == 0; });
+  const Words waits = sampler_.native_waits(pids);
+  for (size_t i = 0; i < pids.size(); ++i) {
+    if (waits[i].empty()) return pids[i];
+    // Pausing the process has put it to sleep, which must not look like a sign of life.
+    counters_[pids[i]].sleeps = read_counters(pids[i]).value_or(Counters()).sleeps;
+  }
+  return std::nullopt;
 }
 
 }  // namespace strain::spank::watch

@@ -1,6 +1,8 @@
 // Decides whether some tasks on this host are all waiting, and have been for a given time.
 #pragma once
 
+#include <set>
+
 #include "spank/watch/activity.h"
 #include "spank/watch/sampler.h"
 
@@ -41,6 +43,7 @@ class Progress {
   bool find_new_processes(const Tasks& tasks);
   bool stay_in_their_waits(const std::vector<pid_t>& pids);
   std::optional<pid_t> find_working(const std::vector<pid_t>& pids);
+  std::optional<pid_t> find_outside_native_wait(std::vector<pid_t> pids);
 
   std::chrono::seconds limit_;
   Orphans orphans_;
@@ -50,7 +53,9 @@ class Progress {
   Clock::time_point counted_at_;
   int64_t waiting_looks_ = 0;
   std::map<pid_t, Thread> waits_;  // where each busy process was when it was found waiting
+  std::set<pid_t> unexplained_;    // those whose Python stacks do not show a wait
   pid_t last_working_ = 0;
+  Clock::duration debt_{};  // the CPU time spent on processes that may be working
   Clock::time_point sample_again_at_;
 };
 

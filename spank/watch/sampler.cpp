@@ -8,10 +8,9 @@
 namespace strain::spank::watch {
 namespace {
 
-// py-spy needs a fraction of a second, unless the process's memory is locked or its files do not answer.
-constexpr std::chrono::seconds kSamplerTimeout(3);
-// It may have to share one core with the ranks and its other copies.
-constexpr std::chrono::milliseconds kTimeoutPerProcess(200);
+// py-spy needs less than a second of CPU time, but may have to share its core with many others. So it is
+// given up early only when it stands still, as it does if the process's memory is locked.
+constexpr std::chrono::seconds kStandstillTime(2), kSamplerTimeout(20);
 
 // A thread that is found reading the clock this many times in a row does little else.
 constexpr int kNativeAttempts = 4;
@@ -25,6 +24,24 @@ std::string find_py_spy(const std::string& path) {
     if (folder.starts_with('/') && access(program.c_str(), X_OK) == 0) return program;
   }
   return "";
+}
+
+void await_samplers(std::list<Tool>& tools, std::chrono::seconds expected) {
+  const auto give_up_at = Clock::now() + expected + kSamplerTimeout;
+  int64_t ticks_before = 0;
+  for (auto check_at = Clock::now() + expected + kStandstillTime; check_at < give_up_at;
+       check_at = Clock::now() + kStandstillTime) {
+    while (Tool::read_some(tools, check_at)) {
+    }
+    int64_t ticks = 0;
+    bool runnable = false;
+    for (const Tool& tool : tools) {
+      const Process process = tool.has_ended() ? Process() : read_process(tool.pid()).value_or(Process());
+      ticks += process.cpu_ticks;
+      runnable = runnable || process.state == 'R';
+    }
+    if (std::exchange(ticks_before, ticks) == ticks && !runnable) return;
+  }
 }
 
 std::string ptrace_remedy() {
@@ -82,9 +99,7 @@ Words Sampler::run(const Words& arguments, const std::vector<pid_t>& pids, std::
     command.push_back("--pid=" + std::to_string(pid));
     tools.emplace_back(std::move(command), Words());
   }
-  const auto deadline = Clock::now() + time + kSamplerTimeout + kTimeoutPerProcess * std::ssize(pids);
-  while (Tool::read_some(tools, deadline)) {
-  }
+  await_samplers(tools, time);
   auto output = outputs.begin();
   for (const Tool& tool : tools) {
     *output++ = tool.has_ended() ? tool.output : "";

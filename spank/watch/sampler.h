@@ -18,7 +18,7 @@ struct Sample {
   std::string problem;          // with its remedy
 };
 
-// Each method samples all its processes at once, and gives up after a few seconds.
+// Each method samples all its processes at once, and gives up on those that py-spy gets stuck on.
 class Sampler {
  public:
   // py-spy is sought on `path`, and then on the PATH of the process to sample.

@@ -19,6 +19,7 @@ class Tool {
   Tool(const Tool&) = delete;
   Tool& operator=(const Tool&) = delete;
 
+  pid_t pid() const { return pid_; }
   bool has_ended() const { return !reader_.is_open(); }
   bool succeeded() const { return succeeded_; }
   Clock::duration cpu_time() const { return cpu_time_; }
