@@ -109,6 +109,13 @@ std::optional<pid_t> Progress::find_working(const std::vector<pid_t>& pids) {
     if (sampler_.find_moving({likeliest}, std::chrono::seconds(1), kProbeRate)) return likeliest;
   }
 
+  // Python's stack does not tell a call such as loss.item() from a long computation. Telling them apart is
+  // dear and pauses the process, so it is put off until half the limit has passed.
+  const auto puts_off = [&] {
+    return !unexplained_.empty() && 2 * waiting_looks_ * look_interval(limit_) < limit_;
+  };
+  if (fresh.empty() && puts_off()) return std::nullopt;
+
   const std::vector<Sample> samples = sampler_.stacks_with_numbers(pids);
   for (size_t i = 0; i < pids.size(); ++i) {
     if (samples[i].threads.empty()) return pids[i];
@@ -118,11 +125,10 @@ std::optional<pid_t> Progress::find_working(const std::vector<pid_t>& pids) {
     if (is_new) waiting_looks_ = 0;
     if (is_new && python_wait(main.frames).empty()) unexplained_.insert(pids[i]);
   }
-  // Reading a native stack is dear and pauses the process, so it is put off until the answer matters.
-  if (const auto working = has_waited_too_long() ? find_outside_native_wait(pids) : std::nullopt)
-    return working;
+  if (puts_off()) return std::nullopt;
   const int64_t rate = std::clamp(kSamplesPerLimit / limit_.count(), kLowestRate, kHighestRate);
-  return sampler_.find_moving(pids, look_interval(limit_), static_cast<int>(rate));
+  const auto moving = sampler_.find_moving(pids, look_interval(limit_), static_cast<int>(rate));
+  return moving ? moving : find_outside_native_wait(pids);
 }
 
 std::optional<pid_t> Progress::find_outside_native_wait(std::vector<pid_t> pids) {

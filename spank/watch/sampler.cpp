@@ -82,6 +82,13 @@ bool runs_python(pid_t pid) {
   return false;
 }
 
+// Under Yama, a Python process can be read only once it has started up, so one denial means nothing.
+void Sampler::note_denial(pid_t pid) {
+  constexpr std::chrono::seconds kStartTime(20);
+  if (std::exchange(denied_, pid) != pid) denied_at_ = Clock::now();
+  if (Clock::now() - denied_at_ > kStartTime) obstacle_ = ptrace_remedy();
+}
+
 // Returns py-spy's output for each process, which is "" if it did not finish.
 Words Sampler::run(const Words& arguments, const std::vector<pid_t>& pids, std::chrono::seconds time) {
   if (pids.empty()) return {};
@@ -102,9 +109,9 @@ Words Sampler::run(const Words& arguments, const std::vector<pid_t>& pids, std::
   await_samplers(tools, time);
   auto output = outputs.begin();
   for (const Tool& tool : tools) {
+    if (!tool.succeeded() && shows_denial(tool.output)) note_denial(pids[output - outputs.begin()]);
     *output++ = tool.has_ended() ? tool.output : "";
     cost_ += tool.cpu_time();
-    if (!tool.succeeded() && shows_denial(tool.output)) obstacle_ = ptrace_remedy();
   }
   return outputs;
 }

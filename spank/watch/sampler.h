@@ -41,12 +41,15 @@ class Sampler {
   Clock::duration take_cost() { return std::exchange(cost_, {}); }
 
  private:
+  void note_denial(pid_t pid);
   Words run(const Words& arguments, const std::vector<pid_t>& pids, std::chrono::seconds time = {});
   std::vector<Sample> dump(const Words& options, const std::vector<pid_t>& pids);
 
   std::string path_;
   std::string program_;  // empty until it is found
   std::string obstacle_;
+  pid_t denied_ = 0;
+  Clock::time_point denied_at_;
   Clock::duration cost_{};
 };
 
