@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Usage: packaging/install.sh [--cuda VERSION|none] PREFIX
 #
-# Installs strain and strainctl to PREFIX/bin, with no root. The compiler and every library come from conda-forge,
-# through micromamba, mamba or conda, and stay in PREFIX/lib/strain/conda. CUDA is 12.9 unless you name another.
+# Installs strain, strainctl and py-spy to PREFIX/bin, with no root. The compiler and every library come from
+# conda-forge, through micromamba, mamba or conda, and stay in PREFIX/lib/strain/conda.
+# CUDA is 12.9 unless you name another.
 # The programs are for this host's processor, x86_64 or aarch64. If the nodes have another, run this on a node.
 set -euo pipefail
 
@@ -62,5 +63,7 @@ env -i HOME="$build" TMPDIR="$build" PATH="$environment/bin:/usr/bin:/bin" CONDA
 ' build "$build" "${CMAKE_BUILD_PARALLEL_LEVEL:-$jobs}" -S "$root" -DSTRAIN_CUDA=$gpu -DSTRAIN_PARQUET=ON \
     -DCMAKE_INSTALL_PREFIX="$prefix" -DCMAKE_INSTALL_LIBDIR=lib -DCMAKE_INSTALL_RPATH="$environment/lib" \
     -DCMAKE_PREFIX_PATH="$environment" -DLibTorch_ROOT="$environment" -DCMAKE_IGNORE_PREFIX_PATH='/;/usr;/usr/local'
+
+[[ -e $prefix/bin/py-spy ]] || ln --symbolic --force --relative "$environment/bin/py-spy" "$prefix/bin/py-spy"
 
 echo "Installed for $processor hosts. Add $prefix/bin to your PATH."

@@ -24,6 +24,7 @@ class Strain(CMakePackage):  # type: ignore[misc]
 
     with when("+plugin"):
         depends_on("hwloc@2.1:")
+        depends_on("py-py-spy", type="run")
         depends_on("slurm")  # declare the site's own as an external, since the plugin must match it
 
     with when("+trainer"):
