@@ -15,7 +15,7 @@ source "$root/scripts/debian.sh"
 declare -A debian_suites=([24.11]=trixie [26.05]=forky)
 packages=(catch2 ccache cmake g++ hostname hwloc-nox iproute2 libhwloc-dev libpmix-dev libslurm-dev mount munge
     nftables ninja-build pkgconf procps slurm-client slurmctld slurmd)
-targets=(launch_test plugin_test portability_test)
+targets=(launch_test plugin_test portability_test watch_test)
 release=$1
 shift
 
@@ -28,7 +28,7 @@ require_release() {
 
 # run_tests BUILD [CTEST OPTIONS]
 run_tests() {
-    ctest --test-dir "$1" --output-on-failure --no-tests=error --tests-regex '^(launch|plugin|portability):' \
+    ctest --test-dir "$1" --output-on-failure --no-tests=error --tests-regex '^(launch|plugin|portability|watch):' \
         "${@:2}" </dev/null
 }
 
@@ -66,6 +66,7 @@ test_in_system() {
     from_host /build/python/python "$python"
     from_host /build/python/python3 "$python"
     from_host /build/python/torchrun "$venv/bin/torchrun"
+    from_host /build/python/py-spy "$venv/bin/py-spy"
     cmake -S /source -B /build -G Ninja -DSTRAIN_TRAINER=OFF -DSTRAIN_TESTS=ON -DSTRAIN_WERROR=ON \
         -DSTRAIN_PYTHON=/build/python/python -DCMAKE_CXX_COMPILER_LAUNCHER=ccache >&2
     cmake --build /build --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${targets[@]}" >&2

@@ -9,6 +9,8 @@
 #include "spank/step/command_line.h"
 #include "spank/step/handoff.h"
 #include "spank/step/options.h"
+#include "spank/watch/diagnosis.h"
+#include "spank/watch/nccl_ras.h"
 #include "tests/support/files.h"
 #include "trainer/chat/chat.h"
 #include "trainer/chat/jinja/template.h"
@@ -184,6 +186,24 @@ void read_plugin_options(std::string_view input) {
   if (words[0] != "srun") spank::parse_options(spank::decode(words[0]).options);
 }
 
+// The input serves as py-spy's output, as NCCL's report, and as the lines that a node sends.
+void read_stacks(std::string_view input) {
+  namespace watch = spank::watch;
+  watch::NodeStacks sent{.node = "n1", .nccl = watch::nccl_verdict(input)};
+  watch::shows_one_stack(input, 1);
+  for (const watch::Thread& thread : watch::parse_dump(input, 1)) {
+    sent.ranks.push_back({.state = 'S',
+                          .frames = thread.frames,
+                          .wait = watch::python_wait(thread.frames) + watch::native_wait(thread.frames)});
+  }
+  for (const std::string& line : spank::split(input, "\n")) sent.decode(line);
+  watch::NodeStacks received{.node = "n2", .answered = true};
+  for (const std::string& line : sent.encode()) received.decode(line);
+  require(received.nccl.size() <= sent.nccl.size() && received.ranks.size() <= sent.ranks.size(),
+          "a line of stacks reads back as two");
+  watch::diagnose({sent, received}, 2);
+}
+
 void read_cpu_list(std::string_view input) {
   const spank::CpuSet cpus = spank::parse_cpu_list(input).value_or(spank::parse_cpu_masks(input));
   if (cpus.none()) throw Error("no CPUs");
@@ -203,6 +223,7 @@ std::optional<std::string> refusal_of(std::string_view reader, std::string_view 
       {"manifest", read_sealed_manifest},
       {"options", read_plugin_options},
       {"cpus", read_cpu_list},
+      {"stacks", read_stacks},
       {"adapter", read_adapter},
       {"recipe", read_recipe},
       {"progress", read_progress_file}};

@@ -196,6 +196,11 @@ SEEDS = {
     "adapter": adapters,
     "progress": lambda: ['{"strain_progress":1}\n["0a","text"]\n["0b","cut sh'],
     "options": options,
+    "stacks": lambda: [
+        'Thread 1 (idle): "MainThread"\n    wait (libnccl.so)\n    barrier (a.py:3)\n        Locals:\n            i: 2',
+        "thread (1): MainThread;f (a.py:1) 9\nErrors\n======\n\nDEAD\n",
+        "rank 1 0 7 T\nprogram python\nframe f (x-packages/a.py:1)\nhelper thread\nframe g (b.py:2)\nrank 2 1 0 X",
+    ],
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }
 
