@@ -149,7 +149,8 @@ TEST_CASE("the watch ends PyTorch's hangs, and not its slow collectives", "[full
       ODD_RANK=3 step torchrun -n2 $PLUGIN bash -c 'torchrun --nnodes 2 --nproc-per-node 2 --node-rank $NODE_RANK \
           --master-addr $MASTER_ADDR --master-port $MASTER_PORT $SCRIPTS/torch_ranks.py sleep')sh");
   const std::string loads = line_of("loads", "torch_ranks.py");
-  for (const std::string name : {"mismatch", "async", "torchrun"}) CHECK(job.file(name + "/ready0").empty());
+  // The file exists only if the step survived its slow collectives.
+  for (const std::string name : {"mismatch", "async", "torchrun"}) CHECK_NOTHROW(job.file(name + "/ready0"));
   CHECK_THAT(job["mismatch"].err, has("seconds: rank 0 on n1 waits in all_reduce at torch_ranks.py:") &&
                                       has("; rank 1 on n2 waits in barrier at torch_ranks.py:"));
   check_hung(job["async"], "rank 1 on n2 is in " + loads + "; rank 0 on n1 waits in a collective");
