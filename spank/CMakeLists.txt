@@ -13,8 +13,11 @@ add_library(strain_launch STATIC
   watch/progress.cpp watch/ptrace_access.cpp watch/sampler.cpp watch/stacks.cpp watch/tool.cpp
   ending/hang_judge.cpp ending/watcher.cpp
   ending/channel.cpp ending/node_monitor.cpp ending/processes.cpp ending/reports.cpp
-  ending/step_monitor.cpp ending/step_signals.cpp ending/verdict.cpp)
-target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC Threads::Threads)
+  ending/step_monitor.cpp ending/step_signals.cpp ending/verdict.cpp
+  usage/advice.cpp usage/figures.cpp usage/gpu_meter.cpp usage/json_report.cpp usage/nvml.cpp usage/process_meter.cpp
+  usage/rank_meter.cpp usage/samplers.cpp usage/step_memory.cpp usage/step_usage.cpp usage/text_report.cpp
+  usage/traffic_meter.cpp usage/units.cpp usage/usage_report.cpp)
+target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(strain_launch PUBLIC -fstack-protector-strong)
 target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
 target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)

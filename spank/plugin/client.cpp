@@ -142,6 +142,7 @@ void Client::check_options() {
     for (const auto& problem : settings_.problems) slurm_info("strain: warning: %s", problem.c_str());
   }
   check_config();
+  check_report();
   accepted_ = values_;
 }
 
@@ -159,6 +160,14 @@ void Client::check_config() {
     slurm_info("strain: warning: %s, unless %s", refusal.what(),
                is_srun_ ? "the container has it" : "the job creates it");
   }
+}
+
+void Client::check_report() const {
+  if (line_.value("deepspeed-report") == "" && !line_.command().empty())
+    refuse_detached_value(line_.command()[0], "--deepspeed-report");
+  const std::string file = parse_options(values_).report.value_or("");
+  usage::expand_file_name(file, "", "");
+  if (is_srun_) usage::check_json_file(file);  // A job may create the folder before it runs srun.
 }
 
 void Client::hand_off(spank_t spank) {
@@ -193,13 +202,16 @@ void Client::start_monitor(StepId step, Handoff& handoff) {
   const bool waits_for_children = line_.value("wait-for-children").has_value();
   Listener listener = waits_for_children ? Listener() : listen_in(srun_port_range());
   const int watch_seconds = parse_options(handoff.options).watch_seconds;
+  const auto report_file = parse_options(handoff.options).report;
   if (!listener.socket.is_open()) {
     slurm_info("strain: warning: %s, so a rank that fails ends the step only if srun has -K%s",
                waits_for_children ? "--wait-for-children is given" : "SrunPortRange has no free port",
                watch_seconds > 0 ? ", and --deepspeed-watch does nothing" : "");
+    if (report_file) slurm_info("strain: warning: for the same reason, --deepspeed-report does nothing");
     return;
   }
   handoff.report_port = listener.port;
+  if (report_file) usage_report_.emplace(std::to_string(step.job), std::to_string(step.step), *report_file);
   monitor_ = std::make_unique<StepMonitor>(
       std::move(listener.socket),
       StepMonitor::Setup{
@@ -211,12 +223,14 @@ void Client::start_monitor(StepId step, Handoff& handoff) {
           // srun reads this whenever a task fails, unless the user has chosen with -K or -K0.
           .kill_on_bad_exit = [](bool on) { slurm_conf.kill_on_bad_exit = on ? 1 : 0; },
           .kill_step = [step] { signal_step(step, SIGKILL); },
-          .kill_seconds = kTerminateDelaySeconds + settings_.grace_seconds + 1});
+          .kill_seconds = kTerminateDelaySeconds + settings_.grace_seconds + 1,
+          .on_usage = usage::lines_into(usage_report_)});
 }
 
 void Client::print_last_line(int exit_status) {
   if (!monitor_) return;
   const StepMonitor::Summary summary = monitor_->finish();
+  if (usage_report_) usage_report_->print(exit_status == 0 && summary.outcome == Verdict::kRunning);
   if (!summary.all_joined) {
     const std::string text = describe_unconnected_nodes(layout_, summary.joined_nodes);
     if (exit_status == 0) slurm_info("strain: warning: %s", text.c_str());

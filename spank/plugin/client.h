@@ -6,6 +6,7 @@
 #include "spank/plugin/slurm_api.h"
 #include "spank/step/command_line.h"
 #include "spank/step/handoff.h"
+#include "spank/usage/usage_report.h"
 
 namespace strain::spank {
 
@@ -34,6 +35,7 @@ class Client {
   void set_srun_defaults();
   bool chooses_pmix() const;
   void check_config();
+  void check_report() const;
   void start_monitor(StepId step, Handoff& handoff);
 
   Settings settings_;
@@ -43,6 +45,7 @@ class Client {
   OptionValues values_;
   std::optional<OptionValues> accepted_;  // set if the plugin is on for this step
   Layout layout_;
+  std::optional<usage::UsageReport> usage_report_;
   std::unique_ptr<StepMonitor> monitor_;
 };
 

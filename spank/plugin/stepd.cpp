@@ -30,6 +30,12 @@ int local_task_count(spank_t spank) {
   return static_cast<int>(tasks);
 }
 
+uint64_t step_memory_mebibytes(spank_t spank) {
+  uint64_t mebibytes = 0;
+  spank_get_item(spank, S_STEP_ALLOC_MEM, &mebibytes);
+  return mebibytes;
+}
+
 Words step_command(spank_t spank) {
   int count = 0;
   char** words = nullptr;
@@ -73,6 +79,8 @@ void Stepd::survey_node(spank_t spank) {
     if (handoff_.report_port != 0) monitor_.emplace();
     if (!handoff_.refusal.empty()) throw Refusal(handoff_.refusal);
     step_.options = parse_options(handoff_.options);
+    if (step_.options.report && monitor_)
+      samplers_.emplace(local_task_count(spank), step_memory_mebibytes(spank));
     step_.rendezvous = handoff_.rendezvous;
     step_.user_binds = handoff_.user_binds;
     step_.command = step_command(spank);
@@ -113,7 +121,8 @@ void Stepd::start_monitor(spank_t spank, const Environment& environment) {
        .ends_tasks = !handoff_.keeps_going,
        .terminate_delay_seconds = handoff_.srun_kills ? 0 : kTerminateDelaySeconds,
        .grace_seconds = handoff_.srun_kills ? std::min(grace_seconds, kGraceUnderKillSeconds) : grace_seconds,
-       .watch_seconds = step_.options.watch_seconds},
+       .watch_seconds = step_.options.watch_seconds,
+       .sample_usage = usage::lines_from(samplers_)},
       environment);
 }
 
@@ -130,6 +139,7 @@ void Stepd::start_task(spank_t spank) {
     plan.environment.set("STRAIN_REPORTS", srun_address(inherited).for_tasks());
     watch::allow_sampling(plan.environment);
     apply_changes(spank, inherited, plan.environment);
+    if (samplers_) samplers_->start(plan.local_rank, node_, inherited);
     if (plan.local_rank != 0) return;
     bool srun_listens = true;
     for (const auto& [topic, text] : plan.warnings) {

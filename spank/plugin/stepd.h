@@ -4,6 +4,7 @@
 #include "spank/plugin/slurm_api.h"
 #include "spank/step/handoff.h"
 #include "spank/step/task.h"
+#include "spank/usage/samplers.h"
 
 namespace strain::spank {
 
@@ -40,6 +41,7 @@ class Stepd {
   Node node_;
   Handoff handoff_;
   std::optional<MonitorProcess> monitor_;
+  std::optional<usage::Samplers> samplers_;
   pid_t first_task_ = 0;
   int tasks_ended_ = 0;
   bool failure_reported_ = false;

@@ -29,12 +29,12 @@ bool starts_container(const Words& command) {
       command, {"apptainer", "singularity", "enroot", "shifter", "podman", "podman-hpc", "ch-run", "sarus"});
 }
 
-void refuse_detached_value(const std::string& word) {
+void refuse_detached_value(const std::string& word, const std::string& option) {
   std::string lower = word;
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
   if (lower == "off" || lower.ends_with(".json") || lower.ends_with(".hjson") || lower.ends_with(".jsonc")) {
-    throw Refusal("--deepspeed takes its value after '=', or " + quote(word) +
-                  " would be run as the program; write " + quote("--deepspeed=" + word));
+    throw Refusal(option + " takes its value after '=', or " + quote(word) +
+                  " would be run as the program; write " + quote(option + "=" + word));
   }
 }
 

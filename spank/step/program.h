@@ -20,7 +20,7 @@ bool starts_container(const Words& command);
 
 // `word` is what follows a --deepspeed with no "=". Throws Refusal if the user seems to have meant it as the
 // option's value.
-void refuse_detached_value(const std::string& word);
+void refuse_detached_value(const std::string& word, const std::string& option = "--deepspeed");
 
 // Returns the absolute path of the configuration file in the first folder that has it. Throws Refusal if none
 // does.

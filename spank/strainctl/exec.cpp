@@ -16,6 +16,7 @@
 #include "spank/strainctl/shared_secrets.h"
 #include "spank/strainctl/slurm_tools.h"
 #include "spank/strainctl/supervisor.h"
+#include "spank/usage/usage_report.h"
 #include "spank/watch/ptrace_access.h"
 
 namespace strain::spank {
@@ -74,6 +75,16 @@ std::vector<int> ask_job_cores(QueryCache& queries, const Environment& slurm, co
     break;
   }
   return cores;
+}
+
+// Returns the job's memory on this node, or 0. A lone srun sets no variable that says it.
+int ask_job_mebibytes(QueryCache& queries, const Environment& slurm) {
+  for (const auto& line :
+       split(queries.ask({"scontrol", "--details", "show", "job", slurm.get("SLURM_JOB_ID")}), "\n")) {
+    if (std::ranges::count(expand_hosts(field(line, "Nodes")), slurm.get("SLURMD_NODENAME")) > 0)
+      return to_number(field(line, "Mem")).value_or(0);
+  }
+  return 0;
 }
 
 // Returns the job's number of CPUs on this node, or 0 if the node is not in the job. Slurm gives a list such
@@ -146,14 +157,23 @@ int exec_command(const Words& words) {
   Environment environment(environ);
   std::optional<QueryCache> queries;
   report::Address reports;
+  std::optional<usage::Samplers> samplers;
   hold_failure_signal();
   try {
     if (arguments.rest.empty()) throw Refusal("exec needs a command: srun strainctl exec -- python train.py");
+    if (words.size() > arguments.rest.size() &&
+        words.rbegin()[std::ssize(arguments.rest)] == "--deepspeed-report")
+      refuse_detached_value(arguments.rest[0], "--deepspeed-report");
     if (arguments.has("deepspeed")) refuse_detached_value(arguments.rest[0]);
     if (arguments.get("deepspeed") != "off") {
-      Node node = survey_node(environment);
+      const Node node = survey_node(environment);
       queries.emplace(step_name(environment) + " " + environment.get("SLURMD_NODENAME"));
-      environment = prepare(*queries, arguments, environment, std::move(node), reports);
+      environment = prepare(*queries, arguments, environment, node, reports);
+      if (const auto file = parse_options(arguments.options).report) {
+        if (environment.get("SLURM_PROCID") == "0") usage::check_json_file(*file);
+        // The sampler starts before this process adopts orphans, so that ending the program does not end it.
+        samplers.emplace(1, ask_job_mebibytes(*queries, environment)).start(0, node, environment);
+      }
     }
   } catch (const Refusal&) {
     queries.reset();
@@ -169,7 +189,7 @@ int exec_command(const Words& words) {
   // Only the child returns from fork_supervised().
   const Options options = queries ? parse_options(arguments.options) : Options();
   if (queries && (has_other_tasks(environment) || observes_step(options)))
-    fork_supervised(environment, options, reports, ends_on_failure(environment), *queries);
+    fork_supervised(environment, options, reports, ends_on_failure(environment), *queries, samplers);
   release_failure_signal();
   if (queries) watch::allow_sampling(environment);
   Words entries;

@@ -16,6 +16,7 @@
 #include "spank/ending/step_monitor.h"
 #include "spank/strainctl/signal_relay.h"
 #include "spank/strainctl/slurm_tools.h"
+#include "spank/usage/usage_report.h"
 
 namespace strain::spank {
 namespace {
@@ -53,7 +54,8 @@ void print_step_error(const std::string& text) { std::fprintf(stderr, "strainctl
 
 // Returns null if the port is taken. A failure is then announced through the controller.
 std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const report::Address& reports,
-                                                bool ends_on_failure) {
+                                                bool ends_on_failure,
+                                                std::optional<usage::UsageReport>& usage_report) {
   Listener listener = listen_in({reports.port, reports.port});
   if (!listener.socket.is_open()) {
     if (options.watch_seconds > 0)
@@ -74,14 +76,23 @@ std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const re
           .watch_seconds = options.watch_seconds,
           .print_warning = [](const std::string& text) { print_step_error("warning: " + text); },
           .print_error = print_step_error,
+          .on_usage = usage::lines_into(usage_report),
           .outlives_nodes = observes_step(options)});
 }
 
 [[noreturn]] void supervise(pid_t program, const Environment& slurm, const Options& options,
-                            const report::Address& reports, bool ends_on_failure, const QueryCache& queries) {
+                            const report::Address& reports, bool ends_on_failure, const QueryCache& queries,
+                            std::optional<usage::Samplers>& samplers) {
   SignalRelay relay(program);
-  const auto step_monitor =
-      slurm.get("SLURM_PROCID") == "0" ? start_step_monitor(options, reports, ends_on_failure) : nullptr;
+  std::optional<usage::UsageReport> usage_report;
+  if (options.report && slurm.get("SLURM_PROCID") == "0")
+    usage_report.emplace(slurm.get("SLURM_JOB_ID"), slurm.get("SLURM_STEP_ID"), *options.report);
+  const auto step_monitor = slurm.get("SLURM_PROCID") == "0"
+                                ? start_step_monitor(options, reports, ends_on_failure, usage_report)
+                                : nullptr;
+  if (usage_report && !step_monitor)
+    print_step_error("warning: port " + std::to_string(reports.port) +
+                     " is taken, so --deepspeed-report does nothing");
   const int grace_seconds = Settings().grace_seconds;
   bool runs = true;
   NodeMonitor monitor({.step_monitor = reports,
@@ -96,7 +107,8 @@ std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const re
                        .on_signal =
                            [&](int signal) {
                              if (runs && signal != SIGCHLD) relay.pass_on(signal);
-                           }},
+                           },
+                       .sample_usage = usage::lines_from(samplers)},
                       slurm);
   monitor.watch_task(slurm.number("SLURM_PROCID"), program);
   int status = 0;
@@ -117,6 +129,7 @@ std::unique_ptr<StepMonitor> start_step_monitor(const Options& options, const re
         ends_on_failure || observes_step(options) ? kTerminateDelaySeconds + grace_seconds + 1 : 0);
     // The program may have succeeded before the others hung, or have answered SIGTERM by exiting with 0.
     if (status == 0 && summary.hung) status = W_EXITCODE(1, 0);
+    if (usage_report) usage_report->print(status == 0 && summary.outcome == Verdict::kRunning);
     if (status != 0 && !summary.last_line.empty()) print_step_error(summary.last_line);
     if (summary.hung && !summary.all_left)
       run_tool({"scancel", "--quiet", "--ctld", "--signal=KILL", step_name(slurm)});
@@ -136,7 +149,8 @@ void announce_failure(const std::string& step) {
 }
 
 void fork_supervised(const Environment& slurm, const Options& options, const report::Address& reports,
-                     bool ends_on_failure, const QueryCache& queries) {
+                     bool ends_on_failure, const QueryCache& queries,
+                     std::optional<usage::Samplers>& samplers) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
@@ -145,7 +159,7 @@ void fork_supervised(const Environment& slurm, const Options& options, const rep
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const pid_t child = fork();
   if (child < 0) throw Refusal(std::string("cannot start a process: ") + std::strerror(errno));
-  if (child > 0) supervise(child, slurm, options, reports, ends_on_failure, queries);
+  if (child > 0) supervise(child, slurm, options, reports, ends_on_failure, queries, samplers);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }

@@ -11,6 +11,7 @@
 #include "spank/ending/reports.h"
 #include "spank/step/options.h"
 #include "spank/strainctl/query_cache.h"
+#include "spank/usage/samplers.h"
 
 namespace strain::spank {
 
@@ -28,6 +29,7 @@ inline bool observes_step(const Options& options) { return options.watch_seconds
 // Forks, and returns only in the child. The parent serves `queries` until the child exits, and then exits
 // with the same status or signal.
 void fork_supervised(const Environment& slurm, const Options& options, const report::Address& reports,
-                     bool ends_on_failure, const QueryCache& queries);
+                     bool ends_on_failure, const QueryCache& queries,
+                     std::optional<usage::Samplers>& samplers);
 
 }  // namespace strain::spank
