@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "spank/placement/cpu_set.h"
 #include "spank/step/command_line.h"
 #include "spank/step/handoff.h"
 #include "spank/step/options.h"
+#include "spank/usage/json_report.h"
+#include "spank/usage/text_report.h"
 #include "tests/support/files.h"
 #include "trainer/chat/chat.h"
 #include "trainer/chat/jinja/template.h"
@@ -184,6 +187,21 @@ void read_plugin_options(std::string_view input) {
   if (words[0] != "srun") spank::parse_options(spank::decode(words[0]).options);
 }
 
+void read_usage_lines(std::string_view input) {
+  spank::usage::Collector collector;
+  for (const std::string& line : spank::split(input, "\n")) {
+    const auto figures = spank::usage::from_line(line);
+    if (!figures) throw Error("a line of figures is malformed");
+    const std::string again =
+        std::visit([](const auto& one) { return spank::usage::to_line(one); }, *figures);
+    require(spank::usage::from_line(again) == figures, "figures do not read back");
+    collector.add(line);
+  }
+  const spank::usage::StepUsage usage = collector.usage("1.0", true);
+  require(spank::usage::text_report(usage).size() < 20, "the usage report is too long");
+  require(nlohmann::json::accept(spank::usage::json_report(usage)), "the usage report is not JSON");
+}
+
 void read_cpu_list(std::string_view input) {
   const spank::CpuSet cpus = spank::parse_cpu_list(input).value_or(spank::parse_cpu_masks(input));
   if (cpus.none()) throw Error("no CPUs");
@@ -194,17 +212,10 @@ void read_cpu_list(std::string_view input) {
 
 std::optional<std::string> refusal_of(std::string_view reader, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> readers{
-      {"configuration", read_configuration},
-      {"safetensors", read_weights},
-      {"pickle", read_weights},
-      {"tokenizer", read_tokenizer},
-      {"template", read_template},
-      {"records", read_records},
-      {"manifest", read_sealed_manifest},
-      {"options", read_plugin_options},
-      {"cpus", read_cpu_list},
-      {"adapter", read_adapter},
-      {"recipe", read_recipe},
+      {"configuration", read_configuration}, {"safetensors", read_weights},    {"pickle", read_weights},
+      {"tokenizer", read_tokenizer},         {"template", read_template},      {"records", read_records},
+      {"manifest", read_sealed_manifest},    {"options", read_plugin_options}, {"cpus", read_cpu_list},
+      {"usage", read_usage_lines},           {"adapter", read_adapter},        {"recipe", read_recipe},
       {"progress", read_progress_file}};
   try {
     readers.at(reader)(input);

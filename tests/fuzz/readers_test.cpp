@@ -21,7 +21,7 @@ TEST_CASE("every fuzzing seed is valid input, so that fuzzing gets past the firs
         FAIL_CHECK(*refusal);
     }
   }
-  CHECK(readers == 12);
+  CHECK(readers == 13);
 }
 
 }  // namespace

@@ -196,6 +196,10 @@ SEEDS = {
     "adapter": adapters,
     "progress": lambda: ['{"strain_progress":1}\n["0a","text"]\n["0b","cut sh'],
     "options": options,
+    "usage": lambda: [
+        "rank|0|2|n1|1|60.5|4|3.9|5|1e9|8|2e9|6e10|1e10|1e10|0|0\nrank|1|2|n2|1|60|4|1||1e9|8|||1e10|1e10|0|0\n"
+        "gpu|n1|0000:c1:00.0|0|H100|1.5|6e10|8e10|2e4|\ngpu|n2|MIG-1|||||||Not Supported"
+    ],
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }
 
