@@ -97,8 +97,12 @@ void Samplers::start(int index, const Node& node, const Environment& slurm) {
   const pid_t middle = fork();
   if (middle == 0) {
     slot.running = true;
-    const pid_t sampler = fork();
-    if (sampler == 0) run_sampler(slot, task);
+    const pid_t parent = getpid(), sampler = fork();
+    if (sampler == 0) {
+      // While it still descends from the task, it would count itself as part of the rank.
+      while (getppid() == parent) usleep(1000);
+      run_sampler(slot, task);
+    }
     if (sampler < 0) slot.running = false;
     _exit(0);
   }

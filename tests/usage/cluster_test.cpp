@@ -84,6 +84,13 @@ TEST_CASE("the peak memory is compared with what Slurm granted, however that was
              has("1.0 GiB granted"));
 }
 
+TEST_CASE("neither the sampler nor the copy of slurmstepd that starts a task counts as the rank's memory") {
+  const Cluster cluster({.nodes = 1});
+  const ScratchDir files;
+  cluster.run_ok(words("srun -n32 --overcommit --deepspeed-report=" + files / "usage.json sleep 1"));
+  CHECK(json_quantity(files / "usage.json", "nodes[0]['peak_memory_bytes'] / len(ranks) / 2**20") < 1);
+}
+
 TEST_CASE("a step that fails, is cancelled or is killed still ends with its report") {
   const Cluster cluster({.slurm_conf = "KillWait=60"});
   cluster.set_plugstack("optional " + plugin_path() + " grace=0");
