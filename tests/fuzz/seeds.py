@@ -201,6 +201,10 @@ SEEDS = {
         "thread (1): MainThread;f (a.py:1) 9\nErrors\n======\n\nDEAD\n",
         "rank 1 0 7 T\nprogram python\nframe f (x-packages/a.py:1)\nhelper thread\nframe g (b.py:2)\nrank 2 1 0 X",
     ],
+    "usage": lambda: [
+        "rank|0|2|n1|1|60.5|4|3.9|5|1e9|8|2e9|6e10|1e10|1e10|0|0\nrank|1|2|n2|1|60|4|1||1e9|8|||1e10|1e10|0|0\n"
+        "gpu|n1|0000:c1:00.0|0|H100|1.5|6e10|8e10|2e4|\ngpu|n2|MIG-1|||||||Not Supported"
+    ],
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }
 
