@@ -76,6 +76,8 @@ void apply_setting(Settings& settings, const std::string& name, const std::strin
     settings.watch_seconds = watch_seconds_from(name, value);
   } else if (name == "report") {
     settings.report = one_of(name, value, {"no", "yes"}) == 1;
+  } else if (name == "traceable") {
+    settings.traceable = one_of(name, value, {"no", "yes"}) == 1;
   } else {
     throw Refusal("unknown setting " + quote(name));
   }

@@ -81,7 +81,8 @@ struct Settings {
   int grace_seconds = 5;
   int watch_seconds = 0;
   bool report = false;
-  Words problems;  // a message for each setting that was ignored
+  bool traceable = true;  // see watch::allow_sampling()
+  Words problems;         // a message for each setting that was ignored
 };
 
 // A bad setting must not stop anyone's job, so it is ignored and described in `problems`.

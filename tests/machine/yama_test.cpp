@@ -43,6 +43,11 @@ TEST_CASE("stacks and the watch work under Yama, as the job's user", "[full]") {
       echo 1 >/proc/sys/kernel/yama/ptrace_scope && chown -R nobody . || exit
       setpriv --reuid=nobody --regid=nogroup --clear-groups env HOME=$PWD PATH=$PWD:/usr/bin \
           salloc -n4 --mem=1G bash script
+      plugstack=${SLURM_CONF%/*}/plugstack.conf; sed -i 's/$/ traceable=no/' $plugstack
+      for option in --deepspeed --deepspeed-watch=600; do
+          HOME=$PWD PYTHONPATH=site srun -n1 $option sh -c "echo $option has \$PYTHONPATH."
+      done
+      sed -i 's/ traceable=no//' $plugstack
       echo 0 >/proc/sys/kernel/yama/ptrace_scope)sh");
   INFO(outcome.err);
   // The first step has no help from strain, which shows that Yama is in force.
@@ -53,6 +58,7 @@ TEST_CASE("stacks and the watch work under Yama, as the job's user", "[full]") {
   CHECK_THAT(outcome.out, has(".3: rank 7 on gpunode is in rank.py:7\n"));
   CHECK_THAT(outcome.out,
              has("the step failed: no progress for 10 seconds: rank 7 on gpunode is in rank.py:7\n"));
+  CHECK_THAT(outcome.out, has("--deepspeed has site.\n") && has("/python-1:site.\n"));
 }
 
 }  // namespace strain::test
