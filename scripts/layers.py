@@ -34,6 +34,7 @@ LAYERS = [
 # The plugin builds without the trainer, and shares only the two lowest layers with it.
 PLUGIN_LAYERS = [
     "spank/plugin spank/strainctl",
+    "spank/restart",
     "spank/ending",
     "spank/step",
     "spank/node",

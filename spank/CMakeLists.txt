@@ -9,18 +9,24 @@ add_library(strain_launch STATIC
   node/topology.cpp
   step/command_line.cpp step/handoff.cpp step/options.cpp step/program.cpp step/rendezvous.cpp step/secrets.cpp
   step/task.cpp step/variables.cpp
-  ending/channel.cpp ending/node_monitor.cpp ending/processes.cpp ending/reports.cpp
+  ending/channel.cpp ending/node_monitor.cpp ending/processes.cpp ending/reports.cpp ending/restart_link.cpp
   ending/step_monitor.cpp ending/step_signals.cpp ending/verdict.cpp)
 target_link_libraries(strain_launch PUBLIC PkgConfig::HWLOC Threads::Threads)
 target_compile_options(strain_launch PUBLIC -fstack-protector-strong)
 target_compile_definitions(strain_launch PUBLIC _GLIBCXX_ASSERTIONS)
 target_link_options(strain_launch PUBLIC LINKER:-z,relro,-z,now,--as-needed)
 
+add_library(strain_restart STATIC
+  restart/history.cpp restart/node_pool.cpp restart/progress.cpp restart/slurmd_probe.cpp restart/srun_command.cpp
+  restart/step_listener.cpp restart/step_reports.cpp)
+target_link_libraries(strain_restart PUBLIC strain_launch)
+
 add_executable(strainctl
+  strainctl/run.cpp strainctl/run_job.cpp strainctl/run_signals.cpp strainctl/run_step.cpp
   strainctl/check.cpp strainctl/check_nodes.cpp strainctl/exec.cpp strainctl/main.cpp
   strainctl/map.cpp strainctl/plugstack.cpp strainctl/query_cache.cpp strainctl/shared_secrets.cpp
   strainctl/signal_relay.cpp strainctl/slurm_tools.cpp strainctl/supervisor.cpp)
-target_link_libraries(strainctl PRIVATE strain_fabric strain_launch)
+target_link_libraries(strainctl PRIVATE strain_fabric strain_launch strain_restart)
 set_source_files_properties(strainctl/main.cpp PROPERTIES COMPILE_DEFINITIONS STRAIN_VERSION="${PROJECT_VERSION}")
 install(TARGETS strainctl COMPONENT plugin)
 install(FILES ../man/strainctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT plugin)

@@ -32,6 +32,7 @@ std::string name_task(const Environment& slurm) {
 
 NodeMonitor::NodeMonitor(Setup setup, const Environment& slurm)
     : setup_(std::move(setup)),
+      restart_link_(RestartLink::of_node(slurm)),
       join_line_(join(
           {setup_.step_monitor.secrets.node_token, report::kJoin, slurm.get("SLURM_PROCID"),
            std::to_string(setup_.tasks), slurm.get("SLURM_STEP_NUM_TASKS"), slurm.get("SLURMD_NODENAME")},
@@ -50,6 +51,7 @@ void NodeMonitor::connect() {
 }
 
 void NodeMonitor::send_report(const std::string& line) {
+  restart_link_.send(line);
   connection_.send(line);
   ++unacknowledged_;
 }
@@ -57,11 +59,16 @@ void NodeMonitor::send_report(const std::string& line) {
 bool NodeMonitor::wait(pollfd other, DueTime deadline) {
   if (!connection_.is_open() && !joined_ && !reconnect_at_ && reconnect_pause_ < kLongestReconnectPause)
     reconnect_at_ = Clock::now() + std::exchange(reconnect_pause_, reconnect_pause_ * 2);
-  std::array<pollfd, 3> events{{other, {signal_queue_.get(), POLLIN}, connection_.events()}};
+  std::array<pollfd, 4> events{
+      {other, {signal_queue_.get(), POLLIN}, connection_.events(), restart_link_.events()}};
   poll(events.data(), events.size(),
        milliseconds_until(earliest({deadline, reconnect_at_, terminate_at_, kill_at_, sample_usage_at_})));
   read_signals();
   read_lines();
+  if (restart_link_.is_told_to_end()) {
+    failed_ = true;
+    setup_.signal_tasks(SIGKILL);
+  }
   run_timers();
   return events[0].revents != 0;
 }

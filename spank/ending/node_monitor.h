@@ -10,6 +10,7 @@
 #include "spank/base/environment.h"
 #include "spank/ending/channel.h"
 #include "spank/ending/reports.h"
+#include "spank/ending/restart_link.h"
 #include "spank/ending/step_signals.h"
 
 namespace strain::spank {
@@ -66,6 +67,7 @@ class NodeMonitor {
   void send_usage(bool last);
 
   Setup setup_;
+  RestartLink restart_link_;
   std::string join_line_;
   Descriptor signal_queue_;
   StepSignals signals_;

@@ -107,6 +107,7 @@ bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
                       kind == report::kExplained ? setup_.secrets.task_token : setup_.secrets.node_token))
     return false;
   if (kind == report::kJoin) return handle_join(peer, line);
+  if (kind == report::kExplained) restart_link_.send(join({kind, line}, " "));
   if (kind == report::kExplained) verdict_.note_explanation(line, Clock::now());
   // A refusal is printed as the step's last line. If the step keeps running, that may be much later, so it is
   // also printed now.

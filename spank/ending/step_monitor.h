@@ -13,6 +13,7 @@
 
 #include "spank/ending/channel.h"
 #include "spank/ending/reports.h"
+#include "spank/ending/restart_link.h"
 #include "spank/ending/verdict.h"
 
 namespace strain::spank {
@@ -94,6 +95,7 @@ class StepMonitor {
   Clock::time_point first_joined_at_;
   bool connection_lost_ = false;
 
+  RestartLink restart_link_ = RestartLink::of_step();
   Verdict verdict_;
   bool tasks_may_be_saving_ = false;
   std::map<int, Clock::time_point> signalled_at_;

@@ -124,6 +124,7 @@ void Stepd::start_task(spank_t spank) {
     node_.gpus = survey_gpus(node_.machine, inherited, node_.step_gpus);
     TaskPlan plan = prepare_task(step_, node_, inherited);
     plan.environment.set("STRAIN_REPORTS", srun_address(inherited).for_tasks());
+    plan.environment.set(kRestartAddressVariable, "");
     apply_changes(spank, inherited, plan.environment);
     if (plan.local_rank != 0) return;
     bool srun_listens = true;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 namespace strain::spank {
 namespace {
@@ -31,6 +32,18 @@ constexpr std::string_view kStandAlone =
     "usage use-min-nodes verbose version wait-for-children whole x11";
 constexpr std::string_view kShortTakeValue = "ABCDFGJLMNSTWbcdeimnopqrtwx";
 constexpr std::string_view kShortOptionalValue = "IKk";
+
+// Of the short options that have a value, only these are recorded.
+constexpr auto kLongNames = std::to_array<std::pair<char, const char*>>({{'D', "chdir"},
+                                                                         {'F', "nodefile"},
+                                                                         {'G', "gpus"},
+                                                                         {'K', "kill-on-bad-exit"},
+                                                                         {'N', "nodes"},
+                                                                         {'m', "distribution"},
+                                                                         {'n', "ntasks"},
+                                                                         {'r', "relative"},
+                                                                         {'w', "nodelist"},
+                                                                         {'x', "exclude"}});
 
 struct KnownOption {
   std::string name;
@@ -102,8 +115,9 @@ size_t CommandLine::read_short(const Words& argv, size_t at) {
   const bool takes_next = letter + 1 == word.size() && at + 1 < argv.size() &&
                           kShortTakeValue.find(word[letter]) != std::string_view::npos;
   const std::string given = takes_next ? argv[at + 1] : word.substr(letter + 1);
-  if (word[letter] == 'D') options_.emplace_back("chdir", given);
-  if (word[letter] == 'K') options_.emplace_back("kill-on-bad-exit", given);
+  for (const auto& [short_name, name] : kLongNames) {
+    if (word[letter] == short_name) options_.emplace_back(name, given);
+  }
   return takes_next ? 2 : 1;
 }
 

@@ -18,6 +18,7 @@ Arguments parse_arguments(const Words& words, const std::vector<OptionSpec>& spe
 // Each command returns its exit status, or throws Refusal.
 int map_command(const Words& words);
 int exec_command(const Words& words);
+int run_command(const Words& words);
 int check_command(const Words& words);
 
 }  // namespace strain::spank

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "posix/process.h"
+#include "spank/ending/restart_link.h"
 #include "spank/node/gpu_survey.h"
 #include "spank/step/program.h"
 #include "spank/step/task.h"
@@ -177,9 +178,11 @@ int exec_command(const Words& words) {
 
   // Only the child returns from fork_supervised().
   const Options options = queries ? parse_options(arguments.options) : Options();
-  if (queries && (has_other_tasks(environment) || observes_step(options)))
+  const bool restarts = !environment.get(kRestartAddressVariable).empty();
+  if (queries && (has_other_tasks(environment) || observes_step(options) || restarts))
     fork_supervised(environment, options, reports, ends_on_failure(environment), *queries);
   release_failure_signal();
+  environment.set(kRestartAddressVariable, "");
   Words entries;
   for (const auto& [name, value] : environment.variables())
     entries.emplace_back(name).append("=").append(value);

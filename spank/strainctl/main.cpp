@@ -16,6 +16,9 @@ constexpr const char* kUsage = R"(Usage: strainctl COMMAND [OPTIONS]
         Under plain srun, run COMMAND with the variables and binding of
         `srun --deepspeed`. Needs no plugin.
 
+  run [--restarts N] [--shrink] [--progress PATH] -- srun ...
+        In a job, run the step again after a failure, without the nodes to blame.
+
   check [--nodelist NODES] [--no-probe] [--network]
         Say whether this site is ready and, if not, what to change. Runs a short
         job on the idle nodes, unless --no-probe is given. With --network, say
@@ -28,7 +31,8 @@ int dispatch(const Words& words) {
   // Everything after exec's own options belongs to the program, including --help.
   const auto is_option = [](const std::string& word) { return word.starts_with('-') && word != "--"; };
   const bool is_exec = !words.empty() && words[0] == "exec";
-  const auto own_end = is_exec ? std::find_if_not(words.begin() + 1, words.end(), is_option) : words.end();
+  const auto own_end =
+      is_exec ? std::find_if_not(words.begin() + 1, words.end(), is_option) : std::ranges::find(words, "--");
   if (words.empty() ||
       std::any_of(words.begin(), own_end, [](auto& word) { return word == "--help" || word == "-h"; })) {
     std::fputs(kUsage, words.empty() ? stderr : stdout);
@@ -37,9 +41,10 @@ int dispatch(const Words& words) {
   const Words rest(words.begin() + 1, words.end());
   if (words[0] == "map") return map_command(rest);
   if (words[0] == "exec") return exec_command(rest);
+  if (words[0] == "run") return run_command(rest);
   if (words[0] == "check") return check_command(rest);
   if (words[0] != "--version")
-    throw Refusal("unknown command " + quote(words[0]) + "; use map, exec or check");
+    throw Refusal("unknown command " + quote(words[0]) + "; use map, exec, run or check");
   std::puts("strainctl " STRAIN_VERSION);
   return 0;
 }
