@@ -97,6 +97,10 @@ std::optional<std::string> slurm_step_id() {
 
 int slurm_restart_count() { return int_variable("SLURM_RESTART_COUNT").value_or(0); }
 
+std::optional<std::string> strainctl_restart_id() { return text_variable("STRAIN_RESTART_ID"); }
+
+int strainctl_restart_count() { return int_variable("STRAIN_RESTART_COUNT").value_or(0); }
+
 bool pmix_offered() {
   return text_variable("PMIX_NAMESPACE") && text_variable("PMIX_RANK") && !torchrun() && !deepspeed();
 }

@@ -39,6 +39,11 @@ std::optional<std::string> slurm_step_id();
 // Returns how often Slurm has requeued this job.
 int slurm_restart_count();
 
+// Under `strainctl run`, the first returns an id that all attempts share, and the second the number of
+// earlier attempts.
+std::optional<std::string> strainctl_restart_id();
+int strainctl_restart_count();
+
 // Returns whether a PMIx server expects this process. It is false if the process inherited the PMIx variables
 // from torchrun or DeepSpeed's launcher.
 bool pmix_offered();

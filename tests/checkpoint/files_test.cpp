@@ -245,6 +245,26 @@ TEST_CASE("a dead node's lock goes stale, and at once if an earlier start of the
   CHECK(fs::is_empty(output.path()));
 }
 
+TEST_CASE("a restarted step takes the lock of an earlier attempt at once, but waits for any other") {
+  const ScratchDir output;
+  const auto waits_for = [&](const std::string& attempt, std::chrono::seconds stale_after) {
+    output.write(".strain-guard-0123456789abcdef",
+                 R"(1 000000000007 "node9" "42" 0 "another boot" 1 )" + attempt);
+    bool waited = false;
+    const FolderLock lock(
+        output.path(), [&](const std::string&) { waited = true; }, stale_after);
+    return waited;
+  };
+  setenv("STRAIN_RESTART_ID", "ours", 1);
+  setenv("STRAIN_RESTART_COUNT", "1", 1);
+  CHECK_FALSE(waits_for(R"("ours" 0)", 1h));
+  CHECK(waits_for(R"("theirs" 0)", 2s));
+  const FolderLock lock(output.path(), ignore);
+  CHECK_THAT(contents(lock.file()), has(" \"ours\" 1\n"));
+  unsetenv("STRAIN_RESTART_ID");
+  unsetenv("STRAIN_RESTART_COUNT");
+}
+
 TEST_CASE("a suspended job finds that it has lost the lock, and a killed one is not waited for") {
   const ScratchDir output;
   const int signal = GENERATE(SIGSTOP, SIGKILL);

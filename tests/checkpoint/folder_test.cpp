@@ -54,6 +54,16 @@ TEST_CASE("a run goes back to an older checkpoint once, and keeps the later ones
              has("neither is nor holds a checkpoint"));
 }
 
+TEST_CASE("a restarted step ignores --overwrite_output_dir once an attempt has begun to train") {
+  const Runs runs;
+  runs.train_ok(1, "out", {"--max_steps=2"});
+  const Command flags{"--overwrite_output_dir", "--max_steps=3", "--seed=1"};
+  CHECK_THAT(runs.train_ok(1, "out", flags, {"STRAIN_RESTART_ID=a", "STRAIN_RESTART_COUNT=1"}).out,
+             !has("already finished") && !has("after step"));
+  CHECK_THAT(runs.train_ok(1, "out", flags, {"STRAIN_RESTART_ID=a", "STRAIN_RESTART_COUNT=2"}).out,
+             has("already finished"));
+}
+
 TEST_CASE("the flag --overwrite_output_dir starts afresh, but not on a requeue or after a mistake") {
   const Runs runs;
   runs.train_ok(1, "finished");

@@ -42,12 +42,17 @@ struct LockHolder {
   // Identifies the boot and the PID namespace. Where two are equal, a `pid` means the same process.
   std::string pid_space;
   int pid = 0;
+  // These are written only under `strainctl run`.
+  std::string restart_id;
+  int attempt = 0;
 
   // The heartbeat counter has a fixed width, so that the file can be rewritten in place on a full disk.
   std::string line() const {
     std::ostringstream words;
     words << fmt::format("{} {:012} ", kLockFormat, heartbeat) << std::quoted(host) << ' ' << std::quoted(job)
-          << ' ' << restarts << ' ' << std::quoted(pid_space) << ' ' << pid << '\n';
+          << ' ' << restarts << ' ' << std::quoted(pid_space) << ' ' << pid;
+    if (!restart_id.empty()) words << ' ' << std::quoted(restart_id) << ' ' << attempt;
+    words << '\n';
     return words.str();
   }
 };
@@ -60,7 +65,9 @@ LockHolder this_process() {
           .job = slurm_job_id().value_or(""),
           .restarts = slurm_restart_count(),
           .pid_space = boot.empty() || space.empty() ? "" : boot + space,
-          .pid = getpid()};
+          .pid = getpid(),
+          .restart_id = strainctl_restart_id().value_or(""),
+          .attempt = strainctl_restart_count()};
 }
 
 std::optional<LockHolder> parse_holder(const std::string& line) {
@@ -69,11 +76,15 @@ std::optional<LockHolder> parse_holder(const std::string& line) {
   int format = 0;
   words >> format >> holder.heartbeat >> std::quoted(holder.host) >> std::quoted(holder.job) >>
       holder.restarts >> std::quoted(holder.pid_space) >> holder.pid;
-  return words && format == kLockFormat && holder.pid > 0 ? std::optional(holder) : std::nullopt;
+  if (!words || format != kLockFormat || holder.pid <= 0) return std::nullopt;
+  words >> std::quoted(holder.restart_id) >> holder.attempt;
+  return holder;
 }
 
 bool has_ended(const LockHolder& other, const LockHolder& self) {
   if (!self.job.empty() && other.job == self.job && other.restarts < self.restarts) return true;
+  if (!self.restart_id.empty() && other.restart_id == self.restart_id && other.attempt < self.attempt)
+    return true;
   if (self.pid_space.empty() || other.pid_space != self.pid_space) return false;
   const bool zombie = first_line(fmt::format("/proc/{}/stat", other.pid)).find(") Z ") != std::string::npos;
   return zombie || (kill(other.pid, 0) != 0 && errno == ESRCH);

@@ -51,6 +51,7 @@ std::string describe_start(Job& job, const Device& device, const Communicator& c
        {"versions", versions},
        {"job_id", or_null(slurm_job_id())},
        {"step_id", or_null(slurm_step_id())},
+       {"restart_id", or_null(strainctl_restart_id())},
        {"resumed_from", start_point.checkpoint ? Json(start_point.checkpoint->folder.string()) : Json()},
        {"first_step", start_point.step() + 1},
        {"collectives", communicator.backend()},

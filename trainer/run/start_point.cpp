@@ -8,6 +8,8 @@
 #include "trainer/config/resolve.h"
 #include "trainer/io/input_file.h"
 #include "trainer/report/console.h"
+#include "trainer/report/log_file.h"
+#include "trainer/run/folder/folder_files.h"
 
 namespace strain {
 namespace {
@@ -46,6 +48,14 @@ bool has_moved_on(const fs::path& output) {
     }
   }
   return false;
+}
+
+// Whether an earlier attempt of the same `strainctl run` has begun to train in the folder. One that failed
+// before that has left the folder as the user's flags expect to find it.
+bool was_restarted_in(const fs::path& output) {
+  const auto id = strainctl_restart_id();
+  return id && strainctl_restart_count() > 0 &&
+         read_log(output / kStartsLog).find(fmt::format(R"("restart_id":"{}")", *id)) != std::string::npos;
 }
 
 bool same_folder(const fs::path& first, const fs::path& second) {
@@ -107,12 +117,15 @@ StartPoint find_start_point(Job& job, const TrainFlags& flags) {
   const Console console(job);
   const fs::path output = flags.output_dir, named = flags.checkpoints.resume_from_checkpoint;
   const bool requeued = job.broadcast(slurm_restart_count() > 0);
-  const bool overwrite = flags.checkpoints.overwrite_output_dir && !requeued;
-  if (flags.checkpoints.overwrite_output_dir && requeued)
-    console.note("the job was requeued, so it resumes and ignores --overwrite_output_dir");
+  const bool repeated = requeued || job.ask_first_rank([&] { return was_restarted_in(output); });
+  const bool overwrite = flags.checkpoints.overwrite_output_dir && !repeated;
+  if (flags.checkpoints.overwrite_output_dir && repeated) {
+    console.note(fmt::format("the job was {}, so it resumes and ignores --overwrite_output_dir",
+                             requeued ? "requeued" : "restarted"));
+  }
   if (named.empty() && overwrite) return {.overwrites = true};
   job.together([&] {
-    if (flags.checkpoints.may_resume || requeued || job.self().rank != 0 || checkpoint_steps(output).empty())
+    if (flags.checkpoints.may_resume || repeated || job.self().rank != 0 || checkpoint_steps(output).empty())
       return;
     throw Error(
         "{}: the output folder has checkpoints, and --resume_from_checkpoint is false. Leave that flag out "
