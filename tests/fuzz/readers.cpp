@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "spank/placement/cpu_set.h"
+#include "spank/restart/step_reports.h"
 #include "spank/step/command_line.h"
 #include "spank/step/handoff.h"
 #include "spank/step/options.h"
@@ -184,6 +185,23 @@ void read_plugin_options(std::string_view input) {
   if (words[0] != "srun") spank::parse_options(spank::decode(words[0]).options);
 }
 
+// The lines serve both as a monitor's reports to `strainctl run`, and as the words of its srun command.
+void read_restart_input(std::string_view input) {
+  const spank::Words lines = spank::split(input, "\n");
+  spank::StepReports reports;
+  std::string node;
+  for (const std::string& line : lines) {
+    if (line.starts_with("node")) node = reports.greet(line, {});
+    reports.note(node, line, {});
+  }
+  require(!reports.failed() || reports.failed_at().has_value(), "a failure has no time");
+  const spank::SrunCommand command(lines, spank::Environment());
+  require(command.with({}).size() >= lines.size(), "a command has lost a word");
+  const spank::Words moved =
+      command.with({.nodes = {"n1"}, .full_size = command.size(4), .overlaps_lost_step = true});
+  require(moved.back() == lines.back(), "a moved command has lost its program");
+}
+
 void read_cpu_list(std::string_view input) {
   const spank::CpuSet cpus = spank::parse_cpu_list(input).value_or(spank::parse_cpu_masks(input));
   if (cpus.none()) throw Error("no CPUs");
@@ -202,6 +220,7 @@ std::optional<std::string> refusal_of(std::string_view reader, std::string_view 
       {"records", read_records},
       {"manifest", read_sealed_manifest},
       {"options", read_plugin_options},
+      {"restart", read_restart_input},
       {"cpus", read_cpu_list},
       {"adapter", read_adapter},
       {"recipe", read_recipe},

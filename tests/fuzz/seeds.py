@@ -196,6 +196,10 @@ SEEDS = {
     "adapter": adapters,
     "progress": lambda: ['{"strain_progress":1}\n["0a","text"]\n["0b","cut sh'],
     "options": options,
+    "restart": lambda: [
+        "srun\n-N2-3\n-n8\n-G\na100:8\n-wn[1-2]\n--exclusive\n--export=NONE\n--\nx",
+        "node n1 h1 2 8\nsignal 10\nfailed 9 rank 0\nblame n1 hung\nexplained rank 0 on h1: error",
+    ],
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }
 
