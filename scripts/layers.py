@@ -36,6 +36,7 @@ PLUGIN_LAYERS = [
     "spank/plugin spank/strainctl",
     "spank/restart",
     "spank/ending",
+    "spank/watch",
     "spank/step",
     "spank/node",
     "spank/placement",

@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "posix/descriptor.h"
-#include "spank/ending/due_time.h"
+#include "spank/base/due_time.h"
 #include "spank/restart/file_limit.h"
 
 namespace strain::spank {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "spank/ending/due_time.h"
+#include "spank/base/due_time.h"
 #include "spank/restart/srun_command.h"
 
 namespace strain::spank {

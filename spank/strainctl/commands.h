@@ -20,5 +20,7 @@ int map_command(const Words& words);
 int exec_command(const Words& words);
 int run_command(const Words& words);
 int check_command(const Words& words);
+int stacks_command(const Words& words);
+int node_stacks_command(const Words& words);
 
 }  // namespace strain::spank
