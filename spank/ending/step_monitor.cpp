@@ -186,7 +186,7 @@ void StepMonitor::note_failure(int wait_status, const std::string& text) {
 
 void StepMonitor::blame(const std::string& node, const std::string& cause) {
   if (setup_.ends_step) hang_judge_.reset();
-  if (setup_.on_failure) setup_.on_failure(node, cause);
+  restart_link_.send(join({report::kBlame, node, cause}, " "));
 }
 
 void StepMonitor::warn_once(const std::string& topic, const std::string& text) {

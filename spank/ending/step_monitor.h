@@ -39,9 +39,6 @@ class StepMonitor {
     std::function<void(const std::string&)> on_usage;
     // If set, finish() waits for every node to leave, even in a step that has not failed.
     bool outlives_nodes = false;
-    // Called once when the step fails, before the nodes are told. `node` is the one to blame, or "" if there
-    // is no single one, and `cause` is one line. It may be null.
-    std::function<void(const std::string& node, const std::string& cause)> on_failure;
   };
 
   struct Summary {
