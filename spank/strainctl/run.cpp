@@ -72,10 +72,10 @@ class Restarter {
         job_(slurm),
         pool_(without(job_.nodes(), command_.excluded_nodes()), slurm.get("SLURMD_NODENAME")) {
     environment_.set("STRAIN_RESTART_ID", Secrets::generate().task_token.substr(0, 16));
-    const Words usable = pool_.alive(), required = command_.required_nodes();
-    changes_.full_size = command_.size(static_cast<int>(usable.size()));
+    const Words required = command_.required_nodes();
+    changes_.full_size = command_.size(static_cast<int>(pool_.alive().size()));
     nodes_ = pool_.choose(changes_.full_size.nodes, required, false);
-    if (required.empty() && nodes_.size() < usable.size()) changes_.nodes = nodes_;
+    if (required.empty() && nodes_.size() < job_.nodes().size()) use_nodes(nodes_);
   }
 
   int run() {
@@ -92,6 +92,14 @@ class Restarter {
   }
 
  private:
+  // The step is told that the job has only these nodes. Slurm's PMIx plugin compares one node's index in the
+  // job with another's in the step to decide which of them connects, and a fence hangs if neither does.
+  void use_nodes(const Words& nodes) {
+    changes_.nodes = nodes_ = nodes;
+    environment_.set("SLURM_JOB_NODELIST", join(nodes, ","));
+    environment_.set("SLURM_JOB_NUM_NODES", std::to_string(nodes.size()));
+  }
+
   SaveTime last_save() const {
     if (!policy_.progress_path.empty()) return newest_file(policy_.progress_path);
     return newest_checkpoint(command_.output_folder());
@@ -176,7 +184,7 @@ class Restarter {
     if (!pool_.lost().empty() && !std::exchange(changes_.overlaps_lost_step, true))
       say("unless the job was submitted with --no-kill, Slurm will end it when it notices the lost node");
     changes_.is_restart = true;
-    changes_.nodes = nodes_ = next;
+    use_nodes(next);
     return "";
   }
 

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <cstring>
 #include <deque>
 #include <thread>
@@ -24,7 +25,8 @@ constexpr auto kProbeInterval = 2s;
 // this time, and the tasks must not get the signal twice.
 constexpr auto kSignalEchoTime = 500ms;
 
-// A node that still has tasks this long after a failure may be frozen.
+// If srun has not exited this long after the step began to end, a node may be frozen or have lost its
+// daemons.
 constexpr auto kUsualEndingTime = 3s;
 
 // A killed task may take long to free its memory and its GPU.
@@ -40,6 +42,12 @@ pid_t start_srun(const Words& srun, const Environment& environment) {
   if (child.error != 0) throw Refusal("cannot run " + quote(srun[0]) + ": " + std::strerror(child.error));
   return child.pid;
 }
+
+struct NodesInDoubt {
+  Words troubled;
+  Words lingering;  // these still have tasks, although the step should have ended
+  Words unmonitored;
+};
 
 class RunningStep {
  public:
@@ -101,35 +109,47 @@ class RunningStep {
     if (is_user_signal(signal) || !job_.signal_step(srun_, signal)) kill(srun_, signal);
   }
 
+  // Sorts out the nodes that need a probe.
+  NodesInDoubt nodes_in_doubt(std::map<std::string, LinkState>& states) {
+    const StepReports& reports = listener_.reports();
+    const auto has_left = [&](const std::string& node) { return states[node] == LinkState::kLeft; };
+    ending_at_ = earliest({ending_at_, reports.failed_at()});
+    const bool srun_failed = srun_ == 0 && result_.status != 0 && result_.status != kStoppedStatus;
+    const bool overdue = srun_ != 0 && ending_at_ && Clock::now() - *ending_at_ > kUsualEndingTime;
+    NodesInDoubt doubts;
+    for (const std::string& node : result_.nodes) {
+      const LinkState state = states[node];
+      const bool missing = state == LinkState::kAbsent && !reports.hosts().empty();
+      if (listener_.is_broken(node)) ending_at_ = earliest({ending_at_, Clock::now()});
+      if (srun_failed || missing || listener_.is_broken(node) || state == LinkState::kSilent ||
+          (overdue && has_left(node))) {
+        doubts.troubled.push_back(node);
+      } else if (overdue && state == LinkState::kOpen && !asked_daemons_) {
+        doubts.lingering.push_back(node);
+      } else if (srun_ != 0 && state == LinkState::kAbsent) {
+        doubts.unmonitored.push_back(node);
+      }
+    }
+    if (std::ranges::all_of(result_.nodes, has_left)) ending_at_ = earliest({ending_at_, Clock::now()});
+    return doubts;
+  }
+
   // A node is lost if there is a sign of trouble and its slurmd does not answer either. Neither is enough
   // alone: tasks keep running while slurmd is restarted, and while their monitor is dead.
   void find_lost_nodes() {
     const auto now = Clock::now();
     if (now < probe_at_) return;
-    const StepReports& reports = listener_.reports();
-    const DueTime failed_at = reports.failed_at();
-    auto states = listener_.link_states();
-    const bool srun_failed = srun_ == 0 && result_.status != 0 && result_.status != kStoppedStatus;
-    Words troubled, unlinked, lingering;
-    for (const std::string& node : result_.nodes) {
-      const LinkState state = states[node];
-      if (state == LinkState::kAbsent && reports.hosts().empty() && !srun_failed) {
-        if (srun_ != 0) unlinked.push_back(node);
-      } else if (state == LinkState::kOpen && !listener_.is_broken(node) && !srun_failed) {
-        if (failed_at && now - *failed_at > kUsualEndingTime && !asked_daemons_) lingering.push_back(node);
-      } else if (state != LinkState::kLeft) {
-        troubled.push_back(node);
-      }
-    }
     probe_at_ = now + kTick;
-    if (troubled.empty() && unlinked.empty() && lingering.empty()) return;
+    auto states = listener_.link_states();
+    const auto [troubled, lingering, unmonitored] = nodes_in_doubt(states);
+    if (troubled.empty() && lingering.empty() && unmonitored.empty()) return;
     asked_daemons_ = asked_daemons_ || !lingering.empty();
 
     for (const auto& [node, result] : job_.probe(troubled, ProbeDepth::kHandshake))
       lose(node, states[node] == LinkState::kSilent ? now - std::chrono::seconds(kSilenceSeconds) : now);
     for (const auto& [node, result] : job_.probe(lingering, ProbeDepth::kDaemon)) lose(node, now);
     // In a step without monitors, the only sign of trouble is that the host itself stays silent.
-    const auto before = std::exchange(unanswered_, job_.probe(unlinked, ProbeDepth::kHandshake));
+    const auto before = std::exchange(unanswered_, job_.probe(unmonitored, ProbeDepth::kHandshake));
     for (const auto& [node, result] : unanswered_) {
       if (result == ProbeResult::kSilent && before.contains(node)) lose(node, now);
     }
@@ -178,6 +198,7 @@ class RunningStep {
   Clock::duration probe_pause_ = kTick;
   bool asked_daemons_ = false;
   std::map<std::string, ProbeResult> unanswered_;
+  DueTime ending_at_;  // when a task failed, a monitor died, or the last node left
   DueTime lost_at_;
 };
 
