@@ -57,7 +57,9 @@ def cluster(state: Path, nodes: int, plugin: Path) -> Iterator[list[str]]:
         yield login
     finally:
         # The job cannot end while the controller waits for a lost node.
-        subprocess.run([*login, "scontrol", "update", f"NodeName=n[1-{nodes}]", "State=DOWN", "Reason=end"], check=False)
+        subprocess.run(
+            [*login, "scontrol", "update", f"NodeName=n[1-{nodes}]", "State=DOWN", "Reason=end"], check=False
+        )
         subprocess.run([CLUSTER, "down", state], check=True)
 
 
@@ -79,6 +81,7 @@ def read_lines(log: Path) -> list[dict[str, float]]:
 class Campaign:
     def __init__(self, folder: Path, job: subprocess.Popen[bytes], duty: float) -> None:
         self.folder, self.job, self.duty = folder, job, duty
+        self.starts = 0  # of training, which an attempt may fail to reach
         self.attempt = 0
 
     def task(self, rank: int) -> tuple[int, str]:
@@ -89,11 +92,13 @@ class Campaign:
         deadline = time.time() + PATIENCE_SECONDS
         while not condition():
             if self.job.poll() is not None or time.time() > deadline:
-                raise RuntimeError(f"attempt {self.attempt + 1} did not train")
+                raise RuntimeError("the job did not go on training")
             time.sleep(0.02)
 
     def await_training(self) -> None:
-        self.wait_until(lambda: len(read_lines(self.folder / "out/runs.jsonl")) > self.attempt)
+        self.wait_until(lambda: len(read_lines(self.folder / "out/runs.jsonl")) > self.starts)
+        self.starts += 1
+        self.attempt = len(list(self.folder.glob("task-*-0"))) - 1
 
     def await_checkpoint(self) -> None:
         before = set(self.folder.glob("out/checkpoint-*"))
@@ -119,19 +124,31 @@ class Campaign:
             subprocess.run([CLUSTER.with_name("lose_node.sh"), self.folder / "slurm", node, "power"], check=True)
         else:
             os.kill(process, signal.SIGKILL if fault.kind == "kill" else signal.SIGSTOP)
-        self.attempt += 1
+        following = self.attempt + 1
         self.await_training()
-        started = max(file.stat().st_mtime for file in self.folder.glob(f"task-{self.attempt}-*")) - struck
+        started = max(file.stat().st_mtime for file in self.folder.glob(f"task-{following}-*")) - struck
         resumed = time.time() - struck
-        print(f"{fault.kind}, rank {fault.rank} on {node}: new step after {started:.1f} s, training after {resumed:.1f} s")
+        print(
+            f"{fault.kind}, rank {fault.rank} on {node}: new step after {started:.1f} s, training after {resumed:.1f} s"
+        )
         return started, resumed
 
 
 def run_campaign(flags: argparse.Namespace, folder: Path, login: list[str], nodes: int) -> float:
     """Returns the time from the job's submission to its end."""
     faults = plan_faults(flags)
-    command = [*login, "salloc", "--quiet", "--no-kill", f"--nodes={nodes}", "sh", "-c", 'echo $$ >run; exec "$@"', "sh"]
-    command += [str(flags.build.resolve() / "bin/strainctl"), "run", f"--restarts={len(faults)}", "--"]
+    command = [
+        *login,
+        "salloc",
+        "--quiet",
+        "--no-kill",
+        f"--nodes={nodes}",
+        "sh",
+        "-c",
+        'echo $$ >run; exec "$@"',
+        "sh",
+    ]
+    command += [str(flags.build.resolve() / "bin/strainctl"), "run", f"--restarts={2 * len(faults)}", "--"]
     command += training(flags, "out", 10**9)
     command += [f"--ddp_timeout={flags.deadline}", f"--save_minutes={flags.save_seconds / 60}", "--save_steps=1000000"]
     recoveries: dict[str, list[tuple[float, float]]] = {kind: [] for kind in flags.kinds}
@@ -155,6 +172,7 @@ def run_campaign(flags: argparse.Namespace, folder: Path, login: list[str], node
     for kind, times in recoveries.items():
         columns = (f"{statistics.median(column):5.1f} ({max(column):.1f})" for column in zip(*times, strict=True))
         print(f"{kind:5}  {len(times):5}  {'  '.join(columns)}")
+    print(f"{campaign.attempt - len(faults)} more attempts failed, with no fault injected")
     return seconds
 
 

@@ -47,17 +47,40 @@ Outcome run_to_end(const FailingCluster& cluster, const TaskFolder& files, const
   return cluster.run_job(files, in_background(options, srun) + "wait $run");
 }
 
+void check_two_losses(const std::string& launch_method) {
+  const FailingCluster cluster(4);
+  const TaskFolder files(R"sh(
+      [ $STRAIN_RESTART_COUNT = 2 ] || { echo $$ >pid$STRAIN_RESTART_COUNT.$RANK; exec sleep 900; }
+      for pid in $(cat pid*); do grep -s 'State.*[RS] ' /proc/$pid/status; done; true)sh");
+  // The first spare dies unnoticed. The controller learns of one loss, and takes that node out of the job.
+  const Outcome outcome = cluster.run_job(
+      files, in_background("--shrink", "-N2 -n4 --exclusive -c4 --gres=gpu:4 " + launch_method) + R"sh(
+          await pid0.{0..3}; sleep 0.5; lose n3 crash; lose n1 crash
+          await pid1.{0..3}; sleep 0.5; scontrol update NodeName=n1 State=DOWN Reason=lost; lose n4 crash
+          wait $run)sh",
+      "--gres=gpu:4");
+  INFO(outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out.empty());
+  CHECK(files.attempts() == "n1 n1 n2 n2, n2 n2 n4 n4, n2 n2");
+  CHECK_THAT(outcome.err, has("attempt 1 failed: lost n1") && has("restart 2 of 10, on 1 node, without n4"));
+}
+
 }  // namespace
 
 TEST_CASE("a node that is blamed twice gives way to a spare") {
   const FailingCluster cluster(3);
   for (const std::string& launch_method : {with_plugin(), with_exec()}) {
-    const TaskFolder files("env | grep SLURM_STRAIN_RUN; [ $SLURMD_NODENAME != n2 ] || exit 7");
+    const TaskFolder files(
+        "env | grep SLURM_STRAIN_RUN; [ $SLURMD_NODENAME != n2 ] || exit 7; "
+        "echo $SLURM_JOB_NODELIST >job_nodes$STRAIN_RESTART_COUNT");
     const Outcome outcome = run_to_end(cluster, files, "", "-N2 --export=PATH,HOME " + launch_method);
     INFO(outcome.err);
     CHECK(outcome.status == 0);
     CHECK(outcome.out.empty());
     CHECK(files.attempts() == "n1 n2, n1 n2, n1 n3");
+    // With the whole job's list, about one PMIx step in five hangs on these nodes.
+    CHECK(contents(files / "job_nodes2") == "n1,n3\n");
     CHECK_THAT(outcome.err, has("attempt 2 failed: rank 1 on node n2 (host host2) exited with status 7") &&
                                 has("restart 2 of 10, on 2 nodes, without n2, with n3") &&
                                 has("3 attempts in"));
@@ -82,45 +105,56 @@ TEST_CASE("a bug in the script ends the restarts, and a program that saves goes 
 
 TEST_CASE("signals reach the tasks once, and neither they nor status 75 cause a restart") {
   const FailingCluster cluster(2);
-  const auto [launch_method, signal, sender, status] =
-      GENERATE(table<std::string, std::string, std::string, int>({
-          {with_plugin(), "TERM", "kill -TERM $run", 75},
-          {with_exec(), "USR1", "kill -USR1 $run; scancel --signal=USR1 $SLURM_JOB_ID", 75},
-          {with_plugin(), "TERM", "scancel --signal=TERM $SLURM_JOB_ID", 9},
-      }));
-  const TaskFolder files(
-      "trap 'echo got; stop=1' " + signal + "; trap : CONT; touch ready$RANK; mkfifo pipe$RANK\n" +
-      "until [ $stop ]; do read -t 0.1 <>pipe$RANK; done\n" +
-      "for _ in $(seq 10); do read -t 0.1 <>pipe$RANK; done; exit " + std::to_string(status));
-  const Outcome outcome = cluster.run_job(
-      files, in_background("", launch_method) + "await pipe0 pipe1; sleep 0.3; " + sender + "; wait $run");
-  INFO(outcome.err);
-  CHECK(outcome.status == status);
-  CHECK(outcome.out == "got\ngot\n");
+  const auto check = [&](const std::string& launch_method, const std::string& sender, int status) {
+    // The task waits with a builtin, since Slurm may signal its children too.
+    const TaskFolder files(R"sh(
+        trap 'echo got; stop=1' TERM USR1; mkfifo pipe$RANK
+        until [ $stop ]; do read -t 0.1 <>pipe$RANK; done
+        for _ in {1..10}; do read -t 0.1 <>pipe$RANK; done; exit )sh" +
+                           std::to_string(status));
+    const Outcome outcome = cluster.run_job(
+        files, in_background("", launch_method) + "await pipe0 pipe1; " + sender + "; wait $run");
+    INFO(sender << '\n' << outcome.err);
+    CHECK(outcome.status == status);
+    CHECK(outcome.out == "got\ngot\n");
+    CHECK(files.attempts() == "n1 n2");
+  };
+  check(with_exec(), "kill -TERM $run", 75);
+  check(with_plugin(), "scancel --signal=USR1 $SLURM_JOB_ID; kill -USR1 $run", 75);
+  check(with_plugin(), "scancel --signal=TERM $SLURM_JOB_ID", 9);
+}
+
+TEST_CASE("under exec, the loss of rank 0's node moves the step to a spare, and a second loss shrinks it") {
+  check_two_losses(with_exec());
+}
+
+TEST_CASE("under the plugin, two losses move and shrink the step too", "[full]") {
+  check_two_losses(with_plugin());
+}
+
+TEST_CASE("a rank's failure restarts the step, even if the others then save and exit with 75", "[full]") {
+  const FailingCluster cluster(2);
+  const TaskFolder files(R"sh(
+      [ $STRAIN_RESTART_COUNT = 0 ] || exit 0
+      [ $RANK = 0 ] || exit 1
+      trap 'exit 75' TERM; sleep 900 & wait)sh");
+  CHECK(run_to_end(cluster, files, "", with_plugin()).status == 0);
+  CHECK(files.attempts() == "n1 n2, n1 n2");
+  CHECK(run_to_end(cluster, TaskFolder("exit 75"), "", with_plugin()).status == 75);
+}
+
+TEST_CASE("a cancelled batch job lets its tasks save, and is not restarted", "[full]") {
+  const FailingCluster cluster(2);
+  const TaskFolder files("trap 'sleep 2; touch saved$RANK; exit 1' TERM; touch ready$RANK; sleep 900 & wait");
+  cluster.run_in(files, {"bash", "-c", R"sh(
+      job=$(sbatch --parsable -N2 --wrap 'exec strainctl run -- srun --deepspeed bash task')
+      until [ -e ready0 -a -e ready1 ]; do sleep 0.1; done; scancel $job
+      while [ "$(squeue --noheader)" ]; do sleep 0.2; done)sh"});
+  CHECK((std::filesystem::exists(files / "saved0") && std::filesystem::exists(files / "saved1")));
   CHECK(files.attempts() == "n1 n2");
 }
 
-TEST_CASE("the loss of rank 0's node moves the step to a spare, and a second loss shrinks it") {
-  const std::string launch_method = GENERATE(with_plugin(), with_exec());
-  const FailingCluster cluster(4);
-  const TaskFolder files(R"sh(
-      [ $STRAIN_RESTART_COUNT = 2 ] || { echo $$ >pid$STRAIN_RESTART_COUNT.$RANK; exec sleep 900; }
-      for pid in $(cat pid*); do grep -s 'State.*[RS] ' /proc/$pid/status; done; true)sh");
-  // The first spare dies unnoticed. The controller learns of one loss, and takes that node out of the job.
-  const Outcome outcome = cluster.run_job(
-      files, in_background("--shrink", "-N2 -n4 --exclusive -c4 --gres=gpu:4 " + launch_method) + R"sh(
-          await pid0.{0..3}; sleep 0.5; lose n3 crash; lose n1 crash
-          await pid1.{0..3}; sleep 0.5; scontrol update NodeName=n1 State=DOWN Reason=lost; lose n4 crash
-          wait $run)sh",
-      "--gres=gpu:4");
-  INFO(outcome.err);
-  CHECK(outcome.status == 0);
-  CHECK(outcome.out.empty());
-  CHECK(files.attempts() == "n1 n1 n2 n2, n2 n2 n4 n4, n2 n2");
-  CHECK_THAT(outcome.err, has("attempt 1 failed: lost n1") && has("restart 2 of 10, on 1 node, without n4"));
-}
-
-TEST_CASE("a step outlives its slurmd, and without a spare it does not outlive its node") {
+TEST_CASE("a step outlives its slurmd, and without a spare it does not outlive its node", "[full]") {
   const FailingCluster cluster(2);
   const TaskFolder files(kRunsOnce);
   const Outcome outcome = cluster.run_job(files, in_background("", with_plugin()) + R"sh(
@@ -162,6 +196,20 @@ TEST_CASE("a hung step is restarted, without a node that has frozen", "[full]") 
   CHECK(outcome.status == 0);
   CHECK(files.attempts() == "n1 n2, n1 n2, n1 n3");
   CHECK_THAT(outcome.err, has("progress") && has("attempt 2 failed: lost n2"));
+}
+
+TEST_CASE("a node is left out if its daemons die before the step, or before its task fails", "[full]") {
+  const FailingCluster cluster(4);
+  const TaskFolder files(R"sh(
+      [ $STRAIN_RESTART_COUNT = 0 ] || exit 0
+      [ $RANK = 1 ] || exec sleep 900
+      kill -KILL $(cat ${SLURM_CONF%/*}/spool/n2.pid) $(ps -o ppid= $SLURM_TASK_PID); exit 1)sh");
+  const Outcome outcome = cluster.run_job(files, in_background("", "-N2 " + with_exec()) + R"sh(
+      wait $run || exit
+      strainctl run -- srun -N2 --overlap --deepspeed printenv SLURMD_NODENAME | tail -n 2 | sort)sh");
+  INFO(outcome.err);
+  CHECK(files.attempts() == "n1 n2, n1 n3");
+  CHECK(outcome.out == "n1\nn3\n");
 }
 
 TEST_CASE("a suspended job has lost no node", "[full]") {

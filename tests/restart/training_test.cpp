@@ -58,7 +58,8 @@ TEST_CASE("a run under strainctl exec survives a round of five faults", "[full]"
   check_campaign("--exec --rounds 1 --seed 2 --interval 1 --deadline 3 --save-seconds 0.2 --duty 0.3");
 }
 
-TEST_CASE("the trainer's example uses its spare, shrinks with the same global batch, and requeues") {
+TEST_CASE("the trainer's example uses its spare, shrinks with the same global batch, and requeues",
+          "[full]") {
   const TinyTraining files;
   const FailingCluster cluster(3);
   std::filesystem::copy(source_dir() / "sbatch/restart.sbatch", files.path());
