@@ -18,7 +18,7 @@ struct Sample {
   std::string problem;          // with its remedy
 };
 
-// Each method samples all its processes at once, and gives up after a few seconds.
+// Each method samples all its processes at once, and gives up on those that py-spy gets stuck on.
 class Sampler {
  public:
   // py-spy is sought on `path`, and then on the PATH of the process to sample.
@@ -41,12 +41,15 @@ class Sampler {
   Clock::duration take_cost() { return std::exchange(cost_, {}); }
 
  private:
+  void note_denial(pid_t pid);
   Words run(const Words& arguments, const std::vector<pid_t>& pids, std::chrono::seconds time = {});
   std::vector<Sample> dump(const Words& options, const std::vector<pid_t>& pids);
 
   std::string path_;
   std::string program_;  // empty until it is found
   std::string obstacle_;
+  pid_t denied_ = 0;
+  Clock::time_point denied_at_;
   Clock::duration cost_{};
 };
 

@@ -200,6 +200,11 @@ SEEDS = {
         "srun\n-N2-3\n-n8\n-G\na100:8\n-wn[1-2]\n--exclusive\n--export=NONE\n--\nx",
         "node n1 h1 2 8\nsignal 10\nfailed 9 rank 0\nblame n1 hung\nexplained rank 0 on h1: error",
     ],
+    "stacks": lambda: [
+        'Thread 1 (idle): "MainThread"\n    wait (libnccl.so)\n    barrier (a.py:3)\n        Locals:\n            i: 2',
+        "thread (1): MainThread;f (a.py:1) 9\nErrors\n======\n\nDEAD\n",
+        "rank 1 0 7 T\nprogram python\nframe f (x-packages/a.py:1)\nhelper thread\nframe g (b.py:2)\nrank 2 1 0 X",
+    ],
     "cpus": lambda: ["0-3,8,100-127", "0x0F,0xF000000000000000000"],
 }
 
