@@ -23,7 +23,7 @@ constexpr auto kProbeInterval = 2s;
 
 // Slurm and terminals often signal the tasks or srun as well as this process. The monitors report that within
 // this time, and the tasks must not get the signal twice.
-constexpr auto kSignalEchoTime = 500ms;
+constexpr auto kSignalEchoTime = 1s;
 
 // If srun has not exited this long after the step began to end, a node may be frozen or have lost its
 // daemons.

@@ -110,7 +110,7 @@ TEST_CASE("signals reach the tasks once, and neither they nor status 75 cause a 
     const TaskFolder files(R"sh(
         trap 'echo got; stop=1' TERM USR1; mkfifo pipe$RANK
         until [ $stop ]; do read -t 0.1 <>pipe$RANK; done
-        for _ in {1..10}; do read -t 0.1 <>pipe$RANK; done; exit )sh" +
+        for _ in {1..15}; do read -t 0.1 <>pipe$RANK; done; exit )sh" +
                            std::to_string(status));
     const Outcome outcome = cluster.run_job(
         files, in_background("", launch_method) + "await pipe0 pipe1; " + sender + "; wait $run");
