@@ -112,6 +112,7 @@ bool StepMonitor::handle_first_line(Peer& peer, std::string line) {
                       kind == report::kExplained ? setup_.secrets.task_token : setup_.secrets.node_token))
     return false;
   if (kind == report::kJoin) return handle_join(peer, line);
+  if (kind == report::kExplained) restart_link_.send(join({kind, line}, " "));
   if (kind == report::kExplained) verdict_.note_explanation(line, Clock::now());
   // A refusal is printed as the step's last line. If the step keeps running, that may be much later, so it is
   // also printed now.
@@ -185,7 +186,7 @@ void StepMonitor::note_failure(int wait_status, const std::string& text) {
 
 void StepMonitor::blame(const std::string& node, const std::string& cause) {
   if (setup_.ends_step) hang_judge_.reset();
-  if (setup_.on_failure) setup_.on_failure(node, cause);
+  restart_link_.send(join({report::kBlame, node, cause}, " "));
 }
 
 void StepMonitor::warn_once(const std::string& topic, const std::string& text) {

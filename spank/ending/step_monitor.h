@@ -14,6 +14,7 @@
 #include "spank/ending/channel.h"
 #include "spank/ending/hang_judge.h"
 #include "spank/ending/reports.h"
+#include "spank/ending/restart_link.h"
 #include "spank/ending/verdict.h"
 
 namespace strain::spank {
@@ -38,9 +39,6 @@ class StepMonitor {
     std::function<void(const std::string&)> on_usage;
     // If set, finish() waits for every node to leave, even in a step that has not failed.
     bool outlives_nodes = false;
-    // Called once when the step fails, before the nodes are told. `node` is the one to blame, or "" if there
-    // is no single one, and `cause` is one line. It may be null.
-    std::function<void(const std::string& node, const std::string& cause)> on_failure;
   };
 
   struct Summary {
@@ -108,6 +106,7 @@ class StepMonitor {
   Clock::time_point first_joined_at_;
   bool connection_lost_ = false;
 
+  RestartLink restart_link_ = RestartLink::of_step();
   Verdict verdict_;
   std::optional<HangJudge> hang_judge_;  // set while the step is watched
   bool hung_ = false;
