@@ -3,11 +3,17 @@
     answers.py OUT          makes a tiny model of each kind in OUT/KIND, with a batch and the answers beside it
     answers.py OUT MODEL    answers for MODEL on OUT/batch.json
 
+Each file in kinds/ has settings that are "common" to its kinds, and those of each kind. A kind's name starts with its
+model_type. If STRAIN_KINDS is set, only the kinds that match that regular expression are made.
+
 exact.safetensors has the loss and every gradient in fp64, and fp32.safetensors the same in fp32; their distance is the
 oracle's own rounding. texts.json has what a tiny model generates.
 """
 
+import copy
 import json
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -20,33 +26,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 VOCABULARY, ENDS = 67, [1, 5, 9]
 TOKENS = {"vocab_size": VOCABULARY, "bos_token_id": 2, "eos_token_id": ENDS, "pad_token_id": 3}
-STACK = {"hidden_size": 42, "intermediate_size": 53, "num_hidden_layers": 2, "num_attention_heads": 3}
-LLAMA = STACK | {"max_position_embeddings": 96, "num_key_value_heads": 1}
-GPT2 = {"n_embd": 42, "n_layer": 2, "n_head": 6, "n_positions": 96, "n_inner": 53}
-MUP = {"mup_embeddings_scale": 3.6, "mup_output_alpha": 2.22, "mup_width_scale": 0.3, "mup_scale_qk_dot_by_d": True}
-
-
-def rope(kind, **settings):
-    return LLAMA | {"rope_parameters": {"rope_type": kind, "rope_theta": 500.0, "factor": 4.0} | settings}
-
-
-KINDS = {
-    "t5": {"d_model": 22, "d_kv": 7, "d_ff": 53, "num_layers": 2, "num_heads": 3, "decoder_start_token_id": 3},
-    "bert": STACK,
-    "bert untied": STACK | {"tie_word_embeddings": False, "hidden_act": "relu"},
-    "gpt2": GPT2,
-    "gpt2 untied": GPT2 | {"tie_word_embeddings": False, "scale_attn_by_inverse_layer_idx": True},
-    "btlm": GPT2
-    | MUP
-    | {"activation_function": "swiglu", "position_embedding_type": "alibi", "layer_norm_epsilon": 1e-5},
-    "llama": LLAMA | {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 3},
-    "llama linear": rope("linear") | {"tie_word_embeddings": True},
-    "llama dynamic": rope("dynamic") | {"max_position_embeddings": 40},
-    "llama 3": rope("llama3", low_freq_factor=1.0, high_freq_factor=4.0, original_max_position_embeddings=48),
-    "mistral": LLAMA | {"sliding_window": 7, "head_dim": 10},
-    "qwen2": LLAMA | {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1},
-    "qwen3": rope("yarn", original_max_position_embeddings=24) | {"head_dim": 18},
-}
+ENCODERS = ("bert",)
 
 DECODINGS = [
     {"max_new_tokens": 14},
@@ -57,12 +37,20 @@ DECODINGS = [
 ]
 
 
+def kinds():
+    for file in sorted(Path(__file__).with_name("kinds").glob("*.json")):
+        cases = json.loads(file.read_text())
+        common = cases.pop("common")
+        for name, settings in cases.items():
+            if re.search(os.environ.get("STRAIN_KINDS", ""), name):
+                yield name, common | settings
+
+
 def class_of(kind):
     special = {
         "t5": transformers.AutoModelForSeq2SeqLM,
-        "bert": transformers.AutoModelForMaskedLM,
         "btlm": BTLMLMHeadModel,
-    }
+    } | dict.fromkeys(ENCODERS, transformers.AutoModelForMaskedLM)
     return special.get(kind, transformers.AutoModelForCausalLM)
 
 
@@ -77,7 +65,7 @@ def write_gradients(folder, out):
         model = class_of(kind).from_pretrained(folder).to(dtype).eval()
         own_loss, logits = model(input_ids=source.clamp(min=0), attention_mask=source >= 0, labels=labels)[:2]
         # transformers takes a causal loss in fp32 whatever the model's type, which puts gpt2's gradients 0.7% off.
-        logits, targets = (logits, labels) if kind in ("t5", "bert") else (logits[:, :-1], labels[:, 1:])
+        logits, targets = (logits, labels) if kind in ("t5", *ENCODERS) else (logits[:, :-1], labels[:, 1:])
         logits, targets = logits[targets >= 0], targets[targets >= 0]
         assert abs(own_loss / torch.nn.functional.cross_entropy(logits.to(own_loss.dtype), targets) - 1) < 1e-5
         loss = torch.nn.functional.cross_entropy(logits.double(), targets)
@@ -106,12 +94,18 @@ def write_tiny(kind, settings, out):
     if kind == "btlm":
         model = BTLMLMHeadModel(BTLMConfig(**TOKENS, **settings))
     else:
-        model = class_of(kind).from_config(transformers.AutoConfig.for_model(kind, **TOKENS, **settings))
+        model = class_of(kind).from_config(transformers.AutoConfig.for_model(kind, **TOKENS, **copy.deepcopy(settings)))
     model.save_pretrained(out / "new")
     # New weights are too small, and too many of them 0 or 1, to show a mistake.
     for name, value in model.named_parameters():
         value.data += torch.randn_like(value) * (0 if "slopes" in name else 0.2)
+    for name, value in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            value.uniform_(0.5, 1.5)
     model.save_pretrained(out)
+    # The settings go into the folder as they were given, so that their older spellings and the defaults are tested.
+    if kind != "btlm":
+        (out / "config.json").write_text(json.dumps({"model_type": kind} | TOKENS | settings))
 
     source = random_ids(61, 2, 17)
     some = [[token if i % 3 else -100 for i, token in enumerate(ids)] for ids in random_ids(61, 2, 17)]
@@ -119,16 +113,16 @@ def write_tiny(kind, settings, out):
         json.dumps({"source": source, "labels": random_ids(9, 30, 1) if kind == "t5" else some})
     )
     write_gradients(out, out)
-    if kind != "bert":
+    if kind not in ENCODERS:
         write_texts(model.eval(), out)
 
 
 if __name__ == "__main__":
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    torch.manual_seed(1)
     if len(sys.argv) > 2:
         write_gradients(Path(sys.argv[2]), Path(sys.argv[1]))
     else:
-        for case, given in KINDS.items():
+        for case, given in kinds():
+            torch.manual_seed(1)
             write_tiny(case.split()[0], given, Path(sys.argv[1], case))

@@ -38,13 +38,10 @@ std::vector<Completion> PromptQueue::advance() {
 
 int64_t PromptQueue::prompts_at_once(const Prompt& longest) const {
   const Model& model = inference_.model();
-  const Dimensions& sizes = model.dimensions;
   const int64_t length = std::ssize(longest.tokens), beams = decoding_.num_beams;
-  const int64_t decoded = beams * most_decoder_tokens(model, decoding_, length);
-  const int64_t rows = model.kind == ModelKind::kEncoderDecoder ? sizes.decoder_layers * (decoded + length)
-                                                                : sizes.layers * decoded;
-  const int64_t row_bytes = 2 * sizes.key_heads * sizes.head_width * limits_.element_bytes;
-  return std::max<int64_t>(1, std::min(limits_.sequences / beams, limits_.cache_bytes / row_bytes / rows));
+  const int64_t bytes = cache_bytes(model.dimensions, limits_.element_bytes, beams,
+                                    most_decoder_tokens(model, decoding_, length), length);
+  return std::max<int64_t>(1, std::min(limits_.sequences / beams, limits_.cache_bytes / bytes));
 }
 
 }  // namespace strain

@@ -41,6 +41,17 @@ STRAIN_ELEMENT float reciprocal(float x) {
 #endif
 }
 
+// Near 0, the usual formula for tanh(x) loses digits. Below kTanhSeriesEnd, tanh(x) / x is therefore a
+// polynomial in x^2 with these coefficients, the highest first.
+inline constexpr float kTanhSeriesEnd = 0.25F;
+inline constexpr float kTanh9 = 62.0F / 2835, kTanh7 = -17.0F / 315, kTanh5 = 2.0F / 15, kTanh3 = -1.0F / 3;
+
+STRAIN_ELEMENT float tanh_of(float x) {
+  const float square = x * x, small = exp_of_nonpositive(-2 * fabsf(x));
+  const float series = x + x * square * (kTanh3 + square * (kTanh5 + square * (kTanh7 + square * kTanh9)));
+  return fabsf(x) < kTanhSeriesEnd ? series : copysignf((1 - small) * reciprocal(1 + small), x);
+}
+
 // The tanh form of GELU is x * sigmoid(kGeluLinear * x + kGeluCubic * x^3).
 inline constexpr float kGeluLinear = 1.5957691216057308F;  // 2 sqrt(2 / pi)
 inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;

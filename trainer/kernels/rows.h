@@ -46,6 +46,7 @@ struct Rotate {
   const float *cosines, *sines;  // [rows, half]
   bool backward;
   void* y;
+  int64_t unrotated = 0;  // the elements of each head that follow its pairs
 };
 
 // Computes each row's cross-entropy loss. With `differentiates`, the kernel also overwrites the logits with
@@ -58,6 +59,7 @@ struct CrossEntropy {
   bool differentiates;
   float gradient_scale;
   double* losses;
+  float soft_cap = 0;  // unless it is 0, each logit z counts as soft_cap x tanh(z / soft_cap)
 };
 
 using RowKernel = std::variant<DropoutAdd, Activate, Rotate, CrossEntropy>;

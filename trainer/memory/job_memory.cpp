@@ -18,14 +18,14 @@ struct RankMemory {
 
 }  // namespace
 
-JobMemory measure_job_memory(Job& job, const Device& device, const Dimensions& model, DType precision) {
+JobMemory measure_job_memory(Job& job, const Device& device, DType precision) {
   const Identity& self = job.self();
   RankMemory mine;
   std::string gpu_text, host_text;
   job.together([&] {
     const HostMemory host = measure_host_memory(self.local_size);
     mine = {{allocatable_gpu_bytes(device).value_or(INT64_MAX), host.bytes},
-            backend_for(model, precision, device.is_gpu()),
+            backend_for(precision, device.is_gpu()),
             host.is_ulimit};
     const std::string where = self.size > self.local_size ? " on " + self.host : "";
     gpu_text =
@@ -45,7 +45,8 @@ JobMemory measure_job_memory(Job& job, const Device& device, const Dimensions& m
   JobMemory shared{.available = {all[on_gpu].available.gpu_bytes, all[on_host].available.host_bytes},
                    .backend = mine.backend};
   for (const RankMemory& each : all) {
-    shared.backend.pads_attention |= each.backend.pads_attention;
+    shared.backend.widest_flash_head =
+        std::min(shared.backend.widest_flash_head, each.backend.widest_flash_head);
     shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
   }
   shared.gpu_text = job.broadcast(gpu_text, static_cast<int>(on_gpu));

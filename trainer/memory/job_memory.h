@@ -19,6 +19,6 @@ struct JobMemory {
 };
 
 // Returns the same result on every rank. Every rank must call it, outside Job::together.
-JobMemory measure_job_memory(Job& job, const Device& device, const Dimensions& model, DType precision);
+JobMemory measure_job_memory(Job& job, const Device& device, DType precision);
 
 }  // namespace strain

@@ -18,24 +18,28 @@ constexpr double kMaxEstimateBytes = 0x1p50;
 // ATen puts GPU tensors of up to this size in its small pool.
 constexpr double kSmallTensorBytes = 1 << 20;
 
+Workload workload_of(const Scenario& scenario, PassKind kind, const BatchShape& batch) {
+  const Settings& settings = scenario.settings;
+  return {batch,
+          kind,
+          settings.precision,
+          scenario.backend,
+          settings.recompute,
+          settings.deterministic,
+          scenario.generation};
+}
+
 // Returns the bytes that a pass keeps in tensors of shape [tokens, hidden size]. They are the smallest of its
 // large tensors, so they are the ones that may land in the small pool. Given the size of one such tensor,
 // `counted` returns how many of its bytes to count.
 template <class Count>
-int64_t hidden_state_bytes(const Dimensions& model, const Scenario& scenario, PassKind kind,
-                           const BatchShape& batch, const Count& counted) {
-  if (!scenario.backend.on_gpu || kind == PassKind::kGenerating) return 0;
-  const bool keeps_all = kind == PassKind::kTraining && !scenario.settings.recompute;
-  const auto stack = [&](int64_t layers, int64_t attentions, int64_t tokens) {
-    // Each sublayer keeps its norm's output and its residual sum. Attention also keeps its own output, and
-    // two more copies if it pads.
-    const int64_t each_layer =
-        keeps_all ? 2 + attentions * (scenario.backend.pads_attention && batch.padded ? 5 : 3) : 1;
-    const auto row_bytes = static_cast<double>(model.width * element_bytes(scenario.settings.precision));
-    return static_cast<double>(layers * each_layer) * counted(static_cast<double>(tokens) * row_bytes);
-  };
-  return std::llround(stack(model.layers, 1, batch.source.tokens) +
-                      stack(model.decoder_layers, 2, batch.target.tokens));
+int64_t hidden_state_bytes(const Dimensions& model, const Workload& work, bool with_recomputed,
+                           const Count& counted) {
+  if (!work.backend.on_gpu || work.kind == PassKind::kGenerating) return 0;
+  const KeptStates kept = kept_states(model, work, with_recomputed);
+  const double row_bytes = to_real(model.width * element_bytes(work.precision));
+  return std::llround(kept.source * counted(to_real(work.batch.source.tokens) * row_bytes) +
+                      kept.target * counted(to_real(work.batch.target.tokens) * row_bytes));
 }
 
 // Returns the most that the small pool holds for any batch up to the size of the scenario's.
@@ -44,38 +48,22 @@ int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
   // short ones.
   const auto records = static_cast<double>(scenario.splits_steps ? scenario.settings.batch.micro_size : 1);
   const auto at_most_small = [&](double bytes) { return std::min(records * bytes, kSmallTensorBytes); };
-  int64_t training =
-      hidden_state_bytes(model, scenario, PassKind::kTraining, scenario.training, at_most_small);
-  if (scenario.settings.recompute) {
-    // The layer that is being recomputed keeps all its tensors for a while. Its output is counted above.
-    Dimensions one_layer = model;
-    one_layer.layers = 1;
-    one_layer.decoder_layers = std::min<int64_t>(model.decoder_layers, 1);
-    Scenario keeping = scenario;
-    keeping.settings.recompute = false;
-    training +=
-        hidden_state_bytes(one_layer, keeping, PassKind::kTraining, scenario.training, at_most_small) -
-        hidden_state_bytes(one_layer, scenario, PassKind::kTraining, scenario.training, at_most_small);
-  }
-  return std::max(
-      training, hidden_state_bytes(model, scenario, PassKind::kScoring, scenario.evaluation, at_most_small));
+  const auto bytes_in = [&](PassKind kind, const BatchShape& batch) {
+    return hidden_state_bytes(model, workload_of(scenario, kind, batch), /*with_recomputed=*/true,
+                              at_most_small);
+  };
+  return std::max(bytes_in(PassKind::kTraining, scenario.training),
+                  bytes_in(PassKind::kScoring, scenario.evaluation));
 }
 
 }  // namespace
 
 int64_t pass_bytes(const Model& model, const Scenario& scenario, PassKind kind, const BatchShape& batch) {
   if (kind == PassKind::kGenerating && scenario.generation.tokens == 0) return 0;
-  const Settings& settings = scenario.settings;
-  const Workload work{batch,
-                      kind,
-                      settings.precision,
-                      scenario.backend,
-                      settings.recompute,
-                      settings.deterministic,
-                      scenario.generation};
+  const Workload work = workload_of(scenario, kind, batch);
   const auto if_small = [](double bytes) { return bytes <= kSmallTensorBytes ? bytes : 0; };
   return std::llround(std::min(model.activation_bytes(work), kMaxEstimateBytes)) -
-         hidden_state_bytes(model.dimensions, scenario, kind, batch, if_small);
+         hidden_state_bytes(model.dimensions, work, /*with_recomputed=*/false, if_small);
 }
 
 int64_t evaluation_bytes(const Model& model, const Scenario& scenario, const BatchShape& batch) {

@@ -2,9 +2,10 @@ add_library(strain_fields STATIC fields.cpp overrides.cpp)
 target_link_libraries(strain_fields PUBLIC strain_base PRIVATE strain_io)
 
 file(GLOB families CONFIGURE_DEPENDS families/*.cpp)
+file(GLOB parts CONFIGURE_DEPENDS costs/*.cpp decoder/*.cpp)
 add_library(strain_models STATIC
-  batch.cpp classifier.cpp continuation.cpp dimensions.cpp families.cpp flops.cpp loss.cpp rope.cpp scope.cpp specs.cpp
-  lora.cpp weights.cpp ${families})
+  batch.cpp classifier.cpp continuation.cpp families.cpp loss.cpp lora.cpp rope.cpp rope_table.cpp scope.cpp specs.cpp
+  weights.cpp ${parts} ${families})
 target_link_libraries(strain_models PUBLIC strain_data strain_fields strain_ops)
-# Every family gives its parts the same names, so each is compiled alone.
-set_source_files_properties(${families} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# These families give their blocks the same names, so each is compiled alone.
+set_source_files_properties(families/bert.cpp families/gpt2.cpp families/t5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,11 +1,8 @@
-// Estimates a model's activation memory and its FLOPs from its sizes alone.
+// Estimates a model's activation memory and its FLOPs from the costs of its parts.
 #pragma once
 
-#include <cstdint>
-
-#include "runtime/dtype.h"
-#include "trainer/data/batch_shape.h"
-#include "trainer/kernels/activation.h"
+#include "trainer/models/costs/part_cost.h"
+#include "trainer/models/costs/position_bias.h"
 
 namespace strain {
 
@@ -20,56 +17,32 @@ struct AdapterSizes {
 };
 
 struct Dimensions {
-  int64_t layers = 0;          // the layers that read the source
-  int64_t decoder_layers = 0;  // an encoder-decoder's decoder layers
-  // `width` is the hidden size, and `hidden` is the feed-forward layer's intermediate size.
-  int64_t vocabulary = 0, width = 0, hidden = 0;
-  int64_t heads = 0, key_heads = 0, head_width = 0;
-  Activation activation;
-  bool causal = false;        // whether the source's layers are causal
-  int64_t window = 0;         // the size of the sliding window, if any layer has one
-  bool learned_bias = false;  // whether self-attention has a learned position bias
-  bool copies_heads = false;  // whether the queries and keys are copied, to be normalized
-  bool alibi = false;
-  bool clamps_fp16 = false;
-  bool dequantizes = false;   // whether each GEMM of a layer first makes its matrix from 4 bits
+  int64_t vocabulary = 0;
+  int64_t width = 0;                      // the hidden size
+  std::vector<LayerCost> layers;          // the layers that read the source
+  std::vector<LayerCost> decoder_layers;  // an encoder-decoder's decoder layers
+  PositionBiasCost position_bias;
   double labelled_share = 1;  // the share of the rows that reach the head
+  bool dequantizes = false;   // whether each GEMM of a layer first makes its matrix from 4 bits
   AdapterSizes adapters;
-};
-
-// All that the estimate knows of a rank's device. Ranks that agree on this compute the same estimates, and so
-// split their steps in the same way.
-struct Backend {
-  bool on_gpu = false;
-  bool pads_attention = false;  // whether sequences are padded, as on a GPU without flash attention
-  double product_bytes = 0;     // the scratch memory of a large GEMM on the CPU
-};
-
-// Returns the Backend of this process.
-Backend backend_for(const Dimensions& model, DType precision, bool on_gpu);
-
-// The most that is generated for each source.
-struct Generation {
-  int64_t beams = 1;
-  int64_t tokens = 0;
-};
-
-enum class PassKind { kTraining, kScoring, kGenerating };
-
-// Everything besides the model on which the memory of one pass depends.
-struct Workload {
-  BatchShape batch;
-  PassKind kind = PassKind::kTraining;
-  DType precision = DType::kFp32;
-  Backend backend;
-  bool recompute = false;
-  bool deterministic = false;
-  Generation generation;  // only for PassKind::kGenerating, which covers only encoder-decoders
 };
 
 // Returns an estimate of a pass's peak memory, without the weights and their gradients. Adding a record to
 // the batch never lowers it.
 double activation_bytes(const Dimensions& model, const Workload& work);
+
+// Counts the tensors of shape [tokens, hidden size] that a pass keeps.
+struct KeptStates {
+  double source = 0, target = 0;
+};
+
+// With recomputation, the layer that is being recomputed keeps all its tensors for a while.
+// `with_recomputed` counts those too.
+KeptStates kept_states(const Dimensions& model, const Workload& work, bool with_recomputed);
+
+// Returns the bytes that generation caches for one prompt, all of whose `beams` may grow to `tokens`.
+int64_t cache_bytes(const Dimensions& model, int64_t element_bytes, int64_t beams, int64_t tokens,
+                    int64_t source_length);
 
 // These return the FLOPs of training on one sequence, and on one label. Recomputation is not counted.
 double sequence_flops(const Dimensions& model, int64_t source_length, int64_t target_length);

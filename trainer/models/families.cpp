@@ -1,32 +1,65 @@
 #include "trainer/models/families.h"
 
 #include <algorithm>
-#include <array>
+#include <variant>
 
 #include "runtime/error.h"
 
 namespace strain {
+
+// These are defined in families/.
+Model make_t5(Fields& fields, const StoredDiffer& differ);
+Model make_bert(Fields& fields);
+Model make_gpt2(Fields& fields);
+Model make_gemma(Fields& fields);
+Model make_gemma2(Fields& fields);
+Model make_gemma3(Fields& fields);
+Model make_gemma4(Fields& fields);
+Model make_granite(Fields& fields);
+Model make_llama(Fields& fields);
+Model make_ministral3(Fields& fields);
+Model make_mistral(Fields& fields);
+Model make_olmo2(Fields& fields);
+Model make_olmo3(Fields& fields);
+Model make_phi3(Fields& fields);
+Model make_qwen2(Fields& fields);
+Model make_qwen3(Fields& fields);
+Model make_smollm3(Fields& fields);
+
 namespace {
 
 struct Family {
   std::string_view model_type;
-  std::string_view architecture;  // transformers' class
-  Model (*make)(Fields&, const StoredDiffer&);
+  std::variant<Model (*)(Fields&), Model (*)(Fields&, const StoredDiffer&)> make;
+  // These are transformers' classes. The second is empty if it has no sequence classifier for the family.
+  std::string_view architecture, classifier_architecture;
+  std::vector<std::string> lora_targets{"q_proj", "v_proj"};
 };
 
-constexpr std::array kFamilies = std::to_array<Family>({
-    {"t5", "T5ForConditionalGeneration", make_t5},
-    {"bert", "BertForMaskedLM", make_bert},
-    {"gpt2", "GPT2LMHeadModel", make_gpt2},
-    {"btlm", "BTLMLMHeadModel", make_gpt2},
-    {"llama", "LlamaForCausalLM", make_llama},
-    {"mistral", "MistralForCausalLM", make_llama},
-    {"qwen2", "Qwen2ForCausalLM", make_llama},
-    {"qwen3", "Qwen3ForCausalLM", make_llama},
-});
+const std::vector<Family> kFamilies{
+    {"t5", make_t5, "T5ForConditionalGeneration", "", {"q", "v"}},
+    {"bert", make_bert, "BertForMaskedLM", "BertForSequenceClassification", {"query", "value"}},
+    {"gpt2", make_gpt2, "GPT2LMHeadModel", "GPT2ForSequenceClassification", {"c_attn"}},
+    {"btlm", make_gpt2, "BTLMLMHeadModel", "BTLMForSequenceClassification", {"c_attn", "c_proj"}},
+    {"gemma", make_gemma, "GemmaForCausalLM", "GemmaForSequenceClassification"},
+    {"gemma2", make_gemma2, "Gemma2ForCausalLM", "Gemma2ForSequenceClassification"},
+    {"gemma3_text", make_gemma3, "Gemma3ForCausalLM", "Gemma3TextForSequenceClassification"},
+    {"gemma4_text", make_gemma4, "Gemma4ForCausalLM", ""},
+    {"granite", make_granite, "GraniteForCausalLM", ""},
+    {"llama", make_llama, "LlamaForCausalLM", "LlamaForSequenceClassification"},
+    {"ministral", make_mistral, "MinistralForCausalLM", "MinistralForSequenceClassification"},
+    {"ministral3", make_ministral3, "Ministral3ForCausalLM", "Ministral3ForSequenceClassification"},
+    {"mistral", make_mistral, "MistralForCausalLM", "MistralForSequenceClassification"},
+    {"olmo2", make_olmo2, "Olmo2ForCausalLM", "Olmo2ForSequenceClassification"},
+    {"olmo3", make_olmo3, "Olmo3ForCausalLM", "Olmo3ForSequenceClassification"},
+    {"phi3", make_phi3, "Phi3ForCausalLM", "Phi3ForSequenceClassification", {"qkv_proj"}},
+    {"qwen2", make_qwen2, "Qwen2ForCausalLM", "Qwen2ForSequenceClassification"},
+    {"qwen3", make_qwen3, "Qwen3ForCausalLM", "Qwen3ForSequenceClassification"},
+    {"smollm3", make_smollm3, "SmolLM3ForCausalLM", "SmolLM3ForSequenceClassification"},
+};
 
 const Family& family_of(const Fields& fields) {
-  const auto* found = std::ranges::find(kFamilies, fields.text("model_type", ""), &Family::model_type);
+  const auto found = std::ranges::find(kFamilies, fields.text("model_type", ""), &Family::model_type);
   if (found != kFamilies.end()) return *found;
   std::string known;
   for (const Family& family : kFamilies)
@@ -43,7 +76,10 @@ Model make_model(Fields& fields, const StoredDiffer& differ) {
   const Family& family = family_of(fields);
   fields.require("pruned_heads", "{}");
   fields.require("add_cross_attention", "false");
-  Model model = family.make(fields, differ);
+  Model model =
+      family.make.index() == 0 ? std::get<0>(family.make)(fields) : std::get<1>(family.make)(fields, differ);
+  model.classifier_architecture = family.classifier_architecture;
+  model.lora_targets = family.lora_targets;
   fields.set("architectures", fmt::format("[\"{}\"]", family.architecture));
   fields.set("dtype", "float32");
   if (fields.has("torch_dtype")) fields.set("torch_dtype", "float32");

@@ -13,10 +13,4 @@ using StoredDiffer = std::function<bool(const std::string&, const std::string&)>
 // an exported model must have.
 Model make_model(Fields& fields, const StoredDiffer& differ);
 
-// Each family has a file of its own in families/.
-Model make_t5(Fields& fields, const StoredDiffer& differ);
-Model make_bert(Fields& fields, const StoredDiffer& differ);
-Model make_gpt2(Fields& fields, const StoredDiffer& differ);   // also BTLM
-Model make_llama(Fields& fields, const StoredDiffer& differ);  // also Mistral, Qwen2 and Qwen3
-
 }  // namespace strain

@@ -80,6 +80,15 @@ std::vector<int32_t> Fields::ids(const std::string& key, int64_t vocabulary_size
   return all;
 }
 
+std::vector<double> Fields::reals(const std::string& key, double least, double most) const {
+  std::vector<double> all;
+  for (const Json& item : at(key)) {
+    if (!within(item, least, most)) refuse(key, fmt::format("a list of numbers from {} to {}", least, most));
+    all.push_back(item.get<double>());
+  }
+  return all;
+}
+
 std::vector<std::string> Fields::texts(const std::string& key) const {
   std::vector<std::string> all;
   for (const Json& item : at(key)) {
@@ -89,11 +98,11 @@ std::vector<std::string> Fields::texts(const std::string& key) const {
   return all;
 }
 
-Fields Fields::child(const std::string& key) const {
+Fields Fields::child(const std::string& key, std::string_view fallback) const {
   if (has(key) && !at(key).is_object()) refuse(key, "an object");
   Fields inner(origin_);
   inner.prefix_ = prefix_ + key + '.';
-  if (has(key)) *inner.object_ = at(key);
+  *inner.object_ = has(key) ? at(key) : Json::parse(fallback);
   return inner;
 }
 

@@ -35,12 +35,13 @@ class Fields {
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, const std::string& fallback) const;
 
-  // These two read lists. A single value counts as a list of one.
+  // These read lists. A single value counts as a list of one.
   std::vector<int32_t> ids(const std::string& key, int64_t vocabulary_size) const;
+  std::vector<double> reals(const std::string& key, double least, double most) const;
   std::vector<std::string> texts(const std::string& key) const;
 
-  // Returns a copy of a nested object, or an empty object if the key is absent.
-  Fields child(const std::string& key) const;
+  // Returns a copy of a nested object. The fallback is JSON.
+  Fields child(const std::string& key, std::string_view fallback = "{}") const;
 
   // Returns whether the key is absent, null or equal to this JSON.
   bool is_unset_or(const std::string& key, std::string_view json) const;

@@ -21,7 +21,7 @@ at::Tensor classifier_logits(const ModelOutput& output) {
 }
 
 LossResult next_token_logits(const ModelOutput& output, Scope& /*scope*/) {
-  return ops::linear(output.hidden, output.head);
+  return ops::head_logits(output.hidden, output.head);
 }
 
 }  // namespace strain

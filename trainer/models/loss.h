@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "trainer/models/weights.h"
-#include "trainer/ops/autograd.h"
+#include "trainer/ops/loss.h"
 
 namespace strain {
 
@@ -15,7 +15,7 @@ class Scope;
 // What a family's last block hands to the Loss.
 struct ModelOutput {
   at::Tensor hidden;  // the final hidden states of the batch's predicting rows: [rows, hidden size]
-  ops::Linear head;   // the language-model head; a classifier's head is among the weights instead
+  ops::Head head;     // the language-model head; a classifier's head is among the weights instead
   Weights weights;    // the last block's whole unit, to which a task may have added a head of its own
 };
 

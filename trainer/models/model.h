@@ -52,9 +52,11 @@ struct Model {
   Dimensions dimensions;
   std::optional<int64_t> positions;  // the longest sequence that the model was made for
   int32_t decoder_start_token = 0;
-  std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
-  std::vector<std::string> sum_names;    // the named sums to which its blocks add
-  std::optional<Classifier> classifier;  // set if that head has replaced the language-model head
+  std::set<std::string> unused_tensors;   // tensors that some folders hold and that this model ignores
+  std::vector<std::string> sum_names;     // the named sums to which its blocks add
+  std::optional<Classifier> classifier;   // set if that head has replaced the language-model head
+  std::string classifier_architecture;    // transformers' class with such a head; empty if there is none
+  std::vector<std::string> lora_targets;  // the modules that LoRA adapts by default
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };

@@ -1,13 +1,19 @@
 #include "trainer/models/rope.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
 namespace strain {
 namespace {
 
-constexpr double kTwoPi = 2 * std::numbers::pi;
+constexpr double kTwoPi = 2 * std::numbers::pi, kLeastBase = 1.001, kMostBase = 1e12;
+constexpr const char* kShareKey = "partial_rotary_factor";
+constexpr std::array<std::string_view, 6> kScalings{"linear", "dynamic",  "llama3",
+                                                    "yarn",   "longrope", "proportional"};
 
 // Interpolates between the frequency divided by `factor` (a share of 0) and the plain frequency (a share of
 // 1).
@@ -17,38 +23,56 @@ float blend(float frequency, double factor, double plain_share) {
 
 }  // namespace
 
-// transformers 5 moved "rope_theta" and "rope_scaling" into "rope_parameters".
-Rope::Rope(const Fields& model, int64_t head_width, int64_t positions)
-    : head_width_(head_width), trained_positions_(positions), positions_(positions) {
-  const Fields scaling = model.child(model.has("rope_scaling") ? "rope_scaling" : "rope_parameters");
-  model.require("partial_rotary_factor", "1");
-  scaling.require("partial_rotary_factor", "1");
-  base_ = scaling.real("rope_theta", model.real("rope_theta", 10000, 1.001, 1e12), 1.001, 1e12);
-  frequencies_ = plain_frequencies(base_);
+Rope::Rope(const Fields& parameters, const Surroundings& model)
+    : rotated_width_(model.head_width), trained_positions_(model.positions), positions_(model.positions) {
+  const std::string key = parameters.has("type") && !parameters.has("rope_type") ? "type" : "rope_type";
+  std::string type = parameters.text(key, "default");
+  if (model.yarn_is_longrope && (type == "yarn" || type == "su")) type = "longrope";
+  base_ = parameters.real("rope_theta", model.base, kLeastBase, kMostBase);
 
-  const std::string key = scaling.has("type") && !scaling.has("rope_type") ? "type" : "rope_type";
-  const std::string type = scaling.text(key, "default");
-  if (type == "default") return;
-  if (type != "linear" && type != "dynamic" && type != "llama3" && type != "yarn") {
-    scaling.refuse(key, "a scaling that strain implements: linear, dynamic, llama3 or yarn");
+  // The proportional form spreads its frequencies over the whole head, and stops the slowest pairs.
+  const bool is_proportional = type == "proportional";
+  if (!model.rotated_share && !is_proportional) parameters.require(kShareKey, "1");
+  const double share = parameters.real(kShareKey, model.rotated_share.value_or(1), 0, 1);
+  const auto share_width = static_cast<int64_t>(share * static_cast<double>(model.head_width));
+  if (!is_proportional) {
+    if (share_width == 0 || share_width % 2 != 0)
+      parameters.refuse(kShareKey, "an even part of a head's width");
+    rotated_width_ = share_width;
   }
-  const double original =
-      scaling.real("original_max_position_embeddings", static_cast<double>(positions), 1, 1e9);
-  factor_ = scaling.real("factor", type == "yarn" ? static_cast<double>(positions) / original : 0, 1, 1e6);
-  positions_ = std::max(positions, static_cast<int64_t>(original * factor_));
+  frequencies_ = plain_frequencies(base_);
+  std::fill(frequencies_.begin() + share_width / 2, frequencies_.end(), 0.0F);
+  if (type == "default") return;
+
+  if (std::ranges::count(kScalings, type) == 0)
+    parameters.refuse(key, fmt::format("a scaling that strain implements: {}", fmt::join(kScalings, ", ")));
+  const auto positions = static_cast<double>(model.positions);
+  const double own_original = parameters.real("original_max_position_embeddings", positions, 1, 1e9);
+  const bool has_original = type == "llama3" || type == "yarn" || type == "longrope";
+  const double original = has_original && model.original_positions
+                              ? static_cast<double>(*model.original_positions)
+                              : own_original;
+  const double usual_factor = type == "yarn"       ? positions / original
+                              : type == "longrope" ? std::max(1.0, positions / original)
+                              : is_proportional    ? 1
+                                                   : 0;
+  factor_ = parameters.real("factor", usual_factor, 1, 1e6);
+  positions_ = std::max(model.positions, static_cast<int64_t>(original * factor_));
   dynamic_ = type == "dynamic";
-  if (type == "linear") {
+  if (type == "linear" || is_proportional) {
     for (float& frequency : frequencies_) frequency = blend(frequency, factor_, 0);
   }
-  if (type == "llama3") scale_as_llama3(scaling, original);
-  if (type == "yarn") scale_as_yarn(scaling, original);
+  if (type == "llama3") scale_as_llama3(parameters, original);
+  if (type == "yarn") scale_as_yarn(parameters, original);
+  if (type == "longrope") scale_as_longrope(parameters, original);
 }
 
 std::vector<float> Rope::frequencies(int64_t max_length) const {
+  if (longest_short_sequence_ && max_length > *longest_short_sequence_) return long_frequencies_;
   if (!dynamic_ || max_length <= trained_positions_) return frequencies_;
   const double excess =
       factor_ * static_cast<double>(max_length) / static_cast<double>(trained_positions_) - (factor_ - 1);
-  const auto width = static_cast<double>(head_width_);
+  const auto width = static_cast<double>(rotated_width_);
   return plain_frequencies(base_ * std::pow(excess, width / (width - 2)));
 }
 
@@ -56,9 +80,9 @@ std::vector<float> Rope::frequencies(int64_t max_length) const {
 // radian.
 std::vector<float> Rope::plain_frequencies(double base) const {
   std::vector<float> all;
-  for (int64_t i = 0; i < head_width_; i += 2) {
+  for (int64_t i = 0; i < rotated_width_; i += 2) {
     all.push_back(
-        1 / std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(head_width_)));
+        1 / std::pow(static_cast<float>(base), static_cast<float>(i) / static_cast<float>(rotated_width_)));
   }
   return all;
 }
@@ -75,7 +99,7 @@ void Rope::scale_as_llama3(const Fields& scaling, double original) {
 // YaRN scales each pair according to where it lies between the pairs that make "beta_fast" and "beta_slow"
 // rotations within the original length.
 void Rope::scale_as_yarn(const Fields& scaling, double original) {
-  const auto width = static_cast<double>(head_width_);
+  const auto width = static_cast<double>(rotated_width_);
   const auto pair_with_rotations = [&](const char* key, double fallback) {
     return width * std::log(original / (scaling.real(key, fallback, 1e-9, 1e9) * kTwoPi)) /
            (2 * std::log(base_));
@@ -95,6 +119,57 @@ void Rope::scale_as_yarn(const Fields& scaling, double original) {
   const double some = scaling.real("mscale", 0, 0, 1e3), all = scaling.real("mscale_all_dim", 0, 0, 1e3);
   amplitude_ =
       scaling.real("attention_factor", some > 0 && all > 0 ? gain(some) / gain(all) : gain(1), 1e-9, 1e9);
+}
+
+// LongRoPE divides each pair's frequency by a factor of its own.
+void Rope::scale_as_longrope(const Fields& scaling, double original) {
+  const auto divided_by = [&](const char* key) {
+    const std::vector<double> factors = scaling.reals(key, 1e-9, 1e9);
+    if (factors.size() != frequencies_.size())
+      scaling.refuse(key, fmt::format("a list of {} numbers", frequencies_.size()));
+    std::vector<float> all = frequencies_;
+    for (size_t i = 0; i < all.size(); ++i) all[i] = blend(all[i], factors[i], 0);
+    return all;
+  };
+  long_frequencies_ = divided_by("long_factor");
+  frequencies_ = divided_by("short_factor");
+  longest_short_sequence_ = static_cast<int64_t>(original);
+  amplitude_ =
+      scaling.real("attention_factor", std::sqrt(1 + std::log(factor_) / std::log(original)), 1e-9, 1e9);
+}
+
+// transformers 5 moved "rope_theta" and "rope_scaling" into "rope_parameters".
+Fields rope_parameters(const Fields& model, const RopeDefaults& defaults) {
+  return model.child(model.has("rope_scaling") ? "rope_scaling" : "rope_parameters", defaults.parameters);
+}
+
+Rope read_rope(const Fields& model, int64_t head_width, int64_t positions, const RopeDefaults& defaults) {
+  constexpr const char* kOriginalKey = "original_max_position_embeddings";
+  Rope::Surroundings surroundings{.head_width = head_width,
+                                  .positions = positions,
+                                  .base = model.real("rope_theta", defaults.base, kLeastBase, kMostBase),
+                                  .original_positions = defaults.original_positions,
+                                  .yarn_is_longrope = defaults.yarn_is_longrope};
+  if (defaults.rotated_share) {
+    surroundings.rotated_share = model.real(kShareKey, *defaults.rotated_share, 0, 1);
+  } else {
+    model.require(kShareKey, "1");
+  }
+  if (model.has(kOriginalKey)) surroundings.original_positions = model.integer(kOriginalKey, 0, 2, INT32_MAX);
+  return {rope_parameters(model, defaults), surroundings};
+}
+
+Rope read_rope(const Fields& model, int64_t head_width, int64_t positions, const LayerRope& layer) {
+  model.require(kShareKey, "1");
+  const Fields by_type = model.child("rope_parameters");
+  if (by_type.has("rope_type") || by_type.has("rope_theta"))
+    model.refuse("rope_parameters", "an object with the parameters for each type of layer");
+  const Fields own = by_type.child(layer.type, layer.parameters);
+  const double older_base =
+      layer.base_key != nullptr ? model.real(layer.base_key, layer.base, kLeastBase, kMostBase) : layer.base;
+  const bool has_older_scaling = layer.scaling_key != nullptr && model.has(layer.scaling_key);
+  return {has_older_scaling ? model.child(layer.scaling_key) : own,
+          {head_width, positions, own.real("rope_theta", older_base, kLeastBase, kMostBase)}};
 }
 
 }  // namespace strain

@@ -42,6 +42,15 @@ at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShap
   return ops::cached_attention(inputs, shape, *earlier);
 }
 
+at::Tensor Scope::attention_to_keys_of(size_t owner, ops::AttentionInputs inputs,
+                                       ops::AttentionShape shape) const {
+  shape.queries = &tokens_.sequences;
+  shape.keys = &keys();
+  if (cache() == nullptr || !cache()->keys) return ops::attention(inputs, shape);
+  inputs.keys_values = cache()->self_attention.at(owner);
+  return ops::cached_attention(inputs, shape, *cache()->keys);
+}
+
 at::Tensor Scope::cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
                                   ops::AttentionShape shape) const {
   KvCache* const kept = cache();

@@ -10,6 +10,9 @@ namespace strain {
 // Returns the usual scale of attention scores, 1 / sqrt(head_width).
 float usual_scale(int64_t head_width);
 
+// Returns x times `factor`, and does no work if that is 1.
+inline at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
+
 // One block's view of a batch. It hides the KV cache, so one block serves both training and generation.
 class Scope {
  public:
@@ -41,6 +44,9 @@ class Scope {
 
   // Each row of inputs.queries also holds the keys and values. This function fills in the shape's sequences.
   at::Tensor self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const;
+
+  // Attends to inputs.keys_values, which the earlier block `owner` made for its own self-attention.
+  at::Tensor attention_to_keys_of(size_t owner, ops::AttentionInputs inputs, ops::AttentionShape shape) const;
 
   // Attends to the source. Generation calls `keys_values` only in a pass over prompts, and caches the result.
   at::Tensor cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,

@@ -16,6 +16,7 @@ struct AttentionShape {
   int64_t group = 1;   // how many of the queries' heads share one head of the keys and values
   float scale = 1;     // multiplies the scores before the bias is added
   int64_t window = 0;  // unless 0, a causal query sees only this many keys
+  float soft_cap = 0;  // unless 0, each scaled score s becomes soft_cap x tanh(s / soft_cap)
 };
 
 // The projections in the layout that their linear layers produce, so that neither pass has to split or join
@@ -31,6 +32,8 @@ struct AttentionInputs {
   at::Tensor slopes;
   // The result of masked_bias(), for a shared bias that is not causal.
   at::Tensor masked_bias;
+  // An optional score for each head, as [heads]. It takes part in every query's softmax, but has no value.
+  at::Tensor sinks;
 
   // Returns views of the queries, keys and values.
   std::vector<at::Tensor> split(int64_t group) const;

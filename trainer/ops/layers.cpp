@@ -16,9 +16,10 @@ using Gradients = std::vector<at::Tensor>;
 
 at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
-at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
+at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon,
+                     float offset) {
   const at::Tensor y = same_shape(x);
-  const cpu::Norm norm{weight.value.data_ptr(), address(bias.value), epsilon};
+  const cpu::Norm norm{address(weight.value), address(bias.value), epsilon, offset};
   cpu::normalize(rows_of(x), x.data_ptr(), norm, y.data_ptr());
   return with_backward(y, x, [=](const at::Tensor& dy) {
     const at::Tensor dx = same_shape(x);
@@ -33,13 +34,15 @@ at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bi
 
 bool has_fused_norm(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kNorm); }
 
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward) {
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, int64_t head_width,
+                   bool backward) {
   const at::NoGradGuard no_grad;
-  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, cos_sin, heads, backward);
+  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, cos_sin, heads, head_width, backward);
   at::Tensor y = same_shape(x);
   const float* cosines = cos_sin.const_data_ptr<float>();
-  run_on_device_of(x, Rotate{rows_of(x), x.data_ptr(), heads, cos_sin.size(2), cosines,
-                             cosines + cos_sin.stride(0), backward, y.data_ptr()});
+  run_on_device_of(
+      x, Rotate{rows_of(x), x.data_ptr(), heads, cos_sin.size(2), cosines, cosines + cos_sin.stride(0),
+                backward, y.data_ptr(), head_width - 2 * cos_sin.size(2)});
   return y;
 }
 
@@ -56,18 +59,22 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
   });
 }
 
-at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon)
-                           : plain::rms_norm(x, weight, epsilon);
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
+  return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon, offset)
+                           : plain::rms_norm(x, weight, epsilon, offset);
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
-  return (has_fused_norm(x) ? normalize : plain::layer_norm)(x, weight.unpadded(), bias.unpadded(), epsilon);
+  return has_fused_norm(x) ? normalize(x, weight.unpadded(), bias.unpadded(), epsilon, /*offset=*/0)
+                           : plain::layer_norm(x, weight, bias, epsilon);
 }
 
-at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads) {
-  return with_backward(rotated(x, cos_sin, heads, false), x,
-                       [=](const at::Tensor& dy) { return Gradients{rotated(dy, cos_sin, heads, true)}; });
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads,
+                  std::optional<int64_t> head_width) {
+  const int64_t width = head_width.value_or(2 * cos_sin.size(2));
+  return with_backward(rotated(x, cos_sin, heads, width, false), x, [=](const at::Tensor& dy) {
+    return Gradients{rotated(dy, cos_sin, heads, width, true)};
+  });
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {

@@ -17,13 +17,15 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
 // Returns x transpose(weight) + bias, plus the term of the layer's adapter.
 at::Tensor linear(const at::Tensor& x, const Linear& layer);
 
-at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);
+// Multiplies the normalized rows by `offset` + weight, which it sums in fp32. An empty weight scales nothing.
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset = 0);
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon);
 
-// Applies RoPE to the first `heads` heads of each row. `cos_sin` is fp32 [2, rows, head width / 2]: the
-// cosines, then the sines. It gets no gradient.
-at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads);
+// Applies RoPE to the first `heads` heads of each row. `cos_sin` is fp32 [2, rows, rotated width / 2]: the
+// cosines, then the sines. It gets no gradient. If a head is wider than that, the rest of it stays as it is.
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads,
+                  std::optional<int64_t> head_width = {});
 
 // Returns residual + dropout(x). `residual` may be undefined. The dropout's keys must outlive the backward
 // pass.

@@ -104,6 +104,12 @@ at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dro
 at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& up, Activation activation,
                         const Dropout& dropout, const Linear& down) {
   x = side_by_side(pad_input(x, up.front().weight), up);  // outside training, this frees the input
+  // A single tensor that holds both halves of a gated layer has no padding between them.
+  if (activation.gated && up.size() == 1 && up.front().weight.rows.size() <= 2 &&
+      !down.weight.columns.empty()) {
+    const std::vector<at::Tensor> halves = unpad_output(x, up.front().weight).chunk(2, 1);
+    x = at::cat({pad_input(halves[0], down.weight), pad_input(halves[1], down.weight)}, 1);
+  }
   return activate_linear(x, activation, dropout, down);
 }
 

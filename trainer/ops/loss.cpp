@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "trainer/ops/dispatch.h"
+#include "trainer/ops/layers.h"
 #include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
@@ -13,10 +14,10 @@ namespace {
 // On a GPU, each row of logits starts at a multiple of this, and so at the start of a cache line.
 constexpr int64_t kAlignedLogits = 64;
 
-void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::optional<float> gradient_scale,
-                   const at::Tensor& losses) {
+void cross_entropy(const Head& head, const at::Tensor& logits, const at::Tensor& labels,
+                   std::optional<float> gradient_scale, const at::Tensor& losses) {
   if (!is_fused(Kernel::kLoss)) {
-    losses.copy_(plain::cross_entropy(logits, labels, gradient_scale));
+    losses.copy_(plain::cross_entropy(logits, labels, gradient_scale, head.soft_cap));
     return;
   }
   run_on_device_of(logits,
@@ -26,7 +27,8 @@ void cross_entropy(const at::Tensor& logits, const at::Tensor& labels, std::opti
                                 .labels = labels.const_data_ptr<int64_t>(),
                                 .differentiates = gradient_scale.has_value(),
                                 .gradient_scale = gradient_scale.value_or(0),
-                                .losses = losses.data_ptr<double>()});
+                                .losses = losses.data_ptr<double>(),
+                                .soft_cap = head.soft_cap});
 }
 
 // Calls use(logits, padded, chunk) for each chunk of rows. `padded` is the logits followed by a column of
@@ -68,29 +70,30 @@ void require_accumulation(const Linear& head) {
 
 }  // namespace
 
-LossTerm head_loss(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale,
+LossTerm head_loss(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale,
                    std::optional<int64_t> chunk_rows) {
-  require_accumulation(head);
-  chunk_rows = training_chunk_rows(head, chunk_rows);
-  TORCH_CHECK(at::GradMode::is_enabled() || !head.weight.grad.defined(),
+  require_accumulation(head.layer);
+  chunk_rows = training_chunk_rows(head.layer, chunk_rows);
+  TORCH_CHECK(at::GradMode::is_enabled() || !head.layer.weight.grad.defined(),
               "head_loss adds to the head's gradient, so it cannot be used in a pass without gradients");
-  const at::Tensor in = pad_input(x, head.weight);
+  const at::Tensor in = pad_input(x, head.layer.weight);
   const at::Tensor dx = in.new_empty(in.sizes()), losses = x.new_empty({x.size(0)}, at::kDouble);
-  for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
-    cross_entropy(logits, chunk(labels), scale, chunk(losses));
-    backward_through_head(head, chunk(in), padded, chunk(dx));
-  });
+  for_each_chunk(in, head.layer, chunk_rows,
+                 [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
+                   cross_entropy(head, logits, chunk(labels), scale, chunk(losses));
+                   backward_through_head(head.layer, chunk(in), padded, chunk(dx));
+                 });
   return LossTerm(
       with_backward(losses.sum().mul_(scale), in, [dx](const at::Tensor&) { return std::vector{dx}; }));
 }
 
-at::Tensor label_log_probabilities(const at::Tensor& x, const Linear& head, const at::Tensor& labels,
+at::Tensor label_log_probabilities(const at::Tensor& x, const Head& head, const at::Tensor& labels,
                                    std::optional<int64_t> chunk_rows) {
-  require_accumulation(head);
-  chunk_rows = training_chunk_rows(head, chunk_rows);
-  const at::Tensor in = pad_input(x, head.weight), losses = x.new_empty({x.size(0)}, at::kDouble);
-  for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
-    cross_entropy(logits, chunk(labels), std::nullopt, chunk(losses));
+  require_accumulation(head.layer);
+  chunk_rows = training_chunk_rows(head.layer, chunk_rows);
+  const at::Tensor in = pad_input(x, head.layer.weight), losses = x.new_empty({x.size(0)}, at::kDouble);
+  for_each_chunk(in, head.layer, chunk_rows, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
+    cross_entropy(head, logits, chunk(labels), std::nullopt, chunk(losses));
   });
   return with_backward(losses.neg(), in, [=](const at::Tensor& dy) {
     // The kernel has one scale for all rows, so each row's own factor is applied afterwards. In between, this
@@ -98,23 +101,29 @@ at::Tensor label_log_probabilities(const at::Tensor& x, const Linear& head, cons
     constexpr float kKernelScale = 1 << 15;
     const at::Tensor dx = in.new_empty(in.sizes()),
                      factors = dy.div(-kKernelScale).to(at::kFloat).unsqueeze(1);
-    for_each_chunk(in, head, chunk_rows, [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
-      cross_entropy(logits, chunk(labels), kKernelScale, chunk(losses));
-      logits.mul_(chunk(factors));
-      backward_through_head(head, chunk(in), padded, chunk(dx));
-    });
+    for_each_chunk(in, head.layer, chunk_rows,
+                   [&](const at::Tensor& logits, const at::Tensor& padded, auto chunk) {
+                     cross_entropy(head, logits, chunk(labels), kKernelScale, chunk(losses));
+                     logits.mul_(chunk(factors));
+                     backward_through_head(head.layer, chunk(in), padded, chunk(dx));
+                   });
     return std::vector{dx};
   });
 }
 
-at::Tensor head_scores(const at::Tensor& x, const Linear& head, const at::Tensor& labels, double scale) {
+at::Tensor head_scores(const at::Tensor& x, const Head& head, const at::Tensor& labels, double scale) {
   const at::Tensor scores = x.new_empty({2, x.size(0)}, at::kDouble);
-  const at::Tensor in = pad_input(x, head.weight);
-  for_each_chunk(in, head, std::nullopt, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
-    cross_entropy(logits, chunk(labels), std::nullopt, chunk(scores[0]));
+  const at::Tensor in = pad_input(x, head.layer.weight);
+  for_each_chunk(in, head.layer, std::nullopt, [&](const at::Tensor& logits, const at::Tensor&, auto chunk) {
+    cross_entropy(head, logits, chunk(labels), std::nullopt, chunk(scores[0]));
     chunk(scores[1]).copy_(logits.argmax(1).eq(chunk(labels)));
   });
   return scores.sum(1).mul_(scale);
+}
+
+at::Tensor head_logits(const at::Tensor& x, const Head& head) {
+  const at::Tensor logits = linear(x, head.layer);
+  return head.soft_cap == 0 ? logits : logits.div(head.soft_cap).tanh().mul(head.soft_cap);
 }
 
 }  // namespace strain::ops

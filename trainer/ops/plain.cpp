@@ -18,18 +18,25 @@ void seed(const Dropout& dropout, at::Device device) {
   generator.set_current_seed(dropout.key(0));
 }
 
-at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return at::rms_norm(x, {x.size(1)}, tracked(weight), epsilon);
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
+  if (!weight.value.defined()) return at::rms_norm(x, {x.size(1)}, std::nullopt, epsilon);
+  if (offset == 0) return at::rms_norm(x, {x.size(1)}, tracked(weight), epsilon);
+  const at::Tensor gain = tracked(weight).to(at::kFloat).add(offset);
+  return at::rms_norm(x.to(at::kFloat), {x.size(1)}, gain, epsilon).to(x.scalar_type());
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
   return at::layer_norm(x, {x.size(1)}, tracked(weight), tracked(bias), epsilon);
 }
 
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward) {
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, int64_t head_width,
+                   bool backward) {
   const int64_t half = cos_sin.size(2);
   const auto halves = [&](const at::Tensor& rows) {
-    return rows.narrow(1, 0, heads * 2 * half).unflatten(1, {heads, 2, half});
+    return rows.narrow(1, 0, heads * head_width)
+        .unflatten(1, {heads, head_width})
+        .narrow(2, 0, 2 * half)
+        .unflatten(2, {2, half});
   };
   const at::Tensor sines = cos_sin[1].unsqueeze(1), in = halves(x);
   at::Tensor y = x.clone();
@@ -56,12 +63,16 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 }
 
 at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
-                         std::optional<float> gradient_scale) {
+                         std::optional<float> gradient_scale, float soft_cap) {
   const at::Tensor columns = labels.unsqueeze(1);
-  const at::Tensor log_probabilities = logits.log_softmax(1, at::kFloat);
+  const at::Tensor squashed = soft_cap != 0 ? logits.to(at::kFloat).div(soft_cap).tanh_() : at::Tensor();
+  const at::Tensor log_probabilities =
+      (soft_cap != 0 ? squashed.mul(soft_cap) : logits).log_softmax(1, at::kFloat);
   const at::Tensor of_labels = log_probabilities.gather(1, columns);
   if (gradient_scale) {
-    logits.copy_(log_probabilities.exp_().scatter_(1, columns, of_labels.expm1()).mul_(*gradient_scale));
+    const at::Tensor gradient =
+        log_probabilities.exp_().scatter_(1, columns, of_labels.expm1()).mul_(*gradient_scale);
+    logits.copy_(soft_cap != 0 ? gradient.mul_(squashed.square_().neg_().add_(1)) : gradient);
   }
   return of_labels.squeeze(1).neg();
 }

@@ -11,12 +11,13 @@ namespace strain::ops::plain {
 // Seeds ATen's generator before it draws a mask, so that a recomputed block draws the same one.
 void seed(const Dropout& dropout, at::Device device);
 
-at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon);
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset = 0);
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon);
 
 // Computes ops::rotate, or its inverse if `backward` is set, outside autograd.
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward);
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, int64_t head_width,
+                   bool backward);
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {});
 
@@ -35,6 +36,6 @@ at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape)
 // Returns each row's loss. Like the CrossEntropy kernel, it overwrites the logits with their scaled gradient
 // if it is given a scale.
 at::Tensor cross_entropy(const at::Tensor& logits, const at::Tensor& labels,
-                         std::optional<float> gradient_scale);
+                         std::optional<float> gradient_scale, float soft_cap);
 
 }  // namespace strain::ops::plain

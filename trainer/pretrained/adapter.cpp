@@ -37,12 +37,12 @@ std::string task_type_of(const Model& model, const AdapterFlags& flags) {
   return type;
 }
 
-AdapterConfig new_adapter_config(const AdapterFlags& flags, const std::string& model_type) {
+AdapterConfig new_adapter_config(const AdapterFlags& flags, const Model& model) {
   AdapterConfig config;
   config.rank = flags.rank.value_or(config.rank);
   config.alpha = flags.alpha.value_or(config.alpha);
   config.use_rslora = flags.use_rslora.value_or(false);
-  config.target_modules = flags.target_modules.empty() ? default_targets(model_type) : flags.target_modules;
+  config.target_modules = flags.target_modules.empty() ? model.lora_targets : flags.target_modules;
   config.has_target_pattern = is_pattern(config.target_modules);
   config.modules_to_save = flags.modules_to_save;
   return config;
@@ -152,8 +152,7 @@ WeightSource AttachedAdapter::weights(WeightSource base, uint64_t seed) const {
 
 AttachedAdapter attach_adapter(Model& model, const BaseModel& base, const AdapterFlags& flags,
                                std::shared_ptr<const StoredAdapter> stored) {
-  AttachedAdapter adapter{stored ? stored->config() : new_adapter_config(flags, base.model_type),
-                          std::move(stored)};
+  AttachedAdapter adapter{stored ? stored->config() : new_adapter_config(flags, model), std::move(stored)};
   AdapterConfig& config = adapter.config;
   config.dropout = flags.dropout.value_or(config.dropout);
   config.task_type = task_type_of(model, flags);

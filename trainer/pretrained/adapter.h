@@ -12,7 +12,6 @@ namespace strain {
 
 // What an adapter needs to know of the model that it goes on.
 struct BaseModel {
-  std::string model_type;
   std::set<std::string> absent;  // the tensors that its files lack
   bool has_grown = false;        // its files lack the rows of some tokens
 };

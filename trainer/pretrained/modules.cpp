@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <map>
 #include <regex>
 
 #include "runtime/error.h"
@@ -44,13 +43,6 @@ bool is_pattern(const Names& targets) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
   };
   return targets.size() == 1 && !is_all_linear(targets) && !std::ranges::all_of(targets.front(), in_path);
-}
-
-Names default_targets(const std::string& model_type) {
-  static const std::map<std::string, Names> kOthers{
-      {"t5", {"q", "v"}}, {"bert", {"query", "value"}}, {"gpt2", {"c_attn"}}, {"btlm", {"c_attn", "c_proj"}}};
-  const auto found = kOthers.find(model_type);
-  return found != kOthers.end() ? found->second : Names{"q_proj", "v_proj"};
 }
 
 Names short_names(const std::set<std::string>& paths) {

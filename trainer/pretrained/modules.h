@@ -18,9 +18,6 @@ bool is_within(const Names& names, std::string_view path);
 bool is_all_linear(const Names& targets);
 bool is_pattern(const Names& targets);
 
-// Returns the modules that PEFT adapts in this family by default.
-Names default_targets(const std::string& model_type);
-
 // Returns the last part of each path, once each and in order.
 Names short_names(const std::set<std::string>& paths);
 

@@ -65,7 +65,7 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* ta
 
 BaseModel Pretrained::open_weights(std::shared_ptr<const TensorReader> reader,
                                    std::optional<int64_t> stored_tokens, uint64_t seed) {
-  BaseModel base{config.text("model_type", "")};
+  BaseModel base;
   if (!reader) {
     weights = random_weights(seed);
     return base;

@@ -38,10 +38,9 @@ std::optional<int32_t> pad_token_for(const ModelDefinition& made, const HeadInpu
   return roles.pad ? roles.pad : roles.eos;
 }
 
-void describe_head(Fields& config, const Classifier& classifier, bool has_problem_type) {
-  std::string architecture = config.texts("architectures").front();
-  architecture.resize(std::min(architecture.rfind("For"), architecture.rfind("LMHeadModel")));
-  config.set("architectures", ExactJson::array({architecture + "ForSequenceClassification"}).dump());
+void describe_head(Fields& config, const Model& model, bool has_problem_type) {
+  const Classifier& classifier = model.classifier.value();
+  config.set("architectures", ExactJson::array({model.classifier_architecture}).dump());
   nlohmann::json names, indices;
   for (size_t i = 0; i < classifier.labels.names.size(); ++i) {
     names[std::to_string(i)] = classifier.labels.names[i];
@@ -105,6 +104,12 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
         "classification or --task reward, or give the model that it was made from.",
         inputs.asked.origin());
   }
+  if (made.model.classifier_architecture.empty()) {
+    throw Error(
+        "{}: transformers has no sequence classifier for a {} model, so nothing could load the result. For "
+        "--task {}, choose a model of another family.",
+        inputs.asked.origin(), made.config.text("model_type", ""), inputs.task->traits.name);
+  }
   const HeadChoice choice = head_for(stored, inputs);
   if (adapted && !choice.keeps_weights) {
     throw Error(
@@ -116,7 +121,7 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
   const Classifier classifier{.labels = choice.labels,
                               .pad_token = pad_token_for(made, inputs, stored.has_value())};
   make_classifier(made.model, made.config, classifier, choice.keeps_weights && !adapted);
-  describe_head(made.config, classifier, inputs.task->traits.reads_labels);
+  describe_head(made.config, made.model, inputs.task->traits.reads_labels);
   if (const std::optional<FoundLabels>& found = inputs.flags.found_labels)
     made.notes.push_back(head_note(stored, choice, found->needs_trained_head));
   return made;

@@ -90,7 +90,7 @@ std::vector<Prompt> take_my_prompts(Job& job, std::vector<PromptRecord>& records
 
 // Call it once the weights are loaded. Half of the memory that they leave is for the activations.
 QueueLimits limits_for(Job& job, const Device& device, const Model& model, const GenerateFlags& flags) {
-  const AvailableMemory memory = measure_job_memory(job, device, model.dimensions, flags.precision).available;
+  const AvailableMemory memory = measure_job_memory(job, device, flags.precision).available;
   return {.sequences = flags.batch.batch_size,
           .cache_bytes = (device.is_gpu() ? memory.gpu_bytes : memory.host_bytes) / 2,
           .element_bytes = element_bytes(flags.precision)};

@@ -119,7 +119,7 @@ class MemoryMessages {
 
 MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
                           const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce) {
-  const JobMemory shared = measure_job_memory(job, device, model.dimensions, settings.precision);
+  const JobMemory shared = measure_job_memory(job, device, settings.precision);
   const Scenario whole = unsplit_scenario(settings, job.self().size, shared.backend, steps, held_out);
   if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.available);
 

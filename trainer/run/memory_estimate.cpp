@@ -46,8 +46,7 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
   ModelDefinition definition = define_model(files, with_vocabulary_of(stored.get(), flags), task,
                                             weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
   if (flags.adapter.use_peft) {
-    const BaseModel base{.model_type = definition.config.text("model_type", ""),
-                         .has_grown = definition.stored_tokens.has_value()};
+    const BaseModel base{.has_grown = definition.stored_tokens.has_value()};
     attach_adapter(definition.model, base, flags.adapter, stored);
   }
   quantize_layers(definition.model, flags, definition.quantization, weights ? &*weights : nullptr);
@@ -79,7 +78,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
   return {settings,
           flags.world_size,
-          backend_for(model.dimensions, settings.precision, !train.model.use_cpu),
+          backend_for(settings.precision, !train.model.use_cpu),
           full(settings.batch.micro_size, recipe.max_target_length),
           full(train.data.holds_out() ? train.evaluation.per_device_eval_batch_size : 0,
                recipe.val_max_target_length.value_or(recipe.max_target_length)),

@@ -37,12 +37,18 @@ HWY_INLINE Vector normalized(const T* x, Part part, Moments moments) {
   return hn::Mul(hn::Sub(load(x, part), splat(moments.mean)), splat(moments.scale));
 }
 
+template <class T>
+HWY_INLINE Vector gain_of(const Norm& norm, Part part) {
+  if (norm.weight == nullptr) return splat(1);
+  return hn::Add(load(static_cast<const T*>(norm.weight), part), splat(norm.offset));
+}
+
 void normalize_chunk(const Rows& rows, const void* x, const Norm& norm, void* y, const Chunk& chunk) {
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(x) + row * rows.width;
     const Moments moments = moments_of(in, rows.width, norm);
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
-      Vector value = hn::Mul(normalized(in, part, moments), load(static_cast<const T*>(norm.weight), part));
+      Vector value = hn::Mul(normalized(in, part, moments), gain_of<T>(norm, part));
       if (norm.bias != nullptr) value = hn::Add(value, load(static_cast<const T*>(norm.bias), part));
       store(value, static_cast<T*>(y) + row * rows.width, part);
     });
@@ -56,19 +62,18 @@ void normalize_backward_chunk(const Rows& rows, const void* x, const Norm& norm,
   for_each_row(rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(x) + row * rows.width;
     const T* upstream = static_cast<const T*>(dy) + row * rows.width;
-    const T* gain = static_cast<const T*>(norm.weight);
     const Moments moments = moments_of(in, rows.width, norm);
     Vector dot = zeros(), sum = zeros();
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
       const Vector product = hn::Mul(load(upstream, part), normalized(in, part, moments));
       store(hn::Add(load(dweight, part), product), dweight, part);
-      dot = hn::MulAdd(product, load(gain, part), dot);
-      sum = hn::MulAdd(load(upstream, part), load(gain, part), sum);
+      dot = hn::MulAdd(product, gain_of<T>(norm, part), dot);
+      sum = hn::MulAdd(load(upstream, part), gain_of<T>(norm, part), sum);
     });
     const Vector along = splat(sum_of(dot) / static_cast<float>(rows.width));
     const Vector mean = splat(norm.bias != nullptr ? sum_of(sum) / static_cast<float>(rows.width) : 0);
     for_each_part(0, rows.width, [&](Part part) STRAIN_LOOP {
-      const Vector g = hn::MulSub(load(upstream, part), load(gain, part), mean);
+      const Vector g = hn::MulSub(load(upstream, part), gain_of<T>(norm, part), mean);
       store(hn::Mul(hn::NegMulAdd(normalized(in, part, moments), along, g), splat(moments.scale)),
             static_cast<T*>(dx) + row * rows.width, part);
     });

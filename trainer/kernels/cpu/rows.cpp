@@ -98,8 +98,8 @@ void run_chunk(const Rotate k, const Chunk& chunk) {
   for_each_row(k.rows, chunk, [=]<class T>(T, int64_t row) STRAIN_LOOP {
     const T* in = static_cast<const T*>(k.x) + row * k.rows.width;
     T* out = static_cast<T*>(k.y) + row * k.rows.width;
-    const int64_t half = k.half, rotated_width = 2 * half * k.heads;
-    for (int64_t head = 0; head < rotated_width; head += 2 * half) {
+    const int64_t half = k.half, head_width = 2 * half + k.unrotated, rotated_width = head_width * k.heads;
+    for (int64_t head = 0; head < rotated_width; head += head_width) {
       for_each_part(0, half, [&](Part part) STRAIN_LOOP {
         const Vector cosine = load(k.cosines + row * half, part);
         const Vector sine = hn::Mul(load(k.sines + row * half, part), splat(k.backward ? -1 : 1));
@@ -107,12 +107,14 @@ void run_chunk(const Rotate k, const Chunk& chunk) {
         store(hn::NegMulAdd(b, sine, hn::Mul(a, cosine)), out + head, part);
         store(hn::MulAdd(a, sine, hn::Mul(b, cosine)), out + head + half, part);
       });
+      std::copy_n(in + head + 2 * half, k.unrotated, out + head + 2 * half);
     }
     std::copy(in + rotated_width, in + k.rows.width, out + rotated_width);
   });
 }
 
-void run_chunk(const CrossEntropy k, const Chunk& chunk) {
+template <bool kCapped>
+void cross_entropy(const CrossEntropy k, const Chunk& chunk) {
   const int64_t width = k.rows.width;
   thread_local std::vector<float> buffer;
   buffer.resize(width);
@@ -123,28 +125,42 @@ void run_chunk(const CrossEntropy k, const Chunk& chunk) {
     for_each_part(0, width, [&](Part part) STRAIN_LOOP {
       highest = hn::Max(highest, within(part, load(values, part), kMinusInfinity));
     });
-    const float peak = max_of(highest);
+    const auto squashed = [&](Vector logits)
+                              STRAIN_LOOP { return tanh_of(hn::Mul(logits, splat(1 / k.soft_cap))); };
+    const auto capped = [&](Vector logits) STRAIN_LOOP {
+      return kCapped ? hn::Mul(squashed(logits), splat(k.soft_cap)) : logits;
+    };
+    const float peak = max_of(capped(highest));
     // Short runs are summed in fp32 and the runs in fp64. Once a single fp32 sum included the largest term,
     // which is 1, it would round away thousands of small ones.
     double total = 0;
     for (int64_t begin = 0; begin < width; begin += 32 * lanes()) {
       Vector sum = zeros();
       for_each_part(begin, std::min(begin + 32 * lanes(), width), [&](Part part) STRAIN_LOOP {
-        const Vector power = within(part, exp_or_zero(hn::Sub(load(values, part), splat(peak))), 0);
+        const Vector power = within(part, exp_or_zero(hn::Sub(capped(load(values, part)), splat(peak))), 0);
         store(power, exponentials, part);
         sum = hn::Add(sum, power);
       });
       total += sum_of(sum);
     }
     const int64_t label = k.labels[row];
-    k.losses[row] = std::log(total) + peak - widen(values[label]);
+    k.losses[row] = std::log(total) + peak - hn::GetLane(capped(splat(widen(values[label]))));
     if (!k.differentiates) return;
     exponentials[label] = static_cast<float>(exponentials[label] - total);
     const Vector scale = splat(static_cast<float>(k.gradient_scale / total));
     for_each_part(0, width, [&](Part part) STRAIN_LOOP {
-      store(hn::Mul(load(exponentials, part), scale), values, part);
+      Vector gradient = hn::Mul(load(exponentials, part), scale);
+      if (kCapped) {
+        const Vector bounded = squashed(load(values, part));
+        gradient = hn::Mul(gradient, hn::NegMulAdd(bounded, bounded, splat(1)));
+      }
+      store(gradient, values, part);
     });
   });
+}
+
+void run_chunk(const CrossEntropy& k, const Chunk& chunk) {
+  k.soft_cap != 0 ? cross_entropy<true>(k, chunk) : cross_entropy<false>(k, chunk);
 }
 
 void run_any_chunk(const RowKernel& any, const Chunk& chunk) {

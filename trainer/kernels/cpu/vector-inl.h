@@ -140,6 +140,17 @@ HWY_INLINE Vector exp_or_zero(Vector x) {
                  hn::IfThenZeroElse(negligible, hn::BitCast(Floats(), two_to_n)));
 }
 
+// The vector version of tanh_of() in element.h.
+HWY_INLINE Vector tanh_of(Vector x) {
+  const Vector one = splat(1), size = hn::Abs(x), square = hn::Mul(x, x);
+  Vector series = splat(kTanh9);
+#pragma GCC unroll 3
+  for (const float term : {kTanh7, kTanh5, kTanh3}) series = hn::MulAdd(series, square, splat(term));
+  const Vector small = exp_or_zero(hn::Mul(size, splat(-2)));
+  return hn::IfThenElse(hn::Lt(size, splat(kTanhSeriesEnd)), hn::MulAdd(hn::Mul(x, square), series, x),
+                        hn::CopySign(hn::Div(hn::Sub(one, small), hn::Add(one, small)), x));
+}
+
 // Applies dropout to one row. It is the vector version of draw() in random.h.
 class RowDropout {
  public:

@@ -93,10 +93,11 @@ STRAIN_BODY void run_row(const Activate& k, int64_t row, const Team& team) {
 
 template <class T, int N, class Team>
 STRAIN_BODY void run_row(const Rotate& k, int64_t row, const Team& team) {
-  const auto half = static_cast<int>(k.half), pairs = static_cast<int>(k.heads) * half;
+  const auto half = static_cast<int>(k.half), heads = static_cast<int>(k.heads), pairs = heads * half;
+  const auto unrotated = static_cast<int>(k.unrotated), head_width = 2 * half + unrotated;
   const int64_t start = row * k.rows.width;
   for (int pair = team.member * N; pair < pairs; pair += team.size * N) {
-    const int angle = pair % half, column = 2 * pair - angle;
+    const int angle = pair % half, column = pair / half * head_width + angle;
     const auto cosines = load<float, N>(k.cosines, row * half + angle);
     const auto sines = load<float, N>(k.sines, row * half + angle);
     auto a = load<T, N>(k.x, start + column), b = load<T, N>(k.x, start + column + half);
@@ -108,18 +109,26 @@ STRAIN_BODY void run_row(const Rotate& k, int64_t row, const Team& team) {
     store<T>(a, k.y, start + column);
     store<T>(b, k.y, start + column + half);
   }
-  for (int column = 2 * pairs + team.member * N; column < k.rows.width; column += team.size * N)
-    store<T>(load<T, N>(k.x, start + column), k.y, start + column);
+  const auto copy = [&](int column) { store<T>(load<T, N>(k.x, start + column), k.y, start + column); };
+  for (int i = team.member * N; i < heads * unrotated; i += team.size * N)
+    copy(i + (i / unrotated + 1) * 2 * half);
+  for (int column = heads * head_width + team.member * N; column < k.rows.width; column += team.size * N)
+    copy(column);
 }
 
-template <class T, int N, class Team>
-STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
+template <class T, int N, bool is_capped, class Team>
+STRAIN_BODY void cross_entropy_row(const CrossEntropy& k, int64_t row, const Team& team) {
   const int64_t start = row * k.stride, label = k.labels[row];
+  const float inverse_cap = is_capped ? 1 / k.soft_cap : 0;
+  const auto capped = [&](float logit) {
+    return is_capped ? k.soft_cap * tanh_of(logit * inverse_cap) : logit;
+  };
   // The label's logit must be read before the reductions. They synchronize the team, and after them another
   // thread may already be overwriting it with its gradient.
-  const float label_logit = load<T, 1>(k.logits, start + label).at[0];
+  const float label_logit = capped(load<T, 1>(k.logits, start + label).at[0]);
   const auto logits_at = [&](int column) {
     Pack<float, N> logits = load<T, N>(k.logits, start + column);
+    for (int i = 0; i < N; ++i) logits.at[i] = capped(logits.at[i]);
     if (column + N <= k.rows.width) return logits;
     for (int i = 0; i < N; ++i) logits.at[i] = column + i < k.rows.width ? logits.at[i] : -INFINITY;
     return logits;
@@ -142,12 +151,20 @@ STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
   const float scale = k.gradient_scale / total;
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
     Pack<float, N> values = logits_at(column);
-    for (int i = 0; i < N; ++i)
-      values.at[i] =
-          (exp_of_nonpositive(values.at[i] - peak) - (column + i == static_cast<int>(label) ? total : 0.0F)) *
-          scale;
+    for (int i = 0; i < N; ++i) {
+      // The padding is -infinity here, and its slope must be finite.
+      const float squashed = is_capped ? fmaxf(values.at[i] * inverse_cap, -1) : 0;
+      const float of_label = column + i == static_cast<int>(label) ? total : 0.0F;
+      values.at[i] = (exp_of_nonpositive(values.at[i] - peak) - of_label) * scale * (1 - squashed * squashed);
+    }
     store<T>(values, k.logits, start + column);
   }
+}
+
+template <class T, int N, class Team>
+STRAIN_BODY void run_row(const CrossEntropy& k, int64_t row, const Team& team) {
+  k.soft_cap != 0 ? cross_entropy_row<T, N, true>(k, row, team)
+                  : cross_entropy_row<T, N, false>(k, row, team);
 }
 
 // Returns whether the arrays, and offsets of `numel` elements, are all aligned for kPackBytes loads.
@@ -161,7 +178,7 @@ inline bool packs(const DropoutAdd& k) { return aligned(k.rows, k.rows.width, {k
 inline bool packs(const Activate& k) { return aligned(k.rows, k.rows.width, {k.x, k.y, k.dy, k.dx}); }
 inline bool packs(const CrossEntropy& k) { return aligned(k.rows, k.stride, {k.logits}); }
 inline bool packs(const Rotate& k) {
-  return aligned(k.rows, k.rows.width | k.half, {k.x, k.y, k.cosines, k.sines});
+  return aligned(k.rows, k.rows.width | k.half | k.unrotated, {k.x, k.y, k.cosines, k.sines});
 }
 
 // Calls use(kernel, T{}, std::integral_constant<int, N>{}) with the template arguments for run_row(). N is 1

@@ -2,7 +2,8 @@
 // 0.
 #include <fmt/core.h>
 
-#include "trainer/models/families.h"
+#include "trainer/models/costs/attention.h"
+#include "trainer/models/costs/feed_forward.h"
 #include "trainer/models/scope.h"
 #include "trainer/models/specs.h"
 #include "trainer/ops/autograd.h"
@@ -124,29 +125,26 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in) {
 ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
   const at::Tensor x =
       ops::activate(ops::linear(scope.predicting(in[0]), w.linear("transform")), c.activation, {});
-  return {norm(c, x, w, "transform_norm"), w.linear(c.tied ? "words" : "head"), w};
+  return {norm(c, x, w, "transform_norm"), {w.linear(c.tied ? "words" : "head")}, w};
 }
 
 ModelOutput pooled_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
   const at::Tensor pooled = ops::linear(scope.predicting(in[0]), w.linear("pooler")).tanh();
   const Dropout dropout = scope.batch().pooled_dropout_keys.at(c.classifier_dropout, /*site=*/0);
-  return {ops::dropout_add(pooled, dropout), w.linear(kClassifierHead), w};
+  return {ops::dropout_add(pooled, dropout), {w.linear(kClassifierHead)}, w};
 }
 
 }  // namespace
 
-Model make_bert(Fields& fields, const StoredDiffer& /*differ*/) {
+Model make_bert(Fields& fields) {
   const Config c = read_config(fields);
+  const LayerCost cost{attention_cost({c.width, c.heads, c.heads, c.width / c.heads}),
+                       feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
   Model model{.units = {root_unit(c)},
               .kind = ModelKind::kEncoder,
-              .dimensions = {.layers = c.layers,
-                             .vocabulary = c.vocabulary,
+              .dimensions = {.vocabulary = c.vocabulary,
                              .width = c.width,
-                             .hidden = c.hidden,
-                             .heads = c.heads,
-                             .key_heads = c.heads,
-                             .head_width = c.width / c.heads,
-                             .activation = c.activation,
+                             .layers = std::vector(c.layers, cost),
                              .labelled_share = 0.15},
               .positions = c.positions,
               .unused_tensors = {"cls.seq_relationship.weight", "cls.seq_relationship.bias"}};

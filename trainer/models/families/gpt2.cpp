@@ -4,7 +4,8 @@
 #include <bit>
 #include <cmath>
 
-#include "trainer/models/families.h"
+#include "trainer/models/costs/attention.h"
+#include "trainer/models/costs/feed_forward.h"
 #include "trainer/models/scope.h"
 #include "trainer/models/specs.h"
 
@@ -140,8 +141,6 @@ at::Tensor norm(const Config& c, const at::Tensor& x, Weights w, std::string_vie
   return ops::layer_norm(x, w[name], w.bias(name), c.epsilon);
 }
 
-at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
-
 at::Tensor slopes(const Config& c, Scope& scope, Weights w, BlockInputs) {
   const double stretch = c.trained_length
                              ? std::max(1.0, static_cast<double>(scope.max_length()) / *c.trained_length)
@@ -174,26 +173,26 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in, int64
 
 ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs in) {
   return {scaled(norm(c, scope.predicting(in[0]), w, "final_norm"), c.logit_scale),
-          w.linear(c.tied ? "words" : "head"), w};
+          {w.linear(c.tied ? "words" : "head")},
+          w};
 }
 
 }  // namespace
 
-Model make_gpt2(Fields& fields, const StoredDiffer& /*differ*/) {
+Model make_gpt2(Fields& fields) {
   const Config c = read_config(fields);
-  Model model{.units = {root_unit(c)},
-              .kind = ModelKind::kDecoder,
-              .dimensions = {.layers = c.layers,
-                             .vocabulary = c.vocabulary,
-                             .width = c.width,
-                             .hidden = c.hidden,
-                             .heads = c.heads,
-                             .key_heads = c.heads,
-                             .head_width = c.width / c.heads,
-                             .activation = c.activation,
-                             .causal = true,
-                             .alibi = c.alibi},
-              .positions = c.positions};
+  const LayerCost cost{attention_cost({.width = c.width,
+                                       .heads = c.heads,
+                                       .key_heads = c.heads,
+                                       .head_width = c.width / c.heads,
+                                       .causal = true,
+                                       .alibi = c.alibi}),
+                       feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
+  Model model{
+      .units = {root_unit(c)},
+      .kind = ModelKind::kDecoder,
+      .dimensions = {.vocabulary = c.vocabulary, .width = c.width, .layers = std::vector(c.layers, cost)},
+      .positions = c.positions};
   BlockList blocks(model, c);
   std::vector<size_t> inputs{blocks.add(0, {}, embed)};
   if (c.alibi) inputs.push_back(blocks.add(0, {}, slopes));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trainer/models/costs/attention.h"
+#include "trainer/models/costs/feed_forward.h"
 #include "trainer/models/families.h"
 #include "trainer/models/families/t5_units.h"
 #include "trainer/models/scope.h"
@@ -97,7 +99,36 @@ at::Tensor decoder_layer(const Config& c, Scope& scope, Weights w, BlockInputs i
 
 ModelOutput final_states(const Config& c, Scope&, Weights w, BlockInputs in) {
   return {c.scale_decoder_outputs ? in[0].mul(1 / std::sqrt(c.d_model)) : in[0],
-          w.linear(c.own_head ? "head" : "words"), w};
+          {w.linear(c.own_head ? "head" : "words")},
+          w};
+}
+
+// Each sublayer keeps its norm's result and its residual sum, of which the last is the layer's output. In
+// fp16 it also keeps the sum from before it is clamped.
+PartCost residuals_cost(int64_t sublayers) {
+  return {[sublayers](const PassSizes& pass) {
+    return kept_states_cost((pass.work.precision == DType::kFp16 ? 3 : 2) * sublayers - 1).memory(pass);
+  }};
+}
+
+Dimensions dimensions(const Config& c) {
+  const auto attention = [&](bool causal, bool reads_source) {
+    return attention_cost({.width = c.d_model,
+                           .heads = c.num_heads,
+                           .key_heads = c.num_heads,
+                           .head_width = c.d_kv,
+                           .causal = causal,
+                           .reads_source = reads_source,
+                           .learned_bias = !reads_source});
+  };
+  const PartCost mlp = feed_forward_cost(c.d_model, c.d_ff, c.activation);
+  const LayerCost encoding{attention(false, false), mlp, residuals_cost(2)};
+  const LayerCost decoding{attention(true, false), attention(false, true), mlp, residuals_cost(3)};
+  return {.vocabulary = c.vocab_size,
+          .width = c.d_model,
+          .layers = std::vector(c.num_layers, encoding),
+          .decoder_layers = std::vector(c.num_decoder_layers, decoding),
+          .position_bias = {c.num_heads, (c.activation.gated ? 2 : 1) * c.d_ff}};
 }
 
 void add_blocks(Model& model, const Config& config) {
@@ -129,17 +160,7 @@ void add_blocks(Model& model, const Config& config) {
 Model make_t5(const T5Config& config) {
   Model model{.units = t5::units(config),
               .kind = ModelKind::kEncoderDecoder,
-              .dimensions = {.layers = config.num_layers,
-                             .decoder_layers = config.num_decoder_layers,
-                             .vocabulary = config.vocab_size,
-                             .width = config.d_model,
-                             .hidden = config.d_ff,
-                             .heads = config.num_heads,
-                             .key_heads = config.num_heads,
-                             .head_width = config.d_kv,
-                             .activation = config.activation,
-                             .learned_bias = true,
-                             .clamps_fp16 = true},
+              .dimensions = t5::dimensions(config),
               .decoder_start_token = config.decoder_start_token_id,
               .unused_tensors = {"decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"}};
   t5::add_blocks(model, config);
