@@ -30,12 +30,17 @@ inline constexpr const char* kNamedTemplatesFolder = "additional_chat_templates"
 // An export includes this file when the model's type would otherwise make AutoTokenizer load the wrong class.
 inline constexpr const char* kTokenizerClassFile = "strain_tokenizer_class.py";
 
+// Older multimodal models keep their processor's chat template in this file. It serves a tokenizer that has
+// no template of its own.
+inline constexpr const char* kProcessorTemplateFile = "chat_template.json";
+
 // All the file names that can belong to a tokenizer.
 inline constexpr auto kTokenizerFiles = [] {
-  std::array<const char*, kVocabularyFiles.size() + kTokenizerSettingsFiles.size() + 1> all{};
+  std::array<const char*, kVocabularyFiles.size() + kTokenizerSettingsFiles.size() + 2> all{};
   size_t count = 0;
   for (const char* name : kVocabularyFiles) all[count++] = name;
   for (const char* name : kTokenizerSettingsFiles) all[count++] = name;
+  all[count++] = kProcessorTemplateFile;
   all[count] = kTokenizerClassFile;
   return all;
 }();

@@ -37,6 +37,11 @@ constexpr Source kMatchingSources[]{
     {"qwen", "Qwen2Tokenizer", "qwen3", R"("add_prefix_space": true)"},
     {"qwen", "LlamaTokenizerFast", "qwen2",
      R"("bos_token": null, "eos_token": "<|im_end|>", "unk_token": null)"},
+    {"qwen3_5", "Qwen2Tokenizer", "qwen3_5"},
+    {"qwen", "TokenizersBackend", "qwen3_5_moe"},
+    {"gemma", "GemmaTokenizer", "gemma"},
+    {"gemma3", "GemmaTokenizer", "gemma4", R"("add_bos_token": true)"},
+    {"llama2", "LlamaTokenizer", "mistral3", R"("legacy": false)"},
     {"bert", "BertTokenizer", "bert", R"("do_lower_case": true, "tokenize_chinese_chars": false)"},
     {"bert", "BertTokenizerFast", "bert", R"("do_lower_case": false, "strip_accents": true)"},
     {"large", "PreTrainedTokenizerFast", "mistral", R"("fix_mistral_regex": true)"}};
@@ -140,7 +145,7 @@ TEST_CASE("AutoTokenizer gives an export the ids that it was trained on, whateve
   std::vector<std::string> sources = write_sources(dir, "matching", kMatchingSources);
   for (const std::string& folder : write_sources(dir, "mismatched", kMismatchedSources))
     sources.push_back(folder);
-  check_exports_beside(dir, sources, {"llama", "mistral", "qwen2"});
+  check_exports_beside(dir, sources, {"llama", "mistral", "qwen2", "qwen3_5"});
 }
 
 TEST_CASE("AutoTokenizer gives the same ids from the export of a real tokenizer, for every model type",

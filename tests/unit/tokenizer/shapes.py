@@ -148,10 +148,32 @@ def large_mistral():
     return edited(byte_level(r"\p{N}", ignore_merges=False), enlarge)
 
 
+def gemma(splits):
+    """Gemma 1 has no pre-tokenizer, and the later ones have one that finds no space left to split at."""
+    tokenizer = edited(mistral(), lambda description: description.update(pre_tokenizer=None))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    if splits:
+        tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.add_special_tokens(["<pad>", "<eos>", "<bos>"])
+    tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("\n", "\n\n", "▁▁")])
+    return tokenizer
+
+
+def qwen3_5():
+    """Unlike Qwen2's, its words include combining marks."""
+    words = (WORDS % r"\p{N}").replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"[^\s\p{L}", r"[^\s\p{L}\p{M}")
+
+    def change_words(description):
+        description["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"] = words
+
+    return edited(qwen(), change_words)
+
+
 def for_classes():
     """Returns a tokenizer for each of transformers' classes that strain knows."""
     digits = gpt2(pre_tokenizers.Digits(True))
-    return families() | {"gpt2": gpt2(), "digits": digits, "bert": cased_bert(), "large": large_mistral()}
+    newer = {"gemma": gemma(False), "gemma3": gemma(True), "qwen3_5": qwen3_5()}
+    return families() | newer | {"gpt2": gpt2(), "digits": digits, "bert": cased_bert(), "large": large_mistral()}
 
 
 def stages():

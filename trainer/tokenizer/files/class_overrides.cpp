@@ -71,12 +71,27 @@ Stages neox_stages(const TextSteps& text_steps, const Settings& settings) {
               {"pre_tokenizer", with_prefix_space(text_steps.pre_tokenizers[0], settings)}};
 }
 
-Stages qwen2_stages(const TextSteps& text_steps, const Settings& settings) {
+// The published folders of Qwen3.5 name Qwen2Tokenizer, so a copy that this class has saved has Qwen2's
+// regular expression. Qwen3_5Tokenizer puts the right one back.
+Stages qwen_stages(const TokenizerClass& tokenizer_class, const TextSteps& text_steps,
+                   const Settings& settings) {
   if (!text_steps.is_any({"Split ByteLevel", "NFC Split ByteLevel"}) ||
-      text_steps.pre_tokenizers[0].raw() != split_by(kQwen2Regex) ||
       text_steps.pre_tokenizers[1]["use_regex"].flag(true))
     return std::nullopt;
-  return qwen2_text_stages(with_prefix_space(text_steps.pre_tokenizers[1], settings));
+  json stages = qwen_text_stages(tokenizer_class, with_prefix_space(text_steps.pre_tokenizers[1], settings));
+  const json& split = text_steps.pre_tokenizers[0].raw();
+  if (split != split_by(kQwen2Regex) && split != stages["pre_tokenizer"]["pretokenizers"][0])
+    return std::nullopt;
+  return stages;
+}
+
+Stages gemma_stages(const TextSteps& text_steps) {
+  json stages = gemma_text_stages();
+  if (!text_steps.is_any({"Replace", "Replace Split"}) ||
+      text_steps.normalizers[0].raw() != stages["normalizer"] ||
+      (!text_steps.pre_tokenizers.empty() && text_steps.pre_tokenizers[0].raw() != stages["pre_tokenizer"]))
+    return std::nullopt;
+  return stages;
 }
 
 Stages llama_stages(const TokenizerClass& tokenizer_class, const TextSteps& text_steps,
@@ -154,13 +169,14 @@ Stages stages_of_class(const TokenizerClass& tokenizer_class, const JsonView& ro
                                                                            : "BPE";
   if (model_type_of(root["model"]) != model) return std::nullopt;
   const TextSteps text_steps(root);
-  Stages stages = model == "Unigram"     ? t5_stages(root, text_steps, settings)
-                  : model == "WordPiece" ? bert_stages(text_steps, settings)
-                  : tokenizer_class.name.ends_with("LlamaTokenizer")
-                      ? llama_stages(tokenizer_class, text_steps, settings)
-                  : tokenizer_class.name == "Qwen2Tokenizer"   ? qwen2_stages(text_steps, settings)
-                  : tokenizer_class.name == "GPTNeoXTokenizer" ? neox_stages(text_steps, settings)
-                                                               : gpt2_stages(root, text_steps, settings);
+  Stages stages =
+      model == "Unigram"                                 ? t5_stages(root, text_steps, settings)
+      : model == "WordPiece"                             ? bert_stages(text_steps, settings)
+      : tokenizer_class.name.ends_with("LlamaTokenizer") ? llama_stages(tokenizer_class, text_steps, settings)
+      : tokenizer_class.name.starts_with("Qwen")         ? qwen_stages(tokenizer_class, text_steps, settings)
+      : tokenizer_class.name == "GemmaTokenizer"         ? gemma_stages(text_steps)
+      : tokenizer_class.name == "GPTNeoXTokenizer"       ? neox_stages(text_steps, settings)
+                                                         : gpt2_stages(root, text_steps, settings);
   return stages && add_post_processor(tokenizer_class, root, settings, *stages) ? stages : std::nullopt;
 }
 
@@ -172,6 +188,11 @@ bool has_model_options_of(const TokenizerClass& tokenizer_class, const JsonView&
     return is_text(model["unk_token"], settings.role("unk_token", &tokenizer_class)) &&
            is_text(model["continuing_subword_prefix"], "##") &&
            model["max_input_chars_per_word"].raw() == 100;
+  }
+  if (tokenizer_class.name == "GemmaTokenizer") {
+    return is_text(model["unk_token"], settings.role("unk_token", &tokenizer_class)) &&
+           model["fuse_unk"].flag(false) && model["byte_fallback"].flag(false) &&
+           !model["ignore_merges"].flag(false);
   }
   const bool is_llama = tokenizer_class.name == "LlamaTokenizer";
   bool has_all_bytes = is_llama;
@@ -232,7 +253,9 @@ void write_class_settings(const TokenizerClass& tokenizer_class, const JsonDocum
 bool fix_mistral_regex(const Settings& settings, JsonDocument& pipeline) {
   constexpr size_t kSmallestFixedVocabulary = 100'000;
   const JsonView root = pipeline.root();
-  if (!settings["fix_mistral_regex"].flag(false) || settings.model_type() != "mistral" ||
+  const std::string& type = settings.model_type();
+  if (!settings["fix_mistral_regex"].flag(false) ||
+      (type != "mistral" && type != "mistral3" && type != "ministral") ||
       root["model"]["vocab"].raw().size() <= kSmallestFixedVocabulary)
     return false;
   const TextSteps text_steps(root);

@@ -105,9 +105,11 @@ void pin_class(json& config, std::vector<ExportedFile>& files) {
 }  // namespace
 
 Export::Export(const TokenizerDefinition& definition, std::span<const AddedToken> added)
-    : own_model_type_(definition.settings.model_type()),
-      is_same_as_qwen2_(
-          class_reproduces(*find_class("Qwen2Tokenizer"), definition.settings, definition.pipeline)) {
+    : own_model_type_(definition.settings.model_type()) {
+  for (const std::string_view name : {"Qwen2Tokenizer", "Qwen3_5Tokenizer"}) {
+    if (class_reproduces(*find_class(name), definition.settings, definition.pipeline))
+      same_classes_.push_back(name);
+  }
   const std::map<int32_t, json> entries = entries_by_id(definition, added);
   config_.value = std::make_shared<json>(full_settings(definition, entries));
   // Named templates move into the settings, so that an export has no subfolder.
@@ -138,12 +140,14 @@ std::vector<ExportedFile> Export::files(std::string_view chat_template, std::str
   if (!chat_template.empty()) {
     put(all, kTemplate, std::string(chat_template));
     config.erase("chat_template");
+    // A processor would prefer this file to the new template.
+    std::erase_if(all, [](const ExportedFile& file) { return file.name == kProcessorTemplateFile; });
   }
   // The generic class gives the same ids as every other class except T5Tokenizer, whose scores it would
   // round.
   const std::string_view forced = class_forced_by(model_type.empty() ? own_model_type_ : model_type);
   if (forced == kGenericClass ? config["tokenizer_class"] == "T5Tokenizer"
-                              : !forced.empty() && !is_same_as_qwen2_)
+                              : !forced.empty() && std::ranges::count(same_classes_, forced) == 0)
     pin_class(config, all);
   put(all, kConfig, config.dump(2) + '\n');
   return all;

@@ -24,7 +24,8 @@ class Export {
   std::vector<ExportedFile> files_;  // every file except tokenizer_config.json
   JsonDocument config_;
   std::string own_model_type_;
-  bool is_same_as_qwen2_;  // whether Qwen2Tokenizer gives the same ids
+  std::vector<std::string_view>
+      same_classes_;  // those that a model type can force, and that give the same ids
 };
 
 // Returns a digest that is the same for a tokenizer and for its export.

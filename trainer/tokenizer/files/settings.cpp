@@ -47,9 +47,11 @@ const TokenizerClass* find_class(std::string_view class_name) {
 }
 
 std::string_view class_forced_by(std::string_view model_type) {
-  constexpr std::array<std::string_view, 7> kGenericTypes{"granite", "ministral", "mistral", "mixtral",
-                                                          "olmo2",   "olmo3",     "phi3"};
+  constexpr auto kGenericTypes =
+      std::to_array<std::string_view>({"granite", "ministral", "ministral3", "mistral", "mistral3", "mixtral",
+                                       "modernbert", "olmo2", "olmo3", "phi3"});
   if (model_type == "qwen2") return "Qwen2Tokenizer";
+  if (model_type == "qwen3_5" || model_type.starts_with("qwen3_5_moe")) return "Qwen3_5Tokenizer";
   return std::ranges::count(kGenericTypes, model_type) > 0 ? kGenericClass : "";
 }
 
@@ -112,7 +114,9 @@ std::map<std::string, std::string> Settings::chat_templates() const {
   for (const fs::path& file : named_template_files(folder)) templates[file.stem()] = read_text(file, kRole);
   // As in transformers, any template file overrides all the templates in the settings.
   if (!templates.empty()) return templates;
-  const JsonView given = (*this)["chat_template"];
+  const JsonDocument& source =
+      (*this)["chat_template"].is_null() ? read_if_present(folder / kProcessorTemplateFile, kRole) : config_;
+  const JsonView given = source.root()["chat_template"];
   if (given.is_text()) return {{"default", given.text()}};
   if (given.is_object()) {
     for (const std::string& name : given.keys()) templates[name] = given[name].text();

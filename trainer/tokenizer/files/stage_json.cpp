@@ -16,9 +16,18 @@ json t5_pre_tokenizer() {
     {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": true}]})");
 }
 
-json qwen2_text_stages(const json& byte_level) {
+json qwen_text_stages(const TokenizerClass& tokenizer_class, const json& byte_level) {
+  const json split = split_by(tokenizer_class.name == "Qwen2Tokenizer" ? kQwen2Regex : kQwen35Regex);
   return {{"normalizer", {{"type", "NFC"}}},
-          {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", {split_by(kQwen2Regex), byte_level}}}}};
+          {"pre_tokenizer", {{"type", "Sequence"}, {"pretokenizers", {split, byte_level}}}}};
+}
+
+json gemma_text_stages() {
+  return json::parse(R"({
+    "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
+    "pre_tokenizer": {"type": "Split", "pattern": {"String": " "}, "behavior": "MergedWithPrevious", "invert": false},
+    "decoder": {"type": "Sequence", "decoders": [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+                                                 {"type": "ByteFallback"}, {"type": "Fuse"}]}})");
 }
 
 json llama_text_stages(const Settings& settings) {

@@ -12,6 +12,9 @@ namespace strain::text {
 inline constexpr std::string_view kQwen2Regex =
     R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N})"
     R"(| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+inline constexpr std::string_view kQwen35Regex =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N})"
+    R"(| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 inline constexpr std::string_view kMistralRegex =
     R"([^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+)"
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
@@ -23,7 +26,8 @@ nlohmann::json split_by(std::string_view regex);
 nlohmann::json t5_pre_tokenizer();
 
 // These return an object with several stages, under their keys in tokenizer.json.
-nlohmann::json qwen2_text_stages(const nlohmann::json& byte_level);
+nlohmann::json qwen_text_stages(const TokenizerClass& tokenizer_class, const nlohmann::json& byte_level);
+nlohmann::json gemma_text_stages();
 nlohmann::json llama_text_stages(const Settings& settings);
 
 // Returns a post-processor that adds one token before a text and one after it. An empty string means no

@@ -21,7 +21,7 @@ struct TokenizerClass {
 };
 
 // clang-format off
-inline constexpr std::array<TokenizerClass, 8> kTokenizerClasses{{
+inline constexpr std::array<TokenizerClass, 10> kTokenizerClasses{{
   {"LlamaTokenizer", " Llama ", "", "tokenizer.model", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"CodeLlamaTokenizer", " CodeLlama ", "", "", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"T5Tokenizer", " T5 MT5 ", " t5 mt5 ", "spiece.model", {"", "</s>", "<unk>", "", "<pad>", "", ""}},
@@ -31,6 +31,10 @@ inline constexpr std::array<TokenizerClass, 8> kTokenizerClasses{{
    {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>", "", "", "", ""}},
   {"Qwen2Tokenizer", " Qwen2 ", " qwen2 qwen3 qwen3_moe ", "vocab.json",
    {"", "<|endoftext|>", "<|endoftext|>", "", "<|endoftext|>", "", ""}},
+  {"Qwen3_5Tokenizer", " Qwen3_5 ", " qwen3_5 qwen3_5_text qwen3_5_moe qwen3_5_moe_text ", "vocab.json",
+   {"", "<|endoftext|>", "<|endoftext|>", "", "<|endoftext|>", "", ""}},
+  {"GemmaTokenizer", " Gemma ", " gemma gemma2 gemma3 gemma3_text ", "",
+   {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"}},
   {"RobertaTokenizer", " Roberta Bart ", " roberta bart ", "vocab.json",
    {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}},
   {"GPTNeoXTokenizer", " GPTNeoX ", " gpt_neox ", "",

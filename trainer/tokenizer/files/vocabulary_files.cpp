@@ -99,9 +99,9 @@ json convert_byte_level(const fs::path& file, const Settings& settings) {
   root["post_processor"] = settings.declared_class()->name == "RobertaTokenizer"
                                ? role_processor(file, ids, settings, "cls_token", "sep_token")
                                : bos_eos_processor(file, ids, settings);
-  if (settings.declared_class()->name == "Qwen2Tokenizer") {
+  if (settings.declared_class()->name.starts_with("Qwen")) {
     bytes["use_regex"] = false;
-    root.update(qwen2_text_stages(bytes));
+    root.update(qwen_text_stages(*settings.declared_class(), bytes));
   }
   return root;
 }
