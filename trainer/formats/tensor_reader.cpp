@@ -50,6 +50,11 @@ TensorReader::TensorReader(const fs::path& file_or_folder) : path_(file_or_folde
   for (const auto& [name, tensor] : tensors_) shapes_[name] = tensor.shape;
 }
 
+TensorReader::TensorReader(fs::path path, StoredTensors tensors)
+    : path_(std::move(path)), tensors_(std::move(tensors)) {
+  for (const auto& [name, tensor] : tensors_) shapes_[name] = tensor.shape;
+}
+
 void TensorReader::add_file(const fs::path& file) {
   StoredTensors more =
       is_torch_file(file) ? TorchFile(file, "the weights").state_dict() : read_safetensors(file);

@@ -17,6 +17,9 @@ class TensorReader {
  public:
   explicit TensorReader(const std::filesystem::path& file_or_folder);
 
+  // Reads tensors that are open already, under their keys in `tensors`.
+  TensorReader(std::filesystem::path path, StoredTensors tensors);
+
   // Returns the file that errors should name.
   const std::filesystem::path& path() const { return path_; }
 
