@@ -15,6 +15,8 @@
 #include "trainer/io/file.h"
 #include "trainer/io/links.h"
 #include "trainer/pretrained/locate.h"
+#include "trainer/pretrained/wrapped_tensors.h"
+#include "trainer/pretrained/wrapper.h"
 #include "trainer/remote/s3/upload.h"
 #include "trainer/report/console.h"
 
@@ -117,6 +119,19 @@ MergedModel merge_with_base(const StoredAdapter& adapter, const ModelFlags& flag
   return merged;
 }
 
+// A wrapper's weights outside its text model stay as they are stored, unless the run has changed them.
+// DeepSpeed may have trained any of them.
+Conversion conversion_for(const ExportSource& source, const AssetSources& places,
+                          const TensorUpdates& updates, DType dtype) {
+  Conversion conversion{dtype};
+  if (source.is_deepspeed || !places.config || !is_wrapper_config(*places.config)) return conversion;
+  for (const JoinedTensor& tensor : source.tensors) {
+    if (!is_text_tensor(tensor.name) && !updates.contains(tensor.name) && !is_dequantized(tensor))
+      conversion.kept.insert(tensor.name);
+  }
+  return conversion;
+}
+
 struct WrittenModel {
   std::vector<std::string> files;
   std::string summary;
@@ -147,13 +162,16 @@ WrittenModel write_model(Job& job, const ExportFlags& flags, const fs::path& fol
   if (adapter && flags.dtype == DType::kBf16)
     note("bf16 rounds away an adapter's smallest updates; evaluate the export, or keep the default of fp32");
   report_model_assets(places, source.beside, console);
-  const int64_t bytes = exported_bytes(source.tensors, flags.dtype);
+  const Conversion conversion = conversion_for(source, places, merged.updates, flags.dtype);
+  if (!conversion.kept.empty())
+    console.say("unchanged  {} tensors outside the text model, in their stored type", conversion.kept.size());
+  const int64_t bytes = exported_bytes(source.tensors, conversion);
   check_free_space(folder, bytes, is_s3_url(flags.out) ? "set TMPDIR" : "choose another folder");
 
   std::vector<std::string> files = write_model_assets(places, source.tensors, flags.dtype, out.stage(), note);
   check_names(files);
   const auto weights =
-      write_weights(source.tensors, flags.dtype, flags.max_shard_size, out.stage(), merged.updates);
+      write_weights(source.tensors, conversion, flags.max_shard_size, out.stage(), merged.updates);
   files.insert(files.end(), weights.begin(), weights.end());
   out.publish(weights.back());
   return {files,

@@ -12,6 +12,7 @@
 #include "trainer/io/json_file.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
+#include "trainer/pretrained/wrapper.h"
 #include "trainer/remote/model_code.h"
 #include "trainer/tokenizer/tokenizer.h"
 
@@ -28,9 +29,7 @@ constexpr const char* kTemplatesFolder = "additional_chat_templates";
 // These belong to model families that strain can export but not train.
 constexpr std::array kOtherVocabularies{"sentencepiece.bpe.model", "spm.model", "tekken.json",
                                         "qwen.tiktoken"};
-constexpr std::array kSettingsFiles{"generation_config.json", "preprocessor_config.json",
-                                    "processor_config.json", "video_preprocessor_config.json",
-                                    "chat_template.json"};
+constexpr const char* kGenerationFile = "generation_config.json";
 constexpr std::array kEmbeddingNames{"shared.weight", "wte.weight", "embed_tokens.weight",
                                      "word_embeddings.weight"};
 
@@ -66,9 +65,6 @@ void update_vocab_size(json& config, std::span<const JoinedTensor> tensors, cons
 json exported_config(const fs::path& file, std::span<const JoinedTensor> tensors, DType dtype,
                      const Note& note) {
   json config = read_json_object(file, "the model's configuration");
-  const auto is_dequantized = [](const JoinedTensor& tensor) {
-    return !tensor.pieces.empty() && tensor.pieces.front().source->quantized;
-  };
   if (std::ranges::any_of(tensors, is_dequantized)) {
     config.erase("quantization_config");
     note("the 4-bit weights are dequantized, so the export is an ordinary model");
@@ -82,7 +78,7 @@ json exported_config(const fs::path& file, std::span<const JoinedTensor> tensors
   config["dtype"] = nullptr;
   update_dtype(config, dtype);
   for (json& part : config) update_dtype(part, dtype);  // such as "text_config"
-  update_vocab_size(config, tensors, note);
+  update_vocab_size(config.contains("text_config") ? config["text_config"] : config, tensors, note);
   return config;
 }
 
@@ -144,7 +140,8 @@ bool has_tokenizer(const fs::path& folder) {
 
 std::vector<std::string> export_only_files() {
   std::vector<std::string> names(kOtherVocabularies.begin(), kOtherVocabularies.end());
-  names.insert(names.end(), kSettingsFiles.begin(), kSettingsFiles.end());
+  names.insert(names.end(), kProcessorFiles.begin(), kProcessorFiles.end());
+  names.insert(names.end(), {kGenerationFile, kProcessorTemplateFile});
   return names;
 }
 
@@ -159,7 +156,11 @@ std::vector<std::string> write_model_assets(const AssetSources& places, std::spa
     sources.insert(sources.begin(), places.config->parent_path());
     copier.copy_code(config, sources, note);
   }
-  for (const char* name : kSettingsFiles) copier.copy(name, sources);
+  copier.copy(kGenerationFile, sources);
+  for (const char* name : kProcessorFiles) copier.copy(name, sources);
+  // A processor prefers this file to the tokenizer's template, which the run may have replaced.
+  if (!places.tokenizer || !is_present(*places.tokenizer / "chat_template.jinja"))
+    copier.copy(kProcessorTemplateFile, sources);
   if (places.tokenizer) {
     copier.copy_tokenizer(*places.tokenizer);
     sources.insert(sources.begin(), *places.tokenizer);

@@ -17,25 +17,27 @@ using Shard = std::vector<const JoinedTensor*>;
 // A piece of this size stays in the CPU cache between the read and the write.
 constexpr int64_t kPieceNumel = 1 << 18;
 
-std::string exported_dtype(const JoinedTensor& tensor, DType dtype) {
+std::string exported_dtype(const JoinedTensor& tensor, const Conversion& conversion) {
   if (dtype_bytes(tensor.dtype) == 0) {
     throw Error("tensor {} is stored as {}, which strain does not know. Export the unquantised model.",
                 in_quotes(tensor.name), in_quotes(tensor.dtype));
   }
-  return widens_to_float(tensor.dtype) ? stored_name(dtype) : tensor.dtype;
+  const bool converts = widens_to_float(tensor.dtype) && !conversion.kept.contains(tensor.name);
+  return converts ? stored_name(conversion.dtype) : tensor.dtype;
 }
 
-int64_t bytes_of(const JoinedTensor& tensor, DType dtype) {
-  return tensor.numel() * dtype_bytes(exported_dtype(tensor, dtype));
+int64_t bytes_of(const JoinedTensor& tensor, const Conversion& conversion) {
+  return tensor.numel() * dtype_bytes(exported_dtype(tensor, conversion));
 }
 
 // A tensor that is larger than the limit gets a file to itself.
-std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int64_t max_shard_bytes) {
+std::vector<Shard> split(std::span<const JoinedTensor> tensors, const Conversion& conversion,
+                         int64_t max_shard_bytes) {
   std::vector<Shard> shards;
   Shard current;
   int64_t room = max_shard_bytes;
   for (const JoinedTensor& tensor : tensors) {
-    const int64_t bytes = bytes_of(tensor, dtype);
+    const int64_t bytes = bytes_of(tensor, conversion);
     if (bytes > max_shard_bytes) {
       shards.push_back({&tensor});
       continue;
@@ -51,14 +53,15 @@ std::vector<Shard> split(std::span<const JoinedTensor> tensors, DType dtype, int
   return shards;
 }
 
-void write_shard(Shard shard, DType dtype, const std::filesystem::path& file, const TensorUpdates& updates) {
+void write_shard(Shard shard, const Conversion& conversion, const std::filesystem::path& file,
+                 const TensorUpdates& updates) {
   // Putting the widest element types first keeps every tensor aligned.
   std::ranges::stable_sort(shard, std::greater(), [&](const JoinedTensor* tensor) {
-    return dtype_bytes(exported_dtype(*tensor, dtype));
+    return dtype_bytes(exported_dtype(*tensor, conversion));
   });
   std::vector<TensorShape> shapes;
   for (const JoinedTensor* tensor : shard) {
-    shapes.push_back({tensor->name, tensor->shape, exported_dtype(*tensor, dtype)});
+    shapes.push_back({tensor->name, tensor->shape, exported_dtype(*tensor, conversion)});
   }
   TensorWriter writer(file, shapes);
   std::vector<float> buffer(2 * kPieceNumel);  // doubled, to hold 8-byte elements too
@@ -88,31 +91,31 @@ void write_shard(Shard shard, DType dtype, const std::filesystem::path& file, co
 
 }  // namespace
 
-int64_t exported_bytes(std::span<const JoinedTensor> tensors, DType dtype) {
+int64_t exported_bytes(std::span<const JoinedTensor> tensors, const Conversion& conversion) {
   int64_t total = 0;
   for (const JoinedTensor& tensor : tensors) {
-    if (__builtin_add_overflow(total, bytes_of(tensor, dtype), &total))
+    if (__builtin_add_overflow(total, bytes_of(tensor, conversion), &total))
       return std::numeric_limits<int64_t>::max();
   }
   return total;
 }
 
-std::vector<std::string> write_weights(std::span<const JoinedTensor> tensors, DType dtype,
+std::vector<std::string> write_weights(std::span<const JoinedTensor> tensors, const Conversion& conversion,
                                        int64_t max_shard_bytes, const std::filesystem::path& folder,
                                        const TensorUpdates& updates) {
-  const std::vector<Shard> shards = split(tensors, dtype, max_shard_bytes);
+  const std::vector<Shard> shards = split(tensors, conversion, max_shard_bytes);
   std::vector<std::string> written;
   std::map<std::string, std::string> files;
   for (size_t i = 0; i < shards.size(); ++i) {
     const std::string& name = written.emplace_back(
         shards.size() == 1 ? kWeightsFile
                            : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size()));
-    write_shard(shards[i], dtype, folder / name, updates);
+    write_shard(shards[i], conversion, folder / name, updates);
     for (const JoinedTensor* tensor : shards[i]) files[tensor->name] = name;
   }
   if (shards.size() > 1) {
     write_file(folder / written.emplace_back(kWeightsIndexFile),
-               weights_index(files, exported_bytes(tensors, dtype)));
+               weights_index(files, exported_bytes(tensors, conversion)));
   }
   return written;
 }

@@ -67,8 +67,11 @@ ExportSource open_newest_checkpoint(const fs::path& folder, const std::vector<in
 ExportSource open_zero(const fs::path& folder, const fs::path& above, const Note& note) {
   ZeroCheckpoint checkpoint = read_zero_checkpoint(folder);
   for (const std::string& text : checkpoint.notes) note(fmt::format("{}: {}.", folder.string(), text));
-  return {folder, checkpoint.kind, is_present(folder / "config.json") ? folder : above,
-          std::move(checkpoint.tensors)};
+  return {.path = folder,
+          .kind = checkpoint.kind,
+          .beside = is_present(folder / "config.json") ? folder : above,
+          .tensors = std::move(checkpoint.tensors),
+          .is_deepspeed = true};
 }
 
 [[noreturn]] void refuse_folder(const fs::path& folder) {

@@ -2,13 +2,17 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "runtime/error.h"
 #include "trainer/chat/chat.h"
 #include "trainer/pretrained/stored_adapter.h"
 #include "trainer/pretrained/task_head.h"
 #include "trainer/pretrained/weights.h"
+#include "trainer/pretrained/wrapped_tensors.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
+#include "trainer/tokenizer/media_placeholders.h"
 
 namespace strain {
 namespace {
@@ -21,6 +25,49 @@ Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
                 config.shown("model_type"), flags.model_type);
   }
   return config;
+}
+
+// Mistral publishes its models in FP8 under their plain names.
+void refuse_fp8(const Fields& config) {
+  if (config.child("quantization_config").text("quant_method", "") != "fp8") return;
+  throw Error(
+      "{}: the model is quantized to FP8, which strain does not read. Use its 16-bit variant, whose name on "
+      "the hub usually ends in -BF16 or lacks -FP8.",
+      config.origin());
+}
+
+// Returns the text model's configuration, and narrows the weights to that model's.
+Fields unwrap(const Wrapper& wrapper, const ModelFlags& flags, ModelDefinition& made) {
+  wrapper.check_overrides(flags.config_overrides);
+  Fields text = wrapper.text_config();
+  if (flags.model_name_or_path.empty()) {
+    made.notes.push_back(fmt::format("a new {} model has no weights for images, so this is a {} model",
+                                     wrapper.model_type(), text.text("model_type", "")));
+    return text;
+  }
+  made.wrapper = wrapper;
+  if (!made.weights) return text;
+  made.weights = std::make_shared<const TensorReader>(text_tensors(*made.weights));
+  // Mistral Small 3 has a head of its own and does not say so. transformers too then goes by the weights.
+  if (text.flag("tie_word_embeddings", false) &&
+      stored_tensors_differ(*made.weights, path_in_wrapper("model.embed_tokens.weight"), kCausalHead)) {
+    text.set("tie_word_embeddings", "false");
+    made.notes.emplace_back("the stored head differs from the embedding, so the two are not tied");
+  }
+  return text;
+}
+
+void build_model(ModelDefinition& made) {
+  const auto path = [&](const std::string& name) { return made.wrapper ? path_in_wrapper(name) : name; };
+  made.model = make_model(made.config, [&](const std::string& a, const std::string& b) {
+    return made.weights && stored_tensors_differ(*made.weights, path(a), path(b));
+  });
+  if (!made.wrapper) return;
+  name_as_in_wrapper(made.model.units);
+  for (const std::string& name : std::exchange(made.model.unused_tensors, {}))
+    made.model.unused_tensors.insert(path(name));
+  made.config.set("architectures", fmt::format("[{:?}]", made.wrapper->architecture()));
+  made.model.classifier_architecture = made.wrapper->classifier_architecture();
 }
 
 void check_task(const Task& task, const Model& model, const Fields& config) {
@@ -58,7 +105,8 @@ void check_overrides(const Overrides& overrides, const Fields& stored, const Fie
 
 void fit_vocabulary(const Tokenizer& tokenizer, const Overrides& overrides, ModelDefinition& made) {
   const int64_t rows = made.model.dimensions.vocabulary;
-  if (tokenizer.vocabulary_size() <= rows) return;
+  // Gemma 3's text models have no row for their tokenizer's last token, which stands for an image.
+  if (MediaPlaceholders(tokenizer).text_vocabulary_size() <= rows) return;
   if (rows < tokenizer.folder_vocabulary_size() && overrides_key(overrides, "vocab_size")) {
     throw Error(
         "--config_overrides: vocab_size={} has no room for the tokenizer's {} tokens. Raise it, or leave it "
@@ -73,15 +121,16 @@ void fit_vocabulary(const Tokenizer& tokenizer, const Overrides& overrides, Mode
 
 ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, const Task* task,
                              const TensorReader* weights, const Tokenizer* tokenizer) {
-  const Fields stored = read_config(files.config, flags);
+  const Fields whole = read_config(files.config, flags);
+  refuse_fp8(whole);
+  ModelDefinition made{.config = whole,
+                       .weights = weights != nullptr ? std::make_shared<TensorReader>(*weights) : nullptr};
+  const std::optional<Wrapper> wrapper = Wrapper::of(whole);
+  const Fields stored = wrapper ? unwrap(*wrapper, flags, made) : whole;
   const Fields asked = with_overrides(stored, flags.config_overrides);
-  ModelDefinition made{asked.clone()};
-  Fields& config = made.config;
+  Fields& config = made.config = asked.clone();
   made.quantization = take_quantization(config, files.config);
-  const StoredDiffer differ = [&](const std::string& a, const std::string& b) {
-    return weights != nullptr && stored_tensors_differ(*weights, a, b);
-  };
-  made.model = make_model(config, differ);
+  build_model(made);
   check_overrides(flags.config_overrides, stored, asked, config, made.notes);
   if (task != nullptr) check_task(*task, made.model, config);
   const HeadInputs head{asked, files, flags, task, weights, tokenizer};
@@ -90,7 +139,7 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
   const std::string before = config.dump();
   special_ids(files, flags, *tokenizer).adopt_for_training(config);
   fit_vocabulary(*tokenizer, flags.config_overrides, made);
-  if (config.dump() != before) made.model = make_model(config, differ);
+  if (config.dump() != before) build_model(made);
   return with_task_head(std::move(made), head);
 }
 

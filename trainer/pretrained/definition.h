@@ -5,6 +5,7 @@
 #include "trainer/pretrained/locate.h"
 #include "trainer/pretrained/quantization.h"
 #include "trainer/pretrained/special_ids.h"
+#include "trainer/pretrained/wrapper.h"
 
 namespace strain {
 
@@ -18,11 +19,17 @@ struct ModelDefinition {
   std::optional<int64_t> stored_tokens;  // the vocabulary's size before the tokenizer made it grow
   std::vector<std::string> notes;        // for the user
   std::optional<RecordedQuantization> quantization;
+  // If this is set, `config` is its text model's, and the model's tensors have their paths in the wrapper.
+  std::optional<Wrapper> wrapper;
+  std::shared_ptr<const TensorReader> weights;  // the stored tensors that are the model's, or null
+
+  std::string model_type() const { return wrapper ? wrapper->model_type() : config.text("model_type", ""); }
 };
 
 // Builds the model, and refuses a task that it cannot learn. With no configuration file, --model_type gives
 // the family's default shape. The weights decide whether the head is tied, and the tokenizer may enlarge the
-// vocabulary. The task, the weights and the tokenizer may each be null.
+// vocabulary. Of a multimodal wrapper it builds the text model. The task, the weights and the tokenizer may
+// each be null.
 ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, const Task* task,
                              const TensorReader* weights, const Tokenizer* tokenizer);
 

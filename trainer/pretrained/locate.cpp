@@ -6,6 +6,7 @@
 #include "trainer/formats/peft.h"
 #include "trainer/io/links.h"
 #include "trainer/pretrained/adapter_config.h"
+#include "trainer/pretrained/wrapper.h"
 #include "trainer/remote/fetch.h"
 #include "trainer/report/console.h"
 #include "trainer/tokenizer/tokenizer.h"
@@ -54,11 +55,23 @@ auto fetch_in_turns(Job& job, const RemoteName& remote, Commits& commits, const 
   return std::move(found.value());
 }
 
+// Only a wrapper has a processor, so no other model is asked for those files.
+ModelFolder fetch_with_processor(const std::string& name, ModelParts parts, const std::string& revision,
+                                 const Notify& notify, Lookup lookup) {
+  ModelFolder folder = fetch_model(name, parts, revision, notify, lookup);
+  if (folder.commit.empty() || !(parts.weights || parts.tokenizer) ||
+      !is_wrapper_config(folder.path / "config.json"))
+    return folder;
+  parts.others.assign(kProcessorFiles.begin(), kProcessorFiles.end());
+  parts.others.emplace_back(kProcessorTemplateFile);
+  return fetch_model(name, parts, folder.commit, notify, lookup);
+}
+
 ModelFolder fetch_model_in_turns(Job& job, const std::string& name, const std::string& revision,
                                  const ModelParts& parts, Commits& commits) {
   return fetch_in_turns(job, {"model", name, revision}, commits,
                         [&](const std::string& wanted, const Notify& notify, Lookup lookup) {
-                          return fetch_model(name, parts, wanted, notify, lookup);
+                          return fetch_with_processor(name, parts, wanted, notify, lookup);
                         });
 }
 

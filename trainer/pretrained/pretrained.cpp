@@ -10,6 +10,8 @@
 #include "trainer/pretrained/definition.h"
 #include "trainer/pretrained/task_head.h"
 #include "trainer/pretrained/weights.h"
+#include "trainer/pretrained/wrapped_adapter.h"
+#include "trainer/pretrained/wrapped_tensors.h"
 #include "trainer/report/console.h"
 #include "trainer/tasks/task.h"
 
@@ -50,17 +52,30 @@ Pretrained::Pretrained(ModelPaths where, const ModelFlags& flags, const Task* ta
   config = definition.config;
   model = std::move(definition.model);
   notes = std::move(definition.notes);
+  wrapper_ = definition.wrapper;
   const bool has_own_tokens = stored && stored->token_rows();
   const BaseModel base = open_weights(
-      reader, has_own_tokens ? fewer_stored_tokens(*reader, model.units) : definition.stored_tokens, seed);
+      definition.weights,
+      has_own_tokens ? fewer_stored_tokens(*definition.weights, model.units) : definition.stored_tokens,
+      seed);
   if (reader && definition.stored_tokens) {
     notes.push_back(fmt::format(
         "the tokenizer has {} tokens, so the embedding grows from {}; new rows are the mean of the old",
         model.dimensions.vocabulary, *definition.stored_tokens));
   }
   if (stored || flags.adapter.use_peft) apply_adapter(stored, base, flags.adapter, seed);
-  std::ranges::move(quantize_layers(model, flags, definition.quantization, reader.get()),
+  std::ranges::move(quantize_layers(model, flags, definition.quantization, definition.weights.get()),
                     std::back_inserter(notes));
+  if (wrapper_ && reader && flags.adapter.merges) keep_other_weights(*reader);
+}
+
+void Pretrained::keep_other_weights(const TensorReader& stored) {
+  name_as_stored(stored, model.units, weights);
+  other_weights = OtherWeights(stored);
+  if (other_weights.empty()) return;
+  notes.push_back(
+      fmt::format("only the text model trains, and the other weights are saved unchanged: {:.300}",
+                  fmt::format("{}", fmt::join(other_weights.modules(), ", "))));
 }
 
 BaseModel Pretrained::open_weights(std::shared_ptr<const TensorReader> reader,
@@ -88,6 +103,10 @@ void Pretrained::apply_adapter(std::shared_ptr<const StoredAdapter> stored, cons
     notes.push_back(
         fmt::format("neither the adapter nor its base model has {}, so it starts as in a new model", name));
   }
+  if (wrapper_ && stored) {
+    if (const auto note = pass_over_other_modules(*stored, flags.merges || flags.use_peft, model))
+      notes.push_back(*note);
+  }
   if (flags.merges) {
     weights = merged_weights(model, std::move(weights), std::move(stored));
     notes.emplace_back(
@@ -96,6 +115,7 @@ void Pretrained::apply_adapter(std::shared_ptr<const StoredAdapter> stored, cons
     return;
   }
   adapter = attach_adapter(model, base, flags, std::move(stored));
+  if (wrapper_) confine_to_text_model(*adapter);
   adapter->config.base_model = files.weights_name;
   adapter->config.revision = files.weights_commit;
   weights = adapter->weights(std::move(weights), seed);
@@ -109,15 +129,16 @@ std::map<std::string, std::string> Pretrained::model_assets() const {
   Fields exported = config.clone();
   special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
   record_quantization(model, exported);
-  std::map<std::string, std::string> all{{adapter ? kTrainedConfigFile : "config.json", exported.dump()}};
+  std::map<std::string, std::string> all;
   if (adapter)
     all[kAdapterConfigFile] = adapter_config_text(adapter->config, config.texts("architectures").at(0));
   if (adapter && files.weights) all[kBaseModelFile] = base_model_text(base_digest);
   std::optional<ChatFormat> chat;
   if (learns_chat_) chat.emplace(tokenizer, chat_template_);
-  for (auto& [name, bytes] :
-       tokenizer.exported_files(chat ? chat->exported_template() : "", config.text("model_type", "")))
+  const std::string model_type = wrapper_ ? wrapper_->model_type() : config.text("model_type", "");
+  for (auto& [name, bytes] : tokenizer.exported_files(chat ? chat->exported_template() : "", model_type))
     all[name] = std::move(bytes);
+  if (wrapper_) add_processor_files(all);
   const fs::path home = home_of(files);
   const auto copy = [&](const fs::path& file) {
     require_inside(home, file.filename());
@@ -126,13 +147,25 @@ std::map<std::string, std::string> Pretrained::model_assets() const {
   const std::vector<int32_t> turn_ends = chat ? chat->end_of_turn_ids() : std::vector<int32_t>();
   if (has_file(home, kGenerationConfig) || !turn_ends.empty())
     all[kGenerationConfig] = exported_generation_config(exported, turn_ends).dump();
-  adapt_classifier_assets(model, tokenizer, all);
+  adapt_classifier_assets(model, tokenizer, exported, all);
+  const Fields whole = wrapper_ ? wrapper_->with_text_config(exported) : exported;
+  all[adapter ? kTrainedConfigFile : "config.json"] = whole.dump();
   // transformers needs the Python files that "auto_map" names. strain copies them, and never runs them.
-  if (!config.has("auto_map") || home.empty()) return all;
+  if (!whole.has("auto_map") || home.empty()) return all;
   for (const fs::directory_entry& entry : fs::directory_iterator(home)) {
     if (entry.path().extension() == ".py" && entry.is_regular_file()) copy(entry.path());
   }
   return all;
+}
+
+void Pretrained::add_processor_files(std::map<std::string, std::string>& assets) const {
+  for (const fs::path& folder : {home_of(files), files.weights.value_or("")}) {
+    for (const char* name : kProcessorFiles) {
+      if (assets.contains(name) || !has_file(folder, name)) continue;
+      require_inside(folder, name);
+      assets[name] = read_bytes(folder / name, "the processor's settings");
+    }
+  }
 }
 
 // A model that has learned a chat format must stop at the end of its turn.

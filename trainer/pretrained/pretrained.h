@@ -7,7 +7,9 @@
 #include "trainer/models/model.h"
 #include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/locate.h"
+#include "trainer/pretrained/other_weights.h"
 #include "trainer/pretrained/special_ids.h"
+#include "trainer/pretrained/wrapper.h"
 #include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
@@ -32,11 +34,12 @@ struct Pretrained {
 
   ModelPaths files;
   Tokenizer tokenizer;
-  Fields config{""};  // the configuration that the model trains with
+  Fields config{""};  // the configuration that the model trains with; of a wrapper, its text model's
   Model model;
   WeightSource weights;  // as the run began, with any adapter's
   std::optional<AttachedAdapter> adapter;
   std::string base_digest;         // identifies the stored weights under an adapter
+  OtherWeights other_weights;      // those of a wrapper that must be saved with the weights that train
   std::vector<std::string> notes;  // for the user
 
  private:
@@ -44,8 +47,11 @@ struct Pretrained {
                          uint64_t seed);
   void apply_adapter(std::shared_ptr<const StoredAdapter> stored, const BaseModel& base,
                      const AdapterFlags& flags, uint64_t seed);
+  void keep_other_weights(const TensorReader& stored);
+  void add_processor_files(std::map<std::string, std::string>& assets) const;
   Fields exported_generation_config(const Fields& exported_config, std::span<const int32_t> turn_ends) const;
 
+  std::optional<Wrapper> wrapper_;
   SpecialIds special_ids_;
   std::string chat_template_;  // as the user gave it
   bool learns_chat_;

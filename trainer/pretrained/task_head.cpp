@@ -108,7 +108,7 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
     throw Error(
         "{}: transformers has no sequence classifier for a {} model, so nothing could load the result. For "
         "--task {}, choose a model of another family.",
-        inputs.asked.origin(), made.config.text("model_type", ""), inputs.task->traits.name);
+        inputs.asked.origin(), made.model_type(), inputs.task->traits.name);
   }
   const HeadChoice choice = head_for(stored, inputs);
   if (adapted && !choice.keeps_weights) {
@@ -127,21 +127,19 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
   return made;
 }
 
-void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer,
+void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer, Fields& config,
                              std::map<std::string, std::string>& assets) {
   if (!model.classifier) return;
   assets.erase(kGenerationConfig);
   const std::optional<int32_t> pad_token = model.classifier->pad_token;
   if (!pad_token) return;
-  const auto set = [&](const char* file, const char* key, const ExactJson& value) {
-    ExactJson settings = ExactJson::parse(assets.at(file));
-    settings[key] = value;
-    assets[file] = settings.dump(2) + '\n';
-  };
-  set(assets.contains(kTrainedConfigFile) ? kTrainedConfigFile : "config.json", kPadTokenKey, *pad_token);
+  config.set(kPadTokenKey, std::to_string(*pad_token));
   // Making an ordinary token the pad token would change how texts are tokenized.
-  if (!tokenizer.roles().pad && tokenizer.is_special(*pad_token))
-    set("tokenizer_config.json", "pad_token", tokenizer.token(*pad_token));
+  if (tokenizer.roles().pad || !tokenizer.is_special(*pad_token)) return;
+  std::string& text = assets.at("tokenizer_config.json");
+  ExactJson settings = ExactJson::parse(text);
+  settings["pad_token"] = tokenizer.token(*pad_token);
+  text = settings.dump(2) + '\n';
 }
 
 }  // namespace strain

@@ -24,7 +24,7 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs);
 
 // Changes an exported model's files for a classifier. transformers finds the end of a text in a padded batch
 // by the pad token, so the configuration and the tokenizer must both have the one that training went by.
-void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer,
+void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer, Fields& config,
                              std::map<std::string, std::string>& assets);
 
 }  // namespace strain
