@@ -3,4 +3,4 @@ add_library(strain_manifest STATIC catalog.cpp checksums.cpp folder_lock.cpp hou
 target_link_libraries(strain_manifest PUBLIC strain_io PRIVATE strain_runtime ZLIB::ZLIB)
 
 add_library(strain_checkpoint STATIC export.cpp layout.cpp saver.cpp staged_checkpoint.cpp stored_state.cpp)
-target_link_libraries(strain_checkpoint PUBLIC strain_manifest strain_weights strain_zero)
+target_link_libraries(strain_checkpoint PUBLIC strain_manifest strain_wrapper strain_zero)

@@ -18,13 +18,14 @@ void require_finite(const TensorSpec& tensor, std::span<const float> values) {
 }  // namespace
 
 std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> units, const Plan& plan,
-                           const std::optional<std::filesystem::path>& file) {
+                           const std::optional<std::filesystem::path>& file, const OtherWeights& others) {
   std::vector<TensorShape> shapes;
   for (size_t unit = 0; unit < units.size(); ++unit) {
     for (const PlacedTensor& tensor : place_tensors(units[unit], plan.units[unit])) {
       shapes.push_back({tensor.spec->name, tensor.spec->shape});
     }
   }
+  std::ranges::move(others.shapes(), std::back_inserter(shapes));
   std::optional<TensorWriter> writer;
   Digest digest;
   digest.add(std::as_bytes(std::span<const char>(safetensors_header(shapes))));
@@ -41,7 +42,12 @@ std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> u
           digest.add(std::as_bytes(values));
         }
       }
-      if (unit + 1 == units.size()) writer->commit();
+      if (unit + 1 < units.size()) return;
+      others.stream_values([&](std::span<const std::byte> bytes) {
+        writer->append_stored(bytes);
+        digest.add(bytes);
+      });
+      writer->commit();
     });
   }
   return digest.hex();

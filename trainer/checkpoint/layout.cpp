@@ -50,7 +50,8 @@ std::string file_prefix(State state) {
   return fmt::format("{}/{}-", kOptimizerFolder, state == State::kMean ? "exp_avg" : "exp_avg_sq");
 }
 
-Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : units(specs.size()) {
+Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank, OtherWeights others)
+    : units(specs.size()), other_weights(std::move(others)) {
   std::vector<size_t> saved(specs.size());
   std::iota(saved.begin(), saved.end(), 0);
   std::erase_if(saved, [&](size_t unit) { return plan.units[unit].numel == 0; });
@@ -72,7 +73,8 @@ Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : un
       weight_map[tensor.spec->name] = added.names[index_of(State::kMaster)];
     weight_bytes += added.bytes - std::ssize(added.header);
   }
-  index = weights_index(weight_map, weight_bytes);
+  for (const TensorShape& tensor : other_weights.shapes()) weight_map[tensor.name] = kOtherWeightsFile;
+  index = weights_index(weight_map, weight_bytes + other_weights.bytes());
 }
 
 int64_t Layout::bytes() const {

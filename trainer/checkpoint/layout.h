@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "trainer/pretrained/other_weights.h"
 #include "trainer/zero/plan.h"
 #include "trainer/zero/state.h"
 
@@ -34,14 +35,16 @@ struct UnitPlace {
 
 // Frozen parameters are in no file. An adapter's master weights are the one file that PEFT reads.
 struct Layout {
-  Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank);
+  // Only the first rank needs `others`.
+  Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank, OtherWeights others = {});
 
-  // Returns the total size of the tensor files.
+  // Returns the total size of the units' files.
   int64_t bytes() const;
 
   std::vector<StateFiles> files;
   std::vector<UnitPlace> units;
-  std::string index;  // the text of model.safetensors.index.json, or empty for an adapter
+  OtherWeights other_weights;  // the first rank copies these into a file of their own
+  std::string index;           // the text of model.safetensors.index.json, or empty for an adapter
 };
 
 }  // namespace strain

@@ -12,6 +12,7 @@
 #include "trainer/checkpoint/housekeeping.h"
 #include "trainer/formats/safetensors.h"
 #include "trainer/io/file.h"
+#include "trainer/io/output_file.h"
 
 namespace strain {
 namespace {
@@ -80,6 +81,19 @@ std::span<const float> remove_padding(float* shard, std::span<const ElementRange
   return {begin, end};
 }
 
+StoredFile write_other_weights(const OtherWeights& weights, const fs::path& folder) {
+  OutputFile file(folder / kOtherWeightsFile);
+  std::vector<Piece> pieces;
+  int64_t written = 0;
+  weights.stream_file([&](std::span<const std::byte> bytes) {
+    file.append(bytes);
+    std::ranges::copy(pieces_of(written, bytes), std::back_inserter(pieces));
+    written += std::ssize(bytes);
+  });
+  file.commit();
+  return join_pieces(kOtherWeightsFile, written, std::move(pieces));
+}
+
 // This lists the folder instead of looking up each name, because an NFS client caches a failed lookup.
 int count_receipts(const fs::path& folder) {
   return static_cast<int>(std::count_if(fs::directory_iterator(folder), fs::directory_iterator(),
@@ -132,6 +146,8 @@ void StagedCheckpoint::complete(int ranks, const RunState& run, const ModelAsset
     manifest.files.push_back(
         join_pieces(name, std::ssize(bytes), pieces_of(0, std::as_bytes(std::span(bytes)))));
   };
+  if (!layout_.other_weights.empty())
+    manifest.files.push_back(write_other_weights(layout_.other_weights, folder_));
   if (!layout_.index.empty()) add(kWeightsIndexFile, layout_.index);
   for (const auto& [name, bytes] : model_assets) add(name, bytes);
   if (states_.size() > 1) flush_to_disk(folder_ / kOptimizerFolder);

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "runtime/error.h"
+#include "trainer/pretrained/wrapped_tensors.h"
+#include "trainer/pretrained/wrapper.h"
 
 namespace strain {
 namespace {
@@ -107,7 +109,10 @@ MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::p
   const TensorReader reader(base);
   adapter.check_base(base_model_digest(reader), base);
   TensorsByName tensors;
-  for (const auto& [name, tensor] : reader.tensors()) tensors[name] = in_one_piece(tensor);
+  // An adapter names a wrapper's tensors by their paths, which may not be their names in the folder.
+  const bool is_wrapper = Wrapper::of(config).has_value();
+  for (const auto& [name, tensor] : reader.tensors())
+    tensors[is_wrapper ? path_of_stored(name) : name] = in_one_piece(tensor);
 
   MergedModel merged;
   const bool classifies = adapter.config().task_type == kClassifierTaskType;

@@ -112,6 +112,10 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
   if (flags.neftune_noise_alpha > 0)
     compared_settings.push_back(setting("neftune_noise_alpha", flags.neftune_noise_alpha));
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
+  if (const OtherWeights& others = pretrained.other_weights; !others.empty()) {
+    compared_settings.push_back({"the weights outside the text model",
+                                 "digest " + others.digest().substr(0, 16), flags.model.model_name_or_path});
+  }
   for (const auto& [name, value] : task_of(flags.data.recipe)->loss_settings(flags.data.recipe))
     compared_settings.push_back({name, value});
   const Fields& config = pretrained.config;

@@ -21,7 +21,7 @@ namespace {
 StagedModel::StagedModel(const PreparedRun& run, Engine& engine, const Plan& plan) : folder_(run.folder) {
   std::optional<std::filesystem::path> weights_file;
   folder_.on_first_rank([&](const OutputFolder& files) { weights_file = files.stage_model(); });
-  weights_digest_ = export_weights(run.job, engine, run.model().units, plan, weights_file);
+  weights_digest_ = export_weights(run.job, engine, run.model().units, plan, weights_file, run.other_weights);
 }
 
 void StagedModel::publish() const {

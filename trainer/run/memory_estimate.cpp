@@ -5,6 +5,7 @@
 #include "trainer/ops/private_operators.h"
 #include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/definition.h"
+#include "trainer/pretrained/wrapped_adapter.h"
 #include "trainer/run/evaluation.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
@@ -47,9 +48,10 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
                                             weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
   if (flags.adapter.use_peft) {
     const BaseModel base{.has_grown = definition.stored_tokens.has_value()};
+    if (stored && definition.wrapper) pass_over_other_modules(*stored, /*trains=*/true, definition.model);
     attach_adapter(definition.model, base, flags.adapter, stored);
   }
-  quantize_layers(definition.model, flags, definition.quantization, weights ? &*weights : nullptr);
+  quantize_layers(definition.model, flags, definition.quantization, definition.weights.get());
   const auto choices =
       task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
   if (!choices) return {definition.model};

@@ -110,8 +110,13 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
            folder.files()->has_finished(start_point);
   });
   if (start_point.checkpoint && !is_finished) require_optimizer_state(job, *start_point.checkpoint);
-  if (!is_finished)
-    folder.on_first_rank([&](const OutputFolder& files) { files.check(start_point, run_files); });
+  OtherWeights other_weights;
+  if (!is_finished) {
+    folder.on_first_rank([&](const OutputFolder& files) {
+      files.check(start_point, run_files);
+      other_weights = pretrained->other_weights.private_copy(given.output_dir);
+    });
+  }
   return {job,
           std::move(folder),
           start_point,
@@ -125,7 +130,8 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
           std::move(data),
           timeline,
           std::move(start),
-          is_finished};
+          is_finished,
+          std::move(other_weights)};
 }
 
 }  // namespace strain

@@ -25,6 +25,8 @@ struct PreparedRun {
   Timeline timeline;
   RunState start;    // where the run stands before this job's first step
   bool is_finished;  // an earlier job has left nothing to do
+  // Only the first rank has these. They are a copy, so the run no longer depends on the model's folder.
+  OtherWeights other_weights;
 
   const Model& model() const { return pretrained->model; }
   const ModelAssets& model_assets() const { return run_files.model_assets.value(); }

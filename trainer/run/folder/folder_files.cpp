@@ -6,6 +6,7 @@
 
 #include "trainer/formats/peft.h"
 #include "trainer/io/input_file.h"
+#include "trainer/pretrained/other_weights.h"
 #include "trainer/tokenizer/tokenizer.h"
 
 namespace strain {
@@ -52,10 +53,11 @@ bool holds_final_weights(const fs::path& folder) {
 }
 
 bool is_weights_file(std::string_view name) {
-  return matches_any(std::array{kWeightsFile, kWeightsIndexFile, "model-*-of-*.safetensors",
-                                kTorchWeightsFile, kTorchWeightsIndexFile, "pytorch_model-*-of-*.bin",
-                                kAdapterConfigFile, kAdapterWeightsFile, kTorchAdapterWeightsFile},
-                     name);
+  return matches_any(
+      std::array{kWeightsFile, kWeightsIndexFile, "model-*-of-*.safetensors", kTorchWeightsFile,
+                 kTorchWeightsIndexFile, "pytorch_model-*-of-*.bin", kAdapterConfigFile, kAdapterWeightsFile,
+                 kTorchAdapterWeightsFile, kOtherWeightsFile},
+      name);
 }
 
 bool is_model_file(std::string_view name) {

@@ -24,7 +24,7 @@ std::optional<int64_t> best_step_of(const RunState& state) {
 void require_disk_space(const PreparedRun& run, const Layout& layout) {
   const std::optional<DiskSpace> space = measure_disk_space(run.flags.output_dir, run.start_point);
   if (!space) return;
-  int64_t other_bytes = 0;
+  int64_t other_bytes = run.other_weights.bytes();
   for (const auto& [name, bytes] : run.model_assets()) other_bytes += std::ssize(bytes);
   const bool has_steps_left = run.start.totals.steps < run.start.total_steps;
   const DiskNeeds needs{
@@ -55,7 +55,7 @@ bool choose_background(const PreparedRun& run, const MemoryPlan& memory, const L
 Checkpoints::Checkpoints(const PreparedRun& run, const MemoryPlan& memory, Engine& engine)
     : run_(run),
       console_(run.job),
-      layout_(run.model().units, memory.plan, run.job.self().rank),
+      layout_(run.model().units, memory.plan, run.job.self().rank, run.other_weights),
       newest_step_(run.start_point.step()),
       is_newest_in_output_(run.start_point.in_output),
       best_step_(best_step_of(run.start)),
