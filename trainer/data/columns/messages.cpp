@@ -52,7 +52,9 @@ bool is_structured_result(const Field& content, const Message& message) {
   if (canonical_role(message.role) != "tool" || !content || content.is_text()) return false;
   return !content.is_list() || std::ranges::none_of(content.items(), [](const Field& item) {
     const std::string type = item.is_object() && item["type"].is_text() ? item["type"].text() : "";
-    return is_text_type(type) || type.starts_with("image") || type.starts_with("input_");
+    const auto starts_type = [&](const char* start) { return type.starts_with(start); };
+    return is_text_type(type) ||
+           std::ranges::any_of(std::array{"image", "video", "audio", "input_"}, starts_type);
   });
 }
 

@@ -25,7 +25,8 @@ constexpr std::array kConcerns = std::to_array<Concern>({
 
 // These match only a whole name, so "image_id" is harmless.
 constexpr std::array kConcernsByName = std::to_array<Concern>({
-    {" image images video videos audio audios ", "an image, a video or a sound for the prompt"},
+    {" image images video videos audio audios pixel_values pixel_values_videos input_features ",
+     kMediaConcern},
     {" cu_seqlens seq_lens seq_lengths position_ids segment_ids sequence_ids document_ids doc_ids ",
      "where packed examples end"},
     {" prompt_len prompt_length ", "where the prompt ends"},

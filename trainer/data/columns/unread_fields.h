@@ -11,6 +11,7 @@
 namespace strain {
 
 inline constexpr std::string_view kVerdictConcern = "a verdict on the answer";
+inline constexpr std::string_view kMediaConcern = "an image, a video or a sound for the prompt";
 
 struct UnreadField {
   // Where the field is. The chat template may still read a message's key or a variable.
