@@ -5,6 +5,7 @@
 #include "trainer/data/held_out.h"
 #include "trainer/data/records.h"
 #include "trainer/data/task_rules.h"
+#include "trainer/tokenizer/media_placeholders.h"
 
 namespace strain {
 namespace {
@@ -47,6 +48,7 @@ class Tokenizing {
              int64_t vocabulary_size, TokenWriter& writer)
       : encoder_(recipe.task->encoder(recipe, tokenizer)),
         vocabulary_size_(vocabulary_size),
+        placeholders_(tokenizer),
         stream_(selection, encoder_->hints()),
         collector_(recipe, tokenizer, encoder_->grouping(),
                    recipe.task->traits.counts_examples ? selection.first_samples() : std::nullopt, writer) {
@@ -123,7 +125,10 @@ class Tokenizing {
   void encode(RecordBatch& batch) const {
     const auto encode_checked = [&](const Record& record) {
       Encoded encoded = encoder_->encode(record);
-      for (const Example& example : encoded.examples) check_ids(example, vocabulary_size_);
+      for (const Example& example : encoded.examples) {
+        placeholders_.refuse_in(example.source);
+        check_ids(example, vocabulary_size_);
+      }
       return encoded;
     };
     try {
@@ -145,6 +150,7 @@ class Tokenizing {
 
   std::unique_ptr<Encoder> encoder_;
   int64_t vocabulary_size_;
+  MediaPlaceholders placeholders_;
   RecordStream stream_;
   int64_t records_left_ = INT64_MAX;
   bool is_first_ = true;

@@ -10,6 +10,7 @@
 #include "trainer/io/unicode.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
+#include "trainer/tokenizer/media_placeholders.h"
 
 namespace strain {
 namespace {
@@ -86,6 +87,7 @@ std::vector<int32_t> Prompter::encode(std::string_view prompt, int64_t number, E
     ids = tokenizer.encode(text, most);
   }
   if (ids.empty()) throw Error("prompt {} has no tokens. Give it some text.", number);
+  MediaPlaceholders(tokenizer).refuse_in(ids);
   return ids;
 }
 
@@ -149,8 +151,12 @@ std::vector<int32_t> Prompter::encode_record(const Record& record, int64_t numbe
       std::exchange(conversation.kind, Conversation::Kind::kMessages) == Conversation::Kind::kCompletion;
   if (!is_text && !chat_)
     throw Error("the record is a conversation. Give --task sft to use the model's chat template.");
-  // Nothing is learned here, so no unread field is a reason to stop.
-  for (UnreadField& field : read.unread) field.concern = {};
+  // Nothing is learned here, so an unread field is a reason to stop only if it is part of the prompt.
+  for (UnreadField& field : read.unread) {
+    if (std::exchange(field.concern, {}) != kMediaConcern) continue;
+    throw Error("{} looks like {}, and strain reads only text. Remove it.", in_quotes(field.path),
+                kMediaConcern);
+  }
   std::vector<std::string> unread;
   if (chat_) unread = read.unread_by(*chat_);
   if (!chat_) std::ranges::transform(read.unread, std::back_inserter(unread), &UnreadField::name_if_harmless);
@@ -160,8 +166,10 @@ std::vector<int32_t> Prompter::encode_record(const Record& record, int64_t numbe
           fmt::format("{}: did not read {}{}", origin, in_quotes(name),
                       flags_.batch.input_file.empty() ? "" : ", which is only copied to the output"));
   }
-  if (!is_text) return chat_->generation_prompt(conversation);
-  return encode(conversation.messages.front().text(), number, conversation.variables);
+  if (is_text) return encode(conversation.messages.front().text(), number, conversation.variables);
+  std::vector<int32_t> ids = chat_->generation_prompt(conversation);
+  MediaPlaceholders(pretrained_.tokenizer).refuse_in(ids);
+  return ids;
 }
 
 void Prompter::mention_task_settings(std::string_view text) const {
