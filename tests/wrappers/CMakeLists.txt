@@ -1,0 +1,5 @@
+strain_test(wrappers SOURCES config_test.cpp inputs_test.cpp transformers_test.cpp LIBRARIES strain_wrapper NEEDS strain)
+if(STRAIN_CURL)
+  target_sources(wrappers_test PRIVATE remote_test.cpp)
+  target_link_libraries(wrappers_test PRIVATE strain_test_servers)
+endif()
