@@ -3,8 +3,10 @@
 // test.
 #include "tests/support/catch.h"
 #include "tests/unit/compute/values.h"
+#include "trainer/kernels/cpu/norm.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/reduction.h"
 #include "trainer/kernels/cuda/row_bodies.h"
 #include "trainer/kernels/cuda/rows.h"
@@ -26,22 +28,27 @@ bool run_on_gpu(const RowKernel& any) {
   return std::visit([](const auto& kernel) { return cuda::packs(kernel); }, any);
 }
 
-// `describe` makes a kernel that writes to the array that it is given, which begins as a copy of `start`. The
-// CPU and the GPU may round differently.
+// The CPU and the GPU may round differently, so this counts the values that are more than a step apart.
+template <class T>
+int64_t count_apart(const std::vector<T>& found, const std::vector<T>& expected) {
+  const float step = kDTypeOf<T> == DType::kBf16   ? 0x1p-7F
+                     : kDTypeOf<T> == DType::kFp16 ? 0x1p-10F
+                                                   : 0x1p-18F;
+  int64_t apart = 0;
+  for (size_t i = 0; i < found.size(); ++i)
+    apart += !(std::abs(widen(found[i]) - widen(expected[i])) <= step * std::abs(widen(expected[i])) + 1e-5F);
+  return apart;
+}
+
+// `describe` makes a kernel that writes to the array that it is given, which begins as a copy of `start`.
 template <class T, class Describe>
 void compare(const std::vector<T>& start, bool packed, Describe describe) {
   std::vector<T> expected = start, found = start;
   cpu::run(describe(expected.data()));
   CHECK(run_on_gpu(describe(found.data())) == packed);
-  const float step = kDTypeOf<T> == DType::kBf16   ? 0x1p-7F
-                     : kDTypeOf<T> == DType::kFp16 ? 0x1p-10F
-                                                   : 0x1p-18F;
-  int64_t apart = 0, written = 0;
-  for (size_t i = 0; i < start.size(); ++i) {
-    apart += !(std::abs(widen(found[i]) - widen(expected[i])) <= step * std::abs(widen(expected[i])) + 1e-5F);
-    written += widen(found[i]) != widen(start[i]);
-  }
-  CHECK(apart == 0);
+  CHECK(count_apart(found, expected) == 0);
+  int64_t written = 0;
+  for (size_t i = 0; i < start.size(); ++i) written += widen(found[i]) != widen(start[i]);
   CHECK(written > std::ssize(start) / 2);
 }
 
@@ -73,14 +80,45 @@ TEMPLATE_TEST_CASE("A GPU's activations are the CPU's, in both directions", "", 
           [&](TestType* dy) { return Activate{rows, x.data(), kind, kDropout, dy, dy, dy + numel}; });
 }
 
+TEMPLATE_TEST_CASE("A GPU's RMS norm is the CPU's, in both directions", "", float, Bf16, Fp16) {
+  const int64_t width = GENERATE(80, 37, 4200), teams = GENERATE(1, 3);
+  const Rows rows{kRows, width, kDTypeOf<TestType>};
+  const auto x = normal_values<TestType>(kRows * width, 1, 3), dy = normal_values<TestType>(kRows * width, 2);
+  const auto weight = normal_values<TestType>(width, 3);
+  std::vector<TestType> expected(x.size()), found(x.size());
+  const cpu::Norm norm{weight.data(), nullptr, 0.25F, 1};
+  cuda::RmsNorm kernel{rows, x.data(), weight.data(), norm.epsilon, norm.offset, found.data()};
+  cpu::normalize(rows, x.data(), norm, expected.data());
+  cuda::run(kernel);
+  CHECK(count_apart(found, expected) == 0);
+
+  std::vector<float> dweight(width), sums(teams * width, NAN);
+  cpu::normalize_backward(rows, x.data(), norm, dy.data(), expected.data(), dweight.data());
+  kernel.dy = dy.data();
+  kernel.weight_sums = sums.data();
+  kernel.teams = teams;
+  cuda::run(kernel);
+  CHECK(count_apart(found, expected) == 0);
+  for (int64_t i = width; i < std::ssize(sums); ++i) sums[i % width] += sums[i];
+  sums.resize(width);
+  CHECK(count_apart(sums, dweight) == 0);
+}
+
 TEMPLATE_TEST_CASE("A GPU's rotary positions are the CPU's", "", float, Bf16, Fp16) {
-  const int64_t half = GENERATE(16, 3), width = 8 * half;
+  const int64_t half = GENERATE(16, 3), unrotated = GENERATE(0, 1) * half, width = 10 * half;
   const bool backward = GENERATE(false, true);
   const auto x = normal_values<TestType>(kRows * width, 1);
   const auto cosines = normal_values<float>(kRows * half, 2), sines = normal_values<float>(kRows * half, 3);
   compare(normal_values<TestType>(kRows * width, 4), half == 16, [&](TestType* y) {
-    return Rotate{
-        {kRows, width, kDTypeOf<TestType>}, x.data(), 3, half, cosines.data(), sines.data(), backward, y};
+    return Rotate{{kRows, width, kDTypeOf<TestType>},
+                  x.data(),
+                  3,
+                  half,
+                  cosines.data(),
+                  sines.data(),
+                  backward,
+                  y,
+                  unrotated};
   });
 }
 
@@ -89,6 +127,7 @@ TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between th
   // With 2 columns most threads have no work. With 4,203 every warp has some, and the first threads loop
   // twice.
   const int64_t width = GENERATE(101, 2, 4203), stride = width / 8 * 8 + GENERATE(8, 7);
+  const float cap = GENERATE(0.0F, 6.0F);
   const std::array<int64_t, kRows> labels{0, width - 1, width / 2, 1};
   auto logits = normal_values<TestType>(kRows * stride, 1, 4);
   for (size_t i = 0; i < logits.size(); ++i) {
@@ -97,8 +136,8 @@ TEMPLATE_TEST_CASE("A GPU's cross-entropy is the CPU's, whatever lies between th
   auto theirs = logits;
   std::array<double, kRows> found{}, expected{};
   const Rows rows{kRows, width, kDTypeOf<TestType>};
-  cpu::run(CrossEntropy{rows, theirs.data(), stride, labels.data(), true, 3, expected.data()});
-  CHECK(run_on_gpu(CrossEntropy{rows, logits.data(), stride, labels.data(), true, 3, found.data()}) ==
+  cpu::run(CrossEntropy{rows, theirs.data(), stride, labels.data(), true, 3, expected.data(), cap});
+  CHECK(run_on_gpu(CrossEntropy{rows, logits.data(), stride, labels.data(), true, 3, found.data(), cap}) ==
         (stride % 8 == 0));
   for (int64_t row = 0; row < kRows; ++row) {
     CHECK(found[row] == Approx(expected[row]).margin(4e-6));

@@ -19,6 +19,8 @@ constexpr const char* kCommonKeys = R"({"vocab_size": 96, "initializer_range": 0
 constexpr const char* kGpt2Keys = R"({"n_embd": 64, "n_head": 4, "n_layer": 2, "attn_pdrop": 0})";
 constexpr const char* kLlamaKeys = R"({"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2,
     "num_attention_heads": 4})";
+constexpr const char* kGemmaKeys = R"({"num_key_value_heads": 2, "head_dim": 16, "query_pre_attn_scalar": 16,
+    "sliding_window": 16})";
 
 // The keys of each family's config.json, besides the common ones. T5's come from tiny_t5.py.
 const std::map<std::string, std::vector<const char*>> kFamilyKeys{
@@ -27,6 +29,25 @@ const std::map<std::string, std::vector<const char*>> kFamilyKeys{
     {"gpt2", {kGpt2Keys}},
     {"btlm",
      {kGpt2Keys, R"({"position_embedding_type": "alibi", "activation_function": "swiglu", "n_inner": 90})"}},
+    {"gemma", {kLlamaKeys, kGemmaKeys}},
+    {"gemma2", {kLlamaKeys, kGemmaKeys, R"({"attn_logit_softcapping": 2, "final_logit_softcapping": 4})"}},
+    {"gemma3_text", {kLlamaKeys, kGemmaKeys, R"({"sliding_window_pattern": 2})"}},
+    {"gemma4_text",
+     {kLlamaKeys, kGemmaKeys, R"({"num_hidden_layers": 3, "global_head_dim": 32, "attention_k_eq_v": true,
+        "layer_types": ["sliding_attention", "full_attention", "full_attention"], "num_kv_shared_layers": 1,
+        "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 96})"}},
+    {"granite", {kLlamaKeys, R"({"embedding_multiplier": 3, "residual_multiplier": 0.5, "logits_scaling": 2,
+        "attention_multiplier": 0.125})"}},
+    {"ministral", {kLlamaKeys, R"({"num_key_value_heads": 2, "sliding_window": 16,
+        "layer_types": ["full_attention", "sliding_attention"]})"}},
+    {"ministral3",
+     {kLlamaKeys, R"({"num_key_value_heads": 2, "head_dim": 16, "rope_parameters": {"rope_type": "yarn",
+        "factor": 256, "original_max_position_embeddings": 8, "llama_4_scaling_beta": 0.1}})"}},
+    {"olmo2", {kLlamaKeys}},
+    {"olmo3",
+     {kLlamaKeys, R"({"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]})"}},
+    {"phi3", {kLlamaKeys, R"({"partial_rotary_factor": 0.5})"}},
+    {"smollm3", {kLlamaKeys, R"({"no_rope_layer_interval": 2})"}},
     {"llama", {kLlamaKeys, R"({"num_key_value_heads": 2})"}},
     {"mistral", {kLlamaKeys, R"({"num_key_value_heads": 1, "sliding_window": 16})"}},
     {"qwen2", {kLlamaKeys, R"({"num_key_value_heads": 2, "tie_word_embeddings": true})"}},

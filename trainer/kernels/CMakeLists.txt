@@ -11,7 +11,7 @@ target_link_libraries(strain_kernels PRIVATE ${OpenMP_CXX_FLAGS})
 set_target_properties(strain_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(STRAIN_WITH_CUDA)
-  add_library(strain_cuda_kernels STATIC cuda/dequantize.cu cuda/reduction.cu cuda/rows.cu cuda/shard.cu)
+  add_library(strain_cuda_kernels STATIC cuda/dequantize.cu cuda/norm.cu cuda/reduction.cu cuda/rows.cu cuda/shard.cu)
   target_link_libraries(strain_cuda_kernels PUBLIC strain::cudart)
 else()
   add_library(strain_cuda_kernels STATIC cuda/no_dequantize.cpp cuda/no_rows.cpp)

@@ -1,6 +1,6 @@
 // Differentiable layers over contiguous [rows, width] matrices. Each is one fused kernel; if that kernel is
-// switched off, its definition in plain.h runs instead. On a GPU the norms are always ATen's. Weights may be
-// padded, but inputs and results have their true widths.
+// switched off, its definition in plain.h runs instead. On a GPU, a norm with no offset is always ATen's.
+// Weights may be padded, but inputs and results have their true widths.
 #pragma once
 
 #include "trainer/kernels/activation.h"

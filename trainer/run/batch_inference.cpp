@@ -89,7 +89,7 @@ std::vector<Prompt> take_my_prompts(Job& job, std::vector<PromptRecord>& records
 }
 
 // Call it once the weights are loaded. Half of the memory that they leave is for the activations.
-QueueLimits limits_for(Job& job, const Device& device, const Model& model, const GenerateFlags& flags) {
+QueueLimits limits_for(Job& job, const Device& device, const GenerateFlags& flags) {
   const AvailableMemory memory = measure_job_memory(job, device, flags.precision).available;
   return {.sequences = flags.batch.batch_size,
           .cache_bytes = (device.is_gpu() ? memory.gpu_bytes : memory.host_bytes) / 2,
@@ -173,7 +173,7 @@ void complete_file(Job& job, const GenerateFlags& flags) {
   const auto model = job.make_together(
       [&] { return std::make_unique<InferenceModel>(*pretrained, flags.precision, *device, *communicator); });
   PromptQueue queue(model->inference(), prompter->decoding(), std::move(mine),
-                    limits_for(job, *device, pretrained->model, flags));
+                    limits_for(job, *device, flags));
   const Stopwatch stopwatch;
   const int64_t tokens = work_through(job, queue, *prompter, records, progress, done_before);
   const double seconds = stopwatch.seconds();

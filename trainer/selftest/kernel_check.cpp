@@ -64,10 +64,19 @@ class KernelRuns {
     return results;
   }
 
-  // Rotates three heads of a row that has room for a little more than four.
+  Tensors norm(int64_t width, bool /*fused*/) const {
+    const at::Tensor x = leaf(width, 1), gain = put(noise(width, 2));
+    const Weight weight{gain, gain.new_zeros({width}, at::kFloat), /*accumulates=*/true};
+    Tensors results = both_passes(x, ops::rms_norm(x, weight, 1e-6F, /*offset=*/1));
+    results.push_back(weight.grad);
+    return results;
+  }
+
+  // Rotates three heads of a row that has room for a little more than four, and keeps the end of each.
   Tensors rotation(int64_t width, bool /*fused*/) const {
     const at::Tensor x = leaf(width, 1), angles = noise({kCheckedRows, width / 64 * 8}, 2).mul(3);
-    return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3));
+    return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3,
+                                      2 * angles.size(1) + 8));
   }
 
   Tensors loss(int64_t vocabulary, bool /*fused*/) const {
@@ -79,9 +88,13 @@ class KernelRuns {
                       {vocabulary, matrix.size(0) - vocabulary}};
     const at::Tensor labels =
         upload(std::array<int64_t, kCheckedRows>{0, 7, 8, 300, vocabulary - 1}, x.device());
-    const ops::LossTerm loss = ops::head_loss(x, {head}, labels, 0.5);
-    loss.backward();
-    return {loss.detached(), x.grad(), head.grad};
+    Tensors results;
+    for (const float soft_cap : {0.0F, 3.0F}) {
+      const ops::LossTerm loss = ops::head_loss(x, {{head}, soft_cap}, labels, 0.5);
+      loss.backward();
+      results.insert(results.end(), {loss.detached(), x.grad().clone(), head.grad.clone()});
+    }
+    return results;
   }
 
   Tensors optimizer(int64_t numel, bool fused) const {
@@ -164,6 +177,7 @@ std::vector<std::string> verify_kernels(Device& device, DType precision) {
   std::vector<std::string> findings;
   for (const auto& [kernel, run] : {std::pair<Kernel, KernelRun>{Kernel::kDropout, &KernelRuns::dropout},
                                     {Kernel::kActivation, &KernelRuns::activation},
+                                    {Kernel::kNorm, &KernelRuns::norm},
                                     {Kernel::kRotation, &KernelRuns::rotation},
                                     {Kernel::kLoss, &KernelRuns::loss},
                                     {Kernel::kOptimizer, &KernelRuns::optimizer}}) {

@@ -74,7 +74,7 @@ at::Tensor linear(const at::Tensor& x, const Weight& weight, bool by_definition)
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definition) {
-  return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F);
+  return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F, 0);
 }
 
 // The weight's two rows are the gain and the bias.
@@ -96,14 +96,14 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
 
 ops::LossTerm head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x, head);
-  if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50);
+  if (!by_definition) return ops::head_loss(x, {{head}}, labels, 0.5, 50);
   return ops::LossTerm(
       x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5));
 }
 
 at::Tensor log_probabilities(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x, head);
-  if (!by_definition) return ops::label_log_probabilities(x, {head}, labels, 50);
+  if (!by_definition) return ops::label_log_probabilities(x, {{head}}, labels, 50);
   return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1);
 }
 

@@ -216,6 +216,22 @@ TEST_CASE("RMS norm matches its definition") {
         given);
 }
 
+TEST_CASE("RMS norm adds its offset to the weight in fp32, and scales nothing without a weight") {
+  const auto normalized = [](const at::Tensor& x) {
+    return x.div(x.square().mean(1, true).add(0.25).sqrt());
+  };
+  const Op definition = [&](const Tensors& x, const Weight& w) {
+    return normalized(x[0]).mul(ops::tracked(w).add(1));
+  };
+  const Case given{{sample({150, 37})}, sample({37})};
+  check_fused([](const Tensors& x, const Weight& w) { return ops::rms_norm(x[0], w, 0.25, 1); }, definition,
+              given);
+  check([](const Tensors& x, const Weight& w) { return ops::plain::rms_norm(x[0], w, 0.25, 1); }, definition,
+        given);
+  check_fused([](const Tensors& x, const Weight&) { return ops::rms_norm(x[0], {}, 0.25); },
+              [&](const Tensors& x, const Weight&) { return normalized(x[0]); }, {given.inputs});
+}
+
 TEST_CASE("Layer norm matches its definition") {
   const int64_t width = GENERATE(5, 531);
   // The weight's two rows are the gain and the bias.
@@ -234,27 +250,28 @@ TEST_CASE("Layer norm matches its definition") {
   check(as_op(ops::plain::layer_norm), definition, {{given.inputs[0].slice(0, 0, 4)}, given.weight});
 }
 
-TEST_CASE("RoPE rotates the first heads, and leaves the rest unchanged") {
-  const int64_t half = GENERATE(3, 40);
+TEST_CASE("RoPE rotates the start of the first heads, and leaves the rest unchanged") {
+  const int64_t half = GENERATE(3, 40), halves_per_head = GENERATE(2, 3), head_width = halves_per_head * half;
   const at::Tensor angles = sample({9, half}, 3),
                    cos_sin = at::stack({angles.cos(), angles.sin()}).to(at::kFloat);
   const Op definition = [&](const Tensors& x, const Weight&) {
-    Tensors halves = x[0].chunk(6, 1);
-    for (const size_t first : {0, 2}) {
+    Tensors halves = x[0].chunk(7, 1);
+    for (const int64_t first : {int64_t{0}, halves_per_head}) {
       const at::Tensor a = halves[first], b = halves[first + 1];
       halves[first] = a.mul(angles.cos()).sub(b.mul(angles.sin()));
       halves[first + 1] = a.mul(angles.sin()).add(b.mul(angles.cos()));
     }
     return at::cat(halves, 1);
   };
-  const Case given{{sample({9, 6 * half})}};
-  check_fused([&](const Tensors& x, const Weight&) { return ops::rotate(x[0], cos_sin, 2); }, definition,
-              given);
+  const Case given{{sample({9, 7 * half})}};
+  check_fused([&](const Tensors& x, const Weight&) { return ops::rotate(x[0], cos_sin, 2, head_width); },
+              definition, given);
   check(
       [&](const Tensors& x, const Weight&) {
-        return ops::with_backward(
-            ops::plain::rotated(x[0].detach(), cos_sin, 2, false), x[0],
-            [&](const at::Tensor& dy) { return Tensors{ops::plain::rotated(dy, cos_sin, 2, true)}; });
+        return ops::with_backward(ops::plain::rotated(x[0].detach(), cos_sin, 2, head_width, false), x[0],
+                                  [&](const at::Tensor& dy) {
+                                    return Tensors{ops::plain::rotated(dy, cos_sin, 2, head_width, true)};
+                                  });
       },
       definition, given);
 }
@@ -378,30 +395,38 @@ TEST_CASE("The fused head gives the loss and gradients of cross-entropy, in one 
   constexpr int64_t kRows = 23, kVocabulary = 1237;
   const at::Tensor labels = at::arange(kRows, at::kLong).mul(kVocabulary - 1).remainder(kVocabulary);
   const int64_t chunk_rows = GENERATE(kRows + 1, 5);
+  const float cap = GENERATE(0.0F, 2.5F);
   const auto loss_of = [&](const at::Tensor& logits) {
-    return logits.log_softmax(1).gather(1, labels.unsqueeze(1)).sum().neg();
+    return (cap == 0 ? logits : logits.div(cap).tanh().mul(cap))
+        .log_softmax(1)
+        .gather(1, labels.unsqueeze(1))
+        .sum()
+        .neg();
   };
   check_fused(
-      [&](const Tensors& x, const Weight& w) { return ops::head_loss(x[0], {w}, labels, 0.3, chunk_rows); },
+      [&](const Tensors& x, const Weight& w) {
+        return ops::head_loss(x[0], {{w}, cap}, labels, 0.3, chunk_rows);
+      },
       [&](const Tensors& x, const Weight& w) { return loss_of(x[0].mm(ops::tracked(w).t())).mul(0.3); },
       {{sample({kRows, 20}, 0.3)}, sample({kVocabulary, 20})});
 
   const at::Tensor exact = sample({kRows, kVocabulary}, 3).requires_grad_();
   const at::Tensor logits = exact.detach().to(at::kFloat);
   loss_of(exact).mul(0.25).backward();
-  CHECK(relative_error(ops::plain::cross_entropy(logits, labels, 0.25).sum(), loss_of(exact)) < 1e-6);
+  CHECK(relative_error(ops::plain::cross_entropy(logits, labels, 0.25, cap).sum(), loss_of(exact)) < 1e-6);
   CHECK(relative_error(logits, exact.grad()) < 1e-6);
 }
 
 TEST_CASE("The fused loss cannot be used in a way that would give a wrong gradient") {
   const at::Tensor x = sample({3, 4}).to(at::kFloat).requires_grad_(), labels = at::arange(3, at::kLong);
   const at::Tensor matrix = sample({5, 4}).to(at::kFloat);
-  const ops::Linear head{{matrix, matrix.new_zeros({5, 4}), /*accumulates=*/true}};
+  const ops::Head head{{{matrix, matrix.new_zeros({5, 4}), /*accumulates=*/true}}};
   const ops::LossTerm loss = ops::head_loss(x, head, labels, 1);
   STATIC_REQUIRE_FALSE(std::is_constructible_v<at::Tensor, ops::LossTerm>);
   CHECK_THROWS_WITH(ops::run_backward({}, {}, std::array{ops::LossTerm(loss.detached().square())}),
                     has("has no gradient"));
-  CHECK_THROWS_WITH(ops::head_loss(x, {{matrix, head.weight.grad}}, labels, 1), has("persistent unit"));
+  CHECK_THROWS_WITH(ops::head_loss(x, {{{matrix, head.layer.weight.grad}}}, labels, 1),
+                    has("persistent unit"));
   const at::NoGradGuard no_grad;
   CHECK_THROWS_WITH(ops::head_loss(x, head, labels, 1), has("without gradients"));
 }
@@ -411,7 +436,7 @@ TEST_CASE("The labels' log-probabilities have the gradients of their definition,
   const at::Tensor labels = at::arange(kRows, at::kLong).mul(kVocabulary - 1).remainder(kVocabulary);
   const int64_t chunk_rows = GENERATE(kRows + 1, 5);
   const Op op = [&](const Tensors& x, const Weight& w) {
-    return ops::label_log_probabilities(x[0], {w}, labels, chunk_rows);
+    return ops::label_log_probabilities(x[0], {{w}}, labels, chunk_rows);
   };
   const Op definition = [&](const Tensors& x, const Weight& w) {
     return x[0].mm(ops::tracked(w).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).flatten();
@@ -434,7 +459,7 @@ TEST_CASE("A NaN in the input of a fused op reaches its output") {
     CHECK(has_nan(ops::activate(x, {Activation::kRelu}, {})));
     CHECK(has_nan(ops::activate(x, {Activation::kGeluTanh}, {})));
     CHECK(has_nan(ops::activate(x, {Activation::kGelu}, {})));
-    CHECK(has_nan(ops::head_loss(x.new_ones({1, 24}), {{x}}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)
+    CHECK(has_nan(ops::head_loss(x.new_ones({1, 24}), {{{x}}}, upload(std::array<int64_t, 1>{0}, at::kCPU), 1)
                       .detached()));
   });
 }

@@ -95,10 +95,10 @@ TEST_CASE("A vocabulary's padding is never predicted, even where every true logi
   const ops::Linear head{with_padding(matrix, Padding::kForTensorCores),
                          with_padding(bias, Padding::kForTensorCores)};
   const double loss = -logits.log_softmax(1).gather(1, best.unsqueeze(1)).sum().item<double>();
-  const at::Tensor scores = ops::head_scores(x, head, best, 1);
+  const at::Tensor scores = ops::head_scores(x, {head}, best, 1);
   CHECK(scores[0].item<double>() == Approx(loss).epsilon(1e-4));
   CHECK(scores[1].item<double>() == 4);
-  CHECK(ops::head_loss(x, head, best, 1).detached().item<double>() == Approx(loss).epsilon(1e-4));
+  CHECK(ops::head_loss(x, {head}, best, 1).detached().item<double>() == Approx(loss).epsilon(1e-4));
   CHECK((has_zero_padding(head.weight) && has_zero_padding(head.bias)));
   CHECK(ops::linear(x, head).sizes() == logits.sizes());
 }
@@ -114,7 +114,7 @@ TEST_CASE("The labels' log-probabilities and their gradients do not change when 
   const at::Tensor input = x.detach().requires_grad_();
   const ops::Linear head{with_padding(matrix.detach(), Padding::kForTensorCores),
                          with_padding(bias.detach(), Padding::kForTensorCores)};
-  const at::Tensor found = ops::label_log_probabilities(input, head, labels, /*chunk_rows=*/2);
+  const at::Tensor found = ops::label_log_probabilities(input, {head}, labels, /*chunk_rows=*/2);
   found.sin().sum().backward();
   CHECK(found.to(at::kFloat).allclose(expected, 1e-5, 1e-5));
   CHECK(input.grad().allclose(x.grad(), 1e-5, 1e-5));

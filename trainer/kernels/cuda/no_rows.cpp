@@ -1,5 +1,6 @@
 #include <stdexcept>
 
+#include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/rows.h"
 
 namespace strain::cuda {
@@ -7,5 +8,7 @@ namespace strain::cuda {
 void run(const RowKernel& /*kernel*/) {
   throw std::logic_error("a build without CUDA has a tensor on a GPU");
 }
+
+void run(const RmsNorm& /*kernel*/) { run(RowKernel()); }
 
 }  // namespace strain::cuda

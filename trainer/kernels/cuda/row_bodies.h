@@ -1,5 +1,4 @@
-// The bodies of the row-wise GPU kernels. A team of threads processes one row; in rows.cu it is a thread
-// block.
+// The bodies of the row-wise GPU kernels. A team of threads processes one row; team.cuh defines it.
 //
 // A team provides `member` (this thread's index), `size`, and the reductions max(x) and sum(x). Every member
 // must call a reduction, and all get the same result. Each member loads and stores N elements at a time.

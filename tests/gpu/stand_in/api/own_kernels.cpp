@@ -1,5 +1,6 @@
 #include "tests/gpu/stand_in/api/own_kernels.h"
 
+#include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/shard.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/reduction.h"
@@ -54,6 +55,14 @@ Uses row_uses(std::string_view name, void** arguments) {
   return uses;
 }
 
+Uses uses_of(const strain::cuda::RmsNorm& k) {
+  const size_t row_bytes = k.rows.width * element_bytes(k.rows.dtype), bytes = k.rows.count * row_bytes;
+  Uses uses{{k.x, bytes}, {k.weight, row_bytes}, {k.out, bytes, true}};
+  if (k.dy != nullptr) uses.push_back({k.dy, bytes});
+  if (k.weight_sums != nullptr) uses.push_back({k.weight_sums, sizeof(float) * k.teams * k.rows.width, true});
+  return uses;
+}
+
 Uses uses_of(const strain::TermSum& sum) {
   const size_t element = element_bytes(sum.dtype), bytes = sum.numel * element;
   const size_t others_bytes =
@@ -75,6 +84,7 @@ Uses own_uses(std::string_view name, void** arguments) {
     return Use{argument<void*>(arguments, index), bytes, writes};
   };
   if (has("row_kernel")) return row_uses(name, arguments);
+  if (has("rms_norm_") && has("RmsNorm")) return uses_of(argument<strain::cuda::RmsNorm>(arguments, 0));
   if (has("sum_terms_kernel")) return uses_of(argument<strain::TermSum>(arguments, 0));
   if (has("convert_rows_kernel")) return uses_of(argument<strain::RowConversion>(arguments, 0));
   if (has("adam_kernel")) {
