@@ -69,7 +69,8 @@ void launch_norm(const RmsNorm& k) {
 void run(const RmsNorm& kernel) {
   const bool packs = aligned(kernel.rows, kernel.rows.width,
                              {kernel.x, kernel.weight, kernel.out, kernel.dy, kernel.weight_sums});
-  with_type(kernel.rows.dtype, [&]<class T>(T) {
+  with_type(kernel.rows.dtype, [&](auto type) {
+    using T = decltype(type);
     packs ? launch_norm<T, kPackBytes / sizeof(T)>(kernel) : launch_norm<T, 1>(kernel);
   });
 }

@@ -13,8 +13,10 @@ __global__ void __launch_bounds__(kMaxThreads) row_kernel(const Kernel kernel) {
 }  // namespace
 
 void run(const RowKernel& any) {
-  specialize(any, []<class Kernel, class T, int N>(const Kernel& kernel, T, std::integral_constant<int, N>) {
-    launch_teams<row_kernel<Kernel, T, N>, N>(kernel.rows.count, kernel.rows.width, kernel);
+  specialize(any, [](auto kernel, auto type, auto count) {
+    constexpr int kCount = decltype(count)::value;
+    launch_teams<row_kernel<decltype(kernel), decltype(type), kCount>, kCount>(kernel.rows.count,
+                                                                               kernel.rows.width, kernel);
   });
 }
 
