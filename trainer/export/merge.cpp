@@ -72,8 +72,9 @@ void replace_whole_tensors(const StoredAdapter& adapter, bool classifies, Tensor
       tensors[name] = renamed(own, name);
       continue;
     }
-    const bool has_new_tokens = (is_embedding(name) || name == kCausalHead) && own.shape.size() == 2 &&
-                                stored->shape.size() == 2 && own.shape[1] == stored->shape[1];
+    const bool is_by_token = is_embedding(name) || is_in_module(name, {"embed_tokens_per_layer", "lm_head"});
+    const bool has_new_tokens =
+        is_by_token && own.shape.size() == 2 && stored->shape.size() == 2 && own.shape[1] == stored->shape[1];
     if (own.shape != stored->shape && !has_new_tokens && !is_new_head) {
       adapter.refuse_model(fmt::format("its tensor \"{}\" has the shape {}, where the model has {}", name,
                                        own.shape, stored->shape));
