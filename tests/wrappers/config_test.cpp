@@ -22,8 +22,9 @@ TEST_CASE("the wrapper decides the tying and the end tokens, and the text model 
   CHECK(text.shown("eos_token_id") == "[256,7]");
   CHECK(text.shown("pad_token_id") == "2");
   CHECK(!text.has("id2label"));
-  CHECK(wrapper_in(TinyWrapper({{"model_type", "qwen3_5"}})).text_config().shown("tie_word_embeddings") ==
-        "false");
+  CHECK(wrapper_in(TinyWrapper(R"({"model_type": "qwen3_5"})"_json))
+            .text_config()
+            .shown("tie_word_embeddings") == "false");
 }
 
 TEST_CASE("each change to the text model's configuration is saved where transformers reads it") {
