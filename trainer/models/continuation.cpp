@@ -36,6 +36,8 @@ const Batch& Continuation::add_prompts(std::span<const std::vector<int32_t>> pro
   }
   Batch& batch = batch_.emplace(batch_of_prompts(model_, prompts, device_));
   batch.cache = &cache_;
+  cache_.most_hypotheses = most_hypotheses_;
+  cache_.first_hypothesis = size();
   const Sequences& added = decoder_tokens(batch).sequences;
   reserve(added.longest());
   std::vector<int64_t> rows;
@@ -55,6 +57,7 @@ const Batch& Continuation::add_prompts(std::span<const std::vector<int32_t>> pro
 void Continuation::select(std::span<const int64_t> parents) {
   TORCH_INTERNAL_ASSERT(std::ssize(parents) <= most_hypotheses_);
   std::vector<std::pair<int64_t, Hypothesis>> replacements;
+  copy_delta_states(parents);
   std::vector<int64_t> from, to;
   hypotheses_.resize(std::max(hypotheses_.size(), parents.size()));
   for (int64_t i = 0; i < std::ssize(parents); ++i) {
@@ -86,6 +89,7 @@ const Batch& Continuation::extend(std::span<const int64_t> tokens) {
     lengths[i] = positions[i] + 1;
   }
   starts.push_back(size() * capacity_);
+  cache_.first_hypothesis = 0;
   cache_.new_rows = upload(rows, device_);
   cache_.keys.emplace(std::move(starts), std::move(lengths), device_);
 
@@ -116,6 +120,23 @@ void Continuation::reserve(int64_t tokens) {
     cached = larger;
   }
   capacity_ = capacity;
+}
+
+// A state sums up all of a hypothesis's tokens, so it is copied whole.
+void Continuation::copy_delta_states(std::span<const int64_t> parents) {
+  if (cache_.delta_states.empty()) return;
+  std::vector<int64_t> from, to;
+  for (int64_t i = 0; i < std::ssize(parents); ++i) {
+    if (parents[i] == i) continue;
+    from.push_back(parents[i]);
+    to.push_back(i);
+  }
+  if (from.empty()) return;
+  const at::Tensor sources = upload(from, device_), targets = upload(to, device_);
+  for (const auto& [block, state] : cache_.delta_states) {
+    for (const at::Tensor& all : {state.matrices, state.history})
+      all.index_copy_(0, targets, all.index_select(0, sources));
+  }
 }
 
 // Returns the token's row.

@@ -7,7 +7,7 @@ namespace strain {
 
 // Makes the batches of generation, and owns its KV cache. It holds a list of hypotheses, each of which is a
 // sequence that the decoder has read. Hypothesis i owns the i-th of the cache's equally long ranges of rows,
-// so a new token is written in place.
+// so a new token is written in place. It also owns the i-th state of each layer of linear attention.
 //
 // Each batch must go through a forward pass before the next call. That gives a row of logits for each of its
 // hypotheses.
@@ -45,6 +45,7 @@ class Continuation {
   };
 
   void reserve(int64_t tokens);
+  void copy_delta_states(std::span<const int64_t> parents);
   int64_t append_token(int64_t hypothesis);
   void describe_sources();
 

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "trainer/ops/cached_attention.h"
+#include "trainer/ops/delta_rule.h"
 
 namespace strain {
 
@@ -19,6 +20,15 @@ struct KvCache {
   std::optional<ops::CachedKeys> keys;     // the sequences so far, including this pass's tokens
   std::optional<ops::CachedKeys> sources;  // an encoder-decoder's sources
   std::optional<Sequences> by_source;      // this pass's rows, grouped by their source
+
+  // Each block's state of linear attention, with one entry for each of the most hypotheses that there may be.
+  std::map<size_t, ops::DeltaState> delta_states;
+  int64_t most_hypotheses = 0;
+  int64_t first_hypothesis = 0;  // this pass's hypotheses are consecutive from this one on
+
+  // Runs a block's gated delta rule, which starts the states of prompts or advances those of earlier passes.
+  at::Tensor gated_delta_rule(size_t block, const ops::DeltaInputs& inputs, const DeltaHeads& heads,
+                              const Sequences& sequences);
 };
 
 }  // namespace strain

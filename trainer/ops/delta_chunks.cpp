@@ -156,18 +156,9 @@ void write_gradients(SlabTerms& c, at::Tensor d_o, at::Tensor d_n, at::Tensor d_
   c.tiles.write_input({d_queries_keys, d_x.mul_(c.beta)}, gradients.input);
 }
 
-}  // namespace
-
-at::Tensor inverted_unit_triangles(at::Tensor matrices) {
-  if (matrices.is_cpu() || !is_fused(Kernel::kDeltaRule)) return plain::inverted_unit_triangles(matrices);
-  TORCH_INTERNAL_ASSERT(matrices.is_contiguous() && matrices.size(1) == kDeltaChunkRows);
-  cuda::invert_unit_triangles(matrices.data_ptr<float>(), matrices.size(0));
-  return matrices;
-}
-
-at::Tensor delta_slab_forward(const DeltaOperands& operands, const DeltaHeads& heads, const DeltaSlab& slab,
+// Returns the state that goes on into the next slab, if one does.
+at::Tensor slab_forward(const DeltaOperands& operands, const DeltaHeads& heads, const DeltaSlab& slab,
                               const at::Tensor& carried, const at::Tensor& final_states) {
-  const Tf32For16Bits tf32(operands.input);
   const SlabTerms c(operands, heads, slab, carried);
   const double scale = 1 / std::sqrt(heads.key_width);
   c.tiles.write_output(c.q.bmm(c.states).mul_(c.e).baddbmm_(c.p, c.n, scale, scale), operands.output);
@@ -180,10 +171,10 @@ at::Tensor delta_slab_forward(const DeltaOperands& operands, const DeltaHeads& h
   return c.recurrence.leaving(c.states, slab.last_chunks.slice(0, -1), /*backward=*/false);
 }
 
-at::Tensor delta_slab_backward(const DeltaOperands& operands, const DeltaOperands& gradients,
+// `carried_gradient` is the next slab's result. Returns the gradient of `carried`, if there is such a state.
+at::Tensor slab_backward(const DeltaOperands& operands, const DeltaOperands& gradients,
                                const DeltaHeads& heads, const DeltaSlab& slab, const at::Tensor& carried,
                                const at::Tensor& carried_gradient) {
-  const Tf32For16Bits tf32(operands.input);
   SlabTerms c(operands, heads, slab, carried);
   at::Tensor d_o = c.tiles.read_output(gradients.output, 1 / std::sqrt(heads.key_width));
   at::Tensor d_n = c.p.mT().bmm(d_o), terms = c.recurrence.terms();
@@ -194,6 +185,28 @@ at::Tensor delta_slab_backward(const DeltaOperands& operands, const DeltaOperand
   d_n.addcmul_(c.k.bmm(d_states), c.f);
   write_gradients(c, std::move(d_o), std::move(d_n), std::move(d_states), gradients);
   return d_carried;
+}
+
+}  // namespace
+
+at::Tensor inverted_unit_triangles(at::Tensor matrices) {
+  if (matrices.is_cpu() || !is_fused(Kernel::kDeltaRule)) return plain::inverted_unit_triangles(matrices);
+  TORCH_INTERNAL_ASSERT(matrices.is_contiguous() && matrices.size(1) == kDeltaChunkRows);
+  cuda::invert_unit_triangles(matrices.data_ptr<float>(), matrices.size(0));
+  return matrices;
+}
+
+void ChunkedDeltaRule::forward(const DeltaOperands& operands, const at::Tensor& final_states) {
+  const Tf32For16Bits tf32(operands.input);
+  for (size_t i = 0; i < slabs_.size(); ++i)
+    carried_[i + 1] = slab_forward(operands, heads_, slabs_[i], carried_[i], final_states);
+}
+
+void ChunkedDeltaRule::backward(const DeltaOperands& operands, const DeltaOperands& gradients) const {
+  const Tf32For16Bits tf32(operands.input);
+  at::Tensor carried_gradient;
+  for (size_t i = slabs_.size(); i-- > 0;)
+    carried_gradient = slab_backward(operands, gradients, heads_, slabs_[i], carried_[i], carried_gradient);
 }
 
 }  // namespace strain::ops

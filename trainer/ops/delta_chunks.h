@@ -13,16 +13,23 @@ struct DeltaOperands {
   at::Tensor output;
 };
 
-// Writes the slab's rows of the output, and its sequences' `final_states` if that is defined. `carried` is
-// the result of the slab before. Returns the state that goes on into the next slab, if one does.
-at::Tensor delta_slab_forward(const DeltaOperands& operands, const DeltaHeads& heads, const DeltaSlab& slab,
-                              const at::Tensor& carried, const at::Tensor& final_states);
+// Between the passes it holds only the slabs' indices, and one state for each slab.
+class ChunkedDeltaRule {
+ public:
+  ChunkedDeltaRule(const DeltaHeads& heads, std::vector<DeltaSlab> slabs)
+      : heads_(heads), slabs_(std::move(slabs)), carried_(slabs_.size() + 1) {}
 
-// Recomputes the slab, and writes its rows of the gradients of the input and the gates. `carried_gradient` is
-// the result of the next slab. Returns the gradient of `carried`, if there is such a state.
-at::Tensor delta_slab_backward(const DeltaOperands& operands, const DeltaOperands& gradients,
-                               const DeltaHeads& heads, const DeltaSlab& slab, const at::Tensor& carried,
-                               const at::Tensor& carried_gradient);
+  // Writes the output, and each sequence's state to `final_states` if that is defined.
+  void forward(const DeltaOperands& operands, const at::Tensor& final_states);
+
+  // Recomputes each slab from the input and the gates, and writes their gradients.
+  void backward(const DeltaOperands& operands, const DeltaOperands& gradients) const;
+
+ private:
+  DeltaHeads heads_;
+  std::vector<DeltaSlab> slabs_;
+  std::vector<at::Tensor> carried_;  // the state that enters each slab, if a sequence goes on there
+};
 
 // Works like plain::inverted_unit_triangles(), for fp32 matrices of kDeltaChunkRows rows. It may overwrite them.
 at::Tensor inverted_unit_triangles(at::Tensor matrices);

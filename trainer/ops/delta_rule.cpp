@@ -39,15 +39,9 @@ RuleBackward rule_in_cpu_cache(const DeltaOperands& operands, const DeltaHeads& 
 
 RuleBackward rule_by_slabs(const DeltaOperands& operands, const DeltaHeads& heads, const Sequences& sequences,
                            const at::Tensor& final_states) {
-  const std::vector<DeltaSlab> slabs = cut_into_slabs(sequences, delta_slab_chunks(heads), operands.input.device());
-  std::vector<at::Tensor> carried(slabs.size() + 1);  // the state that enters each slab, if any does
-  for (size_t i = 0; i < slabs.size(); ++i)
-    carried[i + 1] = delta_slab_forward(operands, heads, slabs[i], carried[i], final_states);
-  return [=](const DeltaOperands& again, const DeltaOperands& gradients) {
-    at::Tensor carried_gradient;
-    for (size_t i = slabs.size(); i-- > 0;)
-      carried_gradient = delta_slab_backward(again, gradients, heads, slabs[i], carried[i], carried_gradient);
-  };
+  ChunkedDeltaRule rule(heads, cut_into_slabs(sequences, delta_slab_chunks(heads), operands.input.device()));
+  rule.forward(operands, final_states);
+  return std::bind_front(&ChunkedDeltaRule::backward, std::move(rule));
 }
 
 }  // namespace

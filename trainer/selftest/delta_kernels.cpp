@@ -1,12 +1,13 @@
 #include "trainer/selftest/delta_kernels.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/cat.h>
 
 #include <array>
 
 #include "trainer/ops/convolution.h"
 #include "trainer/ops/delta_chunks.h"
-#include "trainer/ops/delta_rule.h"
+#include "trainer/ops/plain_delta.h"
 #include "trainer/selftest/tensors.h"
 
 namespace strain::selftest {
@@ -39,6 +40,24 @@ std::vector<at::Tensor> delta_rule_results(at::Device device, at::ScalarType typ
   const at::NoTF32Guard no_tf32;
   const at::Tensor triangles = put(noise({2, kDeltaChunkRows, kDeltaChunkRows}, 6).div(4), at::kFloat);
   return {output, state.matrices, ops::inverted_unit_triangles(triangles)};
+}
+
+std::function<at::Tensor(const at::Tensor&, const Weight&, bool)> delta_rule_op() {
+  // The backward pass reads the sequences.
+  return [sequences = std::make_shared<std::optional<Sequences>>()](
+             const at::Tensor& x, const Weight& convolution, bool by_definition) {
+    const DeltaHeads heads{.key_heads = 2, .value_heads = 4, .key_width = 16, .value_width = 10};
+    const std::vector<at::Tensor> parts =
+        x.split_with_sizes({heads.input_columns(), heads.value_heads, heads.value_heads}, 1);
+    const auto wide = [&](const at::Tensor& part) { return by_definition ? part : part.to(at::kFloat); };
+    const ops::DeltaInputs inputs{parts[0].contiguous(),
+                                  convolution,
+                                  {Activation::kSilu},
+                                  at::cat({wide(parts[1]).square().mul(-0.1), wide(parts[2]).sigmoid()}, 1)};
+    const Sequences& packed = sequences->emplace(std::array<int64_t, 3>{17, 132, 1}, x.device());
+    return by_definition ? ops::plain::gated_delta_rule(inputs, heads, packed)
+                         : ops::gated_delta_rule(inputs, heads, packed);
+  };
 }
 
 }  // namespace strain::selftest
