@@ -22,7 +22,22 @@ inline int64_t numel_of(const std::vector<int64_t>& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-// One tensor of a Hugging Face folder.
+// Describes a tensor whose first dimension counts the experts of a layer. It is [experts, rows, columns], or
+// [experts, columns] for biases.
+struct ExpertLayout {
+  int64_t stacked = 1;      // an expert's rows are this many matrices, one after the other
+  int64_t interleaved = 1;  // its columns belong to this many projections, which take turns
+  // If a folder may hold the matrices apart, as MODULE.EXPERT.NAME.weight, these are the `stacked` names.
+  std::vector<std::string> matrix_names;
+  bool saved_apart = false;  // the folders that strain writes hold them in that way
+};
+
+// Another spelling of a part of a tensor's name.
+struct Spelling {
+  std::string part, other;
+};
+
+// One tensor of a model of transformers.
 struct TensorSpec {
   std::string name;
   std::vector<int64_t> shape;
@@ -32,8 +47,11 @@ struct TensorSpec {
   std::optional<int64_t> padding_row;  // the row that starts as zeros in a new model
   bool by_token = false;               // it has a row for each token, and grows with the vocabulary
   bool may_be_absent = false;          // a folder may lack it, and it then starts as in a new model
-  // The folder's own codes and scales, if the tensor is to be held as those.
-  std::shared_ptr<const QuantizedMatrix> stored_in_4_bits;
+  // The folder's own codes and scales for each of the tensor's matrices, if it is to be held as those.
+  std::vector<std::shared_ptr<const QuantizedMatrix>> stored_in_4_bits;
+  std::optional<ExpertLayout> experts;
+  // If this is set, the family's folders spell the name in this way, and transformers renames the tensor.
+  std::optional<Spelling> in_folders;
 
   int64_t numel() const { return numel_of(shape); }
 };
@@ -57,13 +75,17 @@ struct ParamSpec {
   // A frozen parameter is in its unit's frozen buffer. It has no gradient, no optimizer state and no place in
   // a checkpoint.
   bool frozen = false;
-  bool transposed = false;     // it is a linear layer's matrix that is stored as [in, out]
+  bool transposed = false;     // it is a linear layer's or the experts' matrix, stored as [in, out]
   bool reads_encoder = false;  // it is a decoder's linear layer whose input has a row for each source token
+  // In transformers, the matrix belongs to a module that is not a linear layer, as most routers' do. It is
+  // never quantized, and PEFT adapts it only as one of its target_parameters.
+  bool bare = false;
   std::optional<AdapterSpec> adapter;
-  std::optional<Quantization> quantization;  // if set, it is a frozen linear layer's matrix, held in 4 bits
+  std::optional<Quantization> quantization;  // if set, it is a frozen matrix that is held in 4 bits
   std::string name;  // what blocks call it; it is unique within the unit, and no file holds it
 
   bool trains() const { return !constant && !frozen; }
+  bool is_expert_matrix() const { return tensors.front().experts && tensors.front().shape.size() == 3; }
   bool is_lora_matrix() const { return name.ends_with(kLoraA) || name.ends_with(kLoraB); }
 
   int64_t numel() const {
@@ -112,8 +134,8 @@ struct UnitSpec {
   // are matrices too, but they are in persistent units and have no bias.
   bool is_linear(const ParamSpec& param) const {
     const TensorSpec& first = param.tensors.front();
-    return first.shape.size() == 2 && !first.by_token && !param.is_lora_matrix() &&
-           (!persistent || find(param.name, ".bias"));
+    return first.shape.size() == 2 && !first.by_token && !first.experts && !param.bare &&
+           !param.is_lora_matrix() && (!persistent || find(param.name, ".bias"));
   }
 };
 

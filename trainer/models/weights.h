@@ -10,6 +10,10 @@ namespace strain {
 
 class DropoutKeys;
 
+namespace ops {
+struct ExpertLinear;
+}
+
 // If a unit has a parameter NAME.untied, that is the head, and NAME is only the embedding.
 inline constexpr std::string_view kUntied = ".untied";
 
@@ -40,6 +44,9 @@ class Weights {
 
   // Returns the parameter NAME together with its adapter and NAME.bias, if the unit has those.
   ops::Linear linear(std::string_view name) const;
+
+  // Like linear(), for a parameter that holds a matrix for each expert.
+  ops::ExpertLinear experts(std::string_view name) const;
 
   // Returns the parameter NAME.bias, and throws if the unit has none.
   const Weight& bias(std::string_view name) const { return take(unit_->index_of(name, ".bias")); }

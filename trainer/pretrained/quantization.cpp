@@ -69,7 +69,9 @@ std::optional<Quantization> adopt_stored(ParamSpec& param, const TensorReader& w
     if (shared.value_or(own) != own) return std::nullopt;
     shared = own;
   }
-  for (TensorSpec& tensor : param.tensors) tensor.stored_in_4_bits = stored_matrix(weights, tensor);
+  for (TensorSpec& tensor : param.tensors) {
+    if (auto matrix = stored_matrix(weights, tensor)) tensor.stored_in_4_bits = {std::move(matrix)};
+  }
   return shared;
 }
 

@@ -62,7 +62,8 @@ std::vector<float> read_transposed(const TensorSpec& tensor, const WeightSource&
 
 void fill_groups(const ParamSpec& param, const TensorSpec& tensor, const WeightSource& source,
                  int64_t first_group, std::span<uint8_t> groups) {
-  if (tensor.stored_in_4_bits) return copy_groups(*tensor.stored_in_4_bits, first_group, groups);
+  if (!tensor.stored_in_4_bits.empty())
+    return copy_groups(*tensor.stored_in_4_bits.front(), first_group, groups);
   const std::vector<float> whole = param.transposed ? read_transposed(tensor, source) : std::vector<float>();
   const auto read = [&](int64_t first, std::span<float> values) {
     if (whole.empty()) return source(tensor, first, values);
