@@ -98,23 +98,30 @@ struct Stack {
   Quantization quantization;
   int64_t columns = 0, padded_columns = 0;
   int64_t rows[kMostStacked] = {}, padded_rows[kMostStacked] = {};  // 0 after the last matrix
+  int64_t repeats = 1;  // matrices of these shapes follow each other this often, as a layer's experts do
+
+  STRAIN_ELEMENT Stack single() const {
+    Stack one = *this;
+    one.repeats = 1;
+    return one;
+  }
 
   STRAIN_ELEMENT int64_t total_rows() const {
     int64_t total = 0;
     for (const int64_t each : padded_rows) total += each;
-    return total;
+    return total * repeats;
   }
 
-  int64_t total_groups() const {
+  STRAIN_ELEMENT int64_t total_groups() const {
     int64_t total = 0;
     for (const int64_t each : rows) total += group_count(each * columns);
-    return total;
+    return total * repeats;
   }
 
   bool is_padded() const {
     int64_t total = 0;
     for (const int64_t each : rows) total += each;
-    return total != total_rows() || columns != padded_columns;
+    return total * repeats != total_rows() || columns != padded_columns;
   }
 };
 
@@ -126,6 +133,11 @@ struct GroupPlace {
 STRAIN_ELEMENT GroupPlace place_of(const Stack& stack, int64_t group) {
   GroupPlace place{0, 0};
   int64_t first = 0;
+  if (stack.repeats > 1) {
+    const Stack one = stack.single();
+    first = group / one.total_groups() * one.total_rows() * one.columns;
+    group %= one.total_groups();
+  }
   for (const int64_t rows : stack.rows) {
     const int64_t numel = rows * stack.columns, rest = numel - group * kGroupNumel;
     if (group >= 0 && rest > 0)
@@ -141,6 +153,11 @@ STRAIN_ELEMENT GroupPlace place_of(const Stack& stack, int64_t group) {
 STRAIN_ELEMENT float value_at(const Stack& stack, const uint8_t* packed, int64_t row, int64_t column,
                               const float* levels, const float* scale_levels) {
   const int64_t bytes = group_bytes(stack.quantization.nested);
+  if (stack.repeats > 1) {
+    const Stack one = stack.single();
+    packed += row / one.total_rows() * one.total_groups() * bytes;
+    row %= one.total_rows();
+  }
   for (int i = 0; i < kMostStacked; ++i) {
     if (row >= 0 && row < stack.rows[i] && column < stack.columns) {
       const int64_t element = row * stack.columns + column, inside = element % kGroupNumel;
