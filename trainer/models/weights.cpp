@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "trainer/ops/dropout_keys.h"
+#include "trainer/ops/expert_linear.h"
 
 namespace strain {
 namespace {
@@ -30,6 +31,28 @@ ops::Linear Weights::linear(std::string_view name) const {
   const std::optional<size_t> bias = unit_->find(name, ".bias");
   ops::Linear layer{take(index), bias ? take(*bias) : Weight()};
   if (unit_->params[index].adapter) layer.adapter = adapter_of(index);
+  return layer;
+}
+
+ops::ExpertLinear Weights::experts(std::string_view name) const {
+  const size_t index = unit_->index_of(name);
+  const ParamSpec& param = unit_->params[index];
+  const std::optional<size_t> bias = unit_->find(name, ".bias");
+  ops::ExpertLinear layer{take(index), bias ? take(*bias) : Weight()};
+  for (at::Tensor* view : {&layer.weight.value, &layer.weight.grad}) {
+    if (param.transposed && view->defined()) *view = view->transpose(1, 2);
+  }
+  if (!param.adapter) return layer;
+  const size_t a = unit_->index_of(name, kLoraA);
+  const int64_t rank = unit_->params[a].tensors.front().shape[0] / layer.experts();
+  layer.adapter = {.a = take(a),
+                   .b = take(unit_->index_of(name, kLoraB)),
+                   .scale = param.adapter->scale,
+                   .experts = layer.experts(),
+                   .stacked = param.tensors.front().experts.value().stacked,
+                   .padded_in = layer.inputs(),
+                   .padded_out = layer.outputs(),
+                   .padded_rank = weights_[a].value.is_cpu() ? rank : (rank + 7) / 8 * 8};
   return layer;
 }
 

@@ -13,4 +13,11 @@ at::Tensor FourBitMatrix::dequantized() const {
   return matrix;
 }
 
+FourBitMatrix FourBitMatrix::repeats(int64_t first, int64_t count) const {
+  const int64_t each = stack.single().total_groups() * four_bit::group_bytes(stack.quantization.nested);
+  FourBitMatrix part{bytes.narrow(0, first * each, count * each), stack, precision};
+  part.stack.repeats = count;
+  return part;
+}
+
 }  // namespace strain

@@ -43,47 +43,68 @@ void copy_groups(const QuantizedMatrix& stored, int64_t first_group, std::span<u
   }
 }
 
+// One of the matrices in a tensor, each of which is quantized by itself.
+struct MatrixInTensor {
+  const TensorSpec& tensor;
+  int64_t index, rows, columns;
+
+  int64_t numel() const { return rows * columns; }
+};
+
+int64_t matrices_in(const TensorSpec& tensor) {
+  return tensor.experts ? tensor.shape[0] * tensor.experts->stacked : 1;
+}
+
+MatrixInTensor matrix_in(const TensorSpec& tensor, int64_t index) {
+  return {tensor, index, tensor.numel() / matrices_in(tensor) / tensor.shape.back(), tensor.shape.back()};
+}
+
 // bitsandbytes' blocks run along the rows of [out, in], so a matrix that is stored as [in, out] must be read
 // whole first.
-std::vector<float> read_transposed(const TensorSpec& tensor, const WeightSource& source) {
+std::vector<float> read_transposed(const MatrixInTensor& matrix, const WeightSource& source) {
   constexpr int64_t kBandRows = 16;
-  const int64_t in = tensor.shape[0], out = tensor.shape[1];
-  std::vector<float> matrix(tensor.numel()), band;
+  const int64_t in = matrix.rows, out = matrix.columns;
+  std::vector<float> whole(matrix.numel()), band;
   for (int64_t first = 0; first < in; first += kBandRows) {
     const int64_t rows = std::min(kBandRows, in - first);
     band.resize(rows * out);
-    source(tensor, first * out, band);
+    source(matrix.tensor, matrix.index * matrix.numel() + first * out, band);
     for (int64_t column = 0; column < out; ++column) {
-      for (int64_t row = 0; row < rows; ++row) matrix[column * in + first + row] = band[row * out + column];
+      for (int64_t row = 0; row < rows; ++row) whole[column * in + first + row] = band[row * out + column];
     }
   }
-  return matrix;
+  return whole;
 }
 
-void fill_groups(const ParamSpec& param, const TensorSpec& tensor, const WeightSource& source,
+void fill_groups(const ParamSpec& param, const MatrixInTensor& matrix, const WeightSource& source,
                  int64_t first_group, std::span<uint8_t> groups) {
-  if (!tensor.stored_in_4_bits.empty())
-    return copy_groups(*tensor.stored_in_4_bits.front(), first_group, groups);
-  const std::vector<float> whole = param.transposed ? read_transposed(tensor, source) : std::vector<float>();
+  if (const auto& stored = matrix.tensor.stored_in_4_bits; !stored.empty())
+    return copy_groups(*stored[matrix.index], first_group, groups);
+  const std::vector<float> whole = param.transposed ? read_transposed(matrix, source) : std::vector<float>();
   const auto read = [&](int64_t first, std::span<float> values) {
-    if (whole.empty()) return source(tensor, first, values);
+    if (whole.empty()) return source(matrix.tensor, matrix.index * matrix.numel() + first, values);
     std::copy_n(&whole[first], values.size(), values.begin());
   };
-  cpu::quantize(param.quantization.value(), tensor.numel(), read, first_group, groups);
+  cpu::quantize(param.quantization.value(), matrix.numel(), read, first_group, groups);
 }
 
 // Describes the parameter as [out, in], even if the model's own tensor is [in, out].
 four_bit::Stack four_bit_stack(const ParamSpec& param, Padding padding) {
-  if (param.tensors.size() > four_bit::kMostStacked)
+  const TensorSpec& first = param.tensors.front();
+  const int64_t shares = first.experts ? first.experts->stacked : 1;
+  const int64_t count = std::ssize(param.tensors) * shares;
+  if (count > four_bit::kMostStacked)
     throw std::logic_error("too many 4-bit matrices are stacked in \"" + param.name + '"');
-  const size_t out = param.transposed ? 1 : 0, in = 1 - out;
-  four_bit::Stack stack{param.quantization.value()};
-  for (size_t i = 0; i < param.tensors.size(); ++i) {
-    const std::vector<int64_t>& shape = param.tensors[i].shape;
-    const std::vector<int64_t> padded = padded_shape(param.tensors[i], padding);
-    stack.rows[i] = shape[out];
-    stack.padded_rows[i] = padded[out];
-    stack.columns = shape[in];
+  const size_t last = first.shape.size() - 1;
+  const size_t out = param.transposed ? last : last - 1, in = param.transposed ? last - 1 : last;
+  four_bit::Stack stack{.quantization = param.quantization.value(),
+                        .repeats = first.experts ? first.shape[0] : 1};
+  for (int64_t i = 0; i < count; ++i) {
+    const TensorSpec& tensor = param.tensors[i / shares];
+    const std::vector<int64_t> padded = padded_shape(tensor, padding);
+    stack.rows[i] = tensor.shape[out] / shares;
+    stack.padded_rows[i] = padded[out] / shares;
+    stack.columns = tensor.shape[in];
     stack.padded_columns = padded[in];
   }
   return stack;
@@ -103,18 +124,21 @@ void load_four_bit_shard(const at::Tensor& shard, int64_t begin_bytes, const Uni
     const ParamSpec& param = spec.params[i];
     if (!param.quantization) continue;
     const int64_t group_bytes = four_bit::group_bytes(param.quantization->nested);
-    int64_t offset = plan.frozen.offset_bytes[i] - begin_bytes;  // where the tensor starts in the shard
+    int64_t offset = plan.frozen.offset_bytes[i] - begin_bytes;  // where the matrix starts in the shard
     for (const TensorSpec& tensor : param.tensors) {
-      const int64_t size = four_bit::group_count(tensor.numel()) * group_bytes;
-      // These two count from the tensor's first byte. A shard may begin and end inside a group.
-      const int64_t begin = std::max<int64_t>(-offset, 0), end = std::min(shard.numel() - offset, size);
-      if (begin < end) {
-        groups.assign((cpu::chunk_count(end, group_bytes) - begin / group_bytes) * group_bytes, 0);
-        fill_groups(param, tensor, source, begin / group_bytes, groups);
-        shard.narrow(0, offset + begin, end - begin)
-            .copy_(at::from_blob(&groups[begin % group_bytes], {end - begin}, at::kByte));
+      for (int64_t index = 0; index < matrices_in(tensor); ++index) {
+        const MatrixInTensor matrix = matrix_in(tensor, index);
+        const int64_t size = four_bit::group_count(matrix.numel()) * group_bytes;
+        // These two count from the matrix's first byte. A shard may begin and end inside a group.
+        const int64_t begin = std::max<int64_t>(-offset, 0), end = std::min(shard.numel() - offset, size);
+        if (begin < end) {
+          groups.assign((cpu::chunk_count(end, group_bytes) - begin / group_bytes) * group_bytes, 0);
+          fill_groups(param, matrix, source, begin / group_bytes, groups);
+          shard.narrow(0, offset + begin, end - begin)
+              .copy_(at::from_blob(&groups[begin % group_bytes], {end - begin}, at::kByte));
+        }
+        offset += size;
       }
-      offset += size;
     }
   }
 }

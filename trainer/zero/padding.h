@@ -11,6 +11,7 @@ namespace strain {
 // A GPU's tensor cores only reach their speed where every row of a GEMM's matrices is a multiple of 16 bytes
 // long. So on a GPU each dimension of each vector and matrix is padded with zeros to a multiple of 8. The
 // padding has a gradient of zero, so it stays zero. It exists only in memory: files have the true shapes.
+// Each matrix of each expert is padded by itself, and the number of experts is not.
 enum class Padding { kNone, kForTensorCores };
 
 constexpr Padding padding_for(bool on_gpu) { return on_gpu ? Padding::kForTensorCores : Padding::kNone; }

@@ -30,6 +30,7 @@ Weight::Lengths lengths_of(std::span<const TensorSpec> tensors, size_t dimension
 }  // namespace
 
 Weight padded_weight(const ParamSpec& param, Padding padding) {
+  if (param.is_expert_matrix()) return {};
   return {.rows = lengths_of(param.tensors, 0, padding),
           .columns = lengths_of(std::span(param.tensors).first(1), 1, padding)};
 }
