@@ -134,6 +134,11 @@ bool supports(const Device& device, DType precision) {
   return !ordinal || precision != DType::kBf16 || capability_of(*ordinal) >= 80;
 }
 
+int compute_capability(const Device& device) {
+  const auto ordinal = device.cuda_ordinal();
+  return ordinal ? capability_of(*ordinal) : 0;
+}
+
 std::map<std::string, std::string> software_versions(const Device& device) {
   if (!device.is_gpu()) return {};
   int nccl = 0;

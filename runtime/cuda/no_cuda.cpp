@@ -13,6 +13,8 @@ std::unique_ptr<Device> open_cuda_device(int, bool required) {
 
 bool supports(const Device&, DType) { return true; }
 
+int compute_capability(const Device&) { return 0; }
+
 std::map<std::string, std::string> software_versions(const Device&) { return {}; }
 
 }  // namespace strain

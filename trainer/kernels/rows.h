@@ -6,6 +6,7 @@
 
 #include "runtime/dtype.h"
 #include "trainer/kernels/activation.h"
+#include "trainer/kernels/expert_activation.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -60,6 +61,32 @@ struct CrossEntropy {
   double* losses;
 };
 
-using RowKernel = std::variant<DropoutAdd, Activate, Rotate, CrossEntropy>;
+// Computes y = weight * activation(x + the expert's bias), with a row for each choice of an expert by a
+// token. `rows` is the shape of y. If dy is given, the kernel also writes dx and dweights; dx may then alias
+// x, and y may alias dy.
+struct GateExperts {
+  Rows rows;
+  const void* x;
+  ExpertActivation activation;
+  const int64_t* choices;  // each row's index in `experts`, `weights` and `dweights`
+  const int64_t* experts;
+  const float* weights;
+  const void* bias;  // [experts, 2 * width], or null
+  void* y;
+  const void* dy = nullptr;
+  void* dx = nullptr;
+  float* dweights = nullptr;
+};
+
+// Each row of y is the sum of `terms` rows of x. They are added in a fixed order, in fp32.
+struct SumRows {
+  Rows rows;
+  const void* x;
+  const int64_t* sources;  // [rows, terms]
+  int64_t terms;
+  void* y;
+};
+
+using RowKernel = std::variant<DropoutAdd, Activate, Rotate, CrossEntropy, GateExperts, SumRows>;
 
 }  // namespace strain

@@ -7,10 +7,10 @@
 
 namespace strain {
 
-enum class Kernel { kAttention, kNorm, kDropout, kActivation, kRotation, kLoss, kOptimizer };
+enum class Kernel { kAttention, kNorm, kDropout, kActivation, kRotation, kLoss, kOptimizer, kExperts };
 
-inline constexpr std::array<std::string_view, 7> kKernelNames{"attention", "norm", "dropout",  "activation",
-                                                              "rotation",  "loss", "optimizer"};
+inline constexpr std::array<std::string_view, 8> kKernelNames{"attention", "norm", "dropout",   "activation",
+                                                              "rotation",  "loss", "optimizer", "experts"};
 
 // The switches apply to the whole process, and all start on. They must not change during a forward or
 // backward pass.

@@ -2,11 +2,13 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/_flash_attention_forward.h>
+#include <ATen/ops/_grouped_mm.h>
 
 namespace strain::ops {
 namespace {
 
 bool flash_allowed = false;
+bool grouped_gemm_allowed = false;
 
 // Wider heads lack a backward kernel on some GPUs.
 constexpr int64_t kWidestHead = 192;
@@ -42,6 +44,16 @@ at::Tensor flash_attention_to_cache(const at::Tensor& queries, const at::Tensor&
       /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, shape.scale,
       windowed ? std::optional(shape.window - 1) : std::nullopt,
       windowed ? std::optional<int64_t>(0) : std::nullopt, used));
+}
+
+void allow_grouped_gemm(bool allowed) { grouped_gemm_allowed = allowed; }
+
+bool grouped_gemm_serves(at::ScalarType type, int64_t groups) {
+  return grouped_gemm_allowed && type == at::kBFloat16 && groups < 1024;
+}
+
+at::Tensor grouped_gemm(const at::Tensor& a, const at::Tensor& b, const at::Tensor& ends) {
+  return at::_grouped_mm(a, b, ends);
 }
 
 at::Tensor onednn_product(const at::Tensor& a, const at::Tensor& b) {

@@ -75,6 +75,8 @@ std::unique_ptr<Device> start_computing(const Job& job, const DeviceChoice& choi
   if (device->is_gpu()) {
     at::globalContext().setAllowTF32CuBLAS(tf32);
     ops::allow_flash_attention(supports(*device, DType::kBf16));
+    const int major = compute_capability(*device) / 10;
+    ops::allow_grouped_gemm(major == 9 || major == 10);
     // cuDNN's attention makes a plan for each new pair of lengths, and nearly every batch has one.
     at::globalContext().setSDPUseCuDNN(false);
   } else {

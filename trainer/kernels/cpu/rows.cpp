@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "trainer/kernels/cpu/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include "trainer/kernels/cpu/expert_rows-inl.h"
 #include "trainer/kernels/cpu/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();

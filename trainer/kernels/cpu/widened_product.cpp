@@ -94,5 +94,25 @@ void multiply_widened(const WidenedProduct& p) {
   });
 }
 
+void multiply_widened(std::span<const WidenedProduct> products) {
+  struct Block {
+    const WidenedProduct* product;
+    int64_t row, column, height, width;
+  };
+  std::vector<Block> blocks;
+  for (const WidenedProduct& p : products) {
+    if (p.rows == 0 || p.columns == 0) continue;
+    const int64_t height = part_size(p.rows, chunk_count(p.rows, kMaxRows), 48),
+                  width = part_size(p.columns, chunk_count(p.columns, kMaxColumns), 64);
+    for (int64_t column = 0; column < p.columns; column += width) {
+      for (int64_t row = 0; row < p.rows; row += height) blocks.push_back({&p, row, column, height, width});
+    }
+  }
+  for_each_chunk(std::ssize(blocks), 1, [&](const Chunk& chunk) {
+    const Block& block = blocks[chunk.index];
+    HWY_DYNAMIC_DISPATCH(multiply_block)(*block.product, block.row, block.column, block.height, block.width);
+  });
+}
+
 }  // namespace strain::cpu
 #endif

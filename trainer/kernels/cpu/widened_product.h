@@ -2,6 +2,8 @@
 // of both operands and of the result, and would then pack those. This kernel converts to fp32 while it packs.
 #pragma once
 
+#include <span>
+
 #include "trainer/kernels/element.h"
 
 namespace strain::cpu {
@@ -26,5 +28,9 @@ struct WidenedProduct {
 
 // The result does not depend on the number of threads.
 void multiply_widened(const WidenedProduct& product);
+
+// Computes many independent products, which may be in fp32 too. The threads share out whole blocks of all of
+// them, so a small product is neither split nor waited for.
+void multiply_widened(std::span<const WidenedProduct> products);
 
 }  // namespace strain::cpu

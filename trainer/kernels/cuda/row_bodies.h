@@ -5,6 +5,7 @@
 // must call a reduction, and all get the same result. Each member loads and stores N elements at a time.
 #pragma once
 
+#include "trainer/kernels/cuda/expert_bodies.h"
 #include "trainer/kernels/cuda/pack.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/rows.h"
@@ -159,6 +160,10 @@ inline bool aligned(const Rows& rows, int64_t numel, std::initializer_list<const
 
 inline bool packs(const DropoutAdd& k) { return aligned(k.rows, k.rows.width, {k.x, k.residual, k.y}); }
 inline bool packs(const Activate& k) { return aligned(k.rows, k.rows.width, {k.x, k.y, k.dy, k.dx}); }
+inline bool packs(const SumRows& k) { return aligned(k.rows, k.rows.width, {k.x, k.y}); }
+inline bool packs(const GateExperts& k) {
+  return aligned(k.rows, k.rows.width, {k.x, k.bias, k.y, k.dy, k.dx});
+}
 inline bool packs(const CrossEntropy& k) { return aligned(k.rows, k.stride, {k.logits}); }
 inline bool packs(const Rotate& k) {
   return aligned(k.rows, k.rows.width | k.half, {k.x, k.y, k.cosines, k.sines});

@@ -38,6 +38,20 @@ Uses row_uses(std::string_view name, void** arguments) {
     add(k.dy, bytes, false);
     add(k.dx, input_bytes, true);
     add_keys(k.dropout);
+  } else if (has("GateExperts")) {
+    const auto k = argument<strain::GateExperts>(arguments, 0);
+    uses = {{k.x, 2 * bytes, false},
+            {k.y, bytes, true},
+            {k.choices, 8 * count, false},
+            {k.experts, 8 * count, false},
+            {k.weights, 4 * count, false}};
+    add(k.bias, 2 * bytes / count, false);  // the first expert's, since the number of experts is not known
+    add(k.dy, bytes, false);
+    add(k.dx, 2 * bytes, true);
+    add(k.dweights, 4 * count, true);
+  } else if (has("SumRows")) {
+    const auto k = argument<strain::SumRows>(arguments, 0);
+    uses = {{k.x, bytes * k.terms, false}, {k.sources, 8 * count * k.terms, false}, {k.y, bytes, true}};
   } else if (has("Rotate")) {
     const auto k = argument<strain::Rotate>(arguments, 0);
     const size_t turn_bytes = 4 * count * k.half;
