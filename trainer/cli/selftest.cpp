@@ -7,6 +7,7 @@
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/experts.h"
 #include "trainer/selftest/timings.h"
 
 namespace strain {
@@ -60,7 +61,7 @@ void run_selftest(Job& job, const SelftestFlags& flags) {
   int checked = 0, failed = 0;
   for (const auto& checks :
        {selftest::collective_checks(*device, *ranks), selftest::kernel_checks(*device),
-        selftest::four_bit_checks(*device), selftest::op_checks(*device),
+        selftest::four_bit_checks(*device), selftest::op_checks(*device), selftest::expert_checks(*device),
         selftest::long_attention_checks(*device), selftest::training_checks(*device, *ranks)}) {
     for (const selftest::Check& check : checks) {
       ++checked;

@@ -100,7 +100,8 @@ struct TrainFlags {
   uint64_t seed = 42;
   bool no_shuffle = false;
   double neftune_noise_alpha = 0;
-  std::string recipe_file;  // --config
+  std::optional<double> router_aux_loss_coef;  // the default depends on the task and the model
+  std::string recipe_file;                     // --config
   EvalStrategy eval_strategy = EvalStrategy::kNo;
   std::optional<double> eval_steps;  // the default is logging_steps
   bool eval_on_start = false;

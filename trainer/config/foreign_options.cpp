@@ -46,7 +46,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   {"load_in_8bit", "false", kAlready, "strain has no 8-bit weights. Use --load_in_4bit", kWithModel},
   {"bnb_4bit_quant_storage", "*", "strain shards 4-bit weights as bytes", "", kWithModel},
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},
-  {"router_aux_loss_coef", "", "", "strain has no mixture-of-experts models"},
   {"resize_position_embeddings", "", "", "strain keeps the number of positions that the model has"},
   {"cache_dir", "", "", "Set HF_HUB_CACHE to the folder for downloads", kWithModel},
   {"token hub_token use_auth_token", "", "", "Put the token in the variable HF_TOKEN", kWithModel},

@@ -74,6 +74,8 @@ constexpr std::array kTrlOptions = std::to_array<Option>({
    check_optimizer},
   {"neftune_noise_alpha", "X", kTrain, "Optimization", "Add NEFTune's noise of this size to the embeddings [0]",
    SET(train.neftune_noise_alpha, number(given, kNonNegative))},
+  {"router_aux_loss_coef", "X", kTrain, "Optimization", "The weight of the experts' balancing loss [the model's, for sft and dpo]",
+   SET(train.router_aux_loss_coef, number(given, kNonNegative))},
   {"dtype torch_dtype", "TYPE", kWithModel, "Engine", "bfloat16 means --bf16, and float16 means --fp16, unless those are given",
    SET(dtype, weights_type(given))},
   {"save_only_model", "", kTrain, "Checkpoints", "Leave the optimizer's state out, so that a checkpoint cannot be resumed",

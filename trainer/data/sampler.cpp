@@ -73,7 +73,8 @@ std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) cons
 // fewest tokens.
 std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::span<const int64_t> records,
                                                       int rank, int ranks, int64_t micro_batches,
-                                                      int64_t micro_batch_size, const BatchFits& fits) {
+                                                      int64_t micro_batch_size, const BatchFits& fits,
+                                                      int64_t* filled) {
   if (std::ssize(records) > ranks * micro_batches * micro_batch_size) {
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);
@@ -81,6 +82,7 @@ std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::
   const std::vector<SizedRecord> sized = longest_first(data, records, /*with_shapes=*/fits != nullptr);
   std::vector<std::vector<int64_t>> mine;
   std::vector<int64_t> loads(ranks);
+  if (filled != nullptr) *filled = 0;
   for (auto next = sized.begin(); next != sized.end() || std::ssize(mine) < micro_batches;) {
     std::vector<int64_t>& micro_batch = mine.emplace_back();
     using LoadAndRank = std::pair<int64_t, int>;
@@ -98,6 +100,7 @@ std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::
       if (taker == rank) micro_batch.push_back(next->record);
       ++next;
     }
+    if (filled != nullptr) *filled += ranks - std::ranges::count(taken, 0);
   }
   return mine;
 }

@@ -31,8 +31,11 @@ class Sampler {
 // A list never takes an example that would make it fail `fits`, unless it is still empty. Examples that are
 // left over go into extra lists, and every rank gets the same number of those. `fits` is called for every
 // rank's lists as they grow. As long as it returns true, the result is the same as without it.
+//
+// If `filled` is given, it is set to the number of lists on all ranks that are not empty.
 std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::span<const int64_t> records,
                                                       int rank, int ranks, int64_t micro_batches,
-                                                      int64_t micro_batch_size, const BatchFits& fits = {});
+                                                      int64_t micro_batch_size, const BatchFits& fits = {},
+                                                      int64_t* filled = nullptr);
 
 }  // namespace strain

@@ -25,6 +25,7 @@ struct TaskTraits {
   bool counts_examples = false;    // --max_train_samples counts examples, not the records behind them
   bool classifies = false;         // it puts a sequence classification head in place of the model's own
   bool reads_labels = false;       // the records' labels decide that head's outputs
+  bool balances_experts = false;   // by default it adds the balancing loss of a mixture of experts
   int64_t sequences_per_example = 1;
   std::optional<double> learning_rate;  // the default of --learning_rate, if it is not transformers'
 };

@@ -2,6 +2,7 @@
 
 #include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
+#include "trainer/models/balancing.h"
 
 namespace strain {
 namespace {
@@ -125,13 +126,15 @@ StepBatches make_step(const Model& model, const Dataset& data, std::span<const i
   StepBatches step{.tokens = counts.tokens};
   int64_t my_tokens = 0;
   for (const auto& some : distribute_examples(data, records, share.rank, share.ranks, share.micro_batches,
-                                              share.micro_size, share.fits)) {
+                                              share.micro_size, share.fits, &counts.micro_batches)) {
     if (some.empty()) {
       step.mine.emplace_back();
       continue;
     }
     const auto batch = std::make_shared<Batch>(make_batch(model, data, some, options));
     batch->step = counts;
+    if (options.router_aux_loss_coef)
+      batch->balancing = std::make_shared<Balancing>(*options.router_aux_loss_coef);
     step.mine.push_back(batch);
     for (const int64_t record : some) my_tokens += data.extent(record).tokens();
     step.flops += flops_of(model.dimensions, *batch);

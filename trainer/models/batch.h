@@ -29,6 +29,7 @@ struct Tokens {
   }
 };
 
+class Balancing;
 struct KvCache;
 
 // The size of a whole step, over all ranks and micro-batches. A loss divides by one of these to get a mean.
@@ -36,6 +37,7 @@ struct StepCounts {
   int64_t records = 0;
   int64_t tokens = 0;
   int64_t labels = 0;
+  int64_t micro_batches = 1;  // those that have records
 };
 
 // One micro-batch. It is never empty.
@@ -52,9 +54,10 @@ struct Batch {
   StepCounts step;
   double loss_scale = 1;  // see Engine::loss_scale()
   Loss loss;
-  KvCache* cache = nullptr;         // null outside generation
-  std::vector<Example> examples;    // on the host, for a Loss that needs more than the labels
-  DropoutKeys pooled_dropout_keys;  // in a classifier's training, one for each predicting row
+  KvCache* cache = nullptr;              // null outside generation
+  std::vector<Example> examples;         // on the host, for a Loss that needs more than the labels
+  DropoutKeys pooled_dropout_keys;       // in a classifier's training, one for each predicting row
+  std::shared_ptr<Balancing> balancing;  // set if a mixture of experts trains on it
 };
 
 struct BatchOptions {
@@ -65,7 +68,8 @@ struct BatchOptions {
   // micro-batch that it lands in. With no key there is no dropout.
   std::optional<uint64_t> dropout_key;
   Loss loss = mean_cross_entropy;
-  float neftune_alpha = 0;  // the noise follows `draw`, so it needs no dropout key
+  float neftune_alpha = 0;                     // the noise follows `draw`, so it needs no dropout key
+  std::optional<double> router_aux_loss_coef;  // if set, make_step() gives each batch a Balancing
 };
 
 // Makes one micro-batch, which counts as a whole step. `records` must not be empty.

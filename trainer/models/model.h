@@ -10,6 +10,7 @@
 
 #include "trainer/models/classifier.h"
 #include "trainer/models/dimensions.h"
+#include "trainer/models/routers.h"
 #include "trainer/models/weights.h"
 #include "trainer/ops/autograd.h"
 
@@ -55,6 +56,7 @@ struct Model {
   std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
   std::vector<std::string> sum_names;    // the named sums to which its blocks add
   std::optional<Classifier> classifier;  // set if that head has replaced the language-model head
+  std::optional<Routers> routers;        // set if it is a mixture of experts
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "trainer/models/balancing.h"
 #include "trainer/models/kv_cache.h"
 #include "trainer/ops/noise.h"
 
@@ -80,6 +81,7 @@ void Scope::add_sum(std::string name, const at::Tensor& value) {
 }
 
 at::Tensor Scope::apply_loss(const ModelOutput& output) {
+  if (batch_.balancing) batch_.balancing->finish(*this);
   const LossResult result = batch_.loss(output, *this);
   if (const auto* term = std::get_if<ops::LossTerm>(&result)) {
     terms_.losses.push_back(*term);

@@ -17,6 +17,7 @@ class Scope {
       : batch_(batch), tokens_(tokens), block_(block), terms_(terms) {}
 
   const Batch& batch() const { return batch_; }
+  size_t block() const { return block_; }
 
   // Returns the tokens that this block works on: the target in an encoder-decoder's decoder, else the source.
   const Tokens& tokens() const { return tokens_; }

@@ -111,6 +111,8 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
                                data_source(flags.data)});
   if (flags.neftune_noise_alpha > 0)
     compared_settings.push_back(setting("neftune_noise_alpha", flags.neftune_noise_alpha));
+  if (flags.router_aux_loss_coef)
+    compared_settings.push_back(setting("router_aux_loss_coef", *flags.router_aux_loss_coef));
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
   for (const auto& [name, value] : task_of(flags.data.recipe)->loss_settings(flags.data.recipe))
     compared_settings.push_back({name, value});

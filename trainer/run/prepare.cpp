@@ -1,6 +1,7 @@
 #include "trainer/run/prepare.h"
 
 #include "trainer/pretrained/quantization.h"
+#include "trainer/run/aux_loss.h"
 #include "trainer/run/consistency.h"
 #include "trainer/run/found_labels.h"
 #include "trainer/run/libtorch.h"
@@ -68,6 +69,8 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   const ModelFlags model_flags = with_found_labels(job, given.model, given.data, /*training=*/true, commits);
   std::unique_ptr<const Pretrained> pretrained =
       open_pretrained(job, model_flags, &task, given.seed, commits);
+  const std::optional<double> aux_loss_coef =
+      job.make_together([&] { return choose_aux_loss_coef(given, pretrained->model, console); });
   const ModelAssets model_assets = job.make_together([&] { return pretrained->model_assets(); });
   const DataSelection records = select_records(job, given.data, /*training=*/true, commits);
   const RunFiles run_files = with_inputs(named_files, model_assets, *pretrained, records);
@@ -77,6 +80,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
       load_datasets(job, given.data, records, pretrained->tokenizer, pretrained->model, saved.chat_date);
   TrainFlags flags = given;
   flags.data.recipe = data.recipe;
+  flags.router_aux_loss_coef = aux_loss_coef;
   if (pretrained->adapter) flags.model.adapter = pretrained->adapter->as_flags();
   const std::optional<Quantization> quantization = quantization_of(pretrained->model);
   flags.model.load_in_4bit = quantization.has_value();

@@ -203,7 +203,8 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
            {"train_batch_size", settings.batch.global_size},
            {"num_train_epochs", flags.max_steps ? Json() : Json(flags.num_train_epochs)},
            {"max_steps", total_steps},
-           {"neftune_noise_alpha", flags.neftune_noise_alpha}};
+           {"neftune_noise_alpha", flags.neftune_noise_alpha},
+           {"router_aux_loss_coef", or_null(flags.router_aux_loss_coef)}};
   const CosineShape& cosine = flags.engine.cosine;
   all["lr_scheduler_kwargs"] = {{"min_lr", or_null(cosine.min_lr)},
                                 {"min_lr_rate", or_null(cosine.min_lr_rate)},

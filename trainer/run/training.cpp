@@ -109,7 +109,8 @@ struct TrainingLoop {
          .draw = ~key,
          .dropout_key = run.task.uses_dropout(run.flags.data.recipe) ? std::optional(key) : std::nullopt,
          .loss = task_loss,
-         .neftune_alpha = static_cast<float>(run.flags.neftune_noise_alpha)});
+         .neftune_alpha = static_cast<float>(run.flags.neftune_noise_alpha),
+         .router_aux_loss_coef = run.flags.router_aux_loss_coef});
   }
 
   StepRecord describe_step(int64_t step, std::span<const int64_t> records, const StepBatches& batches,

@@ -1,7 +1,7 @@
 add_library(strain_selftest STATIC
-  collective_case.cpp collectives.cpp four_bit.cpp kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp
+  collective_case.cpp collectives.cpp experts.cpp four_bit.cpp kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp
   timings.cpp training.cpp)
 target_link_libraries(strain_selftest PUBLIC strain_runtime PRIVATE strain_checkpoint strain_models strain_zero)
 # These spend their time in the code that they check.
-set_source_files_properties(kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp
+set_source_files_properties(experts.cpp kernel_check.cpp kernels.cpp long_attention.cpp ops.cpp speed.cpp timings.cpp training.cpp
   PROPERTIES COMPILE_OPTIONS -O0)

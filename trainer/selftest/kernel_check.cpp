@@ -8,6 +8,7 @@
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/experts.h"
 #include "trainer/selftest/tensors.h"
 #include "trainer/zero/padding.h"
 #include "trainer/zero/shard_math.h"
@@ -82,6 +83,10 @@ class KernelRuns {
     const ops::LossTerm loss = ops::head_loss(x, {head}, labels, 0.5);
     loss.backward();
     return {loss.detached(), x.grad(), head.grad};
+  }
+
+  Tensors experts(int64_t width, bool /*fused*/) const {
+    return expert_kernel_results(device_, precision_, width);
   }
 
   Tensors optimizer(int64_t numel, bool fused) const {
@@ -166,7 +171,8 @@ std::vector<std::string> verify_kernels(Device& device, DType precision) {
                                     {Kernel::kActivation, &KernelRuns::activation},
                                     {Kernel::kRotation, &KernelRuns::rotation},
                                     {Kernel::kLoss, &KernelRuns::loss},
-                                    {Kernel::kOptimizer, &KernelRuns::optimizer}}) {
+                                    {Kernel::kOptimizer, &KernelRuns::optimizer},
+                                    {Kernel::kExperts, &KernelRuns::experts}}) {
     if (!is_fused(kernel)) continue;
     const double error = error_of(kernel, runs, run);
     if (error <= bound_of(precision)) continue;

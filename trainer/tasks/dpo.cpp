@@ -90,7 +90,11 @@ class ChosenLabeler : public Labeler {
 class Dpo : public Task {
  public:
   Dpo()
-      : Task({.name = "dpo", .renders_chat = true, .sequences_per_example = 2, .learning_rate = 1e-6},
+      : Task({.name = "dpo",
+              .renders_chat = true,
+              .balances_experts = true,
+              .sequences_per_example = 2,
+              .learning_rate = 1e-6},
              ModelKind::kDecoder) {}
 
   std::vector<std::string_view> flags(const Recipe& /*recipe*/) const override {

@@ -106,7 +106,7 @@ class SftEncoder : public Encoder {
 
 class Sft : public Task {
  public:
-  Sft() : Task({.name = "sft", .renders_chat = true}, ModelKind::kDecoder) {}
+  Sft() : Task({.name = "sft", .renders_chat = true, .balances_experts = true}, ModelKind::kDecoder) {}
 
   std::vector<std::string_view> flags(const Recipe& /*recipe*/) const override {
     return {"--chat_template_date", "--assistant_only_loss", "--ignore_columns", "--packing"};
