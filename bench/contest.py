@@ -15,6 +15,8 @@ PRECISIONS = ("bf16", "fp32") if has_bf16_instructions() else ("fp32",)
 CANDIDATES = [SETTINGS[f"zero{name}-{PRECISIONS[0]}"] for name in ("0", "1", "2", "2-offload", "3")]
 # Stage 0 in bf16 takes a hidden optimizer step as it starts, so its later losses are not quite comparable.
 COMPARED = SETTINGS[f"zero2-{PRECISIONS[0]}"]
+# The only other one for a CPU, batched_mm, copies an expert's matrices for each token, which would take 10 GB a layer.
+EXPERTS_IMPLEMENTATIONS = ("eager", "grouped_mm")
 
 
 def sample(model: Model) -> Workload:
@@ -52,8 +54,8 @@ def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs:
     """Returns DeepSpeed's fastest setting, or `theirs` if that is given.
 
     It also warms the page cache and compiles DeepSpeed's operators. Stages differ in their work per parameter, so short
-    records compare them best and with the least noise. Precisions differ in their GEMMs, so they are compared on
-    records of full length.
+    records compare them best and with the least noise. Precisions and implementations of experts differ in their
+    GEMMs, so they are compared on records of full length.
     """
     short = sample(model)
     runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in ([COMPARED] if theirs else CANDIDATES)}
@@ -61,8 +63,9 @@ def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs:
     first_steps = {}
     if theirs is None:
         theirs = fastest("a short step", {setting: best_step_seconds(run) for setting, run in runs.items()})
-        precisions = [replace(theirs, precision=precision) for precision in PRECISIONS]
-        runs = {setting: peer_run(setting, full_length(model, 1), 1) for setting in precisions}
+        ways = itertools.product(PRECISIONS, EXPERTS_IMPLEMENTATIONS if model.has_experts else ("",))
+        settings = [replace(theirs, precision=precision, experts=experts) for precision, experts in ways]
+        runs = {setting: peer_run(setting, full_length(model, 1), 1) for setting in settings}
         theirs = fastest("a full step", {setting: run.metrics[0]["step_seconds"] for setting, run in runs.items()})
         first_steps["full"] = runs[theirs]
     for name, workload in workloads.items():

@@ -63,6 +63,7 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--fp64_loss", action="store_true", help="take the softmax in fp64; only rounding changes")
     parser.add_argument("--torch_adam", action="store_true", help="use torch's AdamW, which needs no compilation")
     parser.add_argument("--ddp", action="store_true", help="use DistributedDataParallel in place of DeepSpeed")
+    parser.add_argument("--experts_implementation", help="how transformers multiplies by the experts")
     flags = parser.parse_args(arguments)
     if flags.task == "mlm" and not flags.line_by_line:
         parser.error("--task mlm needs --line_by_line")
@@ -112,6 +113,8 @@ def load_model(flags: argparse.Namespace) -> Any:
     if getattr(shape, "activation_function", None) == "gelu_new":
         shape.activation_function = "gelu_pytorch_tanh"  # This is the same function in one operator, not eight.
     options = {"config": shape, "attn_implementation": "sdpa", "dtype": torch.float32}
+    if flags.experts_implementation:
+        options["experts_implementation"] = flags.experts_implementation
     return MODEL_CLASSES[flags.task].from_pretrained(flags.model_name_or_path, **options).train()
 
 

@@ -23,7 +23,7 @@ STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.edgecolor", "ytick.color"), INK),
     **dict.fromkeys(("axes.spines.top", "axes.spines.right", "axes.spines.bottom", "ytick.left"), False),
 }
-MODELS = {"t5": "T5-small", "bert": "BERT-base", "gpt2": "GPT-2", "llama": "SmolLM2-135M"}
+MODELS = {"t5": "T5-small", "bert": "BERT-base", "gpt2": "GPT-2", "llama": "SmolLM2-135M", "moe": "Small Qwen3-MoE"}
 WORKLOADS = {"full": "full length", "text": "real text"}
 BAR = 0.38
 

@@ -58,7 +58,7 @@ def print_table(rows: list[Row]) -> None:
 
     Each ratio compares a row with strain's row for the same setting, or with strain's main row if there is none.
     """
-    line = "  {:<30}{:>8}{:>17}{:>10}{:>12}{:>10}{:>13}   {}".format
+    line = "  {:<42}{:>8}{:>17}{:>10}{:>12}{:>10}{:>13}   {}".format
     step_title, *titles = (title for title, _ in COLUMNS.values())
     print(line("", step_title, "range (runs)", *titles, "over strain's: step, start-up, memory"))
     ours = {row.setting: row for row in rows if row.trainer == "strain"}

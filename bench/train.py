@@ -1,4 +1,4 @@
-"""Trains four models with strain and with DeepSpeed at its fastest, and compares speed, start-up time and memory.
+"""Trains five models with strain and with DeepSpeed at its fastest, and compares speed, start-up time and memory.
 
 Both get the same weights, batches, objective, dropout, launcher and cores, as 2 ranks with one core each. Timing starts
 only after their losses agree. Their runs then alternate, so that a busy period on the machine affects both.
@@ -59,7 +59,7 @@ class Benchmark:
     def run_model(self, model: str) -> None:
         flags, ours = self.flags, SETTINGS[self.flags.strain]
         workloads = {name: WORKLOADS[name](MODELS[model], self.steps) for name in flags.workload}
-        print(f"\n{MODELS[model].hub_name}, {MODELS[model].task}", flush=True)
+        print(f"\n{MODELS[model].name}, {MODELS[model].task}", flush=True)
         alternating, once = [("strain", ours)], []
         if not flags.alone:
             theirs = contest.prepare(MODELS[model], workloads, ours, SETTINGS.get(flags.peer))

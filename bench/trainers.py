@@ -29,10 +29,11 @@ class Setting:
     stage: int
     offload: bool
     precision: str
+    experts: str = ""  # transformers' experts_implementation, unless it is the default
 
     @property
     def name(self) -> str:
-        return f"zero{self.stage}{'-offload' if self.offload else ''}-{self.precision}"
+        return "-".join(filter(None, [f"zero{self.stage}", "offload" * self.offload, self.precision, self.experts]))
 
 
 SETTINGS = {
@@ -80,6 +81,8 @@ class Job:
         if self.trainer == "strain":
             flags += ["--no_shuffle", "--logging_steps=1", "--use_cpu", f"--data_cache_dir={folder / 'tokens'}"]
             flags += [] if self.save_steps else ["--save_strategy=no"]
+        elif self.setting.experts:
+            flags.append(f"--experts_implementation={self.setting.experts}")
         return [*flags, "--ddp"] if self.trainer == "DDP" else flags
 
 

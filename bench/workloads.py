@@ -1,4 +1,4 @@
-"""Defines the training benchmarks' workloads: four pretrained models, on full-length sequences and on real text."""
+"""Defines the training benchmarks' workloads: five models, on full-length sequences and on real text."""
 
 import itertools
 import json
@@ -12,6 +12,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 import package_descriptions
+import small_experts
 from package_descriptions import Record
 
 RANKS = 2
@@ -32,12 +33,16 @@ def fetch(hub_name: str) -> Path:
 
 @dataclass(frozen=True)
 class Model:
-    hub_name: str
+    name: str  # on the hub, unless it is the mixture of experts
     task: str
     dropout_fields: tuple[str, ...]
+    has_experts: bool = False
+
+    def folder(self) -> Path:
+        return small_experts.folder() if self.has_experts else fetch(self.name)
 
     def config(self, dropout: bool) -> dict[str, Any]:
-        fields: dict[str, Any] = json.loads((fetch(self.hub_name) / "config.json").read_text())
+        fields: dict[str, Any] = json.loads((self.folder() / "config.json").read_text())
         return fields if dropout else fields | dict.fromkeys(self.dropout_fields, 0.0)
 
     def record(self, text: str, summary: str) -> Record:
@@ -55,6 +60,7 @@ MODELS = {
     "bert": Model("google-bert/bert-base-cased", "mlm", ("hidden_dropout_prob", "attention_probs_dropout_prob")),
     "gpt2": Model("openai-community/gpt2", "sft", ("resid_pdrop", "embd_pdrop", "attn_pdrop")),
     "llama": Model("HuggingFaceTB/SmolLM2-135M-Instruct", "sft", ("attention_dropout",)),
+    "moe": Model("a small Qwen3-30B-A3B", "sft", ("attention_dropout",), has_experts=True),
 }
 
 
@@ -73,7 +79,7 @@ class Workload:
         task = self.model.task
         return [
             f"--task={task}",
-            f"--model_name_or_path={fetch(self.model.hub_name)}",
+            f"--model_name_or_path={self.model.folder()}",
             f"--config_name={folder}",
             f"--train_file={folder / 'train.jsonl'}",
             f"--max_{'source' if task == 'summarization' else 'seq'}_length={self.max_tokens}",

@@ -1,0 +1,6 @@
+if(STRAIN_MPI AND STRAIN_PMIX)
+  strain_test(balancing SOURCES balancing_test.cpp LIBRARIES strain_test_task_folder)
+endif()
+if(TARGET strain_test_tiny_models)
+  strain_test(gpu_experts SOURCES gpu_test.cpp LIBRARIES strain_test_tiny_models NEEDS dry_cuda)
+endif()
