@@ -73,6 +73,35 @@ TEMPLATE_TEST_CASE("A GPU's activations are the CPU's, in both directions", "", 
           [&](TestType* dy) { return Activate{rows, x.data(), kind, kDropout, dy, dy, dy + numel}; });
 }
 
+TEMPLATE_TEST_CASE("A GPU gates and sums the experts' rows as the CPU does", "", float, Bf16, Fp16) {
+  const ExpertActivation kind =
+      GENERATE(ExpertActivation{Activation::kSilu}, ExpertActivation{Activation::kGeluTanh},
+               ExpertActivation{.limit = 2, .alpha = 1.702F});
+  const int64_t width = GENERATE(80, 37, 4104), numel = kRows * width;
+  const Rows rows{kRows, width, kDTypeOf<TestType>};
+  const std::array<int64_t, kRows> choices{2, 0, 3, 1}, experts{0, 2, 0, 1};
+  const std::array<float, kRows> weights{0.5F, 0.25F, 1, 0.75F};
+  const auto x = normal_values<TestType>(2 * numel, 1, 3), biases = normal_values<TestType>(6 * width, 2);
+  const TestType* bias = kind.is_clamped() ? biases.data() : nullptr;
+  compare(normal_values<TestType>(numel, 3), width != 37, [&](TestType* y) {
+    return GateExperts{rows, x.data(), kind, choices.data(), experts.data(), weights.data(), bias, y};
+  });
+  // dy becomes y, and the x that follows it becomes dx. The CPU's kernel is described first.
+  std::array<std::array<float, kRows>, 2> dweights{};
+  auto* next = dweights.data();
+  compare(normal_values<TestType>(3 * numel, 4, 2), width != 37, [&](TestType* dy) {
+    return GateExperts{rows, dy + numel, kind, choices.data(), experts.data(),  weights.data(),
+                       bias, dy,         dy,   dy + numel,     (next++)->data()};
+  });
+  for (int64_t i = 0; i < kRows; ++i)
+    CHECK(dweights[1][i] == Approx(dweights[0][i]).epsilon(1e-4).margin(1e-3));
+
+  const std::array<int64_t, 2 * kRows> sources{7, 0, 3, 4, 1, 6, 5, 2};
+  compare(normal_values<TestType>(numel, 5), width != 37, [&](TestType* y) {
+    return SumRows{rows, x.data(), sources.data(), 2, y};
+  });
+}
+
 TEMPLATE_TEST_CASE("A GPU's rotary positions are the CPU's", "", float, Bf16, Fp16) {
   const int64_t half = GENERATE(16, 3), width = 8 * half;
   const bool backward = GENERATE(false, true);

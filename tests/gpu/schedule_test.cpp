@@ -341,4 +341,26 @@ TEST_CASE("causal models order their streams too, and in 16 bits all their atten
         1);
 }
 
+// In the third step rank 0 has records, and in the fourth rank 7 has none.
+TEST_CASE("with experts an H100 blocks once a step, and an A100 also once for each layer that it runs") {
+  const std::string gpu = GENERATE("H100", "A100");
+  TracedRun traced({.stage = 3,
+                    .optimizer = "none",
+                    .parameters = "none",
+                    .precision = "bf16",
+                    .recompute = true,
+                    .gpu = gpu});
+  traced.use_causal_model(R"("model_type": "qwen3_moe", "num_experts": 6, "num_experts_per_tok": 2,
+      "moe_intermediate_size": 20, "output_router_logits": true)");
+  const Trace trace = traced.trace_of(0);
+  CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+  CHECK(collectives(trace) == collectives(traced.trace_of(7)));
+  const Calls step = step_of(trace, 3);
+  CHECK(std::ranges::count_if(step, [](const Call& call) { return is(call, "block") && call.thread == 0; }) ==
+        (gpu == "H100" ? 1 : 1 + 2 * 2));
+  // Each of the two layers runs twice. It has two grouped GEMMs each time, and four in its backward pass.
+  CHECK(count(step, "kernel", "GroupProblemShape") == (gpu == "H100" ? 2 * (2 * 2 + 4) : 0));
+  CHECK(count(step, "kernel", "GateExperts") == 2 * 3);
+}
+
 }  // namespace strain::test

@@ -12,7 +12,7 @@ endfunction()
 add_library(stand_in_api OBJECT ledger.cpp model.cpp network.cpp regions.cpp trace.cpp
   api/cublas.cpp api/cublas_lt.cpp api/gemm.cpp
   api/devices.cpp api/kernels.cpp api/memory.cpp api/nccl.cpp api/nccl_buffers.cpp
-  api/own_kernels.cpp api/streams.cpp)
+  api/own_kernels.cpp api/streams.cpp api/tensor_maps.cpp)
 target_include_directories(stand_in_api SYSTEM PUBLIC ${cuda_headers})
 target_compile_options(stand_in_api PRIVATE -O2)
 set_target_properties(stand_in_api PROPERTIES UNITY_BUILD OFF)

@@ -1,6 +1,7 @@
 // Defines the CUDA operators whose values the same operator on the CPU cannot give.
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/_grouped_mm.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/rand.h>
 #include <ATen/ops/randperm.h>
@@ -13,6 +14,7 @@
 #include "tests/gpu/stand_in/computing/aten/attention.h"
 #include "tests/gpu/stand_in/computing/aten/call.h"
 #include "tests/gpu/stand_in/computing/scheduler.h"
+#include "tests/gpu/stand_in/model.h"
 
 namespace stand_in {
 namespace {
@@ -69,6 +71,24 @@ Stack dropout(const Call& call) {
   return {x * kept / (1 - rate), kept};
 }
 
+// The CPU's operator gives the values. This adds the assertions that the bf16 kernel makes on the device.
+Stack grouped_product(const Call& call) {
+  const Tensor a = call.tensor("self"), b = call.tensor("mat2"), ends = call.tensor("offs");
+  if (!ends.defined()) return {at::_grouped_mm(a, b)};
+  const Tensor sizes = ends.diff(1, 0, ends.new_zeros({1}));
+  TORCH_CHECK(sizes.min().item<int>() >= 0, "a group ends before it begins");
+  TORCH_CHECK(ends[-1].item<int>() <= (a.dim() == 3 ? b.size(1) : a.size(b.dim() == 3 ? 0 : 1)),
+              "the groups end beyond the matrix");
+  const bool splits_contiguous_dimension =
+      a.dim() == 3 || (b.dim() == 3 ? a.stride(1) != 1 : a.stride(1) == 1 || b.stride(1) != 1);
+  if (call.precision == at::kBFloat16 && model().capability >= 90 && splits_contiguous_dimension) {
+    TORCH_CHECK(sizes.slice(0, 0, -1).remainder(8).eq(0).all().item<bool>(),
+                "a group is not aligned to 16 bytes");
+    TORCH_CHECK(a.dim() == 3 || b.dim() == 3 || sizes.min().item<int>() > 0, "a group is empty");
+  }
+  return {at::_grouped_mm(a, b, ends)};
+}
+
 const std::map<std::string, Definition> kDefinitions{
     {"aten::_efficient_attention_backward", efficient_attention_backward},
     {"aten::_efficient_attention_forward", efficient_attention},
@@ -76,6 +96,7 @@ const std::map<std::string, Definition> kDefinitions{
     {"aten::_flash_attention_forward", flash_attention},
     {"aten::_fused_rms_norm", rms_norm},
     {"aten::_fused_rms_norm_backward", rms_norm_backward},
+    {"aten::_grouped_mm", grouped_product},
     {"aten::_log_softmax", log_softmax},
     {"aten::_softmax", softmax},
     {"aten::addmm.dtype_out", add_wide_product},
