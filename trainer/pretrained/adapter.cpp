@@ -8,6 +8,7 @@
 #include "trainer/kernels/random.h"
 #include "trainer/models/lora.h"
 #include "trainer/pretrained/modules.h"
+#include "trainer/pretrained/weights.h"
 
 namespace strain {
 namespace {
@@ -118,8 +119,8 @@ void require_fit(const StoredAdapter& stored, const Model& model) {
 }
 
 // PEFT draws A as torch draws a linear layer's matrix: uniformly, within 1 / sqrt(inputs) of zero.
-void draw_lora_a(const TensorSpec& tensor, uint64_t key, int64_t first, std::span<float> values) {
-  for (const unsigned char letter : tensor.name) key = derive(key, letter);
+void draw_lora_a(const TensorSpec& tensor, uint64_t seed, int64_t first, std::span<float> values) {
+  const uint64_t key = key_of_tensor(seed, tensor.name);
   const double bound = 1 / std::sqrt(static_cast<double>(tensor.shape[1]));
   for (float& value : values)
     value = static_cast<float>((static_cast<double>(derive(key, first++) >> 11) * 0x1p-52 - 1) * bound);

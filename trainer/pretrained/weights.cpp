@@ -117,14 +117,18 @@ bool all_finite(std::span<const float> values) {
   return bad == 0 && std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
+uint64_t key_of_tensor(uint64_t seed, std::string_view name) {
+  for (const unsigned char letter : name) seed = derive(seed, letter);
+  return seed;
+}
+
 WeightSource random_weights(uint64_t seed) {
   return [seed](const TensorSpec& tensor, int64_t first, std::span<float> values) {
     if (!tensor.values.empty()) {
       std::copy_n(tensor.values.begin() + first, values.size(), values.begin());
       return;
     }
-    uint64_t key = seed;
-    for (const unsigned char letter : tensor.name) key = derive(key, letter);
+    const uint64_t key = key_of_tensor(seed, tensor.name);
     const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
     cpu::for_each_chunk(std::ssize(values), 1 << 12, [&](const cpu::Chunk& chunk) {
       for (int64_t i = first + chunk.begin; i < first + chunk.end; ++i) {

@@ -11,6 +11,9 @@ namespace strain {
 
 bool all_finite(std::span<const float> values);
 
+// Returns the key from which the values of the tensor `name` are drawn.
+uint64_t key_of_tensor(uint64_t seed, std::string_view name);
+
 // Returns weights that are drawn as each TensorSpec says. A value depends only on the seed, the tensor's name
 // and the position.
 WeightSource random_weights(uint64_t seed);

@@ -4,6 +4,7 @@
 
 #include "trainer/kernels/cuda/dequantize.h"
 #include "trainer/kernels/cuda/launch.cuh"
+#include "trainer/kernels/cuda/pack.h"
 #include "trainer/kernels/element.h"
 
 namespace strain::cuda {
@@ -21,14 +22,9 @@ __device__ const float* scale_levels(const Stack& stack) {
   return stack.quantization.nested ? kScaleLevels.of : nullptr;
 }
 
-// What a thread stores with one instruction.
+// A thread stores this many elements with one instruction. They are called a run.
 template <class T>
-struct alignas(16) Run {
-  static constexpr int kNumel = 16 / sizeof(T);
-  using Codes = std::conditional_t<sizeof(T) == 2, uint32_t, uint16_t>;
-
-  T values[kNumel];
-};
+constexpr int kRunNumel = kPackBytes / sizeof(T);
 
 // A block has only 16 different values, so they are scaled and rounded once, into shared memory, and each
 // element is a lookup. A warp stores 512 adjacent bytes at a time. The tables that it reads for those span
@@ -37,23 +33,25 @@ template <class T>
 __global__ void __launch_bounds__(kGroupThreads)
     dequantize_kernel(const Stack stack, const Levels<16> levels, const uint8_t* __restrict__ packed,
                       T* __restrict__ out) {
-  constexpr int kNumel = Run<T>::kNumel, kRunsPerBlock = four_bit::kBlockNumel / kNumel;
-  __shared__ Run<T> tables[kGroupThreads * 16 / kNumel];
+  constexpr int kNumel = kRunNumel<T>, kRunsPerBlock = four_bit::kBlockNumel / kNumel;
+  using Run = Pack<T, kNumel>;
+  using Codes = std::conditional_t<sizeof(T) == 2, uint32_t, uint16_t>;
+  __shared__ Run tables[kGroupThreads * 16 / kNumel];
   const uint8_t* group = packed + blockIdx.x * four_bit::group_bytes(stack.quantization.nested);
   const int thread = static_cast<int>(threadIdx.x);
 
   // All the loads are issued first, so that they are in flight while the tables are made.
-  typename Run<T>::Codes codes[kRunsPerBlock];
+  Codes codes[kRunsPerBlock];
 #pragma unroll
   for (int i = 0; i < kRunsPerBlock; ++i)
-    codes[i] = reinterpret_cast<const typename Run<T>::Codes*>(group)[i * kGroupThreads + thread];
+    codes[i] = reinterpret_cast<const Codes*>(group)[i * kGroupThreads + thread];
 
   const float scale = four_bit::scale_of(group, thread, scale_levels(stack));
 #pragma unroll
   for (int i = 0; i < 16 / kNumel; ++i) {
-    Run<T> run;
+    Run run;
 #pragma unroll
-    for (int j = 0; j < kNumel; ++j) narrow(levels.of[i * kNumel + j] * scale, run.values[j]);
+    for (int j = 0; j < kNumel; ++j) narrow(levels.of[i * kNumel + j] * scale, run.at[j]);
     tables[thread * (16 / kNumel) + i] = run;
   }
   __syncthreads();
@@ -64,10 +62,10 @@ __global__ void __launch_bounds__(kGroupThreads)
   for (int i = 0; i < kRunsPerBlock; ++i) {
     const int index = i * kGroupThreads + thread;
     const T* table = reinterpret_cast<const T*>(tables) + static_cast<ptrdiff_t>(index / kRunsPerBlock) * 16;
-    Run<T> run;
+    Run run;
 #pragma unroll
-    for (int j = 0; j < kNumel; ++j) run.values[j] = table[(codes[i] >> 4 * (j ^ 1)) & 15];
-    if (index < runs) reinterpret_cast<Run<T>*>(out + place.first)[index] = run;
+    for (int j = 0; j < kNumel; ++j) run.at[j] = table[(codes[i] >> 4 * (j ^ 1)) & 15];
+    if (index < runs) reinterpret_cast<Run*>(out + place.first)[index] = run;
   }
 }
 
@@ -90,7 +88,7 @@ void dequantize(const Stack& stack, const uint8_t* packed, DType dtype, void* ou
   const Levels<16> levels = four_bit::levels_of(stack.quantization.type);
   const cudaError_t error = with_type(dtype, [&](auto type) {
     using T = decltype(type);
-    if (stack.is_padded() || stack.columns % Run<T>::kNumel != 0) {
+    if (stack.is_padded() || stack.columns % kRunNumel<T> != 0) {
       return launch<dequantize_padded_kernel<T>>(stack.total_rows(), kGroupThreads, nullptr, stack, levels,
                                                  packed, static_cast<T*>(out));
     }
