@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 #include "runtime/float16.h"
 #include "trainer/formats/bitsandbytes.h"
+#include "trainer/formats/mxfp4.h"
 #include "trainer/io/unicode.h"
 
 namespace strain {
@@ -150,6 +151,7 @@ void StoredTensor::read_stored(int64_t first, std::span<std::byte> bytes) const 
   const int64_t count = std::ssize(bytes) / item_bytes;
   check_range(*this, first, count);
   if (quantized) return quantized->read(first, std::span(reinterpret_cast<float*>(bytes.data()), count));
+  if (mxfp4) return mxfp4->read(first, std::span(reinterpret_cast<float*>(bytes.data()), count));
   if (strides.empty()) return file->read_at(offset_bytes + first * item_bytes, bytes);
   for (int64_t done = 0; done < count;) {
     done += read_next_box(*this, first + done, count - done, bytes.data() + done * item_bytes);

@@ -25,6 +25,7 @@ bool widens_to_float(std::string_view dtype);
 // Returns the number of elements, or nothing if an extent is negative or the tensor is impossibly large.
 std::optional<int64_t> checked_numel(std::span<const int64_t> shape);
 
+struct Mxfp4Tensor;
 struct QuantizedMatrix;
 
 struct StoredTensor {
@@ -35,8 +36,11 @@ struct StoredTensor {
   int64_t numel = 0;
   int64_t offset_bytes = 0;      // the file offset of the first element
   std::vector<int64_t> strides;  // in elements; empty if the tensor is contiguous and row-major
-  // If this is set, the file holds the tensor in 4 bits, and it is read as fp32.
+  // If one of these is set, the file holds the tensor in 4 bits, and it is read as fp32.
   std::shared_ptr<const QuantizedMatrix> quantized;
+  std::shared_ptr<const Mxfp4Tensor> mxfp4;
+
+  bool is_dequantized() const { return quantized || mxfp4; }
 
   // Reads elements from `first` on in row-major order, and widens fp16 and bf16 to float. It is thread-safe.
   void read(int64_t first, std::span<float> values) const;

@@ -2,6 +2,7 @@
 
 #include "runtime/error.h"
 #include "trainer/formats/bitsandbytes.h"
+#include "trainer/formats/mxfp4.h"
 #include "trainer/formats/torch_file.h"
 #include "trainer/io/links.h"
 #include "trainer/io/unicode.h"
@@ -47,6 +48,7 @@ TensorReader::TensorReader(const fs::path& file_or_folder) : path_(file_or_folde
     }
   }
   join_quantized(tensors_, path_.has_parent_path() ? path_.parent_path() : ".");
+  join_mxfp4(tensors_);
   for (const auto& [name, tensor] : tensors_) shapes_[name] = tensor.shape;
 }
 

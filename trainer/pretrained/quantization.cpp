@@ -6,6 +6,7 @@
 #include "trainer/formats/bitsandbytes.h"
 #include "trainer/formats/peft.h"
 #include "trainer/kernels/four_bit.h"
+#include "trainer/pretrained/stored_form.h"
 
 namespace strain {
 namespace {
@@ -30,13 +31,16 @@ bool is_kept_wide(const TensorSpec& tensor) {
   return is_in_module(tensor, std::vector<std::string>{"score", "classifier", "wo"});
 }
 
-std::shared_ptr<const QuantizedMatrix> stored_matrix(const TensorReader& weights, const TensorSpec& tensor) {
+// Returns an entry for each stored tensor that is a part of this one. It is null if that is not in 4 bits.
+std::vector<std::shared_ptr<const QuantizedMatrix>> stored_matrices(const TensorReader& weights,
+                                                                    const TensorSpec& tensor) {
   const StoredTensors& stored = weights.tensors();
-  if (stored.contains(tensor.name)) return stored.at(tensor.name).quantized;
-  for (const std::string& alias : tensor.aliases) {
-    if (stored.contains(alias)) return stored.at(alias).quantized;
-  }
-  return nullptr;
+  const auto forms = stored_forms(tensor, [&](const std::string& name) { return stored.contains(name); });
+  if (forms.empty()) return {nullptr};
+  std::vector<std::shared_ptr<const QuantizedMatrix>> matrices;
+  matrices.reserve(forms.front().names.size());
+  for (const std::string& name : forms.front().names) matrices.push_back(stored.at(name).quantized);
+  return matrices;
 }
 
 // Another processor may round the last bit of bitsandbytes' levels differently.
@@ -63,15 +67,14 @@ Quantization checked_quantization(const QuantizedMatrix& matrix) {
 std::optional<Quantization> adopt_stored(ParamSpec& param, const TensorReader& weights) {
   std::optional<Quantization> shared;
   for (const TensorSpec& tensor : param.tensors) {
-    const auto matrix = stored_matrix(weights, tensor);
-    if (!matrix || matrix->transposed != param.transposed) return std::nullopt;
-    const Quantization own = checked_quantization(*matrix);
-    if (shared.value_or(own) != own) return std::nullopt;
-    shared = own;
+    for (const auto& matrix : stored_matrices(weights, tensor)) {
+      if (!matrix || matrix->transposed != param.transposed) return std::nullopt;
+      const Quantization own = checked_quantization(*matrix);
+      if (shared.value_or(own) != own) return std::nullopt;
+      shared = own;
+    }
   }
-  for (TensorSpec& tensor : param.tensors) {
-    if (auto matrix = stored_matrix(weights, tensor)) tensor.stored_in_4_bits = {std::move(matrix)};
-  }
+  for (TensorSpec& tensor : param.tensors) tensor.stored_in_4_bits = stored_matrices(weights, tensor);
   return shared;
 }
 
@@ -88,7 +91,7 @@ void mark_layers(Model& model, const RecordedQuantization* wanted, const TensorR
   };
   for (UnitSpec& unit : model.units) {
     for (ParamSpec& param : unit.params) {
-      if (!unit.is_linear(param) || (has_adapter && !param.frozen)) continue;
+      if (!(unit.is_linear(param) || param.is_expert_matrix()) || (has_adapter && !param.frozen)) continue;
       if (std::ranges::any_of(param.tensors, is_skipped)) continue;
       param.quantization = wanted != nullptr ? wanted->quantization : adopt_stored(param, *weights);
       if (!param.quantization) continue;
@@ -104,12 +107,18 @@ std::optional<RecordedQuantization> take_quantization(Fields& config, const std:
   if (!config.has(kQuantizationKey)) return std::nullopt;
   const Fields settings = config.child(kQuantizationKey);
   const std::string method = settings.text("quant_method", "");
+  // TensorReader dequantizes MXFP4, so the model is then an ordinary one.
+  if (method == "mxfp4") {
+    config.erase(kQuantizationKey);
+    return std::nullopt;
+  }
   if (method != "bitsandbytes" || !settings.flag("load_in_4bit", false)) {
-    throw Error("{}: the model is quantized with {}, and strain reads only the 4 bits of bitsandbytes. {}",
-                config.origin(),
-                method == "bitsandbytes" ? "the 8 bits of bitsandbytes"
-                                         : fmt::format("the method {:.100}", settings.shown("quant_method")),
-                kUseUnquantized);
+    throw Error(
+        "{}: the model is quantized with {}, and strain reads only the 4 bits of bitsandbytes and MXFP4. {}",
+        config.origin(),
+        method == "bitsandbytes" ? "the 8 bits of bitsandbytes"
+                                 : fmt::format("the method {:.100}", settings.shown("quant_method")),
+        kUseUnquantized);
   }
   const std::string type = settings.text("bnb_4bit_quant_type", "fp4");
   if (type != "nf4" && type != "fp4") settings.refuse("bnb_4bit_quant_type", "nf4 or fp4");

@@ -10,39 +10,51 @@
 #include "runtime/error.h"
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/random.h"
+#include "trainer/pretrained/stored_form.h"
 
 namespace strain {
 namespace {
 
 constexpr const char* kUseMatchingConfig = "Use the config.json that belongs to these weights.";
 
-// Returns the name under which the tensor is stored, and removes all of its names from `unclaimed`. The
-// result is empty for an optional tensor that is not stored.
-std::string claim(const TensorReader& reader, const TensorSpec& tensor, std::optional<int64_t> stored_tokens,
-                  std::set<std::string>& unclaimed) {
+[[noreturn]] void refuse_missing(const TensorReader& reader, const std::string& name) {
+  throw Error("{}: there is no tensor \"{}\", which the model's configuration calls for. {}",
+              reader.path().string(), name, kUseMatchingConfig);
+}
+
+// Returns the form in which the tensor is stored, and removes all of its names from `unclaimed`. The result
+// has no names for an optional tensor that is not stored.
+StoredForm claim(const TensorReader& reader, const TensorSpec& tensor, std::optional<int64_t> stored_tokens,
+                 std::set<std::string>& unclaimed) {
   const std::string file = reader.path().string();
-  std::vector<std::string> names{tensor.name};
-  names.insert(names.end(), tensor.aliases.begin(), tensor.aliases.end());
-  std::erase_if(names, [&](const std::string& name) { return unclaimed.erase(name) == 0; });
-  if (names.empty()) {
+  const std::vector<StoredForm> forms =
+      stored_forms(tensor, [&](const std::string& name) { return unclaimed.contains(name); });
+  if (forms.empty()) {
     if (tensor.may_be_absent) return {};
-    throw Error("{}: there is no tensor \"{}\", which the model's configuration calls for. {}", file,
-                tensor.name, kUseMatchingConfig);
+    refuse_missing(reader, saved_form(tensor).names[0]);
   }
-  std::vector<int64_t> expected = tensor.shape;
-  if (tensor.by_token) expected[0] = stored_tokens.value_or(expected[0]);
-  if (const auto& shape = reader.shapes().at(names[0]); shape != expected) {
-    throw Error("{}: the tensor \"{}\" has the shape {}, but the model's configuration gives {}. {}", file,
-                names[0], shape, expected, kUseMatchingConfig);
+  StoredForm form = forms.front();
+  if (tensor.by_token) form.shape[0] = stored_tokens.value_or(form.shape[0]);
+  for (const std::string& name : form.names) {
+    if (unclaimed.erase(name) == 0) refuse_missing(reader, name);
+    if (const auto& shape = reader.shapes().at(name); shape != form.shape) {
+      throw Error("{}: the tensor \"{}\" has the shape {}, but the model's configuration gives {}. {}", file,
+                  name, shape, form.shape, kUseMatchingConfig);
+    }
   }
-  for (const std::string& alias : std::span(names).subspan(1)) {
-    if (!stored_tensors_differ(reader, names[0], alias)) continue;
+  for (const StoredForm& other : std::span(forms).subspan(1)) {
+    if (tensor.experts) {
+      throw Error("{}: it has the same experts twice, as \"{}\" and as \"{}\". Save or copy the model again.",
+                  file, form.names[0], other.names[0]);
+    }
+    unclaimed.erase(other.names[0]);
+    if (!stored_tensors_differ(reader, form.names[0], other.names[0])) continue;
     throw Error(
         "{}: \"{}\" and \"{}\" are one tied weight in this model, but their stored values differ. Save the "
         "model with only the one that is right, or set \"tie_word_embeddings\" to false.",
-        file, names[0], alias);
+        file, form.names[0], other.names[0]);
   }
-  return names[0];
+  return form;
 }
 
 // Applies the Box-Muller transform to the key's two halves.
@@ -71,32 +83,35 @@ std::vector<float> mean_row(const TensorReader& reader, const std::string& name,
 // rank that needs such a row reads the whole table for it.
 class Source {
  public:
-  Source(std::shared_ptr<const TensorReader> reader, std::map<std::string, std::string> stored_names,
-         uint64_t seed)
-      : reader_(std::move(reader)), stored_names_(std::move(stored_names)), fresh_(random_weights(seed)) {}
+  Source(std::shared_ptr<const TensorReader> reader, std::map<std::string, StoredForm> forms, uint64_t seed)
+      : reader_(std::move(reader)), forms_(std::move(forms)), fresh_(random_weights(seed)) {}
 
   void operator()(const TensorSpec& tensor, int64_t first, std::span<float> values) {
-    const std::string& name = stored_names_.at(tensor.name);
-    if (name.empty()) return fresh_(tensor, first, values);
-    const int64_t stored = std::clamp(TensorSpec{name, reader_->shapes().at(name)}.numel() - first,
-                                      int64_t{0}, std::ssize(values));
-    if (stored > 0) reader_->read(name, first, values.first(stored));
-    if (!all_finite(values.first(stored))) {
-      throw Error(
-          "{}: the tensor \"{}\" has values that are not finite. Use a checkpoint from before its run "
-          "diverged, "
-          "or copy the model again.",
-          reader_->path().string(), name);
-    }
+    const StoredForm& form = forms_.at(tensor.name);
+    if (form.names.empty()) return fresh_(tensor, first, values);
+    const int64_t stored =
+        std::clamp(std::ssize(form.names) * numel_of(form.shape) - first, int64_t{0}, std::ssize(values));
+    form.read_parts(first, values.first(stored), std::bind_front(&Source::read_finite, this));
     if (stored == std::ssize(values)) return;
+    const std::string& name = form.names[0];
     std::vector<float>& mean = means_[name];
     if (mean.empty()) mean = mean_row(*reader_, name, tensor.numel() / tensor.shape[0]);
     for (int64_t i = stored; i < std::ssize(values); ++i) values[i] = mean[(first + i) % std::ssize(mean)];
   }
 
  private:
+  void read_finite(const std::string& name, int64_t first, std::span<float> values) const {
+    reader_->read(name, first, values);
+    if (all_finite(values)) return;
+    throw Error(
+        "{}: the tensor \"{}\" has values that are not finite. Use a checkpoint from before its run "
+        "diverged, "
+        "or copy the model again.",
+        reader_->path().string(), name);
+  }
+
   std::shared_ptr<const TensorReader> reader_;
-  std::map<std::string, std::string> stored_names_;
+  std::map<std::string, StoredForm> forms_;
   WeightSource fresh_;
   std::map<std::string, std::vector<float>> means_;
 };
@@ -147,12 +162,12 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
   for (const auto& [name, shape] : reader->shapes()) {
     options.unused.contains(name) ? unused.push_back(name) : void(unclaimed.insert(name));
   }
-  std::map<std::string, std::string> names;
+  std::map<std::string, StoredForm> forms;
   for (const UnitSpec& unit : units) {
     for (const ParamSpec& param : unit.params) {
       for (const TensorSpec& tensor : param.tensors) {
-        names[tensor.name] = claim(*reader, tensor, options.stored_tokens, unclaimed);
-        if (names[tensor.name].empty()) absent.push_back(tensor.name);
+        forms[tensor.name] = claim(*reader, tensor, options.stored_tokens, unclaimed);
+        if (forms[tensor.name].names.empty()) absent.push_back(tensor.name);
       }
     }
   }
@@ -160,7 +175,7 @@ StoredWeights stored_weights(std::shared_ptr<const TensorReader> reader, std::sp
     throw Error("{}: the model's configuration has no place for the tensor \"{}\" ({} such in all). {}", file,
                 *unclaimed.begin(), unclaimed.size(), kUseMatchingConfig);
   }
-  StoredWeights weights{Source(std::move(reader), std::move(names), options.seed)};
+  StoredWeights weights{Source(std::move(reader), std::move(forms), options.seed)};
   weights.absent.insert(absent.begin(), absent.end());
   if (!unused.empty())
     weights.notes.push_back(
