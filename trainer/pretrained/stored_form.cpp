@@ -45,6 +45,11 @@ StoredForm saved_form(const TensorSpec& tensor) {
   return {{name}, tensor.shape};
 }
 
+void add_saved_shapes(const TensorSpec& tensor, std::vector<TensorShape>& shapes) {
+  const StoredForm form = saved_form(tensor);
+  for (const std::string& name : form.names) shapes.push_back({name, form.shape});
+}
+
 std::vector<StoredForm> stored_forms(const TensorSpec& tensor,
                                      const std::function<bool(const std::string&)>& is_stored) {
   std::vector<std::string> names{tensor.name};

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "trainer/formats/safetensors.h"
 #include "trainer/models/spec.h"
 
 namespace strain {
@@ -20,6 +21,9 @@ struct StoredForm {
 
 // Returns the form in which strain writes the tensor, which is the one that its family is published in.
 StoredForm saved_form(const TensorSpec& tensor);
+
+// Appends the tensors of saved_form() to the list for a file's header.
+void add_saved_shapes(const TensorSpec& tensor, std::vector<TensorShape>& shapes);
 
 // Returns the forms whose first tensor is stored, among all that a folder may have. Those with the tensor's
 // own name come before those with an alias.
