@@ -2,6 +2,7 @@
 
 #include "trainer/formats/tensor_writer.h"
 #include "trainer/io/digest.h"
+#include "trainer/pretrained/stored_form.h"
 #include "trainer/pretrained/weights.h"
 
 namespace strain {
@@ -22,7 +23,7 @@ std::string export_weights(Job& job, Engine& engine, std::span<const UnitSpec> u
   std::vector<TensorShape> shapes;
   for (size_t unit = 0; unit < units.size(); ++unit) {
     for (const PlacedTensor& tensor : place_tensors(units[unit], plan.units[unit])) {
-      shapes.push_back({tensor.spec->name, tensor.spec->shape});
+      add_saved_shapes(*tensor.spec, shapes);
     }
   }
   std::optional<TensorWriter> writer;

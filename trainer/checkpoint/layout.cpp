@@ -5,6 +5,7 @@
 
 #include "trainer/checkpoint/manifest.h"
 #include "trainer/formats/peft.h"
+#include "trainer/pretrained/stored_form.h"
 
 namespace strain {
 namespace {
@@ -24,7 +25,7 @@ StateFiles& add_files(Layout& layout, std::span<const size_t> units, std::span<c
   std::vector<TensorShape> shapes;
   for (const size_t unit : units) {
     for (const PlacedTensor& tensor : in_file_order(specs[unit], plan.units[unit]))
-      shapes.push_back({tensor.spec->name, tensor.spec->shape});
+      add_saved_shapes(*tensor.spec, shapes);
   }
   StateFiles files{.header = safetensors_header(shapes)};
   files.bytes = std::ssize(files.header);
@@ -68,8 +69,10 @@ Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : un
       added.names[index_of(state)] =
           fmt::format("{}{:05}-of-{:05}.safetensors", file_prefix(state), unit + 1, specs.size());
     }
-    for (const PlacedTensor& tensor : place_tensors(specs[unit], plan.units[unit]))
-      weight_map[tensor.spec->name] = added.names[index_of(State::kMaster)];
+    for (const PlacedTensor& tensor : place_tensors(specs[unit], plan.units[unit])) {
+      for (const std::string& name : saved_form(*tensor.spec).names)
+        weight_map[name] = added.names[index_of(State::kMaster)];
+    }
     weight_bytes += added.bytes - std::ssize(added.header);
   }
   index = weights_index(weight_map, weight_bytes);

@@ -5,6 +5,7 @@
 #include "trainer/checkpoint/layout.h"
 #include "trainer/formats/peft.h"
 #include "trainer/formats/tensor_reader.h"
+#include "trainer/pretrained/stored_form.h"
 
 namespace strain {
 
@@ -27,19 +28,27 @@ WeightSource stored_state(const Checkpoint& checkpoint, State state, std::span<c
     return fmt::format("has the shape {}", shape);
   };
   auto unclaimed = readers;
+  std::map<std::string, StoredForm> forms;
   for (const UnitSpec& unit : units) {
     for (const ParamSpec& param : unit.params) {
       if (param.frozen) continue;
       for (const TensorSpec& tensor : param.tensors) {
-        if (unclaimed.erase(tensor.name) == 0) refuse(tensor.name, "is missing", of_shape(tensor.shape));
-        const auto& shape = readers[tensor.name]->shapes().at(tensor.name);
-        if (shape != tensor.shape) refuse(tensor.name, of_shape(shape), of_shape(tensor.shape));
+        const StoredForm& form = forms[tensor.name] = saved_form(tensor);
+        for (const std::string& name : form.names) {
+          if (unclaimed.erase(name) == 0) refuse(name, "is missing", of_shape(form.shape));
+          const auto& shape = readers[name]->shapes().at(name);
+          if (shape != form.shape) refuse(name, of_shape(shape), of_shape(form.shape));
+        }
       }
     }
   }
   if (!unclaimed.empty()) refuse(unclaimed.begin()->first, "is stored", "has no place");
-  return [readers = std::move(readers)](const TensorSpec& tensor, int64_t first, std::span<float> values) {
-    readers.at(tensor.name)->read(tensor.name, first, values);
+  return [readers = std::move(readers), forms = std::move(forms)](const TensorSpec& tensor, int64_t first,
+                                                                  std::span<float> values) {
+    forms.at(tensor.name)
+        .read_parts(first, values, [&](const std::string& name, int64_t at, std::span<float> part) {
+          readers.at(name)->read(name, at, part);
+        });
   };
 }
 

@@ -67,7 +67,7 @@ json exported_config(const fs::path& file, std::span<const JoinedTensor> tensors
                      const Note& note) {
   json config = read_json_object(file, "the model's configuration");
   const auto is_dequantized = [](const JoinedTensor& tensor) {
-    return !tensor.pieces.empty() && tensor.pieces.front().source->quantized;
+    return !tensor.pieces.empty() && tensor.pieces.front().source->is_dequantized();
   };
   if (std::ranges::any_of(tensors, is_dequantized)) {
     config.erase("quantization_config");

@@ -1,5 +1,5 @@
 # The engine's tests and the export need only these three parts, which do not link LibTorch.
-add_library(strain_weights STATIC weights.cpp)
+add_library(strain_weights STATIC stored_form.cpp weights.cpp)
 target_link_libraries(strain_weights PUBLIC strain_formats PRIVATE strain_kernels)
 add_library(strain_stored_adapter STATIC adapter_config.cpp stored_adapter.cpp)
 target_link_libraries(strain_stored_adapter PUBLIC strain_fields strain_weights PRIVATE strain_kernels)
