@@ -15,7 +15,7 @@ struct AdapterFlags {
   std::optional<int64_t> rank;
   std::optional<double> alpha, dropout;
   std::optional<bool> use_rslora;
-  std::vector<std::string> target_modules, modules_to_save;
+  std::vector<std::string> target_modules, target_parameters, modules_to_save;
   std::string task_type;
 };
 

@@ -23,6 +23,8 @@ constexpr std::array kAdapterOptions = std::to_array<Option>({
    SET(train.model.adapter.use_rslora, boolean(given))},
   {"lora_target_modules", "NAME...", kTrain, "Adapters", "The linear layers to adapt: names, one regular expression or all-linear [as in PEFT]",
    ADD(train.model.adapter.target_modules, name(given))},
+  {"lora_target_parameters", "NAME...", kTrain, "Adapters", "The experts' and routers' matrices to adapt, such as experts.down_proj",
+   ADD(train.model.adapter.target_parameters, name(given))},
   {"lora_modules_to_save", "NAME...", kTrain, "Adapters", "Modules that train whole, and are saved with the adapter",
    ADD(train.model.adapter.modules_to_save, name(given))},
   {"lora_task_type", "TYPE", kTrain, "Adapters", "CAUSAL_LM, SEQ_2_SEQ_LM or SEQ_CLS; it must agree with --task",
@@ -38,8 +40,8 @@ void finish_adapter(Command command, Arguments& arguments) {
   AdapterFlags& flags = arguments.train.model.adapter;
   flags.merges = (command & kTrain) != 0 && !flags.use_peft;
   const bool has_settings = flags.rank || flags.alpha || flags.dropout || flags.use_rslora == true ||
-                            !flags.target_modules.empty() || !flags.modules_to_save.empty() ||
-                            !flags.task_type.empty();
+                            !flags.target_modules.empty() || !flags.target_parameters.empty() ||
+                            !flags.modules_to_save.empty() || !flags.task_type.empty();
   if (has_settings && !flags.use_peft) {
     arguments.train.notes.emplace_back(
         "the --lora_* flags and --use_rslora have no effect without --use_peft, so all weights train");

@@ -42,7 +42,6 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
   // The model.
   {"bf16_full_eval fp16_full_eval", kOff, kAlready, "strain evaluates in the same precision that it trains in"},
   {"use_dora", "false", kAlready, "strain's adapters are plain LoRA; it has no DoRA"},
-  {"lora_target_parameters", "", "", "strain has no mixture-of-experts models. Use --lora_target_modules"},
   {"load_in_8bit", "false", kAlready, "strain has no 8-bit weights. Use --load_in_4bit", kWithModel},
   {"bnb_4bit_quant_storage", "*", "strain shards 4-bit weights as bytes", "", kWithModel},
   {"model_init_kwargs", "", "", "Use --config_overrides to change config.json, and --bf16 or --fp16 for the precision", kTrain},

@@ -8,5 +8,5 @@ target_link_libraries(strain_locate PUBLIC strain_remote strain_stored_adapter P
 
 add_library(strain_pretrained STATIC
   adapter.cpp borrowed_template.cpp definition.cpp head_choice.cpp modules.cpp pretrained.cpp quantization.cpp
-  special_ids.cpp task_head.cpp)
+  parameter_targets.cpp special_ids.cpp task_head.cpp)
 target_link_libraries(strain_pretrained PUBLIC strain_locate strain_tasks strain_weights PRIVATE strain_report)

@@ -12,6 +12,7 @@ nlohmann::ordered_json recorded_adapter(const AdapterFlags& flags) {
           {"lora_dropout", or_null(flags.dropout)},
           {"use_rslora", flags.use_rslora == true},
           {"lora_target_modules", flags.target_modules},
+          {"lora_target_parameters", flags.target_parameters},
           {"lora_modules_to_save", flags.modules_to_save},
           {"lora_task_type", flags.task_type}};
 }

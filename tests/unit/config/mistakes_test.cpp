@@ -23,10 +23,10 @@ TEST_CASE("every kind of mistake in the flags is reported in one error") {
   check_lists(
       error_of([] {
         parse(
-            "train --learning_rat 1 --lora_target_parameters q v --seed --task sft --max_steps many "
+            "train --learning_rat 1 --model_init_kwargs q v --seed --task sft --max_steps many "
             "--optim lion --bf16 --fp16 --train_file f --dataset_name d --run_name my first run");
       }),
-      {"Did you mean --learning_rate?", "--lora_target_parameters is not supported", "--seed needs a value",
+      {"Did you mean --learning_rate?", "--model_init_kwargs is not supported", "--seed needs a value",
        "--max_steps is \"many\"", "--optim lion is not supported", "\"first\" belongs to no flag",
        "both give the records", "one precision", "no model to train", "--output_dir is required"});
   check_lists(error_of([] { parse("train"); }),

@@ -18,7 +18,6 @@ std::string answer_to(const std::string& flags) {
 TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what strain has instead") {
   for (const auto& [flags, answer] : Answers{
            {"--use_dora", "it has no DoRA"},
-           {"--lora_target_parameters w", "Use --lora_target_modules"},
            {"--load_in_8bit", "Use --load_in_4bit"},
            {"--dataset_text_field body", "name the column \"text\""},
            {"--test_split_size 0.1", "takes a percentage"},
