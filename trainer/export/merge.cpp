@@ -3,13 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "runtime/error.h"
+#include "trainer/export/stored_parts.h"
 
 namespace strain {
 namespace {
-
-using TensorsByName = std::map<std::string, JoinedTensor>;
 
 bool is_in_module(const std::string& name, std::initializer_list<std::string_view> modules) {
   const std::string dotted = '.' + name;
@@ -20,17 +20,6 @@ bool is_in_module(const std::string& name, std::initializer_list<std::string_vie
 
 bool is_embedding(const std::string& name) {
   return is_in_module(name, {"embed_tokens", "wte", "word_embeddings", "shared"});
-}
-
-// The folder of a bare model lacks the first part of each name, and BERT's has older names for its norms.
-JoinedTensor* find_stored(TensorsByName& tensors, const std::string& name) {
-  const std::string stem = name.substr(0, name.rfind('.'));
-  for (const std::string& spelling : {name, stem + (name.ends_with(".bias") ? ".beta" : ".gamma")}) {
-    for (const std::string& key : {spelling, spelling.substr(spelling.find('.') + 1)}) {
-      if (const auto found = tensors.find(key); found != tensors.end()) return &found->second;
-    }
-  }
-  return nullptr;
 }
 
 JoinedTensor renamed(JoinedTensor tensor, const std::string& name) {
@@ -64,19 +53,27 @@ void replace_whole_tensors(const StoredAdapter& adapter, bool classifies, Tensor
   for (const std::string& name : adapter.whole_tensors()) {
     const JoinedTensor own = in_one_piece(adapter.reader().tensors().at(std::string(kPeftPrefix) + name));
     const bool is_new_head = classifies && is_in_module(name, {"score", "classifier", "pooler"});
-    JoinedTensor* stored = find_stored(tensors, name);
-    if (stored == nullptr) {
+    const StoredParts stored = find_stored(tensors, name);
+    if (stored.parts.empty()) {
       if (!is_new_head) adapter.refuse_model(fmt::format("the model has no tensor \"{:.200}\"", name));
       tensors[name] = renamed(own, name);
       continue;
     }
     const bool has_new_tokens = (is_embedding(name) || name == kCausalHead) && own.shape.size() == 2 &&
-                                stored->shape.size() == 2 && own.shape[1] == stored->shape[1];
-    if (own.shape != stored->shape && !has_new_tokens && !is_new_head) {
+                                stored.shape.size() == 2 && own.shape[1] == stored.shape[1];
+    if (own.shape != stored.shape && !has_new_tokens && !is_new_head) {
       adapter.refuse_model(fmt::format("its tensor \"{}\" has the shape {}, where the model has {}", name,
-                                       own.shape, stored->shape));
+                                       own.shape, stored.shape));
     }
-    *stored = renamed(own, stored->name);
+    if (stored.parts.size() == 1 && stored.parts[0]->shape == stored.shape) {
+      *stored.parts[0] = renamed(own, stored.parts[0]->name);
+      continue;
+    }
+    int64_t first = 0;
+    for (JoinedTensor* part : stored.parts) {
+      *part = {part->name, part->shape, own.dtype, {{own.pieces[0].source, first, part->numel()}}};
+      first += part->numel();
+    }
   }
 }
 
@@ -100,6 +97,53 @@ void describe_classifier(const TensorsByName& tensors, const Fields& config, Mer
   merged.config_changes["label2id"] = fmt::format("{{{}}}", fmt::join(by_label, ", "));
 }
 
+// Keeps the latest update of each of the experts' two parameters, since a layer's matrices are written in
+// turns and each needs all of the parameter's B.
+class LatestUpdates {
+ public:
+  std::shared_ptr<const LowRankUpdate> get(const StoredAdapter& adapter, const std::string& target,
+                                           const std::vector<int64_t>& shape, bool transposed) {
+    auto& [latest, update] = slots_.at(target.ends_with(kExpertsDown) ? 1 : 0);
+    if (latest != target) update = std::make_shared<const LowRankUpdate>(adapter, target, shape, transposed);
+    latest = target;
+    return update;
+  }
+
+ private:
+  std::array<std::pair<std::string, std::shared_ptr<const LowRankUpdate>>, 2> slots_;
+};
+
+// PEFT does not always record that GPT-2's matrices are transposed, and never that experts are.
+bool is_transposed(const StoredAdapter& adapter, const std::string& target, const std::string& family) {
+  if (names_experts(target)) return family == "gpt_oss";
+  return (adapter.config().fan_in_fan_out || family == "gpt2" || family == "btlm") && target != "lm_head";
+}
+
+void add_updates(const StoredAdapter& adapter, const std::string& family, TensorsByName& tensors,
+                 TensorUpdates& updates) {
+  const auto latest = std::make_shared<LatestUpdates>();
+  for (const std::string& target : adapter.modules()) {
+    const StoredParts stored = find_stored(tensors, names_experts(target) ? target : target + ".weight");
+    const auto has_floats = [](const JoinedTensor* part) { return widens_to_float(part->dtype); };
+    if (stored.parts.empty() || !std::ranges::all_of(stored.parts, has_floats))
+      adapter.refuse_model(fmt::format("the model has no linear layer \"{:.200}\"", target));
+    const auto open = [&adapter, latest, target, shape = stored.shape,
+                       flips = is_transposed(adapter, target, family)] {
+      return latest->get(adapter, target, shape, flips);
+    };
+    open();  // this finds a wrong shape before anything is written
+    int64_t start = 0;
+    for (const JoinedTensor* part : stored.parts) {
+      updates[part->name] = [open, start] {
+        return TensorUpdate([update = open(), start](int64_t first, std::span<float> values) {
+          update->add_to(start + first, values);
+        });
+      };
+      start += part->numel();
+    }
+  }
+}
+
 }  // namespace
 
 MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::path& base,
@@ -117,20 +161,7 @@ MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::p
     std::erase_if(tensors, [](const auto& entry) { return is_in_module(entry.first, {"lm_head", "cls"}); });
     describe_classifier(tensors, config, merged);
   }
-  // PEFT does not always record that GPT-2's matrices are transposed.
-  const std::string family = config.text("model_type", "");
-  const bool transposed = adapter.config().fan_in_fan_out || family == "gpt2" || family == "btlm";
-  for (const std::string& module : adapter.modules()) {
-    const JoinedTensor* matrix = find_stored(tensors, module + ".weight");
-    if (matrix == nullptr || !widens_to_float(matrix->dtype))
-      adapter.refuse_model(fmt::format("the model has no linear layer \"{:.200}\"", module));
-    const auto open = [&adapter, module, shape = matrix->shape, flips = transposed && module != "lm_head"] {
-      return TensorUpdate(
-          std::bind_front(&LowRankUpdate::add_to, LowRankUpdate(adapter, module, shape, flips)));
-    };
-    open();  // this finds a wrong shape before anything is written
-    merged.updates[matrix->name] = open;
-  }
+  add_updates(adapter, config.text("model_type", ""), tensors, merged.updates);
   merged.tensors.reserve(tensors.size());
   for (auto& [name, tensor] : tensors) merged.tensors.push_back(std::move(tensor));
   return merged;

@@ -49,22 +49,29 @@ void freeze_or_rename(ParamSpec& param, const LoraChoice& choice, Origins& origi
     const TensorSpec origin = untied != origins.end() ? untied->second : tensor;
     tensor.name.insert(0, kPeftPrefix);
     tensor.aliases.clear();
+    tensor.in_folders.reset();
+    if (tensor.experts) tensor.experts->saved_apart = false;
     origins[tensor.name] = origin;
   }
 }
 
 void add_adapter(UnitSpec& unit, size_t index, const LoraChoice& choice) {
   ParamSpec& layer = unit.params[index];
-  AdapterSpec adapter{.scale = choice.scale, .dropout = choice.dropout};
+  AdapterSpec adapter{.dropout = choice.dropout};
   ParamSpec a, b;
   for (size_t i = 0; i < layer.tensors.size(); ++i) {
     const TensorSpec& tensor = layer.tensors[i];
-    const std::string module = module_of(tensor.name);
-    if (!choice.adapted.contains(module)) continue;
-    const int64_t out = tensor.shape[layer.transposed ? 1 : 0], in = tensor.numel() / out;
+    const std::string target = target_of(tensor);
+    if (!choice.adapted.contains(target)) continue;
+    const std::string module = adapter_module(target, choice.adapted);
+    const int64_t experts = tensor.experts ? tensor.shape[0] : 1;
+    const int64_t rows = tensor.shape[tensor.shape.size() - 2], columns = tensor.shape.back();
+    const int64_t out = layer.transposed ? columns : rows, in = layer.transposed ? rows : columns;
+    const auto [rank, scale] = choice.size_of(target);
+    adapter.scale = scale;
     adapter.parts.push_back(i);
-    a.tensors.push_back({fmt::format("{}{}{}", kPeftPrefix, module, kPeftSuffixA), {choice.rank, in}});
-    b.tensors.push_back({fmt::format("{}{}{}", kPeftPrefix, module, kPeftSuffixB), {out, choice.rank}});
+    a.tensors.push_back({fmt::format("{}{}{}", kPeftPrefix, module, kPeftSuffixA), {experts * rank, in}});
+    b.tensors.push_back({fmt::format("{}{}{}", kPeftPrefix, module, kPeftSuffixB), {out, rank * experts}});
   }
   if (adapter.parts.empty()) return;
   layer.adapter = adapter;
@@ -93,7 +100,8 @@ AdapterSizes measure_adapters(const Model& model, const LoraChoice& choice) {
                                                             : sizes.source_numel;
       for (const std::string_view suffix : {kLoraA, kLoraB})
         numel += unit.params[unit.index_of(param.name, suffix)].numel();
-      ranks += std::ssize(param.adapter->parts) * choice.rank;
+      for (const size_t part : param.adapter->parts)
+        ranks += choice.size_of(target_of(param.tensors[part])).rank;
     }
     sizes.layer_ranks = std::max(sizes.layer_ranks, ranks);
   }
@@ -105,6 +113,10 @@ AdapterSizes measure_adapters(const Model& model, const LoraChoice& choice) {
 
 std::string module_of(const std::string& tensor_name) {
   return tensor_name.substr(0, tensor_name.rfind('.'));
+}
+
+std::string target_of(const TensorSpec& tensor) {
+  return tensor.experts ? tensor.name : module_of(tensor.name);
 }
 
 // Another spelling of a table's name only drops a prefix, so it is the end of a longer name.
@@ -124,7 +136,9 @@ std::map<std::string, TensorSpec> add_lora(Model& model, const LoraChoice& choic
     if (choice.has_language_head) untie_head(unit, choice, origins);
     for (size_t i = 0, count = unit.params.size(); i < count; ++i) {
       freeze_or_rename(unit.params[i], choice, origins);
-      if (unit.params[i].frozen && unit.is_linear(unit.params[i])) add_adapter(unit, i, choice);
+      const ParamSpec& param = unit.params[i];
+      if (param.frozen && (unit.is_linear(param) || param.bare || param.is_expert_matrix()))
+        add_adapter(unit, i, choice);
     }
   }
   model.dimensions.adapters = measure_adapters(model, choice);

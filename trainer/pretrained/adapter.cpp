@@ -43,10 +43,47 @@ AdapterConfig new_adapter_config(const AdapterFlags& flags, const std::string& m
   config.rank = flags.rank.value_or(config.rank);
   config.alpha = flags.alpha.value_or(config.alpha);
   config.use_rslora = flags.use_rslora.value_or(false);
-  config.target_modules = flags.target_modules.empty() ? default_targets(model_type) : flags.target_modules;
+  const bool has_targets = !flags.target_modules.empty() || !flags.target_parameters.empty();
+  config.target_modules = has_targets ? flags.target_modules : default_targets(model_type);
+  config.target_parameters = flags.target_parameters;
   config.has_target_pattern = is_pattern(config.target_modules);
   config.modules_to_save = flags.modules_to_save;
   return config;
+}
+
+// Returns a new adapter's targets, and rewrites `config` so that PEFT selects the same ones.
+std::set<std::string> choose_targets(AdapterConfig& config, const Modules& modules) {
+  Selection chosen = modules.select(config.target_modules, config.target_parameters, config.modules_to_save);
+  // On a model with former layers, PEFT would widen a pattern to every layer of the same name.
+  if (config.has_target_pattern && !modules.parameters().former_layers().empty()) {
+    config.target_modules.assign(chosen.linear.begin(), chosen.linear.end());
+    config.has_target_pattern = false;
+  }
+  if (chosen.has_former_layers && !is_all_linear(config.target_modules)) {
+    std::erase_if(config.target_modules, [&](const std::string& name) {
+      return std::ranges::none_of(chosen.linear, std::bind_front(names_module, name));
+    });
+  }
+  config.target_parameters = modules.parameters().names_for(chosen.parameters);
+  if (chosen.has_gate_and_up) {
+    config.gate_up_rank = 2 * config.rank;
+    config.gate_up_alpha = 2 * config.alpha;
+  }
+  chosen.linear.merge(chosen.parameters);
+  return std::move(chosen.linear);
+}
+
+// PEFT adds the update to such a parameter itself, so it has no input to drop.
+void forbid_dropout(AttachedAdapter& adapter, const AdapterFlags& flags) {
+  if (adapter.config.target_parameters.empty() || adapter.config.dropout == 0) return;
+  if (flags.dropout) {
+    throw Error(
+        "--lora_dropout is {}, and PEFT cannot load an adapter with dropout that takes in {}. Leave the flag "
+        "out, or adapt only the attention's layers.",
+        *flags.dropout, adapter.config.target_parameters.front());
+  }
+  adapter.config.dropout = 0;
+  adapter.notes.emplace_back("--lora_dropout is 0, as PEFT requires of an adapter on experts or routers");
 }
 
 // A flag may repeat a setting of the adapter that training goes on from, but may not change it.
@@ -65,8 +102,16 @@ void require_same_settings(const StoredAdapter& stored, const AdapterFlags& flag
   require(flags.alpha.value_or(config.alpha) == config.alpha, "--lora_alpha", config.alpha);
   require(flags.use_rslora.value_or(config.use_rslora) == config.use_rslora, "--use_rslora",
           config.use_rslora);
-  require(flags.target_modules.empty() || modules.select(flags.target_modules, saved) == stored.modules(),
-          "--lora_target_modules", fmt::format("{}", config.target_modules));
+  if (!flags.target_modules.empty() || !flags.target_parameters.empty()) {
+    const Selection named = modules.select(flags.target_modules, flags.target_parameters, saved);
+    Selection own;
+    for (const std::string& target : stored.modules())
+      (modules.linear().contains(target) ? own.linear : own.parameters).insert(target);
+    require(flags.target_modules.empty() || named.linear == own.linear, "--lora_target_modules",
+            fmt::format("{}", config.target_modules));
+    require(named.parameters.empty() || named.parameters == own.parameters, "--lora_target_parameters",
+            fmt::format("{}", config.target_parameters));
+  }
   require(std::ranges::includes(modules.tensors_within(saved), modules.tensors_within(flags.modules_to_save)),
           "--lora_modules_to_save", fmt::format("{}", config.modules_to_save));
 }
@@ -115,6 +160,13 @@ void require_fit(const StoredAdapter& stored, const Model& model) {
         "strain export or PEFT, and use the merged model.",
         stored.folder().string());
   }
+  if (name.find(".block_sparse_moe.") != name.npos || is_of_one_expert(name)) {
+    throw Error(
+        "{}: it adapts the experts or the routers as the linear layers that they were in transformers 4. "
+        "Merge "
+        "the adapter with strain export, or load it and save it again with today's PEFT.",
+        stored.folder().string());
+  }
   stored.refuse_model(fmt::format("the model has no place for its tensor \"{:.200}\"", name));
 }
 
@@ -135,6 +187,7 @@ AdapterFlags AttachedAdapter::as_flags() const {
           .dropout = config.dropout,
           .use_rslora = config.use_rslora,
           .target_modules = config.target_modules,
+          .target_parameters = config.target_parameters,
           .modules_to_save = config.modules_to_save,
           .task_type = config.task_type};
 }
@@ -177,23 +230,29 @@ AttachedAdapter attach_adapter(Model& model, const BaseModel& base, const Adapte
     if (adapter.stored) require_same_settings(*adapter.stored, flags, modules, saved);
   }
 
-  const LoraChoice choice{
-      .rank = config.rank,
-      .scale = static_cast<float>(config.scale()),
-      .dropout = static_cast<float>(config.dropout),
-      .adapted = adapter.stored ? adapter.stored->modules() : modules.select(config.target_modules, saved),
-      .trained = modules.tensors_within(saved),
-      .has_language_head = has_language_head};
+  std::set<std::string> adapted =
+      adapter.stored ? adapter.stored->modules() : choose_targets(config, modules);
+  forbid_dropout(adapter, flags);
+  const auto size_of = [&](const std::string& target) {
+    return LoraChoice::Size{config.rank_of(target), static_cast<float>(config.scale(target))};
+  };
+  const LoraChoice choice{.size_of = size_of,
+                          .dropout = static_cast<float>(config.dropout),
+                          .adapted = std::move(adapted),
+                          .trained = modules.tensors_within(saved),
+                          .has_language_head = has_language_head};
   if (is_all_linear(config.target_modules)) {
-    config.target_modules = short_names(choice.adapted);
+    std::set<std::string> linear = choice.adapted;
+    std::erase_if(linear, [&](const std::string& target) { return !modules.linear().contains(target); });
+    config.target_modules = short_names(linear);
     config.has_target_pattern = false;
   }
   // The order means nothing, so it must not count as a change when a run resumes.
-  for (Names* names : {&config.target_modules, &saved}) std::ranges::sort(*names);
+  for (Names* names : {&config.target_modules, &config.target_parameters, &saved}) std::ranges::sort(*names);
   adapter.module_count = std::ssize(choice.adapted);
   adapter.origins = add_lora(model, choice);
   for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec&) {
-    if (param.adapter) config.fan_in_fan_out = param.transposed;
+    if (param.adapter && !param.is_expert_matrix()) config.fan_in_fan_out = param.transposed;
   });
   if (adapter.stored) require_fit(*adapter.stored, model);
   return adapter;
@@ -210,15 +269,20 @@ WeightSource merged_weights(const Model& model, WeightSource base,
         "strain export. To go on training the adapter, give --use_peft.",
         stored->folder().string());
   }
+  std::set<std::string> transposed;
+  for_each_tensor(model, [&](const ParamSpec& param, const TensorSpec& tensor) {
+    if (param.transposed) transposed.insert(tensor.name);
+  });
   // Tensors are read one after the other, so only the latest update is kept.
-  return [base = std::move(base), stored = std::move(stored), transposed = adapter.config.fan_in_fan_out,
+  return [base = std::move(base), stored = std::move(stored), transposed = std::move(transposed),
           latest = std::string(), update = std::optional<LowRankUpdate>()](
              const TensorSpec& tensor, int64_t first, std::span<float> values) mutable {
     if (stored->whole_tensors().contains(tensor.name))
       return stored->read(std::string(kPeftPrefix) + tensor.name, first, values);
     base(tensor, first, values);
-    if (tensor.shape.size() != 2 || !stored->modules().contains(module_of(tensor.name))) return;
-    if (latest != tensor.name) update.emplace(*stored, module_of(tensor.name), tensor.shape, transposed);
+    if (tensor.shape.size() < 2 || !stored->modules().contains(target_of(tensor))) return;
+    if (latest != tensor.name)
+      update.emplace(*stored, target_of(tensor), tensor.shape, transposed.contains(tensor.name));
     latest = tensor.name;
     update->add_to(first, values);
   };

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,14 +21,19 @@ struct AdapterConfig {
   bool fan_in_fan_out = false;  // the adapted matrices are stored as [in, out]
   std::vector<std::string> target_modules;
   bool has_target_pattern = false;  // the one target is a regular expression
-  std::vector<std::string> modules_to_save;
+  std::vector<std::string> target_parameters, modules_to_save;
+  // These replace the rank and alpha of each gate_up_proj. PEFT doubles both if the targets name its two
+  // halves.
+  std::optional<int64_t> gate_up_rank;
+  std::optional<double> gate_up_alpha;
   std::string task_type;             // empty where PEFT has none, as for a masked language model
   std::string base_model, revision;  // either may be empty
   Fields stored{""};                 // the file that this was read from, whose other keys are written back
 
-  double scale() const {
-    return alpha / (use_rslora ? std::sqrt(static_cast<double>(rank)) : static_cast<double>(rank));
-  }
+  int64_t rank_of(std::string_view target) const;
+
+  // Without a target, it returns the scale of all but gate_up_proj.
+  double scale(std::string_view target = {}) const;
 };
 
 // Refuses, by name, every setting that would change the result and that strain lacks.

@@ -8,6 +8,7 @@
 #include <regex>
 
 #include "runtime/error.h"
+#include "trainer/formats/peft.h"
 #include "trainer/io/unicode.h"
 #include "trainer/models/lora.h"
 #include "trainer/pretrained/adapter_config.h"
@@ -59,7 +60,7 @@ Names short_names(const std::set<std::string>& paths) {
   return {names.begin(), names.end()};
 }
 
-Modules::Modules(std::span<const UnitSpec> units, bool has_language_head) {
+Modules::Modules(std::span<const UnitSpec> units, bool has_language_head) : parameters_(units) {
   for (const UnitSpec& unit : units) {
     for (const ParamSpec& param : unit.params) {
       if (param.constant) continue;
@@ -72,32 +73,55 @@ Modules::Modules(std::span<const UnitSpec> units, bool has_language_head) {
     }
   }
   for (const std::string& name : tensors_) all_.insert(module_of(name));
+  layers_ = linear_;
+  for (const auto& [layer, target] : parameters_.former_layers()) layers_.insert(layer);
 }
 
-std::set<std::string> Modules::select(const Names& targets, const Names& saved) const {
-  std::set<std::string> chosen = is_all_linear(targets) ? linear_ : std::set<std::string>();
-  for (const std::string& target : is_all_linear(targets) ? Names() : targets) {
+std::set<std::string> Modules::select_layers(const Names& targets, const Names& saved) const {
+  if (is_all_linear(targets)) return layers_;
+  const char* of_experts =
+      parameters_.empty() ? "" : " The experts' and the routers' matrices go to --lora_target_parameters.";
+  std::set<std::string> chosen, paths = all_;
+  paths.insert(layers_.begin(), layers_.end());
+  for (const std::string& target : targets) {
     const auto matches = matcher_for(target, is_pattern(targets));
-    if (std::ranges::none_of(all_, matches)) {
+    if (std::ranges::none_of(paths, matches)) {
       throw Error(
           "--lora_target_modules: the model has no linear layer {}. Choose from {}, or give all-linear "
-          "alone.",
-          in_quotes(target), fmt::join(short_names(linear_), ", "));
+          "alone.{}",
+          in_quotes(target), fmt::join(short_names(layers_), ", "), of_experts);
     }
-    for (const std::string& path : all_) {
-      if (!matches(path) || is_within(saved, path)) continue;
-      if (!linear_.contains(path)) {
+    for (const std::string& path : paths) {
+      if (!matches(path)) continue;
+      if (layers_.contains(path)) {
+        chosen.insert(path);
+      } else if (!is_within(saved, path)) {
         throw Error(
             "--lora_target_modules: {} selects \"{}\", and strain adapts only linear layers other than the "
-            "head. "
-            "To train that module, give it to --lora_modules_to_save.",
-            in_quotes(target), path);
+            "head. To train that module, give it to --lora_modules_to_save.{}",
+            in_quotes(target), path, of_experts);
       }
-      chosen.insert(path);
     }
   }
-  std::erase_if(chosen, [&](const std::string& path) { return is_within(saved, path); });
-  if (chosen.empty())
+  return chosen;
+}
+
+Selection Modules::select(const Names& targets, const Names& parameters, const Names& saved) const {
+  const auto is_saved = [&](const std::string& target) {
+    return is_within(saved, names_module("experts", module_of(target)) ? module_of(target) : target);
+  };
+  Selection chosen;
+  std::set<std::string> former;
+  for (const std::string& layer : select_layers(targets, saved)) {
+    if (!is_saved(layer)) (linear_.contains(layer) ? chosen.linear : former).insert(layer);
+  }
+  chosen.parameters = parameters_.holding(former);
+  chosen.has_former_layers = !former.empty();
+  chosen.has_gate_and_up = std::ranges::any_of(
+      chosen.parameters, [](const std::string& target) { return target.ends_with(kExpertsGateUp); });
+  for (const std::string& name : parameters) chosen.parameters.merge(parameters_.named(name));
+  std::erase_if(chosen.parameters, is_saved);
+  if (chosen.linear.empty() && chosen.parameters.empty())
     throw Error(
         "--lora_modules_to_save takes in every target, so there is nothing to adapt. Shorten the list.");
   return chosen;

@@ -25,8 +25,14 @@ class StoredAdapter {
   const AdapterConfig& config() const { return config_; }
   const TensorReader& reader() const { return reader_; }
 
-  // Returns the paths of the modules that have an A and a B.
+  // Returns the targets that have an A and a B: the paths of modules, and the names of experts' parameters.
   const std::set<std::string>& modules() const { return modules_; }
+
+  // Returns whether "target_parameters" has selected one of modules().
+  bool is_parameter(const std::string& target) const;
+
+  // Returns the name of a target's A or B.
+  std::string matrix_name(const std::string& target, std::string_view suffix) const;
 
   // Returns the tensors that replace the base model's, by their names there.
   const std::set<std::string>& whole_tensors() const { return whole_tensors_; }
@@ -45,6 +51,7 @@ class StoredAdapter {
 
  private:
   void add_tensor(const std::string& name);
+  std::string target_in(const std::string& module) const;
   void check_module(const std::string& module) const;
 
   std::filesystem::path folder_;
@@ -53,19 +60,19 @@ class StoredAdapter {
   std::set<std::string> modules_, whole_tensors_;
 };
 
-// One module's scale * B A, which merging adds to its matrix.
+// One target's scale * B A, which merging adds to its matrix, or to that of each of its experts.
 class LowRankUpdate {
  public:
-  // `shape` is that of the base model's matrix. Throws if the update has another one.
+  // `shape` is that of the base model's tensor. Throws if the update has another one.
   LowRankUpdate(const StoredAdapter& adapter, const std::string& module, const std::vector<int64_t>& shape,
                 bool transposed);
 
-  // `values` are the matrix's elements from `first` on.
+  // `values` are the tensor's elements from `first` on.
   void add_to(int64_t first, std::span<float> values) const;
 
  private:
-  std::vector<float> a_, b_;  // b_ includes the scale
-  int64_t rank_, columns_;
+  std::vector<float> a_, b_;  // [experts, rank, in] and [experts, out, rank]; b_ includes the scale
+  int64_t rank_, in_, out_;
   bool transposed_;
 };
 
