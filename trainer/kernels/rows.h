@@ -47,6 +47,7 @@ struct Rotate {
   const float *cosines, *sines;  // [rows, half]
   bool backward;
   void* y;
+  int64_t unrotated = 0;  // the elements of each head that follow its pairs
 };
 
 // Computes each row's cross-entropy loss. With `differentiates`, the kernel also overwrites the logits with
@@ -59,6 +60,7 @@ struct CrossEntropy {
   bool differentiates;
   float gradient_scale;
   double* losses;
+  float soft_cap = 0;  // unless it is 0, each logit z counts as soft_cap x tanh(z / soft_cap)
 };
 
 // Computes y = weight * activation(x + the expert's bias), with a row for each choice of an expert by a
