@@ -80,9 +80,11 @@ Experts read_experts(const Fields& fields, const FeedForward& dense, int64_t cou
           .activation = {dense.activation}};
 }
 
-Model build_with_experts(const Decoder& decoder, const Fields& fields, double aux_loss_coef) {
+Model build_with_experts(const Decoder& decoder, const Experts& experts, const Fields& fields,
+                         double aux_loss_coef) {
   Model model = build(decoder);
-  add_routers(model, {.aux_loss_coef = fields.real("router_aux_loss_coef", aux_loss_coef, 0, 1e6),
+  add_routers(model, {.chosen = experts.chosen,
+                      .aux_loss_coef = fields.real("router_aux_loss_coef", aux_loss_coef, 0, 1e6),
                       .outputs_logits = fields.flag("output_router_logits", false)});
   return model;
 }

@@ -33,8 +33,9 @@ struct Experts {
 // Reads the number of experts and "num_experts_per_tok". The experts take their other settings from `dense`.
 Experts read_experts(const Fields& fields, const FeedForward& dense, int64_t count, int64_t chosen);
 
-// Builds a decoder that has experts in at least one layer, and reads the settings of its balancing loss.
+// Builds a decoder that has such experts in at least one layer, and reads the settings of its balancing loss.
 // `aux_loss_coef` is the family's default.
-Model build_with_experts(const Decoder& decoder, const Fields& fields, double aux_loss_coef = 0.001);
+Model build_with_experts(const Decoder& decoder, const Experts& experts, const Fields& fields,
+                         double aux_loss_coef = 0.001);
 
 }  // namespace strain::decoder

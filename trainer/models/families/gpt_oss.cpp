@@ -33,7 +33,7 @@ Model make_gpt_oss(Fields& fields) {
     attention.window = window;
     model.layers.push_back(decoder::norms_before(attention, experts));
   }
-  return decoder::build_with_experts(model, fields);
+  return decoder::build_with_experts(model, experts, fields);
 }
 
 }  // namespace strain

@@ -22,7 +22,7 @@ Model make_mixtral(Fields& fields) {
                      .saved_apart = true,
                      .in_folders = Spelling{".mlp.", ".block_sparse_moe."}};
   model.layers.assign(layers, decoder::norms_before(attention, experts));
-  return decoder::build_with_experts(model, fields);
+  return decoder::build_with_experts(model, experts, fields);
 }
 
 }  // namespace strain

@@ -4,9 +4,13 @@
 namespace strain {
 
 Model make_qwen3_moe(Fields& fields) {
-  auto [model, layers, attention, mlp] = decoder::read_config(
-      fields,
-      {.vocabulary = 151936, .width = 2048, .hidden = 6144, .layers = 24, .heads = 32, .key_heads = 4, .positions = 32768});
+  auto [model, layers, attention, mlp] = decoder::read_config(fields, {.vocabulary = 151936,
+                                                                       .width = 2048,
+                                                                       .hidden = 6144,
+                                                                       .layers = 24,
+                                                                       .heads = 32,
+                                                                       .key_heads = 4,
+                                                                       .positions = 32768});
   attention.qkv_bias = attention.output_bias = fields.flag("attention_bias", false);
   attention.qk_norm = decoder::Attention::QkNorm::kEachHead;
   // Unlike in Qwen3, the window applies to all layers.
@@ -25,7 +29,7 @@ Model make_qwen3_moe(Fields& fields) {
     model.layers.push_back(decoder::norms_before(attention, is_sparse ? decoder::Part(experts) : mlp));
     has_experts = has_experts || is_sparse;
   }
-  return has_experts ? decoder::build_with_experts(model, fields) : build(model);
+  return has_experts ? decoder::build_with_experts(model, experts, fields) : build(model);
 }
 
 }  // namespace strain
