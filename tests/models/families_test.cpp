@@ -124,12 +124,15 @@ void check_texts(Loaded& loaded, const json& expected, Padding padding) {
 }
 
 // Both sides are random samples, so their statistics may differ by five standard errors.
-void check_new_weights(const Model& model, const TensorReader& theirs) {
+void check_new_weights(const Model& model, const fs::path& folder) {
+  const WeightSource theirs =
+      stored_weights(std::make_shared<TensorReader>(folder), model.units, {model.unused_tensors}).source;
   for (const UnitSpec& unit : model.units) {
     for (const ParamSpec& param : unit.params) {
       for (const TensorSpec& tensor : param.tensors) {
         INFO(tensor.name);
-        const at::Tensor ours = at::empty({tensor.numel()}), expected = stored(theirs, tensor.name);
+        const at::Tensor ours = at::empty({tensor.numel()}), expected = at::empty({tensor.numel()});
+        theirs(tensor, 0, {expected.data_ptr<float>(), static_cast<size_t>(expected.numel())});
         random_weights(1)(tensor, 0, {ours.data_ptr<float>(), static_cast<size_t>(ours.numel())});
         const double error = 5 * tensor.deviation / std::sqrt(tensor.numel()) + 1e-7;
         CHECK(ours.mean().item<double>() ==
@@ -183,7 +186,7 @@ TEST_CASE("On odd shapes each family starts, learns and generates as in transfor
       if (loaded.model.kind != ModelKind::kEncoder)
         check_texts(loaded, json::parse(contents(folder / "texts.json")), padding);
     }
-    if (folder.filename() != "btlm") check_new_weights(loaded.model, TensorReader(folder / "new"));
+    if (folder.filename() != "btlm") check_new_weights(loaded.model, folder / "new");
     ++kinds;
   }
   CHECK(kinds > 0);

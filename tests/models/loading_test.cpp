@@ -97,7 +97,11 @@ TEST_CASE("A T5 configuration is read as transformers 4 and 5 write it") {
 
 TEST_CASE("A model or a setting that is not implemented is refused by name") {
   for (const auto& [type, keys, message] : std::vector<std::array<std::string, 3>>{
-           {"mixtral", "", "\"mixtral\", and strain implements t5, bert"},
+           {"jamba", "", "\"jamba\", and strain implements t5, bert"},
+           {"mixtral", R"("router_jitter_noise": 0.01)", "router_jitter_noise"},
+           {"mixtral", R"("num_experts_per_tok": 9)", "from 1 to 8"},
+           {"qwen3_moe", R"("num_experts": 8, "num_local_experts": 9)", "num_local_experts"},
+           {"gpt_oss", R"("hidden_act": "gelu")", "hidden_act"},
            {"t5", R"("feed_forward_proj": "gated-mish")", R"("feed_forward_proj" is "gated-mish")"},
            {"t5", R"("d_model": 0)", "\"d_model\" is 0"},
            {"t5", R"("num_layers": 1e12)", "\"num_layers\""},
@@ -149,13 +153,12 @@ TEST_CASE("Published configurations give the published parameter counts") {
                                       {"llama-3.1-8b", 8'030'261'248},
                                       {"llama-3.1-8b-transformers5", 8'030'326'784},
                                       {"mistral-7b-instruct-v0.3", 7'248'023'552},
+                                      {"mixtral-8x7b", 46'702'792'704},
+                                      {"qwen3-30b-a3b-moe", 30'532'122'624},
                                       {"qwen2.5-0.5b-instruct", 494'032'768},
                                       {"qwen3-0.6b", 596'049'920},
                                       {"t5-11b-v1.0", 11'307'321'344}}) {
     CHECK(parameter_count(configs / name / "config.json") == count);
-  }
-  for (const char* name : {"mixtral-8x7b", "qwen3-30b-a3b-moe"}) {
-    CHECK_THROWS_WITH(parameter_count(configs / name / "config.json"), has(name));
   }
   const Outcome quantized = run({build_dir() / "bin/strain", "plan", "--config_name", configs / "gpt2-gptq"});
   CHECK(quantized.status == 1);

@@ -48,6 +48,7 @@ JobMemory measure_job_memory(Job& job, const Device& device, DType precision) {
     shared.backend.widest_flash_head =
         std::min(shared.backend.widest_flash_head, each.backend.widest_flash_head);
     shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
+    shared.backend.has_grouped_gemm = shared.backend.has_grouped_gemm || each.backend.has_grouped_gemm;
   }
   shared.gpu_text = job.broadcast(gpu_text, static_cast<int>(on_gpu));
   shared.host_text = job.broadcast(host_text, static_cast<int>(on_host));

@@ -15,15 +15,18 @@ Model make_gemma(Fields& fields);
 Model make_gemma2(Fields& fields);
 Model make_gemma3(Fields& fields);
 Model make_gemma4(Fields& fields);
+Model make_gpt_oss(Fields& fields);
 Model make_granite(Fields& fields);
 Model make_llama(Fields& fields);
 Model make_ministral3(Fields& fields);
 Model make_mistral(Fields& fields);
+Model make_mixtral(Fields& fields);
 Model make_olmo2(Fields& fields);
 Model make_olmo3(Fields& fields);
 Model make_phi3(Fields& fields);
 Model make_qwen2(Fields& fields);
 Model make_qwen3(Fields& fields);
+Model make_qwen3_moe(Fields& fields);
 Model make_smollm3(Fields& fields);
 
 namespace {
@@ -45,16 +48,19 @@ const std::vector<Family> kFamilies{
     {"gemma2", make_gemma2, "Gemma2ForCausalLM", "Gemma2ForSequenceClassification"},
     {"gemma3_text", make_gemma3, "Gemma3ForCausalLM", "Gemma3TextForSequenceClassification"},
     {"gemma4_text", make_gemma4, "Gemma4ForCausalLM", ""},
+    {"gpt_oss", make_gpt_oss, "GptOssForCausalLM", "GptOssForSequenceClassification"},
     {"granite", make_granite, "GraniteForCausalLM", ""},
     {"llama", make_llama, "LlamaForCausalLM", "LlamaForSequenceClassification"},
     {"ministral", make_mistral, "MinistralForCausalLM", "MinistralForSequenceClassification"},
     {"ministral3", make_ministral3, "Ministral3ForCausalLM", "Ministral3ForSequenceClassification"},
     {"mistral", make_mistral, "MistralForCausalLM", "MistralForSequenceClassification"},
+    {"mixtral", make_mixtral, "MixtralForCausalLM", "MixtralForSequenceClassification"},
     {"olmo2", make_olmo2, "Olmo2ForCausalLM", "Olmo2ForSequenceClassification"},
     {"olmo3", make_olmo3, "Olmo3ForCausalLM", "Olmo3ForSequenceClassification"},
     {"phi3", make_phi3, "Phi3ForCausalLM", "Phi3ForSequenceClassification", {"qkv_proj"}},
     {"qwen2", make_qwen2, "Qwen2ForCausalLM", "Qwen2ForSequenceClassification"},
     {"qwen3", make_qwen3, "Qwen3ForCausalLM", "Qwen3ForSequenceClassification"},
+    {"qwen3_moe", make_qwen3_moe, "Qwen3MoeForCausalLM", "Qwen3MoeForSequenceClassification"},
     {"smollm3", make_smollm3, "SmolLM3ForCausalLM", "SmolLM3ForSequenceClassification"},
 };
 

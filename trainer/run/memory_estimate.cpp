@@ -76,6 +76,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
+  ops::allow_grouped_gemm(true);     // not all of those have it, but it takes more memory
   return {settings,
           flags.world_size,
           backend_for(settings.precision, !train.model.use_cpu),

@@ -17,7 +17,8 @@ PassSizes sizes_for(const Dimensions& model, const Workload& work, const BatchSh
           .source = rows(work.batch.source),
           .width = to_real(model.width),
           .dequantizes = model.dequantizes,
-          .has_adapter_dropout = work.kind == PassKind::kTraining && model.adapters.has_dropout};
+          .has_adapter_dropout = work.kind == PassKind::kTraining && model.adapters.has_dropout,
+          .trains_matrices = work.kind == PassKind::kTraining && model.adapters.trained_share > 0};
 }
 
 int64_t total_of(const LayerCost& layer, int64_t PartCost::*field) {

@@ -40,6 +40,7 @@ struct PassSizes {
   double width;      // the hidden size
   bool dequantizes;  // whether each GEMM first makes its matrix from 4 bits
   bool has_adapter_dropout;
+  bool trains_matrices;  // whether the layers' own matrices get gradients
 
   bool on_gpu() const { return work.backend.on_gpu; }
   bool trains() const { return work.kind == PassKind::kTraining; }

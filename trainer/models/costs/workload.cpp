@@ -12,7 +12,7 @@ Backend backend_for(DType precision, bool on_gpu) {
   if (!on_gpu) return {.product_bytes = ops::product_scratch_bytes(kLargeSide, kLargeSide, kLargeSide, type)};
   int64_t widest = 256;
   while (widest > 0 && !ops::flash_serves(type, widest)) widest -= 8;
-  return {.on_gpu = true, .widest_flash_head = widest};
+  return {.on_gpu = true, .widest_flash_head = widest, .has_grouped_gemm = ops::grouped_gemm_serves(type, 1)};
 }
 
 }  // namespace strain

@@ -14,6 +14,7 @@ struct Backend {
   bool on_gpu = false;
   int64_t widest_flash_head = 0;  // the widest head that flash attention takes, or 0 if it cannot be used
   double product_bytes = 0;       // the scratch memory of a large GEMM on the CPU
+  bool has_grouped_gemm = false;  // whether one kernel multiplies by all of a layer's experts
 };
 
 // Returns the Backend of this process.
