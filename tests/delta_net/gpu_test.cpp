@@ -69,7 +69,8 @@ TEST_CASE("A GPU's peak with Qwen3.5 is within a tenth of the plan") {
   Workspace workspace(four_layers());
   workspace.write_records(lengths);
   const Command all = flags + Command{"--bf16", "--max_steps=2", "--save_strategy=no"};
-  const double planned = workspace.planned(all + Command{"--memory=40G"}).at("device_bytes");
+  constexpr double kMebibyte = 1 << 20;
+  const double planned = workspace.planned(all).at("device_bytes_per_rank");
   const GpuUse use = gpu_use(workspace, workspace.train(all));
   fmt::print("planned {:.0f} MiB, reserved {:.0f}, in tensors {:.0f}\n", planned / kMebibyte,
              use.reserved_bytes / kMebibyte, use.allocated_bytes / kMebibyte);
@@ -87,7 +88,8 @@ TEST_CASE("The delta rule waits for nothing, and its launches grow only with the
   CHECK(several["launches"] == one["launches"]);
   // Each of three layers has ten more chunks in its forward pass, its recomputation and its backward pass.
   CHECK(longer["launches"] - one["launches"] == 3 * 10 * 3);
-  CHECK(several["stream_synchronizations"] == 0);
+  CHECK(several.at("stream_synchronisations") == 0);
+  CHECK(several.at("event_synchronisations") == one.at("event_synchronisations"));
 }
 
 }  // namespace strain::test

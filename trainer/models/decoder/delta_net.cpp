@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "trainer/models/costs/delta_net.h"
+#include "trainer/models/kv_cache.h"
 #include "trainer/ops/autograd.h"
-#include "trainer/ops/delta_rule.h"
 #include "trainer/ops/padding.h"
 
 namespace strain::decoder {
@@ -36,6 +36,13 @@ at::Tensor delta_gates(const at::Tensor& x, const Weights& w) {
   return at::cat({at::softplus(halves[0].add(ops::tracked(w["dt_bias"]))).mul(rates), halves[1].sigmoid()}, 1);
 }
 
+at::Tensor run_delta_rule(const ops::DeltaInputs& inputs, const DeltaHeads& heads, const Scope& scope) {
+  const Sequences& sequences = scope.tokens().sequences;
+  KvCache* const cache = scope.batch().cache;
+  return cache != nullptr ? cache->gated_delta_rule(scope.block(), inputs, heads, sequences)
+                          : ops::gated_delta_rule(inputs, heads, sequences);
+}
+
 }  // namespace
 
 // The projections of the input are three GEMMs and not one, since the backward pass keeps only the first's
@@ -57,8 +64,8 @@ void DeltaNet::add_parameters(const LayerParameters& layer) const {
 at::Tensor DeltaNet::forward(const at::Tensor& x, LayerContext& context) const {
   const Weights& w = context.weights;
   const ops::Linear out = w.linear("delta_out");
-  at::Tensor y = context.scope.gated_delta_rule(
-      {ops::linear(x, w.linear("delta_qkv")), w["convolution"], {activation}, delta_gates(x, w)}, heads);
+  at::Tensor y = run_delta_rule(
+      {ops::linear(x, w.linear("delta_qkv")), w["convolution"], {activation}, delta_gates(x, w)}, heads, context.scope);
   y = ops::pad_input(Norm{epsilon}(y, w[kDeltaNorm], heads.value_width), out.weight);
   // silu(z) times the normalized output is a gated activation, as in a feed-forward layer.
   y = at::cat({ops::pad_input(ops::linear(x, w.linear("delta_z")), out.weight), y}, 1);
