@@ -19,6 +19,8 @@ constexpr const char* kCommonKeys = R"({"vocab_size": 96, "initializer_range": 0
 constexpr const char* kGpt2Keys = R"({"n_embd": 64, "n_head": 4, "n_layer": 2, "attn_pdrop": 0})";
 constexpr const char* kLlamaKeys = R"({"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2,
     "num_attention_heads": 4})";
+constexpr const char* kQwen35Keys = R"({"num_key_value_heads": 2, "head_dim": 16, "full_attention_interval": 2,
+    "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 16, "linear_value_head_dim": 8})";
 
 // The keys of each family's config.json, besides the common ones. T5's come from tiny_t5.py.
 const std::map<std::string, std::vector<const char*>> kFamilyKeys{
@@ -31,6 +33,10 @@ const std::map<std::string, std::vector<const char*>> kFamilyKeys{
     {"mistral", {kLlamaKeys, R"({"num_key_value_heads": 1, "sliding_window": 16})"}},
     {"mixtral",
      {kLlamaKeys, R"({"num_key_value_heads": 2, "num_local_experts": 4, "num_experts_per_tok": 4})"}},
+    {"qwen3_5_text", {kLlamaKeys, kQwen35Keys}},
+    {"qwen3_5_moe_text",
+     {kLlamaKeys, kQwen35Keys,
+      R"({"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 24})"}},
     {"qwen3_moe",
      {kLlamaKeys,
       R"({"num_key_value_heads": 2, "num_local_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "output_router_logits": true})"}},

@@ -7,10 +7,22 @@
 
 namespace strain {
 
-enum class Kernel { kAttention, kNorm, kDropout, kActivation, kRotation, kLoss, kOptimizer, kExperts };
+enum class Kernel {
+  kAttention,
+  kNorm,
+  kDropout,
+  kActivation,
+  kRotation,
+  kLoss,
+  kOptimizer,
+  kExperts,
+  kConvolution,
+  kDeltaRule
+};
 
-inline constexpr std::array<std::string_view, 8> kKernelNames{"attention", "norm", "dropout",   "activation",
-                                                              "rotation",  "loss", "optimizer", "experts"};
+inline constexpr std::array<std::string_view, 10> kKernelNames{
+    "attention", "norm",      "dropout", "activation",  "rotation",
+    "loss",      "optimizer", "experts", "convolution", "delta_rule"};
 
 // The switches apply to the whole process, and all start on. They must not change during a forward or
 // backward pass.

@@ -26,6 +26,8 @@ Model make_olmo3(Fields& fields);
 Model make_phi3(Fields& fields);
 Model make_qwen2(Fields& fields);
 Model make_qwen3(Fields& fields);
+Model make_qwen3_5(Fields& fields);
+Model make_qwen3_5_moe(Fields& fields);
 Model make_qwen3_moe(Fields& fields);
 Model make_smollm3(Fields& fields);
 
@@ -60,6 +62,8 @@ const std::vector<Family> kFamilies{
     {"phi3", make_phi3, "Phi3ForCausalLM", "Phi3ForSequenceClassification", {"qkv_proj"}},
     {"qwen2", make_qwen2, "Qwen2ForCausalLM", "Qwen2ForSequenceClassification"},
     {"qwen3", make_qwen3, "Qwen3ForCausalLM", "Qwen3ForSequenceClassification"},
+    {"qwen3_5_moe_text", make_qwen3_5_moe, "Qwen3_5MoeForCausalLM", ""},
+    {"qwen3_5_text", make_qwen3_5, "Qwen3_5ForCausalLM", "Qwen3_5TextForSequenceClassification"},
     {"qwen3_moe", make_qwen3_moe, "Qwen3MoeForCausalLM", "Qwen3MoeForSequenceClassification"},
     {"smollm3", make_smollm3, "SmolLM3ForCausalLM", "SmolLM3ForSequenceClassification"},
 };

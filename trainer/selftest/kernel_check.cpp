@@ -8,6 +8,7 @@
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/delta_kernels.h"
 #include "trainer/selftest/experts.h"
 #include "trainer/selftest/tensors.h"
 #include "trainer/zero/padding.h"
@@ -87,6 +88,14 @@ class KernelRuns {
 
   Tensors experts(int64_t width, bool /*fused*/) const {
     return expert_kernel_results(device_, precision_, width);
+  }
+
+  Tensors convolution(int64_t width, bool /*fused*/) const {
+    return convolution_results(torch_device(device_), scalar_type_of(precision_), width);
+  }
+
+  Tensors delta_rule(int64_t width, bool /*fused*/) const {
+    return delta_rule_results(torch_device(device_), scalar_type_of(precision_), width / 16);
   }
 
   Tensors optimizer(int64_t numel, bool fused) const {
@@ -172,7 +181,9 @@ std::vector<std::string> verify_kernels(Device& device, DType precision) {
                                     {Kernel::kRotation, &KernelRuns::rotation},
                                     {Kernel::kLoss, &KernelRuns::loss},
                                     {Kernel::kOptimizer, &KernelRuns::optimizer},
-                                    {Kernel::kExperts, &KernelRuns::experts}}) {
+                                    {Kernel::kExperts, &KernelRuns::experts},
+                                    {Kernel::kConvolution, &KernelRuns::convolution},
+                                    {Kernel::kDeltaRule, &KernelRuns::delta_rule}}) {
     if (!is_fused(kernel)) continue;
     const double error = error_of(kernel, runs, run);
     if (error <= bound_of(precision)) continue;

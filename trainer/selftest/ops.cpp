@@ -12,6 +12,7 @@
 #include "trainer/ops/loss.h"
 #include "trainer/ops/plain.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/delta_kernels.h"
 #include "trainer/selftest/tensors.h"
 #include "trainer/zero/slot.h"
 
@@ -188,6 +189,7 @@ std::vector<Check> op_checks(Device& device) {
       {"packed attention", packed({.heads = 2, .scale = 0.3F})},
       {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
       {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},
+      {"gated delta rule", of(delta_rule_op(), kDeltaWeightShape, kDeltaInputShape)},
       {"head and loss", of(head_loss, {kVocabulary, kWidth})},
       {"log-probabilities", of(log_probabilities, {kVocabulary, kWidth})},
       {"head of 50,257 tokens", of(head_loss, {50257, 32}, {19, 32})},
