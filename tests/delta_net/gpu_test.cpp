@@ -19,7 +19,8 @@ const json kOddSizes = json::parse(R"({"hidden_size": 42, "intermediate_size": 5
 void check_follows_cpu(const TinyModel& model, Place gpu, const std::string& name, const Command& flags) {
   INFO(name);
   gpu.words.push_back("DRY_CUDA_TOTALS=" + model.write("totals.json", ""));
-  const Apart found = apart(model.train(gpu, name, flags), model.train(on_cpu(), name + " on the CPU", flags));
+  const Apart found =
+      apart(model.train(gpu, name, flags), model.train(on_cpu(), name + " on the CPU", flags));
   CHECK(found.loss < kFp32Distance);
   CHECK(found.norm < kFp32Distance);
   CHECK(json::parse(contents(model / "totals.json")).at("misaligned_products") == 0);
@@ -40,7 +41,8 @@ std::map<std::string, int64_t> one_step(const Workspace& workspace, const Comman
   std::istringstream lines(contents(file));
   for (std::string line; std::getline(lines, line);) steps.push_back(json::parse(line));
   std::map<std::string, int64_t> added;
-  for (const auto& [key, total] : steps.at(2).items()) added[key] = total.get<int64_t>() - steps[1].value(key, int64_t{0});
+  for (const auto& [key, total] : steps.at(2).items())
+    added[key] = total.get<int64_t>() - steps[1].value(key, int64_t{0});
   return added;
 }
 
@@ -64,7 +66,8 @@ TEST_CASE("A GPU's peak with Qwen3.5 is within a tenth of the plan") {
       {ragged_lengths(8, {300}, {2000}), {"--per_device_train_batch_size=4"}},
       {{{32768}}, {"--per_device_train_batch_size=1", "--gradient_checkpointing"}},
       {std::vector<Lengths>(32, {200}),
-       {"--per_device_train_batch_size=32", "--use_peft", "--lora_target_modules=all-linear", "--load_in_4bit"}},
+       {"--per_device_train_batch_size=32", "--use_peft", "--lora_target_modules=all-linear",
+        "--load_in_4bit"}},
   }));
   Workspace workspace(four_layers());
   workspace.write_records(lengths);

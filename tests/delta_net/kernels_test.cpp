@@ -45,7 +45,8 @@ TEMPLATE_TEST_CASE("A GPU's causal convolution is the CPU's", "", float, Bf16, F
     for (int64_t i = 0; i < length; ++i) positions.push_back(i);
   }
   const Rows rows{std::ssize(positions), width, kDTypeOf<TestType>};
-  const auto x = normal_values<TestType>(rows.count * width, 1), y = normal_values<TestType>(rows.count * width, 2);
+  const auto x = normal_values<TestType>(rows.count * width, 1),
+             y = normal_values<TestType>(rows.count * width, 2);
   const auto weights = normal_values<TestType>(taps * width, 3);
   for (const bool backward : {false, true}) {
     compare(y, std::vector<float>(), [&](TestType* out, float*) {
@@ -55,17 +56,20 @@ TEMPLATE_TEST_CASE("A GPU's causal convolution is the CPU's", "", float, Bf16, F
   compare(normal_values<float>(2 * taps * width, 4), std::vector<float>(), [&](float* sums, float*) {
     return ConvolveTapGradient{rows, x.data(), y.data(), taps, positions.data(), sums};
   });
-  compare(y, normal_values<TestType>(rows.count * (taps - 1) * width, 5), [&](TestType* out, TestType* history) {
-    return ConvolveStep{rows, x.data(), weights.data(), taps, history, out};
-  });
+  compare(y, normal_values<TestType>(rows.count * (taps - 1) * width, 5),
+          [&](TestType* out, TestType* history) {
+            return ConvolveStep{rows, x.data(), weights.data(), taps, history, out};
+          });
 }
 
 TEMPLATE_TEST_CASE("A GPU's step of the delta rule is the CPU's", "", float, Bf16, Fp16) {
   constexpr int64_t kCount = 3;
-  const DeltaHeads heads{2, 4, 9, GENERATE(5, 131)};  // the wider heads have more columns than a block has threads
+  const DeltaHeads heads{2, 4, 9,
+                         GENERATE(5, 131)};  // the wider heads have more columns than a block has threads
   const auto input = normal_values<TestType>(kCount * heads.input_columns(), 1);
   std::vector<float> gates = normal_values<float>(kCount * 2 * heads.value_heads, 2, 0.5F);
-  for (int64_t i = 0; i < std::ssize(gates); ++i) gates[i] = (i / heads.value_heads % 2 == 0 ? -1.0F : 1.0F) * std::abs(gates[i]);
+  for (int64_t i = 0; i < std::ssize(gates); ++i)
+    gates[i] = (i / heads.value_heads % 2 == 0 ? -1.0F : 1.0F) * std::abs(gates[i]);
   compare(normal_values<TestType>(kCount * heads.value_columns(), 3),
           normal_values<float>(kCount * heads.key_width * heads.value_columns(), 4),
           [&](TestType* output, float* states) {
@@ -83,7 +87,8 @@ TEST_CASE("A GPU inverts unit triangles, whatever is on and above their diagonal
     const int64_t row = i / kSize % kSize, column = i % kSize, start = i - row * kSize - column;
     identities[i] = row == column ? 1 : 0;
     products[i] = inverses[i];
-    for (int64_t j = 0; j < row; ++j) products[i] += matrices[start + row * kSize + j] * inverses[start + j * kSize + column];
+    for (int64_t j = 0; j < row; ++j)
+      products[i] += matrices[start + row * kSize + j] * inverses[start + j * kSize + column];
   }
   check_close(products, identities);
 }

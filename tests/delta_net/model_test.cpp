@@ -53,7 +53,8 @@ TEST_CASE("Hypotheses keep their own states while prompts join, leave and branch
   };
   const auto step = [&](const std::vector<int64_t>& parents, const std::vector<int64_t>& tokens) {
     const std::vector<Text> before = std::exchange(texts, std::vector<Text>(parents.size()));
-    for (size_t i = 0; i < parents.size(); ++i) (texts[i] = before[parents[i]]).push_back(static_cast<int32_t>(tokens[i]));
+    for (size_t i = 0; i < parents.size(); ++i)
+      (texts[i] = before[parents[i]]).push_back(static_cast<int32_t>(tokens[i]));
     running.select(parents);
     check_last(running.extend(tokens), texts.size());
   };
@@ -73,14 +74,15 @@ TEST_CASE("Weight decay spares only the delta net's norm and dt_bias") {
   for (const Model model = tiny_qwen3_5(); const ParamSpec& param : model.units[1].params) {
     if (!param.decay) spared.insert(param.tensors[0].name.substr(std::size("model.layers.0")));
   }
-  CHECK(spared == std::set<std::string>{"input_layernorm.weight", "linear_attn.dt_bias", "linear_attn.norm.weight",
-                                        "post_attention_layernorm.weight"});
+  CHECK(spared == std::set<std::string>{"input_layernorm.weight", "linear_attn.dt_bias",
+                                        "linear_attn.norm.weight", "post_attention_layernorm.weight"});
 }
 
 TEST_CASE("Qwen3.5 refuses by name what it cannot do") {
-  for (const char* changes : {R"({"linear_num_key_heads": 3})", R"({"linear_conv_kernel_dim": 0})",
-                              R"({"attn_output_gate": false})", R"({"mlp_only_layers": [1]})",
-                              R"({"layer_types": ["linear_attention", "sliding_attention", "full_attention"]})"}) {
+  for (const char* changes :
+       {R"({"linear_num_key_heads": 3})", R"({"linear_conv_kernel_dim": 0})",
+        R"({"attn_output_gate": false})", R"({"mlp_only_layers": [1]})",
+        R"({"layer_types": ["linear_attention", "sliding_attention", "full_attention"]})"}) {
     const json change = json::parse(changes);
     CHECK_THROWS_WITH(tiny_qwen3_5(change), has(change.begin().key()));
   }

@@ -22,7 +22,9 @@ constexpr DeltaHeads kOddHeads{.key_heads = 2, .value_heads = 4, .key_width = 19
 
 // Sums of a few hundred terms in fp32 are off by about 1e-6. In 16 bits, the convolution, its activation and
 // their gradients are each rounded once.
-double bound_for(at::ScalarType type) { return type == at::kFloat ? 5e-6 : type == at::kHalf ? 2e-3 : 1.5e-2; }
+double bound_for(at::ScalarType type) {
+  return type == at::kFloat ? 5e-6 : type == at::kHalf ? 2e-3 : 1.5e-2;
+}
 
 // Every precision holds these values exactly.
 at::Tensor values(at::IntArrayRef shape, uint64_t seed) {
@@ -55,8 +57,8 @@ struct Problem {
                               {taps.to(type), taps.new_zeros(taps.sizes(), wide), true},
                               {Activation::kSilu},
                               gates.to(wide).detach().requires_grad_()};
-    const at::Tensor y =
-        exact ? ops::plain::gated_delta_rule(in, heads, sequences) : ops::gated_delta_rule(in, heads, sequences);
+    const at::Tensor y = exact ? ops::plain::gated_delta_rule(in, heads, sequences)
+                               : ops::gated_delta_rule(in, heads, sequences);
     y.backward(values(y.sizes(), 4).to(type));
     const Tensors by_gate = in.gates.grad().chunk(2, 1);
     return {y, in.x.grad(), in.convolution.grad, by_gate[0], by_gate[1]};
@@ -144,8 +146,8 @@ TEST_CASE("Single steps go on from the state that a prompt leaves") {
   const auto check_steps = [&] {
     const auto run = [&](const std::vector<int64_t>& indices, const auto& op) {
       const at::Tensor rows = upload(indices, at::kCPU);
-      const at::Tensor y = op(
-          ops::DeltaInputs{p.x.index_select(0, rows), {p.taps}, {Activation::kSilu}, p.gates.index_select(0, rows)});
+      const at::Tensor y = op(ops::DeltaInputs{
+          p.x.index_select(0, rows), {p.taps}, {Activation::kSilu}, p.gates.index_select(0, rows)});
       CHECK(relative_error(y, expected.index_select(0, rows)) < bound_for(at::kFloat));
     };
     const ops::DeltaState state{

@@ -12,7 +12,8 @@ at::Tensor KvCache::gated_delta_rule(size_t block, const ops::DeltaInputs& input
   }
   const ops::DeltaState own{all.matrices.narrow(0, first_hypothesis, sequences.count()),
                             all.history.narrow(0, first_hypothesis, sequences.count())};
-  return keys ? ops::gated_delta_step(inputs, heads, own) : ops::gated_delta_rule(inputs, heads, sequences, &own);
+  return keys ? ops::gated_delta_step(inputs, heads, own)
+              : ops::gated_delta_rule(inputs, heads, sequences, &own);
 }
 
 }  // namespace strain

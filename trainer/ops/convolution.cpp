@@ -19,7 +19,8 @@ void run_convolution_kernel(const at::Tensor& x, const Arguments& kernel) {
 // The kernels want each tap's values side by side, as [taps, width].
 at::Tensor taps_of(const Weight& weight) { return weight.value.squeeze(1).t().contiguous(); }
 
-at::Tensor convolved(const at::Tensor& x, const at::Tensor& taps, const at::Tensor& positions, bool backward) {
+at::Tensor convolved(const at::Tensor& x, const at::Tensor& taps, const at::Tensor& positions,
+                     bool backward) {
   at::Tensor y = x.new_empty(x.sizes());
   run_convolution_kernel(x, Convolve{rows_of(x), x.data_ptr(), taps.data_ptr(), taps.size(0),
                                      positions.const_data_ptr<int64_t>(), backward, y.data_ptr()});
@@ -57,7 +58,8 @@ void keep_convolution_history(const at::Tensor& x, const Sequences& sequences, c
       rows.push_back(lag <= sequences.length(i) ? sequences.starts()[i + 1] - lag : -1);
   }
   const at::Tensor index = upload(rows, x.device());
-  history.flatten(0, 1).copy_(x.index_select(0, index.clamp_min(0)).masked_fill_(index.lt(0).unsqueeze(1), 0));
+  history.flatten(0, 1).copy_(
+      x.index_select(0, index.clamp_min(0)).masked_fill_(index.lt(0).unsqueeze(1), 0));
 }
 
 at::Tensor convolution_step(const at::Tensor& x, const Weight& weight, const at::Tensor& history) {
@@ -65,8 +67,8 @@ at::Tensor convolution_step(const at::Tensor& x, const Weight& weight, const at:
   if (!is_fused(Kernel::kConvolution)) return plain::convolution_step(x, weight, history);
   const at::Tensor taps = taps_of(weight);
   at::Tensor y = x.new_empty(x.sizes());
-  run_convolution_kernel(
-      x, ConvolveStep{rows_of(x), x.data_ptr(), taps.data_ptr(), taps.size(0), history.data_ptr(), y.data_ptr()});
+  run_convolution_kernel(x, ConvolveStep{rows_of(x), x.data_ptr(), taps.data_ptr(), taps.size(0),
+                                         history.data_ptr(), y.data_ptr()});
   return y;
 }
 

@@ -67,7 +67,8 @@ struct ChunkRecurrence {
   at::Tensor leaving(const at::Tensor& states, const at::Tensor& chunks, bool backward) const {
     const at::NoTF32Guard no_tf32;
     const at::Tensor factors = transitions.index_select(0, chunks).flatten(0, 1);
-    const at::Tensor entering = states.unflatten(0, {slab.chunks(), -1}).index_select(0, chunks).flatten(0, 1);
+    const at::Tensor entering =
+        states.unflatten(0, {slab.chunks(), -1}).index_select(0, chunks).flatten(0, 1);
     at::Tensor left = slots.index_select(0, chunks);
     left.flatten(0, 1).baddbmm_(backward ? factors.mT() : factors, entering);
     return left;
@@ -158,7 +159,7 @@ void write_gradients(SlabTerms& c, at::Tensor d_o, at::Tensor d_n, at::Tensor d_
 
 // Returns the state that goes on into the next slab, if one does.
 at::Tensor slab_forward(const DeltaOperands& operands, const DeltaHeads& heads, const DeltaSlab& slab,
-                              const at::Tensor& carried, const at::Tensor& final_states) {
+                        const at::Tensor& carried, const at::Tensor& final_states) {
   const SlabTerms c(operands, heads, slab, carried);
   const double scale = 1 / std::sqrt(heads.key_width);
   c.tiles.write_output(c.q.bmm(c.states).mul_(c.e).baddbmm_(c.p, c.n, scale, scale), operands.output);
@@ -173,14 +174,15 @@ at::Tensor slab_forward(const DeltaOperands& operands, const DeltaHeads& heads, 
 
 // `carried_gradient` is the next slab's result. Returns the gradient of `carried`, if there is such a state.
 at::Tensor slab_backward(const DeltaOperands& operands, const DeltaOperands& gradients,
-                               const DeltaHeads& heads, const DeltaSlab& slab, const at::Tensor& carried,
-                               const at::Tensor& carried_gradient) {
+                         const DeltaHeads& heads, const DeltaSlab& slab, const at::Tensor& carried,
+                         const at::Tensor& carried_gradient) {
   SlabTerms c(operands, heads, slab, carried);
   at::Tensor d_o = c.tiles.read_output(gradients.output, 1 / std::sqrt(heads.key_width));
   at::Tensor d_n = c.p.mT().bmm(d_o), terms = c.recurrence.terms();
   at::bmm_out(terms, c.q.mul(c.e).mT(), d_o).baddbmm_(std::exchange(c.w, {}).mT(), d_n, 1, -1);
   at::Tensor d_states = c.recurrence.scan(carried_gradient, /*backward=*/true), d_carried;
-  if (slab.continues) d_carried = c.recurrence.leaving(d_states, slab.first_chunks.slice(0, 0, 1), /*backward=*/true);
+  if (slab.continues)
+    d_carried = c.recurrence.leaving(d_states, slab.first_chunks.slice(0, 0, 1), /*backward=*/true);
   terms = c.recurrence.slots = c.recurrence.transitions = at::Tensor();
   d_n.addcmul_(c.k.bmm(d_states), c.f);
   write_gradients(c, std::move(d_o), std::move(d_n), std::move(d_states), gradients);

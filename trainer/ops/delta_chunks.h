@@ -31,7 +31,8 @@ class ChunkedDeltaRule {
   std::vector<at::Tensor> carried_;  // the state that enters each slab, if a sequence goes on there
 };
 
-// Works like plain::inverted_unit_triangles(), for fp32 matrices of kDeltaChunkRows rows. It may overwrite them.
+// Works like plain::inverted_unit_triangles(), for fp32 matrices of kDeltaChunkRows rows. It may overwrite
+// them.
 at::Tensor inverted_unit_triangles(at::Tensor matrices);
 
 }  // namespace strain::ops

@@ -18,8 +18,9 @@ namespace {
 // operands again, so it holds only a few states.
 using RuleBackward = std::function<void(const DeltaOperands& operands, const DeltaOperands& gradients)>;
 
-RuleBackward rule_in_cpu_cache(const DeltaOperands& operands, const DeltaHeads& heads, const Sequences& sequences,
-                               const at::Tensor& final_states, bool differentiates) {
+RuleBackward rule_in_cpu_cache(const DeltaOperands& operands, const DeltaHeads& heads,
+                               const Sequences& sequences, const at::Tensor& final_states,
+                               bool differentiates) {
   const int64_t saved_count = differentiates ? sequences.rows() / cpu::kDeltaSegmentRows : 0;
   const at::Tensor saved = operands.gates.new_empty({saved_count, heads.key_width, heads.value_columns()});
   const auto rule = [=, starts = sequences.starts()](const DeltaOperands& of) {

@@ -66,7 +66,8 @@ std::vector<DeltaSlab> cut_into_slabs(const Sequences& sequences, int64_t most_c
   for (int64_t sequence = 0, row = 0; sequence < sequences.count();) {
     DeltaSlab slab{.first_row = row, .first_sequence = sequence, .continues = row > starts[sequence]};
     std::vector<SlabPiece> pieces;
-    for (int64_t room = most_chunks; room > 0 && sequence < sequences.count(); room -= pieces.back().chunks()) {
+    for (int64_t room = most_chunks; room > 0 && sequence < sequences.count();
+         room -= pieces.back().chunks()) {
       TORCH_INTERNAL_ASSERT(sequences.length(sequence) > 0);
       pieces.push_back({row, std::min(starts[sequence + 1], row + room * kDeltaChunkRows)});
       row = pieces.back().end;

@@ -14,7 +14,9 @@ namespace strain::selftest {
 
 std::vector<at::Tensor> convolution_results(at::Device device, at::ScalarType type, int64_t width) {
   constexpr int64_t kTaps = 3;
-  const auto put = [&](at::IntArrayRef shape, uint64_t seed) { return noise(shape, seed).to(type).to(device); };
+  const auto put = [&](at::IntArrayRef shape, uint64_t seed) {
+    return noise(shape, seed).to(type).to(device);
+  };
   const Sequences sequences(std::array<int64_t, 3>{4, 1, 2}, device);
   const at::Tensor x = put({sequences.rows(), width}, 1).requires_grad_(), taps = put({width, 1, kTaps}, 2);
   const Weight weight{taps, taps.new_zeros(taps.sizes())};

@@ -78,18 +78,21 @@ HWY_EXPORT(sum_tap_gradient);
 HWY_EXPORT(convolve_step_chunk);
 
 void run(const Convolve& k) {
-  for_each_chunk(k.rows.count, rows_per_chunk(k.rows.width),
-                 [&](const Chunk& chunk) { HWY_DYNAMIC_DISPATCH(convolve_chunk)(k, chunk); });
+  for_each_chunk(k.rows.count, rows_per_chunk(k.rows.width), [&](const Chunk& chunk) {
+    HWY_DYNAMIC_DISPATCH(convolve_chunk)(k, chunk);
+  });
 }
 
 void run(const ConvolveTapGradient& k) {
-  for_each_chunk(k.rows.count, ConvolveTapGradient::kBlockRows,
-                 [&](const Chunk& block) { HWY_DYNAMIC_DISPATCH(sum_tap_gradient)(k, block); });
+  for_each_chunk(k.rows.count, ConvolveTapGradient::kBlockRows, [&](const Chunk& block) {
+    HWY_DYNAMIC_DISPATCH(sum_tap_gradient)(k, block);
+  });
 }
 
 void run(const ConvolveStep& k) {
-  for_each_chunk(k.rows.count, rows_per_chunk(k.rows.width),
-                 [&](const Chunk& chunk) { HWY_DYNAMIC_DISPATCH(convolve_step_chunk)(k, chunk); });
+  for_each_chunk(k.rows.count, rows_per_chunk(k.rows.width), [&](const Chunk& chunk) {
+    HWY_DYNAMIC_DISPATCH(convolve_step_chunk)(k, chunk);
+  });
 }
 
 }  // namespace strain::cpu

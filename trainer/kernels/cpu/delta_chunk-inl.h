@@ -23,7 +23,8 @@ HWY_INLINE Left flipped(Panel panel) { return {panel.data, 1, panel.stride}; }
 
 HWY_INLINE float dot(const float* a, const float* b, int64_t count) {
   Vector sum = zeros();
-  for_each_part(0, count, [&](Part part) STRAIN_LOOP { sum = hn::MulAdd(load(a, part), load(b, part), sum); });
+  for_each_part(0, count,
+                [&](Part part) STRAIN_LOOP { sum = hn::MulAdd(load(a, part), load(b, part), sum); });
   return sum_of(sum);
 }
 
@@ -42,8 +43,8 @@ HWY_INLINE void add_scaled(float* row, const float* other, float factor, int64_t
 struct DeltaChunk {
   int64_t key_width, value_width;
   Panel q, k, v, x;
-  Panel k_t;                 // the transpose of k
-  Panel qk, kk, d, t, p;     // [rows, rows]
+  Panel k_t;              // the transpose of k
+  Panel qk, kk, d, t, p;  // [rows, rows]
   int64_t rows = 0;
   ChunkFactors q_scales, k_scales, beta, e, f;
 
@@ -82,7 +83,8 @@ struct DeltaChunk {
         store(hn::IfThenElseZero(hn::Le(columns, row), exp_or_zero(sums)), d[i] + first);
         // The triangle is inverted without its decays, whose products would be subnormal and slow.
         Vector earlier = zeros();
-        for (int64_t j = first; j < i; ++j) earlier = hn::MulAdd(splat(kk[i][j]), load(t[j] + first), earlier);
+        for (int64_t j = first; j < i; ++j)
+          earlier = hn::MulAdd(splat(kk[i][j]), load(t[j] + first), earlier);
         const Vector identity = hn::IfThenElseZero(hn::Eq(columns, row), splat(1));
         store(hn::NegMulAdd(splat(beta[i]), earlier, identity), t[i] + first);
       }
@@ -94,7 +96,8 @@ struct DeltaChunk {
   // Multiplies a [rows, rows] matrix by D, element by element.
   void decay(Panel from, Panel to) const {
     for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < rows; j += lanes()) store(hn::Mul(load(from[i] + j), load(d[i] + j)), to[i] + j);
+      for (int64_t j = 0; j < rows; j += lanes())
+        store(hn::Mul(load(from[i] + j), load(d[i] + j)), to[i] + j);
     }
   }
 
@@ -116,7 +119,8 @@ struct DeltaChunk {
 
   void advance(Panel state, Panel n) const {
     for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < value_width; j += lanes()) store(hn::Mul(load(n[i] + j), splat(f[i])), x[i] + j);
+      for (int64_t j = 0; j < value_width; j += lanes())
+        store(hn::Mul(load(n[i] + j), splat(f[i])), x[i] + j);
     }
     for (int64_t i = 0; i < key_width; ++i) scale(state[i], whole_decay(), value_width);
     multiply<false>({key_width, value_width, rows, plain(k_t), x, state, /*add=*/true});
@@ -126,10 +130,10 @@ struct DeltaChunk {
 // The backward pass of a chunk. For each head of the values, the caller fills `d_o` and calls run(). That
 // gives `d_v`, `d_g` and `d_beta`, and adds to `d_q` and `d_k`, which the heads of a group share.
 struct DeltaChunkGradients {
-  Panel d_q, d_k, term;   // [rows, key width]
-  Panel d_o, d_n, d_v;    // [rows, value width]
-  Panel d_p, d_a;         // [rows, rows]
-  Panel n_t, d_state_t;   // transposes
+  Panel d_q, d_k, term;  // [rows, key width]
+  Panel d_o, d_n, d_v;   // [rows, value width]
+  Panel d_p, d_a;        // [rows, rows]
+  Panel n_t, d_state_t;  // transposes
   ChunkFactors d_g, d_beta;
 
   // `state_t` is the transposed state before the chunk. `d_state` comes as the gradient of the state after
@@ -214,7 +218,8 @@ struct DeltaChunkGradients {
     for (int64_t i = 0; i < c.key_width; ++i) scale(d_state[i], c.whole_decay(), values);
     for (int64_t i = 0; i < c.rows; ++i) {
       scale(d_o[i], c.e[i], values);
-      for (int64_t j = 0; j < values; j += lanes()) store(hn::Mul(load(d_v[i] + j), splat(-c.e[i])), d_n[i] + j);
+      for (int64_t j = 0; j < values; j += lanes())
+        store(hn::Mul(load(d_v[i] + j), splat(-c.e[i])), d_n[i] + j);
     }
     multiply<false>({c.key_width, values, c.rows, flipped(c.q), d_o, d_state, /*add=*/true});
     multiply<false>({c.key_width, values, c.rows, plain(c.k_t), d_n, d_state, /*add=*/true});

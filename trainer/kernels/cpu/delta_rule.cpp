@@ -38,7 +38,9 @@ void write_block(Panel from, float factor, void* matrix, const Block& block) {
 }
 
 HWY_INLINE void clear(Panel panel, int64_t rows) { std::fill_n(panel.data, rows * panel.stride, 0.0F); }
-HWY_INLINE float query_scale(const DeltaHeads& heads) { return 1 / std::sqrt(static_cast<float>(heads.key_width)); }
+HWY_INLINE float query_scale(const DeltaHeads& heads) {
+  return 1 / std::sqrt(static_cast<float>(heads.key_width));
+}
 
 // One head of the keys in one sequence, with its group of value heads. `member` counts within that group.
 class DeltaTask {
@@ -55,8 +57,18 @@ class DeltaTask {
     const Shape key_rows{kChunkRows, keys}, value_rows{kChunkRows, values}, square{kChunkRows, kChunkRows};
     DeltaChunk& c = chunk_;
     std::tie(c.q, c.k, c.v, c.x, c.k_t, c.qk, c.kk, c.d, c.t, c.p, states_, new_values_) =
-        std::tuple_cat(scratch_panels({key_rows, key_rows, value_rows, value_rows, {keys, kChunkRows}, square,
-                                       square, square, square, square, {heads_.group() * keys, values}, value_rows}));
+        std::tuple_cat(scratch_panels({key_rows,
+                                       key_rows,
+                                       value_rows,
+                                       value_rows,
+                                       {keys, kChunkRows},
+                                       square,
+                                       square,
+                                       square,
+                                       square,
+                                       square,
+                                       {heads_.group() * keys, values},
+                                       value_rows}));
   }
 
   void forward(void* output, float* final_states) {
@@ -83,11 +95,20 @@ class DeltaTask {
     DeltaChunkGradients g{};
     Panel d_states{};
     // The number of panels differs from the constructor's, so these are in other memory.
-    std::tie(g.d_q, g.d_k, g.term, g.d_o, g.d_n, g.d_v, g.d_p, g.d_a, g.n_t, g.d_state_t, d_states, past_states_,
-             past_values_) =
-        std::tuple_cat(scratch_panels({key_rows, key_rows, key_rows, value_rows, value_rows, value_rows, square,
-                                       square, {values, kChunkRows}, {values, keys}, {heads_.group() * keys, values},
-                                       {slots * values, keys}, {slots * kChunkRows, values}}));
+    std::tie(g.d_q, g.d_k, g.term, g.d_o, g.d_n, g.d_v, g.d_p, g.d_a, g.n_t, g.d_state_t, d_states,
+             past_states_, past_values_) = std::tuple_cat(scratch_panels({key_rows,
+                                                                          key_rows,
+                                                                          key_rows,
+                                                                          value_rows,
+                                                                          value_rows,
+                                                                          value_rows,
+                                                                          square,
+                                                                          square,
+                                                                          {values, kChunkRows},
+                                                                          {values, keys},
+                                                                          {heads_.group() * keys, values},
+                                                                          {slots * values, keys},
+                                                                          {slots * kChunkRows, values}}));
     clear(d_states, heads_.group() * keys);
     for (int64_t index = chunk_count(end_ - begin_, kChunkRows) - 1, start = end_; index >= 0; --index) {
       const int64_t first = begin_ + index * kChunkRows;
@@ -102,7 +123,8 @@ class DeltaTask {
   Panel state(Panel all, int64_t member) const { return {all[member * heads_.key_width], all.stride}; }
 
   Block inputs(int64_t column, int64_t width) const {
-    return {rule_.dtype, first_ * heads_.input_columns() + column, heads_.input_columns(), {chunk_.rows, width}};
+    return {
+        rule_.dtype, first_ * heads_.input_columns() + column, heads_.input_columns(), {chunk_.rows, width}};
   }
   Block queries() const { return inputs(key_head_ * heads_.key_width, heads_.key_width); }
   Block keys() const { return inputs(heads_.key_columns() + key_head_ * heads_.key_width, heads_.key_width); }
@@ -110,12 +132,15 @@ class DeltaTask {
     return inputs(2 * heads_.key_columns() + value_head(member) * heads_.value_width, heads_.value_width);
   }
   Block outputs(int64_t member) const {
-    return {rule_.dtype, first_ * heads_.value_columns() + value_head(member) * heads_.value_width,
-            heads_.value_columns(), {chunk_.rows, heads_.value_width}};
+    return {rule_.dtype,
+            first_ * heads_.value_columns() + value_head(member) * heads_.value_width,
+            heads_.value_columns(),
+            {chunk_.rows, heads_.value_width}};
   }
   Block states_in_slot(int64_t slot) const {
     const Shape shape{heads_.group() * heads_.key_width, heads_.value_width};
-    return {DType::kFp32, (slot * heads_.key_heads + key_head_) * shape.rows * shape.columns, shape.columns, shape};
+    return {DType::kFp32, (slot * heads_.key_heads + key_head_) * shape.rows * shape.columns, shape.columns,
+            shape};
   }
   // The rows at which states are saved are at least a segment apart, even in different sequences.
   Block saved_states_at(int64_t row) const { return states_in_slot(row / kDeltaSegmentRows - 1); }
@@ -154,14 +179,16 @@ class DeltaTask {
       for (int64_t member = 0; member < heads_.group(); ++member) {
         const Panel own = state(states_, member);
         read_values(member);
-        read_panel_transposed(own.data, own.stride, {heads_.key_width, heads_.value_width}, past_state(member));
+        read_panel_transposed(own.data, own.stride, {heads_.key_width, heads_.value_width},
+                              past_state(member));
         chunk_.find_new_values(own, past_values(member));
         if (first < last) chunk_.advance(own, past_values(member));
       }
     }
   }
 
-  void chunk_backward(int64_t first, const DeltaRuleGradients& gradients, DeltaChunkGradients& g, Panel d_states) {
+  void chunk_backward(int64_t first, const DeltaRuleGradients& gradients, DeltaChunkGradients& g,
+                      Panel d_states) {
     read_keys(first, /*with_queries=*/true);
     clear(g.d_q, chunk_.rows);
     clear(g.d_k, chunk_.rows);
@@ -205,10 +232,13 @@ void delta_step_task(const DeltaStep& k, int64_t task) {
   const int64_t keys = heads.key_width, values = heads.value_width, start = row * k.rows.width;
   const auto panels = scratch_panels({{2, keys}, {1, values}, {1, values}});
   const Panel query_key = panels[0], written = panels[1], output = panels[2];
-  read_block(k.input, {k.rows.dtype, start + head / heads.group() * keys, heads.key_columns(), {2, keys}}, query_key);
-  read_block(k.input, {k.rows.dtype, start + 2 * heads.key_columns() + head * values, 0, {1, values}}, written);
+  read_block(k.input, {k.rows.dtype, start + head / heads.group() * keys, heads.key_columns(), {2, keys}},
+             query_key);
+  read_block(k.input, {k.rows.dtype, start + 2 * heads.key_columns() + head * values, 0, {1, values}},
+             written);
   float *query = query_key[0], *key = query_key[1], *state = k.states + task * keys * values;
-  for (float* vector : {query, key}) scale(vector, 1 / std::sqrt(dot(vector, vector, keys) + kDeltaNormEpsilon), keys);
+  for (float* vector : {query, key})
+    scale(vector, 1 / std::sqrt(dot(vector, vector, keys) + kDeltaNormEpsilon), keys);
   const float* gates = k.gates + 2 * row * heads.value_heads + head;
   const Vector decay = exp_or_zero(splat(gates[0])), beta = splat(gates[heads.value_heads]);
   clear(output, 1);
@@ -252,8 +282,9 @@ void delta_rule_backward(const DeltaRule& rule, const DeltaRuleGradients& gradie
 }
 
 void run(const DeltaStep& k) {
-  for_each_chunk(k.rows.count * k.heads.value_heads, 1,
-                 [&](const Chunk& task) { HWY_DYNAMIC_DISPATCH(delta_step_task)(k, task.index); });
+  for_each_chunk(k.rows.count * k.heads.value_heads, 1, [&](const Chunk& task) {
+    HWY_DYNAMIC_DISPATCH(delta_step_task)(k, task.index);
+  });
 }
 
 }  // namespace strain::cpu

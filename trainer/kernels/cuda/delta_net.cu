@@ -149,9 +149,10 @@ void run(const Convolve& k) {
 }
 
 void run(const ConvolveTapGradient& k) {
-  with_packs(k.rows, k.blocks() * k.tap_count, {k.x, k.dy, k.sums}, [&](auto type, auto pack, int64_t blocks) {
-    launch_or_throw<tap_gradient_kernel<decltype(type), decltype(pack)::value>>(blocks, kDeltaThreads, k);
-  });
+  with_packs(
+      k.rows, k.blocks() * k.tap_count, {k.x, k.dy, k.sums}, [&](auto type, auto pack, int64_t blocks) {
+        launch_or_throw<tap_gradient_kernel<decltype(type), decltype(pack)::value>>(blocks, kDeltaThreads, k);
+      });
 }
 
 void run(const ConvolveStep& k) {

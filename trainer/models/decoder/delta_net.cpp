@@ -33,7 +33,8 @@ TensorSpec log_decay_rates(std::string name, int64_t heads) {
 at::Tensor delta_gates(const at::Tensor& x, const Weights& w) {
   const std::vector<at::Tensor> halves = ops::linear(x, w.linear("delta_gates")).to(at::kFloat).chunk(2, 1);
   const at::Tensor rates = ops::tracked(w["A_log"]).to(at::kFloat).exp().neg();
-  return at::cat({at::softplus(halves[0].add(ops::tracked(w["dt_bias"]))).mul(rates), halves[1].sigmoid()}, 1);
+  return at::cat({at::softplus(halves[0].add(ops::tracked(w["dt_bias"]))).mul(rates), halves[1].sigmoid()},
+                 1);
 }
 
 at::Tensor run_delta_rule(const ops::DeltaInputs& inputs, const DeltaHeads& heads, const Scope& scope) {
@@ -52,8 +53,11 @@ void DeltaNet::add_parameters(const LayerParameters& layer) const {
   const int64_t count = heads.value_heads;
   layer.add_linear("delta_qkv", {{"linear_attn.in_proj_qkv", heads.input_columns()}}, width);
   layer.add_linear("delta_z", {{"linear_attn.in_proj_z", heads.value_columns()}}, width);
-  layer.add_linear("delta_gates", {{"linear_attn.in_proj_a", count}, {"linear_attn.in_proj_b", count}}, width);
-  layer.unit.add("convolution", {{TensorSpec{path + "conv1d.weight", {heads.input_columns(), 1, taps}, 0,
+  layer.add_linear("delta_gates", {{"linear_attn.in_proj_a", count}, {"linear_attn.in_proj_b", count}},
+                   width);
+  layer.unit.add("convolution", {{TensorSpec{path + "conv1d.weight",
+                                             {heads.input_columns(), 1, taps},
+                                             0,
                                              static_cast<float>(layer.deviation)}}});
   layer.unit.add("A_log", {{log_decay_rates(path + "A_log", count)}});
   layer.unit.add("dt_bias", {{TensorSpec{path + "dt_bias", {count}, 1}}, /*decay=*/false});
@@ -65,7 +69,8 @@ at::Tensor DeltaNet::forward(const at::Tensor& x, LayerContext& context) const {
   const Weights& w = context.weights;
   const ops::Linear out = w.linear("delta_out");
   at::Tensor y = run_delta_rule(
-      {ops::linear(x, w.linear("delta_qkv")), w["convolution"], {activation}, delta_gates(x, w)}, heads, context.scope);
+      {ops::linear(x, w.linear("delta_qkv")), w["convolution"], {activation}, delta_gates(x, w)}, heads,
+      context.scope);
   y = ops::pad_input(Norm{epsilon}(y, w[kDeltaNorm], heads.value_width), out.weight);
   // silu(z) times the normalized output is a gated activation, as in a feed-forward layer.
   y = at::cat({ops::pad_input(ops::linear(x, w.linear("delta_z")), out.weight), y}, 1);

@@ -26,7 +26,8 @@ decoder::Config read_qwen3_5(Fields& fields, int64_t width, int64_t layers, int6
   return c;
 }
 
-decoder::Decoder with_hybrid_layers(const Fields& fields, decoder::Config c, const decoder::Part& feed_forward) {
+decoder::Decoder with_hybrid_layers(const Fields& fields, decoder::Config c,
+                                    const decoder::Part& feed_forward) {
   const int64_t value_heads = fields.integer("linear_num_value_heads", 32, 1, kMostHeads);
   const decoder::DeltaNet delta_net{
       .width = c.decoder.width,
@@ -39,7 +40,8 @@ decoder::Decoder with_hybrid_layers(const Fields& fields, decoder::Config c, con
       .epsilon = c.decoder.norm.epsilon};
   const auto is_full = decoder::last_of_every(fields.integer("full_attention_interval", 4, 1, INT32_MAX));
   for (const bool full : decoder::read_full_layers(fields, c.layers, "linear_attention", is_full))
-    c.decoder.layers.push_back(decoder::norms_before(full ? decoder::Part(c.attention) : delta_net, feed_forward));
+    c.decoder.layers.push_back(
+        decoder::norms_before(full ? decoder::Part(c.attention) : delta_net, feed_forward));
   return std::move(c.decoder);
 }
 
