@@ -84,9 +84,8 @@ def main() -> None:
         ours, theirs = our_seconds(folder, length), their_seconds(folder, length)
         print(f"{length} tokens: strain {ours:.2f} s, transformers {theirs:.2f} s, {theirs / ours:.1f} times as fast")
         if (ROOT / "build/tests/lib/dry_cuda.so").exists():
-            print(
-                f"one more layer adds {launches_of_step(folder, length, 2) - launches_of_step(folder, length, 1)} launches"
-            )
+            added = launches_of_step(folder, length, 2) - launches_of_step(folder, length, 1)
+            print(f"one more layer adds {added} launches")
 
 
 if __name__ == "__main__":
