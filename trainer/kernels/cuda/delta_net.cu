@@ -1,9 +1,6 @@
-#include <stdexcept>
-#include <string>
-
 #include "trainer/kernels/cuda/delta_net.h"
-#include "trainer/kernels/cuda/launch.cuh"
 #include "trainer/kernels/cuda/row_bodies.h"
+#include "trainer/kernels/cuda/team.cuh"
 
 namespace strain::cuda {
 namespace {
@@ -119,13 +116,6 @@ __global__ void __launch_bounds__(kDeltaChunkRows) invert_triangles_kernel(float
   }
 }
 
-template <auto kernel, class Argument>
-void launch_or_throw(int64_t blocks, unsigned threads, Argument argument) {
-  if (blocks == 0) return;
-  if (const cudaError_t error = launch<kernel>(static_cast<unsigned>(blocks), threads, nullptr, argument))
-    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
-}
-
 // Calls use(T{}, std::integral_constant<int, N>{}, blocks) for a result of `lines` lines. N is 1 if the
 // arrays are not aligned for wide loads.
 template <class Use>
@@ -144,31 +134,31 @@ void with_packs(const Rows& rows, int64_t lines, std::initializer_list<const voi
 
 void run(const Convolve& k) {
   with_packs(k.rows, k.rows.count, {k.x, k.taps, k.y}, [&](auto type, auto pack, int64_t blocks) {
-    launch_or_throw<convolve_kernel<decltype(type), decltype(pack)::value>>(blocks, kDeltaThreads, k);
+    launch_teams<convolve_kernel<decltype(type), decltype(pack)::value>, 1>(blocks, kDeltaThreads, k);
   });
 }
 
 void run(const ConvolveTapGradient& k) {
   with_packs(
       k.rows, k.blocks() * k.tap_count, {k.x, k.dy, k.sums}, [&](auto type, auto pack, int64_t blocks) {
-        launch_or_throw<tap_gradient_kernel<decltype(type), decltype(pack)::value>>(blocks, kDeltaThreads, k);
+        launch_teams<tap_gradient_kernel<decltype(type), decltype(pack)::value>, 1>(blocks, kDeltaThreads, k);
       });
 }
 
 void run(const ConvolveStep& k) {
   with_packs(k.rows, k.rows.count, {k.x, k.taps, k.history, k.y}, [&](auto type, auto pack, int64_t blocks) {
-    launch_or_throw<convolve_step_kernel<decltype(type), decltype(pack)::value>>(blocks, kDeltaThreads, k);
+    launch_teams<convolve_step_kernel<decltype(type), decltype(pack)::value>, 1>(blocks, kDeltaThreads, k);
   });
 }
 
 void run(const DeltaStep& k) {
   with_type(k.rows.dtype, [&](auto type) {
-    launch_or_throw<delta_step_kernel<decltype(type)>>(k.rows.count * k.heads.value_heads, kDeltaThreads, k);
+    launch_teams<delta_step_kernel<decltype(type)>, 1>(k.rows.count * k.heads.value_heads, kDeltaThreads, k);
   });
 }
 
 void invert_unit_triangles(float* matrices, int64_t count) {
-  launch_or_throw<invert_triangles_kernel>(count, kDeltaChunkRows, matrices);
+  launch_teams<invert_triangles_kernel, 1>(count, kDeltaChunkRows, matrices);
 }
 
 }  // namespace strain::cuda
