@@ -15,7 +15,7 @@ struct AttentionShape {
   Dropout dropout;
   int64_t group = 1;   // how many of the queries' heads share one head of the keys and values
   float scale = 1;     // multiplies the scores before the bias is added
-  int64_t window = 0;  // unless 0, a causal query sees only this many keys
+  int64_t window = 0;  // unless 0, a query sees only the keys that are less than this many positions away
   float soft_cap = 0;  // unless 0, each scaled score s becomes soft_cap x tanh(s / soft_cap)
 };
 
@@ -47,7 +47,8 @@ at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::
 // the shared bias instead, which is smaller by a factor of the number of sequences.
 at::Tensor masked_bias(const at::Tensor& shared, const Sequences& keys);
 
-// Returns [query rows, width].
+// Returns [query rows, width]. A bias or slopes cannot be combined with a soft cap, sinks, or a window that
+// is not causal.
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);
 
 }  // namespace strain::ops

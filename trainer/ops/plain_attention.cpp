@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "trainer/ops/autograd.h"
+#include "trainer/ops/dtype.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/private_operators.h"
 
@@ -18,11 +19,6 @@ constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
 // ATen's fast kernels need a row's length to be a multiple of this.
 constexpr int64_t kAlignedColumns = 8;
-
-// Each is [rows, heads, head width].
-struct Heads {
-  at::Tensor queries, keys, values;
-};
 
 at::Tensor widened(const at::Tensor& heads, int64_t columns) {
   return at::constant_pad_nd(heads, {0, columns});
@@ -121,6 +117,20 @@ at::Tensor padded_attention(const Heads& in, const AttentionInputs& inputs, cons
   return to_rows(grid, *shape.queries);
 }
 
+AttentionMethod method_of(const Heads& in, const AttentionInputs& inputs, const AttentionShape& shape) {
+  return attention_method({.dtype = dtype_of(in.queries.scalar_type()),
+                           .head_width = in.queries.size(2),
+                           .on_gpu = in.queries.is_cuda(),
+                           .has_flash = has_flash_attention(),
+                           .is_self_attention = shape.keys == shape.queries,
+                           .causal = shape.causal,
+                           .has_window = shape.window > 0,
+                           .has_bias = inputs.bias.defined(),
+                           .has_soft_cap = shape.soft_cap != 0,
+                           .has_sinks = inputs.sinks.defined(),
+                           .drops = shape.dropout.rate > 0});
+}
+
 }  // namespace
 
 at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
@@ -145,10 +155,10 @@ at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape)
   if (inputs.slopes.defined()) heads = with_slopes(heads, inputs.slopes, shape);
 
   seed(shape.dropout, inputs.queries.device());
-  const bool flash = inputs.queries.is_cuda() && shape.keys == shape.queries && !inputs.bias.defined() &&
-                     flash_serves(inputs.queries.scalar_type(), heads.queries.size(2));
-  const at::Tensor out = flash ? flash_attention(heads.queries, heads.keys, heads.values, shape)
-                               : padded_attention(heads, inputs, shape);
+  const AttentionMethod method = method_of(heads, inputs, shape);
+  const at::Tensor out = method == AttentionMethod::kPadded
+                             ? padded_attention(heads, inputs, shape)
+                             : packed_attention(method, heads, inputs.sinks, shape);
   return (out.size(2) == width ? out : out.narrow(2, 0, width)).flatten(1).contiguous();
 }
 

@@ -1,6 +1,9 @@
 #include "trainer/ops/private_operators.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/_efficient_attention_backward.h>
+#include <ATen/ops/_efficient_attention_forward.h>
+#include <ATen/ops/_flash_attention_backward.h>
 #include <ATen/ops/_flash_attention_forward.h>
 
 namespace strain::ops {
@@ -8,40 +11,94 @@ namespace {
 
 bool flash_allowed = false;
 
-// Wider heads lack a backward kernel on some GPUs.
-constexpr int64_t kWidestHead = 192;
+// Returns nothing if the window hides no key, since the kernels are faster without one.
+std::optional<int64_t> binding_window(const AttentionShape& shape) {
+  return shape.window > 0 && shape.window < shape.keys->longest() ? std::optional(shape.window)
+                                                                  : std::nullopt;
+}
+
+// How many keys before and after its own position a query sees, as the flash kernel takes them.
+struct WindowSides {
+  std::optional<int64_t> left, right;
+};
+
+WindowSides window_sides(const AttentionShape& shape) {
+  if (!binding_window(shape)) return {};
+  return {shape.window - 1, shape.causal ? 0 : shape.window - 1};
+}
+
+// The memory-efficient kernel takes packed sequences as a batch of one, with keys and values for each head.
+Heads as_efficient_batch(const Heads& in, int64_t group) {
+  const auto repeated = [&](const at::Tensor& rows) {
+    return rows.unsqueeze(2).expand({-1, -1, group, -1}).flatten(1, 2).unsqueeze(0);
+  };
+  return {in.queries.unsqueeze(0), repeated(in.keys), repeated(in.values)};
+}
+
+int64_t efficient_mask_type(const AttentionShape& shape) { return shape.causal ? 1 : 0; }
 
 }  // namespace
 
 void allow_flash_attention(bool allowed) { flash_allowed = allowed; }
+bool has_flash_attention() { return flash_allowed; }
 
-bool flash_serves(at::ScalarType type, int64_t head_width) {
-  return flash_allowed && (type == at::kBFloat16 || type == at::kHalf) && head_width % 8 == 0 &&
-         head_width <= kWidestHead;
-}
-
-at::Tensor flash_attention(const at::Tensor& queries, const at::Tensor& keys, const at::Tensor& values,
-                           const AttentionShape& shape) {
+Attended flash_attention(const Heads& in, const AttentionShape& shape) {
   const Sequences& sequences = *shape.queries;
-  const bool windowed = shape.window > 0 && shape.window < sequences.longest();
-  const auto window_side = [&](int64_t keys_on_side) {
-    return windowed ? std::optional(keys_on_side) : std::nullopt;
-  };
-  return std::get<0>(at::_flash_attention_forward(
-      queries, keys, values, sequences.bounds(), sequences.bounds(), sequences.longest(), sequences.longest(),
-      shape.dropout.rate, shape.causal, /*return_debug_mask=*/false, shape.scale,
-      window_side(shape.window - 1), window_side(0)));
+  const WindowSides window = window_sides(shape);
+  const auto [out, log_sums, state, unused, debug_mask] =
+      at::_flash_attention_forward(in.queries, in.keys, in.values, sequences.bounds(), sequences.bounds(),
+                                   sequences.longest(), sequences.longest(), shape.dropout.rate, shape.causal,
+                                   /*return_debug_mask=*/false, shape.scale, window.left, window.right);
+  return {out, log_sums, {state, unused}};
 }
 
-at::Tensor flash_attention_to_cache(const at::Tensor& queries, const at::Tensor& keys,
-                                    const at::Tensor& values, const AttentionShape& shape,
-                                    const at::Tensor& starts, const at::Tensor& used) {
-  const bool windowed = shape.window > 0 && shape.window < shape.keys->longest();
-  return std::get<0>(at::_flash_attention_forward(
-      queries, keys, values, shape.queries->bounds(), starts, shape.queries->longest(), shape.keys->longest(),
-      /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false, shape.scale,
-      windowed ? std::optional(shape.window - 1) : std::nullopt,
-      windowed ? std::optional<int64_t>(0) : std::nullopt, used));
+Heads flash_attention_backward(const Heads& in, const AttentionShape& shape, const Attended& result,
+                               const at::Tensor& dout) {
+  const Sequences& sequences = *shape.queries;
+  const WindowSides window = window_sides(shape);
+  const auto [queries, keys, values] = at::_flash_attention_backward(
+      dout, in.queries, in.keys, in.values, result.out, result.log_sums, sequences.bounds(),
+      sequences.bounds(), sequences.longest(), sequences.longest(), shape.dropout.rate, shape.causal,
+      result.random_state[0], result.random_state[1], shape.scale, window.left, window.right);
+  return {queries, keys, values};
+}
+
+Attended efficient_attention(const Heads& in, const AttentionShape& shape) {
+  const Sequences& sequences = *shape.queries;
+  const Heads batch = as_efficient_batch(in, shape.group);
+  const auto [out, log_sums, seed, offset, longest_queries, longest_keys] = at::_efficient_attention_forward(
+      batch.queries, batch.keys, batch.values, /*bias=*/std::nullopt, sequences.bounds(), sequences.bounds(),
+      sequences.longest(), sequences.longest(), /*dropout_p=*/0, efficient_mask_type(shape),
+      /*compute_log_sumexp=*/true, shape.scale, /*seqlen_k=*/std::nullopt, binding_window(shape));
+  return {out.squeeze(0), log_sums, {seed, offset}};
+}
+
+// Autograd's own formula for the forward operator would leave out the window.
+Heads efficient_attention_backward(const Heads& in, const AttentionShape& shape, const Attended& result,
+                                   const at::Tensor& dout) {
+  const Sequences& sequences = *shape.queries;
+  const Heads batch = as_efficient_batch(in, shape.group);
+  const auto [queries, keys, values, bias] = at::_efficient_attention_backward(
+      dout.unsqueeze(0), batch.queries, batch.keys, batch.values, /*bias=*/std::nullopt,
+      result.out.unsqueeze(0), sequences.bounds(), sequences.bounds(), sequences.longest(),
+      sequences.longest(), result.log_sums,
+      /*dropout_p=*/0, result.random_state[0], result.random_state[1], efficient_mask_type(shape),
+      /*bias_requires_grad=*/false, shape.scale, /*num_splits_key=*/std::nullopt, binding_window(shape));
+  const auto over_group = [&](const at::Tensor& each) {
+    return shape.group == 1 ? each.squeeze(0) : each.squeeze(0).unflatten(1, {-1, shape.group}).sum(2);
+  };
+  return {queries.squeeze(0), over_group(keys), over_group(values)};
+}
+
+Attended flash_attention_to_cache(const Heads& in, const AttentionShape& shape, const at::Tensor& starts,
+                                  const at::Tensor& used) {
+  const WindowSides window = window_sides(shape);
+  const auto [out, log_sums, state, unused, debug_mask] =
+      at::_flash_attention_forward(in.queries, in.keys, in.values, shape.queries->bounds(), starts,
+                                   shape.queries->longest(), shape.keys->longest(),
+                                   /*dropout_p=*/0, /*is_causal=*/true, /*return_debug_mask=*/false,
+                                   shape.scale, window.left, window.right, used);
+  return {out, log_sums};
 }
 
 at::Tensor onednn_product(const at::Tensor& a, const at::Tensor& b) {

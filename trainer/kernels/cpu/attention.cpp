@@ -38,12 +38,15 @@ class HeadGroup {
     read(attention_.values, whole(), v);
     as_right<kPaired>(v, keys_, width_, v);
     for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
-      const int64_t keys = visible_keys(at.first + at.rows - 1 - first_query_);
+      const Keys keys = keys_of(at);
+      const Panel p_seen = keys.columns(p);
       read(attention_.queries, at, q);
-      multiply<kPaired>({at.rows, keys, width_, as_left<kPaired>(q, at.rows, width_, q), k_t, p});
+      multiply<kPaired>({at.rows, keys.count(), width_, as_left<kPaired>(q, at.rows, width_, q),
+                         keys.columns(k_t), p_seen});
       for (int64_t row = 0; row < at.rows; ++row)
         forward_row(at.head, at.first + row - first_query_, keys, p[row]);
-      multiply<kPaired>({at.rows, width_, keys, as_left<kPaired>(p, at.rows, keys, p), v, o});
+      multiply<kPaired>({at.rows, width_, keys.count(),
+                         as_left<kPaired>(p_seen, at.rows, keys.count(), p_seen), keys.depth(v), o});
       write(o, at, 1, out);
     }
   }
@@ -51,7 +54,7 @@ class HeadGroup {
   void backward(HeadRows dout, const AttentionGradients& gradients) const {
     const Shape tile{kTileRows, width_}, scores{kTileRows, keys_}, all{keys_, width_}, all_t{width_, keys_};
     const auto [k_t, v_t, k, dk, dv, q, d_o, dq, p, ds, spare] =
-        scratch_panels({all_t, all_t, all, all, all, tile, tile, tile, scores, scores, {1, keys_}});
+        scratch_panels({all_t, all_t, all, all, all, tile, tile, tile, scores, scores, {2, keys_}});
     read_transposed(attention_.keys, k_t);
     read_transposed(attention_.values, v_t);
     read(attention_.keys, whole(), k);
@@ -59,19 +62,23 @@ class HeadGroup {
     std::fill(dk[0], dk[keys_], 0.0F);
     std::fill(dv[0], dv[keys_], 0.0F);
     for (Tile at = first_tile(); at.rows > 0; at = tile_after(at)) {
-      const int64_t rows = at.rows, keys = visible_keys(at.first + rows - 1 - first_query_);
+      const Keys keys = keys_of(at);
+      const int64_t rows = at.rows, count = keys.count();
+      const Panel p_seen = keys.columns(p), ds_seen = keys.columns(ds);
       read(attention_.queries, at, q);
       read(dout, at, d_o);
-      multiply<kPaired>({rows, keys, width_, as_left<kPaired>(q, rows, width_, dq), k_t, p});
-      multiply<kPaired>({rows, keys, width_, as_left<kPaired>(d_o, rows, width_, dq), v_t, ds});
-      for (int64_t row = 0; row < rows; ++row) {
-        backward_row(at.head, at.first + row - first_query_, keys, p[row], ds[row], spare[0], gradients.bias);
-      }
-      multiply<kPaired>({keys, width_, rows, as_left_transposed<kPaired>(p, rows, keys, p),
-                         as_right<kPaired>(d_o, rows, width_, d_o), dv, true});
-      multiply<kPaired>({keys, width_, rows, as_left_transposed<kPaired>(ds, rows, keys, p),
-                         as_right<kPaired>(q, rows, width_, q), dk, true});
-      multiply<kPaired>({rows, width_, keys, as_left<kPaired>(ds, rows, keys, ds), k, dq});
+      multiply<kPaired>(
+          {rows, count, width_, as_left<kPaired>(q, rows, width_, dq), keys.columns(k_t), p_seen});
+      multiply<kPaired>(
+          {rows, count, width_, as_left<kPaired>(d_o, rows, width_, dq), keys.columns(v_t), ds_seen});
+      for (int64_t row = 0; row < rows; ++row)
+        backward_row(at.head, at.first + row - first_query_, keys, p[row], ds[row], spare, gradients);
+      multiply<kPaired>({count, width_, rows, as_left_transposed<kPaired>(p_seen, rows, count, p_seen),
+                         as_right<kPaired>(d_o, rows, width_, d_o), keys.rows(dv), true});
+      multiply<kPaired>({count, width_, rows, as_left_transposed<kPaired>(ds_seen, rows, count, p_seen),
+                         as_right<kPaired>(q, rows, width_, q), keys.rows(dk), true});
+      multiply<kPaired>(
+          {rows, width_, count, as_left<kPaired>(ds_seen, rows, count, ds_seen), keys.depth(k), dq});
       write(dq, at, attention_.scale, gradients.queries);
     }
     write(dk, whole(), attention_.scale, gradients.keys);
@@ -82,6 +89,21 @@ class HeadGroup {
   // A range of rows in one head.
   struct Tile {
     int64_t head, first, rows;
+  };
+
+  // A range of the sequence's keys. Each function returns a panel's part from the first of them on.
+  struct Keys {
+    int64_t first, end;
+
+    int64_t count() const { return end - first; }
+    Panel columns(Panel panel) const { return {panel.data + first, panel.stride}; }
+    Panel rows(Panel panel) const { return {panel[first], panel.stride}; }
+    Panel depth(Panel right) const { return {right[kPaired ? first / 2 : first], right.stride}; }
+  };
+
+  // What the softmax's numerators are multiplied by, and the probability that is left to the sink.
+  struct Softmax {
+    float reciprocal, sunk;
   };
 
   Tile whole() const { return {key_head_, first_key_, keys_}; }
@@ -95,7 +117,19 @@ class HeadGroup {
   }
 
   int64_t position_of(int64_t query) const { return query + keys_ - queries_; }
-  int64_t visible_keys(int64_t query) const { return attention_.causal ? position_of(query) + 1 : keys_; }
+
+  Keys visible_keys(int64_t query) const {
+    const int64_t position = position_of(query), window = attention_.window;
+    if (window == 0) return {0, attention_.causal ? position + 1 : keys_};
+    return {std::max<int64_t>(position - window + 1, 0),
+            attention_.causal ? position + 1 : std::min(position + window, keys_)};
+  }
+
+  // Returns the keys that any of the tile's queries sees, and enough earlier ones to start at a whole vector.
+  Keys keys_of(Tile tile) const {
+    const int64_t query = tile.first - first_query_;
+    return {visible_keys(query).first / kMaxLanes * kMaxLanes, visible_keys(query + tile.rows - 1).end};
+  }
 
   // Returns the index of the bias entry for this query and key 0, in row `table` of the bias or its gradient.
   int64_t bias_start(int64_t table, int64_t query) const {
@@ -125,16 +159,23 @@ class HeadGroup {
     }
   }
 
-  // Replaces the first `keys` scores with the softmax's numerators, which are zero for masked keys, and
-  // returns the reciprocal of their sum.
-  HWY_INLINE float exponentiate(int64_t head, int64_t query, int64_t keys, float* scores) const {
-    const int64_t visible = visible_keys(query);
-    if (attention_.window > 0)
-      std::fill_n(scores, std::max<int64_t>(visible - attention_.window, 0), kMinusInfinity);
+  // With a soft cap, replaces each score with the tanh that the cap multiplies.
+  HWY_INLINE void squash(Keys keys, float* scores) const {
+    if (attention_.soft_cap == 0) return;
+    const Vector scale = splat(attention_.scale / attention_.soft_cap);
+    for (int64_t key = keys.first; key < keys.end; key += lanes())
+      store(tanh_of(hn::Mul(load(scores + key), scale)), scores + key);
+  }
+
+  // Replaces the squashed scores of `keys` with the softmax's numerators, which are zero for masked keys.
+  HWY_INLINE Softmax exponentiate(int64_t head, int64_t query, Keys keys, float* scores) const {
+    const Keys visible = visible_keys(query);
+    std::fill(scores + keys.first, scores + visible.first, kMinusInfinity);
     const float* bias = attention_.bias == nullptr ? nullptr : attention_.bias + bias_start(head, query);
-    const Vector scale = splat(attention_.scale);
-    Vector highest = splat(kMinusInfinity);
-    for_each_part(0, visible, [&](Part part) STRAIN_LOOP {
+    const Vector scale = splat(attention_.soft_cap == 0 ? attention_.scale : attention_.soft_cap);
+    const Vector sink = splat(attention_.sinks == nullptr ? kMinusInfinity : attention_.sinks[head]);
+    Vector highest = sink;
+    for_each_part(keys.first, visible.end, [&](Part part) STRAIN_LOOP {
       Vector score = hn::Mul(load(scores + part.first), scale);
       if (bias != nullptr) score = hn::Add(score, load(bias, part));
       score = within(part, score, kMinusInfinity);
@@ -143,34 +184,43 @@ class HeadGroup {
     });
     const Vector peak = splat(max_of(highest));
     Vector sum = zeros();
-    int64_t key = 0;
-    for (; key < visible; key += lanes()) {
+    int64_t key = keys.first;
+    for (; key < visible.end; key += lanes()) {
       const Vector power = exp_or_zero(hn::Sub(load(scores + key), peak));
       store(power, scores + key);
       sum = hn::Add(sum, power);
     }
-    for (; key < keys; key += lanes()) store(zeros(), scores + key);
-    return 1 / sum_of(sum);
+    for (; key < keys.end; key += lanes()) store(zeros(), scores + key);
+    const float sunk = attention_.sinks == nullptr ? 0 : hn::GetLane(exp_or_zero(hn::Sub(sink, peak)));
+    const float reciprocal = 1 / (sum_of(sum) + sunk);
+    return {reciprocal, sunk * reciprocal};
   }
 
   // Replaces one query's scores with its attention probabilities after dropout.
-  void forward_row(int64_t head, int64_t query, int64_t keys, float* scores) const {
-    const Vector scale = splat(exponentiate(head, query, keys, scores));
+  void forward_row(int64_t head, int64_t query, Keys keys, float* scores) const {
+    squash(keys, scores);
+    const Vector scale = splat(exponentiate(head, query, keys, scores).reciprocal);
     const RowDropout drop(attention_.dropout, first_query_ + query, head);
-    for (int64_t key = 0; key < keys; key += lanes()) {
+    for (int64_t key = keys.first; key < keys.end; key += lanes()) {
       store(drop(hn::Mul(load(scores + key), scale), key), scores + key);
     }
   }
 
   // Recomputes the probabilities as forward_row() does, and turns `gradient` from the gradient of those
-  // probabilities into the gradient of the scores.
-  void backward_row(int64_t head, int64_t query, int64_t keys, float* scores, float* gradient,
-                    float* undropped, float* bias_gradients) const {
-    const Vector scale = splat(exponentiate(head, query, keys, scores));
+  // probabilities into the gradient of the scaled scores.
+  void backward_row(int64_t head, int64_t query, Keys keys, float* scores, float* gradient, Panel spare,
+                    const AttentionGradients& gradients) const {
+    float *undropped = spare[0], *cap_derivative = spare[1];
+    const bool capped = attention_.soft_cap != 0;
+    squash(keys, scores);
+    for (int64_t key = keys.first; capped && key < keys.end; key += lanes())
+      store(hn::NegMulAdd(load(scores + key), load(scores + key), splat(1)), cap_derivative + key);
+
+    const Softmax softmax = exponentiate(head, query, keys, scores);
     const RowDropout drop(attention_.dropout, first_query_ + query, head);
     Vector sum = zeros();
-    for (int64_t key = 0; key < keys; key += lanes()) {
-      const Vector probability = hn::Mul(load(scores + key), scale);
+    for (int64_t key = keys.first; key < keys.end; key += lanes()) {
+      const Vector probability = hn::Mul(load(scores + key), splat(softmax.reciprocal));
       const Vector kept = drop(probability, key);
       const Vector weighted = hn::Mul(kept, load(gradient + key));
       store(probability, undropped + key);
@@ -178,13 +228,17 @@ class HeadGroup {
       store(weighted, gradient + key);
       sum = hn::Add(sum, weighted);
     }
-    const Vector mean = splat(sum_of(sum));
-    for (int64_t key = 0; key < keys; key += lanes()) {
-      store(hn::NegMulAdd(load(undropped + key), mean, load(gradient + key)), gradient + key);
+    const float mean = sum_of(sum);
+    for (int64_t key = keys.first; key < keys.end; key += lanes()) {
+      const Vector change = hn::NegMulAdd(load(undropped + key), splat(mean), load(gradient + key));
+      store(capped ? hn::Mul(change, load(cap_derivative + key)) : change, gradient + key);
     }
-    if (bias_gradients == nullptr) return;
-    float* dbias = bias_gradients + bias_start(sequence_ * attention_.heads + head, query);
-    for_each_part(0, visible_keys(query), [&](Part part) STRAIN_LOOP {
+
+    const int64_t table = sequence_ * attention_.heads + head;
+    if (gradients.sinks != nullptr) gradients.sinks[table] -= softmax.sunk * mean;
+    if (gradients.bias == nullptr) return;
+    float* dbias = gradients.bias + bias_start(table, query);
+    for_each_part(keys.first, visible_keys(query).end, [&](Part part) STRAIN_LOOP {
       store(hn::Add(load(dbias, part), load(gradient + part.first)), dbias, part);
     });
   }

@@ -1,6 +1,6 @@
-// Attention over packed sequences, with an optional relative position bias and dropout. Scores are stored for
-// only one tile of queries at a time and recomputed in the backward pass, so memory is linear in the sequence
-// length.
+// Attention over packed sequences, with an optional window, soft cap, position bias, sinks and dropout.
+// Scores are stored for only one tile of queries at a time and recomputed in the backward pass, so memory is
+// linear in the sequence length.
 #pragma once
 
 #include <span>
@@ -27,17 +27,20 @@ struct Attention {
   HeadRows queries, keys, values;
   float scale = 1;  // multiplies the scores before the bias is added
   bool causal = false;
-  int64_t window = 0;  // the sliding window: how many keys a causal query sees, or 0 for all
+  int64_t window = 0;  // unless 0, a query sees only the keys that are less than this many positions away
+  float soft_cap = 0;  // unless 0, a scaled score x becomes soft_cap x tanh(x / soft_cap)
   // The relative position bias has the shape [heads, 2 x radius + 1], or is null. Each score gets the entry
-  // at radius + key position - query position.
+  // at radius + key position - query position. It cannot be combined with a soft cap.
   const float* bias = nullptr;
   int64_t bias_radius = 0;
-  Dropout dropout;  // has one row key per query
+  const float* sinks = nullptr;  // [heads]: one more score in each softmax, which has no value
+  Dropout dropout;               // has one row key per query
 };
 
 struct AttentionGradients {
   HeadRows queries, keys, values;  // overwritten
   float* bias;                     // accumulated into; [sequences, heads, 2 x radius + 1], or null
+  float* sinks;                    // accumulated into; [sequences, heads], or null
 };
 
 void attend(const Attention& attention, HeadRows out);

@@ -2,61 +2,137 @@
 
 #include <cmath>
 
+#include "trainer/ops/attention_method.h"
+
 namespace strain {
 namespace {
+
+using ops::AttentionMethod;
+
+double rounded_up(double count, double multiple) { return std::ceil(count / multiple) * multiple; }
 
 // Attention pads heads to a multiple of eight columns, and ALiBi adds eight.
 int64_t padded_head_width(const AttentionSizes& sizes) {
   return (sizes.head_width + 7) / 8 * 8 + (sizes.alibi ? 8 : 0);
 }
 
-// Without flash attention, a GPU pads all sequences to the longest.
-bool pads_sequences(const AttentionSizes& sizes, const PassSizes& pass) {
-  return pass.on_gpu() && (sizes.learned_bias || sizes.reads_source ||
-                           padded_head_width(sizes) > pass.work.backend.widest_flash_head);
+TokenRows key_rows(const AttentionSizes& sizes, const PassSizes& pass) {
+  return sizes.reads_source ? pass.source : pass.tokens;
 }
 
-// Without flash attention, each layer keeps its sliding window as a dense mask, which it makes from int64
-// distances.
-Footprint window_mask(const AttentionSizes& sizes, const PassSizes& pass) {
-  const double longest = pass.tokens.longest;
-  if (!pads_sequences(sizes, pass) || sizes.window == 0 || longest <= to_real(sizes.window)) return {};
-  return {longest * longest * pass.element_bytes(), longest * longest * (sizeof(int64_t) + 3 * sizeof(bool))};
-}
+// The memory of one call of ops::attention, which includes its queries, keys, values and result.
+class AttentionMemory {
+ public:
+  AttentionMemory(const AttentionSizes& sizes, const PassSizes& pass)
+      : sizes_(sizes),
+        pass_(pass),
+        heads_(to_real(sizes.heads)),
+        head_width_(to_real(padded_head_width(sizes))),
+        inner_(to_real(sizes.heads * sizes.head_width)),
+        queries_(pass.per_token(inner_)),
+        keys_(pass.tensor(key_rows(sizes, pass).count, to_real(sizes.key_heads * sizes.head_width))),
+        repeated_(sizes.key_heads < sizes.heads ? 2 * queries_ : 0) {}
 
-// In deterministic mode, flash attention's backward pass keeps a separate fp32 sum of the queries' gradient
-// for each of the GPU's multiprocessors. Each covers one head of one sequence, in whole tiles.
-double separate_sums(const AttentionSizes& sizes, const PassSizes& pass) {
-  constexpr double kMostMultiprocessors = 148, kTileRows = 128, kTileColumns = 32;
-  if (!pass.work.deterministic || !pass.trains() || !pass.on_gpu() || pads_sequences(sizes, pass)) return 0;
-  const double columns = std::ceil(to_real(padded_head_width(sizes)) / kTileColumns) * kTileColumns;
-  return kMostMultiprocessors * (pass.tokens.longest + kTileRows) * columns * kFp32Bytes;
-}
+  Footprint total() const {
+    if (!pass_.on_gpu()) return {2 * (queries_ + keys_), 2 * (queries_ + keys_), 1};
+    const AttentionMethod method = ops::attention_method({.dtype = pass_.work.precision,
+                                                          .head_width = padded_head_width(sizes_),
+                                                          .on_gpu = true,
+                                                          .has_flash = pass_.work.backend.has_flash,
+                                                          .is_self_attention = !sizes_.reads_source,
+                                                          .causal = sizes_.causal,
+                                                          .has_window = sizes_.window > 0,
+                                                          .has_bias = sizes_.learned_bias,
+                                                          .has_soft_cap = sizes_.soft_cap,
+                                                          .has_sinks = sizes_.sinks,
+                                                          .drops = drops()});
+    if (method == AttentionMethod::kPadded) return padded();
+    const double passing = method == AttentionMethod::kFlash       ? flash()
+                           : method == AttentionMethod::kEfficient ? efficient()
+                                                                   : tiles();
+    const double summed_rows =
+        method == AttentionMethod::kEfficient ? cells(pass_.tokens) : pass_.tokens.count;
+    return {2 * (queries_ + keys_) + widened(queries_) + summed_rows * heads_ * kFp32Bytes, passing, 1};
+  }
+
+ private:
+  bool drops() const { return sizes_.drops && pass_.trains(); }
+  double cells(TokenRows rows) const { return pass_.sequences() * rows.longest; }
+
+  // ALiBi makes the heads eight columns wider, and the result is kept in both widths.
+  double widened(double query_bytes) const {
+    return sizes_.alibi ? query_bytes * (1 + 32 / to_real(sizes_.head_width)) : 0;
+  }
+
+  // Padded attention repeats shared keys for each head, and keeps the result both with and without padding.
+  Footprint padded() const {
+    const double queries = pass_.tensor(cells(pass_.tokens), inner_);
+    const double both = queries + pass_.tensor(cells(key_rows(sizes_, pass_)), inner_);
+    if (!pass_.work.batch.padded) return {2 * both + widened(queries), 2 * both, 1};
+    return {2 * both + widened(queries) + queries_, 4 * both, 3};
+  }
+
+  // The rest return the temporary bytes of the other methods. Each backward pass holds the gradients of the
+  // result, the queries, the keys and the values.
+
+  // This one sums the queries' gradient in fp32, with a spare tile for each sequence, and finds shared keys'
+  // gradients for each head. In deterministic mode it keeps enough copies of that sum to give each
+  // multiprocessor one head of one sequence.
+  double flash() const {
+    constexpr double kMostMultiprocessors = 148, kTileRows = 128, kTileColumns = 32;
+    if (!pass_.trains()) return 0;
+    const double rows =
+        heads_ * (pass_.tokens.count + pass_.sequences() * kTileRows) +
+        (pass_.work.deterministic ? kMostMultiprocessors * (pass_.tokens.longest + kTileRows) : 0);
+    return 2 * (queries_ + keys_) + repeated_ + rows * rounded_up(head_width_, kTileColumns) * kFp32Bytes;
+  }
+
+  // This one repeats shared keys in both passes, and sums the queries' gradient in fp32 as if the sequences
+  // were padded. Wide heads in 16 bits have more fp32 sums: of the result, and of a tile of the keys' and the
+  // values' gradients in each thread block.
+  double efficient() const {
+    constexpr double kTileSide = 64, kWidestInRegisters = 128, kUsualBlocks = 200;
+    const bool has_more_sums = pass_.element_bytes() < kFp32Bytes && head_width_ > kWidestInRegisters;
+    const double copies = sizes_.key_heads > 1 ? repeated_ : 0;
+    if (!pass_.trains()) return copies + (has_more_sums ? 2 * queries_ : 0);
+    const double all_heads = pass_.sequences() * heads_;
+    const double rows = all_heads * rounded_up(pass_.tokens.longest, kTileSide) +
+                        (has_more_sums ? std::max(kUsualBlocks, all_heads) * 2 * kTileSide : 0);
+    return 4 * queries_ + copies + rows * rounded_up(head_width_, kTileSide) * kFp32Bytes;
+  }
+
+  // Tiles copy the keys and values, and sum their gradients in fp32. A tile's scores exist twice in fp32, or
+  // in the backward pass of a soft cap three times, and once more as a GEMM's operand.
+  double tiles() const {
+    const double longest = pass_.tokens.longest, element = pass_.element_bytes();
+    const double reach =
+        sizes_.window > 0 ? std::min(longest, to_real(sizes_.window) * (sizes_.causal ? 1 : 2)) : longest;
+    const double rows = std::min(pass_.tokens.count, to_real(ops::kAttentionTileRows));
+    const double scores = heads_ * rows * std::min(pass_.tokens.count, reach + rows);
+    if (!pass_.trains()) return 2 * keys_ + scores * 2 * kFp32Bytes;
+    const double score_bytes =
+        (sizes_.soft_cap ? 3 : 2) * kFp32Bytes + (element < kFp32Bytes ? element : 0) + (drops() ? 1 : 0);
+    return 2 * queries_ + 2 * keys_ * (1 + kFp32Bytes / element) + scores * score_bytes;
+  }
+
+  const AttentionSizes& sizes_;
+  const PassSizes& pass_;
+  double heads_, head_width_, inner_;
+  double queries_, keys_;  // the bytes of each, without padding
+  double repeated_;        // the bytes of the keys and values for every head, or 0 if no head shares them
+};
 
 Footprint attention_memory(const AttentionSizes& sizes, const PassSizes& pass) {
   const double inner = to_real(sizes.heads * sizes.head_width);
-  const double key_inner = to_real(sizes.key_heads * sizes.head_width);
-  const TokenRows keys = sizes.reads_source ? pass.source : pass.tokens;
-  // When a GPU pads, it repeats shared keys for each head, and keeps the result both with and without
-  // padding.
-  const bool pads = pads_sequences(sizes, pass), has_padding = pads && pass.work.batch.padded;
-  const auto cells = [&](TokenRows rows) { return pads ? pass.sequences() * rows.longest : rows.count; };
-  const double query_bytes = pass.tensor(cells(pass.tokens), inner);
-  const double key_bytes = pass.tensor(cells(keys), pads ? inner : key_inner);
-  const double unpadded = has_padding ? pass.per_token(inner) : 0;
-  // ALiBi makes the heads eight columns wider, and the result is kept in both widths.
-  const double widened =
-      pass.on_gpu() && sizes.alibi ? query_bytes * (1 + 32 / to_real(sizes.head_width)) : 0;
   // An adapter keeps its dropped input. Only here is that an extra tensor, since a frozen matrix does not
   // keep its own input.
   const double dropped = !pass.has_adapter_dropout ? 0
-                         : sizes.reads_source ? pass.per_token(inner) + pass.tensor(keys.count, pass.width)
-                                              : pass.per_token(inner);
-  const double projected = (sizes.reads_source ? 0 : inner) + 2 * key_inner;
-  return Footprint{2 * query_bytes + unpadded + 2 * key_bytes + widened + dropped,
-                   (has_padding ? 4 : 2) * (query_bytes + key_bytes) + separate_sums(sizes, pass),
-                   has_padding ? 3.0 : 1.0} +
-         window_mask(sizes, pass) + Footprint{0, pass.layer_product(keys.count, pass.width, projected)};
+                         : sizes.reads_source
+                             ? pass.per_token(inner) + pass.tensor(pass.source.count, pass.width)
+                             : pass.per_token(inner);
+  const double projected = (sizes.reads_source ? 0 : inner) + to_real(2 * sizes.key_heads * sizes.head_width);
+  return AttentionMemory(sizes, pass).total() +
+         Footprint{dropped, pass.layer_product(key_rows(sizes, pass).count, pass.width, projected)};
 }
 
 // Returns the number of pairs of a query and a key that it sees.

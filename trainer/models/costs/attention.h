@@ -12,6 +12,7 @@ struct AttentionSizes {
   int64_t window = 0;
   bool reads_source = false;  // it is cross-attention
   bool learned_bias = false, alibi = false, soft_cap = false, sinks = false;
+  bool drops = false;  // whether training applies dropout to the probabilities
 };
 
 // The cost of attention together with its projections.

@@ -12,8 +12,8 @@ namespace strain {
 // split their steps in the same way.
 struct Backend {
   bool on_gpu = false;
-  int64_t widest_flash_head = 0;  // the widest head that flash attention takes, or 0 if it cannot be used
-  double product_bytes = 0;       // the scratch memory of a large GEMM on the CPU
+  bool has_flash = false;    // whether the GPU has flash attention
+  double product_bytes = 0;  // the scratch memory of a large GEMM on the CPU
 };
 
 // Returns the Backend of this process.

@@ -138,7 +138,11 @@ ModelOutput pooled_states(const Config& c, Scope& scope, Weights w, BlockInputs 
 
 Model make_bert(Fields& fields) {
   const Config c = read_config(fields);
-  const LayerCost cost{attention_cost({c.width, c.heads, c.heads, c.width / c.heads}),
+  const LayerCost cost{attention_cost({.width = c.width,
+                                       .heads = c.heads,
+                                       .key_heads = c.heads,
+                                       .head_width = c.width / c.heads,
+                                       .drops = c.attention_dropout > 0}),
                        feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
   Model model{.units = {root_unit(c)},
               .kind = ModelKind::kEncoder,

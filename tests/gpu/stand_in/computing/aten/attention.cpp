@@ -87,6 +87,21 @@ struct Span {
   Tensor of_log_sums(const Tensor& sums) const { return sums.slice(-1, first, end); }
 };
 
+// Returns the rows of one of the packed sequences. `longest` names the argument that limits their number.
+Span span_of(const Call& call, const Tensor& bounds, int64_t sequence, const char* longest,
+             const Tensor& used = {}) {
+  Span rows{bounds[sequence].item<int64_t>(), bounds[sequence + 1].item<int64_t>()};
+  if (used.defined()) {
+    TORCH_CHECK(used[sequence].item<int64_t>() <= rows.end - rows.first,
+                "seqused_k reaches into the next sequence");
+    rows.end = rows.first + used[sequence].item<int64_t>();
+  }
+  TORCH_CHECK(rows.first >= 0 && rows.first <= rows.end && rows.end - rows.first <= call[longest].toInt(),
+              "sequence ", sequence, " has the rows ", rows.first, " to ", rows.end, ", and ", longest,
+              " is ", call[longest]);
+  return rows;
+}
+
 // Calls use(attention, the queries' span, the keys' span) for each sequence.
 template <class Use>
 void for_each_flash_sequence(const Call& call, RandomState random, const Use& use,
@@ -101,36 +116,35 @@ void for_each_flash_sequence(const Call& call, RandomState random, const Use& us
   };
   const Tensor query_bounds = call.tensor("cum_seq_q"), key_bounds = call.tensor("cum_seq_k");
   if (!query_bounds.defined()) return attend({}, {});
-  for (int64_t i = 0; i + 1 < query_bounds.numel(); ++i) {
-    const auto span = [&](const Tensor& bounds, const char* longest, const Tensor& used = {}) {
-      Span rows{bounds[i].item<int64_t>(), bounds[i + 1].item<int64_t>()};
-      if (used.defined()) {
-        TORCH_CHECK(used[i].item<int64_t>() <= rows.end - rows.first,
-                    "seqused_k reaches into the next sequence");
-        rows.end = rows.first + used[i].item<int64_t>();
-      }
-      TORCH_CHECK(rows.first >= 0 && rows.first <= rows.end && rows.end - rows.first <= call[longest].toInt(),
-                  "sequence ", i, " has the rows ", rows.first, " to ", rows.end, ", and ", longest, " is ",
-                  call[longest]);
-      return rows;
-    };
-    attend(span(query_bounds, "max_q"), span(key_bounds, "max_k", used_keys));
-  }
+  for (int64_t i = 0; i + 1 < query_bounds.numel(); ++i)
+    attend(span_of(call, query_bounds, i, "max_q"), span_of(call, key_bounds, i, "max_k", used_keys));
 }
 
-Attention efficient(const Call& call, RandomState random) {
-  TORCH_CHECK(call["cu_seqlens_q"].isNone() && call["window_size"].isNone(),
-              "packed sequences and windows are defined only for flash attention");
+// The memory-efficient kernel pads each head's log-sum-exps to a multiple of 32.
+int64_t aligned_sums(int64_t queries) { return (queries + 31) / 32 * 32; }
+
+// Calls use(attention, the queries' span, the keys' span, their log-sum-exps) for each packed sequence, or
+// else once for the whole batch. `log_sums` is [sequences, heads, the longest and its padding].
+template <class Use>
+void for_each_efficient_sequence(const Call& call, RandomState random, const Tensor& log_sums,
+                                 const Use& use) {
   // The mask is 0 for none, 1 for causal from the first key, and 2 for causal from the last.
   const int64_t mask = call["custom_mask_type"].toInt();
-  const Span all;
-  return {call,
-          all.of(call.tensor("query")),
-          all.of(call.tensor("key")),
-          all.of(call.tensor("value")),
-          call.tensor("bias"),
-          {.right = mask == 0 ? -1 : 0, .from_end = mask == 2},
-          random.host_generator()};
+  const Window window{call["window_size"].toOptional<int64_t>().value_or(0) - 1, mask == 0 ? -1 : 0,
+                      mask == 2};
+  const auto attend = [&](Span queries, Span keys, const Tensor& sums) {
+    use(Attention(call, queries.of(call.tensor("query")), keys.of(call.tensor("key")),
+                  keys.of(call.tensor("value")), call.tensor("bias"), window, random.host_generator()),
+        queries, keys, sums.narrow(2, 0, queries.end - queries.first));
+  };
+  const Tensor query_bounds = call.tensor("cu_seqlens_q"), key_bounds = call.tensor("cu_seqlens_k");
+  if (!query_bounds.defined()) return attend({0, call.tensor("query").size(1)}, {}, log_sums);
+  TORCH_CHECK(call["dropout_p"].toDouble() == 0,
+              "the kernel's two passes would draw different dropout masks for packed sequences");
+  for (int64_t i = 0; i + 1 < query_bounds.numel(); ++i) {
+    attend(span_of(call, query_bounds, i, "max_seqlen_q"), span_of(call, key_bounds, i, "max_seqlen_k"),
+           log_sums.narrow(0, i, 1));
+  }
 }
 
 }  // namespace
@@ -162,14 +176,18 @@ Stack flash_attention_backward(const Call& call) {
 }
 
 Stack efficient_attention(const Call& call) {
-  // The real kernel pads each head's log-sum-exps to a multiple of this.
-  constexpr int64_t kAlignedSums = 32;
-  const Tensor queries = call.tensor("query");
+  TORCH_CHECK(call["seqlen_k"].isNone(), "seqlen_k is not defined");
+  const Tensor queries = call.tensor("query"), bounds = call.tensor("cu_seqlens_q");
   const int64_t batch = queries.size(0), rows = queries.size(1), heads = queries.size(2);
   const Tensor out = at::full({batch, rows, heads, call.tensor("value").size(3)}, NAN);
   const Tensor log_sums =
-      at::full({batch, heads, (rows + kAlignedSums - 1) / kAlignedSums * kAlignedSums}, INFINITY);
-  efficient(call, call.random).forward(Span().of(out), Span{0, rows}.of_log_sums(log_sums));
+      bounds.defined()
+          ? at::full({bounds.numel() - 1, heads, aligned_sums(call["max_seqlen_q"].toInt())}, NAN)
+          : at::full({batch, heads, aligned_sums(rows)}, INFINITY);
+  for_each_efficient_sequence(call, call.random, log_sums,
+                              [&](const Attention& attention, Span its_queries, Span, const Tensor& sums) {
+                                attention.forward(its_queries.of(out), sums);
+                              });
   return {out, log_sums, at::tensor(call.random.seed), at::tensor(call.random.offset)};
 }
 
@@ -178,11 +196,13 @@ Stack efficient_attention_backward(const Call& call) {
                            call.tensor("philox_offset").item<int64_t>()};
   const Tensor d_queries = poisoned_like(call.tensor("query")), d_keys = poisoned_like(call.tensor("key"));
   const Tensor d_values = poisoned_like(call.tensor("value"));
-  const Span all;
-  const Tensor d_scores = efficient(call, random)
-                              .backward(all.of(call.tensor("grad_out_")), all.of(call.tensor("out")),
-                                        Span{0, d_queries.size(1)}.of_log_sums(call.tensor("logsumexp")),
-                                        all.of(d_queries), all.of(d_keys), all.of(d_values));
+  Tensor d_scores;
+  for_each_efficient_sequence(call, random, call.tensor("logsumexp"),
+                              [&](const Attention& attention, Span queries, Span keys, const Tensor& sums) {
+                                d_scores = attention.backward(
+                                    queries.of(call.tensor("grad_out_")), queries.of(call.tensor("out")),
+                                    sums, queries.of(d_queries), keys.of(d_keys), keys.of(d_values));
+                              });
   return {d_queries, d_keys, d_values, d_scores};
 }
 
