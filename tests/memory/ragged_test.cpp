@@ -86,7 +86,10 @@ TEST_CASE("a run whose longest record only just fits the GPU survives many ragge
 }
 
 TEST_CASE("a packed record counts as its padded sequences where attention pads") {
-  Workspace workspace(medium_llama());
+  // Without flash attention, dropout makes attention pad.
+  json shape = medium_llama();
+  shape["attention_dropout"] = 0.1;
+  Workspace workspace(shape);
   std::vector<Lengths> records(4, {1000});
   records.insert(records.end(), size_t{4} * 50, {20});
   workspace.write_records(records);

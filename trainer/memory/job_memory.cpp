@@ -45,8 +45,7 @@ JobMemory measure_job_memory(Job& job, const Device& device, DType precision) {
   JobMemory shared{.available = {all[on_gpu].available.gpu_bytes, all[on_host].available.host_bytes},
                    .backend = mine.backend};
   for (const RankMemory& each : all) {
-    shared.backend.widest_flash_head =
-        std::min(shared.backend.widest_flash_head, each.backend.widest_flash_head);
+    shared.backend.has_flash &= each.backend.has_flash;
     shared.backend.product_bytes = std::max(shared.backend.product_bytes, each.backend.product_bytes);
   }
   shared.gpu_text = job.broadcast(gpu_text, static_cast<int>(on_gpu));

@@ -24,7 +24,7 @@ constexpr int64_t kHeads = 2;
 // prime, so that those queries fall on every place within a tile.
 constexpr int64_t kQueryStride = 17;
 
-constexpr std::array kSlopes{0.8F, 0.004F};
+constexpr std::array kSlopes{0.8F, 0.004F}, kSinks{4.0F, 7.0F};
 
 struct LongAttention {
   const char* name;
@@ -34,6 +34,8 @@ struct LongAttention {
   int64_t window = 0;
   bool alibi = false;
   bool causal = true;
+  float soft_cap = 0;
+  bool sinks = false;
 
   // This is larger than a model's usual scale, so that a few keys decide each result.
   float scale() const { return 8 / std::sqrt(static_cast<float>(width)); }
@@ -65,10 +67,12 @@ at::Tensor attend_by_definition(const LongAttention& shape, const at::Tensor& se
     const at::Tensor& keys = heads[kHeads + head / shape.group];
     const at::Tensor& values = heads[kHeads + (kHeads + head) / shape.group];
     at::Tensor scores = heads[head].index_select(0, places).mm(keys.t()).mul(shape.scale());
+    if (shape.soft_cap != 0) scores = scores.div(shape.soft_cap).tanh().mul(shape.soft_cap);
     if (shape.alibi) scores = scores.sub(behind, kSlopes.at(head));
     if (shape.causal) scores = scores.masked_fill(behind.lt(0), -INFINITY);
-    if (shape.window > 0) scores = scores.masked_fill(behind.ge(shape.window), -INFINITY);
-    results.push_back(scores.softmax(1).mm(values));
+    if (shape.window > 0) scores = scores.masked_fill(behind.abs().ge(shape.window), -INFINITY);
+    if (shape.sinks) scores = at::cat({scores, scores.new_full({scores.size(0), 1}, kSinks.at(head))}, 1);
+    results.push_back(scores.softmax(1).narrow(1, 0, values.size(0)).mm(values));
   }
   return at::cat(results, 1);
 }
@@ -95,14 +99,17 @@ Passes found_passes(const LongAttention& shape, const at::Tensor& input, DType d
   const auto put = [&](const at::Tensor& values) { return values.to(scalar_type_of(dtype)).to(side); };
   const at::Tensor x = put(input).requires_grad_(), rows = compared_rows(shape);
   const Sequences sequences(shape.lengths, side);
-  const at::Tensor y = ops::attention(
-      {.queries = x, .slopes = shape.alibi ? upload(kSlopes, side) : at::Tensor()}, {.heads = kHeads,
-                                                                                     .queries = &sequences,
-                                                                                     .keys = &sequences,
-                                                                                     .causal = shape.causal,
-                                                                                     .group = shape.group,
-                                                                                     .scale = shape.scale(),
-                                                                                     .window = shape.window});
+  const at::Tensor y = ops::attention({.queries = x,
+                                       .slopes = shape.alibi ? upload(kSlopes, side) : at::Tensor(),
+                                       .sinks = shape.sinks ? upload(kSinks, side) : at::Tensor()},
+                                      {.heads = kHeads,
+                                       .queries = &sequences,
+                                       .keys = &sequences,
+                                       .causal = shape.causal,
+                                       .group = shape.group,
+                                       .scale = shape.scale(),
+                                       .window = shape.window,
+                                       .soft_cap = shape.soft_cap});
   y.backward(put(input.new_zeros(y.sizes()).index_copy_(0, rows, noise({rows.numel(), y.size(1)}, 2))));
   return with_gradients(shape, y.detach().cpu().index_select(0, rows), x);
 }
@@ -131,12 +138,21 @@ Finding check_long_attention(const Device& device, const LongAttention& shape) {
 }  // namespace
 
 std::vector<Check> long_attention_checks(Device& device) {
-  const std::array<LongAttention, 5> shapes{{
+  const std::array<LongAttention, 9> shapes{{
       {.name = "long attention, width 64", .width = 64, .lengths = {515, 1, 300}, .causal = false},
       {.name = "long ALiBi, width 80", .width = 80, .lengths = {259, 2100}, .alibi = true},
       {.name = "long shared keys, width 128", .width = 128, .lengths = {2051, 130}, .group = 2},
       {.name = "long window, width 128", .width = 128, .lengths = {3, 1100}, .window = 300},
       {.name = "long window, width 256", .width = 256, .lengths = {1030, 77}, .group = 2, .window = 512},
+      {.name = "long shared keys, width 512", .width = 512, .lengths = {270, 9}, .group = 2},
+      {.name = "long soft cap, width 256", .width = 256, .lengths = {9, 530}, .group = 2, .soft_cap = 4},
+      {.name = "long sinks, width 64",
+       .width = 64,
+       .lengths = {400, 70},
+       .group = 2,
+       .window = 128,
+       .sinks = true},
+      {.name = "long two-sided window", .width = 64, .lengths = {70, 400}, .window = 65, .causal = false},
   }};
   std::vector<Check> checks;
   checks.reserve(shapes.size());

@@ -129,7 +129,8 @@ LayerCost Attention::cost() const {
                                   .causal = true,
                                   .window = window,
                                   .soft_cap = soft_cap != 0,
-                                  .sinks = sinks});
+                                  .sinks = sinks,
+                                  .drops = dropout > 0});
   core.matrix_numel = width * query_columns(*this);
   for (const auto& [module, size] : projections_of(*this)) core.matrix_numel += width * size;
   core.cache_numel = 2 * key_columns(*this);

@@ -186,7 +186,8 @@ Model make_gpt2(Fields& fields) {
                                        .key_heads = c.heads,
                                        .head_width = c.width / c.heads,
                                        .causal = true,
-                                       .alibi = c.alibi}),
+                                       .alibi = c.alibi,
+                                       .drops = c.attention_dropout > 0}),
                        feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
   Model model{
       .units = {root_unit(c)},

@@ -49,6 +49,13 @@ Stack add_wide_product(const Call& call) {
   return {};
 }
 
+// The same for a batch of matrices.
+Stack add_wide_products(const Call& call) {
+  call.tensor("out").copy_(call.tensor("self").baddbmm(call.tensor("batch1"), call.tensor("batch2"),
+                                                       call["beta"].toScalar(), call["alpha"].toScalar()));
+  return {};
+}
+
 // The CPU's operators do not support `half_to_float`. It is not needed, since the input is already fp32.
 Stack softmax(const Call& call) { return {call.tensor("self").softmax(call["dim"].toInt())}; }
 Stack log_softmax(const Call& call) { return {call.tensor("self").log_softmax(call["dim"].toInt())}; }
@@ -79,6 +86,7 @@ const std::map<std::string, Definition> kDefinitions{
     {"aten::_log_softmax", log_softmax},
     {"aten::_softmax", softmax},
     {"aten::addmm.dtype_out", add_wide_product},
+    {"aten::baddbmm.dtype_out", add_wide_products},
     {"aten::index_add_", index_add},
     {"aten::native_dropout", dropout},
 };
