@@ -8,27 +8,17 @@ namespace {
 
 UnitSpec& head_unit_of(Model& model) { return model.units[model.blocks.back().unit]; }
 
-// A decoder's last block needs no change, since it only looks up the head's weights by name.
-void add_decoder_classifier(Model& model, const Fields& config, int64_t outputs) {
-  remove_from_head(model, kClassifierHead);
-  model.unused_tensors.insert("lm_head.weight");
-  for (ParamSpec& param : head_unit_of(model).params) std::erase(param.tensors[0].aliases, "lm_head.weight");
-  const double deviation = config.real("initializer_range", 0.02, 0, 1000);
-  head_unit_of(model).add(kClassifierHead, {{matrix("score", outputs, model.dimensions.width, deviation)}});
-}
-
 }  // namespace
 
 int64_t Classifier::pooled_position(std::span<const int32_t> ids) const {
-  int64_t position = reads_first_token ? 0 : std::ssize(ids) - 1;
+  int64_t position = pooling == Pooling::kLastToken ? std::ssize(ids) - 1 : 0;
   while (position > 0 && ids[position] == pad_token) --position;
   return position;
 }
 
 void make_classifier(Model& model, const Fields& config, Classifier classifier, bool keeps_stored_head) {
-  classifier.reads_first_token = model.kind == ModelKind::kEncoder;
-  (classifier.reads_first_token ? add_bert_classifier : add_decoder_classifier)(
-      model, config, std::ssize(classifier.labels.names));
+  if (model.fixed_pad_token) classifier.pad_token = model.fixed_pad_token;
+  model.add_classifier(model, config, classifier);
   for (ParamSpec& param : head_unit_of(model).params) {
     if (!param.name.starts_with(kClassifierHead)) continue;
     param.tensors[0].may_be_absent = true;
@@ -36,6 +26,22 @@ void make_classifier(Model& model, const Fields& config, Classifier classifier, 
   }
   model.dimensions.labelled_share = 0;  // no row gets logits over the vocabulary
   model.classifier = std::move(classifier);
+}
+
+// A decoder's last block needs no change, since it only looks up the head's weights by name.
+void add_score_head(Model& model, const Fields& config, Classifier& classifier) {
+  remove_language_head(model, "lm_head");
+  const double deviation = config.real("initializer_range", 0.02, 0, 1000);
+  head_unit_of(model).add(
+      kClassifierHead,
+      {{matrix("score", std::ssize(classifier.labels.names), model.dimensions.width, deviation)}});
+}
+
+void remove_language_head(Model& model, const std::string& module) {
+  for (const char* name : {"head", "head.bias"}) remove_from_head(model, name);
+  const std::string tied = module + ".weight";
+  model.unused_tensors.insert(tied);
+  for (ParamSpec& param : head_unit_of(model).params) std::erase(param.tensors[0].aliases, tied);
 }
 
 void remove_from_head(Model& model, std::string_view name) {

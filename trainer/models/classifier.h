@@ -17,14 +17,19 @@ struct Model;
 // The last block's unit has the head as the linear layer of this name.
 inline constexpr const char* kClassifierHead = "head";
 
+// Which of a sequence's tokens the head reads.
+enum class Pooling {
+  kLastToken,  // the last one that is not the pad token
+  kFirstToken,
+  kMean,  // all of them
+};
+
 struct Classifier {
   LabelSet labels;
-  // As in transformers, an encoder is read at a sequence's first token, and a decoder at the last one that is
-  // not the pad token.
-  bool reads_first_token = false;
+  Pooling pooling = Pooling::kLastToken;
   std::optional<int32_t> pad_token;
 
-  // Returns the position at which a sequence is read.
+  // Returns the position at which a sequence is read. The mean counts as being at the first.
   int64_t pooled_position(std::span<const int32_t> ids) const;
 };
 
@@ -33,8 +38,12 @@ struct Classifier {
 // the model's folder has them.
 void make_classifier(Model& model, const Fields& config, Classifier classifier, bool keeps_stored_head);
 
-// This does the part of that work that is particular to BERT. It is defined with that family.
-void add_bert_classifier(Model& model, const Fields& fields, int64_t outputs);
+// Implements Model::add_classifier for decoders, whose head is one matrix named "score".
+void add_score_head(Model& model, const Fields& config, Classifier& classifier);
+
+// Removes the layer that gives the logits of tokens, whether or not it is tied to the embedding. `module` is
+// its name in a folder.
+void remove_language_head(Model& model, const std::string& module);
 
 // Removes a parameter from the last block's unit, if it has one of that name. A folder may still hold it.
 void remove_from_head(Model& model, std::string_view name);
