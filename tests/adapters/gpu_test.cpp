@@ -67,9 +67,10 @@ TEST_CASE("LoRA on a GPU gives the CPU's losses for every family at every stage"
                                      std::pair{"--fp16", kInFp16}};
   size_t turn = 0;
   for (const std::string& family : families()) {
-    // BERT's head has a linear layer too, but its masks depend on how the batch is divided.
-    const Command targets =
-        family == "bert" ? Command{"--lora_target_modules=.*encoder.*(query|value|dense)"} : kAllLinear;
+    // An encoder's head has a linear layer too, but its masks depend on how the batch is divided.
+    const Command targets = is_encoder(family)
+                                ? Command{"--lora_target_modules=.*layer.*(query|value|dense|Wqkv|Wi|Wo)"}
+                                : kAllLinear;
     for (const int stage : {1, 2, 3}) {
       ++turn;
       const auto [flag, allowed] = precisions.at((turn + turn / 3) % 3);

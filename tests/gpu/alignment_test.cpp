@@ -63,7 +63,7 @@ void check_family(const std::string& family, const json& sizes) {
   // 16-bit types need the largest multiple of elements in a row. Generation's passes have only one token.
   model.run_ok(counting(model, on_dry_gpu()), model.training(1, "dry") + Command{"--bf16"});
   check_aligned(model);
-  if (family == "bert") return;
+  if (is_encoder(family)) return;
   const Command generate{"generate", "--model_name_or_path=" + model / "gpu", "--max_new_tokens=6",
                          "--prompt=ba de fi"};
   CHECK(model.run_ok(counting(model, on_gpu()), generate).out == model.run_ok(on_cpu(), generate).out);

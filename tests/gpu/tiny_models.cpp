@@ -24,6 +24,10 @@ constexpr const char* kLlamaKeys = R"({"hidden_size": 64, "intermediate_size": 9
 const std::map<std::string, std::vector<const char*>> kFamilyKeys{
     {"t5", {}},
     {"bert", {kLlamaKeys, R"({"attention_probs_dropout_prob": 0})"}},
+    {"modernbert",
+     {kLlamaKeys, R"({"local_attention": 8, "classifier_pooling": "mean", "mlp_dropout": 0.1})"}},
+    {"roberta", {kLlamaKeys, R"({"attention_probs_dropout_prob": 0})"}},
+    {"xlm-roberta", {kLlamaKeys, R"({"attention_probs_dropout_prob": 0, "type_vocab_size": 1})"}},
     {"gpt2", {kGpt2Keys}},
     {"btlm",
      {kGpt2Keys, R"({"position_embedding_type": "alibi", "activation_function": "swiglu", "n_inner": 90})"}},
@@ -62,6 +66,8 @@ std::vector<std::string> families() {
   return names;
 }
 
+bool is_encoder(const std::string& family) { return family.find("bert") != std::string::npos; }
+
 Place on_cpu(int ranks) { return {ranks, {}, {"--use_cpu"}}; }
 
 Place on_gpu(int ranks, int seed, const std::string& also) {
@@ -90,7 +96,7 @@ TinyModel::TinyModel(const std::string& family, const json& changes) : family_(f
 
 Command TinyModel::task() const {
   if (family_ == "t5") return {"--task=summarization"};
-  return {family_ == "bert" ? "--task=mlm" : "--task=clm", "--line_by_line"};
+  return {is_encoder(family_) ? "--task=mlm" : "--task=clm", "--line_by_line"};
 }
 
 // Adam divides each gradient by its own size plus epsilon. With the default epsilon, the rounding error of a

@@ -13,6 +13,9 @@ namespace strain::test {
 // Returns every `model_type` that strain trains.
 std::vector<std::string> families();
 
+// Returns whether the family learns masked language modelling, and so cannot generate.
+bool is_encoder(const std::string& family);
+
 // Where a command runs. The words of on_gpu() can also go before any other program.
 struct Place {
   int ranks = 1;

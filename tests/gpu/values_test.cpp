@@ -134,7 +134,7 @@ void check_evaluation_and_generation(const std::string& family) {
     return nlohmann::json::parse(model.run_ok(place, evaluate).out).at("loss").get<double>();
   };
   CHECK(loss(on_gpu(3)) == Approx(loss(on_cpu())).epsilon(1e-5));
-  if (family == "bert") return;
+  if (is_encoder(family)) return;
   for (const Command& way : {Command{"--bf16"}, Command{"--num_beams=3"}}) {
     CAPTURE(way);
     const Command generate =

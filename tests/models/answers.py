@@ -26,7 +26,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 VOCABULARY, ENDS = 67, [1, 5, 9]
 TOKENS = {"vocab_size": VOCABULARY, "bos_token_id": 2, "eos_token_id": ENDS, "pad_token_id": 3}
-ENCODERS = ("bert",)
+ENCODERS = ("bert", "modernbert", "roberta", "xlm-roberta")
 
 DECODINGS = [
     {"max_new_tokens": 14},

@@ -201,6 +201,10 @@ TEST_CASE("The loss and every gradient of bert-base-cased match transformers") {
 TEST_CASE("The loss and every gradient of gpt2 match transformers") {
   check_pretrained("openai-community/gpt2");
 }
+TEST_CASE("The loss and every gradient of the published encoders match transformers", "[full]") {
+  check_pretrained(
+      GENERATE("FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "answerdotai/ModernBERT-base"));
+}
 TEST_CASE("The loss and every gradient of SmolLM2 match transformers", "[full]") {
   check_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct");
 }

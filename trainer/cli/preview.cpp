@@ -76,8 +76,10 @@ void preview(Job& job, const PreviewFlags& flags) {
   const Marks marks = terminal_columns() ? kColouredMarks : kPlainMarks;
   if (!flags.json && shown > 0)
     console.say("{} is {}marked like this{}.\n",
-                model.classifier ? "The token that the head reads" : "What the model learns", marks.open,
-                marks.close);
+                !model.classifier                             ? "What the model learns"
+                : model.classifier->pooling == Pooling::kMean ? "The text over which the head averages"
+                                                              : "The token that the head reads",
+                marks.open, marks.close);
   for (int64_t record = 0; record < shown; ++record) {
     if (const auto text =
             task.preview(data.example(record, train.seed), {model, tokenizer, marks, flags.json})) {

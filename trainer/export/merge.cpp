@@ -19,7 +19,7 @@ bool is_in_module(const std::string& name, std::initializer_list<std::string_vie
 }
 
 bool is_embedding(const std::string& name) {
-  return is_in_module(name, {"embed_tokens", "wte", "word_embeddings", "shared"});
+  return is_in_module(name, {"embed_tokens", "wte", "word_embeddings", "tok_embeddings", "shared"});
 }
 
 // The folder of a bare model lacks the first part of each name, and BERT's has older names for its norms.
@@ -63,7 +63,7 @@ void untie_merged_head(const StoredAdapter& adapter, const Fields& config, Tenso
 void replace_whole_tensors(const StoredAdapter& adapter, bool classifies, TensorsByName& tensors) {
   for (const std::string& name : adapter.whole_tensors()) {
     const JoinedTensor own = in_one_piece(adapter.reader().tensors().at(std::string(kPeftPrefix) + name));
-    const bool is_new_head = classifies && is_in_module(name, {"score", "classifier", "pooler"});
+    const bool is_new_head = classifies && is_in_module(name, {"score", "classifier", "pooler", "head"});
     JoinedTensor* stored = find_stored(tensors, name);
     if (stored == nullptr) {
       if (!is_new_head) adapter.refuse_model(fmt::format("the model has no tensor \"{:.200}\"", name));
@@ -82,7 +82,10 @@ void replace_whole_tensors(const StoredAdapter& adapter, bool classifies, Tensor
 
 // PEFT's own folders do not keep the model's configuration, so the labels get transformers' default names.
 void describe_classifier(const TensorsByName& tensors, const Fields& config, MergedModel& merged) {
-  const auto head = tensors.find(tensors.contains("score.weight") ? "score.weight" : "classifier.weight");
+  auto head = tensors.end();
+  for (const char* name : {"score.weight", "classifier.weight", "classifier.out_proj.weight"}) {
+    if (head == tensors.end()) head = tensors.find(name);
+  }
   const std::vector<std::string> classes = config.texts("architectures");
   if (head == tensors.end() || head->second.shape.empty() || classes.empty() ||
       classes.front().ends_with("ForSequenceClassification"))
@@ -114,7 +117,9 @@ MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::p
   if (!classifies) untie_merged_head(adapter, config, tensors, merged);
   replace_whole_tensors(adapter, classifies, tensors);
   if (classifies) {
-    std::erase_if(tensors, [](const auto& entry) { return is_in_module(entry.first, {"lm_head", "cls"}); });
+    std::erase_if(tensors, [](const auto& entry) {
+      return is_in_module(entry.first, {"lm_head", "cls", "decoder"});
+    });
     describe_classifier(tensors, config, merged);
   }
   // PEFT does not always record that GPT-2's matrices are transposed.

@@ -8,4 +8,4 @@ add_library(strain_models STATIC
   weights.cpp ${parts} ${families})
 target_link_libraries(strain_models PUBLIC strain_data strain_fields strain_ops)
 # These families give their blocks the same names, so each is compiled alone.
-set_source_files_properties(families/bert.cpp families/gpt2.cpp families/t5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(families/gpt2.cpp families/t5.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

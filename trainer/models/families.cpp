@@ -10,6 +10,9 @@ namespace strain {
 // These are defined in families/.
 Model make_t5(Fields& fields, const StoredDiffer& differ);
 Model make_bert(Fields& fields);
+Model make_modernbert(Fields& fields);
+Model make_roberta(Fields& fields);
+Model make_xlm_roberta(Fields& fields);
 Model make_gpt2(Fields& fields);
 Model make_gemma(Fields& fields);
 Model make_gemma2(Fields& fields);
@@ -39,6 +42,13 @@ struct Family {
 const std::vector<Family> kFamilies{
     {"t5", make_t5, "T5ForConditionalGeneration", "", {"q", "v"}},
     {"bert", make_bert, "BertForMaskedLM", "BertForSequenceClassification", {"query", "value"}},
+    {"modernbert", make_modernbert, "ModernBertForMaskedLM", "ModernBertForSequenceClassification", {"Wqkv"}},
+    {"roberta", make_roberta, "RobertaForMaskedLM", "RobertaForSequenceClassification", {"query", "value"}},
+    {"xlm-roberta",
+     make_xlm_roberta,
+     "XLMRobertaForMaskedLM",
+     "XLMRobertaForSequenceClassification",
+     {"query", "value"}},
     {"gpt2", make_gpt2, "GPT2LMHeadModel", "GPT2ForSequenceClassification", {"c_attn"}},
     {"btlm", make_gpt2, "BTLMLMHeadModel", "BTLMForSequenceClassification", {"c_attn", "c_proj"}},
     {"gemma", make_gemma, "GemmaForCausalLM", "GemmaForSequenceClassification"},

@@ -52,10 +52,14 @@ struct Model {
   Dimensions dimensions;
   std::optional<int64_t> positions;  // the longest sequence that the model was made for
   int32_t decoder_start_token = 0;
-  std::set<std::string> unused_tensors;   // tensors that some folders hold and that this model ignores
-  std::vector<std::string> sum_names;     // the named sums to which its blocks add
-  std::optional<Classifier> classifier;   // set if that head has replaced the language-model head
-  std::string classifier_architecture;    // transformers' class with such a head; empty if there is none
+  std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
+  std::vector<std::string> sum_names;    // the named sums to which its blocks add
+  std::optional<Classifier> classifier;  // set if that head has replaced the language-model head
+  std::string classifier_architecture;   // transformers' class with such a head; empty if there is none
+  // Puts a classification head in place of the language-model head, and sets the classifier's pooling.
+  std::function<void(Model&, const Fields&, Classifier&)> add_classifier = add_score_head;
+  // This is set if the model's maths depends on "pad_token_id". An export then keeps that id.
+  std::optional<int32_t> fixed_pad_token;
   std::vector<std::string> lora_targets;  // the modules that LoRA adapts by default
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }

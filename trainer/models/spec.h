@@ -53,6 +53,8 @@ struct TensorSpec {
   // If this is set, the family's folders spell the name in this way, and transformers renames the tensor.
   std::optional<Spelling> in_folders;
 
+  float cutoff = 0;  // unless 0, a new model's values lie within this many deviations of the mean
+
   int64_t numel() const { return numel_of(shape); }
 };
 

@@ -29,7 +29,7 @@ std::string task_type_of(const Model& model, const AdapterFlags& flags) {
                      : model.kind == ModelKind::kEncoderDecoder ? "SEQ_2_SEQ_LM"
                                                                 : "";
   for_each_tensor(model, [&](const ParamSpec&, const TensorSpec& tensor) {
-    if (std::ranges::count(classifier_heads(), module_of(tensor.name)) > 0) type = kClassifierTaskType;
+    if (is_within(classifier_heads(), module_of(tensor.name))) type = kClassifierTaskType;
   });
   if (flags.use_peft && !flags.task_type.empty() && flags.task_type != type)
     throw Error("--lora_task_type {} does not fit this model and --task. Leave the flag out.",

@@ -108,6 +108,7 @@ void Pretrained::apply_adapter(std::shared_ptr<const StoredAdapter> stored, cons
 std::map<std::string, std::string> Pretrained::model_assets() const {
   Fields exported = config.clone();
   special_ids_.adopt_for_export(exported, /*is_generation_config=*/false);
+  if (model.fixed_pad_token) exported.set("pad_token_id", std::to_string(*model.fixed_pad_token));
   record_quantization(model, exported);
   std::map<std::string, std::string> all{{adapter ? kTrainedConfigFile : "config.json", exported.dump()}};
   if (adapter)

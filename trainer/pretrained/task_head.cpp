@@ -18,7 +18,7 @@ constexpr const char* kPadTokenKey = "pad_token_id";
 std::optional<size_t> outputs_in_adapter(const ModelPaths& files) {
   if (!files.adapter) return std::nullopt;
   const StoredAdapter adapter(*files.adapter);
-  for (const char* name : {"score.weight", "classifier.weight"}) {
+  for (const char* name : {"score.weight", "classifier.weight", "classifier.out_proj.weight"}) {
     const auto found = adapter.reader().shapes().find(std::string(kPeftPrefix) + name);
     if (found != adapter.reader().shapes().end() && found->second.size() == 2 && numel_of(found->second) > 0)
       return found->second[0];

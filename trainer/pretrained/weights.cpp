@@ -51,6 +51,14 @@ double standard_normal(uint64_t key) {
   return radius * std::cos(2 * std::numbers::pi * static_cast<uint32_t>(key) * 0x1p-32);
 }
 
+// Draws again until the value lies within the cutoff, if there is one.
+double truncated_normal(uint64_t key, double cutoff) {
+  double value = standard_normal(key);
+  for (uint64_t attempt = 0; cutoff > 0 && std::abs(value) > cutoff; ++attempt)
+    value = standard_normal(derive(key, attempt));
+  return value;
+}
+
 std::vector<float> mean_row(const TensorReader& reader, const std::string& name, int64_t width) {
   const int64_t rows = reader.shapes().at(name)[0], piece_rows = std::max<int64_t>(1, (1 << 18) / width);
   std::vector<double> sums(width);
@@ -128,7 +136,7 @@ WeightSource random_weights(uint64_t seed) {
     const int64_t width = tensor.numel() / tensor.shape[0], padding = tensor.padding_row.value_or(-1) * width;
     cpu::for_each_chunk(std::ssize(values), 1 << 12, [&](const cpu::Chunk& chunk) {
       for (int64_t i = first + chunk.begin; i < first + chunk.end; ++i) {
-        const double drawn = tensor.mean + tensor.deviation * standard_normal(derive(key, i));
+        const double drawn = tensor.mean + tensor.deviation * truncated_normal(derive(key, i), tensor.cutoff);
         values[i - first] = i >= padding && i < padding + width ? 0 : static_cast<float>(drawn);
       }
     });

@@ -1,9 +1,7 @@
 #include "trainer/models/decoder/config.h"
 
 namespace strain::decoder {
-namespace {
 
-// If the family's default is no token of a small vocabulary, transformers could not load the export.
 std::optional<int64_t> padding_or_default(Fields& fields, int64_t vocabulary,
                                           std::optional<int64_t> fallback) {
   if (!fallback || fields.has("pad_token_id") || fields.has_null("pad_token_id"))
@@ -12,8 +10,6 @@ std::optional<int64_t> padding_or_default(Fields& fields, int64_t vocabulary,
   fields.set("pad_token_id", "null");
   return std::nullopt;
 }
-
-}  // namespace
 
 Config read_config(Fields& fields, const Defaults& defaults) {
   fields.require("is_causal", "true");

@@ -35,6 +35,11 @@ struct Config {
 
 Config read_config(Fields& fields, const Defaults& defaults);
 
+// Returns "pad_token_id", or else the family's default. If that is no token of a small vocabulary, it sets
+// the key to null, since transformers could not load the export otherwise.
+std::optional<int64_t> padding_or_default(Fields& fields, int64_t vocabulary,
+                                          std::optional<int64_t> fallback);
+
 // Returns "sliding_window", or 0 for none. A fallback of 0 stands for null.
 int64_t read_window(const Fields& fields, int64_t fallback);
 

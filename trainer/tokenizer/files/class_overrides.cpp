@@ -104,11 +104,27 @@ Stages bert_stages(const TextSteps& text_steps, const Settings& settings) {
   return json{{"normalizer", normalizer}};
 }
 
-// T5Tokenizer keeps only the character map of the file's normalizer, and assumes T5's own special tokens.
-Stages t5_stages(const JsonView& root, const TextSteps& text_steps, const Settings& settings) {
+bool is_unigram(const TokenizerClass& tokenizer_class) {
+  return tokenizer_class.name == "T5Tokenizer" || tokenizer_class.name == "XLMRobertaTokenizer";
+}
+
+// Those two classes keep only the character map of the file's normalizer.
+Stages unigram_stages(const TextSteps& text_steps) {
   if (!text_steps.is_any({"Precompiled WhitespaceSplit Metaspace", "Precompiled Metaspace",
                           "Precompiled Replace Metaspace", "Precompiled Strip Replace Metaspace"}))
     return std::nullopt;
+  return json{{"normalizer", text_steps.normalizers[0].raw()}, {"pre_tokenizer", t5_pre_tokenizer()}};
+}
+
+Stages xlm_roberta_stages(const JsonView& root, const TextSteps& text_steps, const Settings& settings) {
+  Stages stages = root["model"]["unk_id"].raw() == 3 ? unigram_stages(text_steps) : std::nullopt;
+  if (stages && !settings["add_prefix_space"].flag(true))
+    (*stages)["pre_tokenizer"]["pretokenizers"][1]["prepend_scheme"] = "never";
+  return stages;
+}
+
+// T5Tokenizer assumes T5's own special tokens.
+Stages t5_stages(const JsonView& root, const TextSteps& text_steps, const Settings& settings) {
   std::set<std::string_view> added;
   for (const JsonView& token : root["added_tokens"].items()) added.insert(token["content"].text());
   for (int32_t i = 0; i < (settings["extra_ids"].is_null() ? 100 : settings["extra_ids"].id()); ++i) {
@@ -116,28 +132,30 @@ Stages t5_stages(const JsonView& root, const TextSteps& text_steps, const Settin
   }
   if (root["model"]["unk_id"].raw() != 2 || settings.role("eos_token", find_class("T5Tokenizer")) != "</s>")
     return std::nullopt;
-  return json{{"normalizer", text_steps.normalizers[0].raw()}, {"pre_tokenizer", t5_pre_tokenizer()}};
+  return unigram_stages(text_steps);
 }
 
-// The T5, BERT and RoBERTa classes add their own special tokens around a text, whatever the file's
+// The T5, BERT, RoBERTa and XLM-R classes add their own special tokens around a text, whatever the file's
 // post-processor does. Returns false if the vocabulary lacks those tokens.
 bool add_post_processor(const TokenizerClass& tokenizer_class, const JsonView& root, const Settings& settings,
                         json& stages) {
   const bool is_t5 = tokenizer_class.name == "T5Tokenizer";
-  if (!is_t5 && tokenizer_class.name != "BertTokenizer" && tokenizer_class.name != "RobertaTokenizer")
+  if (!is_unigram(tokenizer_class) && tokenizer_class.name != "BertTokenizer" &&
+      tokenizer_class.name != "RobertaTokenizer")
     return true;
-  const std::string before = is_t5 ? "" : settings.role("cls_token", &tokenizer_class),
-                    after = settings.role(is_t5 ? "eos_token" : "sep_token", &tokenizer_class);
+  const bool has_pieces = is_unigram(tokenizer_class);
+  const std::string before =
+                        is_t5 ? "" : settings.role(has_pieces ? "bos_token" : "cls_token", &tokenizer_class),
+                    after = settings.role(has_pieces ? "eos_token" : "sep_token", &tokenizer_class);
   json ids = json::object();
   const JsonView vocabulary = root["model"]["vocab"];
-  if (is_t5) {
-    const std::vector<JsonView> pieces = vocabulary.items();
-    const auto found =
-        std::ranges::find_if(pieces, [&](const JsonView& piece) { return is_text(piece.item(0), after); });
-    if (found != pieces.end()) ids[after] = static_cast<size_t>(found - pieces.begin());
-  }
+  const std::vector<JsonView> pieces = has_pieces ? vocabulary.items() : std::vector<JsonView>();
   for (const std::string& token : {before, after}) {
     if (vocabulary.raw().contains(token)) ids[token] = vocabulary.raw()[token];
+    if (token.empty()) continue;
+    const auto found =
+        std::ranges::find_if(pieces, [&](const JsonView& piece) { return is_text(piece.item(0), token); });
+    if (found != pieces.end()) ids[token] = static_cast<size_t>(found - pieces.begin());
   }
   if (!ids.contains(after) || (!is_t5 && !ids.contains(before))) return false;
   json wanted = template_processor(ids, before, after);
@@ -149,13 +167,14 @@ bool add_post_processor(const TokenizerClass& tokenizer_class, const JsonView& r
 
 Stages stages_of_class(const TokenizerClass& tokenizer_class, const JsonView& root,
                        const Settings& settings) {
-  const std::string_view model = tokenizer_class.name == "T5Tokenizer"     ? "Unigram"
+  const std::string_view model = is_unigram(tokenizer_class)               ? "Unigram"
                                  : tokenizer_class.name == "BertTokenizer" ? "WordPiece"
                                                                            : "BPE";
   if (model_type_of(root["model"]) != model) return std::nullopt;
   const TextSteps text_steps(root);
-  Stages stages = model == "Unigram"     ? t5_stages(root, text_steps, settings)
-                  : model == "WordPiece" ? bert_stages(text_steps, settings)
+  Stages stages = tokenizer_class.name == "T5Tokenizer" ? t5_stages(root, text_steps, settings)
+                  : model == "Unigram"                  ? xlm_roberta_stages(root, text_steps, settings)
+                  : model == "WordPiece"                ? bert_stages(text_steps, settings)
                   : tokenizer_class.name.ends_with("LlamaTokenizer")
                       ? llama_stages(tokenizer_class, text_steps, settings)
                   : tokenizer_class.name == "Qwen2Tokenizer"   ? qwen2_stages(text_steps, settings)
@@ -167,7 +186,7 @@ Stages stages_of_class(const TokenizerClass& tokenizer_class, const JsonView& ro
 // Each class also builds its model with fixed options. Returns whether `model` has those options.
 bool has_model_options_of(const TokenizerClass& tokenizer_class, const JsonView& model,
                           const Settings& settings) {
-  if (tokenizer_class.name == "T5Tokenizer") return model[kExactScores].flag(false);
+  if (is_unigram(tokenizer_class)) return model[kExactScores].flag(false);
   if (tokenizer_class.name == "BertTokenizer") {
     return is_text(model["unk_token"], settings.role("unk_token", &tokenizer_class)) &&
            is_text(model["continuing_subword_prefix"], "##") &&
@@ -195,8 +214,8 @@ bool apply_class_overrides(const TokenizerClass& tokenizer_class, const Settings
   bool is_changed = false;
   for (const auto& [key, stage] : stages->items())
     is_changed |= std::exchange((*pipeline.value)[key], stage) != stage;
-  // T5Tokenizer reads the scores with Python's parser, which is exact.
-  if (tokenizer_class.name == "T5Tokenizer") (*pipeline.value)["model"][kExactScores] = true;
+  // These classes read the scores with Python's parser, which is exact.
+  if (is_unigram(tokenizer_class)) (*pipeline.value)["model"][kExactScores] = true;
   return is_changed;
 }
 

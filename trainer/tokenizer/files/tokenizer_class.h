@@ -21,7 +21,7 @@ struct TokenizerClass {
 };
 
 // clang-format off
-inline constexpr std::array<TokenizerClass, 8> kTokenizerClasses{{
+inline constexpr std::array<TokenizerClass, 9> kTokenizerClasses{{
   {"LlamaTokenizer", " Llama ", "", "tokenizer.model", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"CodeLlamaTokenizer", " CodeLlama ", "", "", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"T5Tokenizer", " T5 MT5 ", " t5 mt5 ", "spiece.model", {"", "</s>", "<unk>", "", "<pad>", "", ""}},
@@ -32,6 +32,8 @@ inline constexpr std::array<TokenizerClass, 8> kTokenizerClasses{{
   {"Qwen2Tokenizer", " Qwen2 ", " qwen2 qwen3 qwen3_moe ", "vocab.json",
    {"", "<|endoftext|>", "<|endoftext|>", "", "<|endoftext|>", "", ""}},
   {"RobertaTokenizer", " Roberta Bart ", " roberta bart ", "vocab.json",
+   {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}},
+  {"XLMRobertaTokenizer", " XLMRoberta ", " xlm-roberta ", "",
    {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}},
   {"GPTNeoXTokenizer", " GPTNeoX ", " gpt_neox ", "",
    {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>", "", "<|padding|>", "", ""}},
