@@ -116,11 +116,12 @@ struct SlabTerms {
 };
 
 // Token t's decay is a factor of e[i] for i >= t, of f[j] for j < t, and of D[i][j] for both. The arguments
-// are the gradients of their logarithms. `by_d` loses its diagonal first, which would only cancel.
+// are the gradients of their logarithms. The first decay is in every e and nothing else, and each later
+// gradient is found from the one before. `by_d` loses its diagonal first, which would only cancel.
 at::Tensor decay_gradients(const at::Tensor& by_e, const at::Tensor& by_f, const at::Tensor& by_d) {
   const at::Tensor rows = by_d.tril_(-1).sum(2).add_(by_e.squeeze(2));
   const at::Tensor changes = by_d.sum(1).add_(by_f.squeeze(2)).sub_(rows).roll(1, 1);
-  changes.slice(1, 0, 1).copy_(rows.sum(1, /*keepdim=*/true));
+  changes.slice(1, 0, 1).copy_(by_e.sum(1));
   return changes.cumsum(1);
 }
 

@@ -11,7 +11,7 @@
 namespace strain::ops::plain {
 namespace {
 
-at::Tensor at_least_fp32(const at::Tensor& x) { return x.to(at::promote_types(x.scalar_type(), at::kFloat)); }
+at::Tensor at_least_fp32(const at::Tensor& x) { return x.to(c10::promoteTypes(x.scalar_type(), at::kFloat)); }
 
 }  // namespace
 
