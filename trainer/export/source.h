@@ -13,7 +13,7 @@ using Note = std::function<void(const std::string&)>;
 
 // Returns whether the tensor is stored in 4 bits, and so is read as fp32.
 inline bool is_dequantized(const JoinedTensor& tensor) {
-  return !tensor.pieces.empty() && tensor.pieces.front().source->quantized;
+  return !tensor.pieces.empty() && tensor.pieces.front().source->is_dequantized();
 }
 
 // The weights to export. Opening them reads the tensors' names and shapes, but not their values.

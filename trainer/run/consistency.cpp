@@ -111,6 +111,8 @@ std::vector<ComparedSetting> settings_of_inputs(const TrainFlags& flags, const P
                                data_source(flags.data)});
   if (flags.neftune_noise_alpha > 0)
     compared_settings.push_back(setting("neftune_noise_alpha", flags.neftune_noise_alpha));
+  if (flags.router_aux_loss_coef)
+    compared_settings.push_back(setting("router_aux_loss_coef", *flags.router_aux_loss_coef));
   compared_settings.push_back(starting_weights(flags, pretrained, start_point));
   if (const OtherWeights& others = pretrained.other_weights; !others.empty()) {
     compared_settings.push_back({"the weights outside the text model",

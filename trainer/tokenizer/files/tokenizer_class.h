@@ -21,7 +21,7 @@ struct TokenizerClass {
 };
 
 // clang-format off
-inline constexpr std::array<TokenizerClass, 10> kTokenizerClasses{{
+inline constexpr std::array<TokenizerClass, 11> kTokenizerClasses{{
   {"LlamaTokenizer", " Llama ", "", "tokenizer.model", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"CodeLlamaTokenizer", " CodeLlama ", "", "", {"<s>", "</s>", "<unk>", "", "", "", ""}},
   {"T5Tokenizer", " T5 MT5 ", " t5 mt5 ", "spiece.model", {"", "</s>", "<unk>", "", "<pad>", "", ""}},
@@ -36,6 +36,8 @@ inline constexpr std::array<TokenizerClass, 10> kTokenizerClasses{{
   {"GemmaTokenizer", " Gemma ", " gemma gemma2 gemma3 gemma3_text ", "",
    {"<bos>", "<eos>", "<unk>", "", "<pad>", "", "<mask>"}},
   {"RobertaTokenizer", " Roberta Bart ", " roberta bart ", "vocab.json",
+   {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}},
+  {"XLMRobertaTokenizer", " XLMRoberta ", " xlm-roberta ", "",
    {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"}},
   {"GPTNeoXTokenizer", " GPTNeoX ", " gpt_neox ", "",
    {"<|endoftext|>", "<|endoftext|>", "<|endoftext|>", "", "<|padding|>", "", ""}},
