@@ -55,6 +55,10 @@ void freeze_or_rename(ParamSpec& param, const LoraChoice& choice, Origins& origi
   }
 }
 
+bool takes_adapter(const UnitSpec& unit, const ParamSpec& param) {
+  return unit.is_linear(param) || param.bare || param.is_expert_matrix();
+}
+
 void add_adapter(UnitSpec& unit, size_t index, const LoraChoice& choice) {
   ParamSpec& layer = unit.params[index];
   AdapterSpec adapter{.dropout = choice.dropout};
@@ -90,18 +94,23 @@ AdapterSizes measure_adapters(const Model& model, const LoraChoice& choice) {
     const UnitSpec& unit = model.units[u];
     int64_t ranks = 0;
     for (const ParamSpec& param : unit.params) {
-      if (!unit.persistent && unit.is_linear(param)) {
-        matrices += static_cast<double>(param.numel());
-        trained += param.trains() ? static_cast<double>(param.numel()) : 0;
+      // A token passes through only some of the experts.
+      const bool of_experts = param.is_expert_matrix();
+      const int64_t experts = of_experts ? param.tensors.front().shape[0] : 1;
+      const int64_t chosen = of_experts ? model.routers.value().chosen : 1;
+      const auto active_numel = [&](const ParamSpec& each) { return each.numel() / experts * chosen; };
+      if (!unit.persistent && takes_adapter(unit, param)) {
+        matrices += static_cast<double>(active_numel(param));
+        trained += param.trains() ? static_cast<double>(active_numel(param)) : 0;
       }
       if (!param.adapter) continue;
       int64_t& numel = unit.persistent                      ? sizes.label_numel
                        : decodes[u] && !param.reads_encoder ? sizes.target_numel
                                                             : sizes.source_numel;
       for (const std::string_view suffix : {kLoraA, kLoraB})
-        numel += unit.params[unit.index_of(param.name, suffix)].numel();
+        numel += active_numel(unit.params[unit.index_of(param.name, suffix)]);
       for (const size_t part : param.adapter->parts)
-        ranks += choice.size_of(target_of(param.tensors[part])).rank;
+        ranks += chosen * choice.size_of(target_of(param.tensors[part])).rank;
     }
     sizes.layer_ranks = std::max(sizes.layer_ranks, ranks);
   }
@@ -136,9 +145,7 @@ std::map<std::string, TensorSpec> add_lora(Model& model, const LoraChoice& choic
     if (choice.has_language_head) untie_head(unit, choice, origins);
     for (size_t i = 0, count = unit.params.size(); i < count; ++i) {
       freeze_or_rename(unit.params[i], choice, origins);
-      const ParamSpec& param = unit.params[i];
-      if (param.frozen && (unit.is_linear(param) || param.bare || param.is_expert_matrix()))
-        add_adapter(unit, i, choice);
+      if (unit.params[i].frozen && takes_adapter(unit, unit.params[i])) add_adapter(unit, i, choice);
     }
   }
   model.dimensions.adapters = measure_adapters(model, choice);
