@@ -9,6 +9,13 @@
 #include "trainer/io/unicode.h"
 
 namespace strain {
+
+// One expert, transposed so that the elements of a row are adjacent.
+struct TransposedExpert {
+  std::vector<uint8_t> pairs;  // [in / 2, out]
+  std::vector<float> scales;   // [in / 32, out]
+};
+
 namespace {
 
 constexpr std::string_view kBlocksSuffix = "_blocks", kScalesSuffix = "_scales";
@@ -18,12 +25,6 @@ constexpr int kExponentBias = 127, kNanExponent = 255;
 // A code is a sign, two bits of exponent and one of mantissa.
 constexpr std::array<float, 16> kMxLevels{0.0F,  0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
                                           -0.0F, -0.5F, -1.0F, -1.5F, -2.0F, -3.0F, -4.0F, -6.0F};
-
-// One expert, transposed so that the elements of a row are adjacent.
-struct TransposedExpert {
-  std::vector<uint8_t> pairs;  // [in / 2, out]
-  std::vector<float> scales;   // [in / 32, out]
-};
 
 [[noreturn]] void refuse_mxfp4(const StoredTensor& part, std::string_view cause) {
   throw Error("{}: the MXFP4 tensor {} is damaged: {}. Download or copy the model again.",
