@@ -41,7 +41,7 @@ TEST_CASE(
                  build_dir() / "bin/strain"} +
          mpirun(3));
   const auto reports = nlohmann::json::parse(contents(files / "report.json"));
-  REQUIRE(reports.size() == 5);
+  REQUIRE(reports.size() == 9);
   for (const auto& family : reports.items()) {
     INFO(family.key());
     const nlohmann::json& report = family.value();
@@ -61,7 +61,7 @@ TEST_CASE(
   CHECK(bf16["strain"].get<double>() < 1.1 * bf16["peft"].get<double>());
   CHECK(bf16["keeps_weights"] == true);
   // Without --use_peft, training starts from the merged model.
-  for (const char* family : {"llama", "gpt2"}) {
+  for (const char* family : {"llama", "gpt2", "gpt_oss"}) {
     CHECK(reports[family]["merged_loss"].get<double>() ==
           Approx(reports[family]["peft"][0]["loss"].get<double>()).epsilon(1e-6));
   }

@@ -20,8 +20,9 @@ SIZES = {"hidden_size": 36, "intermediate_size": 50, "num_hidden_layers": 2, "nu
 SIZES |= {"initializer_range": 0.1}
 NO_GPT2_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 T5 = {"d_model": 36, "d_kv": 7, "d_ff": 50, "num_heads": 3, "num_layers": 2, "dropout_rate": 0}
+EXPERTS = SIZES | {"num_key_value_heads": 1, "head_dim": 12, "num_local_experts": 5, "num_experts_per_tok": 2}
 
-# Each case has a model's settings, and an adapter's.
+# Each case's name starts with its family. It has a model's settings, and an adapter's.
 CASES = {
     "llama": (SIZES | {"num_key_value_heads": 1}, {"target_modules": "all-linear", "use_rslora": True}),
     "qwen2": (
@@ -34,6 +35,17 @@ CASES = {
     ),
     "t5": (T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}, {"target_modules": "all-linear"}),
     "bert": (SIZES, {"target_modules": "all-linear"}),
+    "mixtral": (EXPERTS, {"target_modules": "all-linear", "use_rslora": True}),
+    "mixtral saved": (EXPERTS, {"target_modules": ["q_proj"], "modules_to_save": ["experts", "gate"]}),
+    "qwen3_moe": (
+        EXPERTS | {"moe_intermediate_size": 21, "mlp_only_layers": [0]},
+        {"target_modules": ["gate_proj", "up_proj"]},
+    ),
+    # The experts' down projections are square, so their shapes do not tell that they are transposed.
+    "gpt_oss": (
+        EXPERTS | {"intermediate_size": 36},
+        {"target_parameters": ["1.mlp.experts.gate_up_proj", "down_proj", "router.weight"]},
+    ),
 }
 
 folder, program, mpirun = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
@@ -49,9 +61,11 @@ def strain(*arguments, ranks=1):
 
 
 class Case:
-    def __init__(self, family):
-        settings, self.lora = CASES[family]
-        self.family, self.home = family, folder / family
+    def __init__(self, name):
+        settings, self.lora = CASES[name]
+        family = name.split()[0]
+        self.family, self.home = family, folder / name
+        self.unbalanced = ["--router_aux_loss_coef=0"] if "num_local_experts" in settings else []
         self.loader, self.task_type, task = {
             "t5": (transformers.AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM", ["--task=summarization"]),
             "bert": (transformers.AutoModelForMaskedLM, None, ["--task=mlm", "--line_by_line"]),
@@ -104,7 +118,7 @@ class Case:
             *("train", "--model_name_or_path", self.home / start, "--output_dir", self.home / output, *self.data),
             *("--no_shuffle", f"--per_device_train_batch_size={BATCH // ranks}", "--logging_steps=1"),
             *(f"--max_steps={STEPS}", f"--learning_rate={RATE}", "--lr_scheduler_type=constant"),
-            *(f"--weight_decay={DECAY}", f"--adam_epsilon={EPSILON}", *flags),
+            *(f"--weight_decay={DECAY}", f"--adam_epsilon={EPSILON}", *self.unbalanced, *flags),
             ranks=ranks,
         )
         return [json.loads(line) for line in (self.home / output / "metrics.jsonl").read_text().splitlines()]
@@ -175,12 +189,12 @@ class Case:
             report["curves"]["1 rank"] = self.train("theirs", "ours", "--use_peft")
         if self.family == "llama":
             report["bf16"] = self.bf16_errors()
-        if self.family in ("llama", "gpt2"):
+        if self.family in ("llama", "gpt2", "gpt_oss"):
             # The shards of three ranks end inside rows, so the update is added to parts of rows too.
             report["merged_loss"] = self.train("theirs", "whole", "--max_steps=1", ranks=3)[0]["loss"]
         last = max((self.home / "ours").glob("checkpoint-*"))
         loaded = {"output": self.home / "ours", "checkpoint": last}
-        if self.family in ("llama", "qwen2"):
+        if self.family in ("llama", "qwen2", "qwen3_moe"):
             flags = ["--use_peft", "--zero_stage=3", "--gradient_checkpointing"]
             report["curves"]["3 ranks"] = self.train("theirs", "three", *flags, ranks=3)
             loaded["checkpoint of 3 ranks"] = self.home / "three" / last.name
@@ -193,4 +207,4 @@ class Case:
 
 
 torch.set_num_threads(1)
-(folder / "report.json").write_text(json.dumps({family: Case(family).compare() for family in CASES}))
+(folder / "report.json").write_text(json.dumps({name: Case(name).compare() for name in CASES}))

@@ -94,8 +94,9 @@ void read_adapter(std::string_view input) {
       read_adapter_config(folder.write("again.json", adapter_config_text(adapter.config(), "Model")));
   require(written.scale() == adapter.config().scale(), "an adapter's scale does not read back");
   std::vector<float> values(4);
-  LowRankUpdate(adapter, *adapter.modules().begin(), {2, 3}, adapter.config().fan_in_fan_out)
-      .add_to(1, values);
+  const std::string& target = *adapter.modules().rbegin();
+  const auto shape = names_experts(target) ? std::vector<int64_t>{2, 2, 3} : std::vector<int64_t>{2, 3};
+  LowRankUpdate(adapter, target, shape, adapter.config().fan_in_fan_out).add_to(1, values);
 }
 
 void read_tokenizer(std::string_view input) {

@@ -68,6 +68,8 @@ def safetensors_files():
     }
     four_bit = safetensors.torch.save({f"a.c_fc.weight{suffix}": part for suffix, part in parts.items()})
     yield packed({"model.safetensors": four_bit, "config.json": {"model_type": "gpt2"}})
+    mxfp4 = {"a_blocks": torch.arange(64).view(2, 2, 1, 16), "a_scales": torch.full((2, 2, 1), 127)}
+    yield packed({"model.safetensors": safetensors.torch.save({name: each.byte() for name, each in mxfp4.items()})})
 
 
 def pickles():
@@ -175,6 +177,11 @@ def adapters():
     config = {"peft_type": "LORA", "r": 1, "lora_alpha": 2, "target_modules": ["q"], "modules_to_save": ["lm_head"]}
     base = {"format": 1, "digest": "0"}
     yield packed({"adapter_config.json": config, "base_model.json": base, "adapter_model.safetensors": weights})
+    shapes = {"base_layer.lora_A": (4, 3), "base_layer.lora_B": (2, 4), "lora_A": (2, 1), "lora_B": (3, 2)}
+    named = {f"base_model.model.a.experts.{name}.weight": torch.ones(shape) for name, shape in shapes.items()}
+    config = {"peft_type": "LORA", "r": 1, "target_parameters": ["gate_up_proj", "down_proj"]}
+    config |= {key: {r".*\.gate_up_proj": 2} for key in ("rank_pattern", "alpha_pattern")}
+    yield packed({"adapter_config.json": config, "adapter_model.safetensors": safetensors.torch.save(named)})
 
 
 def options():
