@@ -53,7 +53,8 @@ AdapterConfig new_adapter_config(const AdapterFlags& flags, const Model& model) 
 
 // Returns a new adapter's targets, and rewrites `config` so that PEFT selects the same ones.
 std::set<std::string> choose_targets(AdapterConfig& config, const Modules& modules) {
-  Selection chosen = modules.select(config.target_modules, config.target_parameters, config.modules_to_save);
+  ChosenTargets chosen =
+      modules.select(config.target_modules, config.target_parameters, config.modules_to_save);
   // On a model with former layers, PEFT would widen a pattern to every layer of the same name.
   if (config.has_target_pattern && !modules.parameters().former_layers().empty()) {
     config.target_modules.assign(chosen.linear.begin(), chosen.linear.end());
@@ -103,8 +104,8 @@ void require_same_settings(const StoredAdapter& stored, const AdapterFlags& flag
   require(flags.use_rslora.value_or(config.use_rslora) == config.use_rslora, "--use_rslora",
           config.use_rslora);
   if (!flags.target_modules.empty() || !flags.target_parameters.empty()) {
-    const Selection named = modules.select(flags.target_modules, flags.target_parameters, saved);
-    Selection own;
+    const ChosenTargets named = modules.select(flags.target_modules, flags.target_parameters, saved);
+    ChosenTargets own;
     for (const std::string& target : stored.modules())
       (modules.linear().contains(target) ? own.linear : own.parameters).insert(target);
     require(flags.target_modules.empty() || named.linear == own.linear, "--lora_target_modules",

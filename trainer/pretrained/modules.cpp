@@ -98,11 +98,11 @@ std::set<std::string> Modules::select_layers(const Names& targets, const Names& 
   return chosen;
 }
 
-Selection Modules::select(const Names& targets, const Names& parameters, const Names& saved) const {
+ChosenTargets Modules::select(const Names& targets, const Names& parameters, const Names& saved) const {
   const auto is_saved = [&](const std::string& target) {
     return is_within(saved, names_module("experts", module_of(target)) ? module_of(target) : target);
   };
-  Selection chosen;
+  ChosenTargets chosen;
   std::set<std::string> former;
   for (const std::string& layer : select_layers(targets, saved)) {
     if (!is_saved(layer)) (linear_.contains(layer) ? chosen.linear : former).insert(layer);

@@ -23,7 +23,7 @@ bool is_pattern(const Names& targets);
 Names short_names(const std::set<std::string>& paths);
 
 // What the two lists of targets select, as target_of() calls it.
-struct Selection {
+struct ChosenTargets {
   std::set<std::string> linear, parameters;
   bool has_former_layers = false;  // --lora_target_modules has selected some of the parameters
   bool has_gate_and_up = false;    // those include a gate_up_proj, by the names of its two halves
@@ -36,7 +36,7 @@ class Modules {
 
   // Applies --lora_target_modules and --lora_target_parameters, and leaves out all that is within `saved`.
   // Throws if a target selects nothing, or something that cannot be adapted.
-  Selection select(const Names& targets, const Names& parameters, const Names& saved) const;
+  ChosenTargets select(const Names& targets, const Names& parameters, const Names& saved) const;
 
   // Throws unless each name of --lora_modules_to_save is a module.
   void require_saved(const Names& saved) const;
