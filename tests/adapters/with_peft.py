@@ -78,13 +78,17 @@ class Case:
         for name in ("tokenizer.json", "tokenizer_config.json"):
             (base / name).write_bytes((folder / name).read_bytes())
         config = peft.LoraConfig(r=3, lora_alpha=5, task_type=self.task_type, **self.lora)
-        self.model = peft.get_peft_model(self.loader.from_pretrained(base), config).eval()
+        self.model = peft.get_peft_model(self.load(base), config).eval()
         for name, weight in self.model.named_parameters():
             if "lora_B" in name:
                 torch.nn.init.normal_(weight, std=0.05)
         self.model.save_pretrained(self.home / "theirs")
         lines = strain("preview", "--model_name_or_path", self.home / "theirs", *self.data, "--json").splitlines()
         self.examples = [json.loads(line) for line in lines]
+
+    def load(self, path, **settings):
+        # transformers' default for experts needs aligned sizes.
+        return self.loader.from_pretrained(path, experts_implementation="eager", **settings)
 
     def batch(self, step):
         examples = self.examples[step % 2 * BATCH :][:BATCH]
@@ -130,7 +134,7 @@ class Case:
 
     def open_adapter(self, path):
         base = peft.PeftConfig.from_pretrained(path).base_model_name_or_path
-        return peft.PeftModel.from_pretrained(self.loader.from_pretrained(base), path)
+        return peft.PeftModel.from_pretrained(self.load(base), path)
 
     def new_adapter(self):
         """Compares what the flags make with what PEFT makes of the same settings."""
@@ -154,7 +158,7 @@ class Case:
 
     def gradient(self, dtype):
         """Returns PEFT's first gradient, with the base model in `dtype` and the adapter in fp32, as TRL has them."""
-        base = self.loader.from_pretrained(self.home / "base", dtype=dtype)
+        base = self.load(self.home / "base", dtype=dtype)
         model = peft.PeftModel.from_pretrained(base, self.home / "theirs", is_trainable=True)
         with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
             model(**self.batch(0)).loss.backward()
@@ -201,8 +205,8 @@ class Case:
         for name, path in loaded.items():
             report["logits"][name] = self.logits_apart(self.open_adapter(path))
         strain("export", self.home / "ours", self.home / "merged")
-        report["logits"]["merged"] = self.logits_apart(self.loader.from_pretrained(self.home / "merged"))
-        report["base_apart"] = self.logits_apart(self.loader.from_pretrained(self.home / "base"))
+        report["logits"]["merged"] = self.logits_apart(self.load(self.home / "merged"))
+        report["base_apart"] = self.logits_apart(self.load(self.home / "base"))
         return report
 
 
