@@ -31,7 +31,7 @@ class TinyWrapper : public ScratchDir {
     config.merge_patch(changes);
     write("model/config.json", config.dump());
     write_byte_tokenizer(*this, "model");
-    write("records.jsonl", R"({"text": "A record.", "label": 1})");
+    write("records.jsonl", R"({"text": "A record."})");
   }
 
   Outcome strain(const Command& arguments, const std::string& input = "") const {

@@ -211,6 +211,16 @@ class Case:
         apart = [name for name in theirs if not torch.allclose(ours[name], theirs[name], atol=1e-6)]
         self.report["same"]["tensors that merge differently"] = [apart, []]
 
+    def take_text_model(self):
+        """transformers saves the text model that it has taken from a wrapper under the wrapper's names."""
+        model = transformers.AutoModelForCausalLM.from_pretrained(self.base, dtype=torch.float32)
+        model.save_pretrained(self.home / "text")
+        shutil.copytree(folder / "tokenizer", self.home / "text", dirs_exist_ok=True)
+        losses = train(self.home / "text", self.home / "text-lora", "--use_peft", "--lora_dropout=0")
+        strain("export", self.home / "text-lora/checkpoint-1", self.home / "text-merged")
+        self.compare("text", losses[0], model, self.base)
+        self.compare("text-merged", losses[1], load(self.home / "text-merged")[0], self.base)
+
     def lose_base(self, losses):
         shutil.rmtree(self.base)
         strain(
@@ -254,12 +264,17 @@ def mistral_small():
     return case
 
 
+def stacked_experts():
+    case = Case("stacked", "qwen3_5_moe", CONFIGS["qwen3_5_moe"], save_original_format=False)
+    case.tune("--router_aux_loss_coef=0")
+    return case
+
+
 def usual(model_type, *more):
     case = Case(model_type, model_type, CONFIGS[model_type])
-    case.tune(*(["--router_aux_loss_coef=0"] if model_type.endswith("moe") else []))
-    case.adapt(
-        "--lora_target_modules=all-linear", *(["--router_aux_loss_coef=0"] if model_type.endswith("moe") else [])
-    )
+    flags = ["--router_aux_loss_coef=0"] if model_type.endswith("moe") else []
+    case.tune(*flags)
+    case.adapt("--lora_target_modules=all-linear", *flags)
     for step in more:
         step(case)
     return case
@@ -271,8 +286,9 @@ CASES = {
     "gemma4": lambda: usual("gemma4", Case.grow),
     "mistral3": lambda: usual("mistral3"),
     "mistral3 around mistral": mistral_small,
-    "qwen3_5": lambda: usual("qwen3_5", Case.classify),
+    "qwen3_5": lambda: usual("qwen3_5", Case.classify, Case.take_text_model),
     "qwen3_5_moe": lambda: usual("qwen3_5_moe"),
+    "qwen3_5_moe with the experts in one tensor": stacked_experts,
 }
 torch.set_num_threads(1)
 reports = {name: run().report for name, run in CASES.items() if re.search(os.environ.get("STRAIN_KINDS", ""), name)}

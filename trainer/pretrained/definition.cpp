@@ -36,7 +36,7 @@ void refuse_fp8(const Fields& config) {
       config.origin());
 }
 
-// Returns the text model's configuration, and narrows the weights to that model's.
+// Returns the text model's configuration. Without a folder to take the other weights from, that is all.
 Fields unwrap(const Wrapper& wrapper, const ModelFlags& flags, ModelDefinition& made) {
   wrapper.check_overrides(flags.config_overrides);
   Fields text = wrapper.text_config();
@@ -47,7 +47,6 @@ Fields unwrap(const Wrapper& wrapper, const ModelFlags& flags, ModelDefinition& 
   }
   made.wrapper = wrapper;
   if (!made.weights) return text;
-  made.weights = std::make_shared<const TensorReader>(text_tensors(*made.weights));
   // Mistral Small 3 has a head of its own and does not say so. transformers too then goes by the weights.
   if (text.flag("tie_word_embeddings", false) &&
       stored_tensors_differ(*made.weights, path_in_wrapper("model.embed_tokens.weight"), kCausalHead)) {
@@ -123,9 +122,10 @@ ModelDefinition define_model(const ModelPaths& files, const ModelFlags& flags, c
                              const TensorReader* weights, const Tokenizer* tokenizer) {
   const Fields whole = read_config(files.config, flags);
   refuse_fp8(whole);
-  ModelDefinition made{.config = whole,
-                       .weights = weights != nullptr ? std::make_shared<TensorReader>(*weights) : nullptr};
   const std::optional<Wrapper> wrapper = Wrapper::of(whole);
+  ModelDefinition made{whole};
+  if (weights != nullptr)
+    made.weights = std::make_shared<TensorReader>((wrapper ? text_tensors : unwrapped_tensors)(*weights));
   const Fields stored = wrapper ? unwrap(*wrapper, flags, made) : whole;
   const Fields asked = with_overrides(stored, flags.config_overrides);
   Fields& config = made.config = asked.clone();

@@ -32,15 +32,31 @@ std::string older_name_of(std::string_view path) {
   return older == kOlderNames.end() ? std::string(path) : with_start(path, older->path, older->stored);
 }
 
-void rename_tensors(std::vector<UnitSpec>& units, std::string (*rename)(std::string_view)) {
+using Rename = std::string (*)(std::string_view);
+
+void change_tensors(std::vector<UnitSpec>& units, const std::function<void(TensorSpec&)>& change) {
   for (UnitSpec& unit : units) {
-    for (ParamSpec& param : unit.params) {
-      for (TensorSpec& tensor : param.tensors) {
-        tensor.name = rename(tensor.name);
-        for (std::string& alias : tensor.aliases) alias = rename(alias);
-      }
-    }
+    for (ParamSpec& param : unit.params) std::ranges::for_each(param.tensors, change);
   }
+}
+
+void rename_tensors(std::vector<UnitSpec>& units, Rename rename) {
+  change_tensors(units, [&](TensorSpec& tensor) {
+    tensor.name = rename(tensor.name);
+    for (std::string& alias : tensor.aliases) alias = rename(alias);
+  });
+}
+
+TensorReader under_other_names(const TensorReader& stored, Rename rename, bool takes_only_text) {
+  StoredTensors renamed;
+  for (const auto& [name, tensor] : stored.tensors()) {
+    if (takes_only_text && !is_text_tensor(name)) continue;
+    const auto [place, is_new] = renamed.try_emplace(rename(name), tensor);
+    if (is_new) continue;
+    throw Error("{}: {} and {} are two names of one tensor. Save the model with only one of them.",
+                stored.path().string(), in_quotes(place->second.name), in_quotes(name));
+  }
+  return {stored.path(), std::move(renamed)};
 }
 
 }  // namespace
@@ -56,26 +72,29 @@ std::string path_of_stored(std::string_view stored_name) {
                                     : with_start(stored_name, older->stored, older->path);
 }
 
+std::string name_in_family(std::string_view stored_name) {
+  return with_start(stored_name, kTextModelPath, "model.");
+}
+
 bool is_text_tensor(std::string_view name) {
   const std::string path = path_of_stored(name);
   return path.starts_with(kTextModelPath) || path.starts_with("lm_head.") || path.starts_with("score.");
 }
 
 TensorReader text_tensors(const TensorReader& stored) {
-  StoredTensors text;
-  for (const auto& [name, tensor] : stored.tensors()) {
-    if (!is_text_tensor(name)) continue;
-    const auto [place, is_new] = text.try_emplace(path_of_stored(name), tensor);
-    if (is_new) continue;
-    throw Error("{}: {} and {} are two names of one tensor. Save the model with only one of them.",
-                stored.path().string(), in_quotes(place->second.name), in_quotes(name));
-  }
-  return {stored.path(), std::move(text)};
+  return under_other_names(stored, path_of_stored, /*takes_only_text=*/true);
+}
+
+TensorReader unwrapped_tensors(const TensorReader& stored) {
+  return under_other_names(stored, name_in_family, /*takes_only_text=*/false);
 }
 
 void name_as_in_wrapper(std::vector<UnitSpec>& units) { rename_tensors(units, path_in_wrapper); }
 
 void name_as_stored(const TensorReader& stored, std::vector<UnitSpec>& units, WeightSource& weights) {
+  change_tensors(units, [&](TensorSpec& tensor) {
+    if (tensor.experts && stored.shapes().contains(tensor.name)) tensor.experts->saved_apart = false;
+  });
   const auto is_older = [](const auto& entry) { return entry.first.starts_with(kOlderNames.front().stored); };
   if (std::ranges::none_of(stored.shapes(), is_older)) return;
   rename_tensors(units, older_name_of);
