@@ -157,10 +157,12 @@ MergedModel merge_adapter(const StoredAdapter& adapter, const std::filesystem::p
   const TensorReader reader(base);
   adapter.check_base(base_model_digest(reader), base);
   TensorsByName tensors;
-  // An adapter names a wrapper's tensors by their paths, which may not be their names in the folder.
-  const bool is_wrapper = Wrapper::of(config).has_value();
+  // An adapter names tensors by their modules' paths, which may not be their names in the folder.
+  const bool is_wrapper = Wrapper::of(config).has_value(), is_text_model = !config.has("text_config");
   for (const auto& [name, tensor] : reader.tensors())
-    tensors[is_wrapper ? path_of_stored(name) : name] = in_one_piece(tensor);
+    tensors[is_wrapper      ? path_of_stored(name)
+            : is_text_model ? name_in_family(name)
+                            : name] = in_one_piece(tensor);
 
   MergedModel merged;
   const bool classifies = adapter.config().task_type == kClassifierTaskType;
