@@ -6,6 +6,7 @@
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/expert_rows.h"
 #include "trainer/ops/experts.h"
+#include "trainer/ops/sequences.h"
 #include "trainer/selftest/tensors.h"
 #include "trainer/zero/slot.h"
 
