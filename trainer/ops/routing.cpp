@@ -8,7 +8,8 @@ namespace strain::ops {
 // The groups' ends come from a search, because bincount() would wait for the device.
 Routing route(const at::Tensor& probabilities, int64_t chosen, bool normalizes, at::ScalarType type) {
   const auto [top, experts] = probabilities.topk(chosen, 1);
-  const auto [sorted, choice_of_row] = experts.flatten().to(at::kInt).sort(/*stable=*/true, 0);
+  const auto [sorted, choice_of_row] =
+      experts.flatten().to(at::kInt).sort(/*stable=*/true, /*dim=*/0, /*descending=*/false);
   const at::Tensor ends = at::searchsorted(sorted, at::arange(probabilities.size(1), sorted.options()),
                                            /*out_int32=*/true, /*right=*/true);
   const at::Tensor rows = at::arange(experts.numel(), experts.options());
