@@ -40,9 +40,10 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
   console.say("model   {}, {}, {}", name.empty() ? "random weights" : name,
               parameter_text(plan.parameter_count, plan.frozen_count), name_of(plan.precision));
   if (const std::optional<AttachedAdapter>& adapter = run.pretrained->adapter) {
+    std::vector<std::string> targets = adapter->config.target_modules;
+    std::ranges::copy(adapter->config.target_parameters, std::back_inserter(targets));
     console.say("adapter LoRA of rank {} and scale {:g} on {} modules: {}", adapter->config.rank,
-                adapter->config.scale(), adapter->module_count,
-                fmt::join(adapter->config.target_modules, ", "));
+                adapter->config.scale(), adapter->module_count, fmt::join(targets, ", "));
   }
   if (const std::optional<Quantization> held = quantization_of(run.model()))
     console.say("frozen  linear layers in 4 bits, as {}", held->name());
