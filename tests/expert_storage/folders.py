@@ -30,6 +30,7 @@ FAMILIES = {
 folder, program, mpirun = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
 records = folder / "records.jsonl"
 TASK = ["--task=clm", "--line_by_line", "--use_cpu"]
+HELD_OUT = ["--validation_file", records, "--max_eval_samples=4"]
 TRAINING = [*TASK, "--train_file", records, "--validation_split_percentage=0", "--max_train_samples=4"]
 
 
@@ -41,9 +42,14 @@ def strain(*arguments, ranks=1):
     return result.stdout
 
 
-def our_loss(path, *flags, ranks=1):
-    data = [*TASK, "--validation_file", records, "--max_eval_samples=4"]
-    return json.loads(strain("evaluate", "--json", "--model_name_or_path", path, *data, *flags, ranks=ranks))["loss"]
+def our_loss(path, *flags):
+    return json.loads(strain("evaluate", "--json", "--model_name_or_path", path, *TASK, *HELD_OUT, *flags))["loss"]
+
+
+def step_in_place(start, out, *flags):
+    """A step that changes nothing takes every weight through the shards of three ranks."""
+    step = ["--max_steps=1", "--learning_rate=0", "--zero_stage=3", "--per_device_train_batch_size=1"]
+    strain("train", "--model_name_or_path", start, "--output_dir", out, *TRAINING, *step, *flags, ranks=3)
 
 
 @torch.no_grad()
@@ -118,10 +124,8 @@ def compare(family, model, base):
         base = write_like(base, "wide", wide)
         strain("export", start, base.with_name("export"))
 
-    # A step that changes nothing takes every weight through three ranks' shards and into the files.
     out = base.with_name("out")
-    flags = ["--max_steps=1", "--learning_rate=0", "--zero_stage=3", "--per_device_train_batch_size=1"]
-    strain("train", "--model_name_or_path", start, "--output_dir", out, *TRAINING, *flags, ranks=3)
+    step_in_place(start, out)
     if family != "gpt_oss":
         strain("export", out / "checkpoint-1", base.with_name("export"))
     written = {path.name: opened(path, base) for path in (out, out / "checkpoint-1", base.with_name("export"))}
@@ -132,7 +136,11 @@ def compare(family, model, base):
     flags = ["--load_in_4bit", f"--use_bnb_nested_quant={nested}"]
     losses["4 bits"] = (our_loss(start, *flags), expected)
     if family == "mixtral":
-        losses["4 bits on 3 ranks"] = (our_loss(base, *flags, "--zero_stage=3", ranks=3), expected)
+        step_in_place(base, out.with_name("adapter"), *flags, "--use_peft", "--do_eval", *HELD_OUT)
+        losses["4 bits on 3 ranks"] = (
+            json.loads(out.with_name("adapter").joinpath("eval.jsonl").read_text())["loss"],
+            expected,
+        )
         settings = {"quant_method": "bitsandbytes", "load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}
         losses["stored in 4 bits"] = (our_loss(write_like(base, "bnb", stored, quantization_config=settings)), expected)
     return {"losses": losses, "written": written, "effect_of_4_bits": abs(their_loss(load(base)[0]) / expected - 1)}
@@ -140,6 +148,7 @@ def compare(family, model, base):
 
 torch.set_num_threads(1)
 torch.manual_seed(1)
+torch.compiler.set_stance("force_eager")  # bitsandbytes would compile its dequantizer
 report, examples = {}, []
 for family, sizes in FAMILIES.items():
     base = folder / family / "base"

@@ -51,9 +51,12 @@ TEST_CASE("Experts load in every layout and in 4 bits, and are saved as their fa
 
 TEST_CASE(
     "A padded GPU resumes from experts that the CPU saved apart, and a damaged folder is refused by name") {
-  const TinyModel model(
-      "mixtral", {{"hidden_size", 60}, {"intermediate_size", 21}, {"head_dim", 8}, {"num_local_experts", 3}});
-  const Figures expected = model.train(on_cpu(), "out", {"--save_steps=2"});
+  const TinyModel model("mixtral", {{"hidden_size", 60},
+                                    {"intermediate_size", 21},
+                                    {"head_dim", 8},
+                                    {"num_local_experts", 3},
+                                    {"num_experts_per_tok", 2}});
+  const Figures expected = model.train(on_cpu(), "out", {"--save_strategy=steps", "--save_steps=2"});
   const Figures resumed = model.train(
       on_gpu(), "out", {"--resume_from_checkpoint", model / "out/checkpoint-2", "--zero_stage=3"});
   CHECK(apart(resumed, expected).loss < 1e-6);
