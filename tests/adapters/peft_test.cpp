@@ -6,7 +6,7 @@
 namespace strain::test {
 namespace {
 
-// Both sides compute in fp32, and differ only in the order of their sums. This is seven times the largest
+// Both sides compute in fp32, and differ only in the order of their sums. This is three times the largest
 // difference that the cases show.
 constexpr double kFp32Bound = 5e-6;
 
