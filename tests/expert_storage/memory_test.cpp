@@ -27,7 +27,7 @@ nlohmann::json qwen3_30b() {
 TEST_CASE("In 4 bits, Qwen3-30B-A3B fits a GPU of 40 GB with adapters on its experts") {
   Workspace workspace(qwen3_30b());
   workspace.write_records({{2048}});
-  const Command flags = kQloraOnExperts + Command{"--lora_r=8", "--gpu_memory=39G"};
+  const Command flags = kQloraOnExperts + Command{"--gpu_memory=39G"};
   CHECK(workspace.planned(flags).at("fits") == true);
   CHECK(workspace.planned(flags + Command{"--load_in_4bit=false"}).at("fits") == false);
 }
