@@ -36,10 +36,9 @@ class TestEngine {
     for (size_t unit = 0; unit < model_.units.size(); ++unit) {
       const at::Tensor flat = engine_.gather(unit, state);
       for (const PlacedTensor& tensor : place_tensors(model_.units[unit], plan_.units[unit])) {
-        at::Tensor padded =
-            flat.slice(0, tensor.offset, tensor.end()).view(padded_shape(*tensor.spec, tensor.padding));
-        for (int64_t i = 0; i < padded.dim(); ++i) padded = padded.narrow(i, 0, tensor.spec->shape[i]);
-        all[tensor.spec->name] = padded.flatten();
+        const at::Tensor& values = all[tensor.spec->name] = flat.new_empty({tensor.spec->numel()});
+        for (const ElementRange& range : tensor.element_ranges())
+          values.narrow(0, range.first, range.numel).copy_(flat.narrow(0, range.offset, range.numel));
       }
     }
     return all;

@@ -55,6 +55,10 @@ size_t attribute_of(const cudaDeviceProp& p, cudaDeviceAttr attribute) {
       return p.minor;
     case cudaDevAttrMultiProcessorCount:
       return p.multiProcessorCount;
+    case cudaDevAttrWarpSize:
+      return p.warpSize;
+    case cudaDevAttrMaxThreadsPerBlock:
+      return p.maxThreadsPerBlock;
     case cudaDevAttrMaxGridDimX:
       return p.maxGridSize[0];
     case cudaDevAttrMaxThreadsPerMultiProcessor:
