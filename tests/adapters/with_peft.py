@@ -20,8 +20,9 @@ SIZES = {"hidden_size": 36, "intermediate_size": 50, "num_hidden_layers": 2, "nu
 SIZES |= {"initializer_range": 0.1}
 NO_GPT2_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 T5 = {"d_model": 36, "d_kv": 7, "d_ff": 50, "num_heads": 3, "num_layers": 2, "dropout_rate": 0}
+EXPERTS = SIZES | {"num_key_value_heads": 1, "head_dim": 12, "num_local_experts": 5, "num_experts_per_tok": 2}
 
-# Each case has a model's settings, and an adapter's.
+# Each case's name starts with its family. It has a model's settings, and an adapter's.
 CASES = {
     "llama": (SIZES | {"num_key_value_heads": 1}, {"target_modules": "all-linear", "use_rslora": True}),
     "qwen2": (
@@ -34,6 +35,17 @@ CASES = {
     ),
     "t5": (T5 | {"feed_forward_proj": "gated-gelu", "decoder_start_token_id": 0}, {"target_modules": "all-linear"}),
     "bert": (SIZES, {"target_modules": "all-linear"}),
+    "mixtral": (EXPERTS, {"target_modules": "all-linear", "use_rslora": True}),
+    "mixtral saved": (EXPERTS, {"target_modules": ["q_proj"], "modules_to_save": ["experts", "gate"]}),
+    "qwen3_moe": (
+        EXPERTS | {"moe_intermediate_size": 21, "mlp_only_layers": [0]},
+        {"target_modules": ["gate_proj", "up_proj"]},
+    ),
+    # The experts' down projections are square, so their shapes do not tell that they are transposed.
+    "gpt_oss": (
+        EXPERTS | {"intermediate_size": 36},
+        {"target_parameters": ["1.mlp.experts.gate_up_proj", "down_proj", "router.weight"]},
+    ),
 }
 
 folder, program, mpirun = Path(sys.argv[1]), sys.argv[2], sys.argv[3:]
@@ -49,9 +61,11 @@ def strain(*arguments, ranks=1):
 
 
 class Case:
-    def __init__(self, family):
-        settings, self.lora = CASES[family]
-        self.family, self.home = family, folder / family
+    def __init__(self, name):
+        settings, self.lora = CASES[name]
+        family = name.split()[0]
+        self.family, self.home = family, folder / name
+        self.unbalanced = ["--router_aux_loss_coef=0"] if "num_local_experts" in settings else []
         self.loader, self.task_type, task = {
             "t5": (transformers.AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM", ["--task=summarization"]),
             "bert": (transformers.AutoModelForMaskedLM, None, ["--task=mlm", "--line_by_line"]),
@@ -64,13 +78,17 @@ class Case:
         for name in ("tokenizer.json", "tokenizer_config.json"):
             (base / name).write_bytes((folder / name).read_bytes())
         config = peft.LoraConfig(r=3, lora_alpha=5, task_type=self.task_type, **self.lora)
-        self.model = peft.get_peft_model(self.loader.from_pretrained(base), config).eval()
+        self.model = peft.get_peft_model(self.load(base), config).eval()
         for name, weight in self.model.named_parameters():
             if "lora_B" in name:
                 torch.nn.init.normal_(weight, std=0.05)
         self.model.save_pretrained(self.home / "theirs")
         lines = strain("preview", "--model_name_or_path", self.home / "theirs", *self.data, "--json").splitlines()
         self.examples = [json.loads(line) for line in lines]
+
+    def load(self, path, **settings):
+        # transformers' default for experts needs aligned sizes.
+        return self.loader.from_pretrained(path, experts_implementation="eager", **settings)
 
     def batch(self, step):
         examples = self.examples[step % 2 * BATCH :][:BATCH]
@@ -104,7 +122,7 @@ class Case:
             *("train", "--model_name_or_path", self.home / start, "--output_dir", self.home / output, *self.data),
             *("--no_shuffle", f"--per_device_train_batch_size={BATCH // ranks}", "--logging_steps=1"),
             *(f"--max_steps={STEPS}", f"--learning_rate={RATE}", "--lr_scheduler_type=constant"),
-            *(f"--weight_decay={DECAY}", f"--adam_epsilon={EPSILON}", *flags),
+            *(f"--weight_decay={DECAY}", f"--adam_epsilon={EPSILON}", *self.unbalanced, *flags),
             ranks=ranks,
         )
         return [json.loads(line) for line in (self.home / output / "metrics.jsonl").read_text().splitlines()]
@@ -116,7 +134,7 @@ class Case:
 
     def open_adapter(self, path):
         base = peft.PeftConfig.from_pretrained(path).base_model_name_or_path
-        return peft.PeftModel.from_pretrained(self.loader.from_pretrained(base), path)
+        return peft.PeftModel.from_pretrained(self.load(base), path)
 
     def new_adapter(self):
         """Compares what the flags make with what PEFT makes of the same settings."""
@@ -140,7 +158,7 @@ class Case:
 
     def gradient(self, dtype):
         """Returns PEFT's first gradient, with the base model in `dtype` and the adapter in fp32, as TRL has them."""
-        base = self.loader.from_pretrained(self.home / "base", dtype=dtype)
+        base = self.load(self.home / "base", dtype=dtype)
         model = peft.PeftModel.from_pretrained(base, self.home / "theirs", is_trainable=True)
         with torch.autocast("cpu", torch.bfloat16, enabled=dtype == torch.bfloat16):
             model(**self.batch(0)).loss.backward()
@@ -175,22 +193,22 @@ class Case:
             report["curves"]["1 rank"] = self.train("theirs", "ours", "--use_peft")
         if self.family == "llama":
             report["bf16"] = self.bf16_errors()
-        if self.family in ("llama", "gpt2"):
+        if self.family in ("llama", "gpt2", "gpt_oss"):
             # The shards of three ranks end inside rows, so the update is added to parts of rows too.
             report["merged_loss"] = self.train("theirs", "whole", "--max_steps=1", ranks=3)[0]["loss"]
         last = max((self.home / "ours").glob("checkpoint-*"))
         loaded = {"output": self.home / "ours", "checkpoint": last}
-        if self.family in ("llama", "qwen2"):
+        if self.family in ("llama", "qwen2", "qwen3_moe"):
             flags = ["--use_peft", "--zero_stage=3", "--gradient_checkpointing"]
             report["curves"]["3 ranks"] = self.train("theirs", "three", *flags, ranks=3)
             loaded["checkpoint of 3 ranks"] = self.home / "three" / last.name
         for name, path in loaded.items():
             report["logits"][name] = self.logits_apart(self.open_adapter(path))
         strain("export", self.home / "ours", self.home / "merged")
-        report["logits"]["merged"] = self.logits_apart(self.loader.from_pretrained(self.home / "merged"))
-        report["base_apart"] = self.logits_apart(self.loader.from_pretrained(self.home / "base"))
+        report["logits"]["merged"] = self.logits_apart(self.load(self.home / "merged"))
+        report["base_apart"] = self.logits_apart(self.load(self.home / "base"))
         return report
 
 
 torch.set_num_threads(1)
-(folder / "report.json").write_text(json.dumps({family: Case(family).compare() for family in CASES}))
+(folder / "report.json").write_text(json.dumps({name: Case(name).compare() for name in CASES}))

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "trainer/models/balancing.h"
 #include "trainer/models/kv_cache.h"
 #include "trainer/ops/noise.h"
 
@@ -40,6 +41,15 @@ at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShap
   inputs.queries = inputs.queries.slice(1, 0, width);
   inputs.keys_values = cached;
   return ops::cached_attention(inputs, shape, *earlier);
+}
+
+at::Tensor Scope::attention_to_keys_of(size_t owner, ops::AttentionInputs inputs,
+                                       ops::AttentionShape shape) const {
+  shape.queries = &tokens_.sequences;
+  shape.keys = &keys();
+  if (cache() == nullptr || !cache()->keys) return ops::attention(inputs, shape);
+  inputs.keys_values = cache()->self_attention.at(owner);
+  return ops::cached_attention(inputs, shape, *cache()->keys);
 }
 
 at::Tensor Scope::cross_attention(const at::Tensor& queries, const std::function<at::Tensor()>& keys_values,
@@ -80,6 +90,7 @@ void Scope::add_sum(std::string name, const at::Tensor& value) {
 }
 
 at::Tensor Scope::apply_loss(const ModelOutput& output) {
+  if (batch_.balancing) batch_.balancing->finish(*this);
   const LossResult result = batch_.loss(output, *this);
   if (const auto* term = std::get_if<ops::LossTerm>(&result)) {
     terms_.losses.push_back(*term);

@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "trainer/kernels/cpu/norm.h"
+#include "trainer/kernels/cuda/norm.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dispatch.h"
 #include "trainer/ops/elementwise.h"
@@ -16,9 +17,10 @@ using Gradients = std::vector<at::Tensor>;
 
 at::Tensor same_shape(const at::Tensor& x) { return x.new_empty(x.sizes()); }
 
-at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
+at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon,
+                     float offset) {
   const at::Tensor y = same_shape(x);
-  const cpu::Norm norm{weight.value.data_ptr(), address(bias.value), epsilon};
+  const cpu::Norm norm{address(weight.value), address(bias.value), epsilon, offset};
   cpu::normalize(rows_of(x), x.data_ptr(), norm, y.data_ptr());
   return with_backward(y, x, [=](const at::Tensor& dy) {
     const at::Tensor dx = same_shape(x);
@@ -31,15 +33,43 @@ at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bi
   });
 }
 
+// A team sums the weight's gradient over several rows. Together the sums fit in a GPU's L2 cache.
+int64_t teams_for(const Rows& rows) {
+  constexpr int64_t kLeastRowsPerTeam = 4, kMostSums = 1 << 21;
+  return std::min((rows.count + kLeastRowsPerTeam - 1) / kLeastRowsPerTeam, kMostSums / rows.width);
+}
+
+at::Tensor normalize_on_gpu(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
+  const at::Tensor y = same_shape(x);
+  const cuda::RmsNorm forward{rows_of(x), x.data_ptr(), weight.value.data_ptr(),
+                              epsilon,    offset,       y.data_ptr()};
+  cuda::run(forward);
+  return with_backward(y, x, [=](const at::Tensor& dy) {
+    cuda::RmsNorm backward = forward;
+    backward.teams = teams_for(rows_of(x));
+    const at::Tensor dx = same_shape(x);
+    const at::Tensor sums =
+        weight.grad.defined() ? x.new_empty({backward.teams, x.size(1)}, at::kFloat) : at::Tensor();
+    backward.out = dx.data_ptr();
+    backward.dy = dy.data_ptr();
+    backward.weight_sums = static_cast<float*>(address(sums));
+    cuda::run(backward);
+    if (sums.defined()) weight.grad.add_(sums.sum(0));
+    return Gradients{dx};
+  });
+}
+
 bool has_fused_norm(const at::Tensor& x) { return x.is_cpu() && is_fused(Kernel::kNorm); }
 
-at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, bool backward) {
+at::Tensor rotated(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads, int64_t head_width,
+                   bool backward) {
   const at::NoGradGuard no_grad;
-  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, cos_sin, heads, backward);
+  if (!is_fused(Kernel::kRotation)) return plain::rotated(x, cos_sin, heads, head_width, backward);
   at::Tensor y = same_shape(x);
   const float* cosines = cos_sin.const_data_ptr<float>();
-  run_on_device_of(x, Rotate{rows_of(x), x.data_ptr(), heads, cos_sin.size(2), cosines,
-                             cosines + cos_sin.stride(0), backward, y.data_ptr()});
+  run_on_device_of(
+      x, Rotate{rows_of(x), x.data_ptr(), heads, cos_sin.size(2), cosines, cosines + cos_sin.stride(0),
+                backward, y.data_ptr(), head_width - 2 * cos_sin.size(2)});
   return y;
 }
 
@@ -56,18 +86,24 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
   });
 }
 
-at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon) {
-  return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon)
-                           : plain::rms_norm(x, weight, epsilon);
+at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
+  if (offset != 0 && x.is_cuda() && is_fused(Kernel::kNorm))
+    return normalize_on_gpu(x, weight.unpadded(), epsilon, offset);
+  return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon, offset)
+                           : plain::rms_norm(x, weight, epsilon, offset);
 }
 
 at::Tensor layer_norm(const at::Tensor& x, const Weight& weight, const Weight& bias, float epsilon) {
-  return (has_fused_norm(x) ? normalize : plain::layer_norm)(x, weight.unpadded(), bias.unpadded(), epsilon);
+  return has_fused_norm(x) ? normalize(x, weight.unpadded(), bias.unpadded(), epsilon, /*offset=*/0)
+                           : plain::layer_norm(x, weight, bias, epsilon);
 }
 
-at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads) {
-  return with_backward(rotated(x, cos_sin, heads, false), x,
-                       [=](const at::Tensor& dy) { return Gradients{rotated(dy, cos_sin, heads, true)}; });
+at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads,
+                  std::optional<int64_t> head_width) {
+  const int64_t width = head_width.value_or(2 * cos_sin.size(2));
+  return with_backward(rotated(x, cos_sin, heads, width, false), x, [=](const at::Tensor& dy) {
+    return Gradients{rotated(dy, cos_sin, heads, width, true)};
+  });
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {

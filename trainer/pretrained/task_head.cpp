@@ -18,7 +18,7 @@ constexpr const char* kPadTokenKey = "pad_token_id";
 std::optional<size_t> outputs_in_adapter(const ModelPaths& files) {
   if (!files.adapter) return std::nullopt;
   const StoredAdapter adapter(*files.adapter);
-  for (const char* name : {"score.weight", "classifier.weight"}) {
+  for (const char* name : {"score.weight", "classifier.weight", "classifier.out_proj.weight"}) {
     const auto found = adapter.reader().shapes().find(std::string(kPeftPrefix) + name);
     if (found != adapter.reader().shapes().end() && found->second.size() == 2 && numel_of(found->second) > 0)
       return found->second[0];
@@ -38,10 +38,9 @@ std::optional<int32_t> pad_token_for(const ModelDefinition& made, const HeadInpu
   return roles.pad ? roles.pad : roles.eos;
 }
 
-void describe_head(Fields& config, const Classifier& classifier, bool has_problem_type) {
-  std::string architecture = config.texts("architectures").front();
-  architecture.resize(std::min(architecture.rfind("For"), architecture.rfind("LMHeadModel")));
-  config.set("architectures", ExactJson::array({architecture + "ForSequenceClassification"}).dump());
+void describe_head(Fields& config, const Model& model, bool has_problem_type) {
+  const Classifier& classifier = model.classifier.value();
+  config.set("architectures", ExactJson::array({model.classifier_architecture}).dump());
   nlohmann::json names, indices;
   for (size_t i = 0; i < classifier.labels.names.size(); ++i) {
     names[std::to_string(i)] = classifier.labels.names[i];
@@ -105,6 +104,12 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
         "classification or --task reward, or give the model that it was made from.",
         inputs.asked.origin());
   }
+  if (made.model.classifier_architecture.empty()) {
+    throw Error(
+        "{}: transformers has no sequence classifier for a {} model, so nothing could load the result. For "
+        "--task {}, choose a model of another family.",
+        inputs.asked.origin(), made.model_type(), inputs.task->traits.name);
+  }
   const HeadChoice choice = head_for(stored, inputs);
   if (adapted && !choice.keeps_weights) {
     throw Error(
@@ -116,27 +121,25 @@ ModelDefinition with_task_head(ModelDefinition made, const HeadInputs& inputs) {
   const Classifier classifier{.labels = choice.labels,
                               .pad_token = pad_token_for(made, inputs, stored.has_value())};
   make_classifier(made.model, made.config, classifier, choice.keeps_weights && !adapted);
-  describe_head(made.config, classifier, inputs.task->traits.reads_labels);
+  describe_head(made.config, made.model, inputs.task->traits.reads_labels);
   if (const std::optional<FoundLabels>& found = inputs.flags.found_labels)
     made.notes.push_back(head_note(stored, choice, found->needs_trained_head));
   return made;
 }
 
-void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer,
+void adapt_classifier_assets(const Model& model, const Tokenizer& tokenizer, Fields& config,
                              std::map<std::string, std::string>& assets) {
   if (!model.classifier) return;
   assets.erase(kGenerationConfig);
   const std::optional<int32_t> pad_token = model.classifier->pad_token;
   if (!pad_token) return;
-  const auto set = [&](const char* file, const char* key, const ExactJson& value) {
-    ExactJson settings = ExactJson::parse(assets.at(file));
-    settings[key] = value;
-    assets[file] = settings.dump(2) + '\n';
-  };
-  set(assets.contains(kTrainedConfigFile) ? kTrainedConfigFile : "config.json", kPadTokenKey, *pad_token);
+  config.set(kPadTokenKey, std::to_string(*pad_token));
   // Making an ordinary token the pad token would change how texts are tokenized.
-  if (!tokenizer.roles().pad && tokenizer.is_special(*pad_token))
-    set("tokenizer_config.json", "pad_token", tokenizer.token(*pad_token));
+  if (tokenizer.roles().pad || !tokenizer.is_special(*pad_token)) return;
+  std::string& text = assets.at("tokenizer_config.json");
+  ExactJson settings = ExactJson::parse(text);
+  settings["pad_token"] = tokenizer.token(*pad_token);
+  text = settings.dump(2) + '\n';
 }
 
 }  // namespace strain

@@ -5,6 +5,7 @@
 #include "trainer/ops/private_operators.h"
 #include "trainer/pretrained/adapter.h"
 #include "trainer/pretrained/definition.h"
+#include "trainer/pretrained/wrapped_adapter.h"
 #include "trainer/run/evaluation.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
@@ -46,11 +47,11 @@ PlannedModel read_model(Job& job, const TrainFlags& train) {
   ModelDefinition definition = define_model(files, with_vocabulary_of(stored.get(), flags), task,
                                             weights ? &*weights : nullptr, tokenizer ? &*tokenizer : nullptr);
   if (flags.adapter.use_peft) {
-    const BaseModel base{.model_type = definition.config.text("model_type", ""),
-                         .has_grown = definition.stored_tokens.has_value()};
+    const BaseModel base{.has_grown = definition.stored_tokens.has_value()};
+    if (stored && definition.wrapper) pass_over_other_modules(*stored, /*trains=*/true, definition.model);
     attach_adapter(definition.model, base, flags.adapter, stored);
   }
-  quantize_layers(definition.model, flags, definition.quantization, weights ? &*weights : nullptr);
+  quantize_layers(definition.model, flags, definition.quantization, definition.weights.get());
   const auto choices =
       task != nullptr ? task->decoding_choices(train.data.recipe, train.evaluation) : std::nullopt;
   if (!choices) return {definition.model};
@@ -77,9 +78,10 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
+  ops::allow_grouped_gemm(true);     // not all of those have it, but it takes more memory
   return {settings,
           flags.world_size,
-          backend_for(model.dimensions, settings.precision, !train.model.use_cpu),
+          backend_for(settings.precision, !train.model.use_cpu),
           full(settings.batch.micro_size, recipe.max_target_length),
           full(train.data.holds_out() ? train.evaluation.per_device_eval_batch_size : 0,
                recipe.val_max_target_length.value_or(recipe.max_target_length)),

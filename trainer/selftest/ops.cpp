@@ -12,6 +12,7 @@
 #include "trainer/ops/loss.h"
 #include "trainer/ops/plain.h"
 #include "trainer/selftest/checks.h"
+#include "trainer/selftest/delta_kernels.h"
 #include "trainer/selftest/tensors.h"
 #include "trainer/zero/slot.h"
 
@@ -74,7 +75,7 @@ at::Tensor linear(const at::Tensor& x, const Weight& weight, bool by_definition)
 }
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definition) {
-  return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F);
+  return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F, 0);
 }
 
 // The weight's two rows are the gain and the bias.
@@ -96,14 +97,14 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
 
 ops::LossTerm head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x, head);
-  if (!by_definition) return ops::head_loss(x, {head}, labels, 0.5, 50);
+  if (!by_definition) return ops::head_loss(x, {{head}}, labels, 0.5, 50);
   return ops::LossTerm(
       x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).sum().mul(-0.5));
 }
 
 at::Tensor log_probabilities(const at::Tensor& x, const Weight& head, bool by_definition) {
   const at::Tensor labels = token_ids(x, head);
-  if (!by_definition) return ops::label_log_probabilities(x, {head}, labels, 50);
+  if (!by_definition) return ops::label_log_probabilities(x, {{head}}, labels, 50);
   return x.mm(ops::tracked(head).t()).log_softmax(1).gather(1, labels.unsqueeze(1)).squeeze(1);
 }
 
@@ -188,6 +189,7 @@ std::vector<Check> op_checks(Device& device) {
       {"packed attention", packed({.heads = 2, .scale = 0.3F})},
       {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
       {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},
+      {"gated delta rule", of(delta_rule_op(), kDeltaWeightShape, kDeltaInputShape)},
       {"head and loss", of(head_loss, {kVocabulary, kWidth})},
       {"log-probabilities", of(log_probabilities, {kVocabulary, kWidth})},
       {"head of 50,257 tokens", of(head_loss, {50257, 32}, {19, 32})},

@@ -1,5 +1,6 @@
 #include "tests/gpu/stand_in/api/own_kernels.h"
 
+#include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/shard.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/reduction.h"
@@ -38,6 +39,20 @@ Uses row_uses(std::string_view name, void** arguments) {
     add(k.dy, bytes, false);
     add(k.dx, input_bytes, true);
     add_keys(k.dropout);
+  } else if (has("GateExperts")) {
+    const auto k = argument<strain::GateExperts>(arguments, 0);
+    uses = {{k.x, 2 * bytes, false},
+            {k.y, bytes, true},
+            {k.choices, 8 * count, false},
+            {k.experts, 8 * count, false},
+            {k.weights, 4 * count, false}};
+    add(k.bias, 2 * bytes / count, false);  // the first expert's, since the number of experts is not known
+    add(k.dy, bytes, false);
+    add(k.dx, 2 * bytes, true);
+    add(k.dweights, 4 * count, true);
+  } else if (has("SumRows")) {
+    const auto k = argument<strain::SumRows>(arguments, 0);
+    uses = {{k.x, bytes * k.terms, false}, {k.sources, 8 * count * k.terms, false}, {k.y, bytes, true}};
   } else if (has("Rotate")) {
     const auto k = argument<strain::Rotate>(arguments, 0);
     const size_t turn_bytes = 4 * count * k.half;
@@ -51,6 +66,14 @@ Uses row_uses(std::string_view name, void** arguments) {
             {k.labels, 8 * count, false},
             {k.losses, 8 * count, true}};
   }
+  return uses;
+}
+
+Uses uses_of(const strain::cuda::RmsNorm& k) {
+  const size_t row_bytes = k.rows.width * element_bytes(k.rows.dtype), bytes = k.rows.count * row_bytes;
+  Uses uses{{k.x, bytes}, {k.weight, row_bytes}, {k.out, bytes, true}};
+  if (k.dy != nullptr) uses.push_back({k.dy, bytes});
+  if (k.weight_sums != nullptr) uses.push_back({k.weight_sums, sizeof(float) * k.teams * k.rows.width, true});
   return uses;
 }
 
@@ -75,6 +98,7 @@ Uses own_uses(std::string_view name, void** arguments) {
     return Use{argument<void*>(arguments, index), bytes, writes};
   };
   if (has("row_kernel")) return row_uses(name, arguments);
+  if (has("rms_norm_") && has("RmsNorm")) return uses_of(argument<strain::cuda::RmsNorm>(arguments, 0));
   if (has("sum_terms_kernel")) return uses_of(argument<strain::TermSum>(arguments, 0));
   if (has("convert_rows_kernel")) return uses_of(argument<strain::RowConversion>(arguments, 0));
   if (has("adam_kernel")) {
