@@ -1,5 +1,5 @@
-// Checks the experts on a stand-in H100, where ATen's grouped GEMM multiplies by them. The other tests of the
-// GPU path run on an A100, which takes one GEMM for each expert.
+// Checks the experts on a stand-in H100, where ATen's grouped GEMM multiplies by them in bf16. The other
+// tests of the GPU path run on an A100, which has no such kernel.
 #include "tests/gpu/tiny_models.h"
 #include "tests/support/catch.h"
 
@@ -19,19 +19,31 @@ const nlohmann::json kOddExperts{{"hidden_size", 60},       {"head_dim", 16},
 
 }  // namespace
 
+// Rounding can change a token's choice of experts. gpt-oss normalizes their weights, which would make that
+// matter too much, so here its tokens choose all of them.
 TEST_CASE("An H100's grouped GEMM trains the experts as the CPU does") {
   const auto [family, stage, ranks] =
-      GENERATE(table<std::string, int, int>({{"qwen3_moe", 3, 2}, {"gpt_oss", 1, 1}}));
-  CAPTURE(family);
-  const TinyModel model(family, kOddExperts);
+      GENERATE(table<std::string, int, int>({{"qwen3_moe", 3, 2}, {"qwen3_moe", 1, 1}, {"gpt_oss", 2, 1}}));
+  CAPTURE(family, stage);
+  nlohmann::json shape = kOddExperts;
+  if (family == "gpt_oss") shape["num_local_experts"] = shape["num_experts_per_tok"];
+  const TinyModel model(family, shape);
   // At stage 1, the gradients of a step's micro-batches are added up in fp32.
   const Command flags =
       model.zero(stage) + Command{"--bf16", "--router_aux_loss_coef=0.1", "--per_device_train_batch_size=2",
                                   "--gradient_accumulation_steps=2"};
   const Apart found =
       apart(model.train(on_h100(ranks), "gpu", flags), model.train(on_cpu(ranks), "cpu", flags));
-  CHECK(found.loss < 3e-3);
-  CHECK(found.norm < 3e-2);
+  CHECK(found.loss < 1.5e-3);
+  CHECK(found.norm < 1e-2);
+}
+
+TEST_CASE("In fp32 a GPU takes one GEMM for each expert, and routes as the CPU does") {
+  const TinyModel model("gpt_oss", kOddExperts);
+  const Command flags{"--router_aux_loss_coef=0.1", "--gradient_checkpointing"};
+  const Apart found = apart(model.train(on_h100(1), "gpu", flags), model.train(on_cpu(), "cpu", flags));
+  CHECK(found.loss < 2e-7);
+  CHECK(found.norm < 1.5e-6);
 }
 
 TEST_CASE("With --full_determinism, a mixture of experts repeats bit for bit") {
