@@ -54,14 +54,15 @@ const std::map<std::string, std::vector<const char*>> kFamilyKeys{
     {"smollm3", {kLlamaKeys, R"({"no_rope_layer_interval": 2})"}},
     {"llama", {kLlamaKeys, R"({"num_key_value_heads": 2})"}},
     {"mistral", {kLlamaKeys, R"({"num_key_value_heads": 1, "sliding_window": 16})"}},
+    // Each token chooses all the experts, since rounding could otherwise change its choice.
     {"mixtral",
      {kLlamaKeys, R"({"num_key_value_heads": 2, "num_local_experts": 4, "num_experts_per_tok": 4})"}},
     {"qwen3_moe",
      {kLlamaKeys,
-      R"({"num_key_value_heads": 2, "num_local_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "output_router_logits": true})"}},
+      R"({"num_key_value_heads": 2, "num_local_experts": 8, "moe_intermediate_size": 32, "output_router_logits": true})"}},
     {"gpt_oss",
      {kLlamaKeys,
-      R"({"num_key_value_heads": 2, "head_dim": 16, "sliding_window": 16, "num_local_experts": 6})"}},
+      R"({"num_key_value_heads": 2, "head_dim": 16, "sliding_window": 16, "num_local_experts": 4})"}},
     {"qwen2", {kLlamaKeys, R"({"num_key_value_heads": 2, "tie_word_embeddings": true})"}},
     {"qwen3", {kLlamaKeys, R"({"num_key_value_heads": 2, "head_dim": 32})"}},
 };

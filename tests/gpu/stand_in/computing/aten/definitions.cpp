@@ -62,6 +62,11 @@ Stack add_wide_products(const Call& call) {
 Stack softmax(const Call& call) { return {call.tensor("self").softmax(call["dim"].toInt())}; }
 Stack log_softmax(const Call& call) { return {call.tensor("self").log_softmax(call["dim"].toInt())}; }
 
+Stack softmax_backward(const Call& call) {
+  const Tensor y = call.tensor("output"), dy = call.tensor("grad_output");
+  return {(dy - (dy * y).sum(call["dim"].toInt(), true)) * y};
+}
+
 Stack index_add(const Call& call) {
   const int64_t axis = call["dim"].toInt();
   const Tensor index = call.tensor("index"), order = call.order_of_sum(index.numel());
@@ -106,6 +111,7 @@ const std::map<std::string, Definition> kDefinitions{
     {"aten::_grouped_mm", grouped_product},
     {"aten::_log_softmax", log_softmax},
     {"aten::_softmax", softmax},
+    {"aten::_softmax_backward_data", softmax_backward},
     {"aten::addmm.dtype_out", add_wide_product},
     {"aten::baddbmm.dtype_out", add_wide_products},
     {"aten::index_add_", index_add},
