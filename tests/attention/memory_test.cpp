@@ -4,10 +4,9 @@
 #include <c10/core/CachingDeviceAllocator.h>
 
 #include "tests/attention/variants.h"
+#include "tests/support/catch.h"
 #include "trainer/models/costs/attention.h"
 #include "trainer/ops/dtype.h"
-// Catch2 comes last, since LibTorch has a macro CHECK too.
-#include "tests/support/catch.h"
 
 namespace strain::test {
 namespace {

@@ -7,11 +7,10 @@
 #include <numeric>
 
 #include "tests/attention/variants.h"
+#include "tests/unit/compute/instruction_sets.h"
 #include "trainer/kernels/switches.h"
 #include "trainer/ops/cached_attention.h"
 #include "trainer/selftest/tensors.h"
-// Catch2 comes last, since LibTorch has a macro CHECK too.
-#include "tests/unit/compute/instruction_sets.h"
 
 namespace strain::test {
 namespace {

@@ -6,11 +6,10 @@
 #include <cmath>
 
 #include "posix/environment.h"
-#include "trainer/ops/private_operators.h"
-// Catch2 comes last, since LibTorch has a macro CHECK too.
 #include "tests/support/catch.h"
 #include "tests/support/files.h"
 #include "tests/support/process.h"
+#include "trainer/ops/private_operators.h"
 
 namespace strain::test {
 

@@ -1,6 +1,9 @@
 // The kinds of attention that today's models have, and a way to test them on the stand-in GPU.
 #pragma once
 
+// LibTorch has a macro CHECK too. It is defined here so that Catch2's replaces it.
+#include <c10/util/Logging.h>
+
 #include <string>
 #include <vector>
 
