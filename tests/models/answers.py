@@ -71,6 +71,9 @@ def write_gradients(folder, out):
         loss = torch.nn.functional.cross_entropy(logits.double(), targets)
         loss.backward()
         tensors = {key: value.grad.float() for key, value in model.named_parameters() if value.grad is not None}
+        # XLM-R lists its head first, so its tied weights appear under names that no folder has.
+        for key, stored in model.all_tied_weights_keys.items() if kind == "xlm-roberta" else ():
+            tensors[stored] = tensors.pop(key, tensors.get(stored))
         save_file(tensors | {"loss": loss.detach().float().reshape(1)}, out / f"{name}.safetensors")
 
 
