@@ -17,7 +17,9 @@ void check_experts_on_gpu(const TinyModel& model, const Command& adapter, int ra
   CAPTURE(contents(model / "config.json"), adapter);
   const Command lora = Command{"--use_peft", "--lora_r=5", "--router_aux_loss_coef=0"} + adapter;
   const Figures expected = model.train(on_cpu(), "cpu", lora);
-  const Apart found = apart(model.train(on_gpu(ranks), "gpu", lora + engine), expected);
+  Place h100 = on_gpu(ranks);
+  h100.words.emplace_back("FAKE_GPU_MODEL=H100");
+  const Apart found = apart(model.train(h100, "gpu", lora + engine), expected);
   CHECK(found.loss < allowed.loss);
   CHECK(found.norm < allowed.norm);
 }
@@ -31,12 +33,16 @@ TEST_CASE("Adapters on experts give the CPU's losses on a GPU, with padding and 
                        {"--zero_stage=3", "--gradient_checkpointing"}, in_fp32);
   check_experts_on_gpu(TinyModel("gpt_oss", kOddExperts), kOnExperts + Command{"--load_in_4bit"}, 1, {},
                        in_fp32);
-  // Without padding and in bf16, one launch dequantizes all the experts for the grouped GEMM. Every token
-  // takes every expert, so that rounding cannot change a choice.
+  // In bf16, one launch dequantizes all the experts for the grouped GEMM, with or without padding. Every
+  // token takes every expert, so that rounding cannot change a choice.
   check_experts_on_gpu(
       TinyModel("qwen3_moe",
                 {{"moe_intermediate_size", 264}, {"num_local_experts", 3}, {"num_experts_per_tok", 3}}),
       kOnExperts + Command{"--load_in_4bit", "--use_bnb_nested_quant"}, 1, {"--bf16"}, {1.5e-3, 1e-2});
+  nlohmann::json padded = kOddExperts;
+  padded["num_experts_per_tok"] = 3;
+  check_experts_on_gpu(TinyModel("mixtral", padded), kOnExperts + Command{"--load_in_4bit"}, 1, {"--bf16"},
+                       {1.5e-3, 1e-2});
 }
 
 TEST_CASE("A pattern selects only the experts that it names, and the adapter's settings say which") {

@@ -32,7 +32,8 @@ TEST_CASE("In 4 bits, Qwen3-30B-A3B fits a GPU of 40 GB with adapters on its exp
   CHECK(workspace.planned(flags + Command{"--load_in_4bit=false"}).at("fits") == false);
 }
 
-// A tiny model shows what cuBLAS's workspaces take.
+// A tiny model shows what cuBLAS's workspaces take. The plan allows for an H100, whose grouped GEMM needs
+// more experts dequantized at once than other GPUs do.
 TEST_CASE("The peak of QLoRA on experts is as planned") {
   const auto planned_and_measured = [](int width, int tokens) {
     nlohmann::json config = qwen3_30b();
@@ -47,8 +48,9 @@ TEST_CASE("The peak of QLoRA on experts is as planned") {
     Workspace workspace(config);
     workspace.write_records({{tokens}, {tokens}});
     const Command run = kQloraOnExperts + Command{"--max_steps=2", "--save_strategy=no"};
-    return std::pair<double, double>(workspace.planned(run).at("device_bytes_per_rank"),
-                                     gpu_use(workspace, workspace.train(run)).allocated_bytes);
+    return std::pair<double, double>(
+        workspace.planned(run).at("device_bytes_per_rank"),
+        gpu_use(workspace, workspace.train(run), {"FAKE_GPU_MODEL=H100"}).allocated_bytes);
   };
   const auto [tiny_plan, tiny_peak] = planned_and_measured(64, 8);
   const auto [plan, peak] = planned_and_measured(512, 256);
