@@ -69,7 +69,8 @@ def launches_of_step(folder: Path, length: int, layers: int) -> int:
     file, libraries = folder / f"steps-{layers}.jsonl", ROOT / "build/tests/lib"
     preload = f"{libraries}/dry_meter.so:{libraries}/dry_cuda.so"
     train(folder, length, 3, ["--bf16"], {"LD_PRELOAD": preload, "DRY_CUDA_STEPS": str(file)})
-    totals = [int(json.loads(line)["launches"]) for line in file.read_text().splitlines()]
+    steps = [json.loads(line) for line in file.read_text().splitlines()]
+    totals = [int(step["launches"] + step["matrix_products"] + step["device_copies"]) for step in steps]
     return totals[2] - totals[1]
 
 

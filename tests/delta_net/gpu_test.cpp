@@ -26,11 +26,10 @@ void check_follows_cpu(const TinyModel& model, Place gpu, const std::string& nam
   CHECK(json::parse(contents(model / "totals.json")).at("misaligned_products") == 0);
 }
 
-// The layers have the sizes of Qwen3.5-0.8B's. A small vocabulary keeps the head from hiding their memory.
-json four_layers() {
-  return json::parse(R"({"model_type": "qwen3_5_text", "vocab_size": 4096, "hidden_size": 1024,
-      "intermediate_size": 3584, "num_hidden_layers": 4, "num_attention_heads": 8, "num_key_value_heads": 2,
-      "linear_num_value_heads": 16, "tie_word_embeddings": true})");
+// The heads are Qwen3.5-0.8B's. All else is small, so that it does not hide the delta nets' memory.
+json three_delta_nets() {
+  return json::parse(R"({"model_type": "qwen3_5_text", "vocab_size": 96, "hidden_size": 128,
+      "intermediate_size": 128, "num_hidden_layers": 3, "linear_num_value_heads": 16})");
 }
 
 // Returns what the last of three steps adds to the stand-in's totals.
@@ -69,7 +68,7 @@ TEST_CASE("A GPU's peak with Qwen3.5 is within a tenth of the plan") {
        {"--per_device_train_batch_size=32", "--use_peft", "--lora_target_modules=all-linear",
         "--load_in_4bit"}},
   }));
-  Workspace workspace(four_layers());
+  Workspace workspace(three_delta_nets());
   workspace.write_records(lengths);
   const Command all = flags + Command{"--bf16", "--max_steps=2", "--save_strategy=no"};
   constexpr double kMebibyte = 1 << 20;
@@ -78,21 +77,24 @@ TEST_CASE("A GPU's peak with Qwen3.5 is within a tenth of the plan") {
   fmt::print("planned {:.0f} MiB, reserved {:.0f}, in tensors {:.0f}\n", planned / kMebibyte,
              use.reserved_bytes / kMebibyte, use.allocated_bytes / kMebibyte);
   CHECK(use.reserved_bytes == Approx(planned).epsilon(0.1));
-  CHECK(use.allocated_bytes > 0.8 * planned);
+  CHECK(use.allocated_bytes > 0.85 * planned);
 }
 
 TEST_CASE("The delta rule waits for nothing, and its launches grow only with the longest sequence") {
-  Workspace workspace(four_layers());
+  Workspace workspace(three_delta_nets());
   const auto step = [&](const std::vector<Lengths>& lengths) {
     workspace.write_records(lengths);
     return one_step(workspace, {fmt::format("--per_device_train_batch_size={}", lengths.size())});
   };
-  auto one = step({{640}}), several = step({{100}, {640}, {7}, {600}}), longer = step({{1280}});
-  CHECK(several["launches"] == one["launches"]);
+  const auto one = step({{640}}), several = step({{100}, {640}, {7}, {600}}), longer = step({{1280}});
+  const auto launches = [](const auto& totals) {
+    return totals.at("launches") + totals.at("matrix_products") + totals.at("device_copies");
+  };
+  CHECK(launches(several) == launches(one));
   // Each of three layers has ten more chunks in its forward pass, its recomputation and its backward pass.
-  CHECK(longer["launches"] - one["launches"] == 3 * 10 * 3);
+  CHECK(launches(longer) - launches(one) == int64_t{3} * 10 * 3);
   CHECK(several.at("stream_synchronisations") == 0);
-  CHECK(several.at("event_synchronisations") == one.at("event_synchronisations"));
+  CHECK(several.at("event_synchronisations") == 1);
 }
 
 }  // namespace strain::test
