@@ -10,6 +10,7 @@
 
 #include "trainer/models/classifier.h"
 #include "trainer/models/dimensions.h"
+#include "trainer/models/routers.h"
 #include "trainer/models/weights.h"
 #include "trainer/ops/autograd.h"
 
@@ -57,6 +58,7 @@ struct Model {
   std::optional<Classifier> classifier;   // set if that head has replaced the language-model head
   std::string classifier_architecture;    // transformers' class with such a head; empty if there is none
   std::vector<std::string> lora_targets;  // the modules that LoRA adapts by default
+  std::optional<Routers> routers;         // set if it is a mixture of experts
 
   double activation_bytes(const Workload& work) const { return strain::activation_bytes(dimensions, work); }
 };
