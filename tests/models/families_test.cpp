@@ -90,12 +90,14 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
     }
   }
   REQUIRE(gradients.size() + 1 == exact.shapes().size());
-  // The true gradient of the keys' bias is zero, so its error is measured against the norm of the whole
-  // gradient.
+  // Without RoPE, the true gradient of the keys' bias is zero, so its error is measured against the norm of
+  // the whole gradient.
   const auto error = [&](const at::Tensor& found, const std::string& name) {
     const at::Tensor expected = stored(exact, name);
-    return found.sub(expected).norm().item<double>() /
-           (name.ends_with("key.bias") ? step.grad_norm : expected.norm().item<double>());
+    const auto size = expected.norm().item<double>();
+    const bool is_zero =
+        name.ends_with("key.bias") || (name.ends_with("k_proj.bias") && size < 1e-6 * step.grad_norm);
+    return found.sub(expected).norm().item<double>() / (is_zero ? step.grad_norm : size);
   };
   double their_worst = 0;
   for (const auto& [name, gradient] : gradients)

@@ -43,7 +43,9 @@ const Batch& Continuation::add_prompts(std::span<const std::vector<int32_t>> pro
   std::vector<int64_t> rows;
   rows.reserve(added.rows());
   for (int64_t i = 0; i < added.count(); ++i) {
-    hypotheses_.push_back({.source_start = source_rows_, .source_length = std::ssize(prompts[i])});
+    hypotheses_.push_back({.ids = batch.target ? std::vector{model_.decoder_start_token} : prompts[i],
+                           .source_start = source_rows_,
+                           .source_length = std::ssize(prompts[i])});
     source_rows_ += std::ssize(prompts[i]);
     for (int64_t left = added.length(i); left > 0; --left) rows.push_back(append_token(size() - 1));
   }
@@ -80,13 +82,23 @@ void Continuation::select(std::span<const int64_t> parents) {
 
 const Batch& Continuation::extend(std::span<const int64_t> tokens) {
   TORCH_INTERNAL_ASSERT(std::ssize(tokens) == size());
-  std::vector<int64_t> positions(size()), rows(size()), starts(size()), lengths(size());
-  for (int64_t i = 0; i < size(); ++i) positions[i] = std::ssize(hypotheses_[i].tokens);
-  reserve(std::ranges::max(positions) + 1);
+  for (const Hypothesis& hypothesis : hypotheses_) reserve(std::ssize(hypothesis.tokens) + 1);
+  std::vector<int64_t> ids, positions, rows, counts(size()), last_rows(size()), starts(size()),
+      lengths(size());
   for (int64_t i = 0; i < size(); ++i) {
-    rows[i] = append_token(i);
+    Hypothesis& hypothesis = hypotheses_[i];
+    // A hypothesis that now becomes long is read again from its start, since its cached keys no longer hold.
+    if (std::ssize(hypothesis.tokens) == model_.longest_short_sequence) hypothesis.tokens.clear();
+    hypothesis.ids.push_back(static_cast<int32_t>(tokens[i]));
+    lengths[i] = std::ssize(hypothesis.ids);
+    counts[i] = lengths[i] - std::ssize(hypothesis.tokens);
+    for (int64_t position = lengths[i] - counts[i]; position < lengths[i]; ++position) {
+      ids.push_back(hypothesis.ids[position]);
+      positions.push_back(position);
+      rows.push_back(append_token(i));
+    }
+    last_rows[i] = std::ssize(ids) - 1;
     starts[i] = i * capacity_;
-    lengths[i] = positions[i] + 1;
   }
   starts.push_back(size() * capacity_);
   cache_.first_hypothesis = 0;
@@ -95,9 +107,8 @@ const Batch& Continuation::extend(std::span<const int64_t> tokens) {
 
   Batch& batch = batch_.value();
   if (batch.target) describe_sources();
-  decoder_tokens(batch) = {
-      single_tokens(size(), device_), upload(tokens, device_), {}, upload(positions, device_)};
-  batch.predicting_rows.reset();
+  decoder_tokens(batch) = {Sequences(counts, device_), upload(ids, device_), {}, upload(positions, device_)};
+  batch.predicting_rows = std::ssize(ids) > size() ? upload(last_rows, device_) : at::Tensor();
   return batch;
 }
 

@@ -34,11 +34,12 @@ class Continuation {
   // again.
   void select(std::span<const int64_t> parents);
 
-  // Appends tokens[i] to hypothesis i, and returns the batch of those tokens.
+  // Appends tokens[i] to hypothesis i, and returns the batch of the tokens that the model has yet to read.
   const Batch& extend(std::span<const int64_t> tokens);
 
  private:
   struct Hypothesis {
+    std::vector<int32_t> ids;
     // Each token that is written to the cache gets a new number, so equal numbers mean equal rows.
     std::vector<int64_t> tokens;
     int64_t source_start = 0, source_length = 0;  // its rows of the cache for cross-attention

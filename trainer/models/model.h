@@ -52,6 +52,8 @@ struct Model {
   ModelKind kind = ModelKind::kEncoderDecoder;
   Dimensions dimensions;
   std::optional<int64_t> positions;  // the longest sequence that the model was made for
+  // Every token of a longer sequence has other positions than it had in a shorter one, as with LongRoPE.
+  std::optional<int64_t> longest_short_sequence;
   int32_t decoder_start_token = 0;
   std::set<std::string> unused_tensors;  // tensors that some folders hold and that this model ignores
   std::vector<std::string> sum_names;    // the named sums to which its blocks add

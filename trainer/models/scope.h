@@ -25,7 +25,8 @@ class Scope {
   // Returns the tokens that this block works on: the target in an encoder-decoder's decoder, else the source.
   const Tokens& tokens() const { return tokens_; }
 
-  // Returns the length of the longest sequence, including the tokens in the KV cache.
+  // Returns those tokens' whole sequences, including the tokens in the KV cache.
+  const Sequences& keys() const;
   int64_t max_length() const { return keys().longest(); }
 
   // Each call is a new dropout site with masks of its own. Sites are numbered in the order of the calls, so a
@@ -71,7 +72,6 @@ class Scope {
  private:
   // An encoder runs only once, so it has no cache.
   KvCache* cache() const { return batch_.target && &tokens_ == &batch_.source ? nullptr : batch_.cache; }
-  const Sequences& keys() const;
 
   const Batch& batch_;
   const Tokens& tokens_;

@@ -118,6 +118,7 @@ class Builder {
     model_.units[0].add("words", {{words}});
     for (const auto& [name, rope] : d_.ropes) {
       model_.positions = std::max(*model_.positions, rope.positions());
+      if (rope.longest_short_sequence()) model_.longest_short_sequence = rope.longest_short_sequence();
       const auto table = [key = name](const Decoder& d, Scope& scope, Weights, BlockInputs) {
         return rope_table(d.ropes.at(key), scope);
       };

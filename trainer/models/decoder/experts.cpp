@@ -9,8 +9,6 @@
 namespace strain::decoder {
 namespace {
 
-constexpr int64_t kMostExperts = 1 << 14;
-
 FeedForward shared_expert_of(const Experts& experts) {
   return {.width = experts.width,
           .hidden = experts.shared_hidden,

@@ -7,6 +7,8 @@
 
 namespace strain::decoder {
 
+inline constexpr int64_t kMostExperts = 1 << 14;
+
 // A mixture of gated feed-forward layers, of which a router chooses a few for each token.
 struct Experts {
   int64_t width;   // the hidden size

@@ -1,10 +1,11 @@
 // Gemma 4. Its layers with full attention have wider heads than those that slide. The small models give each
-// layer an embedding of its own, and their last layers take the keys and values of earlier ones.
+// layer an embedding of its own, and their last layers take the keys and values of earlier ones. One
+// model has a mixture of experts.
 #include <fmt/core.h>
 
 #include <cmath>
 
-#include "trainer/models/decoder/config.h"
+#include "trainer/models/decoder/dense_and_experts.h"
 #include "trainer/models/decoder/layer_embeddings.h"
 
 namespace strain {
@@ -75,6 +76,18 @@ void share_keys(const Fields& fields, std::vector<decoder::Attention>& layers) {
   }
 }
 
+std::optional<decoder::Experts> read_optional_experts(const Fields& fields,
+                                                      const decoder::FeedForward& dense) {
+  if (!fields.flag("enable_moe_block", false)) return std::nullopt;
+  const int64_t count = fields.integer("num_experts", 0, 1, decoder::kMostExperts);
+  return decoder::Experts{.width = dense.width,
+                          .hidden = fields.integer("moe_intermediate_size", 0, 1, kMostWidth),
+                          .count = count,
+                          .chosen = fields.integer("top_k_experts", 0, 1, count),
+                          .activation = {dense.activation},
+                          .path = ""};
+}
+
 // The table has a row for every token, so it grows with the vocabulary.
 decoder::LayerEmbeddings read_layer_embeddings(Fields& fields, const decoder::Config& c) {
   constexpr const char* kTokensKey = "vocab_size_per_layer_input";
@@ -112,17 +125,20 @@ Model make_gemma4(Fields& fields) {
   std::vector<decoder::Attention> attentions = read_attentions(fields, c);
   share_keys(fields, attentions);
 
-  fields.require("enable_moe_block", "false");
+  const std::optional<decoder::Experts> experts = read_optional_experts(fields, c.feed_forward);
   const bool widens = fields.flag("use_double_wide_mlp", false);
   for (const decoder::Attention& attention : attentions) {
     decoder::FeedForward mlp = c.feed_forward;
     if (widens && !attention.takes_keys.empty()) mlp.hidden *= 2;
-    c.decoder.layers.push_back(decoder::norms_around(attention, mlp));
+    decoder::Layer& layer = c.decoder.layers.emplace_back(decoder::norms_around(attention, mlp));
+    if (experts)
+      layer.back() = {"", decoder::DenseAndExperts{mlp, *experts, c.decoder.norm}, layer.back().norm_after};
   }
   if (const decoder::LayerEmbeddings embeddings = read_layer_embeddings(fields, c); embeddings.columns > 0)
     embeddings.add_to(c.decoder);
 
-  Model model = build(c.decoder);
+  Model model =
+      experts ? build_with_experts(c.decoder, *experts, fields, /*aux_loss_coef=*/0) : build(c.decoder);
   // The published folders also have keys and values for the layers that take another's.
   for (int64_t i = 0; i < c.layers; ++i) {
     if (attentions[i].takes_keys.empty()) continue;
