@@ -70,8 +70,8 @@ class Benchmark:
         fixed = ("train", "--no_shuffle", "--logging_steps=1", "--save_strategy=no", f"--max_steps={steps}")
         folders = (f"--output_dir={output}", f"--data_cache_dir={self.work / 'tokens'}")
         profiler = {"CUDA_INJECTION64_PATH": self.bundle.folder / "lib/kernel_times.so", "KERNEL_TIMES": self._times}
-        variables = [f"{name}={value}" for name, value in profiler.items() if self.profile]
-        self.bundle.strain(*fixed, *flags, *folders, under=("env", *variables))
+        variables = {name: str(value) for name, value in profiler.items() if self.profile}
+        self.bundle.strain(*fixed, *flags, *folders, **variables)
         return read_metrics(output)
 
     @property

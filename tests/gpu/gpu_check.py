@@ -216,20 +216,20 @@ def timings(benchmark: Benchmark) -> dict[str, Callable[[], str]]:
     }
 
 
-def outcome(name: str, check: Callable[[], str]) -> str:
+def outcome(check: Callable[[], str]) -> tuple[bool, str]:
     try:
-        return f"ok      {name}: {check()}"
+        return True, check()
     except CheckFailed as failure:
-        return f"FAILED  {name}: {failure}"
+        return False, str(failure)
 
 
 def run_checks(checks: dict[str, Callable[[], str]], at_once: int) -> list[bool]:
     """Prints the outcomes in order, and returns whether each check holds."""
     held = []
     with ThreadPoolExecutor(at_once) as pool:
-        for line in pool.map(outcome, checks, checks.values()):
-            print(line, flush=True)
-            held.append(line.startswith("ok"))
+        for name, (holds, text) in zip(checks, pool.map(outcome, checks.values()), strict=True):
+            print(f"{'ok' if holds else 'FAILED':8}{name}: {text}", flush=True)
+            held.append(holds)
     return held
 
 

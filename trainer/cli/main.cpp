@@ -48,7 +48,7 @@ int run(int argc, const char* const* argv) {
   Flags flags;
   std::exception_ptr mistake;
   try {
-    flags = parse_flags(argc, argv, all_tasks());
+    flags = parse_flags(argc, argv, rules_of_all_tasks());
   } catch (const std::exception&) {
     mistake = std::current_exception();
   }

@@ -2,6 +2,7 @@
 // functions.
 #pragma once
 
+#include "trainer/kernels/cuda/pack.h"
 #include "trainer/kernels/element.h"
 
 namespace strain {
@@ -11,9 +12,7 @@ namespace strain {
 inline constexpr int kPackNumel = 8;
 
 template <class T>
-struct alignas(16) Pack {
-  T values[kPackNumel];
-};
+using TermPack = cuda::Pack<T, kPackNumel>;
 
 // Describes out = (own + others[0] + others[1] + ...) x factor. The terms are added in that order in fp32,
 // and the result is rounded once. `out` may alias `own`.
@@ -32,14 +31,14 @@ struct TermSum {
 template <class T>
 STRAIN_ELEMENT void sum_terms_at(const TermSum& sum, int64_t first) {
   float totals[kPackNumel];
-  Pack<T> pack = static_cast<const Pack<T>*>(sum.own)[first / kPackNumel];
-  for (int i = 0; i < kPackNumel; ++i) totals[i] = widen(pack.values[i]);
+  TermPack<T> pack = static_cast<const TermPack<T>*>(sum.own)[first / kPackNumel];
+  for (int i = 0; i < kPackNumel; ++i) totals[i] = widen(pack.at[i]);
   for (int other = 0; other < sum.other_count; ++other) {
-    pack = static_cast<const Pack<T>*>(sum.others)[(other * sum.other_stride + first) / kPackNumel];
-    for (int i = 0; i < kPackNumel; ++i) totals[i] += widen(pack.values[i]);
+    pack = static_cast<const TermPack<T>*>(sum.others)[(other * sum.other_stride + first) / kPackNumel];
+    for (int i = 0; i < kPackNumel; ++i) totals[i] += widen(pack.at[i]);
   }
-  for (int i = 0; i < kPackNumel; ++i) narrow(totals[i] * sum.factor, pack.values[i]);
-  static_cast<Pack<T>*>(sum.out)[first / kPackNumel] = pack;
+  for (int i = 0; i < kPackNumel; ++i) narrow(totals[i] * sum.factor, pack.at[i]);
+  static_cast<TermPack<T>*>(sum.out)[first / kPackNumel] = pack;
 }
 
 // Describes a type conversion from rows that are `from_stride` elements apart to contiguous rows.
@@ -57,10 +56,10 @@ struct RowConversion {
 template <class From, class To>
 STRAIN_ELEMENT void convert_rows_at(const RowConversion& conversion, int64_t first) {
   const int64_t source = first / conversion.width * conversion.from_stride + first % conversion.width;
-  const Pack<From> from = static_cast<const Pack<From>*>(conversion.from)[source / kPackNumel];
-  Pack<To> to;
-  for (int i = 0; i < kPackNumel; ++i) narrow(widen(from.values[i]), to.values[i]);
-  static_cast<Pack<To>*>(conversion.to)[first / kPackNumel] = to;
+  const TermPack<From> from = static_cast<const TermPack<From>*>(conversion.from)[source / kPackNumel];
+  TermPack<To> to;
+  for (int i = 0; i < kPackNumel; ++i) narrow(widen(from.at[i]), to.at[i]);
+  static_cast<TermPack<To>*>(conversion.to)[first / kPackNumel] = to;
 }
 
 }  // namespace strain

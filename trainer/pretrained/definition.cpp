@@ -26,7 +26,7 @@ Fields read_config(const std::filesystem::path& file, const ModelFlags& flags) {
 void check_task(const Task& task, const Model& model, const Fields& config) {
   if (task.suits(model.kind)) return;
   std::vector<std::string_view> fitting;
-  for (const Task* other : known_tasks()) {
+  for (const Task* other : all_tasks()) {
     if (other->suits(model.kind)) fitting.push_back(other->traits.name);
   }
   throw Error("{}: a {} model cannot learn this --task. Give --task {}, or another model.", config.origin(),

@@ -19,10 +19,10 @@ const Task& dpo_task();
 const Task& reward_task();
 const Task& classification_task();
 
-std::span<const Task* const> known_tasks();
+std::span<const Task* const> all_tasks();
 
 // Returns the same tasks as the parser of flags sees them.
-TaskList all_tasks();
+TaskList rules_of_all_tasks();
 
 // Returns null if no task has this name.
 const Task* find_task(std::string_view name);

@@ -11,7 +11,7 @@ Flags parse(const std::string& words) {
   const std::vector<std::string> arguments = config::split(words);
   std::vector<const char*> argv{"strain"};
   for (const std::string& argument : arguments) argv.push_back(argument.c_str());
-  return parse_flags(static_cast<int>(argv.size()), argv.data(), all_tasks());
+  return parse_flags(static_cast<int>(argv.size()), argv.data(), rules_of_all_tasks());
 }
 
 TrainFlags train(const std::string& flags) {

@@ -298,7 +298,7 @@ TEST_CASE("a command's help has its operands, its groups in order and then examp
 }
 
 TEST_CASE("the help and the messages list the tasks that the program has") {
-  const TaskList tasks = all_tasks().subspan(1, 2);
+  const TaskList tasks = rules_of_all_tasks().subspan(1, 2);
   const auto parse_with_two_tasks = [&](std::vector<const char*> argv) {
     return parse_flags(static_cast<int>(argv.size()), argv.data(), tasks);
   };

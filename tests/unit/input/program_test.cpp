@@ -63,7 +63,7 @@ TrainFlags parsed(Strings words) {
   words.insert(words.begin(), {"strain", "train", "--model_name_or_path=m", "--output_dir=o"});
   std::vector<const char*> argv;
   for (const std::string& word : words) argv.push_back(word.c_str());
-  return std::get<TrainFlags>(parse_flags(static_cast<int>(argv.size()), argv.data(), all_tasks()));
+  return std::get<TrainFlags>(parse_flags(static_cast<int>(argv.size()), argv.data(), rules_of_all_tasks()));
 }
 
 TEST_CASE_METHOD(Program, "a job tokenizes once, and again only for a rank that cannot see the result") {
