@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <map>
 #include <regex>
 #include <set>
 
@@ -85,17 +86,31 @@ void check_close(const Figures& found, const Figures& expected, const Precision&
   CHECK(apart(found, expected).norm <= precision.allowed.norm);
 }
 
-void check_training(const std::string& family, const std::vector<Case>& cases) {
+// Between them, these families have every part and op that runs on a GPU.
+bool has_own_parts(const std::string& family) {
+  static const std::set<std::string> kChosen{
+      "t5", "bert", "btlm", "llama", "gemma2", "gemma4_text", "gpt_oss", "qwen3_5_moe_text", "modernbert"};
+  return kChosen.contains(family);
+}
+
+std::vector<Case> cases_of(const std::string& family, std::vector<Case> cases) {
+  const auto index =
+      std::ranges::count_if(families(), [&](const std::string& other) { return other < family; });
+  std::erase_if(cases, [&](const Case& each) { return each[kFamily] != index; });
+  REQUIRE(cases.size() >= kOffloads.size());
+  return cases;
+}
+
+void check_training(const std::string& family, std::span<const Case> cases) {
   CAPTURE(family);
   const TinyModel model(family);
-  std::array<Figures, kPrecisions.size()> expected;
-  for (size_t i = 0; i < kPrecisions.size(); ++i) {
-    expected[i] =
-        model.train(on_cpu(), fmt::format("cpu{}", i), model.zero(0) + Command{kPrecisions[i].flag});
-  }
+  std::map<int, Figures> expected;
   int runs = 0;
   for (const Case& each : cases) {
-    if (families()[each[kFamily]] != family) continue;
+    if (const int precision = each[kPrecision]; !expected.contains(precision)) {
+      expected[precision] = model.train(on_cpu(), fmt::format("cpu{}", precision),
+                                        model.zero(0) + Command{kPrecisions[precision].flag});
+    }
     const Place place = on_gpu(each[kThreeRanks] == 1 ? 3 : 1, /*seed=*/++runs);
     const Offload offload = kOffloads[each[kOffload]];
     const int micro_batches = 1 + each[kAccumulates];
@@ -109,7 +124,6 @@ void check_training(const std::string& family, const std::vector<Case>& cases) {
                     model.zero(each[kStage], offload.optimizer, offload.parameters) + flags);
     check_close(found, expected[each[kPrecision]], kPrecisions[each[kPrecision]]);
   }
-  CHECK(runs >= std::ssize(kOffloads));
 }
 
 // A trained model's choices are clear enough to come out the same after rounding.
@@ -145,25 +159,35 @@ void check_evaluation_and_generation(const std::string& family) {
   }
 }
 
-// The families are dealt to four test cases, which can run side by side.
-std::vector<std::string> families_in(size_t part) {
-  std::vector<std::string> some;
-  for (size_t i = part; i < families().size(); i += 4) some.push_back(families()[i]);
+// The families are dealt to four test cases, which can run side by side. `own_parts` chooses among them.
+std::vector<std::string> families_in(size_t part, std::optional<bool> own_parts = {}) {
+  std::vector<std::string> all = families(), some;
+  std::erase_if(all, [&](const std::string& family) { return own_parts == !has_own_parts(family); });
+  for (size_t i = part; i < all.size(); i += 4) some.push_back(all[i]);
   return some;
 }
 
 #define TEST_CASE_IN_PARTS(name, tags) TEMPLATE_TEST_CASE_SIG(name, tags, ((int part), part), 0, 1, 2, 3)
 
-TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every pair of settings", "") {
-  check_training(GENERATE(from_range(families_in(part))), pairwise_cover());
+TEST_CASE_IN_PARTS("each part of a model trains on GPUs as on the CPU with every pair of settings", "") {
+  const std::vector<Case> cover = pairwise_cover();
+  for (const std::string& family : families_in(part, /*own_parts=*/true))
+    check_training(family, cases_of(family, cover));
+  for (const std::string& family : families_in(part, /*own_parts=*/false))
+    check_training(family, std::array{cases_of(family, cover).front()});
 }
 
 TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every combination of settings", "[full]") {
-  check_training(GENERATE(from_range(families_in(part))), every_combination());
+  const std::string family = GENERATE(from_range(families_in(part)));
+  check_training(family, cases_of(family, every_combination()));
 }
 
-TEST_CASE_IN_PARTS("each family is evaluated and generates on GPUs as on the CPU", "") {
-  check_evaluation_and_generation(GENERATE(from_range(families_in(part))));
+TEST_CASE_IN_PARTS("each part of a model is evaluated and generates on GPUs as on the CPU", "") {
+  check_evaluation_and_generation(GENERATE(from_range(families_in(part, /*own_parts=*/true))));
+}
+
+TEST_CASE_IN_PARTS("every other family is evaluated and generates on GPUs as on the CPU", "[full]") {
+  check_evaluation_and_generation(GENERATE(from_range(families_in(part, /*own_parts=*/false))));
 }
 
 TEST_CASE("there is a tiny model of every family that strain trains") {
