@@ -28,6 +28,7 @@ class SingleRankCommunicator final : public Communicator {
   }
   void all_reduce(void*, int64_t, DType) override {}
   void exchange(std::span<const Message>, std::span<const Message>) override {}
+  Communicator& group(const std::vector<int>&) override { return *this; }
 
  private:
   std::vector<int> nodes_{0};

@@ -16,8 +16,8 @@ class Job;
 // A mean can stay finite where the sum would overflow.
 enum class Reduction { kSum, kMean };
 
-// Runs collectives over all ranks, on the device's memory. Every rank must make the same calls in the same
-// order. The calls are asynchronous: they put work on stream().
+// Runs collectives over all ranks or a group of them, on the device's memory. Every rank must make the same
+// calls in the same order. The calls are asynchronous: they put work on stream().
 class Communicator {
  public:
   struct Message {
@@ -53,6 +53,11 @@ class Communicator {
   // call, and the messages between two ranks are matched in order. A rank that has no messages must still
   // make the call.
   virtual void exchange(std::span<const Message> sends, std::span<const Message> receives) = 0;
+
+  // Returns the communicator of this rank's group, which uses the same stream. `groups` has a group's number
+  // for each of the job's ranks, and the members keep their order. The first call for a division may connect
+  // the ranks, so all must make it. The result lives as long as the job's own communicator.
+  virtual Communicator& group(const std::vector<int>& groups) = 0;
 };
 
 // Returns a communicator that uses NCCL on GPUs, MPI on CPUs, or plain copies for a single rank on the CPU.

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/host/host_stream.h"
+#include "runtime/members.h"
 #include "runtime/mpi/mpi_world.h"
 #include "runtime/mpi/sum.h"
 
@@ -42,31 +43,57 @@ struct Shards {
   }
 };
 
-class MpiCommunicator final : public Communicator {
- public:
-  MpiCommunicator(Job& job, std::vector<int> nodes)
-      : rank_(job.self().rank), size_(job.self().size), nodes_(std::move(nodes)), world_(job) {
-    stream_->run([this] { world_.start(); });
-    stream_->record().wait();
+// What the communicators of all groups share. One thread runs their collectives, one after the other.
+struct MpiConnection {
+  MpiConnection(Job& job, std::vector<int> job_nodes)
+      : self(job.self().rank), nodes(std::move(job_nodes)), world(job) {
+    stream->run([this] { world.start(); });
+    stream->record().wait();
   }
 
-  ~MpiCommunicator() override {
+  ~MpiConnection() {
     if (std::uncaught_exceptions() > 0) {
-      world_.abandon();
+      world.abandon();
     } else {
-      stream_->run([this] { world_.finish(); });
+      stream->run([this] { world.finish(); });
     }
+  }
+
+  int self;
+  std::vector<int> nodes;
+  MpiWorld world;
+  std::array<Transfers, kRoundsInFlight> in_flight;
+  std::vector<std::byte> inboxes;
+  std::map<std::vector<int>, std::unique_ptr<Communicator>> groups;
+  std::unique_ptr<HostStream> stream = make_worker_stream();  // declared last, so that its thread ends first
+};
+
+class MpiCommunicator final : public Communicator {
+ public:
+  MpiCommunicator(MpiConnection& connection, std::span<const int> groups)
+      : connection_(connection), members_(groups, connection.nodes, connection.self) {}
+
+  // The job's own communicator owns the connection.
+  explicit MpiCommunicator(std::unique_ptr<MpiConnection> connection)
+      : MpiCommunicator(*connection, std::vector<int>(connection->nodes.size())) {
+    owned_ = std::move(connection);
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   const char* backend() const override { return "mpi"; }
-  Stream& stream() override { return *stream_; }
-  const std::vector<int>& nodes() const override { return nodes_; }
+  Stream& stream() override { return stream_; }
+  const std::vector<int>& nodes() const override { return members_.nodes; }
+
+  Communicator& group(const std::vector<int>& groups) override {
+    std::unique_ptr<Communicator>& found = connection_.groups[groups];
+    if (!found) found = std::make_unique<MpiCommunicator>(connection_, groups);
+    return *found;
+  }
 
   void all_gather(void* whole, int64_t shard_numel, DType dtype) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
-    stream_->run([=, this] {
+    stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kAllGather);
       gather(static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
     });
@@ -75,7 +102,7 @@ class MpiCommunicator final : public Communicator {
   void reduce_scatter(const void* whole, void* shard, int64_t shard_numel, DType dtype,
                       Reduction reduction) override {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
-    stream_->run([=, this] {
+    stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kReduceScatter);
       reduce(static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
              static_cast<std::byte*>(shard), dtype, reduction == Reduction::kMean ? 1.0 / size_ : 1);
@@ -87,7 +114,7 @@ class MpiCommunicator final : public Communicator {
     auto* whole = static_cast<std::byte*>(data);
     const int64_t bytes = numel * element_bytes(dtype);
     const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
-    stream_->run([=, this] {
+    stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kAllReduce);
       reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype, 1);
       gather(whole, bytes, shard_bytes);
@@ -95,15 +122,17 @@ class MpiCommunicator final : public Communicator {
   }
 
   void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
-    stream_->run([this, out = std::vector(sends.begin(), sends.end()),
-                  in = std::vector(receives.begin(), receives.end())] {
+    stream_.run([this, out = std::vector(sends.begin(), sends.end()),
+                 in = std::vector(receives.begin(), receives.end())] {
       const ScopedWait waiting(world_.counter(), kExchange);
       const auto bytes = [](const Message& message) {
         return std::span(static_cast<std::byte*>(message.data), message.bytes);
       };
       Transfers transfers;
-      for (const Message& message : in) world_.receive(bytes(message), message.peer, transfers);
-      for (const Message& message : out) world_.send(bytes(message), message.peer, transfers);
+      for (const Message& message : in)
+        world_.receive(bytes(message), members_.in_job[message.peer], transfers);
+      for (const Message& message : out)
+        world_.send(bytes(message), members_.in_job[message.peer], transfers);
       world_.wait(transfers);
     });
   }
@@ -112,14 +141,14 @@ class MpiCommunicator final : public Communicator {
   // A chunk is a whole number of pages. It is at least eight, so that with many ranks the cost of each
   // message does not dominate.
   int64_t chunk_bytes(int64_t round_bytes) const {
-    return std::max<int64_t>(round_bytes / (size_ - 1) >> 12, 8) << 12;
+    return std::max<int64_t>(round_bytes / std::max(size_ - 1, 1) >> 12, 8) << 12;
   }
 
   // Calls post(round, peer, transfers) for every peer, and arrived(round) once those transfers are done.
   template <class Post, class Arrived>
   void pipeline(int64_t rounds, Post post, Arrived arrived) {
     for (int64_t round = 0; round < rounds + kRoundsInFlight; ++round) {
-      Transfers& transfers = in_flight_[round % kRoundsInFlight];
+      Transfers& transfers = connection_.in_flight[round % kRoundsInFlight];
       if (round >= kRoundsInFlight) {
         world_.wait(transfers);
         arrived(round - kRoundsInFlight);
@@ -133,8 +162,8 @@ class MpiCommunicator final : public Communicator {
   void gather(std::byte* whole, int64_t bytes, int64_t shard_bytes) {
     const Shards<std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kGatherRoundBytes)};
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
-      world_.receive(shards.chunk(peer, round), peer, transfers);
-      world_.send(shards.chunk(rank_, round), peer, transfers);
+      world_.receive(shards.chunk(peer, round), members_.in_job[peer], transfers);
+      world_.send(shards.chunk(rank_, round), members_.in_job[peer], transfers);
     };
     pipeline(shards.rounds(), post, [](int64_t) {});
   }
@@ -142,14 +171,15 @@ class MpiCommunicator final : public Communicator {
   void reduce(const std::byte* whole, int64_t bytes, int64_t shard_bytes, std::byte* out, DType dtype,
               double factor) {
     const Shards<const std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kSumRoundBytes)};
-    inboxes_.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
+    connection_.inboxes.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
     const auto inbox = [&](int64_t round, int peer) {
-      return std::span(inboxes_).subspan((round % kRoundsInFlight * size_ + peer) * shards.chunk_bytes,
-                                         shards.chunk(rank_, round).size());
+      return std::span(connection_.inboxes)
+          .subspan((round % kRoundsInFlight * size_ + peer) * shards.chunk_bytes,
+                   shards.chunk(rank_, round).size());
     };
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
-      world_.receive(inbox(round, peer), peer, transfers);
-      world_.send(shards.chunk(peer, round), peer, transfers);
+      world_.receive(inbox(round, peer), members_.in_job[peer], transfers);
+      world_.send(shards.chunk(peer, round), members_.in_job[peer], transfers);
     };
     std::vector<const std::byte*> terms(size_);
     pipeline(shards.rounds(), post, [&](int64_t round) {
@@ -162,19 +192,18 @@ class MpiCommunicator final : public Communicator {
     });
   }
 
-  int rank_;
-  int size_;
-  std::vector<int> nodes_;
-  MpiWorld world_;
-  std::array<Transfers, kRoundsInFlight> in_flight_;
-  std::vector<std::byte> inboxes_;
-  std::unique_ptr<HostStream> stream_ = make_worker_stream();  // declared last, so that its thread ends first
+  MpiConnection& connection_;
+  MpiWorld& world_ = connection_.world;
+  HostStream& stream_ = *connection_.stream;
+  Members members_;
+  int rank_ = members_.rank, size_ = members_.size();
+  std::unique_ptr<MpiConnection> owned_;  // declared last, since its thread uses the other members
 };
 
 }  // namespace
 
 std::unique_ptr<Communicator> connect_mpi(Job& job, std::vector<int> nodes) {
-  return std::make_unique<MpiCommunicator>(job, std::move(nodes));
+  return std::make_unique<MpiCommunicator>(std::make_unique<MpiConnection>(job, std::move(nodes)));
 }
 
 }  // namespace strain

@@ -51,6 +51,6 @@ endif()
 if(STRAIN_PMIX AND STRAIN_MPI AND STRAIN_PLUGIN)
   strain_rank_program(reduce_probe)
   target_link_libraries(reduce_probe PRIVATE strain_zero nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-  strain_test(reduction SOURCES reduction_test.cpp LIBRARIES strain_test_cluster strain_test_tiny_models
+  strain_test(reduction SOURCES hybrid_test.cpp reduction_test.cpp LIBRARIES strain_test_cluster strain_test_tiny_models
     NEEDS reduce_probe spank_strain)
 endif()

@@ -21,7 +21,7 @@ std::vector<PlacedTensor> in_file_order(const UnitSpec& spec, const UnitPlan& pl
 
 // Appends one set of files, still without names, that holds these units one after the other.
 StateFiles& add_files(Layout& layout, std::span<const size_t> units, std::span<const UnitSpec> specs,
-                      const Plan& plan, int rank) {
+                      const Plan& plan, int slice) {
   std::vector<TensorShape> shapes;
   for (const size_t unit : units) {
     for (const PlacedTensor& tensor : in_file_order(specs[unit], plan.units[unit]))
@@ -32,11 +32,11 @@ StateFiles& add_files(Layout& layout, std::span<const size_t> units, std::span<c
   for (const size_t unit : units) {
     UnitPlace& place = layout.units[unit];
     place = {.files = layout.files.size(), .is_first = files.bytes == std::ssize(files.header)};
-    const int64_t numel = plan.units[unit].shard_numel, shard_begin = rank * numel;
+    const int64_t numel = plan.units[unit].slice_numel, slice_begin = slice * numel;
     for (const PlacedTensor& tensor : in_file_order(specs[unit], plan.units[unit])) {
-      for (const ElementRange& range : tensor.element_ranges(shard_begin, shard_begin + numel)) {
+      for (const ElementRange& range : tensor.element_ranges(slice_begin, slice_begin + numel)) {
         if (place.mine.empty()) place.my_offset_bytes = files.bytes + range.first * kElementBytes;
-        place.mine.push_back({range.first, range.offset - shard_begin, range.numel});
+        place.mine.push_back({range.first, range.offset - slice_begin, range.numel});
       }
       files.bytes += tensor.spec->numel() * kElementBytes;
     }
@@ -51,12 +51,12 @@ std::string file_prefix(State state) {
   return fmt::format("{}/{}-", kOptimizerFolder, state == State::kMean ? "exp_avg" : "exp_avg_sq");
 }
 
-Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : units(specs.size()) {
+Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int slice) : units(specs.size()) {
   std::vector<size_t> saved(specs.size());
   std::iota(saved.begin(), saved.end(), 0);
   std::erase_if(saved, [&](size_t unit) { return plan.units[unit].numel == 0; });
   if (has_adapters(specs)) {
-    auto& names = add_files(*this, saved, specs, plan, rank).names;
+    auto& names = add_files(*this, saved, specs, plan, slice).names;
     for (const State state : kStates) names[index_of(state)] = file_prefix(state) + kAdapterWeightsFile;
     names[index_of(State::kMaster)] = kAdapterWeightsFile;
     return;
@@ -64,7 +64,7 @@ Layout::Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank) : un
   std::map<std::string, std::string> weight_map;
   int64_t weight_bytes = 0;
   for (const size_t unit : saved) {
-    StateFiles& added = add_files(*this, {&unit, 1}, specs, plan, rank);
+    StateFiles& added = add_files(*this, {&unit, 1}, specs, plan, slice);
     for (const State state : kStates) {
       added.names[index_of(state)] =
           fmt::format("{}{:05}-of-{:05}.safetensors", file_prefix(state), unit + 1, specs.size());

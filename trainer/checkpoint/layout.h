@@ -26,7 +26,7 @@ struct StateFiles {
 struct UnitPlace {
   size_t files = 0;       // an index into Layout::files
   bool is_first = false;  // it follows the header
-  // These are this rank's elements, with offsets from the start of its shard. Without the padding between
+  // These are this rank's elements, with offsets from the start of its slice. Without the padding between
   // them, they form one contiguous range of the file, which starts at `my_offset_bytes`.
   std::vector<ElementRange> mine;
   int64_t my_offset_bytes = 0;
@@ -34,7 +34,8 @@ struct UnitPlace {
 
 // Frozen parameters are in no file. An adapter's master weights are the one file that PEFT reads.
 struct Layout {
-  Layout(std::span<const UnitSpec> specs, const Plan& plan, int rank);
+  // `slice` is Engine::slice().
+  Layout(std::span<const UnitSpec> specs, const Plan& plan, int slice);
 
   // Returns the total size of the tensor files.
   int64_t bytes() const;

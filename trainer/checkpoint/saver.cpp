@@ -12,7 +12,7 @@ using Clock = std::chrono::steady_clock;
 
 int64_t Saver::snapshot_bytes(const Plan& plan) {
   int64_t numel = 0;
-  for (const UnitPlan& unit : plan.units) numel += unit.shard_numel;
+  for (const UnitPlan& unit : plan.units) numel += unit.slice_numel;
   return numel * std::ssize(kStates) * element_bytes(DType::kFp32);
 }
 
@@ -28,7 +28,7 @@ Saver::Saver(Job& job, Device& device, Engine& engine, const Plan& plan, const L
   if (!options_.in_background) return;
   for (const UnitPlan& unit : plan.units) {
     for (size_t state = 0; state < kStates.size(); ++state)
-      snapshot_.push_back(make_buffer(unit.shard_numel));
+      snapshot_.push_back(make_buffer(unit.slice_numel));
   }
   // Faulting in fresh pages costs several times as much as the copy, so they are touched before the first
   // save.
@@ -52,7 +52,7 @@ void Saver::save(const RunState& run, bool with_optimizer) {
     });
   }
   together([&] {
-    Slot only = make_buffer(std::ranges::max(plan_.units, {}, &UnitPlan::shard_numel).shard_numel);
+    Slot only = make_buffer(std::ranges::max(plan_.units, {}, &UnitPlan::slice_numel).slice_numel);
     issue(run, [&](size_t, State) -> Slot& { return only; });
     written_.wait();
   });
@@ -89,7 +89,7 @@ void Saver::issue(const RunState& run, const std::function<Slot&(size_t, State)>
     if (plan_.units[unit].numel == 0) continue;
     for (const State state : staged_->states()) {
       Slot& slot = buffer(unit, state);
-      engine_.copy_shard(unit, state, slot);
+      engine_.copy_slice(unit, state, slot);
       lease(*writer_, {&slot}, [&] {
         writer_->run([this, staged = staged_, unit, state, shard = static_cast<float*>(slot.address())] {
           if (abandoned_) throw JobFailed();

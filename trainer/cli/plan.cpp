@@ -20,8 +20,7 @@ class Report {
         scenario_(scenario),
         sequences_(sequences_per_example),
         needs_(needs_of(model, scenario)) {
-    if (flags.gpu_memory_bytes)
-      available_.gpu_bytes = usable_gpu_bytes(*flags.gpu_memory_bytes, scenario.ranks);
+    if (flags.gpu_memory_bytes) available_.gpu_bytes = usable_gpu_bytes(*flags.gpu_memory_bytes, scenario);
     available_.gpu_keeps_margin = true;
     if (flags.node_memory_bytes) {
       available_.host_bytes =
@@ -49,7 +48,7 @@ class Report {
     console.say("model     {}, {}", parameter_text(needs_.parameter_count, needs_.frozen_count),
                 name_of(settings.precision));
     console.say("ranks     {} on {}, ZeRO stage {}, optimizer offload {}, parameter offload {}",
-                scenario_.ranks, on_gpu() ? "GPUs" : "CPUs", settings.zero.stage,
+                scenario_.ranks, on_gpu() ? "GPUs" : "CPUs", config::stage_text(settings.zero),
                 config::name_of(settings.zero.optimizer), config::name_of(settings.zero.parameters));
     console.say(
         "batch     {} examples ({} per micro-batch), each example of up to {}{}{} tokens{}",
@@ -90,13 +89,14 @@ class Report {
     return fmt::format(
         "--mem={} for {} rank{} per node{}", mem_option(node_bytes(needs, scenario.backend.on_gpu, ranks)),
         ranks, ranks == 1 ? "" : "s",
-        scenario.backend.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs, scenario.ranks)) : "");
+        scenario.backend.on_gpu ? ", and GPUs of " + size_text(gpu_bytes(needs, scenario)) : "");
   }
 
   ordered_json json_of(const Scenario& scenario) const {
     const Settings& settings = scenario.settings;
     const MemoryNeeds needs = needs_of(model_, scenario);
     return {{"zero_stage", settings.zero.stage},
+            {"zero_shard_size", settings.zero.shard_size.value_or(scenario.ranks)},
             {"precision", name_of(settings.precision)},
             {"offload_optimizer", config::name_of(settings.zero.optimizer)},
             {"offload_param", config::name_of(settings.zero.parameters)},

@@ -58,6 +58,7 @@ struct CosineShape {
 struct EngineFlags {
   std::string deepspeed;
   std::optional<Override<int>> zero_stage;
+  std::optional<int64_t> zero_shard_size;
   std::optional<Override<Offload>> offload;
   std::optional<bool> bf16;
   std::optional<bool> fp16;

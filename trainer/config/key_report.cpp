@@ -72,7 +72,7 @@ constexpr std::array kWithoutEffect = std::to_array<std::pair<const char*, const
      "cpu_offload_use_pin_memory elastic_checkpoint enable_sanity_checks "
      "gather_16bit_weights_on_model_save ignore_unused_parameters leaf_module legacy_stage1 "
      "load_from_fp32_weights log_trace_cache_warnings max_live_parameters max_reuse_distance "
-     "memory_efficient_linear mics_hierarchical_params_gather mics_shard_size model_persistence_threshold "
+     "memory_efficient_linear mics_hierarchical_params_gather model_persistence_threshold "
      "module_granularity_threshold overlap_comm override_module_apply param_persistence_threshold "
      "pipeline_loading_checkpoint prefetch_bucket_size reduce_bucket_size reduce_scatter "
      "round_robin_gradients save_muon_momentum_buffer_in_memory stage3_allgather_sequential "

@@ -156,6 +156,8 @@ constexpr std::array kOptions = std::to_array<Option>({
    SET(train.engine.deepspeed, name(given))},
   {"zero_stage", "N", kTrain, "Engine", "The ZeRO stage: 0, 1, 2 or 3; overrides the configuration",
    SET(train.engine.zero_stage, read_zero_stage(given))},
+  {"zero_shard_size", "N", kTrain, "Engine", "Shard within groups of N ranks, and replicate between the groups [all ranks]",
+   SET(train.engine.zero_shard_size, count(given, kCount))},
   {"offload", "WHERE", kTrain, "Engine", "Offload the optimizer's state: none, cpu or nvme; overrides the configuration",
    SET(train.engine.offload, read_offload(given))},
   {"bf16", "", kWithModel, "Engine", "Compute in bfloat16 instead of fp32",

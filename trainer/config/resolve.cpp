@@ -76,6 +76,25 @@ ZeroSettings resolve_zero(const EngineFlags& flags, ConfigFile& file, std::vecto
   return zero;
 }
 
+// A configuration is often shared between jobs of different sizes, so its groups apply only where they can.
+std::optional<int> resolve_shard_size(const EngineFlags& flags, ConfigFile& file, int ranks) {
+  constexpr Range kSizeOrNone{-1, kLargestCount, true, "a number of ranks, or -1 for all"};
+  const Entry entry = file.read("zero_optimization.mics_shard_size");
+  const auto own = static_cast<int64_t>(entry.number(kSizeOrNone).value_or(0));
+  const int64_t size = flags.zero_shard_size.value_or(own);
+  if (size != own) file.mark_no_effect(entry, "overridden");
+  if (size <= 0 || size >= ranks) return std::nullopt;
+  if (ranks % size == 0) return static_cast<int>(size);
+  if (flags.zero_shard_size) {
+    file.add_mistake(
+        nullptr, fmt::format("--zero_shard_size {} does not divide the {} ranks into equal groups. Give a "
+                             "divisor of {}, such as the ranks of one node.",
+                             size, ranks, ranks));
+  }
+  file.mark_no_effect(entry, fmt::format("it does not divide {} ranks", ranks));
+  return std::nullopt;
+}
+
 Switch reconcile_switch(const Entry& entry, const char* flag, std::optional<bool> given) {
   const auto own = entry.boolean();
   if (own && given && *own != *given) entry.contradict(fmt::format("{} {}", flag, *given));
@@ -197,6 +216,7 @@ Settings resolve_settings(const EngineFlags& flags, int ranks) {
   Settings settings{
       .tf32 = flags.tf32, .recompute = flags.gradient_checkpointing, .deterministic = flags.full_determinism};
   settings.zero = config::resolve_zero(flags, file, settings.notes);
+  settings.zero.shard_size = config::resolve_shard_size(flags, file, ranks);
   config::resolve_optimizer(flags, file, settings);
   config::reject_unsupported_features(file);
   settings.precision = config::resolve_precision(flags, file);

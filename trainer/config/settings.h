@@ -20,6 +20,8 @@ struct ZeroSettings {
   Offload parameters = Offload::kNone;  // only at stage 3
   std::string optimizer_folder;         // for NVMe offload
   std::string parameter_folder;
+  std::optional<int>
+      shard_size;  // if set, it divides the ranks into several groups that each hold the whole state
 };
 
 struct BatchSettings {

@@ -72,4 +72,10 @@ std::string join_as_prose(std::vector<std::string> parts, std::string_view conju
   return fmt::format("{} {} {}", join(parts), conjunction, last);
 }
 
+std::string stage_text(const ZeroSettings& zero) {
+  if (!zero.shard_size) return std::to_string(zero.stage);
+  return fmt::format("{} in groups of {} rank{}", zero.stage, *zero.shard_size,
+                     zero.shard_size == 1 ? "" : "s");
+}
+
 }  // namespace strain::config

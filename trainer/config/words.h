@@ -42,4 +42,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 // Returns "a, b or c" for the conjunction "or".
 std::string join_as_prose(std::vector<std::string> parts, std::string_view conjunction);
 
+// Returns a text such as "3" or "3 in groups of 8 ranks".
+std::string stage_text(const ZeroSettings& zero);
+
 }  // namespace strain::config

@@ -28,6 +28,7 @@ std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenari
       for (const ZeroSettings& zero : zero_settings_with(slowest)) {
         Scenario placed = trial;
         placed.settings.zero = zero;
+        placed.settings.zero.shard_size = trial.settings.zero.shard_size;
         placed.settings.recompute = recompute;
         if (fits(needs_of(model, placed), placed.backend.on_gpu, available)) return placed;
       }

@@ -27,12 +27,16 @@ constexpr int64_t kMarginDivisor = 10;
 
 int64_t process_bytes(bool on_gpu) { return on_gpu ? kGpuProcessBytes : kCpuProcessBytes; }
 
+int64_t gpu_allowance_bytes(const Scenario& scenario) {
+  return kGpuContextBytes + nccl_buffer_bytes(scenario.ranks, scenario.settings.zero.shard_size.has_value());
+}
+
 }  // namespace
 
-int64_t gpu_bytes(const MemoryNeeds& needs, int ranks) {
+int64_t gpu_bytes(const MemoryNeeds& needs, const Scenario& scenario) {
   // Frozen weights may be most of the memory, and their size is exact.
-  return needs.frozen_bytes + plus_margin(needs.device_bytes() - needs.frozen_bytes) + kGpuContextBytes +
-         nccl_buffer_bytes(ranks);
+  return needs.frozen_bytes + plus_margin(needs.device_bytes() - needs.frozen_bytes) +
+         gpu_allowance_bytes(scenario);
 }
 
 int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks) {
@@ -40,8 +44,8 @@ int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks) {
   return std::min(rank_bytes, INT64_MAX / node_ranks) * node_ranks;
 }
 
-int64_t usable_gpu_bytes(int64_t total_bytes, int ranks) {
-  return minus_margin(total_bytes - kGpuContextBytes - nccl_buffer_bytes(ranks));
+int64_t usable_gpu_bytes(int64_t total_bytes, const Scenario& scenario) {
+  return minus_margin(total_bytes - gpu_allowance_bytes(scenario));
 }
 
 int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks) {

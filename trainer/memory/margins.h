@@ -9,11 +9,11 @@
 namespace strain {
 
 // These return a GPU size and a node memory size that are sure to be enough.
-int64_t gpu_bytes(const MemoryNeeds& needs, int ranks);
+int64_t gpu_bytes(const MemoryNeeds& needs, const Scenario& scenario);
 int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks);
 
 // These are the inverses. They return the largest estimate that fits a GPU or a node of this size.
-int64_t usable_gpu_bytes(int64_t total_bytes, int ranks);
+int64_t usable_gpu_bytes(int64_t total_bytes, const Scenario& scenario);
 int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks);
 
 // Returns the largest estimate that fits in `free_bytes`. It subtracts only the margin, so use it when the

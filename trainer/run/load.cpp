@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "trainer/checkpoint/stored_state.h"
+#include "trainer/config/words.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/pretrained/quantization.h"
 #include "trainer/run/libtorch.h"
@@ -47,8 +48,8 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
   if (const std::optional<Quantization> held = quantization_of(run.model()))
     console.say("frozen  linear layers in 4 bits, as {}", held->name());
   console.say("ranks   {}", describe_ranks(*run.device, communicator));
-  console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}", settings.zero.stage,
-              mebibytes(plan.device_bytes()),
+  console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}",
+              config::stage_text(settings.zero), mebibytes(plan.device_bytes()),
               plan.offload
                   ? fmt::format(", and {:.0f} MiB more offloaded to the host", mebibytes(plan.host_bytes()))
                   : "");

@@ -195,6 +195,7 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
            {"plain_kernels", environment_variable("STRAIN_PLAIN_KERNELS")},
            {"gradient_checkpointing", settings.recompute},
            {"zero_stage", settings.zero.stage},
+           {"zero_shard_size", settings.zero.shard_size ? Json(*settings.zero.shard_size) : Json()},
            {"offload_optimizer", config::name_of(settings.zero.optimizer)},
            {"offload_param", config::name_of(settings.zero.parameters)},
            {"communication_data_type", name_of(settings.communication_dtype.value_or(settings.precision))},

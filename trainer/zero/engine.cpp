@@ -53,10 +53,10 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       plan_(plan),
       settings_(settings),
       compute_(device.compute()),
-      communicator_(communicator),
-      parameters_(model.units, plan, device, communicator.rank(), source),
+      groups_(rank_groups(communicator, plan)),
+      parameters_(model.units, plan, device, groups_.shards.rank(), source),
       gradients_(plan, device),
-      optimizer_(plan, settings, device, communicator, parameters_),
+      optimizer_(plan, settings, device, groups_, parameters_),
       sums_(device, communicator, std::ssize(plan.units),
             concatenated(std::move(sum_names), model.sum_names)),
       scaler_(settings, communicator.size()),
@@ -159,7 +159,7 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
 void Engine::fetch(size_t block, int direction) {
   for (const size_t unit : {model_.blocks[block].unit, next_unit(model_, block, direction)}) {
     optimizer_.finish_through(unit);
-    parameters_.gather(unit, communicator_);
+    parameters_.gather(unit, groups_.shards);
   }
 }
 

@@ -24,9 +24,9 @@ struct StepResult {
 // Every rank must make the same calls.
 class Engine {
  public:
-  // Involves no other rank, and reads only this rank's shard from `source`. The other references must outlive
-  // the engine. `sum_names` declares the named sums to which the batches' Loss adds, and must be the same on
-  // all ranks.
+  // Involves no other rank once rank_groups() has been called, and reads only this rank's shard from
+  // `source`. The other references must outlive the engine. `sum_names` declares the named sums to which the
+  // batches' Loss adds, and must be the same on all ranks.
   Engine(const Model& model, const Plan& plan, const Settings& settings, Device& device,
          Communicator& communicator, const WeightSource& source, std::vector<std::string> sum_names = {});
 
@@ -51,10 +51,11 @@ class Engine {
   // Returns one unit's whole fp32 state, as a flat tensor on the host. Frozen parameters are not in it.
   at::Tensor gather(size_t unit, State state) { return optimizer_.gather(unit, state); }
 
-  // These two give this rank's part of a checkpoint. Neither involves another rank, and the copy is
+  // These give this rank's part of a checkpoint. None involves another rank, and the copy is
   // asynchronous.
   EngineCounters counters() const { return {updates_, scaler_.state()}; }
-  void copy_shard(size_t unit, State state, Slot& to) { optimizer_.copy_shard(unit, state, to); }
+  int slice() const { return groups_.slice(); }
+  void copy_slice(size_t unit, State state, Slot& to) { optimizer_.copy_slice(unit, state, to); }
 
   // Restores a checkpoint. Call it before the first step, on an engine whose parameters were loaded from the
   // checkpoint's master weights.
@@ -73,7 +74,7 @@ class Engine {
   const Plan& plan_;
   const Settings& settings_;
   Stream& compute_;
-  Communicator& communicator_;
+  RankGroups groups_;
   Parameters parameters_;
   Gradients gradients_;
   Optimizer optimizer_;

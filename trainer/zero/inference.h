@@ -4,6 +4,7 @@
 
 #include "trainer/models/model.h"
 #include "trainer/zero/parameters.h"
+#include "trainer/zero/rank_groups.h"
 
 namespace strain {
 
@@ -11,7 +12,11 @@ namespace strain {
 class Inference {
  public:
   Inference(const Model& model, Parameters& parameters, Device& device, Communicator& communicator)
-      : model_(model), parameters_(parameters), device_(device), communicator_(communicator) {}
+      : model_(model),
+        parameters_(parameters),
+        device_(device),
+        communicator_(communicator),
+        shards_(rank_groups(communicator, parameters.plan()).shards) {}
 
   const Model& model() const { return model_; }
   at::Device device() const { return torch_device(device_); }
@@ -32,7 +37,7 @@ class Inference {
   const Model& model_;
   Parameters& parameters_;
   Device& device_;
-  Communicator& communicator_;
+  Communicator &communicator_, &shards_;
   std::map<std::string, at::Tensor> sums_;
   // Generation calls sum() for each token, and pinning memory is slow, so its buffers are kept.
   std::optional<Slot> sums_on_host_, sums_on_device_;

@@ -18,13 +18,13 @@ std::unique_ptr<ShardMath> math_for(const Plan& plan, Device& device) {
 
 }  // namespace
 
-Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device, Communicator& communicator,
+Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device, const RankGroups& groups,
                      Parameters& parameters)
     : plan_(plan),
       device_(device),
-      communicator_(communicator),
+      groups_(groups),
       parameters_(parameters),
-      reducer_(plan_reduction(plan, settings, device.is_gpu()), device, communicator),
+      reducer_(plan_reduction(plan, settings, device.is_gpu()), device, groups.shards),
       math_(math_for(plan, device)),
       transfer_(device.make_stream()),
       state_(plan.state, device),
@@ -34,6 +34,9 @@ Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device,
                      DType::kFp64),
       updated_(plan.units.size()),
       finished_(plan.units.size()) {
+  if (groups.replicas != nullptr)
+    replica_reducer_.emplace(plan_replica_reduction(plan, settings, device.is_gpu()), device,
+                             *groups.replicas);
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     const int64_t numel = plan.units[unit].shard_numel;
     if (is_frozen(unit)) {
@@ -52,32 +55,59 @@ Optimizer::Optimizer(const Plan& plan, const Settings& settings, Device& device,
 }
 
 void Optimizer::receive(size_t unit, Slot& wire, bool first, bool last) {
-  const int64_t numel = plan_.units[unit].shard_numel;
   Slot& gradient = plan_.sum_shards && !first ? reduced_.load(unit) : reduced_.slot(unit);
-  Slot& arrived = plan_.sum_shards ? transit_.slot(unit) : gradient;
-  reduce(unit, wire, arrived);
-  lease(math_->stream(), {&arrived, &gradient, &squared_norms_}, [&] {
-    if (plan_.sum_shards) {
-      math_->accumulate(static_cast<float*>(gradient.address()), arrived.address(), plan_.precision, numel,
-                        first);
-    }
-    if (last) {
-      math_->squared_norm(gradient.address(), plan_.reduced.dtype, numel,
+  const bool over_replicas = last && replica_reducer_, has_earlier = plan_.sum_shards && !first;
+  reduce(unit, wire, plan_.sum_shards ? transit_.slot(unit) : gradient, over_replicas && !has_earlier);
+  if (plan_.sum_shards) add_arrived(unit, gradient, /*restart=*/first);
+  if (over_replicas && has_earlier) reduce_sum_over_replicas(unit, wire, gradient);
+  if (last) {
+    lease(math_->stream(), {&gradient, &squared_norms_}, [&] {
+      math_->squared_norm(gradient.address(first_of_slice(unit)), plan_.reduced.dtype,
+                          plan_.units[unit].slice_numel,
                           static_cast<double*>(squared_norms_.address()) + unit);
-    }
-  });
+    });
+  }
   reduced_.save(unit);
 }
 
-void Optimizer::reduce(size_t unit, Slot& wire, Slot& to) {
+// A collective can only write to device memory, so with offload the result is copied to the host afterwards.
+void Optimizer::reduce(size_t unit, Slot& wire, Slot& to, bool over_replicas) {
   const int64_t numel = plan_.units[unit].shard_numel;
-  // A collective can only write to device memory, so with offload the result is copied to the host
-  // afterwards.
-  reducer_.reduce(wire, numel, plan_.offload ? nullptr : &to);
-  if (!plan_.offload) return;
-  lease(*transfer_, {&wire, &to}, [&] {
-    transfer_->copy(to.address(), wire.address(first_element(unit)), numel * element_bytes(plan_.precision));
+  const bool stays_on_wire = plan_.offload || over_replicas;
+  reducer_.reduce(wire, numel, stays_on_wire ? nullptr : &to);
+  if (over_replicas) replica_reducer_->all_reduce(wire, first_element(unit), numel);
+  if (stays_on_wire) copy_from_wire(unit, wire, to);
+}
+
+// The fp32 sum over the micro-batches travels in the precision of compute, as a single gradient would.
+void Optimizer::reduce_sum_over_replicas(size_t unit, Slot& wire, Slot& sum) {
+  const int64_t numel = plan_.units[unit].shard_numel;
+  Slot& transit = transit_.slot(unit);
+  lease(math_->stream(), {&sum, &transit}, [&] {
+    convert_rows({1, numel, sum.address(), DType::kFp32, numel, transit.address(), plan_.precision},
+                 math_->stream());
   });
+  lease(*transfer_, {&transit, &wire}, [&] {
+    transfer_->copy(wire.address(first_element(unit)), transit.address(),
+                    numel * element_bytes(plan_.precision));
+  });
+  replica_reducer_->all_reduce(wire, first_element(unit), numel);
+  copy_from_wire(unit, wire, transit);
+  add_arrived(unit, sum, /*restart=*/true);
+}
+
+void Optimizer::add_arrived(size_t unit, Slot& sum, bool restart) {
+  Slot& arrived = transit_.slot(unit);
+  lease(math_->stream(), {&arrived, &sum}, [&] {
+    math_->accumulate(static_cast<float*>(sum.address()), arrived.address(), plan_.precision,
+                      plan_.units[unit].shard_numel, restart);
+  });
+}
+
+void Optimizer::copy_from_wire(size_t unit, Slot& wire, Slot& to) {
+  const int64_t bytes = plan_.units[unit].shard_numel * element_bytes(plan_.precision);
+  lease(*transfer_, {&wire, &to},
+        [&] { transfer_->copy(to.address(), wire.address(first_element(unit)), bytes); });
 }
 
 void Optimizer::begin_update(const AdamStep& decayed, const AdamStep& undecayed) {
@@ -148,8 +178,8 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
     const at::Tensor mine = source.tensor().narrow(0, static_cast<int64_t>(state) * numel, numel);
     whole.tensor().narrow(0, first_element(unit), numel).copy_(mine);
   });
-  lease(communicator_.stream(), {&whole},
-        [&] { communicator_.all_gather(whole.address(), numel, DType::kFp32); });
+  lease(groups_.shards.stream(), {&whole},
+        [&] { groups_.shards.all_gather(whole.address(), numel, DType::kFp32); });
   at::Tensor on_host;
   lease(device_.compute(), {&whole}, [&] { on_host = whole.tensor().cpu(); });
   return on_host;
@@ -157,13 +187,14 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
 
 // The copy is queued behind all the updates on their stream, so that the next forward pass does not wait for
 // it.
-void Optimizer::copy_shard(size_t unit, State state, Slot& to) {
+void Optimizer::copy_slice(size_t unit, State state, Slot& to) {
   finish_through(plan_.units.size() - 1);
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& source = state_.load(unit);
   lease(math_->stream(), {&source, &to}, [&] {
-    math_->stream().copy(to.address(), source.address(static_cast<int64_t>(state) * numel),
-                         numel * element_bytes(DType::kFp32));
+    math_->stream().copy(to.address(),
+                         source.address(static_cast<int64_t>(state) * numel + first_of_slice(unit)),
+                         plan_.units[unit].slice_numel * element_bytes(DType::kFp32));
   });
 }
 

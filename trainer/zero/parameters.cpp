@@ -59,8 +59,8 @@ Parameters::Parameters(std::span<const UnitSpec> specs, const Plan& plan, Device
       plan_(plan),
       compute_(device.compute()),
       transfer_(device.make_stream()),
-      flat_(plan.weights, plan.weight_shards, plan.ranks, shard, device),
-      frozen_(plan.frozen, plan.frozen_shards, plan.ranks, shard, device),
+      flat_(plan.weights, plan.weight_shards, plan.shards(), shard, device),
+      frozen_(plan.frozen, plan.frozen_shards, plan.shards(), shard, device),
       weights_(specs.size()) {
   load(source);
   load_frozen(source);

@@ -24,12 +24,15 @@ class Parameters {
   // weights do not change.
   void load(const WeightSource& source);
 
-  // Issues the all-gathers of the unit into its slots, unless it is already there. Every rank must call it.
+  // Issues the all-gathers of the unit into its slots, unless it is already there. Every rank must call it,
+  // with RankGroups::shards.
   void gather(size_t unit, Communicator& communicator);
 
   // These return the slots to lease while the unit's weights are in use. Either may be null.
   Slot* slot(size_t unit) { return flat_.has(unit) ? &flat_.slot(unit) : nullptr; }
   Slot* frozen_slot(size_t unit) { return frozen_.has(unit) ? &frozen_.slot(unit) : nullptr; }
+
+  const Plan& plan() const { return plan_; }
 
   // Returns views of the unit's slots.
   Weights weights(size_t unit) const { return {specs_[unit], weights_[unit]}; }

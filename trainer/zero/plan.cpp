@@ -25,19 +25,19 @@ constexpr size_t kOwnSlots = 0, kComputeRing = 2, kFileRing = 3, kTransitRing = 
 int64_t round_up(int64_t value, int64_t multiple) { return (value + multiple - 1) / multiple * multiple; }
 int64_t total(const std::vector<int64_t>& values) { return std::reduce(values.begin(), values.end()); }
 
-FrozenPlan lay_out_frozen(const UnitSpec& spec, DType precision, int ranks, Padding padding) {
+FrozenPlan lay_out_frozen(const UnitSpec& spec, DType precision, int shard_count, Padding padding) {
   FrozenPlan frozen{.offset_bytes = std::vector<int64_t>(spec.params.size())};
   for (size_t i = 0; i < spec.params.size(); ++i) {
     if (!spec.params[i].frozen) continue;
     frozen.offset_bytes[i] = frozen.bytes;
     frozen.bytes += round_up(frozen_bytes(spec.params[i], precision, padding), kFrozenAlignmentBytes);
   }
-  frozen.bytes = round_up(frozen.bytes, ranks * kFrozenAlignmentBytes);
-  frozen.shard_bytes = frozen.bytes / ranks;
+  frozen.bytes = round_up(frozen.bytes, shard_count * kFrozenAlignmentBytes);
+  frozen.shard_bytes = frozen.bytes / shard_count;
   return frozen;
 }
 
-UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything, Padding padding) {
+UnitPlan lay_out(const UnitSpec& spec, const Plan& plan, bool decay_everything, Padding padding) {
   UnitPlan unit{.offsets = std::vector<int64_t>(spec.params.size()), .padding = padding};
   for (const bool decayed : {true, false}) {
     for (size_t i = 0; i < spec.params.size(); ++i) {
@@ -48,17 +48,18 @@ UnitPlan lay_out(const UnitSpec& spec, int ranks, bool decay_everything, Padding
     }
     if (decayed) unit.decayed_numel = unit.numel;
   }
-  unit.numel = round_up(unit.numel, ranks * kAlignmentNumel);
-  unit.shard_numel = unit.numel / ranks;
+  unit.numel = round_up(unit.numel, plan.ranks * kAlignmentNumel);
+  unit.shard_numel = unit.numel / plan.shards();
+  unit.slice_numel = unit.numel / plan.ranks;
   return unit;
 }
 
-Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, bool decay_everything,
+Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, int replicas, bool decay_everything,
              Padding padding) {
-  Plan plan{.ranks = ranks, .precision = precision};
+  Plan plan{.ranks = ranks, .replicas = replicas, .precision = precision};
   for (const UnitSpec& spec : units) {
-    plan.units.push_back(lay_out(spec, ranks, decay_everything, padding));
-    plan.units.back().frozen = lay_out_frozen(spec, precision, ranks, padding);
+    plan.units.push_back(lay_out(spec, plan, decay_everything, padding));
+    plan.units.back().frozen = lay_out_frozen(spec, precision, plan.shards(), padding);
     for (const ParamSpec& param : spec.params) {
       if (param.trains()) plan.parameter_count += param.numel();
       if (param.frozen) plan.frozen_count += param.numel();
@@ -178,7 +179,8 @@ int64_t Plan::disk_bytes() const {
 Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, int ranks, Padding padding,
                    bool splits_steps) {
   const ZeroSettings& zero = settings.zero;
-  Plan plan = lay_out(units, settings.precision, ranks, settings.adam.decay_everything, padding);
+  Plan plan = lay_out(units, settings.precision, ranks, ranks / zero.shard_size.value_or(ranks),
+                      settings.adam.decay_everything, padding);
   // Stage 0 runs as stage 1, which moves no more bytes. Without gradient accumulation, stage 1 runs as stage
   // 2 for the same reason.
   const bool accumulates = settings.batch.accumulation > 1;
@@ -196,7 +198,7 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
 }
 
 Plan plan_inference(std::span<const UnitSpec> units, DType precision, Padding padding) {
-  Plan plan = lay_out(units, precision, 1, false, padding);
+  Plan plan = lay_out(units, precision, /*ranks=*/1, /*replicas=*/1, false, padding);
   plan_weights(units, kOwnSlots, plan);
   return plan;
 }

@@ -16,19 +16,21 @@ class Device;
 
 enum class Memory { kDevice, kHost, kPinned };
 
-// A unit's frozen parameters are one buffer of bytes, with an equal shard for each rank. It may be empty.
+// A unit's frozen parameters are one buffer of bytes, with an equal shard for each rank of a group. It may be
+// empty.
 struct FrozenPlan {
   std::vector<int64_t> offset_bytes;  // where each frozen parameter starts; the others have 0
   int64_t shard_bytes = 0;
   int64_t bytes = 0;
 };
 
-// A unit's other parameters are one flat buffer of equal shards, one for each rank. Gaps and all padding hold
-// zeros. If the whole unit is frozen, `numel` is 0.
+// A unit's other parameters are one flat buffer of equal shards, one for each rank of a group. Gaps and all
+// padding hold zeros. If the whole unit is frozen, `numel` is 0.
 struct UnitPlan {
   std::vector<int64_t> offsets;  // where each parameter starts; frozen ones have 0
   int64_t decayed_numel = 0;     // the parameters that weight decay applies to come first
   int64_t shard_numel = 0;
+  int64_t slice_numel = 0;  // the part of a shard that one of its replicas saves
   int64_t numel = 0;
   bool accumulates = false;  // its gradient adds up several terms between reductions
   Padding padding = Padding::kNone;
@@ -52,6 +54,7 @@ struct StorePlan {
 
 struct Plan {
   int ranks = 1;
+  int replicas = 1;                // the groups of ranks that each hold the whole state; see rank_groups.h
   DType precision = DType::kFp32;  // used for compute and for everything that ranks exchange
   int64_t parameter_count = 0;     // trainable elements, without padding
   int64_t frozen_count = 0;        // frozen elements, without padding
@@ -78,6 +81,8 @@ struct Plan {
   bool offload = false;                  // the optimizer works on the host
   bool deliver = false;                  // new weights must be copied between the host and the device
   bool recompute = false;                // activation checkpointing
+
+  int shards() const { return ranks / replicas; }
 
   // These return what one rank holds throughout training, not counting activations.
   int64_t device_bytes() const;

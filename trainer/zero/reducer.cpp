@@ -23,8 +23,14 @@ void convert_rows_on_host(const RowConversion& conversion) {
 
 }  // namespace
 
+void convert_rows(const RowConversion& conversion, Stream& stream) {
+  auto* on_host = dynamic_cast<HostStream*>(&stream);
+  if (on_host == nullptr) return convert_rows_on_gpu(conversion, stream);
+  on_host->run([conversion] { convert_rows_on_host(conversion); });
+}
+
 Reducer::Reducer(const ReductionPlan& plan, Device& device, Communicator& communicator)
-    : plan_(plan), on_gpu_(device.is_gpu()), communicator_(communicator) {
+    : plan_(plan), communicator_(communicator) {
   if (plan.staging_numel > 0) staging_.emplace(device, Memory::kDevice, plan.staging_numel, plan.wire);
   if (plan.scratch_numel == 0) return;
   scratch_.emplace(device, Memory::kDevice, plan.scratch_numel, plan.wire);
@@ -33,10 +39,21 @@ Reducer::Reducer(const ReductionPlan& plan, Device& device, Communicator& commun
 
 void Reducer::reduce(Slot& whole, int64_t shard_numel, Slot* shard) {
   void* result = shard != nullptr ? shard->address() : whole.address(communicator_.rank() * shard_numel);
+  issue(whole, shard, whole.address(), result, shard_numel);
+}
+
+void Reducer::all_reduce(Slot& slot, int64_t first, int64_t numel) {
+  const int64_t each = numel / communicator_.size();
+  issue(slot, nullptr, slot.address(first), slot.address(first + communicator_.rank() * each), each);
+  lease(communicator_.stream(), {&slot},
+        [&] { communicator_.all_gather(slot.address(first), each, plan_.dtype); });
+}
+
+void Reducer::issue(Slot& slot, Slot* shard, void* whole, void* result, int64_t shard_numel) {
   lease(communicator_.stream(),
-        {&whole, shard, staging_ ? &*staging_ : nullptr, scratch_ ? &*scratch_ : nullptr}, [&] {
-          staging_ ? reduce_through_staging(whole.address(), result, shard_numel)
-                   : reduce_on_wire(whole.address(), result, shard_numel);
+        {&slot, shard, staging_ ? &*staging_ : nullptr, scratch_ ? &*scratch_ : nullptr}, [&] {
+          staging_ ? reduce_through_staging(whole, result, shard_numel)
+                   : reduce_on_wire(whole, result, shard_numel);
         });
 }
 
@@ -47,10 +64,12 @@ void Reducer::reduce_through_staging(void* whole, void* shard, int64_t shard_num
   for (int64_t first = 0; first < shard_numel; first += widest) {
     const int64_t width = std::min(widest, shard_numel - first);
     void* reduced = staging_->address(communicator_.rank() * width);
-    convert({ranks, width, element_at(whole, first, plan_.dtype), plan_.dtype, shard_numel,
-             staging_->address(), plan_.wire});
+    convert_rows({ranks, width, element_at(whole, first, plan_.dtype), plan_.dtype, shard_numel,
+                  staging_->address(), plan_.wire},
+                 communicator_.stream());
     reduce_on_wire(staging_->address(), reduced, width);
-    convert({1, width, reduced, plan_.wire, width, element_at(shard, first, plan_.dtype), plan_.dtype});
+    convert_rows({1, width, reduced, plan_.wire, width, element_at(shard, first, plan_.dtype), plan_.dtype},
+                 communicator_.stream());
   }
 }
 
@@ -76,11 +95,6 @@ void Reducer::reduce_on_wire(void* whole, void* shard, int64_t shard_numel) {
                       round.factor, out},
                      communicator_.stream());
   }
-}
-
-void Reducer::convert(const RowConversion& conversion) {
-  if (on_gpu_) return convert_rows_on_gpu(conversion, communicator_.stream());
-  dynamic_cast<HostStream&>(communicator_.stream()).run([conversion] { convert_rows_on_host(conversion); });
 }
 
 }  // namespace strain

@@ -9,6 +9,9 @@
 
 namespace strain {
 
+// Issues the conversion to a stream of the host or of a GPU, whichever holds its arrays.
+void convert_rows(const RowConversion& conversion, Stream& stream);
+
 // Combines the ranks' gradients as a ReductionPlan says, and leaves each rank its shard of the result.
 class Reducer {
  public:
@@ -20,13 +23,15 @@ class Reducer {
   // communicator's stream.
   void reduce(Slot& whole, int64_t shard_numel, Slot* shard);
 
+  // Combines `numel` elements of `slot` from `first` on, in place. All ranks get the same bits.
+  void all_reduce(Slot& slot, int64_t first, int64_t numel);
+
  private:
+  void issue(Slot& slot, Slot* shard, void* whole, void* result, int64_t shard_numel);
   void reduce_through_staging(void* whole, void* shard, int64_t shard_numel);
   void reduce_on_wire(void* whole, void* shard, int64_t shard_numel);
-  void convert(const RowConversion& conversion);
 
   ReductionPlan plan_;
-  bool on_gpu_;
   Communicator& communicator_;
   std::optional<ReductionSchedule> schedule_;
   std::optional<Slot> staging_, scratch_;

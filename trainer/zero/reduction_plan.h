@@ -19,7 +19,9 @@ struct ReductionPlan {
   int64_t scratch_numel = 0;
 };
 
+// These plan the reduction of whole units within a group of ranks, and that of a shard among its replicas.
 ReductionPlan plan_reduction(const Plan& plan, const Settings& settings, bool on_gpu);
+ReductionPlan plan_replica_reduction(const Plan& plan, const Settings& settings, bool on_gpu);
 
 // Returns the device memory that the reduction holds throughout training, in addition to
 // Plan::device_bytes().

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "trainer/zero/rank_groups.h"
 #include "trainer/zero/reducer.h"
 
 namespace strain {
@@ -30,22 +31,23 @@ void issue_sums(Device& device, Communicator& communicator) {
 Plan cut_to_fit(Job& job, const Device& device, Plan plan) {
   constexpr int64_t kBytesPerElement = 16, kAlignment = kReductionAlignmentNumel;
   const int64_t free_bytes = std::ranges::min(job.gather<int64_t>(device.free_bytes().value()));
-  const int64_t most =
-      std::max<int64_t>(free_bytes / kBytesPerElement / plan.ranks / kAlignment, 1) * kAlignment;
+  const int64_t most = std::max<int64_t>(free_bytes / kBytesPerElement / plan.ranks / kAlignment, 1) *
+                       kAlignment * plan.replicas;
   for (UnitPlan& unit : plan.units) {
     unit.shard_numel = std::min(unit.shard_numel, most);
-    unit.numel = unit.shard_numel * plan.ranks;
+    unit.numel = unit.shard_numel * plan.shards();
     unit.frozen.shard_bytes = std::min(unit.frozen.shard_bytes, most * element_bytes(plan.precision));
   }
   return plan;
 }
 
 // Weights are gathered in the precision of compute, and in fp32 to be saved. No value is ever read.
-void issue_units(Device& device, Communicator& communicator, const Plan& plan, const Settings& settings) {
+void issue_units(Device& device, const RankGroups& groups, const Plan& plan, const Settings& settings) {
+  Communicator& communicator = groups.shards;
   std::set<int64_t> shard_sizes;
   for (const UnitPlan& unit : plan.units) shard_sizes.insert(unit.shard_numel);
   shard_sizes.erase(0);
-  const int64_t bytes = *shard_sizes.rbegin() * plan.ranks * element_bytes(DType::kFp32);
+  const int64_t bytes = *shard_sizes.rbegin() * plan.shards() * element_bytes(DType::kFp32);
   Slot whole(device, Memory::kDevice, bytes / element_bytes(plan.precision), plan.precision);
   Reducer reducer(plan_reduction(plan, settings, /*on_gpu=*/true), device, communicator);
   for (const int64_t shard_numel : shard_sizes) {
@@ -55,6 +57,9 @@ void issue_units(Device& device, Communicator& communicator, const Plan& plan, c
     });
     reducer.reduce(whole, shard_numel, nullptr);
   }
+  if (groups.replicas == nullptr) return;
+  Reducer among_replicas(plan_replica_reduction(plan, settings, /*on_gpu=*/true), device, *groups.replicas);
+  for (const int64_t shard_numel : shard_sizes) among_replicas.all_reduce(whole, 0, shard_numel);
 }
 
 void issue_frozen_units(Device& device, Communicator& communicator, const Plan& plan) {
@@ -63,7 +68,7 @@ void issue_frozen_units(Device& device, Communicator& communicator, const Plan& 
     shard_sizes.insert(unit.frozen.shard_bytes / element_bytes(plan.precision));
   shard_sizes.erase(0);
   if (shard_sizes.empty()) return;
-  Slot whole(device, Memory::kDevice, *shard_sizes.rbegin() * plan.ranks, plan.precision);
+  Slot whole(device, Memory::kDevice, *shard_sizes.rbegin() * plan.shards(), plan.precision);
   lease(communicator.stream(), {&whole}, [&] {
     for (const int64_t numel : shard_sizes) communicator.all_gather(whole.address(), numel, plan.precision);
   });
@@ -88,8 +93,9 @@ void warm_up_collectives(Job& job, Device& device, Communicator& communicator, c
   if (!uses_nccl_buffers(device, communicator)) return;
   issue_sums(device, communicator);
   const Plan cut = cut_to_fit(job, device, plan);
-  issue_units(device, communicator, cut, settings);
-  issue_frozen_units(device, communicator, cut);
+  const RankGroups groups = rank_groups(communicator, plan);
+  issue_units(device, groups, cut, settings);
+  issue_frozen_units(device, groups.shards, cut);
   finish_warm_up(job);
 }
 

@@ -47,6 +47,8 @@ class Poisoning final : public Communicator {
   const std::vector<int>& nodes() const override { return inner_->nodes(); }
   void all_reduce(void* data, int64_t numel, DType dtype) override { inner_->all_reduce(data, numel, dtype); }
 
+  Communicator& group(const std::vector<int>& groups) override { return inner_->group(groups); }
+
   void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
     inner_->exchange(sends, receives);
   }

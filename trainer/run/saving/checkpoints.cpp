@@ -55,7 +55,7 @@ bool choose_background(const PreparedRun& run, const MemoryPlan& memory, const L
 Checkpoints::Checkpoints(const PreparedRun& run, const MemoryPlan& memory, Engine& engine)
     : run_(run),
       console_(run.job),
-      layout_(run.model().units, memory.plan, run.job.self().rank),
+      layout_(run.model().units, memory.plan, engine.slice()),
       newest_step_(run.start_point.step()),
       is_newest_in_output_(run.start_point.in_output),
       best_step_(best_step_of(run.start)),
