@@ -137,9 +137,8 @@ void Stepd::start_task(spank_t spank) {
     node_.gpus = survey_gpus(node_.machine, inherited, node_.step_gpus);
     TaskPlan plan = prepare_task(step_, node_, inherited);
     plan.environment.set("STRAIN_REPORTS", srun_address(inherited).for_tasks());
-    if (step_.settings.traceable || step_.options.watch_seconds > 0)
-      plan.environment.set(kRestartAddressVariable, "");
-    watch::allow_sampling(plan.environment);
+    plan.environment.set(kRestartAddressVariable, "");
+    if (step_.settings.traceable || step_.options.watch_seconds > 0) watch::allow_sampling(plan.environment);
     apply_changes(spank, inherited, plan.environment);
     if (samplers_) samplers_->start(plan.local_rank, node_, inherited);
     if (plan.local_rank != 0) return;

@@ -35,8 +35,8 @@ struct UnitPlace {
 
 // Frozen parameters are in no file. An adapter's master weights are the one file that PEFT reads.
 struct Layout {
-  // Only the first rank needs `others`.  // `slice` is Engine::slice().  Layout(std::span<const UnitSpec>
-  // specs, const Plan& plan, int slice, OtherWeights others = {});
+  // `slice` is Engine::slice(). Only the first rank needs `others`.
+  Layout(std::span<const UnitSpec> specs, const Plan& plan, int slice, OtherWeights others = {});
 
   // Returns the total size of the units' files.
   int64_t bytes() const;
