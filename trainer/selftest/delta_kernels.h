@@ -11,9 +11,8 @@ namespace strain::selftest {
 std::vector<at::Tensor> convolution_results(at::Device device, at::ScalarType type, int64_t width);
 std::vector<at::Tensor> delta_rule_results(at::Device device, at::ScalarType type, int64_t value_width);
 
-// The whole op on three packed sequences. The input's last columns decide the gates.
-inline const std::vector<int64_t> kDeltaInputShape{150, 2 * 2 * 16 + 4 * 10 + 2 * 4},
-    kDeltaWeightShape{2 * 2 * 16 + 4 * 10, 1, 4};
+// The whole op on three packed sequences. The input's last eight columns decide the gates.
+inline const std::vector<int64_t> kDeltaInputShape{150, 112}, kDeltaWeightShape{104, 1, 4};
 std::function<at::Tensor(const at::Tensor& x, const Weight& convolution, bool by_definition)> delta_rule_op();
 
 }  // namespace strain::selftest
