@@ -21,7 +21,8 @@ constexpr const char* kLlamaKeys = R"({"hidden_size": 64, "intermediate_size": 9
     "num_attention_heads": 4})";
 // A delta net's output is nearly zero where a query is nearly orthogonal to its key. With the usual epsilon,
 // the norm of that output would magnify rounding errors a hundredfold.
-constexpr const char* kQwen35Keys = R"({"num_key_value_heads": 2, "head_dim": 16, "full_attention_interval": 2,
+constexpr const char* kQwen35Keys =
+    R"({"num_key_value_heads": 2, "head_dim": 16, "full_attention_interval": 2,
     "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 16, "linear_value_head_dim": 8,
     "rms_norm_eps": 0.003})";
 constexpr const char* kGemmaKeys = R"({"num_key_value_heads": 2, "head_dim": 16, "query_pre_attn_scalar": 16,
