@@ -1,7 +1,8 @@
 // The experts' tensors in files.
 #include <fmt/core.h>
 
-#include "runtime/error.h"
+#include <bit>
+
 #include "tests/gpu/tiny_models.h"
 #include "tests/support/catch.h"
 #include "tests/support/launch.h"
@@ -11,10 +12,10 @@
 namespace strain::test {
 namespace {
 
-// Writes model.safetensors, with `filling` in every byte.
-void write_filled(const std::filesystem::path& folder, const std::vector<TensorShape>& tensors,
+// Writes a safetensors file, with `filling` in every byte.
+void write_filled(const std::filesystem::path& file, const std::vector<TensorShape>& tensors,
                   int filling = 0) {
-  TensorWriter writer(folder / kWeightsFile, tensors);
+  TensorWriter writer(file, tensors);
   for (const TensorShape& tensor : tensors) {
     writer.append_stored(std::vector(checked_numel(tensor.shape).value() * dtype_bytes(tensor.dtype),
                                      static_cast<std::byte>(filling)));
@@ -69,7 +70,7 @@ TEST_CASE(
   }
   const auto refusal_with = [&](std::vector<TensorShape> tensors) {
     tensors.insert(tensors.end(), others.begin(), others.end());
-    write_filled(model.path(), tensors);
+    write_filled(model / kWeightsFile, tensors);
     return model.run(on_cpu(), {"generate", "--model_name_or_path", model.path(), "--prompt=ba"}).err;
   };
   CHECK_THAT(refusal_with({}), has(fmt::format("there is no tensor \"{}\"", last)));
@@ -80,10 +81,34 @@ TEST_CASE(
              has("the same experts twice"));
 }
 
+TEST_CASE("An adapter that has one expert's matrix as a linear layer can be merged, but not applied") {
+  const TinyModel model("mixtral");
+  model.train(on_cpu(), "base", {"--max_steps=2"});
+  const std::string module = "model.layers.0.block_sparse_moe.experts.1.w2",
+                    key = "base_model.model." + module;
+  const nlohmann::json config{{"peft_type", "LORA"},
+                              {"r", 1},
+                              {"lora_alpha", 1},
+                              {"target_modules", {"w2"}},
+                              {"base_model_name_or_path", model / "base"}};
+  model.write("old/adapter_config.json", config.dump());
+  write_filled(model / "old/adapter_model.safetensors",
+               {{key + ".lora_A.weight", {1, 96}}, {key + ".lora_B.weight", {64, 1}}}, 0x3f);
+  CHECK_THAT(model.run(on_cpu(), {"generate", "--model_name_or_path", model / "old", "--prompt=ba"}).err,
+             has("Merge the adapter with strain export"));
+
+  model.run_ok({}, {"export", model / "old", model / "merged"});
+  float before = 0, after = 0;
+  TensorReader(model / "base").read(module + ".weight", 7, {&before, 1});
+  TensorReader(model / "merged").read(module + ".weight", 7, {&after, 1});
+  const auto filling = std::bit_cast<float>(0x3f3f3f3f);
+  CHECK(after - before == Approx(filling * filling));
+}
+
 TEST_CASE("MXFP4 tensors whose parts do not fit together are refused") {
   const ScratchDir folder;
   const auto read_first = [&](const std::vector<TensorShape>& tensors, int filling) {
-    write_filled(folder.path(), tensors, filling);
+    write_filled(folder / kWeightsFile, tensors, filling);
     float value = 0;
     TensorReader(folder.path()).read("a", 0, {&value, 1});
     return value;

@@ -164,8 +164,7 @@ void require_fit(const StoredAdapter& stored, const Model& model) {
   if (name.find(".block_sparse_moe.") != name.npos || is_of_one_expert(name)) {
     throw Error(
         "{}: it adapts the experts or the routers as the linear layers that they were in transformers 4. "
-        "Merge "
-        "the adapter with strain export, or load it and save it again with today's PEFT.",
+        "Merge the adapter with strain export, and use the merged model.",
         stored.folder().string());
   }
   stored.refuse_model(fmt::format("the model has no place for its tensor \"{:.200}\"", name));
