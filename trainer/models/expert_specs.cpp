@@ -12,6 +12,7 @@ void add_expert_projection(UnitSpec& unit, const std::string& name, TensorSpec t
   (storage.transposed ? layout.interleaved : layout.stacked) = std::ssize(names);
   if (!names.front().empty()) layout.matrix_names = std::move(names);
   layout.saved_apart = storage.saved_apart;
+  layout.were_layers = storage.were_layers;
   tensor.in_folders = storage.in_folders;
   const TensorSpec bias{.name = tensor.name + "_bias",
                         .shape = {tensor.shape[0], tensor.shape[1]},

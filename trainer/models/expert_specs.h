@@ -10,6 +10,7 @@ struct ExpertStorage {
   // The names of an expert's matrices in folders that hold them apart. They are empty if no folder does.
   std::string gate, up, down;
   bool saved_apart = false;
+  bool were_layers = false;            // see ExpertLayout
   std::optional<Spelling> in_folders;  // see TensorSpec
   // The matrices are [in, out], and the gate's and the up projection's outputs take turns. Otherwise they are
   // [out, in], and all of the gate's outputs come first.

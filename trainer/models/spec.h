@@ -30,6 +30,7 @@ struct ExpertLayout {
   // If a folder may hold the matrices apart, as MODULE.EXPERT.NAME.weight, these are the `stacked` names.
   std::vector<std::string> matrix_names;
   bool saved_apart = false;  // the folders that strain writes hold them in that way
+  bool were_layers = false;  // PEFT selects them, and their router, as the linear layers that they once were
 };
 
 // Another spelling of a part of a tensor's name.

@@ -20,7 +20,7 @@ std::string in_own_module(const std::string& name) { return name.substr(module_o
 ParameterTargets::ParameterTargets(std::span<const UnitSpec> units) {
   for (const UnitSpec& unit : units) {
     const bool were_layers = std::ranges::any_of(unit.params, [](const ParamSpec& param) {
-      return param.is_expert_matrix() && param.tensors.front().experts->saved_apart;
+      return param.is_expert_matrix() && param.tensors.front().experts->were_layers;
     });
     for (const ParamSpec& param : unit.params) {
       if (!param.bare && !param.is_expert_matrix()) continue;
