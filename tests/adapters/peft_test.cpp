@@ -41,7 +41,7 @@ TEST_CASE(
                  build_dir() / "bin/strain"} +
          mpirun(3));
   const auto reports = nlohmann::json::parse(contents(files / "report.json"));
-  REQUIRE(reports.size() == 9);
+  REQUIRE(reports.size() == 10);
   for (const auto& family : reports.items()) {
     INFO(family.key());
     const nlohmann::json& report = family.value();

@@ -21,6 +21,9 @@ SIZES |= {"initializer_range": 0.1}
 NO_GPT2_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 T5 = {"d_model": 36, "d_kv": 7, "d_ff": 50, "num_heads": 3, "num_layers": 2, "dropout_rate": 0}
 EXPERTS = SIZES | {"num_key_value_heads": 1, "head_dim": 12, "num_local_experts": 5, "num_experts_per_tok": 2}
+HYBRID = SIZES | {"num_key_value_heads": 1, "head_dim": 16, "num_experts": 5, "num_experts_per_tok": 2}
+HYBRID |= {"full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 2}
+HYBRID |= {"linear_key_head_dim": 7, "linear_value_head_dim": 5}
 
 # Each case's name starts with its family. It has a model's settings, and an adapter's.
 CASES = {
@@ -40,6 +43,10 @@ CASES = {
     "qwen3_moe": (
         EXPERTS | {"moe_intermediate_size": 21, "mlp_only_layers": [0]},
         {"target_modules": ["gate_proj", "up_proj"]},
+    ),
+    "qwen3_5_moe_text": (
+        HYBRID | {"moe_intermediate_size": 11, "shared_expert_intermediate_size": 13},
+        {"target_modules": "all-linear", "target_parameters": ["experts.gate_up_proj"]},
     ),
     # The experts' down projections are square, so their shapes do not tell that they are transposed.
     "gpt_oss": (
@@ -65,7 +72,7 @@ class Case:
         settings, self.lora = CASES[name]
         family = name.split()[0]
         self.family, self.home = family, folder / name
-        self.unbalanced = ["--router_aux_loss_coef=0"] if "num_local_experts" in settings else []
+        self.unbalanced = ["--router_aux_loss_coef=0"] if "num_experts_per_tok" in settings else []
         self.loader, self.task_type, task = {
             "t5": (transformers.AutoModelForSeq2SeqLM, "SEQ_2_SEQ_LM", ["--task=summarization"]),
             "bert": (transformers.AutoModelForMaskedLM, None, ["--task=mlm", "--line_by_line"]),

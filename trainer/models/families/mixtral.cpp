@@ -20,6 +20,7 @@ Model make_mixtral(Fields& fields) {
                      .up = "w3",
                      .down = "w2",
                      .saved_apart = true,
+                     .were_layers = true,
                      .in_folders = Spelling{".mlp.", ".block_sparse_moe."}};
   model.layers.assign(layers, decoder::norms_before(attention, experts));
   return decoder::build_with_experts(model, experts, fields);

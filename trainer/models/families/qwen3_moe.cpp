@@ -19,7 +19,8 @@ Model make_qwen3_moe(Fields& fields) {
   decoder::Experts experts = decoder::read_experts(fields, mlp, /*count=*/128, /*chosen=*/8);
   experts.hidden = fields.integer("moe_intermediate_size", 768, 1, kMostWidth);
   experts.normalizes = fields.flag("norm_topk_prob", false);
-  experts.storage = {.gate = "gate_proj", .up = "up_proj", .down = "down_proj", .saved_apart = true};
+  experts.storage = {
+      .gate = "gate_proj", .up = "up_proj", .down = "down_proj", .saved_apart = true, .were_layers = true};
 
   const int64_t period = fields.integer("decoder_sparse_step", 1, 1, kMostLayers);
   const std::vector<double> dense = fields.reals("mlp_only_layers", 0, kMostLayers);
