@@ -31,6 +31,8 @@ at::Tensor Balancing::observe(size_t block, const at::Tensor& probabilities, con
 
 void Balancing::finish(Scope& scope) {
   std::vector<at::Tensor> ends, probabilities;
+  ends.reserve(layers_.size());
+  probabilities.reserve(layers_.size());
   for (const auto& [block, layer] : layers_) {
     ends.push_back(layer.ends);
     probabilities.push_back(layer.probabilities);
