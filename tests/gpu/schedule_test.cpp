@@ -361,6 +361,10 @@ TEST_CASE("with experts an H100 blocks once a step, and an A100 also once for ea
   // Each of the two layers runs twice. It has two grouped GEMMs each time, and four in its backward pass.
   CHECK(count(step, "kernel", "GroupProblemShape") == (gpu == "H100" ? 2 * (2 * 2 + 4) : 0));
   CHECK(count(step, "kernel", "GateExperts") == 2 * 3);
+
+  const Trace with_fault = traced.trace_of(0, "GateExperts");
+  CHECK_THAT(traced.messages(), has("the fused experts kernel is off by"));
+  CHECK(count(step_of(with_fault, 3), "kernel", "GateExperts") == 0);
 }
 
 }  // namespace strain::test
