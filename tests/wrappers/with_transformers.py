@@ -24,7 +24,8 @@ SLIDING = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_atten
 DELTA = {"layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 4, "linear_value_head_dim": 6}
 DELTA |= {"linear_num_key_heads": 1, "linear_num_value_heads": 2}
 DELTA |= {"rope_parameters": {"rope_type": "default", "partial_rotary_factor": 0.75, "mrope_section": [1, 1, 1]}}
-EXPERTS = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 6, "shared_expert_intermediate_size": 5}
+EXPERTS = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 8, "shared_expert_intermediate_size": 5}
+TIED = {"tie_word_embeddings": True}
 TOWER = {"hidden_size": 16, "intermediate_size": 9, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION = TOWER | {"image_size": 8, "patch_size": 4}
 QWEN_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 9, "num_heads": 2, "out_hidden_size": 24}
@@ -40,7 +41,7 @@ CONFIGS = {
         "audio_config": TOWER | {"output_proj_dims": 8, "subsampling_conv_channels": [4, 4]},
     },
     "mistral3": {"text_config": TEXT | {"model_type": "ministral3"}, "vision_config": VISION | {"head_dim": 8}},
-    "qwen3_5": {"text_config": TEXT | DELTA, "vision_config": QWEN_VISION, "tie_word_embeddings": True},
+    "qwen3_5": {"text_config": TEXT | DELTA | TIED, "vision_config": QWEN_VISION} | TIED,
     "qwen3_5_moe": {"text_config": TEXT | DELTA | EXPERTS, "vision_config": QWEN_VISION},
 }
 MISTRAL_SMALL = CONFIGS["mistral3"] | {"text_config": TEXT | {"model_type": "mistral"}, "tie_word_embeddings": False}
