@@ -174,7 +174,7 @@ TEST_CASE_IN_PARTS("each part of a model trains on GPUs as on the CPU with every
   for (const std::string& family : families_in(part, /*own_parts=*/true))
     check_training(family, cases_of(family, cover));
   for (const std::string& family : families_in(part, /*own_parts=*/false))
-    check_training(family, std::array{cases_of(family, cover).front()});
+    check_training(family, std::span<const Case>(cases_of(family, cover)).first(1));
 }
 
 TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every combination of settings", "[full]") {
@@ -188,6 +188,14 @@ TEST_CASE_IN_PARTS("each part of a model is evaluated and generates on GPUs as o
 
 TEST_CASE_IN_PARTS("every other family is evaluated and generates on GPUs as on the CPU", "[full]") {
   check_evaluation_and_generation(GENERATE(from_range(families_in(part, /*own_parts=*/false))));
+}
+
+TEST_CASE("Gemma 4's experts train on a GPU as on the CPU") {
+  const TinyModel model(
+      "gemma4_text",
+      {{"enable_moe_block", true}, {"num_experts", 5}, {"top_k_experts", 2}, {"moe_intermediate_size", 12}});
+  check_close(model.train(on_gpu(), "gpu", {"--gradient_checkpointing"}), model.train(on_cpu(), "cpu"),
+              kPrecisions[0]);
 }
 
 TEST_CASE("there is a tiny model of every family that strain trains") {

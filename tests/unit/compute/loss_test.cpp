@@ -57,7 +57,7 @@ Model toy_model() {
     });
   }
   blocks.add_last(0, {x}, [](int, Scope& scope, Weights w, BlockInputs in) {
-    return ModelOutput{scope.predicting(in[0]), w.linear("words"), w};
+    return ModelOutput{scope.predicting(in[0]), {w.linear("words")}, w};
   });
   return model;
 }

@@ -6,12 +6,10 @@
 #define STRAIN_KERNELS_EXPERT_ROWS_INL_H
 #endif
 
-#include "trainer/kernels/cpu/vector-inl.h"
+#include "trainer/kernels/cpu/activation-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace strain::cpu::HWY_NAMESPACE {
-
-HWY_INLINE Vector evaluate(Activation::Function function, Vector x, Vector& slope);
 
 // Loads the gates and the up projections for one part of an output row that is `width` wide.
 template <bool kInterleaved, class T>
