@@ -22,7 +22,7 @@ NO_GPT2_DROPOUT = {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 T5 = {"d_model": 36, "d_kv": 7, "d_ff": 50, "num_heads": 3, "num_layers": 2, "dropout_rate": 0}
 EXPERTS = SIZES | {"num_key_value_heads": 1, "head_dim": 12, "num_local_experts": 5, "num_experts_per_tok": 2}
 HYBRID = SIZES | {"num_key_value_heads": 1, "head_dim": 16, "num_experts": 5, "num_experts_per_tok": 2}
-HYBRID |= {"full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 2}
+HYBRID |= {"full_attention_interval": 2, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
 HYBRID |= {"linear_key_head_dim": 7, "linear_value_head_dim": 5}
 
 # Each case's name starts with its family. It has a model's settings, and an adapter's.
@@ -46,7 +46,7 @@ CASES = {
     ),
     "qwen3_5_moe_text": (
         HYBRID | {"moe_intermediate_size": 11, "shared_expert_intermediate_size": 13},
-        {"target_modules": "all-linear", "target_parameters": ["experts.gate_up_proj"]},
+        {"target_modules": "all-linear", "target_parameters": ["gate_up_proj", "down_proj", "gate.weight"]},
     ),
     # The experts' down projections are square, so their shapes do not tell that they are transposed.
     "gpt_oss": (
