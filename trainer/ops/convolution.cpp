@@ -42,7 +42,8 @@ void add_tap_gradient(const Weight& weight, const at::Tensor& dy, const at::Tens
 
 at::Tensor causal_convolution(const at::Tensor& x, const Weight& weight, const Sequences& sequences) {
   if (!is_fused(Kernel::kConvolution)) return plain::causal_convolution(x, weight, sequences);
-  const at::Tensor taps = taps_of(weight), positions = sequences.positions();
+  const at::Tensor taps = taps_of(weight);
+  const at::Tensor& positions = sequences.positions();
   return with_backward(convolved(x, taps, positions, false), x, [=](const at::Tensor& dy) {
     add_tap_gradient(weight, dy, x, positions);
     return std::vector{convolved(dy, taps, positions, true)};

@@ -2,15 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <netinet/in.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <list>
 
+#include "posix/descriptor.h"
 #include "tests/support/catch.h"
-#include "tests/unit/remote/loopback_server.h"
 #include "trainer/remote/s3/bucket.h"
 #include "trainer/remote/url.h"
 
@@ -23,15 +23,17 @@ constexpr const char* kUsers = R"({"identities": [
   {"name": "writer", "credentials": [{"accessKey": "writer", "secretKey": "hush/writer"}], "actions": ["Admin"]},
   {"name": "reader", "credentials": [{"accessKey": "reader", "secretKey": "hush/reader"}], "actions": ["Read"]}]})";
 
-// Returns ports that are free now, although another program could still take them.
-std::vector<std::string> free_ports(size_t count) {
-  std::list<LoopbackServer> holders;
-  std::vector<std::string> ports(count);
-  for (std::string& port : ports) {
-    const std::string& url = holders.emplace_back(nullptr).url();
-    port = url.substr(url.rfind(':') + 1);
-  }
-  return ports;
+// Reserves a port with a socket that is bound and does not listen. The kernel then gives the port to no other
+// connection, but a server that sets SO_REUSEADDR, as Go's do, can still listen on it.
+std::string reserve_port(std::vector<Descriptor>& holders) {
+  const int holder = holders.emplace_back(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)).get(), on = 1;
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(holder, generic, size) != 0 || getsockname(holder, generic, &size) != 0 ||
+      setsockopt(holder, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0)
+    throw std::runtime_error("cannot reserve a port on the loopback interface");
+  return std::to_string(ntohs(address.sin_port));
 }
 
 // Starts a server that is killed when this process ends.
@@ -70,7 +72,9 @@ Seaweed::Seaweed() {
                   "-s3.port.iceberg=0",
                   "-s3.localSocket=s3.sock",
                   "-filer.localSocket=filer.sock"};
-  const std::vector<std::string> ports = free_ports(8);
+  std::vector<Descriptor> holders;
+  std::vector<std::string> ports(8);
+  for (std::string& port : ports) port = reserve_port(holders);
   size_t next = 0;
   for (const char* part : {"s3", "filer", "master", "volume"}) {
     for (const char* kind : {"port", "port.grpc"})
