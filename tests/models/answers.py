@@ -61,9 +61,11 @@ def write_gradients(folder, out):
         for side in ("source", "labels")
     )
     kind = json.loads((folder / "config.json").read_text())["model_type"]
+    # A causal model never sees the padding after a text. With a mask, a window of only padding would give NaN in fp64.
+    mask = source >= 0 if kind in ("t5", *ENCODERS) else None
     for name, dtype in (("fp32", torch.float32), ("exact", torch.float64)):
         model = class_of(kind).from_pretrained(folder).to(dtype).eval()
-        own_loss, logits = model(input_ids=source.clamp(min=0), attention_mask=source >= 0, labels=labels)[:2]
+        own_loss, logits = model(input_ids=source.clamp(min=0), attention_mask=mask, labels=labels)[:2]
         # transformers takes a causal loss in fp32 whatever the model's type, which puts gpt2's gradients 0.7% off.
         logits, targets = (logits, labels) if kind in ("t5", *ENCODERS) else (logits[:, :-1], labels[:, 1:])
         logits, targets = logits[targets >= 0], targets[targets >= 0]

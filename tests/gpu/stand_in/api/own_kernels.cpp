@@ -2,6 +2,7 @@
 
 #include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/shard.h"
+#include "trainer/kernels/delta_net.h"
 #include "trainer/kernels/element.h"
 #include "trainer/kernels/reduction.h"
 #include "trainer/kernels/rows.h"
@@ -77,6 +78,40 @@ Uses uses_of(const strain::cuda::RmsNorm& k) {
   return uses;
 }
 
+size_t bytes_of(const strain::Rows& rows, int64_t count) {
+  return count * rows.width * element_bytes(rows.dtype);
+}
+
+Uses uses_of(const strain::Convolve& k) {
+  const size_t count = k.rows.count, bytes = bytes_of(k.rows, k.rows.count);
+  return {
+      {k.x, bytes}, {k.taps, bytes_of(k.rows, k.tap_count)}, {k.positions, 8 * count}, {k.y, bytes, true}};
+}
+
+Uses uses_of(const strain::ConvolveTapGradient& k) {
+  const size_t count = k.rows.count, bytes = bytes_of(k.rows, k.rows.count);
+  return {{k.x, bytes},
+          {k.dy, bytes},
+          {k.positions, 8 * count},
+          {k.sums, sizeof(float) * k.blocks() * k.tap_count * k.rows.width, true}};
+}
+
+Uses uses_of(const strain::ConvolveStep& k) {
+  const size_t bytes = bytes_of(k.rows, k.rows.count);
+  return {{k.x, bytes},
+          {k.taps, bytes_of(k.rows, k.tap_count)},
+          {k.history, bytes * (k.tap_count - 1), true},
+          {k.y, bytes, true}};
+}
+
+Uses uses_of(const strain::DeltaStep& k) {
+  const size_t count = k.rows.count, outputs = count * k.heads.value_columns();
+  return {{k.input, bytes_of(k.rows, k.rows.count)},
+          {k.gates, sizeof(float) * count * 2 * k.heads.value_heads},
+          {k.states, sizeof(float) * outputs * k.heads.key_width, true},
+          {k.output, outputs * element_bytes(k.rows.dtype), true}};
+}
+
 Uses uses_of(const strain::TermSum& sum) {
   const size_t element = element_bytes(sum.dtype), bytes = sum.numel * element;
   const size_t others_bytes =
@@ -99,6 +134,13 @@ Uses own_uses(std::string_view name, void** arguments) {
   };
   if (has("row_kernel")) return row_uses(name, arguments);
   if (has("rms_norm_") && has("RmsNorm")) return uses_of(argument<strain::cuda::RmsNorm>(arguments, 0));
+  if (has("convolve_kernel")) return uses_of(argument<strain::Convolve>(arguments, 0));
+  if (has("tap_gradient_kernel")) return uses_of(argument<strain::ConvolveTapGradient>(arguments, 0));
+  if (has("convolve_step_kernel")) return uses_of(argument<strain::ConvolveStep>(arguments, 0));
+  if (has("delta_step_kernel")) return uses_of(argument<strain::DeltaStep>(arguments, 0));
+  // Its arguments do not say how many matrices there are, so the first stands for their tensor.
+  if (has("invert_triangles_kernel"))
+    return {array(0, sizeof(float) * strain::kDeltaChunkRows * strain::kDeltaChunkRows, true)};
   if (has("sum_terms_kernel")) return uses_of(argument<strain::TermSum>(arguments, 0));
   if (has("convert_rows_kernel")) return uses_of(argument<strain::RowConversion>(arguments, 0));
   if (has("adam_kernel")) {
