@@ -101,8 +101,8 @@ TEST_CASE("with a group on each node, a step sends one gradient between them, wh
   // The ranks take turns between the nodes, so that the groups cannot simply follow their numbers.
   const auto sent_in_run = [&](int steps, const Command& flags) {
     const double before = sent_so_far();
-    cluster.run_ok(Command{"srun", "--deepspeed", "-N2", "-n4", "--distribution=cyclic", "env",
-                           "OMP_NUM_THREADS=1", "STRAIN_DATA_CACHE=" + model / "cache",
+    cluster.run_ok(Command{"srun", "--deepspeed", "-N2", "--ntasks-per-node=2", "--distribution=cyclic",
+                           "env", "OMP_NUM_THREADS=1", "STRAIN_DATA_CACHE=" + model / "cache",
                            build_dir() / "bin/strain"} +
                    model.training(4, "out") + batches(4, 3) + flags +
                    Command{"--use_cpu", "--zero_stage=3", "--overwrite_output_dir", "--eval_strategy=no",
@@ -115,7 +115,9 @@ TEST_CASE("with a group on each node, a step sends one gradient between them, wh
     return gradients;
   };
   CHECK(gradients_a_step({"--zero_shard_size=2"}) == Approx(1).epsilon(0.1));
-  CHECK(gradients_a_step({}) > 5);
+  // Without groups, each micro-batch is reduced. The two layers stay gathered, so the weights travel only
+  // once.
+  CHECK(gradients_a_step({}) == Approx(3 + 1).epsilon(0.1));
 }
 
 }  // namespace

@@ -42,8 +42,12 @@ const std::map<std::string, std::vector<const char*>> kFamilyKeys{
     {"gemma", {kLlamaKeys, kGemmaKeys}},
     {"gemma2", {kLlamaKeys, kGemmaKeys, R"({"attn_logit_softcapping": 2, "final_logit_softcapping": 4})"}},
     {"gemma3_text", {kLlamaKeys, kGemmaKeys, R"({"sliding_window_pattern": 2})"}},
+    // Gemma 4 does not scale its scores. With the usual epsilon, a new model's softmax is so sharp that it
+    // magnifies rounding errors a thousandfold.
     {"gemma4_text",
-     {kLlamaKeys, kGemmaKeys, R"({"num_hidden_layers": 3, "global_head_dim": 32, "attention_k_eq_v": true,
+     {kLlamaKeys, kGemmaKeys,
+      R"({"num_hidden_layers": 3, "head_dim": 8, "global_head_dim": 16, "rms_norm_eps": 0.5,
+        "attention_k_eq_v": true,
         "layer_types": ["sliding_attention", "full_attention", "full_attention"], "num_kv_shared_layers": 1,
         "hidden_size_per_layer_input": 8, "vocab_size_per_layer_input": 96})"}},
     {"granite", {kLlamaKeys, R"({"embedding_multiplier": 3, "residual_multiplier": 0.5, "logits_scaling": 2,
