@@ -57,7 +57,7 @@ Model make_qwen3_5_moe(Fields& fields) {
   decoder::Experts experts = decoder::read_experts(fields, c.feed_forward, /*count=*/256, /*chosen=*/8);
   experts.hidden = fields.integer("moe_intermediate_size", 512, 1, kMostWidth);
   experts.shared_hidden = fields.integer("shared_expert_intermediate_size", 512, 1, kMostWidth);
-  experts.storage = {.gate = "gate_proj", .up = "up_proj", .down = "down_proj"};
+  experts.storage = {.gate = "gate_proj", .up = "up_proj", .down = "down_proj", .saved_apart = true};
   return decoder::build_with_experts(with_hybrid_layers(fields, c, experts), experts, fields);
 }
 
