@@ -10,6 +10,8 @@
 namespace strain {
 namespace {
 
+constexpr std::chrono::milliseconds kPollInterval(50);
+
 // Counts the pieces of work that a worker has finished. An event is just such a count, so recording one wakes
 // no thread.
 class Progress {
@@ -76,13 +78,23 @@ class WorkerStream final : public HostStream {
     changed_.notify_one();
   }
 
+  void poll_while_idle(std::function<void()> poll) override {
+    run([this, poll = std::move(poll)] { poll_ = poll; });
+  }
+
   Event record() override { return Event(std::make_shared<WorkerEvent>(progress_, issued_)); }
 
  private:
   // Waits for the next piece of work. The result is empty once the stream is closing and its queue is empty.
   std::function<void()> next() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return closing_ || !queue_.empty(); });
+    const auto has_news = [&] { return closing_ || !queue_.empty(); };
+    while (poll_ && !changed_.wait_for(lock, kPollInterval, has_news)) {
+      lock.unlock();
+      poll_();
+      lock.lock();
+    }
+    changed_.wait(lock, has_news);
     if (queue_.empty()) return {};
     auto work = std::move(queue_.front());
     queue_.pop_front();
@@ -108,12 +120,14 @@ class WorkerStream final : public HostStream {
   std::condition_variable changed_;
   std::deque<std::function<void()>> queue_;
   bool closing_ = false;
+  std::function<void()> poll_;  // only the stream's thread uses it
   std::thread thread_{[this] { serve(); }};
 };
 
 class InlineStream final : public HostStream {
  public:
   void run(std::function<void()> work) override { work(); }
+  void poll_while_idle(std::function<void()>) override {}
   Event record() override { return {}; }
 };
 

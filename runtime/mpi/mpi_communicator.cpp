@@ -49,9 +49,11 @@ struct MpiConnection {
       : self(job.self().rank), nodes(std::move(job_nodes)), world(job) {
     stream->run([this] { world.start(); });
     stream->record().wait();
+    stream->poll_while_idle(MpiWorld::make_progress);
   }
 
   ~MpiConnection() {
+    stream->poll_while_idle({});
     if (std::uncaught_exceptions() > 0) {
       world.abandon();
     } else {

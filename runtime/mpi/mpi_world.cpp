@@ -22,6 +22,9 @@ constexpr Operation kStart{"MPI initialization",
                            "Check the network between the nodes, and Open MPI's settings.", true};
 constexpr Operation kFinish{"MPI shutdown", "Check the network between the nodes.", true};
 
+// A probe that finds a message may return at once, so it looks for one that is never sent.
+constexpr int kUnusedTag = 1;
+
 thread_local bool starting_mpi = false;
 
 bool has_fabric() {
@@ -111,6 +114,12 @@ void MpiWorld::receive(std::span<std::byte> bytes, int peer, Transfers& transfer
   check(MPI_Irecv(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, peer, 0, MPI_COMM_WORLD,
                   &transfers.emplace_back()),
         "receive");
+}
+
+// An error would show again in the next transfer.
+void MpiWorld::make_progress() {
+  int found = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, kUnusedTag, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
 }
 
 // MPI's own waits spin, and this thread shares its cores with compute. So it spins only for as long as an

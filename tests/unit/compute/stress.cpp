@@ -19,6 +19,7 @@ class SleepyStream final : public HostStream {
         drops_waits_(seed == 1 && std::getenv("STRESS_DROPS_A_WAIT") != nullptr) {}
 
   Event record() override { return inner_->record(); }
+  void poll_while_idle(std::function<void()> poll) override { inner_->poll_while_idle(std::move(poll)); }
 
   void run(std::function<void()> work) override {
     if (drops_waits_ && std::strstr(work.target_type().name(), "HostStream4wait") != nullptr) return;

@@ -24,6 +24,27 @@ TEST_CASE("a worker stream keeps its order, and finishes its work before it ends
   CHECK(done == expected);
 }
 
+TEST_CASE("an idle worker stream polls on its own thread, until it is told to stop") {
+  std::promise<void> polled_twice;
+  int polls = 0;
+  std::thread::id worker;
+  std::thread::id poller;
+  const auto stream = make_worker_stream();
+  stream->run([&] { worker = std::this_thread::get_id(); });
+  stream->poll_while_idle([&] {
+    poller = std::this_thread::get_id();
+    if (++polls == 2) polled_twice.set_value();
+  });
+  polled_twice.get_future().wait();
+
+  stream->poll_while_idle({});
+  stream->record().wait();
+  CHECK(poller == worker);
+  const int at_the_stop = polls;
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  CHECK(polls == at_the_stop);
+}
+
 TEST_CASE("waiting for an event blocks the stream and not the caller") {
   std::promise<void> gate;
   int source = 0;
