@@ -15,7 +15,7 @@ source "$root/scripts/debian.sh"
 declare -A debian_suites=([24.11]=trixie [26.05]=forky)
 packages=(catch2 ccache cmake g++ hostname hwloc-nox iproute2 libhwloc-dev libpmix-dev libslurm-dev mount munge
     nftables ninja-build pkgconf procps slurm-client slurmctld slurmd)
-targets=(launch_test plugin_test portability_test watch_test usage_test)
+targets=(launch_test plugin_test portability_test watch_test usage_test restart_test)
 release=$1
 shift
 
@@ -28,7 +28,8 @@ require_release() {
 
 # run_tests BUILD [CTEST OPTIONS]
 run_tests() {
-    ctest --test-dir "$1" --output-on-failure --no-tests=error --tests-regex '^(launch|plugin|portability|watch|usage):' \
+    ctest --test-dir "$1" --output-on-failure --no-tests=error \
+        --tests-regex '^(launch|plugin|portability|watch|usage|restart):' \
         "${@:2}" </dev/null
 }
 

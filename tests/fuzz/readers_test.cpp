@@ -21,7 +21,7 @@ TEST_CASE("every fuzzing seed is valid input, so that fuzzing gets past the firs
         FAIL_CHECK(*refusal);
     }
   }
-  CHECK(readers == 14);
+  CHECK(readers == 15);
 }
 
 }  // namespace

@@ -205,7 +205,7 @@ SEEDS = {
     "options": options,
     "restart": lambda: [
         "srun\n-N2-3\n-n8\n-G\na100:8\n-wn[1-2]\n--exclusive\n--export=NONE\n--\nx",
-        "node n1 h1 2 8\nsignal 10\nfailed 9 rank 0\nblame n1 hung\nexplained rank 0 on h1: error",
+        "srun\nnode n1 h1 2 8\nsignal 10\nfailed 9 rank 0\nblame n1 hung\nexplained rank 0 on h1: error",
     ],
     "stacks": lambda: [
         'Thread 1 (idle): "MainThread"\n    wait (libnccl.so)\n    barrier (a.py:3)\n        Locals:\n            i: 2',

@@ -26,7 +26,7 @@ TEST_CASE("bash completes commands, each one's own flags, and their choices") {
   CHECK(completions(trainer, words("strain export --dtype = b")) == "bf16 ");
   CHECK(completions(trainer, words("strain train --train_file f")).empty());  // so bash offers files
 
-  CHECK(completions(plugin, {"strainctl", ""}) == "--help --version map exec check stacks ");
+  CHECK(completions(plugin, {"strainctl", ""}) == "--help --version map exec run check stacks ");
   CHECK(completions(plugin, words("strainctl check --")) == "--nodelist --no-probe --network ");
   CHECK(completions(plugin, words("strainctl map --t")) == "--tasks --topology ");
   CHECK(completions(plugin, words("strainctl map --bind n")) == "numa none ");
