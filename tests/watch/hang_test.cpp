@@ -12,9 +12,9 @@ void check_hung(const Outcome& step, const std::string& verdict) {
 
 void check_healthy(const WatchedJob& job, const std::string& names) {
   for (const std::string& name : words(names)) {
-    CAPTURE(name);
+    CAPTURE(name, job[name].err);
     CHECK(job[name].status == 0);
-    CHECK(job[name].err == "");
+    CHECK(job[name].err.empty());
   }
 }
 
