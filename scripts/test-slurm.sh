@@ -49,13 +49,15 @@ enter_system() {
 }
 
 # from_host FILE PROGRAM: writes a script that runs the host's program, but with the calling node's /dev/shm and
-# /etc/hosts.
+# /etc/hosts. After chroot, py-spy would not find the libraries of another such program.
 from_host() {
     install -D /dev/stdin "$1" <<END
 #!/bin/bash
 exec unshare --mount sh -ec 'for path in /dev/shm /etc/hosts; do mount --bind \$path /host\$path; done
-    [ -d "/host\$PWD" ] || cd /
-    exec unshare --root=/host --wd="\$PWD" "\$@"' sh $(printf %q "$2") "\$@"
+    /usr/sbin/pivot_root /host /host/mnt
+    [ -d "\$PWD" ] || PWD=/
+    cd "\$PWD"
+    exec "\$@"' sh $(printf %q "$2") "\$@"
 END
 }
 

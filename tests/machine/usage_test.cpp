@@ -31,9 +31,11 @@ TEST_CASE("the report has every GPU under --gpus-per-task, and the memory of the
           until [ $(wc -l <$file) -ge $wanted ]; do sleep 0.5; done
         done
       })sh");
+  const auto report_under = [&](const char* launcher) {
+    return shell(variables + "srun -n2 -c4 --gpus-per-task=2 --mem=400 " + launcher + " bash " + task).err;
+  };
   for (const char* launcher : {"--deepspeed-report", "strainctl exec --deepspeed-report --"}) {
-    const std::string report =
-        shell(variables + "srun -n2 -c4 --gpus-per-task=2 --mem=400 " + launcher + " bash " + task).err;
+    const std::string report = report_under(launcher);
     CAPTURE(launcher, report);
     CHECK_THAT(report, has("4 GPUs: 50% busy") && !has("cannot measure") && !has("summed over processes"));
     std::smatch peak;

@@ -30,8 +30,8 @@ TEST_CASE("Trained models have transformers' loss on a conversation, and write t
   const auto scores = nlohmann::json::parse(strain("evaluate", data + Command{"--validation_file=" + chat}));
   CHECK(scores.at("loss").get<double>() == Approx(expected.at("loss").get<double>()).epsilon(1e-5));
   const std::string text = strain("generate", {"--task=clm", "--prompt=The capital of France is",
-                                               "--max_new_tokens=6", "--do_sample=false"});
-  CHECK_THAT(text, Catch::Contains(expected.at("text").get<std::string>()));
+                                               "--max_new_tokens=6", "--do_sample=false", "--json"});
+  CHECK(nlohmann::json::parse(text) == expected.at("text"));
 }
 
 }  // namespace strain::test

@@ -211,8 +211,9 @@ TEST_CASE("a wasteful step gets all four pieces of advice from what it really di
   for (const int node : {1, 2}) cluster.run_on(node, {"mount", "--bind", classes.path(), "/sys/class"});
 
   const std::string json = files / "usage.json";
+  const std::string script = files.write("waste.py", contents(source_dir() / "tests/usage/waste.py"));
   const Outcome outcome = run_script(
-      cluster, "exec " + any_python() + " -IS " + (source_dir() / "tests/usage/waste.py").string(),
+      cluster, "exec " + any_python() + " -IS " + script,
       exporting(nvml) + "start --gres=gpu:2 " + reporting_to(json)[0] + "; finish", "--gres=gpu:2 --mem=4G");
   CAPTURE(outcome.err);
   REQUIRE(outcome.status == 0);

@@ -18,7 +18,7 @@ inline std::string line_of(const std::string& comment, const std::string& file =
 // The constructor runs `script` in a job that holds the whole cluster. The script can use:
 //
 //   step NAME OPTIONS...   runs `srun OPTIONS...` in the background, in a new folder NAME
-//   await FILE...          returns when the files exist
+//   await FILE...          returns when the files exist, or their steps have ended
 //   stacks NAME [.STEP]    runs `strainctl stacks` as if it were the step NAME
 //   $PLUGIN, $EXEC         the two ways to start ranks, with a watch of 3 seconds
 //   $RANKS, $TORCH_RANKS   the scripts, with their interpreter
@@ -29,10 +29,13 @@ class WatchedJob {
   }
 
   WatchedJob(const Cluster& cluster, const std::string& script, int nodes = 2) {
+    // On a later release of Slurm, Python runs outside that release's system, and shares only /tmp with it.
+    std::filesystem::copy(source_dir() / "tests/watch", folder_ / "scripts");
+    std::filesystem::copy(build_dir() / "tests/lib/libcudart_slow.so", folder_ / "scripts");
     folder_.write("script", R"sh(
         record() { mkdir -p $1; cd $1; "${@:2}" >out 2>err; echo $? >status; }
         step() { record $1 srun --overlap "${@:2}" & }
-        await() { for file; do until [ -e "$file" ]; do sleep 0.05; done; done; }
+        await() { for file; do until [ -e "$file" -o -e "${file%/*}/status" ]; do sleep 0.05; done; done; }
         stacks() { (record $1 strainctl stacks $SLURM_JOB_ID$2); }
         PLUGIN=--deepspeed-watch=3 EXEC="strainctl exec $PLUGIN --"
         RANKS="python $SCRIPTS/ranks.py" TORCH_RANKS="python $SCRIPTS/torch_ranks.py"
@@ -43,8 +46,8 @@ class WatchedJob {
                      "bash", "script"},
                     {.environment = {{"HOME", folder_.path()},
                                      {"PATH", path + std::getenv("PATH")},
-                                     {"SCRIPTS", source_dir() / "tests/watch"},
-                                     {"SLOW_DEVICE", build_dir() / "tests/lib/libcudart_slow.so"}}});
+                                     {"SCRIPTS", folder_ / "scripts"},
+                                     {"SLOW_DEVICE", folder_ / "scripts/libcudart_slow.so"}}});
     UNSCOPED_INFO(job.out + job.err);
   }
 
