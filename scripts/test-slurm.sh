@@ -49,15 +49,15 @@ enter_system() {
 }
 
 # from_host FILE PROGRAM: writes a script that runs the host's program, but with the calling node's /dev/shm and
-# /etc/hosts. After chroot, py-spy would not find the libraries of another such program.
+# /etc/hosts. The host's root moves to /, so that py-spy finds a program's libraries at the paths in its memory map.
 from_host() {
     install -D /dev/stdin "$1" <<END
 #!/bin/bash
 exec unshare --mount sh -ec 'for path in /dev/shm /etc/hosts; do mount --bind \$path /host\$path; done
-    /usr/sbin/pivot_root /host /host/mnt
-    [ -d "\$PWD" ] || PWD=/
-    cd "\$PWD"
-    exec "\$@"' sh $(printf %q "$2") "\$@"
+    [ -d "/host\$PWD" ] || cd /
+    folder=\$PWD
+    cd /host && mount --move /host /
+    exec unshare --root=. --wd="\$folder" "\$@"' sh $(printf %q "$2") "\$@"
 END
 }
 
