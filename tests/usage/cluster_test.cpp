@@ -126,11 +126,9 @@ TEST_CASE("a cancelled batch job leaves its report in its log, and the JSON too 
   for (const std::string& launcher : reporting_to("/dev/stderr")) {
     CAPTURE(launcher);
     const ScratchDir files;
-    files.write(
-        "task",
-        kTaskFunctions +
-            std::string(
-                "touch ready$RANK; await ready0 ready1; [ $RANK = 1 ] || scancel $SLURM_JOB_ID; sleep 100"));
+    // proctrack/linuxproc misses a child that starts while it signals, and srun would wait for that orphan.
+    files.write("task", kTaskFunctions + std::string(R"sh(
+        touch ready$RANK; await ready0 ready1; [ $RANK = 1 ] || scancel $SLURM_JOB_ID; exec sleep 100)sh"));
     cluster.run_batch({"sbatch", "-N2", "--chdir", files.path(), "--output=log", "--wrap",
                        "echo started; trap : TERM; srun " + launcher + " bash task"},
                       {.environment = {{"HOME", files.path()}}});

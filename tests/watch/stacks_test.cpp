@@ -64,7 +64,7 @@ TEST_CASE("stacks refuses what is not a running job of the caller's") {
   const Command sbatch = words("sbatch --parsable --hold --output=/dev/null --wrap=true");
   CHECK_THAT(refusal(words(cluster.run_ok(sbatch).out)), has("is PENDING"));
   if (geteuid() == 0)
-    CHECK_THAT(refusal(words(cluster.run_ok(sbatch + Command{"--uid=nobody"}).out)),
+    CHECK_THAT(refusal(words(cluster.run_ok(sbatch + Command{"--uid=daemon"}).out)),
                has("belongs to another user"));
 }
 
