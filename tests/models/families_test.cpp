@@ -162,6 +162,11 @@ void check_pretrained(const std::string& name) {
                tokenizer.encode("translate English to German: Good morning.")}}};
   REQUIRE(batch["source"][0].size() > 130);
   batch["labels"] = batch["source"];
+  // An encoder that sees every token has a loss so near zero that it is mostly rounding error.
+  for (json& ids : batch["source"]) {
+    for (size_t i = 2; loaded.model.kind == ModelKind::kEncoder && i < ids.size(); i += 3)
+      ids[i] = tokenizer.roles().mask.value();
+  }
   if (loaded.model.kind == ModelKind::kEncoderDecoder) {
     batch["labels"] = {tokenizer.encode("The cluster ran for nine nights without a fault."),
                        tokenizer.encode(report, 133), tokenizer.encode("Guten Morgen.")};

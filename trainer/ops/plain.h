@@ -29,8 +29,7 @@ at::Tensor score_offsets(const at::Tensor& bias, const AttentionShape& shape, at
 // Implements ops::masked_bias. Causal offsets do not need it, because the padding comes last.
 at::Tensor without_padding(const at::Tensor& offsets, const Sequences& keys);
 
-// Uses flash attention if it can. Otherwise it pads to the longest sequence, because ATen's kernels accept a
-// learned bias or packed sequences, but not both.
+// Uses the method that attention_method() chooses.
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape);
 
 // Returns each row's loss. Like the CrossEntropy kernel, it overwrites the logits with their scaled gradient
