@@ -22,7 +22,7 @@ constexpr Operation kStart{"MPI initialization",
                            "Check the network between the nodes, and Open MPI's settings.", true};
 constexpr Operation kFinish{"MPI shutdown", "Check the network between the nodes.", true};
 
-// A probe that finds a message may return at once, so it looks for one that is never sent.
+// A probe that finds a message may return without moving any data. No message ever has this tag.
 constexpr int kUnusedTag = 1;
 
 thread_local bool starting_mpi = false;
@@ -116,7 +116,7 @@ void MpiWorld::receive(std::span<std::byte> bytes, int peer, Transfers& transfer
         "receive");
 }
 
-// An error would show again in the next transfer.
+// The probe's status is not checked, because the next transfer would report the same error.
 void MpiWorld::make_progress() {
   int found = 0;
   MPI_Iprobe(MPI_ANY_SOURCE, kUnusedTag, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);

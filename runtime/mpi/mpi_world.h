@@ -33,8 +33,8 @@ class MpiWorld {
   // Waits for all of `transfers`, and then clears the list. It sleeps while none makes progress.
   void wait(Transfers& transfers);
 
-  // MPI moves data only inside its calls, and a peer may still need a message that it has queued for a
-  // transfer that is complete here. So call this now and then between transfers.
+  // MPI moves data only inside its calls. When a transfer is complete on this rank, MPI may still hold a
+  // message that the peer needs. So call this now and then between transfers.
   static void make_progress();
 
   // Returns the counter on which a collective registers with the watchdog.
