@@ -2,24 +2,15 @@
 #include <fmt/core.h>
 
 #include "tests/cluster/cluster.h"
-#include "tests/gpu/tiny_models.h"
-#include "tests/support/catch.h"
+#include "tests/gpu/same_figures.h"
 
 namespace strain::test {
 namespace {
-
-constexpr Apart kOnlyFp32Rounding{1e-6, 5e-6}, kOnlyBf16Rounding{1.5e-3, 1e-2}, kOnlyFp16Rounding{5e-4, 2e-3};
 
 // Every run has a global batch of 12.
 Command batches(int ranks, int micro_batches) {
   return {fmt::format("--per_device_train_batch_size={}", 12 / ranks / micro_batches),
           fmt::format("--gradient_accumulation_steps={}", micro_batches)};
-}
-
-void check_within(const Figures& found, const Figures& expected, const Apart& allowed) {
-  CAPTURE(found.losses, expected.losses, found.norms, expected.norms);
-  CHECK(apart(found, expected).loss <= allowed.loss);
-  CHECK(apart(found, expected).norm <= allowed.norm);
 }
 
 struct Grouping {
@@ -59,6 +50,15 @@ TEST_CASE("larger groups, and groups with frozen weights, train as one rank does
                   "nvme",
                   {"--use_peft", "--load_in_4bit", "--lora_dropout=0"},
                   kOnlyFp32Rounding});
+}
+
+TEST_CASE("a resumed run forms its groups from the ranks that it has now") {
+  const TinyModel model("llama");
+  const Command flags =
+      batches(4, 1) + Command{"--save_strategy=steps", "--save_steps=2", "--zero_shard_size=2"};
+  const double expected = model.train(on_cpu(4), "saved", flags).losses.back();
+  const Command source{"--resume_from_checkpoint=" + model / "saved/checkpoint-2"};
+  CHECK(model.train(on_cpu(), "alone", flags + source).losses.back() == Approx(expected).epsilon(1e-6));
 }
 
 TEST_CASE("a checkpoint of groups resumes without them, and the other way round") {

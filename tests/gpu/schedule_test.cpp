@@ -59,6 +59,8 @@ class TracedRun {
     task_ = {"--task=clm", "--line_by_line"};
   }
 
+  void add_flags(const Command& flags) { task_ = task_ + flags; }
+
   // `faulty` is part of the name of a kernel that gives wrong results.
   Trace trace_of(int rank, const std::string& faulty = "no such kernel") {
     const auto number = [](const char* flag, int value) { return fmt::format("--{}={}", flag, value); };
@@ -244,6 +246,16 @@ TEST_CASE("ranks agree and order their streams at every stage, offload and preci
   const bool recompute = turn == stage % 3;
   if (stage == 3 || parameters == "none")
     check({stage, optimizer, parameters, precision, accumulation, recompute}, {0, 7});
+}
+
+TEST_CASE("the copies of offloaded activations and the exchanges of shared sequences are ordered") {
+  TracedRun traced({3, "cpu", "none", "bf16", 2});
+  traced.use_causal_model(R"("model_type": "llama")");
+  traced.add_flags({"--activation_offloading", "--sequence_parallel_size=4"});
+  const Trace trace = traced.trace_of(2);
+  CHECK(count(trace, "opaque") == 0);
+  CHECK_THAT(first_race(trace), Catch::Matchers::Equals(""));
+  check_nccl_is_connected_before_memory_check(trace);
 }
 
 TEST_CASE("all eight ranks agree, and so do ranks on different nodes") {

@@ -47,10 +47,7 @@ TEST_CASE("on ragged records the GPU's reserve stays within a tenth of the plan"
 
 TEST_CASE("Llama-3-8B's reserve stays within a tenth of the plan on ragged records", "[full]") {
   if (!exists(build_dir() / "tests/lib/dry_pmix.so")) skip("this build has no PMIx");
-  json shape = medium_llama();
-  shape.update(json::parse(R"({"vocab_size": 128256, "hidden_size": 4096, "intermediate_size": 14336,
-      "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "tie_word_embeddings": false})"));
-  Workspace workspace(shape);
+  Workspace workspace(llama_8b());
   // Only one of the 64 ranks really runs. All records of a step have the same length, so that this rank meets
   // every length.
   std::vector<Lengths> records;

@@ -96,6 +96,13 @@ json medium_llama() {
       "max_position_embeddings": 8192, "tie_word_embeddings": true})");
 }
 
+json llama_8b() {
+  json shape = medium_llama();
+  shape.update(json::parse(R"({"vocab_size": 128256, "hidden_size": 4096, "intermediate_size": 14336,
+      "num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "tie_word_embeddings": false})"));
+  return shape;
+}
+
 Command on_dry_run_gpu() {
   const std::filesystem::path library = build_dir() / "tests/lib/dry_cuda.so";
   if (!exists(library)) skip("this build has no CUDA");

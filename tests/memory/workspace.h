@@ -57,6 +57,9 @@ nlohmann::json medium_t5();
 // Returns the config.json keys of a Llama with 28M parameters.
 nlohmann::json medium_llama();
 
+// Returns the config.json keys of Llama-3-8B.
+nlohmann::json llama_8b();
+
 // Returns a command prefix that runs a program on the stand-in GPU in dry-run mode, where kernels are only
 // counted. Skips the test if the build has no CUDA.
 Command on_dry_run_gpu();

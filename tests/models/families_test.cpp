@@ -75,7 +75,7 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
   // Without momentum or clipping, Adam's first moment is the gradient.
   Settings settings = constant_rate(0, 0);
   settings.max_grad_norm = 0;
-  settings.recompute = recompute;
+  settings.activations.recomputed_layers = recompute ? kAllLayers : 0;
   settings.zero.stage = recompute ? 3 : 0;
   TestEngine engine(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights, padding);
   const StepResult step = engine.step(

@@ -55,7 +55,7 @@ class Report {
         settings.batch.global_size, settings.batch.micro_size,
         sequences_ > 1 ? fmt::format("{} x ", sequences_) : "", scenario_.training.source.longest,
         scenario_.training.target.longest > 0 ? fmt::format(" + {}", scenario_.training.target.longest) : "",
-        settings.recompute ? ", with gradient checkpointing" : "");
+        settings.activations.recomputed_layers > 0 ? ", with gradient checkpointing" : "");
     console.say("device    {} per rank: {} of state and {} of activations", size_text(needs_.device_bytes()),
                 size_text(needs_.state_bytes), size_text(needs_.device_bytes() - needs_.state_bytes));
     console.say("host      {} per rank", size_text(needs_.host_bytes));
@@ -100,7 +100,7 @@ class Report {
             {"precision", name_of(settings.precision)},
             {"offload_optimizer", config::name_of(settings.zero.optimizer)},
             {"offload_param", config::name_of(settings.zero.parameters)},
-            {"gradient_checkpointing", settings.recompute},
+            {"gradient_checkpointing", settings.activations.recomputed_layers > 0},
             {"micro_batch_size", settings.batch.micro_size},
             {"gradient_accumulation_steps", settings.batch.accumulation},
             {"train_batch_size", settings.batch.global_size},

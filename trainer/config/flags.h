@@ -64,7 +64,10 @@ struct EngineFlags {
   std::optional<bool> fp16;
   bool tf32 = false;
   bool full_determinism = false;
-  bool gradient_checkpointing = false;
+  std::optional<bool> gradient_checkpointing;
+  std::optional<int64_t> recompute_layers;
+  std::optional<bool> activation_offloading;
+  std::optional<int64_t> sequence_parallel_size;
   std::optional<int64_t> per_device_train_batch_size;
   std::optional<int64_t> gradient_accumulation_steps;
   std::optional<double> learning_rate;

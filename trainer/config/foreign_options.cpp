@@ -81,9 +81,8 @@ constexpr std::array kForeignOptions = std::to_array<ForeignOption>({
 
   // Memory and parallelism.
   {"auto_find_batch_size", kOff, kAlready, "Remove it: strain already splits a batch that does not fit into several passes"},
-  {"activation_offloading", "false", kAlready, "To save the memory of activations, use --gradient_checkpointing"},
   {"fsdp fsdp_config", "", "", "strain shards with ZeRO: --zero_stage 3 corresponds to full_shard, and 2 to shard_grad_op"},
-  {"parallelism_config", "", "", "strain has only data parallelism, which --zero_stage shards"},
+  {"parallelism_config", "", "", "Use --zero_shard_size and --sequence_parallel_size; strain has no tensor or pipeline parallelism"},
   {"accelerator_config", "", "", "strain does not use Accelerate"},
 
   // Evaluation and logging.

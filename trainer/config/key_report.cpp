@@ -28,7 +28,6 @@ constexpr std::array kUnsupportedFeatures = std::to_array<Feature>({
     {"pipeline.stages", "pipeline parallelism", true},
     {"progressive_layer_drop", "progressive layer dropping"},
     {"quantize_training", "training with quantized weights"},
-    {"sequence_parallel_size", "sequence parallelism", true},
     {"sparse_attention", "sparse attention"},
     {"tensor_parallel.autotp_size", "tensor parallelism", true},
     {"tensor_parallel.tp.tp_size", "tensor parallelism", true},

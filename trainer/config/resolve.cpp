@@ -4,6 +4,7 @@
 
 #include "trainer/config/config_file.h"
 #include "trainer/config/key_report.h"
+#include "trainer/config/resolve_activations.h"
 #include "trainer/config/resolve_monitors.h"
 #include "trainer/config/resolve_optimizer.h"
 #include "trainer/io/file.h"
@@ -175,7 +176,8 @@ std::optional<int64_t> read_size(const Entry& entry, const char* flag, std::opti
   return static_cast<int64_t>(*size);
 }
 
-BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int ranks) {
+// Among the `ranks`, those that share their sequences count as one.
+BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int ranks, int sequence_ranks) {
   std::vector<std::string> factors;
   const Entry micro_entry = file.read("train_micro_batch_size_per_gpu");
   const Entry accumulation_entry = file.read("gradient_accumulation_steps");
@@ -183,7 +185,9 @@ BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int rank
       read_size(micro_entry, "--per_device_train_batch_size", flags.per_device_train_batch_size, factors);
   const auto accumulation = read_size(accumulation_entry, "--gradient_accumulation_steps",
                                       flags.gradient_accumulation_steps, factors);
-  factors.push_back(fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s"));
+  factors.push_back(sequence_ranks == 1 ? fmt::format("{} rank{}", ranks, ranks == 1 ? "" : "s")
+                                        : fmt::format("{} group{} of {} ranks", ranks, ranks == 1 ? "" : "s",
+                                                      sequence_ranks));
   const Entry entry = file.read("train_batch_size");
   const auto global = entry.number(kCount);
 
@@ -211,18 +215,20 @@ BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int rank
 }  // namespace
 }  // namespace config
 
-Settings resolve_settings(const EngineFlags& flags, int ranks) {
+Settings resolve_settings(const EngineFlags& flags, int ranks, std::optional<int> batch_groups) {
   config::ConfigFile file(flags.deepspeed);
-  Settings settings{
-      .tf32 = flags.tf32, .recompute = flags.gradient_checkpointing, .deterministic = flags.full_determinism};
+  Settings settings{.tf32 = flags.tf32, .deterministic = flags.full_determinism};
   settings.zero = config::resolve_zero(flags, file, settings.notes);
   settings.zero.shard_size = config::resolve_shard_size(flags, file, ranks);
+  settings.activations = config::resolve_activations(flags, file, ranks);
   config::resolve_optimizer(flags, file, settings);
   config::reject_unsupported_features(file);
   settings.precision = config::resolve_precision(flags, file);
   if (settings.precision == DType::kFp16) settings.loss_scale = config::resolve_loss_scale(file);
   settings.communication_dtype = config::resolve_communication(file);
-  settings.batch = config::resolve_batch(flags, file, ranks);
+  const int sequence_ranks = settings.activations.sequence_ranks;
+  settings.batch =
+      config::resolve_batch(flags, file, batch_groups.value_or(ranks / sequence_ranks), sequence_ranks);
   settings.monitors = config::resolve_monitors(file, settings.notes);
   file.throw_if_mistakes();
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));

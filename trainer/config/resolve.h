@@ -6,7 +6,8 @@
 namespace strain {
 
 // Reads the DeepSpeed configuration, if there is one, and reconciles it with the flags. Throws one Error that
-// lists every bad key.
-Settings resolve_settings(const EngineFlags& flags, int ranks);
+// lists every bad key. With `batch_groups`, the batch is the one that the flags give to that many ranks, or
+// groups of ranks that share their sequences.
+Settings resolve_settings(const EngineFlags& flags, int ranks, std::optional<int> batch_groups = {});
 
 }  // namespace strain

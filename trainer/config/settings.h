@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/dtype.h"
+#include "trainer/data/activation_settings.h"
 
 namespace strain {
 
@@ -27,7 +28,7 @@ struct ZeroSettings {
 struct BatchSettings {
   int64_t micro_size = 8;    // examples in one forward pass of one rank
   int64_t accumulation = 1;  // micro-batches in a step
-  int64_t global_size = 8;   // at most micro_size x accumulation x ranks
+  int64_t global_size = 8;   // at most micro_size x accumulation x ranks / sequence_ranks
 
   bool operator==(const BatchSettings&) const = default;
 };
@@ -72,8 +73,8 @@ struct MonitorSettings {
 struct Settings {
   DType precision = DType::kFp32;
   bool tf32 = false;           // fp32 matrix products may use TensorFloat-32 on a GPU
-  bool recompute = false;      // gradient checkpointing
   bool deterministic = false;  // a GPU uses only kernels whose sums have a fixed order
+  ActivationSettings activations;
   ZeroSettings zero;
   BatchSettings batch;
   AdamSettings adam;

@@ -23,6 +23,12 @@ struct Dropout {
   uint64_t site = 0;                       // distinguishes the dropout layers that see the same rows
   const uint64_t* gpu_row_keys = nullptr;  // a copy of `row_keys` in GPU memory, for GPU kernels
 
+  // Returns the same dropout for a matrix that starts at another row, which may be an earlier one.
+  Dropout from_row(int64_t first) const {
+    const auto moved = [&](const uint64_t* keys) { return keys != nullptr ? keys + first : nullptr; };
+    return {rate, moved(row_keys), site, moved(gpu_row_keys)};
+  }
+
   uint64_t key(int64_t row) const { return derive(row_keys[row], site); }
   STRAIN_ELEMENT float kept_scale() const { return 1 / (1 - rate); }
   STRAIN_ELEMENT int32_t threshold() const { return static_cast<int32_t>(rate * 0x1p31F); }

@@ -24,12 +24,12 @@ std::vector<ZeroSettings> zero_settings_with(Offload slowest) {
 std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenario& trial,
                                                const AvailableMemory& available) {
   for (const Offload slowest : {kNone, kCpu, kNvme}) {
-    for (const bool recompute : {trial.settings.recompute, true}) {
+    for (const int64_t layers : {trial.settings.activations.recomputed_layers, kAllLayers}) {
       for (const ZeroSettings& zero : zero_settings_with(slowest)) {
         Scenario placed = trial;
         placed.settings.zero = zero;
         placed.settings.zero.shard_size = trial.settings.zero.shard_size;
-        placed.settings.recompute = recompute;
+        placed.settings.activations.recomputed_layers = layers;
         if (fits(needs_of(model, placed), placed.backend.on_gpu, available)) return placed;
       }
     }
@@ -64,7 +64,7 @@ std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
 std::string changes_between(const Settings& from, const Settings& to) {
   std::string text =
       fmt::format("--zero_stage {} --offload {}", to.zero.stage, config::name_of(to.zero.optimizer));
-  if (to.recompute) text += " --gradient_checkpointing";
+  if (to.activations.recomputed_layers > 0) text += " --gradient_checkpointing";
   if (to.batch.micro_size != from.batch.micro_size) {
     text += fmt::format(" --per_device_train_batch_size {} --gradient_accumulation_steps {}",
                         to.batch.micro_size, to.batch.accumulation);

@@ -48,11 +48,12 @@ std::optional<int64_t> resumed_limit(const Model& model, const Scenario& split,
 
 Scenario unsplit_scenario(const Settings& settings, int ranks, const Backend& backend,
                           const TrainingSteps& steps, const HeldOutBatches& held_out) {
+  const int groups = ranks / settings.activations.sequence_ranks;
   return {settings,
           ranks,
           backend,
-          steps.data ? batch_bound(*steps.data, settings.batch.micro_size, ranks) : BatchShape(),
-          held_out.data ? batch_bound(*held_out.data, held_out.batch_size, ranks) : BatchShape(),
+          steps.data ? batch_bound(*steps.data, settings.batch.micro_size, groups) : BatchShape(),
+          held_out.data ? batch_bound(*held_out.data, held_out.batch_size, groups) : BatchShape(),
           held_out.generation};
 }
 
@@ -105,7 +106,7 @@ SplitDecision decide_splits(Job& job, const Model& model, const Scenario& whole,
     }
   }
   if (steps.data && is_tight())
-    run.training = largest_micro_batch(job, steps, whole.settings.batch, to_train).value_or(whole.training);
+    run.training = largest_micro_batch(job, steps, whole.settings, to_train).value_or(whole.training);
   if (steps.data && is_tight()) run = whole_or_split(model, run, split_run(), available);
   decision.pass_limit_bytes = pass_limit_of(model, run, available);
   return decision;

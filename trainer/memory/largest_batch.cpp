@@ -49,8 +49,9 @@ BatchShape batch_bound(const Dataset& data, int64_t batch_size, int ranks) {
   return bound;
 }
 
-std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& steps,
-                                              const BatchSettings& batch, const BatchBytes& bytes) {
+std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& steps, const Settings& settings,
+                                              const BatchBytes& bytes) {
+  const BatchSettings& batch = settings.batch;
   const int rank = job.self().rank, ranks = job.self().size;
   const Dataset& data = *steps.data;
   const int64_t step_size = std::min(batch.global_size, data.size());
@@ -64,8 +65,9 @@ std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& ste
     int64_t position = steps.position;
     for (int64_t step = 0; step < steps.count; ++step) {
       if (step % ranks == rank) {
-        distribute_examples(data, steps.sampler->records_from(position, step_size), rank, ranks,
-                            batch.accumulation, batch.micro_size, note_shape);
+        distribute_examples(data, steps.sampler->records_from(position, step_size), /*rank=*/0,
+                            ranks / settings.activations.sequence_ranks, batch.accumulation, batch.micro_size,
+                            note_shape);
       }
       position += std::min(step_size, data.size() - position % data.size());
     }

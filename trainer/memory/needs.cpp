@@ -24,7 +24,7 @@ Workload workload_of(const Scenario& scenario, PassKind kind, const BatchShape& 
           kind,
           settings.precision,
           scenario.backend,
-          settings.recompute,
+          settings.activations,
           settings.deterministic,
           scenario.generation};
 }
@@ -37,7 +37,8 @@ int64_t hidden_state_bytes(const Dimensions& model, const Workload& work, bool w
                            const Count& counted) {
   if (!work.backend.on_gpu || work.kind == PassKind::kGenerating) return 0;
   const KeptStates kept = kept_states(model, work, with_recomputed);
-  const double row_bytes = to_real(model.width * element_bytes(work.precision));
+  const double row_bytes =
+      to_real(model.width * element_bytes(work.precision)) / work.activations.sequence_ranks;
   return std::llround(kept.source * counted(to_real(work.batch.source.tokens) * row_bytes) +
                       kept.target * counted(to_real(work.batch.target.tokens) * row_bytes));
 }
@@ -54,6 +55,13 @@ int64_t small_pool_bytes(const Dimensions& model, const Scenario& scenario) {
   };
   return std::max(bytes_in(PassKind::kTraining, scenario.training),
                   bytes_in(PassKind::kScoring, scenario.evaluation));
+}
+
+// If steps are split, a pass may still hold a whole micro-batch.
+int64_t offloaded_activation_bytes(const Dimensions& model, const Scenario& scenario) {
+  const double records = scenario.splits_steps ? to_real(scenario.settings.batch.micro_size) : 1;
+  const double bytes = offloaded_bytes(model, workload_of(scenario, PassKind::kTraining, scenario.training));
+  return std::llround(std::min(records * bytes, kMaxEstimateBytes));
 }
 
 }  // namespace
@@ -78,7 +86,7 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario) {
   const Plan plan = trains
                         ? plan_training(model.units, settings, scenario.ranks, padding, scenario.splits_steps)
                         : plan_inference(model.units, settings.precision, padding);
-  // The export gathers one unit at a time in fp32, and writes it from the host.
+  // The export gathers one unit at a time in fp32, piece by piece, and writes it from the host.
   const int64_t export_bytes =
       trains ? std::ranges::max(plan.units, {}, &UnitPlan::numel).numel * element_bytes(DType::kFp32) : 0;
   return {
@@ -87,10 +95,13 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario) {
       .state_bytes = plan.device_bytes() + reduction_scratch_bytes(plan, settings, scenario.backend.on_gpu),
       .frozen_bytes = plan.frozen.memory_bytes() +
                       (plan.frozen_shards.memory == Memory::kDevice ? plan.frozen_shards.memory_bytes() : 0),
-      .activation_bytes = std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
-                                    evaluation_bytes(model, scenario, scenario.evaluation), export_bytes}),
+      .activation_bytes =
+          std::max({pass_bytes(model, scenario, PassKind::kTraining, scenario.training),
+                    evaluation_bytes(model, scenario, scenario.evaluation),
+                    scenario.backend.on_gpu ? std::min(export_bytes, kGatherPieceBytes) : export_bytes}),
       .small_pool_bytes = small_pool_bytes(model.dimensions, scenario),
-      .host_bytes = plan.host_bytes() + (scenario.backend.on_gpu ? export_bytes : 0),
+      .host_bytes = plan.host_bytes() + offloaded_activation_bytes(model.dimensions, scenario) +
+                    (scenario.backend.on_gpu ? export_bytes : 0),
       .disk_bytes = plan.disk_bytes()};
 }
 

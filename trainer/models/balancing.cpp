@@ -38,23 +38,24 @@ void Balancing::finish(Scope& scope) {
     probabilities.push_back(layer.probabilities);
   }
   const at::Tensor totals = at::stack(ends);
-  const at::Tensor choices = totals.diff(1, 1, totals.new_zeros({totals.size(0), 1})).to(at::kFloat);
+  const at::Tensor choices =
+      scope.over_all_rows(totals.diff(1, 1, totals.new_zeros({totals.size(0), 1})).to(at::kFloat));
   const auto experts = static_cast<double>(choices.size(1));
-  const auto rows = static_cast<double>(choices.size(0) * scope.tokens().ids.size(0));
+  const auto rows = static_cast<double>(choices.size(0) * scope.tokens().sequences.rows());
   const double share = 1 / static_cast<double>(scope.batch().step.micro_batches);
 
   // The loss is linear in the probabilities, with these slopes.
   const at::Tensor slopes = choices.sum(0).mul_(share * experts / (rows * rows));
-  const at::Tensor loss = at::stack(probabilities).sum(0).mul_(slopes).sum();
-  scope.add_sum(kAuxLoss, loss);
-  scope.add_sum(kExpertLoad, choices.amax(1).div_(choices.mean(1)).mean().mul_(share));
-  scope.add_sum(kIdleExperts, choices.eq(0).to(at::kFloat).mean().mul_(share));
-  if (coefficient_ == 0) return;
+  at::Tensor loss = at::stack(probabilities).sum(0).mul_(slopes).sum();
   const auto keep_gradient = [self = shared_from_this(), slopes](const at::Tensor& dloss) {
     self->gradient_ = slopes.mul(dloss);
     return std::vector<at::Tensor>();
   };
-  scope.add_loss(ops::with_backward(loss.detach(), {}, keep_gradient).mul(coefficient_));
+  loss = scope.over_all_rows(coefficient_ == 0 ? loss : ops::with_backward(loss, {}, keep_gradient));
+  scope.add_sum(kAuxLoss, loss);
+  scope.add_sum(kExpertLoad, choices.amax(1).div_(choices.mean(1)).mean().mul_(share));
+  scope.add_sum(kIdleExperts, choices.eq(0).to(at::kFloat).mean().mul_(share));
+  if (coefficient_ != 0) scope.add_loss(loss.mul(coefficient_));
 }
 
 }  // namespace strain

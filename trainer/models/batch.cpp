@@ -1,5 +1,7 @@
 #include "trainer/models/batch.h"
 
+#include <algorithm>
+
 #include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/balancing.h"
@@ -27,12 +29,15 @@ class TokensBuilder {
 
   int64_t rows() const { return std::ssize(ids_); }
   Tokens tokens() && {
-    return {Sequences(lengths_, options_.device),
-            upload(ids_, options_.device),
-            DropoutKeys(std::move(keys_), options_.device),
-            {},
-            options_.neftune_alpha,
-            DropoutKeys(std::move(noise_keys_), options_.device)};
+    Tokens tokens{.sequences = Sequences(lengths_, options_.device), .neftune_alpha = options_.neftune_alpha};
+    if (options_.group.size() > 1 && rows() >= options_.group.size())
+      tokens.shared.emplace(options_.group, rows());
+    const auto [first, count] = tokens.held();
+    tokens.ids = upload(std::span<const int64_t>(ids_).subspan(first, count), options_.device);
+    tokens.dropout_keys = DropoutKeys(std::move(keys_), options_.device, first);
+    tokens.noise_keys = DropoutKeys(std::move(noise_keys_), options_.device, first);
+    if (tokens.shared) tokens.own_positions = tokens.sequences.positions().narrow(0, first, count);
+    return tokens;
   }
 
  private:
@@ -41,8 +46,29 @@ class TokensBuilder {
   std::vector<uint64_t> keys_, noise_keys_;
 };
 
+// Keeps the labels of the rows that this rank holds, and numbers those rows from its first.
+void keep_held_labels(const ops::Range& held, std::vector<int64_t>& rows, std::vector<int64_t>& labels) {
+  const auto begin = std::ranges::lower_bound(rows, held.first),
+             end = std::ranges::lower_bound(rows, held.first + held.count);
+  labels = {labels.begin() + (begin - rows.begin()), labels.begin() + (end - rows.begin())};
+  rows = {begin, end};
+  for (int64_t& row : rows) row -= held.first;
+}
+
+// Numbers the pooled rows from this rank's first, and returns which of them other ranks hold.
+at::Tensor mark_pooled_elsewhere(const ops::Range& held, std::vector<int64_t>& rows, at::Device device) {
+  std::vector<int64_t> elsewhere;
+  for (int64_t& row : rows) {
+    const int64_t own = row - held.first;
+    row = std::clamp<int64_t>(own, 0, held.count - 1);
+    elsewhere.push_back(row == own ? 0 : 1);
+  }
+  return upload(elsewhere, device).to(at::kBool).unsqueeze(1);
+}
+
+// The batch must still count as a whole step.
 double flops_of(const Dimensions& model, const Batch& batch) {
-  double flops = batch.labels.defined() ? label_flops(model) * static_cast<double>(batch.labels.numel()) : 0;
+  double flops = batch.labels.defined() ? label_flops(model) * static_cast<double>(batch.step.labels) : 0;
   for (int64_t i = 0; i < batch.source.sequences.count(); ++i) {
     flops += sequence_flops(model, batch.source.sequences.length(i),
                             batch.target ? batch.target->sequences.length(i) : 0);
@@ -71,13 +97,18 @@ Batch make_classifier_batch(const Classifier& classifier, const Dataset& data,
     source.add(record, example.source, example.lengths);
   }
   const StepCounts counts{std::ssize(records), source.rows(), std::ssize(records)};
-  return {.source = std::move(source).tokens(),
+  Tokens tokens = std::move(source).tokens();
+  const at::Tensor elsewhere =
+      tokens.shared ? mark_pooled_elsewhere(tokens.held(), pooled_rows, options.device) : at::Tensor();
+  return {.source = std::move(tokens),
           .predicting_rows = upload(pooled_rows, options.device),
           .step = counts,
           .loss_scale = options.loss_scale,
           .loss = options.loss,
           .examples = std::move(examples),
-          .pooled_dropout_keys = DropoutKeys(std::move(pooled_keys), options.device)};
+          .pooled_dropout_keys = DropoutKeys(std::move(pooled_keys), options.device),
+          .sharing_ranks = options.group.size(),
+          .pooled_elsewhere = elsewhere};
 }
 
 }  // namespace
@@ -104,11 +135,13 @@ Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_
   }
   const StepCounts counts{std::ssize(records), source.rows() + target.rows(), std::ssize(labels)};
   Batch batch{.source = std::move(source).tokens(),
-              .has_labels = !labels.empty(),
               .step = counts,
               .loss_scale = options.loss_scale,
               .loss = options.loss,
-              .examples = std::move(examples)};
+              .examples = std::move(examples),
+              .sharing_ranks = options.group.size()};
+  if (batch.source.shared) keep_held_labels(batch.source.held(), labelled_rows, labels);
+  batch.has_labels = !labels.empty();
   if (!batch.has_labels) labels = labelled_rows = {0};
   if (target.rows() > 0) batch.target = std::move(target).tokens();
   if (!labelled_rows.empty()) batch.predicting_rows = upload(labelled_rows, options.device);
@@ -132,12 +165,12 @@ StepBatches make_step(const Model& model, const Dataset& data, std::span<const i
       continue;
     }
     const auto batch = std::make_shared<Batch>(make_batch(model, data, some, options));
+    step.flops += flops_of(model.dimensions, *batch);
     batch->step = counts;
     if (options.router_aux_loss_coef)
       batch->balancing = std::make_shared<Balancing>(*options.router_aux_loss_coef);
     step.mine.push_back(batch);
     for (const int64_t record : some) my_tokens += data.extent(record).tokens();
-    step.flops += flops_of(model.dimensions, *batch);
   }
   if (my_tokens > 0) step.flops *= static_cast<double>(step.tokens) / static_cast<double>(my_tokens);
   return step;

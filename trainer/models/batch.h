@@ -12,20 +12,24 @@
 #include "trainer/models/model.h"
 #include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/sequences.h"
+#include "trainer/ops/shared_rows.h"
 
 namespace strain {
 
-// The source tokens or the target tokens of a micro-batch. Each token is one row.
+// The source tokens or the target tokens of a micro-batch. Each token is one row. If ranks share them,
+// `sequences` is the whole, and all else has only the rows that this rank holds.
 struct Tokens {
   Sequences sequences;
-  at::Tensor ids;              // int64 [rows], on the device
-  DropoutKeys dropout_keys;    // empty outside training
-  at::Tensor later_positions;  // set in generation, where the rows continue the sequences of earlier passes
-  float neftune_alpha = 0;     // the size of the noise on the embeddings; 0 outside training
-  DropoutKeys noise_keys;      // empty if there is no noise
+  at::Tensor ids;            // int64 [rows], on the device
+  DropoutKeys dropout_keys;  // empty outside training
+  at::Tensor own_positions;  // set if the rows are not whole sequences, as in generation
+  float neftune_alpha = 0;   // the size of the noise on the embeddings; 0 outside training
+  DropoutKeys noise_keys;    // empty if there is no noise
+  std::optional<ops::SharedRows> shared;
 
+  ops::Range held() const { return shared ? shared->mine() : ops::Range{0, sequences.rows()}; }
   const at::Tensor& positions() const {
-    return later_positions.defined() ? later_positions : sequences.positions();
+    return own_positions.defined() ? own_positions : sequences.positions();
   }
 };
 
@@ -58,11 +62,17 @@ struct Batch {
   std::vector<Example> examples;         // on the host, for a Loss that needs more than the labels
   DropoutKeys pooled_dropout_keys;       // in a classifier's training, one for each predicting row
   std::shared_ptr<Balancing> balancing;  // set if a mixture of experts trains on it
+  // The ranks that all run this micro-batch. If it has fewer tokens than that, each holds all of its rows.
+  int sharing_ranks = 1;
+  // If ranks share a classifier's rows, this is bool [sequences, 1]: whether another rank holds the pooled
+  // row.
+  at::Tensor pooled_elsewhere;
 };
 
 struct BatchOptions {
   at::Device device;
   double loss_scale = 1;
+  ops::SequenceGroup group;
   uint64_t draw = 0;  // the key of the task's random choices; see Dataset
   // A row's dropout mask depends on this key, its record and its position, but not on the rank or the
   // micro-batch that it lands in. With no key there is no dropout.
@@ -76,7 +86,7 @@ struct BatchOptions {
 Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_t> records,
                  const BatchOptions& options);
 
-// How a step is divided, and which part is this rank's.
+// How a step is divided, and which part is this rank's. The ranks of a SequenceGroup count as one.
 struct Share {
   int rank = 0;
   int ranks = 1;

@@ -25,11 +25,20 @@ struct Dimensions {
   double labelled_share = 1;  // the share of the rows that reach the head
   bool dequantizes = false;   // whether each GEMM of a layer first makes its matrix from 4 bits
   AdapterSizes adapters;
+  int64_t shared_inputs = 0;  // the first this many of `layers` only prepare values for the true layers
 };
+
+int64_t layer_count(const Dimensions& model);
+
+// Returns the most ranks that can share a sequence in all of the model's layers.
+int64_t most_sequence_ranks(const Dimensions& model);
 
 // Returns an estimate of a pass's peak memory, without the weights and their gradients. Adding a record to
 // the batch never lowers it.
 double activation_bytes(const Dimensions& model, const Workload& work);
+
+// Returns the bytes that a pass keeps on the host.
+double offloaded_bytes(const Dimensions& model, const Workload& work);
 
 // Counts the tensors of shape [tokens, hidden size] that a pass keeps.
 struct KeptStates {

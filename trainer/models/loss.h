@@ -24,6 +24,9 @@ struct ModelOutput {
 // - A tensor must be a scalar. It is multiplied for you by the loss scale, or by 0 if there are no labels.
 // - A LossTerm is taken as it is, so it must include the loss scale.
 //
+// Ranks that share a micro-batch must all return the same tensor; see Scope::over_all_rows(). Their LossTerms
+// are added up.
+//
 // In inference, the result is a tensor of any shape, which Inference::run() returns.
 using LossResult = std::variant<at::Tensor, ops::LossTerm>;
 

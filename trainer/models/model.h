@@ -27,12 +27,20 @@ struct StepTerms {
   std::vector<std::pair<std::string, at::Tensor>> sums;  // a scalar for each of some named sums
 };
 
+// One run of a block.
+struct BlockRun {
+  const Batch& batch;
+  StepTerms& terms;
+  bool is_repeat = false;  // it runs again for its backward pass, which does not read its output
+};
+
 // A function of the batch, one unit's weights and the outputs of earlier blocks. It must give the same result
 // when it runs twice, as it does under activation checkpointing.
 struct Block {
   size_t unit;
   std::vector<size_t> inputs;  // indices of earlier blocks
-  std::function<at::Tensor(const Batch&, Weights, BlockInputs, StepTerms&)> forward;
+  std::function<at::Tensor(const BlockRun&, Weights, BlockInputs)> forward;
+  bool is_layer = false;  // if so, its first input is the hidden states
 };
 
 enum class ModelKind {

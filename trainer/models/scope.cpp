@@ -8,6 +8,7 @@
 #include "trainer/models/balancing.h"
 #include "trainer/models/kv_cache.h"
 #include "trainer/ops/noise.h"
+#include "trainer/ops/shared_attention.h"
 
 namespace strain {
 
@@ -19,7 +20,8 @@ at::Tensor Scope::with_noise(const at::Tensor& embeddings) const {
   if (tokens_.neftune_alpha == 0) return embeddings;
   ops::NoiseBits bits;
   for (size_t bit = 0; bit < bits.size(); ++bit) bits[bit] = tokens_.noise_keys.at(0.5F, (block_ << 8) + bit);
-  return ops::add_neftune_noise(embeddings, tokens_.sequences, tokens_.neftune_alpha, bits);
+  return ops::add_neftune_noise(embeddings, tokens_.sequences, tokens_.neftune_alpha, bits,
+                                tokens_.held().first);
 }
 
 at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarType type) const {
@@ -29,7 +31,7 @@ at::Tensor Scope::shared_bias(const at::Tensor& bias, bool causal, at::ScalarTyp
 at::Tensor Scope::self_attention(ops::AttentionInputs inputs, ops::AttentionShape shape) const {
   shape.queries = &tokens_.sequences;
   shape.keys = &keys();
-  if (cache() == nullptr) return ops::attention(inputs, shape);
+  if (cache() == nullptr) return attend(inputs, shape);
 
   const int64_t width = inputs.queries.size(1) / (shape.group + 2) * shape.group;
   const at::Tensor latest = inputs.queries.slice(1, width);
@@ -47,7 +49,7 @@ at::Tensor Scope::attention_to_keys_of(size_t owner, ops::AttentionInputs inputs
                                        ops::AttentionShape shape) const {
   shape.queries = &tokens_.sequences;
   shape.keys = &keys();
-  if (cache() == nullptr || !cache()->keys) return ops::attention(inputs, shape);
+  if (cache() == nullptr || !cache()->keys) return attend(inputs, shape);
   inputs.keys_values = cache()->self_attention.at(owner);
   return ops::cached_attention(inputs, shape, *cache()->keys);
 }
@@ -69,18 +71,26 @@ at::Tensor Scope::cross_attention(const at::Tensor& queries, const std::function
   return ops::attention({queries, latest}, shape);
 }
 
+at::Tensor Scope::attend(const ops::AttentionInputs& inputs, const ops::AttentionShape& shape) const {
+  return tokens_.shared ? ops::shared_attention(inputs, shape, *tokens_.shared)
+                        : ops::attention(inputs, shape);
+}
+
 const Sequences& Scope::keys() const {
   const KvCache* kept = cache();
   return kept != nullptr && kept->keys ? kept->keys->packed() : tokens_.sequences;
 }
 
 at::Tensor Scope::predicting(const at::Tensor& x) const {
-  return batch_.predicting_rows.defined() ? x.index_select(0, batch_.predicting_rows) : x;
+  if (!batch_.predicting_rows.defined()) return x;
+  const at::Tensor rows = x.index_select(0, batch_.predicting_rows);
+  return batch_.pooled_elsewhere.defined() ? over_all_rows(rows.masked_fill(batch_.pooled_elsewhere, 0))
+                                           : rows;
 }
 
 // A 16-bit term could overflow under the loss scale, so it is widened first.
 void Scope::add_loss(const at::Tensor& term) {
-  terms_.losses.emplace_back(term.to(at::kDouble).mul(batch_.loss_scale));
+  terms_.losses.emplace_back(term.to(at::kDouble).mul(batch_.loss_scale / batch_.sharing_ranks));
 }
 
 void Scope::add_sum(std::string name, const at::Tensor& value) {
@@ -98,7 +108,7 @@ at::Tensor Scope::apply_loss(const ModelOutput& output) {
   }
   const auto& tensor = std::get<at::Tensor>(result);
   // The last block is never recomputed, so it runs with gradients exactly when it trains.
-  if (at::GradMode::is_enabled()) add_loss(batch_.has_labels ? tensor : tensor.mul(0));
+  if (at::GradMode::is_enabled()) add_loss(batch_.has_labels || tokens_.shared ? tensor : tensor.mul(0));
   return tensor;
 }
 

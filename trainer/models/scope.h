@@ -13,11 +13,12 @@ float usual_scale(int64_t head_width);
 // Returns x times `factor`, and does no work if that is 1.
 inline at::Tensor scaled(const at::Tensor& x, double factor) { return factor == 1 ? x : x.mul(factor); }
 
-// One block's view of a batch. It hides the KV cache, so one block serves both training and generation.
+// One block's view of a batch. It hides the KV cache and the ranks that share a sequence, so one block serves
+// for those too.
 class Scope {
  public:
-  Scope(const Batch& batch, const Tokens& tokens, size_t block, StepTerms& terms)
-      : batch_(batch), tokens_(tokens), block_(block), terms_(terms) {}
+  Scope(const BlockRun& run, const Tokens& tokens, size_t block)
+      : batch_(run.batch), tokens_(tokens), block_(block), terms_(run.terms), is_repeat_(run.is_repeat) {}
 
   const Batch& batch() const { return batch_; }
   size_t block() const { return block_; }
@@ -28,6 +29,14 @@ class Scope {
   // Returns those tokens' whole sequences, including the tokens in the KV cache.
   const Sequences& keys() const;
   int64_t max_length() const { return keys().longest(); }
+
+  // Tells an op whether the block is being recomputed. `ends_block` says that the op's result only goes into
+  // the block's output, through a residual sum.
+  ops::Recomputing recomputing(bool ends_block) const {
+    using enum ops::Recomputing;
+    if (!is_repeat_) return kNo;
+    return ends_block ? kWithoutResult : kWithResult;
+  }
 
   // Each call is a new dropout site with masks of its own. Sites are numbered in the order of the calls, so a
   // block that is recomputed gets the same masks.
@@ -57,6 +66,12 @@ class Scope {
   // Returns the rows of x for which the batch wants a prediction.
   at::Tensor predicting(const at::Tensor& x) const;
 
+  // Takes a sum over the rows that this rank holds, and returns the sum over the whole micro-batch. What is
+  // given to add_loss() and add_sum() must be of the whole micro-batch.
+  at::Tensor over_all_rows(const at::Tensor& sum) const {
+    return tokens_.shared ? tokens_.shared->sum(sum) : sum;
+  }
+
   // Adds a differentiable scalar to the step's loss, as a router's balancing loss is added. The loss scale is
   // applied here. The terms of all micro-batches on all ranks are added up, so divide by a count in
   // Batch::step to get a mean. A term counts once, even if its block is recomputed.
@@ -73,10 +88,13 @@ class Scope {
   // An encoder runs only once, so it has no cache.
   KvCache* cache() const { return batch_.target && &tokens_ == &batch_.source ? nullptr : batch_.cache; }
 
+  at::Tensor attend(const ops::AttentionInputs& inputs, const ops::AttentionShape& shape) const;
+
   const Batch& batch_;
   const Tokens& tokens_;
   size_t block_;
   StepTerms& terms_;
+  bool is_repeat_;
   uint64_t sites_ = 0;
 };
 
@@ -93,11 +111,18 @@ class BlockList {
   size_t add(size_t unit, std::vector<size_t> inputs, Body<at::Tensor> body) {
     const size_t index = model_.blocks.size();
     const auto forward = [config = config_, decodes = decodes_, body = std::move(body), index](
-                             const Batch& batch, Weights weights, BlockInputs in, StepTerms& terms) {
-      Scope scope(batch, decodes ? *batch.target : batch.source, index, terms);
+                             const BlockRun& run, Weights weights, BlockInputs in) {
+      Scope scope(run, decodes ? *run.batch.target : run.batch.source, index);
       return body(*config, scope, weights, in);
     };
     model_.blocks.push_back({unit, std::move(inputs), forward});
+    return index;
+  }
+
+  // Appends a block that counts as one of the model's layers. Its first input is the hidden states.
+  size_t add_layer(size_t unit, std::vector<size_t> inputs, Body<at::Tensor> body) {
+    const size_t index = add(unit, std::move(inputs), std::move(body));
+    model_.blocks[index].is_layer = true;
     return index;
   }
 

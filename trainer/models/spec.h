@@ -101,10 +101,12 @@ struct ParamSpec {
 // Parameters that are gathered, reduced and updated together, as one flat buffer.
 struct UnitSpec {
   std::vector<ParamSpec> params;
-  // A persistent unit stays gathered for the whole pass, and its gradient accumulates in an fp32 buffer that
-  // is cleared before the forward pass. A unit must be persistent if several blocks use it, or if it holds an
-  // embedding or the head.
+  // A persistent unit stays gathered for the whole pass, and its gradient accumulates in an fp32 buffer. A
+  // unit must be persistent if several blocks use it, or if it holds an embedding or the head.
   bool persistent = false;
+  // An earlier persistent unit whose blocks all come before this one's, so that the two can take turns with
+  // one such buffer.
+  std::optional<size_t> shares_gradient_with;
 
   // Appends a parameter, and returns it. Their order decides the layout of the flat buffer.
   ParamSpec& add(std::string name, ParamSpec param) {

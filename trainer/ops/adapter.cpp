@@ -50,9 +50,14 @@ at::Tensor into_adapter_input(const Adapter& adapter, const at::Tensor& x) {
   return adapter.dropout.rate == 0 ? x : drop_into(x, x, adapter.dropout);
 }
 
-at::Tensor add_adapter_output(const Adapter& adapter, const at::Tensor& input, const at::Tensor& y) {
-  at::Tensor low_rank = y.new_empty({y.size(0), adapter.a.value.size(0)});
+at::Tensor low_rank_of(const Adapter& adapter, const at::Tensor& input) {
+  at::Tensor low_rank = input.new_empty({input.size(0), adapter.a.value.size(0)});
   write_scaled_product(low_rank, input, adapter.a.value.t(), adapter.scale);
+  return low_rank;
+}
+
+at::Tensor add_adapter_output(const Adapter& adapter, const at::Tensor& input, const at::Tensor& y) {
+  at::Tensor low_rank = low_rank_of(adapter, input);
   for_each_adapted_part(adapter, [&](const Weight& b, auto outputs, auto ranks) {
     add_product(outputs(y), ranks(low_rank), b.value.t());
   });

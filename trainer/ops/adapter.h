@@ -11,7 +11,10 @@ at::Tensor adapter_input(const Adapter& adapter, const at::Tensor& x);
 // Like adapter_input(), but it may overwrite x.
 at::Tensor into_adapter_input(const Adapter& adapter, const at::Tensor& x);
 
-// Adds the adapter's term to the layer's output y. Returns the low-rank activations, scale * A input.
+// Returns the low-rank activations, scale * A input.
+at::Tensor low_rank_of(const Adapter& adapter, const at::Tensor& input);
+
+// Adds the adapter's term to the layer's output y, and returns the low-rank activations.
 at::Tensor add_adapter_output(const Adapter& adapter, const at::Tensor& input, const at::Tensor& y);
 
 // Finds B's gradient, and returns the gradient of A input.

@@ -13,10 +13,11 @@ struct AttentionShape {
   const Sequences* keys;
   bool causal = false;
   Dropout dropout;
-  int64_t group = 1;   // how many of the queries' heads share one head of the keys and values
-  float scale = 1;     // multiplies the scores before the bias is added
-  int64_t window = 0;  // unless 0, a query sees only the keys that are less than this many positions away
-  float soft_cap = 0;  // unless 0, each scaled score s becomes soft_cap x tanh(s / soft_cap)
+  int64_t group = 1;       // how many of the queries' heads share one head of the keys and values
+  float scale = 1;         // multiplies the scores before the bias is added
+  int64_t window = 0;      // unless 0, a query sees only the keys that are less than this many positions away
+  float soft_cap = 0;      // unless 0, each scaled score s becomes soft_cap x tanh(s / soft_cap)
+  int64_t first_head = 0;  // if these are only some of a layer's heads, the dropout masks start at this one
 };
 
 // The projections in the layout that their linear layers produce, so that neither pass has to split or join

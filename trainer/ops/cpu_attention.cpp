@@ -52,7 +52,8 @@ Described describe(const AttentionInputs& inputs, const AttentionShape& shape) {
            .bias = floats_or_null(bias),
            .bias_radius = bias.defined() ? bias.size(1) / 2 : 0,
            .sinks = floats_or_null(sinks),
-           .dropout = shape.dropout}};
+           .dropout = shape.dropout,
+           .first_head = shape.first_head}};
 }
 
 std::vector<at::Tensor> defined_tensors(const AttentionInputs& inputs) {

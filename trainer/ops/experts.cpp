@@ -46,9 +46,11 @@ class Mixture {
 
   bool trains() const { return gate_up_.trains() || down_.trains() || bias_.grad.defined(); }
 
-  at::Tensor forward() {
+  at::Tensor forward(bool needs_result) {
     gate_input_ = gate_up_.forward(by_row(x_));
+    at::Tensor unevaluated = needs_result ? at::Tensor() : placeholder(x_, x_.size(1));
     if (!gate_up_.trains()) x_.reset();
+    if (!needs_result) return unevaluated;
     at::Tensor rows = gate_.forward(gate_input_);
     if (!at::GradMode::is_enabled()) gate_input_.reset();
     rows = down_.forward(rows);
@@ -88,11 +90,13 @@ class Mixture {
 }  // namespace
 
 at::Tensor mix_experts(const at::Tensor& x, const Routing& routing, const ExpertLinear& gate_up,
-                       const ExpertActivation& activation, const ExpertLinear& down) {
+                       const ExpertActivation& activation, const ExpertLinear& down,
+                       Recomputing recomputing) {
   const int64_t padding = gate_up.inputs() - x.size(1);
   const at::Tensor input = padding == 0 ? x : at::constant_pad_nd(x, {0, padding});
   const auto mixture = std::make_shared<Mixture>(input, routing, gate_up, activation, down);
-  at::Tensor y = mixture->forward();
+  // An adapter on `down` keeps a value from its forward pass.
+  at::Tensor y = mixture->forward(recomputing != Recomputing::kWithoutResult || down.adapter.has_value());
   const Backward backward = [mixture](const at::Tensor& dy) { return mixture->backward(dy); };
   if (input.requires_grad() || routing.weights.requires_grad()) {
     y = with_backward(y, {input, routing.weights}, backward);

@@ -107,6 +107,11 @@ at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads,
 }
 
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual) {
+  if (is_placeholder(x) && residual.defined() && (dropout.rate == 0 || is_fused(Kernel::kDropout))) {
+    return with_backward(placeholder(x, x.size(1)), {x, residual}, [dropout](const at::Tensor& dy) {
+      return Gradients{dropout.rate == 0 ? dy : dropped(dy, dropout), dy};
+    });
+  }
   if (!is_fused(Kernel::kDropout) || dropout.rate == 0) return plain::dropout_add(x, dropout, residual);
   const Gradients inputs = residual.defined() ? Gradients{x, residual} : Gradients{x};
   return with_backward(dropped(x, dropout, residual), inputs,

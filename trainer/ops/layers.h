@@ -5,6 +5,7 @@
 
 #include "trainer/kernels/activation.h"
 #include "trainer/kernels/random.h"
+#include "trainer/ops/recomputing.h"
 #include "trainer/ops/weight.h"
 
 namespace strain::ops {
@@ -28,7 +29,7 @@ at::Tensor rotate(const at::Tensor& x, const at::Tensor& cos_sin, int64_t heads,
                   std::optional<int64_t> head_width = {});
 
 // Returns residual + dropout(x). `residual` may be undefined. The dropout's keys must outlive the backward
-// pass.
+// pass. x may be a placeholder if there is a residual, and the result then means nothing either.
 at::Tensor dropout_add(const at::Tensor& x, const Dropout& dropout, const at::Tensor& residual = {});
 
 // Returns dropout(activation(x)).
@@ -37,12 +38,18 @@ at::Tensor activate(const at::Tensor& x, Activation activation, const Dropout& d
 // Returns linear(activate(x)), and saves only x for the backward pass. Unlike in the other ops, x must
 // already have the weight's padding, in each half if the activation is gated.
 at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
-                           const Linear& layer);
+                           const Linear& layer, Recomputing recomputing = Recomputing::kNo);
+
+// Large enough that adding up the weights' gradients over the tiles costs a GPU little beside the GEMMs.
+inline constexpr int64_t kFeedForwardTileRows = 16384;
 
 // A feed-forward layer: it concatenates the outputs of the `up` layers, applies the activation and dropout,
 // and then `down`. The intermediate values keep their padding, so an odd size costs no copy. That padding
 // stays zero because every activation maps zero to zero.
+//
+// Without gradients and when it is recomputed, it takes at most `tile_rows` rows at a time and keeps only x.
 at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& up, Activation activation,
-                        const Dropout& dropout, const Linear& down);
+                        const Dropout& dropout, const Linear& down,
+                        Recomputing recomputing = Recomputing::kNo, int64_t tile_rows = kFeedForwardTileRows);
 
 }  // namespace strain::ops

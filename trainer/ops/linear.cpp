@@ -10,6 +10,7 @@
 #include "trainer/ops/padding.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
+#include "trainer/ops/tiled_feed_forward.h"
 
 namespace strain::ops {
 namespace {
@@ -17,6 +18,10 @@ namespace {
 // Returns the layer's padded matrix, as [out, in]. Each GEMM asks for it anew, and none keeps it.
 at::Tensor matrix_of(const Linear& layer) {
   return layer.weight.four_bit ? layer.weight.four_bit->dequantized() : layer.weight.value;
+}
+
+int64_t padded_outputs(const Linear& layer) {
+  return layer.weight.four_bit ? layer.weight.four_bit->stack.total_rows() : layer.weight.value.size(0);
 }
 
 bool trains(const Linear& layer) {
@@ -71,11 +76,16 @@ at::Tensor linear(const at::Tensor& x, const Linear& layer) {
 }
 
 at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dropout& dropout,
-                           const Linear& layer) {
+                           const Linear& layer, Recomputing recomputing) {
   if (!is_fused(Kernel::kActivation))
     return unpad_output(padded_linear(plain::activate(x, activation, dropout), layer), layer.weight);
   at::Tensor y, low_rank;
-  {
+  if (recomputing == Recomputing::kWithoutResult) {
+    y = placeholder(x, padded_outputs(layer));
+    if (layer.adapter)
+      low_rank =
+          low_rank_of(*layer.adapter, into_adapter_input(*layer.adapter, activated(x, activation, dropout)));
+  } else {
     const at::Tensor hidden = activated(x, activation, dropout);
     y = product(hidden, matrix_of(layer).t(), layer.bias.value);
     if (layer.adapter)
@@ -102,7 +112,10 @@ at::Tensor activate_linear(const at::Tensor& x, Activation activation, const Dro
 }
 
 at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& up, Activation activation,
-                        const Dropout& dropout, const Linear& down) {
+                        const Dropout& dropout, const Linear& down, Recomputing recomputing,
+                        int64_t tile_rows) {
+  if (x.size(0) > tile_rows && (recomputing != Recomputing::kNo || !at::GradMode::is_enabled()))
+    return tiled_feed_forward(x, {up, activation, dropout, down}, recomputing, tile_rows);
   x = side_by_side(pad_input(x, up.front().weight), up);  // outside training, this frees the input
   // A single tensor that holds both halves of a gated layer has no padding between them.
   if (activation.gated && up.size() == 1 && up.front().weight.rows.size() <= 2 &&
@@ -110,7 +123,7 @@ at::Tensor feed_forward(at::Tensor x, const std::vector<Linear>& up, Activation 
     const std::vector<at::Tensor> halves = unpad_output(x, up.front().weight).chunk(2, 1);
     x = at::cat({pad_input(halves[0], down.weight), pad_input(halves[1], down.weight)}, 1);
   }
-  return activate_linear(x, activation, dropout, down);
+  return activate_linear(x, activation, dropout, down, recomputing);
 }
 
 }  // namespace strain::ops

@@ -24,14 +24,15 @@ at::Tensor uniform_noise(const at::Tensor& x, const NoiseBits& bits) {
 }  // namespace
 
 at::Tensor add_neftune_noise(const at::Tensor& x, const Sequences& sequences, float alpha,
-                             const NoiseBits& bits) {
+                             const NoiseBits& bits, int64_t first_row) {
   std::vector<float> limits;
   limits.reserve(sequences.rows());
   for (int64_t sequence = 0; sequence < sequences.count(); ++sequence) {
     const int64_t length = sequences.length(sequence);
     limits.insert(limits.end(), length, alpha / std::sqrt(static_cast<float>(length * x.size(1))));
   }
-  return x.add(uniform_noise(x, bits).mul_(upload(limits, x.device()).unsqueeze(1)).to(x.scalar_type()));
+  const at::Tensor of_rows = upload(std::span<const float>(limits).subspan(first_row, x.size(0)), x.device());
+  return x.add(uniform_noise(x, bits).mul_(of_rows.unsqueeze(1)).to(x.scalar_type()));
 }
 
 }  // namespace strain::ops

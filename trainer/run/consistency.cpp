@@ -199,6 +199,8 @@ std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, c
   return {setting("the ZeRO stage", settings.zero.stage),
           setting("offload_optimizer", config::name_of(settings.zero.optimizer)),
           setting("offload_param", config::name_of(settings.zero.parameters)),
+          setting("sequence_parallel_size", settings.activations.sequence_ranks),
+          setting("the number of recomputed layers", settings.activations.recomputed_layers),
           setting("per_device_train_batch_size", settings.batch.micro_size),
           setting("gradient_accumulation_steps", settings.batch.accumulation),
           setting("the initial loss scale", settings.loss_scale.initial),

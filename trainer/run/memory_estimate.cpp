@@ -7,6 +7,7 @@
 #include "trainer/pretrained/definition.h"
 #include "trainer/pretrained/wrapped_adapter.h"
 #include "trainer/run/evaluation.h"
+#include "trainer/run/sequence_sharing.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
 
@@ -77,6 +78,7 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
     return BatchShape::up_to(records * sequences_per_example(recipe), recipe.length_within(model.positions));
   };
   const Settings settings = resolve_settings(train.engine, flags.world_size);
+  check_sequence_sharing(model, settings);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
   ops::allow_grouped_gemm(true);     // not all of those have it, but it takes more memory
   return {settings,

@@ -7,6 +7,7 @@
 #include "trainer/run/libtorch.h"
 #include "trainer/run/resume.h"
 #include "trainer/run/saving/best_model.h"
+#include "trainer/run/sequence_sharing.h"
 #include "trainer/tasks/task.h"
 #include "trainer/tasks/tasks.h"
 #include "trainer/zero/loss_scaler.h"
@@ -69,6 +70,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   const ModelFlags model_flags = with_found_labels(job, given.model, given.data, /*training=*/true, commits);
   std::unique_ptr<const Pretrained> pretrained =
       open_pretrained(job, model_flags, &task, given.seed, commits);
+  job.together([&] { check_sequence_sharing(pretrained->model, settings); });
   const std::optional<double> aux_loss_coef =
       job.make_together([&] { return choose_aux_loss_coef(given, pretrained->model, console); });
   const ModelAssets model_assets = job.make_together([&] { return pretrained->model_assets(); });

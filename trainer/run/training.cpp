@@ -28,6 +28,7 @@ struct TrainingLoop {
   const Sampler& sampler;
   const Evaluator* evaluator;  // null if nothing is held out
   Communicator& communicator;
+  DataGroup group;
   const MemoryPlan& memory;
   Engine& engine;
   Checkpoints& checkpoints;
@@ -99,13 +100,14 @@ struct TrainingLoop {
 
   StepBatches micro_batches(int64_t step, std::span<const int64_t> records) const {
     const BatchSettings& batch = run.settings.batch;
-    const Share share{communicator.rank(), communicator.size(), batch.accumulation, batch.micro_size,
+    const Share share{group.index, group.count, batch.accumulation, batch.micro_size,
                       memory.budget.training_fits};
     const uint64_t key = derive(run.flags.seed, step);
     return make_step(
         run.model(), *run.data.train, records, share,
         {.device = torch_device(*run.device),
          .loss_scale = engine.loss_scale(),
+         .group = sequence_group(),
          .draw = ~key,
          .dropout_key = run.task.uses_dropout(run.flags.data.recipe) ? std::optional(key) : std::nullopt,
          .loss = task_loss,
@@ -228,15 +230,18 @@ struct TrainingLoop {
   // Whether the weights give a finite loss and gradient on examples that gave them before. The loss is not
   // scaled, so in fp16 only an overflow that no loss scale could cure counts.
   bool weights_are_sound() {
-    const std::vector<int64_t> records = sampler.records_from(
-        sound_position, std::min<int64_t>(communicator.size(), run.settings.batch.global_size));
-    const StepBatches probe =
-        make_step(run.model(), *run.data.train, records, {communicator.rank(), communicator.size()},
-                  {.device = torch_device(*run.device), .draw = run.flags.seed, .loss = task_loss});
+    const std::vector<int64_t> records =
+        sampler.records_from(sound_position, std::min<int64_t>(group.count, run.settings.batch.global_size));
+    const StepBatches probe = make_step(run.model(), *run.data.train, records, {group.index, group.count},
+                                        {.device = torch_device(*run.device),
+                                         .group = sequence_group(),
+                                         .draw = run.flags.seed,
+                                         .loss = task_loss});
     return engine.gives_finite_gradient(probe.mine.front().get());
   }
 
   Inference inference() { return {run.model(), engine.parameters(), *run.device, communicator}; }
+  ops::SequenceGroup sequence_group() const { return {group.members, &run.device->compute()}; }
   bool is_fp16() const { return run.settings.precision == DType::kFp16; }
 };
 
@@ -258,6 +263,7 @@ RunEnd train_model(const PreparedRun& run) {
     Console(job).notes(host_warnings(job, /*for_any_job=*/false));
   const std::unique_ptr<Communicator> communicator = connect(job, *run.device);
   const MemoryPlan memory = plan_memory(run, *communicator, sampler, evaluator.get());
+  const DataGroup group = data_group(*communicator, memory.plan);
   describe_run(run, *communicator, memory.plan);
   const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
   abort_on_failure(job, [&] {
@@ -265,7 +271,7 @@ RunEnd train_model(const PreparedRun& run) {
                         memory.budget);
   });
   Checkpoints checkpoints(run, memory, *engine);
-  ReferenceFiller filler(reference, run, sampler, memory.budget);
+  ReferenceFiller filler(reference, run, sampler, memory.budget, group);
   TimeBudget time_budget(run, checkpoints.bytes_each());
   RunLog log(run, *communicator);
 
@@ -275,6 +281,7 @@ RunEnd train_model(const PreparedRun& run) {
                     sampler,
                     evaluator.get(),
                     *communicator,
+                    group,
                     memory,
                     *engine,
                     checkpoints,

@@ -70,8 +70,9 @@ std::vector<at::Tensor> mixture_results(const MixtureCase& kind, DType dtype, at
   const ops::Routing routing = ops::route(probabilities, kChosenCount, kind.like_gpt_oss, type);
   // No value reaches this limit. The gradient jumps there, so rounding would matter too much.
   const ExpertActivation clamped{.limit = 7, .alpha = 1.702F};
-  const at::Tensor y = (exact ? mixed_by_definition : ops::mix_experts)(
-      x, routing, gate_up, kind.like_gpt_oss ? clamped : ExpertActivation(), down);
+  const ExpertActivation activation = kind.like_gpt_oss ? clamped : ExpertActivation();
+  const at::Tensor y = exact ? mixed_by_definition(x, routing, gate_up, activation, down)
+                             : ops::mix_experts(x, routing, gate_up, activation, down);
   y.backward(noise(y.sizes(), 7).to(type).to(side));
   std::vector<at::Tensor> results{y, x.grad(), probabilities.grad(), gate_up.weight.grad, down.weight.grad};
   if (kind.like_gpt_oss) results.insert(results.end(), {gate_up.bias.grad, down.bias.grad});

@@ -73,7 +73,7 @@ std::vector<StepResult> train(const Variant& variant, int64_t record_count, Devi
   const ExampleList data = random_records(record_count, model.kind);
   const int64_t parts = ranks.size() * variant.accumulation, micro_size = (data.size() + parts - 1) / parts;
   const Settings settings{.precision = variant.precision,
-                          .recompute = variant.recompute,
+                          .activations = {variant.recompute ? kAllLayers : 0},
                           .zero = variant.zero,
                           .batch = {micro_size, variant.accumulation, micro_size * parts},
                           .adam = {.epsilon = 1e-4, .weight_decay = 0.1},

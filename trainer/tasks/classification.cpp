@@ -177,8 +177,9 @@ class Classification : public Task {
     double loss_sum = 0;
     pass.for_each_batch([&](std::span<const int64_t> records) {
       if (records.empty()) return void(inference.run(nullptr));
-      const Batch batch = make_batch(inference.model(), pass.data, records,
-                                     {.device = inference.device(), .loss = logits_of});
+      const Batch batch =
+          make_batch(inference.model(), pass.data, records,
+                     {.device = inference.device(), .group = inference.group(), .loss = logits_of});
       const at::Tensor logits = inference.run(&batch).cpu().contiguous();
       const std::vector<float> targets = dense_targets(batch.examples, labels.problem, outputs);
       loss_sum +=

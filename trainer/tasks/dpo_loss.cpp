@@ -81,21 +81,29 @@ at::Tensor answer_log_probabilities(const ModelOutput& output, Scope& scope) {
   const Batch& batch = scope.batch();
   const Sequences& sequences = batch.source.sequences;
   std::vector<int64_t> cells;
-  int64_t sequence = 0;
+  const auto [first_row, row_count] = batch.source.held();
+  int64_t sequence = 0, row = 0;
   for (const Example& example : batch.examples) {
     auto label = example.labels.begin();
     for (const int64_t length : example.lengths) {
       for (int64_t position = 0; position < length; ++position) {
-        if (*label++ != kNoLabel) cells.push_back(sequence * sequences.longest() + position);
+        const bool is_held = row >= first_row && row < first_row + row_count;
+        ++row;
+        if (*label++ != kNoLabel && is_held) cells.push_back(sequence * sequences.longest() + position);
       }
       ++sequence;
     }
   }
-  const at::Tensor tokens = ops::label_log_probabilities(output.hidden, output.head, batch.labels);
-  return tokens.new_zeros({sequences.count() * sequences.longest()})
-      .index_add(0, upload(cells, tokens.device()), tokens)
-      .view({-1, 2, sequences.longest()})
-      .sum(2);
+  at::Tensor tokens = ops::label_log_probabilities(output.hidden, output.head, batch.labels);
+  // A rank may hold only rows of prompts, and then has one dummy label.
+  if (!batch.has_labels) {
+    cells = {0};
+    tokens = tokens.mul(0);
+  }
+  return scope.over_all_rows(tokens.new_zeros({sequences.count() * sequences.longest()})
+                                 .index_add(0, upload(cells, tokens.device()), tokens)
+                                 .view({-1, 2, sequences.longest()})
+                                 .sum(2));
 }
 
 Loss dpo_loss(const PairSettings& settings, const Reference& reference) {

@@ -15,9 +15,11 @@ Scores Task::score(const EvaluationPass& pass) const {
   double labels = 0;
   pass.for_each_batch([&](std::span<const int64_t> records) {
     if (records.empty()) return void(inference.run(nullptr));
-    const Batch batch =
-        make_batch(inference.model(), pass.data, records,
-                   {.device = inference.device(), .draw = pass.seed, .loss = loss_and_hit_sums});
+    const Batch batch = make_batch(inference.model(), pass.data, records,
+                                   {.device = inference.device(),
+                                    .group = inference.group(),
+                                    .draw = pass.seed,
+                                    .loss = loss_and_hit_sums});
     const at::Tensor scores = inference.run(&batch);
     sums = sums.defined() ? sums.add(scores) : scores;
     for (const int64_t record : records)
@@ -34,6 +36,7 @@ Scores Task::score_as_in_training(const EvaluationPass& pass) const {
   Inference& inference = pass.inference;
   const std::vector<std::string> names = metric_names(inference.model());
   const BatchOptions options{.device = inference.device(),
+                             .group = inference.group(),
                              .draw = pass.seed,
                              .loss = loss({*pass.recipe, inference.model(), pass.reference})};
   // The whole pass counts as one step, so the batches' shares add up to means.

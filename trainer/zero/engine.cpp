@@ -4,6 +4,7 @@
 #include <cmath>
 #include <optional>
 
+#include "trainer/models/batch.h"
 #include "trainer/zero/pass.h"
 
 namespace strain {
@@ -61,11 +62,14 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
             concatenated(std::move(sum_names), model.sum_names)),
       scaler_(settings, communicator.size()),
       first_block_(plan.units.size()),
+      last_block_(plan.units.size()),
       has_backward_(blocks_with_backward(model, plan)) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
-    parameters_.attach_gradients(unit, gradients_.slot(unit).tensor());
+    parameters_.attach_gradients(unit, gradients_.flat(unit));
   }
   for (size_t block = model.blocks.size(); block-- > 0;) first_block_[model.blocks[block].unit] = block;
+  for (size_t block = 0; block < model.blocks.size(); ++block) last_block_[model.blocks[block].unit] = block;
+  if (plan.activations.offload) offload_.emplace(device);
   if (!has_adapters(model.units)) return;
   // PEFT keeps adapters in fp32, so their master weights start without rounding.
   const WeightSource zeros = [](const TensorSpec&, int64_t, std::span<float> values) {
@@ -123,27 +127,19 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
   const bool clear = first || plan_.reduce_each_micro_batch;
   const bool reduce = last || plan_.reduce_each_micro_batch;
   std::optional<Pass> pass;
-  if (batch != nullptr) pass.emplace(model_, *batch, plan_.recompute);
-
-  for (size_t block = 0; block < model_.blocks.size(); ++block) {
-    const size_t unit = model_.blocks[block].unit;
-    const bool sums_early = model_.units[unit].persistent && trains(unit);
-    fetch(block, 1);
-    if (clear && sums_early && block == first_block_[unit]) gradients_.clear(unit);
-    if (!pass) continue;
-    lease(compute_,
-          {parameters_.slot(unit), parameters_.frozen_slot(unit),
-           sums_early ? &gradients_.slot(unit) : nullptr},
-          [&] { pass->forward(block, parameters_.weights(unit)); });
-  }
+  if (batch != nullptr)
+    pass.emplace(model_, *batch, plan_.activations.recomputed_layers, offload_ ? &*offload_ : nullptr);
+  forward_pass(pass ? &*pass : nullptr, clear);
   // The terms are counted here, so a block that is recomputed below does not count twice.
-  for (size_t block = 0; pass && block < model_.blocks.size(); ++block) sums_.add(pass->terms(block));
+  for (size_t block = 0; pass && block < model_.blocks.size(); ++block)
+    sums_.add(pass->terms(block), batch->sharing_ranks);
 
   for (size_t block = model_.blocks.size(); block-- > 0;) {
     const size_t unit = model_.blocks[block].unit;
     if (!has_backward_[block]) continue;
     fetch(block, -1);
-    if (clear && trains(unit) && !model_.units[unit].persistent) gradients_.clear(unit);
+    if (clear && trains(unit) && block == last_block_[unit] && block + 1 < model_.blocks.size())
+      gradients_.clear(unit);
     if (pass) {
       lease(compute_,
             {parameters_.slot(unit), parameters_.frozen_slot(unit),
@@ -152,6 +148,21 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
     }
     if (reduce && trains(unit) && block == first_block_[unit])
       optimizer_.receive(unit, gradients_.for_reduction(unit), first, last);
+  }
+}
+
+// The last block's loss writes the head's gradient already in the forward pass.
+void Engine::forward_pass(Pass* pass, bool clear) {
+  for (size_t block = 0; block < model_.blocks.size(); ++block) {
+    const size_t unit = model_.blocks[block].unit;
+    const bool writes_gradient = block + 1 == model_.blocks.size() && trains(unit);
+    fetch(block, 1);
+    if (clear && writes_gradient) gradients_.clear(unit);
+    if (pass == nullptr) continue;
+    lease(compute_,
+          {parameters_.slot(unit), parameters_.frozen_slot(unit),
+           writes_gradient ? &gradients_.slot(unit) : nullptr},
+          [&] { pass->forward(block, parameters_.weights(unit)); });
   }
 }
 

@@ -3,12 +3,15 @@
 #pragma once
 
 #include "trainer/models/model.h"
+#include "trainer/zero/activation_offload.h"
 #include "trainer/zero/gradients.h"
 #include "trainer/zero/loss_scaler.h"
 #include "trainer/zero/optimizer.h"
 #include "trainer/zero/step_sums.h"
 
 namespace strain {
+
+class Pass;
 
 struct StepResult {
   double loss;
@@ -67,6 +70,7 @@ class Engine {
  private:
   bool trains(size_t unit) const { return plan_.units[unit].numel > 0; }
   void run_micro_batch(const Batch* batch, bool first, bool last);
+  void forward_pass(Pass* pass, bool clear);
   void fetch(size_t block, int direction);
   void update(const StepResult& step);
 
@@ -80,8 +84,9 @@ class Engine {
   Optimizer optimizer_;
   StepSums sums_;
   LossScaler scaler_;
-  std::vector<size_t> first_block_;  // the first block that uses each unit
-  std::vector<bool> has_backward_;   // for each block
+  std::optional<ActivationOffload> offload_;
+  std::vector<size_t> first_block_, last_block_;  // the first and the last block that use each unit
+  std::vector<bool> has_backward_;                // for each block
   int64_t updates_ = 0;
 };
 

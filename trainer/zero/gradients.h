@@ -10,20 +10,21 @@ class Gradients {
   Gradients(const Plan& plan, Device& device);
 
   // Returns the slot into which the backward pass writes the unit's gradient. Other units may share it.
-  Slot& slot(size_t unit) {
-    return plan_.gradient_sums.numel[unit] > 0 ? sums_.slot(unit) : wire_.slot(unit);
-  }
+  Slot& slot(size_t unit) { return store_.slot(unit); }
+
+  // Returns the flat gradient within that slot. It is fp32 if the unit's gradient accumulates.
+  at::Tensor flat(size_t unit);
 
   void clear(size_t unit);
 
-  // Converts the unit's gradient to the precision that the ranks exchange, and returns the slot that holds
-  // it.
+  // Converts the unit's gradient to the precision that the ranks exchange, and returns the slot, which then
+  // starts with it.
   Slot& for_reduction(size_t unit);
 
  private:
   const Plan& plan_;
   Stream& compute_;
-  Store wire_, sums_;
+  Store store_;
 };
 
 }  // namespace strain

@@ -11,7 +11,7 @@ namespace strain {
 at::Tensor Inference::run(const Batch* batch, size_t first_block) {
   const at::NoGradGuard no_grad;
   std::optional<Pass> pass;
-  if (batch != nullptr) pass.emplace(model_, *batch, /*recompute=*/false);
+  if (batch != nullptr) pass.emplace(model_, *batch);
   for (size_t block = first_block; block < model_.blocks.size(); ++block) {
     const size_t unit = model_.blocks[block].unit;
     for (const size_t needed : {unit, next_unit(model_, block, 1)}) parameters_.gather(needed, shards_);
@@ -28,7 +28,7 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
 }
 
 std::vector<double> Inference::sum(std::span<const double> values) {
-  if (ranks() == 1) return {values.begin(), values.end()};
+  if (communicator_.size() == 1) return {values.begin(), values.end()};
   const auto sized = [&](std::optional<Slot>& slot, Memory memory) -> Slot& {
     if (slot && slot->tensor().numel() == std::ssize(values)) return *slot;
     return slot.emplace(device_, memory, std::ssize(values), DType::kFp64);
@@ -36,7 +36,7 @@ std::vector<double> Inference::sum(std::span<const double> values) {
   Slot& on_host = sized(sums_on_host_, Memory::kPinned);
   Slot& on_device = sized(sums_on_device_, Memory::kDevice);
   auto* numbers = static_cast<double*>(on_host.address());
-  std::ranges::copy(values, numbers);
+  std::ranges::transform(values, numbers, [&](double value) { return group_.is_first_member() ? value : 0; });
   Stream& stream = communicator_.stream();
   lease(stream, {&on_host, &on_device}, [&] {
     stream.copy(on_device.address(), numbers, on_host.bytes());

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "trainer/models/model.h"
+#include "trainer/ops/shared_rows.h"
 #include "trainer/zero/parameters.h"
 #include "trainer/zero/rank_groups.h"
 
@@ -16,12 +17,16 @@ class Inference {
         parameters_(parameters),
         device_(device),
         communicator_(communicator),
-        shards_(rank_groups(communicator, parameters.plan()).shards) {}
+        shards_(rank_groups(communicator, parameters.plan()).shards),
+        group_(data_group(communicator, parameters.plan())) {}
 
   const Model& model() const { return model_; }
   at::Device device() const { return torch_device(device_); }
-  int rank() const { return communicator_.rank(); }
-  int ranks() const { return communicator_.size(); }
+
+  // Ranks that share each sequence count as one, here and in sum(). They must give their batches this group.
+  int rank() const { return group_.index; }
+  int ranks() const { return group_.count; }
+  ops::SequenceGroup group() const { return {group_.members, &device_.compute()}; }
 
   // Returns what the batch's Loss computes. A rank with a null batch still takes part in gathering the
   // weights, and gets an undefined tensor.
@@ -38,6 +43,7 @@ class Inference {
   Parameters& parameters_;
   Device& device_;
   Communicator &communicator_, &shards_;
+  DataGroup group_;
   std::map<std::string, at::Tensor> sums_;
   // Generation calls sum() for each token, and pinning memory is slow, so its buffers are kept.
   std::optional<Slot> sums_on_host_, sums_on_device_;

@@ -173,16 +173,22 @@ at::Tensor Optimizer::gather(size_t unit, State state) {
   finish_through(unit);
   const int64_t numel = plan_.units[unit].shard_numel;
   Slot& source = state_.load(unit);
-  Slot whole(device_, Memory::kDevice, plan_.units[unit].numel, DType::kFp32);
-  lease(device_.compute(), {&source, &whole}, [&] {
-    const at::Tensor mine = source.tensor().narrow(0, static_cast<int64_t>(state) * numel, numel);
-    whole.tensor().narrow(0, first_element(unit), numel).copy_(mine);
-  });
-  lease(groups_.shards.stream(), {&whole},
-        [&] { groups_.shards.all_gather(whole.address(), numel, DType::kFp32); });
-  at::Tensor on_host;
-  lease(device_.compute(), {&whole}, [&] { on_host = whole.tensor().cpu(); });
-  return on_host;
+  const int64_t shards = plan_.shards();
+  const int64_t most = std::min(numel, kGatherPieceBytes / element_bytes(DType::kFp32) / shards);
+  Slot piece(device_, Memory::kDevice, shards * most, DType::kFp32);
+  const at::Tensor on_host = at::empty({shards, numel});
+  for (int64_t first = 0; first < numel; first += most) {
+    const int64_t count = std::min(most, numel - first);
+    const at::Tensor by_shard = piece.tensor().narrow(0, 0, shards * count).view({shards, count});
+    lease(device_.compute(), {&source, &piece}, [&] {
+      by_shard[groups_.shards.rank()].copy_(
+          source.tensor().narrow(0, static_cast<int64_t>(state) * numel + first, count));
+    });
+    lease(groups_.shards.stream(), {&piece},
+          [&] { groups_.shards.all_gather(piece.address(), count, DType::kFp32); });
+    lease(device_.compute(), {&piece}, [&] { on_host.narrow(1, first, count).copy_(by_shard); });
+  }
+  return on_host.flatten();
 }
 
 // The copy is queued behind all the updates on their stream, so that the next forward pass does not wait for

@@ -22,6 +22,17 @@ bool trains_more_than_adapters(const UnitSpec& unit) {
       unit.params, [](const ParamSpec& param) { return param.trains() && !param.is_lora_matrix(); });
 }
 
+// Returns the number of blocks up to the end of the model's first `layers` layers.
+size_t blocks_through_layers(const Model& model, int64_t layers) {
+  size_t count = 0;
+  for (size_t block = 0; block < model.blocks.size() && layers > 0; ++block) {
+    if (!model.blocks[block].is_layer) continue;
+    count = block + 1;
+    --layers;
+  }
+  return count;
+}
+
 }  // namespace
 
 size_t next_unit(const Model& model, size_t block, int direction) {
@@ -32,22 +43,42 @@ size_t next_unit(const Model& model, size_t block, int direction) {
   return unit;
 }
 
-Pass::Pass(const Model& model, const Batch& batch, bool recompute)
-    : model_(model), batch_(batch), recompute_(recompute), blocks_(model.blocks.size()) {
+Pass::Pass(const Model& model, const Batch& batch, int64_t recomputed_layers, ActivationOffload* offload)
+    : model_(model),
+      batch_(batch),
+      recomputed_blocks_(blocks_through_layers(model, recomputed_layers)),
+      offload_(offload),
+      blocks_(model.blocks.size()) {
   // Handing each block to autograd's GPU thread and back would only add latency.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  for (size_t block = 0; block < blocks_.size(); ++block) {
+    for (const size_t input : model.blocks[block].inputs) {
+      ++blocks_[input].reader_count;
+      blocks_[input].last_reader = block;
+    }
+  }
 }
 
 void Pass::forward(size_t block, Weights weights) {
-  const at::AutoGradMode grad_mode(at::GradMode::is_enabled() && !is_recomputed(block));
-  run(block, weights);
+  const bool has_backward = at::GradMode::is_enabled();
+  const at::AutoGradMode grad_mode(has_backward && !is_recomputed(block));
+  run(block, weights, /*is_repeat=*/false);
+  if (at::GradMode::is_enabled()) return;
+  blocks_[block].inputs.clear();
+  for (const size_t input : model_.blocks[block].inputs) {
+    if (is_offloaded(input)) offload_->finish(input);
+    if (is_offloaded(input) || (!has_backward && blocks_[input].last_reader == block))
+      blocks_[input].output.reset();
+  }
+  if (is_offloaded(block)) offload_->start_saving(block, blocks_[block].output);
 }
 
 void Pass::backward(size_t block, Weights weights) {
   // Some blocks only give constants, such as the RoPE cosines and sines or a frozen embedding.
   if (!blocks_[block].needs_gradient) return;
   if (!blocks_[block].gradient.defined() && blocks_[block].terms.losses.empty()) return;
-  if (is_recomputed(block)) run(block, weights);
+  load_inputs(block);
+  if (is_recomputed(block)) run(block, weights, /*is_repeat=*/true);
   const BlockState state = std::move(blocks_[block]);
   ops::run_backward(state.output, state.gradient, state.terms.losses);
   for (size_t i = 0; i < state.inputs.size(); ++i) {
@@ -56,9 +87,30 @@ void Pass::backward(size_t block, Weights weights) {
   }
 }
 
-void Pass::run(size_t block, Weights weights) {
+// Only hidden states that a single recomputed layer reads are offloaded.
+bool Pass::is_offloaded(size_t block) const {
+  const BlockState& state = blocks_[block];
+  if (offload_ == nullptr || state.reader_count != 1 || !is_recomputed(state.last_reader)) return false;
+  const Block& reader = model_.blocks[state.last_reader];
+  return reader.is_layer && reader.inputs.front() == block;
+}
+
+// The input of the block before this one arrives while this one computes.
+void Pass::load_inputs(size_t block) {
+  for (const size_t input : model_.blocks[block].inputs) {
+    if (!is_offloaded(input)) continue;
+    offload_->start_loading(input);
+    blocks_[input].output = offload_->finish(input);
+  }
+  if (block == 0 || !blocks_[block - 1].needs_gradient) return;
+  for (const size_t input : model_.blocks[block - 1].inputs) {
+    if (is_offloaded(input)) offload_->start_loading(input);
+  }
+}
+
+void Pass::run(size_t block, Weights weights, bool is_repeat) {
   BlockState& state = blocks_[block];
-  state.inputs.clear();
+  state.output.reset();
   state.terms = {};
   const Block& current = model_.blocks[block];
   const bool tracks_all = trains_more_than_adapters(model_.units[current.unit]);
@@ -72,7 +124,7 @@ void Pass::run(size_t block, Weights weights) {
   const Tokens& tokens =
       batch_.target && block >= model_.first_decoding_block ? *batch_.target : batch_.source;
   WeightUse use{block, &tokens.dropout_keys, &batch_.source.dropout_keys};
-  state.output = current.forward(batch_, weights.used_in(use), state.inputs, state.terms);
+  state.output = current.forward({batch_, state.terms, is_repeat}, weights.used_in(use), state.inputs);
   state.needs_gradient = state.needs_gradient || use.trains;
   // This frees whatever the block has saved for a backward pass that will not come.
   if (!state.needs_gradient && state.output.defined()) state.output = state.output.detach();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/models/model.h"
+#include "trainer/zero/activation_offload.h"
 
 namespace strain {
 
@@ -13,9 +14,11 @@ size_t next_unit(const Model& model, size_t block, int direction);
 // that trains.
 class Pass {
  public:
-  // With `recompute` (activation checkpointing), only the blocks' outputs are kept, and each block runs again
-  // before its backward pass.
-  Pass(const Model& model, const Batch& batch, bool recompute);
+  // The blocks up to the last of the `recomputed_layers` keep only their outputs, and each runs again before
+  // its backward pass. With `offload`, those layers' inputs wait on the host. A pass without gradients keeps
+  // an output only until its last reader has run.
+  Pass(const Model& model, const Batch& batch, int64_t recomputed_layers = 0,
+       ActivationOffload* offload = nullptr);
 
   // Call this for the blocks in order.
   void forward(size_t block, Weights weights);
@@ -34,15 +37,18 @@ class Pass {
     StepTerms terms;
     at::Tensor gradient;          // the output's gradient, summed over the blocks that read it
     bool needs_gradient = false;  // whether the output depends on a weight that trains
+    size_t reader_count = 0, last_reader = 0;
   };
 
-  // The last block's backward pass follows its forward pass at once, so recomputing it would save nothing.
-  bool is_recomputed(size_t block) const { return recompute_ && block + 1 < blocks_.size(); }
-  void run(size_t block, Weights weights);
+  bool is_recomputed(size_t block) const { return block < recomputed_blocks_; }
+  bool is_offloaded(size_t block) const;
+  void run(size_t block, Weights weights, bool is_repeat);
+  void load_inputs(size_t block);
 
   const Model& model_;
   const Batch& batch_;
-  bool recompute_;
+  size_t recomputed_blocks_;
+  ActivationOffload* offload_;
   std::vector<BlockState> blocks_;
 };
 

@@ -68,13 +68,17 @@ Plan lay_out(std::span<const UnitSpec> units, DType precision, int ranks, int re
   return plan;
 }
 
+void append_to_slot(StorePlan& store, int64_t numel, size_t slot) {
+  store.numel.push_back(numel);
+  store.slot.push_back(slot);
+  store.slot_numel[slot] = std::max(store.slot_numel[slot], numel);
+}
+
 // Adds the next unit's array to the store. The ring's slots come first, and `on_ring` counts the units that
 // are already on it.
 void append(StorePlan& store, int64_t numel, size_t ring, size_t& on_ring) {
-  store.numel.push_back(numel);
-  store.slot.push_back(ring == kOwnSlots ? store.slot_numel.size() : on_ring++ % ring);
   if (ring == kOwnSlots) store.slot_numel.push_back(0);
-  store.slot_numel[store.slot.back()] = std::max(store.slot_numel[store.slot.back()], numel);
+  append_to_slot(store, numel, ring == kOwnSlots ? store.slot_numel.size() - 1 : on_ring++ % ring);
 }
 
 // Returns the size of `arrays` shards of each unit.
@@ -125,16 +129,26 @@ void plan_weight_shards(std::span<const UnitSpec> specs, const ZeroSettings& zer
     plan.frozen_shards = shards_at(sizes, zero.parameters, zero.parameter_folder, plan.precision);
 }
 
+// Gradients::for_reduction() takes four copies to round a sum at this offset, or one for a small unit.
+int64_t sum_offset_for(int64_t numel) {
+  constexpr int64_t kSmallNumel = 1 << 18, kSumAlignmentNumel = 128;
+  return round_up(std::max((numel + 14) / 15, std::min(numel, kSmallNumel)), kSumAlignmentNumel);
+}
+
 void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {
-  plan.gradients = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(kComputeRing)};
+  StorePlan& store = plan.gradients;
+  store = {.dtype = plan.precision, .slot_numel = std::vector<int64_t>(kComputeRing)};
   size_t on_ring = 0;
   for (size_t i = 0; i < specs.size(); ++i) {
     UnitPlan& unit = plan.units[i];
     unit.accumulates = specs[i].persistent || !plan.reduce_each_micro_batch;
-    // In fp32 a sum needs no conversion, so it is reduced in its own slot.
-    const bool reduced_in_place = unit.accumulates && plan.precision == DType::kFp32;
-    append(plan.gradients, unit.numel, reduced_in_place ? kOwnSlots : kComputeRing, on_ring);
-    append(plan.gradient_sums, unit.accumulates && !reduced_in_place ? unit.numel : 0, kOwnSlots, on_ring);
+    if (unit.accumulates && plan.precision != DType::kFp32) unit.sum_offset = sum_offset_for(unit.numel);
+    const int64_t numel = unit.sum_offset > 0 ? unit.sum_offset + 2 * unit.numel : unit.numel;
+    if (specs[i].shares_gradient_with && plan.reduce_each_micro_batch) {
+      append_to_slot(store, numel, store.slot[*specs[i].shares_gradient_with]);
+    } else {
+      append(store, numel, unit.accumulates ? kOwnSlots : kComputeRing, on_ring);
+    }
   }
 }
 
@@ -152,9 +166,8 @@ void plan_optimizer(const ZeroSettings& zero, Plan& plan) {
 
 template <class Measure>
 int64_t sum_over_stores(const Plan& plan, Measure measure) {
-  const std::array stores{&plan.weights,       &plan.gradients, &plan.gradient_sums,
-                          &plan.weight_shards, &plan.state,     &plan.reduced,
-                          &plan.transit,       &plan.frozen,    &plan.frozen_shards};
+  const std::array stores{&plan.weights, &plan.gradients, &plan.weight_shards, &plan.state,
+                          &plan.reduced, &plan.transit,   &plan.frozen,        &plan.frozen_shards};
   return std::transform_reduce(stores.begin(), stores.end(), int64_t{0}, std::plus(), measure);
 }
 
@@ -188,7 +201,7 @@ Plan plan_training(std::span<const UnitSpec> units, const Settings& settings, in
   plan.sum_shards = plan.reduce_each_micro_batch && (accumulates || splits_steps);
   plan.offload = zero.optimizer != Offload::kNone;
   plan.deliver = plan.offload != (zero.stage == 3 && zero.parameters != Offload::kNone);
-  plan.recompute = settings.recompute;
+  plan.activations = settings.activations;
 
   plan_weights(units, zero.stage == 3 ? kComputeRing : kOwnSlots, plan);
   if (zero.stage == 3) plan_weight_shards(units, zero, plan);

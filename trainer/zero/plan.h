@@ -33,6 +33,9 @@ struct UnitPlan {
   int64_t slice_numel = 0;  // the part of a shard that one of its replicas saves
   int64_t numel = 0;
   bool accumulates = false;  // its gradient adds up several terms between reductions
+  // If this is not 0, those add up in fp32, from this many elements into the gradient's slot. Gradients
+  // rounds the sum in place.
+  int64_t sum_offset = 0;
   Padding padding = Padding::kNone;
   FrozenPlan frozen;
 };
@@ -62,8 +65,7 @@ struct Plan {
 
   // These stores hold whole units, on the device.
   StorePlan weights;
-  StorePlan gradients;      // what the ranks reduce
-  StorePlan gradient_sums;  // fp32, for the units whose gradient accumulates
+  StorePlan gradients;
 
   // These stores hold this rank's shards.
   StorePlan weight_shards;  // empty if each shard is simply kept in its place in `weights`
@@ -80,7 +82,7 @@ struct Plan {
   bool sum_shards = false;               // a step has several reductions, which add up in fp32
   bool offload = false;                  // the optimizer works on the host
   bool deliver = false;                  // new weights must be copied between the host and the device
-  bool recompute = false;                // activation checkpointing
+  ActivationSettings activations;
 
   int shards() const { return ranks / replicas; }
 
@@ -92,6 +94,9 @@ struct Plan {
 
 // The optimizer's updates run this many units ahead of the unit whose weights were last requested.
 inline constexpr size_t kUpdatesAhead = 1;
+
+// A unit's state is gathered for the export in pieces of at most this size.
+inline constexpr int64_t kGatherPieceBytes = 64 << 20;
 
 // With `splits_steps`, a step may have more micro-batches than the settings say. A plan with gradient
 // accumulation allows that anyway. A plan without it gains fp32 sums of the shards, which do not change the

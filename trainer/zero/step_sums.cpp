@@ -21,11 +21,12 @@ StepSums::StepSums(Device& device, Communicator& communicator, int64_t unit_coun
   clear();
 }
 
-void StepSums::add(const StepTerms& terms) {
+void StepSums::add(const StepTerms& terms, int sharing_ranks) {
   if (terms.losses.empty() && terms.sums.empty()) return;
   lease(compute_, {&on_device_}, [&] {
     for (const ops::LossTerm& term : terms.losses) on_device_.tensor().select(0, 0).add_(term.detached());
-    for (const auto& [name, value] : terms.sums) on_device_.tensor().select(0, index_of(name)).add_(value);
+    for (const auto& [name, value] : terms.sums)
+      on_device_.tensor().select(0, index_of(name)).add_(value, 1.0 / sharing_ranks);
   });
 }
 

@@ -26,7 +26,8 @@ class StepSums {
   StepSums(Device& device, Communicator& communicator, int64_t unit_count, std::vector<std::string> names);
 
   // Only issues work. Throws if a sum's name was not given to the constructor.
-  void add(const StepTerms& terms);
+  // Each of the `sharing_ranks` gives the same named sums, which count once.
+  void add(const StepTerms& terms, int sharing_ranks);
 
   // Returns the totals over all ranks, and resets the sums. `squared_norms` is fp64, with one element for
   // each unit. Every rank must call it, and all get the same bits.

@@ -74,6 +74,22 @@ void issue_frozen_units(Device& device, Communicator& communicator, const Plan& 
   });
 }
 
+// The ranks of a sequence group each exchange with all the others. NCCL connects more channels for a larger
+// message.
+void issue_sequence_exchanges(Device& device, Communicator& members) {
+  constexpr int64_t kMessageNumel = 4 << 20;
+  issue_sums(device, members);
+  Slot buffer(device, Memory::kDevice, (1 + members.size()) * kMessageNumel, DType::kBf16);
+  std::vector<Communicator::Message> sends, receives;
+  for (int peer = 0; peer < members.size(); ++peer) {
+    if (peer == members.rank()) continue;
+    const int64_t bytes = kMessageNumel * element_bytes(DType::kBf16);
+    sends.push_back({peer, buffer.address(), bytes});
+    receives.push_back({peer, buffer.address((1 + peer) * kMessageNumel), bytes});
+  }
+  lease(members.stream(), {&buffer}, [&] { members.exchange(sends, receives); });
+}
+
 // A rank's connections can take memory on its neighbours' GPUs too, so all ranks must have finished.
 void finish_warm_up(Job& job) {
   c10::getDeviceAllocator(c10::kCUDA)->emptyCache();
@@ -96,6 +112,8 @@ void warm_up_collectives(Job& job, Device& device, Communicator& communicator, c
   const RankGroups groups = rank_groups(communicator, plan);
   issue_units(device, groups, cut, settings);
   issue_frozen_units(device, groups.shards, cut);
+  if (Communicator* members = data_group(communicator, plan).members)
+    issue_sequence_exchanges(device, *members);
   finish_warm_up(job);
 }
 

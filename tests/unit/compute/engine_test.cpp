@@ -119,7 +119,7 @@ void check_plans(size_t stride) {
       if ((5 * plan + mix + ranks.all->size()) % stride != 0) continue;
       Settings settings = settings_for(precision, ranks.all->size(), plan % 2 == 0 ? 1 : 2);
       settings.zero = placements[plan / 2];
-      settings.recompute = mix >= 6;
+      settings.activations.recomputed_layers = mix >= 6 ? kAllLayers : 0;
       INFO(name_of(precision) << ", mix " << mix << ", plan " << plan);
       check_close(train(*ranks.all, *ranks.device, settings, untied), expected, bound);
     }

@@ -170,7 +170,7 @@ TEST_CASE("as a rank: a task's loss, blocks' terms and named sums", "[.]") {
         Settings settings = constant_rate(0, 0);
         settings.precision = precision;
         settings.zero.stage = stage;
-        settings.recompute = recompute;
+        settings.activations.recomputed_layers = recompute ? kAllLayers : 0;
         check_toy_steps(ranks, settings, stage == 3 ? Padding::kForTensorCores : Padding::kNone, bound);
       }
     }

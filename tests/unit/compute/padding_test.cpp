@@ -89,6 +89,33 @@ TEST_CASE("A feed-forward layer's padding gets no gradient and moves no dropout 
   for (size_t i = 0; i < found.size(); ++i) CHECK(found[i].allclose(expected[i], 1e-5, 1e-5));
 }
 
+TEST_CASE("A feed-forward layer in tiles gives the same gradients, with padding and without its result") {
+  const DropoutKeys keys({1, 2, 3, 4, 5, 6, 7}, at::kCPU);
+  const Padding padding = GENERATE(Padding::kNone, Padding::kForTensorCores);
+  const auto results = [&](ops::Recomputing recomputing, int64_t tile_rows) {
+    const auto linear = [&](int64_t out, int64_t in) {
+      ops::Linear layer{with_padding(wavy({out, in}), padding), with_padding(wavy({out}), padding)};
+      layer.weight.accumulates = layer.bias.accumulates = false;
+      return layer;
+    };
+    const ops::Linear gate = linear(13, 6), up = linear(13, 6), down = linear(6, 13);
+    const at::Tensor x = wavy({7, 6}).requires_grad_();
+    const at::Tensor y = ops::feed_forward(x, {gate, up}, {Activation::kSilu, true}, keys.at(0.5, 0), down,
+                                           recomputing, tile_rows);
+    ops::dropout_add(y, keys.at(0.25, 1), x).backward(wavy({7, 6}));
+    return std::vector{
+        x.grad(), gate.weight.grad, up.weight.grad, up.bias.grad, down.weight.grad, down.bias.grad, y};
+  };
+  const auto expected = results(ops::Recomputing::kNo, 7);
+  for (const auto recomputing : {ops::Recomputing::kWithResult, ops::Recomputing::kWithoutResult}) {
+    for (const int64_t tile_rows : {1, 3, 7}) {
+      auto found = results(recomputing, tile_rows);
+      if (recomputing == ops::Recomputing::kWithoutResult) found.pop_back();
+      for (size_t i = 0; i < found.size(); ++i) CHECK(found[i].allclose(expected[i], 1e-5, 1e-5));
+    }
+  }
+}
+
 TEST_CASE("A vocabulary's padding is never predicted, even where every true logit is below its zero") {
   const at::Tensor x = wavy({4, 6}), matrix = wavy({11, 6}), bias = wavy({11}).sub(50);
   const at::Tensor logits = x.mm(matrix.t()).add(bias), best = logits.argmax(1);

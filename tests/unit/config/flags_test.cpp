@@ -59,7 +59,7 @@ TEST_CASE("the flags determine the settings if there is no configuration") {
       "--adam_epsilon 1e-6 --max_grad_norm 0 --lr_scheduler_type constant_with_warmup --warmup_ratio 0.1");
   const Settings settings = resolve_settings(flags.engine, 2);
   CHECK(settings.precision == DType::kBf16);
-  CHECK((settings.tf32 && settings.recompute));
+  CHECK((settings.tf32 && settings.activations.recomputed_layers == kAllLayers));
   CHECK(settings.zero.stage == 2);
   CHECK(settings.zero.optimizer == Offload::kCpu);
   CHECK(settings.batch.global_size == 30);

@@ -26,7 +26,6 @@ TEST_CASE("a flag of transformers or TRL that strain lacks is answered with what
            {"--shuffle_dataset", "shuffles during training"},
            {"--completion_only_loss false", "--assistant_only_loss false"},
            {"--loss_type dft", "cross-entropy"},
-           {"--activation_offloading", "--gradient_checkpointing"},
            {"--optim lion", "only optimizer is AdamW"},
            {"--label_smoothing_factor 0.1", "cross-entropy"},
            {"--push_to_hub", "Upload the output folder"},

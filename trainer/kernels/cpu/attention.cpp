@@ -200,7 +200,7 @@ class HeadGroup {
   void forward_row(int64_t head, int64_t query, Keys keys, float* scores) const {
     squash(keys, scores);
     const Vector scale = splat(exponentiate(head, query, keys, scores).reciprocal);
-    const RowDropout drop(attention_.dropout, first_query_ + query, head);
+    const RowDropout drop(attention_.dropout, first_query_ + query, attention_.first_head + head);
     for (int64_t key = keys.first; key < keys.end; key += lanes()) {
       store(drop(hn::Mul(load(scores + key), scale), key), scores + key);
     }
@@ -217,7 +217,7 @@ class HeadGroup {
       store(hn::NegMulAdd(load(scores + key), load(scores + key), splat(1)), cap_derivative + key);
 
     const Softmax softmax = exponentiate(head, query, keys, scores);
-    const RowDropout drop(attention_.dropout, first_query_ + query, head);
+    const RowDropout drop(attention_.dropout, first_query_ + query, attention_.first_head + head);
     Vector sum = zeros();
     for (int64_t key = keys.first; key < keys.end; key += lanes()) {
       const Vector probability = hn::Mul(load(scores + key), splat(softmax.reciprocal));

@@ -35,6 +35,7 @@ struct Attention {
   int64_t bias_radius = 0;
   const float* sinks = nullptr;  // [heads]: one more score in each softmax, which has no value
   Dropout dropout;               // has one row key per query
+  int64_t first_head = 0;        // the number that the first head has in the dropout masks
 };
 
 struct AttentionGradients {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "trainer/ops/attention_method.h"
+#include "trainer/ops/head_share.h"
 
 namespace strain {
 namespace {
@@ -122,6 +123,30 @@ class AttentionMemory {
   double repeated_;        // the bytes of the keys and values for every head, or 0 if no head shares them
 };
 
+// With sequence parallelism a rank attends with some heads over all rows, and keeps the result in both forms.
+// An exchange holds what it sends and what it receives, and sums the gradients of copied keys in fp32.
+Footprint shared_attention_memory(const AttentionSizes& sizes, const PassSizes& pass) {
+  const int ranks = pass.work.activations.sequence_ranks;
+  AttentionSizes largest = sizes;
+  largest.heads = largest.key_heads = 0;
+  int64_t all_key_heads = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const ops::HeadShare share = ops::head_share(sizes.heads, sizes.heads / sizes.key_heads, rank, ranks);
+    largest.heads = std::max(largest.heads, share.count);
+    largest.key_heads = std::max(largest.key_heads, share.key_heads());
+    all_key_heads += share.key_heads();
+  }
+  PassSizes all_rows = pass;
+  all_rows.tokens.count = to_real(pass.work.batch.source.tokens);
+  const auto of_heads = [&](int64_t heads) { return pass.per_token(to_real(heads * sizes.head_width)); };
+  const double projections = of_heads(sizes.heads + 2 * sizes.key_heads),
+               sent = of_heads(sizes.heads + 2 * all_key_heads);
+  const double sums =
+      pass.trains() && sent > projections ? projections * kFp32Bytes / pass.element_bytes() : 0;
+  return AttentionMemory(largest, all_rows).total() +
+         Footprint{of_heads(sizes.heads), sent + std::max(projections, sums), 1};
+}
+
 Footprint attention_memory(const AttentionSizes& sizes, const PassSizes& pass) {
   const double inner = to_real(sizes.heads * sizes.head_width);
   // An adapter keeps its dropped input. Only here is that an extra tensor, since a frozen matrix does not
@@ -131,7 +156,8 @@ Footprint attention_memory(const AttentionSizes& sizes, const PassSizes& pass) {
                              ? pass.per_token(inner) + pass.tensor(pass.source.count, pass.width)
                              : pass.per_token(inner);
   const double projected = (sizes.reads_source ? 0 : inner) + to_real(2 * sizes.key_heads * sizes.head_width);
-  return AttentionMemory(sizes, pass).total() +
+  const bool is_shared = pass.work.activations.sequence_ranks > 1;
+  return (is_shared ? shared_attention_memory(sizes, pass) : AttentionMemory(sizes, pass).total()) +
          Footprint{dropped, pass.layer_product(key_rows(sizes, pass).count, pass.width, projected)};
 }
 
@@ -151,7 +177,8 @@ PartCost attention_cost(const AttentionSizes& sizes) {
                 .other_products =
                     [sizes, inner](double length, double source_length) {
                       return 2 * to_real(inner) * visible_pairs(sizes, length, source_length);
-                    }};
+                    },
+                .most_sequence_ranks = sizes.heads};
   (sizes.reads_source ? cost.source_matrix_numel : cost.matrix_numel) += sizes.width * keys_values;
   (sizes.reads_source ? cost.source_cache_numel : cost.cache_numel) = keys_values;
   return cost;

@@ -51,7 +51,8 @@ PartCost delta_net_cost(int64_t width, const DeltaHeads& heads, int64_t taps) {
           .matrix_numel = width * (heads.input_columns() + 2 * heads.value_columns() + 2 * heads.value_heads),
           .other_products = [per_token](double length, double) { return length * per_token; },
           .state_bytes = static_cast<int64_t>(
-              kFp32Bytes * (state_numel(heads) + to_real((taps - 1) * heads.input_columns())))};
+              kFp32Bytes * (state_numel(heads) + to_real((taps - 1) * heads.input_columns()))),
+          .most_sequence_ranks = 1};
 }
 
 }  // namespace strain

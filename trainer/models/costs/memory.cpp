@@ -1,4 +1,6 @@
 // The memory estimates of dimensions.h.
+#include <span>
+
 #include "trainer/models/dimensions.h"
 #include "trainer/ops/loss.h"
 
@@ -9,8 +11,9 @@ namespace {
 constexpr double kAllocatorGaps = 1.06;
 
 PassSizes sizes_for(const Dimensions& model, const Workload& work, const BatchShape::Side& side) {
-  const auto rows = [](const BatchShape::Side& of) {
-    return TokenRows{to_real(of.tokens), to_real(of.longest)};
+  const int ranks = work.activations.sequence_ranks;
+  const auto rows = [&](const BatchShape::Side& of) {
+    return TokenRows{to_real((of.tokens + ranks - 1) / ranks), to_real(of.longest)};
   };
   return {.work = work,
           .tokens = rows(side),
@@ -34,21 +37,51 @@ Footprint layer_memory(const Dimensions& model, const LayerCost& layer, const Pa
   return total;
 }
 
-bool keeps_all(const Workload& work) { return work.kind == PassKind::kTraining && !work.recompute; }
+// The layers of an encoder or a decoder. Those in `dropped` come first, and keep nothing but their input.
+struct Stack {
+  std::span<const LayerCost> dropped, kept;
+  PassSizes pass;
 
-// An encoder or a decoder keeps the outputs of its embedding, its layers and its final norm.
-Footprint stack_memory(const Dimensions& model, const std::vector<LayerCost>& layers, const PassSizes& pass) {
-  const double output = pass.per_token(pass.width);
-  Footprint total{2 * output};
-  for (const LayerCost& layer : layers) {
-    const Footprint inside = layer_memory(model, layer, pass);
-    const double shared = pass.per_token(to_real(total_of(layer, &PartCost::shared_width)));
-    total =
-        total + Footprint{output + shared} + (keeps_all(pass.work) ? inside : Footprint{0, inside.peak()});
+  PassSizes dropping() const {
+    PassSizes sizes = pass;
+    sizes.keeps_layer = false;
+    return sizes;
   }
-  // A layer's backward pass receives gradients and hands them on. With recomputation, the layer's output also
-  // exists twice.
-  if (pass.trains()) total.passing += (pass.work.recompute ? 4 : 3) * output;
+  double offloaded_states() const {
+    return pass.trains() && pass.work.activations.offload ? to_real(std::ssize(dropped)) : 0;
+  }
+};
+
+Stack stack_of(const Dimensions& model, const Workload& work, bool of_target) {
+  const std::span<const LayerCost> layers = of_target ? model.decoder_layers : model.layers;
+  int64_t dropped = std::ssize(layers);
+  if (work.kind == PassKind::kTraining) {
+    const int64_t recomputed = std::min(work.activations.recomputed_layers, layer_count(model));
+    const int64_t of_both = recomputed > 0 ? model.shared_inputs + recomputed : 0;
+    dropped = std::clamp<int64_t>(of_both - (of_target ? std::ssize(model.layers) : 0), 0, dropped);
+  }
+  return {layers.first(dropped), layers.subspan(dropped),
+          sizes_for(model, work, of_target ? work.batch.target : work.batch.source)};
+}
+
+// Each layer's input is kept in training, as are the inputs and the output of the final norm. A recomputed
+// layer's backward pass comes when the layers that kept everything have let go of it.
+Footprint stack_memory(const Dimensions& model, const Stack& stack) {
+  const PassSizes& pass = stack.pass;
+  const double output = pass.per_token(pass.width);
+  const auto outputs_of = [&](const LayerCost& layer) {
+    return Footprint{(pass.trains() ? output : 0) +
+                     pass.per_token(to_real(total_of(layer, &PartCost::shared_width)))};
+  };
+  Footprint early{(2 - stack.offloaded_states()) * output}, late;
+  for (const LayerCost& layer : stack.dropped)
+    early = early + outputs_of(layer) + Footprint{0, layer_memory(model, layer, stack.dropping()).peak()};
+  for (const LayerCost& layer : stack.kept)
+    late = late + outputs_of(layer) + layer_memory(model, layer, pass);
+  Footprint total{early.kept + late.kept, std::max(late.passing, early.passing - late.kept)};
+  // A layer's backward pass receives gradients and hands them on. With offload, its input and the next one's
+  // come back from the host.
+  if (pass.trains()) total.passing += (stack.offloaded_states() > 0 ? 5 : 3) * output;
   return total;
 }
 
@@ -89,11 +122,23 @@ Footprint beam_cache_memory(const Dimensions& model, const PassSizes& pass) {
 
 }  // namespace
 
+int64_t layer_count(const Dimensions& model) {
+  return std::ssize(model.layers) - model.shared_inputs + std::ssize(model.decoder_layers);
+}
+
+int64_t most_sequence_ranks(const Dimensions& model) {
+  int64_t most = INT64_MAX;
+  for (const LayerCost& layer : model.layers) {
+    for (const PartCost& part : layer) most = std::min(most, part.most_sequence_ranks);
+  }
+  return most;
+}
+
 double activation_bytes(const Dimensions& model, const Workload& work) {
   if (work.batch.sequences == 0) return 0;
   const PassSizes source = sizes_for(model, work, work.batch.source);
   const PassSizes target = sizes_for(model, work, work.batch.target);
-  const Footprint encoding = stack_memory(model, model.layers, source);
+  const Footprint encoding = stack_memory(model, stack_of(model, work, /*of_target=*/false));
   // The biases are too large to fit in the gaps between other tensors, so they come on top of everything
   // else.
   const PositionBiasCost& bias = model.position_bias;
@@ -108,7 +153,7 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
   const Footprint decoding =
       model.decoder_layers.empty()
           ? head_memory(model, source)
-          : stack_memory(model, model.decoder_layers, target) + head_memory(model, target);
+          : stack_memory(model, stack_of(model, work, /*of_target=*/true)) + head_memory(model, target);
   const double in_layers = std::max(encoding.peak(), encoding.kept + decoding.peak()) + source_bias.peak() +
                            bias.in_layers(target, /*causal=*/true).peak();
   const double in_biases =
@@ -117,18 +162,27 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
   return std::max(in_layers, in_biases) * kAllocatorGaps;
 }
 
+double offloaded_bytes(const Dimensions& model, const Workload& work) {
+  double bytes = 0;
+  for (const bool of_target : {false, true}) {
+    const Stack stack = stack_of(model, work, of_target);
+    bytes += stack.offloaded_states() * stack.pass.per_token(stack.pass.width);
+  }
+  return bytes;
+}
+
 KeptStates kept_states(const Dimensions& model, const Workload& work, bool with_recomputed) {
-  const auto count = [&](const std::vector<LayerCost>& layers, const BatchShape::Side& side) {
+  const auto count = [&](const Stack& stack) {
+    if (!stack.pass.trains()) return 0.0;
     double all = 0, most = 0;
-    for (const LayerCost& layer : layers) {
-      const double inside = layer_memory(model, layer, sizes_for(model, work, side)).states;
-      all += inside;
-      most = std::max(most, inside);
-    }
-    const bool recomputes = with_recomputed && work.kind == PassKind::kTraining;
-    return to_real(std::ssize(layers)) + (keeps_all(work) ? all : recomputes ? most : 0);
+    for (const LayerCost& layer : stack.kept) all += layer_memory(model, layer, stack.pass).states;
+    for (const LayerCost& layer : stack.dropped)
+      most = std::max(most, layer_memory(model, layer, stack.dropping()).states);
+    return to_real(std::ssize(stack.dropped) + std::ssize(stack.kept)) - stack.offloaded_states() +
+           std::max(all, with_recomputed ? most : 0);
   };
-  return {count(model.layers, work.batch.source), count(model.decoder_layers, work.batch.target)};
+  return {count(stack_of(model, work, /*of_target=*/false)),
+          count(stack_of(model, work, /*of_target=*/true))};
 }
 
 int64_t cache_bytes(const Dimensions& model, int64_t element_bytes, int64_t beams, int64_t tokens,

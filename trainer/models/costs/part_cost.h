@@ -26,7 +26,8 @@ struct Footprint {
   double peak() const { return kept + passing; }
 };
 
-// The number of tokens in a batch's source or target, and the length of its longest sequence.
+// The number of tokens that a rank holds of a batch's source or target, and the length of its longest
+// sequence.
 struct TokenRows {
   double count = 0;
   double longest = 0;
@@ -40,7 +41,8 @@ struct PassSizes {
   double width;      // the hidden size
   bool dequantizes;  // whether each GEMM first makes its matrix from 4 bits
   bool has_adapter_dropout;
-  bool trains_matrices;  // whether the layers' own matrices get gradients
+  bool trains_matrices;     // whether the layers' own matrices get gradients
+  bool keeps_layer = true;  // false if the layer is recomputed, or the pass has no gradients
 
   bool on_gpu() const { return work.backend.on_gpu; }
   bool trains() const { return work.kind == PassKind::kTraining; }
@@ -72,6 +74,9 @@ struct PartCost {
 
   // The columns that it hands to later layers, besides the hidden states. Recomputation keeps them too.
   int64_t shared_width = 0;
+
+  // The most ranks that can share a sequence in this part.
+  int64_t most_sequence_ranks = INT64_MAX;
 };
 
 using LayerCost = std::vector<PartCost>;

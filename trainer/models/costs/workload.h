@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "runtime/dtype.h"
+#include "trainer/data/activation_settings.h"
 #include "trainer/data/batch_shape.h"
 
 namespace strain {
@@ -29,11 +30,11 @@ struct Generation {
 enum class PassKind { kTraining, kScoring, kGenerating };
 
 struct Workload {
-  BatchShape batch;
+  BatchShape batch;  // the whole batch, also if ranks share it
   PassKind kind = PassKind::kTraining;
   DType precision = DType::kFp32;
   Backend backend;
-  bool recompute = false;
+  ActivationSettings activations;
   bool deterministic = false;
   Generation generation;  // only for PassKind::kGenerating, which covers only encoder-decoders
 };

@@ -34,12 +34,15 @@ at::Tensor run_sublayer(const Decoder& d, const Sublayer& sublayer, const at::Te
   };
   const at::Tensor y =
       norm(sublayer.part.forward(norm(x, sublayer.norm_before), context), sublayer.norm_after);
-  if (d.residual_dropout == 0) return x.add(y, d.residual_scale);
+  if (d.residual_dropout == 0 && !ops::is_placeholder(y)) return x.add(y, d.residual_scale);
   return context.scope.drop(scaled(y, d.residual_scale), d.residual_dropout, x);
 }
 
 at::Tensor run_layer(const Decoder& d, const Layer& layer, at::Tensor x, LayerContext& context) {
-  for (const Sublayer& sublayer : layer) x = run_sublayer(d, sublayer, x, context);
+  for (const Sublayer& sublayer : layer) {
+    context.ends_layer = &sublayer == &layer.back() && sublayer.norm_after.empty();
+    x = run_sublayer(d, sublayer, x, context);
+  }
   if (!d.layer_scale.empty()) x = x.mul(context.weights[d.layer_scale].unpadded().value);
   return context.output.defined() ? at::cat({x, context.output}, 1) : x;
 }
@@ -133,6 +136,7 @@ class Builder {
     };
     places_[input.name] = {add_block(input.unit, {}, input.inputs, body)};
     model_.dimensions.layers.push_back({input.cost});
+    ++model_.dimensions.shared_inputs;
   }
 
   // Returns the place of the layer's hidden states.
@@ -146,6 +150,7 @@ class Builder {
                                    [index, states](const Decoder& d, LayerContext& context, BlockInputs in) {
                                      return run_layer(d, d.layers[index], states.within(in[0]), context);
                                    });
+    model_.blocks[block].is_layer = true;
     model_.dimensions.layers.push_back(cost_of_layer(layer));
     model_.unused_tensors.insert(path + "self_attn.rotary_emb.inv_freq");
     for (const Sublayer& each : layer) {
@@ -158,7 +163,7 @@ class Builder {
 
   void add_head(Place states) {
     if (!d_.tied) {
-      model_.units.push_back({.persistent = true});
+      model_.units.push_back({.persistent = true, .shares_gradient_with = 0});
       model_.units.back().add("head", {{token_table("lm_head", d_.vocabulary, d_.width, d_.deviation)}});
     }
     const size_t unit = d_.tied ? 0 : model_.units.size() - 1;

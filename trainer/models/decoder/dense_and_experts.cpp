@@ -25,6 +25,7 @@ void DenseAndExperts::add_parameters(const LayerParameters& layer) const {
 
 at::Tensor DenseAndExperts::forward(const at::Tensor& x, LayerContext& context) const {
   const Weights& w = context.weights;
+  context.ends_layer = false;  // the norms' gradients need both branches' results
   const at::Tensor logits =
       ops::linear(norm(x, w[kRouterScale]).mul(1 / std::sqrt(dense.width)), w.linear("router"));
   ops::Routing routing = experts.route(logits, context);

@@ -34,6 +34,7 @@ void Experts::add_parameters(const LayerParameters& layer) const {
 at::Tensor Experts::forward(const at::Tensor& x, LayerContext& context) const {
   at::Tensor y = mix(x, route(ops::linear(x, context.weights.linear("router")), context), context);
   if (shared_hidden == 0) return y;
+  context.ends_layer = false;  // the gate's gradient needs the shared expert's result
   const at::Tensor gate = ops::linear(x, context.weights.linear("shared_gate")).sigmoid();
   return y.addcmul(shared_expert_of(*this).forward(x, context), gate);
 }
@@ -62,7 +63,8 @@ ops::Routing Experts::route(const at::Tensor& logits, LayerContext& context) con
 
 at::Tensor Experts::mix(const at::Tensor& x, const ops::Routing& routing, LayerContext& context) const {
   const Weights& w = context.weights;
-  return ops::mix_experts(x, routing, w.experts("experts.gate_up"), activation, w.experts("experts.down"));
+  return ops::mix_experts(x, routing, w.experts("experts.gate_up"), activation, w.experts("experts.down"),
+                          context.recomputing());
 }
 
 // transformers takes either name for the number of experts.

@@ -15,7 +15,8 @@ void FeedForward::add_parameters(const LayerParameters& layer) const {
 
 at::Tensor FeedForward::forward(const at::Tensor& x, LayerContext& context) const {
   const Weights& w = context.weights;
-  return ops::feed_forward(x, {w.linear("gate_up")}, {activation, /*gated=*/true}, {}, w.linear("down"));
+  return ops::feed_forward(x, {w.linear("gate_up")}, {activation, /*gated=*/true}, {}, w.linear("down"),
+                           context.recomputing());
 }
 
 LayerCost FeedForward::cost() const {

@@ -23,6 +23,11 @@ struct LayerContext {
   Weights weights;
   std::map<std::string, SharedValue> shared;  // the values that the layer's parts name in inputs()
   at::Tensor output;                          // the part that has an output() leaves it here
+  // Set while the layer's last part runs, if its result goes straight into the residual sum. A part that
+  // computes something from another part's result must clear it first.
+  bool ends_layer = false;
+
+  ops::Recomputing recomputing() const { return scope.recomputing(ends_layer); }
 };
 
 // Adds parameters to a layer's unit, and gives their tensors the names that they have in a folder.

@@ -96,7 +96,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in) {
                                                     .scale = usual_scale(c.width / c.heads)});
   const at::Tensor x = norm(c, scope.drop(ops::linear(attended, w.linear("attention_out")), c.dropout, in[0]),
                             w, "attention_norm");
-  const at::Tensor mlp = ops::feed_forward(x, {w.linear("up")}, c.activation, {}, w.linear("down"));
+  const at::Tensor mlp = ops::feed_forward(x, {w.linear("up")}, c.activation, {}, w.linear("down"),
+                                           scope.recomputing(/*ends_block=*/false));
   return norm(c, scope.drop(mlp, c.dropout, x), w, "mlp_norm");
 }
 
@@ -159,7 +160,7 @@ Model build(const Config& c) {
   size_t x = blocks.add(0, {}, embed);
   for (int64_t i = 0; i < c.layers; ++i) {
     model.units.push_back(layer_unit(c, i));
-    x = blocks.add(1 + i, {x}, layer);
+    x = blocks.add_layer(1 + i, {x}, layer);
   }
   blocks.add_last(0, {x}, final_states);
   allow_spelling(model.units, base, "");

@@ -167,7 +167,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in, int64
   const at::Tensor x = scope.drop(ops::linear(attended, conv1d(w, "attention_out")), c.dropout, in[0]);
   std::vector up{conv1d(w, "up")};
   if (c.activation.gated) up.insert(up.begin(), conv1d(w, "gate"));
-  return scope.drop(ops::feed_forward(norm(c, x, w, "mlp_norm"), up, c.activation, {}, conv1d(w, "down")),
+  return scope.drop(ops::feed_forward(norm(c, x, w, "mlp_norm"), up, c.activation, {}, conv1d(w, "down"),
+                                      scope.recomputing(/*ends_block=*/true)),
                     c.dropout, x);
 }
 
@@ -202,7 +203,7 @@ Model make_gpt2(Fields& fields) {
     model.units.push_back(layer_unit(c, "transformer." + at));
     for (const std::string& mask : {at + "attn.bias", at + "attn.masked_bias"})
       model.unused_tensors.insert({mask, "transformer." + mask});
-    inputs[0] = blocks.add(1 + i, inputs, [i](auto&&... arguments) { return layer(arguments..., i); });
+    inputs[0] = blocks.add_layer(1 + i, inputs, [i](auto&&... arguments) { return layer(arguments..., i); });
   }
   blocks.add_last(0, {inputs[0]}, final_states);
   allow_spelling(model.units, "transformer.", "");

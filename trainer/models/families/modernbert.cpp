@@ -156,7 +156,8 @@ at::Tensor layer(const Config& c, Scope& scope, Weights w, BlockInputs in, bool 
   const at::Tensor x =
       scope.drop(ops::linear(attended, w.linear("attention_out")), c.attention_dropout, in[0]);
   return x.add(ops::feed_forward(norm(c, x, w, "mlp_norm"), {w.linear("gate_up")}, c.activation,
-                                 scope.dropout(c.mlp_dropout), w.linear("down")));
+                                 scope.dropout(c.mlp_dropout), w.linear("down"),
+                                 scope.recomputing(/*ends_block=*/true)));
 }
 
 at::Tensor mean_of_each(const Sequences& sequences, const at::Tensor& x) {
@@ -236,10 +237,10 @@ Model build(Fields& fields) {
     const int64_t window = is_full[i] ? 0 : c.window;
     model.units.push_back(layer_unit(c, i));
     model.dimensions.layers.push_back(layer_cost(c, window));
-    x = blocks.add(1 + i, {x, is_full[i] ? full_rope : sliding_rope},
-                   [=](const Config& config, Scope& scope, Weights w, BlockInputs in) {
-                     return layer(config, scope, w, in, i == 0, window);
-                   });
+    x = blocks.add_layer(1 + i, {x, is_full[i] ? full_rope : sliding_rope},
+                         [=](const Config& config, Scope& scope, Weights w, BlockInputs in) {
+                           return layer(config, scope, w, in, i == 0, window);
+                         });
   }
   model.units.push_back(transform_unit(c));
   blocks.add_last(0, {add_transform(model, c, x, /*takes_means=*/false)}, final_states);

@@ -72,9 +72,11 @@ at::Tensor self_attention(const Config& c, Scope& scope, Weights w, BlockInputs 
 }
 
 at::Tensor feed_forward(const Config& c, Scope& scope, const at::Tensor& x, Weights w) {
+  // In fp16 the clamp's gradient depends on the result.
+  const ops::Recomputing recomputing = scope.recomputing(/*ends_block=*/x.scalar_type() != at::kHalf);
   return add_output(c, scope, x,
                     ops::feed_forward(norm(c, x, w["mlp_norm"]), {w.linear("up")}, c.activation,
-                                      scope.dropout(c.dropout_rate), w.linear("down")));
+                                      scope.dropout(c.dropout_rate), w.linear("down"), recomputing));
 }
 
 at::Tensor masked_bias(const Config&, Scope& scope, Weights, BlockInputs in) {
@@ -143,7 +145,7 @@ void add_blocks(Model& model, const Config& config) {
     });
     if (encoder) inputs.push_back(blocks.add(kRoot, {bias}, masked_bias));
     inputs.insert(inputs.begin(), {blocks.add(kRoot, {}, embed), bias});
-    for (int64_t i = 0; i < layers; ++i) inputs[0] = blocks.add(++unit, inputs, layer);
+    for (int64_t i = 0; i < layers; ++i) inputs[0] = blocks.add_layer(++unit, inputs, layer);
     return blocks.add(kRoot, {inputs[0]}, [=](const Config& c, Scope& scope, Weights w, BlockInputs in) {
       return scope.drop(norm(c, in[0], w[encoder ? "encoder_norm" : "decoder_norm"]), c.dropout_rate);
     });

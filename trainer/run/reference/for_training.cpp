@@ -14,10 +14,10 @@ constexpr double kSecondsBetweenReferenceSaves = 60;
 // Returns this rank's micro-batches of the steps that are left, with each example only the first time that it
 // comes. They are training's own, so they fit in memory and are rounded alike: the first step's margins are
 // 0.
-ReferencePass::Batches batches_ahead(const PreparedRun& run, const Sampler& sampler, const BatchFits& fits) {
+ReferencePass::Batches batches_ahead(const PreparedRun& run, const Sampler& sampler, const BatchFits& fits,
+                                     const DataGroup& group) {
   const Dataset& data = *run.data.train;
   const BatchSettings& batch = run.settings.batch;
-  const Identity& self = run.job.self();
   ReferencePass::Batches batches;
   std::vector<bool> has_come(data.size());
   int64_t examples = 0;
@@ -26,13 +26,13 @@ ReferencePass::Batches batches_ahead(const PreparedRun& run, const Sampler& samp
     if (records.empty()) return;
     for (const int64_t record : records) has_come[record] = true;
     examples += std::ssize(records);
-    std::ranges::move(
-        distribute_examples(data, records, self.rank, self.size, batch.accumulation, batch.micro_size, fits),
-        std::back_inserter(batches));
+    std::ranges::move(distribute_examples(data, records, group.index, group.count, batch.accumulation,
+                                          batch.micro_size, fits),
+                      std::back_inserter(batches));
   };
   // The last check of the weights may use the run's first examples, even after a resume.
   if (run.start.totals.steps > 0)
-    add_step(sampler.records_from(0, std::min<int64_t>(self.size, batch.global_size)));
+    add_step(sampler.records_from(0, std::min<int64_t>(group.count, batch.global_size)));
   int64_t position = run.start.totals.records;
   for (int64_t step = run.start.totals.steps; step < run.start.total_steps && examples < data.size();
        ++step) {
@@ -60,18 +60,20 @@ void require_starting_weights(const PreparedRun& run) {
 }  // namespace
 
 ReferenceFiller::ReferenceFiller(Reference& reference, const PreparedRun& run, const Sampler& sampler,
-                                 const MemoryBudget& budget)
+                                 const MemoryBudget& budget, const DataGroup& group)
     : reference_(reference), run_(run), file_(run), pass_(run.job, reference) {
   if (!run.task.reference_loss()) return;
   Job& job = run.job;
   reference = file_.load();
   pass_.add(*run.data.train,
-            job.make_together([&] { return batches_ahead(run, sampler, budget.training_fits); }));
+            job.make_together([&] { return batches_ahead(run, sampler, budget.training_fits, group); }),
+            group.is_first_member());
   if (const Dataset* held_out = run.data.held_out.get()) {
     pass_.add(*held_out, job.make_together([&] {
       return evaluation_batches(*held_out, held_out->size(), run.flags.evaluation.per_device_eval_batch_size,
-                                budget.scoring_fits, job.self().rank, job.self().size);
-    }));
+                                budget.scoring_fits, group.index, group.count);
+    }),
+              group.is_first_member());
   }
   if (pass_.examples_left() > 0 && run.start_point.checkpoint)
     job.together([&] { require_starting_weights(run); });

@@ -14,7 +14,7 @@ class ReferenceFiller {
   // Loads what earlier jobs have stored. Fails the job if the rest needs a model that the user has not given.
   // `reference` and `run` must outlive it.
   ReferenceFiller(Reference& reference, const PreparedRun& run, const Sampler& sampler,
-                  const MemoryBudget& budget);
+                  const MemoryBudget& budget, const DataGroup& group);
 
   // Computes the rest with the engine, which holds the starting weights meanwhile. Returns false if a signal
   // or the time limit stops that; the next job then goes on from there.

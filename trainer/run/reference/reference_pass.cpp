@@ -19,7 +19,7 @@ enum SharedNumber : size_t { kIsUsed, kKeyHigh, kKeyLow, kChosenValue, kRejected
 
 }  // namespace
 
-void ReferencePass::add(const Dataset& data, Batches batches) {
+void ReferencePass::add(const Dataset& data, Batches batches, bool counts) {
   const auto is_known = [&](int64_t record) {
     return reference_.has(Reference::key_of(data.example(record, 0)));
   };
@@ -35,7 +35,7 @@ void ReferencePass::add(const Dataset& data, Batches batches) {
     batch_size_ = std::max(batch_size_, batches[i].size());
     rounds_.push_back({&data, std::move(batches[i])});
   }
-  for (const int64_t examples : job_.gather(my_examples)) examples_left_ += examples;
+  for (const int64_t examples : job_.gather(counts ? my_examples : 0)) examples_left_ += examples;
   batch_size_ = std::ranges::max(job_.gather(batch_size_));
 }
 
@@ -48,8 +48,8 @@ void ReferencePass::advance(Inference& inference, const Loss& loss) {
       inference.run(nullptr);
       continue;
     }
-    const Batch batch =
-        make_batch(inference.model(), *data, records, {.device = inference.device(), .loss = loss});
+    const Batch batch = make_batch(inference.model(), *data, records,
+                                   {.device = inference.device(), .group = inference.group(), .loss = loss});
     results.push_back(inference.run(&batch));
     std::ranges::transform(batch.examples, std::back_inserter(keys), Reference::key_of);
   }

@@ -20,8 +20,9 @@ class ReferencePass {
   ReferencePass(Job& job, Reference& reference) : job_(job), reference_(reference) {}
 
   // Adds this rank's batches, of which all ranks must have the same number. Those at the start whose values
-  // are all known are passed over. `data` must outlive the pass.
-  void add(const Dataset& data, Batches batches);
+  // are all known are passed over. `data` must outlive the pass. Of the ranks that share sequences, only one
+  // `counts`.
+  void add(const Dataset& data, Batches batches, bool counts = true);
 
   // Returns the number of examples that remain, on all ranks together.
   int64_t examples_left() const { return examples_left_; }
