@@ -129,10 +129,12 @@ void plan_weight_shards(std::span<const UnitSpec> specs, const ZeroSettings& zer
     plan.frozen_shards = shards_at(sizes, zero.parameters, zero.parameter_folder, plan.precision);
 }
 
-// Gradients::for_reduction() takes four copies to round a sum at this offset, or one for a small unit.
+// Gradients::for_reduction() takes four copies to round a sum at this offset: fewer for a small unit, and a
+// few more for a very large one.
 int64_t sum_offset_for(int64_t numel) {
-  constexpr int64_t kSmallNumel = 1 << 18, kSumAlignmentNumel = 128;
-  return round_up(std::max((numel + 14) / 15, std::min(numel, kSmallNumel)), kSumAlignmentNumel);
+  constexpr int64_t kSmallNumel = 1 << 18, kLargestOffsetNumel = 1 << 22, kSumAlignmentNumel = 128;
+  return round_up(std::clamp((numel + 14) / 15, std::min(numel, kSmallNumel), kLargestOffsetNumel),
+                  kSumAlignmentNumel);
 }
 
 void plan_gradients(std::span<const UnitSpec> specs, Plan& plan) {

@@ -143,8 +143,11 @@ Footprint shared_attention_memory(const AttentionSizes& sizes, const PassSizes& 
                sent = of_heads(sizes.heads + 2 * all_key_heads);
   const double sums =
       pass.trains() && sent > projections ? projections * kFp32Bytes / pass.element_bytes() : 0;
-  return AttentionMemory(largest, all_rows).total() +
-         Footprint{of_heads(sizes.heads), sent + std::max(projections, sums), 1};
+  const Footprint core = AttentionMemory(largest, all_rows).total();
+  // The result's second form is freed before attention's own backward pass.
+  const double result = of_heads(sizes.heads);
+  return {core.kept + result, std::max(core.passing - result, sent + std::max(projections, sums)),
+          core.states + 1};
 }
 
 Footprint attention_memory(const AttentionSizes& sizes, const PassSizes& pass) {

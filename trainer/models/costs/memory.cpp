@@ -37,6 +37,17 @@ Footprint layer_memory(const Dimensions& model, const LayerCost& layer, const Pa
   return total;
 }
 
+// By the time of a part's backward pass, the parts after it have let go of what they kept.
+double recomputed_layer_peak(const Dimensions& model, const LayerCost& layer, const PassSizes& pass) {
+  double kept = pass.per_token(to_real(model.adapters.layer_ranks)), peak = 0;
+  for (const PartCost& part : layer) {
+    const Footprint own = part.memory(pass);
+    peak = std::max(peak, kept + own.peak());
+    kept += own.kept;
+  }
+  return peak;
+}
+
 // The layers of an encoder or a decoder. Those in `dropped` come first, and keep nothing but their input.
 struct Stack {
   std::span<const LayerCost> dropped, kept;
@@ -75,23 +86,23 @@ Footprint stack_memory(const Dimensions& model, const Stack& stack) {
   };
   Footprint early{(2 - stack.offloaded_states()) * output}, late;
   for (const LayerCost& layer : stack.dropped)
-    early = early + outputs_of(layer) + Footprint{0, layer_memory(model, layer, stack.dropping()).peak()};
+    early = early + outputs_of(layer) + Footprint{0, recomputed_layer_peak(model, layer, stack.dropping())};
   for (const LayerCost& layer : stack.kept)
     late = late + outputs_of(layer) + layer_memory(model, layer, pass);
   Footprint total{early.kept + late.kept, std::max(late.passing, early.passing - late.kept)};
-  // A layer's backward pass receives gradients and hands them on. With offload, its input and the next one's
-  // come back from the host.
-  if (pass.trains()) total.passing += (stack.offloaded_states() > 0 ? 5 : 3) * output;
+  // A layer's backward pass receives gradients and hands them on.
+  if (pass.trains()) total.passing += 3 * output;
   return total;
 }
 
+// All of it is freed before the layers' backward pass.
 Footprint head_memory(const Dimensions& model, const PassSizes& pass) {
   const double labelled = pass.tokens.count * model.labelled_share, vocabulary = to_real(model.vocabulary);
   const auto chunk_rows =
       pass.trains() && !model.adapters.trains_head ? ops::frozen_head_chunk_rows : ops::head_chunk_rows;
   const double rows = std::min(labelled, to_real(chunk_rows(model.vocabulary, model.width)));
-  return {2 * pass.tensor(labelled, pass.width),
-          rows * vocabulary * pass.element_bytes() + pass.product(rows, pass.width, vocabulary)};
+  return {0, 2 * pass.tensor(labelled, pass.width) + rows * vocabulary * pass.element_bytes() +
+                 pass.product(rows, pass.width, vocabulary)};
 }
 
 // Generation caches the source's keys and values for each decoder layer. A GPU pads one layer's at a time.

@@ -60,16 +60,15 @@ UnitSpec unit_of_layer(const Decoder& d, const Layer& layer, const std::string& 
   return unit;
 }
 
-// A sublayer keeps the result of the norm before it, the input of the norm after it, and its residual sum.
-// The last of those sums is the layer's output, which is counted elsewhere.
+// A sublayer keeps its input, the result of the norm before it, and the input of the norm after it. The first
+// sublayer's input is counted elsewhere.
 LayerCost cost_of_layer(const Layer& layer) {
   LayerCost cost;
-  int64_t states = -1;
-  for (const auto& [before, part, after] : layer) {
-    cost.insert(cost.end(), part.cost.begin(), part.cost.end());
-    states += 1 + (before.empty() ? 0 : 1) + (after.empty() ? 0 : 1);
+  for (const Sublayer& each : layer) {
+    cost.push_back(kept_states_cost((&each == &layer.front() ? 0 : 1) + (each.norm_before.empty() ? 0 : 1)));
+    cost.insert(cost.end(), each.part.cost.begin(), each.part.cost.end());
+    if (!each.norm_after.empty()) cost.push_back(kept_states_cost(1));
   }
-  cost.push_back(kept_states_cost(states));
   return cost;
 }
 

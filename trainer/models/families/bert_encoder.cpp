@@ -144,7 +144,8 @@ Model build(const Config& c) {
                                        .key_heads = c.heads,
                                        .head_width = c.width / c.heads,
                                        .drops = c.attention_dropout > 0}),
-                       feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
+                       kept_states_cost(2), feed_forward_cost(c.width, c.hidden, c.activation),
+                       kept_states_cost(1)};
   Model model{.units = {root_unit(c)},
               .kind = ModelKind::kEncoder,
               .dimensions = {.vocabulary = c.vocabulary,

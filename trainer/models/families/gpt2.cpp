@@ -182,14 +182,15 @@ ModelOutput final_states(const Config& c, Scope& scope, Weights w, BlockInputs i
 
 Model make_gpt2(Fields& fields) {
   const Config c = read_config(fields);
-  const LayerCost cost{attention_cost({.width = c.width,
+  const LayerCost cost{kept_states_cost(1),
+                       attention_cost({.width = c.width,
                                        .heads = c.heads,
                                        .key_heads = c.heads,
                                        .head_width = c.width / c.heads,
                                        .causal = true,
                                        .alibi = c.alibi,
                                        .drops = c.attention_dropout > 0}),
-                       feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
+                       kept_states_cost(2), feed_forward_cost(c.width, c.hidden, c.activation)};
   Model model{
       .units = {root_unit(c)},
       .kind = ModelKind::kDecoder,

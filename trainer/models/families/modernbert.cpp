@@ -203,13 +203,14 @@ void add_classifier(Model& model, const Config& c, Classifier& classifier) {
 }
 
 LayerCost layer_cost(const Config& c, int64_t window) {
-  return {attention_cost({.width = c.width,
+  return {kept_states_cost(1),
+          attention_cost({.width = c.width,
                           .heads = c.heads,
                           .key_heads = c.heads,
                           .head_width = c.width / c.heads,
                           .window = window,
                           .drops = c.attention_dropout > 0}),
-          feed_forward_cost(c.width, c.hidden, c.activation), kept_states_cost(3)};
+          kept_states_cost(2), feed_forward_cost(c.width, c.hidden, c.activation)};
 }
 
 Model build(Fields& fields) {

@@ -124,8 +124,8 @@ Dimensions dimensions(const Config& c) {
                            .learned_bias = !reads_source});
   };
   const PartCost mlp = feed_forward_cost(c.d_model, c.d_ff, c.activation);
-  const LayerCost encoding{attention(false, false), mlp, residuals_cost(2)};
-  const LayerCost decoding{attention(true, false), attention(false, true), mlp, residuals_cost(3)};
+  const LayerCost encoding{residuals_cost(2), attention(false, false), mlp};
+  const LayerCost decoding{residuals_cost(3), attention(true, false), attention(false, true), mlp};
   return {.vocabulary = c.vocab_size,
           .width = c.d_model,
           .layers = std::vector(c.num_layers, encoding),
