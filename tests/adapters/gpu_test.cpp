@@ -46,7 +46,7 @@ TEST_CASE("LoRA on a GPU gives the CPU's losses, with padding, sharding, offload
                 3,
                 "cpu",
                 "nvme",
-                {"--gradient_checkpointing"},
+                {"--recompute_layers=99"},
                 kInFp32});
   check_on_gpu({"btlm", "{}", kAllLinear, 1, 3, "none", "cpu", {"--bf16"}, kInBf16});
   check_on_gpu({"t5",

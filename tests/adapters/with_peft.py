@@ -206,7 +206,7 @@ class Case:
         last = max((self.home / "ours").glob("checkpoint-*"))
         loaded = {"output": self.home / "ours", "checkpoint": last}
         if self.family in ("llama", "qwen2", "qwen3_moe"):
-            flags = ["--use_peft", "--zero_stage=3", "--gradient_checkpointing"]
+            flags = ["--use_peft", "--zero_stage=3", "--recompute_layers=99"]
             report["curves"]["3 ranks"] = self.train("theirs", "three", *flags, ranks=3)
             loaded["checkpoint of 3 ranks"] = self.home / "three" / last.name
         for name, path in loaded.items():

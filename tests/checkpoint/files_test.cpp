@@ -127,6 +127,23 @@ TEST_CASE("a manifest with an impossible batch size is refused") {
   CHECK_THROWS_WITH(read_manifest(output.path()), has("train_batch_size is above"));
 }
 
+TEST_CASE("a manifest keeps the run's plan, may lack one, and is refused with an impossible one") {
+  const ScratchDir output;
+  Manifest manifest;
+  const auto read_back = [&] {
+    write_manifest(output.path(), manifest);
+    return read_manifest(output.path()).run.plan;
+  };
+  CHECK_FALSE(read_back());
+  for (const std::optional<int> shard_size : {std::optional(8), std::optional<int>()}) {
+    manifest.run.plan = {
+        16, 8, true, {"zero_stage"}, {3, shard_size, Offload::kNvme, Offload::kCpu, 5, true}};
+    CHECK(read_back() == manifest.run.plan);
+  }
+  manifest.run.plan->choice.shard_size = 5;
+  CHECK_THROWS_WITH(read_back(), has("its plan is not a valid one"));
+}
+
 TEST_CASE("the newest intact checkpoint is found by step, skipping damaged and foreign folders") {
   const ScratchDir output;
   CHECK_FALSE(newest_intact_checkpoint(output.path(), ignore));

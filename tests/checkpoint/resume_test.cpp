@@ -101,7 +101,7 @@ TEST_CASE("resuming is bit for bit at every stage, offload and precision", "[ful
                     engine(runs, stage, offloads.at(variant), offloads.at((variant + 1) % 3)) +
                         Command{precisions.at((stage + variant) % 3), "--gradient_accumulation_steps=2",
                                 "--per_device_train_batch_size=2",
-                                variant == 1 ? "--save_in_background=false" : "--gradient_checkpointing"},
+                                variant == 1 ? "--save_in_background=false" : "--recompute_layers=99"},
                     {4, 8});
 }
 

@@ -53,7 +53,7 @@ TEST_CASE("With odd sizes a GPU trains, adapts and continues Qwen3.5 as the CPU 
   check_follows_cpu(model, on_gpu(), "full", {"--line_by_line=false", "--block_size=150", "--max_steps=2"});
   const Command lora{"--use_peft", "--lora_r=5", "--lora_dropout=0.2", "--lora_target_modules=all-linear",
                      "--max_steps=2"};
-  check_follows_cpu(model, on_gpu(), "lora", lora + Command{"--gradient_checkpointing"});
+  check_follows_cpu(model, on_gpu(), "lora", lora + Command{"--recompute_layers=99"});
   check_follows_cpu(model, on_gpu(), "qlora", lora + Command{"--load_in_4bit"});
   const Command generate{"generate", "--model_name_or_path=" + model / "full", "--max_new_tokens=6",
                          "--num_beams=3", "--prompt=ba de fi"};
@@ -63,7 +63,7 @@ TEST_CASE("With odd sizes a GPU trains, adapts and continues Qwen3.5 as the CPU 
 TEST_CASE("A GPU's peak with Qwen3.5 is within a tenth of the plan") {
   const auto [lengths, flags] = GENERATE(table<std::vector<Lengths>, Command>({
       {ragged_lengths(8, {300}, {2000}), {"--per_device_train_batch_size=4"}},
-      {{{32768}}, {"--per_device_train_batch_size=1", "--gradient_checkpointing"}},
+      {{{32768}}, {"--per_device_train_batch_size=1", "--recompute_layers=99"}},
       {std::vector<Lengths>(32, {200}),
        {"--per_device_train_batch_size=32", "--use_peft", "--lora_target_modules=all-linear",
         "--load_in_4bit"}},

@@ -30,7 +30,7 @@ TEST_CASE("Adapters on experts give the CPU's losses on a GPU, with padding and 
   const Apart in_fp32{2e-7, 1.5e-6};
   check_experts_on_gpu(TinyModel("mixtral", kOddExperts),
                        {"--lora_target_modules=all-linear", "--load_in_4bit"}, 3,
-                       {"--zero_stage=3", "--gradient_checkpointing"}, in_fp32);
+                       {"--zero_stage=3", "--recompute_layers=99"}, in_fp32);
   check_experts_on_gpu(TinyModel("gpt_oss", kOddExperts), kOnExperts + Command{"--load_in_4bit"}, 1, {},
                        in_fp32);
   // In bf16, one launch dequantizes all the experts for the grouped GEMM, with or without padding. Every

@@ -4,9 +4,12 @@
 namespace strain::test {
 namespace {
 
-const Command kQloraOnExperts{
-    "--use_peft", "--lora_target_modules=all-linear", "--load_in_4bit",
-    "--bf16",     "--gradient_checkpointing",         "--per_device_train_batch_size=1"};
+const Command kQloraOnExperts{"--use_peft",
+                              "--lora_target_modules=all-linear",
+                              "--load_in_4bit",
+                              "--bf16",
+                              "--recompute_layers=99",
+                              "--per_device_train_batch_size=1"};
 
 nlohmann::json qwen3_30b() {
   return {{"model_type", "qwen3_moe"},
@@ -27,7 +30,7 @@ nlohmann::json qwen3_30b() {
 TEST_CASE("In 4 bits, Qwen3-30B-A3B fits a GPU of 40 GB with adapters on its experts") {
   Workspace workspace(qwen3_30b());
   workspace.write_records({{2048}});
-  const Command flags = kQloraOnExperts + Command{"--gpu_memory=39G"};
+  const Command flags = kQloraOnExperts + Command{"--gpu_memory=39G", "--offload=none"};
   CHECK(workspace.planned(flags).at("fits") == true);
   CHECK(workspace.planned(flags + Command{"--load_in_4bit=false"}).at("fits") == false);
 }

@@ -52,7 +52,7 @@ const std::vector<TrlCase> kTrlCases{
     {"sft", {"--per_device_train_batch_size=6"}},
     {"sft",
      {"--per_device_train_batch_size=1", "--gradient_accumulation_steps=6", "--router_aux_loss_coef=0.5"},
-     {"--gradient_accumulation_steps=2", "--zero_stage=3", "--gradient_checkpointing"},
+     {"--gradient_accumulation_steps=2", "--zero_stage=3", "--recompute_layers=99"},
      3,
      62},
     {"dpo", {"--per_device_train_batch_size=6"}},

@@ -40,7 +40,7 @@ TEST_CASE("An H100's grouped GEMM trains the experts as the CPU does") {
 
 TEST_CASE("In fp32 a GPU takes one GEMM for each expert, and routes as the CPU does") {
   const TinyModel model("gpt_oss", kOddExperts);
-  const Command flags{"--router_aux_loss_coef=0.1", "--gradient_checkpointing"};
+  const Command flags{"--router_aux_loss_coef=0.1", "--recompute_layers=99"};
   const Apart found = apart(model.train(on_h100(1), "gpu", flags), model.train(on_cpu(), "cpu", flags));
   CHECK(found.loss < 2e-7);
   CHECK(found.norm < 1.5e-6);

@@ -169,7 +169,7 @@ TEST_CASE("a step moves each parameter once each way, and never stops a stream")
       Variant{{"--zero_stage=2"}, 4, 1, false}, Variant{{"--zero_stage=2", "--offload=cpu"}, 4, 1, true},
       Variant{{"--zero_stage=2", "--bf16", "--gradient_accumulation_steps=2"}, 2, 2, false},
       Variant{{"--zero_stage=1", "--bf16", "--offload=cpu", "--gradient_accumulation_steps=2",
-               "--gradient_checkpointing"},
+               "--recompute_layers=99"},
               2,
               1,
               true});

@@ -38,7 +38,7 @@ def llama_1b() -> Run:
 
 
 def lora_8b() -> Run:
-    flags = ["--use_peft", "--lora_target_modules=all-linear", "--lora_dropout=0", "--gradient_checkpointing"]
+    flags = ["--use_peft", "--lora_target_modules=all-linear", "--lora_dropout=0", "--recompute_layers=99"]
     return replace(synthetic.llama("Llama-3-8B", 4096, 14336, 32), tokens=4096, flags=flags)
 
 

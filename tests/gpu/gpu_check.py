@@ -160,7 +160,7 @@ def value_checks(checks: Checks) -> dict[str, Callable[[], str]]:
     trainings = {
         "fp32": (),
         "offload": ("--offload=cpu",),
-        "accumulation and recomputation": (accumulate, "--gradient_checkpointing"),
+        "accumulation and recomputation": (accumulate, "--recompute_layers=99"),
         "stage 3": ("--zero_stage=3", accumulate),
         "parameter offload": parameters_on("cpu"),
         "NVMe offload": parameters_on("nvme"),

@@ -83,7 +83,7 @@ class TracedRun {
                     number("per_device_train_batch_size", kMicroBatchSize),
                     number("gradient_accumulation_steps", setup_.accumulation)};
     if (setup_.precision != "fp32") command.push_back("--" + setup_.precision);
-    if (setup_.recompute) command.emplace_back("--gradient_checkpointing");
+    if (setup_.recompute) command.emplace_back("--recompute_layers=99");
     const std::string preload =
         fmt::format("{0}/dry_cuda.so:{0}/dry_aten.so:{0}/dry_pmix.so", (build_dir() / "tests/lib").string());
     outcome_ = run_ok(command + task_, {.environment = {{"LD_PRELOAD", preload},

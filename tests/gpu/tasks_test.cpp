@@ -18,7 +18,7 @@ TEST_CASE("DPO, a reward model and classifiers give the CPU's figures on a GPU")
            "texts",
            {"--task=dpo", "--loss_type", "sigmoid", "ipo", "hinge", "apo_zero", "sft", "--beta=0.5"},
            1e-4},
-      Case{"gpt2", "texts", {"--task=dpo", "--bf16", "--zero_stage=3", "--gradient_checkpointing"}, 1e-2},
+      Case{"gpt2", "texts", {"--task=dpo", "--bf16", "--zero_stage=3", "--recompute_layers=99"}, 1e-2},
       Case{"llama",
            "texts",
            {"--task=reward", "--center_rewards_coefficient=0.1", "--full_determinism"},

@@ -117,7 +117,7 @@ void check_training(const std::string& family, std::span<const Case> cases) {
     const Command flags{kPrecisions[each[kPrecision]].flag,
                         fmt::format("--gradient_accumulation_steps={}", micro_batches),
                         fmt::format("--per_device_train_batch_size={}", 6 / place.ranks / micro_batches),
-                        fmt::format("--gradient_checkpointing={}", each[kRecomputes] == 1)};
+                        fmt::format("--recompute_layers={}", each[kRecomputes] == 1 ? 99 : 0)};
     CAPTURE(place.ranks, place.words, each[kStage], offload.optimizer, offload.parameters, flags);
     const Figures found =
         model.train(place, fmt::format("gpu{}", runs),
@@ -194,7 +194,7 @@ TEST_CASE("Gemma 4's experts train on a GPU as on the CPU") {
   const TinyModel model(
       "gemma4_text",
       {{"enable_moe_block", true}, {"num_experts", 5}, {"top_k_experts", 2}, {"moe_intermediate_size", 12}});
-  check_close(model.train(on_gpu(), "gpu", {"--gradient_checkpointing"}), model.train(on_cpu(), "cpu"),
+  check_close(model.train(on_gpu(), "gpu", {"--recompute_layers=99"}), model.train(on_cpu(), "cpu"),
               kPrecisions[0]);
 }
 

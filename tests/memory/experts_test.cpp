@@ -40,7 +40,7 @@ TEST_CASE("a mixture of experts takes within a tenth of the plan on a GPU") {
   workspace.write_records(ragged_lengths(32, {4000}, {4096}));
   check_mixture_on_h100(workspace,
                         {"--bf16", "--per_device_train_batch_size=16", "--max_steps=2",
-                         GENERATE("--gradient_checkpointing=false", "--gradient_checkpointing=true")},
+                         GENERATE("--recompute_layers=0", "--recompute_layers=99")},
                         1);
 }
 

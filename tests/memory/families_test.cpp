@@ -46,7 +46,7 @@ TEST_CASE("each family's peak on a GPU is within a tenth of the plan") {
 
 TEST_CASE("each family's peak on a GPU follows the plan with recomputation and with LoRA", "[full]") {
   const char* changes = GENERATE(from_range(kFamilyChanges));
-  check_gpu_peak(changes, {"--gradient_checkpointing"});
+  check_gpu_peak(changes, {"--recompute_layers=99"});
   check_gpu_peak(changes, {"--use_peft", "--lora_target_modules=all-linear"});
 }
 

@@ -67,7 +67,7 @@ TEST_CASE("memory and its peaks stay flat over 1000 steps of varying lengths", "
   const Workspace workspace(nlohmann::json{{"dropout_rate", 0.1}});
   const Command settings =
       GENERATE(Command{"--zero_stage=2", "--offload=cpu", "--bf16"},
-               Command{"--zero_stage=3", "--offload=nvme", "--fp16", "--gradient_checkpointing"});
+               Command{"--zero_stage=3", "--offload=nvme", "--fp16", "--recompute_layers=99"});
   const Command flags{"--use_cpu", "--no_shuffle=false", "--save_steps=50", "--max_steps=1100"};
   const Samples samples = watch_run(workspace, workspace.train(settings + flags));
   const Memory early = over_100_steps(samples, 100), late = over_100_steps(samples, 1000);

@@ -58,7 +58,7 @@ Peak peak_of(const Workspace& workspace, const Case& each, Where where, int rank
                            {"train_micro_batch_size_per_gpu", where == Where::kCpu ? 2 : 8},
                            {"gradient_accumulation_steps", each.accumulation}};
   const Command flags{workspace.configure(configuration),
-                      fmt::format("--gradient_checkpointing={}", each.recompute),
+                      fmt::format("--recompute_layers={}", each.recompute ? 99 : 0),
                       fmt::format("--use_cpu={}", where == Where::kCpu), "--max_steps=2"};
   const json plan = workspace.planned(flags + Command{"--world_size", std::to_string(ranks)});
   const double device = mebibytes(plan.at("device_bytes_per_rank"));

@@ -59,27 +59,28 @@ TEST_CASE("a plan needs only config.json and follows ZeRO's arithmetic") {
   CHECK_FALSE(std::filesystem::exists(workspace / "out"));
 }
 
-TEST_CASE("a smaller GPU is advised to use slower settings, and they fit") {
+TEST_CASE("a smaller GPU gets a slower plan, and a user's own settings are advised to change to it") {
   const Workspace workspace(t5_3b());
   const Command run{"--bf16", "--world_size=4", "--max_source_length=512", "--per_device_train_batch_size=8"};
+  const Command own = only_splitting() + Command{"--zero_stage=2"};
   for (const auto& [limit, expected] : std::vector<std::pair<Command, std::string>>{
-           {{"--gpu_memory=80G"}, "--zero_stage 1 --offload none\n"},
-           {{"--gpu_memory=17G"}, "--zero_stage 3 --offload none --gradient_checkpointing\n"},
-           {{"--gpu_memory=10G"}, "--zero_stage 2 --offload cpu --gradient_checkpointing\n"},
-           {{"--gpu_memory=10G", "--node_memory=24G"},
-            "--zero_stage 2 --offload nvme --gradient_checkpointing\n"}}) {
-    const std::string text = run_ok(workspace.plan(run + limit)).out;
-    CHECK_THAT(text, has(expected));
-    const json advised = workspace.planned(run + limit + words_after("cheapest", text));
+           {{"--gpu_memory=80G"}, "ZeRO stage 1, no recomputation, no offload"},
+           {{"--gpu_memory=17G"}, "ZeRO stage 3,"},
+           {{"--gpu_memory=10G"}, "offloaded to the host"},
+           {{"--gpu_memory=10G", "--node_memory=24G"}, "fits      no\ncheapest  --offload nvme\n"}}) {
+    CHECK_THAT(run_ok(workspace.plan(run + limit)).out, has(expected));
+    const Command changes = words_after("cheapest", run_ok(workspace.plan(run + own + limit)).out);
+    const json advised = workspace.planned(run + own + limit + changes);
     CHECK(advised.at("fits") == true);
     const json cheapest = workspace.planned(run + limit).at("cheapest");
     for (const auto& [name, value] : cheapest.items()) CHECK(advised.at(name) == value);
   }
+  CHECK_THAT(run_ok(workspace.plan(run + Command{"--gpu_memory=17G"})).out, !has("cheapest"));
   const json tight = workspace.planned(run + Command{"--gpu_memory=3400M"});
-  CHECK(tight.at("fits") == false);
-  CHECK(tight.at("cheapest").at("offload_param") == "cpu");
-  CHECK(tight.at("cheapest").at("micro_batch_size") < 4);
-  CHECK(tight.at("cheapest").at("train_batch_size") == 32);
+  CHECK(tight.at("fits") == true);
+  CHECK(tight.at("offload_param") == "cpu");
+  CHECK(tight.at("examples_per_pass") < 8);
+  CHECK(tight.at("train_batch_size") == 32);
   CHECK(workspace.planned(run + Command{"--gpu_memory=1G"}).at("cheapest").is_null());
 }
 
@@ -94,7 +95,7 @@ TEST_CASE("the largest possible sizes give a plan without overflowing or hanging
 TEST_CASE("a record beyond the job's memory is refused by name, with settings that fit") {
   Workspace workspace(json{{"d_model", 8}, {"d_ff", 8192}});
   workspace.write_records({{20, 8}, {30, 8}, {1000, 60}, {20, 64}, {1000, 60}});
-  const Command run{"--use_cpu", "--max_steps=1", "--save_strategy=no"};
+  const Command run = only_splitting() + Command{"--use_cpu", "--max_steps=1", "--save_strategy=no"};
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
     return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + workspace.train(run + flags);
   };
@@ -129,7 +130,8 @@ TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluat
 TEST_CASE("plan and train agree on whether a run fits, and on whether it splits") {
   Workspace workspace(medium_llama());
   workspace.write_records(ragged_lengths(8, {8000}, {8192}));
-  const Command flags{"--bf16", "--per_device_train_batch_size=8", "--max_steps=1"};
+  const Command flags =
+      only_splitting() + Command{"--bf16", "--per_device_train_batch_size=8", "--max_steps=1"};
   const auto [mebibytes, fits, splits] =
       GENERATE(table<int64_t, bool, bool>({{12000, true, false}, {5000, true, true}, {1000, false, false}}));
   const json plan = workspace.planned(flags + Command{"--gpu_memory=" + std::to_string(mebibytes) + "M"});
@@ -145,8 +147,10 @@ TEST_CASE("plan and train agree on whether a run fits, and on whether it splits"
 
 TEST_CASE("a run beyond the GPU's memory is refused before it allocates") {
   const Workspace workspace(t5_3b());
-  const std::string message = refusal(run(on_dry_run_gpu() + workspace.train({"--bf16"})));
+  const std::string message =
+      refusal(run(on_dry_run_gpu() + Command{"SLURM_MEM_PER_NODE=4000"} + workspace.train({"--bf16"})));
   CHECK_THAT(message, has("even with no records") && has("on its GPU, and stand-in A100") && has("GiB free"));
+  CHECK_THAT(message, has("With --mem=") && has("it fits by offloading to the host") && !has("No stage"));
 }
 
 }  // namespace

@@ -63,14 +63,15 @@ TEST_CASE("Llama-3-8B's reserve stays within a tenth of the plan on ragged recor
 TEST_CASE("a run whose longest record only just fits the GPU survives many ragged steps") {
   const auto [shape, most, settings] = GENERATE(table<json, Lengths, Command>({
       {medium_llama(), {8192}, {"--bf16"}},
-      {medium_llama(), {8192}, {"--gradient_checkpointing", "--zero_stage=3"}},
+      {medium_llama(), {8192}, {"--recompute_layers=99", "--zero_stage=3"}},
       {medium_t5(), {2048, 512}, {"--bf16", "--zero_stage=2", "--offload=cpu"}},
-      {medium_t5(), {4095, 256}, {"--bf16", "--gradient_checkpointing"}},
+      {medium_t5(), {4095, 256}, {"--bf16", "--recompute_layers=99"}},
   }));
   Workspace workspace(shape);
   workspace.write_records(ragged_lengths(96, {8, most.target / 64}, most));
-  const Command flags = settings + Command{"--no_shuffle=false", "--max_steps=12", "--max_eval_samples=16",
-                                           "--validation_file=" + workspace / "records.jsonl"};
+  const Command flags = only_splitting() + settings +
+                        Command{"--no_shuffle=false", "--max_steps=12", "--max_eval_samples=16",
+                                "--validation_file=" + workspace / "records.jsonl"};
   // Gradient accumulation makes the estimate include the fp32 gradient sums, which a split step needs too.
   const double least = planned_bytes(
       workspace, flags + Command{"--zero_stage=2"} + settings +
@@ -90,8 +91,8 @@ TEST_CASE("a packed record counts as its padded sequences where attention pads")
   std::vector<Lengths> records(4, {1000});
   records.insert(records.end(), size_t{4} * 50, {20});
   workspace.write_records(records);
-  const Command flags{"--packing", "--max_seq_length=1999", "--per_device_train_batch_size=4",
-                      "--max_steps=2"};
+  const Command flags = only_splitting() + Command{"--packing", "--max_seq_length=1999",
+                                                   "--per_device_train_batch_size=4", "--max_steps=2"};
   const std::string gpu = gpu_of(8000 * kMebibyte);
   CHECK_THAT(gpu_use(workspace, workspace.train(flags + Command{"--bf16"}), {gpu}).outcome.err,
              !has("are split"));
@@ -104,10 +105,11 @@ TEST_CASE("a packed record counts as its padded sequences where attention pads")
 TEST_CASE("generation is split where its beams would not fit") {
   Workspace workspace(medium_t5());
   workspace.write_records(ragged_lengths(64, {8, 2}, {32, 8}));
-  const Command flags{"--max_steps=1",           "--validation_file=" + workspace / "records.jsonl",
-                      "--predict_with_generate", "--per_device_eval_batch_size=64",
-                      "--num_beams=64",          "--generation_max_length=16",
-                      "--min_length=16",         "--config_overrides=vocab_size=96,num_heads=12"};
+  const Command flags = only_splitting() +
+                        Command{"--max_steps=1",           "--validation_file=" + workspace / "records.jsonl",
+                                "--predict_with_generate", "--per_device_eval_batch_size=64",
+                                "--num_beams=64",          "--generation_max_length=16",
+                                "--min_length=16",         "--config_overrides=vocab_size=96,num_heads=12"};
   const double planned = planned_bytes(workspace, flags);
   check_reserve("generation", planned, gpu_use(workspace, workspace.train(flags)));
   CHECK_THAT(gpu_use(workspace, workspace.train(flags), {gpu_of(planned / 2)}).outcome.err,
@@ -117,7 +119,7 @@ TEST_CASE("generation is split where its beams would not fit") {
 TEST_CASE("the user's settings for the allocator are obeyed") {
   Workspace workspace(medium_llama());
   workspace.write_records(growing_lengths(4, {4096}));
-  const Command flags{"--bf16", "--per_device_train_batch_size=4"};
+  const Command flags = only_splitting() + Command{"--bf16", "--per_device_train_batch_size=4"};
   const double planned = planned_bytes(workspace, flags);
   const GpuUse unreserved = gpu_use(workspace, workspace.train(flags + Command{"--max_steps=1"}),
                                     {"PYTORCH_ALLOC_CONF=max_split_size_mb:64"});

@@ -38,13 +38,13 @@ void check_same_steps(const std::vector<json>& found, const std::vector<json>& e
 TEST_CASE("a run that splits stays within its memory, says so once, and keeps its results") {
   Workspace workspace(wide_t5());
   workspace.write_records(ragged_lengths(32, {100, 4}, {200, 8}));
-  const Command flags{"--use_cpu",
-                      "--max_steps=1",
-                      "--per_device_train_batch_size=16",
-                      "--per_device_eval_batch_size=32",
-                      "--validation_file=" + workspace / "records.jsonl",
-                      "--predict_with_generate",
-                      "--num_beams=2"};
+  const Command flags = only_splitting() + Command{"--use_cpu",
+                                                   "--max_steps=1",
+                                                   "--per_device_train_batch_size=16",
+                                                   "--per_device_eval_batch_size=32",
+                                                   "--validation_file=" + workspace / "records.jsonl",
+                                                   "--predict_with_generate",
+                                                   "--num_beams=2"};
   const double whole_peak = resident_mebibytes(workspace, workspace.train(flags));
   const std::vector<json> whole = workspace.metrics();
   const json whole_scores = json::parse(contents(workspace / "out/eval.jsonl"));
@@ -70,8 +70,8 @@ TEST_CASE("a run that splits survives a limit that the kernel enforces") {
   Workspace workspace(wide_t5());
   workspace.write_records(ragged_lengths(32, {100, 4}, {300, 8}));
   const Command limited{"bash", "-c", R"(ulimit -d 400000 && exec "$@")", "bash"};
-  const Command training =
-      workspace.train({"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=32"});
+  const Command training = workspace.train(
+      only_splitting() + Command{"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=32"});
   CHECK_THAT(run_ok(limited + training).err, has(kSplitNote) && has("ulimit -d"));
   // Threads that start after the first tensors still find room for their stacks.
   const Command threaded{"--use_cpu", "--max_steps=1", "--per_device_train_batch_size=2"};
@@ -87,7 +87,8 @@ TEST_CASE("a step that needs no split gives bitwise the same results under a mem
   Workspace workspace(wide_t5());
   std::vector<Lengths> records = ragged_lengths(24, {10, 2}, {60, 8});
   records[3] = {600, 8};
-  const Command flags{"--use_cpu", "--bf16", "--per_device_train_batch_size=8", "--num_train_epochs=1"};
+  const Command flags = only_splitting() + Command{"--use_cpu", "--bf16", "--per_device_train_batch_size=8",
+                                                   "--num_train_epochs=1"};
   const bool ends_in_long_batch = GENERATE(false, true);
   if (ends_in_long_batch) records.insert(records.end(), 8, {600, 8});
   workspace.write_records(records);
@@ -107,6 +108,7 @@ TEST_CASE("ranks with unequal memory split alike") {
   Workspace workspace(wide_t5());
   workspace.write_records(ragged_lengths(24, {20, 2}, {300, 8}));
   const Command flags =
+      only_splitting() +
       GENERATE(
           Command{"--zero_stage=3", "--per_device_train_batch_size=8"},
           Command{"--zero_stage=1", "--per_device_train_batch_size=4", "--gradient_accumulation_steps=2"}) +
@@ -127,7 +129,8 @@ TEST_CASE("ranks with unequal memory split alike") {
 TEST_CASE("a resumed run with a little more memory splits the same steps") {
   Workspace workspace(wide_t5());
   workspace.write_records(ragged_lengths(64, {20, 2}, {120, 8}));
-  const Command flags{"--use_cpu", "--max_steps=4", "--per_device_train_batch_size=16", "--save_steps=2"};
+  const Command flags = only_splitting() + Command{"--use_cpu", "--max_steps=4",
+                                                   "--per_device_train_batch_size=16", "--save_steps=2"};
   const auto last_limit = [&] {
     return json::parse(contents(workspace / "out/checkpoint-4/manifest.json")).at("split_above_bytes");
   };

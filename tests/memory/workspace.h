@@ -84,6 +84,11 @@ GpuUse gpu_use(const Workspace& workspace, const Command& command, const Command
 // Runs the command, and returns the highest peak resident memory of any rank, in MiB.
 double resident_mebibytes(const Workspace& workspace, const Command& command, int ranks = 1);
 
+// Returns the flags under which strain can save memory only by splitting batches.
+inline Command only_splitting() {
+  return {"--zero_stage=1", "--offload=none", "--recompute_layers=0", "--activation_offloading=false"};
+}
+
 // Requires that the run failed with exactly one error message, and returns that message.
 std::string refusal(const Outcome& outcome);
 

@@ -6,13 +6,9 @@ namespace {
 
 using nlohmann::json;
 
-const Command kUsualQlora{"--use_peft",
-                          "--lora_r=16",
-                          "--lora_target_modules=all-linear",
-                          "--load_in_4bit",
-                          "--bf16",
-                          "--gradient_checkpointing",
-                          "--per_device_train_batch_size=1"};
+const Command kUsualQlora{
+    "--use_peft", "--lora_r=16",           "--lora_target_modules=all-linear", "--load_in_4bit",
+    "--bf16",     "--recompute_layers=99", "--per_device_train_batch_size=1"};
 
 json llama_3(int width, int hidden, int layers) {
   return {{"model_type", "llama"},       {"vocab_size", 128256},
@@ -38,13 +34,14 @@ PlannedPeak planned_peak(int width, int layers, int tokens) {
 TEST_CASE("In 4 bits, Llama-3-8B fits a GPU of 12 GiB and Llama-3-70B one of 48 GiB or 16 GiB") {
   Workspace small(llama_3(4096, 14336, 32));
   small.write_records({{4096}});
-  CHECK(small.planned(kUsualQlora + Command{"--gpu_memory=12G"}).at("fits") == true);
-  CHECK(small.planned(kUsualQlora + Command{"--gpu_memory=12G", "--load_in_4bit=false"}).at("fits") == false);
+  const Command on_gpu = kUsualQlora + Command{"--offload=none"};
+  CHECK(small.planned(on_gpu + Command{"--gpu_memory=12G"}).at("fits") == true);
+  CHECK(small.planned(on_gpu + Command{"--gpu_memory=12G", "--load_in_4bit=false"}).at("fits") == false);
 
   Workspace large(llama_3(8192, 28672, 80));
   large.write_records({{2048}});
   const Command nested = kUsualQlora + Command{"--use_bnb_nested_quant"};
-  CHECK(large.planned(nested + Command{"--gpu_memory=48G"}).at("fits") == true);
+  CHECK(large.planned(nested + Command{"--gpu_memory=48G", "--offload=none"}).at("fits") == true);
   const std::string offload = large.configure(json::parse(R"({"zero_optimization": {"stage": 3,
       "offload_param": {"device": "cpu"}, "offload_optimizer": {"device": "cpu"}}})"));
   CHECK(large.planned(nested + Command{"--gpu_memory=16G", offload}).at("fits") == true);

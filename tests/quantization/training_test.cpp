@@ -128,7 +128,7 @@ TEST_CASE("4-bit models have the weights that transformers gives them, and train
 TEST_CASE("QLoRA trains on GPUs as on the CPU") {
   const auto [family, changes, ranks, stage, offload, flags] =
       GENERATE(table<std::string, json, int, int, std::string, Command>({
-          {"llama", kOddLlama, 3, 3, "cpu", {"--use_bnb_nested_quant", "--gradient_checkpointing"}},
+          {"llama", kOddLlama, 3, 3, "cpu", {"--use_bnb_nested_quant", "--recompute_layers=99"}},
           {"qwen3", json::object(), 1, 0, "none", {"--bf16", "--use_bnb_nested_quant"}},
           {"btlm", json::object(), 3, 2, "none", {"--fp16", "--bnb_4bit_quant_type=fp4"}},
           {"t5", json::object(), 1, 3, "nvme", {}},

@@ -100,8 +100,7 @@ TEST_CASE_METHOD(TwoSets,
 TEST_CASE_METHOD(TwoSets, "a mixture and NEFTune give the same losses on three ranks as on one") {
   if (run({"sh", "-c", "command -v mpirun"}).status != 0) skip("there is no mpirun");
   const std::string keys = held_out + "max_steps: 2\nneftune_noise_alpha: 5\n";
-  succeed("train --per_device_train_batch_size 2 --gradient_checkpointing --output_dir three", keys,
-          mpirun(3));
+  succeed("train --per_device_train_batch_size 2 --recompute_layers=99 --output_dir three", keys, mpirun(3));
   succeed("train --per_device_train_batch_size 6", keys);
   for (const size_t step : {0, 1})
     CHECK(losses("three").at(step) == Approx(losses("out").at(step)).epsilon(1e-5));

@@ -27,7 +27,7 @@ Command python_script(const char* name) { return {python(), "-B", source_dir() /
 // one rank on the dry run's GPU.
 constexpr const char* kDrySrun = R"(#!/bin/bash
 [[ $1 != --deepspeed=* ]] || export STRAIN_DEEPSPEED_CONFIG=${1#*=}
-strain plan "${@:4}" --world_size "$DRY_PMIX_SIZE" --json >plan.json 2>/dev/null
+strain plan "${@:4}" --world_size "$DRY_PMIX_SIZE" --gpu_memory 40G --json >plan.json 2>/dev/null
 PMIX_NAMESPACE=dry PMIX_RANK=$RANK_TO_PLAY DRY_CUDA_TOTALS=totals.json LD_PRELOAD=$LD_PRELOAD:$DRY_PMIX exec "${@:2}"
 )";
 

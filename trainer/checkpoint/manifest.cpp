@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "trainer/checkpoint/checksums.h"
+#include "trainer/config/words.h"
 #include "trainer/io/file.h"
 #include "trainer/io/json_file.h"
 #include "trainer/io/unicode.h"
@@ -92,6 +93,41 @@ ordered_json best_fields(const BestSoFar& best) {
   return fields;
 }
 
+SavedPlan parse_plan(const json& fields) {
+  const auto place = [&](const char* key) {
+    const std::optional<Offload> found = config::to_offload(fields.at(key).get<std::string>());
+    if (!found) throw Error("its plan's {} is not none, cpu or nvme", key);
+    return *found;
+  };
+  SavedPlan plan{fields.at("ranks"),
+                 fields.at("node_ranks"),
+                 fields.at("device") == "gpu",
+                 fields.at("chosen").get<std::vector<std::string>>(),
+                 {fields.at("zero_stage"), std::nullopt, place("offload_optimizer"), place("offload_param"),
+                  fields.at("recompute_layers"), fields.at("activation_offloading")}};
+  const int shards = fields.at("zero_shard_size");
+  PlanChoice& choice = plan.choice;
+  if (choice.stage < 0 || choice.stage > 3 || choice.recomputed_layers < 0 || shards < 1 ||
+      plan.ranks < shards || plan.ranks % shards != 0)
+    throw Error("its plan is not a valid one");
+  if (shards < plan.ranks) choice.shard_size = shards;
+  return plan;
+}
+
+ordered_json plan_fields(const SavedPlan& plan) {
+  const PlanChoice& choice = plan.choice;
+  return {{"ranks", plan.ranks},
+          {"node_ranks", plan.node_ranks},
+          {"device", plan.on_gpu ? "gpu" : "cpu"},
+          {"chosen", plan.chosen},
+          {"zero_stage", choice.stage},
+          {"zero_shard_size", choice.shard_size.value_or(plan.ranks)},
+          {"offload_optimizer", config::name_of(choice.optimizer)},
+          {"offload_param", config::name_of(choice.parameters)},
+          {"recompute_layers", choice.recomputed_layers},
+          {"activation_offloading", choice.offloads_activations}};
+}
+
 Manifest parse(const json& fields) {
   Manifest manifest;
   RunState& run = manifest.run;
@@ -116,6 +152,7 @@ Manifest parse(const json& fields) {
   if (const auto start = fields.find("baseline"); start != fields.end())
     run.baseline = Baseline{start->at("step"), start->at("loss"), start->at("is_sample"), start->at("data")};
   if (fields.contains("best")) run.best = parse_best(fields.at("best"), run.totals.steps);
+  if (fields.contains("plan")) run.plan = parse_plan(fields.at("plan"));
   for (const json& setting : fields.at("facts"))
     run.compared_settings.push_back({setting.at("name"), setting.at("value"), setting.value("source", "")});
   if (fields.at("chunk_bytes") != kChunkBytes) throw Error("chunk_bytes is not {}", kChunkBytes);
@@ -169,6 +206,7 @@ void write_manifest(const fs::path& checkpoint, const Manifest& manifest) {
   }
   if (run.split_above_bytes > 0) fields["split_above_bytes"] = run.split_above_bytes;
   if (run.best) fields["best"] = best_fields(*run.best);
+  if (run.plan) fields["plan"] = plan_fields(*run.plan);
   fields["facts"] = ordered_json::array();
   for (const auto& [name, value, source] : run.compared_settings) {
     fields["facts"].push_back({{"name", name}, {"value", value}});

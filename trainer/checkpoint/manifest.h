@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "runtime/error.h"
-#include "trainer/config/settings.h"
+#include "trainer/config/plan_choice.h"
 #include "trainer/report/results.h"
 #include "trainer/zero/state.h"
 
@@ -63,6 +63,17 @@ struct BestSoFar {
   std::optional<Evaluation> checkpoint;  // the latest evaluation that was the best and has a checkpoint
 };
 
+// The plan that a run trained with, and what it was chosen for.
+struct SavedPlan {
+  int ranks = 1;
+  int node_ranks = 1;
+  bool on_gpu = false;
+  std::vector<std::string> chosen;  // the names of the choices that the user had left open
+  PlanChoice choice;
+
+  bool operator==(const SavedPlan&) const = default;
+};
+
 struct RunState {
   RunTotals totals;  // `totals.records` is also the position in the global order of examples
   int64_t total_steps = 0;
@@ -77,6 +88,7 @@ struct RunState {
   // Micro-batches whose activations need more than this are split. It is 0 if none is split.
   int64_t split_above_bytes = 0;
   std::optional<BestSoFar> best;
+  std::optional<SavedPlan> plan;  // older checkpoints have none
 };
 
 struct Manifest {

@@ -55,8 +55,9 @@ void evaluate(Job& job, const EvaluateFlags& flags) {
 
   const std::unique_ptr<Communicator> communicator = connect(job, *device);
   warm_up_sums(job, *device, *communicator);
-  const MemoryBudget budget = check_memory(job, *device, pretrained->model, {.precision = flags.precision},
-                                           {}, evaluator.batches(), !flags.no_memory_check);
+  const MemoryBudget budget =
+      check_memory(job, measure_job_memory(job, *device, flags.precision), pretrained->model,
+                   {.precision = flags.precision}, {}, evaluator.batches(), !flags.no_memory_check);
   reference =
       reference_for_evaluation(job, flags, *pretrained, *data.held_out, budget, *device, *communicator);
   const auto model = job.make_together([&] {

@@ -10,7 +10,7 @@ namespace strain {
 
 int train(Job& job, const TrainFlags& flags) {
   save_and_stop_on(SIGUSR1);
-  const PreparedRun run = prepare_run(job, flags);
+  PreparedRun run = prepare_run(job, flags);
   if (run.is_finished) {
     Console(job).say("the run has already finished, after {} steps; the model is in {}",
                      run.start.totals.steps, flags.output_dir);

@@ -96,6 +96,27 @@ std::optional<int> resolve_shard_size(const EngineFlags& flags, ConfigFile& file
   return std::nullopt;
 }
 
+// A stage means what it means in DeepSpeed, which shards over all ranks unless it is told otherwise. And a
+// configuration turns offload off by leaving it out, so one that gives a stage settles the offload too.
+OpenChoices find_open_choices(const EngineFlags& flags, ConfigFile& file) {
+  const auto gives = [&](const std::string& key) { return file.peek("zero_optimization." + key).is_set(); };
+  const Entry section = file.peek("zero_optimization");
+  const bool file_has_stage =
+      (section.is_set() && section.value()->kind == Value::Kind::kScalar) || gives("stage");
+  const bool has_stage = file_has_stage || flags.zero_stage;
+  const bool chooses_layers =
+      !flags.recompute_layers && flags.gradient_checkpointing != false && flags.activation_offloading != true;
+  return {
+      .stage = !has_stage,
+      .shard_size = !has_stage && !flags.zero_shard_size && !gives("mics_shard_size"),
+      .optimizer_offload =
+          !file_has_stage && !flags.offload && !gives("offload_optimizer.device") && !gives("cpu_offload"),
+      .parameter_offload = !file_has_stage && !gives("offload_param.device") && !gives("cpu_offload_param"),
+      .recomputed_layers = chooses_layers,
+      .activation_offload = !flags.activation_offloading.has_value(),
+      .recomputes_before_splitting = chooses_layers && flags.gradient_checkpointing == true};
+}
+
 Switch reconcile_switch(const Entry& entry, const char* flag, std::optional<bool> given) {
   const auto own = entry.boolean();
   if (own && given && *own != *given) entry.contradict(fmt::format("{} {}", flag, *given));
@@ -215,7 +236,7 @@ BatchSettings resolve_batch(const EngineFlags& flags, ConfigFile& file, int rank
 }  // namespace
 }  // namespace config
 
-Settings resolve_settings(const EngineFlags& flags, int ranks, std::optional<int> batch_groups) {
+AskedSettings resolve_asked(const EngineFlags& flags, int ranks, std::optional<int> batch_groups) {
   config::ConfigFile file(flags.deepspeed);
   Settings settings{.tf32 = flags.tf32, .deterministic = flags.full_determinism};
   settings.zero = config::resolve_zero(flags, file, settings.notes);
@@ -230,9 +251,14 @@ Settings resolve_settings(const EngineFlags& flags, int ranks, std::optional<int
   settings.batch =
       config::resolve_batch(flags, file, batch_groups.value_or(ranks / sequence_ranks), sequence_ranks);
   settings.monitors = config::resolve_monitors(file, settings.notes);
+  const OpenChoices open = config::find_open_choices(flags, file);
   file.throw_if_mistakes();
   for (std::string& line : config::report_keys(file)) settings.notes.push_back(std::move(line));
-  return settings;
+  return {settings, open};
+}
+
+Settings resolve_settings(const EngineFlags& flags, int ranks) {
+  return resolve_asked(flags, ranks).settings;
 }
 
 }  // namespace strain

@@ -2,83 +2,52 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "trainer/config/words.h"
 
 namespace strain {
-namespace {
 
-using enum Offload;
-
-// Returns the ZeRO settings, fastest first, that offload as far as `slowest`. Stage 0 is left out because
-// strain runs it as stage 1.
-std::vector<ZeroSettings> zero_settings_with(Offload slowest) {
-  if (slowest == kNone) return {{1}, {2}, {3}};
-  if (slowest == kCpu) return {{2, kCpu}, {3, kCpu}, {3, kCpu, kCpu}};
+std::optional<Settings> cheapest_fit(const Model& model, PlanRequest request, const PlanFits& fits) {
+  Settings& settings = request.whole.settings;
+  request.open = {true, true, true, true, true, true};
+  settings = with_choice(settings, request.open, {});
+  if (auto found = fastest_plan(model, request, fits)) return found;
+  request.open.optimizer_offload = false;
+  settings.zero.optimizer = Offload::kNvme;
   // A plan counts a store's bytes as disk space only if the store has a folder. No file is made here, so any
   // folder will do.
-  return {{2, kNvme, kNone, "."}, {3, kNvme, kNone, "."}, {3, kNvme, kNvme, ".", "."}};
+  settings.zero.optimizer_folder = ".";
+  return fastest_plan(model, request, fits);
 }
 
-std::optional<Scenario> cheapest_at_batch_size(const Model& model, const Scenario& trial,
-                                               const AvailableMemory& available) {
-  for (const Offload slowest : {kNone, kCpu, kNvme}) {
-    for (const int64_t layers : {trial.settings.activations.recomputed_layers, kAllLayers}) {
-      for (const ZeroSettings& zero : zero_settings_with(slowest)) {
-        Scenario placed = trial;
-        placed.settings.zero = zero;
-        placed.settings.zero.shard_size = trial.settings.zero.shard_size;
-        placed.settings.activations.recomputed_layers = layers;
-        if (fits(needs_of(model, placed), placed.backend.on_gpu, available)) return placed;
-      }
-    }
-  }
-  return std::nullopt;
-}
+std::string changes_between(const Model& model, const PlanRequest& run, const Settings& to) {
+  const int64_t layers = layer_count(model.dimensions);
+  const OpenChoices& open = run.open;
+  const PlanChoice was = choice_of(run.whole.settings), is = choice_of(to);
+  // No flag sets the parameters' place, but --offload moves those that the configuration offloads.
+  const bool sets_offload =
+      is.optimizer != was.optimizer && (!open.optimizer_offload || is.optimizer == Offload::kNvme);
+  const Offload moved = sets_offload && was.parameters != Offload::kNone ? is.optimizer : was.parameters;
+  const bool needs_key = !open.parameter_offload && is.stage == 3 && is.parameters != moved;
 
-int64_t smallest_prime_factor(int64_t number) {
-  for (int64_t factor = 2; factor * factor <= number; ++factor) {
-    if (number % factor == 0) return factor;
+  std::vector<std::string> flags;
+  // Stage 0 runs as stage 1.
+  if (open.stage ? needs_key : is.stage != std::max(was.stage, 1))
+    flags.push_back(fmt::format("--zero_stage {}", is.stage));
+  if (!open.shard_size && is.shard_size != was.shard_size)
+    flags.push_back(fmt::format("--zero_shard_size {}", is.shard_size.value_or(run.whole.ranks)));
+  if (sets_offload) flags.push_back(fmt::format("--offload {}", config::name_of(is.optimizer)));
+  if (!open.recomputed_layers && is.recomputed_layers != std::min(was.recomputed_layers, layers)) {
+    if (was.recomputed_layers == 0) flags.emplace_back("--gradient_checkpointing");
+    flags.push_back(fmt::format("--recompute_layers {}", is.recomputed_layers));
   }
-  return number;
-}
-
-}  // namespace
-
-std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
-                                     const AvailableMemory& available) {
-  for (Scenario trial = wanted;;) {
-    if (auto found = cheapest_at_batch_size(model, trial, available)) return found;
-    BatchSettings& batch = trial.settings.batch;
-    if (batch.micro_size == 1 || trial.splits_steps) return std::nullopt;
-    const int64_t factor = smallest_prime_factor(batch.micro_size);
-    batch.micro_size /= factor;
-    batch.accumulation *= factor;
-    BatchShape& shape = trial.training;
-    shape = BatchShape::up_to(std::min(shape.sequences, batch.micro_size), shape.source.longest,
-                              shape.target.longest);
+  if (!open.activation_offload && is.offloads_activations != was.offloads_activations)
+    flags.push_back(fmt::format("--activation_offloading {}", is.offloads_activations));
+  if (needs_key) {
+    flags.push_back(
+        fmt::format(R"({}"offload_param": {{"device": "{}"}} in the configuration's zero_optimization)",
+                    flags.empty() ? "" : "and ", config::name_of(is.parameters)));
   }
-}
-
-std::string changes_between(const Settings& from, const Settings& to) {
-  std::string text =
-      fmt::format("--zero_stage {} --offload {}", to.zero.stage, config::name_of(to.zero.optimizer));
-  if (to.activations.recomputed_layers > 0) text += " --gradient_checkpointing";
-  if (to.batch.micro_size != from.batch.micro_size) {
-    text += fmt::format(" --per_device_train_batch_size {} --gradient_accumulation_steps {}",
-                        to.batch.micro_size, to.batch.accumulation);
-  }
-  // No flag turns parameter offload on, or turns it off while optimizer offload stays on. Those changes need
-  // the configuration file.
-  const bool offloaded = to.zero.parameters != kNone;
-  if (offloaded ? from.zero.parameters == kNone
-                : from.zero.parameters != kNone && to.zero.stage == 3 && to.zero.optimizer != kNone) {
-    text +=
-        fmt::format(R"(, with "offload_param": {{"device": "{}"}} in the configuration's zero_optimization)",
-                    config::name_of(to.zero.parameters));
-  }
-  return text;
+  return config::join(flags, " ");
 }
 
 }  // namespace strain

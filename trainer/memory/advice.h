@@ -1,21 +1,19 @@
-// Suggests settings under which a run fits its memory.
+// Suggests changes to the settings that the user has fixed.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "trainer/memory/needs.h"
+#include "trainer/memory/chooser.h"
 
 namespace strain {
 
-// Returns the fastest variant of `wanted` that fits, or nullopt if none does. It tries these remedies in
-// order: a higher ZeRO stage, activation checkpointing, offload to the host, offload to NVMe, and a smaller
-// micro-batch. The last is not tried if steps are split anyway. The global batch size and the precision never
-// change.
-std::optional<Scenario> cheapest_fit(const Model& model, const Scenario& wanted,
-                                     const AvailableMemory& available);
+// Returns what the chooser would pick if the user had left everything open. If nothing fits then, it tries
+// again with the optimizer on NVMe. The batch sizes and the precision never change.
+std::optional<Settings> cheapest_fit(const Model& model, PlanRequest request, const PlanFits& fits);
 
-// Returns the flags and configuration keys that turn the settings `from` into `to`, as text for the user.
-std::string changes_between(const Settings& from, const Settings& to);
+// Returns the flags and configuration keys that let the run reach the settings `to`, as text for
+// the user. It leaves out what strain would choose by itself, so the text may be empty.
+std::string changes_between(const Model& model, const PlanRequest& run, const Settings& to);
 
 }  // namespace strain

@@ -13,11 +13,6 @@ namespace {
 // change the rounding. A resumed run therefore keeps its old limit if that is within 1/20 of the new one.
 constexpr int64_t kSameLimitDivisor = 20;
 
-bool fits_with_margin(const Model& model, const Scenario& scenario, const AvailableMemory& available) {
-  const MemoryNeeds needs = needs_of(model, scenario);
-  return needs.activation_bytes <= safe_pass_bytes(needs, scenario.backend.on_gpu, available);
-}
-
 // Rounds down by up to 3%, so that runs of the same command usually get the same limit and split the same
 // steps.
 int64_t rounded_down(int64_t bytes) {
@@ -85,7 +80,9 @@ SplitDecision decide_splits(Job& job, const Model& model, const Scenario& whole,
   };
   SplitDecision decision{whole};
   Scenario& run = decision.scenario;
-  const auto is_tight = [&] { return !fits_with_margin(model, run, available); };
+  const auto is_tight = [&] {
+    return !fits_with_margin(needs_of(model, run), run.backend.on_gpu, available);
+  };
   const auto split_run = [&] {
     if (decision.training_record.record < 0)
       decision.training_record = largest_record(job, *steps.data, to_train);

@@ -4,7 +4,7 @@
 
 #include "runtime/device.h"
 #include "runtime/job.h"
-#include "trainer/memory/needs.h"
+#include "trainer/memory/margins.h"
 
 namespace strain {
 
@@ -12,6 +12,8 @@ namespace strain {
 // must have the same number of passes on every rank.
 struct JobMemory {
   AvailableMemory available;
+  MemorySizes sizes;
+  int node_ranks = 1;     // the size of the largest equal groups of ranks that each lie within a node
   Backend backend;        // the worst case for memory, if the ranks' devices differ
   std::string gpu_text;   // for messages: "NVIDIA A100 at 0000:07:00.0 has 39.1 GiB free"
   std::string host_text;  // "the job's --mem (8.0 GiB, with 2 ranks on the node) leaves it 3.9 GiB"

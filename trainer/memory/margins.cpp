@@ -44,12 +44,18 @@ int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks) {
   return std::min(rank_bytes, INT64_MAX / node_ranks) * node_ranks;
 }
 
-int64_t usable_gpu_bytes(int64_t total_bytes, const Scenario& scenario) {
-  return minus_margin(total_bytes - gpu_allowance_bytes(scenario));
+bool fits_sizes(const MemoryNeeds& needs, const Scenario& scenario, const MemorySizes& sizes) {
+  const bool on_gpu = scenario.backend.on_gpu;
+  return node_bytes(needs, on_gpu, /*node_ranks=*/1) <= sizes.host_bytes &&
+         (!on_gpu || gpu_bytes(needs, scenario) <= sizes.gpu_bytes);
 }
 
-int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks) {
-  return minus_margin(total_bytes / node_ranks - process_bytes(on_gpu));
+int64_t usable_host_bytes(const MemorySizes& sizes, bool on_gpu) {
+  return minus_margin(sizes.host_bytes - process_bytes(on_gpu));
+}
+
+bool fits_with_margin(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
+  return needs.activation_bytes <= safe_pass_bytes(needs, on_gpu, available);
 }
 
 int64_t plus_margin(int64_t bytes) { return bytes + bytes / kMarginDivisor; }

@@ -12,9 +12,20 @@ namespace strain {
 int64_t gpu_bytes(const MemoryNeeds& needs, const Scenario& scenario);
 int64_t node_bytes(const MemoryNeeds& needs, bool on_gpu, int node_ranks);
 
-// These are the inverses. They return the largest estimate that fits a GPU or a node of this size.
-int64_t usable_gpu_bytes(int64_t total_bytes, const Scenario& scenario);
-int64_t usable_node_bytes(int64_t total_bytes, bool on_gpu, int node_ranks);
+// The whole memory of a GPU, and one rank's share of its node's. A size that is not known has no limit.
+struct MemorySizes {
+  int64_t gpu_bytes = INT64_MAX;
+  int64_t host_bytes = INT64_MAX;
+};
+
+// This is the inverse. It returns whether memory of these sizes is sure to be enough.
+bool fits_sizes(const MemoryNeeds& needs, const Scenario& scenario, const MemorySizes& sizes);
+
+// Returns the largest estimate that fits the host's share of these sizes.
+int64_t usable_host_bytes(const MemorySizes& sizes, bool on_gpu);
+
+// Returns whether the needs leave their margin of the memory that was available at start-up.
+bool fits_with_margin(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available);
 
 // Returns the largest estimate that fits in `free_bytes`. It subtracts only the margin, so use it when the
 // process has already taken its own memory.

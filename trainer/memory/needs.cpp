@@ -110,11 +110,8 @@ int64_t resident_bytes(const MemoryNeeds& needs, bool on_gpu) {
 }
 
 bool fits(const MemoryNeeds& needs, bool on_gpu, const AvailableMemory& available) {
-  // As in gpu_bytes(), frozen weights need no margin.
-  const int64_t spared =
-      available.gpu_keeps_margin ? needs.frozen_bytes - minus_margin(needs.frozen_bytes) : 0;
   return resident_bytes(needs, on_gpu) <= available.host_bytes &&
-         (!on_gpu || needs.device_bytes() - spared <= available.gpu_bytes);
+         (!on_gpu || needs.device_bytes() <= available.gpu_bytes);
 }
 
 std::string parameter_text(int64_t trainable, int64_t frozen) {

@@ -48,7 +48,6 @@ MemoryNeeds needs_of(const Model& model, const Scenario& scenario);
 struct AvailableMemory {
   int64_t gpu_bytes = INT64_MAX;
   int64_t host_bytes = INT64_MAX;
-  bool gpu_keeps_margin = false;  // whether `gpu_bytes` comes from usable_gpu_bytes()
 };
 
 // Returns the bytes that count against the host's memory limit.

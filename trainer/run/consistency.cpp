@@ -178,6 +178,7 @@ std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags) {
           setting("--validation_file", flags.data.holds_out() ? "given" : "absent"),
           setting("--do_eval", flags.data.may_evaluate),
           setting("--full_determinism", flags.engine.full_determinism),
+          setting("--no_memory_check", flags.no_memory_check),
           setting("--max_steps", flags.max_steps.value_or(-1)),
           setting("--num_train_epochs", flags.num_train_epochs),
           setting("--logging_steps", flags.report.logging_steps),
@@ -195,12 +196,16 @@ std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags) {
           setting("--overwrite_output_dir", saving.overwrite_output_dir)};
 }
 
-std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, const Datasets& data) {
+std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, const OpenChoices& open,
+                                                     const Datasets& data) {
   return {setting("the ZeRO stage", settings.zero.stage),
           setting("offload_optimizer", config::name_of(settings.zero.optimizer)),
           setting("offload_param", config::name_of(settings.zero.parameters)),
           setting("sequence_parallel_size", settings.activations.sequence_ranks),
           setting("the number of recomputed layers", settings.activations.recomputed_layers),
+          setting("zero_shard_size", settings.zero.shard_size.value_or(-1)),
+          setting("activation_offloading", settings.activations.offload),
+          setting("what strain chooses", fmt::format("[{}]", config::join(names_of(open)))),
           setting("per_device_train_batch_size", settings.batch.micro_size),
           setting("gradient_accumulation_steps", settings.batch.accumulation),
           setting("the initial loss scale", settings.loss_scale.initial),

@@ -18,7 +18,8 @@ std::vector<ComparedSetting> settings_of_training(const Settings& settings, int6
 
 // These two return what only the ranks of one job must share, because it decides which collectives they call.
 std::vector<ComparedSetting> settings_of_launch(const TrainFlags& flags);
-std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, const Datasets& data);
+std::vector<ComparedSetting> settings_of_parallelism(const Settings& settings, const OpenChoices& open,
+                                                     const Datasets& data);
 
 std::vector<ComparedSetting> joined(std::vector<ComparedSetting> first,
                                     const std::vector<ComparedSetting>& second);

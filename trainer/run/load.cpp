@@ -3,11 +3,11 @@
 #include <fmt/ranges.h>
 
 #include "trainer/checkpoint/stored_state.h"
-#include "trainer/config/words.h"
 #include "trainer/memory/gpu_reserve.h"
 #include "trainer/pretrained/quantization.h"
 #include "trainer/run/libtorch.h"
 #include "trainer/run/memory_check.h"
+#include "trainer/run/planner.h"
 #include "trainer/tasks/task.h"
 #include "trainer/zero/warm_up.h"
 
@@ -18,23 +18,37 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 }  // namespace
 
-MemoryPlan plan_memory(const PreparedRun& run, Communicator& communicator, const Sampler& sampler,
+MemoryPlan plan_memory(PreparedRun& run, Communicator& communicator, const Sampler& sampler,
                        const Evaluator* evaluator) {
-  const auto plan = [&](bool splits_steps) {
-    return plan_training(run.model().units, run.settings, run.job.self().size, *run.device, splits_steps);
+  Job& job = run.job;
+  const auto plan = [&](const Settings& settings, bool splits_steps) {
+    return plan_training(run.model().units, settings, job.self().size, *run.device, splits_steps);
   };
-  // NCCL takes its buffers first, so that the check sees how much they leave.
-  warm_up_collectives(run.job, *run.device, communicator, plan(/*splits_steps=*/false), run.settings);
-  const RunState& start = run.start;
+  const auto measure = [&] { return measure_job_memory(job, *run.device, run.settings.precision); };
+  RunState& start = run.start;
   const TrainingSteps steps{run.data.train.get(), &sampler, start.totals.records,
                             start.total_steps - start.totals.steps, start.split_above_bytes};
-  const MemoryBudget budget = check_memory(run.job, *run.device, run.model(), run.settings, steps,
-                                           evaluator != nullptr ? evaluator->batches() : HeldOutBatches(),
-                                           !run.flags.no_memory_check);
-  return {budget, plan(budget.splits_steps())};
+  const HeldOutBatches held_out = evaluator != nullptr ? evaluator->batches() : HeldOutBatches();
+  const bool is_checked = !run.flags.no_memory_check;
+  RunPlanner planner(job, run.model(), {run.settings, run.open}, steps, held_out, start.plan, is_checked);
+
+  // NCCL takes its buffers before the last measurement, so that the check sees how much they leave. They
+  // depend on the groups of ranks, so those are chosen first.
+  JobMemory memory = measure();
+  const Settings grouped = planner.choose_groups(memory);
+  warm_up_collectives(job, *run.device, communicator, plan(grouped, /*splits_steps=*/false), grouped);
+  if (run.device->is_gpu()) memory = measure();
+  const ChosenPlan chosen = planner.choose(memory);
+  const MemoryBudget budget =
+      check_memory(job, memory, run.model(), chosen.settings, steps, held_out, is_checked, chosen.open);
+  Console(job).notes(chosen.notes);
+  run.settings = chosen.settings;
+  start.plan = chosen.saved;
+  return {budget, plan(run.settings, budget.splits_steps()), chosen.reason};
 }
 
-void describe_run(const PreparedRun& run, const Communicator& communicator, const Plan& plan) {
+void describe_run(const PreparedRun& run, const Communicator& communicator, const MemoryPlan& memory) {
+  const Plan& plan = memory.plan;
   const Console console(run.job);
   const Settings& settings = run.settings;
   const std::string& name = run.flags.model.model_name_or_path;
@@ -49,8 +63,8 @@ void describe_run(const PreparedRun& run, const Communicator& communicator, cons
   if (const std::optional<Quantization> held = quantization_of(run.model()))
     console.say("frozen  linear layers in 4 bits, as {}", held->name());
   console.say("ranks   {}", describe_ranks(*run.device, communicator));
-  console.say("memory  ZeRO stage {}: {:.0f} MiB per rank before activations{}",
-              config::stage_text(settings.zero), mebibytes(plan.device_bytes()),
+  console.say("plan    {} ({})", plan_text(settings, layer_count(run.model().dimensions)), memory.reason);
+  console.say("memory  {:.0f} MiB per rank before activations{}", mebibytes(plan.device_bytes()),
               plan.offload
                   ? fmt::format(", and {:.0f} MiB more offloaded to the host", mebibytes(plan.host_bytes()))
                   : "");

@@ -11,14 +11,16 @@ namespace strain {
 struct MemoryPlan {
   MemoryBudget budget;  // which batches must be split
   Plan plan;            // where the parameters, gradients and optimizer state live
+  std::string reason;   // why the run has this plan, for the user
 };
 
-// Fails the job if the run cannot fit. `evaluator` may be null. Every rank must call it.
-MemoryPlan plan_memory(const PreparedRun& run, Communicator& communicator, const Sampler& sampler,
+// Settles the open choices of the run's settings, and fails the job if the run cannot fit. `evaluator` may be
+// null. Every rank must call it.
+MemoryPlan plan_memory(PreparedRun& run, Communicator& communicator, const Sampler& sampler,
                        const Evaluator* evaluator);
 
 // Prints the lines that a run starts with.
-void describe_run(const PreparedRun& run, const Communicator& communicator, const Plan& plan);
+void describe_run(const PreparedRun& run, const Communicator& communicator, const MemoryPlan& memory);
 
 // Loads the checkpoint, or else the starting weights. The arguments must outlive the engine. Every rank must
 // call it.

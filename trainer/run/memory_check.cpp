@@ -22,10 +22,12 @@ std::string record_length_text(const BatchShape& record) {
 // Puts the check's findings into words.
 class MemoryMessages {
  public:
-  MemoryMessages(const Model& model, const JobMemory& shared, const Scenario& whole, int node_ranks)
+  MemoryMessages(const Model& model, const JobMemory& shared, const Scenario& whole, const OpenChoices& open,
+                 int node_ranks)
       : model_(model),
         shared_(shared),
         whole_(whole),
+        open_(open),
         on_gpu_(shared.backend.on_gpu),
         node_ranks_(node_ranks) {}
 
@@ -90,41 +92,54 @@ class MemoryMessages {
   }
 
   std::string remedy(const Scenario& scenario, std::string text) const {
-    const AvailableMemory safe{minus_margin(shared_.available.gpu_bytes),
-                               minus_margin(shared_.available.host_bytes)};
-    if (scenario.training.sequences == 0) {
+    const PlanRequest request{scenario, open_, scenario.training, scenario.training, shared_.node_ranks};
+    const auto within = [&](int64_t host_bytes) -> PlanFits {
+      const AvailableMemory safe{minus_margin(shared_.available.gpu_bytes), minus_margin(host_bytes)};
+      return [this, safe](const Scenario&, const MemoryNeeds& needs) { return fits(needs, on_gpu_, safe); };
+    };
+    const bool trains = scenario.training.sequences > 0, lacks_gpu = exceeds_gpu(needs_of(model_, scenario));
+    const std::optional<Settings> offloaded =
+        trains && lacks_gpu ? fastest_plan(model_, request, within(INT64_MAX)) : std::nullopt;
+    if (!trains) {
       if (scenario.settings.precision == DType::kFp32) text += "With --bf16 it needs about half as much. ";
-    } else if (const auto found = cheapest_fit(model_, scenario, safe)) {
-      text += fmt::format("It fits with {}. ", changes_between(scenario.settings, found->settings));
-    } else {
+    } else if (const auto found = cheapest_fit(model_, request, within(shared_.available.host_bytes))) {
+      text += fmt::format("It fits with {}. ", changes_between(model_, request, *found));
+    } else if (!offloaded) {
       text += "No stage or offload fits: use more ranks or shorter records. ";
     }
-    if (!exceeds_gpu(needs_of(model_, scenario))) {
-      text += shared_.host_limit_is_ulimit
-                  ? "Raise the ulimit if you can. "
-                  : fmt::format("With --mem={} no batch needs a split. ",
-                                mem_option(node_bytes(needs_of(model_, whole_), on_gpu_, node_ranks_)));
+    if (!lacks_gpu) text += more_host_memory(whole_, "no batch needs a split");
+    if (offloaded) {
+      Scenario roomy = scenario;
+      roomy.settings = *offloaded;
+      text += more_host_memory(roomy, "it fits by offloading to the host");
     }
     return text + "--no_memory_check starts regardless.";
+  }
+
+  std::string more_host_memory(const Scenario& scenario, const char* effect) const {
+    if (shared_.host_limit_is_ulimit) return "Raise the ulimit if you can. ";
+    return fmt::format("With --mem={} {}. ",
+                       mem_option(node_bytes(needs_of(model_, scenario), on_gpu_, node_ranks_)), effect);
   }
 
   const Model& model_;
   const JobMemory& shared_;
   const Scenario& whole_;
+  OpenChoices open_;
   bool on_gpu_;
   int node_ranks_;
 };
 
 }  // namespace
 
-MemoryBudget check_memory(Job& job, const Device& device, const Model& model, const Settings& settings,
-                          const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce) {
-  const JobMemory shared = measure_job_memory(job, device, settings.precision);
+MemoryBudget check_memory(Job& job, const JobMemory& shared, const Model& model, const Settings& settings,
+                          const TrainingSteps& steps, const HeldOutBatches& held_out, bool enforce,
+                          const OpenChoices& open) {
   const Scenario whole = unsplit_scenario(settings, job.self().size, shared.backend, steps, held_out);
   if (!enforce) return budget_of(model, whole, {whole, /*pass_limit_bytes=*/INT64_MAX}, shared.available);
 
   const SplitDecision decision = decide_splits(job, model, whole, shared.available, steps, held_out);
-  const MemoryMessages messages(model, shared, whole, job.self().local_size);
+  const MemoryMessages messages(model, shared, whole, open, job.self().local_size);
   job.together([&] {
     if (!messages.fit(decision.scenario)) throw Error("{}", messages.refusal(decision, steps, held_out));
   });

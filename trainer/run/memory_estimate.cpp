@@ -1,5 +1,7 @@
 #include "trainer/run/memory_estimate.h"
 
+#include <numeric>
+
 #include "runtime/error.h"
 #include "trainer/config/resolve.h"
 #include "trainer/ops/private_operators.h"
@@ -68,7 +70,7 @@ int64_t sequences_per_example(const Recipe& recipe) {
 
 // There is no data to look at, so this assumes the worst case: records of about the greatest length, with
 // padding.
-Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
+Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned, const Settings& settings) {
   const Model& model = planned.model;
   const TrainFlags& train = flags.train;
   const Recipe& recipe = train.data.recipe;
@@ -77,7 +79,6 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
       return BatchShape::up_to(records, recipe.max_source_length, target_length);
     return BatchShape::up_to(records * sequences_per_example(recipe), recipe.length_within(model.positions));
   };
-  const Settings settings = resolve_settings(train.engine, flags.world_size);
   check_sequence_sharing(model, settings);
   ops::allow_flash_attention(true);  // the plan is for GPUs of compute capability 8.0 or later
   ops::allow_grouped_gemm(true);     // not all of those have it, but it takes more memory
@@ -94,17 +95,16 @@ Scenario scenario_of(const PlanFlags& flags, const PlannedModel& planned) {
 
 EstimatedRun estimate_run(Job& job, const PlanFlags& flags) {
   const PlannedModel planned = read_model(job, flags.train);
-  return {planned.model, scenario_of(flags, planned), sequences_per_example(flags.train.data.recipe)};
-}
-
-Scenario in_single_records(const Model& model, Scenario scenario, const AvailableMemory& available,
-                           int64_t sequences_per_record) {
-  const auto first_of = [&](const BatchShape& batch) {
-    return BatchShape::of(std::min(batch.sequences, sequences_per_record), batch.source.longest,
-                          batch.target.longest);
+  const int64_t sequences = sequences_per_example(flags.train.data.recipe);
+  const auto first_record_of = [&](const BatchShape& batch) {
+    return BatchShape::of(std::min(batch.sequences, sequences), batch.source.longest, batch.target.longest);
   };
-  scenario.evaluation = first_of(scenario.evaluation);
-  return whole_or_split(model, scenario, split_down_to(scenario, first_of(scenario.training)), available);
+  const auto [settings, open] = resolve_asked(flags.train.engine, flags.world_size);
+  const Scenario whole = scenario_of(flags, planned, settings);
+  const BatchShape record = first_record_of(whole.training);
+  PlanRequest request{whole, open, record, record, std::gcd(flags.world_size, flags.ranks_per_node)};
+  request.whole.evaluation = first_record_of(whole.evaluation);
+  return {planned.model, whole, request, sequences};
 }
 
 }  // namespace strain

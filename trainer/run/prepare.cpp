@@ -101,7 +101,8 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
   start.commits = commits.used;
   if (task.traits.renders_chat) start.chat_date = flags.data.recipe.chat_date;
   if (start.baseline && start.baseline->data != data.held_out_fingerprint) start.baseline.reset();
-  check_ranks_agree(job, joined(settings_of_parallelism(settings, data), start.compared_settings));
+  check_ranks_agree(job,
+                    joined(settings_of_parallelism(settings, resolved.open, data), start.compared_settings));
   if (start_point.checkpoint) {
     const Changes changes = changes_since(saved, compared_inputs, settings, flags.data.recipe);
     accept_or_refuse(job, *start_point.checkpoint, changes, start.total_steps,
@@ -127,6 +128,7 @@ PreparedRun prepare_run(Job& job, const TrainFlags& given) {
           std::move(folder),
           start_point,
           settings,
+          resolved.open,
           std::move(device),
           task,
           std::move(pretrained),

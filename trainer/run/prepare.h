@@ -15,6 +15,7 @@ struct PreparedRun {
   RunFolder folder;
   StartPoint start_point;
   Settings settings;
+  OpenChoices open;  // plan_memory() settles these in `settings`
   std::unique_ptr<Device> device;
   const Task& task;
   std::unique_ptr<const Pretrained> pretrained;

@@ -194,6 +194,7 @@ Json recorded_settings(const TrainFlags& flags, const Settings& settings, int64_
            {"full_determinism", settings.deterministic},
            {"plain_kernels", environment_variable("STRAIN_PLAIN_KERNELS")},
            {"gradient_checkpointing", settings.activations.recomputed_layers > 0},
+           {"recompute_layers", settings.activations.recomputed_layers},
            {"activation_offloading", settings.activations.offload},
            {"sequence_parallel_size", settings.activations.sequence_ranks},
            {"zero_stage", settings.zero.stage},

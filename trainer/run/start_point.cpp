@@ -95,9 +95,9 @@ Checkpoint open_named(Job& job, const fs::path& named) {
 }
 
 // Returns nothing if the settings do not suit that number of ranks.
-std::optional<Settings> try_to_resolve(const EngineFlags& flags, int ranks, int64_t batch_groups) {
+std::optional<AskedSettings> try_to_resolve(const EngineFlags& flags, int ranks, int64_t batch_groups) {
   try {
-    return resolve_settings(flags, ranks, static_cast<int>(batch_groups));
+    return resolve_asked(flags, ranks, static_cast<int>(batch_groups));
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -159,17 +159,17 @@ ResumedSettings resolve_for(const StartPoint& start_point, const EngineFlags& fl
   if (start_point.checkpoint) {
     const BatchSettings& saved = start_point.checkpoint->manifest.run.batch;
     const int64_t saved_groups = saved.global_size / (saved.micro_size * saved.accumulation);
-    if (auto then = try_to_resolve(flags, ranks, saved_groups); then && then->batch == saved) {
-      BatchSettings& batch = then->batch;
-      const int groups = ranks / then->activations.sequence_ranks;
+    if (auto then = try_to_resolve(flags, ranks, saved_groups); then && then->settings.batch == saved) {
+      BatchSettings& batch = then->settings.batch;
+      const int groups = ranks / then->settings.activations.sequence_ranks;
       const int64_t share = (batch.global_size + groups - 1) / groups;
       batch.accumulation = (share + batch.micro_size - 1) / batch.micro_size;
       batch.micro_size = (share + batch.accumulation - 1) / batch.accumulation;
-      return {*then, saved};
+      return {then->settings, then->open, saved};
     }
   }
-  Settings settings = resolve_settings(flags, ranks);
-  return {settings, settings.batch};
+  const auto [settings, open] = resolve_asked(flags, ranks);
+  return {settings, open, settings.batch};
 }
 
 }  // namespace strain

@@ -27,6 +27,7 @@ StartPoint find_start_point(Job& job, const TrainFlags& flags);
 // setting.
 struct ResumedSettings {
   Settings settings;
+  OpenChoices open;
   BatchSettings asked;  // the batch that the user's settings gave on the original number of ranks
 };
 

@@ -253,7 +253,7 @@ std::unique_ptr<const Evaluator> make_evaluator(const PreparedRun& run, const Re
 
 }  // namespace
 
-RunEnd train_model(const PreparedRun& run) {
+RunEnd train_model(PreparedRun& run) {
   Job& job = run.job;
   const Sampler sampler(run.data.train->size(),
                         run.flags.no_shuffle ? std::nullopt : std::optional(run.flags.seed));
@@ -264,7 +264,7 @@ RunEnd train_model(const PreparedRun& run) {
   const std::unique_ptr<Communicator> communicator = connect(job, *run.device);
   const MemoryPlan memory = plan_memory(run, *communicator, sampler, evaluator.get());
   const DataGroup group = data_group(*communicator, memory.plan);
-  describe_run(run, *communicator, memory.plan);
+  describe_run(run, *communicator, memory);
   const std::unique_ptr<Engine> engine = load_engine(run, *communicator, memory);
   abort_on_failure(job, [&] {
     require_best_metric(run, evaluator.get(), {run.model(), engine->parameters(), *run.device, *communicator},

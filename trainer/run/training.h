@@ -9,7 +9,7 @@ enum class RunEnd {
   kStopped,   // by a signal or the time limit, with a checkpoint to resume from
 };
 
-// Loads the model, and trains it for the steps that are left. Every rank must call it.
-RunEnd train_model(const PreparedRun& run);
+// Chooses the plan, loads the model, and trains it for the steps that are left. Every rank must call it.
+RunEnd train_model(PreparedRun& run);
 
 }  // namespace strain

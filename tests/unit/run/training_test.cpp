@@ -26,6 +26,11 @@ struct TinyRun : ScratchDir {
     return prepare_run(*job, std::get<TrainFlags>(parse(flags)));
   }
 
+  RunEnd train(const std::string& more) const {
+    PreparedRun run = prepare(more);
+    return train_model(run);
+  }
+
   std::unique_ptr<Job> job = single_rank_job();
 };
 
@@ -34,12 +39,12 @@ TEST_CASE_METHOD(TinyRun,
   CHECK(prepare("--max_steps 2").start.total_steps == 2);
   CHECK(names_in(*this / "out").empty());
 
-  CHECK(train_model(prepare("--max_steps 2")) == RunEnd::kFinished);
+  CHECK(train("--max_steps 2") == RunEnd::kFinished);
   CHECK(prepare("--max_steps 2").is_finished);
 
   save_and_stop_on(SIGUSR1);
   std::raise(SIGUSR1);
-  CHECK(train_model(prepare("--max_steps 9")) == RunEnd::kStopped);
+  CHECK(train("--max_steps 9") == RunEnd::kStopped);
   const PreparedRun resumed = prepare("--max_steps 9");
   CHECK_FALSE(resumed.is_finished);
   CHECK(resumed.start.totals.steps == 3);
@@ -54,14 +59,14 @@ TEST_CASE_METHOD(TinyRun,
       "--eval_steps 1 "
       "--load_best_model_at_end --greater_is_better --early_stopping_patience 3 --save_total_limit 1",
       *this / "records.jsonl");
-  REQUIRE(train_model(prepare(flags + " --output_dir " + *this / "whole")) == RunEnd::kFinished);
+  REQUIRE(train(flags + " --output_dir " + *this / "whole") == RunEnd::kFinished);
   REQUIRE(checkpoint_steps(*this / "whole") == std::vector<int64_t>{4, 1});
 
   save_and_stop_on(SIGUSR1);
   std::raise(SIGUSR1);
-  for (int step = 1; step <= 4; ++step) REQUIRE(train_model(prepare(flags)) == RunEnd::kStopped);
+  for (int step = 1; step <= 4; ++step) REQUIRE(train(flags) == RunEnd::kStopped);
   CHECK_FALSE(prepare(flags).is_finished);
-  CHECK(train_model(prepare(flags)) == RunEnd::kFinished);
+  CHECK(train(flags) == RunEnd::kFinished);
   CHECK(prepare(flags).is_finished);
   CHECK(checkpoint_steps(*this / "out") == std::vector<int64_t>{4, 1});
   CHECK(contents(*this / "out/eval.jsonl") == contents(*this / "whole/eval.jsonl"));
