@@ -1,15 +1,20 @@
-"""Prepares a fair comparison: checks that both trainers do the same work, and finds DeepSpeed's fastest setting."""
+"""Prepares a fair comparison: checks that both trainers do the same work, and finds the peer's fastest setting."""
 
 import itertools
 import sys
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 from results import has_bf16_instructions
-from trainers import SETTINGS, Job, Run, Setting, run_quickly
-from workloads import Model, Workload, full_length, real_text
+from trainers import SETTINGS, WARM_UP_STEPS, Job, Run, Setting, run_quickly
+from workloads import Model, Workload, real_text
 
 LOSS_TOLERANCE = 0.02  # transformers may round the loss itself to bf16, whose values are up to 0.8% apart
 SAMPLE_STEPS = 3
+TRIAL_STEPS = 2
+BATCHES = ("padded", "masked", "split")
+COMPILED = ("no", "layers", "model")
 # Without bf16 instructions, torch emulates bf16 products at a fraction of fp32's speed.
 PRECISIONS = ("bf16", "fp32") if has_bf16_instructions() else ("fp32",)
 CANDIDATES = [SETTINGS[f"zero{name}-{PRECISIONS[0]}"] for name in ("0", "1", "2", "2-offload", "3")]
@@ -19,30 +24,45 @@ COMPARED = SETTINGS[f"zero2-{PRECISIONS[0]}"]
 EXPERTS_IMPLEMENTATIONS = ("eager", "grouped_mm")
 
 
+@dataclass(frozen=True)
+class Choices:
+    """What the search may try. Where there is only one choice, nothing is timed."""
+
+    setting: Setting | None  # fixes the stage, the offload and the precision
+    batches: Sequence[str]
+    compiled: Sequence[str]
+
+
 def sample(model: Model) -> Workload:
     """Returns a workload of a few very short steps."""
-    return replace(real_text(model, SAMPLE_STEPS, micro_batch_size=1), max_tokens=32)
+    # DPO leaves out a pair whose prompt fills the length.
+    return replace(real_text(model, SAMPLE_STEPS, micro_batch_size=1), max_tokens=64 if model.task == "dpo" else 32)
 
 
-def peer_run(setting: Setting, workload: Workload, steps: int) -> Run:
-    return run_quickly(Job("DeepSpeed", setting, workload, steps, dropout=False))
+def peer_run(setting: Setting, workload: Workload, steps: int, dropout: bool = False) -> Run:
+    return run_quickly(Job(workload.model.peer, setting, workload, steps, dropout))
 
 
 def compare(title: str, theirs: Run, setting: Setting, workload: Workload) -> None:
     """Runs the same steps in strain, without dropout, and exits unless the losses and token counts agree."""
     ours = run_quickly(Job("strain", setting, workload, len(theirs.metrics), dropout=False))
-    losses = (" ".join(f"{line['loss']:.4f}" for line in run.metrics) for run in (ours, theirs))
-    print("  loss without dropout, {}: strain {}, DeepSpeed {}".format(title, *losses), flush=True)
-    for mine, other in zip(ours.metrics, theirs.metrics, strict=True):
-        if mine["tokens"] != other["tokens"] or not abs(mine["loss"] / other["loss"] - 1) <= LOSS_TOLERANCE:
-            sys.exit(f"The two are not doing the same work:\nstrain    {mine}\nDeepSpeed {other}")
+    peer = workload.model.peer
+    # DPO's first loss is log 2, whatever the model computes, and its next ones follow the adapter's random start.
+    for key in ("logps/chosen", "logps/rejected") if workload.model.task == "dpo" else ("loss",):
+        found, expected = (" ".join(f"{line[key]:.4f}" for line in run.metrics) for run in (ours, theirs))
+        print(f"  {key} without dropout, {title}: strain {found}, {peer} {expected}", flush=True)
+        for mine, other in zip(ours.metrics, theirs.metrics, strict=True):
+            if mine["tokens"] != other["tokens"] or not abs(mine[key] / other[key] - 1) <= LOSS_TOLERANCE:
+                sys.exit(f"The two are not doing the same work:\nstrain {mine}\n{peer} {other}")
 
 
-def fastest(title: str, seconds: dict[Setting, float]) -> Setting:
+def fastest(peer: str, title: str, settings: Sequence[Setting], seconds_of: Callable[[Setting], float]) -> Setting:
     """Prints the time of each setting, and returns the fastest."""
-    print(
-        f"  DeepSpeed, {title}:", ", ".join(f"{each.name} {took:.2f} s" for each, took in seconds.items()), flush=True
-    )
+    if len(settings) == 1:
+        return settings[0]
+    seconds = {setting: seconds_of(setting) for setting in settings}
+    times = ", ".join(f"{setting.name_for(peer)} {took:.2f} s" for setting, took in seconds.items())
+    print(f"  {peer}, {title}: {times}", flush=True)
     return min(seconds, key=seconds.__getitem__)
 
 
@@ -50,24 +70,50 @@ def best_step_seconds(run: Run) -> float:
     return min(late["time"] - early["time"] for early, late in itertools.pairwise(run.metrics))
 
 
-def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, theirs: Setting | None) -> Setting:
-    """Returns DeepSpeed's fastest setting, or `theirs` if that is given.
+def fastest_stage(model: Model, chosen: Setting | None) -> Setting:
+    """Stages differ in their work per parameter, so short records compare them best and with the least noise.
 
-    It also warms the page cache and compiles DeepSpeed's operators. Stages differ in their work per parameter, so short
-    records compare them best and with the least noise. Precisions and implementations of experts differ in their
-    GEMMs, so they are compared on records of full length.
+    This also warms the page cache and compiles DeepSpeed's operators.
     """
     short = sample(model)
-    runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in ([COMPARED] if theirs else CANDIDATES)}
+    settings = [COMPARED] if chosen or model.peer == "TRL" else CANDIDATES
+    runs = {setting: peer_run(setting, short, SAMPLE_STEPS) for setting in settings}
     compare(f"{SAMPLE_STEPS} short steps", runs[COMPARED], COMPARED, short)
-    first_steps = {}
-    if theirs is None:
-        theirs = fastest("a short step", {setting: best_step_seconds(run) for setting, run in runs.items()})
-        ways = itertools.product(PRECISIONS, EXPERTS_IMPLEMENTATIONS if model.has_experts else ("",))
-        settings = [replace(theirs, precision=precision, experts=experts) for precision, experts in ways]
-        runs = {setting: peer_run(setting, full_length(model, 1), 1) for setting in settings}
-        theirs = fastest("a full step", {setting: run.metrics[0]["step_seconds"] for setting, run in runs.items()})
-        first_steps["full"] = runs[theirs]
+    return chosen or fastest(model.peer, "a short step", settings, lambda setting: best_step_seconds(runs[setting]))
+
+
+def possible_batches(workload: Workload, wanted: Sequence[str]) -> list[str]:
+    """Full-length records have no padding to save, and TRL's DPOTrainer always pads."""
+    if not workload.is_ragged or workload.model.task == "dpo":
+        return ["padded"]
+    # T5's position bias is as large as the mask, so its attention is not split.
+    is_t5 = workload.model.task == "summarization"
+    return list(dict.fromkeys("masked" if is_t5 and each == "split" else each for each in wanted))
+
+
+def fastest_on(name: str, workload: Workload, setting: Setting, choices: Choices) -> Setting:
+    """Chooses the precision with the way to run experts, then the form of the batches, and then what to compile."""
+    model = workload.model
+    batches = possible_batches(workload, choices.batches)
+
+    @cache
+    def seconds_of(each: Setting) -> float:
+        return peer_run(each, workload, WARM_UP_STEPS + TRIAL_STEPS, dropout=True).figures()["step_seconds"]
+
+    setting = replace(setting, batches=batches[-1])
+    precisions = [setting.precision] if choices.setting else PRECISIONS
+    ways = itertools.product(precisions, EXPERTS_IMPLEMENTATIONS if model.has_experts else ("",))
+    title = f"a step of {name}"
+    setting = fastest(model.peer, title, [replace(setting, precision=p, experts=e) for p, e in ways], seconds_of)
+    setting = fastest(model.peer, title, [replace(setting, batches=each) for each in batches], seconds_of)
+    return fastest(model.peer, title, [replace(setting, compiled=each) for each in choices.compiled], seconds_of)
+
+
+def prepare(model: Model, workloads: dict[str, Workload], ours: Setting, choices: Choices) -> dict[str, Setting]:
+    """Returns the peer's fastest setting for each workload."""
+    stage = fastest_stage(model, choices.setting)
+    found = {name: fastest_on(name, workload, stage, choices) for name, workload in workloads.items()}
     for name, workload in workloads.items():
-        compare(f"step 1 of {name}", first_steps.get(name) or peer_run(theirs, workload, 1), ours, workload)
-    return theirs
+        # Without dropout, the model would have to be compiled a second time.
+        compare(f"step 1 of {name}", peer_run(replace(found[name], compiled="no"), workload, 1), ours, workload)
+    return found

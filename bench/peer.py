@@ -1,7 +1,8 @@
 """Does what `strain train --no_shuffle` does, but with DeepSpeed and transformers.
 
-The benchmarks call it the peer, and the tests use it as their oracle. Start it with mpirun, on one machine. It takes
-strain's flags and writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR is cuda.
+The benchmarks call it the peer, and the tests use it as their oracle. Start it with mpirun on one machine, or with
+`srun --deepspeed`. It takes strain's flags and writes the same metrics.jsonl. It runs on the CPU, unless DS_ACCELERATOR
+is cuda.
 """
 
 import argparse
@@ -15,7 +16,8 @@ import random
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,7 @@ import torch.distributed as dist
 import transformers
 from torch.nn.functional import cross_entropy
 
+import peer_speedups
 from masking import IGNORED_LABEL
 from peer_data import TASKS, Data, Example
 from peer_ddp import DdpEngine
@@ -64,7 +67,18 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--torch_adam", action="store_true", help="use torch's AdamW, which needs no compilation")
     parser.add_argument("--ddp", action="store_true", help="use DistributedDataParallel in place of DeepSpeed")
     parser.add_argument("--experts_implementation", help="how transformers multiplies by the experts")
+    parser.add_argument(
+        "--batches",
+        choices=("padded", "masked", "split"),
+        default="padded",
+        help="the last two join a micro-batch into one row, and mask its attention or run it on each sequence apart",
+    )
+    parser.add_argument("--compile", choices=("layers", "model"), help="what to give to torch.compile")
     flags = parser.parse_args(arguments)
+    if flags.batches == "split" and flags.task == "summarization":
+        parser.error("--batches split is not supported with --task summarization")
+    if flags.batches != "padded" and (flags.fp64_loss or DEVICE != "cpu"):
+        parser.error(f"--batches {flags.batches} is supported only on the CPU, and without --fp64_loss")
     if flags.task == "mlm" and not flags.line_by_line:
         parser.error("--task mlm needs --line_by_line")
     if flags.task == "sft" and flags.fp64_loss:
@@ -73,9 +87,11 @@ def parse_flags(arguments: list[str]) -> argparse.Namespace:
 
 
 def join_ranks(folder: Path) -> None:
-    """Forms a process group of mpirun's ranks. They rendezvous in `folder`, which no earlier run may have used."""
-    rank, size = os.environ["OMPI_COMM_WORLD_RANK"], os.environ["OMPI_COMM_WORLD_SIZE"]
-    os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_SIZE=size, GLOO_SOCKET_IFNAME="lo")
+    """Forms a process group of the ranks. They rendezvous in `folder`, which no earlier run may have used."""
+    if rank := os.environ.get("OMPI_COMM_WORLD_RANK"):
+        size = os.environ["OMPI_COMM_WORLD_SIZE"]
+        os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_SIZE=size, GLOO_SOCKET_IFNAME="lo")
+    rank, size = os.environ["RANK"], os.environ["WORLD_SIZE"]
     folder.mkdir(parents=True, exist_ok=True)
     store = dist.FileStore(str(folder / "rendezvous"), int(size))
     dist.init_process_group(BACKEND, store=store, rank=int(rank), world_size=int(size))
@@ -112,15 +128,20 @@ def load_model(flags: argparse.Namespace) -> Any:
     shape.use_cache = False
     if getattr(shape, "activation_function", None) == "gelu_new":
         shape.activation_function = "gelu_pytorch_tanh"  # This is the same function in one operator, not eight.
-    options = {"config": shape, "attn_implementation": "sdpa", "dtype": torch.float32}
+    options = {"config": shape, "dtype": torch.float32}
+    options["attn_implementation"] = peer_speedups.attention_for(flags.batches)
     if flags.experts_implementation:
         options["experts_implementation"] = flags.experts_implementation
     return MODEL_CLASSES[flags.task].from_pretrained(flags.model_name_or_path, **options).train()
 
 
-def make_engine(flags: argparse.Namespace) -> Any:
+def make_engine(flags: argparse.Namespace, ragged: bool = True) -> Any:
     config = json.loads(flags.deepspeed.read_text())
     model = load_model(flags)
+    if flags.batches != "padded" and flags.task == "summarization":
+        model = peer_speedups.WithCrossMask(model)
+    if flags.compile:
+        peer_speedups.compile_in_place(model, flags.compile, ragged)
     if flags.ddp:
         return DdpEngine(model, config)
     if flags.torch_adam:
@@ -151,7 +172,12 @@ def mean_loss(engine: Any, examples: list[Example], fp64: bool = False) -> Any:
     return cross_entropy(output.logits.double().flatten(0, 1), labels.flatten()) if fp64 else output.loss
 
 
-def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
+def mean_loss_in_one_row(engine: Any, examples: list[Example], flags: argparse.Namespace) -> Any:
+    start_token = getattr(engine.module.config, "decoder_start_token_id", None)
+    return engine(**peer_speedups.inputs_in_one_row(examples, flags.task, flags.batches, start_token)).loss
+
+
+def train_step(engine: Any, batch: list[Example], loss_of: Callable[[Any, list[Example]], Any] = mean_loss) -> float:
     """Returns the mean loss per label over the global batch."""
     accumulation = engine.gradient_accumulation_steps()
     parts = dist.get_world_size() * accumulation
@@ -163,7 +189,7 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
         share = batch[part::parts]
         # With no records, a rank must still take part in the collectives; its weight is zero.
         examples = share or batch[:1]
-        loss = mean_loss(engine, examples, fp64_loss).float() * (label_count(share) / label_count(batch))
+        loss = loss_of(engine, examples).float() * (label_count(share) / label_count(batch))
         engine.backward(loss * dist.get_world_size(), **backward_options)  # DeepSpeed averages over the ranks.
         engine.step()
         total += loss.detach()
@@ -173,8 +199,11 @@ def train_step(engine: Any, batch: list[Example], fp64_loss: bool) -> float:
 
 def train(flags: argparse.Namespace) -> Any:
     """Trains, writes metrics.jsonl and returns the engine."""
-    engine = make_engine(flags)
     data = Data(flags)
+    engine = make_engine(flags, ragged=len({(len(each.source), len(each.labels)) for each in data.examples}) > 1)
+    loss_of = partial(mean_loss, fp64=flags.fp64_loss)
+    if flags.batches != "padded":
+        loss_of = partial(mean_loss_in_one_row, flags=flags)
     steps_per_epoch = -(-len(data.examples) // engine.train_batch_size())
     batches = data.global_batches(engine.train_batch_size())
     shuffler = random.Random(flags.split_seed)
@@ -184,7 +213,7 @@ def train(flags: argparse.Namespace) -> Any:
             if flags.split_seed is not None:
                 shuffler.shuffle(batch)
             start, learning_rate = time.time(), engine.get_lr()[0]
-            loss = train_step(engine, batch, flags.fp64_loss)
+            loss = train_step(engine, batch, loss_of)
             end, norm = time.time(), engine.get_global_grad_norm()
             line = {
                 "step": step,

@@ -10,7 +10,7 @@ class DdpEngine:
     """Reads only the micro-batch size, bf16, the learning rate and the clipping from DeepSpeed's configuration."""
 
     def __init__(self, model: Any, config: dict[str, Any]) -> None:
-        self.config = config
+        self.config, self.module = config, model
         self.model = torch.nn.parallel.DistributedDataParallel(
             model, gradient_as_bucket_view=True, broadcast_buffers=False
         )

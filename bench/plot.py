@@ -1,6 +1,6 @@
 """Draws the results of `./dev bench train --json FILE` as an SVG.
 
-If several files have the same workload, the last one is used.
+If several files have the same workload, the last one is used. The adapters, whose peer is TRL, are left out.
 """
 
 import argparse
@@ -35,7 +35,7 @@ def read_pairs(files: list[Path]) -> Pairs:
     for file in files:
         found: Pairs = {}
         for row in results.load(file):
-            if row.headline:
+            if row.headline and row.model in MODELS:
                 found.setdefault(f"{MODELS[row.model]}, {WORKLOADS[row.workload]}", {})[row.trainer] = row
         pairs |= {title: pair for title, pair in found.items() if pair.keys() == COLOURS.keys()}
     return pairs

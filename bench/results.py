@@ -15,10 +15,12 @@ from workloads import RANKS
 COLUMNS = {
     "step_seconds": ("step s", ".2f"),
     "tokens_per_second": ("tokens/s", ".0f"),
+    "share_of_roof": ("of roof", ".0%"),
     "start_up_seconds": ("start-up s", ".1f"),
     "peak_mib": ("peak MiB", ".0f"),
     "last_step_faults": ("faults/step", ".0f"),
 }
+PEER_PACKAGES = ("torch", "deepspeed", "transformers", "trl", "peft")
 RATIOS = ("step_seconds", "start_up_seconds", "peak_mib")
 
 
@@ -42,12 +44,12 @@ def has_bf16_instructions() -> bool:
     return "bf16" in Path("/proc/cpuinfo").read_text()
 
 
-def describe_machine() -> str:
+def describe_machine(layout: str = f"{RANKS} ranks of one core") -> str:
     cpu = Path("/proc/cpuinfo").read_text()
     name = next(iter(re.findall(r"^model name\s*: (.*)", cpu, re.MULTILINE)), os.uname().machine)
-    packages = ", ".join(f"{package} {version(package)}" for package in ("torch", "deepspeed", "transformers"))
+    packages = ", ".join(f"{package} {version(package)}" for package in PEER_PACKAGES)
     return (
-        f"{name}, {'with' if has_bf16_instructions() else 'without'} bf16 instructions; {RANKS} ranks of one core; "
+        f"{name}, {'with' if has_bf16_instructions() else 'without'} bf16 instructions; {layout}; "
         f"load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} CPUs\n"
         f"{subprocess.check_output([STRAIN, '--version'], text=True).splitlines()[0]}, {packages}"
     )
@@ -58,7 +60,7 @@ def print_table(rows: list[Row]) -> None:
 
     Each ratio compares a row with strain's row for the same setting, or with strain's main row if there is none.
     """
-    line = "  {:<42}{:>8}{:>17}{:>10}{:>12}{:>10}{:>13}   {}".format
+    line = "  {:<48}{:>8}{:>17}{:>10}{:>9}{:>12}{:>10}{:>13}   {}".format
     step_title, *titles = (title for title, _ in COLUMNS.values())
     print(line("", step_title, "range (runs)", *titles, "over strain's: step, start-up, memory"))
     ours = {row.setting: row for row in rows if row.trainer == "strain"}

@@ -1,4 +1,4 @@
-"""Runs strain, DeepSpeed or plain DDP on a workload, on the same cores, and measures the run."""
+"""Runs strain, DeepSpeed, TRL or plain DDP on a workload, on the same cores, and measures the run."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ STRAIN = str(ROOT / "build/bin/strain")
 MPIRUN = ["mpirun", "--allow-run-as-root", "-n", str(RANKS), "--map-by", "core", "--bind-to", "core"]
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OMPI_MCA_btl": "self,vader", "OMPI_MCA_oob_tcp_if_include": "lo"}
 LEARNING_RATE = 5e-5
-WARM_UP_STEPS = 1
+WARM_UP_STEPS = 2
 POLL_SECONDS = 0.05
 
 
@@ -30,10 +30,21 @@ class Setting:
     offload: bool
     precision: str
     experts: str = ""  # transformers' experts_implementation, unless it is the default
+    batches: str = "padded"  # the peer's --batches
+    compiled: str = "no"  # the peer's --compile
 
     @property
     def name(self) -> str:
-        return "-".join(filter(None, [f"zero{self.stage}", "offload" * self.offload, self.precision, self.experts]))
+        return "-".join(filter(None, [f"zero{self.stage}", "offload" * self.offload, self.name_without_zero]))
+
+    @property
+    def name_without_zero(self) -> str:
+        batches = self.batches * (self.batches != "padded")
+        compiled = f"compiled-{self.compiled}" * (self.compiled != "no")
+        return "-".join(filter(None, [self.precision, self.experts, batches, compiled]))
+
+    def name_for(self, trainer: str) -> str:
+        return self.name_without_zero if trainer in ("DDP", "TRL") else self.name
 
 
 SETTINGS = {
@@ -46,7 +57,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Job:
-    trainer: str  # "strain", "DeepSpeed" or "DDP"; DDP takes only the precision from the setting
+    trainer: str  # "strain", "DeepSpeed", "TRL" or "DDP"; the last two take no stage or offload from the setting
     setting: Setting
     workload: Workload
     steps: int
@@ -81,8 +92,11 @@ class Job:
         if self.trainer == "strain":
             flags += ["--no_shuffle", "--logging_steps=1", "--use_cpu", f"--data_cache_dir={folder / 'tokens'}"]
             flags += [] if self.save_steps else ["--save_strategy=no"]
-        elif self.setting.experts:
-            flags.append(f"--experts_implementation={self.setting.experts}")
+        else:
+            setting = self.setting
+            flags.append(f"--batches={setting.batches}")
+            flags += [f"--experts_implementation={setting.experts}"] if setting.experts else []
+            flags += [f"--compile={setting.compiled}"] if setting.compiled != "no" else []
         return [*flags, "--ddp"] if self.trainer == "DDP" else flags
 
 
@@ -115,7 +129,8 @@ def minor_faults(folder: Path) -> list[int]:
 
 def launch(job: Job) -> Run:
     """Runs the job in fresh processes, and measures its start-up time, memory and page faults too."""
-    program = [STRAIN, "train"] if job.trainer == "strain" else [sys.executable, str(ROOT / "bench/peer.py")]
+    script = ROOT / ("bench/peer_trl.py" if job.trainer == "TRL" else "bench/peer.py")
+    program = [STRAIN, "train"] if job.trainer == "strain" else [sys.executable, str(script)]
     watch = ["time", "--format=%M", "--append", "--output=peaks", "sh", "-c", 'echo $$ >>pids; exec "$@"', "rank"]
     with tempfile.TemporaryDirectory(prefix="strain-bench-") as name, open(Path(name, "log"), "w") as log:
         folder = Path(name)
@@ -160,7 +175,7 @@ def on_forked_peer(folder: Path, work: Callable[[], None]) -> None:
 
 def run_quickly(job: Job) -> Run:
     """Runs the job with as little start-up as possible. Only the losses and step times of the result are valid."""
-    if job.trainer == "strain":
+    if job.trainer in ("strain", "TRL"):
         return launch(job)
     import peer
 

@@ -3,7 +3,7 @@ add_library(strain_base INTERFACE)
 target_link_libraries(strain_base INTERFACE fmt::fmt)
 
 add_library(strain_runtime STATIC
-  communicator.cpp device.cpp host_warnings.cpp job.cpp launcher.cpp rendezvous.cpp cuda/architectures.cpp
+  communicator.cpp compute_timer.cpp device.cpp host_warnings.cpp job.cpp launcher.cpp rendezvous.cpp cuda/architectures.cpp
   host/host_device.cpp host/host_stream.cpp host/pages.cpp
   tcp/connection.cpp tcp/handshake.cpp tcp/rendezvous_server.cpp tcp/route.cpp tcp/tcp_job.cpp
   watchdog/diagnosis.cpp watchdog/election.cpp watchdog/progress_tracker.cpp watchdog/query.cpp
@@ -31,8 +31,8 @@ else()
 endif()
 
 if(STRAIN_WITH_CUDA)
-  target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp nccl/group.cpp nccl/monitor.cpp
-    nccl/nccl_communicator.cpp)
+  target_sources(strain_runtime PRIVATE cuda/cuda_device.cpp cuda/cuda_stream.cpp cuda/cuda_timer.cpp nccl/group.cpp
+    nccl/monitor.cpp nccl/nccl_communicator.cpp)
   # Its file-local names are the same as those in mpi/.
   set_source_files_properties(nccl/nccl_communicator.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_link_libraries(strain_runtime PUBLIC strain::cudart PRIVATE strain::nccl)

@@ -1,5 +1,6 @@
 #include "runtime/abilities.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/cuda_timer.h"
 #include "runtime/error.h"
 
 namespace strain {
@@ -10,6 +11,8 @@ std::unique_ptr<Device> open_cuda_device(int, bool required) {
   if (required) throw Error("this strain was built without CUDA.");
   return nullptr;
 }
+
+std::unique_ptr<ComputeTimer> make_cuda_timer(Stream&) { throw Error("this strain was built without CUDA."); }
 
 bool supports(const Device&, DType) { return true; }
 

@@ -40,6 +40,7 @@ if(STRAIN_PMIX AND STRAIN_MPI)
   strain_test(gpu_split SOURCES split_test.cpp LIBRARIES strain_test_tiny_models)
   strain_test(gpu_tasks SOURCES tasks_test.cpp LIBRARIES strain_test_task_folder strain_test_tiny_models)
   strain_test(gpu_determinism SOURCES determinism_test.cpp LIBRARIES strain_test_tiny_models)
+  strain_test(slow_rank SOURCES slow_rank_test.cpp LIBRARIES strain_test_tiny_models)
 
   strain_test(gpu_check SOURCES gpu_check_test.cpp LIBRARIES strain_test_tiny_models)
 

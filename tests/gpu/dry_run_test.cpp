@@ -77,8 +77,9 @@ class Workplace : public ScratchDir {
 constexpr int64_t kTinyNumel = 96 * 64 + 2 * 32 * 8 + 2 * 64 + 6 * 4 * 64 * 64 + 4 * 3 * 64 * 128 + 10 * 64;
 constexpr int64_t kTinyUnits = 5;
 
-// A step's all-reduce holds the loss, each unit's squared norm and five votes, in fp64.
-constexpr int64_t step_sum_bytes(int64_t units) { return 8 * (1 + units + 5); }
+// A step's all-reduce holds the loss, each unit's squared norm, the FLOPs and the time of each of two ranks,
+// and five votes, in fp64.
+constexpr int64_t step_sum_bytes(int64_t units) { return 8 * (1 + units + 4 + 5); }
 
 // Before it reserves memory for activations, a run makes cuBLAS take its workspaces with two small GEMMs.
 constexpr int64_t kWorkspaceGemms = 2;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 #include <stdexcept>
 #include <tuple>
@@ -90,6 +91,18 @@ bool is_sum_for_host(const Trace& trace, Trace::const_iterator call) {
     return later.stream == call->stream && !later.uses.empty();
   });
   return next != trace.end() && next->name == "download";
+}
+
+Trace work_beside(const Trace& trace, Trace::const_iterator call) {
+  std::set<uint64_t> streams_after{call->stream};
+  std::map<std::string, bool> events_after;
+  Trace beside;
+  for (++call; call != trace.end() && !(call->kind == "block" && events_after[call->name]); ++call) {
+    if (call->kind == "wait" && events_after[call->name]) streams_after.insert(call->stream);
+    if (call->kind == "record") events_after[call->name] = streams_after.contains(call->stream);
+    if (!call->uses.empty() && !streams_after.contains(call->stream)) beside.push_back(*call);
+  }
+  return beside;
 }
 
 // Pinned memory also passes through the host's worker threads, and the trace does not show how threads wait

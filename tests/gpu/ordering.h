@@ -30,6 +30,9 @@ Trace parse_trace(const std::string& text);
 // and so does each evaluation. Those that only warm NCCL up are not read back.
 bool is_sum_for_host(const Trace& trace, Trace::const_iterator call);
 
+// Returns the later work that nothing orders after `call`, so that a GPU may run it at the same time.
+Trace work_beside(const Trace& trace, Trace::const_iterator call);
+
 // Describes the first two pieces of work that touch the same device or pinned memory, one of them writing,
 // and that a GPU may run in either order. Empty if there are none.
 std::string first_race(const Trace& trace);

@@ -207,9 +207,13 @@ Trace without_waits_for(Trace trace, const char* kind, const char* name) {
   const Calls step = step_of(trace, 2);
   const auto work = std::ranges::find_if(step, [&](const Call& call) { return is(call, kind, name); });
   REQUIRE(work != step.end());
-  for (Call* call = &trace[&*work - trace.data() - 1]; call->stream != work->stream || !is(*call, "record");
-       --call) {
-    if (call->stream == work->stream && is(*call, "wait")) call->name = "nothing";
+  bool has_found_waits = false;  // a timer's event may come between them and the work
+  for (Call* call = &trace[&*work - trace.data() - 1];; --call) {
+    if (call->stream != work->stream) continue;
+    if (has_found_waits && is(*call, "record")) break;
+    if (!is(*call, "wait")) continue;
+    call->name = "nothing";
+    has_found_waits = true;
   }
   return trace;
 }
@@ -261,6 +265,25 @@ TEST_CASE("the copies of offloaded activations and the exchanges of shared seque
 TEST_CASE("all eight ranks agree, and so do ranks on different nodes") {
   check({3, "none", "none", "fp16", 2}, {0, 1, 2, 3, 4, 5, 6, 7});
   check({.stage = 3, .optimizer = "cpu", .parameters = "cpu", .precision = "tf32", .ranks = 24}, {0, 19});
+}
+
+// Two replicas sum a unit with a reduce-scatter and an all-gather. A group of eight uses exchanges.
+TEST_CASE("the sum over replicas happens once a step, beside the backward pass of the next layer") {
+  const int stage = GENERATE(2, 3), accumulation = GENERATE(1, 4);
+  CAPTURE(stage, accumulation);
+  TracedRun traced({stage, "none", "none", "bf16", accumulation, false, 16});
+  traced.add_flags({"--zero_shard_size=8"});
+  const Trace trace = traced.trace_of(1);
+  const Calls step = step_of(trace, 3);
+  std::vector<int> attentions_beside;
+  for (auto call = trace.begin() + (step.data() - trace.data()); &*call != &step.back(); ++call) {
+    if (!is(*call, "collective", "reduce_scatter")) continue;
+    attentions_beside.push_back(fused_backward(work_beside(trace, call)));
+  }
+  // The units are two decoder layers, two encoder layers and the embedding. Only the last two have no layer
+  // left.
+  REQUIRE(attentions_beside.size() == 5);
+  for (int unit = 0; unit < 3; ++unit) CHECK(attentions_beside[unit] > 0);
 }
 
 // NCCL picks other algorithms on an H100, and between nodes it has other buffers for its peers.

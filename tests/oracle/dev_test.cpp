@@ -62,8 +62,15 @@ TEST_CASE("./dev package makes both packages in both formats", "[full]") {
 
 TEST_CASE("./dev bench compares the two trainers' losses, and then times them", "[full]") {
   CHECK_THAT(output_of_dev({"bench", "train", "--model=t5", "--workload=text", "--peer=zero0-fp32",
-                            "--steps=1", "--repeats=1"}),
-             has("loss without dropout") && has("strain zero2-bf16") && has("DeepSpeed zero0-fp32"));
+                            "--steps=1", "--repeats=1", "--layers=1", "--batches=masked", "--compile=no"}),
+             has("loss without dropout") && has("strain zero2-bf16") && has("DeepSpeed zero0-fp32-masked") &&
+                 has("of roof"));
+}
+
+TEST_CASE("./dev bench compares an adapter's losses with TRL's, and then times them", "[full]") {
+  CHECK_THAT(output_of_dev({"bench", "train", "--model=lora", "--peer=zero0-fp32", "--steps=1", "--repeats=1",
+                            "--layers=1", "--batches=split", "--compile=no"}),
+             has("loss without dropout") && has("strain zero2-bf16") && has("TRL fp32-split"));
 }
 
 }  // namespace

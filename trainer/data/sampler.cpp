@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/error.h"
+#include "trainer/data/balance.h"
 #include "trainer/kernels/random.h"
 
 namespace strain {
@@ -35,19 +36,58 @@ int64_t shuffled(int64_t index, int64_t count, uint64_t key) {
 struct SizedRecord {
   int64_t record;
   BatchShape shape;
+  double cost;
 };
 
-// The true shape of a packed example takes a second read. Without `with_shapes`, each example counts as one
-// sequence.
-std::vector<SizedRecord> longest_first(const Dataset& data, std::span<const int64_t> records,
-                                       bool with_shapes) {
+std::vector<SizedRecord> costliest_first(const Dataset& data, std::span<const int64_t> records,
+                                         const ExampleCost& cost) {
   std::vector<SizedRecord> sized;
   sized.reserve(records.size());
-  for (const int64_t record : records)
-    sized.push_back({record, with_shapes ? data.shape(record) : shape_of(data.extent(record), {})});
-  std::ranges::stable_sort(sized, std::greater(),
-                           [](const SizedRecord& each) { return each.shape.tokens(); });
+  for (const int64_t record : records) {
+    const BatchShape shape = data.shape(record);
+    sized.push_back({record, shape, cost ? cost(record, shape) : static_cast<double>(shape.tokens())});
+  }
+  std::ranges::stable_sort(sized, std::greater(), &SizedRecord::cost);
   return sized;
+}
+
+bool all_lists_fit(const std::vector<WorkRound>& rounds, std::span<const SizedRecord> sized,
+                   const BatchFits& fits) {
+  for (const WorkRound& round : rounds) {
+    for (const WorkList& list : round) {
+      BatchShape shape;
+      for (const int64_t piece : list.pieces) shape = shape + sized[piece].shape;
+      if (!list.pieces.empty() && !fits(shape) && list.pieces.size() > 1) return false;
+    }
+  }
+  return true;
+}
+
+// A round takes the costliest examples that are left, and gives each to the rank that has room for it and the
+// least work so far.
+std::vector<WorkRound> rounds_that_fit(std::span<const SizedRecord> sized, int ranks, int64_t list_size,
+                                       const BatchFits& fits) {
+  std::vector<WorkRound> rounds;
+  std::vector<double> loads(ranks);
+  for (int64_t next = 0; next < std::ssize(sized);) {
+    WorkRound& round = rounds.emplace_back(ranks);
+    using LoadAndRank = std::pair<double, int>;
+    std::priority_queue<LoadAndRank, std::vector<LoadAndRank>, std::greater<>> with_room;
+    for (int each = 0; each < ranks; ++each) with_room.emplace(loads[each], each);
+    std::vector<BatchShape> shapes(ranks);
+    while (next < std::ssize(sized) && !with_room.empty()) {
+      const int taker = with_room.top().second;
+      with_room.pop();
+      WorkList& list = round[taker];
+      shapes[taker] = shapes[taker] + sized[next].shape;
+      if (!list.pieces.empty() && !fits(shapes[taker])) continue;
+      loads[taker] += sized[next].cost;
+      list.cost += sized[next].cost;
+      list.pieces.push_back(next++);
+      if (std::ssize(list.pieces) < list_size) with_room.emplace(loads[taker], taker);
+    }
+  }
+  return rounds;
 }
 
 }  // namespace
@@ -68,39 +108,28 @@ std::vector<int64_t> Sampler::records_from(int64_t position, int64_t count) cons
   return records;
 }
 
-// Ranks wait for each other after every micro-batch, so each round must be balanced. A round takes the
-// longest remaining examples, which are similar in length, and gives each to the rank that has room and the
-// fewest tokens.
 std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::span<const int64_t> records,
                                                       int rank, int ranks, int64_t micro_batches,
                                                       int64_t micro_batch_size, const BatchFits& fits,
-                                                      int64_t* filled) {
+                                                      const ExampleCost& cost, int64_t* filled) {
   if (std::ssize(records) > ranks * micro_batches * micro_batch_size) {
     throw Error("{} records do not fit {} ranks with {} micro-batches of {}.", records.size(), ranks,
                 micro_batches, micro_batch_size);
   }
-  const std::vector<SizedRecord> sized = longest_first(data, records, /*with_shapes=*/fits != nullptr);
-  std::vector<std::vector<int64_t>> mine;
-  std::vector<int64_t> loads(ranks);
+  const std::vector<SizedRecord> sized = costliest_first(data, records, cost);
+  std::vector<double> costs(sized.size());
+  std::ranges::transform(sized, costs.begin(), &SizedRecord::cost);
+  std::vector<WorkRound> rounds = balanced_rounds(costs, ranks, micro_batch_size);
+  if (fits && !all_lists_fit(rounds, sized, fits))
+    rounds = rounds_that_fit(sized, ranks, micro_batch_size, fits);
+
+  std::vector<std::vector<int64_t>> mine(std::max(micro_batches, std::ssize(rounds)));
   if (filled != nullptr) *filled = 0;
-  for (auto next = sized.begin(); next != sized.end() || std::ssize(mine) < micro_batches;) {
-    std::vector<int64_t>& micro_batch = mine.emplace_back();
-    using LoadAndRank = std::pair<int64_t, int>;
-    std::priority_queue<LoadAndRank, std::vector<LoadAndRank>, std::greater<>> with_room;
-    for (int each = 0; each < ranks; ++each) with_room.emplace(loads[each], each);
-    std::vector<int64_t> taken(ranks);
-    std::vector<BatchShape> shapes(ranks);
-    while (next != sized.end() && !with_room.empty()) {
-      const int taker = with_room.top().second;
-      with_room.pop();
-      shapes[taker] = shapes[taker] + next->shape;
-      if (fits && !fits(shapes[taker]) && taken[taker] > 0) continue;
-      loads[taker] += next->shape.tokens();
-      if (++taken[taker] < micro_batch_size) with_room.emplace(loads[taker], taker);
-      if (taker == rank) micro_batch.push_back(next->record);
-      ++next;
-    }
-    if (filled != nullptr) *filled += ranks - std::ranges::count(taken, 0);
+  for (size_t round = 0; round < rounds.size(); ++round) {
+    for (const int64_t piece : rounds[round][rank].pieces) mine[round].push_back(sized[piece].record);
+    if (filled != nullptr)
+      *filled +=
+          std::ranges::count_if(rounds[round], [](const WorkList& list) { return !list.pieces.empty(); });
   }
   return mine;
 }

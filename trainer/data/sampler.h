@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -25,17 +26,23 @@ class Sampler {
   std::optional<uint64_t> seed_;
 };
 
+// Returns the work that an example takes, given its index and its shape. It must be positive, and the same on
+// every rank. It is asked once for each example. An empty function counts tokens.
+using ExampleCost = std::function<double(int64_t record, const BatchShape& shape)>;
+
 // Returns this rank's share of a step's examples, as `micro_batches` lists of at most `micro_batch_size`. A
-// list may be empty. The examples are distributed so that all ranks get about the same number of tokens.
+// list may be empty. Ranks wait for each other after every micro-batch, so the lists that run at the same
+// time get about the same cost.
 //
-// A list never takes an example that would make it fail `fits`, unless it is still empty. Examples that are
-// left over go into extra lists, and every rank gets the same number of those. `fits` is called for every
-// rank's lists as they grow. As long as it returns true, the result is the same as without it.
+// `fits` is first called for every rank's lists. As long as it returns true, the result is the same as
+// without it. Otherwise no list takes an example that would make it fail `fits`, unless it is still empty.
+// Examples that are left over go into extra lists, and every rank gets the same number of those.
 //
 // If `filled` is given, it is set to the number of lists on all ranks that are not empty.
 std::vector<std::vector<int64_t>> distribute_examples(const Dataset& data, std::span<const int64_t> records,
                                                       int rank, int ranks, int64_t micro_batches,
                                                       int64_t micro_batch_size, const BatchFits& fits = {},
+                                                      const ExampleCost& cost = {},
                                                       int64_t* filled = nullptr);
 
 }  // namespace strain

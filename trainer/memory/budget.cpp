@@ -103,7 +103,8 @@ SplitDecision decide_splits(Job& job, const Model& model, const Scenario& whole,
     }
   }
   if (steps.data && is_tight())
-    run.training = largest_micro_batch(job, steps, whole.settings, to_train).value_or(whole.training);
+    run.training =
+        largest_micro_batch(job, model.dimensions, steps, whole.settings, to_train).value_or(whole.training);
   if (steps.data && is_tight()) run = whole_or_split(model, run, split_run(), available);
   decision.pass_limit_bytes = pass_limit_of(model, run, available);
   return decision;

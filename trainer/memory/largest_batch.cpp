@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "trainer/models/example_flops.h"
+
 namespace strain {
 namespace {
 
@@ -49,8 +51,8 @@ BatchShape batch_bound(const Dataset& data, int64_t batch_size, int ranks) {
   return bound;
 }
 
-std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& steps, const Settings& settings,
-                                              const BatchBytes& bytes) {
+std::optional<BatchShape> largest_micro_batch(Job& job, const Dimensions& model, const TrainingSteps& steps,
+                                              const Settings& settings, const BatchBytes& bytes) {
   const BatchSettings& batch = settings.batch;
   const int rank = job.self().rank, ranks = job.self().size;
   const Dataset& data = *steps.data;
@@ -67,7 +69,7 @@ std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& ste
       if (step % ranks == rank) {
         distribute_examples(data, steps.sampler->records_from(position, step_size), /*rank=*/0,
                             ranks / settings.activations.sequence_ranks, batch.accumulation, batch.micro_size,
-                            note_shape);
+                            note_shape, example_flops(model, data));
       }
       position += std::min(step_size, data.size() - position % data.size());
     }

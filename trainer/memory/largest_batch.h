@@ -11,6 +11,8 @@
 
 namespace strain {
 
+struct Dimensions;
+
 // The training steps that this process still has to run.
 struct TrainingSteps {
   const Dataset* data = nullptr;  // null if nothing is trained
@@ -34,8 +36,8 @@ BatchShape batch_bound(const Dataset& data, int64_t batch_size, int ranks);
 
 // Returns the largest micro-batch that the steps will have if none is split. Returns nullopt if the run is
 // too long to search.
-std::optional<BatchShape> largest_micro_batch(Job& job, const TrainingSteps& steps, const Settings& settings,
-                                              const BatchBytes& bytes);
+std::optional<BatchShape> largest_micro_batch(Job& job, const Dimensions& model, const TrainingSteps& steps,
+                                              const Settings& settings, const BatchBytes& bytes);
 
 // Returns the record that needs the most memory, or the first of them if several do.
 FoundRecord largest_record(Job& job, const Dataset& data, const BatchBytes& bytes);

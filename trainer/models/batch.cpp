@@ -5,6 +5,7 @@
 #include "trainer/data/sampler.h"
 #include "trainer/kernels/random.h"
 #include "trainer/models/balancing.h"
+#include "trainer/models/example_flops.h"
 
 namespace strain {
 namespace {
@@ -64,16 +65,6 @@ at::Tensor mark_pooled_elsewhere(const ops::Range& held, std::vector<int64_t>& r
     elsewhere.push_back(row == own ? 0 : 1);
   }
   return upload(elsewhere, device).to(at::kBool).unsqueeze(1);
-}
-
-// The batch must still count as a whole step.
-double flops_of(const Dimensions& model, const Batch& batch) {
-  double flops = batch.labels.defined() ? label_flops(model) * static_cast<double>(batch.step.labels) : 0;
-  for (int64_t i = 0; i < batch.source.sequences.count(); ++i) {
-    flops += sequence_flops(model, batch.source.sequences.length(i),
-                            batch.target ? batch.target->sequences.length(i) : 0);
-  }
-  return flops;
 }
 
 Batch make_classifier_batch(const Classifier& classifier, const Dataset& data,
@@ -152,20 +143,25 @@ Batch make_batch(const Model& model, const Dataset& data, std::span<const int64_
 StepBatches make_step(const Model& model, const Dataset& data, std::span<const int64_t> records,
                       const Share& share, const BatchOptions& options) {
   StepCounts counts{.records = std::ssize(records)};
-  for (const int64_t record : records) {
+  // Each question about a record is a read, so the step is counted while its records are dealt.
+  const ExampleCost count_and_cost = [&, flops = example_flops(model.dimensions, data)](
+                                         int64_t record, const BatchShape& shape) {
     counts.labels += data.label_count(record, options.draw);
-    counts.tokens += data.extent(record).tokens();
-  }
+    counts.tokens += shape.tokens();
+    return flops(record, shape);
+  };
+  const auto shares =
+      distribute_examples(data, records, share.rank, share.ranks, share.micro_batches, share.micro_size,
+                          share.fits, count_and_cost, &counts.micro_batches);
   StepBatches step{.tokens = counts.tokens};
   int64_t my_tokens = 0;
-  for (const auto& some : distribute_examples(data, records, share.rank, share.ranks, share.micro_batches,
-                                              share.micro_size, share.fits, &counts.micro_batches)) {
+  for (const auto& some : shares) {
     if (some.empty()) {
       step.mine.emplace_back();
       continue;
     }
     const auto batch = std::make_shared<Batch>(make_batch(model, data, some, options));
-    step.flops += flops_of(model.dimensions, *batch);
+    step.flops += batch_flops(model.dimensions, *batch);
     batch->step = counts;
     if (options.router_aux_loss_coef)
       batch->balancing = std::make_shared<Balancing>(*options.router_aux_loss_coef);

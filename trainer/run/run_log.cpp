@@ -6,7 +6,8 @@
 
 namespace strain {
 
-RunLog::RunLog(const PreparedRun& run, const Communicator& communicator) : run_(run), console_(run.job) {
+RunLog::RunLog(const PreparedRun& run, const Communicator& communicator)
+    : run_(run), console_(run.job), hosts_(run.job.gather(run.job.self().host)) {
   const RunState& start = run.start;
   const std::string record =
       describe_start(run.job, *run.device, communicator, run.flags, run.settings, start, run.start_point);
@@ -33,6 +34,12 @@ void RunLog::step(const StepRecord& record, const RunTotals& totals) {
   }
   const bool was_printed = reporter_->step(record, totals, run_.timeline.logs_after(record.step));
   if (was_printed || record.skipped) run_.folder.files()->log_step(record);
+}
+
+void RunLog::work_of_ranks(std::span<const RankWork> work) {
+  if (!reporter_) return;
+  for (const SlowRank& slow : slow_ranks_.add_step(work))
+    console_.note(slow_rank_note(slow, hosts_, run_.settings.activations.sequence_ranks));
 }
 
 void RunLog::evaluation(const RunTotals& totals, const Scores& scores, double seconds) {

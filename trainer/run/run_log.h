@@ -2,6 +2,7 @@
 
 #include "runtime/communicator.h"
 #include "trainer/report/reporter.h"
+#include "trainer/report/slow_ranks.h"
 #include "trainer/run/prepare.h"
 
 namespace strain {
@@ -15,6 +16,10 @@ class RunLog {
 
   // `totals` includes this step.
   void step(const StepRecord& record, const RunTotals& totals);
+
+  // Takes each rank's work in one step, and names any rank that has proved slow.
+  void work_of_ranks(std::span<const RankWork> work);
+
   void evaluation(const RunTotals& totals, const Scores& scores, double seconds);
 
   // Writes the results, and marks the run as finished. Every rank must call it. `best` is set if the model is
@@ -26,6 +31,8 @@ class RunLog {
   const PreparedRun& run_;
   Console console_;
   std::optional<Reporter> reporter_;
+  std::vector<std::string> hosts_;  // one for each rank
+  SlowRanks slow_ranks_;
 };
 
 }  // namespace strain

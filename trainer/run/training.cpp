@@ -71,6 +71,7 @@ struct TrainingLoop {
     state.totals.add(record);
     state.counters = engine.counters();
     log.step(record, state.totals);
+    log.work_of_ranks(result.previous_work);
     return result;
   }
 

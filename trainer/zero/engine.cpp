@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "trainer/models/batch.h"
+#include "trainer/models/example_flops.h"
 #include "trainer/zero/pass.h"
 
 namespace strain {
@@ -63,7 +64,8 @@ Engine::Engine(const Model& model, const Plan& plan, const Settings& settings, D
       scaler_(settings, communicator.size()),
       first_block_(plan.units.size()),
       last_block_(plan.units.size()),
-      has_backward_(blocks_with_backward(model, plan)) {
+      has_backward_(blocks_with_backward(model, plan)),
+      timer_(communicator.size() > 1 ? make_compute_timer(device) : nullptr) {
   for (size_t unit = 0; unit < plan.units.size(); ++unit) {
     parameters_.attach_gradients(unit, gradients_.flat(unit));
   }
@@ -83,7 +85,8 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
   for (size_t i = 0; i < micro_batches.size(); ++i) {
     run_micro_batch(micro_batches[i].get(), i == 0, i + 1 == micro_batches.size());
   }
-  const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), vote ? vote() : StepVotes{});
+  const StepSums::Totals totals =
+      sums_.collect(optimizer_.squared_norms(), vote ? vote() : StepVotes{}, previous_work_);
   const double scale = scaler_.scale();
   const bool overflowed = !std::isfinite(totals.squared_norm);
   const StepResult result{.loss = totals.loss / scaler_.loss_factor(),
@@ -93,14 +96,17 @@ StepResult Engine::step(std::span<const std::shared_ptr<const Batch>> micro_batc
                           .loss_scale = scale,
                           .too_many_overflows = !scaler_.update(overflowed),
                           .votes = totals.votes,
-                          .sums = totals.named};
+                          .sums = totals.named,
+                          .previous_work = totals.work};
   if (!result.skipped) update(result);
+  previous_work_ = take_work(micro_batches);
   return result;
 }
 
 bool Engine::gives_finite_gradient(const Batch* batch) {
   run_micro_batch(batch, /*first=*/true, /*last=*/true);
   const StepSums::Totals totals = sums_.collect(optimizer_.squared_norms(), {});
+  previous_work_ = take_work({});
   return std::isfinite(totals.loss) && std::isfinite(totals.squared_norm);
 }
 
@@ -144,7 +150,7 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
       lease(compute_,
             {parameters_.slot(unit), parameters_.frozen_slot(unit),
              trains(unit) ? &gradients_.slot(unit) : nullptr},
-            [&] { pass->backward(block, parameters_.weights(unit)); });
+            [&] { timed([&] { pass->backward(block, parameters_.weights(unit)); }); });
     }
     if (reduce && trains(unit) && block == first_block_[unit])
       optimizer_.receive(unit, gradients_.for_reduction(unit), first, last);
@@ -162,8 +168,23 @@ void Engine::forward_pass(Pass* pass, bool clear) {
     lease(compute_,
           {parameters_.slot(unit), parameters_.frozen_slot(unit),
            writes_gradient ? &gradients_.slot(unit) : nullptr},
-          [&] { pass->forward(block, parameters_.weights(unit)); });
+          [&] { timed([&] { pass->forward(block, parameters_.weights(unit)); }); });
   }
+}
+
+// It is called under the block's lease, so that the waits for weights and gradients are not counted.
+void Engine::timed(const std::function<void()>& work) {
+  if (timer_) timer_->start();
+  work();
+  if (timer_) timer_->stop();
+}
+
+RankWork Engine::take_work(std::span<const std::shared_ptr<const Batch>> micro_batches) {
+  const std::optional<double> seconds = timer_ ? timer_->take_seconds() : std::nullopt;
+  if (!seconds) return {};
+  double flops = 0;
+  for (const auto& batch : micro_batches) flops += batch ? batch_flops(model_.dimensions, *batch) : 0;
+  return flops > 0 ? RankWork{flops, *seconds} : RankWork{};
 }
 
 // Gathers the block's unit, and prefetches the next unit so that it arrives while this block computes.

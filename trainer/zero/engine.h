@@ -2,6 +2,7 @@
 // the same points, whatever its data. The plan says which buffers they use.
 #pragma once
 
+#include "runtime/compute_timer.h"
 #include "trainer/models/model.h"
 #include "trainer/zero/activation_offload.h"
 #include "trainer/zero/gradients.h"
@@ -22,6 +23,8 @@ struct StepResult {
   bool too_many_overflows;  // so many steps have overflowed that training cannot recover
   StepVotes votes;
   std::map<std::string, double> sums;  // each named sum, over all micro-batches and ranks
+  // Each rank's work in the step before, since a GPU's time is known only after the sums. Empty for one rank.
+  std::vector<RankWork> previous_work;
 };
 
 // Every rank must make the same calls.
@@ -71,6 +74,8 @@ class Engine {
   bool trains(size_t unit) const { return plan_.units[unit].numel > 0; }
   void run_micro_batch(const Batch* batch, bool first, bool last);
   void forward_pass(Pass* pass, bool clear);
+  void timed(const std::function<void()>& work);
+  RankWork take_work(std::span<const std::shared_ptr<const Batch>> micro_batches);
   void fetch(size_t block, int direction);
   void update(const StepResult& step);
 
@@ -87,6 +92,8 @@ class Engine {
   std::optional<ActivationOffload> offload_;
   std::vector<size_t> first_block_, last_block_;  // the first and the last block that use each unit
   std::vector<bool> has_backward_;                // for each block
+  std::unique_ptr<ComputeTimer> timer_;           // null if there is no other rank to compare with
+  RankWork previous_work_;
   int64_t updates_ = 0;
 };
 

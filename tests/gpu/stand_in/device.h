@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <cstddef>
 
 namespace stand_in::device {
@@ -30,5 +31,8 @@ void record(const void* event, cudaStream_t stream);
 void wait(cudaStream_t stream, const void* event);
 void synchronize(const void* event);
 bool has_passed(const void* event);
+
+// Writes the time to `seconds` once the stream has finished its work so far. In a dry run no time passes.
+void read_clock(std::atomic<double>& seconds, cudaStream_t stream);
 
 }  // namespace stand_in::device

@@ -1,6 +1,6 @@
 strain_test(input
-  SOURCES cache_test.cpp documents_test.cpp files_test.cpp io_test.cpp json_test.cpp privacy_test.cpp program_test.cpp
-          sample.cpp sampler_test.cpp sft_test.cpp tasks_test.cpp
+  SOURCES balance_test.cpp cache_test.cpp documents_test.cpp files_test.cpp io_test.cpp json_test.cpp privacy_test.cpp
+          program_test.cpp sample.cpp sampler_test.cpp sft_test.cpp tasks_test.cpp
   LIBRARIES strain_config strain_tasks strain_remote strain_io strain_runtime strain_tokenizer
   NEEDS strain)
 if(TARGET strain_parquet)

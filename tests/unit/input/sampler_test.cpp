@@ -129,6 +129,19 @@ TEST_CASE("micro-batches that do not fit are split, into the same number of pass
   CHECK(std::min(split_steps, whole_steps) > 50);
 }
 
+TEST_CASE("records are dealt by the cost that is given, and `fits` sees just the micro-batches that result") {
+  ExampleList data;
+  for (const int length : {10, 10, 1, 1}) data.append({std::vector<int32_t>(length)});
+  const ExampleCost cost = [](int64_t record, const BatchShape&) {
+    return std::array{6, 4, 9, 1}.at(record);
+  };
+  std::multiset<int64_t> seen;
+  const BatchFits fits = [&](const BatchShape& shape) { return seen.insert(shape.tokens()), true; };
+  CHECK(distribute_examples(data, first_records(4), 0, 2, 1, 2, fits, cost) == std::vector<Records>{{2, 3}});
+  CHECK(seen == std::multiset<int64_t>{2, 20});
+  CHECK(distribute_examples(data, first_records(4), 1, 2, 1, 2, {}, cost) == std::vector<Records>{{0, 1}});
+}
+
 TEST_CASE("a packed record has the shape of its sequences") {
   ExampleList data;
   data.append({.source = std::vector<int32_t>(12), .lengths = {2, 9, 1}});

@@ -1,6 +1,7 @@
 #include "trainer/run/reference/for_training.h"
 
 #include "trainer/checkpoint/stored_state.h"
+#include "trainer/models/example_flops.h"
 #include "trainer/report/progress.h"
 #include "trainer/run/abort_on_failure.h"
 #include "trainer/run/consistency.h"
@@ -26,9 +27,10 @@ ReferencePass::Batches batches_ahead(const PreparedRun& run, const Sampler& samp
     if (records.empty()) return;
     for (const int64_t record : records) has_come[record] = true;
     examples += std::ssize(records);
-    std::ranges::move(distribute_examples(data, records, group.index, group.count, batch.accumulation,
-                                          batch.micro_size, fits),
-                      std::back_inserter(batches));
+    std::ranges::move(
+        distribute_examples(data, records, group.index, group.count, batch.accumulation, batch.micro_size,
+                            fits, example_flops(run.model().dimensions, data)),
+        std::back_inserter(batches));
   };
   // The last check of the weights may use the run's first examples, even after a resume.
   if (run.start.totals.steps > 0)

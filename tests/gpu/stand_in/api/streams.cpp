@@ -1,4 +1,6 @@
 // Replaces CUDA's functions for streams and events.
+#include <atomic>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -16,7 +18,21 @@ struct Streams {
 
 Streams& streams() { return stand_in::the<Streams>(); }
 
+// Holds the time in seconds at which each event was last reached, unless it was made without timing.
+struct EventTimes {
+  std::mutex mutex;
+  std::map<const void*, std::atomic<double>> seconds;
+};
+
+std::atomic<double>* time_of(const void* event) {
+  EventTimes& times = stand_in::the<EventTimes>();
+  const std::scoped_lock lock(times.mutex);
+  const auto found = times.seconds.find(event);
+  return found == times.seconds.end() ? nullptr : &found->second;
+}
+
 void record(const void* event, cudaStream_t stream) {
+  if (std::atomic<double>* seconds = time_of(event)) stand_in::device::read_clock(*seconds, stream);
   stand_in::trace(stream, "record", stand_in::number(event));
   stand_in::device::record(event, stream);
 }
@@ -43,7 +59,6 @@ void count_waiting_call() {
 }  // namespace
 
 SUCCEEDS(cudaEventDestroy);
-SUCCEEDS(cudaEventElapsedTime);
 SUCCEEDS(cudaStreamDestroy);
 SUCCEEDS(cudaThreadExchangeStreamCaptureMode);
 
@@ -94,9 +109,13 @@ cudaError_t cudaDeviceSynchronize() {
   return cudaSuccess;
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
   stand_in::count("events_made");
   *event = stand_in::new_handle<cudaEvent_t>();
+  if ((flags & cudaEventDisableTiming) != 0) return cudaSuccess;
+  EventTimes& times = stand_in::the<EventTimes>();
+  const std::scoped_lock lock(times.mutex);
+  times.seconds[*event] = 0;
   return cudaSuccess;
 }
 
@@ -113,6 +132,15 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   count_waiting_call();
   stand_in::count("event_synchronisations");
   return block_on(event);
+}
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) {
+  const std::atomic<double>*from = time_of(start), *to = time_of(end);
+  if (from == nullptr || to == nullptr) return stand_in::fail(cudaErrorInvalidResourceHandle);
+  if (!stand_in::device::has_passed(start) || !stand_in::device::has_passed(end))
+    return stand_in::fail(cudaErrorNotReady);
+  *ms = static_cast<float>(1e3 * (*to - *from));
+  return cudaSuccess;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {

@@ -226,6 +226,12 @@ void device::wait(cudaStream_t stream, const void* event) {
   scheduler().add(stream, {.after = scheduler().place_of(event)});
 }
 
+void device::read_clock(std::atomic<double>& seconds, cudaStream_t stream) {
+  enqueue(stream, [&seconds] {
+    seconds = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  });
+}
+
 void device::synchronize(const void* event) { scheduler().synchronize(event); }
 bool device::has_passed(const void* event) { return scheduler().has_passed(event); }
 

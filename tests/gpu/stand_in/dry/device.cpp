@@ -59,6 +59,7 @@ void record(const void* event, cudaStream_t) {
 }
 
 void wait(cudaStream_t, const void*) {}
+void read_clock(std::atomic<double>&, cudaStream_t) {}
 
 void synchronize(const void*) {
   const std::scoped_lock lock(pending().mutex);
