@@ -15,8 +15,8 @@ from synthetic import Run, from_scratch
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 STRAIN = BUILD / "bin/strain"
-STAND_INS = [BUILD / f"tests/lib/{name}.so" for name in ("dry_meter", "dry_cuda", "dry_pmix")]
 WARM_UP_STEPS = 3
+TRACED_STEPS = 3
 MIB = 1 << 20
 
 Totals = dict[str, int]
@@ -74,12 +74,21 @@ def count_parameters(run: Run, flags: list[str], folder: Path) -> int:
     return int(json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["parameters"])
 
 
-def environment(steps_file: str) -> dict[str, str]:
-    """Returns the variables that load the stand-in and have it write its totals to `steps_file`."""
-    if missing := [path.stem for path in STAND_INS if not path.exists()]:
+def environment(steps_file: str, traced_after: int | None = None) -> dict[str, str]:
+    """Returns the variables that load the stand-in and have it write its totals to `steps_file`.
+
+    With `traced_after`, it imitates an H100, and can trace the steps that follow that many. Tracing slows the host,
+    so those steps are not timed.
+    """
+    names = ["dry_meter", "dry_cuda", "dry_pmix"]
+    variables = {"DRY_CUDA_STEPS": steps_file, "OMP_NUM_THREADS": "1"}
+    if traced_after is not None:
+        names.append("dry_operators")
+        variables |= {"FAKE_GPU_MODEL": "H100", "DRY_CUDA_TRACE_AFTER": str(traced_after)}
+    libraries = [BUILD / f"tests/lib/{name}.so" for name in names]
+    if missing := [path.stem for path in libraries if not path.exists()]:
         sys.exit(f"The dry run needs a build with CUDA and PMIx, and its targets {', '.join(missing)}")
-    preload = ":".join(map(str, STAND_INS))
-    return os.environ | {"LD_PRELOAD": preload, "DRY_CUDA_STEPS": steps_file, "OMP_NUM_THREADS": "1"}
+    return os.environ | variables | {"LD_PRELOAD": ":".join(map(str, libraries))}
 
 
 @dataclass(frozen=True)
@@ -90,13 +99,22 @@ class Rank:
     host_mib: float  # the peak resident memory
 
 
-def measure_strain(run: Run, flags: list[str], folder: Path, steps: int, rank: int = 0) -> Rank:
-    """Trains with the flags that `run.write(folder)` returned. It kills strain before that can write a model."""
+def measure_strain(
+    run: Run, flags: list[str], folder: Path, steps: int, rank: int = 0, trace: Path | None = None
+) -> Rank:
+    """Trains with the flags that `run.write(folder)` returned. It kills strain before that can write a model.
+
+    With `trace`, it takes TRACED_STEPS more steps, and traces those into that file.
+    """
+    timed = WARM_UP_STEPS + steps
+    count = timed + (TRACED_STEPS if trace else 0)
     reading, writing = os.pipe()
     place = {"PMIX_NAMESPACE": "dry", "PMIX_RANK": str(rank), "DRY_PMIX_SIZE": str(run.ranks)}
     command = [str(STRAIN), "train", *flags, *from_scratch(folder), "--max_steps=1000000", "--save_strategy=no"]
     command += ["--logging_steps=1", f"--output_dir={folder}/out-{time.monotonic_ns()}"]
-    variables = environment(f"/dev/fd/{writing}") | place | {"HF_HOME": str(folder / "cache")}
+    variables = environment(f"/dev/fd/{writing}", timed if trace else None) | place | {"HF_HOME": str(folder / "cache")}
+    if trace:
+        variables["DRY_CUDA_TRACE"] = str(trace)
     launch_ns = time.monotonic_ns()
     with (
         (folder / "log").open("w") as log,
@@ -105,11 +123,11 @@ def measure_strain(run: Run, flags: list[str], folder: Path, steps: int, rank: i
     ):
         os.close(writing)
         try:
-            lines = [json.loads(line) for line in itertools.islice(meter, WARM_UP_STEPS + steps)]
+            lines = [json.loads(line) for line in itertools.islice(meter, count)]
             peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
         finally:
             process.kill()
-    if peak is None or len(lines) < WARM_UP_STEPS + steps:
+    if peak is None or len(lines) < count:
         sys.exit(f"{(folder / 'log').read_text()}\nstrain failed in {run.title}")
     start_up = (lines[0]["clock_ns"] - launch_ns) / 1e9, lines[0]["processor_ns"] / 1e9
-    return Rank(steady_step(lines, run.ranks), *start_up, int(peak[1]) / 1024)
+    return Rank(steady_step(lines[:timed], run.ranks), *start_up, int(peak[1]) / 1024)

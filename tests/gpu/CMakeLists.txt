@@ -14,6 +14,7 @@ endif()
 
 if(STRAIN_PMIX)
   strain_test(schedule SOURCES ordering.cpp schedule_test.cpp LIBRARIES fmt::fmt NEEDS dry_aten dry_cuda dry_pmix strain)
+  strain_test(dry_counts SOURCES dry_counts_test.cpp NEEDS dry_cuda dry_operators dry_pmix strain)
   set_source_files_properties(ordering.cpp PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 

@@ -6,6 +6,7 @@
 #include "trainer/kernels/cpu/norm.h"
 #include "trainer/kernels/cpu/rows.h"
 #include "trainer/kernels/cpu/shard.h"
+#include "trainer/kernels/cuda/heads.h"
 #include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/reduction.h"
 #include "trainer/kernels/cuda/row_bodies.h"
@@ -38,6 +39,13 @@ int64_t count_apart(const std::vector<T>& found, const std::vector<T>& expected)
   for (size_t i = 0; i < found.size(); ++i)
     apart += !(std::abs(widen(found[i]) - widen(expected[i])) <= step * std::abs(widen(expected[i])) + 1e-5F);
   return apart;
+}
+
+template <class T>
+std::vector<float> widened(const std::vector<T>& values) {
+  std::vector<float> wide(values.size());
+  std::ranges::transform(values, wide.begin(), [](T value) { return widen(value); });
+  return wide;
 }
 
 // `describe` makes a kernel that writes to the array that it is given, which begins as a copy of `start`.
@@ -131,6 +139,104 @@ TEMPLATE_TEST_CASE("A GPU's RMS norm is the CPU's, in both directions", "", floa
   for (int64_t i = width; i < std::ssize(sums); ++i) sums[i % width] += sums[i];
   sums.resize(width);
   CHECK(count_apart(sums, dweight) == 0);
+}
+
+TEMPLATE_TEST_CASE("A GPU's RMS norm adds to its input, and to the input's gradient", "", float, Bf16, Fp16) {
+  const int64_t width = GENERATE(80, 37, 4200), numel = kRows * width;
+  const Rows rows{kRows, width, kDTypeOf<TestType>};
+  const auto x = normal_values<TestType>(numel, 1, 3), addend = normal_values<TestType>(numel, 2);
+  const auto weight = normal_values<TestType>(width, 3), dy = normal_values<TestType>(numel, 4);
+  std::vector<TestType> expected_sum(numel), sum(numel), expected(numel), found(numel);
+  cpu::run(DropoutAdd{rows, x.data(), addend.data(), {}, expected_sum.data()});
+  cpu::normalize(rows, expected_sum.data(), {weight.data(), nullptr, 0.25F}, expected.data());
+  cuda::RmsNorm kernel{rows, x.data(), weight.data(), 0.25F, 0, found.data()};
+  kernel.addend = addend.data();
+  kernel.sum = sum.data();
+  cuda::run(kernel);
+  CHECK(widened(sum) == widened(expected_sum));
+  CHECK(count_apart(found, expected) == 0);
+
+  std::vector<float> dx(numel), dweight(width);
+  cpu::normalize_backward({kRows, width, DType::kFp32}, widened(x).data(),
+                          {widened(weight).data(), nullptr, 0.25F}, widened(dy).data(), dx.data(),
+                          dweight.data());
+  for (int64_t i = 0; i < numel; ++i) narrow(dx[i] + widen(addend[i]), expected[i]);
+  kernel.dy = dy.data();
+  kernel.teams = 3;
+  cuda::run(kernel);
+  CHECK(count_apart(found, expected) == 0);
+}
+
+// Three heads of queries, one of keys and one of values make warps that span heads and rows.
+TEMPLATE_TEST_CASE("A GPU normalizes and rotates heads as the CPU's two kernels do", "", float, Bf16, Fp16) {
+  const auto [head, normalizes] =
+      GENERATE(table<int64_t, bool>({{16, true}, {128, true}, {512, true}, {16, false}, {80, false}}));
+  const int64_t width = 5 * head, numel = kRows * width;
+  const Rows rows{kRows, width, kDTypeOf<TestType>}, one_head{1, head, rows.dtype};
+  const auto x = normal_values<TestType>(numel, 1, 3), weights = normal_values<TestType>(2 * head, 2);
+  const auto cosines = normal_values<float>(kRows * head / 2, 3),
+             sines = normal_values<float>(kRows * head / 2, 4);
+  const auto weight_at = [&, head = head](int64_t start) { return start % width / head / 3 * head; };
+  const auto is_normalized = [&, head = head, normalizes = normalizes](int64_t start) {
+    return normalizes && start % width < 4 * head;
+  };
+  std::vector<TestType> found = x, expected(numel), normed = x;
+  cuda::RotateHeads kernel{rows, 3, 1, head, cosines.data(), sines.data(), found.data(), found.data()};
+  if (normalizes) {
+    kernel.x = x.data();
+    kernel.query_weight = weights.data();
+    kernel.key_weight = &weights[head];
+    kernel.epsilon = 0.25F;
+    kernel.offset = 1;
+    found = normal_values<TestType>(numel, 5);
+  }
+  kernel.out = found.data();
+  for (int64_t start = 0; start < numel; start += head) {
+    if (is_normalized(start))
+      cpu::normalize(one_head, &x[start], {&weights[weight_at(start)], nullptr, 0.25F, 1}, &normed[start]);
+  }
+  cpu::run(Rotate{rows, normed.data(), 4, head / 2, cosines.data(), sines.data(), false, expected.data()});
+  cuda::run(kernel);
+  // A norm that is rounded the other way can move a rotated pair by more than a step.
+  CHECK(count_apart(found, expected) <= (normalizes && sizeof(TestType) == 2 ? numel / 500 : 0));
+
+  // The gradients of the queries and the keys lie in wider rows, and that of the values by itself.
+  const auto dy = normal_values<TestType>(numel, 6);
+  std::vector<TestType> dv;
+  for (int64_t end = width; end <= numel; end += width)
+    dv.insert(dv.end(), dy.begin() + end - head, dy.begin() + end);
+  const std::vector<float> wide_x = widened(x), wide_weights = widened(weights);
+  std::vector<float> turned(numel), dweights(2 * head), term(head);
+  cpu::run(Rotate{{kRows, width, DType::kFp32},
+                  widened(dy).data(),
+                  4,
+                  head / 2,
+                  cosines.data(),
+                  sines.data(),
+                  true,
+                  turned.data()});
+  std::vector<float> dx = turned;
+  for (int64_t start = 0; start < numel; start += head) {
+    if (!is_normalized(start)) continue;
+    cpu::normalize_backward({1, head, DType::kFp32}, &wide_x[start],
+                            {&wide_weights[weight_at(start)], nullptr, 0.25F, 1}, &turned[start], &dx[start],
+                            term.data());
+    for (int64_t i = 0; i < head; ++i) dweights[weight_at(start) + i] += term[i];
+  }
+  for (int64_t i = 0; i < numel; ++i) narrow(dx[i], expected[i]);
+  kernel.x = normalizes ? x.data() : nullptr;
+  kernel.dq = {dy.data(), width};
+  kernel.dk = {&dy[3 * head], width};
+  kernel.dv = {dv.data(), head};
+  kernel.teams = 3;
+  std::vector<float> sums(kernel.teams * 4 * head, NAN), found_dweights(2 * head);
+  kernel.weight_sums = sums.data();
+  cuda::run(kernel);
+  CHECK(count_apart(found, expected) == 0);
+  if (!normalizes) return;
+  for (int64_t i = 0; i < std::ssize(sums); ++i)
+    found_dweights[i / head % 4 / 3 * head + i % head] += sums[i];
+  CHECK(count_apart(found_dweights, dweights) == 0);
 }
 
 TEMPLATE_TEST_CASE("A GPU's rotary positions are the CPU's", "", float, Bf16, Fp16) {

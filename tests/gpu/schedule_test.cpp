@@ -333,7 +333,7 @@ TEST_CASE("a thread's wait orders its later work, and another thread's only in p
 TEST_CASE("a kernel that is wrong at start-up is reported, and ATen's operators take its place") {
   const std::array<std::pair<std::string, std::string>, 5> kernels{{{"dropout", "DropoutAdd"},
                                                                     {"activation", "8Activate"},
-                                                                    {"rotation", "6Rotate"},
+                                                                    {"rotation", "Rotate"},
                                                                     {"loss", "CrossEntropy"},
                                                                     {"optimizer", "adam_kernel"}}};
   const auto [name, faulty] = GENERATE_COPY(from_range(kernels));

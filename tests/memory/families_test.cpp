@@ -20,6 +20,7 @@ constexpr std::array kFamilyChanges{
         "moe_intermediate_size": 128})",
     R"({"model_type": "olmo2"})",
     R"({"model_type": "phi3", "partial_rotary_factor": 0.75})",
+    R"({"model_type": "qwen3", "head_dim": 128})",
 };
 
 nlohmann::json with_changes(nlohmann::json config, const char* changes) {
@@ -48,6 +49,24 @@ TEST_CASE("each family's peak on a GPU follows the plan with recomputation and w
   const char* changes = GENERATE(from_range(kFamilyChanges));
   check_gpu_peak(changes, {"--recompute_layers=99"});
   check_gpu_peak(changes, {"--use_peft", "--lora_target_modules=all-linear"});
+}
+
+TEST_CASE("T5's memory on a GPU is linear in the length of long records, and follows the plan") {
+  const auto allocated_bytes = [](int tokens) {
+    Workspace workspace(medium_t5());
+    workspace.write_records(std::vector<Lengths>(1, {tokens, tokens / 2}));
+    const Command flags{"--bf16", "--max_steps=1", "--per_device_train_batch_size=1",
+                        fmt::format("--max_source_length={}", tokens),
+                        fmt::format("--max_target_length={}", tokens / 2)};
+    const double planned = workspace.planned(flags).at("device_bytes_per_rank");
+    const GpuUse use = gpu_use(workspace, workspace.train(flags));
+    fmt::print("{} tokens: {:.0f} MiB are planned, {:.0f} reserved and {:.0f} in tensors\n", tokens,
+               planned / 0x1p20, use.reserved_bytes / 0x1p20, use.allocated_bytes / 0x1p20);
+    CHECK(use.reserved_bytes == Approx(planned).epsilon(0.1));
+    CHECK(use.allocated_bytes > kMinTensorShare * planned);
+    return use.allocated_bytes;
+  };
+  CHECK(allocated_bytes(16384) < 2 * allocated_bytes(8192));
 }
 
 }  // namespace

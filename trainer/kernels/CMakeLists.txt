@@ -13,7 +13,7 @@ set_target_properties(strain_kernels PROPERTIES UNITY_BUILD OFF)
 
 if(STRAIN_WITH_CUDA)
   add_library(strain_cuda_kernels STATIC
-    cuda/delta_net.cu cuda/dequantize.cu cuda/norm.cu cuda/reduction.cu cuda/rows.cu cuda/shard.cu)
+    cuda/delta_net.cu cuda/dequantize.cu cuda/heads.cu cuda/norm.cu cuda/reduction.cu cuda/rows.cu cuda/shard.cu)
   target_link_libraries(strain_cuda_kernels PUBLIC strain::cudart)
 else()
   add_library(strain_cuda_kernels STATIC cuda/no_delta_net.cpp cuda/no_dequantize.cpp cuda/no_rows.cpp)

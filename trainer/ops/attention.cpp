@@ -1,23 +1,26 @@
 #include "trainer/ops/attention.h"
 
+#include "trainer/ops/attention_method.h"
 #include "trainer/ops/cpu_attention.h"
 #include "trainer/ops/plain.h"
+#include "trainer/ops/several_gradients.h"
 
 namespace strain::ops {
 
 std::vector<at::Tensor> AttentionInputs::split(int64_t group) const {
   const int64_t key_width = queries.size(1) / (group + 2);
-  if (!keys_values.defined()) return queries.split_with_sizes({group * key_width, key_width, key_width}, 1);
+  if (!keys_values.defined()) return split_columns(queries, {group * key_width, key_width, key_width});
   const std::vector<at::Tensor> halves = keys_values.chunk(2, 1);
   return {queries, halves[0], halves[1]};
 }
 
 at::Tensor shared_bias(const at::Tensor& bias, const AttentionShape& shape, at::ScalarType type) {
-  return uses_cpu_attention(bias) ? bias : plain::score_offsets(bias, shape, type);
+  const bool is_tiled = shape.keys == shape.queries && shape.keys->longest() > kLongestForDenseBias;
+  return uses_cpu_attention(bias) || is_tiled ? bias : plain::score_offsets(bias, shape, type);
 }
 
 at::Tensor masked_bias(const at::Tensor& shared, const Sequences& keys) {
-  return uses_cpu_attention(shared) ? shared.detach() : plain::without_padding(shared.detach(), keys);
+  return shared.dim() == 2 ? shared.detach() : plain::without_padding(shared.detach(), keys);
 }
 
 at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape) {

@@ -11,6 +11,8 @@ bool flash_serves(DType dtype, int64_t head_width, bool drops) {
 AttentionMethod attention_method(const AttentionCase& given) {
   // None of ATen's kernels takes a soft cap.
   if (given.has_soft_cap) return AttentionMethod::kTiles;
+  if (given.has_bias && given.is_self_attention && given.longest > kLongestForDenseBias)
+    return AttentionMethod::kTiles;
   const bool two_sided = given.has_window && !given.causal;
   if (given.on_gpu && given.is_self_attention && !given.has_bias) {
     if (given.has_flash && flash_serves(given.dtype, given.head_width, given.drops))

@@ -16,7 +16,11 @@ enum class AttentionMethod {
 
 inline constexpr int64_t kAttentionTileRows = 256;
 
-// All that the choice depends on. The sequences' lengths have no part in it.
+// ATen's kernels take a position bias only as a matrix with an element for each score. Self-attention over
+// longer sequences than this runs in tiles instead, which are slower but read the bias from its table.
+inline constexpr int64_t kLongestForDenseBias = 2048;
+
+// All that the choice depends on.
 struct AttentionCase {
   DType dtype = DType::kFp32;
   int64_t head_width = 0;  // as the kernel gets it, which is a multiple of 8
@@ -29,6 +33,7 @@ struct AttentionCase {
   bool has_soft_cap = false;
   bool has_sinks = false;
   bool drops = false;
+  int64_t longest = 0;  // it matters only with a bias
 };
 
 // Returns whether every GPU with flash attention has both of its passes for such heads.

@@ -3,12 +3,13 @@
 #include <ATen/core/grad_mode.h>
 
 #include "trainer/kernels/cpu/norm.h"
-#include "trainer/kernels/cuda/norm.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dispatch.h"
 #include "trainer/ops/elementwise.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
+#include "trainer/ops/residual_norm.h"
+#include "trainer/ops/uncleared.h"
 
 namespace strain::ops {
 namespace {
@@ -29,32 +30,6 @@ at::Tensor normalize(const at::Tensor& x, const Weight& weight, const Weight& bi
                             dweight.data_ptr<float>());
     if (weight.grad.defined()) weight.grad.add_(dweight);
     add_bias_gradient(bias, dy);
-    return Gradients{dx};
-  });
-}
-
-// A team sums the weight's gradient over several rows. Together the sums fit in a GPU's L2 cache.
-int64_t teams_for(const Rows& rows) {
-  constexpr int64_t kLeastRowsPerTeam = 4, kMostSums = 1 << 21;
-  return std::min((rows.count + kLeastRowsPerTeam - 1) / kLeastRowsPerTeam, kMostSums / rows.width);
-}
-
-at::Tensor normalize_on_gpu(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
-  const at::Tensor y = same_shape(x);
-  const cuda::RmsNorm forward{rows_of(x), x.data_ptr(), weight.value.data_ptr(),
-                              epsilon,    offset,       y.data_ptr()};
-  cuda::run(forward);
-  return with_backward(y, x, [=](const at::Tensor& dy) {
-    cuda::RmsNorm backward = forward;
-    backward.teams = teams_for(rows_of(x));
-    const at::Tensor dx = same_shape(x);
-    const at::Tensor sums =
-        weight.grad.defined() ? x.new_empty({backward.teams, x.size(1)}, at::kFloat) : at::Tensor();
-    backward.out = dx.data_ptr();
-    backward.dy = dy.data_ptr();
-    backward.weight_sums = static_cast<float*>(address(sums));
-    cuda::run(backward);
-    if (sums.defined()) weight.grad.add_(sums.sum(0));
     return Gradients{dx};
   });
 }
@@ -81,6 +56,7 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
   return with_backward(rows.value.index_select(0, ids).to(type), {}, [=](const at::Tensor& dy) {
     if (!rows.grad.defined()) return Gradients();
     const at::Tensor counted = padding ? dy.masked_fill(ids.eq(*padding).unsqueeze(1), 0) : dy;
+    prepare_to_add(rows.grad);
     rows.grad.index_add_(0, ids, counted.to(at::kFloat));
     return Gradients();
   });
@@ -88,7 +64,7 @@ at::Tensor embed(const Weight& table, const at::Tensor& ids, at::ScalarType type
 
 at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, float epsilon, float offset) {
   if (offset != 0 && x.is_cuda() && is_fused(Kernel::kNorm))
-    return normalize_on_gpu(x, weight.unpadded(), epsilon, offset);
+    return add_and_norm(x, {}, weight, epsilon, offset).normed;
   return has_fused_norm(x) ? normalize(x, weight.unpadded(), {}, epsilon, offset)
                            : plain::rms_norm(x, weight, epsilon, offset);
 }

@@ -62,11 +62,13 @@ at::Tensor packed_attention(AttentionMethod method, const Heads& in, const at::T
   }
   std::vector<at::Tensor> inputs{in.queries, in.keys, in.values};
   if (sinks.defined()) inputs.push_back(sinks);
+  if (in.bias.defined()) inputs.push_back(in.bias);
   return with_backward(result.out.detach(), inputs, [=](const at::Tensor& dout) {
     const at::Tensor of_sinks =
         sinks.requires_grad() ? sinks_gradient(sinks, result, dout, *shape.queries) : at::Tensor();
     const Heads gradients = passes.backward(in, shape, result, dout);
-    return std::vector{gradients.queries, gradients.keys, gradients.values, of_sinks};
+    return std::vector{gradients.queries, gradients.keys, gradients.values,
+                       sinks.defined() ? of_sinks : gradients.bias};
   });
 }
 

@@ -12,6 +12,7 @@ namespace strain::ops {
 // Each is [rows, heads, head width], and the keys and values may have fewer heads.
 struct Heads {
   at::Tensor queries, keys, values;
+  at::Tensor bias;  // an optional table, as in AttentionInputs; only self-attention in tiles takes one
 };
 
 // What a method's forward pass returns, and its backward pass needs.

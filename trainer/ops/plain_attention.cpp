@@ -128,7 +128,8 @@ AttentionMethod method_of(const Heads& in, const AttentionInputs& inputs, const 
                            .has_bias = inputs.bias.defined(),
                            .has_soft_cap = shape.soft_cap != 0,
                            .has_sinks = inputs.sinks.defined(),
-                           .drops = shape.dropout.rate > 0});
+                           .drops = shape.dropout.rate > 0,
+                           .longest = shape.keys->longest()});
 }
 
 }  // namespace
@@ -153,6 +154,7 @@ at::Tensor attention(const AttentionInputs& inputs, const AttentionShape& shape)
   const auto by_head = [&](const at::Tensor& rows) { return aligned(rows.unflatten(1, {-1, width})); };
   Heads heads{by_head(parts[0]), by_head(parts[1]), by_head(parts[2])};
   if (inputs.slopes.defined()) heads = with_slopes(heads, inputs.slopes, shape);
+  heads.bias = inputs.bias;
 
   seed(shape.dropout, inputs.queries.device());
   const AttentionMethod method = method_of(heads, inputs, shape);

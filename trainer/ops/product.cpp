@@ -13,6 +13,7 @@
 #include "trainer/ops/dtype.h"
 #include "trainer/ops/private_operators.h"
 #include "trainer/ops/thin_product.h"
+#include "trainer/ops/uncleared.h"
 
 namespace strain::ops {
 namespace {
@@ -122,14 +123,17 @@ void add_weight_gradient(const Weight& weight, const at::Tensor& dy, const at::T
   if (!weight.grad.is_contiguous()) return add_weight_gradient(weight.transposed(), x, dy);
   const at::NoGradGuard no_grad;
   at::Tensor grad = weight.grad;
+  if (x.size(0) <= 1 || (weight.accumulates && x.is_cpu())) prepare_to_add(grad);
+  const bool overwrites = must_overwrite(grad);
   // One token gives an outer product. ATen would hand it to cuBLAS as a misaligned GEMM, with rows of
   // length 1.
   if (x.is_cuda() && x.size(0) == 1) return void(grad.addcmul_(dy.t(), x));
-  if (!weight.accumulates) return write_product(grad, dy.t(), x);
+  if (!weight.accumulates || (overwrites && grad.scalar_type() == x.scalar_type()))
+    return write_product(grad, dy.t(), x);
   if (is_widened(x)) return multiply_widened(grad, dy.t(), x, {}, /*adds=*/true);
   if (grad.scalar_type() == x.scalar_type()) return multiply(grad, dy.t(), x, grad);
   if (grad.is_cpu()) return add_product_on_cpu(grad, dy.t(), x);
-  at::addmm_out(grad, grad, dy.t(), x, at::kFloat);
+  at::addmm_out(grad, grad, dy.t(), x, at::kFloat, /*beta=*/overwrites ? 0 : 1);
 }
 
 void add_bias_gradient(const Weight& bias, const at::Tensor& dy) {

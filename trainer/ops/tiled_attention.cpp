@@ -3,7 +3,9 @@
 #include <ATen/OpMathType.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/baddbmm.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/tanh_backward.h>
+#include <ATen/ops/unfold_backward.h>
 
 #include <algorithm>
 #include <cmath>
@@ -15,6 +17,9 @@ namespace {
 
 // Tensor cores want the rows of the scores to be a multiple of this.
 constexpr int64_t kAlignedKeys = 8;
+
+// A tile's queries and keys can be this much further apart than those of one sequence.
+constexpr int64_t kBiasMargin = kAttentionTileRows + kAlignedKeys;
 
 int64_t aligned_keys(int64_t count) { return (count + kAlignedKeys - 1) / kAlignedKeys * kAlignedKeys; }
 
@@ -46,6 +51,8 @@ class TiledAttention {
         values_(by_key_head(in.values)),
         key_rows_(at::arange(keys_.size(1), keys_.options().dtype(at::kLong))) {
     divide_queries();
+    if (in.bias.defined())
+      bias_ = at::constant_pad_nd(in.bias.detach().to(wide_), {kBiasMargin, kBiasMargin});
     // Both passes start from the same seed and draw in the same order, so they get the same masks.
     plain::seed(shape.dropout, in.queries.device());
   }
@@ -69,6 +76,7 @@ class TiledAttention {
   Heads backward(const Attended& result, const at::Tensor& dout) const {
     const at::Tensor dq = in_.queries.new_empty(in_.queries.sizes());
     const at::Tensor dk = keys_.new_zeros(keys_.sizes(), wide_), dv = keys_.new_zeros(keys_.sizes(), wide_);
+    const at::Tensor dbias = bias_.defined() ? bias_.new_zeros(bias_.sizes()) : at::Tensor();
     const float kept_scale = shape_.dropout.kept_scale();
     for (const QueryTile& tile : tiles_) {
       const at::Tensor q = read(in_.queries, tile), d_o = read(dout, tile);
@@ -83,6 +91,7 @@ class TiledAttention {
       if (kept.defined()) ds.mul_(kept);
       ds.sub_(d_o.to(wide_).mul(read(result.out, tile)).sum(2, /*keepdim=*/true)).mul_(p);
       if (shape_.soft_cap != 0) at::tanh_backward_out(ds, ds, squashed);
+      if (dbias.defined()) add_along_diagonals(ds, tile, dbias);
       if (kept.defined()) p.mul_(kept);
 
       multiply_batch(seen(dv, tile), p.to(operand_).mT(), d_o, kept_scale, /*adds=*/true);
@@ -93,7 +102,7 @@ class TiledAttention {
     const auto by_row = [&](const at::Tensor& sums) {
       return sums.narrow(1, 0, in_.keys.size(0)).transpose(0, 1).to(in_.keys.scalar_type());
     };
-    return {dq, by_row(dk), by_row(dv)};
+    return {dq, by_row(dk), by_row(dv), dbias.defined() ? dbias.slice(1, kBiasMargin, -kBiasMargin) : dbias};
   }
 
  private:
@@ -152,10 +161,29 @@ class TiledAttention {
     return multiply_batch(a.new_empty({a.size(0), a.size(1), b.size(2)}, type), a, b, scale);
   }
 
-  // Returns the scaled scores. With a soft cap, it returns the tanh that the cap multiplies.
+  // Returns the part of a bias table that a tile reads. Each query's row of the bias is a window of it, one
+  // place further left than the row before.
+  static at::Tensor distances_in(const at::Tensor& table, const QueryTile& tile) {
+    const int64_t centre = table.size(1) / 2;
+    return table.slice(1, centre + tile.first_key - (tile.end - 1), centre + tile.end_key - tile.first);
+  }
+
+  at::Tensor with_bias(const at::Tensor& scores, const QueryTile& tile) const {
+    if (!bias_.defined()) return scores;
+    const at::Tensor rows = distances_in(bias_, tile).unfold(1, scores.size(2), 1).flip(1);
+    scores.view(rows.sizes()).add_(rows);
+    return scores;
+  }
+
+  static void add_along_diagonals(const at::Tensor& ds, const QueryTile& tile, const at::Tensor& dbias) {
+    const at::Tensor sums = distances_in(dbias, tile), rows = ds.view({dbias.size(0), -1, ds.size(2)});
+    sums.add_(at::unfold_backward(rows.flip(1), sums.sizes(), 1, ds.size(2), 1));
+  }
+
+  // Returns the scaled scores with their bias. With a soft cap, it returns the tanh that the cap multiplies.
   at::Tensor squashed_scores(const at::Tensor& q, const QueryTile& tile) const {
     const at::Tensor keys = seen(keys_, tile).mT();
-    if (shape_.soft_cap == 0) return product(q, keys, shape_.scale, wide_);
+    if (shape_.soft_cap == 0) return with_bias(product(q, keys, shape_.scale, wide_), tile);
     return product(q, keys, double{shape_.scale} / shape_.soft_cap, wide_).tanh_();
   }
 
@@ -178,6 +206,7 @@ class TiledAttention {
   at::ScalarType wide_;     // the type of the scores and of sums
   at::ScalarType operand_;  // the type in which GEMMs read; the CPU has none from 16 bits to fp32
   at::Tensor keys_, values_;
+  at::Tensor bias_;      // the table with kBiasMargin zeros at each end, or undefined
   at::Tensor key_rows_;  // 0, 1, 2 and so on
   at::Tensor visible_;   // [rows, 2]: each query's first key, and the one after its last
   std::vector<QueryTile> tiles_;

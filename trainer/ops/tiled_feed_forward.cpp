@@ -3,6 +3,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include "trainer/ops/autograd.h"
+#include "trainer/ops/uncleared.h"
 
 namespace strain::ops {
 namespace {
@@ -63,7 +64,7 @@ at::Tensor backward_in_tiles(const at::Tensor& x, FeedForwardLayer layer, const 
     if (y.requires_grad()) run_backward(y, dy.narrow(0, first, count), {});
     if (dx.defined()) dx.narrow(0, first, count).copy_(rows.grad());
   });
-  for (const auto& [gradient, sum] : sums) gradient.copy_(sum);
+  for (const auto& [gradient, sum] : sums) overwrite_gradient(gradient, sum);
   return dx;
 }
 

@@ -1,12 +1,16 @@
 #include "trainer/selftest/kernel_check.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/stack.h>
 
 #include "trainer/kernels/switches.h"
 #include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/dtype.h"
+#include "trainer/ops/head_rotation.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
+#include "trainer/ops/residual_norm.h"
+#include "trainer/ops/several_gradients.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/selftest/delta_kernels.h"
 #include "trainer/selftest/experts.h"
@@ -67,18 +71,21 @@ class KernelRuns {
   }
 
   Tensors norm(int64_t width, bool /*fused*/) const {
-    const at::Tensor x = leaf(width, 1), gain = put(noise(width, 2));
-    const Weight weight{gain, gain.new_zeros({width}, at::kFloat), /*accumulates=*/true};
+    const at::Tensor x = leaf(width, 1), stream = leaf(width, 3), update = leaf(width, 4);
+    const Weight weight = gain(width, 2), of_stream = gain(width, 5);
     Tensors results = both_passes(x, ops::rms_norm(x, weight, 1e-6F, /*offset=*/1));
-    results.push_back(weight.grad);
+    const auto [sum, normed] = ops::add_and_norm(stream, update, of_stream, 1e-6F);
+    append(results, both_passes(stream, sum.add(normed, 2)));
+    append(results, {weight.grad, update.grad(), of_stream.grad});
     return results;
   }
 
   // Rotates three heads of a row that has room for a little more than four, and keeps the end of each.
   Tensors rotation(int64_t width, bool /*fused*/) const {
     const at::Tensor x = leaf(width, 1), angles = noise({kCheckedRows, width / 64 * 8}, 2).mul(3);
-    return both_passes(x, ops::rotate(x, put(at::stack({angles.cos(), angles.sin()}), DType::kFp32), 3,
-                                      2 * angles.size(1) + 8));
+    Tensors results = both_passes(x, ops::rotate(x, turns_by(angles), 3, 2 * angles.size(1) + 8));
+    if (device_.is_gpu()) append(results, rotated_heads(/*normalizes=*/width == kWidths[0]));
+    return results;
   }
 
   Tensors loss(int64_t vocabulary, bool /*fused*/) const {
@@ -139,6 +146,33 @@ class KernelRuns {
 
   at::Tensor leaf(int64_t width, uint64_t seed) const {
     return put(noise({kCheckedRows, width}, seed)).requires_grad_();
+  }
+
+  Weight gain(int64_t width, uint64_t seed) const {
+    const at::Tensor values = put(noise(width, seed));
+    return {values, values.new_zeros({width}, at::kFloat), /*accumulates=*/true};
+  }
+
+  at::Tensor turns_by(const at::Tensor& angles) const {
+    return put(at::stack({angles.cos(), angles.sin()}), DType::kFp32);
+  }
+
+  // The queries, keys and values get their gradients separately, as they do from attention.
+  Tensors rotated_heads(bool normalizes) const {
+    constexpr int64_t kHeadWidth = 64;
+    const at::Tensor x = leaf(5 * kHeadWidth, 1);
+    const ops::HeadNorms norms{gain(kHeadWidth, 2), gain(kHeadWidth, 3), 1e-6F, /*offset=*/1};
+    const at::Tensor y =
+        ops::rotate_heads(x.clone(), turns_by(noise({kCheckedRows, kHeadWidth / 2}, 4).mul(3)),
+                          {3, 1, kHeadWidth}, normalizes ? std::optional(norms) : std::nullopt);
+    Tensors results =
+        both_passes(x, at::cat(ops::split_columns(y, {3 * kHeadWidth, kHeadWidth, kHeadWidth}), 1));
+    if (normalizes) append(results, {norms.queries.grad, norms.keys.grad});
+    return results;
+  }
+
+  static void append(Tensors& results, const Tensors& more) {
+    results.insert(results.end(), more.begin(), more.end());
   }
 
   Tensors both_passes(const at::Tensor& x, const at::Tensor& y) const {

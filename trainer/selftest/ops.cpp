@@ -8,9 +8,13 @@
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/dropout_keys.h"
 #include "trainer/ops/dtype.h"
+#include "trainer/ops/head_rotation.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
+#include "trainer/ops/packed_attention.h"
 #include "trainer/ops/plain.h"
+#include "trainer/ops/residual_norm.h"
+#include "trainer/ops/several_gradients.h"
 #include "trainer/selftest/checks.h"
 #include "trainer/selftest/delta_kernels.h"
 #include "trainer/selftest/tensors.h"
@@ -78,6 +82,17 @@ at::Tensor rms_norm(const at::Tensor& x, const Weight& weight, bool by_definitio
   return (by_definition ? ops::plain::rms_norm : ops::rms_norm)(x, weight, 0.125F, 0);
 }
 
+// Two sublayers follow each other, and each returns the result of its norm.
+at::Tensor residual_norms(const at::Tensor& x, const Weight& weight, bool by_definition) {
+  if (by_definition) {
+    const at::Tensor sum = x.add(rms_norm(x, weight, by_definition));
+    return sum.add(rms_norm(sum, weight, by_definition));
+  }
+  const ops::NormedStream first = ops::add_and_norm(x, {}, weight, 0.125F);
+  const ops::NormedStream second = ops::add_and_norm(first.stream, first.normed, weight, 0.125F);
+  return second.stream.add(second.normed);
+}
+
 // The weight's two rows are the gain and the bias.
 at::Tensor layer_norm(const at::Tensor& x, const Weight& both, bool by_definition) {
   const auto row = [&](int64_t index) { return Weight{both.value[index], both.grad[index], true}; };
@@ -93,6 +108,31 @@ at::Tensor rotation(const at::Tensor& x, const Weight&, bool by_definition) {
   return at::cat({part[0].mul(cosines).sub(part[1].mul(sines)), part[0].mul(sines).add(part[1].mul(cosines)),
                   part[2], part[3]},
                  1);
+}
+
+// A row has three heads of queries, one of keys and one of values. The weight's two rows are the norms'
+// gains. The result is used both whole and in parts, as it is where layers share their keys.
+Op rotated_heads(bool normalizes) {
+  return [=](const at::Tensor& x, const Weight& both, bool by_definition) {
+    const int64_t width = x.size(1) / 5;
+    const at::Tensor angles = noise({x.size(0), width / 2}, 4).mul(3), cosines = angles.cos(),
+                     sines = angles.sin();
+    const auto row = [&](int64_t index) { return Weight{both.value[index], both.grad[index], true}; };
+    if (!by_definition) {
+      const ops::HeadNorms norms{row(0), row(1), 0.125F, 0};
+      const at::Tensor y =
+          ops::rotate_heads(x.clone(), at::stack({cosines, sines}).to(x.device(), at::kFloat), {3, 1, width},
+                            normalizes ? std::optional(norms) : std::nullopt);
+      return at::cat({ops::split_columns(y, {3 * width, width, width})[1], y}, 1);
+    }
+    std::vector<at::Tensor> heads = x.chunk(5, 1);
+    for (int64_t i = 0; i < 4; ++i) {
+      const auto half = (normalizes ? rms_norm(heads[i], row(i / 3), by_definition) : heads[i]).chunk(2, 1);
+      heads[i] = at::cat(
+          {half[0].mul(cosines).sub(half[1].mul(sines)), half[0].mul(sines).add(half[1].mul(cosines))}, 1);
+    }
+    return at::cat({heads[3], at::cat(heads, 1)}, 1);
+  };
 }
 
 ops::LossTerm head_loss(const at::Tensor& x, const Weight& head, bool by_definition) {
@@ -130,6 +170,23 @@ Finding check_attention(const Device& device, bool cross, bool causal) {
   };
   return cross ? compare(device, op, noise({kRows, kWidth}, 1), noise({kRows, 2 * kWidth}, 2))
                : compare(device, op, noise({kRows, 3 * kWidth}, 1), noise({2, 2 * kQueries[0] - 1}, 2));
+}
+
+// Checks the tiles that take over a bias for long sequences, on sequences that are short enough to be cheap.
+Finding check_tiled_bias(const Device& device) {
+  constexpr std::array<int64_t, 3> kLengths{270, 1, 17};
+  std::optional<Sequences> sequences;
+  const Op op = [&](const at::Tensor& x, const Weight& weight, bool by_definition) {
+    const at::Tensor bias = ops::tracked(weight).to(weight.grad.scalar_type());
+    const Sequences* packed = &sequences.emplace(kLengths, x.device());
+    if (by_definition) return ops::plain::attention({x, {}, bias}, {2, packed, packed});
+    const std::vector<at::Tensor> heads = x.unflatten(1, {3, 2, -1}).unbind(1);
+    return ops::packed_attention(ops::AttentionMethod::kTiles, {heads[0], heads[1], heads[2], bias}, {},
+                                 {2, packed, packed})
+        .flatten(1);
+  };
+  return compare(device, op, noise({kLengths[0] + kLengths[1] + kLengths[2], 96}, 1),
+                 noise({2, 2 * kLengths[0] - 1}, 2));
 }
 
 // Checks attention without a learned bias, which a GPU gives to the flash kernel.
@@ -176,8 +233,11 @@ std::vector<Check> op_checks(Device& device) {
       {"embedding", of(embedding, {kVocabulary, kWidth})},
       {"linear", of(linear, {45, kWidth})},
       {"RMS norm", of(rms_norm, {kWidth})},
+      {"residual sum and norm", of(residual_norms, {kWidth})},
       {"layer norm", of(layer_norm, {2, kWidth})},
       {"rotary positions", of(rotation, {1})},
+      {"rotary heads, width 80", of(rotated_heads(false), {2, 80}, {kRows, 400})},
+      {"normed heads, width 128", of(rotated_heads(true), {2, 128}, {kRows, 640})},
       {"GELU", of(activation({Activation::kGelu}), {1})},
       {"ReLU", of(activation({Activation::kRelu}), {1})},
       {"gated GELU", of(activation({Activation::kGeluTanh, true}), {1})},
@@ -186,6 +246,7 @@ std::vector<Check> op_checks(Device& device) {
       {"self-attention", [&device] { return check_attention(device, false, false); }},
       {"causal attention", [&device] { return check_attention(device, false, true); }},
       {"cross-attention", [&device] { return check_attention(device, true, false); }},
+      {"position bias in tiles", [&device] { return check_tiled_bias(device); }},
       {"packed attention", packed({.heads = 2, .scale = 0.3F})},
       {"windowed attention", packed({.heads = 4, .causal = true, .group = 2, .scale = 0.3F, .window = 9})},
       {"ALiBi", packed({.heads = 2, .causal = true, .scale = 0.3F}, true)},

@@ -1,5 +1,6 @@
 add_library(strain_zero STATIC
-  activation_offload.cpp engine.cpp four_bit_storage.cpp frozen.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp padding.cpp
+  activation_offload.cpp clearing.cpp
+  engine.cpp four_bit_storage.cpp frozen.cpp gradients.cpp inference.cpp loss_scaler.cpp optimizer.cpp padding.cpp
   parameters.cpp pass.cpp plan.cpp rank_groups.cpp reducer.cpp reduction_plan.cpp reduction_schedule.cpp shard_math.cpp
   shard_math_plain.cpp sharded_store.cpp slot.cpp step_sums.cpp store.cpp warm_up.cpp)
 target_link_libraries(strain_zero PUBLIC strain_disk strain_runtime LibTorch::cpu PRIVATE strain_kernels strain_ops)

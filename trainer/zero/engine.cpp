@@ -6,6 +6,7 @@
 
 #include "trainer/models/batch.h"
 #include "trainer/models/example_flops.h"
+#include "trainer/zero/clearing.h"
 #include "trainer/zero/pass.h"
 
 namespace strain {
@@ -144,14 +145,11 @@ void Engine::run_micro_batch(const Batch* batch, bool first, bool last) {
     const size_t unit = model_.blocks[block].unit;
     if (!has_backward_[block]) continue;
     fetch(block, -1);
-    if (clear && trains(unit) && block == last_block_[unit] && block + 1 < model_.blocks.size())
-      gradients_.clear(unit);
-    if (pass) {
-      lease(compute_,
-            {parameters_.slot(unit), parameters_.frozen_slot(unit),
-             trains(unit) ? &gradients_.slot(unit) : nullptr},
-            [&] { timed([&] { pass->backward(block, parameters_.weights(unit)); }); });
-    }
+    const bool clears =
+        clear && trains(unit) && block == last_block_[unit] && block + 1 < model_.blocks.size();
+    if (clears && !pass) gradients_.clear(unit);
+    if (pass)
+      run_block(unit, trains(unit), clears, [&] { pass->backward(block, parameters_.weights(unit)); });
     if (reduce && trains(unit) && block == first_block_[unit])
       optimizer_.receive(unit, gradients_.for_reduction(unit), first, last);
   }
@@ -163,20 +161,24 @@ void Engine::forward_pass(Pass* pass, bool clear) {
     const size_t unit = model_.blocks[block].unit;
     const bool writes_gradient = block + 1 == model_.blocks.size() && trains(unit);
     fetch(block, 1);
-    if (clear && writes_gradient) gradients_.clear(unit);
-    if (pass == nullptr) continue;
-    lease(compute_,
-          {parameters_.slot(unit), parameters_.frozen_slot(unit),
-           writes_gradient ? &gradients_.slot(unit) : nullptr},
-          [&] { timed([&] { pass->forward(block, parameters_.weights(unit)); }); });
+    const bool clears = clear && writes_gradient;
+    if (clears && pass == nullptr) gradients_.clear(unit);
+    if (pass != nullptr)
+      run_block(unit, writes_gradient, clears, [&] { pass->forward(block, parameters_.weights(unit)); });
   }
 }
 
-// It is called under the block's lease, so that the waits for weights and gradients are not counted.
-void Engine::timed(const std::function<void()>& work) {
-  if (timer_) timer_->start();
-  work();
-  if (timer_) timer_->stop();
+// The timer runs inside the lease, so that the waits for weights and gradients are not counted.
+void Engine::run_block(size_t unit, bool writes_gradient, bool clears, const std::function<void()>& work) {
+  lease(compute_,
+        {parameters_.slot(unit), parameters_.frozen_slot(unit),
+         writes_gradient ? &gradients_.slot(unit) : nullptr},
+        [&] {
+          if (timer_) timer_->start();
+          clears ? write_from_zero(gradients_.flat(unit), model_.units[unit], plan_.units[unit], work)
+                 : work();
+          if (timer_) timer_->stop();
+        });
 }
 
 RankWork Engine::take_work(std::span<const std::shared_ptr<const Batch>> micro_batches) {

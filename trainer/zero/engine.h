@@ -74,7 +74,7 @@ class Engine {
   bool trains(size_t unit) const { return plan_.units[unit].numel > 0; }
   void run_micro_batch(const Batch* batch, bool first, bool last);
   void forward_pass(Pass* pass, bool clear);
-  void timed(const std::function<void()>& work);
+  void run_block(size_t unit, bool writes_gradient, bool clears, const std::function<void()>& work);
   RankWork take_work(std::span<const std::shared_ptr<const Batch>> micro_batches);
   void fetch(size_t block, int direction);
   void update(const StepResult& step);

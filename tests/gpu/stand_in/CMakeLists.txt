@@ -28,6 +28,9 @@ stand_in(forgetful forgetful.cpp)
 stand_in(dry_aten trace_aten.cpp)
 target_link_libraries(dry_aten PRIVATE LibTorch::cpu)
 
+stand_in(dry_operators trace_operators.cpp)
+target_link_libraries(dry_operators PRIVATE LibTorch::cpu)
+
 stand_in(dry_meter meter.cpp)
 target_link_libraries(dry_meter PRIVATE LibTorch::cpu)
 target_link_options(dry_meter PRIVATE LINKER:--as-needed)  # it needs only c10, and shells load it too

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "tests/gpu/stand_in/ledger.h"
+#include "tests/gpu/stand_in/trace.h"
 
 namespace {
 
@@ -53,6 +54,7 @@ void write_step() {
   totals.merge(allocator_peaks());
   totals["clock_ns"] = nanoseconds(CLOCK_MONOTONIC);
   totals["processor_ns"] = nanoseconds(CLOCK_PROCESS_CPUTIME_ID);
+  stand_in::trace_step();
   std::ofstream(file, std::ios::app) << stand_in::json_line(totals);
 }
 

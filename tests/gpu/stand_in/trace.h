@@ -8,9 +8,16 @@
 //     wait      the stream's later work comes after the event
 //     block     the thread does not go on until the event has passed
 //
-// The kinds kernel, copy and collective are work, and so is opaque, a kernel whose buffers are not known. Two
-// more kinds mark a moment: connect, when NCCL takes memory, and measure, when the program asks how much
-// memory is free.
+// The kinds kernel, copy and collective are work, and so is opaque, a kernel whose buffers are not known. The
+// other kinds mark a moment:
+//
+//     connect   NCCL takes memory
+//     measure   the program asks how much memory is free
+//     poll      the next block is no call that waits, but a run of queries
+//     step      a step has ended, as dry_meter sees it
+//     operator  an ATen operator has returned, as dry_operators describes it
+//
+// With DRY_CUDA_TRACE_AFTER=N and dry_meter, the trace begins when step N ends.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -36,8 +43,17 @@ void enter_operator(Uses tensors);
 void leave_operator();
 void trace_operator_kernel(cudaStream_t stream, std::string_view name);
 
-// Returns how many pieces of work this thread has issued.
+// Marks the end of a step, and flushes the file.
+void trace_step();
+
+// Calls `start` when the trace begins, which may be at once. Only one function can wait for that.
+void when_trace_begins(void (*start)());
+
+// Returns how many pieces of work with known buffers this thread has issued.
 size_t issued();
+
+// Returns how many kernels and copies this thread has issued.
+size_t launched();
 bool has_launched_kernels();
 
 }  // namespace stand_in

@@ -16,11 +16,14 @@
 #include "tests/unit/compute/tensors.h"
 #include "trainer/kernels/cpu/processor.h"
 #include "trainer/kernels/switches.h"
+#include "trainer/ops/attention_method.h"
 #include "trainer/ops/autograd.h"
 #include "trainer/ops/layers.h"
 #include "trainer/ops/loss.h"
 #include "trainer/ops/plain.h"
 #include "trainer/ops/product.h"
+#include "trainer/ops/several_gradients.h"
+#include "trainer/ops/uncleared.h"
 
 namespace strain::test {
 
@@ -204,6 +207,55 @@ TEST_CASE("An embedding adds up the gradients of a repeated row") {
         {{}, sample({7, 19})});
 }
 
+TEST_CASE("A gradient that was not cleared ends as if it had been, whichever op writes it") {
+  const at::Tensor dy = sample({5, 6}).to(at::kFloat), x = sample({5, 4}).to(at::kFloat);
+  const at::Tensor value = sample({6, 4}).to(at::kFloat),
+                   ids = upload(std::array<int64_t, 2>{3, 1}, at::kCPU);
+  const std::vector<std::function<void(const Weight&)>> writers{
+      [](const Weight&) {},
+      [&](const Weight& w) { ops::add_weight_gradient(w, dy, x); },
+      [&](const Weight& w) { ops::add_weight_gradient(w.transposed(), x, dy); },
+      [&](const Weight& w) { ops::add_weight_gradient(w, dy.slice(0, 0, 0), x.slice(0, 0, 0)); },
+      [&](const Weight& w) {
+        ops::add_weight_gradient({{}, w.grad.slice(0, 2), w.accumulates}, dy.slice(1, 2), x);
+      },
+      [&](const Weight& w) { ops::embed(w, ids, at::kFloat).sum().backward(); },
+      [&](const Weight& w) { ops::tracked(w).sum().backward(); },
+      [&](const Weight& w) { ops::overwrite_gradient(w.grad, value); }};
+  const bool accumulates = GENERATE(false, true);
+  for (size_t i = 0; i < writers.size(); ++i) {
+    CAPTURE(accumulates, i);
+    const Weight cleared{value, value.new_zeros({6, 4}), accumulates},
+        stale{value, value.new_full({6, 4}, NAN), accumulates};
+    for (int use = 0; use < 2; ++use) writers[i](cleared);
+    ops::with_uncleared({stale.grad}, [&] {
+      for (int use = 0; use < 2; ++use) writers[i](stale);
+    });
+    CHECK(stale.grad.equal(cleared.grad));
+  }
+}
+
+TEST_CASE("An op gets the gradients of its result's parts uncopied, plus any of the whole result") {
+  const at::Tensor x = sample({3, 5}).requires_grad_(), given = sample({3, 2}), of_whole = sample({3, 5});
+  Tensors found;
+  const auto whole = [&] {
+    return ops::with_backward_of_parts(x.detach().clone(), {3, 2}, x, [&](const Tensors& parts) {
+      found = parts;
+      return Tensors{at::cat(parts, 1)};
+    });
+  };
+  ops::split_columns(whole(), {3, 2})[1].backward(given);
+  CHECK(found[0].equal(given.new_zeros({3, 3})));
+  CHECK(found[1].const_data_ptr() == given.const_data_ptr());
+
+  // Parts of other widths are ATen's views, whose gradient is one of the whole.
+  const at::Tensor y = whole();
+  at::cat({ops::split_columns(y, {3, 2})[1], at::cat(ops::split_columns(y, {1, 4}), 1)}, 1)
+      .backward(at::cat({given, of_whole}, 1));
+  CHECK(found[0].equal(of_whole.slice(1, 0, 3)));
+  CHECK(found[1].equal(of_whole.slice(1, 3).add(given)));
+}
+
 TEST_CASE("RMS norm matches its definition") {
   const int64_t width = GENERATE(5, 531);
   const Op definition = [](const Tensors& x, const Weight& w) {
@@ -348,6 +400,23 @@ TEST_CASE("Attention over packed sequences matches its definition") {
         }),
         as_op(attention_by_definition), given);
   set_fused(Kernel::kAttention, true);
+}
+
+TEST_CASE("A position bias stays a table for long sequences, and tiles then agree with the CPU's kernel") {
+  const Sequences sequences(std::array<int64_t, 3>{3, ops::kLongestForDenseBias + 1, 40}, at::kCPU);
+  const ops::AttentionShape shape{1, &sequences, &sequences, GENERATE(false, true), dropout_at(0)};
+  const Case given{.inputs = {sample({sequences.rows(), 24}, 0.5), sample({1, 2 * sequences.longest() - 1})},
+                   .last_is_fp32 = true};
+  const auto as_op = [&](auto attention) {
+    return [&, attention](const Tensors& x, const Weight&) { return attention({x[0], {}, x[1]}, shape); };
+  };
+  set_fused(Kernel::kAttention, false);
+  CHECK(ops::masked_bias(ops::shared_bias(given.inputs[1], shape, at::kFloat), sequences).dim() == 2);
+  set_fused(Kernel::kAttention, true);
+  // The CPU's kernel has been compared with the definition, and is much faster.
+  const Tensors expected = differentiate(as_op(ops::attention), given, at::kFloat);
+  const Tensors found = differentiate(as_op(ops::plain::attention), given, at::kFloat);
+  for (const size_t result : {0, 2, 3}) CHECK(relative_error(found[result], expected[result]) < 32 * 0x1p-24);
 }
 
 TEST_CASE("Causal attention with shared keys, a window or ALiBi matches its definition") {

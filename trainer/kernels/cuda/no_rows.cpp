@@ -1,5 +1,6 @@
 #include <stdexcept>
 
+#include "trainer/kernels/cuda/heads.h"
 #include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/rows.h"
 
@@ -10,5 +11,6 @@ void run(const RowKernel& /*kernel*/) {
 }
 
 void run(const RmsNorm& /*kernel*/) { run(RowKernel()); }
+void run(const RotateHeads& /*kernel*/) { run(RowKernel()); }
 
 }  // namespace strain::cuda

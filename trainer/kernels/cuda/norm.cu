@@ -12,12 +12,17 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_kernel(const RmsNorm k) 
   const int64_t start = blockIdx.x * k.rows.width;
   float squares = 0;
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
-    const Pack<float, N> x = load<T, N>(k.x, start + column);
+    Pack<float, N> x = load<T, N>(k.x, start + column);
+    if (k.addend != nullptr) {
+      const Pack<float, N> addend = load<T, N>(k.addend, start + column);
+      for (int i = 0; i < N; ++i) x.at[i] = rounded_to<T>(x.at[i] + addend.at[i]);
+      store<T>(x, k.sum, start + column);
+    }
     for (int i = 0; i < N; ++i) squares += x.at[i] * x.at[i];
   }
   const float scale = 1 / sqrtf(team.sum(squares) / static_cast<float>(k.rows.width) + k.epsilon);
   for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
-    Pack<float, N> x = load<T, N>(k.x, start + column);
+    Pack<float, N> x = load<T, N>(k.addend != nullptr ? k.sum : k.x, start + column);
     const Pack<float, N> weight = load<T, N>(k.weight, column);
     for (int i = 0; i < N; ++i) x.at[i] = x.at[i] * scale * (k.offset + weight.at[i]);
     store<T>(x, k.out, start + column);
@@ -44,13 +49,14 @@ __global__ void __launch_bounds__(kMaxThreads) rms_norm_backward_kernel(const Rm
     const float scale = 1 / sqrtf(team.sum(squares) / width + k.epsilon),
                 along = team.sum(dot) * scale / width;
     for (int column = team.member * N; column < k.rows.width; column += team.size * N) {
-      Pack<float, N> x = load<T, N>(k.x, start + column), sums{};
+      Pack<float, N> x = load<T, N>(k.x, start + column), sums{}, addend{};
       const Pack<float, N> dy = load<T, N>(k.dy, start + column), weight = load<T, N>(k.weight, column);
+      if (k.addend != nullptr) addend = load<T, N>(k.addend, start + column);
       if (k.weight_sums != nullptr && row >= k.teams) sums = load<float, N>(k.weight_sums, own_sums + column);
       for (int i = 0; i < N; ++i) {
         const float normalized = x.at[i] * scale;
         sums.at[i] += dy.at[i] * normalized;
-        x.at[i] = (dy.at[i] * (k.offset + weight.at[i]) - normalized * along) * scale;
+        x.at[i] = (dy.at[i] * (k.offset + weight.at[i]) - normalized * along) * scale + addend.at[i];
       }
       store<T>(x, k.out, start + column);
       if (k.weight_sums != nullptr) store<float>(sums, k.weight_sums, own_sums + column);
@@ -67,8 +73,9 @@ void launch_norm(const RmsNorm& k) {
 }  // namespace
 
 void run(const RmsNorm& kernel) {
-  const bool packs = aligned(kernel.rows, kernel.rows.width,
-                             {kernel.x, kernel.weight, kernel.out, kernel.dy, kernel.weight_sums});
+  const bool packs = aligned(
+      kernel.rows, kernel.rows.width,
+      {kernel.x, kernel.weight, kernel.out, kernel.dy, kernel.weight_sums, kernel.addend, kernel.sum});
   with_type(kernel.rows.dtype, [&](auto type) {
     using T = decltype(type);
     packs ? launch_norm<T, kPackBytes / sizeof(T)>(kernel) : launch_norm<T, 1>(kernel);

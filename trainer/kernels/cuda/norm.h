@@ -16,6 +16,10 @@ struct RmsNorm {
   const void* dy = nullptr;
   float* weight_sums = nullptr;
   int64_t teams = 0;
+  // The forward kernel adds this to x, writes the result to `sum`, and normalizes that. The backward kernel
+  // adds it to dx. It may be null.
+  const void* addend = nullptr;
+  void* sum = nullptr;
 };
 
 // Launches the kernel on the default stream. Throws if the launch fails.

@@ -38,4 +38,12 @@ STRAIN_BODY void store(const Pack<float, N>& values, void* array, int64_t first)
   *reinterpret_cast<Pack<T, N>*>(static_cast<T*>(array) + first) = pack;
 }
 
+// Returns the value as it would come back from an array of T.
+template <class T>
+STRAIN_BODY float rounded_to(float value) {
+  T stored;
+  narrow(value, stored);
+  return widen(stored);
+}
+
 }  // namespace strain::cuda

@@ -38,6 +38,11 @@ struct Team {
 
 __device__ inline Team this_team() { return {static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x)}; }
 
+inline void check_launch(cudaError_t error) {
+  if (error != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
+}
+
 // Launches `teams` thread blocks on the default stream, for rows of which a thread takes N elements at a
 // time.
 template <auto kernel, int N, class Arguments>
@@ -45,8 +50,7 @@ void launch_teams(int64_t teams, int64_t width, const Arguments& arguments) {
   if (teams == 0) return;
   const int64_t warps = (width + int64_t{N} * kWarp - 1) / (int64_t{N} * kWarp);
   const auto threads = static_cast<unsigned>(std::min<int64_t>(warps * kWarp, kMaxThreads));
-  if (const cudaError_t error = launch<kernel>(teams, threads, nullptr, arguments))
-    throw std::runtime_error(std::string("CUDA could not launch a kernel: ") + cudaGetErrorString(error));
+  check_launch(launch<kernel>(teams, threads, nullptr, arguments));
 }
 
 }  // namespace strain::cuda

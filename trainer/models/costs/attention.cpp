@@ -36,17 +36,19 @@ class AttentionMemory {
 
   Footprint total() const {
     if (!pass_.on_gpu()) return {2 * (queries_ + keys_), 2 * (queries_ + keys_), 1};
-    const AttentionMethod method = ops::attention_method({.dtype = pass_.work.precision,
-                                                          .head_width = padded_head_width(sizes_),
-                                                          .on_gpu = true,
-                                                          .has_flash = pass_.work.backend.has_flash,
-                                                          .is_self_attention = !sizes_.reads_source,
-                                                          .causal = sizes_.causal,
-                                                          .has_window = sizes_.window > 0,
-                                                          .has_bias = sizes_.learned_bias,
-                                                          .has_soft_cap = sizes_.soft_cap,
-                                                          .has_sinks = sizes_.sinks,
-                                                          .drops = drops()});
+    const AttentionMethod method =
+        ops::attention_method({.dtype = pass_.work.precision,
+                               .head_width = padded_head_width(sizes_),
+                               .on_gpu = true,
+                               .has_flash = pass_.work.backend.has_flash,
+                               .is_self_attention = !sizes_.reads_source,
+                               .causal = sizes_.causal,
+                               .has_window = sizes_.window > 0,
+                               .has_bias = sizes_.learned_bias,
+                               .has_soft_cap = sizes_.soft_cap,
+                               .has_sinks = sizes_.sinks,
+                               .drops = drops(),
+                               .longest = static_cast<int64_t>(pass_.tokens.longest)});
     if (method == AttentionMethod::kPadded) return padded();
     const double passing = method == AttentionMethod::kFlash       ? flash()
                            : method == AttentionMethod::kEfficient ? efficient()
@@ -103,7 +105,7 @@ class AttentionMemory {
   }
 
   // Tiles copy the keys and values, and sum their gradients in fp32. A tile's scores exist twice in fp32, or
-  // in the backward pass of a soft cap three times, and once more as a GEMM's operand.
+  // in the backward pass of a soft cap or a bias three times, and once more as a GEMM's operand.
   double tiles() const {
     const double longest = pass_.tokens.longest, element = pass_.element_bytes();
     const double reach =
@@ -111,8 +113,8 @@ class AttentionMemory {
     const double rows = std::min(pass_.tokens.count, to_real(ops::kAttentionTileRows));
     const double scores = heads_ * rows * std::min(pass_.tokens.count, reach + rows);
     if (!pass_.trains()) return 2 * keys_ + scores * 2 * kFp32Bytes;
-    const double score_bytes =
-        (sizes_.soft_cap ? 3 : 2) * kFp32Bytes + (element < kFp32Bytes ? element : 0) + (drops() ? 1 : 0);
+    const double score_bytes = (sizes_.soft_cap || sizes_.learned_bias ? 3 : 2) * kFp32Bytes +
+                               (element < kFp32Bytes ? element : 0) + (drops() ? 1 : 0);
     return 2 * queries_ + 2 * keys_ * (1 + kFp32Bytes / element) + scores * score_bytes;
   }
 

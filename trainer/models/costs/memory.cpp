@@ -2,6 +2,7 @@
 #include <span>
 
 #include "trainer/models/dimensions.h"
+#include "trainer/ops/attention_method.h"
 #include "trainer/ops/loss.h"
 
 namespace strain {
@@ -131,21 +132,7 @@ Footprint beam_cache_memory(const Dimensions& model, const PassSizes& pass) {
   return total;
 }
 
-}  // namespace
-
-int64_t layer_count(const Dimensions& model) {
-  return std::ssize(model.layers) - model.shared_inputs + std::ssize(model.decoder_layers);
-}
-
-int64_t most_sequence_ranks(const Dimensions& model) {
-  int64_t most = INT64_MAX;
-  for (const LayerCost& layer : model.layers) {
-    for (const PartCost& part : layer) most = std::min(most, part.most_sequence_ranks);
-  }
-  return most;
-}
-
-double activation_bytes(const Dimensions& model, const Workload& work) {
+double bytes_for_exact_batch(const Dimensions& model, const Workload& work) {
   if (work.batch.sequences == 0) return 0;
   const PassSizes source = sizes_for(model, work, work.batch.source);
   const PassSizes target = sizes_for(model, work, work.batch.target);
@@ -171,6 +158,36 @@ double activation_bytes(const Dimensions& model, const Workload& work) {
       std::max(bias.in_own_backward(source, /*causal=*/false) + 2 * source.per_token(source.width),
                encoding.kept + source_bias.kept + bias.in_own_backward(target, /*causal=*/true));
   return std::max(in_layers, in_biases) * kAllocatorGaps;
+}
+
+}  // namespace
+
+int64_t layer_count(const Dimensions& model) {
+  return std::ssize(model.layers) - model.shared_inputs + std::ssize(model.decoder_layers);
+}
+
+int64_t most_sequence_ranks(const Dimensions& model) {
+  int64_t most = INT64_MAX;
+  for (const LayerCost& layer : model.layers) {
+    for (const PartCost& part : layer) most = std::min(most, part.most_sequence_ranks);
+  }
+  return most;
+}
+
+// A dense position bias can take more than the tiles of longer sequences do. The estimate of a batch must
+// cover every smaller one, so it includes those with the longest dense bias.
+double activation_bytes(const Dimensions& model, const Workload& work) {
+  double bytes = bytes_for_exact_batch(model, work);
+  if (model.position_bias.heads == 0 || !work.backend.on_gpu) return bytes;
+  for (const auto side : {&BatchShape::source, &BatchShape::target}) {
+    if ((work.batch.*side).longest <= ops::kLongestForDenseBias) continue;
+    Workload shorter = work;
+    BatchShape::Side& shortened = shorter.batch.*side;
+    shortened.longest = ops::kLongestForDenseBias;
+    shortened.tokens = std::min(shortened.tokens, work.batch.sequences * shortened.longest);
+    bytes = std::max(bytes, activation_bytes(model, shorter));
+  }
+  return bytes;
 }
 
 double offloaded_bytes(const Dimensions& model, const Workload& work) {

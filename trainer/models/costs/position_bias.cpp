@@ -1,10 +1,13 @@
 #include "trainer/models/costs/position_bias.h"
 
+#include "trainer/ops/attention_method.h"
+
 namespace strain {
 namespace {
 
 double dense_bias_numel(int64_t heads, const PassSizes& pass) {
-  return pass.on_gpu() ? to_real(heads) * pass.tokens.longest * pass.tokens.longest : 0;
+  const bool is_dense = pass.on_gpu() && pass.tokens.longest <= ops::kLongestForDenseBias;
+  return is_dense ? to_real(heads) * pass.tokens.longest * pass.tokens.longest : 0;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <ATen/ops/cat.h>
 
 #include "trainer/models/costs/attention.h"
+#include "trainer/ops/head_rotation.h"
 
 namespace strain::decoder {
 namespace {
@@ -22,8 +23,18 @@ LayerParameters::Outputs projections_of(const Attention& a) {
   return outputs;
 }
 
+bool has_plain_projections(const Attention& a) {
+  return !a.gated && !a.keys_are_values && !a.normalizes_values;
+}
+
+// Returns whether project() leaves the norms of the queries and keys to rotated().
+bool norms_go_with_rope(const Attention& a) {
+  return a.qk_norm == Attention::QkNorm::kEachHead && has_plain_projections(a) && !a.rope.empty() &&
+         a.takes_keys.empty();
+}
+
 bool uses_projections_as_they_are(const Attention& a) {
-  return a.qk_norm == Attention::QkNorm::kNone && !a.gated && !a.keys_are_values && !a.normalizes_values;
+  return norms_go_with_rope(a) || (a.qk_norm == Attention::QkNorm::kNone && has_plain_projections(a));
 }
 
 struct Projected {
@@ -58,6 +69,15 @@ Projected project(const Attention& a, const at::Tensor& x, const Weights& w) {
   return result;
 }
 
+at::Tensor rotated(const Attention& a, const at::Tensor& qkv, const LayerContext& context) {
+  const at::Tensor cos_sin = context.shared.at(a.rope).tensor.detach();
+  if (!a.takes_keys.empty()) return ops::rotate(qkv, cos_sin, a.heads, a.head_width);
+  std::optional<ops::HeadNorms> norms;
+  if (norms_go_with_rope(a))
+    norms = {context.weights[kQueryNorm], context.weights[kKeyNorm], a.norm.epsilon, a.norm.offset};
+  return ops::rotate_heads(qkv, cos_sin, {a.heads, a.key_heads, a.head_width}, norms);
+}
+
 at::Tensor with_grown_queries(const Attention& a, const at::Tensor& qkv, const Scope& scope) {
   const auto [gain, period] = a.query_growth;
   if (gain == 0 || scope.max_length() <= period) return qkv;
@@ -71,7 +91,9 @@ at::Tensor with_grown_queries(const Attention& a, const at::Tensor& qkv, const S
 Footprint copies_memory(const Attention& a, const PassSizes& pass) {
   const double queries = pass.per_token(to_real(query_columns(a)));
   const double keys = pass.per_token(to_real(key_columns(a)));
-  return {(a.qk_norm != Attention::QkNorm::kNone ? queries + keys : 0) + (a.normalizes_values ? keys : 0) +
+  const bool keeps_values =
+      a.normalizes_values || (pass.on_gpu() && norms_go_with_rope(a) && ops::fuses_head_norms(a.head_width));
+  return {(a.qk_norm != Attention::QkNorm::kNone ? queries + keys : 0) + (keeps_values ? keys : 0) +
           (a.gated ? 2 * queries : 0)};
 }
 
@@ -94,10 +116,7 @@ void Attention::add_parameters(const LayerParameters& layer) const {
 at::Tensor Attention::forward(const at::Tensor& x, LayerContext& context) const {
   Scope& scope = context.scope;
   auto [qkv, gate] = project(*this, x, context.weights);
-  if (!rope.empty()) {
-    qkv = ops::rotate(qkv, context.shared.at(rope).tensor.detach(),
-                      heads + (takes_keys.empty() ? key_heads : 0), head_width);
-  }
+  if (!rope.empty()) qkv = rotated(*this, qkv, context);
   qkv = with_grown_queries(*this, qkv, scope);
   if (!gives_keys.empty()) context.output = qkv.slice(1, query_columns(*this));
 

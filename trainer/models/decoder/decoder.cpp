@@ -5,6 +5,7 @@
 
 #include "trainer/models/rope_table.h"
 #include "trainer/models/specs.h"
+#include "trainer/ops/residual_norm.h"
 
 namespace strain::decoder {
 namespace {
@@ -27,22 +28,53 @@ at::Tensor embed_tokens(const Decoder& d, Scope& scope, Weights w, BlockInputs) 
       scaled(ops::embed(w["words"], scope.tokens().ids, type, d.padding), d.embedding_scale));
 }
 
-at::Tensor run_sublayer(const Decoder& d, const Sublayer& sublayer, const at::Tensor& x,
-                        LayerContext& context) {
-  const auto norm = [&](const at::Tensor& rows, const std::string& name) {
-    return name.empty() ? rows : d.norm(rows, context.weights[name]);
-  };
-  const at::Tensor y =
-      norm(sublayer.part.forward(norm(x, sublayer.norm_before), context), sublayer.norm_after);
-  if (d.residual_dropout == 0 && !ops::is_placeholder(y)) return x.add(y, d.residual_scale);
-  return context.scope.drop(scaled(y, d.residual_scale), d.residual_dropout, x);
+// The hidden states within a layer. A sublayer's result is added to them only when they are next read, so
+// that one kernel can add it and apply the next norm.
+class ResidualStream {
+ public:
+  explicit ResidualStream(at::Tensor states) : states_(std::move(states)) {}
+
+  const at::Tensor& states() {
+    if (update_.defined()) states_ = states_.add(std::exchange(update_, {}));
+    return states_;
+  }
+
+  at::Tensor normed(const Norm& norm, const Weight& weight) {
+    ops::NormedStream both =
+        ops::add_and_norm(states_, std::exchange(update_, {}), weight, norm.epsilon, norm.offset);
+    states_ = std::move(both.stream);
+    return std::move(both.normed);
+  }
+
+  void add(const Decoder& d, const at::Tensor& y, Scope& scope) {
+    if (d.residual_dropout != 0 || ops::is_placeholder(y)) {
+      states_ = scope.drop(scaled(y, d.residual_scale), d.residual_dropout, states());
+    } else if (d.residual_scale != 1) {
+      states_ = states().add(y, d.residual_scale);
+    } else {
+      update_ = y;
+    }
+  }
+
+ private:
+  at::Tensor states_, update_;
+};
+
+void run_sublayer(const Decoder& d, const Sublayer& sublayer, ResidualStream& stream, LayerContext& context) {
+  const auto& [before, part, after] = sublayer;
+  const Weights& w = context.weights;
+  at::Tensor y = part.forward(before.empty() ? stream.states() : stream.normed(d.norm, w[before]), context);
+  if (!after.empty()) y = d.norm(y, w[after]);
+  stream.add(d, y, context.scope);
 }
 
-at::Tensor run_layer(const Decoder& d, const Layer& layer, at::Tensor x, LayerContext& context) {
+at::Tensor run_layer(const Decoder& d, const Layer& layer, at::Tensor input, LayerContext& context) {
+  ResidualStream stream(std::move(input));
   for (const Sublayer& sublayer : layer) {
     context.ends_layer = &sublayer == &layer.back() && sublayer.norm_after.empty();
-    x = run_sublayer(d, sublayer, x, context);
+    run_sublayer(d, sublayer, stream, context);
   }
+  at::Tensor x = stream.states();
   if (!d.layer_scale.empty()) x = x.mul(context.weights[d.layer_scale].unpadded().value);
   return context.output.defined() ? at::cat({x, context.output}, 1) : x;
 }

@@ -1,5 +1,6 @@
 #include "tests/gpu/stand_in/api/own_kernels.h"
 
+#include "trainer/kernels/cuda/heads.h"
 #include "trainer/kernels/cuda/norm.h"
 #include "trainer/kernels/cuda/shard.h"
 #include "trainer/kernels/delta_net.h"
@@ -63,9 +64,8 @@ Uses row_uses(std::string_view name, void** arguments) {
             {k.sines, turn_bytes, false}};
   } else {
     const auto k = argument<strain::CrossEntropy>(arguments, 0);
-    uses = {{k.logits, count * k.stride * element, true},
-            {k.labels, 8 * count, false},
-            {k.losses, 8 * count, true}};
+    uses = {{k.logits, count * k.stride * element}, {k.labels, 8 * count}, {k.losses, 8 * count, true}};
+    if (k.differentiates) uses.push_back({k.logits, count * k.stride * element, true});
   }
   return uses;
 }
@@ -74,12 +74,35 @@ Uses uses_of(const strain::cuda::RmsNorm& k) {
   const size_t row_bytes = k.rows.width * element_bytes(k.rows.dtype), bytes = k.rows.count * row_bytes;
   Uses uses{{k.x, bytes}, {k.weight, row_bytes}, {k.out, bytes, true}};
   if (k.dy != nullptr) uses.push_back({k.dy, bytes});
+  if (k.addend != nullptr) uses.push_back({k.addend, bytes});
+  if (k.sum != nullptr) uses.push_back({k.sum, bytes, true});
   if (k.weight_sums != nullptr) uses.push_back({k.weight_sums, sizeof(float) * k.teams * k.rows.width, true});
   return uses;
 }
 
 size_t bytes_of(const strain::Rows& rows, int64_t count) {
   return count * rows.width * element_bytes(rows.dtype);
+}
+
+// Where the kernel uses only some columns of a matrix, as many bytes from the first of them stand for those.
+Uses uses_of(const strain::cuda::RotateHeads& k) {
+  const size_t head_bytes = k.head_width * element_bytes(k.rows.dtype), each = k.rows.count * head_bytes;
+  const size_t rotated = k.heads + k.key_heads, all = rotated + k.key_heads;
+  const size_t angle_bytes = sizeof(float) * k.rows.count * k.head_width / 2;
+  Uses uses{
+      {k.cosines, angle_bytes}, {k.sines, angle_bytes}, {k.out, (k.out == k.x ? rotated : all) * each, true}};
+  if (k.normalizes()) uses.insert(uses.end(), {{k.query_weight, head_bytes}, {k.key_weight, head_bytes}});
+  if (!k.is_backward()) {
+    uses.push_back({k.x, (k.out == k.x ? rotated : all) * each});
+    return uses;
+  }
+  uses.insert(
+      uses.end(),
+      {{k.dq.start, k.heads * each}, {k.dk.start, k.key_heads * each}, {k.dv.start, k.key_heads * each}});
+  if (k.normalizes()) uses.push_back({k.x, rotated * each});
+  if (k.weight_sums != nullptr)
+    uses.push_back({k.weight_sums, sizeof(float) * k.teams * rotated * k.head_width, true});
+  return uses;
 }
 
 Uses uses_of(const strain::Convolve& k) {
@@ -112,17 +135,24 @@ Uses uses_of(const strain::DeltaStep& k) {
           {k.output, outputs * element_bytes(k.rows.dtype), true}};
 }
 
+// Adds the reads of rows that have gaps between them.
+void add_rows(Uses& uses, const void* first, size_t count, size_t bytes, size_t stride_bytes) {
+  for (size_t row = 0; row < count; ++row)
+    uses.push_back({static_cast<const std::byte*>(first) + row * stride_bytes, bytes});
+}
+
 Uses uses_of(const strain::TermSum& sum) {
   const size_t element = element_bytes(sum.dtype), bytes = sum.numel * element;
-  const size_t others_bytes =
-      sum.other_count == 0 ? 0 : (sum.other_count - 1) * sum.other_stride * element + bytes;
-  return {{sum.own, bytes}, {sum.others, others_bytes}, {sum.out, bytes, true}};
+  Uses uses{{sum.own, bytes}, {sum.out, bytes, true}};
+  add_rows(uses, sum.others, sum.other_count, bytes, sum.other_stride * element);
+  return uses;
 }
 
 Uses uses_of(const strain::RowConversion& k) {
-  const size_t from_numel = (k.rows - 1) * k.from_stride + k.width, to_numel = k.rows * k.width;
-  return {{k.from, from_numel * element_bytes(k.from_dtype)},
-          {k.to, to_numel * element_bytes(k.to_dtype), true}};
+  const size_t element = element_bytes(k.from_dtype), to_numel = k.rows * k.width;
+  Uses uses{{k.to, to_numel * element_bytes(k.to_dtype), true}};
+  add_rows(uses, k.from, k.rows, k.width * element, k.from_stride * element);
+  return uses;
 }
 
 }  // namespace
@@ -134,6 +164,7 @@ Uses own_uses(std::string_view name, void** arguments) {
   };
   if (has("row_kernel")) return row_uses(name, arguments);
   if (has("rms_norm_") && has("RmsNorm")) return uses_of(argument<strain::cuda::RmsNorm>(arguments, 0));
+  if (has("RotateHeads")) return uses_of(argument<strain::cuda::RotateHeads>(arguments, 0));
   if (has("convolve_kernel")) return uses_of(argument<strain::Convolve>(arguments, 0));
   if (has("tap_gradient_kernel")) return uses_of(argument<strain::ConvolveTapGradient>(arguments, 0));
   if (has("convolve_step_kernel")) return uses_of(argument<strain::ConvolveStep>(arguments, 0));
@@ -146,16 +177,18 @@ Uses own_uses(std::string_view name, void** arguments) {
   if (has("adam_kernel")) {
     const auto arrays = argument<strain::AdamArrays>(arguments, 1);
     const size_t numel = arrays.numel;
-    return {{arrays.master, 4 * numel, true},
-            {arrays.mean, 4 * numel, true},
-            {arrays.variance, 4 * numel, true},
-            array(2, numel * element_bytes(arrays.gradient_dtype), false),
-            array(3, numel * element_bytes(arrays.weights_dtype), true)};
+    Uses uses{array(2, numel * element_bytes(arrays.gradient_dtype), false),
+              array(3, numel * element_bytes(arrays.weights_dtype), true)};
+    for (const float* state : {arrays.master, arrays.mean, arrays.variance})
+      uses.insert(uses.end(), {{state, 4 * numel}, {state, 4 * numel, true}});
+    return uses;
   }
   const size_t value_bytes = has("_kernelIfE") ? 4 : 2;  // <float>
   if (has("accumulate_kernel")) {
     const auto numel = argument<size_t>(arguments, 2);
-    return {array(0, 4 * numel, true), array(1, value_bytes * numel, false)};
+    const bool restarts = argument<bool>(arguments, 3);
+    return {array(0, restarts ? 0 : 4 * numel, false), array(0, 4 * numel, true),
+            array(1, value_bytes * numel, false)};
   }
   if (has("squared_norm_kernel")) {
     return {array(0, value_bytes * argument<size_t>(arguments, 1), false),

@@ -74,6 +74,7 @@ bool has_passed(const void* event) {
   queries = {issued(), queries.issued == issued() ? queries.in_a_row + 1 : 1};
   if (queries.in_a_row < kQueriesThatBlock) return false;
   count("event_synchronisations");
+  trace(nullptr, "poll", number(event));
   trace(nullptr, "block", number(event));
   pending().queries.clear();
   return true;
