@@ -32,7 +32,8 @@ Model tiny_qwen3_5(const json& changes = json::object()) {
 }  // namespace
 
 TEST_CASE("Hypotheses keep their own states while prompts join, leave and branch") {
-  const Model model = tiny_qwen3_5();
+  // With the usual epsilon, the norm of a head whose output is nearly zero magnifies rounding errors.
+  const Model model = tiny_qwen3_5({{"rms_norm_eps", 0.01}});
   const auto job = single_rank_job();
   const auto device = open_host_device();
   const auto communicator = connect(*job, *device);

@@ -6,7 +6,7 @@ namespace strain::test {
 TEST_CASE("selftest passes alone and on two ranks, and says that it saw no GPU") {
   const Outcome alone = run_ok(Command{"prlimit", "--memlock=65536"} + selftest(), on_cpus());
   CHECK_THAT(alone.out, has("ranks   1 on the CPU\n") &&
-                            has("selftest passed: all 53 checks hold on the CPU; no GPU was checked"));
+                            has("selftest passed: all 57 checks hold on the CPU; no GPU was checked"));
   CHECK_THAT(alone.err, has("the memlock limit is 64 KiB"));
   CHECK_THAT(run_ok(mpirun(2) + selftest() + Command{"--use_cpu"}).out,
              has("2 on the CPU, connected by mpi") && has("GB/s") && has("links within nodes") &&

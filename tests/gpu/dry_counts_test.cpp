@@ -1,6 +1,7 @@
 // Runs the cases of dry_counts.py, which compare the counts of `./dev bench dry` with ones worked out by
 // hand.
 #include "tests/support/catch.h"
+#include "tests/support/files.h"
 #include "tests/support/process.h"
 
 namespace strain::test {

@@ -254,7 +254,7 @@ TEST_CASE("selftest fails every check on a GPU that computes nothing") {
   CHECK(outcome.status == 1);
   CHECK_THAT(outcome.out, has("connected by nccl") && has("ok      Adam, offloaded"));
   // The other three are the host's kernels.
-  CHECK_THAT(outcome.err, has("selftest FAILED: 53 of 56 checks"));
+  CHECK_THAT(outcome.err, has("selftest FAILED: 57 of 60 checks"));
 }
 
 TEST_CASE("without PMIx, GPU ranks train all the same, and each start is recorded") {

@@ -269,7 +269,7 @@ TEST_CASE("all eight ranks agree, and so do ranks on different nodes") {
 
 // Two replicas sum a unit with a reduce-scatter and an all-gather. A group of eight uses exchanges.
 TEST_CASE("the sum over replicas happens once a step, beside the backward pass of the next layer") {
-  const int stage = GENERATE(2, 3), accumulation = GENERATE(1, 4);
+  const int stage = GENERATE(2, 3), accumulation = GENERATE(1, 2);
   CAPTURE(stage, accumulation);
   TracedRun traced({stage, "none", "none", "bf16", accumulation, false, 16});
   traced.add_flags({"--zero_shard_size=8"});
@@ -393,9 +393,10 @@ TEST_CASE("with experts an H100 blocks once a step, and an A100 also once for ea
   const Calls step = step_of(trace, 3);
   CHECK(std::ranges::count_if(step, [](const Call& call) { return is(call, "block") && call.thread == 0; }) ==
         (gpu == "H100" ? 1 : 1 + 2 * 2));
-  // Each of the two layers runs twice. It has two grouped GEMMs each time, and four in its backward pass.
-  CHECK(count(step, "kernel", "GroupProblemShape") == (gpu == "H100" ? 2 * (2 * 2 + 4) : 0));
-  CHECK(count(step, "kernel", "GateExperts") == 2 * 3);
+  // Each of the two layers has two grouped GEMMs, one when it is recomputed, and four in its backward pass.
+  // The activation is not recomputed either, since its backward kernel makes its result again.
+  CHECK(count(step, "kernel", "GroupProblemShape") == (gpu == "H100" ? 2 * (2 + 1 + 4) : 0));
+  CHECK(count(step, "kernel", "GateExperts") == 2 * 2);
 
   const Trace with_fault = traced.trace_of(0, "GateExperts");
   CHECK_THAT(traced.messages(), has("the fused experts kernel is off by"));

@@ -52,7 +52,7 @@ TEST_CASE("the plan fits 524,288 tokens of Llama-3-8B on each GPU of 80 GiB") {
 // The inputs of more layers would not fit in a test machine's memory. The others are on the host, so the
 // GPU's peak does not depend on their number.
 TEST_CASE("a few layers of Llama-3-8B take what the plan says on a very long sequence", "[full]") {
-  const auto [ranks, layers] = GENERATE(table<int, int>({{8, 2}, {8, 3}}));
+  const auto [ranks, layers] = GENERATE(table<int, int>({{1, 2}, {1, 4}, {8, 2}, {8, 4}}));
   Workspace workspace(long_llama(layers));
   workspace.write_records({{ranks << 19}});
   const Command flags = long_sequence_flags(ranks);

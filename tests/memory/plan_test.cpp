@@ -86,9 +86,13 @@ TEST_CASE("a smaller GPU gets a slower plan, and a user's own settings are advis
 
 TEST_CASE("the largest possible sizes give a plan without overflowing or hanging") {
   const std::string most = "2147483647";
-  const json plan = Workspace().planned({"--per_device_train_batch_size", most, "--max_source_length", most,
-                                         "--max_target_length", most, "--gpu_memory=80G"});
-  CHECK(plan.at("device_bytes_per_rank") > 1e15);
+  const Command sizes{"--per_device_train_batch_size", most, "--max_source_length", most,
+                      "--max_target_length",           most};
+  const Workspace workspace;
+  CHECK(workspace.planned(sizes).at("device_bytes_per_rank") > 1e15);
+  // With a limit, the sizes are those of a pass of one record.
+  const json plan = workspace.planned(sizes + Command{"--gpu_memory=80G"});
+  CHECK(plan.at("device_bytes_per_rank") > 1e13);
   CHECK(plan.at("cheapest").is_null());
 }
 
@@ -99,16 +103,16 @@ TEST_CASE("a record beyond the job's memory is refused by name, with settings th
   const auto within = [&](const std::string& mebibytes, const Command& flags) {
     return Command{"env", "SLURM_MEM_PER_NODE=" + mebibytes} + workspace.train(run + flags);
   };
-  const std::string message = refusal(test::run(within("280", {})));
+  const std::string message = refusal(test::run(within("320", {})));
   CHECK_THAT(message, has("records.jsonl, line 3: this record of 1000 + 60 tokens does not fit") &&
-                          has("the job's --mem (280 MiB, with 1 rank on the node)") &&
+                          has("the job's --mem (320 MiB, with 1 rank on the node)") &&
                           has("--max_source_length"));
   CHECK_FALSE(std::filesystem::exists(workspace / "out/metrics.jsonl"));
 
-  run_ok(within("280", words_after("It fits with", message)));
+  run_ok(within("320", words_after("It fits with", message)));
   const std::string mem = words_after("--mem=", message).at(0);
   CHECK_THAT(run_ok(within(mem.substr(0, mem.find('M')), {})).err, !has("split"));
-  CHECK_THAT(run_ok(within("280", {"--no_memory_check"})).err, !has("split"));
+  CHECK_THAT(run_ok(within("320", {"--no_memory_check"})).err, !has("split"));
 }
 
 TEST_CASE("a held-out record that cannot fit is refused by name, also by evaluate") {

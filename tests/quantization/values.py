@@ -25,4 +25,8 @@ for (name, matrix), kind, nested in itertools.product(matrices.items(), ("nf4", 
     for label, dtype in {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}.items():
         state.dtype = dtype
         tensors[f"{name}.{label}"] = bnb.dequantize_4bit(codes, state).contiguous()
+    # On a CPU with bf16 instructions, and nowhere else, bitsandbytes flushes subnormal values to zero.
+    exact = tensors[f"{name}.fp32"]
+    is_subnormal = exact.abs() < torch.finfo(torch.float32).tiny
+    tensors[f"{name}.bf16"] = torch.where(is_subnormal, exact.bfloat16(), tensors[f"{name}.bf16"])
 safetensors.torch.save_file(tensors, sys.argv[1])

@@ -89,7 +89,8 @@ TEST_CASE("the reference runs fit their GPUs at full size, as planned") {
   run_ok(python_script("inputs.py") + Command{folder.path(), "full"});
   fs::permissions(folder.write("srun", kDrySrun), fs::perms::owner_all);
 
-  // Run C plays the last rank, because the first would write a model of 10 GB.
+  // Run C plays the last rank, because the first would write a model of 10 GB. The ranks take turns to search
+  // the steps for the largest batch, so only a run of eight steps lets it find one.
   for (const auto& [run, ranks, rank, parameters] : {std::tuple{"a-t5", "8", "0", int64_t{222'903'552}},
                                                      {"b-bert", "1", "0", 124'596'695},
                                                      {"c-btlm", "8", "7", 2'646'258'304}}) {
@@ -97,7 +98,7 @@ TEST_CASE("the reference runs fit their GPUs at full size, as planned") {
     const Outcome outcome =
         run_ok(Command{"env", "--chdir", folder.path(), "LD_PRELOAD=" + (libraries / "dry_cuda.so").string(),
                        "bash", script(run)} +
-                   kLocal.at(run) + Command{"--max_steps=2", "--save_strategy=no"},
+                   kLocal.at(run) + Command{"--max_steps=8", "--save_strategy=no"},
                {.environment = {{"PATH", folder.path().string() + ':' + path_with(build_dir() / "bin")},
                                 {"DRY_PMIX", libraries / "dry_pmix.so"},
                                 {"DRY_PMIX_SIZE", ranks},

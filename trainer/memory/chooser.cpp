@@ -10,9 +10,9 @@
 namespace strain {
 namespace {
 
-// Sharding across nodes must look this much faster than a group on each node to be chosen. The estimate
-// leaves out the latency of collectives among many ranks.
-constexpr double kAcrossNodesHandicap = 1.05;
+// Sharding across nodes, and each further kind of offload, must look this much faster to be chosen. The
+// estimate leaves out the latency of collectives among many ranks, and knows nothing of the host.
+constexpr double kHandicap = 1.05;
 
 // The mean number of passes for a micro-batch, if only the longest ones are split.
 constexpr double kPassesIfFewAreSplit = 1.25;
@@ -109,7 +109,9 @@ class PlanSearch {
   }
 
   double seconds_of(const PlanChoice& choice, const Passes& way) const {
-    return step_seconds(work_, choice, way.count) * (choice.shard_size ? 1 : kAcrossNodesHandicap);
+    const std::array doubts{!choice.shard_size, choice.optimizer != Offload::kNone,
+                            choice.parameters != Offload::kNone, choice.offloads_activations};
+    return step_seconds(work_, choice, way.count) * std::pow(kHandicap, std::ranges::count(doubts, true));
   }
 
   bool fit(const PlanChoice& choice, const Passes& way) const {

@@ -147,7 +147,8 @@ void RunPlanner::search_records(const JobMemory& memory) {
     return evaluation_bytes(model_, whole, batch);
   };
   largest_ = Largest{
-      largest_micro_batch(job_, steps_, asked_.settings, to_train).value_or(whole.training),
+      largest_micro_batch(job_, model_.dimensions, steps_, asked_.settings, to_train)
+          .value_or(whole.training),
       largest_record(job_, *steps_.data, to_train).shape,
       held_out_.data != nullptr ? largest_record(job_, *held_out_.data, to_evaluate).shape : BatchShape()};
 }

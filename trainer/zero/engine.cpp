@@ -189,9 +189,8 @@ RankWork Engine::take_work(std::span<const std::shared_ptr<const Batch>> micro_b
   return flops > 0 ? RankWork{flops, *seconds} : RankWork{};
 }
 
-// Gathers the block's unit, and prefetches the next unit so that it arrives while this block computes.
 void Engine::fetch(size_t block, int direction) {
-  for (const size_t unit : {model_.blocks[block].unit, next_unit(model_, block, direction)}) {
+  for (const size_t unit : units_to_fetch(model_, block, direction)) {
     optimizer_.finish_through(unit);
     parameters_.gather(unit, groups_.shards);
   }

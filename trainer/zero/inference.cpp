@@ -14,7 +14,7 @@ at::Tensor Inference::run(const Batch* batch, size_t first_block) {
   if (batch != nullptr) pass.emplace(model_, *batch);
   for (size_t block = first_block; block < model_.blocks.size(); ++block) {
     const size_t unit = model_.blocks[block].unit;
-    for (const size_t needed : {unit, next_unit(model_, block, 1)}) parameters_.gather(needed, shards_);
+    for (const size_t needed : units_to_fetch(model_, block, 1)) parameters_.gather(needed, shards_);
     if (!pass) continue;
     lease(device_.compute(), {parameters_.slot(unit), parameters_.frozen_slot(unit)},
           [&] { pass->forward(block, parameters_.weights(unit)); });

@@ -35,12 +35,15 @@ size_t blocks_through_layers(const Model& model, int64_t layers) {
 
 }  // namespace
 
-size_t next_unit(const Model& model, size_t block, int direction) {
-  const size_t unit = model.blocks[block].unit;
+std::vector<size_t> units_to_fetch(const Model& model, size_t block, int direction) {
+  std::vector<size_t> units{model.blocks[block].unit};
   for (; block < model.blocks.size(); block += direction) {
-    if (model.blocks[block].unit != unit) return model.blocks[block].unit;
+    const size_t unit = model.blocks[block].unit;
+    if (std::ranges::find(units, unit) != units.end()) continue;
+    units.push_back(unit);
+    if (!model.units[unit].persistent) break;
   }
-  return unit;
+  return units;
 }
 
 Pass::Pass(const Model& model, const Batch& batch, int64_t recomputed_layers, ActivationOffload* offload)

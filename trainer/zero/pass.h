@@ -5,9 +5,9 @@
 
 namespace strain {
 
-// Returns the next unit that the blocks need after this block's, going forward (1) or backward (-1). If they
-// need no other, it returns the block's own.
-size_t next_unit(const Model& model, size_t block, int direction);
+// Returns the units to gather before a block runs, going forward (1) or backward (-1): its own, and those
+// that later blocks need, up to the next layer. They arrive while the block computes.
+std::vector<size_t> units_to_fetch(const Model& model, size_t block, int direction);
 
 // One micro-batch's forward and backward pass. Each block has an autograd graph of its own, so the engine can
 // issue collectives between any two blocks, in both directions. The backward pass stops at the first weight

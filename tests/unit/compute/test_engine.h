@@ -27,7 +27,10 @@ class TestEngine {
     std::vector<int64_t> records(data.size());
     std::iota(records.begin(), records.end(), 0);
     const Share share{rank_, plan_.ranks, settings_.batch.accumulation, settings_.batch.micro_size};
-    const BatchOptions options{at::kCPU, loss_factor * engine_.loss_scale(), 0, dropout_key, loss};
+    const BatchOptions options{.device = at::kCPU,
+                               .loss_scale = loss_factor * engine_.loss_scale(),
+                               .dropout_key = dropout_key,
+                               .loss = loss};
     return engine_.step(make_step(model_, data, records, share, options).mine, 1);
   }
 

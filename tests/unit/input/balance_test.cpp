@@ -128,4 +128,3 @@ TEST_CASE("on real conversations, the slowest of 8 ranks has within 3% of the me
 
 }  // namespace
 }  // namespace strain::test
-#include "/tmp/ranks/measure.inc"

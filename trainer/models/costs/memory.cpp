@@ -152,8 +152,8 @@ double bytes_for_exact_batch(const Dimensions& model, const Workload& work) {
       model.decoder_layers.empty()
           ? head_memory(model, source)
           : stack_memory(model, stack_of(model, work, /*of_target=*/true)) + head_memory(model, target);
-  const double in_layers = std::max(encoding.peak(), encoding.kept + decoding.peak()) + source_bias.peak() +
-                           bias.in_layers(target, /*causal=*/true).peak();
+  const double in_layers = std::max(encoding.peak(), encoding.kept + decoding.peak()) +
+                           (source_bias + bias.in_layers(target, /*causal=*/true)).peak();
   const double in_biases =
       std::max(bias.in_own_backward(source, /*causal=*/false) + 2 * source.per_token(source.width),
                encoding.kept + source_bias.kept + bias.in_own_backward(target, /*causal=*/true));
