@@ -31,6 +31,7 @@ class Choices:
     setting: Setting | None  # fixes the stage, the offload and the precision
     batches: Sequence[str]
     compiled: Sequence[str]
+    steps: int  # of a timed run, with its warm-up
 
 
 def sample(model: Model) -> Workload:
@@ -95,10 +96,12 @@ def fastest_on(name: str, workload: Workload, setting: Setting, choices: Choices
     """Chooses the precision with the way to run experts, then the form of the batches, and then what to compile."""
     model = workload.model
     batches = possible_batches(workload, choices.batches)
+    # Real text needs different padding in every step, so its first steps do not show which setting is the fastest.
+    steps = choices.steps if workload.is_ragged else WARM_UP_STEPS + TRIAL_STEPS
 
     @cache
     def seconds_of(each: Setting) -> float:
-        return peer_run(each, workload, WARM_UP_STEPS + TRIAL_STEPS, dropout=True).figures()["step_seconds"]
+        return peer_run(each, workload, steps, dropout=True).figures()["step_seconds"]
 
     setting = replace(setting, batches=batches[-1])
     precisions = [setting.precision] if choices.setting else PRECISIONS

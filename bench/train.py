@@ -101,7 +101,7 @@ class Benchmark:
             name: WORKLOADS[name](model, max(self.steps, WARM_UP_STEPS + contest.TRIAL_STEPS)) for name in names
         }
         print(f"\n{model.title}", flush=True)
-        choices = contest.Choices(SETTINGS.get(flags.peer), flags.batches, flags.compile)
+        choices = contest.Choices(SETTINGS.get(flags.peer), flags.batches, flags.compile, self.steps)
         theirs = {} if flags.alone else contest.prepare(model, workloads, ours, choices)
         for name, workload in workloads.items():
             with tempfile.TemporaryDirectory(prefix="strain-bench-") as folder:
