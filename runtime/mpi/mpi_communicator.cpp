@@ -81,8 +81,8 @@ class MpiCommunicator final : public Communicator {
     owned_ = std::move(connection);
   }
 
-  int rank() const override { return rank_; }
-  int size() const override { return size_; }
+  int rank() const override { return members_.rank; }
+  int size() const override { return members_.size(); }
   const char* backend() const override { return "mpi"; }
   Stream& stream() override { return stream_; }
   const std::vector<int>& nodes() const override { return members_.nodes; }
@@ -97,7 +97,7 @@ class MpiCommunicator final : public Communicator {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kAllGather);
-      gather(static_cast<std::byte*>(whole), size_ * shard_bytes, shard_bytes);
+      gather(static_cast<std::byte*>(whole), size() * shard_bytes, shard_bytes);
     });
   }
 
@@ -106,8 +106,8 @@ class MpiCommunicator final : public Communicator {
     const int64_t shard_bytes = shard_numel * element_bytes(dtype);
     stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kReduceScatter);
-      reduce(static_cast<const std::byte*>(whole), size_ * shard_bytes, shard_bytes,
-             static_cast<std::byte*>(shard), dtype, reduction == Reduction::kMean ? 1.0 / size_ : 1);
+      reduce(static_cast<const std::byte*>(whole), size() * shard_bytes, shard_bytes,
+             static_cast<std::byte*>(shard), dtype, reduction == Reduction::kMean ? 1.0 / size() : 1);
     });
   }
 
@@ -115,10 +115,10 @@ class MpiCommunicator final : public Communicator {
   void all_reduce(void* data, int64_t numel, DType dtype) override {
     auto* whole = static_cast<std::byte*>(data);
     const int64_t bytes = numel * element_bytes(dtype);
-    const int64_t shard_bytes = (numel + size_ - 1) / size_ * element_bytes(dtype);
+    const int64_t shard_bytes = (numel + size() - 1) / size() * element_bytes(dtype);
     stream_.run([=, this] {
       const ScopedWait waiting(world_.counter(), kAllReduce);
-      reduce(whole, bytes, shard_bytes, whole + std::min(rank_ * shard_bytes, bytes), dtype, 1);
+      reduce(whole, bytes, shard_bytes, whole + std::min(rank() * shard_bytes, bytes), dtype, 1);
       gather(whole, bytes, shard_bytes);
     });
   }
@@ -143,7 +143,7 @@ class MpiCommunicator final : public Communicator {
   // A chunk is a whole number of pages. It is at least eight, so that with many ranks the cost of each
   // message does not dominate.
   int64_t chunk_bytes(int64_t round_bytes) const {
-    return std::max<int64_t>(round_bytes / std::max(size_ - 1, 1) >> 12, 8) << 12;
+    return std::max<int64_t>(round_bytes / std::max(size() - 1, 1) >> 12, 8) << 12;
   }
 
   // Calls post(round, peer, transfers) for every peer, and arrived(round) once those transfers are done.
@@ -156,8 +156,8 @@ class MpiCommunicator final : public Communicator {
         arrived(round - kRoundsInFlight);
       }
       // Each rank starts with its own neighbour, so that they do not all send to the same rank at once.
-      for (int step = 1; step < size_ && round < rounds; ++step)
-        post(round, (rank_ + step) % size_, transfers);
+      for (int step = 1; step < size() && round < rounds; ++step)
+        post(round, (rank() + step) % size(), transfers);
     }
   }
 
@@ -165,7 +165,7 @@ class MpiCommunicator final : public Communicator {
     const Shards<std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kGatherRoundBytes)};
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
       world_.receive(shards.chunk(peer, round), members_.in_job[peer], transfers);
-      world_.send(shards.chunk(rank_, round), members_.in_job[peer], transfers);
+      world_.send(shards.chunk(rank(), round), members_.in_job[peer], transfers);
     };
     pipeline(shards.rounds(), post, [](int64_t) {});
   }
@@ -173,22 +173,22 @@ class MpiCommunicator final : public Communicator {
   void reduce(const std::byte* whole, int64_t bytes, int64_t shard_bytes, std::byte* out, DType dtype,
               double factor) {
     const Shards<const std::byte> shards{whole, bytes, shard_bytes, chunk_bytes(kSumRoundBytes)};
-    connection_.inboxes.resize(kRoundsInFlight * size_ * shards.chunk_bytes);
+    connection_.inboxes.resize(kRoundsInFlight * size() * shards.chunk_bytes);
     const auto inbox = [&](int64_t round, int peer) {
       return std::span(connection_.inboxes)
-          .subspan((round % kRoundsInFlight * size_ + peer) * shards.chunk_bytes,
-                   shards.chunk(rank_, round).size());
+          .subspan((round % kRoundsInFlight * size() + peer) * shards.chunk_bytes,
+                   shards.chunk(rank(), round).size());
     };
     const auto post = [&](int64_t round, int peer, Transfers& transfers) {
       world_.receive(inbox(round, peer), members_.in_job[peer], transfers);
       world_.send(shards.chunk(peer, round), members_.in_job[peer], transfers);
     };
-    std::vector<const std::byte*> terms(size_);
+    std::vector<const std::byte*> terms(size());
     pipeline(shards.rounds(), post, [&](int64_t round) {
-      const auto mine = shards.chunk(rank_, round);
+      const auto mine = shards.chunk(rank(), round);
       if (mine.empty()) return;
-      for (int rank = 0; rank < size_; ++rank)
-        terms[rank] = rank == rank_ ? mine.data() : inbox(round, rank).data();
+      for (int peer = 0; peer < size(); ++peer)
+        terms[peer] = peer == rank() ? mine.data() : inbox(round, peer).data();
       sum_in_order(terms, out + round * shards.chunk_bytes, std::ssize(mine) / element_bytes(dtype), dtype,
                    factor);
     });
@@ -198,7 +198,6 @@ class MpiCommunicator final : public Communicator {
   MpiWorld& world_ = connection_.world;
   HostStream& stream_ = *connection_.stream;
   Members members_;
-  int rank_ = members_.rank, size_ = members_.size();
   std::unique_ptr<MpiConnection> owned_;  // declared last, since its thread uses the other members
 };
 
