@@ -146,6 +146,8 @@ def main() -> None:
     if flags.compile:
         peer_speedups.compile_in_place(trainer.model, flags.compile, ragged=True)
     trainer.train()
+    # If DDP outlived the group, it would join Gloo's threads while it holds the GIL, which they may be waiting for.
+    del trainer
     dist.destroy_process_group()
 
 

@@ -44,6 +44,7 @@ def main() -> None:
             draft.replace(checkpoint)
 
     toy.report(model.module)
+    del model  # With Gloo, PyTorch can hang at the exit if DistributedDataParallel outlives its group.
     dist.destroy_process_group()
 
 

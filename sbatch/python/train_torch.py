@@ -24,6 +24,7 @@ def main() -> None:
         optimizer.zero_grad()
 
     toy.report(model.module)
+    del model  # With Gloo, PyTorch can hang at the exit if DistributedDataParallel outlives its group.
     dist.destroy_process_group()
 
 
