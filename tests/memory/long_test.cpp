@@ -11,10 +11,10 @@ using nlohmann::json;
 
 constexpr double kGibibyte = 1 << 30;
 
-Command as_first_of(int ranks) {
+Command as_first_of(int ranks, int gpu_gibibytes) {
   if (!exists(build_dir() / "tests/lib/dry_pmix.so")) skip("this build has no PMIx");
   return {"PMIX_NAMESPACE=dry", "PMIX_RANK=0", fmt::format("DRY_PMIX_SIZE={}", ranks), "FAKE_GPU_MODEL=H100",
-          fmt::format("FAKE_GPU_MEMORY={:.0f}", 80 * kGibibyte)};
+          fmt::format("FAKE_GPU_MEMORY={:.0f}", gpu_gibibytes * kGibibyte)};
 }
 
 json long_llama(int layers) {
@@ -49,16 +49,19 @@ TEST_CASE("the plan fits 524,288 tokens of Llama-3-8B on each GPU of 80 GiB") {
   CHECK(plan.at("host_bytes_per_rank") > 32 * 4 * kGibibyte);
 }
 
-// The inputs of more layers would not fit in a test machine's memory. The others are on the host, so the
-// GPU's peak does not depend on their number.
+// The activations' peak does not depend on the number of layers, whose inputs are on the host. The model's
+// state would not fit in a test machine's memory, so it stays on a larger GPU. The check at the start is off,
+// because it counts host memory that a dry run does not use.
 TEST_CASE("a few layers of Llama-3-8B take what the plan says on a very long sequence", "[full]") {
   const auto [ranks, layers] = GENERATE(table<int, int>({{1, 2}, {1, 4}, {8, 2}, {8, 4}}));
   Workspace workspace(long_llama(layers));
   workspace.write_records({{ranks << 19}});
-  const Command flags = long_sequence_flags(ranks);
+  const Command flags = long_sequence_flags(ranks) + Command{"--offload=none", "--no_memory_check"};
   const double planned =
       workspace.planned(flags + Command{fmt::format("--world_size={}", ranks)}).at("device_bytes_per_rank");
-  const GpuUse use = gpu_use(workspace, workspace.train(flags), as_first_of(ranks));
+  const GpuUse use = gpu_use(workspace, workspace.train(flags), as_first_of(ranks, 140));
+  fmt::print("{} ranks, {} layers: planned {:.1f} GiB, reserved {:.1f}, allocated {:.1f}\n", ranks, layers,
+             planned / kGibibyte, use.reserved_bytes / kGibibyte, use.allocated_bytes / kGibibyte);
   CHECK(use.allocated_bytes == Approx(planned).epsilon(0.1));
   CHECK(use.allocated_bytes < planned);
 }
@@ -73,7 +76,7 @@ TEST_CASE("each of 64 ranks trains Llama-3-8B on short records in 8 GiB", "[full
                       "--per_device_train_batch_size=1",
                       "--max_steps=1",
                       "--save_strategy=no"};
-  CHECK(gpu_use(workspace, workspace.train(flags), as_first_of(64)).reserved_bytes < 8 * kGibibyte);
+  CHECK(gpu_use(workspace, workspace.train(flags), as_first_of(64, 80)).reserved_bytes < 8 * kGibibyte);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "tests/gpu/stand_in/dry/read_back.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -24,13 +26,21 @@ double next_sum() {
   return rest == nullptr || *rest == '\0' ? 1 : std::strtod(rest, &rest);
 }
 
+// Pages that are given back read as zeros too. The offloaded activations of a very long sequence, which would
+// fill a test machine, then take no memory.
+void clear(void* start, size_t bytes) {
+  constexpr size_t kGibibyte = size_t{1} << 30;
+  if (bytes % kGibibyte != 0 || madvise(start, bytes, MADV_DONTNEED) != 0) std::memset(start, 0, bytes);
+}
+
 }  // namespace
 
 void script_sums(const void* start, size_t bytes) { scripted = {start, bytes}; }
 void spoil_read_back() { spoilt = true; }
 
 void read_back(void* to, const void* from, size_t bytes) {
-  std::memset(to, std::exchange(spoilt, false) ? 0xff : 0, bytes);
+  clear(to, bytes);
+  if (std::exchange(spoilt, false)) std::memset(to, 0xff, bytes);
   if (from != scripted.start || bytes != scripted.bytes) return;
   // The votes stay zero, so that no rank asks to save or to stop. A buffer too small to hold votes is not
   // that of a training step.
