@@ -169,6 +169,9 @@ def manifest():
     best = {"criterion": "the lowest loss", "data": "0", "judged_step": 2, "evaluations_without_gain": 1, "value": 0.5}
     best["checkpoint"] = {"step": 1, "records": 4, "seconds": 0.1, "scores": [["loss", 0.5], ["f1", None]]}
     yield f'{fields}"best": {json.dumps(best)},'
+    plan = {"ranks": 4, "node_ranks": 2, "device": "gpu", "chosen": ["zero_stage"], "zero_stage": 3}
+    plan |= {"zero_shard_size": 2, "offload_optimizer": "cpu", "offload_param": "none", "recompute_layers": 1}
+    yield f'{fields}"plan": {json.dumps(plan | {"activation_offloading": False})},'
 
 
 def adapters():
