@@ -76,7 +76,8 @@ class Model:
     @property
     def title(self) -> str:
         adapter = "QLoRA" if self.in_4_bits else "LoRA" * self.has_adapter
-        return ", ".join(filter(None, [self.name, self.task, adapter, self.layers and f"cut to {self.layers} layers"]))
+        cut = f"cut to {self.layers} layers" if self.layers else ""
+        return ", ".join(filter(None, [self.name, self.task, adapter, cut]))
 
     def folder(self) -> Path:
         whole = small_experts.folder() if self.has_experts else fetch(self.name)

@@ -116,11 +116,11 @@ class Report {
     const auto split_into = [&](int64_t records) {
       return with(needs_when_split(model_, run_.request, settings, records), records, /*splits=*/true);
     };
-    const Outcome unsplit = with(needs_of(model_, whole), micro_size, /*splits=*/false);
+    Outcome unsplit = with(needs_of(model_, whole), micro_size, /*splits=*/false);
     if (unsplit.fits) return unsplit;
     Scenario evaluating_singly = whole;
     evaluating_singly.evaluation = run_.request.whole.evaluation;
-    const Outcome trained_whole = with(needs_of(model_, evaluating_singly), micro_size, /*splits=*/true);
+    Outcome trained_whole = with(needs_of(model_, evaluating_singly), micro_size, /*splits=*/true);
     if (trained_whole.fits) return trained_whole;
     if (const Outcome least = split_into(1); !least.fits)
       return least.needs.device_bytes() < trained_whole.needs.device_bytes() ? least : trained_whole;
