@@ -46,7 +46,10 @@ double recomputed_layer_peak(const Dimensions& model, const LayerCost& layer, co
     peak = std::max(peak, kept + own.peak());
     kept += own.kept;
   }
-  return peak;
+  // What the layer hands to later ones is made again, and its gradient arrives as an fp32 sum that is
+  // rounded.
+  const double shared = pass.trains() ? to_real(total_of(layer, &PartCost::shared_width)) : 0;
+  return peak + pass.tokens.count * shared * (2 * pass.element_bytes() + kFp32Bytes);
 }
 
 // The layers of an encoder or a decoder. Those in `dropped` come first, and keep nothing but their input.

@@ -79,6 +79,7 @@ struct PartCost {
   int64_t most_sequence_ranks = INT64_MAX;
 };
 
+// The parts are in the order of the forward pass, on which the peak of a recomputed layer depends.
 using LayerCost = std::vector<PartCost>;
 
 // The cost of keeping `count` tensors of the hidden states' shape, such as norms' results and residual sums.

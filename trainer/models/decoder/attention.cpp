@@ -154,7 +154,7 @@ LayerCost Attention::cost() const {
   for (const auto& [module, size] : projections_of(*this)) core.matrix_numel += width * size;
   core.cache_numel = 2 * key_columns(*this);
   core.shared_width = gives_keys.empty() ? 0 : core.cache_numel;
-  return {core, {[part = *this](const PassSizes& pass) { return copies_memory(part, pass); }}};
+  return {{[part = *this](const PassSizes& pass) { return copies_memory(part, pass); }}, core};
 }
 
 std::vector<std::string> Attention::inputs() const {

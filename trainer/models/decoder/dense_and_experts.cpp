@@ -37,7 +37,8 @@ at::Tensor DenseAndExperts::forward(const at::Tensor& x, LayerContext& context) 
 
 // It keeps the inputs of the router and of both branches, and the branches' results.
 LayerCost DenseAndExperts::cost() const {
-  return {dense.cost().front(), experts.cost().front(), kept_states_cost(5)};
+  return {kept_states_cost(2), experts.cost().front(), kept_states_cost(2), dense.cost().front(),
+          kept_states_cost(1)};
 }
 
 }  // namespace strain::decoder
