@@ -76,7 +76,8 @@ def write_gradients(folder, out):
         # XLM-R lists its head first, so its tied weights appear under names that no folder has.
         for key, stored in model.all_tied_weights_keys.items() if kind == "xlm-roberta" else ():
             tensors[stored] = tensors.pop(key, tensors.get(stored))
-        save_file(tensors | {"loss": loss.detach().float().reshape(1)}, out / f"{name}.safetensors")
+        reported = loss if name == "exact" else own_loss
+        save_file(tensors | {"loss": reported.detach().float().reshape(1)}, out / f"{name}.safetensors")
 
 
 def random_ids(*lengths):

@@ -80,7 +80,11 @@ void check_gradients(Loaded& loaded, const fs::path& answers, bool recompute,
   TestEngine engine(*loaded.communicator, *loaded.device, loaded.model, settings, loaded.weights, padding);
   const StepResult step = engine.step(
       examples_of(json::parse(contents(answers / "batch.json")), loaded.model.kind), std::nullopt);
-  CHECK(step.loss == Approx(stored(exact, "loss").item<double>()).epsilon(1e-6));
+  // fp32 cannot give six digits of a small loss over a large vocabulary, so transformers' own error is
+  // allowed.
+  const auto loss = stored(exact, "loss").item<double>();
+  CHECK(step.loss ==
+        Approx(loss).epsilon(1e-6).margin(std::abs(stored(theirs, "loss").item<double>() - loss)));
 
   CHECK(engine.nonzero_padding(State::kMean) == 0);
   auto gradients = engine.tensors(State::kMean);
