@@ -159,11 +159,11 @@ void check_evaluation_and_generation(const std::string& family) {
   }
 }
 
-// The families are dealt to four test cases, which can run side by side. `own_parts` chooses among them.
-std::vector<std::string> families_in(size_t part, std::optional<bool> own_parts = {}) {
+// The families are dealt to several test cases, which can run side by side. `own_parts` chooses among them.
+std::vector<std::string> families_in(size_t part, std::optional<bool> own_parts, size_t parts = 4) {
   std::vector<std::string> all = families(), some;
   std::erase_if(all, [&](const std::string& family) { return own_parts == !has_own_parts(family); });
-  for (size_t i = part; i < all.size(); i += 4) some.push_back(all[i]);
+  for (size_t i = part; i < all.size(); i += parts) some.push_back(all[i]);
   return some;
 }
 
@@ -177,8 +177,10 @@ TEST_CASE_IN_PARTS("each part of a model trains on GPUs as on the CPU with every
     check_training(family, std::span<const Case>(cases_of(family, cover)).first(1));
 }
 
-TEST_CASE_IN_PARTS("each family trains on GPUs as on the CPU with every combination of settings", "[full]") {
-  const std::string family = GENERATE(from_range(families_in(part)));
+// A family takes minutes, so this has more parts, to keep each within the time limit.
+TEMPLATE_TEST_CASE_SIG("each family trains on GPUs as on the CPU with every combination of settings",
+                       "[full]", ((int part), part), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) {
+  const std::string family = GENERATE(from_range(families_in(part, std::nullopt, /*parts=*/16)));
   check_training(family, cases_of(family, every_combination()));
 }
 
