@@ -109,7 +109,7 @@ void dequantize(const four_bit::Stack& stack, const uint8_t* packed, DType dtype
   constexpr int64_t kChunkGroups = 8;
   const int64_t bytes = four_bit::group_bytes(stack.quantization.nested);
   for_each_chunk(stack.total_groups(), kChunkGroups, [&](const Chunk& chunk) {
-    const auto kernel = &HWY_DYNAMIC_DISPATCH(dequantize_group);
+    const auto kernel = HWY_DYNAMIC_DISPATCH(dequantize_group);
     for (int64_t group = chunk.begin; group < chunk.end; ++group)
       kernel(packed + group * bytes, place_of(stack, group), levels.of, scale_levels, dtype, out);
   });

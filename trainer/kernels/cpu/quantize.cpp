@@ -147,7 +147,7 @@ void quantize(Quantization quantization, int64_t numel, const ValueReader& read,
     for (int64_t group = std::max(begin, first_group); group < std::min(end, first_group + count); ++group) {
       uint8_t* packed = &groups[(group - first_group) * bytes];
       std::fill_n(packed, bytes, 0);
-      const auto kernel = &HWY_DYNAMIC_DISPATCH(find_codes);
+      const auto kernel = HWY_DYNAMIC_DISPATCH(find_codes);
       kernel(&values[(group - begin) * kGroupNumel], numel_of(group), scales_of(group), search.bounds.data(),
              search.sorted.data(), packed);
       if (!quantization.nested)
