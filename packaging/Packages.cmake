@@ -18,8 +18,8 @@ function(add_plugin_package)
   set(built_for slurm${slurm})
   set(summary "Slurm plugin that starts PyTorch and DeepSpeed ranks")
   set(description "With srun --deepspeed, each task gets its rank, the master's address and the
-cores next to its GPU. Includes strainctl. To show where a hung rank is, it needs
-py-spy on the job's PATH, which `pip install py-spy` provides.
+cores next to its GPU. Includes strainctl. To show where a hung rank is, it
+needs py-spy on the job's PATH, which `pip install py-spy` provides.
 
 This build is for Slurm ${slurm}. It does nothing until plugstack.conf lists it.")
   set(section admin)

@@ -20,7 +20,8 @@ struct LoraCase {
 // These are the bounds of values_test.cpp, for the same reasons.
 constexpr Apart kInFp32{2e-7, 1.5e-6}, kInBf16{1.5e-3, 1e-2}, kInFp16{5e-4, 2e-3};
 
-// The rank is never a multiple of 8, so the adapters are always padded. Dropout is on in every case.
+// The rank is never a multiple of 8, so the adapters are always padded. Dropout is on unless a case turns it
+// off.
 void check_on_gpu(const LoraCase& each) {
   INFO(each.family);
   const TinyModel model(each.family, nlohmann::json::parse(each.config));
@@ -68,9 +69,12 @@ TEST_CASE("LoRA on a GPU gives the CPU's losses for every family at every stage"
   size_t turn = 0;
   for (const std::string& family : families()) {
     // An encoder's head has a linear layer too, but its masks depend on how the batch is divided.
-    const Command targets = is_encoder(family)
-                                ? Command{"--lora_target_modules=.*layer.*(query|value|dense|Wqkv|Wi|Wo)"}
-                                : kAllLinear;
+    Command targets = is_encoder(family)
+                          ? Command{"--lora_target_modules=.*layer.*(query|value|dense|Wqkv|Wi|Wo)"}
+                          : kAllLinear;
+    // An adapter on experts cannot have dropout.
+    if (family == "mixtral" || family == "gpt_oss" || family.find("moe") != std::string::npos)
+      targets.emplace_back("--lora_dropout=0");
     for (const int stage : {1, 2, 3}) {
       ++turn;
       const auto [flag, allowed] = precisions.at((turn + turn / 3) % 3);

@@ -30,6 +30,8 @@ json all_odd_sizes(const std::string& family) {
     sizes.update(
         {{"hidden_size", 42}, {"num_attention_heads", 3}, {"num_key_value_heads", 1}, {"head_dim", 14}});
   }
+  // These rotate only a part of each head, which must be an even number of columns.
+  if (family == "phi3" || family.starts_with("qwen3_5")) sizes["partial_rotary_factor"] = 0.45;
   return sizes;
 }
 

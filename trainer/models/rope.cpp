@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/error.h"
+
 namespace strain {
 namespace {
 
@@ -36,8 +38,13 @@ Rope::Rope(const Fields& parameters, const Surroundings& model)
   const double share = parameters.real(kShareKey, model.rotated_share.value_or(1), 0, 1);
   const auto share_width = static_cast<int64_t>(share * static_cast<double>(model.head_width));
   if (!is_proportional) {
-    if (share_width == 0 || share_width % 2 != 0)
-      parameters.refuse(kShareKey, "an even part of a head's width");
+    if (share_width == 0 || share_width % 2 != 0) {
+      throw Error(
+          "{}: with a \"{}\" of {}, RoPE would rotate {} of a head's {} columns, which is not one or more "
+          "pairs. "
+          "Correct it, or the head's width.",
+          parameters.origin(), kShareKey, share, share_width, model.head_width);
+    }
     rotated_width_ = share_width;
   }
   frequencies_ = plain_frequencies(base_);
