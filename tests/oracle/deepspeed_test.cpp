@@ -248,9 +248,11 @@ TEST_CASE("a small T5 follows DeepSpeed in bf16 with offload, and not with a wro
 TEST_CASE("an fp16 gradient overflows at the same loss scale as in DeepSpeed", "[full]") {
   const ScratchDir scratch;
   std::vector<json> configs;
-  for (const double power : {17.0, 17.25, 17.5, 17.75, 18.0, 18.25, 18.5}) {
+  for (const double power : {16.15, 16.4, 16.65, 16.9, 17.15, 17.4}) {
     json& config = configs.emplace_back(configuration(1e-2));
     config["fp16"] = {{"enabled", true}, {"loss_scale", std::exp2(power)}};
+    // A rank's largest gradient depends on its records. With one each, both trainers divide them alike.
+    config["train_micro_batch_size_per_gpu"] = 1;
   }
   const auto [ours, theirs] =
       Comparison(scratch, {"--model_name_or_path", make_small_t5(scratch, 0)}, 1).overflows(configs);
