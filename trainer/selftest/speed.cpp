@@ -1,6 +1,7 @@
 #include "trainer/selftest/speed.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
