@@ -49,9 +49,9 @@ TEST_CASE("the plan fits 524,288 tokens of Llama-3-8B on each GPU of 80 GiB") {
   CHECK(plan.at("host_bytes_per_rank") > 32 * 4 * kGibibyte);
 }
 
-// The activations' peak does not depend on the number of layers, whose inputs are on the host. The model's
-// state would not fit in a test machine's memory, so it stays on a larger GPU. The check at the start is off,
-// because it counts host memory that a dry run does not use.
+// The activations' peak does not depend on the number of layers, whose inputs are on the host. A test machine
+// could not hold the model's state too, so that stays on a larger GPU. The memory check is off, because it
+// counts host memory that a dry run does not use.
 TEST_CASE("a few layers of Llama-3-8B take what the plan says on a very long sequence", "[full]") {
   const auto [ranks, layers] = GENERATE(table<int, int>({{1, 2}, {1, 4}, {8, 2}, {8, 4}}));
   Workspace workspace(long_llama(layers));

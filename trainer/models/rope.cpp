@@ -40,9 +40,8 @@ Rope::Rope(const Fields& parameters, const Surroundings& model)
   if (!is_proportional) {
     if (share_width == 0 || share_width % 2 != 0) {
       throw Error(
-          "{}: with a \"{}\" of {}, RoPE would rotate {} of a head's {} columns, which is not one or more "
-          "pairs. "
-          "Correct it, or the head's width.",
+          "{}: with a \"{}\" of {}, RoPE would rotate {} of a head's {} columns, but that number must be "
+          "even and above 0. Correct the factor or the head's width.",
           parameters.origin(), kShareKey, share, share_width, model.head_width);
     }
     rotated_width_ = share_width;

@@ -46,8 +46,8 @@ double recomputed_layer_peak(const Dimensions& model, const LayerCost& layer, co
     peak = std::max(peak, kept + own.peak());
     kept += own.kept;
   }
-  // What the layer hands to later ones is made again, and its gradient arrives as an fp32 sum that is
-  // rounded.
+  // The values that the layer shares with later ones are computed again. Their gradient exists both as an
+  // fp32 sum and in the pass's precision.
   const double shared = pass.trains() ? to_real(total_of(layer, &PartCost::shared_width)) : 0;
   return peak + pass.tokens.count * shared * (2 * pass.element_bytes() + kFp32Bytes);
 }
