@@ -22,10 +22,15 @@ constexpr Apart kInFp32{2e-7, 1.5e-6}, kInBf16{1.5e-3, 1e-2}, kInFp16{5e-4, 2e-3
 
 // The rank is never a multiple of 8, so the adapters are always padded. Dropout is on unless a case turns it
 // off.
+//
+// Adam magnifies the rounding error of a gradient that is below its epsilon. These adapters have so few
+// weights that one such gradient shows in the next steps' norms, so the epsilon is larger than in full
+// training.
 void check_on_gpu(const LoraCase& each) {
   INFO(each.family);
   const TinyModel model(each.family, nlohmann::json::parse(each.config));
-  const Command lora = Command{"--use_peft", "--lora_r=5", "--lora_dropout=0.2"} + each.adapter;
+  const Command lora =
+      Command{"--use_peft", "--lora_r=5", "--lora_dropout=0.2", "--adam_epsilon=1e-4"} + each.adapter;
   const Figures expected = model.train(on_cpu(), "cpu", lora);
   const Apart found =
       apart(model.train(on_gpu(each.ranks), "gpu",
