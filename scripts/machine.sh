@@ -86,10 +86,13 @@ make_initramfs
     echo "command=(${*@Q})"
 } >"$work/exchange/request"
 
-# no_timer_check is needed because the kernel's timer check fails on a busy host. The options after it only make
-# emulation faster.
-kernel_options=(console=ttyS0 quiet panic=-1 no_timer_check cryptomgr.notests init_on_alloc=0 mitigations=off nokaslr
-    nowatchdog pcie_ports=compat rodata=off tsc=reliable)
+# On a busy host the kernel's timer check fails, and its calibration of the TSC can make the guest's clock run many times
+# too fast. So the kernel is told the rate. The guest reads the host's TSC, whose MHz are half of the host's BogoMIPS.
+tsc_khz=$(awk '$1 == "bogomips" { printf "%d", $3 * 500; exit }' /proc/cpuinfo)
+kernel_options=(console=ttyS0 quiet panic=-1 no_timer_check "tsc_early_khz=$tsc_khz")
+
+# These only make emulation faster.
+kernel_options+=(cryptomgr.notests init_on_alloc=0 mitigations=off nokaslr nowatchdog pcie_ports=compat rodata=off tsc=reliable)
 
 # The first serial port takes the kernel's messages, and the second is the command's terminal. In an interactive shell,
 # Ctrl-C goes to the guest.

@@ -2,7 +2,7 @@
 add_executable(gpu_probe gpu_probe.cpp)
 target_link_options(gpu_probe PRIVATE -static)  # it then starts faster under emulation
 
-add_executable(machine_test placement_test.cpp yama_test.cpp usage_test.cpp)
+add_executable(machine_test clock_test.cpp placement_test.cpp yama_test.cpp usage_test.cpp)
 target_link_libraries(machine_test PRIVATE strain_test_cluster strain_launch)
 add_dependencies(machine_test gpu_probe spank_strain stand_in_nvml strainctl)
 
