@@ -19,7 +19,8 @@ if(CMAKE_CROSSCOMPILING)
 endif()
 
 # strain_test(NAME SOURCES ... [LIBRARIES ...] [NEEDS targets...] [PROPERTIES ctest properties...])
-# Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out.
+# Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out. Their
+# COST makes CTest start them first, so that a run does not end with one long test beside idle cores.
 function(strain_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;NEEDS;PROPERTIES")
   add_executable(${name}_test ${arg_SOURCES})
@@ -34,7 +35,7 @@ function(strain_test name)
     if(long_tests)
       set(short_tests "~[full]~[.]")
       catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: " ${own_skip_code}
-        PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full ${arg_PROPERTIES})
+        PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full COST 1 ${arg_PROPERTIES})
       break()
     endif()
   endforeach()

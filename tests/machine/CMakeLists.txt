@@ -24,4 +24,4 @@ set(properties SKIP_RETURN_CODE 77 ENVIRONMENT MACHINE_BUILD=${PROJECT_BINARY_DI
 add_test(NAME "machine: the short pass" COMMAND ${in_machine} "~[full]")
 set_tests_properties("machine: the short pass" PROPERTIES ${properties} TIMEOUT 1200)
 add_test(NAME "machine: the long pass" COMMAND ${in_machine} "[full]")
-set_tests_properties("machine: the long pass" PROPERTIES ${properties} TIMEOUT 5400 LABELS full)
+set_tests_properties("machine: the long pass" PROPERTIES ${properties} TIMEOUT 5400 LABELS full COST 2)
