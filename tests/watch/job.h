@@ -17,11 +17,13 @@ inline std::string line_of(const std::string& comment, const std::string& file =
 
 // The constructor runs `script` in a job that holds the whole cluster. The script can use:
 //
-//   step NAME OPTIONS...   runs `srun OPTIONS...` in the background, in a new folder NAME
+//   step NAME OPTIONS...   starts `srun OPTIONS...` in a new folder NAME, and returns when its tasks run
 //   await FILE...          returns when the files exist, or their steps have ended
 //   stacks NAME [.STEP]    runs `strainctl stacks` as if it were the step NAME
 //   $PLUGIN, $EXEC         the two ways to start ranks, with a watch of 3 seconds
 //   $RANKS, $TORCH_RANKS   the scripts, with their interpreter
+//
+// Steps run side by side but start in turn, because slurmd 22.05.8 can crash when launches overlap.
 class WatchedJob {
  public:
   static void skip_without_python() {
@@ -34,7 +36,10 @@ class WatchedJob {
     std::filesystem::copy(build_dir() / "tests/lib/libcudart_slow.so", folder_ / "scripts");
     folder_.write("script", R"sh(
         record() { mkdir -p $1; cd $1; "${@:2}" >out 2>err; echo $? >status; }
-        step() { record $1 srun --overlap "${@:2}" & }
+        step() {
+          record $1 srun --overlap --task-prolog=$SCRIPTS/started.sh "${@:2}" &
+          await $1/started
+        }
         await() { for file; do until [ -e "$file" -o -e "${file%/*}/status" ]; do sleep 0.05; done; done; }
         stacks() { (record $1 strainctl stacks $SLURM_JOB_ID$2); }
         PLUGIN=--deepspeed-watch=3 EXEC="strainctl exec $PLUGIN --"
