@@ -18,9 +18,14 @@ if(CMAKE_CROSSCOMPILING)
   set(time_limit 7200)
 endif()
 
+# The properties of a test that keeps two cores busy. It starts before all others, because once they run, two of
+# CTest's slots are never free at the same moment, and it would wait until the end.
+set(two_cores PROCESSORS 2 COST 2000)
+
 # strain_test(NAME SOURCES ... [LIBRARIES ...] [NEEDS targets...] [PROPERTIES ctest properties...])
 # Each test case is one CTest test. Those tagged [full] get the label "full", which `./dev test` leaves out. Their
-# COST makes CTest start them first, so that a run does not end with one long test beside idle cores.
+# COST makes CTest start them first, so that a run does not end with one long test beside idle cores. It is
+# large because CTest gives every other test the seconds that it last took.
 function(strain_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;NEEDS;PROPERTIES")
   add_executable(${name}_test ${arg_SOURCES})
@@ -35,7 +40,7 @@ function(strain_test name)
     if(long_tests)
       set(short_tests "~[full]~[.]")
       catch_discover_tests(${name}_test TEST_SPEC "[full]" TEST_PREFIX "${name}: " ${own_skip_code}
-        PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full COST 1 ${arg_PROPERTIES})
+        PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 1800 LABELS full COST 1000 ${arg_PROPERTIES})
       break()
     endif()
   endforeach()

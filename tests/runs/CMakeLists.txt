@@ -9,7 +9,7 @@ if(NOT STRAIN_MPI OR NOT STRAIN_PMIX OR NOT STRAIN_PLUGIN)
   return()
 endif()
 strain_test(runs SOURCES commands_test.cpp reference_runs_test.cpp
-  LIBRARIES strain_test_cluster strain_test_training fmt::fmt NEEDS spank_strain strain PROPERTIES PROCESSORS 2)
+  LIBRARIES strain_test_cluster strain_test_training fmt::fmt NEEDS spank_strain strain PROPERTIES ${two_cores})
 if(STRAIN_WITH_CUDA)
   add_dependencies(runs_test dry_cuda dry_pmix)
 endif()
